@@ -34,25 +34,25 @@ bench *flags:
 
 # Send 100,000 messages through three replicas while things break, and check the history.
 chaos seed="1":
-    go test ./runtime/chaos -v -count=1 -timeout 40m -args -messages 100000 -rounds 5 -timed -seed {{seed}}
+    go test ./runtime/testsupport/chaos -v -count=1 -timeout 40m -args -messages 100000 -rounds 5 -timed -seed {{seed}}
 
 # Fuzz each parser of outside input.
 fuzz time="5m":
-    go test ./runtime/internal/manifest -run '^$' -fuzz FuzzManifest -fuzztime {{time}} -fuzzminimizetime 1s
+    go test ./runtime/internal/trust/manifest -run '^$' -fuzz FuzzManifest -fuzztime {{time}} -fuzzminimizetime 1s
     go test ./abi -run '^$' -fuzz FuzzEnvelope -fuzztime {{time}} -fuzzminimizetime 1s
-    go test ./runtime/internal/meter -run '^$' -fuzz FuzzRewrite -fuzztime {{time}} -fuzzminimizetime 1s
+    go test ./runtime/internal/trust/meter -run '^$' -fuzz FuzzRewrite -fuzztime {{time}} -fuzzminimizetime 1s
     go test ./guests/irc -run '^$' -fuzz FuzzLine -fuzztime {{time}} -fuzzminimizetime 1s
 
 # Build release binaries, with the connectors inside, into dist/.
 dist version=`git describe --tags --always`:
     #!/usr/bin/env bash
     set -euo pipefail
-    rm -rf dist runtime/pack/built
-    mkdir -p dist runtime/pack/built
-    trap 'rm -rf runtime/pack/built' EXIT
+    rm -rf dist runtime/connector/pack/built
+    mkdir -p dist runtime/connector/pack/built
+    trap 'rm -rf runtime/connector/pack/built' EXIT
     for manifest in guests/*/connector.json; do
         dir=$(dirname "$manifest")
-        go run ./cmd/bulkhead connector build "$dir" -o "runtime/pack/built/$(basename "$dir").wasm"
+        go run ./cmd/bulkhead connector build "$dir" -o "runtime/connector/pack/built/$(basename "$dir").wasm"
     done
     for target in ${TARGETS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}; do
         CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go build -trimpath -tags dist \

@@ -1,10 +1,10 @@
 package admin
 
 import (
-	"github.com/bulkhead-host/bulkhead/runtime/access"
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
-	"github.com/bulkhead-host/bulkhead/runtime/configure"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/configure"
 )
 
 type usageList struct {

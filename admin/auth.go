@@ -6,11 +6,11 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
-	"github.com/bulkhead-host/bulkhead/runtime/business"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/gate"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
 const cookieName = "bulkhead_session"

@@ -1,9 +1,9 @@
 package admin
 
 import (
-	"github.com/bulkhead-host/bulkhead/runtime/access"
-	"github.com/bulkhead-host/bulkhead/runtime/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 

@@ -1,10 +1,10 @@
 package admin
 
 import (
-	"github.com/bulkhead-host/bulkhead/runtime/access"
-	"github.com/bulkhead-host/bulkhead/runtime/catalog"
-	"github.com/bulkhead-host/bulkhead/runtime/connections"
-	"github.com/bulkhead-host/bulkhead/runtime/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 

@@ -3,9 +3,9 @@ package admin
 import (
 	"net/http"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
-	"github.com/bulkhead-host/bulkhead/runtime/connectors"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 type connectorList struct {

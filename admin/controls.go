@@ -3,11 +3,11 @@ package admin
 import (
 	"net/http"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
-	"github.com/bulkhead-host/bulkhead/runtime/controls"
-	"github.com/bulkhead-host/bulkhead/runtime/update"
-	"github.com/bulkhead-host/bulkhead/runtime/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance/update"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/control"
 )
 
 type profileList struct {

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 type claimRequest struct {

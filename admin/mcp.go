@@ -10,7 +10,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/bulkhead-host/bulkhead/runtime/gate"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
 // mcp serves one request with a server that has exactly the caller's tools.

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/bulkhead-host/bulkhead/runtime/upkeep"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
 )
 
 type metrics struct {

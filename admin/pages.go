@@ -9,9 +9,9 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/setup"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/web"
 )
 

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
-	"github.com/bulkhead-host/bulkhead/runtime/approvals"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
 
 type empty struct{}

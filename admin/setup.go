@@ -3,10 +3,10 @@ package admin
 import (
 	"net/http"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
-	"github.com/bulkhead-host/bulkhead/runtime/business"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
-	"github.com/bulkhead-host/bulkhead/runtime/setup"
+	"github.com/bulkhead-host/bulkhead/runtime/route"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
 func (s *Server) clientRoutes() []route {

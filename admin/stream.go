@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // heartbeat is how often a stream is written to and its caller checked again.

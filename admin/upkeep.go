@@ -3,10 +3,10 @@ package admin
 import (
 	"net/http"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
-	"github.com/bulkhead-host/bulkhead/runtime/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
-	"github.com/bulkhead-host/bulkhead/runtime/upkeep"
 )
 
 type replicaList struct {

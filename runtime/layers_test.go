@@ -48,7 +48,7 @@ func TestImportsFollowTheManualsLayers(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	forTests := regexp.MustCompile(`^docs/|^guests/internal/|^runtime$|^runtime/(chaos|testenv)$|test$`)
+	forTests := regexp.MustCompile(`^docs/|^guests/internal/|^runtime$|^runtime/testsupport/|test$`)
 	for line := range strings.Lines(string(list)) {
 		fields := strings.Fields(line)
 		name := strings.TrimPrefix(fields[0], module)

@@ -6,9 +6,9 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/bulkhead-host/bulkhead/runtime/browsertest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestSetUpAndSignIn(t *testing.T) {

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/runtime/browsertest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 const (

@@ -12,10 +12,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/bulkhead-host/bulkhead/guests/irc/irctest"
-	"github.com/bulkhead-host/bulkhead/runtime/browsertest"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-	"github.com/bulkhead-host/bulkhead/runtime/modeltest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func tellAgent(b *browsertest.Browser, text string) {

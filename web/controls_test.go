@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/modeltest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestDraftsHandoverAndLinks(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/oci"
-	"github.com/bulkhead-host/bulkhead/runtime/oci/ocitest"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/oci"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/oci/ocitest"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestSignedConnectorsFromARegistry(t *testing.T) {

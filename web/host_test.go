@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-	"github.com/bulkhead-host/bulkhead/runtime/modeltest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
-	"github.com/bulkhead-host/bulkhead/runtime/vpntest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/vpntest"
 )
 
 func TestHostAndControlsHaveRealEffects(t *testing.T) {

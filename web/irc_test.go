@@ -7,8 +7,8 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/guests/irc/irctest"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // repacked returns the path of a module whose manifest has been changed.

@@ -6,7 +6,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/bulkhead-host/bulkhead/guests/irc/irctest"
-	"github.com/bulkhead-host/bulkhead/runtime/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 )
 
 func TestTheMainFlowsByKeyboard(t *testing.T) {

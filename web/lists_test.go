@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
-	"github.com/bulkhead-host/bulkhead/runtime/vpntest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/vpntest"
 )
 
 func TestHistoryIsPagedAndSearched(t *testing.T) {

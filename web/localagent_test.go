@@ -8,8 +8,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
-	"github.com/bulkhead-host/bulkhead/runtime/localagent"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/cmd/bulkhead/localagent"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // beginLogin starts a local agent's login. It returns the address that the user is to open, and a function that waits for the outcome.

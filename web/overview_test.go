@@ -8,9 +8,9 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/bulkhead-host/bulkhead/guests/irc/irctest"
-	"github.com/bulkhead-host/bulkhead/runtime/browsertest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestTheFirstFiveMinutesByKeyboard(t *testing.T) {

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/runtime/browsertest"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 type object = hosttest.Object

@@ -17,7 +17,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // Policy is the Content-Security-Policy of a page. With Trusted Types required

@@ -22,8 +22,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/admin"
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 )
 
 const adminToken = "the-admin-token-of-a-benchmark"

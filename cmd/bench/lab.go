@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres/postgrestest"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
 )
 
 // lab is a run's temporary directory, with its built guests and its PostgreSQL cluster.

@@ -18,7 +18,7 @@ import (
 	"syscall"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
 )
 
 // The first argument of a process that the benchmark starts for itself.

@@ -16,12 +16,12 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/bench/guest/update"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/driver"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/grant"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/manifest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/sandbox"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/verify"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/bulkhead-host/bulkhead/runtime/localagent"
+	"github.com/bulkhead-host/bulkhead/cmd/bulkhead/localagent"
 )
 
 type agentCommands struct {

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
-	"github.com/bulkhead-host/bulkhead/runtime/scaffold"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/scaffold"
 )
 
 type connectorCommands struct {

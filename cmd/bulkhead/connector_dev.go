@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/connections"
-	"github.com/bulkhead-host/bulkhead/runtime/connectors"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 )
 
 const devPoll = 400 * time.Millisecond

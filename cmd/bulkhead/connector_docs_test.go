@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connector/oci/ocitest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/oci/ocitest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // terminal is an author's shell, outside the checkout, that can look no Go module up.

@@ -11,7 +11,7 @@ import (
 
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
-	"github.com/bulkhead-host/bulkhead/runtime/oci"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/oci"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 )
 
 type connectorKeygenCommand struct {

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/bulkhead-host/bulkhead/runtime/connectors"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 )
 
 const connectorsPath = "/admin/api/connectors"

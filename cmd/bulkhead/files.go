@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/bulkhead-host/bulkhead/runtime/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
 // readText reads a file as an editor or a shell's redirection saved it, or with "-" standard input.

@@ -19,7 +19,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // freeAddress is for a host that must come back on the same port.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 var record = flag.Bool("record", false, "add what is new to the records in testdata")

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/bulkhead-host/bulkhead/runtime/update"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance/update"
 )
 
 type releaseCommands struct {

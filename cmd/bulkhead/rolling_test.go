@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestARollingUpgradeFailsNoRequestToAReadyReplica(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/guests/irc/irctest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 type object = hosttest.Object

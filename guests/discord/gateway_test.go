@@ -11,7 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/discord/discordtest"
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/runtime/connectortest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 type (

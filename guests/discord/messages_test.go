@@ -12,7 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/guests/internal/settingstest"
 	"github.com/bulkhead-host/bulkhead/runtime/connectortest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestConformance(t *testing.T) {

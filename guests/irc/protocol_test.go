@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/guests/irc/irctest"
 	"github.com/bulkhead-host/bulkhead/runtime/connectortest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // script lets a test play the server, for what ngircd lacks: SASL and tags.

@@ -10,7 +10,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/guests/matrix/matrixtest"
 	"github.com/bulkhead-host/bulkhead/runtime/connectortest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func settings(homeserver, token string) connectortest.Settings {

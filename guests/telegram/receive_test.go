@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/guests/telegram/telegramtest"
 	"github.com/bulkhead-host/bulkhead/runtime/connectortest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func with(message, fields object) object {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/guests/telegram/telegramtest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 var send = object{"text": "privileged"}

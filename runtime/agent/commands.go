@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 // listedSessions is how many /sessions shows.

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/gate"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/messages"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
 // Claim is a run for an outside engine.

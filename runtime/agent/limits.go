@@ -7,9 +7,9 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/messages"
-	"github.com/bulkhead-host/bulkhead/runtime/settings"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
 // streakPause is the silence that ends a sender's streak.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/settings"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
 // ModelSettings say which model answers.

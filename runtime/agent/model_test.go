@@ -18,11 +18,11 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/telegram/telegramtest"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/messages"
-	"github.com/bulkhead-host/bulkhead/runtime/modeltest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func startProgram(t *testing.T, env []string, program string, args ...string) {

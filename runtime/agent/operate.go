@@ -9,13 +9,13 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
-	"github.com/bulkhead-host/bulkhead/runtime/audit"
-	"github.com/bulkhead-host/bulkhead/runtime/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/messages"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 // Post queues an operator's message in a session, and returns its run's id.

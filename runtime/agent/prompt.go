@@ -9,8 +9,8 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
-	"github.com/bulkhead-host/bulkhead/runtime/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
 // wakeUp is the author of a background run's input.

@@ -9,8 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 // textTopic carries a model's words to whichever replica a browser watches from. They are sealed, as in a transcript.

@@ -6,7 +6,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/sessions"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 const today = `(now() AT TIME ZONE 'UTC')::date`

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/driver"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/grant"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Settings are what an operator would enter. Admission is the host's job, and

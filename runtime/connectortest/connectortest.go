@@ -26,10 +26,10 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/manifest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/sandbox"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Module is a compiled connector, from which any number of connections can start.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/driver"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/verify"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Outcome is the host's judgement of a send or action.

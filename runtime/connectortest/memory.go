@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 )
 
 // memory is the driver's store, in place of PostgreSQL.

@@ -4,8 +4,8 @@ import (
 	"crypto/rand"
 
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/driver"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
 // Invoked is how a call of an operation went: its Outcome, and the Text that the caller gets.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestTheLinkMakesOneFirstOperator(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // admits says, by the start of a route, who gets past its door. The first row that matches counts, and a route that none matches fails the test.

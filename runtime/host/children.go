@@ -3,9 +3,9 @@ package host
 import (
 	"os"
 
-	"github.com/bulkhead-host/bulkhead/runtime/internal/sandbox"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
-	"github.com/bulkhead-host/bulkhead/runtime/update"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance/update"
 )
 
 // A host starts its own binary with one of these arguments for work that needs a process of its own.

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/sandbox"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
 )
 
 // Config says how to start a host.

@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/wasmtest"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestABadUploadNamesItsCause(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/drive"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
 // maxSkew is well within the five minutes that signed webhooks allow.

@@ -11,8 +11,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres/postgrestest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // lossyProxy stands before a database. Once armed, it lets one write commit and then hangs up in place of the answer.

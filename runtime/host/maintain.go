@@ -9,10 +9,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/bulkhead-host/bulkhead/runtime/access"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/vault"
-	"github.com/bulkhead-host/bulkhead/runtime/upkeep"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // withDatabase runs a command's work on a host's database, whether or not a host is running on it.

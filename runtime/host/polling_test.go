@@ -10,8 +10,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/telegram/telegramtest"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres/postgrestest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // bot returns the edit for a Telegram connection with these admission keys.

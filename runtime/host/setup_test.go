@@ -13,11 +13,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/wasmtest"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestMain(m *testing.M) { os.Exit(hosttest.Main(m)) }

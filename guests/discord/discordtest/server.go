@@ -20,7 +20,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/guests/internal/servertest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // The one bot that a server knows, and its channels.

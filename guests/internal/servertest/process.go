@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // FreeAddress returns "127.0.0.1:port" for a port that is not in use.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Client is a person on the server. Methods that wait discard the lines that

@@ -19,7 +19,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/guests/internal/servertest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Server is a running Dendrite.

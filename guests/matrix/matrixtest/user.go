@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Object is a JSON object.

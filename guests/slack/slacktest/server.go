@@ -22,7 +22,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/bulkhead-host/bulkhead/guests/internal/servertest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // The one app that a server knows.

@@ -18,7 +18,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // The one bot that a server knows.

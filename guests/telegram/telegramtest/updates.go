@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 type update struct {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-	"github.com/bulkhead-host/bulkhead/runtime/modeltest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // ExternalEngine is an option for a host whose runs the test claims.

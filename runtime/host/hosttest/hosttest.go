@@ -22,10 +22,10 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/admin"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres/postgrestest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/sandbox"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // AdminToken is every test host's BULKHEAD_ADMIN_TOKEN.

@@ -2,8 +2,8 @@ package hosttest
 
 import (
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/manifest"
-	"github.com/bulkhead-host/bulkhead/runtime/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
 // Pack returns a connector to upload, from a module and its manifest as JSON. It panics if either is invalid.

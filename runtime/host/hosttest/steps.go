@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/internal/postgres/postgrestest"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Password is that of every operator that Operator makes.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestLinks(t *testing.T) {

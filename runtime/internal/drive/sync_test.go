@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestChangesGoBothWays(t *testing.T) {

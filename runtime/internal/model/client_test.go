@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 )
 
 var tools = []model.Tool{

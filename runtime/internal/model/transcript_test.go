@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 )
 
 // A fixed seed makes runs repeatable; -rapid.seed=0 explores.

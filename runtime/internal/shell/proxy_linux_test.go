@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // online gives the shell a network where example.com looks public, and every dial leads to the server.

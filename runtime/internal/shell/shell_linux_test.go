@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 var helper = []string{os.Args[0], "shell-child"}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
-	"github.com/bulkhead-host/bulkhead/runtime/vpntest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/vpntest"
 )
 
 var helper = []string{os.Args[0], "shell-child"}

@@ -20,7 +20,7 @@ import (
 	"golang.zx2c4.com/wireguard/device"
 	"golang.zx2c4.com/wireguard/tun/netstack"
 
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn/udp"
 )
 

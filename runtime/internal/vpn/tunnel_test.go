@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/internal/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn"
-	"github.com/bulkhead-host/bulkhead/runtime/testenv"
-	"github.com/bulkhead-host/bulkhead/runtime/vpntest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/vpntest"
 )
 
 func start(t *testing.T, text string, keys vpn.Keys, patience time.Duration) *vpn.Tunnel {

@@ -16,7 +16,7 @@ const pageSize = 25;
 const mayWrite = permissions.has("routes:write");
 
 /**
- * Applies the rules of runtime/business/rules.go, since asking the host at each tick would fetch every document again.
+ * Applies the rules of runtime/tool/business/rules.go, since asking the host at each tick would fetch every document again.
  * @param {Route} route
  */
 function judge({ enabled, permission, agent_client, agent_direct, tool_sources }) {

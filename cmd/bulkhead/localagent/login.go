@@ -1,0 +1,116 @@
+package localagent
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/oauth2"
+
+	"github.com/bulkhead-host/bulkhead/runtime/route"
+	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
+)
+
+// ParseSettings reads the connection settings that the panel made.
+func ParseSettings(data []byte) (s setup.ConnectionSettings, err error) {
+	if err := strictjson.Complete(data, &s); err != nil {
+		return s, err
+	}
+	for _, value := range []*string{&s.HubURL, &s.ClientAppID, &s.Workspace, &s.ConnectionName} {
+		*value = strings.TrimSpace(*value)
+	}
+	s.HubURL = strings.TrimRight(s.HubURL, "/")
+	if hub, err := url.Parse(s.HubURL); err == nil && hub.Host != "" {
+		address, _ := netip.ParseAddr(hub.Hostname())
+		if hub.Scheme == "https" || hub.Scheme == "http" && (address.IsLoopback() || hub.Hostname() == "localhost") {
+			return s, nil
+		}
+	}
+	return s, errors.New(`"hubUrl" must start with https://, or with http:// for a loopback address, since tokens are sent there`)
+}
+
+// Login has the user authorize this machine at the address that show is given, and keeps the tokens under a name.
+func (f File) Login(ctx context.Context, name string, settings setup.ConnectionSettings, show func(address string)) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	device, _ := os.Hostname() // It is only a label.
+	verifier := oauth2.GenerateVerifier()
+	request := setup.AuthorizationRequest{
+		ClientAppID: settings.ClientAppID, RedirectURI: "http://" + listener.Addr().String() + "/callback", State: rand.Text(),
+		RequestedRoutes: []string{settings.Workspace}, DeviceLabel: fmt.Sprintf("%.50s on %.60s", name, cmp.Or(device, "a computer")),
+		CodeChallenge: oauth2.S256ChallengeFromVerifier(verifier), CodeChallengeMethod: "S256",
+	}
+	var begun setup.Begun
+	if err := post(ctx, settings.HubURL+"/agent-auth/v1/authorizations", "", request, &begun); err != nil {
+		return err
+	}
+	show(begun.URL)
+	code, err := awaitCode(ctx, listener, request.State, time.Duration(begun.ExpiresIn)*time.Second)
+	if err != nil {
+		return err
+	}
+	var tokens setup.Tokens
+	if err := post(ctx, settings.HubURL+"/agent-auth/v1/token", "", setup.TokenRequest{
+		GrantType: "authorization_code", ClientAppID: settings.ClientAppID, Code: code, RedirectURI: request.RedirectURI, CodeVerifier: verifier,
+	}, &tokens); err != nil {
+		return err
+	}
+	return f.edit(ctx, func(logins map[string]*Login) error {
+		logins[name] = &Login{ConnectionSettings: settings}
+		logins[name].take(tokens)
+		return nil
+	})
+}
+
+// awaitCode serves the redirect. Any other request, such as a page's guess at the port, changes nothing.
+func awaitCode(ctx context.Context, listener net.Listener, state string, patience time.Duration) (string, error) {
+	codes := make(chan string, 1)
+	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("state") != state {
+			http.Error(w, "This is not the login that was started here.", http.StatusBadRequest)
+			return
+		}
+		code, outcome := r.URL.Query().Get("code"), "The agent is authorized."
+		if code == "" {
+			outcome = "The agent was not authorized."
+		}
+		fmt.Fprintf(w, `<!doctype html><html lang="en"><link rel="icon" href="data:,"><title>Bulkhead</title><main><h1>%s</h1><p>You can close this tab.</main>`, outcome)
+		select {
+		case codes <- code:
+		default:
+		}
+	})}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // It ends only by the Shutdown below.
+	defer serving.Wait()
+	defer func() {
+		// A browser's spare connection would hold an orderly end up for seconds.
+		finishing, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+		defer cancel()
+		_ = errors.Join(server.Shutdown(finishing), server.Close())
+	}()
+	select {
+	case code := <-codes:
+		if code == "" {
+			return "", errors.New("the authorization was denied")
+		}
+		return code, nil
+	case <-time.After(patience):
+		return "", errors.New("nobody authorized the login in time; start it again")
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}

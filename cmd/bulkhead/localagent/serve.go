@@ -1,0 +1,153 @@
+package localagent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
+)
+
+// target is one login's place in this process's conversation.
+type target struct {
+	Name string `json:"login"`
+	business.DescribedTarget
+
+	file         File
+	hub          string
+	conversation string
+	session      *mcp.ClientSession
+}
+
+// RoundTrip adds the login's token, which it refreshes when that is due.
+func (t *target) RoundTrip(request *http.Request) (*http.Response, error) {
+	login, err := t.file.Get(request.Context(), t.Name)
+	if err != nil {
+		// A RoundTripper closes the body whatever happens.
+		if request.Body != nil {
+			request.Body.Close()
+		}
+		return nil, err
+	}
+	request = request.Clone(request.Context())
+	request.Header.Set("Authorization", "Bearer "+login.AccessToken)
+	request.Header.Set(business.ConversationHeader, t.conversation)
+	response, err := http.DefaultTransport.RoundTrip(request)
+	// The SDK would keep only the status, and the host's words say what to do.
+	if err == nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden) {
+		defer response.Body.Close()
+		return nil, refusalOf(response)
+	}
+	return response, err
+}
+
+// Serve offers the logins' tools until the client leaves. They form one conversation, whose targets do not change.
+func (f File) Serve(ctx context.Context, names []string, version string, transport mcp.Transport) error {
+	targets, err := f.open(ctx, slices.Compact(slices.Sorted(slices.Values(names))))
+	if err != nil {
+		return err
+	}
+	self := &mcp.Implementation{Name: "bulkhead", Version: version}
+	instructions := business.Systems{}.String()
+	for _, t := range targets {
+		instructions += fmt.Sprintf("\n- Login %q, as %s: %s", t.Name, t.Principal, t.System)
+		if t.session, err = mcp.NewClient(self, nil).Connect(ctx, &mcp.StreamableClientTransport{
+			Endpoint: t.hub + "/mcp", HTTPClient: &http.Client{Transport: t, CheckRedirect: noRedirect}, DisableStandaloneSSE: true,
+		}, nil); err != nil {
+			return fmt.Errorf("the login %q: %w", t.Name, err)
+		}
+		defer t.session.Close()
+	}
+	listed, err := targets[0].session.ListTools(ctx, nil)
+	if err != nil {
+		return err
+	}
+	server := mcp.NewServer(self, &mcp.ServerOptions{Instructions: instructions})
+	for _, tool := range listed.Tools {
+		if tool.Name == business.ListSystems {
+			server.AddTool(tool, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				encoded, err := json.Marshal(map[string]any{"workspaces": targets})
+				return text(string(encoded), false), err
+			})
+		} else {
+			server.AddTool(withLogin(tool, targets), func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				return forward(ctx, targets, call), nil
+			})
+		}
+	}
+	return server.Run(ctx, transport)
+}
+
+// open makes one conversation on each host that the logins name.
+func (f File) open(ctx context.Context, names []string) (targets []*target, err error) {
+	byHub, asked := map[string][]*target{}, map[string][]business.Target{}
+	for _, name := range names {
+		login, err := f.Get(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		t := &target{Name: name, file: f, hub: login.HubURL}
+		targets, byHub[t.hub] = append(targets, t), append(byHub[t.hub], t)
+		asked[t.hub] = append(asked[t.hub], business.Target{Route: login.Workspace, AccessToken: login.AccessToken})
+	}
+	for hub, members := range byHub {
+		var opened business.Conversation
+		if err := post(ctx, hub+"/agent-api/v1/conversations", asked[hub][0].AccessToken, business.Targets{Targets: asked[hub]}, &opened); err != nil {
+			return nil, err
+		} else if len(opened.Targets) != len(members) {
+			return nil, fmt.Errorf("%s did not describe each login", hub)
+		}
+		for i, t := range members {
+			t.conversation, t.DescribedTarget = opened.ID, opened.Targets[i]
+		}
+	}
+	return targets, nil
+}
+
+// withLogin has a tool take a login in place of a route, since two logins may be on one.
+func withLogin(tool *mcp.Tool, targets []*target) *mcp.Tool {
+	schema, _ := tool.InputSchema.(map[string]any)
+	properties, _ := schema["properties"].(map[string]any)
+	delete(properties, "route")
+	delete(properties, "conversation_id")
+	if len(targets) > 1 && properties != nil {
+		var names []string
+		for _, t := range targets {
+			names = append(names, t.Name)
+		}
+		required, _ := schema["required"].([]any)
+		properties["login"], schema["required"] = map[string]any{"type": "string", "enum": names}, append(required, "login")
+	}
+	return tool
+}
+
+// forward passes a call to its login's host. A failure is a result too, since MCP shows only results to the model.
+func forward(ctx context.Context, targets []*target, call *mcp.CallToolRequest) *mcp.CallToolResult {
+	// Raw values keep their digits.
+	arguments, name := map[string]json.RawMessage{}, ""
+	if raw := call.Params.Arguments; len(raw) > 0 && string(raw) != "null" && json.Unmarshal(raw, &arguments) != nil {
+		return text("The arguments must be an object.", true)
+	}
+	_ = json.Unmarshal(arguments["login"], &name) // What is not a name matches no login.
+	index := slices.IndexFunc(targets, func(t *target) bool { return t.Name == name || arguments["login"] == nil && len(targets) == 1 })
+	if index < 0 {
+		return text(`"login" must name one of the logins that list_systems shows.`, true)
+	}
+	delete(arguments, "login")
+	if call.Params.Name != business.Resume && arguments["route"] == nil {
+		arguments["route"], _ = json.Marshal(targets[index].Route) // A string always encodes.
+	}
+	result, err := targets[index].session.CallTool(ctx, &mcp.CallToolParams{Name: call.Params.Name, Arguments: arguments})
+	if err != nil {
+		return text("The host gave no result: "+err.Error()+". If this was a write, check whether it happened before repeating it.", true)
+	}
+	return &mcp.CallToolResult{Content: result.Content, IsError: result.IsError}
+}
+
+func text(content string, isError bool) *mcp.CallToolResult {
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: content}}, IsError: isError}
+}

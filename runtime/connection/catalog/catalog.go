@@ -1,0 +1,159 @@
+// Package catalog keeps the saved connections, under one revision: a save that
+// names any other revision conflicts, and overwrites nothing.
+//
+// Secrets are sealed together with the origins that they were entered for, so
+// no edit, and no new version of a connector, can send one somewhere else.
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+)
+
+// Topic is notified with a connection's id when it is saved or deleted.
+const Topic = "catalog"
+
+// Reference checks a change against records that other packages own, in the
+// change's transaction. before is nil for a new connection, and after for a deleted one.
+type Reference func(ctx context.Context, tx *sqlx.Tx, before, after *Connection) error
+
+// Catalog is safe for concurrent use.
+type Catalog struct {
+	db         *postgres.DB
+	vault      *vault.Vault
+	registry   *connectors.Registry
+	references []Reference
+	guard      atomic.Pointer[guardAt]
+}
+
+// New returns the catalog.
+func New(db *postgres.DB, v *vault.Vault, registry *connectors.Registry, references ...Reference) *Catalog {
+	return &Catalog{db: db, vault: v, registry: registry, references: references}
+}
+
+// Connection is a saved connection, without its secrets.
+type Connection struct {
+	// Key is never used again, unlike an id. Generation counts the saves that restarted the connector.
+	Key        int64 `db:"key" json:"-"`
+	Generation int64 `db:"generation" json:"-"`
+
+	ID            string `db:"id" json:"id"`
+	Plugin        string `db:"plugin" json:"plugin"`
+	Enabled       bool   `db:"enabled" json:"enabled"`
+	AutoReply     bool   `db:"auto_reply" json:"auto_reply"`
+	ChatApprovals bool   `db:"chat_approvals" json:"chat_approvals"`
+	// Config is the connector's own settings. Admission is the host's part of what an operator calls config.
+	Config            json.RawMessage          `db:"config" json:"-"`
+	Admission         postgres.JSON[Admission] `db:"admission" json:"-"`
+	ConfiguredSecrets pq.StringArray           `db:"configured_secrets" json:"configured_secrets"`
+	MainSessionID     string                   `db:"main_session_id" json:"main_session_id"`
+
+	AllowPrivate pq.StringArray `db:"allow_private" json:"allow_private"`
+	CA           string         `db:"ca" json:"ca"`
+	Agent        bool           `db:"agent" json:"agent"`
+	Instructions string         `db:"instructions" json:"instructions"`
+	Routes       pq.StringArray `db:"routes" json:"routes"`
+	// SenderLinks says that a sender may be linked to an operator. Principals are by sender id.
+	SenderLinks bool                                `db:"sender_links" json:"sender_links"`
+	Principals  postgres.JSON[map[string]Principal] `db:"principals" json:"-"`
+}
+
+const selectConnections = `
+	SELECT key, generation, id, plugin, enabled, auto_reply, chat_approvals, agent, config, admission, allow_private, ca, instructions, routes,
+		main_session_id, sender_links, principals,
+		ARRAY(SELECT field FROM connection_secrets WHERE connection_key = key AND NOT generated ORDER BY field) AS configured_secrets
+	FROM connections `
+
+// PublicConfig returns config as an operator gave it: the connector's settings and admission together.
+func (c *Connection) PublicConfig() (map[string]json.RawMessage, error) {
+	config := map[string]json.RawMessage{}
+	admission, err := json.Marshal(c.Admission.V)
+	return config, errors.Join(err, json.Unmarshal(c.Config, &config), json.Unmarshal(admission, &config))
+}
+
+// Revision returns the catalog's revision. Read it before the connections that it is to cover.
+func (c *Catalog) Revision(ctx context.Context) (revision string, err error) {
+	err = c.db.GetContext(ctx, &revision, `SELECT revision FROM catalog`)
+	return revision, err
+}
+
+// CodeNotFound is the code of the fault for an id that no connection has.
+const CodeNotFound = "not_found"
+
+// Get returns a connection.
+func Get(ctx context.Context, q sqlx.QueryerContext, id string) (*Connection, error) {
+	connection := new(Connection)
+	err := sqlx.GetContext(ctx, q, connection, selectConnections+`WHERE id = $1`, postgres.Text(id))
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil, fault.New(fault.NotFound, CodeNotFound, "there is no connection %.80q", id)
+	} else if err != nil {
+		return nil, fmt.Errorf("reading a connection: %w", err)
+	}
+	return connection, nil
+}
+
+// List returns a page of connections, by id.
+func (c *Catalog) List(ctx context.Context, r page.Request) (list []Connection, next string, err error) {
+	err = c.db.SelectContext(ctx, &list, selectConnections+`WHERE id > $1 AND concat_ws(' ', id, plugin) ILIKE $3 ORDER BY id LIMIT $2`,
+		r.After, r.Limit+1, r.Pattern())
+	list, next = page.Cut(r, list, func(c Connection) string { return c.ID })
+	return list, next, err
+}
+
+// Stamp is enough of a connection to tell whether what runs is current.
+type Stamp struct {
+	Key        int64  `db:"key"`
+	Generation int64  `db:"generation"`
+	ID         string `db:"id"`
+	Plugin     string `db:"plugin"`
+	Enabled    bool   `db:"enabled"`
+}
+
+// Stamp returns the connection's stamp.
+func (c *Connection) Stamp() Stamp {
+	return Stamp{Key: c.Key, Generation: c.Generation, ID: c.ID, Plugin: c.Plugin, Enabled: c.Enabled}
+}
+
+// Stamps returns the stamps of those of the connections that exist, or of all if ids is nil.
+func Stamps(ctx context.Context, q sqlx.QueryerContext, ids []string) (stamps []Stamp, err error) {
+	const query = `SELECT key, generation, id, plugin, enabled FROM connections`
+	if ids == nil {
+		err = sqlx.SelectContext(ctx, q, &stamps, query)
+	} else {
+		err = sqlx.SelectContext(ctx, q, &stamps, query+` WHERE id = ANY($1)`, pq.Array(ids))
+	}
+	return stamps, err
+}
+
+// Intake is what storing a message needs to know of its connection.
+type Intake struct {
+	Stamp
+	Agent     bool                     `db:"agent"`
+	Admission postgres.JSON[Admission] `db:"admission"`
+}
+
+// Hold returns those of the connections that exist, and holds off their restart or deletion until tx ends.
+func Hold(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]Intake, error) {
+	var rows []Intake
+	err := tx.SelectContext(ctx, &rows, `
+		SELECT key, generation, id, plugin, enabled, agent, admission FROM connections
+		WHERE key = ANY(`+postgres.KeysSQL(keys)+`) ORDER BY key FOR KEY SHARE`)
+	held := make(map[int64]Intake, len(rows))
+	for _, row := range rows {
+		held[row.Key] = row
+	}
+	return held, err
+}

@@ -1,0 +1,202 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+)
+
+// ErrStale is the answer to a change that names an earlier revision.
+var ErrStale = fault.New(fault.Conflict, "stale_revision",
+	"the catalog has changed since this revision was read; read it again, review it, and repeat the change").At("revision")
+
+// change runs apply under a new revision, if the catalog still has the given one.
+func (c *Catalog) change(ctx context.Context, revision string, apply func(*sqlx.Tx) error) (next string, err error) {
+	next = postgres.NewRevision()
+	return next, c.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		result, err := tx.ExecContext(ctx, `UPDATE catalog SET revision = $2, version = 2 WHERE revision = $1`, postgres.Text(revision), next)
+		if err != nil {
+			return err
+		}
+		if rows, err := result.RowsAffected(); err != nil {
+			return err
+		} else if rows == 0 {
+			return ErrStale
+		}
+		return apply(tx)
+	})
+}
+
+// draft is a checked edit.
+type draft struct {
+	before, after *Connection
+	secrets       secrets
+	manifest      *abi.Manifest
+	config        map[string]any
+}
+
+// Save stores an edit, and returns the connection with the new revision.
+func (c *Catalog) Save(ctx context.Context, actor, id string, edit Edit) (saved *Connection, revision string, err error) {
+	// A malformed edit is told so whatever its revision.
+	if _, err := edit.checkShape(id); err != nil {
+		return nil, "", err
+	}
+	revision, err = c.change(ctx, edit.Revision, func(tx *sqlx.Tx) error {
+		saved, err = c.saveIn(ctx, tx, actor, id, edit)
+		return err
+	})
+	return saved, revision, err
+}
+
+func (c *Catalog) saveIn(ctx context.Context, tx *sqlx.Tx, actor, id string, edit Edit) (*Connection, error) {
+	d, err := c.draft(ctx, tx, id, edit)
+	if err != nil {
+		return nil, err
+	}
+	return d.after, c.write(ctx, tx, actor, d, edit)
+}
+
+// Preview is what a save would do. Before is nil for a new connection.
+type Preview struct {
+	Before, After *Connection
+	Manifest      *abi.Manifest
+	Config        map[string]any
+}
+
+// Preview checks an edit as Save would now, and stores nothing.
+func (c *Catalog) Preview(ctx context.Context, id string, edit Edit) (p Preview, err error) {
+	if err := c.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		d, err := c.draft(ctx, tx, id, edit)
+		p = Preview{d.before, d.after, d.manifest, d.config}
+		return err
+	}); err != nil {
+		return p, err
+	}
+	revision, err := c.Revision(ctx)
+	if err == nil && revision != edit.Revision {
+		err = ErrStale
+	}
+	return p, err
+}
+
+func (c *Catalog) draft(ctx context.Context, tx *sqlx.Tx, id string, edit Edit) (d draft, err error) {
+	config, err := edit.checkShape(id)
+	if err != nil {
+		return d, err
+	}
+	version, err := c.registry.Active(ctx, tx, edit.Plugin)
+	if fault.Code(err) != "" {
+		return d, invalid("plugin", "%v", err)
+	} else if err != nil {
+		return d, err
+	}
+	m := version.Manifest
+	d.manifest, d.config = m, config
+	if err := edit.checkSize(m, config); err != nil {
+		return d, err
+	}
+	if d.before, err = Get(ctx, tx, id); err != nil && fault.Code(err) != CodeNotFound {
+		return d, err
+	}
+	if d.after, err = edit.apply(id, d.before, m, config); err != nil {
+		return d, err
+	}
+	stored, err := c.readSecrets(ctx, tx, d.after.Key, edit.Secrets)
+	if err != nil {
+		return d, err
+	}
+	if d.secrets, err = merge(m, config, stored, edit.Secrets); err != nil {
+		return d, err
+	}
+	if err := grant.Check(m, grant.Settings{Config: config, Secrets: d.secrets.values()}, d.after.Enabled); err != nil {
+		return d, err
+	}
+	if edit.Restart || d.after.Key == 0 || !stored.equal(d.secrets) || !runsAlike(d.before, d.after) {
+		d.after.Generation++
+	}
+	return d, c.checkReferences(ctx, tx, d.before, d.after)
+}
+
+// runsAlike reports whether a running connector could not tell the two apart. Admitting a sender drops no socket.
+func runsAlike(a, b *Connection) bool {
+	return a.Enabled == b.Enabled && bytes.Equal(a.Config, b.Config) && a.CA == b.CA && slices.Equal(a.AllowPrivate, b.AllowPrivate)
+}
+
+func (c *Catalog) checkReferences(ctx context.Context, tx *sqlx.Tx, before, after *Connection) error {
+	for _, check := range c.references {
+		if err := check(ctx, tx, before, after); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, actor string, d draft, edit Edit) error {
+	after := d.after
+	if after.Key == 0 {
+		// A new key leaves the old connector's state, lease and secrets behind.
+		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE id = $1`, after.ID); err != nil {
+			return err
+		}
+	}
+	if err := tx.GetContext(ctx, &after.Key, `
+		INSERT INTO connections (id, generation, plugin, enabled, auto_reply, chat_approvals, agent, config, admission,
+			allow_private, ca, instructions, routes, main_session_id, sender_links, principals)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+		ON CONFLICT (id) DO UPDATE SET generation = $2, enabled = $4, auto_reply = $5, chat_approvals = $6, agent = $7,
+			config = $8, admission = $9, allow_private = $10, ca = $11, instructions = $12, routes = $13, main_session_id = $14,
+			sender_links = $15, principals = $16
+		RETURNING key`,
+		after.ID, after.Generation, after.Plugin, after.Enabled, after.AutoReply, after.ChatApprovals, after.Agent, string(after.Config),
+		after.Admission, after.AllowPrivate, after.CA, after.Instructions, after.Routes, after.MainSessionID, after.SenderLinks, after.Principals); err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, `DELETE FROM connection_secrets WHERE connection_key = $1`, after.Key); err != nil {
+		return err
+	}
+	for name, s := range d.secrets {
+		if err := c.writeSecret(ctx, tx, after, name, s); err != nil {
+			return err
+		}
+	}
+	if err := audit.Record(ctx, tx, actor, "connection.save", after.ID, audit.Detail{
+		"plugin": after.Plugin, "enabled": after.Enabled, "allow_private": after.AllowPrivate,
+		"auto_reply": after.AutoReply, "chat_approvals": after.ChatApprovals, "routes": after.Routes, "sender_links": after.SenderLinks,
+		"secrets_changed": append([]string{}, slices.Sorted(maps.Keys(edit.Secrets))...),
+	}); err != nil {
+		return err
+	}
+	return postgres.Notify(ctx, tx, Topic, after.ID)
+}
+
+// Delete removes a connection with its secrets and state, and returns the new revision. Its messages stay.
+func (c *Catalog) Delete(ctx context.Context, actor, id, revision string) (string, error) {
+	if revision == "" {
+		return "", fault.Request("revision", `add "?revision=" with the revision from discovery`)
+	}
+	return c.change(ctx, revision, func(tx *sqlx.Tx) error {
+		before, err := Get(ctx, tx, id)
+		if err != nil {
+			return err
+		}
+		if err := c.checkReferences(ctx, tx, before, nil); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE key = $1`, before.Key); err != nil {
+			return err
+		}
+		if err := audit.Record(ctx, tx, actor, "connection.delete", id, audit.Detail{"plugin": before.Plugin}); err != nil {
+			return err
+		}
+		return postgres.Notify(ctx, tx, Topic, id)
+	})
+}

@@ -1,0 +1,152 @@
+package messages
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+)
+
+// Status is how far an outbox entry has come.
+type Status string
+
+// The statuses. Each but Queued is final, and releases the conversation's next entry.
+const (
+	Queued  Status = "queued"
+	Sent    Status = "sent"
+	Failed  Status = "failed"
+	Unknown Status = "unknown" // it may have arrived, and is not repeated
+)
+
+// Outbox queues and sends messages and actions.
+type Outbox struct {
+	db       *postgres.DB
+	registry *connectors.Registry
+	log      *slog.Logger
+}
+
+// NewOutbox returns the outbox.
+func NewOutbox(db *postgres.DB, registry *connectors.Registry, log *slog.Logger) *Outbox {
+	return &Outbox{db: db, registry: registry, log: log}
+}
+
+// Entry is a message or action in the outbox.
+type Entry struct {
+	ID     int64  `db:"id" json:"id,string"`
+	Status Status `db:"status" json:"status"`
+	// Reason may hold a connector's own words: it is for operators only.
+	Reason         string `db:"reason" json:"reason"`
+	Connection     string `db:"connection" json:"connection"`
+	ConnectionKey  int64  `db:"connection_key" json:"-"`
+	ConversationID string `db:"conversation_id" json:"conversation_id"`
+	Author         string `db:"author" json:"author"`
+	Text           string `db:"text" json:"text"`
+	ThreadID       string `db:"thread_id" json:"thread_id,omitempty"`
+	ReplyTo        string `db:"reply_to" json:"reply_to,omitempty"`
+	// Action is empty for a message, and MessageID is the message that it acts on.
+	Action    string     `db:"action" json:"action,omitempty"`
+	MessageID string     `db:"message_id" json:"message_id,omitempty"`
+	Files     []abi.File `db:"-" json:"files,omitempty"`
+	// MessageIDs has the platform's id, possibly empty, for each part that was sent.
+	MessageIDs pq.StringArray `db:"message_ids" json:"message_ids"`
+	CreatedAt  time.Time      `db:"created_at" json:"created_at"`
+}
+
+const entryColumns = `id, status, reason, connection, connection_key, conversation_id, author, text,
+	thread_id, reply_to, action, message_id, files, message_ids, created_at`
+
+type entryRow struct {
+	Entry
+	StoredFiles postgres.JSON[[]abi.File] `db:"files"`
+}
+
+func selectEntries(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Entry, error) {
+	var rows []entryRow
+	err := sqlx.SelectContext(ctx, q, &rows, `SELECT `+entryColumns+` FROM outbox `+rest, args...)
+	entries := make([]Entry, len(rows))
+	for i, row := range rows {
+		entries[i] = row.Entry
+		entries[i].Files = row.StoredFiles.V
+	}
+	return entries, err
+}
+
+// Get returns an entry.
+func (o *Outbox) Get(ctx context.Context, id int64) (Entry, error) {
+	entries, err := selectEntries(ctx, o.db, `WHERE id = $1`, id)
+	if err != nil {
+		return Entry{}, err
+	} else if len(entries) == 0 {
+		return Entry{}, notFound(sql.ErrNoRows, "outbox entry")
+	}
+	return entries[0], nil
+}
+
+// Among returns those of the entries that are still kept, in order.
+func (o *Outbox) Among(ctx context.Context, ids []string) ([]Entry, error) {
+	return selectEntries(ctx, o.db, `WHERE id = ANY($1) ORDER BY id`, pq.Array(ids))
+}
+
+// dueTopic is notified when a connection has something to send. Each connection
+// has its own, so that a notice costs the same however many there are.
+func dueTopic(key int64) string { return "due " + strconv.FormatInt(key, 10) }
+
+// Run looks after the outbox as a whole until ctx ends: it makes up for missed
+// notices, and settles what deleted connections left behind.
+func (o *Outbox) Run(ctx context.Context) {
+	changed, cancel := o.db.Watch(catalog.Topic)
+	defer cancel()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		}
+		if err := o.sweep(ctx); err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
+			o.log.Error("sweeping the outbox", "error", err)
+		}
+	}
+}
+
+func (o *Outbox) sweep(ctx context.Context) error {
+	var waiting []int64
+	if err := o.db.SelectContext(ctx, &waiting, `SELECT DISTINCT connection_key FROM outbox WHERE due_at IS NOT NULL`); err != nil || len(waiting) == 0 {
+		return err
+	}
+	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		existing, err := catalog.Hold(ctx, tx, waiting)
+		if err != nil {
+			return err
+		}
+		for _, key := range waiting {
+			if _, exists := existing[key]; exists {
+				err = postgres.Notify(ctx, tx, dueTopic(key), "due")
+			} else {
+				err = abandon(ctx, tx, key)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func abandon(ctx context.Context, tx *sqlx.Tx, key int64) error {
+	if _, err := tx.ExecContext(ctx, `
+		UPDATE outbox SET status = CASE WHEN in_doubt THEN $2 ELSE $3 END, due_at = NULL, parts = NULL,
+			reason = 'the connection was deleted, or given another connector'
+		WHERE connection_key = $1 AND status = 'queued'`, key, Unknown, Failed); err != nil {
+		return err
+	}
+	return postgres.Notify(ctx, tx, OutboxTopic, "")
+}

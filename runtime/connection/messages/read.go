@@ -1,0 +1,138 @@
+package messages
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+)
+
+// maxPageBytes ends a page early, after the message that passes it.
+const maxPageBytes = 8 << 20
+
+// Message is a received message.
+type Message struct {
+	ID             int64     `db:"id" json:"id,string"`
+	Connection     string    `db:"connection" json:"connection"`
+	ConnectionKey  int64     `db:"connection_key" json:"-"`
+	MessageID      string    `db:"message_id" json:"message_id"`
+	ConversationID string    `db:"conversation_id" json:"conversation_id"`
+	SenderID       string    `db:"sender_id" json:"sender_id"`
+	Text           string    `db:"text" json:"text"`
+	ReceivedAt     time.Time `db:"received_at" json:"received_at"`
+	Details        `db:"-"`
+}
+
+// Details is the rest of what a connector said of a message.
+type Details struct {
+	ConversationName string           `json:"conversation_name,omitempty"`
+	SenderName       string           `json:"sender_name,omitempty"`
+	SenderUsername   string           `json:"sender_username,omitempty"`
+	SenderVerified   bool             `json:"sender_verified"`
+	Addressed        bool             `json:"addressed"`
+	Private          bool             `json:"private"`
+	ThreadID         string           `json:"thread_id,omitempty"`
+	ReplyTo          string           `json:"reply_to,omitempty"`
+	SentAt           *time.Time       `json:"sent_at,omitempty"`
+	Attachments      []abi.Attachment `json:"attachments,omitempty"`
+	Command          *abi.Command     `json:"command,omitempty"`
+	Approval         *abi.Approval    `json:"approval,omitempty"`
+}
+
+func detailsOf(m abi.Message) Details {
+	d := Details{
+		ConversationName: m.ConversationName, SenderName: m.SenderName, SenderUsername: m.SenderUsername,
+		SenderVerified: m.SenderVerified == nil || *m.SenderVerified, Addressed: m.Addressed == nil || *m.Addressed,
+		Private: m.Private, ThreadID: m.ThreadID, ReplyTo: m.ReplyTo, Attachments: m.Attachments, Command: m.Command, Approval: m.Approval,
+	}
+	// JSON has no form for a later year.
+	if sent := time.UnixMilli(m.SentAt).UTC(); m.SentAt > 0 && sent.Year() <= 9999 {
+		d.SentAt = &sent
+	}
+	return d
+}
+
+// selectMessages reads the inbox rows that the rest of a query picks, until they fill a page.
+func selectMessages(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Message, error) {
+	var rows []struct {
+		Message
+		Stored postgres.JSON[Details] `db:"details"`
+	}
+	err := sqlx.SelectContext(ctx, q, &rows, `
+		SELECT id, connection, connection_key, message_id, conversation_id, sender_id, text, details, received_at
+		FROM (SELECT *, sum(octet_length(text)) OVER (ORDER BY id) - octet_length(text) AS earlier FROM (SELECT * FROM inbox `+rest+`) picked) sized
+		WHERE earlier < `+strconv.Itoa(maxPageBytes)+` ORDER BY id`, args...)
+	list := make([]Message, len(rows))
+	for i, row := range rows {
+		list[i] = row.Message
+		list[i].Details = row.Stored.V
+	}
+	return list, err
+}
+
+// Page is received messages, oldest first. Next is a cursor even on the last page.
+type Page struct {
+	Messages []Message `json:"messages"`
+	Next     string    `json:"next"`
+}
+
+// List returns the messages after a cursor, of one connection or of all. If there
+// are none, it waits for some until wait is closed.
+func (in *Inbox) List(ctx context.Context, connection string, r page.Request, wait <-chan struct{}) (Page, error) {
+	after, err := r.Ascending()
+	if err != nil {
+		return Page{}, err
+	}
+	rest, args := `WHERE id > $1 ORDER BY id LIMIT $2`, []any{after, r.Limit}
+	if connection != "" {
+		rest, args = `WHERE connection = $3 AND id > $1 ORDER BY id LIMIT $2`, append(args, postgres.Text(connection))
+	}
+	stored, cancel := in.db.Watch(InboxTopic)
+	defer cancel()
+	for {
+		list, err := selectMessages(ctx, in.db, rest, args...)
+		if err != nil {
+			return Page{}, err
+		}
+		if len(list) > 0 {
+			return Page{Messages: list, Next: strconv.FormatInt(list[len(list)-1].ID, 10)}, nil
+		}
+		select {
+		case <-stored:
+		case <-wait:
+			return Page{Messages: list, Next: strconv.FormatInt(after, 10)}, nil
+		}
+	}
+}
+
+// After returns the messages that follow an id, of every connection.
+func After(ctx context.Context, q sqlx.QueryerContext, id int64, limit int) ([]Message, error) {
+	return selectMessages(ctx, q, `WHERE id > $1 ORDER BY id LIMIT $2`, id, limit)
+}
+
+// Get returns one received message.
+func Get(ctx context.Context, q sqlx.QueryerContext, id int64) (Message, error) {
+	list, err := selectMessages(ctx, q, `WHERE id = $1`, id)
+	if err != nil {
+		return Message{}, err
+	} else if len(list) == 0 {
+		return Message{}, notFound(sql.ErrNoRows, "message")
+	}
+	return list[0], nil
+}
+
+// notFound turns the absence of a row into a fault.
+func notFound(err error, what string) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		return fault.New(fault.NotFound, "not_found", "there is no such %s", what)
+	}
+	return err
+}

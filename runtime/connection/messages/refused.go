@@ -1,0 +1,82 @@
+package messages
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+)
+
+// maxRefused is how many senders are remembered for each connection.
+const maxRefused = 100
+
+// Refused is a sender whose messages were not stored.
+type Refused struct {
+	Key            int64     `db:"connection_key" json:"-"`
+	SenderID       string    `db:"sender_id" json:"sender_id"`
+	SenderName     string    `db:"sender_name" json:"sender_name"`
+	SenderUsername string    `db:"sender_username" json:"sender_username"`
+	ConversationID string    `db:"conversation_id" json:"conversation_id"`
+	Private        bool      `db:"private" json:"private"`
+	Count          int64     `db:"count" json:"count"`
+	LastAt         time.Time `db:"last_at" json:"last_at"`
+}
+
+func recordRefused(ctx context.Context, tx *sqlx.Tx, arrivals []arrival) error {
+	if len(arrivals) == 0 {
+		return nil
+	}
+	var keys []int64
+	var columns [4][]string
+	var private []bool
+	for _, a := range arrivals {
+		keys, private = append(keys, a.connection.Key), append(private, a.Private)
+		for i, text := range []string{a.SenderID, a.SenderName, a.SenderUsername, a.ConversationID} {
+			columns[i] = append(columns[i], postgres.Text(text))
+		}
+	}
+	if _, err := tx.ExecContext(ctx, `
+		INSERT INTO refused_senders AS r (connection_key, sender_id, sender_name, sender_username, conversation_id, private, count)
+		SELECT DISTINCT ON (key, id) key, id, name, username, conversation, private, count(*) OVER (PARTITION BY key, id)
+		FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[], $6::boolean[])
+			WITH ORDINALITY AS given (key, id, name, username, conversation, private, place)
+		ORDER BY key, id, place DESC
+		ON CONFLICT (connection_key, sender_id) DO UPDATE SET sender_name = excluded.sender_name, sender_username = excluded.sender_username,
+			conversation_id = excluded.conversation_id, private = excluded.private, count = r.count + excluded.count, last_at = clock_timestamp()`,
+		pq.Array(keys), pq.Array(columns[0]), pq.Array(columns[1]), pq.Array(columns[2]), pq.Array(columns[3]), pq.Array(private)); err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, `
+		DELETE FROM refused_senders WHERE (connection_key, sender_id) IN (
+			SELECT connection_key, sender_id FROM (
+				SELECT *, row_number() OVER (PARTITION BY connection_key ORDER BY last_at DESC) AS place FROM refused_senders WHERE connection_key = ANY($1)
+			) ranked WHERE place > $2)`, pq.Array(keys), maxRefused); err != nil {
+		return err
+	}
+	return postgres.Notify(ctx, tx, RefusedTopic, "")
+}
+
+// RefusedList is a connection's refused senders, the latest first.
+type RefusedList struct {
+	Senders []Refused `json:"senders"`
+}
+
+// Refused lists the senders that a connection has refused and would still refuse.
+func (in *Inbox) Refused(ctx context.Context, id string) (RefusedList, error) {
+	list := RefusedList{Senders: []Refused{}}
+	connection, err := catalog.Get(ctx, in.db, id)
+	if err != nil {
+		return list, err
+	}
+	err = in.db.SelectContext(ctx, &list.Senders, `SELECT * FROM refused_senders WHERE connection_key = $1 ORDER BY last_at DESC`, connection.Key)
+	list.Senders = slices.DeleteFunc(list.Senders, func(r Refused) bool {
+		return connection.Admission.V.Admits(abi.Message{SenderID: r.SenderID, SenderUsername: r.SenderUsername, ConversationID: r.ConversationID, Private: r.Private})
+	})
+	return list, err
+}

@@ -1,0 +1,134 @@
+package connections
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
+)
+
+// startWait is how long a call waits for its connection to start.
+const startWait = 25 * time.Second
+
+var (
+	errNotEnabled = fault.New(fault.Conflict, "connection_disabled", "the connection is disabled or was deleted")
+	errNotReady   = fault.New(fault.Unavailable, "unavailable", "the connection has not started; its status says why. Try again shortly")
+)
+
+// running returns an enabled connection once it has a driver. It asks the
+// database only about one that it does not know, or that is said to be stale.
+func (s *Supervisor) running(ctx context.Context, id string, stale bool) (*live, error) {
+	for deadline := time.After(startWait); ; stale = false {
+		l := s.find(id)
+		if stale || l == nil || !l.stamp.Enabled {
+			var err error
+			if l, err = s.refresh(ctx, id); err != nil {
+				return nil, err
+			}
+		}
+		select {
+		case <-l.ready:
+		case <-deadline:
+			return nil, errNotReady
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if l.driver.Load() != nil {
+			return l, nil
+		} else if s.find(id) == l {
+			return nil, errNotReady
+		}
+	}
+}
+
+func (s *Supervisor) find(id string) *live {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live[id]
+}
+
+func (s *Supervisor) refresh(ctx context.Context, id string) (*live, error) {
+	if catalog.CheckID("id", id) != nil {
+		return nil, errNotEnabled
+	}
+	// Strangers can ask for any id, so only one that exists gets to wait for its turn to sync.
+	if stamps, err := catalog.Stamps(ctx, s.config.DB, []string{id}); err != nil {
+		return nil, err
+	} else if len(stamps) == 0 || !stamps[0].Enabled {
+		return nil, errNotEnabled
+	}
+	if err := s.sync(ctx, []string{id}); err != nil {
+		return nil, err
+	}
+	if l := s.find(id); l != nil && l.stamp.Enabled {
+		return l, nil
+	}
+	return nil, errNotEnabled
+}
+
+// use calls a connection, and again if it was replaced meanwhile. Any failure is a fault.
+func (s *Supervisor) use(ctx context.Context, id string, call func(*live) error) error {
+	var err error
+	for try := range 3 {
+		var l *live
+		if l, err = s.running(ctx, id, try > 0); err == nil {
+			err = call(l)
+		}
+		if !errors.Is(err, driver.ErrFenced) && !errors.Is(err, sandbox.ErrClosed) {
+			break
+		}
+	}
+	if err != nil && fault.Code(err) == "" {
+		s.config.Log.Debug("a call to a connection failed", "connection", id, "error", err)
+		return fault.New(fault.Unavailable, "unavailable", "the host cannot handle this now; try again shortly")
+	}
+	return err
+}
+
+// ErrNoWebhook is the answer for an address that takes none.
+var ErrNoWebhook = grant.ErrNoWebhook
+
+// HookRequest is a request to a connection's webhook address.
+type HookRequest = verify.Request
+
+// Webhook hands a request to a connection, and returns once what it held is stored. read returns the body, within a limit.
+func (s *Supervisor) Webhook(ctx context.Context, id string, r HookRequest, read func(limit int) ([]byte, error)) (response abi.Response, err error) {
+	err = s.use(ctx, id, func(l *live) (err error) {
+		if r.Body == nil {
+			if r.Body, err = read(int(manifest.Limits(l.manifest).WebhookKiB << 10)); err != nil {
+				return err
+			}
+		}
+		request := r
+		request.Header = r.Header.Clone() // verification strips it
+		response, err = l.driver.Load().Webhook(ctx, request)
+		return err
+	})
+	if errors.Is(err, errNotEnabled) {
+		return response, grant.ErrNoWebhook
+	}
+	return response, err
+}
+
+// Attachment returns a file of a received message, which the connector fetches the first time.
+func (s *Supervisor) Attachment(ctx context.Context, message int64, index int) (messages.File, error) {
+	return s.config.Inbox.Attachment(ctx, message, index, func(m messages.Message, attachment abi.Attachment) (file driver.File, err error) {
+		err = s.use(ctx, m.Connection, func(l *live) error {
+			if l.stamp.Key != m.ConnectionKey {
+				return errNotEnabled
+			}
+			file, err = l.driver.Load().Attachment(ctx, attachment)
+			return err
+		})
+		return file, err
+	})
+}

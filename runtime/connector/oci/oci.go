@@ -1,0 +1,131 @@
+// Package oci pushes modules to OCI registries and pulls them, in the Wasm OCI
+// Artifact layout of the CNCF: an image manifest with a Wasm config and one
+// layer, which is the module. A signature is inside the module, so it travels along.
+//
+// Credentials last for one call. No error holds them, or words of the registry's that might.
+package oci
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/opencontainers/image-spec/specs-go"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2"
+	"oras.land/oras-go/v2/content"
+	"oras.land/oras-go/v2/registry/remote"
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/retry"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+)
+
+const (
+	configType = "application/vnd.wasm.config.v0+json"
+	layerType  = "application/wasm"
+)
+
+// config is the layout's description of a core module.
+type config struct {
+	Created      time.Time `json:"created"`
+	Architecture string    `json:"architecture"`
+	OS           string    `json:"os"`
+	LayerDigests []string  `json:"layerDigests"`
+}
+
+// Credential signs in to a registry. The zero value is anonymous.
+type Credential = auth.Credential
+
+// Client reaches one repository.
+type Client struct {
+	Reference  Reference
+	Credential Credential
+	// Transport is http.DefaultTransport if it is nil.
+	Transport http.RoundTripper
+}
+
+// repository retries as the library's default client does: five times, after a 408, 429 or 5xx or a connection that broke.
+func (c Client) repository() *remote.Repository {
+	return &remote.Repository{Reference: c.Reference.name, PlainHTTP: c.Reference.plain, Client: &auth.Client{
+		Client: &http.Client{Transport: retry.NewTransport(c.Transport)}, Header: http.Header{"User-Agent": {"Bulkhead"}},
+		Cache: auth.NewCache(), Credential: auth.StaticCredential(c.Reference.Registry(), c.Credential),
+	}}
+}
+
+// Push stores a packed module, and returns the reference that names it by tag and digest.
+// The default tag is its version. The same module always gets the same digest.
+func (c Client) Push(ctx context.Context, wasm []byte) (string, error) {
+	m, err := pack.Inspect(wasm)
+	if err != nil {
+		return "", err
+	}
+	if _, err := pack.Signer(wasm); err != nil {
+		return "", err
+	}
+	layer := content.NewDescriptorFromBytes(layerType, wasm)
+	layer.Annotations = map[string]string{v1.AnnotationTitle: m.ID + ".wasm"}
+	// Neither of these can fail to encode.
+	about, _ := json.Marshal(config{Created: time.Unix(0, 0).UTC(), Architecture: "wasm", OS: "wasip1", LayerDigests: []string{layer.Digest.String()}})
+	aboutBlob := content.NewDescriptorFromBytes(configType, about)
+	image, _ := json.Marshal(v1.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest, Config: aboutBlob, Layers: []v1.Descriptor{layer},
+		Annotations: map[string]string{v1.AnnotationTitle: m.ID, v1.AnnotationVersion: m.Version},
+	})
+	root := content.NewDescriptorFromBytes(v1.MediaTypeImageManifest, image)
+
+	name := c.Reference.name
+	// A tag cannot hold "+".
+	name.Reference = cmp.Or(name.Reference, strings.ReplaceAll(m.Version, "+", "_"))
+	named, notDigest := name.Digest()
+	if notDigest == nil && named != root.Digest {
+		return "", fault.Request("reference", "this module's artifact has the digest %s; push it with that, or with a tag", root.Digest)
+	}
+	repository := c.repository()
+	err = repository.Push(ctx, layer, bytes.NewReader(wasm))
+	if err == nil {
+		err = repository.Push(ctx, aboutBlob, bytes.NewReader(about))
+	}
+	if err == nil {
+		err = repository.PushReference(ctx, root, bytes.NewReader(image), name.Reference)
+	}
+	if err != nil {
+		return "", c.explain(err)
+	}
+	return pinned(name.String(), root), nil
+}
+
+// Pull returns a module, and the reference that names it by digest. Every byte is checked against that digest.
+func (c Client) Pull(ctx context.Context) (wasm []byte, reference string, err error) {
+	name, repository := c.Reference.name, c.repository()
+	if name.Reference == "" {
+		return nil, "", fault.Request("reference", "add a tag or a digest, as in %s:1.0.0", name)
+	}
+	root, data, err := oras.FetchBytes(ctx, repository, name.Reference, oras.DefaultFetchBytesOptions)
+	if err != nil {
+		return nil, "", c.explain(err)
+	}
+	var image v1.Manifest
+	// The layout asks a reader to refuse more than one layer.
+	if json.Unmarshal(data, &image) != nil || image.Config.MediaType != configType || len(image.Layers) != 1 || image.Layers[0].MediaType != layerType {
+		return nil, "", fault.New(fault.Invalid, "invalid_module",
+			"%s is not a Wasm artifact with one layer; it may be a container image", name).At("reference")
+	}
+	if image.Layers[0].Size > pack.MaxModule {
+		return nil, "", fault.New(fault.TooLarge, "too_large", "a module may have %d MiB", pack.MaxModule>>20)
+	}
+	if wasm, err = content.FetchAll(ctx, repository.Blobs(), image.Layers[0]); err != nil {
+		return nil, "", c.explain(err)
+	}
+	return wasm, pinned(name.String(), root), nil
+}
+
+func pinned(reference string, root v1.Descriptor) string {
+	reference, _, _ = strings.Cut(reference, "@")
+	return reference + "@" + root.Digest.String()
+}

@@ -1,0 +1,110 @@
+// Package pack makes connector modules and says what they ask for: it builds Go source,
+// attaches a manifest, signs both, and puts a manifest's capabilities into plain words.
+package pack
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/meter"
+)
+
+// MaxModule is the most bytes in a module.
+const MaxModule = 32 << 20
+
+// ManifestFile is the name of the manifest beside a connector's source.
+const ManifestFile = "connector.json"
+
+// DevSuffix ends the version of a build whose every call goes to the connection's log.
+const DevSuffix = manifest.DevSuffix
+
+// ReadManifest reads and checks a connector.json.
+func ReadManifest(path string) (*abi.Manifest, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no %s; name a connector's folder, or start one with `bulkhead connector new`", path)
+	} else if err != nil {
+		return nil, err
+	}
+	return manifest.FromJSON(data)
+}
+
+// Inspect returns the manifest of a packed module. It runs no code.
+func Inspect(wasm []byte) (*abi.Manifest, error) { return manifest.FromModule(wasm) }
+
+// Pack returns the module with this manifest, in place of any that it had, and with no signature.
+func Pack(wasm []byte, m *abi.Manifest) ([]byte, error) {
+	bare, err := without(wasm, abi.ManifestSection, signatureSection)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := manifest.ToCBOR(m)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := manifest.FromCBOR(encoded); err != nil {
+		return nil, err
+	}
+	return append(bare, customSection(abi.ManifestSection, encoded)...), nil
+}
+
+// without returns a copy of the module that lacks the named custom sections.
+func without(wasm []byte, names ...string) ([]byte, error) {
+	sections, err := meter.Sections(wasm)
+	if err != nil {
+		return nil, manifest.Refuse("%v", err)
+	}
+	const headerSize = 8
+	kept := slices.Clone(wasm[:headerSize])
+	for _, section := range sections {
+		if !slices.Contains(names, section.Name) {
+			kept = append(kept, section.Raw...)
+		}
+	}
+	return kept, nil
+}
+
+func customSection(name string, contents []byte) []byte {
+	const id = 0
+	body := slices.Concat([]byte{byte(len(name))}, []byte(name), contents)
+	return append(binary.AppendUvarint([]byte{id}, uint64(len(body))), body...)
+}
+
+// Build compiles the Go connector in dir, and packs it with the connector.json there.
+func Build(ctx context.Context, dir string) ([]byte, error) {
+	m, err := ReadManifest(filepath.Join(dir, ManifestFile))
+	if err != nil {
+		return nil, err
+	}
+	wasm, err := compile(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return Pack(wasm, m)
+}
+
+func compile(ctx context.Context, dir string, env ...string) ([]byte, error) {
+	scratch, err := os.MkdirTemp("", "bulkhead-build-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(scratch)
+	output := filepath.Join(scratch, "connector.wasm")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-buildmode=c-shared", "-o", output, ".")
+	build.Dir, build.Env = dir, slices.Concat(os.Environ(), []string{"GOOS=wasip1", "GOARCH=wasm"}, env)
+	if log, err := build.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
+		return nil, errors.New("building a connector needs Go on the PATH; install it from https://go.dev/dl")
+	} else if err != nil {
+		return nil, fmt.Errorf("go build: %w\n%s", err, log)
+	}
+	return os.ReadFile(output)
+}

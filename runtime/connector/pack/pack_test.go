@@ -1,0 +1,84 @@
+package pack
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/wasmtest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+)
+
+func bot() *abi.Manifest {
+	return testenv.Must(ReadManifest("../../internal/trust/manifest/testdata/bot.json"))
+}
+
+func TestPackReplacesOnlyTheManifest(t *testing.T) {
+	wasm, other := wasmtest.WithCustom(wasmtest.Echoing(), "other", []byte("kept")), bot()
+	other.ID = "other"
+	packed := testenv.Must(Pack(testenv.Must(Pack(wasm, other)), bot()))
+	if !bytes.HasPrefix(packed, wasm) || !bytes.Equal(packed, testenv.Must(Pack(wasm, bot()))) || !reflect.DeepEqual(testenv.Must(Inspect(packed)), bot()) {
+		t.Errorf("got %q", packed)
+	}
+}
+
+func TestPackRefusesWhatTheHostWould(t *testing.T) {
+	for _, wasm := range []string{"", "\x00asm", "#!/bin/sh\n"} {
+		if _, err := Pack([]byte(wasm), bot()); fault.Code(err) != "invalid_module" {
+			t.Errorf("%q: %v", wasm, err)
+		}
+	}
+	if _, err := Pack(wasmtest.Echoing(), &abi.Manifest{ABI: abi.Version}); fault.Code(err) != "invalid_module" {
+		t.Errorf("a manifest with no id: %v", err)
+	}
+	if _, err := Build(t.Context(), t.TempDir()); err == nil || !strings.Contains(err.Error(), "connector new") {
+		t.Errorf("a folder with no manifest: %v", err)
+	}
+}
+
+func TestBundledConnectorsBuildFromTheEmbeddedSource(t *testing.T) {
+	cache, bundles := filepath.Join(t.TempDir(), "new"), testenv.Must(Bundled())
+	for id, bundle := range bundles {
+		wasm, err := bundle.Build(t.Context(), cache)
+		if err != nil {
+			t.Fatalf("%s: %v", id, err)
+		}
+		if m := testenv.Must(Inspect(wasm)); m.ID != id {
+			t.Errorf("the folder %s holds %s", id, m.ID)
+		}
+	}
+	if left := testenv.Must(os.ReadDir(cache)); len(left) != len(bundles) {
+		t.Errorf("the cache holds %v", left)
+	}
+	t.Setenv("PATH", "")
+	if _, err := bundles["webhook"].Build(t.Context(), cache); err != nil {
+		t.Errorf("from the cache: %v", err)
+	}
+	if _, err := bundles["webhook"].Build(t.Context(), t.TempDir()); err == nil || !strings.Contains(err.Error(), "needs Go on the PATH") {
+		t.Errorf("with no Go and no cache: %v", err)
+	}
+}
+
+func TestGuestsUseTheRootsDependencies(t *testing.T) {
+	for root, guest := range map[string][]byte{"go.mod": guestMod, "go.sum": guestSum} {
+		lines := map[string]bool{}
+		for line := range strings.Lines(string(testenv.Must(os.ReadFile("../../../" + root)))) {
+			lines[bare(line)] = true
+		}
+		for line := range strings.Lines(string(guest)) {
+			if bare(line) != "" && !lines[bare(line)] {
+				t.Errorf("%s lacks %q", root, bare(line))
+			}
+		}
+	}
+}
+
+func bare(line string) string {
+	line, _, _ = strings.Cut(line, " //")
+	return strings.TrimSpace(line)
+}

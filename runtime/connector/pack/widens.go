@@ -1,0 +1,112 @@
+package pack
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+)
+
+// Widens lists, in plain words, what next asks for beyond accepted. A version
+// with nothing on the list needs no new decision from an operator.
+func Widens(accepted, next *abi.Manifest) []string {
+	d, changes := describer{m: next}, []string{}
+	for _, name := range slices.Sorted(maps.Keys(next.Endpoints)) {
+		if !covers(accepted.Endpoints[name], next.Endpoints[name]) {
+			changes = append(changes, d.endpoint(next.Endpoints[name]))
+		}
+	}
+	for _, c := range next.Credentials {
+		if !contains(accepted.Credentials, c) {
+			changes = append(changes, d.credential(c))
+		}
+	}
+	for _, c := range accepted.Credentials {
+		// The guest could fill the position that the host no longer does.
+		if _, remains := next.Endpoints[c.Endpoint]; remains && !contains(next.Credentials, c) {
+			changes = append(changes, "No longer so: "+describer{m: accepted}.credential(c))
+		}
+	}
+	changes = append(changes, captureChanges(accepted, next)...)
+	if !reflect.DeepEqual(accepted.Webhook, next.Webhook) {
+		changes = append(changes, d.inbound()...)
+	}
+	if !slices.Equal(manifest.SecretFields(accepted), manifest.SecretFields(next)) || !slices.Equal(accepted.Generated, next.Generated) {
+		changes = append(changes, fmt.Sprintf("Its secrets are now %q.", slices.Concat(manifest.SecretFields(next), next.Generated)))
+	}
+	for _, field := range governingFields(next) {
+		if now := manifest.Properties(next)[field]["default"]; !reflect.DeepEqual(manifest.Properties(accepted)[field]["default"], now) {
+			changes = append(changes, fmt.Sprintf("The default of %q is now %v.", field, now))
+		}
+	}
+	if next.Channel != nil && accepted.Channel == nil {
+		changes = append(changes, "Carries messages.")
+	}
+	if next.Channel != nil && next.Channel.Approvals && (accepted.Channel == nil || !accepted.Channel.Approvals) {
+		changes = append(changes, approvalsSentence)
+	}
+	if next.Tools != nil && !reflect.DeepEqual(accepted.Tools, next.Tools) {
+		changes = append(changes, toolsSentence)
+	}
+	return append(changes, raisedLimits(accepted, next)...)
+}
+
+func contains[T any](list []T, item T) bool {
+	return slices.ContainsFunc(list, func(other T) bool { return reflect.DeepEqual(other, item) })
+}
+
+func covers(accepted, next abi.Endpoint) bool {
+	return accepted.Origin == next.Origin && accepted.Socket == next.Socket && reflect.DeepEqual(accepted.When, next.When) &&
+		subset(next.Methods, accepted.Methods) &&
+		(len(accepted.Paths) == 0 || len(next.Paths) > 0 && subset(next.Paths, accepted.Paths))
+}
+
+func subset(part, whole []string) bool {
+	return !slices.ContainsFunc(part, func(item string) bool { return !slices.Contains(whole, item) })
+}
+
+// governingFields lists the settings that decide where a connection goes, or which proof it takes.
+func governingFields(m *abi.Manifest) []string {
+	var fields []string
+	add := func(when abi.When, names ...string) {
+		fields = append(slices.AppendSeq(fields, maps.Keys(when)), names...)
+	}
+	for _, e := range m.Endpoints {
+		add(e.When, e.Origin.Config, e.Origin.TLS)
+	}
+	for _, c := range m.Credentials {
+		field, _ := manifest.NamedField(c.Header + c.Query)
+		if add(c.When, field); c.OAuth != nil {
+			add(nil, c.OAuth.TokenURL.Config)
+		}
+	}
+	if hook := m.Webhook; hook != nil {
+		add(hook.When)
+		for _, route := range append([]abi.Route{{Verify: hook.Verify}}, hook.Routes...) {
+			for _, proof := range route.Verify.Proofs {
+				add(proof.When, proof.Ed25519)
+			}
+		}
+	}
+	slices.Sort(fields)
+	return slices.Compact(fields)
+}
+
+func raisedLimits(accepted, next *abi.Manifest) (sentences []string) {
+	before, after := manifest.Limits(accepted), manifest.Limits(next)
+	raised := func(from, to int64, what string) {
+		if to > from {
+			sentences = append(sentences, fmt.Sprintf("May use %d %s, instead of %d.", to, what, from))
+		}
+	}
+	raised(before.MemoryMiB, after.MemoryMiB, "MiB of memory")
+	raised(before.ExecutionMS, after.ExecutionMS, "ms of execution in a call")
+	raised(before.CallMS, after.CallMS, "ms for a whole call")
+	raised(before.EnvelopeKiB, after.EnvelopeKiB, "KiB in one exchange with the host")
+	raised(before.WebhookKiB, after.WebhookKiB, "KiB in a webhook's body")
+	raised(before.StateKiB, after.StateKiB, "KiB of stored state")
+	return sentences
+}

@@ -1,0 +1,179 @@
+// Package connectors keeps the installed modules, with one active version of each.
+//
+// Modules live in the database, so every replica has them. A bundled connector
+// is listed from its manifest alone, and is built and stored like an upload
+// when something first needs to run it.
+//
+// However a module comes, it takes one path (install.go): its signature is held
+// to the policy, it is compiled, and it is compared with the active version and
+// with the saved connections. It becomes active by itself only if none of that
+// leaves an operator anything to decide (versions.go).
+package connectors
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
+)
+
+// Topic is notified when a version is stored, activated or removed, and when the signature policy changes.
+const Topic = "connectors"
+
+// Unbuilt stands for the digest of a bundled version that has not been needed yet.
+const Unbuilt = "bundled"
+
+// Config is what a Registry is made of.
+type Config struct {
+	DB       *postgres.DB
+	Engine   *sandbox.Engine
+	Settings *settings.Store
+	// Dialer leads to OCI registries.
+	Dialer *egress.Dialer
+	Review Reviewer
+	// CacheDir is where bundled connectors are built.
+	CacheDir string
+	Log      *slog.Logger
+}
+
+// Registry is safe for concurrent use.
+type Registry struct {
+	db       *postgres.DB
+	engine   *sandbox.Engine
+	policy   settings.Kind[Policy]
+	dialer   *egress.Dialer
+	review   Reviewer
+	log      *slog.Logger
+	bundles  map[string]*pack.Bundle
+	cacheDir string
+
+	// manifests is by digest, so nothing in it goes stale.
+	manifests sync.Map
+	mu        sync.Mutex
+	slots     map[string]*slot
+
+	scanning sync.Mutex
+	scanned  map[string]scanned
+}
+
+// NewRegistry returns the registry.
+func NewRegistry(c Config) (*Registry, error) {
+	bundles, err := pack.Bundled()
+	return &Registry{
+		db: c.DB, engine: c.Engine, policy: settings.Of[Policy](c.Settings, "signing"), dialer: c.Dialer, review: c.Review,
+		log: c.Log, bundles: bundles, cacheDir: c.CacheDir, slots: map[string]*slot{},
+	}, err
+}
+
+// Version is one module of a connector.
+type Version struct {
+	ID           string            `json:"id"`
+	Name         string            `json:"name"`
+	Description  string            `json:"description"`
+	Version      string            `json:"version"`
+	Digest       string            `json:"digest"`
+	Active       bool              `json:"active"`
+	Bundled      bool              `json:"bundled"`
+	Capabilities pack.Capabilities `json:"capabilities"`
+	// Widens lists what an inactive version asks for beyond the active one.
+	Widens []string `json:"widens,omitempty"`
+	// Rejects lists the saved connections that would not run on it. List leaves it out.
+	Rejects []Use `json:"rejects,omitempty"`
+	// Signer is the key that signed it, and TrustedAs that key's name among the trusted ones.
+	Signer    pack.PublicKey `json:"signer,omitempty"`
+	TrustedAs string         `json:"trusted_as,omitempty"`
+	// Untrusted says that signatures are required, and that it has none by a trusted key.
+	Untrusted bool `json:"untrusted,omitempty"`
+	// Reference names it by digest in the registry that it was pulled from.
+	Reference  string     `json:"reference,omitempty"`
+	UploadedBy string     `json:"uploaded_by,omitempty"`
+	UploadedAt *time.Time `json:"uploaded_at,omitempty"`
+
+	Manifest *abi.Manifest `json:"-"`
+}
+
+func describe(m *abi.Manifest, digest string) Version {
+	return Version{ID: m.ID, Name: m.Name, Description: m.Description, Version: m.Version, Digest: digest, Capabilities: pack.Describe(m, nil), Manifest: m}
+}
+
+func unbuilt(bundle *pack.Bundle) Version {
+	v := describe(bundle.Manifest, Unbuilt)
+	v.Bundled = true
+	return v
+}
+
+// stored returns versions, newest first. An empty id stands for every connector.
+func (r *Registry) stored(ctx context.Context, q sqlx.QueryerContext, id string, onlyActive bool) ([]Version, error) {
+	var rows []struct {
+		Digest     string         `db:"digest"`
+		Manifest   []byte         `db:"manifest"`
+		Active     bool           `db:"active"`
+		Bundled    bool           `db:"bundled"`
+		Signer     pack.PublicKey `db:"signer"`
+		Reference  string         `db:"reference"`
+		UploadedBy string         `db:"uploaded_by"`
+		UploadedAt time.Time      `db:"uploaded_at"`
+	}
+	if err := sqlx.SelectContext(ctx, q, &rows, `
+		SELECT digest, manifest, active, signer, reference, uploaded_by, uploaded_at, digest IN (SELECT digest FROM connector_bundles) AS bundled
+		FROM connector_versions WHERE $1 IN ('', connector) AND (active OR NOT $2) ORDER BY uploaded_at DESC`, postgres.Text(id), onlyActive); err != nil {
+		return nil, err
+	}
+	var versions []Version
+	for _, row := range rows {
+		m, known := r.manifests.Load(row.Digest)
+		if !known {
+			decoded := new(abi.Manifest)
+			if err := abi.Unmarshal(row.Manifest, decoded); err != nil {
+				return nil, err
+			}
+			m, _ = r.manifests.LoadOrStore(row.Digest, decoded)
+		}
+		v := describe(m.(*abi.Manifest), row.Digest)
+		v.Active, v.Bundled, v.UploadedBy, v.UploadedAt = row.Active, row.Bundled, row.UploadedBy, &row.UploadedAt
+		v.Signer, v.Reference = row.Signer, row.Reference
+		versions = append(versions, v)
+	}
+	return versions, nil
+}
+
+func (r *Registry) active(ctx context.Context, q sqlx.QueryerContext, id string) (map[string]Version, error) {
+	active := map[string]Version{}
+	for bundled, bundle := range r.bundles {
+		if id == "" || id == bundled {
+			v := unbuilt(bundle)
+			v.Active = true
+			active[bundled] = v
+		}
+	}
+	versions, err := r.stored(ctx, q, id, true)
+	for _, v := range versions {
+		active[v.ID] = v
+	}
+	return active, err
+}
+
+// All returns the active version of every connector, by id.
+func (r *Registry) All(ctx context.Context) (map[string]Version, error) {
+	return r.active(ctx, r.db, "")
+}
+
+// Active returns a connector's active version.
+func (r *Registry) Active(ctx context.Context, q sqlx.QueryerContext, id string) (Version, error) {
+	active, err := r.active(ctx, q, id)
+	v, installed := active[id]
+	if err == nil && !installed {
+		err = fault.New(fault.NotFound, "connector_not_found", "no connector %.80q is installed; upload it, or choose one from discovery", id)
+	}
+	return v, err
+}

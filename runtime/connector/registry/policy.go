@@ -1,0 +1,137 @@
+package connectors
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
+)
+
+const maxKeys, maxKeyName = 200, 120
+
+// Policy says whose modules may be installed and activated. It stops nothing that already runs.
+type Policy struct {
+	// Required refuses a module that none of the keys has signed, unless it is bundled.
+	Required bool         `json:"required"`
+	Keys     []TrustedKey `json:"keys"`
+}
+
+// TrustedKey is an author's public key.
+type TrustedKey struct {
+	Name string         `json:"name"`
+	Key  pack.PublicKey `json:"key"`
+}
+
+// RevisedPolicy is the policy, with the revision that a change must name.
+type RevisedPolicy struct {
+	Policy
+	Revision string `json:"revision"`
+}
+
+// Policy returns the signature policy.
+func (r *Registry) Policy(ctx context.Context) (RevisedPolicy, error) { return r.policyIn(ctx, r.db) }
+
+func (r *Registry) policyIn(ctx context.Context, q sqlx.QueryerContext) (RevisedPolicy, error) {
+	record, err := r.policy.In(ctx, q, "")
+	record.Value.Keys = append([]TrustedKey{}, record.Value.Keys...)
+	return RevisedPolicy{record.Value, record.Revision}, err
+}
+
+// SetPolicy replaces the policy, if it still has the revision.
+func (r *Registry) SetPolicy(ctx context.Context, by access.Caller, p RevisedPolicy) (RevisedPolicy, error) {
+	if err := p.tidy(); err != nil {
+		return p, err
+	}
+	err := r.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		saved, err := r.policy.Change(ctx, tx, "", func(record *settings.Record[Policy]) error {
+			if record.Revision != p.Revision {
+				return settings.ErrStale
+			}
+			record.Value = p.Policy
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		p.Revision = saved.Revision
+		if err := audit.Record(ctx, tx, by.Name, "signing.save", "", audit.Detail{"required": p.Required, "keys": p.Keys}); err != nil {
+			return err
+		}
+		return postgres.Notify(ctx, tx, Topic, "")
+	})
+	return p, err
+}
+
+func (p *Policy) tidy() error {
+	// Since a policy is replaced whole, a forgotten list must not pass for an empty one.
+	if p.Keys == nil || len(p.Keys) > maxKeys {
+		return fault.Request("keys", `"keys" must list every trusted key, and at most %d`, maxKeys)
+	}
+	for i, given := range p.Keys {
+		at, name := fmt.Sprintf("keys.%d.", i), strings.TrimSpace(given.Name)
+		if name == "" || utf8.RuneCountInString(name) > maxKeyName || strings.ContainsFunc(name, unicode.IsControl) {
+			return fault.Request(at+"name", "a key needs a name of up to %d characters, on one line", maxKeyName)
+		}
+		key, err := pack.ParsePublicKey(string(given.Key))
+		if err != nil {
+			return fault.Request(at+"key", "%v", err)
+		}
+		if other := (Policy{Keys: p.Keys[:i]}).nameOf(key); other != "" {
+			return fault.Request(at+"key", "this key is already trusted, as %q", other)
+		}
+		p.Keys[i] = TrustedKey{name, key}
+	}
+	return nil
+}
+
+// nameOf returns a trusted key's name, or "".
+func (p Policy) nameOf(key pack.PublicKey) string {
+	if i := slices.IndexFunc(p.Keys, func(k TrustedKey) bool { return k.Key == key }); i >= 0 {
+		return p.Keys[i].Name
+	}
+	return ""
+}
+
+func (p Policy) mark(v *Version) {
+	v.TrustedAs = p.nameOf(v.Signer)
+	v.Untrusted = p.Required && !v.Bundled && v.TrustedAs == ""
+}
+
+// admit returns a module's signer, if the policy lets it in. A broken signature is refused under any policy.
+func (p Policy) admit(wasm []byte, bundled bool) (pack.PublicKey, error) {
+	signer, err := pack.Signer(wasm)
+	switch {
+	case err != nil || bundled || !p.Required || p.nameOf(signer) != "":
+		return signer, err
+	case signer == "":
+		return "", fault.New(fault.Invalid, "signature_required",
+			"this host takes only signed connectors; sign the module with `bulkhead connector sign` and a trusted key")
+	}
+	return "", fault.New(fault.Invalid, "untrusted_signature",
+		"the module is signed by the unknown key %s; if its author confirms that key, an admin can trust it on the Connectors page", signer)
+}
+
+// checkStored holds a stored module's own bytes to the policy as it is now.
+func (r *Registry) checkStored(ctx context.Context, tx *sqlx.Tx, v Version) error {
+	policy, err := r.policyIn(ctx, tx)
+	if err != nil {
+		return err
+	}
+	var wasm []byte
+	if err := tx.GetContext(ctx, &wasm, `SELECT module FROM connector_versions WHERE digest = $1`, v.Digest); err != nil {
+		return err
+	}
+	_, err = policy.admit(wasm, v.Bundled)
+	return err
+}

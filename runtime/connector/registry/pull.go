@@ -1,0 +1,45 @@
+package connectors
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connector/oci"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+)
+
+const pullTimeout = 90 * time.Second
+
+// Source is a module in an OCI registry. The credentials serve one pull, and are kept nowhere.
+type Source struct {
+	Reference string `json:"reference"`
+	Username  string `json:"username,omitempty"`
+	Password  string `json:"password,omitempty"`
+}
+
+// Pull fetches a module from a registry, and takes it like an upload.
+func (r *Registry) Pull(ctx context.Context, by access.Caller, source Source) (Version, error) {
+	reference, err := oci.ParseReference(source.Reference)
+	if err != nil {
+		return Version{}, err
+	}
+	credential := oci.Credential{Username: strings.TrimSpace(source.Username), Password: strings.TrimSpace(source.Password)}
+	if (credential.Username == "") != (credential.Password == "") {
+		return Version{}, fault.Request("password", "give both a user name and a password, or neither")
+	}
+	// The registry that the operator named may be private. One that it redirects to may not.
+	scope, err := r.dialer.Scope([]string{reference.Address()}, "")
+	if err != nil {
+		return Version{}, fault.Request("reference", "the registry's address: %v", err)
+	}
+	defer scope.Close()
+	bounded, cancel := context.WithTimeout(ctx, pullTimeout)
+	defer cancel()
+	wasm, pinned, err := oci.Client{Reference: reference, Credential: credential, Transport: scope}.Pull(bounded)
+	if err != nil {
+		return Version{}, err
+	}
+	return r.install(ctx, arrival{wasm: wasm, actor: by.Name, reference: pinned, replaces: always})
+}

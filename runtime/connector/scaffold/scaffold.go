@@ -1,0 +1,89 @@
+// Package scaffold writes a new Go connector, with a passing test.
+//
+// The SDK and the test kit are written beside it from source embedded in the
+// binary, and its go.mod points there. An author's build therefore matches the
+// host, and never looks Bulkhead's module path up.
+package scaffold
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+)
+
+// The underscore keeps the go command from taking the templates for this module's packages.
+//
+//go:embed _templates
+var templates embed.FS
+
+// Kind is what a new connector does.
+type Kind string
+
+// The kinds.
+const (
+	Channel Kind = "channel"
+	Tools   Kind = "tools"
+)
+
+// KitDir is the folder of a new connector that holds the SDK and the test kit.
+const KitDir = ".bulkhead"
+
+// Write makes a connector in dir, which must be new or hold only hidden files, such as .git.
+func Write(dir, id string, kind Kind) error {
+	files, err := project(id, kind)
+	if err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !strings.HasPrefix(e.Name(), ".") || e.Name() == KitDir }) {
+		return fmt.Errorf("%s is not empty; name a new or empty folder", dir)
+	}
+	for name, data := range files {
+		file := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(file, data, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// project returns a new connector's files, by path.
+func project(id string, kind Kind) (map[string][]byte, error) {
+	kit, err := kitFiles()
+	if err != nil {
+		return nil, err
+	}
+	// The prefix keeps an id such as "log" from being taken for a standard package.
+	_, requirements, _ := bytes.Cut(kitMod, []byte("\n"))
+	mod := fmt.Appendf(nil, "module connectors/%s\n%s\nrequire %s v0.0.0\n\nreplace %[3]s => ./%s\n", strings.TrimRight(id, "."), requirements, modulePath, KitDir)
+	files := map[string][]byte{"go.mod": mod, "go.sum": kitSum}
+	for name, data := range kit {
+		files[path.Join(KitDir, name)] = data
+	}
+	for _, name := range []string{"main.go", "main_test.go", pack.ManifestFile} {
+		if files[name], err = templates.ReadFile(path.Join("_templates", string(kind), name)); err != nil {
+			return nil, err
+		}
+	}
+	files[pack.ManifestFile] = bytes.ReplaceAll(files[pack.ManifestFile], []byte(`"hello"`), fmt.Appendf(nil, "%q", id))
+	if _, err := manifest.FromJSON(files[pack.ManifestFile]); err != nil {
+		return nil, fmt.Errorf("%q cannot be a connector's id, so give one with --id: %w", id, err)
+	}
+	return files, nil
+}

@@ -1,0 +1,53 @@
+package lease_test
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+)
+
+func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }
+
+func TestOnlyWhatAnExpiredReplicaLeftOpenIsEnded(t *testing.T) {
+	url := postgrestest.URL(t)
+	frozen, living := postgrestest.Connect(t, url), postgrestest.Connect(t, url)
+	hold := func(db *postgres.DB, name string) *sqlx.Tx {
+		tx := db.MustBegin()
+		t.Cleanup(func() { _ = tx.Rollback() })
+		tx.MustExec(`SET LOCAL idle_in_transaction_session_timeout = 0`)
+		testenv.Must(0, postgres.Lock(t.Context(), tx, name))
+		return tx
+	}
+	abandoned, bystander := hold(frozen, "abandoned"), hold(living, "bystander")
+	living.MustExec(`INSERT INTO replicas (id, expires_at, mark) VALUES ('frozen', now(), $1)`, frozen.Mark())
+	thawed := hold(frozen, "thawed")
+
+	keeper := testenv.Must(lease.NewKeeper(t.Context(), living, slog.Default(), lease.Identity{}, false))
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { keeper.Run(ctx) })
+	testenv.Eventually(t, "only the living replica is listed, with its mark", func() (only bool) {
+		return living.Get(&only, `SELECT array_agg(mark) = ARRAY[$1::bigint] FROM replicas`, living.Mark()) == nil && only
+	})
+
+	hold(living, "abandoned")
+	if err := abandoned.Commit(); !postgres.Unavailable(err) {
+		t.Errorf("the abandoned transaction's commit gave %v", err)
+	}
+	for name, tx := range map[string]*sqlx.Tx{"another replica's": bystander, "a later": thawed} {
+		if err := tx.Commit(); err != nil {
+			t.Errorf("%s transaction was ended: %v", name, err)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package lease
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+)
+
+// Topic is notified when a status changes.
+const Topic = "status"
+
+// Status is what a lease's holder says of its connection.
+type Status struct {
+	// Generation is that of the settings which it speaks of.
+	Generation int64     `db:"generation" json:"generation"`
+	State      abi.State `db:"state" json:"state"`
+	Detail     string    `db:"detail" json:"detail"`
+	Error      string    `db:"error" json:"error"`
+	Refused    string    `db:"refused" json:"refused"`
+	Failures   int       `db:"failures" json:"failures"`
+	RetryAt    time.Time `db:"-" json:"-"`
+	// Holder is the replica's name. Only Statuses gives it.
+	Holder string `db:"name" json:"-"`
+}
+
+// A delay crosses to the database in seconds from now, as the two clocks may differ.
+type statusRow struct {
+	Status
+	Key     int64   `db:"connection_key" json:"connection_key"`
+	Epoch   int64   `db:"epoch" json:"epoch"`
+	RetryIn float64 `db:"retry_in" json:"retry_in"`
+}
+
+const statusColumns = `connection_key, epoch, generation, state, detail, error, refused, failures,
+	greatest(0, extract(epoch FROM retry_at - now())) AS retry_in`
+
+func (r statusRow) status() Status {
+	r.RetryAt = time.Now().Add(time.Duration(r.RetryIn * float64(time.Second)))
+	return r.Status
+}
+
+type report struct {
+	Status
+	epoch int64
+}
+
+// Report records the status soon, and again later if the database is away. It does not block.
+func (l *Lease) Report(status Status) {
+	status.Detail, status.Error = postgres.Text(status.Detail), postgres.Text(status.Error)
+	l.keeper.mu.Lock()
+	defer l.keeper.mu.Unlock()
+	l.keeper.reports[l.Key] = report{Status: status, epoch: l.Epoch}
+	l.keeper.kick.Raise()
+}
+
+func (k *Keeper) flush(ctx context.Context) error {
+	k.mu.Lock()
+	reports := maps.Clone(k.reports)
+	k.mu.Unlock()
+	if len(reports) == 0 {
+		return nil
+	}
+	var rows []statusRow
+	for _, key := range slices.Sorted(maps.Keys(reports)) {
+		r := reports[key]
+		rows = append(rows, statusRow{Status: r.Status, Key: key, Epoch: r.epoch, RetryIn: max(0, time.Until(r.RetryAt).Seconds())})
+	}
+	encoded, err := json.Marshal(rows)
+	if err != nil {
+		return err
+	}
+	if _, err := k.db.ExecContext(ctx, `
+		UPDATE leases l SET reported_epoch = r.epoch, generation = r.generation, state = r.state, detail = r.detail,
+			error = r.error, refused = r.refused, failures = r.failures, retry_at = now() + r.retry_in * interval '1 second'
+		FROM json_to_recordset($1) AS r (connection_key bigint, epoch bigint, generation bigint, state text,
+			detail text, error text, refused text, failures integer, retry_in float8)
+		WHERE l.connection_key = r.connection_key AND l.epoch = r.epoch`, string(encoded)); err != nil {
+		return err
+	}
+	k.mu.Lock()
+	maps.DeleteFunc(k.reports, func(key int64, r report) bool { return reports[key] == r })
+	k.mu.Unlock()
+	return postgres.Notify(ctx, k.db, Topic, "")
+}
+
+// Statuses returns the status of each of these connections that has a living holder who has reported.
+func Statuses(ctx context.Context, q sqlx.QueryerContext, keys []int64) (map[int64]Status, error) {
+	var rows []statusRow
+	err := sqlx.SelectContext(ctx, q, &rows, `
+		SELECT `+statusColumns+`, name FROM leases JOIN replicas ON replicas.id = holder
+		WHERE connection_key = ANY($1) AND reported_epoch = epoch AND expires_at > now()`, pq.Array(keys))
+	statuses := make(map[int64]Status, len(rows))
+	for _, row := range rows {
+		statuses[row.Key] = row.status()
+	}
+	return statuses, err
+}
+
+// Epochs returns the current epoch of each of these connections, and holds off
+// a takeover until tx ends. A commit goes ahead only if it has the same epoch.
+func Epochs(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]int64, error) {
+	var rows []statusRow
+	err := tx.SelectContext(ctx, &rows, `
+		SELECT connection_key, epoch FROM leases WHERE connection_key = ANY(`+postgres.KeysSQL(keys)+`) ORDER BY connection_key FOR KEY SHARE`)
+	epochs := make(map[int64]int64, len(rows))
+	for _, row := range rows {
+		epochs[row.Key] = row.Epoch
+	}
+	return epochs, err
+}

@@ -1,0 +1,185 @@
+package vault
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+)
+
+const (
+	keyLength   = 32
+	keyFile     = "master.key"
+	keyVariable = "BULKHEAD_MASTER_KEY"
+	// During a rotation the new key waits beside the file. After one, the old key stays there for older backups.
+	nextSuffix, previousSuffix = ".next", ".previous"
+)
+
+// Open returns the vault for encodedKey, the value of BULKHEAD_MASTER_KEY, or
+// if that is empty for the file master.key in dir. The database remembers the
+// first key that it sees and refuses any other; a key is generated only for a
+// database that has seen none.
+func Open(ctx context.Context, db *postgres.DB, dir, encodedKey string) (v *Vault, err error) {
+	err = db.Tx(ctx, func(tx *sqlx.Tx) error {
+		known, err := lockKey(ctx, tx)
+		if err != nil {
+			return err
+		}
+		if encodedKey == "" {
+			if err := prepareFile(dir, known); err != nil {
+				return err
+			}
+		}
+		if v, err = Load(dir, encodedKey, known); err == nil && known == nil {
+			_, err = tx.ExecContext(ctx, `INSERT INTO master_key (fingerprint) VALUES ($1)`, v.fingerprint)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+// lockKey returns the fingerprint of the database's key, or nil. Of replicas that start together, only the first may generate one.
+func lockKey(ctx context.Context, tx *sqlx.Tx) (fingerprint []byte, err error) {
+	if _, err = tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('bulkhead master key'))`); err == nil {
+		err = tx.GetContext(ctx, &fingerprint, `SELECT fingerprint FROM master_key`)
+	}
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return fingerprint, err
+}
+
+// prepareFile generates the first key, or finishes a rotation that was interrupted after its commit.
+func prepareFile(dir string, known []byte) error {
+	path := filepath.Join(dir, keyFile)
+	if _, err := os.Stat(path); known == nil && errors.Is(err, fs.ErrNotExist) {
+		return SaveKey(dir, generate())
+	}
+	next, _ := os.ReadFile(path + nextSuffix) // Usually there is none.
+	if v, err := FromKey(string(next), keyFile); err != nil || !bytes.Equal(v.fingerprint, known) {
+		return nil //nolint:nilerr // No rotation is waiting to be finished.
+	}
+	if err := os.Rename(path, path+previousSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.Rename(path+nextSuffix, path)
+}
+
+// Load returns the vault for encodedKey, or if that is empty for the key file. Given a fingerprint, it refuses any other key.
+func Load(dir, encodedKey string, fingerprint []byte) (*Vault, error) {
+	source := keyVariable
+	if encodedKey == "" {
+		source = filepath.Join(dir, keyFile)
+		content, err := os.ReadFile(source)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("this database's secrets are encrypted with a master key, but %s is missing and %s is not set; "+
+				"restore the file, or set the variable to the key (every replica needs the same one)", source, keyVariable)
+		} else if err != nil {
+			return nil, err
+		}
+		encodedKey = string(content)
+	}
+	v, err := FromKey(encodedKey, source)
+	if err == nil && fingerprint != nil && !bytes.Equal(fingerprint, v.fingerprint) {
+		return nil, fmt.Errorf("the master key in %s is not the one that this database's secrets are encrypted with; "+
+			"use the original, which is either %s or the file %s of the first start", source, keyVariable, keyFile)
+	}
+	return v, err
+}
+
+// FromKey takes either base64 alphabet, padded or not, as an editor or an env file leaves it. source names it in an error.
+func FromKey(encoded, source string) (*Vault, error) {
+	encoded = strings.Trim(encoded, "\uFEFF \t\r\n\"'=")
+	key, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(encoded))
+	if err != nil || len(key) != keyLength {
+		return nil, fmt.Errorf("%s must hold %d bytes in base64, as `openssl rand -base64 32` prints them", source, keyLength)
+	}
+	v, err := newVault(key)
+	if err == nil {
+		v.key = func() string { return base64.StdEncoding.EncodeToString(key) }
+	}
+	return v, err
+}
+
+// Key returns the master key in base64.
+func (v *Vault) Key() string { return v.key() }
+
+// Replace makes the database know another key in place of this one, and keeps hosts from starting until tx ends.
+func (v *Vault) Replace(ctx context.Context, tx *sqlx.Tx, next *Vault) error {
+	if known, err := lockKey(ctx, tx); err != nil {
+		return err
+	} else if !bytes.Equal(known, v.fingerprint) {
+		return errors.New("the master key was changed meanwhile")
+	}
+	_, err := tx.ExecContext(ctx, `UPDATE master_key SET fingerprint = $1`, next.fingerprint)
+	return err
+}
+
+// PrepareNext generates a key and saves it beside the key file. Open puts it in that file's place once the database knows it.
+func PrepareNext(dir string) (*Vault, error) {
+	key := generate()
+	if err := writeDurably(filepath.Join(dir, keyFile+nextSuffix), key+"\n"); err != nil {
+		return nil, fmt.Errorf("saving the new master key: %w", err)
+	}
+	return FromKey(key, keyFile)
+}
+
+func generate() string {
+	key := make([]byte, keyLength)
+	rand.Read(key)
+	return base64.StdEncoding.EncodeToString(key)
+}
+
+// HasKeyFile reports whether dir has a key file.
+func HasKeyFile(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, keyFile))
+	return err == nil
+}
+
+// SaveKey writes the key file.
+func SaveKey(dir, encodedKey string) error {
+	if err := writeDurably(filepath.Join(dir, keyFile), encodedKey+"\n"); err != nil {
+		return fmt.Errorf("saving the master key: %w", err)
+	}
+	return nil
+}
+
+// writeDurably leaves either the whole file, with mode 0600 and on disk, or none.
+func writeDurably(path, content string) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	draft, err := os.CreateTemp(dir, "."+keyFile+"-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	_, err = draft.WriteString(content)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(draft.Name(), path); err != nil {
+		return err
+	}
+	parent, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	return parent.Sync()
+}

@@ -1,0 +1,150 @@
+package grant
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+)
+
+const maxTarget = 16 << 10
+
+// place is a target that the manifest allows.
+type place struct {
+	*endpoint
+	// at is the origin, with a subdomain chosen.
+	at          manifest.Origin
+	path, query string
+	segments    []string
+	// extra applies to this request alone.
+	extra []abi.Credential
+}
+
+func (g *Grant) locate(target abi.Target) (*place, error) {
+	e := g.endpoints[target.Endpoint]
+	if e == nil {
+		if declared, ok := g.Manifest.Endpoints[target.Endpoint]; ok && holds(declared.When, g.config) {
+			return nil, denied("the endpoint %q needs the setting %q", target.Endpoint, declared.Origin.Config)
+		}
+		return nil, denied("the manifest declares no endpoint %.80q for these settings%s", target.Endpoint, g.adviseEndpoint(target.Endpoint))
+	}
+	if len(target.Path)+len(target.Query) > maxTarget {
+		return nil, denied("a path and query may have %d KiB together", maxTarget>>10)
+	}
+	p := &place{endpoint: e, path: escapeStrays(target.Path), query: escapeStrays(target.Query)}
+	var err error
+	if p.at, err = e.pick(target.Host); err != nil {
+		return nil, err
+	}
+	if p.segments, err = splitPath(p.path); err != nil {
+		return nil, err
+	}
+	if !e.allowsPath(p.segments) {
+		return nil, denied("the endpoint %q does not list the path %.200q%s", e.name, target.Path, e.advice("paths", append(slices.Clone(e.Paths), cmp.Or(p.path, "/"))))
+	}
+	return p, nil
+}
+
+// pick returns the origin for a host name, which only a pattern leaves open.
+func (e *endpoint) pick(host string) (manifest.Origin, error) {
+	origin := e.origin
+	if host == "" && !origin.Subdomains {
+		return origin, nil
+	}
+	name, err := manifest.NormalHost(host)
+	allowed := name == origin.Host
+	if origin.Subdomains {
+		allowed = strings.HasSuffix(name, "."+origin.Host)
+	}
+	if err != nil || !allowed {
+		return origin, denied("the endpoint %q leads to %s, not to %.100q%s", e.name, origin, host, e.adviseHost(host))
+	}
+	origin.Host, origin.Subdomains = name, false
+	return origin, nil
+}
+
+func (e *endpoint) allowsPath(segments []string) bool {
+	return len(e.Paths) == 0 || slices.ContainsFunc(e.Paths, func(prefix string) bool { return within(segments, prefix) })
+}
+
+// within reports whether a path starts with the whole segments of prefix.
+func within(segments []string, prefix string) bool {
+	want, err := splitPath(strings.TrimSuffix(prefix, "/"))
+	return err == nil && len(segments) >= len(want) && slices.Equal(segments[:len(want)], want)
+}
+
+// splitPath returns a path's decoded segments. Servers differ in how they
+// resolve dots, backslashes and doubled slashes, so those are refused rather
+// than resolved here: no reading of an accepted path leaves its prefix.
+func splitPath(path string) ([]string, error) {
+	if path == "" {
+		return nil, nil
+	}
+	if path[0] != '/' || strings.Contains(path, "//") || strings.Contains(path, "?") {
+		return nil, denied(`a path must start with "/", and hold no "//" or "?"`)
+	}
+	segments := strings.Split(path[1:], "/")
+	for i, segment := range segments {
+		decoded, err := url.PathUnescape(segment)
+		if err != nil || strings.ContainsFunc(decoded, unicode.IsControl) || climbs(decoded) {
+			return nil, denied("a path must be percent-encoded, and hold no dot segment or control character")
+		}
+		segments[i] = decoded
+	}
+	return segments, nil
+}
+
+var decodedAgain = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", "/", `\`, "/")
+
+// climbs also sees dots that a second decoding, or cutting ";parameters", would uncover.
+func climbs(segment string) bool {
+	for piece := range strings.SplitSeq(decodedAgain.Replace(strings.ToLower(segment)), "/") {
+		if name, _, _ := strings.Cut(piece, ";"); name == "." || name == ".." {
+			return true
+		}
+	}
+	return false
+}
+
+// escapeStrays encodes bytes that cannot stand in a URL, and keeps the guest's
+// own encoding of the rest, since a server may tell "," from "%2C".
+func escapeStrays(text string) string { return escapeBytes(text, "\"#<>\\^`{|}") }
+
+// escapeBytes percent-encodes the listed bytes, and all that are not visible ASCII.
+func escapeBytes(text, listed string) string {
+	var out strings.Builder
+	for _, b := range []byte(text) {
+		if b <= ' ' || b >= 0x7f || strings.IndexByte(listed, b) >= 0 {
+			fmt.Fprintf(&out, "%%%02X", b)
+		} else {
+			out.WriteByte(b)
+		}
+	}
+	return out.String()
+}
+
+// url joins the endpoint's own path and query with the target's.
+func (p *place) url(prefix string) (*url.URL, error) {
+	path := p.at.Path
+	if rest := prefix + p.path; rest != "" {
+		path = strings.TrimRight(path, "/") + rest
+	}
+	decoded, err := url.PathUnescape(path)
+	if err != nil {
+		return nil, denied("the path of the endpoint %q is not percent-encoded", p.name)
+	}
+	query := joinQuery(escapeStrays(p.at.Query), p.query)
+	return &url.URL{Scheme: p.at.Scheme, Host: p.at.Authority(), Path: decoded, RawPath: path, RawQuery: query}, nil
+}
+
+func joinQuery(a, b string) string {
+	if a == "" || b == "" {
+		return a + b
+	}
+	return a + "&" + b
+}

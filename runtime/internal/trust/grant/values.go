@@ -1,0 +1,100 @@
+package grant
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"maps"
+	"strconv"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+)
+
+// DecodeObject reads a JSON object and keeps the digits of its numbers.
+func DecodeObject(data []byte) (map[string]any, error) {
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(data))
+	object, ok := value.(map[string]any)
+	if err != nil || !ok {
+		return nil, errors.New("not a JSON object")
+	}
+	return object, nil
+}
+
+func withDefaults(m *abi.Manifest, config map[string]any) map[string]any {
+	filled := map[string]any{}
+	for name, property := range manifest.Properties(m) {
+		if value, ok := property["default"]; ok {
+			filled[name] = value
+		}
+	}
+	maps.Copy(filled, config)
+	return filled
+}
+
+func holds(when abi.When, config map[string]any) bool {
+	for field, want := range when {
+		if !sameValue(config[field], want) {
+			return false
+		}
+	}
+	return true
+}
+
+// sameValue compares as JSON, since one side's numbers come from CBOR and the other's from JSON.
+func sameValue(a, b any) bool {
+	left, errLeft := json.Marshal(plainNumbers(a))
+	right, errRight := json.Marshal(plainNumbers(b))
+	return errLeft == nil && errRight == nil && bytes.Equal(left, right)
+}
+
+// plainNumbers copies a JSON value with integers and floats in place of json.Number.
+func plainNumbers(value any) any {
+	switch value := value.(type) {
+	case json.Number:
+		if n, err := value.Int64(); err == nil {
+			return n
+		}
+		if n, err := strconv.ParseUint(value.String(), 10, 64); err == nil {
+			return n
+		}
+		n, _ := value.Float64() // Check has refused what is out of range
+		return n
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = plainNumbers(item)
+		}
+		return list
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for key, item := range value {
+			object[key] = plainNumbers(item)
+		}
+		return object
+	}
+	return value
+}
+
+// anyLeaf reports whether a key or scalar anywhere in a JSON value matches.
+func anyLeaf(value any, matches func(leaf any) bool) bool {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			if anyLeaf(item, matches) {
+				return true
+			}
+		}
+		return false
+	case map[string]any:
+		for key, item := range value {
+			if matches(key) || anyLeaf(item, matches) {
+				return true
+			}
+		}
+		return false
+	}
+	return matches(value)
+}

@@ -1,0 +1,145 @@
+// Package manifest reads and checks what a connector declares.
+//
+// JSON and CBOR are first read into the same tree of plain values. The tree is
+// held against the shape of abi.Manifest, so that an error can give the path of
+// a key, and only then decoded and checked for meaning. The rest of the host
+// may rely on every reference in a manifest that came from here.
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/meter"
+	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
+)
+
+// MaxSize is the most bytes in a manifest, as JSON and as CBOR.
+const MaxSize = 256 << 10
+
+// FromJSON reads a connector.json. Like every error of this package's readers,
+// its error is a *fault.Error with the code invalid_module.
+func FromJSON(data []byte) (*abi.Manifest, error) {
+	if err := checkSize(data); err != nil {
+		return nil, err
+	}
+	var raw jsontext.Value
+	if err := strictjson.Decode(data, &raw); err != nil {
+		return nil, Refuse("the manifest cannot be read: %.400s", err.Error())
+	}
+	tree, err := jsonschema.UnmarshalJSON(bytes.NewReader(raw))
+	if err != nil {
+		return nil, Refuse("the manifest cannot be read: %v", err)
+	}
+	return fromTree(tree)
+}
+
+// FromCBOR reads the contents of a manifest section.
+func FromCBOR(data []byte) (*abi.Manifest, error) {
+	if err := checkSize(data); err != nil {
+		return nil, err
+	}
+	if bytes.HasPrefix(data, []byte("{")) {
+		return nil, Refuse("the manifest section holds JSON, not CBOR; add it with `bulkhead connector pack`")
+	}
+	var tree any
+	if err := abi.Unmarshal(data, &tree); err != nil {
+		return nil, Refuse("the manifest is not CBOR with text keys (%.200s); add it with `bulkhead connector pack`", err.Error())
+	}
+	return fromTree(tree)
+}
+
+// FromModule reads the manifest of a module, and looks at nothing else in it.
+func FromModule(wasm []byte) (*abi.Manifest, error) {
+	sections, err := meter.Sections(wasm)
+	if err != nil {
+		return nil, Refuse("%v", err)
+	}
+	var found [][]byte
+	for _, section := range sections {
+		if section.Name == abi.ManifestSection {
+			found = append(found, section.Body)
+		}
+	}
+	switch len(found) {
+	case 0:
+		return nil, Refuse("the module has no %s section; add its manifest with `bulkhead connector pack`", abi.ManifestSection)
+	case 1:
+		return FromCBOR(found[0])
+	default:
+		return nil, Refuse("the module has %d %s sections; `bulkhead connector pack` replaces them with one", len(found), abi.ManifestSection)
+	}
+}
+
+// ToCBOR encodes a manifest. Equal manifests give equal bytes.
+func ToCBOR(m *abi.Manifest) ([]byte, error) { return abi.Marshal(m) }
+
+func checkSize(data []byte) error {
+	if len(data) > MaxSize {
+		return Refuse("the manifest is larger than %d KiB; shorten it", MaxSize>>10)
+	}
+	return nil
+}
+
+func fromTree(tree any) (*abi.Manifest, error) {
+	object, ok := tree.(map[string]any)
+	if !ok {
+		return nil, Refuse(`the manifest must be an object, such as {"abi": %d, "id": "hello", ...}`, abi.Version)
+	}
+	// Another version may differ in every other key.
+	if err := checkVersion(object); err != nil {
+		return nil, err
+	}
+	tree, err := normalize("", object, 1)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkShape("", tree, reflect.TypeFor[abi.Manifest]()); err != nil {
+		return nil, err
+	}
+	data, err := abi.Marshal(tree)
+	if err != nil {
+		return nil, Refuse("the manifest cannot be encoded: %v", err)
+	}
+	if err := checkSize(data); err != nil {
+		return nil, err
+	}
+	m := new(abi.Manifest)
+	if err := abi.Unmarshal(data, m); err != nil {
+		return nil, Refuse("the manifest cannot be read: %v", err)
+	}
+	if err := validate(m); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+func checkVersion(object map[string]any) error {
+	value, _ := normalize("abi", object["abi"], 1)
+	version, ok := value.(int64)
+	switch {
+	case !ok:
+		return invalid("abi", "must be the ABI version, as a whole number without quotes; this host runs ABI %d", abi.Version)
+	case version != abi.Version:
+		return Refuse("the connector is written for ABI %d, and this host runs ABI %d; use a build for ABI %d or a Bulkhead release that runs ABI %d",
+			version, abi.Version, abi.Version, version).At("abi")
+	}
+	return nil
+}
+
+// Refuse returns the fault for a module that cannot be installed.
+func Refuse(format string, args ...any) *fault.Error {
+	return fault.New(fault.Invalid, "invalid_module", format, args...)
+}
+
+// invalid returns the fault for one key. The text completes a sentence about that key.
+func invalid(path, format string, args ...any) error {
+	path = fmt.Sprintf("%.200s", path)
+	return Refuse("in the manifest, %q %s", path, fmt.Sprintf(format, args...)).At(path)
+}

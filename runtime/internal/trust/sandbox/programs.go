@@ -1,0 +1,124 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/sha256"
+	"sync"
+	"time"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/meter"
+)
+
+// Reading machine code takes most of a second, and a module that has just been
+// proved is usually loaded next. So an unused program stays for a while.
+const (
+	unusedProgramTime  = time.Minute
+	unusedProgramBytes = 64 << 20 // of all their modules together
+)
+
+// program is the part of a loaded module that does not depend on its limits, and never changes.
+type program struct {
+	digest  [sha256.Size]byte
+	size    int
+	metered *meter.Module
+	data    []meter.Segment
+	code    *compiled
+
+	users  int
+	expiry *time.Timer // set while it has no users
+}
+
+// Programs holds the modules that are in memory. The zero value is ready, and safe for concurrent use.
+type Programs struct {
+	mu     sync.Mutex
+	loaded map[[sha256.Size]byte]*program
+	unused int // bytes
+}
+
+// acquire returns a module's program, until release. Nothing is compiled unless fits accepts it.
+func (ps *Programs) acquire(ctx context.Context, disk *cache, wasm []byte, fits func(*program) error) (_ *program, err error) {
+	fresh := &program{digest: sha256.Sum256(wasm), size: len(wasm)}
+	if p := ps.take(fresh); p != nil {
+		if err := fits(p); err != nil {
+			ps.release(p)
+			return nil, err
+		}
+		return p, nil
+	}
+	if fresh.metered, fresh.data, err = rewrite(wasm); err != nil {
+		return nil, err
+	}
+	if err := fits(fresh); err != nil {
+		return nil, err
+	}
+	if fresh.code, err = disk.load(ctx, wasm, fresh.metered.Wasm); err != nil {
+		return nil, err
+	}
+	if err := provideImports(ctx, fresh.code.runtime); err != nil {
+		fresh.code.close()
+		return nil, err
+	}
+	p := ps.take(fresh)
+	if p != fresh {
+		fresh.code.close() // another load was quicker
+	}
+	return p, nil
+}
+
+// take adds a user to the program with that digest. If there is none, it keeps this one, provided that it has its code.
+func (ps *Programs) take(candidate *program) *program {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	p := ps.loaded[candidate.digest]
+	switch {
+	case p == nil && candidate.code == nil:
+		return nil
+	case p == nil:
+		if p = candidate; ps.loaded == nil {
+			ps.loaded = map[[sha256.Size]byte]*program{}
+		}
+		ps.loaded[p.digest] = p
+	case p.expiry != nil:
+		p.expiry.Stop()
+		p.expiry, ps.unused = nil, ps.unused-p.size
+	}
+	p.users++
+	return p
+}
+
+func (ps *Programs) release(p *program) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if p.users--; p.users > 0 {
+		return
+	}
+	var expiry *time.Timer
+	expiry = time.AfterFunc(unusedProgramTime, func() {
+		ps.mu.Lock()
+		defer ps.mu.Unlock()
+		if p.expiry == expiry {
+			ps.free(p)
+		}
+	})
+	if p.expiry, ps.unused = expiry, ps.unused+p.size; ps.unused > unusedProgramBytes {
+		ps.free(p)
+	}
+}
+
+// free needs the lock, and a program with no users.
+func (ps *Programs) free(p *program) {
+	p.expiry.Stop()
+	p.expiry, ps.unused = nil, ps.unused-p.size
+	delete(ps.loaded, p.digest)
+	p.code.close()
+}
+
+func (ps *Programs) freeUnused() {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for _, p := range ps.loaded {
+		if p.users == 0 {
+			ps.free(p)
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package upkeep
+
+import (
+	"compress/gzip"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+)
+
+// passing holds the tables that speak of running processes, or that migrations fill.
+var passing = pq.StringArray{
+	"replicas", "leases", "claims", "subscribers", "operator_sessions", "password_attempts", "setup_links", "link_codes", "authorizations",
+	"goose_db_version", "schema_compatibility",
+}
+
+var leftOut = []string{"workspace folders", "files in the plugin folder that no discovery has installed", "sign-ins and one-time codes", "flags and environment variables"}
+
+// Backup writes all that the database holds at one moment, while hosts go on serving. masterKey, if not empty, goes in too.
+func Backup(ctx context.Context, db *postgres.DB, to io.Writer, masterKey string) (Header, error) {
+	header := Header{Format: archiveFormat, CreatedAt: time.Now().UTC(), LeftOut: leftOut, MasterKey: masterKey, Sequences: map[string]int64{},
+		Note: "Restoring this needs the master key, which is not in it. Keep a copy of the key somewhere else."}
+	if masterKey != "" {
+		header.Note = "This holds the master key, so whoever has it can read every secret."
+	}
+	err := db.Patiently(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx *sqlx.Tx) error {
+		tables, err := describe(ctx, tx, &header)
+		if err != nil {
+			return err
+		}
+		packed, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // The level is valid.
+		lines := json.NewEncoder(packed)
+		err = lines.Encode(header)
+		var rows int64
+		for _, table := range tables {
+			if err == nil {
+				err = writeTable(ctx, tx, lines, table, &rows)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return errors.Join(lines.Encode(line{End: &rows}), packed.Close())
+	})
+	return header, err
+}
+
+func describe(ctx context.Context, tx *sqlx.Tx, header *Header) (tables []string, err error) {
+	if err := tx.QueryRowContext(ctx, `SELECT (SELECT max(version_id) FROM goose_db_version), fingerprint FROM master_key`).Scan(&header.Schema, &header.KeyFingerprint); err != nil {
+		return nil, errors.Join(errors.New("this database does not look like one that Bulkhead has run on"), err)
+	}
+	var sequences []struct {
+		Name  string
+		Value int64
+	}
+	if err := tx.SelectContext(ctx, &sequences, `
+		SELECT sequencename AS name, last_value AS value FROM pg_sequences
+		WHERE schemaname = current_schema() AND last_value IS NOT NULL AND sequencename NOT LIKE 'goose%'`); err != nil {
+		return nil, err
+	}
+	for _, s := range sequences {
+		header.Sequences[s.Name] = s.Value
+	}
+	err = tx.SelectContext(ctx, &tables, `SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename <> ALL($1) ORDER BY 1`, passing)
+	return tables, err
+}
+
+func writeTable(ctx context.Context, tx *sqlx.Tx, lines *json.Encoder, table string, count *int64) error {
+	if err := lines.Encode(line{Table: table}); err != nil {
+		return err
+	}
+	rows, err := tx.QueryContext(ctx, `SELECT whole_row::text FROM `+pq.QuoteIdentifier(table)+` whole_row`)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var l line
+		if err := rows.Scan(&l.Row); err != nil {
+			return err
+		}
+		if err := lines.Encode(l); err != nil {
+			return err
+		}
+		*count++
+	}
+	return rows.Err()
+}

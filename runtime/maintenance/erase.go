@@ -1,0 +1,72 @@
+package upkeep
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+)
+
+// EraseConversation removes a conversation under every id that it has had: its messages, files, transcripts, settings and default workspace.
+func (u *Upkeep) EraseConversation(ctx context.Context, by access.Caller, connection, conversation string) error {
+	if conversation == "" {
+		return fault.Request("conversation_id", `add "?conversation_id=" with the conversation to erase`)
+	}
+	return u.erase(ctx, func(tx *sqlx.Tx) (chats []sessions.Owner, err error) {
+		var ids pq.StringArray
+		if err := tx.GetContext(ctx, &ids, `
+			WITH moves AS (SELECT from_id, to_id FROM conversation_moves JOIN connections ON key = connection_key WHERE id = $1),
+				now AS (SELECT coalesce((SELECT to_id FROM moves WHERE from_id = $2), $2) AS id)
+			SELECT ARRAY(SELECT id FROM now UNION SELECT from_id FROM moves JOIN now ON to_id = id)`, connection, conversation); err != nil {
+			return nil, err
+		}
+		if _, err := tx.ExecContext(ctx, `
+			WITH received AS (DELETE FROM inbox WHERE connection = $1 AND conversation_id = ANY($2) RETURNING id),
+				sent AS (DELETE FROM outbox WHERE connection = $1 AND conversation_id = ANY($2) RETURNING files),
+				listed AS (DELETE FROM conversations WHERE connection = $1 AND conversation_id = ANY($2)),
+				refused AS (DELETE FROM refused_senders USING connections WHERE key = connection_key AND id = $1 AND conversation_id = ANY($2))
+			DELETE FROM files WHERE split_part(id, '-', 1) IN (SELECT id::text FROM received)
+				OR id IN (SELECT file ->> 'handle' FROM sent, json_array_elements(sent.files) AS file)`, connection, ids); err != nil {
+			return nil, err
+		}
+		if chats, err = sessions.EraseChats(ctx, tx, `connection = $1 AND connection_key <> 0 AND conversation_id = ANY($2)`, connection, ids); err != nil {
+			return nil, err
+		}
+		return chats, errors.Join(audit.Record(ctx, tx, by.Name, "conversation.erase", connection, audit.Detail{"conversation_id": conversation}),
+			postgres.Notify(ctx, tx, messages.InboxTopic, ""))
+	})
+}
+
+// EraseRoot removes one of the operator's own web roots.
+func (u *Upkeep) EraseRoot(ctx context.Context, by access.Caller, session string) error {
+	return u.erase(ctx, func(tx *sqlx.Tx) ([]sessions.Owner, error) {
+		chats, err := sessions.EraseChats(ctx, tx, `operator = $1 AND id = (SELECT chat FROM sessions WHERE id = $2)`, by.Name, session)
+		if err == nil && len(chats) == 0 {
+			return nil, fault.New(fault.NotFound, "not_found", "you have no such web root")
+		} else if err != nil {
+			return nil, err
+		}
+		return chats, audit.Record(ctx, tx, by.Name, "session.erase", session, nil)
+	})
+}
+
+// erase removes the folders before it commits, so that a failure leaves a record to try again with.
+func (u *Upkeep) erase(ctx context.Context, rows func(*sqlx.Tx) ([]sessions.Owner, error)) error {
+	return u.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		chats, err := rows(tx)
+		for _, chat := range chats {
+			if err == nil {
+				err = u.config.Folders.Erase(chat)
+			}
+		}
+		return err
+	})
+}

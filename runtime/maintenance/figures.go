@@ -1,0 +1,116 @@
+package upkeep
+
+import (
+	"context"
+	"time"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+)
+
+// Counts are how things stand now, across replicas.
+type Counts struct {
+	Running          int64   `db:"running" json:"connections_running"`
+	Starting         int64   `db:"starting" json:"connections_starting"`
+	Failing          int64   `db:"failing" json:"connections_error"`
+	Disabled         int64   `db:"disabled" json:"connections_disabled"`
+	Queued           int64   `db:"queued" json:"outbox_queued"`
+	OldestQueued     float64 `db:"oldest_queued" json:"outbox_oldest_seconds"`
+	Troubled         int64   `db:"troubled" json:"outbox_troubled"`
+	PendingApprovals int64   `db:"pending_approvals" json:"approvals_pending"`
+	RunsRunning      int64   `db:"runs_running" json:"runs_running"`
+	RunsDue          int64   `db:"runs_due" json:"runs_due"`
+	Replicas         int64   `db:"replicas" json:"replicas"`
+}
+
+// Counts returns them.
+func (u *Upkeep) Counts(ctx context.Context) (c Counts, err error) {
+	err = u.config.DB.GetContext(ctx, &c, `
+		SELECT * FROM (
+			SELECT count(*) FILTER (WHERE state = 'running') AS running, count(*) FILTER (WHERE state = 'starting') AS starting,
+				count(*) FILTER (WHERE state = 'error') AS failing, count(*) FILTER (WHERE state = 'disabled') AS disabled
+			FROM (
+				SELECT CASE WHEN NOT enabled THEN 'disabled'
+					WHEN l.generation = c.generation AND reported_epoch = epoch AND holder IN `+lease.Living+` THEN state ELSE 'starting' END AS state
+				FROM connections c LEFT JOIN leases l ON connection_key = key
+			) states
+		) connections, (
+			SELECT count(*) AS queued, coalesce(extract(epoch FROM now() - min(created_at)), 0) AS oldest_queued FROM outbox WHERE status = 'queued'
+		) outbox, (
+			SELECT (SELECT count(*) FROM outbox WHERE `+messages.Troubled+`) AS troubled,
+				(SELECT count(*) FROM approvals WHERE status = 'pending' AND expires_at > now()) AS pending_approvals,
+				(SELECT count(*) FROM runs WHERE status = 'running') AS runs_running,
+				(SELECT count(*) FROM runs WHERE status = 'queued' AND due_at <= now()) AS runs_due,
+				(SELECT count(*) FROM `+lease.Living+` r) AS replicas
+		) rest`)
+	return c, err
+}
+
+// Hour is what happened in one hour.
+type Hour struct {
+	Start    time.Time `db:"hour" json:"start"`
+	Received int64     `db:"received" json:"received"`
+	Sent     int64     `db:"sent" json:"sent"`
+	// Failed counts sends that failed, or whose outcome is unknown.
+	Failed       int64   `db:"failed" json:"failed"`
+	GuestCalls   int64   `db:"calls" json:"guest_calls"`
+	GuestSeconds float64 `db:"seconds" json:"guest_seconds"`
+}
+
+// Overview is the host at a glance.
+type Overview struct {
+	Counts
+	// Hours are the last 24, oldest first.
+	Hours []Hour `json:"hours"`
+}
+
+// Overview returns it.
+func (u *Upkeep) Overview(ctx context.Context) (o Overview, err error) {
+	if o.Counts, err = u.Counts(ctx); err != nil {
+		return o, err
+	}
+	err = u.config.DB.SelectContext(ctx, &o.Hours, `
+		SELECT hour, coalesce(received, 0) AS received, coalesce(sent, 0) AS sent, coalesce(failed, 0) AS failed,
+			coalesce(calls, 0) AS calls, coalesce(seconds, 0) AS seconds
+		FROM generate_series(date_trunc('hour', now()) - interval '23 hours', now(), interval '1 hour') AS hour
+		LEFT JOIN (
+			SELECT date_trunc('hour', received_at) AS hour, count(*) AS received FROM inbox WHERE received_at > now() - interval '24 hours' GROUP BY 1
+		) i USING (hour)
+		LEFT JOIN (
+			SELECT date_trunc('hour', created_at) AS hour, count(*) FILTER (WHERE status = 'sent') AS sent, count(*) FILTER (WHERE status IN ('failed', 'unknown')) AS failed
+			FROM outbox WHERE created_at > now() - interval '24 hours' AND action <> 'typing' GROUP BY 1
+		) o USING (hour)
+		LEFT JOIN guest_time USING (hour) ORDER BY hour`)
+	return o, err
+}
+
+// Replica is a running host.
+type Replica = lease.Replica
+
+// Replicas lists those that are alive.
+func (u *Upkeep) Replicas(ctx context.Context) ([]Replica, error) {
+	return lease.Replicas(ctx, u.config.DB)
+}
+
+// GuestTime returns how many guest calls this process has made, and how long they ran.
+func (u *Upkeep) GuestTime() (calls uint64, spent time.Duration) { return u.config.GuestTime() }
+
+type guestTime struct {
+	calls uint64
+	spent time.Duration
+}
+
+// recordGuestTime adds what has been spent since the last record.
+func (u *Upkeep) recordGuestTime(ctx context.Context, recorded *guestTime) error {
+	calls, spent := u.config.GuestTime()
+	if calls == recorded.calls {
+		return nil
+	}
+	_, err := u.config.DB.ExecContext(ctx, `
+		INSERT INTO guest_time AS g VALUES (date_trunc('hour', now()), $1, $2) ON CONFLICT (hour) DO UPDATE SET calls = g.calls + $1, seconds = g.seconds + $2`,
+		calls-recorded.calls, (spent - recorded.spent).Seconds())
+	if err == nil {
+		*recorded = guestTime{calls, spent}
+	}
+	return err
+}

@@ -1,0 +1,133 @@
+package access
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+)
+
+// SignInLasts is how long a cookie is good for.
+const SignInLasts = 7 * 24 * time.Hour
+
+// Attempts are counted by source address, so that a stranger cannot lock an operator out.
+const (
+	attemptsPerName   = 10
+	attemptsPerSource = 100
+	attemptWindow     = 15 * time.Minute
+)
+
+var errWrongPassword = fault.New(fault.Unauthorized, "unauthorized", "the name or password is wrong")
+
+// Login is a name and a password.
+type Login struct {
+	Name     string `json:"name"`
+	Password string `json:"password"`
+}
+
+// SignIn checks a password, and returns the value for a cookie. source is the caller's address.
+func (o *Operators) SignIn(ctx context.Context, login Login, source string) (cookie string, err error) {
+	name := normalName(login.Name)
+	checked, err := o.checkPassword(ctx, name, login.Password, source)
+	if err != nil {
+		return "", err
+	}
+	cookie, hash := NewToken("bhs")
+	return cookie, o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		// The password may have been changed while it was being checked.
+		err := tx.GetContext(ctx, &name, `
+			WITH expired AS (DELETE FROM operator_sessions WHERE expires_at < now())
+			INSERT INTO operator_sessions (hash, operator, expires_at)
+			SELECT $1, name, now() + $4 * interval '1 second' FROM operators WHERE name = $2 AND password_hash = $3 FOR SHARE
+			RETURNING operator`, hash, name, checked, SignInLasts.Seconds())
+		if errors.Is(err, sql.ErrNoRows) {
+			return errWrongPassword
+		} else if err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, name, "operator.sign_in", name, audit.Detail{"from": source})
+	})
+}
+
+// checkPassword counts the attempt before it checks, so that parallel guesses count too. It returns the hash that matched.
+func (o *Operators) checkPassword(ctx context.Context, name, password, source string) (hash string, err error) {
+	byName, bySource := Hash(source+"\x00"+name), Hash(source)
+	if _, err := o.db.ExecContext(ctx, `DELETE FROM password_attempts WHERE resets_at < now()`); err != nil {
+		return "", err
+	}
+	for _, count := range []struct {
+		key   []byte
+		limit int
+	}{{bySource, attemptsPerSource}, {byName, attemptsPerName}} {
+		var attempts int
+		if err := o.db.GetContext(ctx, &attempts, `
+			INSERT INTO password_attempts AS a VALUES ($1, 1, now() + $2 * interval '1 second')
+			ON CONFLICT (key) DO UPDATE SET attempts = a.attempts + 1 RETURNING attempts`, count.key, attemptWindow.Seconds()); err != nil {
+			return "", err
+		}
+		if attempts > count.limit {
+			return "", fault.New(fault.Throttled, "too_many_attempts", "too many wrong passwords; try again in %.0f minutes", attemptWindow.Minutes())
+		}
+	}
+	if err := o.db.GetContext(ctx, &hash, `SELECT password_hash FROM operators WHERE name = $1`, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return "", err
+	}
+	if matches, err := passwordMatches(ctx, password, hash); err != nil {
+		return "", err
+	} else if !matches {
+		return "", errWrongPassword
+	}
+	_, err = o.db.ExecContext(ctx, `UPDATE password_attempts SET attempts = CASE WHEN key = $1 THEN 0 ELSE attempts - 1 END WHERE key = ANY($2)`,
+		byName, pq.ByteaArray{byName, bySource})
+	return hash, err
+}
+
+// ByCookie returns the operator who is signed in with the cookie.
+func (o *Operators) ByCookie(ctx context.Context, cookie string) (Caller, error) {
+	caller := Caller{session: Hash(cookie)}
+	err := o.db.QueryRowContext(ctx, `
+		SELECT name, role FROM operator_sessions JOIN operators ON name = operator WHERE hash = $1 AND expires_at > now()`,
+		caller.session).Scan(&caller.Name, &caller.Role)
+	if errors.Is(err, sql.ErrNoRows) {
+		return Caller{}, ErrUnauthorized
+	}
+	caller.Permissions = caller.Role.Permissions()
+	return caller, err
+}
+
+// SignOut ends the caller's sign-in.
+func (o *Operators) SignOut(ctx context.Context, by Caller) error {
+	_, err := o.db.ExecContext(ctx, `DELETE FROM operator_sessions WHERE hash = $1`, by.session)
+	return err
+}
+
+// NewPassword is an operator's change of their own password.
+type NewPassword struct {
+	Current  string `json:"current"`
+	Password string `json:"password"`
+}
+
+// ChangePassword sets the caller's password, and ends their other sign-ins.
+func (o *Operators) ChangePassword(ctx context.Context, by Caller, change NewPassword, source string) error {
+	if _, err := o.checkPassword(ctx, by.Name, change.Current, source); errors.Is(err, errWrongPassword) {
+		return fault.New(fault.Forbidden, "forbidden", "the current password is wrong").At("current")
+	} else if err != nil {
+		return err
+	}
+	hash, err := hashNewPassword(ctx, "password", change.Password)
+	if err != nil {
+		return err
+	}
+	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := setPassword(ctx, tx, by.Name, hash, by.session); err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, by.Name, "operator.change_password", by.Name, nil)
+	})
+}

@@ -1,0 +1,161 @@
+package access
+
+import (
+	"context"
+	"crypto/subtle"
+	"database/sql"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+)
+
+// Token is a bearer token, without its value.
+type Token struct {
+	ID          int64          `db:"id" json:"id,string"`
+	Operator    string         `db:"operator" json:"operator"`
+	Name        string         `db:"name" json:"name"`
+	Permissions pq.StringArray `db:"permissions" json:"permissions"`
+	CreatedAt   time.Time      `db:"created_at" json:"created_at"`
+	ExpiresAt   *time.Time     `db:"expires_at" json:"expires_at"`
+}
+
+const (
+	tokenOwner   = `coalesce(operator, '` + Automation + `')`
+	tokenColumns = `id, ` + tokenOwner + ` AS operator, name, permissions, created_at, expires_at`
+)
+
+// ByToken returns the caller for a bearer token. It has what both the token and its operator have now.
+func (o *Operators) ByToken(ctx context.Context, token string) (Caller, error) {
+	hash := Hash(token)
+	if subtle.ConstantTimeCompare(hash, o.adminToken) == 1 {
+		return o.Current(ctx, o.db, Automation)
+	}
+	var caller Caller
+	var granted pq.StringArray
+	err := o.db.QueryRowContext(ctx, `
+		SELECT `+tokenOwner+`, coalesce(role, $3), permissions FROM operator_tokens LEFT JOIN operators o ON o.name = operator
+		WHERE hash = $1 AND (expires_at IS NULL OR expires_at > now()) AND (operator IS NOT NULL OR admin_token = $2)`,
+		hash, o.adminToken, Admin).Scan(&caller.Name, &caller.Role, &granted)
+	if errors.Is(err, sql.ErrNoRows) {
+		return Caller{}, ErrUnauthorized
+	}
+	caller.Permissions = slices.DeleteFunc(caller.Role.Permissions(), func(p Permission) bool { return !slices.Contains(granted, string(p)) })
+	return caller, err
+}
+
+// TokenRequest asks for a token of the caller's own.
+type TokenRequest struct {
+	Name string `json:"name"`
+	// Permissions defaults to all that the caller has.
+	Permissions []Permission `json:"permissions,omitempty"`
+	// ExpiresInDays defaults to never.
+	ExpiresInDays int `json:"expires_in_days,omitempty"`
+}
+
+// IssuedToken has the token's value, which is shown only once.
+type IssuedToken struct {
+	Token
+	Value string `json:"token"`
+}
+
+// mayManageTokens keeps a leaked token from making others that outlive it.
+func mayManageTokens(by Caller) error {
+	if by.SignedIn() {
+		return nil
+	}
+	return by.Require(OperatorsWrite)
+}
+
+func (r *TokenRequest) check(by Caller) error {
+	const maxName, maxDays = 120, 3650
+	if r.Name = strings.TrimSpace(r.Name); r.Name == "" || utf8.RuneCountInString(r.Name) > maxName {
+		return fault.Request("name", "give the token a name of up to %d characters", maxName)
+	}
+	if r.ExpiresInDays < 0 || r.ExpiresInDays > maxDays {
+		return fault.Request("expires_in_days", "a token lasts 1 to %d days; leave this out for no end", maxDays)
+	}
+	if r.Permissions == nil {
+		r.Permissions = by.Permissions
+	} else if len(r.Permissions) == 0 {
+		return fault.Request("permissions", "choose at least one permission")
+	}
+	for _, p := range r.Permissions {
+		if !slices.Contains(all, p) {
+			return fault.Request("permissions", "%.80q is not a permission", p)
+		} else if err := by.Require(p); err != nil {
+			return err
+		}
+	}
+	r.Permissions = slices.Compact(slices.Sorted(slices.Values(r.Permissions)))
+	return mayManageTokens(by)
+}
+
+// IssueToken makes a token for the caller.
+func (o *Operators) IssueToken(ctx context.Context, by Caller, r TokenRequest) (issued IssuedToken, err error) {
+	if err := r.check(by); err != nil {
+		return issued, err
+	}
+	var hash []byte
+	issued.Value, hash = NewToken("bht")
+	err = o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := tx.GetContext(ctx, &issued.Token, `
+			INSERT INTO operator_tokens (hash, operator, admin_token, name, permissions, expires_at)
+			VALUES ($1, nullif($2, $3), CASE WHEN $2 = $3 THEN $4::bytea END, $5, $6, now() + nullif($7, 0) * interval '1 day')
+			RETURNING `+tokenColumns,
+			hash, by.Name, Automation, o.adminToken, postgres.Text(r.Name), pq.Array(r.Permissions), r.ExpiresInDays); err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, by.Name, "token.create", r.Name, audit.Detail{"permissions": r.Permissions})
+	})
+	return issued, err
+}
+
+// TokenList is a page of tokens, newest first.
+type TokenList struct {
+	Tokens []Token `json:"tokens"`
+	Next   string  `json:"next"`
+}
+
+// Tokens lists the caller's tokens, or everyone's for a caller who may read operators.
+func (o *Operators) Tokens(ctx context.Context, by Caller, r page.Request) (list TokenList, err error) {
+	before, err := r.Descending()
+	if err != nil {
+		return list, err
+	}
+	err = o.db.SelectContext(ctx, &list.Tokens, `
+		SELECT `+tokenColumns+` FROM operator_tokens WHERE id < $1 AND ($2 OR `+tokenOwner+` = $3)
+			AND concat_ws(' ', name, `+tokenOwner+`, permissions) ILIKE $5 ORDER BY id DESC LIMIT $4`,
+		before, by.Can(OperatorsRead), by.Name, r.Limit+1, r.Pattern())
+	list.Tokens, list.Next = page.Cut(r, list.Tokens, func(t Token) int64 { return t.ID })
+	return list, err
+}
+
+// RevokeToken ends one of the caller's tokens, or anyone's for a caller who may write operators.
+func (o *Operators) RevokeToken(ctx context.Context, by Caller, id string) error {
+	if err := mayManageTokens(by); err != nil {
+		return err
+	}
+	number, _ := strconv.ParseInt(id, 10, 64) // no token has the number 0
+	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		var token Token
+		err := tx.GetContext(ctx, &token, `DELETE FROM operator_tokens WHERE id = $1 AND ($2 OR `+tokenOwner+` = $3) RETURNING `+tokenColumns,
+			number, by.Can(OperatorsWrite), by.Name)
+		if errors.Is(err, sql.ErrNoRows) {
+			return fault.New(fault.NotFound, "not_found", "there is no such token")
+		} else if err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, by.Name, "token.revoke", token.Name, audit.Detail{"operator": token.Operator})
+	})
+}

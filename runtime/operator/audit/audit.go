@@ -1,0 +1,67 @@
+// Package audit records who did what. An event is written in the transaction of
+// its action, so an action that cannot be recorded does not happen.
+package audit
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+)
+
+// Detail is what else is worth knowing of an event. It must hold no secret.
+type Detail map[string]any
+
+// Record writes an event. The action is a noun and a verb, such as "connection.save".
+func Record(ctx context.Context, tx sqlx.ExecerContext, actor, action, target string, detail Detail) error {
+	if detail == nil {
+		detail = Detail{}
+	}
+	_, err := tx.ExecContext(ctx, `INSERT INTO audit_log (actor, action, target, detail) VALUES ($1, $2, $3, $4)`,
+		postgres.Text(actor), action, postgres.Text(target), postgres.AsJSON(detail))
+	return err
+}
+
+// Event is a recorded action.
+type Event struct {
+	ID     int64           `db:"id" json:"id,string"`
+	At     time.Time       `db:"at" json:"at"`
+	Actor  string          `db:"actor" json:"actor"`
+	Action string          `db:"action" json:"action"`
+	Target string          `db:"target" json:"target"`
+	Detail json.RawMessage `db:"detail" json:"detail"`
+}
+
+// Events is a page of the log, newest first.
+type Events struct {
+	Events []Event `json:"events"`
+	Next   string  `json:"next"`
+}
+
+// Log reads the events.
+type Log struct{ db *postgres.DB }
+
+// NewLog returns the log in db.
+func NewLog(db *postgres.DB) *Log { return &Log{db} }
+
+// List returns a page of events.
+func (l *Log) List(ctx context.Context, r page.Request) (list Events, err error) {
+	before, err := r.Descending()
+	if err != nil {
+		return list, err
+	}
+	err = l.db.SelectContext(ctx, &list.Events, `
+		SELECT id, at, actor, action, target, detail FROM audit_log
+		WHERE id < $1 AND concat_ws(' ', actor, action, target) ILIKE $3 ORDER BY id DESC LIMIT $2`, before, r.Limit+1, r.Pattern())
+	list.Events, list.Next = page.Cut(r, list.Events, func(e Event) int64 { return e.ID })
+	return list, err
+}
+
+// Record writes an event whose action changes nothing in the database. The caller acts only if this succeeds.
+func (l *Log) Record(ctx context.Context, actor, action string) error {
+	return Record(ctx, l.db, actor, action, "", nil)
+}

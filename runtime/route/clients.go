@@ -1,0 +1,203 @@
+package setup
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+)
+
+// Client is an application whose users may authorize local agents.
+type Client struct {
+	AppID         string         `db:"app_id" json:"app_id"`
+	Name          string         `db:"name" json:"name"`
+	Enabled       bool           `db:"enabled" json:"enabled"`
+	AuthorizeURL  *string        `db:"agent_authorize_url" json:"agent_authorize_url"`
+	AllowedRoutes pq.StringArray `db:"allowed_routes" json:"allowed_routes"`
+	// Revision covers the whole record, or in the view of agent setup only its three settings.
+	Revision string `db:"revision" json:"revision"`
+}
+
+const (
+	clientColumns      = `app_id, name, enabled, agent_authorize_url, allowed_routes, revision`
+	clientSetupColumns = `app_id, name, enabled, agent_authorize_url, allowed_routes, setup_revision AS revision`
+)
+
+var errNoClient = fault.New(fault.NotFound, "client_not_found", "there is no such client; register it first")
+
+func getClient(ctx context.Context, q sqlx.QueryerContext, columns, appID string) (c Client, err error) {
+	err = sqlx.GetContext(ctx, q, &c, `SELECT `+columns+` FROM clients WHERE app_id = $1`, postgres.Text(appID))
+	return c, orElse(err, errNoClient)
+}
+
+// Client returns a client.
+func (s *Store) Client(ctx context.Context, appID string) (Client, error) {
+	return getClient(ctx, s.db, clientColumns, appID)
+}
+
+// ClientSetup returns a client with the revision of its agent setup.
+func (s *Store) ClientSetup(ctx context.Context, appID string) (Client, error) {
+	return getClient(ctx, s.db, clientSetupColumns, appID)
+}
+
+// ClientByToken returns the client that a business backend's token belongs to.
+func (s *Store) ClientByToken(ctx context.Context, token string) (c Client, err error) {
+	err = s.db.GetContext(ctx, &c, `SELECT `+clientColumns+` FROM clients WHERE token_hash = $1`, access.Hash(token))
+	return c, orElse(err, fault.New(fault.Unauthorized, "unauthorized", `send the client token as "Authorization: Bearer <token>"`))
+}
+
+// Clients is a page of clients, by id.
+type Clients struct {
+	Clients []Client `json:"clients"`
+	Next    string   `json:"next"`
+}
+
+// Clients lists the clients.
+func (s *Store) Clients(ctx context.Context, r page.Request) (list Clients, err error) {
+	err = s.db.SelectContext(ctx, &list.Clients, `
+		SELECT `+clientColumns+` FROM clients WHERE app_id > $1 AND concat_ws(' ', app_id, name) ILIKE $3 ORDER BY app_id LIMIT $2`,
+		r.After, r.Limit+1, r.Pattern())
+	list.Clients, list.Next = page.Cut(r, list.Clients, func(c Client) string { return c.AppID })
+	return list, err
+}
+
+// NewClient registers an application.
+type NewClient struct {
+	AppID string `json:"app_id"`
+	Name  string `json:"name"`
+}
+
+// IssuedClient is a client with its token, which is shown this once.
+type IssuedClient struct {
+	Client
+	Token string `json:"client_token"`
+}
+
+// CreateClient registers an application, enabled.
+func (s *Store) CreateClient(ctx context.Context, actor string, n NewClient) (issued IssuedClient, err error) {
+	c := checker{catalog.CheckID("app_id", n.AppID)}
+	if c.line("name", &n.Name, maxName); c.err != nil {
+		return issued, c.err
+	}
+	var hash []byte
+	issued.Token, hash = access.NewToken("bhc")
+	err = s.change(ctx, func(tx *sqlx.Tx) error {
+		if err := tx.GetContext(ctx, &issued.Client, `
+			INSERT INTO clients (app_id, name, token_hash, revision, setup_revision) VALUES ($1, $2, $3, $4, $4)
+			ON CONFLICT (app_id) DO NOTHING RETURNING `+clientColumns, n.AppID, n.Name, hash, postgres.NewRevision()); err != nil {
+			return orElse(err, fault.New(fault.Conflict, "already_exists", "a client with this id exists; configure that one, or choose another id").At("app_id"))
+		}
+		return audit.Record(ctx, tx, actor, "client.create", n.AppID, nil)
+	})
+	return issued, err
+}
+
+// RotateToken replaces a client's token. No revision changes.
+func (s *Store) RotateToken(ctx context.Context, actor, appID string) (issued IssuedClient, err error) {
+	var hash []byte
+	issued.Token, hash = access.NewToken("bhc")
+	err = s.change(ctx, func(tx *sqlx.Tx) error {
+		if err := tx.GetContext(ctx, &issued.Client, `UPDATE clients SET token_hash = $2 WHERE app_id = $1 RETURNING `+clientColumns, appID, hash); err != nil {
+			return orElse(err, errNoClient)
+		}
+		return audit.Record(ctx, tx, actor, "client.rotate_token", appID, nil)
+	})
+	return issued, err
+}
+
+// ClientEdit is a save of a client's advanced page.
+type ClientEdit struct {
+	ExpectedRevision string `json:"expected_revision"`
+	Name             string `json:"name"`
+	Enabled          bool   `json:"enabled"`
+}
+
+// SaveClient stores the advanced settings.
+func (s *Store) SaveClient(ctx context.Context, actor, appID string, e ClientEdit) (saved Client, err error) {
+	var c checker
+	c.revision(e.ExpectedRevision)
+	if c.line("name", &e.Name, maxName); c.err != nil {
+		return saved, c.err
+	}
+	err = s.change(ctx, func(tx *sqlx.Tx) error {
+		if _, err := getClient(ctx, tx, clientColumns, appID); err != nil {
+			return err
+		}
+		if err := tx.GetContext(ctx, &saved, `
+			UPDATE clients SET name = $3, enabled = $4, revision = $5, setup_revision = CASE WHEN enabled = $4 THEN setup_revision ELSE $5 END
+			WHERE app_id = $1 AND revision = $2 RETURNING `+clientColumns, appID, e.ExpectedRevision, e.Name, e.Enabled, postgres.NewRevision()); err != nil {
+			return orElse(err, errConflict)
+		}
+		return audit.Record(ctx, tx, actor, "client.save", appID, audit.Detail{"enabled": e.Enabled})
+	})
+	return saved, err
+}
+
+// DeleteClient removes a client and ends its agent sessions.
+func (s *Store) DeleteClient(ctx context.Context, actor, appID, revision string) error {
+	return s.change(ctx, func(tx *sqlx.Tx) error {
+		if _, err := getClient(ctx, tx, clientColumns, appID); err != nil {
+			return err
+		}
+		if err := tx.GetContext(ctx, &appID, `DELETE FROM clients WHERE app_id = $1 AND revision = $2 RETURNING app_id`, appID, revision); err != nil {
+			return orElse(err, errConflict)
+		}
+		return audit.Record(ctx, tx, actor, "client.delete", appID, nil)
+	})
+}
+
+// ClientSetupEdit is the narrow update of a client. Every key is required.
+type ClientSetupEdit struct {
+	ExpectedRevision string   `json:"expected_revision"`
+	Enabled          bool     `json:"enabled"`
+	AuthorizeURL     *string  `json:"agent_authorize_url"`
+	AllowedRoutes    []string `json:"allowed_routes"`
+}
+
+// InvalidSetup gives a fault about a client's narrow update the code that such faults have.
+func InvalidSetup(err error) error {
+	if f, ok := errors.AsType[*fault.Error](err); ok && f.Kind == fault.Malformed {
+		return fault.New(fault.Malformed, "invalid_agent_setup", "%s", f.Message).At(f.Field)
+	}
+	return err
+}
+
+// SaveClientSetup stores the three settings, and nothing else.
+func (s *Store) SaveClientSetup(ctx context.Context, actor, appID string, e ClientSetupEdit) (saved Client, err error) {
+	var c checker
+	c.revision(e.ExpectedRevision)
+	c.list("allowed_routes", &e.AllowedRoutes, maxListed, 64)
+	if e.AuthorizeURL != nil {
+		c.line("agent_authorize_url", e.AuthorizeURL, 2048)
+		u, ok := plainURL(*e.AuthorizeURL)
+		c.require(ok && (u.Scheme == "https" || onLoopback(u)), "agent_authorize_url",
+			"must start with https://, or with http:// for a loopback address with a port, and have no user or #fragment")
+	}
+	if c.err != nil {
+		return saved, InvalidSetup(c.err)
+	}
+	err = s.change(ctx, func(tx *sqlx.Tx) error {
+		if _, err := getClient(ctx, tx, clientColumns, appID); err != nil {
+			return err
+		}
+		if err := requireRoutes(ctx, tx, "allowed_routes", e.AllowedRoutes); err != nil {
+			return err
+		}
+		if err := tx.GetContext(ctx, &saved, `
+			UPDATE clients SET enabled = $3, agent_authorize_url = $4, allowed_routes = $5, revision = $6, setup_revision = $6
+			WHERE app_id = $1 AND setup_revision = $2 RETURNING `+clientSetupColumns,
+			appID, e.ExpectedRevision, e.Enabled, e.AuthorizeURL, pq.Array(e.AllowedRoutes), postgres.NewRevision()); err != nil {
+			return orElse(err, errConflict)
+		}
+		return audit.Record(ctx, tx, actor, "client.agent_setup", appID, audit.Detail{"enabled": e.Enabled, "allowed_routes": e.AllowedRoutes})
+	})
+	return saved, InvalidSetup(err)
+}

@@ -1,0 +1,58 @@
+package setup
+
+import (
+	"context"
+	"slices"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+)
+
+// Target is one account on one system.
+type Target struct {
+	Session int64
+	Route   string
+}
+
+var errNoConversation = fault.New(fault.NotFound, "not_found", "there is no such conversation; open a new one").At("conversation_id")
+
+// OpenConversation records a local agent's conversation, and returns its id.
+func (s *Store) OpenConversation(ctx context.Context, owner int64, targets []Target) (string, error) {
+	id, _ := access.NewToken("bhv")
+	_, err := s.db.ExecContext(ctx, `INSERT INTO agent_conversations (id, agent_session, targets) VALUES ($1, $2, $3)`, id, owner, postgres.AsJSON(targets))
+	return id, err
+}
+
+// Retarget replaces the targets of a conversation that has not been used yet.
+func (s *Store) Retarget(ctx context.Context, owner int64, id string, targets []Target) error {
+	var fixed bool
+	if err := s.db.GetContext(ctx, &fixed, `
+		UPDATE agent_conversations SET targets = CASE WHEN fixed THEN targets ELSE $3 END WHERE id = $1 AND agent_session = $2 RETURNING fixed`,
+		id, owner, postgres.AsJSON(targets)); err != nil {
+		return orElse(err, errNoConversation)
+	} else if fixed {
+		return fault.New(fault.Conflict, "targets_fixed", "the conversation has been used, so its targets are fixed; open a new one")
+	}
+	return nil
+}
+
+// UseConversation fixes a conversation's targets, and returns the routes that the agent session has among them.
+func (s *Store) UseConversation(ctx context.Context, session int64, id string) (routes []string, err error) {
+	var row struct {
+		Targets postgres.JSON[[]Target] `db:"targets"`
+		Fixed   bool                    `db:"fixed"`
+	}
+	id = postgres.Text(id)
+	err = s.db.GetContext(ctx, &row, `SELECT targets, fixed FROM agent_conversations WHERE id = $1`, id)
+	if err == nil && !row.Fixed && slices.ContainsFunc(row.Targets.V, func(t Target) bool { return t.Session == session }) {
+		err = s.db.GetContext(ctx, &row, `UPDATE agent_conversations SET fixed = true WHERE id = $1 RETURNING targets, fixed`, id)
+	}
+	routes = []string{}
+	for _, target := range row.Targets.V {
+		if target.Session == session {
+			routes = append(routes, target.Route)
+		}
+	}
+	return routes, orElse(err, errNoConversation)
+}

@@ -1,0 +1,85 @@
+// Package setup keeps the records that say what a local agent may call: clients,
+// routes, and the agent sessions that users have authorized.
+//
+// A client and a route each have a narrow update, which touches only the
+// settings of the four-step panel, beside an advanced one for the rest. Both
+// compare a revision in the statement that writes, so neither overwrites the other.
+package setup
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+)
+
+// Topic is notified when a client, a route or an agent session changes.
+const Topic = "setup"
+
+// All, in a list of routes or scopes, stands for every one.
+const All = "*"
+
+const (
+	maxListed = 256
+	maxName   = 120
+)
+
+// Store is safe for concurrent use.
+type Store struct {
+	db       *postgres.DB
+	registry *connectors.Registry
+}
+
+// NewStore returns the records in db.
+func NewStore(db *postgres.DB, registry *connectors.Registry) *Store {
+	return &Store{db: db, registry: registry}
+}
+
+var (
+	errConflict = fault.New(fault.Conflict, "agent_setup_conflict",
+		"someone else has changed this since it was read; reopen it, review the current values, and save again").At("expected_revision")
+	errUnsupported = fault.New(fault.Unavailable, "agent_setup_unsupported",
+		"the database is read-only, so nothing was saved; point the host at a server that takes writes")
+)
+
+// change runs a write, and tells those who follow the records.
+func (s *Store) change(ctx context.Context, write func(*sqlx.Tx) error) error {
+	err := s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := write(tx); err != nil {
+			return err
+		}
+		return postgres.Notify(ctx, tx, Topic, "")
+	})
+	if postgres.ReadOnly(err) {
+		return errUnsupported
+	}
+	return err
+}
+
+// orElse turns the absence of a row into a fault.
+func orElse(err, absent error) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		return absent
+	}
+	return err
+}
+
+// Lists reports whether a list of routes covers the key.
+func Lists(list []string, key string) bool {
+	return slices.Contains(list, All) || slices.Contains(list, key)
+}
+
+// Covers reports whether a list of scopes, in which "orders.*" stands for all that start with "orders.", covers the scope.
+func Covers(list []string, scope string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool {
+		prefix, open := strings.CutSuffix(entry, All)
+		return entry == scope || open && strings.HasPrefix(scope, prefix)
+	})
+}

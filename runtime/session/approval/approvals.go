@@ -1,0 +1,215 @@
+// Package approvals keeps people's decisions about tool calls. An approval is
+// for one call with exact arguments, expires, and is used once. Who may decide
+// one is the gate's business.
+package approvals
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+)
+
+// Topic is notified with an approval's id when it is asked for or decided.
+const Topic = "approvals"
+
+// How long an approval waits: in a run, and in the queue.
+const (
+	Lasts       = 5 * time.Minute
+	QueuedLasts = 24 * time.Hour
+)
+
+// Kind says what can stand in for a person's decision.
+type Kind string
+
+// The kinds.
+const (
+	Tool    Kind = "tool"    // a mode can approve some of these
+	Control Kind = "control" // only a person with the control's own authority can
+)
+
+// Status is where an approval stands.
+type Status string
+
+// The statuses.
+const (
+	Pending  Status = "pending"
+	Approved Status = "approved"
+	Denied   Status = "denied"
+	Expired  Status = "expired"
+)
+
+// Card is what a person is shown. It holds no secret.
+type Card struct {
+	Arguments json.RawMessage `json:"arguments"`
+	// Notes say in plain words what the call would do.
+	Notes []string `json:"notes"`
+}
+
+// Approval is a question to a person.
+type Approval struct {
+	ID   string `db:"id" json:"id"`
+	Seq  int64  `db:"seq" json:"-"`
+	Kind Kind   `db:"kind" json:"kind"`
+	// Queued says that no run waits for it: the caller comes back for the decision.
+	Queued bool `db:"queued" json:"queued"`
+	// Authority is the rank that deciding it in a chat takes, and for a control also in the panel.
+	Authority sessions.Rank `db:"authority" json:"authority"`
+	ChatID    string        `db:"chat" json:"chat_id"`
+	SessionID string        `db:"session" json:"session_id"`
+	RunID     string        `db:"run" json:"run_id"`
+	AskedBy   string        `db:"asked_by" json:"asked_by"`
+	Tool      string        `db:"tool" json:"tool"`
+	Card      `db:"-"`
+	// Handle stands for it in a chat. It is empty unless it was asked there.
+	Handle    string    `db:"handle" json:"-"`
+	Status    Status    `db:"status" json:"status"`
+	DecidedBy string    `db:"decided_by" json:"decided_by"`
+	CreatedAt time.Time `db:"created_at" json:"created_at"`
+	ExpiresAt time.Time `db:"expires_at" json:"expires_at"`
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	db    *postgres.DB
+	vault *vault.Vault
+}
+
+// NewStore returns the records in db.
+func NewStore(db *postgres.DB, v *vault.Vault) *Store { return &Store{db: db, vault: v} }
+
+// NewHandle returns eight letters and digits, of which one is always a digit, so that no word is mistaken for one.
+func NewHandle() string {
+	for {
+		if handle := rand.Text()[:8]; strings.ContainsAny(handle, "234567") {
+			return handle
+		}
+	}
+}
+
+// ErrBusy means that another call of the same run is waiting for its decision.
+var ErrBusy = errors.New("the run has a pending approval")
+
+// Create asks, and fills in the approval's id and status.
+func (s *Store) Create(ctx context.Context, tx *sqlx.Tx, a *Approval) error {
+	a.ID, a.Status, a.Notes = strings.ToLower(rand.Text()), Pending, append([]string{}, a.Notes...)
+	card, err := json.Marshal(a.Card)
+	if err != nil {
+		return err
+	}
+	lasts := Lasts
+	if a.Queued {
+		lasts = QueuedLasts
+	}
+	err = tx.GetContext(ctx, &a.ExpiresAt, `
+		INSERT INTO approvals (id, kind, queued, authority, chat, session, run, asked_by, tool, card, handle, expires_at)
+		VALUES ($1, $2, $3, $4, nullif($5, ''), $6, $7, $8, $9, $10, $11, now() + $12 * interval '1 second') ON CONFLICT DO NOTHING RETURNING expires_at`,
+		a.ID, a.Kind, a.Queued, a.Authority, a.ChatID, a.SessionID, a.RunID, postgres.Text(a.AskedBy), postgres.Text(a.Tool),
+		s.vault.Seal(card, "approval", a.ID), a.Handle, lasts.Seconds())
+	if errors.Is(err, sql.ErrNoRows) {
+		return ErrBusy
+	} else if err != nil {
+		return err
+	}
+	return postgres.Notify(ctx, tx, Topic, a.ID)
+}
+
+// currentStatus is SQL. What nobody can use any more has expired, whether or not its row says so yet.
+const currentStatus = `CASE WHEN status IN ('pending', 'approved') AND NOT used AND (expires_at <= now()
+	OR NOT queued AND NOT EXISTS (SELECT FROM runs r WHERE r.id = run AND r.status = 'running')) THEN 'expired' ELSE status END`
+
+func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Approval, error) {
+	var rows []struct {
+		Approval
+		Sealed []byte `db:"card"`
+	}
+	if err := sqlx.SelectContext(ctx, q, &rows, `
+		SELECT id, seq, kind, queued, authority, coalesce(chat, '') AS chat, session, run, asked_by, tool, card, handle,
+			`+currentStatus+` AS status, decided_by, created_at, expires_at
+		FROM approvals `+rest, args...); err != nil {
+		return nil, err
+	}
+	list := make([]Approval, len(rows))
+	for i, row := range rows {
+		card, err := s.vault.Unseal(row.Sealed, "approval", row.ID)
+		if err == nil {
+			err = json.Unmarshal(card, &row.Card)
+		}
+		if err != nil {
+			return nil, err
+		}
+		list[i] = row.Approval
+	}
+	return list, nil
+}
+
+func first(list []Approval, err error) (Approval, error) {
+	if err != nil {
+		return Approval{}, err
+	} else if len(list) == 0 {
+		return Approval{}, fault.New(fault.NotFound, "not_found", "there is no such approval")
+	}
+	return list[0], nil
+}
+
+// Get returns an approval.
+func (s *Store) Get(ctx context.Context, q sqlx.QueryerContext, id string) (Approval, error) {
+	return first(s.selectApprovals(ctx, q, `WHERE id = $1`, id))
+}
+
+// ByHandle returns what was asked in a chat under a handle.
+func (s *Store) ByHandle(ctx context.Context, q sqlx.QueryerContext, chat, handle string) (Approval, error) {
+	return first(s.selectApprovals(ctx, q, `WHERE chat = $1 AND handle = $2 AND handle <> '' ORDER BY seq DESC LIMIT 1`, chat, postgres.Text(strings.ToUpper(handle))))
+}
+
+// List is a page of approvals, newest first.
+type List struct {
+	Approvals []Approval `json:"approvals"`
+	Next      string     `json:"next"`
+}
+
+// Decided, in a Filter, picks every status but Pending.
+const Decided Status = "decided"
+
+// Filter picks approvals. An empty field picks all.
+type Filter struct {
+	Status    Status
+	SessionID string
+	// Viewer, if set, leaves out those of other operators' web roots.
+	Viewer string
+}
+
+// For returns the filter for what an operator may see. Another's web root is an admin's business only when it asks for something.
+func For(by access.Caller, status Status, session string) Filter {
+	if by.IsAdmin() && status == Pending {
+		return Filter{Status: status, SessionID: session}
+	}
+	return Filter{status, session, by.Name}
+}
+
+// List returns a page of approvals.
+func (s *Store) List(ctx context.Context, f Filter, r page.Request) (list List, err error) {
+	before, err := r.Descending()
+	if err != nil {
+		return list, err
+	}
+	list.Approvals, err = s.selectApprovals(ctx, s.db, `
+		WHERE seq < $1 AND ($2 <> 'pending' OR status = 'pending') AND $3 IN ('', session)
+			AND ($2 IN ('', `+currentStatus+`) OR $2 = 'decided' AND `+currentStatus+` <> 'pending')
+			AND ($4 = '' OR NOT EXISTS (SELECT FROM chats c WHERE c.id = chat AND operator NOT IN ('', $4))) AND concat_ws(' ', tool, asked_by) ILIKE $6
+		ORDER BY seq DESC LIMIT $5`, before, f.Status, f.SessionID, f.Viewer, r.Limit+1, r.Pattern())
+	list.Approvals, list.Next = page.Cut(r, list.Approvals, func(a Approval) int64 { return a.Seq })
+	return list, err
+}

@@ -1,0 +1,132 @@
+package sessions
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+)
+
+// Rank is a person's authority in one chat.
+type Rank string
+
+// The ranks. Each includes those before it.
+const (
+	Stranger    Rank = ""
+	Participant Rank = "participant"
+	Manager     Rank = "manager"
+	Admin       Rank = "admin"
+)
+
+var ranks = []Rank{Stranger, Participant, Manager, Admin}
+
+// Holds reports whether the rank includes another.
+func (r Rank) Holds(needed Rank) bool { return slices.Index(ranks, r) >= slices.Index(ranks, needed) }
+
+// Author is a person: an operator in the panel, or a sender in a conversation.
+type Author struct {
+	Operator string `json:"operator,omitempty"`
+	// Permissions are those of the operator's credential, which may be narrower than their role.
+	Permissions []access.Permission `json:"permissions,omitempty"`
+
+	SenderID string `json:"sender_id,omitempty"`
+	Name     string `json:"name,omitempty"`
+	Username string `json:"username,omitempty"`
+	Verified bool   `json:"verified,omitempty"`
+	Private  bool   `json:"private,omitempty"`
+}
+
+// OperatorAuthor returns an operator as an author.
+func OperatorAuthor(by access.Caller) Author {
+	return Author{Operator: by.Name, Permissions: by.Permissions, Name: by.Name}
+}
+
+// SenderAuthor returns the author of a received message.
+func SenderAuthor(m messages.Message) Author {
+	return Author{SenderID: m.SenderID, Name: m.SenderName, Username: m.SenderUsername, Verified: m.SenderVerified, Private: m.Private}
+}
+
+// Actor names the author of something in a chat, for the audit log.
+func (a Author) Actor(in Owner) string {
+	if a.Operator != "" {
+		return a.Operator
+	}
+	return in.Connection + ":" + a.SenderID
+}
+
+// AsOperator returns what an operator's credential allowed, less what their role has lost since. A sender gets nothing.
+func (s *Store) AsOperator(ctx context.Context, q sqlx.QueryerContext, a Author) (access.Caller, error) {
+	now, err := s.operators.Current(ctx, q, a.Operator)
+	if fault.Code(err) != "" {
+		return access.Caller{}, nil
+	}
+	now.Permissions = slices.DeleteFunc(now.Permissions, func(p access.Permission) bool { return !slices.Contains(a.Permissions, p) })
+	return now, err
+}
+
+// RankOf returns a person's authority in a chat as it is now.
+func (s *Store) RankOf(ctx context.Context, q sqlx.QueryerContext, chat Chat, a Author) (Rank, error) {
+	if a.Operator == "" {
+		return s.senderRank(ctx, q, chat, a)
+	}
+	switch now, err := s.AsOperator(ctx, q, a); {
+	case err != nil || !now.Can(access.SessionsWrite) && !now.Can(access.ApprovalsWrite):
+		return Stranger, err
+	case now.IsAdmin():
+		return Admin, nil
+	case chat.Operator == a.Operator && slices.Contains(chat.Managers, a.Operator):
+		return Manager, nil
+	}
+	return Participant, nil
+}
+
+func (s *Store) senderRank(ctx context.Context, q sqlx.QueryerContext, chat Chat, a Author) (Rank, error) {
+	connection, err := chat.Channel(ctx, q)
+	if fault.Code(err) != "" {
+		return Stranger, nil
+	} else if err != nil {
+		return Stranger, err
+	}
+	admitted, err := messages.Admits(ctx, q, connection.Key, connection.Admission.V,
+		abi.Message{ConversationID: chat.ConversationID, SenderID: a.SenderID, SenderUsername: a.Username, Private: a.Private})
+	if err != nil || !admitted || !connection.Enabled {
+		return Stranger, err
+	}
+	// Anyone can claim an id that the platform does not vouch for.
+	if !a.Verified {
+		return Participant, nil
+	}
+	if connection.SenderLinks {
+		var isAdmin bool
+		if err := sqlx.GetContext(ctx, q, &isAdmin, `
+			SELECT EXISTS (SELECT FROM sender_links JOIN operators ON name = operator WHERE connection_key = $1 AND sender_id = $2 AND role = $3)`,
+			connection.Key, a.SenderID, access.Admin); err != nil {
+			return Stranger, err
+		} else if isAdmin {
+			return Admin, nil
+		}
+	}
+	if slices.Contains(chat.Managers, a.SenderID) {
+		return Manager, nil
+	}
+	return Participant, nil
+}
+
+// RunRank returns the authority of a run as it is now. Nobody is at the keyboard
+// in a wake-up, so it has no more than a participant's.
+func (s *Store) RunRank(ctx context.Context, q sqlx.QueryerContext, run *Run) (Rank, error) {
+	chat, err := GetChat(ctx, q, run.ChatID)
+	if err != nil {
+		return Stranger, err
+	}
+	rank, err := s.RankOf(ctx, q, chat, run.Author)
+	if run.Origin == Background && rank.Holds(Participant) {
+		rank = Participant
+	}
+	return rank, err
+}

@@ -1,0 +1,149 @@
+package sessions
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+)
+
+// ChatTopic is notified with a chat's id when its settings change, and with "" when chats are erased.
+const ChatTopic = "chats"
+
+// Owner says whose a session is. It never changes.
+type Owner struct {
+	ChatID string `db:"chat_id" json:"chat_id"`
+	// Connection and ConversationID are empty for a web root, and Operator for any other chat.
+	Connection     string `db:"connection" json:"connection"`
+	ConnectionKey  int64  `db:"connection_key" json:"-"`
+	ConversationID string `db:"conversation_id" json:"conversation_id"`
+	Operator       string `db:"operator" json:"operator"`
+	// Trusted is a web root that an admin opened.
+	Trusted bool `db:"trusted" json:"trusted"`
+}
+
+const ownerColumns = `c.id AS chat_id, c.connection, c.connection_key, c.conversation_id, c.operator, c.trusted`
+
+// OnPlatform reports whether a conversation on a platform is the owner.
+func (o Owner) OnPlatform() bool { return o.ConnectionKey != 0 }
+
+// ErrOrphaned is the answer for a chat whose connection is gone.
+var ErrOrphaned = fault.New(fault.Conflict, "connection_disabled", "the chat's connection was deleted, or given another connector")
+
+// Channel returns the owner's connection as it is now. A later one with the same id is not it.
+func (o Owner) Channel(ctx context.Context, q sqlx.QueryerContext) (*catalog.Connection, error) {
+	connection, err := catalog.Get(ctx, q, o.Connection)
+	if fault.Code(err) != "" || err == nil && connection.Key != o.ConnectionKey {
+		return nil, ErrOrphaned
+	}
+	return connection, err
+}
+
+// Modes are the settings that a run keeps from its start to its end.
+type Modes struct {
+	AdminMode bool `db:"admin_mode" json:"admin_mode"`
+	Bash      bool `db:"bash" json:"bash"`
+	AutoMode  bool `db:"auto_mode" json:"auto_mode"`
+	// Workdir is empty for the default workspace.
+	Workdir string `db:"workdir" json:"workdir"`
+}
+
+// Chat is a conversation or a web root, with what operators and controls have set for it.
+type Chat struct {
+	Owner
+	Revision string `db:"revision" json:"revision"`
+	Paused   bool   `db:"paused" json:"paused"`
+	// Flag is why the agent handed the conversation to a person.
+	Flag string `db:"flag" json:"flag"`
+	// Managers holds sender ids, or in a web root its operator's name.
+	Managers pq.StringArray `db:"managers" json:"managers"`
+	Modes
+	Network       bool   `db:"network" json:"network"`
+	VPNProfile    string `db:"vpn_profile" json:"vpn_profile"`
+	VPN           bool   `db:"vpn" json:"vpn"`
+	DriveFolder   string `db:"drive_folder" json:"drive_folder"`
+	DriveVerified bool   `db:"drive_verified" json:"drive_verified"`
+}
+
+const selectChats = `
+	SELECT ` + ownerColumns + `, revision, paused, flag, managers, admin_mode, bash, auto_mode, workdir, network, vpn_profile, vpn, drive_folder, drive_verified
+	FROM chats c `
+
+// GetChat returns a chat.
+func GetChat(ctx context.Context, q sqlx.QueryerContext, id string) (chat Chat, err error) {
+	err = sqlx.GetContext(ctx, q, &chat, selectChats+`WHERE id = $1`, id)
+	return chat, found(err, "chat")
+}
+
+// Chat returns a chat that the operator may see.
+func (s *Store) Chat(ctx context.Context, by access.Caller, id string) (chat Chat, err error) {
+	err = s.db.GetContext(ctx, &chat, selectChats+`WHERE id = $1 AND operator IN ('', $2)`, id, by.Name)
+	return chat, found(err, "chat")
+}
+
+// WithServices returns the chats that have a VPN or a Drive folder, and whose connection still exists.
+func WithServices(ctx context.Context, q sqlx.QueryerContext) (chats []Chat, err error) {
+	err = sqlx.SelectContext(ctx, q, &chats, selectChats+`
+		WHERE (vpn OR drive_folder <> '') AND (connection_key = 0 OR connection_key IN (SELECT key FROM connections))`)
+	return chats, err
+}
+
+// FindChat returns the chat of a conversation, by any id that it has had, or sql.ErrNoRows.
+func FindChat(ctx context.Context, q sqlx.QueryerContext, key int64, conversation string) (chat Chat, err error) {
+	first, _, err := messages.Resolve(ctx, q, key, conversation)
+	if err == nil {
+		err = sqlx.GetContext(ctx, q, &chat, selectChats+`WHERE connection_key = $1 AND connection_key <> 0 AND conversation_id = $2`, key, first)
+	}
+	chat.ConversationID = first
+	return chat, err
+}
+
+// OpenChat returns the chat of a conversation, and makes it if there is none.
+func OpenChat(ctx context.Context, q sqlx.ExtContext, connection *catalog.Connection, conversation string) (Chat, error) {
+	chat, err := FindChat(ctx, q, connection.Key, conversation)
+	if !errors.Is(err, sql.ErrNoRows) {
+		return chat, err
+	}
+	if _, err := q.ExecContext(ctx, `
+		INSERT INTO chats (id, connection, connection_key, conversation_id, revision) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`,
+		newID(), connection.ID, connection.Key, chat.ConversationID, postgres.NewRevision()); err != nil {
+		return chat, err
+	}
+	return FindChat(ctx, q, connection.Key, conversation)
+}
+
+// ChangeChat applies a change to a chat as it is now, under a new revision.
+func ChangeChat(ctx context.Context, tx *sqlx.Tx, id string, change func(*Chat) error) (chat Chat, err error) {
+	if err := tx.GetContext(ctx, &chat, selectChats+`WHERE id = $1 FOR NO KEY UPDATE`, id); err != nil {
+		return chat, found(err, "chat")
+	}
+	if err := change(&chat); err != nil {
+		return chat, err
+	}
+	chat.Revision = postgres.NewRevision()
+	if _, err := tx.NamedExecContext(ctx, `
+		UPDATE chats SET revision = :revision, paused = :paused, flag = :flag, managers = :managers, admin_mode = :admin_mode, bash = :bash,
+			auto_mode = :auto_mode, workdir = :workdir, network = :network, vpn_profile = :vpn_profile, vpn = :vpn,
+			drive_folder = :drive_folder, drive_verified = :drive_verified
+		WHERE id = :chat_id`, chat); err != nil {
+		return chat, err
+	}
+	return chat, postgres.Notify(ctx, tx, ChatTopic, id)
+}
+
+// EraseChats removes the chats that a condition picks, with their sessions, and returns whose they were.
+func EraseChats(ctx context.Context, tx *sqlx.Tx, condition string, args ...any) (erased []Owner, err error) {
+	if err := tx.SelectContext(ctx, &erased, `DELETE FROM chats c WHERE `+condition+` RETURNING `+ownerColumns, args...); err != nil {
+		return nil, err
+	}
+	// Running turns, tunnels and pages look whether their chat is still there.
+	return erased, errors.Join(postgres.Notify(ctx, tx, ChatTopic, ""), postgres.Notify(ctx, tx, RunTopic, ""), postgres.Notify(ctx, tx, Topic, ""))
+}

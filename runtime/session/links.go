@@ -1,0 +1,91 @@
+package sessions
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+)
+
+const linkCodeLasts = 10 * time.Minute
+
+// LinkCode is what an operator sends to a bot, to show that a sender is them.
+type LinkCode struct {
+	Code      string `json:"code"`
+	ExpiresIn int    `json:"expires_in"`
+}
+
+// NewLinkCode replaces the operator's code.
+func (s *Store) NewLinkCode(ctx context.Context, by access.Caller) (LinkCode, error) {
+	// A link carries the whole of a role, so a narrowed token must not make one.
+	if by.Name == access.Automation || len(by.Permissions) != len(by.Role.Permissions()) {
+		return LinkCode{}, fault.New(fault.Forbidden, "forbidden", "sign in to the panel as a person to link a chat account")
+	}
+	code := rand.Text()[:16]
+	_, err := s.db.ExecContext(ctx, `
+		INSERT INTO link_codes VALUES ($1, $2, now() + $3 * interval '1 second')
+		ON CONFLICT (operator) DO UPDATE SET hash = excluded.hash, expires_at = excluded.expires_at`, by.Name, access.Hash(code), linkCodeLasts.Seconds())
+	return LinkCode{code, int(linkCodeLasts.Seconds())}, err
+}
+
+// Link links a sender to the operator whose code this is. A fault says why not.
+// The code is spent either way, since others in the chat may have read it.
+func Link(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, sender Author, code string) (operator string, err error) {
+	err = tx.GetContext(ctx, &operator, `DELETE FROM link_codes WHERE hash = $1 AND expires_at > now() RETURNING operator`,
+		access.Hash(strings.ToUpper(strings.TrimSpace(code))))
+	refuse := func(why string) (string, error) { return "", fault.New(fault.Forbidden, "forbidden", "%s", why) }
+	switch {
+	case err != nil && !errors.Is(err, sql.ErrNoRows):
+		return "", err
+	case !connection.SenderLinks:
+		return refuse("Accounts cannot be linked here. An admin can allow that in this connection's settings.")
+	case !sender.Verified:
+		return refuse("The platform does not vouch for who you are, so your account cannot be linked. Log in to it first.")
+	case err != nil:
+		return refuse("That code is wrong or has expired. Make a new one on your Account page.")
+	}
+	if _, err := tx.ExecContext(ctx, `
+		INSERT INTO sender_links (connection_key, sender_id, operator) VALUES ($1, $2, $3)
+		ON CONFLICT (connection_key, sender_id) DO UPDATE SET operator = $3, linked_at = now()`, connection.Key, sender.SenderID, operator); err != nil {
+		return "", err
+	}
+	return operator, audit.Record(ctx, tx, operator, "sender.link", connection.ID, audit.Detail{"sender_id": sender.SenderID})
+}
+
+// SenderLink says that a sender is an operator.
+type SenderLink struct {
+	Connection string    `db:"connection" json:"connection"`
+	SenderID   string    `db:"sender_id" json:"sender_id"`
+	Operator   string    `db:"operator" json:"operator"`
+	LinkedAt   time.Time `db:"linked_at" json:"linked_at"`
+}
+
+// Links lists an operator's links, or with operators:read everyone's.
+func (s *Store) Links(ctx context.Context, by access.Caller) ([]SenderLink, error) {
+	links := []SenderLink{}
+	err := s.db.SelectContext(ctx, &links, `
+		SELECT id AS connection, sender_id, operator, linked_at FROM sender_links JOIN connections ON key = connection_key
+		WHERE operator = $1 OR $2 ORDER BY operator, id, sender_id`, by.Name, by.Can(access.OperatorsRead))
+	return links, err
+}
+
+// Unlink removes one of the operator's links, or with operators:write anyone's.
+func (s *Store) Unlink(ctx context.Context, by access.Caller, connection, sender string) error {
+	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := tx.GetContext(ctx, new(string), `
+			DELETE FROM sender_links USING connections WHERE key = connection_key AND id = $1 AND sender_id = $2 AND (operator = $3 OR $4) RETURNING id`,
+			connection, sender, by.Name, by.Can(access.OperatorsWrite)); err != nil {
+			return found(err, "link")
+		}
+		return audit.Record(ctx, tx, by.Name, "sender.unlink", connection, audit.Detail{"sender_id": sender})
+	})
+}

@@ -1,0 +1,197 @@
+package sessions
+
+import (
+	"context"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+)
+
+// RunTopic is notified with a run's id when it is queued, starts or ends.
+const RunTopic = "runs"
+
+// Origin is what started a run.
+type Origin string
+
+// The origins.
+const (
+	Web        Origin = "web"
+	Channel    Origin = "channel"
+	Background Origin = "background"
+)
+
+// Status is how far a run has come.
+type Status string
+
+// The statuses. All but the first two are final.
+const (
+	Queued      Status = "queued"
+	Running     Status = "running"
+	Succeeded   Status = "succeeded"
+	Failed      Status = "failed"
+	Cancelled   Status = "cancelled"
+	Interrupted Status = "interrupted" // its host or engine went away; it is not run again
+)
+
+// Terms decide which tools a run has. They are fixed when it starts.
+type Terms struct {
+	Modes
+	Rank Rank `json:"rank"`
+	// Business says that it had routes.
+	Business bool `json:"business"`
+}
+
+// Run is one turn of the agent.
+type Run struct {
+	ID        string `db:"id" json:"id"`
+	Seq       int64  `db:"seq" json:"-"`
+	SessionID string `db:"session" json:"session_id"`
+	Owner
+	Origin Origin `db:"origin" json:"origin"`
+	Author Author `db:"-" json:"author"`
+	// Message is the id of the received message that started it, or 0.
+	Message  int64  `db:"message" json:"message,string"`
+	ThreadID string `db:"thread_id" json:"thread_id"`
+	Status   Status `db:"status" json:"status"`
+	// Error is for operators: it may hold a model server's own words.
+	Error  string `db:"error" json:"error"`
+	Terms  Terms  `db:"-" json:"terms"`
+	Input  string `db:"-" json:"input"`
+	Output string `db:"-" json:"output"`
+	// Draft says that Output waits for an operator to send it. Sent holds the ids of outbox entries.
+	Draft        bool           `db:"draft" json:"draft"`
+	Sent         pq.StringArray `db:"outbox_ids" json:"sent"`
+	InputTokens  int64          `db:"input_tokens" json:"input_tokens"`
+	OutputTokens int64          `db:"output_tokens" json:"output_tokens"`
+	DueAt        time.Time      `db:"due_at" json:"due_at"`
+	StartedAt    *time.Time     `db:"started_at" json:"started_at"`
+	EndedAt      *time.Time     `db:"ended_at" json:"ended_at"`
+}
+
+// Actor names the run's author in the audit log.
+func (r *Run) Actor() string { return r.Author.Actor(r.Owner) }
+
+// InTrustedRoot reports whether an admin typed this turn into a web root that an admin opened.
+func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Terms.Rank == Admin }
+
+func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]*Run, error) {
+	var rows []struct {
+		Run
+		StoredAuthor postgres.JSON[Author] `db:"author"`
+		StoredTerms  postgres.JSON[Terms]  `db:"terms"`
+		SealedInput  []byte                `db:"input"`
+		SealedOutput []byte                `db:"output"`
+	}
+	if err := sqlx.SelectContext(ctx, q, &rows, `
+		SELECT r.id, seq, session, `+ownerColumns+`, origin, author, message, r.thread_id, status, error, terms, input, output, draft,
+			outbox_ids, input_tokens, output_tokens, due_at, started_at, ended_at
+		FROM runs r JOIN sessions s ON s.id = r.session JOIN chats c ON c.id = s.chat `+rest, args...); err != nil {
+		return nil, err
+	}
+	runs := make([]*Run, len(rows))
+	for i, row := range rows {
+		input, err := s.unseal(row.SessionID, row.SealedInput)
+		if err != nil {
+			return nil, err
+		}
+		output, err := s.unseal(row.SessionID, row.SealedOutput)
+		if err != nil {
+			return nil, err
+		}
+		row.Author, row.Terms, row.Input, row.Output = row.StoredAuthor.V, row.StoredTerms.V, string(input), string(output)
+		runs[i] = &row.Run
+	}
+	return runs, nil
+}
+
+// Run returns a run.
+func (s *Store) Run(ctx context.Context, q sqlx.QueryerContext, id string) (*Run, error) {
+	runs, err := s.selectRuns(ctx, q, `WHERE r.id = $1`, id)
+	return one(runs, err, "run")
+}
+
+// VisibleRun returns a run that the operator may see.
+func (s *Store) VisibleRun(ctx context.Context, by access.Caller, id string) (*Run, error) {
+	runs, err := s.selectRuns(ctx, s.db, `WHERE r.id = $1 AND operator IN ('', $2)`, id, by.Name)
+	return one(runs, err, "run")
+}
+
+// RunOf returns the run that a received message started.
+func (s *Store) RunOf(ctx context.Context, message int64) (*Run, error) {
+	runs, err := s.selectRuns(ctx, s.db, `WHERE message = $1 AND message <> 0`, message)
+	return one(runs, err, "run")
+}
+
+// Runs is a page of runs, newest first.
+type Runs struct {
+	Runs []*Run `json:"runs"`
+	Next string `json:"next"`
+}
+
+// Runs lists a session's runs.
+func (s *Store) Runs(ctx context.Context, session string, r page.Request) (list Runs, err error) {
+	before, err := r.Descending()
+	if err != nil {
+		return list, err
+	}
+	list.Runs, err = s.selectRuns(ctx, s.db, `WHERE session = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3`, session, before, r.Limit+1)
+	list.Runs, list.Next = page.Cut(r, list.Runs, func(r *Run) int64 { return r.Seq })
+	return list, err
+}
+
+// Waiting returns a session's runs that have not started, the next first.
+func (s *Store) Waiting(ctx context.Context, session string) ([]*Run, error) {
+	return s.selectRuns(ctx, s.db, `WHERE session = $1 AND status = 'queued' ORDER BY due_at, seq`, session)
+}
+
+// Turn asks for a run.
+type Turn struct {
+	SessionID string
+	Origin    Origin
+	Author    Author
+	Message   int64
+	Input     string
+	// After puts off a wake-up.
+	After time.Duration
+}
+
+// MaxWaiting is how many runs of one session may wait, wake-ups among them.
+const MaxWaiting = 100
+
+// Enqueue adds a run to its session's queue.
+func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, t Turn) (string, error) {
+	var waiting int
+	if err := sqlx.GetContext(ctx, q, &waiting, `SELECT count(*) FROM runs WHERE session = $1 AND status = 'queued'`, t.SessionID); err != nil {
+		return "", err
+	} else if waiting >= MaxWaiting {
+		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", MaxWaiting)
+	}
+	id := newID()
+	if err := sqlx.GetContext(ctx, q, &id, `
+		INSERT INTO runs (id, session, origin, author, message, thread_id, input, due_at)
+		SELECT $1, id, $3, $4, $5, thread_id, $6, now() + $7 * interval '1 second' FROM sessions WHERE id = $2 RETURNING id`,
+		id, t.SessionID, t.Origin, postgres.AsJSON(t.Author), t.Message, s.seal(t.SessionID, []byte(t.Input)), t.After.Seconds()); err != nil {
+		return "", found(err, "session")
+	}
+	return id, postgres.Notify(ctx, q, RunTopic, id)
+}
+
+// RecordSent notes an outbox entry as the run's own, which settles any draft.
+func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error {
+	_, err := tx.ExecContext(ctx, `UPDATE runs SET outbox_ids = outbox_ids || $2::bigint, draft = false WHERE id = $1`, run, entry)
+	return err
+}
+
+// TakeDraft ends a run's draft, for the one caller who comes first.
+func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string) error {
+	if err := tx.GetContext(ctx, &run, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING id`, run); err != nil {
+		return found(err, "draft; it may have been sent or discarded")
+	}
+	return postgres.Notify(ctx, tx, RunTopic, run)
+}

@@ -1,0 +1,45 @@
+package sessions
+
+import (
+	"context"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+)
+
+// The authors of outbox entries that no operator wrote. An operator's name cannot hold a space.
+const (
+	ByAgent = "the agent"
+	ByHost  = "the host"
+)
+
+// Send queues an order of a run's. For an owned session it goes to the owning chat, whatever the order names.
+func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, order messages.Order) (messages.Receipt, error) {
+	if run.OnPlatform() {
+		if _, err := run.Channel(ctx, tx); err != nil {
+			return messages.Receipt{}, err
+		}
+		order.Connection, order.ConversationID, order.ThreadID = run.Connection, run.ConversationID, run.ThreadID
+	}
+	return s.outbox.EnqueueIn(ctx, tx, order)
+}
+
+// Report tells a run's conversation how something went that outlasted the run.
+func (s *Store) Report(ctx context.Context, runID, text string) error {
+	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		run, err := s.Run(ctx, tx, runID)
+		if err != nil {
+			return err
+		}
+		if run.OnPlatform() {
+			// A chat that cannot be reached any more still has it in its transcript.
+			if _, err := s.Send(ctx, tx, run, messages.Order{Author: ByHost, Send: messages.Send{Text: text}}); err != nil && fault.Code(err) == "" {
+				return err
+			}
+		}
+		return s.Append(ctx, tx, run.SessionID, "", Said{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: ByHost})
+	})
+}

@@ -1,0 +1,181 @@
+// Package sessions keeps what the agent has been told and has said.
+//
+// A chat, which is a conversation on a platform or an operator's web root, owns
+// its sessions for good. A session is a transcript, and a run is one turn in it,
+// whose author and terms are fixed when it starts. Whatever people or the model
+// wrote is sealed under the master key, since a credential may be typed into a chat.
+package sessions
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+)
+
+// Store is safe for concurrent use.
+type Store struct {
+	db        *postgres.DB
+	vault     *vault.Vault
+	operators *access.Operators
+	outbox    *messages.Outbox
+	// holds counts those who want no run to start on this replica.
+	holds atomic.Int32
+}
+
+// NewStore returns the records in db.
+func NewStore(db *postgres.DB, v *vault.Vault, operators *access.Operators, outbox *messages.Outbox) *Store {
+	return &Store{db: db, vault: v, operators: operators, outbox: outbox}
+}
+
+// newID is short enough to type after /session.
+func newID() string { return strings.ToLower(rand.Text()[:16]) }
+
+func missing(what string) error {
+	return fault.New(fault.NotFound, "not_found", "there is no such %s", what)
+}
+
+// found turns the absence of a row into a fault.
+func found(err error, what string) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		return missing(what)
+	}
+	return err
+}
+
+func (s *Store) seal(session string, plain []byte) []byte {
+	return s.vault.Seal(plain, "session", session)
+}
+
+func (s *Store) unseal(session string, sealed []byte) ([]byte, error) {
+	if sealed == nil {
+		return nil, nil
+	}
+	return s.vault.Unseal(sealed, "session", session)
+}
+
+// Session is a transcript's heading.
+type Session struct {
+	ID string `db:"id" json:"id"`
+	Owner
+	ThreadID string `db:"thread_id" json:"thread_id"`
+	Title    string `db:"-" json:"title"`
+	// MainSessionID is the web root that its connection's sessions are grouped under.
+	MainSessionID string    `db:"main_session_id" json:"main_session_id"`
+	Running       bool      `db:"running" json:"running"`
+	Paused        bool      `db:"paused" json:"paused"`
+	Flag          string    `db:"flag" json:"flag"`
+	ActiveAt      time.Time `db:"active_at" json:"active_at"`
+	Activity      int64     `db:"activity" json:"-"`
+}
+
+func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Session, error) {
+	var rows []struct {
+		Session
+		Sealed []byte `db:"title"`
+	}
+	if err := sqlx.SelectContext(ctx, q, &rows, `
+		SELECT s.id, `+ownerColumns+`, thread_id, title, paused, flag, active_at, activity,
+			coalesce((SELECT main_session_id FROM connections WHERE key = connection_key), '') AS main_session_id,
+			EXISTS (SELECT FROM runs WHERE session = s.id AND status = 'running') AS running
+		FROM sessions s JOIN chats c ON c.id = s.chat `+rest, args...); err != nil {
+		return nil, err
+	}
+	list := make([]Session, len(rows))
+	for i, row := range rows {
+		title, err := s.unseal(row.ID, row.Sealed)
+		if err != nil {
+			return nil, err
+		}
+		list[i] = row.Session
+		list[i].Title = string(title)
+	}
+	return list, nil
+}
+
+func one[T any](list []T, err error, what string) (first T, _ error) {
+	if err != nil {
+		return first, err
+	} else if len(list) == 0 {
+		return first, missing(what)
+	}
+	return list[0], nil
+}
+
+// Get returns a session that the operator may see. Another's web root does not exist for them.
+func (s *Store) Get(ctx context.Context, by access.Caller, id string) (Session, error) {
+	list, err := s.selectSessions(ctx, s.db, `WHERE s.id = $1 AND operator IN ('', $2)`, id, by.Name)
+	return one(list, err, "session")
+}
+
+// OpenRoot makes a web root, which is trusted if an admin opens it.
+func (s *Store) OpenRoot(ctx context.Context, by access.Caller) (Session, error) {
+	var id string
+	err := s.db.Tx(ctx, func(tx *sqlx.Tx) (err error) {
+		chat := newID()
+		if _, err := tx.ExecContext(ctx, `
+			INSERT INTO chats (id, operator, account, trusted, revision) VALUES ($1, $2, (SELECT name FROM operators WHERE name = $2), $3, $4)`,
+			chat, by.Name, by.IsAdmin(), postgres.NewRevision()); err != nil {
+			return err
+		}
+		id, err = Start(ctx, tx, chat, "")
+		return err
+	})
+	if err != nil {
+		return Session{}, err
+	}
+	return s.Get(ctx, by, id)
+}
+
+// Start begins a new session in a chat's thread, which later messages there enter.
+func Start(ctx context.Context, tx *sqlx.Tx, chat, thread string) (string, error) {
+	id := newID()
+	if _, err := tx.ExecContext(ctx, `INSERT INTO sessions (id, chat, thread_id) VALUES ($1, $2, $3)`, id, chat, thread); err != nil {
+		return "", err
+	}
+	return id, postgres.Notify(ctx, tx, Topic, "")
+}
+
+// Current returns the session that a thread's messages enter, or "" if it has none.
+func Current(ctx context.Context, q sqlx.QueryerContext, chat, thread string) (id string, err error) {
+	err = sqlx.GetContext(ctx, q, &id, `
+		SELECT coalesce((SELECT id FROM sessions WHERE chat = $1 AND thread_id = $2 ORDER BY selected_at DESC LIMIT 1), '')`, chat, thread)
+	return id, err
+}
+
+// Select makes one of the chat's own sessions the thread's current one, and reports whether the chat has it.
+func Select(ctx context.Context, tx *sqlx.Tx, chat, thread, id string) (owned bool, err error) {
+	err = tx.GetContext(ctx, &owned, `
+		WITH moved AS (UPDATE sessions SET thread_id = $2, selected_at = clock_timestamp() WHERE chat = $1 AND id = $3 RETURNING id)
+		SELECT EXISTS (SELECT FROM moved)`, chat, thread, postgres.Text(id))
+	return owned, err
+}
+
+// CheckConnection is a catalog.Reference: a connection's main session is a web root.
+func CheckConnection(ctx context.Context, tx *sqlx.Tx, before, after *catalog.Connection) error {
+	kept := []string{""}
+	if before != nil {
+		kept = append(kept, before.MainSessionID)
+	}
+	if after == nil || slices.Contains(kept, after.MainSessionID) {
+		return nil
+	}
+	err := tx.GetContext(ctx, new(string), `SELECT s.id FROM sessions s JOIN chats c ON c.id = chat WHERE s.id = $1 AND operator <> ''`, after.MainSessionID)
+	if errors.Is(err, sql.ErrNoRows) {
+		return fault.New(fault.Invalid, "invalid_config", `"main_session_id" must be the id of a web root; leave it out to keep the present one`).At("main_session_id")
+	}
+	return err
+}

@@ -1,0 +1,135 @@
+package sessions
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+)
+
+// Topic is notified when a session is made, and with an entry's id when one is added.
+const Topic = "sessions"
+
+// A run is given at most this much of its transcript, which is more than any model's context.
+const (
+	maxHistory      = 2000
+	maxHistoryBytes = 8 << 20
+)
+
+// Said is one message of a transcript.
+type Said struct {
+	model.Message
+	// Author names a person who wrote it, also one who answered in the agent's place.
+	Author string `json:"author,omitempty"`
+}
+
+// Entry is a stored message.
+type Entry struct {
+	ID        int64     `db:"id" json:"id,string"`
+	SessionID string    `db:"session" json:"session_id"`
+	RunID     string    `db:"run" json:"run_id"`
+	At        time.Time `db:"at" json:"at"`
+	Said      `db:"-"`
+}
+
+// Append adds to a transcript. run is empty for what is said outside any run.
+func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, session, run string, said Said) error {
+	encoded, err := json.Marshal(said)
+	if err != nil {
+		return err
+	}
+	var title []byte
+	if start := strings.Join(strings.Fields(fmt.Sprintf("%.80s", said.Text)), " "); said.Role == model.RoleUser && start != "" {
+		title = s.seal(session, []byte(start))
+	}
+	var id int64
+	if err := sqlx.GetContext(ctx, q, &id, `
+		WITH touched AS (
+			UPDATE sessions SET title = coalesce(title, nullif($4::bytea, '')), activity = nextval('session_activity'), active_at = now() WHERE id = $1 RETURNING id
+		)
+		INSERT INTO entries (session, run, sealed) SELECT id, $2, $3 FROM touched RETURNING id`, session, run, s.seal(session, encoded), title); err != nil {
+		return found(err, "session")
+	}
+	return postgres.Notify(ctx, q, Topic, strconv.FormatInt(id, 10))
+}
+
+func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]Entry, error) {
+	var rows []struct {
+		Entry
+		Sealed []byte `db:"sealed"`
+	}
+	if err := s.db.SelectContext(ctx, &rows, `SELECT id, session, run, at, sealed FROM `+rest, args...); err != nil {
+		return nil, err
+	}
+	entries := make([]Entry, len(rows))
+	for i, row := range rows {
+		plain, err := s.unseal(row.SessionID, row.Sealed)
+		if err == nil {
+			err = json.Unmarshal(plain, &row.Said)
+		}
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = row.Entry
+	}
+	return entries, nil
+}
+
+// latest returns the entries before an id, newest first, and whether a limit left earlier ones out.
+func (s *Store) latest(ctx context.Context, session string, before int64, limit int) (entries []Entry, more bool, err error) {
+	entries, err = s.selectEntries(ctx, `(
+		SELECT *, sum(octet_length(sealed)) OVER (ORDER BY id DESC) - octet_length(sealed) AS later
+		FROM (SELECT * FROM entries WHERE session = $1 AND id < $2 ORDER BY id DESC LIMIT $3) picked
+	) sized WHERE later < $4 ORDER BY id DESC`, session, before, limit, maxHistoryBytes)
+	if err == nil && len(entries) > 0 {
+		err = s.db.GetContext(ctx, &more, `SELECT EXISTS (SELECT FROM entries WHERE session = $1 AND id < $2)`, session, entries[len(entries)-1].ID)
+	}
+	return entries, more, err
+}
+
+// Entry returns one entry.
+func (s *Store) Entry(ctx context.Context, id int64) (Entry, error) {
+	entries, err := s.selectEntries(ctx, `entries WHERE id = $1`, id)
+	return one(entries, err, "entry")
+}
+
+// EntriesOf returns what was said in a run, oldest first.
+func (s *Store) EntriesOf(ctx context.Context, run *Run) ([]Entry, error) {
+	return s.selectEntries(ctx, `entries WHERE session = $1 AND run = $2 ORDER BY id`, run.SessionID, run.ID)
+}
+
+// History returns the end of a transcript, oldest first.
+func (s *Store) History(ctx context.Context, session string) ([]Entry, error) {
+	entries, _, err := s.latest(ctx, session, math.MaxInt64, maxHistory)
+	slices.Reverse(entries)
+	return entries, err
+}
+
+// Transcript is a page of entries, newest first.
+type Transcript struct {
+	Entries []Entry `json:"entries"`
+	Next    string  `json:"next"`
+}
+
+// Transcript returns a page of a session.
+func (s *Store) Transcript(ctx context.Context, session string, r page.Request) (t Transcript, err error) {
+	before, err := r.Descending()
+	if err != nil {
+		return t, err
+	}
+	var more bool
+	if t.Entries, more, err = s.latest(ctx, session, before, r.Limit); more {
+		t.Next = strconv.FormatInt(t.Entries[len(t.Entries)-1].ID, 10)
+	}
+	return t, err
+}

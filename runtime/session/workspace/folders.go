@@ -1,0 +1,209 @@
+// Package workspace gives each chat a folder, a shell in it, and that shell's way out.
+//
+// A shell can plant a symlink at any moment, so no path is trusted twice: a
+// folder is opened one step at a time without following any, and files are
+// reached only through the os.Root that this yields.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+)
+
+// No connection's id can be one of these.
+const (
+	webRoots  = "_web"
+	syncState = ".drive"
+)
+
+const maxListed = 1000
+
+// Paths says where folders are.
+type Paths struct {
+	// Root holds the default workspaces, and Allowed bounds the custom ones.
+	Root, Allowed string
+	Data, Plugins string
+	// Home, if set, is mounted for an admin in Admin mode.
+	Home string
+}
+
+// Folders is safe for concurrent use.
+type Folders struct {
+	paths Paths
+	shell *shell.Shell
+}
+
+// NewFolders makes the root if need be, and resolves every path.
+func NewFolders(paths Paths, sh *shell.Shell) (*Folders, error) {
+	if err := errors.Join(os.MkdirAll(paths.Root, 0o700), os.MkdirAll(paths.Plugins, 0o700)); err != nil {
+		return nil, fmt.Errorf("--workspace-root: %w", err)
+	}
+	for flag, path := range map[string]*string{
+		"--workspace-root": &paths.Root, "--allowed-root": &paths.Allowed, "--data": &paths.Data, "--operator-home": &paths.Home,
+	} {
+		if *path == "" {
+			continue
+		}
+		absolute, err := filepath.Abs(*path)
+		if err == nil {
+			*path, err = filepath.EvalSymlinks(absolute)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", flag, err)
+		}
+	}
+	f := &Folders{paths: paths, shell: sh}
+	if paths.Home != "" && f.private(paths.Home) {
+		return nil, errors.New("--operator-home must not hold the data directory or the workspace root; move those with --data and --workspace-root")
+	}
+	return f, nil
+}
+
+func within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// private reports whether a folder would show the host's own files, or every workspace at once.
+func (f *Folders) private(path string) bool {
+	inWorkspaces := within(path, f.paths.Root) && !within(f.paths.Data, f.paths.Root)
+	return within(f.paths.Data, path) || within(path, f.paths.Data) && !inWorkspaces ||
+		within(f.paths.Root, path) || within(path, filepath.Join(f.paths.Root, syncState))
+}
+
+// Default returns a chat's default workspace.
+func (f *Folders) Default(owner sessions.Owner) string {
+	if owner.OnPlatform() {
+		return filepath.Join(f.paths.Root, owner.Connection, owner.ChatID)
+	}
+	return filepath.Join(f.paths.Root, webRoots, owner.ChatID)
+}
+
+// SyncState returns a folder of the chat's that no shell can reach.
+func (f *Folders) SyncState(owner sessions.Owner) string {
+	return filepath.Join(f.paths.Root, syncState, owner.ChatID)
+}
+
+// Erase removes a chat's default workspace. A custom one belongs to whoever made it.
+func (f *Folders) Erase(owner sessions.Owner) error {
+	root, err := os.OpenRoot(f.paths.Root)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	relative := func(path string) string { return strings.TrimPrefix(path, f.paths.Root+"/") }
+	return errors.Join(removeAll(root, relative(f.Default(owner))), removeAll(root, relative(f.SyncState(owner))))
+}
+
+// removeAll also removes folders that a command has made read-only, as Go's module cache and many archives do.
+func removeAll(root *os.Root, name string) error {
+	if err := root.RemoveAll(name); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	// The second removal reports whatever this could not open up.
+	_ = fs.WalkDir(root.FS(), name, func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = root.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return root.RemoveAll(name)
+}
+
+func refuse(format string, args ...any) error {
+	return fault.New(fault.Invalid, "invalid_path", format, args...).At("path")
+}
+
+// resolve returns the real path of a folder inside the allowed root. It tells nothing of what lies outside.
+func (f *Folders) resolve(path string) (string, error) {
+	if path = strings.TrimSpace(path); !filepath.IsAbs(path) {
+		return "", refuse("the path must be absolute, and inside %s", f.paths.Allowed)
+	} else if strings.Contains(path+"/", "/../") {
+		return "", refuse(`the path must not hold ".."`)
+	}
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil && within(filepath.Clean(path), f.paths.Allowed) {
+		return "", refuse("there is no folder %s; make it first", path)
+	} else if err != nil || !within(real, f.paths.Allowed) {
+		return "", refuse("the path leads outside the allowed root, %s; --allowed-root sets that", f.paths.Allowed)
+	}
+	return real, nil
+}
+
+// Check returns the real path of a folder that may be a workspace.
+func (f *Folders) Check(path string) (string, error) {
+	real, err := f.resolve(path)
+	if err != nil {
+		return "", err
+	}
+	root, err := f.Open(sessions.Owner{}, real)
+	if err != nil {
+		return "", err
+	}
+	return real, root.Close()
+}
+
+// Open returns a chat's workspace: workdir if that is set, and otherwise its default one, which it makes.
+func (f *Folders) Open(owner sessions.Owner, workdir string) (*os.Root, error) {
+	if workdir == "" {
+		return f.descend(f.paths.Root, f.Default(owner), true)
+	} else if !within(workdir, f.paths.Allowed) {
+		return nil, refuse("the workspace is no longer inside the allowed root; an admin must set or clear it")
+	} else if f.private(workdir) {
+		return nil, refuse("a workspace cannot hold the data directory or the workspace root, or be part of the host's own files")
+	}
+	return f.descend(f.paths.Allowed, workdir, false)
+}
+
+// descend opens path, which lies under the trusted folder top, and follows no symlink on the way.
+func (f *Folders) descend(top, path string, create bool) (*os.Root, error) {
+	root, err := os.OpenRoot(top)
+	steps := strings.FieldsFunc(strings.TrimPrefix(path, top), func(r rune) bool { return r == '/' })
+	for i := 0; err == nil && i < len(steps); i++ {
+		parent := root
+		made := create && parent.Mkdir(steps[i], 0o700) == nil
+		root, err = step(parent, steps[i])
+		if parent.Close(); err == nil && made && i == len(steps)-1 {
+			err = f.own(root, ".")
+		}
+	}
+	if err != nil {
+		return nil, refuse("%s is missing, is not a folder, or has become a symlink", path)
+	}
+	return root, nil
+}
+
+func step(parent *os.Root, name string) (*os.Root, error) {
+	seen, err := parent.Lstat(name)
+	if err != nil || !seen.IsDir() {
+		return nil, fs.ErrInvalid
+	}
+	child, err := parent.OpenRoot(name)
+	if err != nil {
+		return nil, err
+	}
+	if opened, err := child.Stat("."); err != nil || !os.SameFile(seen, opened) {
+		child.Close()
+		return nil, fs.ErrInvalid
+	}
+	return child, nil
+}
+
+// Own gives what the host has made in a workspace to the account that its shell runs as.
+func (f *Folders) Own(file *os.File) error { return f.shell.Own(file) }
+
+func (f *Folders) own(root *os.Root, dir string) error {
+	file, err := openDir(root, dir)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return f.Own(file)
+}

@@ -1,0 +1,136 @@
+// Package browsertest drives the panel in a real Chromium, the way a person
+// would: it finds buttons and fields by their words, and uses mouse and keys.
+// A test fails on any console error, uncaught exception or breach of the content policy.
+//
+//	b := browsertest.Start(t, h.URL)
+//	b.SignIn("ann", hosttest.Password)
+//	b.Click("Tokens")
+//	b.See("main", "No tokens yet")
+//	b.Check("tokens")
+//
+// A package's tests share one Chromium, so its TestMain must call Close.
+// With BULKHEAD_SCREENSHOTS set to a directory, Check saves pictures there.
+package browsertest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/css"
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+)
+
+// Browser is a tab with cookies and storage of its own. Methods wait for what they
+// need, and end the test after testenv.Patience.
+type Browser struct {
+	t    testing.TB
+	ctx  context.Context
+	base string
+	// keyboard is set by UseKeyboard.
+	keyboard bool
+
+	mu       sync.Mutex
+	refusals []string
+}
+
+// Start opens a tab until the test ends. Call it after starting the host at
+// base, so that the page closes first. Without Chromium the test is skipped.
+func Start(t testing.TB, base string) *Browser {
+	t.Helper()
+	// The tab outlives t.Context(), to be looked at after a failure.
+	ctx, cancel := chromedp.NewContext(chromium(t), chromedp.WithNewBrowserContext())
+	b := &Browser{t: t, ctx: ctx, base: base}
+
+	var watching sync.WaitGroup
+	messages := chromedp.Console(ctx)
+	watching.Go(func() {
+		for message, err := range messages {
+			if err != nil {
+				return
+			} else if b.unwanted(message) {
+				t.Errorf("the browser's console has %s (%s:%d)", message, message.URL, message.Line+1)
+			}
+		}
+	})
+	t.Cleanup(func() {
+		if t.Failed() {
+			text, _ := run(b, chromedp.Evaluate[string](pageScript+".report()"))
+			t.Logf("the page:\n%.4000s", text)
+		}
+		cancel()
+		watching.Wait()
+	})
+	b.do(chromedp.EmulateViewport(wide.width, wide.height),
+		// Only one window can really have the focus.
+		command(emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}),
+		// Nothing here reads their many events.
+		command(network.Disable, cdp.Empty{}), command(css.Disable, cdp.Empty{}))
+	return b
+}
+
+// ExpectRefusal lets the host answer one request with this status, which a browser logs as an error.
+func (b *Browser) ExpectRefusal(status int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.refusals = append(b.refusals, fmt.Sprintf("status of %d", status))
+}
+
+func (b *Browser) unwanted(m chromedp.ConsoleMessage) bool {
+	if m.Type != chromedp.ConsoleError && !m.IsException() && m.Source != "security" {
+		return false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	expected := slices.IndexFunc(b.refusals, func(text string) bool { return m.Source == "network" && strings.Contains(m.Text, text) })
+	if expected >= 0 {
+		b.refusals = slices.Delete(b.refusals, expected, expected+1)
+	}
+	return expected < 0
+}
+
+func run[T any](b *Browser, action chromedp.Action[T]) (T, error) {
+	ctx, cancel := context.WithTimeout(b.ctx, testenv.Patience)
+	defer cancel()
+	return chromedp.Run(ctx, action)
+}
+
+func (b *Browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if _, err := run(b, chromedp.Steps(steps...)); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// command is a step that sends one command of the DevTools protocol.
+func command[Params, Result any](c cdp.Command[Params, Result], params Params) chromedp.Action[chromedp.Void] {
+	return chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, err := chromedp.Call(ctx, c, params)
+		return err
+	})
+}
+
+// Preload runs a script in each page that opens from now on, before the page's own.
+func (b *Browser) Preload(script string) {
+	b.t.Helper()
+	b.do(command(page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: script}))
+}
+
+// Eval returns the value of a JavaScript expression, awaited, as text.
+func (b *Browser) Eval(expression string) string {
+	b.t.Helper()
+	value, err := run(b, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()", chromedp.EvalAwaitPromise))
+	if err != nil {
+		b.t.Fatalf("%.200s: %v", expression, err)
+	}
+	return value
+}

@@ -1,0 +1,142 @@
+package browsertest
+
+import (
+	_ "embed"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+)
+
+//go:embed page.js
+var pageScript string
+
+// await calls a function of page.js until it returns a value that is accepted. A nil accept takes any.
+func await[T any](b *Browser, accept func(T) bool, function string, args ...string) T {
+	b.t.Helper()
+	encoded, _ := json.Marshal(append([]string{}, args...)) // Strings always encode.
+	call := chromedp.Evaluate[*T](fmt.Sprintf("%s.%s(...%s)", pageScript, function, encoded))
+	var value *T
+	var err error
+	defer func() {
+		if err != nil {
+			b.t.Logf("the last try: %v", err)
+		}
+	}()
+	testenv.Eventually(b.t, fmt.Sprintf("the page has the wanted %s for %q", function, args), func() bool {
+		// A call fails while one page gives way to the next.
+		value, err = run(b, call)
+		return err == nil && value != nil && (accept == nil || accept(*value))
+	})
+	return *value
+}
+
+// Open goes to a path of the host.
+func (b *Browser) Open(path string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.base + path))
+}
+
+// SignIn signs in by keyboard, and waits for the home page.
+func (b *Browser) SignIn(name, password string) {
+	b.t.Helper()
+	b.SignInAt("/", name, password)
+}
+
+// SignInAt is SignIn for another page.
+func (b *Browser) SignInAt(path, name, password string) {
+	b.t.Helper()
+	b.Open("/sign-in?next=" + url.QueryEscape(path))
+	b.Fill("Name", name)
+	b.Press(kb.Tab + password + kb.Enter)
+	b.See("nav", name)
+}
+
+// Click clicks the first link, button, summary or label with these words.
+func (b *Browser) Click(name string) {
+	b.t.Helper()
+	b.ClickIn("", name)
+}
+
+// ClickIn is Click within what a CSS selector matches.
+func (b *Browser) ClickIn(selector, name string) {
+	b.t.Helper()
+	if b.keyboard {
+		b.Press(b.tabTo("bearingOfWords", name, selector))
+		return
+	}
+	await(b, func(point [2]float64) bool {
+		b.do(chromedp.MouseClickXY(point[0], point[1]))
+		// This fails only if the click has led to another page.
+		missed, _ := run(b, chromedp.Evaluate[bool]("globalThis.missing === true"))
+		return !missed
+	}, "point", name, selector)
+}
+
+// Fill replaces the text of the field with this label, as pasting does.
+func (b *Browser) Fill(label, text string) {
+	b.t.Helper()
+	if b.keyboard {
+		b.tabTo("bearingOfField", label)
+	}
+	await[string](b, nil, "focus", label)
+	b.do(chromedp.KeyEvent(kb.Backspace), command(input.InsertText, input.InsertTextParams{Text: text}))
+}
+
+// Press types keys wherever the focus is. Package kb names the special ones.
+func (b *Browser) Press(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
+}
+
+// Choose picks an option of the list with this label.
+func (b *Browser) Choose(label, option string) {
+	b.t.Helper()
+	if b.keyboard {
+		b.tabTo("bearingOfField", label)
+		b.Press(option)
+		return
+	}
+	await[bool](b, nil, "choose", label, option)
+}
+
+// Upload gives a file to the field with this label.
+func (b *Browser) Upload(label, path string) {
+	b.t.Helper()
+	id := await[string](b, nil, "focus", label)
+	b.do(chromedp.SetUploadFiles(chromedp.ID(id), []string{path}))
+}
+
+// Value returns what the field with this label holds.
+func (b *Browser) Value(label string) string {
+	b.t.Helper()
+	return await[string](b, nil, "value", label)
+}
+
+// See waits until the visible text of what a CSS selector matches has each of the texts, and returns it all.
+func (b *Browser) See(selector string, texts ...string) (seen string) {
+	b.t.Helper()
+	for _, text := range texts {
+		seen = await(b, func(all string) bool { return strings.Contains(all, text) }, "text", selector, text)
+	}
+	return seen
+}
+
+// SeeNo waits until the visible text of what a CSS selector matches lacks the text.
+// A page that has not loaded its subject lacks every text, so See something first.
+func (b *Browser) SeeNo(selector, text string) {
+	b.t.Helper()
+	await(b, func(all string) bool { return !strings.Contains(all, text) }, "text", selector, "no "+text)
+}
+
+// SeeError waits until the field with this label has an error with the text beside it.
+func (b *Browser) SeeError(label, text string) {
+	b.t.Helper()
+	await(b, func(message string) bool { return strings.Contains(message, text) }, "error", label, text)
+}

@@ -1,0 +1,76 @@
+// Package business offers the operations of business systems as tools, to local
+// agents and to the chat agent alike.
+//
+// standing.go says who a caller is to the business system, and rules.go what a
+// route lets them do; both are read anew for every call. invoke.go plans a call,
+// and journal.go records it before it leaves, so that an id runs at most once.
+package business
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/route"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
+)
+
+// Config is what a Hub is made of.
+type Config struct {
+	DB          *postgres.DB
+	Vault       *vault.Vault
+	Setup       *setup.Store
+	Sessions    *sessions.Store
+	Connections *connections.Supervisor
+	Keeper      *lease.Keeper
+}
+
+// Hub is safe for concurrent use.
+type Hub struct {
+	config  Config
+	schemas schemaCache
+	sending atomic.Int32
+}
+
+// NewHub returns a hub.
+func NewHub(config Config) *Hub { return &Hub{config: config} }
+
+// Busy reports whether a call is on its way from this replica.
+func (h *Hub) Busy() bool { return h.sending.Load() > 0 }
+
+// The names of the tools.
+const (
+	ListSystems = "list_systems"
+	SearchTools = "search_tools"
+	CallTool    = "call_tool"
+	Resume      = "resume"
+)
+
+// Tools returns the four tools through which every operation is found and called.
+func (h *Hub) Tools() []gate.Tool {
+	tool := func(name, description string) gate.Tool {
+		return gate.Tool{
+			Name: name, Description: description, Local: true, ReadOnly: name == ListSystems || name == SearchTools,
+			Offered: func(run *sessions.Run) bool { return run.Terms.Business },
+		}
+	}
+	return []gate.Tool{
+		gate.Define(tool(ListSystems, "List the business systems that you can use here, with what each is for and what it is not."),
+			func(ctx context.Context, caller gate.Caller, _ struct{}) (gate.Plan, error) {
+				systems, err := h.Systems(ctx, caller)
+				return gate.Answer(systems), err
+			}),
+		gate.Define(tool(SearchTools, "Find operations of a business system by keywords. Returns a few, each with the schema of its arguments."),
+			func(ctx context.Context, caller gate.Caller, query Query) (gate.Plan, error) {
+				found, err := h.Search(ctx, caller, query)
+				return gate.Answer(found), err
+			}),
+		gate.Define(tool(CallTool, "Call an operation that search_tools returned. If the state is awaiting_approval, tell the person, and call resume "+
+			"once it has been decided. If it is reconciliation_required, the write may have happened: never repeat it, and ask the person to check."), h.planCall),
+		gate.Define(tool(Resume, "Continue a call that was awaiting approval, or read again how an earlier call went."), h.planResume),
+	}
+}

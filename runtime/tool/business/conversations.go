@@ -1,0 +1,67 @@
+package business
+
+import (
+	"context"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/route"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
+)
+
+// ConversationHeader names a conversation for all of a request, which MCP has no other place for.
+const ConversationHeader = "Bulkhead-Conversation"
+
+const maxTargets = 32
+
+// Targets are the accounts and systems that a local agent's conversation may reach.
+type Targets struct {
+	Targets []Target `json:"targets"`
+}
+
+// Target is a system. AccessToken names another account than the caller's own, and proves the right to it.
+type Target struct {
+	Route       string `json:"route"`
+	AccessToken string `json:"access_token,omitempty"`
+}
+
+// Conversation is a local agent's conversation, with its targets in the order given.
+type Conversation struct {
+	ID      string            `json:"conversation_id"`
+	Targets []DescribedTarget `json:"targets"`
+}
+
+// DescribedTarget is an account on a system.
+type DescribedTarget struct {
+	System
+	Principal catalog.Principal `json:"principal"`
+}
+
+// SetTargets opens a conversation, or given its id changes the targets of one that has not been used.
+func (h *Hub) SetTargets(ctx context.Context, caller gate.Caller, id string, t Targets) (c Conversation, err error) {
+	if len(t.Targets) == 0 || len(t.Targets) > maxTargets {
+		return c, fault.Request("targets", `"targets" must list 1 to %d systems`, maxTargets)
+	}
+	var targets []setup.Target
+	for _, target := range t.Targets {
+		account := gate.Caller{AgentSession: caller.AgentSession}
+		if target.AccessToken != "" {
+			session, err := h.config.Setup.SessionByToken(ctx, target.AccessToken)
+			if err != nil {
+				return c, err
+			}
+			account.AgentSession = session.ID
+		}
+		s, route, err := h.enter(ctx, account, target.Route)
+		if err != nil {
+			return c, err
+		}
+		targets = append(targets, setup.Target{Session: account.AgentSession, Route: route.Key})
+		c.Targets = append(c.Targets, DescribedTarget{describe(route), s.principal})
+	}
+	if c.ID = id; id != "" {
+		return c, h.config.Setup.Retarget(ctx, caller.AgentSession, id, targets)
+	}
+	c.ID, err = h.config.Setup.OpenConversation(ctx, caller.AgentSession, targets)
+	return c, err
+}

@@ -1,0 +1,146 @@
+package chattools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"mime"
+	"path"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
+)
+
+func (c Config) channelTools() []gate.Tool {
+	return []gate.Tool{
+		gate.Define(gate.Tool{Name: "channel_list", Description: "List the chats that you can reach, with the actions that each supports. " +
+			"In a chat's own session that is only this chat, with the ids of its latest messages."}, c.list),
+		gate.Define(gate.Tool{Name: "channel_send", Description: "Send a Markdown message, with files from the workspace if you like. " +
+			"In a chat's own session it goes to that chat, in place of your final answer."}, c.send),
+		gate.Define(gate.Tool{Name: "channel_action", Description: "Edit, delete or react to a message, or take another action that channel_list names."}, c.act),
+	}
+}
+
+type destination struct {
+	Connection   string `json:"connection_id,omitempty" jsonschema:"From channel_list. Leave it out in a chat's own session."`
+	Conversation string `json:"conversation_id,omitempty" jsonschema:"From channel_list. Leave it out in a chat's own session."`
+}
+
+// reach returns an order for the destination, and the approval that sending there takes.
+func (c Config) reach(ctx context.Context, run *sessions.Run, to destination) (messages.Order, *gate.Ask, error) {
+	order := messages.Order{Connection: to.Connection, Author: sessions.ByAgent, Send: messages.Send{ConversationID: to.Conversation}}
+	if !run.OnPlatform() {
+		if to.Connection == "" {
+			return order, nil, fault.Request("connection_id", `"connection_id" and "conversation_id" are required here; take them from channel_list`)
+		}
+		return order, &gate.Ask{Kind: approvals.Tool}, c.require(ctx, run, access.MessagesWrite)
+	}
+	connection, err := run.Channel(ctx, c.DB)
+	if err != nil {
+		return order, nil, err
+	}
+	first, _, err := messages.Resolve(ctx, c.DB, run.ConnectionKey, cmp.Or(to.Conversation, run.ConversationID))
+	if err == nil && (first != run.ConversationID || cmp.Or(to.Connection, run.Connection) != run.Connection) {
+		err = fault.New(fault.Forbidden, "forbidden", "this session belongs to one chat, and reaches no other")
+	}
+	if order.Connection, order.ConversationID = run.Connection, run.ConversationID; connection.AutoReply {
+		return order, nil, err
+	}
+	return order, &gate.Ask{Kind: approvals.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
+}
+
+// require keeps a web root's agent within what its operator could do by hand.
+func (c Config) require(ctx context.Context, run *sessions.Run, permission access.Permission) error {
+	operator, err := c.Sessions.AsOperator(ctx, c.DB, run.Author)
+	if err != nil {
+		return err
+	}
+	return operator.Require(permission)
+}
+
+func (c Config) enqueue(ctx context.Context, run *sessions.Run, order messages.Order) (receipt messages.Receipt, err error) {
+	err = c.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := sessions.HoldRun(ctx, tx, run.ID); err != nil {
+			return err
+		}
+		if receipt, err = c.Sessions.Send(ctx, tx, run, order); err != nil || order.Action != "" {
+			return err
+		}
+		return sessions.RecordSent(ctx, tx, run.ID, receipt.ID)
+	})
+	return receipt, err
+}
+
+type sendArguments struct {
+	destination
+	Text     string   `json:"text,omitempty"`
+	ThreadID string   `json:"thread_id,omitempty" jsonschema:"Not used in a chat's own session, which has its own thread."`
+	ReplyTo  string   `json:"reply_to,omitempty" jsonschema:"The id of a message to answer."`
+	Files    []string `json:"files,omitempty" jsonschema:"Paths in the workspace."`
+}
+
+func (c Config) send(ctx context.Context, caller gate.Caller, a sendArguments) (gate.Plan, error) {
+	order, ask, err := c.reach(ctx, caller.Run, a.destination)
+	if err != nil {
+		return gate.Plan{}, err
+	}
+	order.Text, order.ThreadID, order.ReplyTo, order.Files = a.Text, a.ThreadID, a.ReplyTo, a.Files
+	return gate.Plan{Ask: ask, Audited: a.destination, Do: func(ctx context.Context) (any, error) {
+		if order.Files, err = c.store(ctx, caller.Run, a.Files); err != nil {
+			return nil, err
+		}
+		return c.enqueue(ctx, caller.Run, order)
+	}}, order.Check()
+}
+
+// store copies files of the workspace to where the outbox can read them.
+func (c Config) store(ctx context.Context, run *sessions.Run, names []string) (ids []string, err error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	root, err := c.Folders.Open(run.Owner, run.Terms.Workdir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	for _, name := range names {
+		data, size, err := workspace.Read(root, name, 0, messages.MaxFile)
+		if err != nil {
+			return nil, err
+		} else if size == 0 || size > messages.MaxFile {
+			return nil, fault.Request("files", "%q is empty, or larger than %d MiB", name, messages.MaxFile>>20)
+		}
+		file, err := c.Outbox.AddFile(ctx, path.Base(name), mime.TypeByExtension(path.Ext(name)), data)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, file.ID)
+	}
+	return ids, nil
+}
+
+type actionArguments struct {
+	destination
+	Action    string `json:"action" jsonschema:"Such as edit, delete or react."`
+	MessageID string `json:"message_id,omitempty"`
+	Text      string `json:"text,omitempty" jsonschema:"The new text, or the emoji."`
+}
+
+func (c Config) act(ctx context.Context, caller gate.Caller, a actionArguments) (gate.Plan, error) {
+	order, ask, err := c.reach(ctx, caller.Run, a.destination)
+	if err != nil {
+		return gate.Plan{}, err
+	} else if a.Action == "" {
+		return gate.Plan{}, fault.Request("action", `"action" is empty`)
+	}
+	order.Action, order.MessageID, order.Text = a.Action, a.MessageID, a.Text
+	a.Text = ""
+	return gate.Plan{Ask: ask, Audited: a, Do: func(ctx context.Context) (any, error) { return c.enqueue(ctx, caller.Run, order) }}, order.Check()
+}

@@ -1,0 +1,134 @@
+package chattools
+
+import (
+	"context"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
+)
+
+// maxRead is the most bytes that one read_file returns.
+const maxRead = 64 << 10
+
+func (c Config) fileTools() []gate.Tool {
+	writes := func(run *sessions.Run) bool { return workspace.Writes(run.Terms.Modes, run.Terms.Rank) }
+	return []gate.Tool{
+		gate.Define(gate.Tool{Name: "read_file", Description: "Read a text file of this conversation's workspace, 64 KiB at a time."}, c.readFile),
+		gate.Define(gate.Tool{Name: "list_files", Description: "List a folder of this conversation's workspace."}, c.listFiles),
+		gate.Define(gate.Tool{Name: "write_file", Description: "Create or replace a file in this conversation's workspace.", Offered: writes}, c.writeFile),
+		gate.Define(gate.Tool{Name: "bash", Offered: writes, Description: "Run a bash command in a sandbox, in /workspace. Nothing outside /workspace is kept " +
+			"between commands, and no process outlives one. The only network is an HTTP proxy, if this conversation's network is on."}, c.bash),
+	}
+}
+
+// inWorkspace returns the plan of a call that works on files.
+func (c Config) inWorkspace(run *sessions.Run, do func(*os.Root) (any, error)) gate.Plan {
+	return gate.Plan{Do: func(context.Context) (any, error) {
+		root, err := c.Folders.Open(run.Owner, run.Terms.Workdir)
+		if err != nil {
+			return nil, err
+		}
+		defer root.Close()
+		return do(root)
+	}}
+}
+
+// workspaceAsk returns the approval that a writing tool takes. What a run had only as an admin's, it loses with that rank.
+func (c Config) workspaceAsk(ctx context.Context, run *sessions.Run) (ask *gate.Ask, err error) {
+	rank := run.Terms.Rank
+	if rank == sessions.Admin {
+		if rank, err = c.Sessions.RunRank(ctx, c.DB, run); err == nil && rank != sessions.Admin {
+			err = fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer an admin")
+		}
+	}
+	if !workspace.Unasked(run.Terms.Modes, rank) {
+		ask = &gate.Ask{Kind: approvals.Tool}
+	}
+	return ask, err
+}
+
+type readArguments struct {
+	Path   string `json:"path"`
+	Offset uint32 `json:"offset,omitempty" jsonschema:"The next_offset of an earlier read."`
+}
+
+type readResult struct {
+	Content string `json:"content"`
+	Size    int64  `json:"size"`
+	Next    int64  `json:"next_offset,omitempty"`
+}
+
+func (c Config) readFile(_ context.Context, caller gate.Caller, a readArguments) (gate.Plan, error) {
+	return c.inWorkspace(caller.Run, func(root *os.Root) (any, error) {
+		data, size, err := workspace.Read(root, a.Path, int64(a.Offset), maxRead+utf8.UTFMax)
+		result := readResult{Size: size}
+		if end := maxRead; len(data) > maxRead {
+			for end > maxRead-utf8.UTFMax && !utf8.RuneStart(data[end]) {
+				end--
+			}
+			data, result.Next = data[:end], int64(a.Offset)+int64(end)
+		}
+		if result.Content = workspace.Text(data); strings.ContainsRune(result.Content, 0) {
+			return nil, fault.New(fault.Invalid, "unsupported", "%q is not a text file; it has %d bytes", a.Path, size).At("path")
+		}
+		return result, err
+	}), nil
+}
+
+type listFilesArguments struct {
+	Path string `json:"path,omitempty" jsonschema:"The default is the workspace itself."`
+}
+
+func (c Config) listFiles(_ context.Context, caller gate.Caller, a listFilesArguments) (gate.Plan, error) {
+	return c.inWorkspace(caller.Run, func(root *os.Root) (any, error) { return workspace.ReadDir(root, a.Path) }), nil
+}
+
+type writeArguments struct {
+	Path    string `json:"path"`
+	Content string `json:"content"`
+}
+
+func (c Config) writeFile(ctx context.Context, caller gate.Caller, a writeArguments) (plan gate.Plan, err error) {
+	written := audit.Detail{"path": a.Path, "size": len(a.Content)}
+	plan = c.inWorkspace(caller.Run, func(root *os.Root) (any, error) { return written, c.Folders.Write(root, a.Path, []byte(a.Content)) })
+	plan.Audited = written
+	plan.Ask, err = c.workspaceAsk(ctx, caller.Run)
+	return plan, err
+}
+
+type bashArguments struct {
+	Command string `json:"command"`
+}
+
+type bashResult struct {
+	Output    string `json:"output"`
+	ExitCode  int    `json:"exit_code"`
+	Truncated bool   `json:"truncated,omitempty"`
+	// Stopped names the limit that ended the command.
+	Stopped string   `json:"stopped,omitempty"`
+	Refused []string `json:"refused_requests,omitempty"`
+}
+
+func (c Config) bash(ctx context.Context, caller gate.Caller, a bashArguments) (plan gate.Plan, err error) {
+	run := caller.Run
+	if err := c.Folders.ShellAvailable(); err != nil {
+		return plan, err
+	}
+	if !run.OnPlatform() {
+		// A web root's words are its operator's alone, and may hold a credential.
+		plan.Audited = audit.Detail{"size": len(a.Command)}
+	}
+	plan.Do = func(ctx context.Context) (any, error) {
+		r, err := c.Folders.Bash(ctx, run, a.Command, c.Network.Dialer(run.ChatID))
+		return bashResult{r.Output, r.ExitCode, r.Truncated, r.Stopped, r.Refused}, err
+	}
+	plan.Ask, err = c.workspaceAsk(ctx, run)
+	return plan, err
+}

@@ -1,0 +1,144 @@
+// Package configure lets an admin set up a connection by asking the agent.
+//
+// The agent only proposes. A person approves the proposal, it waits in this
+// process until the turn has succeeded, and then it is saved under the revision
+// that the agent discovered, like any other edit.
+package configure
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
+	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
+)
+
+// Config is what a Queue is made of.
+type Config struct {
+	DB          *postgres.DB
+	Catalog     *catalog.Catalog
+	Connections *connections.Supervisor
+	Sessions    *sessions.Store
+	Keeper      *lease.Keeper
+	Log         *slog.Logger
+}
+
+const configureSchema = `{"type": "object", "required": ["connection_id", "configuration"], "additionalProperties": false, "properties": {
+	"connection_id": {"type": "string", "description": "A stable name for the connection, such as team-chat."},
+	"configuration": {"type": "object", "required": ["revision", "plugin", "enabled"], "additionalProperties": false, "properties": {
+		"revision": {"type": "string", "description": "From discovery."},
+		"plugin": {"type": "string", "description": "An installed plugin's id."},
+		"enabled": {"type": "boolean"},
+		"auto_reply": {"type": "boolean", "description": "Send the agent's answers to their own chat without approval. A bot needs this to answer by itself."},
+		"chat_approvals": {"type": "boolean", "description": "Let every admitted sender approve tool calls in their chat."},
+		"config": {"type": "object", "description": "All public fields of the plugin's schema, including whom to admit. It replaces the saved ones."},
+		"secrets": {"type": "object", "additionalProperties": {"type": "string"}, "description": "The secret_fields. One that is left out is kept, and an empty one is cleared."},
+		"main_session_id": {"type": "string"}}}}}`
+
+// Tools returns the two management tools, which only an admin's own turn in a trusted web root has.
+func (q *Queue) Tools() []gate.Tool {
+	return []gate.Tool{
+		gate.Define(gate.Tool{
+			Name: "channel_configuration", Needs: sessions.Admin, Offered: (*sessions.Run).InTrustedRoot,
+			Description: "discover: the installed connectors with their schemas, the saved connections, the revision and plugin_path. " +
+				"status: how earlier channel_configure requests went.",
+		}, q.planRead),
+		gate.Define(gate.Tool{
+			Name: "channel_configure", Needs: sessions.Admin, Offered: (*sessions.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
+			Description: "Propose one connection's settings, after discovery. Once approved, they are saved when this turn ends successfully, " +
+				"so finish your answer then, and do not say that the connection is running yet.",
+		}, q.planConfigure),
+	}
+}
+
+type readArguments struct {
+	Operation string `json:"operation" jsonschema:"discover or status"`
+	After     string `json:"after,omitempty" jsonschema:"The next of an earlier discovery, for more connections."`
+}
+
+func (q *Queue) planRead(_ context.Context, _ gate.Caller, a readArguments) (gate.Plan, error) {
+	plan := gate.Plan{Ask: &gate.Ask{Kind: approvals.Tool}}
+	switch a.Operation {
+	case "discover":
+		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, a.After) }
+	case "status":
+		plan.Do = func(context.Context) (any, error) { return q.Summaries(), nil }
+	default:
+		return plan, fault.Request("operation", `"operation" must be "discover" or "status"`)
+	}
+	return plan, nil
+}
+
+type configureArguments struct {
+	ConnectionID  string          `json:"connection_id"`
+	Configuration json.RawMessage `json:"configuration"`
+}
+
+// proposal has none of the keys that only an operator may set.
+type proposal struct {
+	Revision string `json:"revision"`
+	catalog.Settings
+}
+
+func (q *Queue) planConfigure(ctx context.Context, caller gate.Caller, a configureArguments) (gate.Plan, error) {
+	var p proposal
+	if err := errors.Join(catalog.CheckID("connection_id", a.ConnectionID), strictjson.Decode(a.Configuration, &p)); err != nil {
+		return gate.Plan{}, err
+	}
+	if err := q.refuseSecond(ctx, caller.Run); err != nil {
+		return gate.Plan{}, err
+	}
+	edit := catalog.Edit{Revision: p.Revision, Settings: p.Settings}
+	preview, err := q.config.Catalog.Preview(ctx, a.ConnectionID, edit)
+	if err != nil {
+		return gate.Plan{}, err
+	}
+	if preview.Before == nil && edit.MainSessionID == "" {
+		edit.MainSessionID = caller.Run.SessionID
+	}
+	p.Secrets = maps.Clone(p.Secrets)
+	for name, value := range p.Secrets {
+		if *value != "" {
+			p.Secrets[name] = new(gate.Mask)
+		}
+	}
+	return gate.Plan{
+		Shown: map[string]any{"connection_id": a.ConnectionID, "configuration": p},
+		Ask:   &gate.Ask{Kind: approvals.Control, Authority: sessions.Admin, Notes: notes(preview)},
+		Do:    func(ctx context.Context) (any, error) { return q.add(ctx, caller.Run, a.ConnectionID, edit) },
+	}, nil
+}
+
+// notes say where the connector may connect and where each secret goes, under these very settings.
+func notes(p catalog.Preview) []string {
+	what := fmt.Sprintf("Adds the connection %s, with the connector %s.", p.After.ID, p.After.Plugin)
+	if p.Before != nil {
+		what = fmt.Sprintf("Replaces the settings of %s, which uses the connector %s.", p.After.ID, p.Before.Plugin)
+	}
+	capabilities := pack.Describe(p.Manifest, p.Config)
+	notes := slices.Concat([]string{what}, capabilities.Network, capabilities.Secrets, capabilities.Inbound)
+	if admission := p.After.Admission.V; slices.Contains(slices.Concat(admission.UserIDs, admission.Usernames, admission.ConversationIDs), catalog.Everyone) {
+		notes = append(notes, "Everyone who can reach the bot may use it.")
+	}
+	if p.After.ChatApprovals {
+		notes = append(notes, "Every admitted sender may approve tool calls in their own chat.")
+	}
+	if len(p.After.Routes) > 0 {
+		notes = append(notes, "Its senders keep the business tools of "+strings.Join(p.After.Routes, ", ")+".")
+	}
+	return notes
+}

@@ -1,0 +1,186 @@
+package controls
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/drive"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
+)
+
+// passLimit ends a pass that hangs, so that later ones can run.
+const passLimit = 2 * time.Hour
+
+// PassStatus is how a pass stands.
+type PassStatus string
+
+// Only the first two are stored. The others answer a request.
+const (
+	passSynced  PassStatus = "synced"
+	passFailed  PassStatus = "failed"
+	passRunning PassStatus = "running"
+	passBusy    PassStatus = "busy"
+)
+
+// Pass is a sync.
+type Pass struct {
+	Status  PassStatus `json:"status"`
+	Folder  string     `json:"folder"`
+	Message string     `json:"message,omitempty"`
+	At      time.Time  `json:"at"`
+	drive.Result
+}
+
+func claimOf(chat sessions.Chat) string { return "drive " + chat.ChatID }
+
+// lastPass returns nil if the present link has had none.
+func (d *Drive) lastPass(ctx context.Context, chat sessions.Chat) (last *Pass, err error) {
+	var stored postgres.JSON[*Pass]
+	if err = d.config.DB.GetContext(ctx, &stored, `SELECT drive_pass FROM chat_services WHERE chat = $1`, chat.ChatID); errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	if stored.V != nil && stored.V.Folder == chat.DriveFolder {
+		last = stored.V
+	}
+	return last, err
+}
+
+// Sync starts a pass, and returns when it ends or the wait does.
+func (d *Drive) Sync(ctx context.Context, chat sessions.Chat) (Pass, error) {
+	unfinished := Pass{Status: passRunning, Folder: chat.DriveFolder, Message: "The pass goes on; get_channel_drive_folder tells how it ends.", At: time.Now()}
+	done, err := d.start(ctx, chat)
+	if errors.Is(err, lease.ErrClaimed) {
+		unfinished.Status, unfinished.Message = passBusy, "A pass is running already, so no other was started."
+		return unfinished, nil
+	} else if err != nil {
+		return Pass{}, err
+	}
+	select {
+	case pass := <-done:
+		return pass, nil
+	case <-time.After(d.config.Wait):
+	case <-ctx.Done():
+	}
+	return unfinished, nil
+}
+
+func (d *Drive) start(ctx context.Context, chat sessions.Chat) (<-chan Pass, error) {
+	if chat.DriveFolder == "" {
+		return nil, fault.New(fault.Conflict, "drive_not_ready", "No Drive folder is linked; an admin links one with set_channel_drive_folder.")
+	}
+	config, _, err := d.ready(ctx)
+	if err != nil {
+		return nil, err
+	}
+	release, err := d.config.Keeper.Claim(ctx, claimOf(chat))
+	if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.life.Err() != nil {
+		release()
+		return nil, d.life.Err()
+	}
+	done := make(chan Pass, 1)
+	d.running.Add(1)
+	d.passes.Go(func() {
+		_ = postgres.Notify(d.life, d.config.DB, workspace.ServiceTopic, chat.ChatID) // Without it, a page only misses that a pass runs.
+		pass := d.pass(chat, config)
+		finishing := context.WithoutCancel(d.life)
+		_, err := d.config.DB.ExecContext(finishing, `
+			INSERT INTO chat_services (chat, drive_pass) SELECT id, $2 FROM chats WHERE id = $1 ON CONFLICT (chat) DO UPDATE SET drive_pass = $2`,
+			chat.ChatID, postgres.AsJSON(pass))
+		if err == nil && pass.Status == passSynced && !chat.DriveVerified {
+			err = d.markVerified(finishing, &chat)
+		}
+		release()
+		if err = errors.Join(err, postgres.Notify(finishing, d.config.DB, workspace.ServiceTopic, chat.ChatID)); err != nil {
+			d.config.Log.Warn("could not record a Drive sync", "error", err)
+		}
+		d.running.Add(-1)
+		done <- pass
+	})
+	return done, nil
+}
+
+func (d *Drive) pass(chat sessions.Chat, config drive.Config) Pass {
+	ctx, cancel := context.WithTimeout(d.life, passLimit)
+	defer cancel()
+	pass := Pass{Status: passSynced, Folder: chat.DriveFolder}
+	root, err := d.config.Folders.Open(chat.Owner, chat.Workdir)
+	if err == nil {
+		defer root.Close()
+		pass.Result, err = config.Sync(ctx, drive.Job{Folder: chat.DriveFolder, Workspace: root, StateDir: d.stateDir(chat, config), Own: d.config.Folders.Own})
+	}
+	if pass.At = time.Now(); fault.Code(err) != "" {
+		pass.Status, pass.Message = passFailed, err.Error()
+	} else if err != nil {
+		pass.Status, pass.Message = passFailed, "The pass was cut off. The next one takes up its work."
+	}
+	return pass
+}
+
+// stateDir starts afresh when either side changes, so that another folder never looks like the old one with its files deleted.
+func (d *Drive) stateDir(chat sessions.Chat, config drive.Config) string {
+	parent := d.config.Folders.SyncState(chat.Owner)
+	name := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q", config.Remote, chat.DriveFolder, chat.Workdir)))
+	if _, err := os.Stat(filepath.Join(parent, name)); err != nil {
+		_ = os.RemoveAll(parent) // What stays behind only takes up room.
+	}
+	return filepath.Join(parent, name)
+}
+
+// Run starts the passes that are due, one after another, until ctx ends. It then ends those that run.
+func (d *Drive) Run(ctx context.Context) {
+	changed, cancel := d.config.DB.Watch(settings.Topic, "drive/")
+	defer cancel()
+	for ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case <-changed:
+			if err := d.syncDue(ctx); err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
+				d.config.Log.Warn("starting Drive syncs", "error", err)
+			}
+		}
+	}
+	d.mu.Lock()
+	d.end()
+	d.mu.Unlock()
+	d.passes.Wait()
+}
+
+func (d *Drive) syncDue(ctx context.Context) error {
+	r, err := d.settings.Get(ctx, "")
+	if err != nil || !r.Value.Enabled {
+		return err
+	}
+	chats, err := sessions.WithServices(ctx, d.config.DB)
+	for _, listed := range chats {
+		// An earlier pass may have taken long, and the link may have gone meanwhile.
+		chat, err := sessions.GetChat(ctx, d.config.DB, listed.ChatID)
+		if err != nil || chat.DriveFolder == "" {
+			continue
+		}
+		last, err := d.lastPass(ctx, chat)
+		if err == nil && (last == nil || time.Since(last.At) >= time.Duration(cmp.Or(r.Value.Minutes, defaultSyncMinutes))*time.Minute) {
+			_, err = d.Sync(ctx, chat)
+		}
+		if err != nil && fault.Code(err) == "" {
+			return err
+		}
+	}
+	return err
+}

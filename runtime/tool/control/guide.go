@@ -1,0 +1,143 @@
+package controls
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
+)
+
+//go:embed guide
+var shipped embed.FS
+
+const (
+	mainGuide = "SKILL.md"
+	// maxOverrides bounds all overrides together, since every request to the engine carries them.
+	maxOverrides = 64 << 10
+)
+
+var guidePath = regexp.MustCompile(`^(SKILL\.md|references/[A-Za-z0-9][A-Za-z0-9_-]{0,63}\.md)$`)
+
+// Guide is the operating guide: shipped files, and operators' overrides.
+type Guide struct {
+	db        *postgres.DB
+	overrides settings.Kind[string]
+}
+
+// NewGuide returns the guide.
+func NewGuide(db *postgres.DB, store *settings.Store) *Guide {
+	return &Guide{db, settings.Of[string](store, "guide")}
+}
+
+// GuideOrigin says whose text a file has.
+type GuideOrigin string
+
+const (
+	originShipped  GuideOrigin = "shipped"
+	originOverride GuideOrigin = "override"
+)
+
+// GuideFile is one file as it is now.
+type GuideFile struct {
+	File     string      `json:"file"`
+	Origin   GuideOrigin `json:"origin"`
+	Content  string      `json:"content,omitempty"`
+	Revision string      `json:"revision,omitempty"`
+}
+
+// GuideFiles is the whole guide.
+type GuideFiles struct {
+	Files []GuideFile `json:"files"`
+}
+
+// Files returns every file, SKILL.md first.
+func (g *Guide) Files(ctx context.Context) ([]GuideFile, error) {
+	files := map[string]GuideFile{}
+	if err := fs.WalkDir(shipped, "guide", func(path string, entry fs.DirEntry, err error) error {
+		if content, _ := shipped.ReadFile(path); err == nil && !entry.IsDir() {
+			name := strings.TrimPrefix(path, "guide/")
+			files[name] = GuideFile{name, originShipped, string(content), settings.Unset}
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	overrides, err := g.overrides.All(ctx, g.db)
+	for _, o := range overrides {
+		files[o.Name] = GuideFile{o.Name, originOverride, o.Value, o.Revision}
+	}
+	return slices.SortedFunc(maps.Values(files), func(a, b GuideFile) int { return strings.Compare(a.File, b.File) }), err
+}
+
+// Prompt is what every engine is given: SKILL.md, what operators wrote, and the names of the other references.
+func (g *Guide) Prompt(ctx context.Context) (string, error) {
+	files, err := g.Files(ctx)
+	var text, others []string
+	for _, f := range files {
+		if f.File == mainGuide {
+			text = append(text, f.Content)
+		} else if f.Origin == originOverride {
+			text = append(text, "# "+f.File+"\n\n"+f.Content)
+		} else {
+			others = append(others, f.File)
+		}
+	}
+	return strings.Join(append(text, "Read these with get_gateway_guide when you need them: "+strings.Join(others, ", ")), "\n\n"), err
+}
+
+func checkGuidePath(file string) error {
+	if !guidePath.MatchString(file) {
+		return fault.New(fault.Invalid, "invalid_path", `a guide file is SKILL.md or references/<name>.md, with letters, digits, "_" and "-" in the name`).At("file")
+	}
+	return nil
+}
+
+func (g *Guide) check(ctx context.Context, q sqlx.QueryerContext, file, content string) error {
+	if err := checkGuidePath(file); err != nil {
+		return err
+	} else if strings.TrimSpace(content) == "" {
+		return fault.Request("content", `"content" is empty; reset the file to drop an override`)
+	}
+	overrides, err := g.overrides.All(ctx, q)
+	total := len(content)
+	for _, o := range overrides {
+		if o.Name != file {
+			total += len(o.Name) + len(o.Value)
+		}
+	}
+	if total > maxOverrides {
+		return fault.New(fault.TooLarge, "too_large", "the guide's overrides may have %d KiB together", maxOverrides>>10).At("content")
+	}
+	return err
+}
+
+// GuideEdit is an operator's save of one file. A new one has no revision.
+type GuideEdit struct {
+	File     string `json:"file"`
+	Content  string `json:"content"`
+	Revision string `json:"revision,omitempty"`
+}
+
+// Save stores an override.
+func (g *Guide) Save(ctx context.Context, actor string, e GuideEdit) (GuideFile, error) {
+	saved, err := g.overrides.Save(ctx, actor, e.File, cmp.Or(e.Revision, settings.Unset), func(tx *sqlx.Tx, r *settings.Record[string]) error {
+		r.Value = e.Content
+		return g.check(ctx, tx, e.File, e.Content)
+	})
+	return GuideFile{e.File, originOverride, saved.Value, saved.Revision}, err
+}
+
+// Reset drops an override.
+func (g *Guide) Reset(ctx context.Context, actor, file, revision string) error {
+	return g.overrides.Delete(ctx, actor, file, revision)
+}

@@ -1,0 +1,82 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
+)
+
+// Decide takes an operator's decision. A control also needs the control's own authority.
+func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bool) (a approvals.Approval, err error) {
+	err = g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		if a, err = g.config.Approvals.Get(ctx, tx, id); err != nil {
+			return err
+		}
+		if a.ChatID != "" {
+			chat, err := sessions.GetChat(ctx, tx, a.ChatID)
+			if err != nil {
+				return err
+			}
+			if chat.Operator != "" && chat.Operator != by.Name && !by.IsAdmin() {
+				return fault.New(fault.Forbidden, "forbidden", "this is for %s or an admin to decide", chat.Operator)
+			}
+			if a.Kind == approvals.Control {
+				if err := g.requireAuthority(ctx, tx, chat, sessions.OperatorAuthor(by), a); err != nil {
+					return err
+				}
+			}
+		}
+		return g.record(ctx, tx, &a, by.Name, allow)
+	})
+	return a, err
+}
+
+// DecideInChat takes a sender's answer to a prompt. A fault says why it decided nothing.
+func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat sessions.Chat, sender sessions.Author, answer abi.Approval) error {
+	a, err := g.config.Approvals.ByHandle(ctx, tx, chat.ChatID, answer.Handle)
+	if fault.Code(err) != "" || err == nil && a.Status != approvals.Pending {
+		return approvals.ErrDecided
+	} else if err != nil {
+		return err
+	}
+	if decides, err := g.chatDecides(ctx, tx, chat.Owner, a.Kind); err != nil {
+		return err
+	} else if !decides {
+		return fault.New(fault.Forbidden, "forbidden", "this can now be decided only in the panel")
+	}
+	if err := g.requireAuthority(ctx, tx, chat, sender, a); err != nil {
+		return err
+	}
+	return g.record(ctx, tx, &a, sender.Actor(chat.Owner), answer.Allow)
+}
+
+func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat sessions.Chat, person sessions.Author, a approvals.Approval) error {
+	rank, err := g.config.Sessions.RankOf(ctx, tx, chat, person)
+	if err == nil && !rank.Holds(a.Authority) {
+		return fault.New(fault.Forbidden, "forbidden", "only this conversation's %s can decide this, so it is still open", a.Authority)
+	}
+	return err
+}
+
+// record stores the decision, and wakes a session whose run did not wait for it.
+func (g *Gate) record(ctx context.Context, tx *sqlx.Tx, a *approvals.Approval, by string, allow bool) error {
+	if err := approvals.Decide(ctx, tx, a, by, allow); err != nil || !a.Queued || a.RunID == "" {
+		return err
+	}
+	run, err := g.config.Sessions.Run(ctx, tx, a.RunID)
+	if err != nil {
+		return err
+	}
+	_, err = g.config.Sessions.Enqueue(ctx, tx, sessions.Turn{
+		SessionID: a.SessionID, Origin: sessions.Background, Author: run.Author,
+		Input: fmt.Sprintf("The call of %q with the approval id %s was %s. Call resume with its invocation id, and tell the person how it went.", a.Tool, a.ID, a.Status),
+	})
+	return err
+}

@@ -1,0 +1,207 @@
+// Package gate runs every tool call, from any caller, through one function:
+// who is asking, may they, is approval needed, check again, audit it, do it.
+//
+// A tool only plans: it checks its arguments and returns what it would do. So
+// the gate can plan again after a person has decided, and nothing happens
+// unless the audit record of it has been committed.
+package gate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
+	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
+)
+
+// MaxArguments is the most bytes of JSON in a call.
+const MaxArguments = 1 << 20
+
+// maxAudited is how much of a call's arguments the audit log keeps.
+const maxAudited = 2000
+
+// Config is what a Gate is made of.
+type Config struct {
+	DB        *postgres.DB
+	Sessions  *sessions.Store
+	Approvals *approvals.Store
+	Catalog   *catalog.Catalog
+	Registry  *connectors.Registry
+	Log       *slog.Logger
+}
+
+// Gate is safe for concurrent use.
+type Gate struct {
+	config Config
+	tools  []Tool
+}
+
+// New returns a gate to the tools.
+func New(config Config, tools ...[]Tool) *Gate {
+	return &Gate{config: config, tools: slices.Concat(tools...)}
+}
+
+func (t Tool) offeredTo(caller Caller) bool {
+	if caller.Run == nil {
+		return t.Local
+	}
+	return caller.Run.Terms.Rank.Holds(cmp.Or(t.Needs, sessions.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
+}
+
+// Tools returns what the caller may call.
+func (g *Gate) Tools(caller Caller) []Tool {
+	return slices.DeleteFunc(slices.Clone(g.tools), func(t Tool) bool { return !t.offeredTo(caller) })
+}
+
+// ErrOvertaken, from a plan's Commit or Keep, means that the same call came twice and the other was first. The gate plans again.
+var ErrOvertaken = fault.New(fault.Conflict, "conflict", "the same call is being made elsewhere; ask again")
+
+// Call runs a tool, and returns its result as JSON.
+func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (json.RawMessage, error) {
+	if caller.Run != nil {
+		var stop func()
+		ctx, stop = g.config.Sessions.While(ctx, caller.Run.ID)
+		defer stop()
+	}
+	result, err := g.call(ctx, caller, name, arguments)
+	for try := 0; try < 2 && errors.Is(err, ErrOvertaken); try++ {
+		result, err = g.call(ctx, caller, name, arguments)
+	}
+	if f, ok := errors.AsType[*fault.Error](err); ok && f.Kind == fault.Forbidden {
+		g.auditRefusal(ctx, caller, name, f)
+	}
+	if err != nil && errors.Is(context.Cause(ctx), sessions.ErrRunEnded) {
+		return nil, sessions.ErrRunEnded
+	}
+	return g.release(ctx, caller, result, err)
+}
+
+func (g *Gate) call(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (any, error) {
+	plan, err := g.plan(ctx, caller, name, arguments)
+	if err != nil {
+		return nil, err
+	}
+	var approval approvals.Approval
+	if ask := plan.Ask; ask != nil {
+		switch approval, err = g.decision(ctx, caller, plan); {
+		case err != nil:
+			return nil, err
+		case approval.Status != approvals.Approved && ask.Later != nil:
+			return ask.Later.Answer(ctx, approval)
+		case approval.Status != approvals.Approved:
+			return nil, notApproved(approval)
+		}
+		// Much may have changed while the person thought.
+		if plan, err = g.plan(ctx, caller, name, arguments); err != nil {
+			return nil, err
+		} else if plan.Ask != nil && plan.Ask.Later == nil && !sameCard(approval, plan) {
+			return nil, fault.New(fault.Conflict, "approval_outdated", "what this call would do has changed since it was approved; ask again")
+		}
+	}
+	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, caller, plan, approval) }); err != nil {
+		return nil, err
+	}
+	return plan.Do(ctx)
+}
+
+func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (Plan, error) {
+	index := slices.IndexFunc(g.tools, func(t Tool) bool { return t.Name == name })
+	if index < 0 || !g.tools[index].offeredTo(caller) {
+		return Plan{}, fault.New(fault.Forbidden, "forbidden", "the tool %.80q is not available here; use only the tools that are listed", name)
+	}
+	tool := g.tools[index]
+	if len(arguments) > MaxArguments {
+		return Plan{}, fault.New(fault.TooLarge, "too_large", "the arguments may have %d MiB of JSON, nested %d deep", MaxArguments>>20, strictjson.MaxDepth)
+	}
+	if needs := cmp.Or(tool.Needs, sessions.Participant); caller.Run != nil {
+		if rank, err := g.config.Sessions.RunRank(ctx, g.config.DB, caller.Run); err != nil {
+			return Plan{}, err
+		} else if !rank.Holds(needs) {
+			return Plan{}, fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer this conversation's %s", needs)
+		}
+	}
+	if len(arguments) == 0 {
+		arguments = []byte("{}")
+	}
+	plan, err := tool.plan(ctx, caller, arguments)
+	plan.Name = cmp.Or(plan.Name, name)
+	return plan, err
+}
+
+func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, approval approvals.Approval) error {
+	detail := audit.Detail{"arguments": audited(plan)}
+	if caller.Run != nil {
+		if err := sessions.HoldRun(ctx, tx, caller.Run.ID); err != nil {
+			return err
+		}
+		detail["run"], detail["session"] = caller.Run.ID, caller.Run.SessionID
+	}
+	if plan.Ask != nil {
+		switch spent, err := approvals.Use(ctx, tx, approval.ID); {
+		case err != nil:
+			return err
+		case !spent && plan.Ask.Later != nil:
+			return ErrOvertaken
+		case !spent:
+			return notApproved(approvals.Approval{Status: approvals.Expired})
+		}
+		detail["approval"], detail["approved_by"] = approval.ID, approval.DecidedBy
+	}
+	if plan.Commit != nil {
+		if err := plan.Commit(ctx, tx); err != nil {
+			return err
+		}
+	}
+	return audit.Record(ctx, tx, caller.Actor(), "tool.call", plan.Name, detail)
+}
+
+func audited(plan Plan) any {
+	if plan.Audited != nil {
+		return plan.Audited
+	}
+	if encoded, _ := json.Marshal(plan.Shown); len(encoded) > maxAudited {
+		return fmt.Sprintf("%.*s… (%d bytes)", maxAudited, encoded, len(encoded))
+	}
+	return plan.Shown
+}
+
+func (g *Gate) auditRefusal(ctx context.Context, caller Caller, name string, refusal *fault.Error) {
+	if err := audit.Record(ctx, g.config.DB, caller.Actor(), "tool.refuse", fmt.Sprintf("%.80s", name), audit.Detail{"reason": refusal.Code}); err != nil {
+		g.config.Log.Warn("could not record a refused tool call", "error", err)
+	}
+}
+
+// release encodes a result, and keeps from a run any result or fault that holds a connection's secret.
+func (g *Gate) release(ctx context.Context, caller Caller, result any, failure error) (encoded json.RawMessage, err error) {
+	if failure != nil && fault.Code(failure) == "" {
+		return nil, failure
+	} else if failure == nil {
+		if encoded, err = json.Marshal(result); err != nil {
+			return nil, err
+		}
+	}
+	if caller.Run == nil {
+		return encoded, failure
+	}
+	secrets, err := g.config.Catalog.Guard(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if secrets.Holds(encoded) || failure != nil && secrets.Holds([]byte(failure.Error())) {
+		return nil, fault.New(fault.Invalid, "withheld", "the call was handled, but its answer is withheld, because it holds a saved credential")
+	}
+	return encoded, failure
+}
