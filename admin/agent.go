@@ -12,12 +12,12 @@ type usageList struct {
 }
 
 type linkList struct {
-	Links []sessions.SenderLink `json:"links"`
+	Links []session.SenderLink `json:"links"`
 }
 
-func (s *Server) agentRoutes() []route {
+func (s *Server) agentRoutes() []httpRoute {
 	h, read, write := s.host, can(access.SystemRead), can(access.SystemWrite)
-	return []route{
+	return []httpRoute{
 		reply("GET /admin/api/model", read, "Read the model and the engine", func(r *request) (agent.ModelView, error) { return h.Agent.Model(r.ctx) }),
 		exchange("PUT /admin/api/model", write, "Save the model",
 			func(r *request, e agent.ModelEdit) (agent.ModelView, error) {
@@ -42,7 +42,7 @@ func (s *Server) agentRoutes() []route {
 			func(*request) (configure.Summaries, error) { return h.Configure.Summaries(), nil }),
 
 		reply("POST /admin/api/me/link-code", anyOperator, "Make a code that links a chat account to oneself",
-			func(r *request) (sessions.LinkCode, error) { return h.Sessions.NewLinkCode(r.ctx, r.caller) }),
+			func(r *request) (session.LinkCode, error) { return h.Sessions.NewLinkCode(r.ctx, r.caller) }),
 		reply("GET /admin/api/links", anyOperator, "List one's own linked chat accounts, or all with operators:read", func(r *request) (list linkList, err error) {
 			list.Links, err = h.Sessions.Links(r.ctx, r.caller)
 			return list, err

@@ -52,7 +52,7 @@ var (
 	aToolUser = auth{"agent session or run token", func(r *request) error {
 		if origin := r.Get("Origin"); origin != "" && origin != r.server.host.PublicURL {
 			return fault.New(fault.Forbidden, "forbidden", "the request came from another site")
-		} else if strings.HasPrefix(r.bearer(), sessions.TokenPrefix) {
+		} else if strings.HasPrefix(r.bearer(), session.TokenPrefix) {
 			return identifyRun(r)
 		}
 		return identifyAgentSession(r)

@@ -12,8 +12,8 @@ type imported struct {
 	Connections int    `json:"connections"`
 }
 
-func (s *Server) catalogRoutes() []route {
-	return []route{
+func (s *Server) catalogRoutes() []httpRoute {
+	return []httpRoute{
 		reply("GET /admin/api/catalog", can(access.ConnectionsRead), "Export every connection, without secrets",
 			func(r *request) (catalog.File, error) { return s.host.Catalog.Export(r.ctx) }),
 		reply("POST /admin/api/catalog?revision", can(access.ConnectionsWrite), "Save all of a file's connections, or none", s.importCatalog).taking(catalog.File{}),

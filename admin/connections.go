@@ -8,26 +8,26 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-func (s *Server) connectionRoutes() []route {
+func (s *Server) connectionRoutes() []httpRoute {
 	h := s.host
-	return []route{
+	return []httpRoute{
 		reply("GET /admin/api/connections?q&after&limit", can(access.ConnectionsRead), "Discover connectors and connections",
-			func(r *request) (connections.Discovery, error) {
+			func(r *request) (supervisor.Discovery, error) {
 				p, err := r.page(page.MaxLimit)
 				if err != nil {
-					return connections.Discovery{}, err
+					return supervisor.Discovery{}, err
 				}
 				return h.Connections.Discover(r.ctx, p)
 			}),
-		reply("GET /admin/api/connections/:id", can(access.ConnectionsRead), "Read a connection", func(r *request) (connections.Revised, error) {
+		reply("GET /admin/api/connections/:id", can(access.ConnectionsRead), "Read a connection", func(r *request) (supervisor.Revised, error) {
 			return h.Connections.Get(r.ctx, r.param("id"))
 		}),
 		reply("PUT /admin/api/connections/:id", can(access.ConnectionsWrite), "Save a connection and apply it", s.saveConnection).taking(catalog.Edit{}),
-		reply("DELETE /admin/api/connections/:id?revision", can(access.ConnectionsWrite), "Delete a connection", func(r *request) (connections.Deleted, error) {
+		reply("DELETE /admin/api/connections/:id?revision", can(access.ConnectionsWrite), "Delete a connection", func(r *request) (supervisor.Deleted, error) {
 			return h.Connections.Delete(r.ctx, r.caller.Name, r.param("id"), r.query("revision"))
 		}),
 		reply("GET /admin/api/connections/:id/log?q&after&limit", can(access.ConnectionsRead), "Read a connection's log, newest first",
-			paged(func(r *request, p page.Request) (connections.Lines, error) {
+			paged(func(r *request, p page.Request) (supervisor.Lines, error) {
 				return h.Journal.Read(r.ctx, r.param("id"), p)
 			})),
 		reply("GET /admin/api/connections/:id/refused", can(access.ConnectionsRead), "List the senders that a connection refuses",
@@ -35,7 +35,7 @@ func (s *Server) connectionRoutes() []route {
 	}
 }
 
-func (s *Server) saveConnection(r *request) (saved connections.Saved, err error) {
+func (s *Server) saveConnection(r *request) (saved supervisor.Saved, err error) {
 	body, err := r.body(catalog.MaxEncodedEdit)
 	if err != nil {
 		return saved, err

@@ -14,20 +14,20 @@ type profileList struct {
 	Profiles []workspace.Profile `json:"profiles"`
 }
 
-func (s *Server) chatRoutes() []route {
+func (s *Server) chatRoutes() []httpRoute {
 	h, read, write := s.host, can(access.SessionsRead), can(access.SessionsWrite)
-	return []route{
-		exchange("POST /api/v1/chats", write, "Find the chat of a conversation, or make it", func(r *request, place agent.Place) (controls.ChatView, error) {
+	return []httpRoute{
+		exchange("POST /api/v1/chats", write, "Find the chat of a conversation, or make it", func(r *request, place agent.Place) (control.ChatView, error) {
 			chat, err := h.Agent.OpenChat(r.ctx, place)
 			if err != nil {
-				return controls.ChatView{}, err
+				return control.ChatView{}, err
 			}
 			return h.Controls.View(r.ctx, r.caller, chat.ChatID)
 		}),
 		reply("GET /api/v1/chats/:id", read, "Read a chat's controls, each with its state",
-			func(r *request) (controls.ChatView, error) { return h.Controls.View(r.ctx, r.caller, r.param("id")) }),
+			func(r *request) (control.ChatView, error) { return h.Controls.View(r.ctx, r.caller, r.param("id")) }),
 		exchange("PUT /api/v1/chats/:id", write, "Pause or resume the agent in a chat; as an admin, change its controls and managers",
-			func(r *request, e controls.ChatEdit) (controls.ChatView, error) {
+			func(r *request, e control.ChatEdit) (control.ChatView, error) {
 				return h.Controls.Edit(r.ctx, r.caller, r.param("id"), e)
 			}),
 		reply("GET /api/v1/chats/:id/notes", read, "Read a chat's instructions and memory",
@@ -36,27 +36,27 @@ func (s *Server) chatRoutes() []route {
 			func(r *request, n workspace.Notes) (workspace.Notes, error) {
 				return h.Controls.SaveNotes(r.ctx, r.caller, r.param("id"), n)
 			}),
-		reply("POST /api/v1/chats/:id/drive-sync", write, "Sync a chat's Drive folder now", func(r *request) (controls.Pass, error) {
+		reply("POST /api/v1/chats/:id/drive-sync", write, "Sync a chat's Drive folder now", func(r *request) (control.Pass, error) {
 			chat, err := h.Sessions.Chat(r.ctx, r.caller, r.param("id"))
 			if err != nil {
-				return controls.Pass{}, err
+				return control.Pass{}, err
 			}
 			return h.Drive.Sync(r.ctx, chat)
 		}),
 	}
 }
 
-func (s *Server) hostControlRoutes() []route {
+func (s *Server) hostControlRoutes() []httpRoute {
 	h, read, write := s.host, can(access.SystemRead), can(access.SystemWrite)
-	return []route{
+	return []httpRoute{
 		reply("GET /admin/api/folders?path", write, "Browse the allowed root", func(r *request) (workspace.Listing, error) { return h.Folders.List(r.query("path")) }),
 
-		reply("GET /admin/api/guide", read, "Read the operating guide", func(r *request) (list controls.GuideFiles, err error) {
+		reply("GET /admin/api/guide", read, "Read the operating guide", func(r *request) (list control.GuideFiles, err error) {
 			list.Files, err = h.Guide.Files(r.ctx)
 			return list, err
 		}),
 		exchange("PUT /admin/api/guide", write, "Override or add a file of the guide",
-			func(r *request, e controls.GuideEdit) (controls.GuideFile, error) {
+			func(r *request, e control.GuideEdit) (control.GuideFile, error) {
 				return h.Guide.Save(r.ctx, r.caller.Name, e)
 			}),
 		reply("DELETE /admin/api/guide?file&revision", write, "Drop an override",
@@ -64,9 +64,9 @@ func (s *Server) hostControlRoutes() []route {
 				return done{}, h.Guide.Reset(r.ctx, r.caller.Name, r.query("file"), r.query("revision"))
 			}),
 
-		reply("GET /admin/api/drive", read, "Read the Drive settings", func(r *request) (controls.DriveView, error) { return h.Drive.Settings(r.ctx) }),
+		reply("GET /admin/api/drive", read, "Read the Drive settings", func(r *request) (control.DriveView, error) { return h.Drive.Settings(r.ctx) }),
 		exchange("PUT /admin/api/drive", write, "Save the Drive settings",
-			func(r *request, e controls.DriveEdit) (controls.DriveView, error) {
+			func(r *request, e control.DriveEdit) (control.DriveView, error) {
 				return h.Drive.Save(r.ctx, r.caller.Name, e)
 			}),
 
@@ -83,9 +83,9 @@ func (s *Server) hostControlRoutes() []route {
 			}),
 
 		reply("GET /admin/api/update-source", read, "Read the update source, and this replica's latest update",
-			func(r *request) (controls.UpdateView, error) { return h.Lifecycle.Source(r.ctx) }),
+			func(r *request) (control.UpdateView, error) { return h.Lifecycle.Source(r.ctx) }),
 		exchange("PUT /admin/api/update-source", write, "Save the update source",
-			func(r *request, e controls.UpdateEdit) (controls.UpdateView, error) {
+			func(r *request, e control.UpdateEdit) (control.UpdateView, error) {
 				return h.Lifecycle.SaveSource(r.ctx, r.caller.Name, e)
 			}),
 		reply("DELETE /admin/api/update-source?revision", write, "Remove the update source",
@@ -98,9 +98,9 @@ func (s *Server) hostControlRoutes() []route {
 			}
 			return h.Lifecycle.Update(r.ctx, "")
 		}).answering(http.StatusAccepted),
-		reply("POST /admin/api/restart", write, "Restart this replica once its work has finished", func(r *request) (controls.Queued, error) {
+		reply("POST /admin/api/restart", write, "Restart this replica once its work has finished", func(r *request) (control.Queued, error) {
 			if err := h.Audit.Record(r.ctx, r.caller.Name, "host.restart"); err != nil {
-				return controls.Queued{}, err
+				return control.Queued{}, err
 			}
 			return h.Lifecycle.Restart("")
 		}).answering(http.StatusAccepted),

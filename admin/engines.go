@@ -21,13 +21,13 @@ type toolResult struct {
 }
 
 type runStatus struct {
-	RunID  string          `json:"run_id"`
-	Status sessions.Status `json:"status"`
+	RunID  string         `json:"run_id"`
+	Status session.Status `json:"status"`
 }
 
-func (s *Server) engineRoutes() []route {
+func (s *Server) engineRoutes() []httpRoute {
 	h := s.host
-	return []route{
+	return []httpRoute{
 		// An engine reads every transcript, and acts with each author's authority.
 		exchange("POST /api/v1/runs/claim", can(access.SystemWrite), "Claim the next run for an outside engine; 204 if none is due", s.claim),
 		reply("POST /api/v1/runs/:id/heartbeat", theRun, "Renew a claim",

@@ -9,8 +9,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-func (s *Server) hookRoutes() []route {
-	return []route{
+func (s *Server) hookRoutes() []httpRoute {
+	return []httpRoute{
 		raw("POST /hooks/:connection", anyone, "Deliver a webhook, with the proof that the connector declares", s.webhook).taking([]byte{}).byAnyName(),
 		// A manifest may declare further methods and sub-paths.
 		raw("GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS /hooks/:connection/*", anyone, "", s.webhook).byAnyName(),
@@ -23,11 +23,11 @@ func (s *Server) webhook(r *request) error {
 	if s.badHooks.spent(caller) {
 		return errThrottled
 	}
-	hook := connections.HookRequest{
+	hook := supervisor.HookRequest{
 		Method: r.Method(), Path: strings.TrimRight("/"+r.Params("*"), "/"), Query: string(r.Request().URI().QueryString()), Header: r.header(),
 	}
 	response, err := s.host.Connections.Webhook(r.ctx, r.param("connection"), hook, r.body)
-	if code := fault.Code(err); code == "unauthorized" || code == "too_large" || errors.Is(err, connections.ErrNoWebhook) {
+	if code := fault.Code(err); code == "unauthorized" || code == "too_large" || errors.Is(err, supervisor.ErrNoWebhook) {
 		s.badHooks.take(caller)
 	}
 	if err != nil {

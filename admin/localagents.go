@@ -21,24 +21,24 @@ type revoked struct {
 	Revoked bool `json:"revoked"`
 }
 
-func (s *Server) authorizationRoutes() []route {
+func (s *Server) authorizationRoutes() []httpRoute {
 	store, onOwnPage := s.host.Setup, can(access.ClientsWrite)
-	show := func(r *request) (setup.Authorization, error) {
+	show := func(r *request) (route.Authorization, error) {
 		return store.Authorization(r.ctx, r.decider(), r.param("id"))
 	}
-	deny := func(r *request) (setup.Redirect, error) { return store.Deny(r.ctx, r.decider(), r.param("id")) }
-	return []route{
+	deny := func(r *request) (route.Redirect, error) { return store.Deny(r.ctx, r.decider(), r.param("id")) }
+	return []httpRoute{
 		exchange("POST /agent-auth/v1/authorizations", aStranger, "Ask for a user's authorization, with PKCE",
-			func(r *request, asked setup.AuthorizationRequest) (setup.Begun, error) {
+			func(r *request, asked route.AuthorizationRequest) (route.Begun, error) {
 				return store.BeginAuthorization(r.ctx, asked)
 			}).answering(http.StatusCreated),
 		reply("GET /agent-auth/v1/authorizations/:id", aClient, "Read a request, for the business system's page", show),
-		exchange("POST /agent-auth/v1/authorizations/:id/approve", aClient, "Grant a request for a user", func(r *request, consent setup.Consent) (setup.Redirect, error) {
+		exchange("POST /agent-auth/v1/authorizations/:id/approve", aClient, "Grant a request for a user", func(r *request, consent route.Consent) (route.Redirect, error) {
 			return store.Approve(r.ctx, r.decider(), r.param("id"), consent)
 		}),
 		reply("POST /agent-auth/v1/authorizations/:id/deny", aClient, "Refuse a request", deny),
 		exchange("POST /agent-auth/v1/token", aStranger, "Exchange a code or a refresh token",
-			func(r *request, asked setup.TokenRequest) (setup.Tokens, error) { return store.Exchange(r.ctx, asked) }),
+			func(r *request, asked route.TokenRequest) (route.Tokens, error) { return store.Exchange(r.ctx, asked) }),
 		exchange("POST /agent-auth/v1/revoke", aStranger, "End an agent session, by either of its tokens", func(r *request, asked revocation) (revoked, error) {
 			token := cmp.Or(asked.Token, asked.RefreshToken, r.bearer())
 			if token == "" {
@@ -48,20 +48,20 @@ func (s *Server) authorizationRoutes() []route {
 		}),
 
 		reply("GET /admin/api/authorizations/:id", onOwnPage, "Read a request, for the host's own page", show),
-		exchange("POST /admin/api/authorizations/:id/approve", onOwnPage, "Grant a request as oneself", func(r *request, a setup.Allowance) (setup.Redirect, error) {
-			return store.Approve(r.ctx, r.decider(), r.param("id"), setup.Consent{Principal: business.OperatorPrincipal(r.caller), Allowance: a})
+		exchange("POST /admin/api/authorizations/:id/approve", onOwnPage, "Grant a request as oneself", func(r *request, a route.Allowance) (route.Redirect, error) {
+			return store.Approve(r.ctx, r.decider(), r.param("id"), route.Consent{Principal: business.OperatorPrincipal(r.caller), Allowance: a})
 		}),
 		reply("POST /admin/api/authorizations/:id/deny", onOwnPage, "Refuse a request, on the host's own page", deny),
 	}
 }
 
-func (r *request) decider() setup.Decider {
-	return setup.Decider{Client: r.client, Operator: r.caller.Name}
+func (r *request) decider() route.Decider {
+	return route.Decider{Client: r.client, Operator: r.caller.Name}
 }
 
-func (s *Server) localAgentRoutes() []route {
+func (s *Server) localAgentRoutes() []httpRoute {
 	hub := s.host.Business
-	return []route{
+	return []httpRoute{
 		reply("GET /agent-api/v1/workspaces", anAgentSession, "List the systems that this agent session can use",
 			func(r *request) (business.Systems, error) { return hub.Systems(r.ctx, r.agent) }),
 		reply("GET /agent-api/v1/workspaces/:route/system-info", anAgentSession, "Describe a system",

@@ -11,9 +11,9 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-func (s *Server) messageRoutes() []route {
+func (s *Server) messageRoutes() []httpRoute {
 	h, read, write := s.host, can(access.MessagesRead), can(access.MessagesWrite)
-	return []route{
+	return []httpRoute{
 		reply("GET /api/v1/messages?connection&after&limit&wait", read, "Read received messages, oldest first", paged(s.listMessages)),
 		raw("GET /api/v1/messages/:id/attachments/:index", read, "Download a file of a received message",
 			func(r *request) error { return s.attachment(r, r.number("id")) }),

@@ -18,7 +18,7 @@ type metrics struct {
 	serve    func(*request) error
 }
 
-func newMetrics(u *upkeep.Upkeep) *metrics {
+func newMetrics(u *maintenance.Upkeep) *metrics {
 	requests := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "bulkhead_http_request_duration_seconds", Help: "Time to answer a request, by route and status.",
 	}, []string{"route", "status"})
@@ -34,12 +34,12 @@ func newMetrics(u *upkeep.Upkeep) *metrics {
 	}}
 }
 
-func (m *metrics) observe(rt route, status int, took time.Duration) {
+func (m *metrics) observe(rt httpRoute, status int, took time.Duration) {
 	m.requests.WithLabelValues(rt.method+" "+rt.path, strconv.Itoa(status)).Observe(took.Seconds())
 }
 
 // figures reads the database at each scrape. The gauges are the same on every replica.
-type figures struct{ upkeep *upkeep.Upkeep }
+type figures struct{ upkeep *maintenance.Upkeep }
 
 func (figures) Describe(chan<- *prometheus.Desc) {}
 

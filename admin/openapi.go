@@ -47,7 +47,7 @@ func (s *Server) openAPI() (object, error) {
 	}, nil
 }
 
-func (rt route) operation() (_ object, err error) {
+func (rt httpRoute) operation() (_ object, err error) {
 	success := object{"description": http.StatusText(rt.status)}
 	parameters := []object{}
 	for _, name := range pathParameter.FindAllStringSubmatch(rt.path, -1) {

@@ -8,9 +8,9 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-func (s *Server) operatorRoutes() []route {
+func (s *Server) operatorRoutes() []httpRoute {
 	operators := s.host.Operators
-	return []route{
+	return []httpRoute{
 		exchange("POST /admin/api/setup", aStranger, "Create the first operator with the token of the one-time link, and sign in",
 			func(r *request, first access.First) (access.Caller, error) {
 				if err := operators.CreateFirst(r.ctx, first); err != nil {

@@ -45,7 +45,7 @@ var panelPages = []panelPage{
 	{path: "/configure-connection", name: "configure-connection", title: "Configure Connection", needs: access.RoutesRead, under: "/agent-clients"},
 	{path: "/routes", name: "routes", title: "Routes", needs: access.RoutesRead, section: "Business systems"},
 	{path: "/routes/:key", name: "route", title: "Route", needs: access.RoutesRead, under: "/routes"},
-	{path: setup.OwnPage, name: "authorize", title: "Authorize an agent", needs: access.ClientsWrite},
+	{path: route.OwnPage, name: "authorize", title: "Authorize an agent", needs: access.ClientsWrite},
 	{path: "/operators", name: "operators", title: "Operators", needs: access.OperatorsRead, section: "Access"},
 	{path: "/tokens", name: "tokens", title: "Tokens", section: "Access"},
 	{path: "/reference", name: "reference", title: "API reference", section: "Access"},
@@ -53,8 +53,8 @@ var panelPages = []panelPage{
 	{path: "/account", name: "account", title: "Your account"},
 }
 
-func (s *Server) pageRoutes() []route {
-	routes := []route{
+func (s *Server) pageRoutes() []httpRoute {
+	routes := []httpRoute{
 		raw("GET /static/*", anyone, "", serveAsset),
 		raw("POST /admin/api/markdown", can(access.SessionsRead), "", renderMarkdown),
 		raw("GET /setup", anyone, "", publicPage("setup", "Set up")),

@@ -13,8 +13,8 @@ import (
 // maxJSON is the most bytes in a JSON body, unless a route says otherwise.
 const maxJSON = 1 << 20
 
-// route is an entry of the table.
-type route struct {
+// httpRoute is an entry of the table.
+type httpRoute struct {
 	// method may list several, separated by commas.
 	method, path string
 	auth         auth
@@ -28,14 +28,14 @@ type route struct {
 	handle  func(*request) error
 }
 
-func (rt route) methods() []string { return strings.Split(rt.method, ",") }
+func (rt httpRoute) methods() []string { return strings.Split(rt.method, ",") }
 
 // raw declares a route whose handler writes its own response. The pattern is
 // a method, a path and any query parameters: "GET /things/:id?after&limit".
-func raw(pattern string, a auth, summary string, handle func(*request) error) route {
+func raw(pattern string, a auth, summary string, handle func(*request) error) httpRoute {
 	method, target, _ := strings.Cut(pattern, " ")
 	path, query, _ := strings.Cut(target, "?")
-	rt := route{method: method, path: path, auth: a, summary: summary, status: http.StatusOK, handle: handle}
+	rt := httpRoute{method: method, path: path, auth: a, summary: summary, status: http.StatusOK, handle: handle}
 	rt.query = strings.FieldsFunc(query, func(r rune) bool { return r == '&' })
 	return rt
 }
@@ -44,7 +44,7 @@ func raw(pattern string, a auth, summary string, handle func(*request) error) ro
 type done struct{}
 
 // reply declares a route that answers with JSON.
-func reply[Out any](pattern string, a auth, summary string, handle func(*request) (Out, error)) route {
+func reply[Out any](pattern string, a auth, summary string, handle func(*request) (Out, error)) httpRoute {
 	rt := raw(pattern, a, summary, func(r *request) error {
 		out, err := handle(r)
 		if err != nil || r.Response().StatusCode() == http.StatusNoContent {
@@ -60,7 +60,7 @@ func reply[Out any](pattern string, a auth, summary string, handle func(*request
 
 // exchange declares a route that takes strict JSON and answers with JSON. Each key
 // of In that is not marked omitempty is required, and those in nullable may be null.
-func exchange[In, Out any](pattern string, a auth, summary string, handle func(*request, In) (Out, error), nullable ...string) route {
+func exchange[In, Out any](pattern string, a auth, summary string, handle func(*request, In) (Out, error), nullable ...string) httpRoute {
 	return reply(pattern, a, summary, func(r *request) (out Out, err error) {
 		var in In
 		if err := r.decode(&in, nullable...); err != nil {
@@ -71,22 +71,22 @@ func exchange[In, Out any](pattern string, a auth, summary string, handle func(*
 }
 
 // taking documents the body of a route that reads it itself.
-func (rt route) taking(example any) route {
+func (rt httpRoute) taking(example any) httpRoute {
 	rt.in = reflect.TypeOf(example)
 	return rt
 }
 
-func (rt route) byAnyName() route {
+func (rt httpRoute) byAnyName() httpRoute {
 	rt.anyHost = true
 	return rt
 }
 
-func (rt route) answering(status int) route {
+func (rt httpRoute) answering(status int) httpRoute {
 	rt.status = status
 	return rt
 }
 
-func (s *Server) handler(rt route) fiber.Handler {
+func (s *Server) handler(rt httpRoute) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		began := time.Now()
 		r := &request{Ctx: c, ctx: s.working, server: s}

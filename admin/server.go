@@ -34,7 +34,7 @@ type Server struct {
 	host       *host.Host
 	version    string
 	app        *fiber.App
-	routes     []route
+	routes     []httpRoute
 	origins    *http.CrossOriginProtection
 	metrics    *metrics
 	publicName string

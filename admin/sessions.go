@@ -33,15 +33,15 @@ type decision struct {
 	Allow bool `json:"allow"`
 }
 
-func (s *Server) sessionRoutes() []route {
+func (s *Server) sessionRoutes() []httpRoute {
 	h, read, write := s.host, can(access.SessionsRead), can(access.SessionsWrite)
-	return []route{
+	return []httpRoute{
 		reply("GET /api/v1/sessions?chat&q&after&limit", read, "List chats' sessions and one's own web roots, the most recently active first",
-			paged(func(r *request, p page.Request) (sessions.List, error) {
+			paged(func(r *request, p page.Request) (session.List, error) {
 				return h.Sessions.List(r.ctx, r.caller, r.query("chat"), p)
 			})),
 		exchange("POST /api/v1/sessions", write, "Open a web root",
-			func(r *request, _ empty) (sessions.Session, error) { return h.Sessions.OpenRoot(r.ctx, r.caller) }).answering(http.StatusCreated),
+			func(r *request, _ empty) (session.Session, error) { return h.Sessions.OpenRoot(r.ctx, r.caller) }).answering(http.StatusCreated),
 		reply("GET /api/v1/sessions/:id", read, "Read a session", (*request).session),
 		reply("GET /api/v1/sessions/:id/entries?after&limit", read, "Read a transcript, newest first", inSession(h.Sessions.Transcript)),
 		reply("GET /api/v1/sessions/:id/runs?after&limit", read, "List a session's runs, newest first", inSession(h.Sessions.Runs)),
@@ -53,7 +53,7 @@ func (s *Server) sessionRoutes() []route {
 		raw("GET /api/v1/events", read, `The same for every session that the caller may see, with "change" events that name what to read again`, s.sessionEvents),
 
 		reply("GET /api/v1/runs/:id", read, "Read a run", (*request).visibleRun),
-		reply("POST /api/v1/runs/:id/cancel", write, "Stop a run, or drop a wake-up", func(r *request) (*sessions.Run, error) {
+		reply("POST /api/v1/runs/:id/cancel", write, "Stop a run, or drop a wake-up", func(r *request) (*session.Run, error) {
 			if err := h.Agent.Cancel(r.ctx, r.caller, r.param("id")); err != nil {
 				return nil, err
 			}
@@ -74,17 +74,17 @@ func (s *Server) sessionRoutes() []route {
 
 		reply("GET /api/v1/approvals?status&session&q&after&limit", read, "List approvals, newest first, with secrets masked. A status is pending, approved, denied or expired; decided means all but pending", paged(s.listApprovals)),
 		exchange("POST /api/v1/approvals/:id", can(access.ApprovalsWrite), "Decide an approval",
-			func(r *request, d decision) (approvals.Approval, error) {
+			func(r *request, d decision) (approval.Approval, error) {
 				return h.Gate.Decide(r.ctx, r.caller, r.param("id"), d.Allow)
 			}),
 	}
 }
 
-func (r *request) session() (sessions.Session, error) {
+func (r *request) session() (session.Session, error) {
 	return r.server.host.Sessions.Get(r.ctx, r.caller, r.param("id"))
 }
 
-func (r *request) visibleRun() (*sessions.Run, error) {
+func (r *request) visibleRun() (*session.Run, error) {
 	return r.server.host.Sessions.VisibleRun(r.ctx, r.caller, r.param("id"))
 }
 
@@ -99,12 +99,12 @@ func inSession[Out any](list func(context.Context, string, page.Request) (Out, e
 	})
 }
 
-func (s *Server) listApprovals(r *request, p page.Request) (approvals.List, error) {
-	status := approvals.Status(r.query("status"))
-	if !slices.Contains([]approvals.Status{"", approvals.Pending, approvals.Approved, approvals.Denied, approvals.Expired, approvals.Decided}, status) {
-		return approvals.List{}, fault.Request("status", `"status" must be pending, approved, denied, expired or decided`)
+func (s *Server) listApprovals(r *request, p page.Request) (approval.List, error) {
+	status := approval.Status(r.query("status"))
+	if !slices.Contains([]approval.Status{"", approval.Pending, approval.Approved, approval.Denied, approval.Expired, approval.Decided}, status) {
+		return approval.List{}, fault.Request("status", `"status" must be pending, approved, denied, expired or decided`)
 	}
-	return s.host.Approvals.List(r.ctx, approvals.For(r.caller, status, r.query("session")), p)
+	return s.host.Approvals.List(r.ctx, approval.For(r.caller, status, r.query("session")), p)
 }
 
 // sessionEvents counts as someone to ask before its headers leave.

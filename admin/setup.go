@@ -9,36 +9,36 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
-func (s *Server) clientRoutes() []route {
+func (s *Server) clientRoutes() []httpRoute {
 	store, hub, read, write := s.host.Setup, s.host.Business, can(access.ClientsRead), can(access.ClientsWrite)
-	return []route{
+	return []httpRoute{
 		reply("GET /admin/api/clients?q&after&limit", read, "List clients",
-			paged(func(r *request, p page.Request) (setup.Clients, error) { return store.Clients(r.ctx, p) })),
-		exchange("POST /admin/api/clients", write, "Register a client; its token is shown once", func(r *request, n setup.NewClient) (setup.IssuedClient, error) {
+			paged(func(r *request, p page.Request) (route.Clients, error) { return store.Clients(r.ctx, p) })),
+		exchange("POST /admin/api/clients", write, "Register a client; its token is shown once", func(r *request, n route.NewClient) (route.IssuedClient, error) {
 			return store.CreateClient(r.ctx, r.caller.Name, n)
 		}).answering(http.StatusCreated),
-		reply("GET /admin/api/clients/:app_id", read, "Read a client", func(r *request) (setup.Client, error) { return store.Client(r.ctx, r.param("app_id")) }),
-		exchange("PUT /admin/api/clients/:app_id", write, "Save a client's advanced settings", func(r *request, e setup.ClientEdit) (setup.Client, error) {
+		reply("GET /admin/api/clients/:app_id", read, "Read a client", func(r *request) (route.Client, error) { return store.Client(r.ctx, r.param("app_id")) }),
+		exchange("PUT /admin/api/clients/:app_id", write, "Save a client's advanced settings", func(r *request, e route.ClientEdit) (route.Client, error) {
 			return store.SaveClient(r.ctx, r.caller.Name, r.param("app_id"), e)
 		}),
 		reply("DELETE /admin/api/clients/:app_id?revision", write, "Delete a client, and end its agent sessions", func(r *request) (done, error) {
 			return done{}, store.DeleteClient(r.ctx, r.caller.Name, r.param("app_id"), r.query("revision"))
 		}),
-		reply("POST /admin/api/clients/:app_id/rotate-token", write, "Replace a client's token", func(r *request) (setup.IssuedClient, error) {
+		reply("POST /admin/api/clients/:app_id/rotate-token", write, "Replace a client's token", func(r *request) (route.IssuedClient, error) {
 			return store.RotateToken(r.ctx, r.caller.Name, r.param("app_id"))
 		}),
-		reply("GET /admin/api/clients/:app_id/agent-setup", read, "Read a client's agent setup", func(r *request) (setup.Client, error) {
+		reply("GET /admin/api/clients/:app_id/agent-setup", read, "Read a client's agent setup", func(r *request) (route.Client, error) {
 			return store.ClientSetup(r.ctx, r.param("app_id"))
 		}),
-		reply("PUT /admin/api/clients/:app_id/agent-setup", write, "Save a client's agent setup, and nothing else", func(r *request) (setup.Client, error) {
-			var e setup.ClientSetupEdit
+		reply("PUT /admin/api/clients/:app_id/agent-setup", write, "Save a client's agent setup, and nothing else", func(r *request) (route.Client, error) {
+			var e route.ClientSetupEdit
 			if err := r.decode(&e, "agent_authorize_url"); err != nil {
-				return setup.Client{}, setup.InvalidSetup(err)
+				return route.Client{}, route.InvalidSetup(err)
 			}
 			return store.SaveClientSetup(r.ctx, r.caller.Name, r.param("app_id"), e)
-		}).taking(setup.ClientSetupEdit{}),
+		}).taking(route.ClientSetupEdit{}),
 		reply("GET /admin/api/clients/:app_id/connection-settings?workspace&name", read, "Make a local agent's connection settings, which hold no token",
-			func(r *request) (setup.ConnectionSettings, error) {
+			func(r *request) (route.ConnectionSettings, error) {
 				return store.ConnectionSettings(r.ctx, s.host.PublicURL, r.param("app_id"), r.query("workspace"), r.query("name"))
 			}),
 
@@ -60,34 +60,34 @@ func (s *Server) clientRoutes() []route {
 	}
 }
 
-func (s *Server) routeRoutes() []route {
+func (s *Server) routeRoutes() []httpRoute {
 	store, hub, read, write := s.host.Setup, s.host.Business, can(access.RoutesRead), can(access.RoutesWrite)
-	return []route{
+	return []httpRoute{
 		reply("GET /admin/api/routes?q&after&limit", read, "List routes",
-			paged(func(r *request, p page.Request) (setup.Routes, error) { return store.Routes(r.ctx, p) })),
-		exchange("POST /admin/api/routes", write, "Make a route", func(r *request, n setup.NewRoute) (setup.Route, error) {
+			paged(func(r *request, p page.Request) (route.Routes, error) { return store.Routes(r.ctx, p) })),
+		exchange("POST /admin/api/routes", write, "Make a route", func(r *request, n route.NewRoute) (route.Route, error) {
 			return store.CreateRoute(r.ctx, r.caller.Name, n)
 		}).answering(http.StatusCreated),
-		reply("GET /admin/api/routes/:route_key", read, "Read a route", func(r *request) (setup.Route, error) { return store.Route(r.ctx, r.param("route_key")) }),
-		exchange("PUT /admin/api/routes/:route_key", write, "Save a route's advanced settings", func(r *request, e setup.RouteEdit) (setup.Route, error) {
+		reply("GET /admin/api/routes/:route_key", read, "Read a route", func(r *request) (route.Route, error) { return store.Route(r.ctx, r.param("route_key")) }),
+		exchange("PUT /admin/api/routes/:route_key", write, "Save a route's advanced settings", func(r *request, e route.RouteEdit) (route.Route, error) {
 			return store.SaveRoute(r.ctx, r.caller.Name, r.param("route_key"), e)
 		}),
 		reply("DELETE /admin/api/routes/:route_key?revision", write, "Delete a route that nothing uses", func(r *request) (done, error) {
 			return done{}, store.DeleteRoute(r.ctx, r.caller.Name, r.param("route_key"), r.query("revision"))
 		}),
-		reply("GET /admin/api/routes/:route_key/agent-setup", read, "Read a route's agent setup", func(r *request) (setup.RouteSetup, error) {
+		reply("GET /admin/api/routes/:route_key/agent-setup", read, "Read a route's agent setup", func(r *request) (route.RouteSetup, error) {
 			route, err := store.Route(r.ctx, r.param("route_key"))
 			return route.RouteSetup, err
 		}),
 		exchange("PUT /admin/api/routes/:route_key/agent-setup", write, "Save a route's agent setup, and nothing else",
-			func(r *request, e setup.RouteSetupEdit) (setup.RouteSetup, error) {
+			func(r *request, e route.RouteSetupEdit) (route.RouteSetup, error) {
 				return hub.SaveRouteSetup(r.ctx, r.caller.Name, r.param("route_key"), e)
 			}, "agent_client", "agent_direct"),
 		reply("GET /admin/api/routes/:route_key/tool-catalog", read, "Read the operations of a route's providers; none is called", func(r *request) (business.Catalog, error) {
 			return hub.ReadCatalog(r.ctx, r.param("route_key"), nil)
 		}),
 		exchange("POST /admin/api/routes/:route_key/tool-catalog", write, "Read the operations as settings that are not yet saved would have them",
-			func(r *request, draft setup.Workspace) (business.Catalog, error) {
+			func(r *request, draft route.Workspace) (business.Catalog, error) {
 				return hub.ReadCatalog(r.ctx, r.param("route_key"), &draft)
 			}, "agent_client", "agent_direct"),
 	}

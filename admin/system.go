@@ -24,9 +24,9 @@ type health struct {
 	Version string `json:"version"`
 }
 
-func (s *Server) systemRoutes() []route {
+func (s *Server) systemRoutes() []httpRoute {
 	document := sync.OnceValues(s.openAPI)
-	return []route{
+	return []httpRoute{
 		reply("GET /healthz", anyone, "Whether the process answers", func(*request) (health, error) { return health{"ok", s.version}, nil }).byAnyName(),
 		reply("GET /readyz", anyone, "Whether the host can serve", s.ready).byAnyName(),
 		raw("GET /metrics", can(access.SystemRead), "Prometheus metrics", s.metrics.serve).byAnyName(),
@@ -45,21 +45,21 @@ func (s *Server) ready(r *request) (health, error) {
 
 // changeTopics lists what a page can follow, and what that takes.
 var changeTopics = map[string]access.Permission{
-	connectors.Topic:        access.ConnectorsRead,
-	catalog.Topic:           access.ConnectionsRead,
-	connections.StatusTopic: access.ConnectionsRead,
-	connections.LogTopic:    access.ConnectionsRead,
-	messages.RefusedTopic:   access.ConnectionsRead,
-	messages.InboxTopic:     access.MessagesRead,
-	messages.OutboxTopic:    access.MessagesRead,
-	setup.Topic:             access.ClientsRead,
-	sessions.Topic:          access.SessionsRead,
-	sessions.RunTopic:       access.SessionsRead,
-	sessions.ChatTopic:      access.SessionsRead,
-	workspace.ServiceTopic:  access.SessionsRead,
-	approvals.Topic:         access.SessionsRead,
-	configure.Topic:         access.ConnectionsRead,
-	settings.Topic:          access.SystemRead,
+	registry.Topic:         access.ConnectorsRead,
+	catalog.Topic:          access.ConnectionsRead,
+	supervisor.StatusTopic: access.ConnectionsRead,
+	supervisor.LogTopic:    access.ConnectionsRead,
+	messages.RefusedTopic:  access.ConnectionsRead,
+	messages.InboxTopic:    access.MessagesRead,
+	messages.OutboxTopic:   access.MessagesRead,
+	route.Topic:            access.ClientsRead,
+	session.Topic:          access.SessionsRead,
+	session.RunTopic:       access.SessionsRead,
+	session.ChatTopic:      access.SessionsRead,
+	workspace.ServiceTopic: access.SessionsRead,
+	approval.Topic:         access.SessionsRead,
+	configure.Topic:        access.ConnectionsRead,
+	settings.Topic:         access.SystemRead,
 }
 
 // followChanges sends each topic at most a few times a second, however busy it is.

@@ -10,20 +10,20 @@ import (
 )
 
 type replicaList struct {
-	Replicas []upkeep.Replica `json:"replicas"`
+	Replicas []maintenance.Replica `json:"replicas"`
 }
 
-func (s *Server) upkeepRoutes() []route {
+func (s *Server) upkeepRoutes() []httpRoute {
 	h, read, send := s.host, can(access.SystemRead), can(access.MessagesWrite)
-	return []route{
+	return []httpRoute{
 		reply("GET /admin/api/overview", read, "Count what needs attention, with the last 24 hours of traffic",
-			func(r *request) (upkeep.Overview, error) { return h.Upkeep.Overview(r.ctx) }),
+			func(r *request) (maintenance.Overview, error) { return h.Upkeep.Overview(r.ctx) }),
 		reply("GET /admin/api/replicas", read, "List the running replicas", func(r *request) (list replicaList, err error) {
 			list.Replicas, err = h.Upkeep.Replicas(r.ctx)
 			return list, err
 		}),
-		reply("GET /admin/api/retention", read, "Read how long things are kept", func(r *request) (upkeep.RevisedRetention, error) { return h.Upkeep.Retention(r.ctx) }),
-		exchange("PUT /admin/api/retention", can(access.SystemWrite), "Save how long things are kept", func(r *request, e upkeep.RevisedRetention) (upkeep.RevisedRetention, error) {
+		reply("GET /admin/api/retention", read, "Read how long things are kept", func(r *request) (maintenance.RevisedRetention, error) { return h.Upkeep.Retention(r.ctx) }),
+		exchange("PUT /admin/api/retention", can(access.SystemWrite), "Save how long things are kept", func(r *request, e maintenance.RevisedRetention) (maintenance.RevisedRetention, error) {
 			// Shortening the audit log's life is a write to it.
 			if err := r.caller.Require(access.AuditWrite); err != nil {
 				return e, err

@@ -42,7 +42,7 @@ var vacant = map[string]visit{
 func furnish(h *hosttest.Host) map[string]visit {
 	system := h.OpenShop()
 	h.LocalAgent(system, "clerk", "orders.read")
-	h.Amend("/admin/api/clients/shop/agent-setup", object{"agent_authorize_url": h.URL + setup.OwnPage}).Want(200)
+	h.Amend("/admin/api/clients/shop/agent-setup", object{"agent_authorize_url": h.URL + route.OwnPage}).Want(200)
 	authorization := h.As("").Post("/agent-auth/v1/authorizations", hosttest.AuthorizationRequest("orders")).Want(201).Text("authorization_id")
 	h.Post("/admin/api/tokens", object{"name": "Help desk", "permissions": []string{"messages:read"}}).Want(201)
 
@@ -84,7 +84,7 @@ func furnish(h *hosttest.Host) map[string]visit {
 		"configure-connection": at("/configure-connection?client=shop", "Configure Connection"),
 		"routes":               at("/routes", "orders-api"),
 		"route":                at("/routes/orders", "Delete route"),
-		"authorize":            at(setup.OwnPage+"?authorization_id="+authorization, "orders.read"),
+		"authorize":            at(route.OwnPage+"?authorization_id="+authorization, "orders.read"),
 		"operators":            at("/operators", "You"),
 		"tokens":               at("/tokens", "Help desk"),
 		"reference":            at("/reference", "/api/v1/outbox"),

@@ -121,7 +121,7 @@ func (d *development) reload(ctx context.Context) error {
 			return err
 		}
 	}
-	var v connectors.Version
+	var v registry.Version
 	if err = d.call(ctx, http.MethodPost, connectorsPath, wasm, &v); err == nil && !v.Active {
 		v, err = d.activate(ctx, v, true)
 	}
@@ -162,7 +162,7 @@ func (d *development) follow(ctx context.Context, show bool) error {
 		if connection.Plugin != d.id {
 			continue
 		}
-		var log connections.Lines
+		var log supervisor.Lines
 		if err := d.call(ctx, http.MethodGet, "/admin/api/connections/"+connection.ID+"/log?limit=500", nil, &log); err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ func printCapabilities(c pack.Capabilities) {
 }
 
 // printChanges says what a version changes for the host.
-func printChanges(v connectors.Version) {
+func printChanges(v registry.Version) {
 	printList("It asks for more than the version that it replaces", v.Widens)
 	var rejects []string
 	for _, use := range v.Rejects {

@@ -18,19 +18,19 @@ const connectorsPath = "/admin/api/connectors"
 
 func connectorPath(id string) string { return connectorsPath + "/" + url.PathEscape(id) }
 
-func (c client) listConnectors(ctx context.Context) ([]connectors.Connector, error) {
-	var list struct{ Connectors []connectors.Connector }
+func (c client) listConnectors(ctx context.Context) ([]registry.Connector, error) {
+	var list struct{ Connectors []registry.Connector }
 	err := c.call(ctx, http.MethodGet, connectorsPath, nil, &list)
 	return list.Connectors, err
 }
 
 // findVersion takes a version, or the start of a digest.
-func (c client) findVersion(ctx context.Context, id, name string) (connectors.Version, error) {
+func (c client) findVersion(ctx context.Context, id, name string) (registry.Version, error) {
 	list, err := c.listConnectors(ctx)
 	if err != nil {
-		return connectors.Version{}, err
+		return registry.Version{}, err
 	}
-	var found []connectors.Version
+	var found []registry.Version
 	start := strings.TrimPrefix(name, "sha256:")
 	for _, connector := range list {
 		for _, v := range connector.Versions {
@@ -42,20 +42,20 @@ func (c client) findVersion(ctx context.Context, id, name string) (connectors.Ve
 		}
 	}
 	if len(found) != 1 {
-		return connectors.Version{}, fmt.Errorf("%d versions of %s match %q; give a digest from `bulkhead connector list`", len(found), id, name)
+		return registry.Version{}, fmt.Errorf("%d versions of %s match %q; give a digest from `bulkhead connector list`", len(found), id, name)
 	}
 	return found[0], nil
 }
 
-func (c client) activate(ctx context.Context, v connectors.Version, force bool) (active connectors.Version, err error) {
-	body, err := json.Marshal(connectors.Activation{Digest: v.Digest, Force: force})
+func (c client) activate(ctx context.Context, v registry.Version, force bool) (active registry.Version, err error) {
+	body, err := json.Marshal(registry.Activation{Digest: v.Digest, Force: force})
 	if err == nil {
 		err = c.call(ctx, http.MethodPost, connectorPath(v.ID)+"/activate", body, &active)
 	}
 	return active, err
 }
 
-func (c client) removeVersion(ctx context.Context, v connectors.Version) error {
+func (c client) removeVersion(ctx context.Context, v registry.Version) error {
 	return c.call(ctx, http.MethodDelete, connectorPath(v.ID)+"/versions/"+v.Digest, nil, nil)
 }
 
@@ -74,7 +74,7 @@ func (c uploadCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var v connectors.Version
+	var v registry.Version
 	if err := c.call(ctx, http.MethodPost, connectorsPath, wasm, &v); err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func (removeConnectorCommand) Help() string {
 }
 
 func (c removeConnectorCommand) Run(ctx context.Context) (err error) {
-	var v connectors.Version
+	var v registry.Version
 	if c.Version == nil {
 		err = c.call(ctx, http.MethodDelete, connectorPath(c.ID), nil, nil)
 	} else if v, err = c.findVersion(ctx, c.ID, *c.Version); err == nil {

@@ -44,14 +44,14 @@ type Config struct {
 	DB          *postgres.DB
 	Vault       *vault.Vault
 	Settings    *settings.Store
-	Sessions    *sessions.Store
-	Approvals   *approvals.Store
+	Sessions    *session.Store
+	Approvals   *approval.Store
 	Gate        *gate.Gate
 	Business    *business.Hub
-	Guide       *controls.Guide
+	Guide       *control.Guide
 	Folders     *workspace.Folders
-	Registry    *connectors.Registry
-	Connections *connections.Supervisor
+	Registry    *registry.Registry
+	Connections *supervisor.Supervisor
 	Outbox      *messages.Outbox
 	Keeper      *lease.Keeper
 	Log         *slog.Logger

@@ -25,7 +25,7 @@ type arrival struct {
 	limits     Limits
 
 	channel abi.Channel
-	chat    sessions.Chat
+	chat    session.Chat
 	// thread is where its session is, and its answers go.
 	thread string
 }
@@ -43,7 +43,7 @@ func (in *arrival) handle(ctx context.Context) error {
 			return err
 		}
 	}
-	if in.chat, err = sessions.OpenChat(ctx, in.tx, in.connection, m.ConversationID); err != nil {
+	if in.chat, err = session.OpenChat(ctx, in.tx, in.connection, m.ConversationID); err != nil {
 		return err
 	}
 	if obey == nil && in.chat.Paused {
@@ -78,13 +78,13 @@ func (in *arrival) addressed(ctx context.Context) (bool, error) {
 	if in.m.Addressed || !in.channel.Threads || in.m.ThreadID == "" {
 		return in.m.Addressed, nil
 	}
-	chat, err := sessions.FindChat(ctx, in.tx, in.connection.Key, in.m.ConversationID)
+	chat, err := session.FindChat(ctx, in.tx, in.connection.Key, in.m.ConversationID)
 	if errors.Is(err, sql.ErrNoRows) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
-	session, err := sessions.Current(ctx, in.tx, chat.ChatID, in.thread)
+	session, err := session.Current(ctx, in.tx, chat.ChatID, in.thread)
 	return session != "", err
 }
 
@@ -92,20 +92,20 @@ func (in *arrival) session(ctx context.Context) (string, error) {
 	if in.channel.Threads && in.thread == "" && !in.m.Private {
 		in.thread = in.m.MessageID
 	}
-	session, err := sessions.Current(ctx, in.tx, in.chat.ChatID, in.thread)
-	if err == nil && session == "" {
-		return sessions.Start(ctx, in.tx, in.chat.ChatID, in.thread)
+	current, err := session.Current(ctx, in.tx, in.chat.ChatID, in.thread)
+	if err == nil && current == "" {
+		return session.Start(ctx, in.tx, in.chat.ChatID, in.thread)
 	}
-	return session, err
+	return current, err
 }
 
 // overhear keeps a message that a person is to answer, so that the agent knows of it when it resumes.
 func (in *arrival) overhear(ctx context.Context) error {
-	session, err := in.session(ctx)
+	current, err := in.session(ctx)
 	if err != nil {
 		return err
 	}
-	return in.config.Sessions.Append(ctx, in.tx, session, "", sessions.Said{
+	return in.config.Sessions.Append(ctx, in.tx, current, "", session.Said{
 		Message: model.Message{Role: model.RoleUser, Text: inputOf(in.m)}, Author: cmp.Or(in.m.SenderName, in.m.SenderID),
 	})
 }
@@ -115,10 +115,10 @@ func (in *arrival) queueRun(ctx context.Context) (notice string, err error) {
 	if over, err := overBudget(ctx, in.tx, in.connection.ID, in.limits); err != nil || over {
 		return budgetSpent, err
 	}
-	session, err := in.session(ctx)
+	current, err := in.session(ctx)
 	if err == nil {
-		_, err = in.config.Sessions.Enqueue(ctx, in.tx, sessions.Turn{
-			SessionID: session, Origin: sessions.Channel, Author: sessions.SenderAuthor(in.m), Message: in.m.ID, Input: inputOf(in.m),
+		_, err = in.config.Sessions.Enqueue(ctx, in.tx, session.Turn{
+			SessionID: current, Origin: session.Channel, Author: session.SenderAuthor(in.m), Message: in.m.ID, Input: inputOf(in.m),
 		})
 	}
 	if fault.Code(err) != "" {
@@ -141,7 +141,7 @@ func (in *arrival) tell(ctx context.Context, text string) error {
 		return nil
 	}
 	_, err := in.config.Outbox.EnqueueIn(ctx, in.tx, messages.Order{
-		Connection: in.connection.ID, Author: sessions.ByHost, Send: messages.Send{ConversationID: in.m.ConversationID, ThreadID: in.m.ThreadID, Text: text},
+		Connection: in.connection.ID, Author: session.ByHost, Send: messages.Send{ConversationID: in.m.ConversationID, ThreadID: in.m.ThreadID, Text: text},
 	})
 	if fault.Code(err) != "" {
 		return nil

@@ -27,7 +27,7 @@ func (in *arrival) command() func(context.Context) (string, error) {
 
 func (in *arrival) decide(ctx context.Context) (string, error) {
 	answer := *in.m.Approval
-	err := in.config.Gate.DecideInChat(ctx, in.tx, in.chat, sessions.SenderAuthor(in.m), answer)
+	err := in.config.Gate.DecideInChat(ctx, in.tx, in.chat, session.SenderAuthor(in.m), answer)
 	switch {
 	case fault.Code(err) != "":
 		return "That decided nothing: " + err.Error() + ".", nil
@@ -38,12 +38,12 @@ func (in *arrival) decide(ctx context.Context) (string, error) {
 }
 
 func (in *arrival) newSession(ctx context.Context) (string, error) {
-	id, err := sessions.Start(ctx, in.tx, in.chat.ChatID, in.thread)
+	id, err := session.Start(ctx, in.tx, in.chat.ChatID, in.thread)
 	return fmt.Sprintf("Started the new session `%s`.", id), err
 }
 
 func (in *arrival) listSessions(ctx context.Context) (string, error) {
-	current, err := sessions.Current(ctx, in.tx, in.chat.ChatID, in.thread)
+	current, err := session.Current(ctx, in.tx, in.chat.ChatID, in.thread)
 	if err != nil {
 		return "", err
 	}
@@ -65,7 +65,7 @@ func (in *arrival) listSessions(ctx context.Context) (string, error) {
 // selectSession answers alike for another's session and for one that does not exist.
 func (in *arrival) selectSession(ctx context.Context) (string, error) {
 	id := strings.ToLower(strings.Trim(in.m.Command.Arguments, " `"))
-	if owned, err := sessions.Select(ctx, in.tx, in.chat.ChatID, in.thread, id); !owned {
+	if owned, err := session.Select(ctx, in.tx, in.chat.ChatID, in.thread, id); !owned {
 		return "This chat has no such session. `/sessions` lists those that it has.", err
 	}
 	return fmt.Sprintf("Continuing the session `%s`.", id), nil
@@ -73,12 +73,12 @@ func (in *arrival) selectSession(ctx context.Context) (string, error) {
 
 // stop reaches one thread's session from inside it, and otherwise the whole chat.
 func (in *arrival) stop(ctx context.Context) (_ string, err error) {
-	session, stopped := "", 0
+	sessionID, stopped := "", 0
 	if in.thread != "" {
-		session, err = sessions.Current(ctx, in.tx, in.chat.ChatID, in.thread)
+		sessionID, err = session.Current(ctx, in.tx, in.chat.ChatID, in.thread)
 	}
-	if err == nil && (in.thread == "" || session != "") {
-		stopped, err = sessions.CancelDue(ctx, in.tx, in.chat.ChatID, session, "stopped from the chat")
+	if err == nil && (in.thread == "" || sessionID != "") {
+		stopped, err = session.CancelDue(ctx, in.tx, in.chat.ChatID, sessionID, "stopped from the chat")
 	}
 	if stopped == 0 {
 		return "Nothing is running.", err
@@ -87,7 +87,7 @@ func (in *arrival) stop(ctx context.Context) (_ string, err error) {
 }
 
 func (in *arrival) link(ctx context.Context) (string, error) {
-	operator, err := sessions.Link(ctx, in.tx, in.connection, sessions.SenderAuthor(in.m), in.m.Command.Arguments)
+	operator, err := session.Link(ctx, in.tx, in.connection, session.SenderAuthor(in.m), in.m.Command.Arguments)
 	if fault.Code(err) != "" {
 		return err.Error(), nil
 	}

@@ -32,25 +32,25 @@ type Feed struct {
 }
 
 // Watch starts a feed. From its return until Close, an operator who may approve counts as someone to ask.
-func (a *Agent) Watch(ctx context.Context, by access.Caller, session string) (*Feed, error) {
+func (a *Agent) Watch(ctx context.Context, by access.Caller, sessionID string) (*Feed, error) {
 	f := &Feed{
-		agent: a, by: by, session: session, notices: make(chan notice, maxBacklog), behind: postgres.NewSignal(),
+		agent: a, by: by, session: sessionID, notices: make(chan notice, maxBacklog), behind: postgres.NewSignal(),
 		visible: map[string]bool{}, pending: map[string]bool{},
 	}
-	if session != "" {
-		if _, err := a.config.Sessions.Get(ctx, by, session); err != nil {
+	if sessionID != "" {
+		if _, err := a.config.Sessions.Get(ctx, by, sessionID); err != nil {
 			return nil, err
 		}
 	}
 	if by.Can(access.ApprovalsWrite) {
-		leave, err := a.config.Approvals.Subscribe(ctx, by, session)
+		leave, err := a.config.Approvals.Subscribe(ctx, by, sessionID)
 		if err != nil {
 			return nil, err
 		}
 		f.closers = append(f.closers, leave)
 	}
-	f.notices <- notice{topic: approvals.Topic}
-	for _, topic := range []string{sessions.Topic, sessions.RunTopic, approvals.Topic, textTopic} {
+	f.notices <- notice{topic: approval.Topic}
+	for _, topic := range []string{session.Topic, session.RunTopic, approval.Topic, textTopic} {
 		f.closers = append(f.closers, a.config.DB.Subscribe(topic, func(payload string) {
 			select {
 			case f.notices <- notice{topic, payload}:
@@ -95,7 +95,7 @@ func (f *Feed) relay(ctx context.Context, n notice, send func(string, any) error
 		return send(event, data)
 	}
 	switch {
-	case n.topic == approvals.Topic:
+	case n.topic == approval.Topic:
 		return f.relayApprovals(ctx, send)
 	case n.payload == "":
 		return nil
@@ -105,7 +105,7 @@ func (f *Feed) relay(ctx context.Context, n notice, send func(string, any) error
 			return err
 		}
 		return sendIn(piece.SessionID, "text", piece)
-	case n.topic == sessions.RunTopic:
+	case n.topic == session.RunTopic:
 		run, err := store.Run(ctx, f.agent.config.DB, n.payload)
 		if err != nil {
 			return err
@@ -141,7 +141,7 @@ func (f *Feed) sees(ctx context.Context, session string) (bool, error) {
 // relayApprovals sends each pending approval once, and again when it is no longer pending.
 func (f *Feed) relayApprovals(ctx context.Context, send func(string, any) error) error {
 	store := f.agent.config.Approvals
-	list, err := store.List(ctx, approvals.For(f.by, approvals.Pending, f.session), page.Request{Limit: page.DefaultLimit})
+	list, err := store.List(ctx, approval.For(f.by, approval.Pending, f.session), page.Request{Limit: page.DefaultLimit})
 	now := map[string]bool{}
 	for _, a := range list.Approvals {
 		if now[a.ID] = true; !f.pending[a.ID] && err == nil {
@@ -152,7 +152,7 @@ func (f *Feed) relayApprovals(ctx context.Context, send func(string, any) error)
 		if !now[id] && err == nil {
 			settled, failure := store.Get(ctx, f.agent.config.DB, id)
 			if failure != nil {
-				settled = approvals.Approval{ID: id, Status: approvals.Expired}
+				settled = approval.Approval{ID: id, Status: approval.Expired}
 			}
 			err = send("approval", settled)
 		}

@@ -22,13 +22,13 @@ import (
 type Claim struct {
 	RunID string `json:"run_id"`
 	// Token is the run's own credential. Any call with it renews the lease.
-	Token     string          `json:"token"`
-	SessionID string          `json:"session_id"`
-	Origin    sessions.Origin `json:"origin"`
-	Author    string          `json:"author"`
-	System    string          `json:"system"`
+	Token     string         `json:"token"`
+	SessionID string         `json:"session_id"`
+	Origin    session.Origin `json:"origin"`
+	Author    string         `json:"author"`
+	System    string         `json:"system"`
 	// History is the transcript before Input, oldest first.
-	History     []sessions.Said  `json:"history"`
+	History     []session.Said   `json:"history"`
 	Input       string           `json:"input"`
 	Attachments []abi.Attachment `json:"attachments"`
 	Tools       []gate.Tool      `json:"tools"`
@@ -45,13 +45,13 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	}
 	c := Claim{
 		RunID: t.ID, Token: t.token, SessionID: t.SessionID, Origin: t.Origin, Author: cmp.Or(t.Author.Name, t.Author.SenderID), Input: t.Input,
-		History: []sessions.Said{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Caller{Run: t.Run}),
+		History: []session.Said{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Caller{Run: t.Run}),
 	}
 	history, err := a.config.Sessions.History(ctx, t.SessionID)
 	if err != nil {
 		return c, err
 	}
-	for _, entry := range slices.DeleteFunc(history, func(e sessions.Entry) bool { return e.RunID == t.ID }) {
+	for _, entry := range slices.DeleteFunc(history, func(e session.Entry) bool { return e.RunID == t.ID }) {
 		entry.Opaque = nil
 		c.History = append(c.History, entry.Said)
 	}
@@ -61,7 +61,7 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 
 // waitForRun starts the next run as soon as one is due, or returns ErrNoRun when wait ends.
 func (a *Agent) waitForRun(ctx, wait context.Context) (*turn, error) {
-	changed, cancel := a.config.DB.Watch(sessions.RunTopic)
+	changed, cancel := a.config.DB.Watch(session.RunTopic)
 	defer cancel()
 	for {
 		if t, err := a.next(ctx, ""); !errors.Is(err, ErrNoRun) || wait.Err() != nil {
@@ -74,7 +74,7 @@ func (a *Agent) waitForRun(ctx, wait context.Context) (*turn, error) {
 }
 
 // attachments returns those of the message that started a run, if that is still stored.
-func (a *Agent) attachments(ctx context.Context, run *sessions.Run) []abi.Attachment {
+func (a *Agent) attachments(ctx context.Context, run *session.Run) []abi.Attachment {
 	if run.Message == 0 {
 		return nil
 	}
@@ -83,7 +83,7 @@ func (a *Agent) attachments(ctx context.Context, run *sessions.Run) []abi.Attach
 }
 
 // CallTool runs a tool for an outside engine, and keeps the call in the transcript.
-func (a *Agent) CallTool(ctx context.Context, run *sessions.Run, name string, arguments []byte) (json.RawMessage, error) {
+func (a *Agent) CallTool(ctx context.Context, run *session.Run, name string, arguments []byte) (json.RawMessage, error) {
 	call := model.Call{ID: "call_" + rand.Text(), Name: fmt.Sprintf("%.64s", name), Arguments: cmp.Or(string(arguments), "{}")}
 	if err := a.say(ctx, run, model.Message{Role: model.RoleAssistant, Calls: []model.Call{call}}); err != nil {
 		return nil, err
@@ -94,21 +94,21 @@ func (a *Agent) CallTool(ctx context.Context, run *sessions.Run, name string, ar
 
 // Finish is an outside engine's end of a run.
 type Finish struct {
-	Status sessions.Status `json:"status"`
+	Status session.Status `json:"status"`
 	// Text is for the person, also after a failure.
 	Text  string       `json:"text,omitempty"`
 	Usage *model.Usage `json:"usage,omitempty"`
 }
 
 // Finish ends a claimed run.
-func (a *Agent) Finish(ctx context.Context, run *sessions.Run, f Finish) error {
-	ending := sessions.Ending{Status: f.Status}
+func (a *Agent) Finish(ctx context.Context, run *session.Run, f Finish) error {
+	ending := session.Ending{Status: f.Status}
 	switch {
 	case len(f.Text) > messages.MaxText:
 		return fault.New(fault.TooLarge, "too_large", "an answer may have %d KiB of text; send the rest as a file", messages.MaxText>>10).At("text")
-	case f.Status == sessions.Failed:
+	case f.Status == session.Failed:
 		f.Text, ending.Error = cmp.Or(f.Text, hostFailed), "the engine reported a failure"
-	case f.Status != sessions.Succeeded:
+	case f.Status != session.Succeeded:
 		return fault.Request("status", `"status" must be "succeeded" or "failed"`)
 	}
 	return a.finish(ctx, run.ID, ending, model.Message{Text: f.Text}, *cmp.Or(f.Usage, &model.Usage{}))

@@ -24,7 +24,7 @@ const maxTurns = 256
 
 // runModel takes runs while the engine is the model, until ctx ends. Those under way then get their grace.
 func (a *Agent) runModel(ctx context.Context) {
-	changed, cancel := a.watch(sessions.RunTopic, settings.Topic)
+	changed, cancel := a.watch(session.RunTopic, settings.Topic)
 	defer cancel()
 	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
@@ -63,13 +63,13 @@ func (a *Agent) take(ctx, working context.Context) (t *turn, chosen model.Settin
 
 // outcome is how the loop ended.
 type outcome struct {
-	sessions.Ending
+	session.Ending
 	last  model.Message
 	usage model.Usage
 }
 
 func failure(told, cause string) outcome {
-	return outcome{Ending: sessions.Ending{Status: sessions.Failed, Error: cause}, last: model.Message{Text: told}}
+	return outcome{Ending: session.Ending{Status: session.Failed, Error: cause}, last: model.Message{Text: told}}
 }
 
 const hostFailed = "Something went wrong on my side, so I could not finish. Please try again."
@@ -81,11 +81,11 @@ func (a *Agent) answer(working context.Context, t *turn, client *model.Client) {
 	o, err := a.converse(ctx, t, client)
 	switch refusal, isModels := errors.AsType[*model.Error](err); {
 	case err == nil:
-	case errors.Is(err, sessions.ErrRunEnded) || errors.Is(context.Cause(ctx), sessions.ErrRunEnded):
+	case errors.Is(err, session.ErrRunEnded) || errors.Is(context.Cause(ctx), session.ErrRunEnded):
 		return
 	case working.Err() != nil:
 		o = failure("I was interrupted by a restart. Please ask again.", "the host stopped")
-		o.Status = sessions.Interrupted
+		o.Status = session.Interrupted
 	case isModels:
 		o = failure(refusal.Message, refusal.Detail)
 	default:
@@ -95,10 +95,10 @@ func (a *Agent) answer(working context.Context, t *turn, client *model.Client) {
 	// The session's next run waits for this record, so it outlasts a database that is away.
 	for {
 		err := a.finish(context.WithoutCancel(ctx), t.ID, o.Ending, o.last, o.usage)
-		if err == nil || errors.Is(err, sessions.ErrRunEnded) || working.Err() != nil {
+		if err == nil || errors.Is(err, session.ErrRunEnded) || working.Err() != nil {
 			return
 		} else if !postgres.Unavailable(err) {
-			a.complain(working, "ending a run", errors.Join(err, sessions.Cancel(working, a.config.DB, t.ID, "its end could not be recorded")))
+			a.complain(working, "ending a run", errors.Join(err, session.Cancel(working, a.config.DB, t.ID, "its end could not be recorded")))
 			return
 		}
 		pause(working, nil, time.Second)
@@ -158,27 +158,27 @@ func (a *Agent) request(ctx context.Context, t *turn) (request model.Request, er
 }
 
 func concluded(reply model.Reply) outcome {
-	o := outcome{sessions.Ending{Status: sessions.Succeeded}, reply.Message, reply.Usage}
+	o := outcome{session.Ending{Status: session.Succeeded}, reply.Message, reply.Usage}
 	switch reply.Stop {
 	case model.StopLength:
-		o.Status, o.Error = sessions.Failed, "the answer reached max_tokens"
+		o.Status, o.Error = session.Failed, "the answer reached max_tokens"
 		o.last = model.Message{Text: reply.Message.Text + "\n\n(My answer was cut off at its length limit.)"}
 	case model.StopRefused:
-		o.Status, o.Error = sessions.Failed, "the model's provider refused the request"
+		o.Status, o.Error = session.Failed, "the model's provider refused the request"
 		o.last = model.Message{Text: "The model declined to answer this."}
 	}
 	return o
 }
 
-func (a *Agent) say(ctx context.Context, run *sessions.Run, m model.Message) error {
-	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, run.SessionID, run.ID, sessions.Said{Message: m})
+func (a *Agent) say(ctx context.Context, run *session.Run, m model.Message) error {
+	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, run.SessionID, run.ID, session.Said{Message: m})
 }
 
 // useTool passes a call through the gate, and adds its result to the transcript.
 // refusal is why the call failed, which the engine may try to mend; err ends the run.
-func (a *Agent) useTool(ctx context.Context, run *sessions.Run, call model.Call) (result model.Message, refusal, err error) {
+func (a *Agent) useTool(ctx context.Context, run *session.Run, call model.Call) (result model.Message, refusal, err error) {
 	encoded, refusal := a.config.Gate.Call(ctx, gate.Caller{Run: run}, call.Name, json.RawMessage(call.Arguments))
-	if refusal != nil && (ctx.Err() != nil || errors.Is(refusal, sessions.ErrRunEnded)) {
+	if refusal != nil && (ctx.Err() != nil || errors.Is(refusal, session.ErrRunEnded)) {
 		return result, nil, refusal
 	} else if refusal != nil {
 		shown, isFault := errors.AsType[*fault.Error](refusal)

@@ -34,7 +34,7 @@ func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID, text stri
 		return "", fault.New(fault.Conflict, "no_engine", "nothing would answer: set a model on the Model page, or start the host with --engine external")
 	}
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		run, err = a.config.Sessions.Enqueue(ctx, tx, sessions.Turn{SessionID: sessionID, Origin: sessions.Web, Author: sessions.OperatorAuthor(by), Input: text})
+		run, err = a.config.Sessions.Enqueue(ctx, tx, session.Turn{SessionID: sessionID, Origin: session.Web, Author: session.OperatorAuthor(by), Input: text})
 		return err
 	})
 	return run, err
@@ -46,7 +46,7 @@ func (a *Agent) Cancel(ctx context.Context, by access.Caller, id string) error {
 		return err
 	}
 	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := sessions.Cancel(ctx, tx, id, "stopped by "+by.Name); err != nil {
+		if err := session.Cancel(ctx, tx, id, "stopped by "+by.Name); err != nil {
 			return err
 		}
 		return audit.Record(ctx, tx, by.Name, "run.cancel", id, nil)
@@ -55,7 +55,7 @@ func (a *Agent) Cancel(ctx context.Context, by access.Caller, id string) error {
 
 // SendDraft sends a run's draft, or text in its place.
 func (a *Agent) SendDraft(ctx context.Context, by access.Caller, id, text string) (receipt messages.Receipt, err error) {
-	err = a.settleDraft(ctx, by, id, func(tx *sqlx.Tx, run *sessions.Run) error {
+	err = a.settleDraft(ctx, by, id, func(tx *sqlx.Tx, run *session.Run) error {
 		text = cmp.Or(strings.TrimSpace(text), run.Output)
 		if receipt, err = a.sendAnswer(ctx, tx, run, by.Name, text); err != nil || text == run.Output {
 			return err
@@ -67,24 +67,24 @@ func (a *Agent) SendDraft(ctx context.Context, by access.Caller, id, text string
 
 // DiscardDraft drops a run's draft.
 func (a *Agent) DiscardDraft(ctx context.Context, by access.Caller, id string) error {
-	return a.settleDraft(ctx, by, id, func(*sqlx.Tx, *sessions.Run) error { return nil })
+	return a.settleDraft(ctx, by, id, func(*sqlx.Tx, *session.Run) error { return nil })
 }
 
-func (a *Agent) settleDraft(ctx context.Context, by access.Caller, id string, then func(*sqlx.Tx, *sessions.Run) error) error {
+func (a *Agent) settleDraft(ctx context.Context, by access.Caller, id string, then func(*sqlx.Tx, *session.Run) error) error {
 	run, err := a.config.Sessions.VisibleRun(ctx, by, id)
 	if err != nil {
 		return err
 	}
 	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := sessions.TakeDraft(ctx, tx, id); err != nil {
+		if err := session.TakeDraft(ctx, tx, id); err != nil {
 			return err
 		}
 		return then(tx, run)
 	})
 }
 
-func (a *Agent) sayFor(ctx context.Context, tx *sqlx.Tx, session, author, text string) error {
-	return a.config.Sessions.Append(ctx, tx, session, "", sessions.Said{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: author})
+func (a *Agent) sayFor(ctx context.Context, tx *sqlx.Tx, sessionID, author, text string) error {
+	return a.config.Sessions.Append(ctx, tx, sessionID, "", session.Said{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: author})
 }
 
 // Reply queues an operator's order. A message also enters the conversation's transcript, if it has one.
@@ -93,13 +93,13 @@ func (a *Agent) Reply(ctx context.Context, order messages.Order) (receipt messag
 		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, order); err != nil || receipt.Repeated || order.Action != "" || order.Text == "" {
 			return err
 		}
-		chat, err := sessions.FindChat(ctx, tx, receipt.ConnectionKey, order.ConversationID)
+		chat, err := session.FindChat(ctx, tx, receipt.ConnectionKey, order.ConversationID)
 		if errors.Is(err, sql.ErrNoRows) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		session, err := sessions.Current(ctx, tx, chat.ChatID, order.ThreadID)
+		session, err := session.Current(ctx, tx, chat.ChatID, order.ThreadID)
 		if err != nil || session == "" {
 			return err
 		}
@@ -115,13 +115,13 @@ type Place struct {
 }
 
 // OpenChat returns a conversation's chat, so that it can be set up before its first message.
-func (a *Agent) OpenChat(ctx context.Context, p Place) (sessions.Chat, error) {
+func (a *Agent) OpenChat(ctx context.Context, p Place) (session.Chat, error) {
 	if err := (messages.Order{Action: "open", Send: messages.Send{ConversationID: p.ConversationID}}).Check(); err != nil {
-		return sessions.Chat{}, err
+		return session.Chat{}, err
 	}
 	connection, err := catalog.Get(ctx, a.config.DB, p.Connection)
 	if err != nil {
-		return sessions.Chat{}, err
+		return session.Chat{}, err
 	}
-	return sessions.OpenChat(ctx, a.config.DB, connection, p.ConversationID)
+	return session.OpenChat(ctx, a.config.DB, connection, p.ConversationID)
 }

@@ -61,7 +61,7 @@ func (t *turn) situation() string {
 			place += "Your final answer stays a draft until an operator sends it."
 		}
 	}
-	if t.Origin == sessions.Background {
+	if t.Origin == session.Background {
 		place += " This turn is a wake-up: nobody has just written."
 	}
 	return fmt.Sprintf("%s The author's authority here: %s. The time is %s.", place, t.Terms.Rank, time.Now().UTC().Format("Monday 2006-01-02 15:04 UTC"))
@@ -87,7 +87,7 @@ func (a *Agent) transcript(ctx context.Context, t *turn) ([]model.Message, error
 }
 
 // addImages fetches the pictures of the message that started a run. They are shown for this turn only.
-func (a *Agent) addImages(ctx context.Context, run *sessions.Run, m *model.Message) {
+func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Message) {
 	for index, attachment := range a.attachments(ctx, run) {
 		if !strings.HasPrefix(attachment.MediaType, "image/") {
 			continue

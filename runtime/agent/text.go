@@ -40,7 +40,7 @@ type textStream struct {
 	waiting Text
 }
 
-func (a *Agent) streamText(ctx context.Context, run *sessions.Run) *textStream {
+func (a *Agent) streamText(ctx context.Context, run *session.Run) *textStream {
 	s := &textStream{waiting: Text{SessionID: run.SessionID, RunID: run.ID}}
 	s.Text = func(delta string) { s.change(func(t *Text) { t.Text += delta }) }
 	s.Restart = func() { s.change(func(t *Text) { t.Text, t.Restart = "", true }) }

@@ -12,14 +12,14 @@ import (
 type Trace struct {
 	Message messages.Message `json:"message"`
 	// Run is absent if the message started none.
-	Run     *sessions.Run    `json:"run,omitempty"`
-	Entries []sessions.Entry `json:"entries"`
+	Run     *session.Run     `json:"run,omitempty"`
+	Entries []session.Entry  `json:"entries"`
 	Replies []messages.Entry `json:"replies"`
 }
 
 // Trace follows a received message.
 func (a *Agent) Trace(ctx context.Context, message int64) (t Trace, err error) {
-	t.Entries, t.Replies = []sessions.Entry{}, []messages.Entry{}
+	t.Entries, t.Replies = []session.Entry{}, []messages.Entry{}
 	if t.Message, err = messages.Get(ctx, a.config.DB, message); err != nil {
 		return t, err
 	}

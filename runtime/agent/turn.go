@@ -21,7 +21,7 @@ import (
 
 // turn is a run that has started, with what was true at its start.
 type turn struct {
-	*sessions.Run
+	*session.Run
 	token string
 	// connection is nil in a web root.
 	connection *catalog.Connection
@@ -42,7 +42,7 @@ func (a *Agent) next(ctx context.Context, replica string) (t *turn, err error) {
 			if obstacle, err := a.fixTerms(ctx, tx, t); err != nil {
 				return err
 			} else if obstacle != "" {
-				return sessions.Cancel(ctx, tx, t.ID, obstacle)
+				return session.Cancel(ctx, tx, t.ID, obstacle)
 			}
 			started = true
 			return a.begin(ctx, tx, t, replica)
@@ -56,7 +56,7 @@ func (a *Agent) next(ctx context.Context, replica string) (t *turn, err error) {
 
 // fixTerms settles what the run may do, or says why it is not to run at all.
 func (a *Agent) fixTerms(ctx context.Context, tx *sqlx.Tx, t *turn) (obstacle string, err error) {
-	chat, err := sessions.GetChat(ctx, tx, t.ChatID)
+	chat, err := session.GetChat(ctx, tx, t.ChatID)
 	if err != nil {
 		return "", err
 	}
@@ -66,11 +66,11 @@ func (a *Agent) fixTerms(ctx context.Context, tx *sqlx.Tx, t *turn) (obstacle st
 		} else if err != nil {
 			return "", err
 		}
-		if t.Origin != sessions.Web && (chat.Paused || !t.connection.Agent) {
+		if t.Origin != session.Web && (chat.Paused || !t.connection.Agent) {
 			return "the agent is paused or switched off here", nil
 		}
 	}
-	if t.Terms.Rank, err = a.config.Sessions.RunRank(ctx, tx, t.Run); err != nil || t.Terms.Rank == sessions.Stranger {
+	if t.Terms.Rank, err = a.config.Sessions.RunRank(ctx, tx, t.Run); err != nil || t.Terms.Rank == session.Stranger {
 		return "its author no longer has access", err
 	}
 	t.systems, err = a.config.Business.SystemsOf(ctx, tx, t.Run)
@@ -79,22 +79,22 @@ func (a *Agent) fixTerms(ctx context.Context, tx *sqlx.Tx, t *turn) (obstacle st
 }
 
 func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string) (err error) {
-	if t.token, err = sessions.Begin(ctx, tx, t.Run, replica); err != nil {
+	if t.token, err = session.Begin(ctx, tx, t.Run, replica); err != nil {
 		return err
 	}
 	author := cmp.Or(t.Author.Name, t.Author.SenderID)
-	if t.Origin == sessions.Background {
+	if t.Origin == session.Background {
 		author = wakeUp
 	}
-	if err := a.config.Sessions.Append(ctx, tx, t.SessionID, t.ID, sessions.Said{Message: model.Message{Role: model.RoleUser, Text: t.Input}, Author: author}); err != nil {
+	if err := a.config.Sessions.Append(ctx, tx, t.SessionID, t.ID, session.Said{Message: model.Message{Role: model.RoleUser, Text: t.Input}, Author: author}); err != nil {
 		return err
 	}
-	if t.Origin != sessions.Channel || !t.connection.AutoReply {
+	if t.Origin != session.Channel || !t.connection.AutoReply {
 		return nil
 	}
 	version, err := a.config.Registry.Active(ctx, tx, t.connection.Plugin)
 	if err == nil && version.Manifest.Channel != nil && slices.Contains(version.Manifest.Channel.Actions, abi.ActionTyping) {
-		_, err = a.config.Sessions.Send(ctx, tx, t.Run, messages.Order{Author: sessions.ByAgent, Action: abi.ActionTyping})
+		_, err = a.config.Sessions.Send(ctx, tx, t.Run, messages.Order{Author: session.ByAgent, Action: abi.ActionTyping})
 	}
 	if fault.Code(err) != "" {
 		return nil
@@ -103,10 +103,10 @@ func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string)
 }
 
 // finish ends a run, and delivers its last words or keeps them as a draft. last is them as the transcript is to have them.
-func (a *Agent) finish(ctx context.Context, id string, ending sessions.Ending, last model.Message, usage model.Usage) error {
+func (a *Agent) finish(ctx context.Context, id string, ending session.Ending, last model.Message, usage model.Usage) error {
 	ending.Output = strings.TrimSpace(last.Text)
 	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := sessions.HoldRun(ctx, tx, id); err != nil {
+		if err := session.HoldRun(ctx, tx, id); err != nil {
 			return err
 		}
 		run, err := a.config.Sessions.Run(ctx, tx, id)
@@ -114,10 +114,10 @@ func (a *Agent) finish(ctx context.Context, id string, ending sessions.Ending, l
 			err = recordUsage(ctx, tx, run, usage)
 		}
 		if last.Role = model.RoleAssistant; err == nil && ending.Output != "" {
-			err = a.config.Sessions.Append(ctx, tx, run.SessionID, id, sessions.Said{Message: last})
+			err = a.config.Sessions.Append(ctx, tx, run.SessionID, id, session.Said{Message: last})
 		}
 		// What a run sent itself is its answer, but a failure after that is still news.
-		if err == nil && run.OnPlatform() && ending.Output != "" && (len(run.Sent) == 0 || ending.Status != sessions.Succeeded) {
+		if err == nil && run.OnPlatform() && ending.Output != "" && (len(run.Sent) == 0 || ending.Status != session.Succeeded) {
 			ending.Draft, err = a.deliver(ctx, tx, run, ending.Output)
 		}
 		if err != nil {
@@ -128,10 +128,10 @@ func (a *Agent) finish(ctx context.Context, id string, ending sessions.Ending, l
 }
 
 // deliver sends an answer if the connection lets the agent do so, and otherwise reports that it stays a draft.
-func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *sessions.Run, text string) (draft bool, err error) {
+func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, text string) (draft bool, err error) {
 	connection, err := run.Channel(ctx, tx)
 	if err == nil && connection.AutoReply {
-		_, err = a.sendAnswer(ctx, tx, run, sessions.ByAgent, text)
+		_, err = a.sendAnswer(ctx, tx, run, session.ByAgent, text)
 	}
 	if fault.Code(err) != "" {
 		return true, nil
@@ -139,7 +139,7 @@ func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *sessions.Run, tex
 	return err == nil && !connection.AutoReply, err
 }
 
-func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *sessions.Run, author, text string) (messages.Receipt, error) {
+func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.Receipt, error) {
 	order := messages.Order{Author: author, Send: messages.Send{Text: text}}
 	if run.Message != 0 && !run.Author.Private {
 		asked, err := messages.Get(ctx, tx, run.Message)
@@ -152,5 +152,5 @@ func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *sessions.Run, 
 	if err != nil {
 		return receipt, err
 	}
-	return receipt, sessions.RecordSent(ctx, tx, run.ID, receipt.ID)
+	return receipt, session.RecordSent(ctx, tx, run.ID, receipt.ID)
 }

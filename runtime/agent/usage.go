@@ -18,7 +18,7 @@ func overBudget(ctx context.Context, q sqlx.QueryerContext, connection string, l
 	return over, err
 }
 
-func recordUsage(ctx context.Context, q sqlx.ExecerContext, run *sessions.Run, usage model.Usage) error {
+func recordUsage(ctx context.Context, q sqlx.ExecerContext, run *session.Run, usage model.Usage) error {
 	_, err := q.ExecContext(ctx, `
 		WITH own AS (UPDATE runs SET input_tokens = input_tokens + $3, output_tokens = output_tokens + $4 WHERE id = $1)
 		INSERT INTO token_usage AS u VALUES ($2, `+today+`, $3, $4)

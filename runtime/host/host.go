@@ -36,28 +36,28 @@ type Host struct {
 	Log            *slog.Logger
 	Operators      *access.Operators
 	Audit          *audit.Log
-	Connectors     *connectors.Registry
-	Connections    *connections.Supervisor
-	Journal        *connections.Journal
+	Connectors     *registry.Registry
+	Connections    *supervisor.Supervisor
+	Journal        *supervisor.Journal
 	Inbox          *messages.Inbox
 	Outbox         *messages.Outbox
 	Catalog        *catalog.Catalog
 
-	Setup     *setup.Store
+	Setup     *route.Store
 	Business  *business.Hub
-	Sessions  *sessions.Store
-	Approvals *approvals.Store
+	Sessions  *session.Store
+	Approvals *approval.Store
 	Gate      *gate.Gate
 	Agent     *agent.Agent
 	Configure *configure.Queue
 
-	Controls  *controls.Controls
+	Controls  *control.Controls
 	Folders   *workspace.Folders
 	Network   *workspace.Network
-	Drive     *controls.Drive
-	Guide     *controls.Guide
-	Lifecycle *controls.Lifecycle
-	Upkeep    *upkeep.Upkeep
+	Drive     *control.Drive
+	Guide     *control.Guide
+	Lifecycle *control.Lifecycle
+	Upkeep    *maintenance.Upkeep
 
 	db     *postgres.DB
 	keeper *lease.Keeper

@@ -47,14 +47,14 @@ func withDatabase(ctx context.Context, config *Config, create bool, work func(*p
 
 // currentKey returns the vault of a database that a host has run on.
 func currentKey(ctx context.Context, db *postgres.DB, config Config) (*vault.Vault, error) {
-	if upkeep.RequireEmpty(ctx, db) == nil {
+	if maintenance.RequireEmpty(ctx, db) == nil {
 		return nil, errors.New("no host has run on this database yet; start one with `bulkhead serve`")
 	}
 	return vault.Open(ctx, db, config.DataDir, config.MasterKey)
 }
 
 // Backup writes an archive to a new file, which appears only once it is whole and on disk.
-func Backup(ctx context.Context, config Config, path string, withKey bool) (header upkeep.Header, err error) {
+func Backup(ctx context.Context, config Config, path string, withKey bool) (header maintenance.Header, err error) {
 	if _, err := os.Lstat(path); err == nil {
 		return header, fmt.Errorf("%s exists, and a backup never replaces a file; choose another name", path)
 	}
@@ -72,7 +72,7 @@ func Backup(ctx context.Context, config Config, path string, withKey bool) (head
 			return err
 		}
 		defer os.Remove(draft.Name())
-		header, err = upkeep.Backup(ctx, db, draft, key)
+		header, err = maintenance.Backup(ctx, db, draft, key)
 		if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 			return err
 		}
@@ -82,8 +82,8 @@ func Backup(ctx context.Context, config Config, path string, withKey bool) (head
 }
 
 // Restore loads an archive into an empty database. It checks the whole archive and the key before it writes anything.
-func Restore(ctx context.Context, config Config, archive io.ReadSeeker) (upkeep.Header, error) {
-	header, err := upkeep.Verify(archive)
+func Restore(ctx context.Context, config Config, archive io.ReadSeeker) (maintenance.Header, error) {
+	header, err := maintenance.Verify(archive)
 	if err != nil {
 		return header, err
 	}
@@ -95,7 +95,7 @@ func Restore(ctx context.Context, config Config, archive io.ReadSeeker) (upkeep.
 		return header, err
 	}
 	return header, withDatabase(ctx, &config, true, func(db *postgres.DB) error {
-		err := upkeep.RequireEmpty(ctx, db)
+		err := maintenance.RequireEmpty(ctx, db)
 		if err == nil && fromArchive != "" {
 			err = vault.SaveKey(config.DataDir, fromArchive)
 		}
@@ -105,7 +105,7 @@ func Restore(ctx context.Context, config Config, archive io.ReadSeeker) (upkeep.
 		if err != nil {
 			return err
 		}
-		return upkeep.Restore(ctx, db, header, archive)
+		return maintenance.Restore(ctx, db, header, archive)
 	})
 }
 
@@ -143,7 +143,7 @@ func rotateKey(ctx context.Context, db *postgres.DB, config Config, newKey strin
 		to, err = vault.PrepareNext(config.DataDir)
 	}
 	if err == nil {
-		values, err = upkeep.RotateKey(ctx, db, from, to)
+		values, err = maintenance.RotateKey(ctx, db, from, to)
 	}
 	if err == nil {
 		_, err = vault.Open(ctx, db, config.DataDir, newKey)

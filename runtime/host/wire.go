@@ -88,15 +88,15 @@ func (w *wiring) messaging(context.Context) error {
 	}
 	w.engine = engine
 	w.onClose(engine.Close)
-	if w.Connectors, err = connectors.NewRegistry(connectors.Config{
+	if w.Connectors, err = registry.NewRegistry(registry.Config{
 		DB: w.db, Engine: engine, Settings: w.settings, Dialer: w.dialer, Review: catalog.Reviewer(w.vault),
 		CacheDir: filepath.Join(w.config.CacheDir, "bundled"), Log: w.Log,
 	}); err != nil {
 		return err
 	}
-	w.Catalog = catalog.New(w.db, w.vault, w.Connectors, setup.CheckConnection, sessions.CheckConnection)
-	w.Inbox, w.Outbox, w.Journal = messages.NewInbox(w.db, w.Log), messages.NewOutbox(w.db, w.Connectors, w.Log), connections.NewJournal(w.db, w.Log)
-	w.Connections = connections.NewSupervisor(connections.Config{
+	w.Catalog = catalog.New(w.db, w.vault, w.Connectors, route.CheckConnection, session.CheckConnection)
+	w.Inbox, w.Outbox, w.Journal = messages.NewInbox(w.db, w.Log), messages.NewOutbox(w.db, w.Connectors, w.Log), supervisor.NewJournal(w.db, w.Log)
+	w.Connections = supervisor.NewSupervisor(supervisor.Config{
 		DB: w.db, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,
 		Inbox: w.Inbox, Outbox: w.Outbox, Journal: w.Journal, Log: w.Log, PublicURL: w.PublicURL, PluginPath: w.config.pluginPath(),
 	})
@@ -110,27 +110,27 @@ func (w *wiring) tools(context.Context) (err error) {
 	if w.Folders, err = workspace.NewFolders(paths, sh); err != nil {
 		return err
 	}
-	w.Setup, w.Approvals = setup.NewStore(w.db, w.Connectors), approvals.NewStore(w.db, w.vault)
-	w.Sessions = sessions.NewStore(w.db, w.vault, w.Operators, w.Outbox)
+	w.Setup, w.Approvals = route.NewStore(w.db, w.Connectors), approval.NewStore(w.db, w.vault)
+	w.Sessions = session.NewStore(w.db, w.vault, w.Operators, w.Outbox)
 	w.Network = workspace.NewNetwork(w.db, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, Patience: c.Waits.VPN}, w.Log)
 	w.Business = business.NewHub(business.Config{DB: w.db, Vault: w.vault, Setup: w.Setup, Sessions: w.Sessions, Connections: w.Connections, Keeper: w.keeper})
 	w.Configure = configure.NewQueue(configure.Config{DB: w.db, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
 
-	w.Upkeep = upkeep.New(upkeep.Config{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
+	w.Upkeep = maintenance.New(maintenance.Config{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
 
-	w.Guide = controls.NewGuide(w.db, w.settings)
-	w.Drive = controls.NewDrive(controls.DriveConfig{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, Wait: c.Waits.Drive})
-	w.Lifecycle = controls.NewLifecycle(controls.LifecycleConfig{
+	w.Guide = control.NewGuide(w.db, w.settings)
+	w.Drive = control.NewDrive(control.DriveConfig{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, Wait: c.Waits.Drive})
+	w.Lifecycle = control.NewLifecycle(control.LifecycleConfig{
 		DB: w.db, Settings: w.settings, Sessions: w.Sessions, Keeper: w.keeper, Drive: w.Drive, Log: w.Log, DataDir: c.DataDir,
 		Busy: func() bool { return w.Business.Busy() || w.Configure.Busy() },
-		Process: controls.Process{
+		Process: control.Process{
 			Restart: c.Restart, Version: c.Version, ReadyURL: c.ownURL() + "/readyz", UpdateArgs: []string{updateChild}, Patience: c.Waits.Restart,
 		},
 	})
-	w.Controls = controls.New(controls.Config{DB: w.db, Sessions: w.Sessions, Folders: w.Folders, Network: w.Network, Drive: w.Drive, Guide: w.Guide, Lifecycle: w.Lifecycle})
+	w.Controls = control.New(control.Config{DB: w.db, Sessions: w.Sessions, Folders: w.Folders, Network: w.Network, Drive: w.Drive, Guide: w.Guide, Lifecycle: w.Lifecycle})
 
 	w.Gate = gate.New(gate.Config{DB: w.db, Sessions: w.Sessions, Approvals: w.Approvals, Catalog: w.Catalog, Registry: w.Connectors, Log: w.Log},
-		chattools.Tools(chattools.Config{DB: w.db, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network}),
+		chat.Tools(chat.Config{DB: w.db, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network}),
 		w.Business.Tools(), w.Configure.Tools(), w.Controls.Tools())
 	w.Agent = agent.New(agent.Config{
 		DB: w.db, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Approvals: w.Approvals, Gate: w.Gate, Business: w.Business, Guide: w.Guide,

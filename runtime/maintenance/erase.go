@@ -1,4 +1,4 @@
-package upkeep
+package maintenance
 
 import (
 	"context"
@@ -20,7 +20,7 @@ func (u *Upkeep) EraseConversation(ctx context.Context, by access.Caller, connec
 	if conversation == "" {
 		return fault.Request("conversation_id", `add "?conversation_id=" with the conversation to erase`)
 	}
-	return u.erase(ctx, func(tx *sqlx.Tx) (chats []sessions.Owner, err error) {
+	return u.erase(ctx, func(tx *sqlx.Tx) (chats []session.Owner, err error) {
 		var ids pq.StringArray
 		if err := tx.GetContext(ctx, &ids, `
 			WITH moves AS (SELECT from_id, to_id FROM conversation_moves JOIN connections ON key = connection_key WHERE id = $1),
@@ -37,7 +37,7 @@ func (u *Upkeep) EraseConversation(ctx context.Context, by access.Caller, connec
 				OR id IN (SELECT file ->> 'handle' FROM sent, json_array_elements(sent.files) AS file)`, connection, ids); err != nil {
 			return nil, err
 		}
-		if chats, err = sessions.EraseChats(ctx, tx, `connection = $1 AND connection_key <> 0 AND conversation_id = ANY($2)`, connection, ids); err != nil {
+		if chats, err = session.EraseChats(ctx, tx, `connection = $1 AND connection_key <> 0 AND conversation_id = ANY($2)`, connection, ids); err != nil {
 			return nil, err
 		}
 		return chats, errors.Join(audit.Record(ctx, tx, by.Name, "conversation.erase", connection, audit.Detail{"conversation_id": conversation}),
@@ -46,20 +46,20 @@ func (u *Upkeep) EraseConversation(ctx context.Context, by access.Caller, connec
 }
 
 // EraseRoot removes one of the operator's own web roots.
-func (u *Upkeep) EraseRoot(ctx context.Context, by access.Caller, session string) error {
-	return u.erase(ctx, func(tx *sqlx.Tx) ([]sessions.Owner, error) {
-		chats, err := sessions.EraseChats(ctx, tx, `operator = $1 AND id = (SELECT chat FROM sessions WHERE id = $2)`, by.Name, session)
+func (u *Upkeep) EraseRoot(ctx context.Context, by access.Caller, sessionID string) error {
+	return u.erase(ctx, func(tx *sqlx.Tx) ([]session.Owner, error) {
+		chats, err := session.EraseChats(ctx, tx, `operator = $1 AND id = (SELECT chat FROM sessions WHERE id = $2)`, by.Name, sessionID)
 		if err == nil && len(chats) == 0 {
 			return nil, fault.New(fault.NotFound, "not_found", "you have no such web root")
 		} else if err != nil {
 			return nil, err
 		}
-		return chats, audit.Record(ctx, tx, by.Name, "session.erase", session, nil)
+		return chats, audit.Record(ctx, tx, by.Name, "session.erase", sessionID, nil)
 	})
 }
 
 // erase removes the folders before it commits, so that a failure leaves a record to try again with.
-func (u *Upkeep) erase(ctx context.Context, rows func(*sqlx.Tx) ([]sessions.Owner, error)) error {
+func (u *Upkeep) erase(ctx context.Context, rows func(*sqlx.Tx) ([]session.Owner, error)) error {
 	return u.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		chats, err := rows(tx)
 		for _, chat := range chats {

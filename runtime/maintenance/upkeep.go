@@ -1,7 +1,7 @@
-// Package upkeep looks after the database as a whole: what it keeps and for how
+// Package maintenance looks after the database as a whole: what it keeps and for how
 // long, its figures, its backups and its key. It is the one package whose SQL
 // crosses the others' tables, since each of these jobs must cover them all.
-package upkeep
+package maintenance
 
 import (
 	"context"

@@ -1,10 +1,10 @@
-// Package setup keeps the records that say what a local agent may call: clients,
+// Package route keeps the records that say what a local agent may call: clients,
 // routes, and the agent sessions that users have authorized.
 //
 // A client and a route each have a narrow update, which touches only the
 // settings of the four-step panel, beside an advanced one for the rest. Both
 // compare a revision in the statement that writes, so neither overwrites the other.
-package setup
+package route
 
 import (
 	"context"
@@ -34,11 +34,11 @@ const (
 // Store is safe for concurrent use.
 type Store struct {
 	db       *postgres.DB
-	registry *connectors.Registry
+	registry *registry.Registry
 }
 
 // NewStore returns the records in db.
-func NewStore(db *postgres.DB, registry *connectors.Registry) *Store {
+func NewStore(db *postgres.DB, registry *registry.Registry) *Store {
 	return &Store{db: db, registry: registry}
 }
 

@@ -1,4 +1,4 @@
-package sessions
+package session
 
 import (
 	"context"

@@ -1,10 +1,10 @@
-// Package sessions keeps what the agent has been told and has said.
+// Package session keeps what the agent has been told and has said.
 //
 // A chat, which is a conversation on a platform or an operator's web root, owns
 // its sessions for good. A session is a transcript, and a run is one turn in it,
 // whose author and terms are fixed when it starts. Whatever people or the model
 // wrote is sealed under the master key, since a credential may be typed into a chat.
-package sessions
+package session
 
 import (
 	"context"

@@ -22,7 +22,7 @@ import (
 )
 
 // ParseSettings reads the connection settings that the panel made.
-func ParseSettings(data []byte) (s setup.ConnectionSettings, err error) {
+func ParseSettings(data []byte) (s route.ConnectionSettings, err error) {
 	if err := strictjson.Complete(data, &s); err != nil {
 		return s, err
 	}
@@ -40,7 +40,7 @@ func ParseSettings(data []byte) (s setup.ConnectionSettings, err error) {
 }
 
 // Login has the user authorize this machine at the address that show is given, and keeps the tokens under a name.
-func (f File) Login(ctx context.Context, name string, settings setup.ConnectionSettings, show func(address string)) error {
+func (f File) Login(ctx context.Context, name string, settings route.ConnectionSettings, show func(address string)) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -48,12 +48,12 @@ func (f File) Login(ctx context.Context, name string, settings setup.ConnectionS
 	defer listener.Close()
 	device, _ := os.Hostname() // It is only a label.
 	verifier := oauth2.GenerateVerifier()
-	request := setup.AuthorizationRequest{
+	request := route.AuthorizationRequest{
 		ClientAppID: settings.ClientAppID, RedirectURI: "http://" + listener.Addr().String() + "/callback", State: rand.Text(),
 		RequestedRoutes: []string{settings.Workspace}, DeviceLabel: fmt.Sprintf("%.50s on %.60s", name, cmp.Or(device, "a computer")),
 		CodeChallenge: oauth2.S256ChallengeFromVerifier(verifier), CodeChallengeMethod: "S256",
 	}
-	var begun setup.Begun
+	var begun route.Begun
 	if err := post(ctx, settings.HubURL+"/agent-auth/v1/authorizations", "", request, &begun); err != nil {
 		return err
 	}
@@ -62,8 +62,8 @@ func (f File) Login(ctx context.Context, name string, settings setup.ConnectionS
 	if err != nil {
 		return err
 	}
-	var tokens setup.Tokens
-	if err := post(ctx, settings.HubURL+"/agent-auth/v1/token", "", setup.TokenRequest{
+	var tokens route.Tokens
+	if err := post(ctx, settings.HubURL+"/agent-auth/v1/token", "", route.TokenRequest{
 		GrantType: "authorization_code", ClientAppID: settings.ClientAppID, Code: code, RedirectURI: request.RedirectURI, CodeVerifier: verifier,
 	}, &tokens); err != nil {
 		return err

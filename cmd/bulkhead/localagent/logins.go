@@ -25,13 +25,13 @@ const refreshEarly = time.Minute
 
 // Login is one account on one workspace.
 type Login struct {
-	setup.ConnectionSettings
+	route.ConnectionSettings
 	AccessToken  string    `json:"accessToken"`
 	RefreshToken string    `json:"refreshToken"`
 	ExpiresAt    time.Time `json:"expiresAt"`
 }
 
-func (l *Login) take(tokens setup.Tokens) {
+func (l *Login) take(tokens route.Tokens) {
 	l.AccessToken, l.RefreshToken, l.ExpiresAt = tokens.AccessToken, tokens.RefreshToken, time.Now().Add(time.Duration(tokens.ExpiresIn)*time.Second)
 }
 
@@ -88,10 +88,10 @@ func (f File) Get(ctx context.Context, name string) (login Login, err error) {
 			return unknown(name)
 		}
 		if time.Until(l.ExpiresAt) < refreshEarly {
-			var tokens setup.Tokens
+			var tokens route.Tokens
 			// Once the host has rotated the token, its answer must be kept, whether or not anyone still waits.
 			if err := post(context.WithoutCancel(ctx), l.HubURL+"/agent-auth/v1/token", "",
-				setup.TokenRequest{GrantType: "refresh_token", ClientAppID: l.ClientAppID, RefreshToken: l.RefreshToken}, &tokens); err != nil {
+				route.TokenRequest{GrantType: "refresh_token", ClientAppID: l.ClientAppID, RefreshToken: l.RefreshToken}, &tokens); err != nil {
 				return fmt.Errorf("the login %q: %w", name, err)
 			}
 			l.take(tokens)
@@ -103,8 +103,8 @@ func (f File) Get(ctx context.Context, name string) (login Login, err error) {
 }
 
 // List returns the logins' settings by name, without their tokens.
-func (f File) List(ctx context.Context) (map[string]setup.ConnectionSettings, error) {
-	list := map[string]setup.ConnectionSettings{}
+func (f File) List(ctx context.Context) (map[string]route.ConnectionSettings, error) {
+	list := map[string]route.ConnectionSettings{}
 	return list, f.edit(ctx, func(logins map[string]*Login) error {
 		for name, l := range logins {
 			list[name] = l.ConnectionSettings

@@ -34,13 +34,13 @@ type Reference func(ctx context.Context, tx *sqlx.Tx, before, after *Connection)
 type Catalog struct {
 	db         *postgres.DB
 	vault      *vault.Vault
-	registry   *connectors.Registry
+	registry   *registry.Registry
 	references []Reference
 	guard      atomic.Pointer[guardAt]
 }
 
 // New returns the catalog.
-func New(db *postgres.DB, v *vault.Vault, registry *connectors.Registry, references ...Reference) *Catalog {
+func New(db *postgres.DB, v *vault.Vault, registry *registry.Registry, references ...Reference) *Catalog {
 	return &Catalog{db: db, vault: v, registry: registry, references: references}
 }
 

@@ -13,9 +13,9 @@ import (
 )
 
 // Reviewer returns what a registry asks before it changes a connector. It needs no Catalog, which is made from that registry.
-func Reviewer(v *vault.Vault) connectors.Reviewer { return (&Catalog{vault: v}).review }
+func Reviewer(v *vault.Vault) registry.Reviewer { return (&Catalog{vault: v}).review }
 
-func (c *Catalog) review(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]connectors.Use, error) {
+func (c *Catalog) review(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]registry.Use, error) {
 	// Every save begins by writing this row, and reads its connector after that.
 	if _, err := tx.ExecContext(ctx, `SELECT FROM catalog FOR SHARE`); err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func (c *Catalog) review(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]c
 	if err := tx.SelectContext(ctx, &saved, selectConnections+`WHERE plugin = $1 ORDER BY id`, m.ID); err != nil {
 		return nil, err
 	}
-	uses := make([]connectors.Use, len(saved))
+	uses := make([]registry.Use, len(saved))
 	for i, connection := range saved {
 		uses[i].Connection = connection.ID
 		if err := c.fits(ctx, tx, &connection, m); fault.Code(err) != "" {

@@ -30,12 +30,12 @@ const (
 // Outbox queues and sends messages and actions.
 type Outbox struct {
 	db       *postgres.DB
-	registry *connectors.Registry
+	registry *registry.Registry
 	log      *slog.Logger
 }
 
 // NewOutbox returns the outbox.
-func NewOutbox(db *postgres.DB, registry *connectors.Registry, log *slog.Logger) *Outbox {
+func NewOutbox(db *postgres.DB, registry *registry.Registry, log *slog.Logger) *Outbox {
 	return &Outbox{db: db, registry: registry, log: log}
 }
 

@@ -1,4 +1,4 @@
-package connections
+package supervisor
 
 import (
 	"context"
@@ -128,7 +128,7 @@ func (l *live) open(ctx context.Context) (release func(), err error) {
 	}, nil
 }
 
-func (l *live) newDriver(ctx context.Context, loaded *connectors.Loaded) (*driver.Driver, error) {
+func (l *live) newDriver(ctx context.Context, loaded *registry.Loaded) (*driver.Driver, error) {
 	connection, granted, err := l.s.config.Catalog.Grant(ctx, l.stamp.ID, loaded.Manifest, l.s.hookURL(l.stamp.ID))
 	if err != nil {
 		return nil, err

@@ -1,10 +1,10 @@
-// Package connections keeps what runs in step with what is saved.
+// Package supervisor keeps what runs in step with what is saved.
 //
 // Every replica has a driver for every enabled connection, so that any of them
 // can take a webhook or call a tool. The one that holds a connection's lease also
 // runs its lane and its outbox. A save, or a new version of the connector,
 // replaces the driver without a restart of the host.
-package connections
+package supervisor
 
 import (
 	"context"
@@ -35,7 +35,7 @@ const startsPerSecond, startBurst = 200, 50
 type Config struct {
 	DB       *postgres.DB
 	Catalog  *catalog.Catalog
-	Registry *connectors.Registry
+	Registry *registry.Registry
 	Dialer   *egress.Dialer
 	Keeper   *lease.Keeper
 	Inbox    *messages.Inbox
@@ -89,7 +89,7 @@ func (s *Supervisor) lookAt(id string) {
 func (s *Supervisor) Run(ctx context.Context) {
 	defer s.stopAll()
 	defer s.config.DB.Subscribe(catalog.Topic, s.lookAt)()
-	defer s.config.DB.Subscribe(connectors.Topic, func(string) { s.lookAt(everything) })()
+	defer s.config.DB.Subscribe(registry.Topic, func(string) { s.lookAt(everything) })()
 	defer s.config.DB.Subscribe(toolsTopic, s.forgetTools)()
 	s.lookAt(everything)
 	for retry := (<-chan time.Time)(nil); ; {

@@ -1,4 +1,4 @@
-package connections
+package supervisor
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package connections
+package supervisor
 
 import (
 	"context"
@@ -52,9 +52,9 @@ type Discovery struct {
 	PluginPath string   `json:"plugin_path"`
 	Plugins    []Plugin `json:"plugins"`
 	// PluginErrors are the files in PluginPath that cannot be installed.
-	PluginErrors []connectors.FileProblem `json:"plugin_errors"`
-	Connections  []View                   `json:"connections"`
-	Next         string                   `json:"next"`
+	PluginErrors []registry.FileProblem `json:"plugin_errors"`
+	Connections  []View                 `json:"connections"`
+	Next         string                 `json:"next"`
 	// Withheld counts the connectors and errors that are left out because they hold a saved secret.
 	Withheld int `json:"withheld"`
 }
@@ -100,12 +100,12 @@ func (s *Supervisor) withhold(ctx context.Context, d *Discovery) error {
 	}
 	d.Withheld = len(d.Plugins) + len(d.PluginErrors)
 	d.Plugins = slices.DeleteFunc(d.Plugins, func(p Plugin) bool { return secrets.HoldsJSON(p) })
-	d.PluginErrors = slices.DeleteFunc(d.PluginErrors, func(p connectors.FileProblem) bool { return secrets.HoldsJSON(p) })
+	d.PluginErrors = slices.DeleteFunc(d.PluginErrors, func(p registry.FileProblem) bool { return secrets.HoldsJSON(p) })
 	d.Withheld -= len(d.Plugins) + len(d.PluginErrors)
 	return nil
 }
 
-func (s *Supervisor) views(ctx context.Context, active map[string]connectors.Version, saved ...catalog.Connection) ([]View, error) {
+func (s *Supervisor) views(ctx context.Context, active map[string]registry.Version, saved ...catalog.Connection) ([]View, error) {
 	var keys []int64
 	for _, c := range saved {
 		keys = append(keys, c.Key)

@@ -1,4 +1,4 @@
-// Package connectors keeps the installed modules, with one active version of each.
+// Package registry keeps the installed modules, with one active version of each.
 //
 // Modules live in the database, so every replica has them. A bundled connector
 // is listed from its manifest alone, and is built and stored like an upload
@@ -8,7 +8,7 @@
 // to the policy, it is compiled, and it is compared with the active version and
 // with the saved connections. It becomes active by itself only if none of that
 // leaves an operator anything to decide (versions.go).
-package connectors
+package registry
 
 import (
 	"context"

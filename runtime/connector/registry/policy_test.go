@@ -1,4 +1,4 @@
-package connectors_test
+package registry_test
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package connectors
+package registry
 
 import (
 	"context"

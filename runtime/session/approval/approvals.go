@@ -1,7 +1,7 @@
-// Package approvals keeps people's decisions about tool calls. An approval is
+// Package approval keeps people's decisions about tool calls. An approval is
 // for one call with exact arguments, expires, and is used once. Who may decide
 // one is the gate's business.
-package approvals
+package approval
 
 import (
 	"context"
@@ -66,12 +66,12 @@ type Approval struct {
 	// Queued says that no run waits for it: the caller comes back for the decision.
 	Queued bool `db:"queued" json:"queued"`
 	// Authority is the rank that deciding it in a chat takes, and for a control also in the panel.
-	Authority sessions.Rank `db:"authority" json:"authority"`
-	ChatID    string        `db:"chat" json:"chat_id"`
-	SessionID string        `db:"session" json:"session_id"`
-	RunID     string        `db:"run" json:"run_id"`
-	AskedBy   string        `db:"asked_by" json:"asked_by"`
-	Tool      string        `db:"tool" json:"tool"`
+	Authority session.Rank `db:"authority" json:"authority"`
+	ChatID    string       `db:"chat" json:"chat_id"`
+	SessionID string       `db:"session" json:"session_id"`
+	RunID     string       `db:"run" json:"run_id"`
+	AskedBy   string       `db:"asked_by" json:"asked_by"`
+	Tool      string       `db:"tool" json:"tool"`
 	Card      `db:"-"`
 	// Handle stands for it in a chat. It is empty unless it was asked there.
 	Handle    string    `db:"handle" json:"-"`

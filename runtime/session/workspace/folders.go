@@ -79,7 +79,7 @@ func (f *Folders) private(path string) bool {
 }
 
 // Default returns a chat's default workspace.
-func (f *Folders) Default(owner sessions.Owner) string {
+func (f *Folders) Default(owner session.Owner) string {
 	if owner.OnPlatform() {
 		return filepath.Join(f.paths.Root, owner.Connection, owner.ChatID)
 	}
@@ -87,12 +87,12 @@ func (f *Folders) Default(owner sessions.Owner) string {
 }
 
 // SyncState returns a folder of the chat's that no shell can reach.
-func (f *Folders) SyncState(owner sessions.Owner) string {
+func (f *Folders) SyncState(owner session.Owner) string {
 	return filepath.Join(f.paths.Root, syncState, owner.ChatID)
 }
 
 // Erase removes a chat's default workspace. A custom one belongs to whoever made it.
-func (f *Folders) Erase(owner sessions.Owner) error {
+func (f *Folders) Erase(owner session.Owner) error {
 	root, err := os.OpenRoot(f.paths.Root)
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (f *Folders) Check(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	root, err := f.Open(sessions.Owner{}, real)
+	root, err := f.Open(session.Owner{}, real)
 	if err != nil {
 		return "", err
 	}
@@ -151,7 +151,7 @@ func (f *Folders) Check(path string) (string, error) {
 }
 
 // Open returns a chat's workspace: workdir if that is set, and otherwise its default one, which it makes.
-func (f *Folders) Open(owner sessions.Owner, workdir string) (*os.Root, error) {
+func (f *Folders) Open(owner session.Owner, workdir string) (*os.Root, error) {
 	if workdir == "" {
 		return f.descend(f.paths.Root, f.Default(owner), true)
 	} else if !within(workdir, f.paths.Allowed) {

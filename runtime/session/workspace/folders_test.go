@@ -12,7 +12,7 @@ import (
 
 // The rest of this package is tested through the controls. Root may remove anything, so this bites only for another user.
 func TestErasingRemovesReadOnlyFolders(t *testing.T) {
-	f, owner := &Folders{paths: Paths{Root: t.TempDir()}}, sessions.Owner{ChatID: "chat"}
+	f, owner := &Folders{paths: Paths{Root: t.TempDir()}}, session.Owner{ChatID: "chat"}
 	cache := filepath.Join(f.Default(owner), "cache")
 	if err := errors.Join(os.MkdirAll(cache+"/closed/inner", 0o700), os.Chmod(cache+"/closed", 0), os.Chmod(cache, 0o500), f.Erase(owner)); err != nil {
 		t.Fatal(err)

@@ -53,7 +53,7 @@ func NewNetwork(db *postgres.DB, dialer *egress.Dialer, keeper *lease.Keeper, st
 // Dialer returns what a chat's shell dials with. It reads the chat's settings anew for each request.
 func (n *Network) Dialer(chatID string) func(context.Context, string, uint16) (net.Conn, error) {
 	return func(ctx context.Context, host string, port uint16) (net.Conn, error) {
-		chat, err := sessions.GetChat(ctx, n.db, chatID)
+		chat, err := session.GetChat(ctx, n.db, chatID)
 		if err != nil {
 			return nil, errors.New("this conversation's network setting cannot be read now")
 		} else if !chat.Network {
@@ -72,7 +72,7 @@ func (n *Network) Dialer(chatID string) func(context.Context, string, uint16) (n
 }
 
 // hold returns the chat's tunnel, started, or nil if another living replica has it and force is false.
-func (n *Network) hold(ctx context.Context, chat sessions.Chat, force bool) (*tunnel, error) {
+func (n *Network) hold(ctx context.Context, chat session.Chat, force bool) (*tunnel, error) {
 	replica, err := n.keeper.Replica(ctx)
 	if err != nil {
 		return nil, err
@@ -122,7 +122,7 @@ func (n *Network) drop(chat string) {
 func (n *Network) Run(ctx context.Context) {
 	changed := postgres.NewSignal()
 	// ServiceTopic tells of a replica that has taken a tunnel over.
-	for _, topic := range []string{sessions.ChatTopic, settings.Topic, ServiceTopic} {
+	for _, topic := range []string{session.ChatTopic, settings.Topic, ServiceTopic} {
 		defer n.db.Subscribe(topic, func(string) { changed.Raise() })()
 	}
 	changed.Raise()
@@ -147,11 +147,11 @@ func (n *Network) Run(ctx context.Context) {
 }
 
 func (n *Network) reconcile(ctx context.Context) error {
-	chats, err := sessions.WithServices(ctx, n.db)
+	chats, err := session.WithServices(ctx, n.db)
 	if err != nil {
 		return err
 	}
-	chats = slices.DeleteFunc(chats, func(c sessions.Chat) bool { return !c.VPN })
+	chats = slices.DeleteFunc(chats, func(c session.Chat) bool { return !c.VPN })
 	for _, chat := range chats {
 		_, failure := n.hold(ctx, chat, false)
 		err = errors.Join(err, failure)
@@ -159,7 +159,7 @@ func (n *Network) reconcile(ctx context.Context) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for id := range n.tunnels {
-		if !slices.ContainsFunc(chats, func(c sessions.Chat) bool { return c.ChatID == id }) {
+		if !slices.ContainsFunc(chats, func(c session.Chat) bool { return c.ChatID == id }) {
 			n.drop(id)
 			_, failure := n.db.ExecContext(ctx, `UPDATE chat_services SET vpn_replica = '' WHERE chat = $1`, id)
 			err = errors.Join(err, failure)

@@ -50,7 +50,7 @@ func readNotes(root *os.Root) (notes Notes, err error) {
 }
 
 // Notes returns a workspace's notes.
-func (f *Folders) Notes(owner sessions.Owner, workdir string) (Notes, error) {
+func (f *Folders) Notes(owner session.Owner, workdir string) (Notes, error) {
 	root, err := f.Open(owner, workdir)
 	if err != nil {
 		return Notes{}, err
@@ -60,7 +60,7 @@ func (f *Folders) Notes(owner sessions.Owner, workdir string) (Notes, error) {
 }
 
 // SaveNotes writes those that differ, unless either has changed since the edit's revision. Callers take turns.
-func (f *Folders) SaveNotes(owner sessions.Owner, workdir string, edit Notes) (Notes, error) {
+func (f *Folders) SaveNotes(owner session.Owner, workdir string, edit Notes) (Notes, error) {
 	root, err := f.Open(owner, workdir)
 	if err != nil {
 		return Notes{}, err

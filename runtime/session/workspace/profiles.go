@@ -132,7 +132,7 @@ type VPNStatus struct {
 }
 
 // Status says how a chat's VPN is doing, on whichever replica it runs.
-func (n *Network) Status(ctx context.Context, chat sessions.Chat) (VPNStatus, error) {
+func (n *Network) Status(ctx context.Context, chat session.Chat) (VPNStatus, error) {
 	profile, err := n.profiles.Get(ctx, chat.VPNProfile)
 	if err != nil {
 		return VPNStatus{}, err

@@ -14,11 +14,11 @@ import (
 const homeMount = "/home/operator"
 
 // Writes reports whether the modes give an author of this rank write_file and bash.
-func Writes(modes sessions.Modes, rank sessions.Rank) bool { return modes.Bash || Unasked(modes, rank) }
+func Writes(modes session.Modes, rank session.Rank) bool { return modes.Bash || Unasked(modes, rank) }
 
 // Unasked reports whether the modes approve those tools for an author of this rank.
-func Unasked(modes sessions.Modes, rank sessions.Rank) bool {
-	return modes.AutoMode || modes.AdminMode && rank == sessions.Admin
+func Unasked(modes session.Modes, rank session.Rank) bool {
+	return modes.AutoMode || modes.AdminMode && rank == session.Admin
 }
 
 // Policy says how a turn may write.
@@ -48,19 +48,19 @@ type ExtraMount struct {
 	Source string `json:"source"`
 }
 
-func (f *Folders) extraMounts(run *sessions.Run) []ExtraMount {
+func (f *Folders) extraMounts(run *session.Run) []ExtraMount {
 	mounts := []ExtraMount{}
 	if run.InTrustedRoot() {
 		mounts = append(mounts, ExtraMount{f.paths.Plugins, f.paths.Plugins})
 	}
-	if f.paths.Home != "" && run.Terms.AdminMode && run.Terms.Rank == sessions.Admin {
+	if f.paths.Home != "" && run.Terms.AdminMode && run.Terms.Rank == session.Admin {
 		mounts = append(mounts, ExtraMount{homeMount, f.paths.Home})
 	}
 	return mounts
 }
 
 // Facts returns what a turn like this one would get under the given modes.
-func (f *Folders) Facts(like sessions.Run, modes sessions.Modes) Facts {
+func (f *Folders) Facts(like session.Run, modes session.Modes) Facts {
 	like.Terms.Modes = modes
 	facts := Facts{
 		Workspace: cmp.Or(modes.Workdir, f.Default(like.Owner)), Custom: modes.Workdir != "", Policy: policyReadOnly, Shell: "available",
@@ -86,7 +86,7 @@ func (f *Folders) ShellAvailable() error {
 }
 
 // Bash runs a command in a run's workspace.
-func (f *Folders) Bash(ctx context.Context, run *sessions.Run, command string, dial func(context.Context, string, uint16) (net.Conn, error)) (shell.Result, error) {
+func (f *Folders) Bash(ctx context.Context, run *session.Run, command string, dial func(context.Context, string, uint16) (net.Conn, error)) (shell.Result, error) {
 	root, err := f.Open(run.Owner, run.Terms.Workdir)
 	if err != nil {
 		return shell.Result{}, err

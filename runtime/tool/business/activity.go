@@ -66,7 +66,7 @@ type Usage struct {
 
 // Device is an agent session with its usage.
 type Device struct {
-	setup.AgentSession
+	route.AgentSession
 	Usage Usage `json:"usage"`
 }
 

@@ -23,9 +23,9 @@ import (
 type Config struct {
 	DB          *postgres.DB
 	Vault       *vault.Vault
-	Setup       *setup.Store
-	Sessions    *sessions.Store
-	Connections *connections.Supervisor
+	Setup       *route.Store
+	Sessions    *session.Store
+	Connections *supervisor.Supervisor
 	Keeper      *lease.Keeper
 }
 
@@ -55,7 +55,7 @@ func (h *Hub) Tools() []gate.Tool {
 	tool := func(name, description string) gate.Tool {
 		return gate.Tool{
 			Name: name, Description: description, Local: true, ReadOnly: name == ListSystems || name == SearchTools,
-			Offered: func(run *sessions.Run) bool { return run.Terms.Business },
+			Offered: func(run *session.Run) bool { return run.Terms.Business },
 		}
 	}
 	return []gate.Tool{

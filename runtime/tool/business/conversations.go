@@ -42,7 +42,7 @@ func (h *Hub) SetTargets(ctx context.Context, caller gate.Caller, id string, t T
 	if len(t.Targets) == 0 || len(t.Targets) > maxTargets {
 		return c, fault.Request("targets", `"targets" must list 1 to %d systems`, maxTargets)
 	}
-	var targets []setup.Target
+	var targets []route.Target
 	for _, target := range t.Targets {
 		account := gate.Caller{AgentSession: caller.AgentSession}
 		if target.AccessToken != "" {
@@ -52,12 +52,12 @@ func (h *Hub) SetTargets(ctx context.Context, caller gate.Caller, id string, t T
 			}
 			account.AgentSession = session.ID
 		}
-		s, route, err := h.enter(ctx, account, target.Route)
+		s, r, err := h.enter(ctx, account, target.Route)
 		if err != nil {
 			return c, err
 		}
-		targets = append(targets, setup.Target{Session: account.AgentSession, Route: route.Key})
-		c.Targets = append(c.Targets, DescribedTarget{describe(route), s.principal})
+		targets = append(targets, route.Target{Session: account.AgentSession, Route: r.Key})
+		c.Targets = append(c.Targets, DescribedTarget{describe(r), s.principal})
 	}
 	if c.ID = id; id != "" {
 		return c, h.config.Setup.Retarget(ctx, caller.AgentSession, id, targets)

@@ -26,17 +26,17 @@ const maxQueryWords = 32
 type System struct {
 	Route        string           `json:"route"`
 	Name         string           `json:"name"`
-	Info         setup.SystemInfo `json:"system_info"`
+	Info         route.SystemInfo `json:"system_info"`
 	Instructions string           `json:"instructions"`
 	ToolsEnabled bool             `json:"tools_enabled"`
 	ReadOnly     bool             `json:"readonly"`
 }
 
-func describe(route setup.Route) System {
-	s := System{Route: route.Key, Name: route.Name, ToolsEnabled: route.ToolsOn(), ReadOnly: route.Permission != setup.ReadWrite}
-	s.Info = *cmp.Or(route.AgentClient.SystemInfo, &setup.SystemInfo{Domains: []string{}, Boundaries: []string{}})
-	s.Info.Name, s.Info.Summary = cmp.Or(s.Info.Name, route.Name), cmp.Or(s.Info.Summary, UnknownPurpose)
-	s.Instructions = *cmp.Or(route.AgentClient.Instructions, new(string))
+func describe(r route.Route) System {
+	s := System{Route: r.Key, Name: r.Name, ToolsEnabled: r.ToolsOn(), ReadOnly: r.Permission != route.ReadWrite}
+	s.Info = *cmp.Or(r.AgentClient.SystemInfo, &route.SystemInfo{Domains: []string{}, Boundaries: []string{}})
+	s.Info.Name, s.Info.Summary = cmp.Or(s.Info.Name, r.Name), cmp.Or(s.Info.Summary, UnknownPurpose)
+	s.Instructions = *cmp.Or(r.AgentClient.Instructions, new(string))
 	return s
 }
 
@@ -86,7 +86,7 @@ func (h *Hub) Systems(ctx context.Context, caller gate.Caller) (Systems, error) 
 }
 
 // SystemsOf lists what a run can use, in the transaction that starts it.
-func (h *Hub) SystemsOf(ctx context.Context, q sqlx.QueryerContext, run *sessions.Run) (Systems, error) {
+func (h *Hub) SystemsOf(ctx context.Context, q sqlx.QueryerContext, run *session.Run) (Systems, error) {
 	s, err := h.runStanding(ctx, q, run)
 	if err != nil {
 		return Systems{}, err
@@ -103,7 +103,7 @@ func (h *Hub) System(ctx context.Context, caller gate.Caller, key string) (Syste
 	return describe(route), nil
 }
 
-func (h *Hub) enter(ctx context.Context, caller gate.Caller, key string) (s standing, route setup.Route, err error) {
+func (h *Hub) enter(ctx context.Context, caller gate.Caller, key string) (s standing, route route.Route, err error) {
 	if s, err = h.standing(ctx, caller); err == nil {
 		route, err = h.route(ctx, s, key)
 	}

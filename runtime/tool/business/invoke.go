@@ -146,14 +146,14 @@ func (h *Hub) ask(s standing, r *record, o offer) *gate.Ask {
 	if summary, _, _ := strings.Cut(o.Description, "\n"); summary != "" {
 		notes = append(notes, fmt.Sprintf("%.200s", summary))
 	}
-	return &gate.Ask{Kind: approvals.Tool, Authority: sessions.Manager, Notes: notes, Later: &gate.Later{
+	return &gate.Ask{Kind: approval.Tool, Authority: session.Manager, Notes: notes, Later: &gate.Later{
 		Approval: r.Approval,
 		Keep:     func(ctx context.Context, tx *sqlx.Tx, approval string) error { return h.keep(ctx, tx, s, r, approval) },
-		Answer: func(ctx context.Context, a approvals.Approval) (any, error) {
+		Answer: func(ctx context.Context, a approval.Approval) (any, error) {
 			switch a.Status {
-			case approvals.Pending:
+			case approval.Pending:
 				return r.result(), nil
-			case approvals.Denied:
+			case approval.Denied:
 				return h.settle(ctx, r, Denied, "approval_denied", "A person denied this call.")
 			}
 			return h.settle(ctx, r, Denied, "approval_expired", "The approval has expired, and nothing was sent.")

@@ -14,18 +14,18 @@ import (
 const checkWait = 30 * time.Second
 
 // SaveRouteSetup stores a route's workspace settings, unless two of its providers would offer one name.
-func (h *Hub) SaveRouteSetup(ctx context.Context, actor, key string, edit setup.RouteSetupEdit) (setup.RouteSetup, error) {
+func (h *Hub) SaveRouteSetup(ctx context.Context, actor, key string, edit route.RouteSetupEdit) (route.RouteSetup, error) {
 	if err := edit.Check(); err != nil {
-		return setup.RouteSetup{}, err
+		return route.RouteSetup{}, err
 	}
 	if len(edit.ToolSources) > 1 {
 		reading, cancel := context.WithTimeout(ctx, checkWait)
 		defer cancel()
 		providers := map[string]string{}
-		for i, shelf := range h.shelves(reading, &setup.Route{RouteSetup: setup.RouteSetup{Workspace: edit.Workspace}}, false) {
+		for i, shelf := range h.shelves(reading, &route.Route{RouteSetup: route.RouteSetup{Workspace: edit.Workspace}}, false) {
 			for _, o := range shelf.offers() {
 				if other := providers[o.Name]; o.inScope() && other != "" {
-					return setup.RouteSetup{}, fault.Request(fmt.Sprintf("tool_sources.%d.allow", i),
+					return route.RouteSetup{}, fault.Request(fmt.Sprintf("tool_sources.%d.allow", i),
 						"both %s and %s offer %q; narrow the scopes of one, or give it a route of its own", other, shelf.source.Provider, o.Name)
 				} else if o.inScope() {
 					providers[o.Name] = shelf.source.Provider
@@ -66,18 +66,18 @@ type Catalog struct {
 }
 
 // ReadCatalog reads the providers' operations afresh, and calls none. A draft, if given, stands in for the saved settings.
-func (h *Hub) ReadCatalog(ctx context.Context, key string, draft *setup.Workspace) (Catalog, error) {
-	route, err := h.config.Setup.Route(ctx, key)
+func (h *Hub) ReadCatalog(ctx context.Context, key string, draft *route.Workspace) (Catalog, error) {
+	saved, err := h.config.Setup.Route(ctx, key)
 	if err == nil && draft != nil {
-		edit := setup.RouteSetupEdit{ExpectedRevision: route.Revision, Workspace: *draft}
+		edit := route.RouteSetupEdit{ExpectedRevision: saved.Revision, Workspace: *draft}
 		err = edit.Check()
-		route.Workspace = edit.Workspace
+		saved.Workspace = edit.Workspace
 	}
 	if err != nil {
 		return Catalog{}, err
 	}
 	catalog := Catalog{Providers: []Provider{}}
-	for _, shelf := range h.shelves(ctx, &route, true) {
+	for _, shelf := range h.shelves(ctx, &saved, true) {
 		provider := Provider{ID: shelf.source.Provider, Operations: []Operation{}, Skipped: []abi.Skipped{}}
 		if shelf.err == nil {
 			provider.Signed, provider.Skipped = shelf.tools.Signed, append(provider.Skipped, shelf.tools.Skipped...)

@@ -13,17 +13,17 @@ import (
 // offer is an operation as one route takes it from one provider.
 type offer struct {
 	*abi.Operation
-	route  *setup.Route
-	source *setup.Source
+	route  *route.Route
+	source *route.Source
 }
 
 func (o offer) writes() bool { return o.Writes && !slices.Contains(o.source.ReadOnly, o.Name) }
 
-func (o offer) inScope() bool { return setup.Covers(o.source.Allow, o.Scope) }
+func (o offer) inScope() bool { return route.Covers(o.source.Allow, o.Scope) }
 
-func (o offer) direct() setup.AgentDirect {
+func (o offer) direct() route.AgentDirect {
 	if o.route.AgentDirect == nil {
-		return setup.AgentDirect{}
+		return route.AgentDirect{}
 	}
 	return *o.route.AgentDirect
 }
@@ -38,9 +38,9 @@ func (o offer) refusal(scopes []string) *fault.Error {
 	switch {
 	case !o.inScope():
 		return fault.New(fault.Forbidden, "scope_not_allowed_by_route", "the route does not allow the scope %q", o.Scope)
-	case !setup.Covers(scopes, o.Scope):
+	case !route.Covers(scopes, o.Scope):
 		return fault.New(fault.Forbidden, "scope_not_allowed_by_session", "the scope %q was not authorized for this session", o.Scope)
-	case o.writes() && o.route.Permission != setup.ReadWrite:
+	case o.writes() && o.route.Permission != route.ReadWrite:
 		return fault.New(fault.Forbidden, "route_read_only", "the route is read-only, and %q writes", o.Name)
 	case o.writes() && !slices.Contains(o.direct().WriteTools, o.Name):
 		return fault.New(fault.Forbidden, "write_not_allowed", "%q is not among the route's allowed write operations", o.Name)
@@ -50,9 +50,9 @@ func (o offer) refusal(scopes []string) *fault.Error {
 
 // shelf is a provider's operations for a route, or why they cannot be read.
 type shelf struct {
-	route  *setup.Route
-	source setup.Source
-	tools  *connections.Toolset
+	route  *route.Route
+	source route.Source
+	tools  *supervisor.Toolset
 	err    error
 }
 
@@ -65,7 +65,7 @@ func (s *shelf) offers() (offers []offer) {
 	return offers
 }
 
-func (h *Hub) shelves(ctx context.Context, route *setup.Route, again bool) []*shelf {
+func (h *Hub) shelves(ctx context.Context, route *route.Route, again bool) []*shelf {
 	var shelves []*shelf
 	for _, source := range route.Sources() {
 		tools, err := h.config.Connections.Tools(ctx, source.Provider, again)
@@ -81,7 +81,7 @@ var (
 )
 
 // find returns the operation that a name stands for, if the caller may call it.
-func (h *Hub) find(ctx context.Context, s standing, route *setup.Route, name string) (offer, error) {
+func (h *Hub) find(ctx context.Context, s standing, route *route.Route, name string) (offer, error) {
 	if !route.ToolsOn() {
 		return offer{}, errToolsOff
 	}

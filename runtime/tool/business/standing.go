@@ -16,7 +16,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-var everything = []string{setup.All}
+var everything = []string{route.All}
 
 // standing is who a caller is to business systems, and the limits on them, at this moment.
 type standing struct {
@@ -50,7 +50,7 @@ func (h *Hub) standing(ctx context.Context, caller gate.Caller) (standing, error
 		clientRoutes: session.ClientRoutes, routes: session.Routes, targets: everything, scopes: session.Scopes,
 	}
 	if !session.ClientEnabled {
-		return s, setup.ErrClientDisabled
+		return s, route.ErrClientDisabled
 	}
 	if caller.Conversation != "" {
 		s.targets, err = h.config.Setup.UseConversation(ctx, session.ID, caller.Conversation)
@@ -58,7 +58,7 @@ func (h *Hub) standing(ctx context.Context, caller gate.Caller) (standing, error
 	return s, err
 }
 
-func (h *Hub) runStanding(ctx context.Context, q sqlx.QueryerContext, run *sessions.Run) (standing, error) {
+func (h *Hub) runStanding(ctx context.Context, q sqlx.QueryerContext, run *session.Run) (standing, error) {
 	s := standing{Caller: gate.Caller{Run: run}, clientRoutes: everything, targets: everything, scopes: everything}
 	author := run.Author
 	if author.Operator != "" {
@@ -95,47 +95,47 @@ func OperatorPrincipal(operator access.Caller) catalog.Principal {
 }
 
 // admit returns the first rule that keeps the caller from a route.
-func (s standing) admit(route setup.Route) error {
-	refuse := func(code, format string) error { return fault.New(fault.Forbidden, code, format, route.Key) }
+func (s standing) admit(r route.Route) error {
+	refuse := func(code, format string) error { return fault.New(fault.Forbidden, code, format, r.Key) }
 	switch {
-	case !setup.Lists(s.clientRoutes, route.Key):
-		return setup.RouteNotForClient(route.Key)
-	case !setup.Lists(s.routes, route.Key):
+	case !route.Lists(s.clientRoutes, r.Key):
+		return route.RouteNotForClient(r.Key)
+	case !route.Lists(s.routes, r.Key):
 		return refuse("route_not_allowed_by_session", "the route %.80q was not authorized for this session")
-	case !setup.Lists(s.targets, route.Key):
+	case !route.Lists(s.targets, r.Key):
 		return refuse("target_not_in_conversation", "this account on the route %.80q is not among the conversation's targets; open a new conversation")
-	case route.Revision == "":
-		return setup.ErrNoRoute
-	case !route.Enabled:
+	case r.Revision == "":
+		return route.ErrNoRoute
+	case !r.Enabled:
 		return refuse("route_disabled", "the route %q is disabled; an operator can enable it in its advanced settings")
-	case !route.AgentOn():
+	case !r.AgentOn():
 		return refuse("local_agent_disabled", "the local agent is off for the route %q; an operator can turn it on in step 2 of Configure Connection")
-	case len(route.Audience) > 0 && !slices.ContainsFunc(s.principal.Roles, func(role string) bool { return slices.Contains(route.Audience, role) }):
+	case len(r.Audience) > 0 && !slices.ContainsFunc(s.principal.Roles, func(role string) bool { return slices.Contains(r.Audience, role) }):
 		return refuse("audience_mismatch", "the route %q is only for roles that this user does not have")
 	}
 	return nil
 }
 
 // usable returns the routes that admit the caller.
-func (s standing) usable(ctx context.Context, q sqlx.QueryerContext) ([]setup.Route, error) {
+func (s standing) usable(ctx context.Context, q sqlx.QueryerContext) ([]route.Route, error) {
 	if len(s.routes) == 0 {
 		return nil, nil
 	}
-	routes, err := setup.RoutesAmong(ctx, q, s.routes)
-	return slices.DeleteFunc(routes, func(route setup.Route) bool { return s.admit(route) != nil }), err
+	routes, err := route.RoutesAmong(ctx, q, s.routes)
+	return slices.DeleteFunc(routes, func(route route.Route) bool { return s.admit(route) != nil }), err
 }
 
 // route returns a route that admits the caller. With no key, it is their only one.
-func (h *Hub) route(ctx context.Context, s standing, key string) (setup.Route, error) {
-	if key == "" && len(s.routes) == 1 && s.routes[0] != setup.All {
+func (h *Hub) route(ctx context.Context, s standing, key string) (route.Route, error) {
+	if key == "" && len(s.routes) == 1 && s.routes[0] != route.All {
 		key = s.routes[0]
 	}
 	if key == "" {
 		routes, err := s.usable(ctx, h.config.DB)
 		if err != nil {
-			return setup.Route{}, err
+			return route.Route{}, err
 		} else if len(routes) != 1 {
-			return setup.Route{}, fault.Request("route", `"route" is required, since there are %d systems to choose from; list them first`, len(routes))
+			return route.Route{}, fault.Request("route", `"route" is required, since there are %d systems to choose from; list them first`, len(routes))
 		}
 		return routes[0], nil
 	}

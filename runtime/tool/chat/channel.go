@@ -1,4 +1,4 @@
-package chattools
+package chat
 
 import (
 	"cmp"
@@ -34,13 +34,13 @@ type destination struct {
 }
 
 // reach returns an order for the destination, and the approval that sending there takes.
-func (c Config) reach(ctx context.Context, run *sessions.Run, to destination) (messages.Order, *gate.Ask, error) {
-	order := messages.Order{Connection: to.Connection, Author: sessions.ByAgent, Send: messages.Send{ConversationID: to.Conversation}}
+func (c Config) reach(ctx context.Context, run *session.Run, to destination) (messages.Order, *gate.Ask, error) {
+	order := messages.Order{Connection: to.Connection, Author: session.ByAgent, Send: messages.Send{ConversationID: to.Conversation}}
 	if !run.OnPlatform() {
 		if to.Connection == "" {
 			return order, nil, fault.Request("connection_id", `"connection_id" and "conversation_id" are required here; take them from channel_list`)
 		}
-		return order, &gate.Ask{Kind: approvals.Tool}, c.require(ctx, run, access.MessagesWrite)
+		return order, &gate.Ask{Kind: approval.Tool}, c.require(ctx, run, access.MessagesWrite)
 	}
 	connection, err := run.Channel(ctx, c.DB)
 	if err != nil {
@@ -53,11 +53,11 @@ func (c Config) reach(ctx context.Context, run *sessions.Run, to destination) (m
 	if order.Connection, order.ConversationID = run.Connection, run.ConversationID; connection.AutoReply {
 		return order, nil, err
 	}
-	return order, &gate.Ask{Kind: approvals.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
+	return order, &gate.Ask{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
 }
 
 // require keeps a web root's agent within what its operator could do by hand.
-func (c Config) require(ctx context.Context, run *sessions.Run, permission access.Permission) error {
+func (c Config) require(ctx context.Context, run *session.Run, permission access.Permission) error {
 	operator, err := c.Sessions.AsOperator(ctx, c.DB, run.Author)
 	if err != nil {
 		return err
@@ -65,15 +65,15 @@ func (c Config) require(ctx context.Context, run *sessions.Run, permission acces
 	return operator.Require(permission)
 }
 
-func (c Config) enqueue(ctx context.Context, run *sessions.Run, order messages.Order) (receipt messages.Receipt, err error) {
+func (c Config) enqueue(ctx context.Context, run *session.Run, order messages.Order) (receipt messages.Receipt, err error) {
 	err = c.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := sessions.HoldRun(ctx, tx, run.ID); err != nil {
+		if err := session.HoldRun(ctx, tx, run.ID); err != nil {
 			return err
 		}
 		if receipt, err = c.Sessions.Send(ctx, tx, run, order); err != nil || order.Action != "" {
 			return err
 		}
-		return sessions.RecordSent(ctx, tx, run.ID, receipt.ID)
+		return session.RecordSent(ctx, tx, run.ID, receipt.ID)
 	})
 	return receipt, err
 }
@@ -101,7 +101,7 @@ func (c Config) send(ctx context.Context, caller gate.Caller, a sendArguments) (
 }
 
 // store copies files of the workspace to where the outbox can read them.
-func (c Config) store(ctx context.Context, run *sessions.Run, names []string) (ids []string, err error) {
+func (c Config) store(ctx context.Context, run *session.Run, names []string) (ids []string, err error) {
 	if len(names) == 0 {
 		return nil, nil
 	}

@@ -1,8 +1,8 @@
-// Package chattools has the agent's everyday tools: talking in chats, waking up
+// Package chat has the agent's everyday tools: talking in chats, waking up
 // later, and working in the conversation's folder.
 //
 // In a session that a chat owns, no argument can name another chat.
-package chattools
+package chat
 
 import (
 	"slices"
@@ -18,8 +18,8 @@ import (
 // Config is what the tools are made of.
 type Config struct {
 	DB       *postgres.DB
-	Sessions *sessions.Store
-	Registry *connectors.Registry
+	Sessions *session.Store
+	Registry *registry.Registry
 	Inbox    *messages.Inbox
 	Outbox   *messages.Outbox
 	Folders  *workspace.Folders

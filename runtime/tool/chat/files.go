@@ -1,4 +1,4 @@
-package chattools
+package chat
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 const maxRead = 64 << 10
 
 func (c Config) fileTools() []gate.Tool {
-	writes := func(run *sessions.Run) bool { return workspace.Writes(run.Terms.Modes, run.Terms.Rank) }
+	writes := func(run *session.Run) bool { return workspace.Writes(run.Terms.Modes, run.Terms.Rank) }
 	return []gate.Tool{
 		gate.Define(gate.Tool{Name: "read_file", Description: "Read a text file of this conversation's workspace, 64 KiB at a time."}, c.readFile),
 		gate.Define(gate.Tool{Name: "list_files", Description: "List a folder of this conversation's workspace."}, c.listFiles),
@@ -29,7 +29,7 @@ func (c Config) fileTools() []gate.Tool {
 }
 
 // inWorkspace returns the plan of a call that works on files.
-func (c Config) inWorkspace(run *sessions.Run, do func(*os.Root) (any, error)) gate.Plan {
+func (c Config) inWorkspace(run *session.Run, do func(*os.Root) (any, error)) gate.Plan {
 	return gate.Plan{Do: func(context.Context) (any, error) {
 		root, err := c.Folders.Open(run.Owner, run.Terms.Workdir)
 		if err != nil {
@@ -41,15 +41,15 @@ func (c Config) inWorkspace(run *sessions.Run, do func(*os.Root) (any, error)) g
 }
 
 // workspaceAsk returns the approval that a writing tool takes. What a run had only as an admin's, it loses with that rank.
-func (c Config) workspaceAsk(ctx context.Context, run *sessions.Run) (ask *gate.Ask, err error) {
+func (c Config) workspaceAsk(ctx context.Context, run *session.Run) (ask *gate.Ask, err error) {
 	rank := run.Terms.Rank
-	if rank == sessions.Admin {
-		if rank, err = c.Sessions.RunRank(ctx, c.DB, run); err == nil && rank != sessions.Admin {
+	if rank == session.Admin {
+		if rank, err = c.Sessions.RunRank(ctx, c.DB, run); err == nil && rank != session.Admin {
 			err = fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer an admin")
 		}
 	}
 	if !workspace.Unasked(run.Terms.Modes, rank) {
-		ask = &gate.Ask{Kind: approvals.Tool}
+		ask = &gate.Ask{Kind: approval.Tool}
 	}
 	return ask, err
 }

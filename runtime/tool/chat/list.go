@@ -1,4 +1,4 @@
-package chattools
+package chat
 
 import (
 	"cmp"
@@ -63,7 +63,7 @@ func (c Config) describe(ctx context.Context, connection *catalog.Connection, co
 	return chat
 }
 
-func (c Config) ownChat(ctx context.Context, run *sessions.Run) (listedChat, error) {
+func (c Config) ownChat(ctx context.Context, run *session.Run) (listedChat, error) {
 	connection, err := run.Channel(ctx, c.DB)
 	if err != nil {
 		return listedChat{}, err
@@ -78,7 +78,7 @@ func (c Config) ownChat(ctx context.Context, run *sessions.Run) (listedChat, err
 	for _, turn := range slices.Backward(history.History) {
 		if in, out := turn.In, turn.Out; in != nil && in.ConnectionKey == connection.Key && in.Approval == nil && in.Command == nil {
 			chat.Recent = append(chat.Recent, listedMessage{[]string{in.MessageID}, cmp.Or(in.SenderName, in.SenderID), fmt.Sprintf("%.200s", in.Text)})
-		} else if out != nil && out.ConnectionKey == connection.Key && out.Action == "" && out.Author != sessions.ByHost {
+		} else if out != nil && out.ConnectionKey == connection.Key && out.Action == "" && out.Author != session.ByHost {
 			chat.Recent = append(chat.Recent, listedMessage{out.MessageIDs, out.Author, fmt.Sprintf("%.200s", out.Text)})
 		}
 	}

@@ -1,4 +1,4 @@
-package chattools
+package chat
 
 import (
 	"cmp"
@@ -28,7 +28,7 @@ func (c Config) turnTools() []gate.Tool {
 			"Give cancel to drop a wake-up, or no arguments to list them."}, c.schedule),
 		gate.Define(gate.Tool{
 			Name: "handoff", Description: "Hand this conversation to a person. You stay silent in it until an operator resumes you; your final answer is still sent.",
-			Offered: func(run *sessions.Run) bool { return run.OnPlatform() },
+			Offered: func(run *session.Run) bool { return run.OnPlatform() },
 		}, handoff),
 	}
 }
@@ -40,7 +40,7 @@ type scheduleArguments struct {
 	Cancel string   `json:"cancel,omitempty" jsonschema:"The id of a wake-up."`
 }
 
-func (a scheduleArguments) delay(run *sessions.Run) (time.Duration, error) {
+func (a scheduleArguments) delay(run *session.Run) (time.Duration, error) {
 	var seconds float64
 	switch at, err := time.Parse(time.RFC3339, strings.TrimSpace(a.At)); {
 	case (a.Delay == nil) == (a.At == "") || strings.TrimSpace(a.Prompt) == "":
@@ -54,7 +54,7 @@ func (a scheduleArguments) delay(run *sessions.Run) (time.Duration, error) {
 	}
 	if seconds < 0 || seconds > maxDelay.Seconds() {
 		return 0, fault.Request("delay_seconds", "the time must be from now to a year from now; it is now %s", time.Now().UTC().Format(time.RFC3339))
-	} else if run.Origin == sessions.Background && seconds < minChained.Seconds() {
+	} else if run.Origin == session.Background && seconds < minChained.Seconds() {
 		return 0, fault.Request("delay_seconds", "a wake-up can schedule another no sooner than a minute later")
 	}
 	return time.Duration(seconds * float64(time.Second)), nil
@@ -66,11 +66,11 @@ type wakeUp struct {
 	Prompt string    `json:"prompt"`
 }
 
-func (c Config) wakeUps(ctx context.Context, session string) ([]wakeUp, error) {
-	waiting, err := c.Sessions.Waiting(ctx, session)
+func (c Config) wakeUps(ctx context.Context, sessionID string) ([]wakeUp, error) {
+	waiting, err := c.Sessions.Waiting(ctx, sessionID)
 	list := []wakeUp{}
 	for _, run := range waiting {
-		if run.Origin == sessions.Background {
+		if run.Origin == session.Background {
 			list = append(list, wakeUp{run.ID, run.DueAt.UTC(), run.Input})
 		}
 	}
@@ -90,7 +90,7 @@ func (c Config) schedule(ctx context.Context, caller gate.Caller, a scheduleArgu
 		for _, w := range existing {
 			if w.ID == a.Cancel {
 				plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
-					return sessions.Cancel(ctx, tx, w.ID, "the agent dropped it")
+					return session.Cancel(ctx, tx, w.ID, "the agent dropped it")
 				}
 				return plan, nil
 			}
@@ -99,7 +99,7 @@ func (c Config) schedule(ctx context.Context, caller gate.Caller, a scheduleArgu
 	case len(existing) >= maxWakeUps:
 		err = fault.New(fault.Conflict, "too_many_runs", "a session may have %d wake-ups; cancel one first", maxWakeUps)
 	default:
-		turn := sessions.Turn{SessionID: run.SessionID, Origin: sessions.Background, Author: run.Author, Input: a.Prompt}
+		turn := session.Turn{SessionID: run.SessionID, Origin: session.Background, Author: run.Author, Input: a.Prompt}
 		turn.After, err = a.delay(run)
 		plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 			_, err := c.Sessions.Enqueue(ctx, tx, turn)
@@ -116,7 +116,7 @@ type handoffArguments struct {
 func handoff(_ context.Context, caller gate.Caller, a handoffArguments) (gate.Plan, error) {
 	plan := gate.Answer(map[string]any{"paused": true})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
-		_, err := sessions.ChangeChat(ctx, tx, caller.Run.ChatID, func(chat *sessions.Chat) error {
+		_, err := session.ChangeChat(ctx, tx, caller.Run.ChatID, func(chat *session.Chat) error {
 			chat.Paused, chat.Flag = true, postgres.Text(fmt.Sprintf("%.300s", cmp.Or(strings.TrimSpace(a.Reason), "The agent asked for a person.")))
 			return nil
 		})

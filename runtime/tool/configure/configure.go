@@ -31,8 +31,8 @@ import (
 type Config struct {
 	DB          *postgres.DB
 	Catalog     *catalog.Catalog
-	Connections *connections.Supervisor
-	Sessions    *sessions.Store
+	Connections *supervisor.Supervisor
+	Sessions    *session.Store
 	Keeper      *lease.Keeper
 	Log         *slog.Logger
 }
@@ -53,12 +53,12 @@ const configureSchema = `{"type": "object", "required": ["connection_id", "confi
 func (q *Queue) Tools() []gate.Tool {
 	return []gate.Tool{
 		gate.Define(gate.Tool{
-			Name: "channel_configuration", Needs: sessions.Admin, Offered: (*sessions.Run).InTrustedRoot,
+			Name: "channel_configuration", Needs: session.Admin, Offered: (*session.Run).InTrustedRoot,
 			Description: "discover: the installed connectors with their schemas, the saved connections, the revision and plugin_path. " +
 				"status: how earlier channel_configure requests went.",
 		}, q.planRead),
 		gate.Define(gate.Tool{
-			Name: "channel_configure", Needs: sessions.Admin, Offered: (*sessions.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
+			Name: "channel_configure", Needs: session.Admin, Offered: (*session.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
 			Description: "Propose one connection's settings, after discovery. Once approved, they are saved when this turn ends successfully, " +
 				"so finish your answer then, and do not say that the connection is running yet.",
 		}, q.planConfigure),
@@ -71,7 +71,7 @@ type readArguments struct {
 }
 
 func (q *Queue) planRead(_ context.Context, _ gate.Caller, a readArguments) (gate.Plan, error) {
-	plan := gate.Plan{Ask: &gate.Ask{Kind: approvals.Tool}}
+	plan := gate.Plan{Ask: &gate.Ask{Kind: approval.Tool}}
 	switch a.Operation {
 	case "discover":
 		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, a.After) }
@@ -118,7 +118,7 @@ func (q *Queue) planConfigure(ctx context.Context, caller gate.Caller, a configu
 	}
 	return gate.Plan{
 		Shown: map[string]any{"connection_id": a.ConnectionID, "configuration": p},
-		Ask:   &gate.Ask{Kind: approvals.Control, Authority: sessions.Admin, Notes: notes(preview)},
+		Ask:   &gate.Ask{Kind: approval.Control, Authority: session.Admin, Notes: notes(preview)},
 		Do:    func(ctx context.Context) (any, error) { return q.add(ctx, caller.Run, a.ConnectionID, edit) },
 	}, nil
 }

@@ -12,12 +12,12 @@ import (
 
 // discovery is what an agent is told. It has no word of a connector's errors, and nothing that only an operator sets.
 type discovery struct {
-	Revision     string                   `json:"revision"`
-	PluginPath   string                   `json:"plugin_path"`
-	Plugins      []connections.Plugin     `json:"plugins"`
-	PluginErrors []connectors.FileProblem `json:"plugin_errors"`
-	Connections  []connection             `json:"connections"`
-	Next         string                   `json:"next,omitempty"`
+	Revision     string                 `json:"revision"`
+	PluginPath   string                 `json:"plugin_path"`
+	Plugins      []supervisor.Plugin    `json:"plugins"`
+	PluginErrors []registry.FileProblem `json:"plugin_errors"`
+	Connections  []connection           `json:"connections"`
+	Next         string                 `json:"next,omitempty"`
 	// Withheld counts what was left out because it holds a saved secret.
 	Withheld int `json:"withheld,omitempty"`
 }

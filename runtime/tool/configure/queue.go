@@ -45,7 +45,7 @@ func NewQueue(config Config) *Queue { return &Queue{config: config, wake: postgr
 
 type request struct {
 	Summary
-	run     *sessions.Run
+	run     *session.Run
 	edit    catalog.Edit
 	release func()
 }
@@ -67,7 +67,7 @@ func (q *Queue) Busy() bool {
 var errPending = fault.New(fault.Conflict, "configuration_pending", "another configuration is waiting to be applied; try again in a later turn")
 
 // refuseSecond spares a person a card that could not be queued. A request is pending for as long as its run lasts, so one check serves both rules.
-func (q *Queue) refuseSecond(ctx context.Context, run *sessions.Run) error {
+func (q *Queue) refuseSecond(ctx context.Context, run *session.Run) error {
 	q.mu.Lock()
 	own := q.pending != nil && q.pending.run.ID == run.ID
 	q.mu.Unlock()
@@ -81,7 +81,7 @@ func (q *Queue) refuseSecond(ctx context.Context, run *sessions.Run) error {
 	return err
 }
 
-func (q *Queue) add(ctx context.Context, run *sessions.Run, id string, edit catalog.Edit) (Summary, error) {
+func (q *Queue) add(ctx context.Context, run *session.Run, id string, edit catalog.Edit) (Summary, error) {
 	release, err := q.config.Keeper.Claim(ctx, claimName)
 	if errors.Is(err, lease.ErrClaimed) {
 		return Summary{}, errPending
@@ -140,15 +140,15 @@ func (q *Queue) announce(ctx context.Context) { _ = postgres.Notify(ctx, q.confi
 
 // awaitTurn returns Queued once the request may be applied, and otherwise why it will not be.
 func (q *Queue) awaitTurn(ctx context.Context, r *request) (Status, Reason) {
-	changed, cancel := q.config.DB.Watch(sessions.RunTopic)
+	changed, cancel := q.config.DB.Watch(session.RunTopic)
 	defer cancel()
 	var deadline <-chan time.Time
 	for impatient := false; ctx.Err() == nil; {
 		switch run, err := q.config.Sessions.Run(ctx, q.config.DB, r.run.ID); {
 		case fault.Code(err) != "":
 			return Failed, OriginNotEligible
-		case err != nil || run.Status == sessions.Running:
-		case run.Status != sessions.Succeeded:
+		case err != nil || run.Status == session.Running:
+		case run.Status != session.Succeeded:
 			return Cancelled, OriginNotSuccessful
 		default:
 			if busy, err := q.config.Sessions.CountRunning(ctx, r.ConnectionID); impatient || err == nil && busy == 0 {
@@ -173,7 +173,7 @@ func (q *Queue) apply(ctx context.Context, r *request) {
 	if rank, err := q.config.Sessions.RunRank(finishing, q.config.DB, r.run); err != nil && fault.Code(err) == "" {
 		q.config.Log.Warn("the author of a configuration from chat could not be checked", "connection", r.ConnectionID, "error", err)
 		return
-	} else if rank != sessions.Admin {
+	} else if rank != session.Admin {
 		r.Reason = OriginNotEligible
 		return
 	}

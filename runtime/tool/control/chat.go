@@ -1,4 +1,4 @@
-package controls
+package control
 
 import (
 	"context"
@@ -17,11 +17,11 @@ type toggle struct {
 }
 
 // changes returns the plan of a control that changes its chat in the transaction that audits it, and then reports on it.
-func changes(run *sessions.Run, change func(*sqlx.Tx, *sessions.Chat) error, report func(context.Context, sessions.Chat) (any, error)) gate.Plan {
-	var changed sessions.Chat
+func changes(run *session.Run, change func(*sqlx.Tx, *session.Chat) error, report func(context.Context, session.Chat) (any, error)) gate.Plan {
+	var changed session.Chat
 	return gate.Plan{
 		Commit: func(ctx context.Context, tx *sqlx.Tx) (err error) {
-			changed, err = sessions.ChangeChat(ctx, tx, run.ChatID, func(chat *sessions.Chat) error { return change(tx, chat) })
+			changed, err = session.ChangeChat(ctx, tx, run.ChatID, func(chat *session.Chat) error { return change(tx, chat) })
 			return err
 		},
 		Do: func(ctx context.Context) (any, error) { return report(ctx, changed) },
@@ -29,9 +29,9 @@ func changes(run *sessions.Run, change func(*sqlx.Tx, *sessions.Chat) error, rep
 }
 
 // reads returns the plan of a control that only reports on its chat.
-func (c *Controls) reads(run *sessions.Run, report func(context.Context, sessions.Chat) (any, error)) (gate.Plan, error) {
+func (c *Controls) reads(run *session.Run, report func(context.Context, session.Chat) (any, error)) (gate.Plan, error) {
 	return gate.Plan{Do: func(ctx context.Context) (any, error) {
-		chat, err := sessions.GetChat(ctx, c.config.DB, run.ChatID)
+		chat, err := session.GetChat(ctx, c.config.DB, run.ChatID)
 		if err != nil {
 			return nil, err
 		}
@@ -56,8 +56,8 @@ var reach = map[bool]string{
 	true:  "the shell's only way out is the host's proxy, which allows public addresses and refuses private, loopback and metadata ones",
 }
 
-func (c *Controls) setting(run *sessions.Run, applies string) func(context.Context, sessions.Chat) (any, error) {
-	return func(_ context.Context, chat sessions.Chat) (any, error) {
+func (c *Controls) setting(run *session.Run, applies string) func(context.Context, session.Chat) (any, error) {
+	return func(_ context.Context, chat session.Chat) (any, error) {
 		return setting{
 			AdminMode: chat.AdminMode, Bash: chat.Bash, AutoMode: chat.AutoMode, Network: chat.Network, Reach: reach[chat.Network],
 			Applies: applies, Facts: c.config.Folders.Facts(*run, chat.Modes),
@@ -67,33 +67,33 @@ func (c *Controls) setting(run *sessions.Run, applies string) func(context.Conte
 
 const nextMessage = "from the next message"
 
-func (c *Controls) sets(run *sessions.Run, applies string, set func(*sessions.Chat)) gate.Plan {
-	return changes(run, func(_ *sqlx.Tx, chat *sessions.Chat) error {
+func (c *Controls) sets(run *session.Run, applies string, set func(*session.Chat)) gate.Plan {
+	return changes(run, func(_ *sqlx.Tx, chat *session.Chat) error {
 		set(chat)
 		return nil
 	}, c.setting(run, applies))
 }
 
-func switches(mode func(*sessions.Chat) *bool) func(*Controls, context.Context, *sessions.Run, toggle) (gate.Plan, error) {
-	return func(c *Controls, _ context.Context, run *sessions.Run, t toggle) (gate.Plan, error) {
-		return c.sets(run, nextMessage, func(chat *sessions.Chat) { *mode(chat) = t.Enabled }), nil
+func switches(mode func(*session.Chat) *bool) func(*Controls, context.Context, *session.Run, toggle) (gate.Plan, error) {
+	return func(c *Controls, _ context.Context, run *session.Run, t toggle) (gate.Plan, error) {
+		return c.sets(run, nextMessage, func(chat *session.Chat) { *mode(chat) = t.Enabled }), nil
 	}
 }
 
-func (c *Controls) setNetwork(_ context.Context, run *sessions.Run, t toggle) (gate.Plan, error) {
-	return c.sets(run, "from the next request", func(chat *sessions.Chat) { chat.Network = t.Enabled }), nil
+func (c *Controls) setNetwork(_ context.Context, run *session.Run, t toggle) (gate.Plan, error) {
+	return c.sets(run, "from the next request", func(chat *session.Chat) { chat.Network = t.Enabled }), nil
 }
 
-func (c *Controls) reportVPN(ctx context.Context, chat sessions.Chat) (any, error) {
+func (c *Controls) reportVPN(ctx context.Context, chat session.Chat) (any, error) {
 	return c.config.Network.Status(ctx, chat)
 }
 
-func (c *Controls) vpnStatus(_ context.Context, run *sessions.Run, _ none) (gate.Plan, error) {
+func (c *Controls) vpnStatus(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
 	return c.reads(run, c.reportVPN)
 }
 
-func (c *Controls) setVPN(_ context.Context, run *sessions.Run, t toggle) (gate.Plan, error) {
-	plan := changes(run, func(_ *sqlx.Tx, chat *sessions.Chat) error {
+func (c *Controls) setVPN(_ context.Context, run *session.Run, t toggle) (gate.Plan, error) {
+	plan := changes(run, func(_ *sqlx.Tx, chat *session.Chat) error {
 		if chat.VPN = t.Enabled; chat.VPN && chat.VPNProfile == "" {
 			return workspace.ErrNoProfile
 		}
@@ -102,7 +102,7 @@ func (c *Controls) setVPN(_ context.Context, run *sessions.Run, t toggle) (gate.
 	return plan, nil
 }
 
-func (c *Controls) getWorkdir(_ context.Context, run *sessions.Run, _ none) (gate.Plan, error) {
+func (c *Controls) getWorkdir(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
 	return c.reads(run, c.setting(run, nextMessage))
 }
 
@@ -110,22 +110,22 @@ type folder struct {
 	Path string `json:"path" jsonschema:"An absolute path on the host."`
 }
 
-func (c *Controls) setWorkdir(_ context.Context, run *sessions.Run, f folder) (gate.Plan, error) {
+func (c *Controls) setWorkdir(_ context.Context, run *session.Run, f folder) (gate.Plan, error) {
 	real, err := c.config.Folders.Check(f.Path)
-	plan := c.sets(run, nextMessage, func(chat *sessions.Chat) { chat.Workdir = real })
+	plan := c.sets(run, nextMessage, func(chat *session.Chat) { chat.Workdir = real })
 	// The gate refuses the call if this is no longer what the person was shown.
 	plan.Shown = folder{real}
 	return plan, err
 }
 
-func (c *Controls) clearWorkdir(_ context.Context, run *sessions.Run, _ none) (gate.Plan, error) {
-	return c.sets(run, nextMessage, func(chat *sessions.Chat) { chat.Workdir = "" }), nil
+func (c *Controls) clearWorkdir(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
+	return c.sets(run, nextMessage, func(chat *session.Chat) { chat.Workdir = "" }), nil
 }
 
 type optionalFolder struct {
 	Path string `json:"path,omitempty" jsonschema:"An absolute path on the host. The default is the allowed root."`
 }
 
-func (c *Controls) listFolders(_ context.Context, _ *sessions.Run, f optionalFolder) (gate.Plan, error) {
+func (c *Controls) listFolders(_ context.Context, _ *session.Run, f optionalFolder) (gate.Plan, error) {
 	return gate.Plan{Do: func(context.Context) (any, error) { return c.config.Folders.List(f.Path) }}, nil
 }

@@ -1,7 +1,7 @@
-// Package controls has the tools with which people change, from a chat, how that
+// Package control has the tools with which people change, from a chat, how that
 // chat or the whole host works. table.go declares them all. The panel reaches
 // the same effects directly, through panel.go.
-package controls
+package control
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 // Config is what Controls are made of.
 type Config struct {
 	DB        *postgres.DB
-	Sessions  *sessions.Store
+	Sessions  *session.Store
 	Folders   *workspace.Folders
 	Network   *workspace.Network
 	Drive     *Drive
@@ -33,24 +33,24 @@ func New(config Config) *Controls { return &Controls{config} }
 // control is a row of the table.
 type control struct {
 	name      string
-	authority sessions.Rank
-	approval  approval
+	authority session.Rank
+	approval  approvalPolicy
 	effect    effect
 	// description is for the model and for the reference page.
 	description string
 }
 
-// approval says when a person must decide.
-type approval string
+// approvalPolicy says when a person must decide.
+type approvalPolicy string
 
 const (
-	never             approval = "no"
-	always            approval = "yes"
-	unlessAdminMode   approval = "yes, except in Admin mode"
-	unlessAutoOrAdmin approval = "yes, except in Auto or Admin mode"
+	never             approvalPolicy = "no"
+	always            approvalPolicy = "yes"
+	unlessAdminMode   approvalPolicy = "yes, except in Admin mode"
+	unlessAutoOrAdmin approvalPolicy = "yes, except in Auto or Admin mode"
 )
 
-func (a approval) neededIn(modes sessions.Modes) bool {
+func (a approvalPolicy) neededIn(modes session.Modes) bool {
 	switch a {
 	case unlessAdminMode:
 		return !modes.AdminMode
@@ -64,13 +64,13 @@ func (a approval) neededIn(modes sessions.Modes) bool {
 type effect func(*Controls, control) gate.Tool
 
 // does returns the effect of a method that plans a call. No control takes the name of a conversation: it acts on the run's own.
-func does[A any](plan func(*Controls, context.Context, *sessions.Run, A) (gate.Plan, error)) effect {
+func does[A any](plan func(*Controls, context.Context, *session.Run, A) (gate.Plan, error)) effect {
 	return func(c *Controls, row control) gate.Tool {
 		tool := gate.Tool{Name: row.name, Description: row.description, Needs: row.authority}
 		return gate.Define(tool, func(ctx context.Context, caller gate.Caller, arguments A) (gate.Plan, error) {
 			p, err := plan(c, ctx, caller.Run, arguments)
 			if row.approval.neededIn(caller.Run.Terms.Modes) {
-				p.Ask = &gate.Ask{Kind: approvals.Control, Authority: row.authority, Notes: []string{row.description}}
+				p.Ask = &gate.Ask{Kind: approval.Control, Authority: row.authority, Notes: []string{row.description}}
 			}
 			return p, err
 		})

@@ -1,4 +1,4 @@
-package controls
+package control
 
 import (
 	"cmp"
@@ -60,7 +60,7 @@ type DriveStatus struct {
 }
 
 // Status says how a chat's link is doing.
-func (d *Drive) Status(ctx context.Context, chat sessions.Chat) (DriveStatus, error) {
+func (d *Drive) Status(ctx context.Context, chat session.Chat) (DriveStatus, error) {
 	view, err := d.Settings(ctx)
 	s := DriveStatus{
 		Folder: chat.DriveFolder, Verified: chat.DriveVerified, SyncEnabled: view.Enabled,
@@ -76,7 +76,7 @@ func (d *Drive) Status(ctx context.Context, chat sessions.Chat) (DriveStatus, er
 }
 
 // Verify runs the read-only test of a chat's link, and records a success.
-func (d *Drive) Verify(ctx context.Context, chat sessions.Chat) (DriveStatus, error) {
+func (d *Drive) Verify(ctx context.Context, chat session.Chat) (DriveStatus, error) {
 	config, _, failure := d.ready(ctx)
 	if failure == nil {
 		failure = config.Test(ctx, chat.DriveFolder)
@@ -94,10 +94,10 @@ func (d *Drive) Verify(ctx context.Context, chat sessions.Chat) (DriveStatus, er
 	return status, err
 }
 
-func (d *Drive) markVerified(ctx context.Context, chat *sessions.Chat) error {
+func (d *Drive) markVerified(ctx context.Context, chat *session.Chat) error {
 	chat.DriveVerified = true
 	if _, err := d.config.DB.ExecContext(ctx, `UPDATE chats SET drive_verified = true WHERE id = $1 AND drive_folder = $2`, chat.ChatID, chat.DriveFolder); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, d.config.DB, sessions.ChatTopic, chat.ChatID)
+	return postgres.Notify(ctx, d.config.DB, session.ChatTopic, chat.ChatID)
 }

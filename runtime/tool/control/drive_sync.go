@@ -1,4 +1,4 @@
-package controls
+package control
 
 import (
 	"cmp"
@@ -43,10 +43,10 @@ type Pass struct {
 	drive.Result
 }
 
-func claimOf(chat sessions.Chat) string { return "drive " + chat.ChatID }
+func claimOf(chat session.Chat) string { return "drive " + chat.ChatID }
 
 // lastPass returns nil if the present link has had none.
-func (d *Drive) lastPass(ctx context.Context, chat sessions.Chat) (last *Pass, err error) {
+func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (last *Pass, err error) {
 	var stored postgres.JSON[*Pass]
 	if err = d.config.DB.GetContext(ctx, &stored, `SELECT drive_pass FROM chat_services WHERE chat = $1`, chat.ChatID); errors.Is(err, sql.ErrNoRows) {
 		err = nil
@@ -58,7 +58,7 @@ func (d *Drive) lastPass(ctx context.Context, chat sessions.Chat) (last *Pass, e
 }
 
 // Sync starts a pass, and returns when it ends or the wait does.
-func (d *Drive) Sync(ctx context.Context, chat sessions.Chat) (Pass, error) {
+func (d *Drive) Sync(ctx context.Context, chat session.Chat) (Pass, error) {
 	unfinished := Pass{Status: passRunning, Folder: chat.DriveFolder, Message: "The pass goes on; get_channel_drive_folder tells how it ends.", At: time.Now()}
 	done, err := d.start(ctx, chat)
 	if errors.Is(err, lease.ErrClaimed) {
@@ -76,7 +76,7 @@ func (d *Drive) Sync(ctx context.Context, chat sessions.Chat) (Pass, error) {
 	return unfinished, nil
 }
 
-func (d *Drive) start(ctx context.Context, chat sessions.Chat) (<-chan Pass, error) {
+func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan Pass, error) {
 	if chat.DriveFolder == "" {
 		return nil, fault.New(fault.Conflict, "drive_not_ready", "No Drive folder is linked; an admin links one with set_channel_drive_folder.")
 	}
@@ -116,7 +116,7 @@ func (d *Drive) start(ctx context.Context, chat sessions.Chat) (<-chan Pass, err
 	return done, nil
 }
 
-func (d *Drive) pass(chat sessions.Chat, config drive.Config) Pass {
+func (d *Drive) pass(chat session.Chat, config drive.Config) Pass {
 	ctx, cancel := context.WithTimeout(d.life, passLimit)
 	defer cancel()
 	pass := Pass{Status: passSynced, Folder: chat.DriveFolder}
@@ -134,7 +134,7 @@ func (d *Drive) pass(chat sessions.Chat, config drive.Config) Pass {
 }
 
 // stateDir starts afresh when either side changes, so that another folder never looks like the old one with its files deleted.
-func (d *Drive) stateDir(chat sessions.Chat, config drive.Config) string {
+func (d *Drive) stateDir(chat session.Chat, config drive.Config) string {
 	parent := d.config.Folders.SyncState(chat.Owner)
 	name := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q", config.Remote, chat.DriveFolder, chat.Workdir)))
 	if _, err := os.Stat(filepath.Join(parent, name)); err != nil {
@@ -167,10 +167,10 @@ func (d *Drive) syncDue(ctx context.Context) error {
 	if err != nil || !r.Value.Enabled {
 		return err
 	}
-	chats, err := sessions.WithServices(ctx, d.config.DB)
+	chats, err := session.WithServices(ctx, d.config.DB)
 	for _, listed := range chats {
 		// An earlier pass may have taken long, and the link may have gone meanwhile.
-		chat, err := sessions.GetChat(ctx, d.config.DB, listed.ChatID)
+		chat, err := session.GetChat(ctx, d.config.DB, listed.ChatID)
 		if err != nil || chat.DriveFolder == "" {
 			continue
 		}

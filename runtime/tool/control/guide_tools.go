@@ -1,4 +1,4 @@
-package controls
+package control
 
 import (
 	"cmp"
@@ -16,7 +16,7 @@ type guideName struct {
 	File string `json:"file,omitempty" jsonschema:"SKILL.md or references/<name>.md"`
 }
 
-func (c *Controls) readGuide(ctx context.Context, _ *sessions.Run, name guideName) (gate.Plan, error) {
+func (c *Controls) readGuide(ctx context.Context, _ *session.Run, name guideName) (gate.Plan, error) {
 	files, err := c.config.Guide.Files(ctx)
 	for i, f := range files {
 		if f.Revision = ""; f.File == name.File {
@@ -42,7 +42,7 @@ type guideText struct {
 	guideName
 }
 
-func (c *Controls) writeGuide(ctx context.Context, _ *sessions.Run, t guideText) (gate.Plan, error) {
+func (c *Controls) writeGuide(ctx context.Context, _ *session.Run, t guideText) (gate.Plan, error) {
 	g, file := c.config.Guide, cmp.Or(t.File, mainGuide)
 	plan := gate.Answer(guideChange{File: file, Origin: originOverride, Applies: nextMessage})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
@@ -55,7 +55,7 @@ func (c *Controls) writeGuide(ctx context.Context, _ *sessions.Run, t guideText)
 	return plan, g.check(ctx, g.db, file, t.Content)
 }
 
-func (c *Controls) resetGuide(_ context.Context, _ *sessions.Run, name guideName) (gate.Plan, error) {
+func (c *Controls) resetGuide(_ context.Context, _ *session.Run, name guideName) (gate.Plan, error) {
 	plan := gate.Answer(guideChange{Reset: cmp.Or(name.File, "all"), Applies: nextMessage})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 		return c.config.Guide.overrides.Remove(ctx, tx, name.File)

@@ -1,4 +1,4 @@
-package controls_test
+package control_test
 
 import (
 	"strings"

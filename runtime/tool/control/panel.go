@@ -1,4 +1,4 @@
-package controls
+package control
 
 import (
 	"context"
@@ -22,7 +22,7 @@ const maxManagers = 256
 
 // ChatView is a chat's settings, each with its state.
 type ChatView struct {
-	sessions.Chat
+	session.Chat
 	// Workspace is what the viewer's own turn here would get.
 	Workspace workspace.Facts     `json:"workspace"`
 	VPNStatus workspace.VPNStatus `json:"vpn_status"`
@@ -34,8 +34,8 @@ func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v Cha
 	if v.Chat, err = c.config.Sessions.Chat(ctx, by, id); err != nil {
 		return v, err
 	}
-	like := sessions.Run{Owner: v.Owner, Origin: sessions.Web}
-	if like.Terms.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, sessions.OperatorAuthor(by)); err != nil {
+	like := session.Run{Owner: v.Owner, Origin: session.Web}
+	if like.Terms.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, session.OperatorAuthor(by)); err != nil {
 		return v, err
 	}
 	v.Workspace = c.config.Folders.Facts(like, v.Modes)
@@ -82,11 +82,11 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 	if err := c.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		// Runs are locked before their chat everywhere.
 		if e.Paused != nil && *e.Paused && !chat.Paused {
-			if _, err := sessions.CancelDue(ctx, tx, id, "", "paused by "+by.Name); err != nil {
+			if _, err := session.CancelDue(ctx, tx, id, "", "paused by "+by.Name); err != nil {
 				return err
 			}
 		}
-		if chat, err = sessions.ChangeChat(ctx, tx, id, func(chat *sessions.Chat) error { return c.apply(ctx, tx, chat, e) }); err != nil {
+		if chat, err = session.ChangeChat(ctx, tx, id, func(chat *session.Chat) error { return c.apply(ctx, tx, chat, e) }); err != nil {
 			return err
 		}
 		return audit.Record(ctx, tx, by.Name, "chat.save", id, audit.Detail{"connection": chat.Connection, "conversation_id": chat.ConversationID, "edit": e})
@@ -105,7 +105,7 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 	return view, err
 }
 
-func (c *Controls) apply(ctx context.Context, tx *sqlx.Tx, chat *sessions.Chat, e ChatEdit) (err error) {
+func (c *Controls) apply(ctx context.Context, tx *sqlx.Tx, chat *session.Chat, e ChatEdit) (err error) {
 	if chat.Revision != e.Revision {
 		return settings.ErrStale
 	}

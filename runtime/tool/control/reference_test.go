@@ -1,4 +1,4 @@
-package controls
+package control
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package controls
+package control
 
 import (
 	"cmp"
@@ -43,7 +43,7 @@ type Process struct {
 type LifecycleConfig struct {
 	DB       *postgres.DB
 	Settings *settings.Store
-	Sessions *sessions.Store
+	Sessions *session.Store
 	Keeper   *lease.Keeper
 	Drive    *Drive
 	Log      *slog.Logger
@@ -129,7 +129,7 @@ func (l *Lifecycle) Drain(ctx context.Context) {
 func (l *Lifecycle) drain(ctx context.Context, awaitUpdate bool) (idle bool) {
 	ctx, cancel := context.WithTimeout(ctx, l.config.Patience)
 	defer cancel()
-	changed, unwatch := l.config.DB.Watch(sessions.RunTopic)
+	changed, unwatch := l.config.DB.Watch(session.RunTopic)
 	defer unwatch()
 	for l.busy(ctx, awaitUpdate) {
 		select {
@@ -175,6 +175,6 @@ func (l *Lifecycle) report(ctx context.Context, name, text string) {
 	}
 }
 
-func (c *Controls) restart(_ context.Context, run *sessions.Run, _ none) (gate.Plan, error) {
+func (c *Controls) restart(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
 	return gate.Plan{Do: func(context.Context) (any, error) { return c.config.Lifecycle.Restart(run.ID) }}, nil
 }

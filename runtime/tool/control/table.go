@@ -1,20 +1,20 @@
-package controls
+package control
 
 import "github.com/bulkhead-host/bulkhead/runtime/session"
 
 const (
-	participant = sessions.Participant
-	manager     = sessions.Manager
-	admin       = sessions.Admin
+	participant = session.Participant
+	manager     = session.Manager
+	admin       = session.Admin
 )
 
 // table is every control: who may call it, whether a person with the same authority must approve, and what it does.
 var table = []control{
-	{"set_channel_admin_mode", admin, always, does(switches(func(c *sessions.Chat) *bool { return &c.AdminMode })),
+	{"set_channel_admin_mode", admin, always, does(switches(func(c *session.Chat) *bool { return &c.AdminMode })),
 		"Turns Admin mode on or off from the next message: an admin's turns get bash and write_file without approval."},
-	{"set_channel_bash", manager, always, does(switches(func(c *sessions.Chat) *bool { return &c.Bash })),
+	{"set_channel_bash", manager, always, does(switches(func(c *session.Chat) *bool { return &c.Bash })),
 		"Turns Bash mode on or off from the next message: everyone's turns get bash and write_file, each call with approval."},
-	{"set_channel_auto_mode", manager, always, does(switches(func(c *sessions.Chat) *bool { return &c.AutoMode })),
+	{"set_channel_auto_mode", manager, always, does(switches(func(c *session.Chat) *bool { return &c.AutoMode })),
 		"Turns Auto mode on or off from the next message: everyone's turns get bash and write_file without approval."},
 	{"set_channel_network", admin, always, does((*Controls).setNetwork),
 		"Lets this conversation's shell reach public addresses, or stops it, from its next request."},

@@ -1,4 +1,4 @@
-package controls
+package control
 
 import (
 	"cmp"
@@ -112,6 +112,6 @@ func (l *Lifecycle) followUpdates(ctx context.Context) {
 	}
 }
 
-func (c *Controls) update(_ context.Context, run *sessions.Run, _ none) (gate.Plan, error) {
+func (c *Controls) update(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
 	return gate.Plan{Do: func(ctx context.Context) (any, error) { return c.config.Lifecycle.Update(ctx, run.ID) }}, nil
 }

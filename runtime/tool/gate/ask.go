@@ -24,29 +24,29 @@ const maxPrompt = 3000
 var errNobody = fault.New(fault.Forbidden, "approval_denied",
 	"this needs a person's approval, and there is nobody to ask: no operator has the panel open, and it cannot be asked in this chat")
 
-func notApproved(a approvals.Approval) error {
-	if a.Status == approvals.Denied {
+func notApproved(a approval.Approval) error {
+	if a.Status == approval.Denied {
 		return fault.New(fault.Forbidden, "approval_denied", "a person denied this call; do not try it again unless they ask")
 	}
 	return fault.New(fault.Forbidden, "approval_denied", "nobody approved this call in time")
 }
 
 // decision returns the approval of a call: as it stands if the call is queued, and otherwise once it is settled.
-func (g *Gate) decision(ctx context.Context, caller Caller, plan Plan) (approvals.Approval, error) {
+func (g *Gate) decision(ctx context.Context, caller Caller, plan Plan) (approval.Approval, error) {
 	if later := plan.Ask.Later; later != nil && later.Approval != "" {
 		a, err := g.config.Approvals.Get(ctx, g.config.DB, later.Approval)
 		if fault.Code(err) != "" {
-			return approvals.Approval{Status: approvals.Expired}, nil
+			return approval.Approval{Status: approval.Expired}, nil
 		}
 		return a, err
 	}
-	changed, cancel := g.config.DB.Watch(approvals.Topic)
+	changed, cancel := g.config.DB.Watch(approval.Topic)
 	defer cancel()
 	for {
 		a, err := g.ask(ctx, caller, plan)
 		if err == nil && !a.Queued {
 			return g.config.Approvals.Wait(ctx, a.ID)
-		} else if !errors.Is(err, approvals.ErrBusy) {
+		} else if !errors.Is(err, approval.ErrBusy) {
 			return a, err
 		}
 		// Parallel calls of one run ask one after the other.
@@ -58,10 +58,10 @@ func (g *Gate) decision(ctx context.Context, caller Caller, plan Plan) (approval
 	}
 }
 
-func (g *Gate) ask(ctx context.Context, caller Caller, plan Plan) (a approvals.Approval, err error) {
+func (g *Gate) ask(ctx context.Context, caller Caller, plan Plan) (a approval.Approval, err error) {
 	ask, run := plan.Ask, caller.Run
-	a = approvals.Approval{
-		Kind: ask.Kind, Queued: ask.Later != nil, Authority: cmp.Or(ask.Authority, sessions.Participant), AskedBy: caller.Actor(), Tool: plan.Name,
+	a = approval.Approval{
+		Kind: ask.Kind, Queued: ask.Later != nil, Authority: cmp.Or(ask.Authority, session.Participant), AskedBy: caller.Actor(), Tool: plan.Name,
 	}
 	a.Notes = ask.Notes
 	if a.Arguments, err = indented(plan.Shown); err != nil {
@@ -84,25 +84,25 @@ func (g *Gate) ask(ctx context.Context, caller Caller, plan Plan) (a approvals.A
 		if a.Handle == "" {
 			return nil
 		}
-		_, err := g.config.Sessions.Send(ctx, tx, run, messages.Order{Author: sessions.ByHost, Prompt: a.Handle, Send: messages.Send{Text: prompt(a)}})
+		_, err := g.config.Sessions.Send(ctx, tx, run, messages.Order{Author: session.ByHost, Prompt: a.Handle, Send: messages.Send{Text: prompt(a)}})
 		return err
 	})
 	return a, err
 }
 
 // findSomeone ties the approval to its run, gives it a handle if the chat can be asked, and fails if a run would wait for nobody.
-func (g *Gate) findSomeone(ctx context.Context, tx *sqlx.Tx, run *sessions.Run, a *approvals.Approval) error {
+func (g *Gate) findSomeone(ctx context.Context, tx *sqlx.Tx, run *session.Run, a *approval.Approval) error {
 	a.ChatID, a.SessionID, a.RunID = run.ChatID, run.SessionID, run.ID
-	if err := sessions.HoldRun(ctx, tx, run.ID); err != nil {
+	if err := session.HoldRun(ctx, tx, run.ID); err != nil {
 		return err
 	}
 	if decides, err := g.chatDecides(ctx, tx, run.Owner, a.Kind); err != nil {
 		return err
 	} else if decides && len(a.Arguments) <= maxPrompt {
-		a.Handle = approvals.NewHandle()
+		a.Handle = approval.NewHandle()
 		return nil
 	}
-	watched, err := approvals.Watched(ctx, tx, run, a.Kind)
+	watched, err := approval.Watched(ctx, tx, run, a.Kind)
 	if err == nil && !watched && !a.Queued {
 		return errNobody
 	}
@@ -110,12 +110,12 @@ func (g *Gate) findSomeone(ctx context.Context, tx *sqlx.Tx, run *sessions.Run, 
 }
 
 // chatDecides reports whether the owning chat may be asked, as its connection is set now.
-func (g *Gate) chatDecides(ctx context.Context, tx *sqlx.Tx, owner sessions.Owner, kind approvals.Kind) (bool, error) {
+func (g *Gate) chatDecides(ctx context.Context, tx *sqlx.Tx, owner session.Owner, kind approval.Kind) (bool, error) {
 	if !owner.OnPlatform() {
 		return false, nil
 	}
 	connection, err := owner.Channel(ctx, tx)
-	if errors.Is(err, sessions.ErrOrphaned) {
+	if errors.Is(err, session.ErrOrphaned) {
 		return false, nil
 	} else if err != nil {
 		return false, err
@@ -125,7 +125,7 @@ func (g *Gate) chatDecides(ctx context.Context, tx *sqlx.Tx, owner sessions.Owne
 		return false, err
 	}
 	channel := version.Manifest.Channel
-	return connection.Enabled && channel != nil && channel.Approvals && (connection.ChatApprovals || kind == approvals.Control), nil
+	return connection.Enabled && channel != nil && channel.Approvals && (connection.ChatApprovals || kind == approval.Control), nil
 }
 
 // indented leaves "<" and "&" as they are, so that a command reads as it will run.
@@ -139,14 +139,14 @@ func indented(value any) (json.RawMessage, error) {
 }
 
 // prompt puts all that an agent wrote into an indented block, which no text can break out of.
-func prompt(a approvals.Approval) string {
-	who := map[sessions.Rank]string{sessions.Manager: " by a manager", sessions.Admin: " by an admin"}[a.Authority]
+func prompt(a approval.Approval) string {
+	who := map[session.Rank]string{session.Manager: " by a manager", session.Admin: " by an admin"}[a.Authority]
 	block := strings.Join(slices.Concat([]string{a.Tool}, a.Notes, []string{string(a.Arguments)}), "\n")
 	return fmt.Sprintf("**Approval needed%s:**\n\n    %s", who, strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(block))
 }
 
 // sameCard reports whether a plan would still show the person what they approved.
-func sameCard(a approvals.Approval, plan Plan) bool {
+func sameCard(a approval.Approval, plan Plan) bool {
 	approved, err := json.Marshal(a.Arguments)
 	now, _ := json.Marshal(plan.Shown) // It was encoded for the card.
 	return err == nil && bytes.Equal(approved, now) && slices.Equal(a.Notes, plan.Ask.Notes)

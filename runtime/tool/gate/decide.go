@@ -14,21 +14,21 @@ import (
 )
 
 // Decide takes an operator's decision. A control also needs the control's own authority.
-func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bool) (a approvals.Approval, err error) {
+func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bool) (a approval.Approval, err error) {
 	err = g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if a, err = g.config.Approvals.Get(ctx, tx, id); err != nil {
 			return err
 		}
 		if a.ChatID != "" {
-			chat, err := sessions.GetChat(ctx, tx, a.ChatID)
+			chat, err := session.GetChat(ctx, tx, a.ChatID)
 			if err != nil {
 				return err
 			}
 			if chat.Operator != "" && chat.Operator != by.Name && !by.IsAdmin() {
 				return fault.New(fault.Forbidden, "forbidden", "this is for %s or an admin to decide", chat.Operator)
 			}
-			if a.Kind == approvals.Control {
-				if err := g.requireAuthority(ctx, tx, chat, sessions.OperatorAuthor(by), a); err != nil {
+			if a.Kind == approval.Control {
+				if err := g.requireAuthority(ctx, tx, chat, session.OperatorAuthor(by), a); err != nil {
 					return err
 				}
 			}
@@ -39,10 +39,10 @@ func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bo
 }
 
 // DecideInChat takes a sender's answer to a prompt. A fault says why it decided nothing.
-func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat sessions.Chat, sender sessions.Author, answer abi.Approval) error {
+func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat session.Chat, sender session.Author, answer abi.Approval) error {
 	a, err := g.config.Approvals.ByHandle(ctx, tx, chat.ChatID, answer.Handle)
-	if fault.Code(err) != "" || err == nil && a.Status != approvals.Pending {
-		return approvals.ErrDecided
+	if fault.Code(err) != "" || err == nil && a.Status != approval.Pending {
+		return approval.ErrDecided
 	} else if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat sessions.Chat
 	return g.record(ctx, tx, &a, sender.Actor(chat.Owner), answer.Allow)
 }
 
-func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat sessions.Chat, person sessions.Author, a approvals.Approval) error {
+func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat session.Chat, person session.Author, a approval.Approval) error {
 	rank, err := g.config.Sessions.RankOf(ctx, tx, chat, person)
 	if err == nil && !rank.Holds(a.Authority) {
 		return fault.New(fault.Forbidden, "forbidden", "only this conversation's %s can decide this, so it is still open", a.Authority)
@@ -66,16 +66,16 @@ func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat sessions.
 }
 
 // record stores the decision, and wakes a session whose run did not wait for it.
-func (g *Gate) record(ctx context.Context, tx *sqlx.Tx, a *approvals.Approval, by string, allow bool) error {
-	if err := approvals.Decide(ctx, tx, a, by, allow); err != nil || !a.Queued || a.RunID == "" {
+func (g *Gate) record(ctx context.Context, tx *sqlx.Tx, a *approval.Approval, by string, allow bool) error {
+	if err := approval.Decide(ctx, tx, a, by, allow); err != nil || !a.Queued || a.RunID == "" {
 		return err
 	}
 	run, err := g.config.Sessions.Run(ctx, tx, a.RunID)
 	if err != nil {
 		return err
 	}
-	_, err = g.config.Sessions.Enqueue(ctx, tx, sessions.Turn{
-		SessionID: a.SessionID, Origin: sessions.Background, Author: run.Author,
+	_, err = g.config.Sessions.Enqueue(ctx, tx, session.Turn{
+		SessionID: a.SessionID, Origin: session.Background, Author: run.Author,
 		Input: fmt.Sprintf("The call of %q with the approval id %s was %s. Call resume with its invocation id, and tell the person how it went.", a.Tool, a.ID, a.Status),
 	})
 	return err

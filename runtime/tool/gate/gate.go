@@ -36,10 +36,10 @@ const maxAudited = 2000
 // Config is what a Gate is made of.
 type Config struct {
 	DB        *postgres.DB
-	Sessions  *sessions.Store
-	Approvals *approvals.Store
+	Sessions  *session.Store
+	Approvals *approval.Store
 	Catalog   *catalog.Catalog
-	Registry  *connectors.Registry
+	Registry  *registry.Registry
 	Log       *slog.Logger
 }
 
@@ -58,7 +58,7 @@ func (t Tool) offeredTo(caller Caller) bool {
 	if caller.Run == nil {
 		return t.Local
 	}
-	return caller.Run.Terms.Rank.Holds(cmp.Or(t.Needs, sessions.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
+	return caller.Run.Terms.Rank.Holds(cmp.Or(t.Needs, session.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
 }
 
 // Tools returns what the caller may call.
@@ -83,8 +83,8 @@ func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments j
 	if f, ok := errors.AsType[*fault.Error](err); ok && f.Kind == fault.Forbidden {
 		g.auditRefusal(ctx, caller, name, f)
 	}
-	if err != nil && errors.Is(context.Cause(ctx), sessions.ErrRunEnded) {
-		return nil, sessions.ErrRunEnded
+	if err != nil && errors.Is(context.Cause(ctx), session.ErrRunEnded) {
+		return nil, session.ErrRunEnded
 	}
 	return g.release(ctx, caller, result, err)
 }
@@ -94,24 +94,24 @@ func (g *Gate) call(ctx context.Context, caller Caller, name string, arguments j
 	if err != nil {
 		return nil, err
 	}
-	var approval approvals.Approval
+	var granted approval.Approval
 	if ask := plan.Ask; ask != nil {
-		switch approval, err = g.decision(ctx, caller, plan); {
+		switch granted, err = g.decision(ctx, caller, plan); {
 		case err != nil:
 			return nil, err
-		case approval.Status != approvals.Approved && ask.Later != nil:
-			return ask.Later.Answer(ctx, approval)
-		case approval.Status != approvals.Approved:
-			return nil, notApproved(approval)
+		case granted.Status != approval.Approved && ask.Later != nil:
+			return ask.Later.Answer(ctx, granted)
+		case granted.Status != approval.Approved:
+			return nil, notApproved(granted)
 		}
 		// Much may have changed while the person thought.
 		if plan, err = g.plan(ctx, caller, name, arguments); err != nil {
 			return nil, err
-		} else if plan.Ask != nil && plan.Ask.Later == nil && !sameCard(approval, plan) {
+		} else if plan.Ask != nil && plan.Ask.Later == nil && !sameCard(granted, plan) {
 			return nil, fault.New(fault.Conflict, "approval_outdated", "what this call would do has changed since it was approved; ask again")
 		}
 	}
-	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, caller, plan, approval) }); err != nil {
+	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, caller, plan, granted) }); err != nil {
 		return nil, err
 	}
 	return plan.Do(ctx)
@@ -126,7 +126,7 @@ func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments j
 	if len(arguments) > MaxArguments {
 		return Plan{}, fault.New(fault.TooLarge, "too_large", "the arguments may have %d MiB of JSON, nested %d deep", MaxArguments>>20, strictjson.MaxDepth)
 	}
-	if needs := cmp.Or(tool.Needs, sessions.Participant); caller.Run != nil {
+	if needs := cmp.Or(tool.Needs, session.Participant); caller.Run != nil {
 		if rank, err := g.config.Sessions.RunRank(ctx, g.config.DB, caller.Run); err != nil {
 			return Plan{}, err
 		} else if !rank.Holds(needs) {
@@ -141,24 +141,24 @@ func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments j
 	return plan, err
 }
 
-func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, approval approvals.Approval) error {
+func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, granted approval.Approval) error {
 	detail := audit.Detail{"arguments": audited(plan)}
 	if caller.Run != nil {
-		if err := sessions.HoldRun(ctx, tx, caller.Run.ID); err != nil {
+		if err := session.HoldRun(ctx, tx, caller.Run.ID); err != nil {
 			return err
 		}
 		detail["run"], detail["session"] = caller.Run.ID, caller.Run.SessionID
 	}
 	if plan.Ask != nil {
-		switch spent, err := approvals.Use(ctx, tx, approval.ID); {
+		switch spent, err := approval.Use(ctx, tx, granted.ID); {
 		case err != nil:
 			return err
 		case !spent && plan.Ask.Later != nil:
 			return ErrOvertaken
 		case !spent:
-			return notApproved(approvals.Approval{Status: approvals.Expired})
+			return notApproved(approval.Approval{Status: approval.Expired})
 		}
-		detail["approval"], detail["approved_by"] = approval.ID, approval.DecidedBy
+		detail["approval"], detail["approved_by"] = granted.ID, granted.DecidedBy
 	}
 	if plan.Commit != nil {
 		if err := plan.Commit(ctx, tx); err != nil {

@@ -17,7 +17,7 @@ import (
 
 // Caller is who is asking: a run of the agent, or a local agent's session. No argument can change it.
 type Caller struct {
-	Run *sessions.Run
+	Run *session.Run
 	// AgentSession is 0 for a run. Conversation is the local agent's, if it names one for every call.
 	AgentSession int64
 	Conversation string
@@ -28,7 +28,7 @@ func (c Caller) Actor() string {
 	if c.Run != nil {
 		return c.Run.Actor()
 	}
-	return setup.SessionActor(c.AgentSession)
+	return route.SessionActor(c.AgentSession)
 }
 
 // Tool is something that an agent can call.
@@ -37,9 +37,9 @@ type Tool struct {
 	Description string          `json:"description"`
 	Schema      json.RawMessage `json:"input_schema"`
 	// Needs is the rank that a run's author must have at its start, and still have at each call. The default is a participant.
-	Needs sessions.Rank `json:"-"`
+	Needs session.Rank `json:"-"`
 	// Offered narrows which runs have the tool. It looks only at what is fixed for a run.
-	Offered func(*sessions.Run) bool `json:"-"`
+	Offered func(*session.Run) bool `json:"-"`
 	// Local offers it to local agents too.
 	Local bool `json:"-"`
 	// ReadOnly tells an MCP client that it need not ask its user first.
@@ -109,8 +109,8 @@ type Plan struct {
 
 // Ask says whose approval a call needs.
 type Ask struct {
-	Kind      approvals.Kind
-	Authority sessions.Rank
+	Kind      approval.Kind
+	Authority session.Rank
 	Notes     []string
 	// Later, if set, has the call wait in the queue instead of in its run.
 	Later *Later
@@ -122,7 +122,7 @@ type Later struct {
 	Approval string
 	Keep     func(ctx context.Context, tx *sqlx.Tx, approval string) error
 	// Answer is the result while it is pending, and once it is denied or has expired.
-	Answer func(context.Context, approvals.Approval) (any, error)
+	Answer func(context.Context, approval.Approval) (any, error)
 }
 
 // Answer returns the plan of a call whose result is known already.
