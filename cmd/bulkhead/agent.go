@@ -44,7 +44,7 @@ type agentLoginCommand struct {
 }
 
 func (c agentLoginCommand) Run(ctx context.Context) error {
-	data, err := readText(c.File)
+	data, err := readInput(c.File)
 	if err != nil {
 		return err
 	}

@@ -34,7 +34,7 @@ type catalogImportCommand struct {
 }
 
 func (c catalogImportCommand) Run(ctx context.Context) error {
-	data, err := readText(c.File)
+	data, err := readInput(c.File)
 	if err != nil {
 		return err
 	}

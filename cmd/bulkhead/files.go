@@ -6,18 +6,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
-
-	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
-// readText reads a file as an editor or a shell's redirection saved it, or with "-" standard input.
-func readText(path string) (data []byte, err error) {
+// readInput reads a file, or standard input if the path is "-".
+func readInput(path string) ([]byte, error) {
 	if path == "-" {
-		data, err = io.ReadAll(os.Stdin)
-	} else {
-		data, err = os.ReadFile(path)
+		return io.ReadAll(os.Stdin)
 	}
-	return []byte(workspace.Text(data)), err
+	return os.ReadFile(path)
 }
 
 // writeKey makes a file that only its owner can read, and never replaces one.

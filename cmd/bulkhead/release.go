@@ -38,7 +38,7 @@ type releaseSignCommand struct {
 }
 
 func (c releaseSignCommand) Run() error {
-	key, err := readText(c.Key)
+	key, err := readInput(c.Key)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 // MaxDepth is the deepest nesting that Decode accepts.
@@ -25,7 +26,7 @@ const MaxDepth = 32
 // code invalid_request. Fields of type json.RawMessage keep their digits.
 // The keys in nullable may be null.
 func Decode(data []byte, v any, nullable ...string) error {
-	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	data = textfile.Decode(data)
 	if err := scan(data, nullable); err != nil {
 		return err
 	}

@@ -1,12 +1,15 @@
 package pack
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"strings"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 // PublicKey is an Ed25519 key as one line of text. Equal keys have equal text.
@@ -30,7 +33,7 @@ func GenerateKey() (PublicKey, []byte, error) {
 
 // ParsePrivateKey reads the private half of GenerateKey.
 func ParsePrivateKey(text []byte) (ed25519.PrivateKey, error) {
-	if block, _ := pem.Decode([]byte(tidy(string(text)))); block != nil {
+	if block, _ := pem.Decode(bytes.TrimSpace(textfile.Decode(text))); block != nil {
 		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes) // What cannot be read gets the error below.
 		if key, ok := parsed.(ed25519.PrivateKey); ok {
 			return key, nil
@@ -44,12 +47,10 @@ func ParsePublicKey(text string) (PublicKey, error) {
 	if strings.Contains(text, "PRIVATE KEY") {
 		return "", errors.New("this is a private key, which must stay with its owner; enter the line from the .pub file")
 	}
-	encoded, prefixed := strings.CutPrefix(tidy(text), keyPrefix)
+	encoded, prefixed := strings.CutPrefix(strings.TrimSpace(textfile.Decode(text)), keyPrefix)
 	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "="))
 	if !prefixed || err != nil || len(key) != ed25519.PublicKeySize {
 		return "", errors.New(`a public key is "ed25519:" and 44 more characters, as in the .pub file of "bulkhead connector keygen"`)
 	}
 	return publicKey(key), nil
 }
-
-func tidy(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) }

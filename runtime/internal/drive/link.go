@@ -8,10 +8,8 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 const maxKeyBytes = 32 << 10
@@ -59,7 +57,7 @@ func CheckKey(key string) (email string, err error) {
 		return invalid("is longer than 32 KiB")
 	case strings.TrimSpace(key) == "":
 		return invalid("is not set")
-	case json.Unmarshal([]byte(decode(key)), &account) != nil:
+	case json.Unmarshal([]byte(textfile.Decode(key)), &account) != nil:
 		return invalid("is not a JSON object")
 	case account.Type != "service_account":
 		return invalid("is not a service account's")
@@ -74,10 +72,4 @@ func CheckKey(key string) (email string, err error) {
 		return invalid("has a damaged private_key")
 	}
 	return account.Email, nil
-}
-
-// decode reads text as Windows saves it too.
-func decode(saved string) string {
-	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), saved)
-	return text
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 const (
@@ -73,7 +74,7 @@ func (c Config) rclone(ctx context.Context, folder string) (rclone, error) {
 	// The key goes in the environment, which unlike arguments other users cannot read.
 	return rclone{remote: "drive:", env: append(inherited(),
 		"RCLONE_CONFIG="+os.DevNull, "RCLONE_CONFIG_DRIVE_TYPE=drive",
-		"RCLONE_DRIVE_SERVICE_ACCOUNT_CREDENTIALS="+decode(c.Key), "RCLONE_DRIVE_ROOT_FOLDER_ID="+folder,
+		"RCLONE_DRIVE_SERVICE_ACCOUNT_CREDENTIALS="+textfile.Decode(c.Key), "RCLONE_DRIVE_ROOT_FOLDER_ID="+folder,
 		// Google's own documents have no content to sync, and a shortcut leads out of the folder.
 		"RCLONE_DRIVE_SKIP_GDOCS=true", "RCLONE_DRIVE_SKIP_SHORTCUTS=true",
 	)}, Available(ctx)

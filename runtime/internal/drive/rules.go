@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 const (
@@ -48,7 +49,7 @@ func readRules(workspace *os.Root) (rules, error) {
 	for _, glob := range builtIn {
 		patterns = append(patterns, expression(glob))
 	}
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(decode(text)), "\n") {
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(textfile.Decode(text)), "\n") {
 		line = strings.TrimSpace(line)
 		r.negated = r.negated || strings.HasPrefix(line, "!")
 		if line == "" || line[0] == '#' || line[0] == '!' {

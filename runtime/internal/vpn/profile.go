@@ -12,10 +12,8 @@ import (
 	"strings"
 	"unicode"
 
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 const (
@@ -64,7 +62,7 @@ func ParseProfile(text string, keys Keys) (*Profile, error) {
 	if len(text) > maxProfileBytes {
 		return nil, invalid("The profile is longer than 256 KiB.")
 	}
-	text, _, _ = transform.String(textunicode.BOMOverride(transform.Nop), text)
+	text = textfile.Decode(text)
 	p := &Profile{mtu: defaultMTU}
 	var set func(name, value string) error
 	interfaces := 0

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 // The files of a release, beside its binaries.
@@ -65,7 +66,7 @@ func decode(text string, size int) (data []byte, ok bool) {
 	return data, err == nil && len(data) == size
 }
 
-func tidy(text string) string { return strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")) }
+func tidy(text string) string { return strings.TrimSpace(textfile.Decode(text)) }
 
 // canonical adds the v that package semver demands.
 func canonical(version string) string { return "v" + strings.TrimPrefix(version, "v") }

@@ -4,11 +4,10 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"strings"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -31,19 +30,13 @@ type Notes struct {
 	Cut bool `json:"cut,omitempty"`
 }
 
-// Text reads bytes as an editor saved them: UTF-8, or UTF-16 with a byte order mark.
-func Text(data []byte) string {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data) // The decoders replace what they cannot read.
-	return string(text)
-}
-
 func readNotes(root *os.Root) (notes Notes, err error) {
 	for name, into := range map[string]*string{InstructionsFile: &notes.Instructions, MemoryFile: &notes.Memory} {
 		data, size, err := Read(root, name, 0, maxNote)
 		if err != nil && fault.Code(err) != codeNoFile {
 			return notes, err
 		}
-		*into, notes.Cut = Text(data), notes.Cut || size > maxNote
+		*into, notes.Cut = strings.ToValidUTF8(textfile.Decode(string(data)), "\uFFFD"), notes.Cut || size > maxNote
 	}
 	notes.Revision = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q", notes.Instructions, notes.Memory)))
 	return notes, nil

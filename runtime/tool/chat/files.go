@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
@@ -75,7 +76,7 @@ func (c Config) readFile(_ context.Context, caller gate.Caller, a readArguments)
 			}
 			data, result.Next = data[:end], int64(a.Offset)+int64(end)
 		}
-		if result.Content = workspace.Text(data); strings.ContainsRune(result.Content, 0) {
+		if result.Content = textfile.Decode(string(data)); strings.ContainsRune(result.Content, 0) {
 			return nil, fault.New(fault.Invalid, "unsupported", "%q is not a text file; it has %d bytes", a.Path, size).At("path")
 		}
 		return result, err

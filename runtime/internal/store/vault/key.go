@@ -16,6 +16,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 const (
@@ -103,7 +104,7 @@ func Load(dir, encodedKey string, fingerprint []byte) (*Vault, error) {
 
 // FromKey takes either base64 alphabet, padded or not, as an editor or an env file leaves it. source names it in an error.
 func FromKey(encoded, source string) (*Vault, error) {
-	encoded = strings.Trim(encoded, "\uFEFF \t\r\n\"'=")
+	encoded = strings.Trim(textfile.Decode(encoded), " \t\r\n\"'=")
 	key, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(encoded))
 	if err != nil || len(key) != keyLength {
 		return nil, fmt.Errorf("%s must hold %d bytes in base64, as `openssl rand -base64 32` prints them", source, keyLength)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
 const header = "\x00asm\x01\x00\x00\x00"
@@ -89,7 +91,7 @@ func checkHeader(wasm []byte) error {
 func describeFile(file []byte) string {
 	const native = " program; build for WebAssembly (in Go, GOOS=wasip1 GOARCH=wasm)"
 	start := file[:min(len(file), 512)]
-	text := bytes.TrimLeft(start, "\ufeff \t\r\n")
+	text := bytes.TrimLeft(textfile.Decode(start), " \t\r\n")
 	for _, kind := range []struct{ prefix, description string }{
 		{"PK\x03\x04", "this is a zip archive; unpack it and use the .wasm file inside"},
 		{"\x1f\x8b", "this is a gzip file; decompress it first"},
