@@ -25,7 +25,7 @@ func TestARollingUpgradeFailsNoRequestToAReadyReplica(t *testing.T) {
 	replicas[0].Load().Connect("hooks", hosttest.WebhookConnection(""))
 	start(1, binary)
 
-	ctx, stop := context.WithTimeout(t.Context(), 3*testenv.Patience)
+	ctx, stop := context.WithTimeout(t.Context(), 3*testenv.Timeout)
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	defer stop()

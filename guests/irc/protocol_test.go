@@ -27,7 +27,7 @@ func script(t *testing.T, account string, state map[string][]byte) (*connectorte
 		settings.Secrets = map[string]string{"password": "sesame"}
 	}
 	c := module.Start(t, settings)
-	expect.Equal(t, listener.SetDeadline(time.Now().Add(testenv.Patience)), nil)
+	expect.Equal(t, listener.SetDeadline(time.Now().Add(testenv.Timeout)), nil)
 	conn, err := listener.Accept()
 	if err != nil {
 		t.Fatal(err)

@@ -154,7 +154,7 @@ func (c *Connection) NextMessage() (message abi.Message) {
 // await calls holds with the store locked, after each change.
 func (c *Connection) await(what string, holds func() bool) {
 	c.t.Helper()
-	for deadline := time.After(testenv.Patience); ; {
+	for deadline := time.After(testenv.Timeout); ; {
 		c.store.mu.Lock()
 		done, changed := holds(), c.store.changed
 		c.store.mu.Unlock()

@@ -65,7 +65,7 @@ func TestEveryRouteWithEveryKindOfCaller(t *testing.T) {
 					target = strings.Replace(path, "{id}", turn.ID, 1)
 				}
 				// A body that no route takes keeps an admitted call from doing anything, and only the headers are read, since some routes stream.
-				response, err := http.DefaultClient.Do(testenv.Must(caller.Request(method, regexp.MustCompile(`\{\w+\}`).ReplaceAllString(target, "x"), `{"?": 1}`)))
+				response, err := http.DefaultClient.Do(testenv.Must(caller.Request(method, regexp.MustCompile(`\{\w+\}`).ReplaceAllString(target, "x"), `{"?": 1}`))(t))
 				if err != nil {
 					t.Fatal(err)
 				}
@@ -84,7 +84,7 @@ func TestEveryRouteWithEveryKindOfCaller(t *testing.T) {
 
 // raw sends a request's head as it is, and returns the response's status.
 func raw(t *testing.T, h *hosttest.Host, head string) int {
-	conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL)))
+	conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL)))(t)
 	defer conn.Close()
 	fmt.Fprint(conn, strings.ReplaceAll(head+"\n\n", "\n", "\r\n"))
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
@@ -128,9 +128,9 @@ func TestAnUnreadBodyIsNeverTheNextRequest(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
 	for _, start := range []string{"PROPFIND /", "POST /admin/api/connectors", "POST /nowhere", "GET /healthz"} {
-		conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL)))
+		conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL)))(t)
 		fmt.Fprint(conn, start+" HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nGET /healthz HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")
-		if answers := string(testenv.Must(io.ReadAll(conn))); strings.Count(answers, "HTTP/1.1 ") != 1 {
+		if answers := string(testenv.Must(io.ReadAll(conn))(t)); strings.Count(answers, "HTTP/1.1 ") != 1 {
 			t.Errorf("%s was answered with %q", start, answers)
 		}
 		conn.Close()
@@ -147,7 +147,7 @@ func TestAChunkedBodyThatIsCutOffIsRefused(t *testing.T) {
 		{"cut between chunks", chunk, "cut off"},
 		{"cut in a chunk", chunk + "5\r\nwo", "cut off"},
 	} {
-		conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL))).(*net.TCPConn)
+		conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL)))(t).(*net.TCPConn)
 		fmt.Fprint(conn, head+test.rest)
 		if err := conn.CloseWrite(); err != nil {
 			t.Fatal(err)
@@ -164,7 +164,7 @@ func TestASlowClientIsDroppedAndHoldsUpNobody(t *testing.T) {
 	h := hosttest.Start(t)
 	var slow []net.Conn
 	for range 200 {
-		conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL)))
+		conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL)))(t)
 		defer conn.Close()
 		fmt.Fprint(conn, "POST /admin/api/login HTTP/1.1\r\nHost: a\r\nX-")
 		slow = append(slow, conn)

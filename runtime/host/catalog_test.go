@@ -18,7 +18,7 @@ const apiManifest = `, "schema": {"type": "object", "required": ["token"], "prop
 func startWithAPIConnector(t *testing.T) *hosttest.Host {
 	t.Parallel()
 	h := hosttest.Start(t)
-	h.Post("/admin/api/connectors", quiet("api", apiManifest)).Want(201)
+	h.Post("/admin/api/connectors", quiet(t, "api", apiManifest)).Want(201)
 	return h
 }
 
@@ -46,7 +46,7 @@ func TestOfRacingSavesOneWins(t *testing.T) {
 
 func TestWhatASaveKeeps(t *testing.T) {
 	h := startWithAPIConnector(t)
-	h.Post("/admin/api/connectors", quiet("twin", apiManifest)).Want(201)
+	h.Post("/admin/api/connectors", quiet(t, "twin", apiManifest)).Want(201)
 	save := func(edit object, want ...string) hosttest.Reply {
 		t.Helper()
 		h.Save("c", edit).Want(200)
@@ -80,7 +80,7 @@ func TestASecretStaysWithItsOrigin(t *testing.T) {
 	h.Save("c", object{"plugin": "api", "config": object{"base": "https://other.example.com"}}).Fault(422, "secret_rebind_required")
 	h.Connect("c", object{"plugin": "api"})
 
-	moved := h.Post("/admin/api/connectors", quiet("api", strings.Replace(apiManifest, "api.example.com", "other.example.com", 1))).Want(201)
+	moved := h.Post("/admin/api/connectors", quiet(t, "api", strings.Replace(apiManifest, "api.example.com", "other.example.com", 1))).Want(201)
 	h.Post("/admin/api/connectors/api/activate", object{"digest": moved.Has(`"active":false`).Text("digest")}).Want(200)
 	h.WaitFor("/admin/api/connections/c", "status", "error").Has("not saved for https://other.example.com")
 	h.Connect("c", object{"plugin": "api", "secrets": object{"token": "second-token"}})

@@ -18,7 +18,7 @@ func TestABadUploadNamesItsCause(t *testing.T) {
 	h := hosttest.Start(t)
 	bare := wasmtest.Replying([]byte{0xa0})
 	with := func(m object) []byte {
-		return wasmtest.WithCustom(bare, abi.ManifestSection, testenv.Must(abi.Marshal(m)))
+		return wasmtest.WithCustom(bare, abi.ManifestSection, testenv.Must(abi.Marshal(m))(t))
 	}
 	for _, c := range []struct {
 		wasm  []byte
@@ -28,8 +28,8 @@ func TestABadUploadNamesItsCause(t *testing.T) {
 		{[]byte("#!/bin/sh\necho hello\n"), []string{"WebAssembly"}},
 		{[]byte("\x00asm\x0d\x00\x01\x00"), []string{"component"}},
 		{bare, []string{"bulkhead.manifest"}},
-		{module(wasmtest.WithUnknownImport("env", "system"), "bad", ""), []string{"env", "system"}},
-		{module(wasmtest.WithoutExport("bh_call"), "bad", ""), []string{"bh_call"}},
+		{module(t, wasmtest.WithUnknownImport("env", "system"), "bad", ""), []string{"env", "system"}},
+		{module(t, wasmtest.WithoutExport("bh_call"), "bad", ""), []string{"bh_call"}},
 		{with(object{"abi": 2, "id": "bad", "version": "1"}), []string{"ABI 2", "ABI 1"}},
 		{with(object{"abi": 1, "id": "bad", "version": "1", "channel": object{}, "endpoint": object{}}), []string{"endpoint"}},
 	} {
@@ -49,16 +49,16 @@ func TestAVersionThatAsksForMoreWaits(t *testing.T) {
 	}
 	latest := func(text string) { h.WaitFor("/api/v1/messages", "messages|@reverse|0.text", text) }
 
-	first := h.Post("/admin/api/connectors", emitting("mine", says("one"))).Want(201).Has(`"active":true`, "Connects nowhere", "no proof")
+	first := h.Post("/admin/api/connectors", emitting(t, "mine", says("one"))).Want(201).Has(`"active":true`, "Connects nowhere", "no proof")
 	h.Connect("c", object{"plugin": "mine", "config": object{"allowed_user_ids": []string{"*"}}})
 	latest("one")
-	h.Post("/admin/api/connectors", emitting("mine", says("two"))).Want(201).Has(`"active":true`)
+	h.Post("/admin/api/connectors", emitting(t, "mine", says("two"))).Want(201).Has(`"active":true`)
 	latest("two")
 
-	wasm := emitting("mine", says("three"))
-	m := testenv.Must(pack.Inspect(wasm))
+	wasm := emitting(t, "mine", says("three"))
+	m := testenv.Must(pack.Inspect(wasm))(t)
 	m.Endpoints = map[string]abi.Endpoint{"new": {Origin: abi.Origin{URL: "https://elsewhere.example"}, Methods: []string{"POST"}}}
-	wider := h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasm, m))).Want(201).Has(`"active":false`)
+	wider := h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasm, m))(t)).Want(201).Has(`"active":false`)
 	equal(t, "widens", strs(wider.Get("widens")), "Sends POST requests to https://elsewhere.example.")
 	h.As("").Post("/hooks/c", "").Want(200)
 	h.Get("/api/v1/messages").Lacks("three")
@@ -70,16 +70,16 @@ func TestAVersionThatAsksForMoreWaits(t *testing.T) {
 	h.Post("/admin/api/connectors/webhook/activate", object{"digest": first.Text("digest")}).Fault(404, "not_found")
 
 	// An upload under a bundled id is compared with the bundled version.
-	h.Post("/admin/api/connectors", quiet("telegram", "")).Want(201).Has(`"active":false`, "no proof")
+	h.Post("/admin/api/connectors", quiet(t, "telegram", "")).Want(201).Has(`"active":false`, "no proof")
 }
 
 func TestRunawayModulesCommitNothingAndHoldUpNobody(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
 	h.Connect("healthy", hosttest.WebhookConnection(""))
-	emit := effect(abi.OpEmit, abi.Message{ConversationID: "c", SenderID: "s", Text: "must not be stored"})
+	emit := effect(t, abi.OpEmit, abi.Message{ConversationID: "c", SenderID: "s", Text: "must not be stored"})
 	replying := func(effects ...abi.Call) []byte {
-		return wasmtest.Replying(testenv.Must(abi.Marshal(abi.Reply{Effects: effects})))
+		return wasmtest.Replying(testenv.Must(abi.Marshal(abi.Reply{Effects: effects}))(t))
 	}
 	connector := func(code ...wasmtest.Code) []byte { return wasmtest.Connector(wasmtest.Seq(code...)).Bytes() }
 	modules := map[string][]byte{
@@ -89,12 +89,12 @@ func TestRunawayModulesCommitNothingAndHoldUpNobody(t *testing.T) {
 		"grow":    connector(wasmtest.Forever(wasmtest.Const(16), wasmtest.MemoryGrow, wasmtest.Drop), wasmtest.Const64(0)),
 		"wild":    connector(wasmtest.Const64(0x7fff0000_00001000)),
 		"cbor":    wasmtest.Replying([]byte{0xbf, 0x61}),
-		"half":    replying(emit, effect("format.disk", nil)),
-		"failed":  wasmtest.Replying(testenv.Must(abi.Marshal(abi.Reply{Effects: []abi.Call{emit}, Err: &abi.Error{Message: "the guest's own words"}}))),
+		"half":    replying(emit, effect(t, "format.disk", nil)),
+		"failed":  wasmtest.Replying(testenv.Must(abi.Marshal(abi.Reply{Effects: []abi.Call{emit}, Err: &abi.Error{Message: "the guest's own words"}}))(t)),
 	}
 	var ids []string
 	for id, wasm := range modules {
-		h.Post("/admin/api/connectors", module(wasm, id, `, "limits": {"execution_ms": 200}`)).Want(201)
+		h.Post("/admin/api/connectors", module(t, wasm, id, `, "limits": {"execution_ms": 200}`)).Want(201)
 		h.Save(id, object{"plugin": id, "config": object{"allowed_user_ids": []string{"*"}}}).Want(200)
 		ids = append(ids, id)
 	}

@@ -91,7 +91,7 @@ func TestAReaderThatFollowsTheCursorMissesNothing(t *testing.T) {
 func TestAdmission(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
-	h.Post("/admin/api/connectors", emitting("crowd",
+	h.Post("/admin/api/connectors", emitting(t, "crowd",
 		abi.Message{ConversationID: "dm", SenderID: "9007199254740993", Text: "by id", Private: true},
 		abi.Message{ConversationID: "group", SenderID: "2", SenderUsername: "Kim", Text: "by name"},
 		abi.Message{ConversationID: "room", SenderID: "3", SenderUsername: "\u212aim", Text: "by room"},
@@ -123,7 +123,7 @@ func TestAnAllowlistTakesAnyCaseOnlyWhereThePlatformDoes(t *testing.T) {
 	h := hosttest.Start(t)
 	for id, want := range map[string][]string{"true": {"#support"}, "false": {"#Support"}} {
 		text := fmt.Sprintf(`{"abi": 1, "id": %[1]q, "version": "1.0.0", "channel": {"lower_case_ids": %[1]s}}`, id)
-		h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasmtest.Replying([]byte{0xa0}), testenv.Must(manifest.FromJSON([]byte(text)))))).Want(201)
+		h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasmtest.Replying([]byte{0xa0}), testenv.Must(manifest.FromJSON([]byte(text)))(t)))(t)).Want(201)
 		h.Put("/admin/api/connections/"+id, object{"revision": h.Revision(), "plugin": id, "enabled": false, "config": object{"allowed_conversation_ids": []string{"#Support"}}}).Want(200)
 		equal(t, "the saved list", strs(h.Get("/admin/api/connections/"+id).Get("config.allowed_conversation_ids")), want...)
 	}

@@ -23,7 +23,7 @@ type lossyProxy struct {
 }
 
 func (p *lossyProxy) start(t *testing.T) *hosttest.Host {
-	database, listener := testenv.Must(url.Parse(postgrestest.URL(t))), testenv.Must(net.Listen("tcp", "127.0.0.1:0"))
+	database, listener := testenv.Must(url.Parse(postgrestest.URL(t)))(t), testenv.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	var relays sync.WaitGroup
 	t.Cleanup(func() {
 		listener.Close()
@@ -31,7 +31,12 @@ func (p *lossyProxy) start(t *testing.T) *hosttest.Host {
 	})
 	relays.Go(func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			server := testenv.Must(net.Dial("unix", database.Query().Get("host")+"/.s.PGSQL.5432"))
+			server, err := net.Dial("unix", database.Query().Get("host")+"/.s.PGSQL.5432")
+			if err != nil {
+				t.Error(err)
+				client.Close()
+				return
+			}
 			var asked atomic.Bool
 			relays.Go(func() {
 				relay(client, server, func(data []byte) bool {
@@ -87,7 +92,7 @@ func TestAWriteWhoseAnswerIsLostCountsOnce(t *testing.T) {
 			t.Parallel()
 			h := proxy.start(t)
 			message := abi.Message{ConversationID: "c", SenderID: "ann", Text: "said twice"}
-			h.Post("/admin/api/connectors", emitting("talker", message, message)).Want(201)
+			h.Post("/admin/api/connectors", emitting(t, "talker", message, message)).Want(201)
 			proxy.armed.Store(true)
 			h.Connect("talker", object{"plugin": "talker", "config": object{"allowed_user_ids": []string{"ann"}}})
 			if proxy.armed.Load() {

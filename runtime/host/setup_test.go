@@ -25,25 +25,27 @@ func TestMain(m *testing.M) { os.Exit(hosttest.Main(m)) }
 type object = hosttest.Object
 
 // module packs a tiny module with a manifest that has an unsigned webhook, and any further keys.
-func module(wasm []byte, id, more string) []byte {
+func module(t *testing.T, wasm []byte, id, more string) []byte {
 	text := fmt.Sprintf(`{"abi": 1, "id": %q, "version": "1.0.0", "channel": {}, "webhook": {"verify": "none"} %s}`, id, more)
-	return testenv.Must(pack.Pack(wasm, testenv.Must(manifest.FromJSON([]byte(text)))))
+	return testenv.Must(pack.Pack(wasm, testenv.Must(manifest.FromJSON([]byte(text)))(t)))(t)
 }
 
 // quiet is a module that answers every call with success and no effect.
-func quiet(id, more string) []byte { return module(wasmtest.Replying([]byte{0xa0}), id, more) }
+func quiet(t *testing.T, id, more string) []byte {
+	return module(t, wasmtest.Replying([]byte{0xa0}), id, more)
+}
 
-func effect(op abi.Op, args any) abi.Call {
-	return abi.Call{Op: op, Args: testenv.Must(abi.Marshal(args))}
+func effect(t *testing.T, op abi.Op, args any) abi.Call {
+	return abi.Call{Op: op, Args: testenv.Must(abi.Marshal(args))(t)}
 }
 
 // emitting is a module that answers every call by emitting these messages.
-func emitting(id string, messages ...abi.Message) []byte {
+func emitting(t *testing.T, id string, messages ...abi.Message) []byte {
 	var reply abi.Reply
 	for _, message := range messages {
-		reply.Effects = append(reply.Effects, effect(abi.OpEmit, message))
+		reply.Effects = append(reply.Effects, effect(t, abi.OpEmit, message))
 	}
-	return module(wasmtest.Replying(testenv.Must(abi.Marshal(reply))), id, "")
+	return module(t, wasmtest.Replying(testenv.Must(abi.Marshal(reply))(t)), id, "")
 }
 
 func say(conversation, sender, text string) object {

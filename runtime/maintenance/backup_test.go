@@ -71,23 +71,23 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 	})
 	waitForCount(t, h, 20)
 	path := filepath.Join(t.TempDir(), "backup.gz")
-	header := testenv.Must(host.Backup(t.Context(), h.Config, path, true))
+	header := testenv.Must(host.Backup(t.Context(), h.Config, path, true))(t)
 	stop()
 	load.Wait()
 	cursor := h.Get("/api/v1/messages?limit=1000").Text("next")
 	release()
 	h.Stop()
-	if !strings.Contains(header.Note, "holds the master key") || testenv.Must(os.Stat(path)).Mode().Perm() != 0o600 {
+	if !strings.Contains(header.Note, "holds the master key") || testenv.Must(os.Stat(path))(t).Mode().Perm() != 0o600 {
 		t.Errorf("header: %s", header.Note)
 	}
 
 	// The way from a server to a private cluster is the same as any other restore.
 	target := host.Config{DataDir: t.TempDir()}
-	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(path)))))
+	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(path))(t))))(t)
 	second := filepath.Join(t.TempDir(), "again.gz")
-	testenv.Must(host.Backup(t.Context(), target, second, false))
+	testenv.Must(host.Backup(t.Context(), target, second, false))(t)
 	target.DatabaseURL = postgrestest.EmptyURL(t)
-	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(second)))))
+	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(second))(t))))(t)
 	restored := hosttest.Start(t, hosttest.ExternalEngine, keyFile, func(c *host.Config) { c.DataDir, c.DatabaseURL = target.DataDir, target.DatabaseURL })
 
 	if after := views(restored); after != before {
@@ -113,13 +113,13 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 func TestARestoreChecksBeforeItWrites(t *testing.T) {
 	h, _ := open(t)
 	path := filepath.Join(t.TempDir(), "backup.gz")
-	if header := testenv.Must(host.Backup(t.Context(), h.Config, path, false)); header.MasterKey != "" || !strings.Contains(header.Note, "needs the master key") {
+	if header := testenv.Must(host.Backup(t.Context(), h.Config, path, false))(t); header.MasterKey != "" || !strings.Contains(header.Note, "needs the master key") {
 		t.Errorf("header: %+v", header)
 	}
 	if _, err := host.Backup(t.Context(), h.Config, path, false); err == nil {
 		t.Error("a backup replaced a file")
 	}
-	whole := testenv.Must(os.ReadFile(path))
+	whole := testenv.Must(os.ReadFile(path))(t)
 	flipped := bytes.Clone(whole)
 	flipped[len(flipped)-6] ^= 1
 	wrongKey := base64.StdEncoding.EncodeToString(bytes.Repeat([]byte{9}, 32))
@@ -145,7 +145,7 @@ func TestRotatingTheKey(t *testing.T) {
 	h, bot := open(t, keyFile)
 	shop, agent := furnish(h, bot)
 	before, file := views(h), filepath.Join(h.Config.DataDir, "master.key")
-	oldKey := string(testenv.Must(os.ReadFile(file)))
+	oldKey := string(testenv.Must(os.ReadFile(file))(t))
 	if _, err := host.RotateKey(t.Context(), h.Config, ""); err == nil || !strings.Contains(err.Error(), "stop every replica") {
 		t.Fatalf("beside a running host: %v", err)
 	}
@@ -166,14 +166,14 @@ func TestRotatingTheKey(t *testing.T) {
 	if _, err := host.RotateKey(interrupted, h.Config, ""); err == nil || blocker.Rollback() != nil {
 		t.Fatal("the rotation was not interrupted")
 	}
-	if h = h.Restart(); views(h) != before || string(testenv.Must(os.ReadFile(file))) != oldKey {
+	if h = h.Restart(); views(h) != before || string(testenv.Must(os.ReadFile(file))(t)) != oldKey {
 		t.Fatal("an interrupted rotation changed something")
 	}
 	h.Stop()
 
-	testenv.Must(host.RotateKey(t.Context(), h.Config, ""))
+	testenv.Must(host.RotateKey(t.Context(), h.Config, ""))(t)
 	var columns []string
-	oldHeader := testenv.Must(vault.FromKey(oldKey, "")).Seal(nil)[:5]
+	oldHeader := testenv.Must(vault.FromKey(oldKey, ""))(t).Seal(nil)[:5]
 	_ = db.Select(&columns, `SELECT format('%I WHERE substr(%I, 1, 5)', table_name, column_name) FROM information_schema.columns WHERE table_schema = 'public' AND data_type = 'bytea'`)
 	for _, column := range columns {
 		var left int
@@ -185,7 +185,7 @@ func TestRotatingTheKey(t *testing.T) {
 	if len(columns) < 8 || os.Rename(file, file+".next") != nil || os.Rename(file+".previous", file) != nil {
 		t.Fatal("the key files are not as expected")
 	}
-	if h = h.Restart(); views(h) != before || string(testenv.Must(os.ReadFile(file+".previous"))) != oldKey {
+	if h = h.Restart(); views(h) != before || string(testenv.Must(os.ReadFile(file+".previous"))(t)) != oldKey {
 		t.Error("the rotation lost something")
 	}
 	agent.URL, bot.Client = h.URL, h.Client

@@ -31,9 +31,9 @@ func knock(h *hosttest.Host) {
 // TestAModuleOfABI1Runs also makes the data that a fixture holds.
 func TestAModuleOfABI1Runs(t *testing.T) {
 	t.Parallel()
-	wasm := testenv.Must(exec.Command(testenv.Program(t, "wat2wasm"), "testdata/abi-1.wat", "--output=-").Output())
+	wasm := testenv.Must(exec.Command(testenv.Program(t, "wat2wasm"), "testdata/abi-1.wat", "--output=-").Output())(t)
 	h := hosttest.Start(t, hosttest.ExternalEngine)
-	h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasm, testenv.Must(manifest.FromJSON([]byte(handWritten)))))).Want(201)
+	h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasm, testenv.Must(manifest.FromJSON([]byte(handWritten)))(t)))(t)).Want(201)
 	h.Post("/admin/api/routes", object{"route_key": "orders", "name": "Orders", "permission": "read"}).Want(201)
 	h.Amend("/admin/api/routes/orders/agent-setup", object{"agent_client": object{"enabled": true, "system_info": object{"summary": "Stored purpose"}}}).Want(200)
 	h.Post("/admin/api/clients", object{"app_id": "shop", "name": "Shop"}).Want(201)
@@ -47,28 +47,28 @@ func TestAModuleOfABI1Runs(t *testing.T) {
 	h.EditChat(h.Get("/api/v1/sessions").Text("sessions.0.chat_id"), object{"bash": true}).Want(200)
 	if *fixture != "" {
 		path := filepath.Join(t.TempDir(), "backup.gz")
-		testenv.Must(host.Backup(t.Context(), h.Config, path, false))
-		file := testenv.Must(os.OpenFile(filepath.Join("testdata", *fixture), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
+		testenv.Must(host.Backup(t.Context(), h.Config, path, false))(t)
+		file := testenv.Must(os.OpenFile(filepath.Join("testdata", *fixture), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))(t)
 		defer file.Close()
-		testenv.Must(io.Copy(file, testenv.Must(gzip.NewReader(bytes.NewReader(testenv.Must(os.ReadFile(path)))))))
+		testenv.Must(io.Copy(file, testenv.Must(gzip.NewReader(bytes.NewReader(testenv.Must(os.ReadFile(path))(t))))(t)))(t)
 	}
 }
 
 // Each fixture is a backup from one schema version. Restoring one builds that version's tables, fills them, and runs every later migration.
 func TestStoredDataOpensWhole(t *testing.T) {
 	t.Parallel()
-	fixtures := testenv.Must(filepath.Glob("testdata/schema-*.jsonl"))
+	fixtures := testenv.Must(filepath.Glob("testdata/schema-*.jsonl"))(t)
 	if len(fixtures) == 0 {
 		t.Fatal("there is no fixture")
 	}
 	for _, path := range fixtures {
 		var archive bytes.Buffer
 		packed := gzip.NewWriter(&archive)
-		testenv.Must(packed.Write(testenv.Must(os.ReadFile(path))))
-		testenv.Must(0, packed.Close())
+		testenv.Must(packed.Write(testenv.Must(os.ReadFile(path))(t)))(t)
+		testenv.Check(t, packed.Close())
 		h := hosttest.Start(t, hosttest.ExternalEngine, func(c *host.Config) {
 			c.DatabaseURL = postgrestest.EmptyURL(t)
-			testenv.Must(host.Restore(t.Context(), *c, bytes.NewReader(archive.Bytes())))
+			testenv.Must(host.Restore(t.Context(), *c, bytes.NewReader(archive.Bytes())))(t)
 		})
 		h.As("").Post("/admin/api/login", object{"name": "ada", "password": hosttest.Password}).Is("role", "editor")
 		h.Get("/admin/api/clients/shop").Is("name", "Shop")

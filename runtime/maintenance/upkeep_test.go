@@ -120,7 +120,7 @@ func TestConnectionsSpreadOverReplicasAndComeBack(t *testing.T) {
 func TestEachAlertNamesAMetricThatExists(t *testing.T) {
 	h, _ := open(t)
 	h.Get("/healthz")
-	metrics, alerts := h.Get("/metrics").Body, string(testenv.Must(os.ReadFile(filepath.Join("..", "..", "docs", "deploy", "alerts.yml"))))
+	metrics, alerts := h.Get("/metrics").Body, string(testenv.Must(os.ReadFile(filepath.Join("..", "..", "docs", "deploy", "alerts.yml")))(t))
 	names := 0
 	for word := range strings.FieldsFuncSeq(alerts, func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') }) {
 		if strings.HasPrefix(word, "bulkhead_") {

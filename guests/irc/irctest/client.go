@@ -12,7 +12,7 @@ import (
 )
 
 // Client is a person on the server. Methods that wait discard the lines that
-// they pass over, and fail the test after testenv.Patience.
+// they pass over, and fail the test after testenv.Timeout.
 type Client struct {
 	t      testing.TB
 	conn   net.Conn
@@ -62,7 +62,7 @@ func (c *Client) Say(target, text string) {
 // WaitFor returns the next line that contains the text.
 func (c *Client) WaitFor(text string) string {
 	c.t.Helper()
-	expect.NoError(c.t, c.conn.SetReadDeadline(time.Now().Add(testenv.Patience)))
+	expect.NoError(c.t, c.conn.SetReadDeadline(time.Now().Add(testenv.Timeout)))
 	for {
 		line, err := c.reader.ReadString('\n')
 		if err != nil {

@@ -88,7 +88,7 @@ func Start(t testing.TB, options Options) *Server {
 }
 
 func (s *Server) dial() (net.Conn, error) {
-	dialer := &net.Dialer{Timeout: testenv.Patience}
+	dialer := &net.Dialer{Timeout: testenv.Timeout}
 	if s.tls != nil {
 		return tls.DialWithDialer(dialer, "tcp", s.Addr, s.tls)
 	}

@@ -20,12 +20,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-func module(version string) []byte {
-	return testenv.Must(pack.Pack(wasmtest.Echoing(), &abi.Manifest{ABI: abi.Version, ID: "hello", Version: version, Channel: &abi.Channel{}}))
+func module(t *testing.T, version string) []byte {
+	return testenv.Must(pack.Pack(wasmtest.Echoing(), &abi.Manifest{ABI: abi.Version, ID: "hello", Version: version, Channel: &abi.Channel{}}))(t)
 }
 
-func client(reference string) Client {
-	return Client{Reference: testenv.Must(ParseReference(reference)), Credential: Credential{Username: ocitest.Username, Password: ocitest.Password}}
+func client(t *testing.T, reference string) Client {
+	return Client{Reference: testenv.Must(ParseReference(reference))(t), Credential: Credential{Username: ocitest.Username, Password: ocitest.Password}}
 }
 
 func ask(store http.Handler, method, path, body string) string {
@@ -37,27 +37,27 @@ func ask(store http.Handler, method, path, body string) string {
 
 func TestATagMovesAndADigestDoesNot(t *testing.T) {
 	repository := ocitest.Start(t).Host + "/team/hello"
-	first := testenv.Must(client(repository+":stable").Push(t.Context(), module("1.0.0")))
-	testenv.Must(client(repository+":stable").Push(t.Context(), module("2.0.0")))
-	testenv.Must(client(repository).Push(t.Context(), module("3.0.0+x")))
-	testenv.Must(client(first).Push(t.Context(), module("1.0.0")))
+	first := testenv.Must(client(t, repository+":stable").Push(t.Context(), module(t, "1.0.0")))(t)
+	testenv.Must(client(t, repository+":stable").Push(t.Context(), module(t, "2.0.0")))(t)
+	testenv.Must(client(t, repository).Push(t.Context(), module(t, "3.0.0+x")))(t)
+	testenv.Must(client(t, first).Push(t.Context(), module(t, "1.0.0")))(t)
 	_, digest, _ := strings.Cut(first, "@")
 	for reference, version := range map[string]string{
 		first: "1.0.0", repository + "@" + digest: "1.0.0", " oci://" + repository + ":stable\n": "2.0.0", repository + ":3.0.0_x": "3.0.0+x",
 	} {
-		wasm, pinned, err := client(reference).Pull(t.Context())
-		if err != nil || !bytes.Equal(wasm, module(version)) || strings.HasSuffix(pinned, digest) != (version == "1.0.0") {
+		wasm, pinned, err := client(t, reference).Pull(t.Context())
+		if err != nil || !bytes.Equal(wasm, module(t, version)) || strings.HasSuffix(pinned, digest) != (version == "1.0.0") {
 			t.Errorf("%s: pulled %d bytes as %s: %v", reference, len(wasm), pinned, err)
 		}
 	}
-	if _, err := client(first).Push(t.Context(), module("2.0.0")); fault.Code(err) != "invalid_request" {
+	if _, err := client(t, first).Push(t.Context(), module(t, "2.0.0")); fault.Code(err) != "invalid_request" {
 		t.Errorf("pushing under another module's digest: %v", err)
 	}
 }
 
 func TestTheArtifactHasTheLayout(t *testing.T) {
-	registry, wasm := ocitest.Start(t), module("1.0.0")
-	testenv.Must(client(registry.Host+"/team/hello").Push(t.Context(), wasm))
+	registry, wasm := ocitest.Start(t), module(t, "1.0.0")
+	testenv.Must(client(t, registry.Host+"/team/hello").Push(t.Context(), wasm))(t)
 	image := ask(registry.Store, "GET", "manifests/1.0.0", "")
 	about := ask(registry.Store, "GET", "blobs/"+gjson.Get(image, "config.digest").String(), "")
 	got := gjson.Get(image, "[schemaVersion,mediaType,config.mediaType,layers.#.mediaType,layers.#.digest]").Raw +
@@ -72,7 +72,7 @@ func TestTheArtifactHasTheLayout(t *testing.T) {
 func TestAFailedPullNamesItsCauseAndNoCredential(t *testing.T) {
 	registry := ocitest.Start(t)
 	repository := registry.Host + "/team/hello"
-	pushed := testenv.Must(client(repository).Push(t.Context(), module("1.0.0")))
+	pushed := testenv.Must(client(t, repository).Push(t.Context(), module(t, "1.0.0")))(t)
 	image := ask(registry.Store, "GET", "manifests/1.0.0", "")
 	layer := gjson.Get(image, "layers.0").Raw
 	ask(registry.Store, "PUT", "manifests/image", strings.Replace(image, configType, "application/vnd.oci.image.config.v1+json", 1))
@@ -92,7 +92,7 @@ func TestAFailedPullNamesItsCauseAndNoCredential(t *testing.T) {
 	}))
 	defer mirror.Close()
 
-	anonymous, wrong := client(pushed), client(pushed)
+	anonymous, wrong := client(t, pushed), client(t, pushed)
 	anonymous.Credential, wrong.Credential.Password = Credential{}, ocitest.Password+"-mistyped"
 	for _, c := range []struct {
 		client Client
@@ -100,20 +100,20 @@ func TestAFailedPullNamesItsCauseAndNoCredential(t *testing.T) {
 	}{
 		{anonymous, "wants a user name"},
 		{wrong, "refused the user name"},
-		{client(repository), "add a tag"},
-		{client(repository + ":9"), "has no " + repository + ":9"},
-		{client(repository + ":image"), "container image"},
-		{client(repository + ":layers"), "one layer"},
-		{client(repository + ":huge"), "32 MiB"},
-		{client("https://" + pushed), "does not use TLS"},
-		{client(mirror.URL + "/team/hello:1.0.0"), "does not match its digest"},
-		{client(strings.Replace(pushed, registry.Host, mirror.URL, 1)), "does not match its digest"},
+		{client(t, repository), "add a tag"},
+		{client(t, repository+":9"), "has no " + repository + ":9"},
+		{client(t, repository+":image"), "container image"},
+		{client(t, repository+":layers"), "one layer"},
+		{client(t, repository+":huge"), "32 MiB"},
+		{client(t, "https://"+pushed), "does not use TLS"},
+		{client(t, mirror.URL+"/team/hello:1.0.0"), "does not match its digest"},
+		{client(t, strings.Replace(pushed, registry.Host, mirror.URL, 1)), "does not match its digest"},
 	} {
 		if _, _, err := c.client.Pull(t.Context()); fault.Code(err) == "" || !strings.Contains(err.Error(), c.cause) || strings.Contains(err.Error(), ocitest.Password) {
 			t.Errorf("want %q, got %v", c.cause, err)
 		}
 	}
-	if _, err := wrong.Push(t.Context(), module("1.0.0")); fault.Code(err) != "registry_denied" {
+	if _, err := wrong.Push(t.Context(), module(t, "1.0.0")); fault.Code(err) != "registry_denied" {
 		t.Errorf("a push with the wrong password: %v", err)
 	}
 }
@@ -131,8 +131,8 @@ func TestABusyRegistryIsAskedAgain(t *testing.T) {
 		store.ServeHTTP(w, r)
 	}))
 	defer busy.Close()
-	pushed := testenv.Must(client(busy.URL+"/team/hello").Push(t.Context(), module("1.0.0")))
-	if wasm, _, err := client(pushed).Pull(t.Context()); err != nil || !bytes.Equal(wasm, module("1.0.0")) {
+	pushed := testenv.Must(client(t, busy.URL+"/team/hello").Push(t.Context(), module(t, "1.0.0")))(t)
+	if wasm, _, err := client(t, pushed).Pull(t.Context()); err != nil || !bytes.Equal(wasm, module(t, "1.0.0")) {
 		t.Error(err)
 	}
 }
@@ -142,7 +142,7 @@ func TestReferences(t *testing.T) {
 		"registry.example.com/a/b:1": "registry.example.com:443 false", "http://registry/a:1": "registry:80 true",
 		"localhost:5000/a": "localhost:5000 true", "[::1]:5000/a": "[::1]:5000 true", "https://127.0.0.1/a": "127.0.0.1:443 false",
 	} {
-		if r := testenv.Must(ParseReference(text)); fmt.Sprint(r.Address(), " ", r.plain) != want {
+		if r := testenv.Must(ParseReference(text))(t); fmt.Sprint(r.Address(), " ", r.plain) != want {
 			t.Errorf("%s is %+v", text, r)
 		}
 	}

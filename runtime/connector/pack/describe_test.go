@@ -10,7 +10,7 @@ import (
 )
 
 func TestDescribe(t *testing.T) {
-	c := Describe(bot(), map[string]any{"api_base": "https://own.example"})
+	c := Describe(bot(t), map[string]any{"api_base": "https://own.example"})
 	want := `Sends POST requests to https://own.example, only under /getMe, /getUpdates, /sendMessage, /setWebhook.
 Sends GET requests to https://own.example.
 The secret "token" goes to https://own.example in the path, as /bot<secret>.
@@ -23,7 +23,7 @@ Can pass on people's answers to approval prompts.`
 	if got := strings.Join(slices.Concat(c.Network, c.Secrets, c.Inbound, c.Features), "\n"); got != want {
 		t.Errorf("got\n%s", got)
 	}
-	if got := Describe(bot(), nil).Network[1]; got != `Sends GET requests to https://api.example.com (or the address that you set as "api_base").` {
+	if got := Describe(bot(t), nil).Network[1]; got != `Sends GET requests to https://api.example.com (or the address that you set as "api_base").` {
 		t.Errorf("with no connection: %s", got)
 	}
 }
@@ -51,33 +51,33 @@ func TestWidens(t *testing.T) {
 		"as tools":                       func(m *abi.Manifest) { m.Tools = &abi.Tools{Endpoint: "api"} },
 		"128 MiB of memory":              func(m *abi.Manifest) { m.Limits = &abi.Limits{MemoryMiB: 128} },
 	} {
-		next := bot()
+		next := bot(t)
 		change(next)
-		if got := Widens(bot(), next); !strings.Contains(strings.Join(got, "\n"), want) {
+		if got := Widens(bot(t), next); !strings.Contains(strings.Join(got, "\n"), want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 
-	narrow := bot()
+	narrow := bot(t)
 	narrow.Version, narrow.Channel.Approvals, narrow.Limits = "2.0.0", false, &abi.Limits{MemoryMiB: 32}
 	api(func(e *abi.Endpoint) { e.Paths = e.Paths[1:] })(narrow)
-	if got := Widens(bot(), narrow); len(got) > 0 {
+	if got := Widens(bot(t), narrow); len(got) > 0 {
 		t.Errorf("a narrower version widens: %q", got)
 	}
-	if got := Widens(narrow, bot()); len(got) != 3 || got[1] != approvalsSentence {
+	if got := Widens(narrow, bot(t)); len(got) != 3 || got[1] != approvalsSentence {
 		t.Errorf("going back: %q", got)
 	}
 }
 
 func TestACaptureWidensWhenItComesAndWhenItGoes(t *testing.T) {
-	capturing := bot()
+	capturing := bot(t)
 	capturing.Captures = []abi.Capture{{Webhook: true, JSON: "/ticket", TTLS: 60, Spend: []abi.Spend{{Endpoint: "files", Query: "t"}}}}
 	described := Describe(capturing, nil).Secrets
 	want := described[len(described)-1]
-	if !strings.Contains(want, `"/ticket" from webhooks`) || !slices.Equal(Widens(bot(), capturing), []string{want}) {
-		t.Errorf("described as %q, and widens by %q", want, Widens(bot(), capturing))
+	if !strings.Contains(want, `"/ticket" from webhooks`) || !slices.Equal(Widens(bot(t), capturing), []string{want}) {
+		t.Errorf("described as %q, and widens by %q", want, Widens(bot(t), capturing))
 	}
-	if got := Widens(capturing, bot()); !slices.Equal(got, []string{"No longer so: " + want}) {
+	if got := Widens(capturing, bot(t)); !slices.Equal(got, []string{"No longer so: " + want}) {
 		t.Errorf("dropping it: %q", got)
 	}
 }

@@ -14,22 +14,22 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-func bot() *abi.Manifest {
-	return testenv.Must(ReadManifest("../../internal/trust/manifest/testdata/bot.json"))
+func bot(t *testing.T) *abi.Manifest {
+	return testenv.Must(ReadManifest("../../internal/trust/manifest/testdata/bot.json"))(t)
 }
 
 func TestPackReplacesOnlyTheManifest(t *testing.T) {
-	wasm, other := wasmtest.WithCustom(wasmtest.Echoing(), "other", []byte("kept")), bot()
+	wasm, other := wasmtest.WithCustom(wasmtest.Echoing(), "other", []byte("kept")), bot(t)
 	other.ID = "other"
-	packed := testenv.Must(Pack(testenv.Must(Pack(wasm, other)), bot()))
-	if !bytes.HasPrefix(packed, wasm) || !bytes.Equal(packed, testenv.Must(Pack(wasm, bot()))) || !reflect.DeepEqual(testenv.Must(Inspect(packed)), bot()) {
+	packed := testenv.Must(Pack(testenv.Must(Pack(wasm, other))(t), bot(t)))(t)
+	if !bytes.HasPrefix(packed, wasm) || !bytes.Equal(packed, testenv.Must(Pack(wasm, bot(t)))(t)) || !reflect.DeepEqual(testenv.Must(Inspect(packed))(t), bot(t)) {
 		t.Errorf("got %q", packed)
 	}
 }
 
 func TestPackRefusesWhatTheHostWould(t *testing.T) {
 	for _, wasm := range []string{"", "\x00asm", "#!/bin/sh\n"} {
-		if _, err := Pack([]byte(wasm), bot()); fault.Code(err) != "invalid_module" {
+		if _, err := Pack([]byte(wasm), bot(t)); fault.Code(err) != "invalid_module" {
 			t.Errorf("%q: %v", wasm, err)
 		}
 	}
@@ -42,17 +42,17 @@ func TestPackRefusesWhatTheHostWould(t *testing.T) {
 }
 
 func TestBundledConnectorsBuildFromTheEmbeddedSource(t *testing.T) {
-	cache, bundles := filepath.Join(t.TempDir(), "new"), testenv.Must(Bundled())
+	cache, bundles := filepath.Join(t.TempDir(), "new"), testenv.Must(Bundled())(t)
 	for id, bundle := range bundles {
 		wasm, err := bundle.Build(t.Context(), cache)
 		if err != nil {
 			t.Fatalf("%s: %v", id, err)
 		}
-		if m := testenv.Must(Inspect(wasm)); m.ID != id {
+		if m := testenv.Must(Inspect(wasm))(t); m.ID != id {
 			t.Errorf("the folder %s holds %s", id, m.ID)
 		}
 	}
-	if left := testenv.Must(os.ReadDir(cache)); len(left) != len(bundles) {
+	if left := testenv.Must(os.ReadDir(cache))(t); len(left) != len(bundles) {
 		t.Errorf("the cache holds %v", left)
 	}
 	t.Setenv("PATH", "")
@@ -67,7 +67,7 @@ func TestBundledConnectorsBuildFromTheEmbeddedSource(t *testing.T) {
 func TestGuestsUseTheRootsDependencies(t *testing.T) {
 	for root, guest := range map[string][]byte{"go.mod": guestMod, "go.sum": guestSum} {
 		lines := map[string]bool{}
-		for line := range strings.Lines(string(testenv.Must(os.ReadFile("../../../" + root)))) {
+		for line := range strings.Lines(string(testenv.Must(os.ReadFile("../../../" + root))(t))) {
 			lines[bare(line)] = true
 		}
 		for line := range strings.Lines(string(guest)) {

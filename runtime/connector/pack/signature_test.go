@@ -17,13 +17,13 @@ func newKey(t *testing.T) (PublicKey, ed25519.PrivateKey) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return public, testenv.Must(ParsePrivateKey(private))
+	return public, testenv.Must(ParsePrivateKey(private))(t)
 }
 
 func TestASignatureCoversEveryByte(t *testing.T) {
 	public, private := newKey(t)
-	signed := testenv.Must(Sign(testenv.Must(Pack(wasmtest.Echoing(), bot())), private))
-	if got := testenv.Must(Signer(signed)); got != public {
+	signed := testenv.Must(Sign(testenv.Must(Pack(wasmtest.Echoing(), bot(t)))(t), private))(t)
+	if got := testenv.Must(Signer(signed))(t); got != public {
 		t.Fatalf("signed by %q, want %q", got, public)
 	}
 	for i := range signed {
@@ -33,7 +33,7 @@ func TestASignatureCoversEveryByte(t *testing.T) {
 			t.Errorf("with byte %d changed, it still passes as signed by %s", i, got)
 		}
 	}
-	last := signed[len(testenv.Must(without(signed, signatureSection))):]
+	last := signed[len(testenv.Must(without(signed, signatureSection))(t)):]
 	for name, changed := range map[string][]byte{
 		"a later section":     wasmtest.WithCustom(slices.Clone(signed), "more", nil),
 		"the signature twice": slices.Concat(signed, last),
@@ -49,9 +49,9 @@ func TestASignatureCoversEveryByte(t *testing.T) {
 func TestSigningReplacesAndPackingDropsASignature(t *testing.T) {
 	_, first := newKey(t)
 	public, second := newKey(t)
-	unsigned := testenv.Must(Pack(wasmtest.Echoing(), bot()))
-	signed := testenv.Must(Sign(testenv.Must(Sign(unsigned, first)), second))
-	if testenv.Must(Signer(signed)) != public || !bytes.Equal(testenv.Must(Pack(signed, bot())), unsigned) || testenv.Must(Signer(unsigned)) != "" {
+	unsigned := testenv.Must(Pack(wasmtest.Echoing(), bot(t)))(t)
+	signed := testenv.Must(Sign(testenv.Must(Sign(unsigned, first))(t), second))(t)
+	if testenv.Must(Signer(signed))(t) != public || !bytes.Equal(testenv.Must(Pack(signed, bot(t)))(t), unsigned) || testenv.Must(Signer(unsigned))(t) != "" {
 		t.Errorf("got %q", signed)
 	}
 	if _, err := Sign(wasmtest.Echoing(), first); fault.Code(err) != "invalid_module" {
@@ -74,7 +74,7 @@ func TestKeysAsPeoplePasteThem(t *testing.T) {
 			t.Errorf("%q: %v", text, err)
 		}
 	}
-	testenv.Must(ParsePrivateKey(append([]byte("\ufeff"), bytes.ReplaceAll(private, []byte("\n"), []byte("\r\n"))...)))
+	testenv.Must(ParsePrivateKey(append([]byte("\ufeff"), bytes.ReplaceAll(private, []byte("\n"), []byte("\r\n"))...)))(t)
 	if _, err := ParsePrivateKey([]byte(public)); err == nil {
 		t.Error("a public key passed as a private one")
 	}

@@ -22,14 +22,14 @@ type author struct {
 	private []byte
 }
 
-func newAuthor() (a author) {
+func newAuthor(t *testing.T) (a author) {
 	var err error
 	a.public, a.private, err = pack.GenerateKey()
-	return testenv.Must(a, err)
+	return testenv.Must(a, err)(t)
 }
 
-func (a author) signed(version string) []byte {
-	return testenv.Must(pack.Sign(module(version, ""), testenv.Must(pack.ParsePrivateKey(a.private))))
+func (a author) signed(t *testing.T, version string) []byte {
+	return testenv.Must(pack.Sign(module(t, version, ""), testenv.Must(pack.ParsePrivateKey(a.private))(t)))(t)
 }
 
 func require(c *hosttest.Client, keys ...pack.PublicKey) hosttest.Reply {
@@ -42,20 +42,20 @@ func require(c *hosttest.Client, keys ...pack.PublicKey) hosttest.Reply {
 
 func TestOnlyATrustedSignaturePassesWhenOneIsRequired(t *testing.T) {
 	t.Parallel()
-	h, acme, stranger := hosttest.Start(t), newAuthor(), newAuthor()
-	unsigned := h.Post(path, module("1", "")).Want(201)
-	unknown := h.Post(path, stranger.signed("2")).Want(201).Has(string(stranger.public)).Lacks("trusted")
+	h, acme, stranger := hosttest.Start(t), newAuthor(t), newAuthor(t)
+	unsigned := h.Post(path, module(t, "1", "")).Want(201)
+	unknown := h.Post(path, stranger.signed(t, "2")).Want(201).Has(string(stranger.public)).Lacks("trusted")
 	require(h.Client, acme.public).Want(200)
 	equal(t, "marked", h.Get(path).Get(`connectors.#(untrusted==true)#.id`).Raw, `["mine"]`)
 
-	code, manifest := acme.signed("3"), bytes.Replace(acme.signed("3"), []byte("mine"), []byte("mime"), 1)
+	code, manifest := acme.signed(t, "3"), bytes.Replace(acme.signed(t, "3"), []byte("mine"), []byte("mime"), 1)
 	code[bytes.IndexByte(code, 0xa0)] ^= 1
 	h.Post(path, code).Fault(422, "bad_signature")
 	h.Post(path, manifest).Fault(422, "bad_signature")
-	h.Post(path, module("3", "")).Fault(422, "signature_required")
-	h.Post(path, stranger.signed("3")).Fault(422, "untrusted_signature", string(stranger.public))
-	third := h.Post(path, acme.signed("3")).Want(201).Has(`"active":true`, `"trusted_as":"Acme"`)
-	h.Post(path, acme.signed("4")).Want(201)
+	h.Post(path, module(t, "3", "")).Fault(422, "signature_required")
+	h.Post(path, stranger.signed(t, "3")).Fault(422, "untrusted_signature", string(stranger.public))
+	third := h.Post(path, acme.signed(t, "3")).Want(201).Has(`"active":true`, `"trusted_as":"Acme"`)
+	h.Post(path, acme.signed(t, "4")).Want(201)
 
 	activate(h.Client, unsigned).Fault(422, "signature_required")
 	activate(h.Client, unknown).Fault(422, "untrusted_signature")
@@ -70,11 +70,11 @@ func TestOnlyATrustedSignaturePassesWhenOneIsRequired(t *testing.T) {
 
 func TestThePluginFolderObeysThePolicy(t *testing.T) {
 	t.Parallel()
-	h, acme := hosttest.Start(t), newAuthor()
+	h, acme := hosttest.Start(t), newAuthor(t)
 	require(h.Client).Want(200)
 	dir := h.Get("/admin/api/connections").Text("plugin_path")
-	testenv.Must(0, os.WriteFile(filepath.Join(dir, "signed.wasm"), acme.signed("1"), 0o600))
-	testenv.Must(0, os.WriteFile(filepath.Join(dir, "unsigned.wasm"), module("2", ""), 0o600))
+	testenv.Check(t, os.WriteFile(filepath.Join(dir, "signed.wasm"), acme.signed(t, "1"), 0o600))
+	testenv.Check(t, os.WriteFile(filepath.Join(dir, "unsigned.wasm"), module(t, "2", ""), 0o600))
 	h.Get("/admin/api/connections").Has("unknown key", "only signed").Lacks(`"mine"`)
 	require(h.Client, acme.public).Want(200)
 	h.Get("/admin/api/connections").Has(`"mine"`, "only signed").Lacks("unknown key")
@@ -82,7 +82,7 @@ func TestThePluginFolderObeysThePolicy(t *testing.T) {
 
 func TestOnlyAnAdminChangesThePolicy(t *testing.T) {
 	t.Parallel()
-	h, acme := hosttest.Start(t), newAuthor()
+	h, acme := hosttest.Start(t), newAuthor(t)
 	require(h.Operator("ed", "editor"), acme.public).Fault(403, "forbidden", "system:write")
 	require(h.Client, pack.PublicKey(acme.private)).Fault(400, "invalid_request", "private key", "keys.0.key").Lacks("BEGIN")
 	require(h.Client, acme.public, " "+acme.public).Fault(400, "invalid_request", "already trusted")
@@ -95,11 +95,11 @@ func TestOnlyAnAdminChangesThePolicy(t *testing.T) {
 
 func TestInstallingFromARegistryKeepsNoCredential(t *testing.T) {
 	t.Parallel()
-	h, acme, registry := hosttest.Start(t), newAuthor(), ocitest.Start(t)
+	h, acme, registry := hosttest.Start(t), newAuthor(t), ocitest.Start(t)
 	repository := registry.Host + "/acme/mine"
-	client := oci.Client{Reference: testenv.Must(oci.ParseReference(repository)), Credential: oci.Credential{Username: ocitest.Username, Password: ocitest.Password}}
-	pinned := testenv.Must(client.Push(t.Context(), acme.signed("1")))
-	testenv.Must(client.Push(t.Context(), module("2", "")))
+	client := oci.Client{Reference: testenv.Must(oci.ParseReference(repository))(t), Credential: oci.Credential{Username: ocitest.Username, Password: ocitest.Password}}
+	pinned := testenv.Must(client.Push(t.Context(), acme.signed(t, "1")))(t)
+	testenv.Must(client.Push(t.Context(), module(t, "2", "")))(t)
 	require(h.Client, acme.public).Want(200)
 	pull := func(reference, password string) hosttest.Reply {
 		return h.Post(path+"/pull", object{"reference": reference, "username": ocitest.Username, "password": password}).Lacks(ocitest.Password)
@@ -114,7 +114,7 @@ func TestInstallingFromARegistryKeepsNoCredential(t *testing.T) {
 	pull(pinned, ocitest.Password+"\n").Want(201)
 
 	var stored string
-	testenv.Must(0, postgrestest.Connect(t, h.Config.DatabaseURL).Get(&stored, `
+	testenv.Check(t, postgrestest.Connect(t, h.Config.DatabaseURL).Get(&stored, `
 		SELECT string_agg(query_to_xml('SELECT * FROM ' || tablename, false, false, '')::text, '') FROM pg_tables WHERE schemaname = 'public'`))
 	if seen := stored + h.Log(); strings.Contains(seen, ocitest.Password) || !strings.Contains(seen, pinned) {
 		t.Error("the password was kept, or the search missed the tables")

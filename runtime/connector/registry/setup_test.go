@@ -19,9 +19,9 @@ type object = hosttest.Object
 const path = "/admin/api/connectors"
 
 // module is a version of the connector "mine", which does nothing, with any further keys in its manifest.
-func module(version, more string) []byte {
+func module(t *testing.T, version, more string) []byte {
 	text := fmt.Sprintf(`{"abi": 1, "id": "mine", "version": %q, "channel": {} %s}`, version, more)
-	return testenv.Must(pack.Pack(wasmtest.Replying([]byte{0xa0}), testenv.Must(manifest.FromJSON([]byte(text)))))
+	return testenv.Must(pack.Pack(wasmtest.Replying([]byte{0xa0}), testenv.Must(manifest.FromJSON([]byte(text)))(t)))(t)
 }
 
 func activate(c *hosttest.Client, uploaded hosttest.Reply) hosttest.Reply {

@@ -21,12 +21,12 @@ func TestAVersionThatRejectsSavedConnectionsWaits(t *testing.T) {
 	h := hosttest.Start(t)
 	const loose = `, "schema": {"properties": {"size": {"type": "integer"}, "token": {"type": "string", "writeOnly": true}}}`
 	strict := strings.NewReplacer(`"integer"`, `"integer", "maximum": 10`, `true`, `true, "pattern": "^new-"`).Replace(loose)
-	first := h.Post(path, module("1", loose)).Want(201)
+	first := h.Post(path, module(t, "1", loose)).Want(201)
 	h.Connect("big", object{"plugin": "mine", "config": object{"size": 99}})
 	h.Connect("fine", object{"plugin": "mine", "config": object{"size": 1}})
 	h.Connect("keyed", object{"plugin": "mine", "secrets": object{"token": "old-secret-token"}})
 
-	second := h.Post(path, module("2", strict)).Want(201).Has(`"active":false`).Lacks("widens", "old-secret-token")
+	second := h.Post(path, module(t, "2", strict)).Want(201).Has(`"active":false`).Lacks("widens", "old-secret-token")
 	equal(t, "rejected", second.Get("rejects.#.connection").Raw, `["big","keyed"]`)
 	if size, token := second.Text("rejects.0.cause"), second.Text("rejects.1.cause"); !strings.Contains(size, "size") || !strings.Contains(token, "token") {
 		t.Errorf("the causes are %q and %q", size, token)
@@ -45,7 +45,7 @@ func TestAVersionThatRejectsSavedConnectionsWaits(t *testing.T) {
 func TestRemovalIsRefusedWhileInUse(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
-	old, active := h.Post(path, module("1", "")).Want(201), h.Post(path, module("2", "")).Want(201)
+	old, active := h.Post(path, module(t, "1", "")).Want(201), h.Post(path, module(t, "2", "")).Want(201)
 	h.Connect("c", object{"plugin": "mine"})
 	h.Save("c", object{"plugin": "mine", "enabled": false}).Want(200)
 	h.Delete(path+"/mine").Fault(409, "in_use", "used by c;")
@@ -60,14 +60,14 @@ func TestRemovalIsRefusedWhileInUse(t *testing.T) {
 	h.Delete(path+"/mine").Fault(404, "connector_not_found")
 	h.Save("c", object{"plugin": "mine"}).Has("no connector")
 	h.Get("/admin/api/audit").Has(`"connector.delete"`, `"connector.delete_version"`)
-	h.Post(path, module("2", "")).Want(201)
+	h.Post(path, module(t, "2", "")).Want(201)
 	h.Connect("c", object{"plugin": "mine"})
 }
 
 func TestRemovalWaitsForASaveThatIsUnderWay(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
-	h.Post(path, module("1", "")).Want(201)
+	h.Post(path, module(t, "1", "")).Want(201)
 	db, revision := postgrestest.Connect(t, h.Config.DatabaseURL), h.Revision()
 	waiting := func(statement string) {
 		testenv.Eventually(t, statement+" waits", func() (found bool) {
@@ -86,7 +86,7 @@ func TestRemovalWaitsForASaveThatIsUnderWay(t *testing.T) {
 	waiting("connection_secrets")
 	both.Go(func() { removal = h.Delete(path + "/mine") })
 	waiting("FROM catalog")
-	testenv.Must(0, pause.Rollback())
+	testenv.Check(t, pause.Rollback())
 	both.Wait()
 	save.Want(200)
 	removal.Fault(409, "in_use")
@@ -95,11 +95,11 @@ func TestRemovalWaitsForASaveThatIsUnderWay(t *testing.T) {
 func TestUpgradeAndRollBackUnderTraffic(t *testing.T) {
 	t.Parallel()
 	server, h := telegramtest.Start(t), hosttest.Start(t)
-	wasm := testenv.Must(pack.Build(t.Context(), "../../../guests/telegram"))
+	wasm := testenv.Must(pack.Build(t.Context(), "../../../guests/telegram"))(t)
 	upload := func(version string) hosttest.Reply {
-		m := testenv.Must(pack.Inspect(wasm))
+		m := testenv.Must(pack.Inspect(wasm))(t)
 		m.ID, m.Version, m.Channel.Rate = "mine", version, nil
-		return h.Post(path, testenv.Must(pack.Pack(wasm, m))).Want(201).Has(`"active":true`)
+		return h.Post(path, testenv.Must(pack.Pack(wasm, m))(t)).Want(201).Has(`"active":true`)
 	}
 	versions := []hosttest.Reply{upload("1")}
 	h.Connect("bot", object{

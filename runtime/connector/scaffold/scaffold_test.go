@@ -41,25 +41,25 @@ func listKit(t *testing.T, format string) (lines []string) {
 
 func TestTheKitHasTheRootsDependencies(t *testing.T) {
 	modules := listKit(t, "{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}}{{end}}{{end}}")
-	language := regexp.MustCompile(`(?m)^go .*`).Find(testenv.Must(os.ReadFile("../../../go.mod")))
+	language := regexp.MustCompile(`(?m)^go .*`).Find(testenv.Must(os.ReadFile("../../../go.mod"))(t))
 	mod := fmt.Appendf(nil, "module %s\n\n%s\n\nrequire (\n\t%s\n)\n", modulePath, language, strings.Join(modules, "\n\t"))
 	var sum []byte
-	for line := range strings.Lines(string(testenv.Must(os.ReadFile("../../../go.sum")))) {
+	for line := range strings.Lines(string(testenv.Must(os.ReadFile("../../../go.sum"))(t))) {
 		if module, _, _ := strings.Cut(line, " h1:"); slices.Contains(modules, strings.TrimSuffix(module, "/go.mod")) {
 			sum = append(sum, line...)
 		}
 	}
 	for name, want := range map[string][]byte{"kit.mod": mod, "kit.sum": sum} {
 		if *update {
-			testenv.Must(0, os.WriteFile(name, want, 0o644))
-		} else if !bytes.Equal(testenv.Must(os.ReadFile(name)), want) {
+			testenv.Check(t, os.WriteFile(name, want, 0o644))
+		} else if !bytes.Equal(testenv.Must(os.ReadFile(name))(t), want) {
 			t.Errorf("%s is out of date; run `go test ./runtime/connector/scaffold -run Dependencies -update`", name)
 		}
 	}
 }
 
 func TestTheKitHasEveryFileThatItNeeds(t *testing.T) {
-	files := testenv.Must(kitFiles())
+	files := testenv.Must(kitFiles())(t)
 	const format = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.ImportPath}}/{{.}}{{"\n"}}{{end}}` +
 		`{{if ne .Name "guests"}}{{range .EmbedFiles}}{{$.ImportPath}}/{{.}}{{"\n"}}{{end}}{{end}}{{end}}`
 	needed := listKit(t, format)
@@ -76,7 +76,7 @@ func TestTheKitHasEveryFileThatItNeeds(t *testing.T) {
 // The tutorial's test does the same for a channel, through the binary.
 func TestAToolsConnectorPassesItsTestWithNoLookUp(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "my connector")
-	testenv.Must(0, Write(dir, "log", Tools))
+	testenv.Check(t, Write(dir, "log", Tools))
 	if output := goIn(t, dir, []string{"GOPROXY=off", "GOWORK=off"}, "test", "-v", "./..."); !strings.Contains(output, "--- PASS") {
 		t.Errorf("no test ran:\n%s", output)
 	}
@@ -84,7 +84,7 @@ func TestAToolsConnectorPassesItsTestWithNoLookUp(t *testing.T) {
 
 func TestAConnectorIsShort(t *testing.T) {
 	for _, kind := range []Kind{Channel, Tools} {
-		if lines := bytes.Count(testenv.Must(project("hello", kind))["main.go"], []byte("\n")); lines == 0 || lines >= 50 {
+		if lines := bytes.Count(testenv.Must(project("hello", kind))(t)["main.go"], []byte("\n")); lines == 0 || lines >= 50 {
 			t.Errorf("%s has %d lines", kind, lines)
 		}
 	}
@@ -92,12 +92,12 @@ func TestAConnectorIsShort(t *testing.T) {
 
 func TestNothingIsOverwritten(t *testing.T) {
 	dir := t.TempDir()
-	testenv.Must(0, os.Mkdir(filepath.Join(dir, ".git"), 0o700))
-	if err := Write(dir, "2 fast", Channel); err == nil || !strings.Contains(err.Error(), "--id") || len(testenv.Must(os.ReadDir(dir))) != 1 {
+	testenv.Check(t, os.Mkdir(filepath.Join(dir, ".git"), 0o700))
+	if err := Write(dir, "2 fast", Channel); err == nil || !strings.Contains(err.Error(), "--id") || len(testenv.Must(os.ReadDir(dir))(t)) != 1 {
 		t.Errorf("with a bad id: %v", err)
 	}
-	testenv.Must(0, Write(dir, "first", Channel))
-	if err := Write(dir, "second", Channel); err == nil || !bytes.Contains(testenv.Must(os.ReadFile(filepath.Join(dir, "connector.json"))), []byte(`"first"`)) {
+	testenv.Check(t, Write(dir, "first", Channel))
+	if err := Write(dir, "second", Channel); err == nil || !bytes.Contains(testenv.Must(os.ReadFile(filepath.Join(dir, "connector.json")))(t), []byte(`"first"`)) {
 		t.Errorf("a second time: %v", err)
 	}
 }

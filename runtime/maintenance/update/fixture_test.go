@@ -47,7 +47,7 @@ func setup(t *testing.T) *fixture {
 	free.Close()
 	f.config = update.Config{
 		Source: update.Source{URL: source.URL + "/?token=hunter2"}, DataDir: t.TempDir(), ChildArgs: []string{"runner"},
-		ReadyURL: "http://" + f.address + "/readyz", Ready: testenv.Patience, Grace: testenv.Patience,
+		ReadyURL: "http://" + f.address + "/readyz", Ready: testenv.Timeout, Grace: testenv.Timeout,
 	}
 	f.config.Source.PublicKey, f.key = update.GenerateKey()
 	f.build(f.binary, "1.9.0")

@@ -31,7 +31,7 @@ import (
 )
 
 // Browser is a tab with cookies and storage of its own. Methods wait for what they
-// need, and end the test after testenv.Patience.
+// need, and end the test after testenv.Timeout.
 type Browser struct {
 	t    testing.TB
 	ctx  context.Context
@@ -99,7 +99,7 @@ func (b *Browser) unwanted(m chromedp.ConsoleMessage) bool {
 }
 
 func run[T any](b *Browser, action chromedp.Action[T]) (T, error) {
-	ctx, cancel := context.WithTimeout(b.ctx, testenv.Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, testenv.Timeout)
 	defer cancel()
 	return chromedp.Run(ctx, action)
 }

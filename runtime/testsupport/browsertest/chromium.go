@@ -36,7 +36,7 @@ func chromium(t testing.TB) context.Context {
 	}
 	shared.once.Do(func() {
 		options := append(chromedp.DefaultExecAllocatorOptions[:],
-			chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WSURLReadTimeout(testenv.Patience),
+			chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WSURLReadTimeout(testenv.Timeout),
 			chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 			chromedp.Flag("no-sandbox", os.Getuid() == 0), chromedp.Flag("no-proxy-server", true), chromedp.Flag("lang", "en-US"),
 			// No name resolves, so the browser reaches nothing but loopback.

@@ -44,10 +44,10 @@ const watchWrites = `
 
 // unpaced is the bundled Telegram connector without its rate, at which the sends would take an hour.
 var unpaced = sync.OnceValue(func() []byte {
-	wasm := testenv.Must(testenv.Must(pack.Bundled())["telegram"].Build(context.Background(), cache))
-	m := testenv.Must(pack.Inspect(wasm))
+	wasm := testenv.Fixture(testenv.Fixture(pack.Bundled())["telegram"].Build(context.Background(), cache))
+	m := testenv.Fixture(pack.Inspect(wasm))
 	m.ID, m.Channel.Rate = "unpaced", nil
-	return testenv.Must(pack.Pack(wasm, m))
+	return testenv.Fixture(pack.Pack(wasm, m))
 })
 
 type world struct {
@@ -132,14 +132,14 @@ func (w *world) flow(ctx context.Context, total int, over time.Duration) {
 		each(fmt.Sprint("hooked", line), quarter, &w.history.acknowledged, func(n int, text string) bool {
 			body := fmt.Sprintf(`{"conversation_id": "c%d", "sender_id": "s", "message_id": %q, "text": %[2]q}`, line, text)
 			hook := func(r *replica) *http.Request {
-				return testenv.Must(r.Signed("id", body).Request("POST", "/hooks/hooks", body))
+				return testenv.Fixture(r.Signed("id", body).Request("POST", "/hooks/hooks", body))
 			}
 			// A platform also repeats some that it has seen acknowledged.
 			return w.insist(ctx, n, hook) && (n%10 != 0 || w.insist(ctx, n+1, hook))
 		})
 		each(fmt.Sprint("out", line), 2*quarter, &w.history.accepted, func(n int, text string) bool {
 			return w.insist(ctx, n, func(r *replica) *http.Request {
-				return testenv.Must(r.With("Idempotency-Key", text).Request("POST", fmt.Sprintf("/api/v1/connections/bot%d/messages", line%bots),
+				return testenv.Fixture(r.With("Idempotency-Key", text).Request("POST", fmt.Sprintf("/api/v1/connections/bot%d/messages", line%bots),
 					object{"conversation_id": fmt.Sprint(100 + line), "text": text}))
 			})
 		})
@@ -241,7 +241,7 @@ func (w *world) run(total int, faults []func()) map[string][]string {
 	for _, err := range []error{
 		w.db.Select(&h.stored, `SELECT text FROM inbox ORDER BY id`), w.db.Select(&entries, `SELECT text, status FROM outbox`), w.db.Get(&h.stale, `SELECT count(*) FROM stale_writes`),
 	} {
-		testenv.Must(0, err)
+		testenv.Check(w.t, err)
 	}
 	h.outbox = map[string][]string{}
 	statuses := map[string]int{}

@@ -25,7 +25,7 @@ func TestAFullDiskRefusesAndLosesNothing(t *testing.T) {
 
 	// The file exists only on the small disk, which only that process sees.
 	path := filepath.Join("/proc", fmt.Sprint(r.cmd.Process.Pid), "root", data, "filler")
-	filler := testenv.Must(os.OpenFile(path, os.O_WRONLY, 0))
+	filler := testenv.Must(os.OpenFile(path, os.O_WRONLY, 0))(t)
 	defer filler.Close()
 	block := make([]byte, 1<<20)
 	for range size / len(block) {
@@ -51,7 +51,7 @@ func TestAFullDiskRefusesAndLosesNothing(t *testing.T) {
 		}
 	}
 
-	testenv.Must(0, filler.Truncate(0))
+	testenv.Check(t, filler.Truncate(0))
 	testenv.Eventually(t, "webhooks are taken again", func() bool { return hook(n).Status == 200 })
 	stored := map[string]int{}
 	for after, more := "", true; more; {

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 		return
 	}
 	host.RunChild()
-	temporary := testenv.Must(os.MkdirTemp("", "bulkhead-chaos-"))
+	temporary := testenv.Fixture(os.MkdirTemp("", "bulkhead-chaos-"))
 	defer os.RemoveAll(temporary)
 	cache = testenv.CacheDir(temporary)
 	m.Run()
@@ -41,15 +41,15 @@ func serve(data, cache, database string) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	socket := os.NewFile(3, "listener")
-	listener := testenv.Must(net.FileListener(socket))
+	listener := testenv.Fixture(net.FileListener(socket))
 	socket.Close()
-	h := testenv.Must(host.Open(ctx, host.Config{
+	h := testenv.Fixture(host.Open(ctx, host.Config{
 		DataDir: data, CacheDir: cache, DatabaseURL: database, AdminToken: hosttest.AdminToken, MasterKey: "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=",
 		Listener: listener.Addr().(*net.TCPAddr).AddrPort(), Network: egress.LoopbackOnly(),
 	}))
 	defer h.Close()
 	context.AfterFunc(ctx, h.Leave)
-	_ = testenv.Must(admin.New(h, "chaos")).Serve(ctx, listener)
+	_ = testenv.Fixture(admin.New(h, "chaos")).Serve(ctx, listener)
 }
 
 type replica struct {
@@ -62,17 +62,17 @@ type replica struct {
 
 // startReplica starts a host process, through the wrapper if there is one. With no database it runs a private cluster in data.
 func startReplica(t *testing.T, data, database string, wrapper ...string) *replica {
-	listener := testenv.Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
+	listener := testenv.Must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))(t)
 	defer listener.Close()
 	r := &replica{port: listener.Addr().(*net.TCPAddr).Port, Client: hosttest.NewClient(t, "http://"+listener.Addr().String(), hosttest.AdminToken)}
 	if database != "" {
-		r.link = startLink(t, filepath.Join(testenv.Must(url.Parse(database)).Query().Get("host"), ".s.PGSQL.5432"))
+		r.link = startLink(t, filepath.Join(testenv.Must(url.Parse(database))(t).Query().Get("host"), ".s.PGSQL.5432"))
 		database = fmt.Sprintf("postgres://bulkhead@%s/postgres?sslmode=disable&application_name=%d", r.link.Addr(), r.port)
 	}
-	log, socket := testenv.Must(os.Create(filepath.Join(t.TempDir(), "log"))), testenv.Must(listener.File())
+	log, socket := testenv.Must(os.Create(filepath.Join(t.TempDir(), "log")))(t), testenv.Must(listener.File())(t)
 	defer log.Close()
 	defer socket.Close()
-	args := append(wrapper, testenv.Must(os.Executable()), "replica", data, cache, database)
+	args := append(wrapper, testenv.Must(os.Executable())(t), "replica", data, cache, database)
 	r.cmd = exec.Command(args[0], args[1:]...)
 	r.cmd.Stderr, r.cmd.ExtraFiles = log, []*os.File{socket}
 	if err := r.cmd.Start(); err != nil {
@@ -83,7 +83,7 @@ func startReplica(t *testing.T, data, database string, wrapper ...string) *repli
 		r.signal(syscall.SIGCONT)
 		r.signal(syscall.SIGTERM)
 		if r.wait(); t.Failed() {
-			t.Logf("the replica on %d logged:\n%.3000s", r.port, testenv.Must(os.ReadFile(log.Name())))
+			t.Logf("the replica on %d logged:\n%.3000s", r.port, testenv.Must(os.ReadFile(log.Name()))(t))
 		}
 	})
 	testenv.Eventually(t, "the replica is ready", func() bool {
@@ -102,7 +102,7 @@ type link struct {
 }
 
 func startLink(t *testing.T, socket string) *link {
-	l := &link{Listener: testenv.Must(net.Listen("tcp", "127.0.0.1:0"))}
+	l := &link{Listener: testenv.Must(net.Listen("tcp", "127.0.0.1:0"))(t)}
 	t.Cleanup(func() { l.Close() })
 	go func() {
 		for {

@@ -1,5 +1,5 @@
-// Package testenv holds what tests in any package need:
-// outside programs, patience, and an end at the first error.
+// Package testenv has the helpers that tests in every package share. They find
+// outside programs, wait for conditions, and fail a test whose setup went wrong.
 package testenv
 
 import (
@@ -11,19 +11,37 @@ import (
 	"time"
 )
 
-// Patience bounds every wait. It is long because only a failing test uses it up.
-const Patience = 90 * time.Second
+// Timeout bounds every wait. It is long because only a failing test uses it up.
+const Timeout = 90 * time.Second
 
-// Must returns the value of a step that only prepares a test, and panics if it failed.
-func Must[T any](value T, err error) T {
+// T is the part of a test that Must and Check use. Both *testing.T and *rapid.T have it.
+type T interface {
+	Helper()
+	Fatal(args ...any)
+}
+
+// Must returns the value of a setup step, and fails the test if the step failed.
+// The test comes last, since Go spreads a call's results only over a whole argument list:
+//
+//	data := testenv.Must(os.ReadFile(name))(t)
+func Must[V any](value V, err error) func(T) V {
+	return func(t T) V {
+		t.Helper()
+		Check(t, err)
+		return value
+	}
+}
+
+// Fixture is Must for TestMain and for values that tests share, where there is no test to fail. It panics instead.
+func Fixture[V any](value V, err error) V {
 	if err != nil {
 		panic(err)
 	}
 	return value
 }
 
-// Check ends the test at any error.
-func Check(t testing.TB, errs ...error) {
+// Check fails the test if any of the errors is not nil.
+func Check(t T, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
@@ -57,12 +75,12 @@ func Missing(t testing.TB, name string) {
 // test binaries of one run compile each only once, or else the given temporary directory.
 func CacheDir(temporary string) string { return cmp.Or(os.Getenv("BULKHEAD_TEST_CACHE"), temporary) }
 
-// Eventually waits until the condition holds, and fails the test after Patience.
+// Eventually waits until the condition holds, and fails the test after Timeout.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	tick := time.NewTicker(20 * time.Millisecond)
 	defer tick.Stop()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for !holds() {
 		if now := <-tick.C; now.After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)

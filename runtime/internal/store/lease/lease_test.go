@@ -24,14 +24,14 @@ func TestOnlyWhatAnExpiredReplicaLeftOpenIsEnded(t *testing.T) {
 		tx := db.MustBegin()
 		t.Cleanup(func() { _ = tx.Rollback() })
 		tx.MustExec(`SET LOCAL idle_in_transaction_session_timeout = 0`)
-		testenv.Must(0, postgres.Lock(t.Context(), tx, name))
+		testenv.Check(t, postgres.Lock(t.Context(), tx, name))
 		return tx
 	}
 	abandoned, bystander := hold(frozen, "abandoned"), hold(living, "bystander")
 	living.MustExec(`INSERT INTO replicas (id, expires_at, mark) VALUES ('frozen', now(), $1)`, frozen.Mark())
 	thawed := hold(frozen, "thawed")
 
-	keeper := testenv.Must(lease.NewKeeper(t.Context(), living, slog.Default(), lease.Identity{}, false))
+	keeper := testenv.Must(lease.NewKeeper(t.Context(), living, slog.Default(), lease.Identity{}, false))(t)
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -65,14 +65,14 @@ func TestFilesGoOutByHandle(t *testing.T) {
 	seen := server.received()
 	equal(t, "body", seen[0].body, string(file.Data))
 	r := &http.Request{Header: seen[1].Header, Body: io.NopCloser(strings.NewReader(seen[1].body))}
-	fields := testenv.Must(testenv.Must(r.MultipartReader()).ReadForm(1 << 20))
+	fields := testenv.Must(testenv.Must(r.MultipartReader())(t).ReadForm(1 << 20))(t)
 	photo := fields.File["photo"][0]
 	equal(t, "form", fmt.Sprint(fields.Value["chat"], photo.Filename, " ", photo.Header.Get("Content-Type")), "[7]a%22%0D%0A.png image/png")
-	equal(t, "content", string(testenv.Must(io.ReadAll(testenv.Must(photo.Open())))), string(file.Data))
+	equal(t, "content", string(testenv.Must(io.ReadAll(testenv.Must(photo.Open())(t)))(t)), string(file.Data))
 }
 
 func TestRenderCannotInventAFile(t *testing.T) {
-	rendered := testenv.Must(abi.Marshal(abi.Rendered{Parts: []abi.Part{{File: &abi.File{Handle: "other"}}}}))
+	rendered := testenv.Must(abi.Marshal(abi.Rendered{Parts: []abi.Part{{File: &abi.File{Handle: "other"}}}}))(t)
 	p := start(t, setup{scripts: script.Set{"render": {Reply: abi.Reply{OK: rendered}}}})
 	p.waitFor(abi.Running)
 	_, result := p.Render(t.Context(), abi.Outgoing{Text: "hi"})
@@ -90,7 +90,7 @@ func TestAnAttachmentStaysInTheHost(t *testing.T) {
 	found, gone := get("api", "/v1"), get("api", "/v1/gone")
 	found.Save, gone.Save = true, true
 	p := start(t, setup{config: server.config(), scripts: script.Set{"attachment a.txt": requests(found), "attachment b.txt": requests(gone)}})
-	file := testenv.Must(p.Attachment(t.Context(), abi.Attachment{Name: "a.txt"}))
+	file := testenv.Must(p.Attachment(t.Context(), abi.Attachment{Name: "a.txt"}))(t)
 	equal(t, "file", fmt.Sprint(file.Name, " ", file.MediaType, " ", string(file.Data) == "[redacted]"+oversized), "a.txt text/plain; charset=utf-8 true")
 	equal(t, "bytes given to the guest", len(decode[abi.Response](p.answered(1)[0].OK).Body), 0)
 	_, err := p.Attachment(t.Context(), abi.Attachment{Name: "b.txt"})

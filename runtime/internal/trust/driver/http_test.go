@@ -68,7 +68,7 @@ func TestCredentialPositions(t *testing.T) {
 	equal(t, "named parameter", seen[2].URL.Query().Get("X-Chosen"), token)
 	equal(t, "path", seen[3].RequestURI, "/bot"+url.PathEscape(token)+"/v1/a%20b")
 	equal(t, "basic", seen[4].Header.Get("Authorization"), "Basic "+base64.StdEncoding.EncodeToString([]byte("sam:"+token)))
-	equal(t, "JSON", seen[5].body, fmt.Sprintf(`{"auth":{"token":%s},"id":12345678901234567890,"url":"https://host.example/hook"}`, testenv.Must(json.Marshal(token))))
+	equal(t, "JSON", seen[5].body, fmt.Sprintf(`{"auth":{"token":%s},"id":12345678901234567890,"url":"https://host.example/hook"}`, testenv.Must(json.Marshal(token))(t)))
 	equal(t, "JSON of another request", seen[6].body, body)
 }
 

@@ -60,7 +60,7 @@ func TestAFailedCallCommitsNothing(t *testing.T) {
 		"its own words":       {Reply: abi.Reply{Effects: good.Effects, Err: &abi.Error{Message: "its own words"}}},
 		"crashed":             {Reply: good, Panic: true},
 		"execution time":      {Reply: good, Loop: true},
-		"not an envelope":     {Raw: append(testenv.Must(abi.Marshal(good)), 0xff)},
+		"not an envelope":     {Raw: append(testenv.Must(abi.Marshal(good))(t), 0xff)},
 		"cannot unmarshal":    after(op(abi.OpEmit, "text")),
 		"not allowed during":  after(op(abi.OpRespond, abi.Response{})),
 		`"shell"`:             after(abi.Call{Op: "shell"}),

@@ -34,9 +34,9 @@ const (
 var probeModule *sandbox.Module
 
 func TestMain(m *testing.M) {
-	dir := testenv.Must(os.MkdirTemp("", "probe-"))
-	engine := testenv.Must(sandbox.NewEngine(sandbox.Config{CacheDir: filepath.Join(testenv.CacheDir(dir), "machine-code")}))
-	probeModule = testenv.Must(engine.Load(context.Background(), testenv.Must(pack.Build(context.Background(), "testdata/probe")), sandbox.Limits{}))
+	dir := testenv.Fixture(os.MkdirTemp("", "probe-"))
+	engine := testenv.Fixture(sandbox.NewEngine(sandbox.Config{CacheDir: filepath.Join(testenv.CacheDir(dir), "machine-code")}))
+	probeModule = testenv.Fixture(engine.Load(context.Background(), testenv.Fixture(pack.Build(context.Background(), "testdata/probe")), sandbox.Limits{}))
 	defer os.RemoveAll(dir)
 	m.Run()
 }
@@ -73,18 +73,18 @@ type probe struct {
 // start runs the probe until the test ends, and then fails the test if the token got out.
 func start(t *testing.T, s setup) *probe {
 	t.Helper()
-	m := testenv.Must(pack.ReadManifest("testdata/probe/connector.json"))
+	m := testenv.Must(pack.ReadManifest("testdata/probe/connector.json"))(t)
 	m.Limits = &s.limits
-	config := map[string]any{"scripts": hex.EncodeToString(testenv.Must(abi.Marshal(s.scripts)))}
+	config := map[string]any{"scripts": hex.EncodeToString(testenv.Must(abi.Marshal(s.scripts))(t))}
 	maps.Copy(config, s.config)
-	granted := testenv.Must(grant.New(m, grant.Settings{Config: config, Secrets: map[string]string{"token": token}}, "https://host.example/hook"))
+	granted := testenv.Must(grant.New(m, grant.Settings{Config: config, Secrets: map[string]string{"token": token}}, "https://host.example/hook"))(t)
 	var allowed []string
 	for _, origin := range granted.Origins() {
 		if !s.closed {
 			allowed = append(allowed, net.JoinHostPort(origin.Host, fmt.Sprint(origin.Port)))
 		}
 	}
-	scope := testenv.Must(testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()})).Scope(allowed, ""))
+	scope := testenv.Must(testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t).Scope(allowed, ""))(t)
 	p := &probe{t: t, commit: s.commit, ended: make(chan struct{}), pieces: map[string][]byte{}, durable: map[string][]byte{}}
 	p.Driver = New(Config{Grant: granted, Module: probeModule, Scope: scope, Store: p})
 	// The log is redacted, which would hide what the guest really saw.
@@ -123,7 +123,7 @@ func (p *probe) hear(line string) {
 	}
 	switch kind, id := words[0], words[1]; kind {
 	case "piece":
-		p.pieces[id] = append(p.pieces[id], testenv.Must(base64.StdEncoding.DecodeString(words[2]))...)
+		p.pieces[id] = append(p.pieces[id], testenv.Must(base64.StdEncoding.DecodeString(words[2]))(p.t)...)
 	case "call":
 		p.calls, p.shown = append(p.calls, decode[abi.Call](p.pieces[id])), append(p.shown, p.pieces[id]...)
 	case "answer":
@@ -145,7 +145,7 @@ func (p *probe) Commit(_ context.Context, commit Commit) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.commits, p.shown = append(p.commits, commit), append(p.shown, testenv.Must(abi.Marshal(commit))...)
+	p.commits, p.shown = append(p.commits, commit), append(p.shown, testenv.Must(abi.Marshal(commit))(p.t)...)
 	maps.Copy(p.durable, commit.State)
 	maps.DeleteFunc(p.durable, func(_ string, value []byte) bool { return value == nil })
 	return nil

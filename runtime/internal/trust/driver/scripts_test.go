@@ -14,7 +14,7 @@ import (
 )
 
 func op(name abi.Op, args any) abi.Call {
-	return abi.Call{Op: name, Args: testenv.Must(abi.Marshal(args))}
+	return abi.Call{Op: name, Args: testenv.Fixture(abi.Marshal(args))}
 }
 
 func effects(list ...abi.Call) script.Script { return script.Script{Reply: abi.Reply{Effects: list}} }

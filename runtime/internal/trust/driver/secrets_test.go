@@ -21,7 +21,7 @@ import (
 // Every test's probe is searched for the token when it ends. These tests put it in the guest's way.
 
 var echoes = []string{
-	token, url.QueryEscape(token), url.PathEscape(token), string(testenv.Must(json.Marshal(token))), hex.EncodeToString([]byte(token)),
+	token, url.QueryEscape(token), url.PathEscape(token), string(testenv.Fixture(json.Marshal(token))), hex.EncodeToString([]byte(token)),
 	base64.StdEncoding.EncodeToString([]byte(token)), base64.URLEncoding.EncodeToString([]byte("a" + token)),
 	url.QueryEscape(base64.StdEncoding.EncodeToString([]byte("ab" + token))),
 }
@@ -134,7 +134,7 @@ func TestAWebhookLosesItsProofAndActiveHeaders(t *testing.T) {
 	}})
 	p := start(t, setup{scripts: script.Set{"webhook": effects(emit("hi"), respond)}})
 	header := http.Header{"X-Token": {token}, "Cookie": {core}, "Authorization": {core}, "X-Event": {"a", "b"}}
-	response := testenv.Must(p.Webhook(t.Context(), verify.Request{Method: http.MethodPost, Header: header, Body: []byte(token)}))
+	response := testenv.Must(p.Webhook(t.Context(), verify.Request{Method: http.MethodPost, Header: header, Body: []byte(token)}))(t)
 	equal(t, "response", fmt.Sprint(response.Status, response.Headers), "202 map[content-type:text/plain; charset=utf-8 x-no-retry:1]")
 	r := given[abi.WebhookRequest](p, abi.OpWebhook, 1)[0]
 	equal(t, "request", fmt.Sprintf("%v %s", r.Headers, r.Body), "map[x-event:a, b] "+guard.Mark)

@@ -35,7 +35,7 @@ var oversized = "large" + strings.Repeat(" ", 4<<20)
 
 func TestWebSocket(t *testing.T) {
 	conns := make(chan *websocket.Conn, 8)
-	server := serve(t, func(w http.ResponseWriter, r *http.Request) { conns <- testenv.Must(websocket.Accept(w, r, nil)) })
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) { conns <- testenv.Must(websocket.Accept(w, r, nil))(t) })
 	p := start(t, setup{config: map[string]any{"ws": "ws" + server.URL[4:]}, scripts: script.Set{
 		"open 1":        effects(op(abi.OpSocketOpen, abi.Target{Endpoint: "ws", Path: "/gate", Query: "v=1"})),
 		"socket opened": effects(write(`{"op":2,"OP":3}`), write(`{"op":3,"d":{}}`), running),
@@ -46,7 +46,7 @@ func TestWebSocket(t *testing.T) {
 	defer conn.CloseNow() //nolint:errcheck // it is closed already unless the test failed
 	equal(t, "handshake", handshake.RequestURI+handshake.Header.Get("Authorization"), "/gate?v=1"+token)
 	equal(t, "send", p.Send(t.Context(), abi.Delivery{}, nil).Outcome, Sent)
-	identify := fmt.Sprintf(`{"d":{"token":%s},"op":2}`, testenv.Must(json.Marshal(token)))
+	identify := fmt.Sprintf(`{"d":{"token":%s},"op":2}`, testenv.Must(json.Marshal(token))(t))
 	for _, want := range []string{identify, `{"op":3,"d":{}}`, "\xff"} {
 		kind, data, err := conn.Read(t.Context())
 		if err != nil || string(data) != want || (kind == websocket.MessageBinary) != (want == "\xff") {
@@ -65,7 +65,7 @@ func TestWebSocket(t *testing.T) {
 func TestAGuestClosesItsWebSocketWithACode(t *testing.T) {
 	codes := make(chan websocket.StatusCode, 8)
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		_, _, err := testenv.Must(websocket.Accept(w, r, nil)).Read(t.Context())
+		_, _, err := testenv.Must(websocket.Accept(w, r, nil))(t).Read(t.Context())
 		codes <- websocket.CloseStatus(err)
 	})
 	start(t, setup{config: map[string]any{"ws": "ws" + server.URL[4:]}, scripts: script.Set{
@@ -83,7 +83,7 @@ func TestAWebSocketFollowsNoRedirect(t *testing.T) {
 }
 
 func TestLines(t *testing.T) {
-	listener := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer listener.Close()
 	line := func(name string) abi.Call { return op(abi.OpSocketWrite, abi.SocketWrite{Line: name}) }
 	p := start(t, setup{config: map[string]any{"lines": listener.Addr().String()}, scripts: script.Set{
@@ -95,15 +95,15 @@ func TestLines(t *testing.T) {
 		"action say":         effects(write("say hi")),
 	}})
 	p.waitFor(abi.Running)
-	conn := testenv.Must(listener.Accept())
+	conn := testenv.Must(listener.Accept())(t)
 	defer conn.Close()
-	equal(t, "deadline", conn.SetDeadline(time.Now().Add(testenv.Patience)), nil)
+	equal(t, "deadline", conn.SetDeadline(time.Now().Add(testenv.Timeout)), nil)
 	for _, name := range []string{"two", "unknown", "say"} {
 		equal(t, name+" is sent", p.Act(t.Context(), abi.Action{Name: name}).Outcome == Sent, name == "say")
 	}
 	reader, sasl := bufio.NewReader(conn), base64.StdEncoding.EncodeToString([]byte("sam\x00sam\x00"+token))
 	for _, want := range []string{"PASS " + token, "AUTHENTICATE " + sasl, "say hi"} {
-		equal(t, "line", testenv.Must(reader.ReadString('\n')), want+"\r\n")
+		equal(t, "line", testenv.Must(reader.ReadString('\n'))(t), want+"\r\n")
 	}
 	fmt.Fprint(conn, "PASS ", token, "\r\nbad\n", oversized, "\r\nnext\n", sasl, "\n", token[:20])
 	conn.Close()

@@ -105,7 +105,7 @@ func TestToolsMayOnlyReadAndHoldNoSecret(t *testing.T) {
 			fmt.Fprint(w, token)
 		}
 	})
-	listed := abi.Reply{OK: testenv.Must(abi.Marshal(abi.Toolset{Operations: []abi.Operation{{Name: "count"}}}))}
+	listed := abi.Reply{OK: testenv.Must(abi.Marshal(abi.Toolset{Operations: []abi.Operation{{Name: "count"}}}))(t)}
 	tools := func(r abi.Request) (*probe, abi.Toolset, error) {
 		p := start(t, setup{config: server.config(), scripts: script.Set{"tools": {Calls: requests(r).Calls, Reply: listed}}})
 		toolset, err := p.Tools(t.Context())

@@ -16,7 +16,7 @@ import (
 
 const ticket = "t1cket/0123456789"
 
-var ticketed = testenv.Must(manifest.FromJSON([]byte(`{
+var ticketed = testenv.Fixture(manifest.FromJSON([]byte(`{
 	"abi": 1, "id": "ticketed", "version": "1", "channel": {}, "generated": ["seal"], "webhook": {"verify": "none"},
 	"schema": {"properties": {
 		"live": {"type": "string", "default": "wss://live.example"}, "token": {"type": "string", "writeOnly": true}}},
@@ -32,8 +32,8 @@ var ticketed = testenv.Must(manifest.FromJSON([]byte(`{
 		{"webhook": true, "form": "reply"},
 		{"webhook": true, "form": "payload", "json": "/reply"}]}`)))
 
-func sealing(key string) *Grant {
-	return testenv.Must(New(ticketed, Settings{Secrets: map[string]string{"seal": key}}, ""))
+func sealing(t *testing.T, key string) *Grant {
+	return testenv.Must(New(ticketed, Settings{Secrets: map[string]string{"seal": key}}, ""))(t)
 }
 
 func frameHandle(g *Grant, value string) string {
@@ -44,7 +44,7 @@ func frameHandle(g *Grant, value string) string {
 
 func TestWhatIsCaptured(t *testing.T) {
 	// With no key, every captured value is discarded, which shows where they were.
-	g := sealing("")
+	g := sealing(t, "")
 	for frame, want := range map[string]string{
 		`{"d": {"n": 1.50, "token" : "a\"b"}, "token": "x"} `:   `{"d": {"n": 1.50, "token" : "[redacted]"}, "token": "x"} `,
 		`{"d":{"tok\u0065n":"a","token":"b"},"d":{"token":""}}`: `{"d":{"tok\u0065n":"[redacted]","token":"[redacted]"},"d":{"token":"[redacted]"}}`,
@@ -80,7 +80,7 @@ func TestWhatIsCaptured(t *testing.T) {
 func TestAHandleIsSpentOnlyWhereDeclared(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		key := Generate()
-		g := sealing(key)
+		g := sealing(t, key)
 		address := func(g *Grant, path, query string) string {
 			request, err := g.Request(t.Context(), abi.Request{Target: abi.Target{Endpoint: "api", Path: path, Query: query}}, nil, nil)
 			if err != nil {
@@ -91,14 +91,14 @@ func TestAHandleIsSpentOnlyWhereDeclared(t *testing.T) {
 		handle := frameHandle(g, ticket)
 		var opened struct{ URL string }
 		_ = json.Unmarshal(g.CaptureFrom(abi.Target{Endpoint: "api", Path: "/open"}, []byte(`{"url":"wss://a/?ticket=`+ticket+`&app=1"}`)), &opened)
-		link := testenv.Must(url.Parse(opened.URL))
-		socket := testenv.Must(g.Socket(t.Context(), abi.Target{Endpoint: "live", Query: link.RawQuery}, nil))
+		link := testenv.Must(url.Parse(opened.URL))(t)
+		socket := testenv.Must(g.Socket(t.Context(), abi.Target{Endpoint: "live", Query: link.RawQuery}, nil))(t)
 
 		for name, test := range map[string][2]string{
 			"in its path":           {address(g, "/answer/7/"+handle, ""), "/answer/7/" + url.PathEscape(ticket)},
 			"in its query":          {socket.Handshake.URL.RawQuery, "ticket=" + url.QueryEscape(ticket) + "&app=1"},
-			"on another replica":    {address(sealing(key), "/answer/7/"+handle, ""), "/answer/7/" + url.PathEscape(ticket)},
-			"by another connection": {address(sealing(Generate()), "/answer/7/"+handle, ""), "denied"},
+			"on another replica":    {address(sealing(t, key), "/answer/7/"+handle, ""), "/answer/7/" + url.PathEscape(ticket)},
+			"by another connection": {address(sealing(t, Generate()), "/answer/7/"+handle, ""), "denied"},
 			"in another segment":    {address(g, "/answer/"+handle+"/7", ""), "/answer/" + handle + "/7"},
 			"in a longer path":      {address(g, "/answer/7/"+handle+"/x", ""), "/answer/7/" + handle + "/x"},
 			"at another endpoint":   {address(g, "/", link.RawQuery), "/?" + link.RawQuery},
@@ -122,7 +122,7 @@ func TestAHandleIsSpentOnlyWhereDeclared(t *testing.T) {
 }
 
 func TestASecretIsBoundToWhereItsCapturesGo(t *testing.T) {
-	bound := testenv.Must(SecretOrigins(ticketed, map[string]any{"live": "wss://elsewhere.example"}))
+	bound := testenv.Must(SecretOrigins(ticketed, map[string]any{"live": "wss://elsewhere.example"}))(t)
 	if !slices.Contains(bound["token"], "wss://elsewhere.example") {
 		t.Errorf("the token is bound to %q", bound["token"])
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-var chat = testenv.Must(manifest.FromJSON([]byte(`{
+var chat = testenv.Fixture(manifest.FromJSON([]byte(`{
 	"abi": 1, "id": "chat", "version": "1", "channel": {},
 	"schema": {"required": ["bot_token"], "properties": {
 		"base": {"type": "string", "default": "https://chat.example/api"},
@@ -56,7 +56,7 @@ func TestBadSettingsNameTheirField(t *testing.T) {
 		{`{"base": "https://chat.example/` + botToken + `"}`, complete, "config.base", "not kept private"},
 		{`{"header": "Host"}`, complete, "config.header", "can carry a key"},
 	} {
-		_, err := New(chat, Settings{Config: testenv.Must(DecodeObject([]byte(test.config))), Secrets: maps.Clone(test.secrets)}, "")
+		_, err := New(chat, Settings{Config: testenv.Must(DecodeObject([]byte(test.config)))(t), Secrets: maps.Clone(test.secrets)}, "")
 		f, ok := errors.AsType[*fault.Error](err)
 		if !ok || f.Field != test.field || !strings.Contains(f.Message, test.says) || strings.Contains(f.Message, botToken[4:]) {
 			t.Errorf("got %v, want %q at %s", err, test.says, test.field)
@@ -68,7 +68,7 @@ func TestBadSettingsNameTheirField(t *testing.T) {
 }
 
 func TestASecretIsBoundToOriginsWhateverTheConditions(t *testing.T) {
-	got := fmt.Sprint(testenv.Must(SecretOrigins(chat, map[string]any{"base": "https://Other.example:443/v2"})))
+	got := fmt.Sprint(testenv.Must(SecretOrigins(chat, map[string]any{"base": "https://Other.example:443/v2"}))(t))
 	if want := "map[bot_token:[https://other.example https://up.example]]"; got != want {
 		t.Errorf("got %s", got)
 	}
@@ -104,7 +104,7 @@ func TestTheSubjectIsImposed(t *testing.T) {
 			t.Errorf("%s became %s", test[1], r.Body)
 		}
 	}
-	r := testenv.Must(who.Impose(abi.Request{Headers: map[string]string{"Clerk": "8"}, Form: []abi.FormField{{Name: "clerk", File: "h"}}}))
+	r := testenv.Must(who.Impose(abi.Request{Headers: map[string]string{"Clerk": "8"}, Form: []abi.FormField{{Name: "clerk", File: "h"}}}))(t)
 	if got := fmt.Sprint(r.Headers, r.Form); got != "map[Clerk:7] [{clerk 7 }]" {
 		t.Errorf("got %s", got)
 	}

@@ -27,7 +27,7 @@ func address(t *testing.T, g *Grant, target abi.Target) string {
 }
 
 func TestPaths(t *testing.T) {
-	g := testenv.Must(New(chat, Settings{Secrets: complete}, ""))
+	g := testenv.Must(New(chat, Settings{Secrets: complete}, ""))(t)
 	for given, want := range map[string]string{
 		"/v1/chat": "/v1/chat", "/v1/chat/": "/v1/chat/", "/v1/%63hat": "/v1/%63hat", "/v1/chat/a%2Fb,%2C": "/v1/chat/a%2Fb,%2C",
 		"/v1/chat/é #": "/v1/chat/%C3%A9%20%23", "/v1/chat/a..b": "/v1/chat/a..b",
@@ -45,7 +45,7 @@ func TestPaths(t *testing.T) {
 }
 
 func TestNoReadingOfAnAcceptedPathLeavesItsPrefix(t *testing.T) {
-	g, parameters := testenv.Must(New(chat, Settings{Secrets: complete}, "")), regexp.MustCompile(`;[^/]*`)
+	g, parameters := testenv.Must(New(chat, Settings{Secrets: complete}, ""))(t), regexp.MustCompile(`;[^/]*`)
 	pieces := rapid.SampledFrom([]string{"/", "/", "..", ".", "a", "%2e", "%2E%2e", "%252e", "%2f", "%252F", `\`, "%5c", ";", "%3B", "#"})
 	rapid.Check(t, func(r *rapid.T) {
 		given := "/v1/chat/" + strings.Join(rapid.SliceOfN(pieces, 0, 6).Draw(r, "pieces"), "")
@@ -64,7 +64,7 @@ func TestNoReadingOfAnAcceptedPathLeavesItsPrefix(t *testing.T) {
 }
 
 func TestAPatternAdmitsOnlyItsSubdomains(t *testing.T) {
-	g := testenv.Must(New(chat, Settings{Secrets: complete}, ""))
+	g := testenv.Must(New(chat, Settings{Secrets: complete}, ""))(t)
 	for host, want := range map[string]string{
 		"A.b.files.example.": "https://a.b.files.example", "": "", "files.example": "", "myfiles.example": "",
 		"a.files.example.test": "", "a.test/.files.example": "", "a.test#.files.example": "", "a.files.example:22": "", "a@b.files.example": "",
@@ -77,7 +77,7 @@ func TestAPatternAdmitsOnlyItsSubdomains(t *testing.T) {
 
 func TestAnEndpointExistsOnlyWhenItsConditionHolds(t *testing.T) {
 	for uploads, want := range map[bool]string{false: "", true: "https://up.example?key=" + botToken} {
-		g := testenv.Must(New(chat, Settings{Config: map[string]any{"uploads": uploads}, Secrets: complete}, ""))
+		g := testenv.Must(New(chat, Settings{Config: map[string]any{"uploads": uploads}, Secrets: complete}, ""))(t)
 		if got := address(t, g, abi.Target{Endpoint: "uploads"}); got != want {
 			t.Errorf("with uploads %v: %q", uploads, got)
 		}

@@ -18,11 +18,11 @@ func TestEachRouteTakesOnlyItsOwnProof(t *testing.T) {
 		"schema": {"properties": {"public_key": {"type": "string"}, "token": {"type": "string", "writeOnly": true}}},
 		"webhook": {
 			"verify": {"ed25519": "public_key", "header": "Signature", "signed": "{body}"},
-			"routes": [{"method": "GET", "path": "/check", "verify": {"equals": "token", "query": "token"}}]}}`)))
+			"routes": [{"method": "GET", "path": "/check", "verify": {"equals": "token", "query": "token"}}]}}`)))(t)
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	config := map[string]any{"public_key": hex.EncodeToString(key.Public().(ed25519.PublicKey)) + "\n"}
-	set := testenv.Must(New(m, Settings{Config: config, Secrets: map[string]string{"token": "sesame"}}, ""))
-	unset := testenv.Must(New(m, Settings{}, ""))
+	set := testenv.Must(New(m, Settings{Config: config, Secrets: map[string]string{"token": "sesame"}}, ""))(t)
+	unset := testenv.Must(New(m, Settings{}, ""))(t)
 	signature := hex.EncodeToString(ed25519.Sign(key, []byte("hello")))
 	for _, test := range []struct {
 		grant                                *Grant

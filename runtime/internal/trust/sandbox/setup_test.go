@@ -47,7 +47,7 @@ func childCommand(t testing.TB) []string {
 }
 
 // patient limits are never reached by a healthy guest, however loaded the machine.
-var patient = Limits{Execution: testenv.Patience, Call: testenv.Patience}
+var patient = Limits{Execution: testenv.Timeout, Call: testenv.Timeout}
 
 // newEngine also checks that the test leaves no memory charged and no slot taken.
 func newEngine(t testing.TB, config Config) *Engine {
