@@ -28,7 +28,7 @@ func (s *Server) agentRoutes() []httpRoute {
 				return done{}, h.Agent.DeleteModel(r.ctx, r.caller.Name, r.query("revision"))
 			}),
 		exchange("POST /admin/api/model/test", write, "Ask a model one question, and save nothing",
-			func(r *request, e agent.ModelEdit) (agent.Trial, error) { return h.Agent.TryModel(r.ctx, e) }),
+			func(r *request, e agent.ModelEdit) (agent.ModelTest, error) { return h.Agent.TestModel(r.ctx, e) }),
 		reply("GET /admin/api/limits", read, "Read the agent's limits", func(r *request) (agent.RevisedLimits, error) { return h.Agent.Limits(r.ctx) }),
 		exchange("PUT /admin/api/limits", write, "Save the agent's limits",
 			func(r *request, e agent.RevisedLimits) (agent.RevisedLimits, error) {

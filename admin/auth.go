@@ -36,7 +36,7 @@ var (
 	}}
 
 	aClient = auth{"client token", func(r *request) error {
-		client, err := r.server.host.Setup.ClientByToken(r.ctx, r.bearer())
+		client, err := r.server.host.Routes.ClientByToken(r.ctx, r.bearer())
 		r.client = client.AppID
 		return err
 	}}
@@ -60,7 +60,7 @@ var (
 )
 
 func identifyAgentSession(r *request) error {
-	session, err := r.server.host.Setup.SessionByToken(r.ctx, r.bearer())
+	session, err := r.server.host.Routes.SessionByToken(r.ctx, r.bearer())
 	r.agent = gate.Caller{AgentSession: session.ID, Conversation: storable(r.Get(business.ConversationHeader))}
 	return err
 }

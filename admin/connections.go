@@ -28,7 +28,7 @@ func (s *Server) connectionRoutes() []httpRoute {
 		}),
 		reply("GET /admin/api/connections/:id/log?q&after&limit", can(access.ConnectionsRead), "Read a connection's log, newest first",
 			paged(func(r *request, p page.Request) (supervisor.Lines, error) {
-				return h.Journal.Read(r.ctx, r.param("id"), p)
+				return h.Logs.Read(r.ctx, r.param("id"), p)
 			})),
 		reply("GET /admin/api/connections/:id/refused", can(access.ConnectionsRead), "List the senders that a connection refuses",
 			func(r *request) (messages.RefusedList, error) { return h.Inbox.Refused(r.ctx, r.param("id")) }),

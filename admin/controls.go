@@ -17,7 +17,7 @@ type profileList struct {
 func (s *Server) chatRoutes() []httpRoute {
 	h, read, write := s.host, can(access.SessionsRead), can(access.SessionsWrite)
 	return []httpRoute{
-		exchange("POST /api/v1/chats", write, "Find the chat of a conversation, or make it", func(r *request, place agent.Place) (control.ChatView, error) {
+		exchange("POST /api/v1/chats", write, "Find the chat of a conversation, or make it", func(r *request, place agent.ConversationRef) (control.ChatView, error) {
 			chat, err := h.Agent.OpenChat(r.ctx, place)
 			if err != nil {
 				return control.ChatView{}, err
@@ -36,10 +36,10 @@ func (s *Server) chatRoutes() []httpRoute {
 			func(r *request, n workspace.Notes) (workspace.Notes, error) {
 				return h.Controls.SaveNotes(r.ctx, r.caller, r.param("id"), n)
 			}),
-		reply("POST /api/v1/chats/:id/drive-sync", write, "Sync a chat's Drive folder now", func(r *request) (control.Pass, error) {
+		reply("POST /api/v1/chats/:id/drive-sync", write, "Sync a chat's Drive folder now", func(r *request) (control.SyncResult, error) {
 			chat, err := h.Sessions.Chat(r.ctx, r.caller, r.param("id"))
 			if err != nil {
-				return control.Pass{}, err
+				return control.SyncResult{}, err
 			}
 			return h.Drive.Sync(r.ctx, chat)
 		}),

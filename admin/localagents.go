@@ -22,14 +22,14 @@ type revoked struct {
 }
 
 func (s *Server) authorizationRoutes() []httpRoute {
-	store, onOwnPage := s.host.Setup, can(access.ClientsWrite)
+	store, onOwnPage := s.host.Routes, can(access.ClientsWrite)
 	show := func(r *request) (route.Authorization, error) {
 		return store.Authorization(r.ctx, r.decider(), r.param("id"))
 	}
 	deny := func(r *request) (route.Redirect, error) { return store.Deny(r.ctx, r.decider(), r.param("id")) }
 	return []httpRoute{
 		exchange("POST /agent-auth/v1/authorizations", aStranger, "Ask for a user's authorization, with PKCE",
-			func(r *request, asked route.AuthorizationRequest) (route.Begun, error) {
+			func(r *request, asked route.AuthorizationRequest) (route.AuthorizationStart, error) {
 				return store.BeginAuthorization(r.ctx, asked)
 			}).answering(http.StatusCreated),
 		reply("GET /agent-auth/v1/authorizations/:id", aClient, "Read a request, for the business system's page", show),

@@ -28,11 +28,11 @@ func (s *Server) messageRoutes() []httpRoute {
 
 		exchange("POST /api/v1/connections/:id/messages", write, "Queue a message; Idempotency-Key is honoured",
 			func(r *request, send messages.Send) (messages.Receipt, error) {
-				return s.enqueue(r, messages.Order{Send: send})
+				return s.enqueue(r, messages.SendRequest{Send: send})
 			}).answering(http.StatusAccepted),
 		exchange("POST /api/v1/connections/:id/actions", write, "Queue an edit, a deletion or another action",
 			func(r *request, action messages.Action) (messages.Receipt, error) {
-				order, err := action.Order()
+				order, err := action.SendRequest()
 				if err != nil {
 					return messages.Receipt{}, err
 				}
@@ -64,7 +64,7 @@ func (s *Server) listMessages(r *request, p page.Request) (messages.Page, error)
 	return s.host.Inbox.List(r.ctx, r.query("connection"), p, wait.Done())
 }
 
-func (s *Server) enqueue(r *request, order messages.Order) (messages.Receipt, error) {
+func (s *Server) enqueue(r *request, order messages.SendRequest) (messages.Receipt, error) {
 	order.Connection, order.Author, order.IdempotencyKey = r.param("id"), r.caller.Name, r.Get("Idempotency-Key")
 	return s.host.Agent.Reply(r.ctx, order)
 }

@@ -18,7 +18,7 @@ type metrics struct {
 	serve    func(*request) error
 }
 
-func newMetrics(u *maintenance.Upkeep) *metrics {
+func newMetrics(u *maintenance.Service) *metrics {
 	requests := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "bulkhead_http_request_duration_seconds", Help: "Time to answer a request, by route and status.",
 	}, []string{"route", "status"})
@@ -39,7 +39,7 @@ func (m *metrics) observe(rt httpRoute, status int, took time.Duration) {
 }
 
 // figures reads the database at each scrape. The gauges are the same on every replica.
-type figures struct{ upkeep *maintenance.Upkeep }
+type figures struct{ upkeep *maintenance.Service }
 
 func (figures) Describe(chan<- *prometheus.Desc) {}
 

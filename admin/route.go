@@ -105,7 +105,7 @@ func (s *Server) handler(rt httpRoute) fiber.Handler {
 		if err != nil {
 			err = s.fail(c, err)
 		}
-		if s.host.Leaving() {
+		if s.host.Draining() {
 			// A kept connection would be closed under a later request.
 			c.Context().SetConnectionClose()
 		}

@@ -47,7 +47,7 @@ type Server struct {
 
 // New returns a server for the host. version is the binary's.
 func New(h *host.Host, version string) (*Server, error) {
-	s := &Server{host: h, version: version, origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Upkeep)}
+	s := &Server{host: h, version: version, origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance)}
 	s.strangers, s.badHooks = newThrottle(5, 100), newThrottle(10, 100)
 	s.working, s.abandon = context.WithCancel(context.Background())
 	s.stopping, s.stop = context.WithCancel(s.working)

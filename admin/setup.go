@@ -10,7 +10,7 @@ import (
 )
 
 func (s *Server) clientRoutes() []httpRoute {
-	store, hub, read, write := s.host.Setup, s.host.Business, can(access.ClientsRead), can(access.ClientsWrite)
+	store, hub, read, write := s.host.Routes, s.host.Business, can(access.ClientsRead), can(access.ClientsWrite)
 	return []httpRoute{
 		reply("GET /admin/api/clients?q&after&limit", read, "List clients",
 			paged(func(r *request, p page.Request) (route.Clients, error) { return store.Clients(r.ctx, p) })),
@@ -54,14 +54,14 @@ func (s *Server) clientRoutes() []httpRoute {
 				return hub.Calls(r.ctx, r.query("client"), p)
 			})),
 		exchange("POST /admin/api/invocations/:entry/reconcile", write, "Record whether an uncertain write took effect; nothing is sent",
-			func(r *request, f business.Finding) (done, error) {
+			func(r *request, f business.Reconciliation) (done, error) {
 				return done{}, hub.Reconcile(r.ctx, r.caller.Name, r.number("entry"), f)
 			}),
 	}
 }
 
 func (s *Server) routeRoutes() []httpRoute {
-	store, hub, read, write := s.host.Setup, s.host.Business, can(access.RoutesRead), can(access.RoutesWrite)
+	store, hub, read, write := s.host.Routes, s.host.Business, can(access.RoutesRead), can(access.RoutesWrite)
 	return []httpRoute{
 		reply("GET /admin/api/routes?q&after&limit", read, "List routes",
 			paged(func(r *request, p page.Request) (route.Routes, error) { return store.Routes(r.ctx, p) })),
@@ -87,7 +87,7 @@ func (s *Server) routeRoutes() []httpRoute {
 			return hub.ReadCatalog(r.ctx, r.param("route_key"), nil)
 		}),
 		exchange("POST /admin/api/routes/:route_key/tool-catalog", write, "Read the operations as settings that are not yet saved would have them",
-			func(r *request, draft route.Workspace) (business.Catalog, error) {
+			func(r *request, draft route.AgentSettings) (business.Catalog, error) {
 				return hub.ReadCatalog(r.ctx, r.param("route_key"), &draft)
 			}, "agent_client", "agent_direct"),
 	}

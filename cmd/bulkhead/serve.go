@@ -124,7 +124,7 @@ func (c serveCommand) serve(ctx context.Context, hangUp <-chan os.Signal, restar
 			h.Lifecycle.Drain(ctx)
 			restart()
 		}
-		h.Leave()
+		h.Drain()
 		time.Sleep(c.drain())
 	}()
 	return server.Serve(answering, listener)

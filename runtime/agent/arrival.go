@@ -105,7 +105,7 @@ func (in *arrival) overhear(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return in.config.Sessions.Append(ctx, in.tx, current, "", session.Said{
+	return in.config.Sessions.Append(ctx, in.tx, current, "", session.AuthoredMessage{
 		Message: model.Message{Role: model.RoleUser, Text: inputOf(in.m)}, Author: cmp.Or(in.m.SenderName, in.m.SenderID),
 	})
 }
@@ -117,7 +117,7 @@ func (in *arrival) queueRun(ctx context.Context) (notice string, err error) {
 	}
 	current, err := in.session(ctx)
 	if err == nil {
-		_, err = in.config.Sessions.Enqueue(ctx, in.tx, session.Turn{
+		_, err = in.config.Sessions.Enqueue(ctx, in.tx, session.RunRequest{
 			SessionID: current, Origin: session.Channel, Author: session.SenderAuthor(in.m), Message: in.m.ID, Input: inputOf(in.m),
 		})
 	}
@@ -140,7 +140,7 @@ func (in *arrival) tell(ctx context.Context, text string) error {
 	if text == "" {
 		return nil
 	}
-	_, err := in.config.Outbox.EnqueueIn(ctx, in.tx, messages.Order{
+	_, err := in.config.Outbox.EnqueueIn(ctx, in.tx, messages.SendRequest{
 		Connection: in.connection.ID, Author: session.ByHost, Send: messages.Send{ConversationID: in.m.ConversationID, ThreadID: in.m.ThreadID, Text: text},
 	})
 	if fault.Code(err) != "" {

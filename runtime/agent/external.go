@@ -28,10 +28,10 @@ type Claim struct {
 	Author    string         `json:"author"`
 	System    string         `json:"system"`
 	// History is the transcript before Input, oldest first.
-	History     []session.Said   `json:"history"`
-	Input       string           `json:"input"`
-	Attachments []abi.Attachment `json:"attachments"`
-	Tools       []gate.Tool      `json:"tools"`
+	History     []session.AuthoredMessage `json:"history"`
+	Input       string                    `json:"input"`
+	Attachments []abi.Attachment          `json:"attachments"`
+	Tools       []gate.Tool               `json:"tools"`
 }
 
 // Claim starts the next run for an outside engine, and waits for one until wait ends.
@@ -45,7 +45,7 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	}
 	c := Claim{
 		RunID: t.ID, Token: t.token, SessionID: t.SessionID, Origin: t.Origin, Author: cmp.Or(t.Author.Name, t.Author.SenderID), Input: t.Input,
-		History: []session.Said{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Caller{Run: t.Run}),
+		History: []session.AuthoredMessage{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Caller{Run: t.Run}),
 	}
 	history, err := a.config.Sessions.History(ctx, t.SessionID)
 	if err != nil {
@@ -53,7 +53,7 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	}
 	for _, entry := range slices.DeleteFunc(history, func(e session.Entry) bool { return e.RunID == t.ID }) {
 		entry.Opaque = nil
-		c.History = append(c.History, entry.Said)
+		c.History = append(c.History, entry.AuthoredMessage)
 	}
 	c.System, err = a.system(ctx, t)
 	return c, err
@@ -102,7 +102,7 @@ type Finish struct {
 
 // Finish ends a claimed run.
 func (a *Agent) Finish(ctx context.Context, run *session.Run, f Finish) error {
-	ending := session.Ending{Status: f.Status}
+	ending := session.RunResult{Status: f.Status}
 	switch {
 	case len(f.Text) > messages.MaxText:
 		return fault.New(fault.TooLarge, "too_large", "an answer may have %d KiB of text; send the rest as a file", messages.MaxText>>10).At("text")

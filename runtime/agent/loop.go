@@ -63,20 +63,20 @@ func (a *Agent) take(ctx, working context.Context) (t *turn, chosen model.Settin
 
 // outcome is how the loop ended.
 type outcome struct {
-	session.Ending
+	session.RunResult
 	last  model.Message
 	usage model.Usage
 }
 
 func failure(told, cause string) outcome {
-	return outcome{Ending: session.Ending{Status: session.Failed, Error: cause}, last: model.Message{Text: told}}
+	return outcome{RunResult: session.RunResult{Status: session.Failed, Error: cause}, last: model.Message{Text: told}}
 }
 
 const hostFailed = "Something went wrong on my side, so I could not finish. Please try again."
 
 // answer takes a run to its end, whatever happens.
 func (a *Agent) answer(working context.Context, t *turn, client *model.Client) {
-	ctx, stop := a.config.Sessions.While(working, t.ID)
+	ctx, stop := a.config.Sessions.KeepAlive(working, t.ID)
 	defer stop()
 	o, err := a.converse(ctx, t, client)
 	switch refusal, isModels := errors.AsType[*model.Error](err); {
@@ -94,7 +94,7 @@ func (a *Agent) answer(working context.Context, t *turn, client *model.Client) {
 	}
 	// The session's next run waits for this record, so it outlasts a database that is away.
 	for {
-		err := a.finish(context.WithoutCancel(ctx), t.ID, o.Ending, o.last, o.usage)
+		err := a.finish(context.WithoutCancel(ctx), t.ID, o.RunResult, o.last, o.usage)
 		if err == nil || errors.Is(err, session.ErrRunEnded) || working.Err() != nil {
 			return
 		} else if !postgres.Unavailable(err) {
@@ -158,7 +158,7 @@ func (a *Agent) request(ctx context.Context, t *turn) (request model.Request, er
 }
 
 func concluded(reply model.Reply) outcome {
-	o := outcome{session.Ending{Status: session.Succeeded}, reply.Message, reply.Usage}
+	o := outcome{session.RunResult{Status: session.Succeeded}, reply.Message, reply.Usage}
 	switch reply.Stop {
 	case model.StopLength:
 		o.Status, o.Error = session.Failed, "the answer reached max_tokens"
@@ -171,7 +171,7 @@ func concluded(reply model.Reply) outcome {
 }
 
 func (a *Agent) say(ctx context.Context, run *session.Run, m model.Message) error {
-	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, run.SessionID, run.ID, session.Said{Message: m})
+	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, run.SessionID, run.ID, session.AuthoredMessage{Message: m})
 }
 
 // useTool passes a call through the gate, and adds its result to the transcript.

@@ -72,8 +72,8 @@ type ModelEdit struct {
 
 // over returns the edit's settings. A saved key goes only to the address that it was saved for.
 func (e ModelEdit) over(saved model.Settings) (model.Settings, error) {
-	edited, err := e.with(*cmp.Or(e.Key, &saved.Key)).Normal()
-	if before, _ := saved.Normal(); err == nil && e.Key == nil && saved.Key != "" && edited.BaseURL != before.BaseURL {
+	edited, err := e.with(*cmp.Or(e.Key, &saved.Key)).Normalize()
+	if before, _ := saved.Normalize(); err == nil && e.Key == nil && saved.Key != "" && edited.BaseURL != before.BaseURL {
 		err = fault.New(fault.Invalid, "secret_rebind_required", "the key was saved for another address; enter it again to send it there").At("key")
 	}
 	return edited, err
@@ -103,8 +103,8 @@ func (a *Agent) DeleteModel(ctx context.Context, actor, revision string) error {
 	return a.model.Delete(ctx, actor, "", revision)
 }
 
-// Trial is how a test of a model went.
-type Trial struct {
+// ModelTest is how a test of a model went.
+type ModelTest struct {
 	OK bool `json:"ok"`
 	// Message is the model's answer, or the cause in plain words. Detail is what the server said.
 	Message      string `json:"message"`
@@ -112,14 +112,14 @@ type Trial struct {
 	Milliseconds int64  `json:"milliseconds"`
 }
 
-// TryModel asks a model one short question, and saves nothing.
-func (a *Agent) TryModel(ctx context.Context, edit ModelEdit) (Trial, error) {
+// TestModel asks a model one short question, and saves nothing.
+func (a *Agent) TestModel(ctx context.Context, edit ModelEdit) (ModelTest, error) {
 	chosen, _, err := a.current(ctx, a.config.DB)
 	if err == nil {
 		chosen, err = edit.over(chosen)
 	}
 	if err != nil {
-		return Trial{}, err
+		return ModelTest{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -129,7 +129,7 @@ func (a *Agent) TryModel(ctx context.Context, edit ModelEdit) (Trial, error) {
 		// Some local models refuse any request that has tools, and the agent's always do.
 		Tools: []model.Tool{{Name: "wait", Description: "Does nothing. Do not call it."}},
 	}, model.Stream{})
-	trial := Trial{OK: err == nil, Message: strings.TrimSpace(reply.Message.Text), Milliseconds: time.Since(began).Milliseconds()}
+	trial := ModelTest{OK: err == nil, Message: strings.TrimSpace(reply.Message.Text), Milliseconds: time.Since(began).Milliseconds()}
 	if failure, ok := errors.AsType[*model.Error](err); ok {
 		trial.Message, trial.Detail = failure.Message, failure.Detail
 	} else if err != nil {

@@ -34,7 +34,7 @@ func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID, text stri
 		return "", fault.New(fault.Conflict, "no_engine", "nothing would answer: set a model on the Model page, or start the host with --engine external")
 	}
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		run, err = a.config.Sessions.Enqueue(ctx, tx, session.Turn{SessionID: sessionID, Origin: session.Web, Author: session.OperatorAuthor(by), Input: text})
+		run, err = a.config.Sessions.Enqueue(ctx, tx, session.RunRequest{SessionID: sessionID, Origin: session.Web, Author: session.OperatorAuthor(by), Input: text})
 		return err
 	})
 	return run, err
@@ -84,11 +84,11 @@ func (a *Agent) settleDraft(ctx context.Context, by access.Caller, id string, th
 }
 
 func (a *Agent) sayFor(ctx context.Context, tx *sqlx.Tx, sessionID, author, text string) error {
-	return a.config.Sessions.Append(ctx, tx, sessionID, "", session.Said{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: author})
+	return a.config.Sessions.Append(ctx, tx, sessionID, "", session.AuthoredMessage{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: author})
 }
 
 // Reply queues an operator's order. A message also enters the conversation's transcript, if it has one.
-func (a *Agent) Reply(ctx context.Context, order messages.Order) (receipt messages.Receipt, err error) {
+func (a *Agent) Reply(ctx context.Context, order messages.SendRequest) (receipt messages.Receipt, err error) {
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, order); err != nil || receipt.Repeated || order.Action != "" || order.Text == "" {
 			return err
@@ -108,15 +108,15 @@ func (a *Agent) Reply(ctx context.Context, order messages.Order) (receipt messag
 	return receipt, err
 }
 
-// Place names a conversation.
-type Place struct {
+// ConversationRef names a conversation.
+type ConversationRef struct {
 	Connection     string `json:"connection"`
 	ConversationID string `json:"conversation_id"`
 }
 
 // OpenChat returns a conversation's chat, so that it can be set up before its first message.
-func (a *Agent) OpenChat(ctx context.Context, p Place) (session.Chat, error) {
-	if err := (messages.Order{Action: "open", Send: messages.Send{ConversationID: p.ConversationID}}).Check(); err != nil {
+func (a *Agent) OpenChat(ctx context.Context, p ConversationRef) (session.Chat, error) {
+	if err := (messages.SendRequest{Action: "open", Send: messages.Send{ConversationID: p.ConversationID}}).Check(); err != nil {
 		return session.Chat{}, err
 	}
 	connection, err := catalog.Get(ctx, a.config.DB, p.Connection)

@@ -29,7 +29,7 @@ func (a *Agent) Trace(ctx context.Context, message int64) (t Trace, err error) {
 		return t, err
 	}
 	if t.Entries, err = a.config.Sessions.EntriesOf(ctx, t.Run); err == nil {
-		t.Replies, err = a.config.Outbox.Among(ctx, t.Run.Sent)
+		t.Replies, err = a.config.Outbox.GetMany(ctx, t.Run.Sent)
 	}
 	return t, err
 }

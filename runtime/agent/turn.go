@@ -86,7 +86,7 @@ func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string)
 	if t.Origin == session.Background {
 		author = wakeUp
 	}
-	if err := a.config.Sessions.Append(ctx, tx, t.SessionID, t.ID, session.Said{Message: model.Message{Role: model.RoleUser, Text: t.Input}, Author: author}); err != nil {
+	if err := a.config.Sessions.Append(ctx, tx, t.SessionID, t.ID, session.AuthoredMessage{Message: model.Message{Role: model.RoleUser, Text: t.Input}, Author: author}); err != nil {
 		return err
 	}
 	if t.Origin != session.Channel || !t.connection.AutoReply {
@@ -94,7 +94,7 @@ func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string)
 	}
 	version, err := a.config.Registry.Active(ctx, tx, t.connection.Plugin)
 	if err == nil && version.Manifest.Channel != nil && slices.Contains(version.Manifest.Channel.Actions, abi.ActionTyping) {
-		_, err = a.config.Sessions.Send(ctx, tx, t.Run, messages.Order{Author: session.ByAgent, Action: abi.ActionTyping})
+		_, err = a.config.Sessions.Send(ctx, tx, t.Run, messages.SendRequest{Author: session.ByAgent, Action: abi.ActionTyping})
 	}
 	if fault.Code(err) != "" {
 		return nil
@@ -103,10 +103,10 @@ func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string)
 }
 
 // finish ends a run, and delivers its last words or keeps them as a draft. last is them as the transcript is to have them.
-func (a *Agent) finish(ctx context.Context, id string, ending session.Ending, last model.Message, usage model.Usage) error {
+func (a *Agent) finish(ctx context.Context, id string, ending session.RunResult, last model.Message, usage model.Usage) error {
 	ending.Output = strings.TrimSpace(last.Text)
 	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := session.HoldRun(ctx, tx, id); err != nil {
+		if err := session.LockRun(ctx, tx, id); err != nil {
 			return err
 		}
 		run, err := a.config.Sessions.Run(ctx, tx, id)
@@ -114,7 +114,7 @@ func (a *Agent) finish(ctx context.Context, id string, ending session.Ending, la
 			err = recordUsage(ctx, tx, run, usage)
 		}
 		if last.Role = model.RoleAssistant; err == nil && ending.Output != "" {
-			err = a.config.Sessions.Append(ctx, tx, run.SessionID, id, session.Said{Message: last})
+			err = a.config.Sessions.Append(ctx, tx, run.SessionID, id, session.AuthoredMessage{Message: last})
 		}
 		// What a run sent itself is its answer, but a failure after that is still news.
 		if err == nil && run.OnPlatform() && ending.Output != "" && (len(run.Sent) == 0 || ending.Status != session.Succeeded) {
@@ -140,7 +140,7 @@ func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, text
 }
 
 func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.Receipt, error) {
-	order := messages.Order{Author: author, Send: messages.Send{Text: text}}
+	order := messages.SendRequest{Author: author, Send: messages.Send{Text: text}}
 	if run.Message != 0 && !run.Author.Private {
 		asked, err := messages.Get(ctx, tx, run.Message)
 		if err != nil && fault.Code(err) == "" {

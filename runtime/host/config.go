@@ -56,15 +56,15 @@ type Config struct {
 	// Network, Waits and Programs are for tests, which reach only loopback, cannot wait for minutes, and start many hosts.
 	Programs *sandbox.Programs
 	Network  egress.Network
-	Waits    Waits
+	Timeouts Timeouts
 	Log      *slog.Logger
 
 	self    string
 	proxies []netip.Prefix
 }
 
-// Waits each have a default.
-type Waits struct {
+// Timeouts each have a default.
+type Timeouts struct {
 	// Turns is how long the model's turns may go on once the host is stopping.
 	Turns               time.Duration
 	Restart, Drive, VPN time.Duration
@@ -101,7 +101,7 @@ func (c *Config) complete() (err error) {
 	if c.self, err = os.Executable(); err != nil {
 		return err
 	}
-	c.Waits.Turns = cmp.Or(c.Waits.Turns, 20*time.Second)
+	c.Timeouts.Turns = cmp.Or(c.Timeouts.Turns, 20*time.Second)
 	c.PublicURL = strings.TrimRight(cmp.Or(strings.TrimSpace(c.PublicURL), c.ownURL()), "/")
 	if u, err := url.Parse(c.PublicURL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || c.PublicURL != u.Scheme+"://"+u.Host {
 		return errors.New("--public-url must be a scheme and a host, such as https://bulkhead.example.com, with no path")
@@ -110,7 +110,7 @@ func (c *Config) complete() (err error) {
 		return errors.New("--engine must be none, model or external")
 	}
 	if c.Model != (model.Settings{}) {
-		if c.Model, err = c.Model.Normal(); err != nil {
+		if c.Model, err = c.Model.Normalize(); err != nil {
 			return fmt.Errorf("the BULKHEAD_MODEL variables: %w", err)
 		}
 	}

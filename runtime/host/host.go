@@ -38,12 +38,12 @@ type Host struct {
 	Audit          *audit.Log
 	Connectors     *registry.Registry
 	Connections    *supervisor.Supervisor
-	Journal        *supervisor.Journal
+	Logs           *supervisor.Logs
 	Inbox          *messages.Inbox
 	Outbox         *messages.Outbox
 	Catalog        *catalog.Catalog
 
-	Setup     *route.Store
+	Routes    *route.Store
 	Business  *business.Hub
 	Sessions  *session.Store
 	Approvals *approval.Store
@@ -51,13 +51,13 @@ type Host struct {
 	Agent     *agent.Agent
 	Configure *configure.Queue
 
-	Controls  *control.Controls
-	Folders   *workspace.Folders
-	Network   *workspace.Network
-	Drive     *control.Drive
-	Guide     *control.Guide
-	Lifecycle *control.Lifecycle
-	Upkeep    *maintenance.Upkeep
+	Controls    *control.Controls
+	Folders     *workspace.Folders
+	Network     *workspace.Network
+	Drive       *control.Drive
+	Guide       *control.Guide
+	Lifecycle   *control.Lifecycle
+	Maintenance *maintenance.Service
 
 	db     *postgres.DB
 	keeper *lease.Keeper
@@ -127,20 +127,20 @@ func (h *Host) openDatabase(ctx context.Context, config Config) error {
 
 // Ready reports why the host cannot serve, if it cannot.
 func (h *Host) Ready(ctx context.Context) error {
-	if h.Leaving() {
+	if h.Draining() {
 		return errors.New("the host is stopping")
 	}
-	return errors.Join(h.db.PingContext(ctx), h.Connections.Warm(ctx))
+	return errors.Join(h.db.PingContext(ctx), h.Connections.WaitReady(ctx))
 }
 
-// Leave makes the host unready, and hands its connections and new runs to the other replicas. It still answers requests.
-func (h *Host) Leave() {
-	h.Sessions.Hold()
+// Drain makes the host unready, and hands its connections and new runs to the other replicas. It still answers requests.
+func (h *Host) Drain() {
+	h.Sessions.PauseRuns()
 	h.keeper.Drain()
 }
 
-// Leaving reports whether Leave has been called.
-func (h *Host) Leaving() bool { return h.keeper.Draining() }
+// Draining reports whether Leave has been called.
+func (h *Host) Draining() bool { return h.keeper.Draining() }
 
 // Subscribe calls fn after each change on a topic, on any replica, until cancel. fn must not block.
 func (h *Host) Subscribe(topic string, fn func(payload string)) (cancel func()) {

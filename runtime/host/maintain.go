@@ -115,7 +115,7 @@ func RotateKey(ctx context.Context, config Config, newKey string) (values int, e
 		return 0, errors.New("with a key file, set neither BULKHEAD_MASTER_KEY nor BULKHEAD_NEW_MASTER_KEY; otherwise set both")
 	}
 	err = withDatabase(ctx, &config, false, func(db *postgres.DB) error {
-		return db.Exclusively(ctx, "rotate-key", func() (err error) {
+		return db.WithExclusiveLock(ctx, "rotate-key", func() (err error) {
 			values, err = rotateKey(ctx, db, config, newKey)
 			return err
 		})

@@ -164,7 +164,7 @@ func TestAMessageWhoseFileIsGoneFailsAndReleasesTheNext(t *testing.T) {
 	h.Connect("bot", bot(telegramtest.Start(t), object{}))
 	file := h.Post("/api/v1/files?name=a.txt", []byte("contents")).Want(201).Text("id")
 	tx := postgrestest.Connect(t, h.Config.DatabaseURL).MustBegin()
-	order := messages.Order{Connection: "bot", Send: messages.Send{ConversationID: "100", Files: []string{file}}}
+	order := messages.SendRequest{Connection: "bot", Send: messages.Send{ConversationID: "100", Files: []string{file}}}
 	receipt := testenv.Must(h.Runtime.Outbox.EnqueueIn(t.Context(), tx, order))(t)
 	tx.MustExec(`DELETE FROM files`)
 	if err := tx.Commit(); err != nil {

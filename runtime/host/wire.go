@@ -52,8 +52,8 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 		}
 	}
 	for _, run := range []func(context.Context){
-		w.keeper.Run, h.Journal.Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
-		h.Upkeep.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run,
+		w.keeper.Run, h.Logs.Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
+		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run,
 	} {
 		h.start(run)
 	}
@@ -88,17 +88,17 @@ func (w *wiring) messaging(context.Context) error {
 	}
 	w.engine = engine
 	w.onClose(engine.Close)
-	if w.Connectors, err = registry.NewRegistry(registry.Config{
+	if w.Connectors, err = registry.New(registry.Config{
 		DB: w.db, Engine: engine, Settings: w.settings, Dialer: w.dialer, Review: catalog.Reviewer(w.vault),
 		CacheDir: filepath.Join(w.config.CacheDir, "bundled"), Log: w.Log,
 	}); err != nil {
 		return err
 	}
 	w.Catalog = catalog.New(w.db, w.vault, w.Connectors, route.CheckConnection, session.CheckConnection)
-	w.Inbox, w.Outbox, w.Journal = messages.NewInbox(w.db, w.Log), messages.NewOutbox(w.db, w.Connectors, w.Log), supervisor.NewJournal(w.db, w.Log)
-	w.Connections = supervisor.NewSupervisor(supervisor.Config{
+	w.Inbox, w.Outbox, w.Logs = messages.NewInbox(w.db, w.Log), messages.NewOutbox(w.db, w.Connectors, w.Log), supervisor.NewLogs(w.db, w.Log)
+	w.Connections = supervisor.New(supervisor.Config{
 		DB: w.db, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,
-		Inbox: w.Inbox, Outbox: w.Outbox, Journal: w.Journal, Log: w.Log, PublicURL: w.PublicURL, PluginPath: w.config.pluginPath(),
+		Inbox: w.Inbox, Outbox: w.Outbox, Logs: w.Logs, Log: w.Log, PublicURL: w.PublicURL, PluginPath: w.config.pluginPath(),
 	})
 	return nil
 }
@@ -110,21 +110,21 @@ func (w *wiring) tools(context.Context) (err error) {
 	if w.Folders, err = workspace.NewFolders(paths, sh); err != nil {
 		return err
 	}
-	w.Setup, w.Approvals = route.NewStore(w.db, w.Connectors), approval.NewStore(w.db, w.vault)
+	w.Routes, w.Approvals = route.NewStore(w.db, w.Connectors), approval.NewStore(w.db, w.vault)
 	w.Sessions = session.NewStore(w.db, w.vault, w.Operators, w.Outbox)
-	w.Network = workspace.NewNetwork(w.db, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, Patience: c.Waits.VPN}, w.Log)
-	w.Business = business.NewHub(business.Config{DB: w.db, Vault: w.vault, Setup: w.Setup, Sessions: w.Sessions, Connections: w.Connections, Keeper: w.keeper})
+	w.Network = workspace.NewNetwork(w.db, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, ConnectTimeout: c.Timeouts.VPN}, w.Log)
+	w.Business = business.NewHub(business.Config{DB: w.db, Vault: w.vault, Routes: w.Routes, Sessions: w.Sessions, Connections: w.Connections, Keeper: w.keeper})
 	w.Configure = configure.NewQueue(configure.Config{DB: w.db, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
 
-	w.Upkeep = maintenance.New(maintenance.Config{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
+	w.Maintenance = maintenance.New(maintenance.Config{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
 
 	w.Guide = control.NewGuide(w.db, w.settings)
-	w.Drive = control.NewDrive(control.DriveConfig{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, Wait: c.Waits.Drive})
+	w.Drive = control.NewDrive(control.DriveConfig{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, Wait: c.Timeouts.Drive})
 	w.Lifecycle = control.NewLifecycle(control.LifecycleConfig{
 		DB: w.db, Settings: w.settings, Sessions: w.Sessions, Keeper: w.keeper, Drive: w.Drive, Log: w.Log, DataDir: c.DataDir,
 		Busy: func() bool { return w.Business.Busy() || w.Configure.Busy() },
 		Process: control.Process{
-			Restart: c.Restart, Version: c.Version, ReadyURL: c.ownURL() + "/readyz", UpdateArgs: []string{updateChild}, Patience: c.Waits.Restart,
+			Restart: c.Restart, Version: c.Version, ReadyURL: c.ownURL() + "/readyz", UpdateArgs: []string{updateChild}, DrainTimeout: c.Timeouts.Restart,
 		},
 	})
 	w.Controls = control.New(control.Config{DB: w.db, Sessions: w.Sessions, Folders: w.Folders, Network: w.Network, Drive: w.Drive, Guide: w.Guide, Lifecycle: w.Lifecycle})
@@ -135,7 +135,7 @@ func (w *wiring) tools(context.Context) (err error) {
 	w.Agent = agent.New(agent.Config{
 		DB: w.db, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Approvals: w.Approvals, Gate: w.Gate, Business: w.Business, Guide: w.Guide,
 		Folders: w.Folders, Registry: w.Connectors, Connections: w.Connections, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
-		Engine: c.Engine, Model: c.Model, Transport: w.dialer.OperatorTransport(), Grace: c.Waits.Turns,
+		Engine: c.Engine, Model: c.Model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
 	})
 	return nil
 }

@@ -30,7 +30,7 @@ func Backup(ctx context.Context, db *postgres.DB, to io.Writer, masterKey string
 	if masterKey != "" {
 		header.Note = "This holds the master key, so whoever has it can read every secret."
 	}
-	err := db.Patiently(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx *sqlx.Tx) error {
+	err := db.TxWithoutTimeouts(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx *sqlx.Tx) error {
 		tables, err := describe(ctx, tx, &header)
 		if err != nil {
 			return err

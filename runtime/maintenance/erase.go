@@ -16,7 +16,7 @@ import (
 )
 
 // EraseConversation removes a conversation under every id that it has had: its messages, files, transcripts, settings and default workspace.
-func (u *Upkeep) EraseConversation(ctx context.Context, by access.Caller, connection, conversation string) error {
+func (u *Service) EraseConversation(ctx context.Context, by access.Caller, connection, conversation string) error {
 	if conversation == "" {
 		return fault.Request("conversation_id", `add "?conversation_id=" with the conversation to erase`)
 	}
@@ -46,7 +46,7 @@ func (u *Upkeep) EraseConversation(ctx context.Context, by access.Caller, connec
 }
 
 // EraseRoot removes one of the operator's own web roots.
-func (u *Upkeep) EraseRoot(ctx context.Context, by access.Caller, sessionID string) error {
+func (u *Service) EraseRoot(ctx context.Context, by access.Caller, sessionID string) error {
 	return u.erase(ctx, func(tx *sqlx.Tx) ([]session.Owner, error) {
 		chats, err := session.EraseChats(ctx, tx, `operator = $1 AND id = (SELECT chat FROM sessions WHERE id = $2)`, by.Name, sessionID)
 		if err == nil && len(chats) == 0 {
@@ -59,7 +59,7 @@ func (u *Upkeep) EraseRoot(ctx context.Context, by access.Caller, sessionID stri
 }
 
 // erase removes the folders before it commits, so that a failure leaves a record to try again with.
-func (u *Upkeep) erase(ctx context.Context, rows func(*sqlx.Tx) ([]session.Owner, error)) error {
+func (u *Service) erase(ctx context.Context, rows func(*sqlx.Tx) ([]session.Owner, error)) error {
 	return u.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		chats, err := rows(tx)
 		for _, chat := range chats {

@@ -24,24 +24,24 @@ type Counts struct {
 }
 
 // Counts returns them.
-func (u *Upkeep) Counts(ctx context.Context) (c Counts, err error) {
+func (u *Service) Counts(ctx context.Context) (c Counts, err error) {
 	err = u.config.DB.GetContext(ctx, &c, `
 		SELECT * FROM (
 			SELECT count(*) FILTER (WHERE state = 'running') AS running, count(*) FILTER (WHERE state = 'starting') AS starting,
 				count(*) FILTER (WHERE state = 'error') AS failing, count(*) FILTER (WHERE state = 'disabled') AS disabled
 			FROM (
 				SELECT CASE WHEN NOT enabled THEN 'disabled'
-					WHEN l.generation = c.generation AND reported_epoch = epoch AND holder IN `+lease.Living+` THEN state ELSE 'starting' END AS state
+					WHEN l.generation = c.generation AND reported_epoch = epoch AND holder IN `+lease.LiveReplicasSQL+` THEN state ELSE 'starting' END AS state
 				FROM connections c LEFT JOIN leases l ON connection_key = key
 			) states
 		) connections, (
 			SELECT count(*) AS queued, coalesce(extract(epoch FROM now() - min(created_at)), 0) AS oldest_queued FROM outbox WHERE status = 'queued'
 		) outbox, (
-			SELECT (SELECT count(*) FROM outbox WHERE `+messages.Troubled+`) AS troubled,
+			SELECT (SELECT count(*) FROM outbox WHERE `+messages.NeedsAttentionSQL+`) AS troubled,
 				(SELECT count(*) FROM approvals WHERE status = 'pending' AND expires_at > now()) AS pending_approvals,
 				(SELECT count(*) FROM runs WHERE status = 'running') AS runs_running,
 				(SELECT count(*) FROM runs WHERE status = 'queued' AND due_at <= now()) AS runs_due,
-				(SELECT count(*) FROM `+lease.Living+` r) AS replicas
+				(SELECT count(*) FROM `+lease.LiveReplicasSQL+` r) AS replicas
 		) rest`)
 	return c, err
 }
@@ -65,7 +65,7 @@ type Overview struct {
 }
 
 // Overview returns it.
-func (u *Upkeep) Overview(ctx context.Context) (o Overview, err error) {
+func (u *Service) Overview(ctx context.Context) (o Overview, err error) {
 	if o.Counts, err = u.Counts(ctx); err != nil {
 		return o, err
 	}
@@ -88,12 +88,12 @@ func (u *Upkeep) Overview(ctx context.Context) (o Overview, err error) {
 type Replica = lease.Replica
 
 // Replicas lists those that are alive.
-func (u *Upkeep) Replicas(ctx context.Context) ([]Replica, error) {
+func (u *Service) Replicas(ctx context.Context) ([]Replica, error) {
 	return lease.Replicas(ctx, u.config.DB)
 }
 
 // GuestTime returns how many guest calls this process has made, and how long they ran.
-func (u *Upkeep) GuestTime() (calls uint64, spent time.Duration) { return u.config.GuestTime() }
+func (u *Service) GuestTime() (calls uint64, spent time.Duration) { return u.config.GuestTime() }
 
 type guestTime struct {
 	calls uint64
@@ -101,7 +101,7 @@ type guestTime struct {
 }
 
 // recordGuestTime adds what has been spent since the last record.
-func (u *Upkeep) recordGuestTime(ctx context.Context, recorded *guestTime) error {
+func (u *Service) recordGuestTime(ctx context.Context, recorded *guestTime) error {
 	calls, spent := u.config.GuestTime()
 	if calls == recorded.calls {
 		return nil

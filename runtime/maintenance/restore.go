@@ -55,7 +55,7 @@ func Restore(ctx context.Context, db *postgres.DB, header Header, archive io.Rea
 	if err := db.MigrateTo(ctx, header.Schema); err != nil {
 		return err
 	}
-	if err := db.Patiently(ctx, nil, func(tx *sqlx.Tx) error {
+	if err := db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
 		// Rows come by table, in no order that their references would allow.
 		var drop, add, clear string
 		if err := tx.QueryRowContext(ctx, `

@@ -33,7 +33,7 @@ type RevisedRetention struct {
 }
 
 // Retention returns how long things are kept.
-func (u *Upkeep) Retention(ctx context.Context) (RevisedRetention, error) {
+func (u *Service) Retention(ctx context.Context) (RevisedRetention, error) {
 	r, err := u.retention.Get(ctx, "")
 	if !r.Saved() {
 		r.Value = Retention{Messages: 90, Files: 30, Runs: 90, Logs: 14, Audit: 365}
@@ -42,7 +42,7 @@ func (u *Upkeep) Retention(ctx context.Context) (RevisedRetention, error) {
 }
 
 // SaveRetention stores it, and has what is now too old removed.
-func (u *Upkeep) SaveRetention(ctx context.Context, actor string, edit RevisedRetention) (RevisedRetention, error) {
+func (u *Service) SaveRetention(ctx context.Context, actor string, edit RevisedRetention) (RevisedRetention, error) {
 	for field, days := range map[string]uint16{"messages_days": edit.Messages, "audit_days": edit.Audit} {
 		if days != 0 && days < minRepeatDays {
 			return edit, fault.Request(field, "%q must be at least %d, so that a repeat is still recognized, or 0 to keep for ever", field, minRepeatDays)
@@ -88,7 +88,7 @@ func (r Retention) expiries() []expiry {
 }
 
 // sweep deletes in batches, so that no statement holds its locks for long.
-func (u *Upkeep) sweep(ctx context.Context) error {
+func (u *Service) sweep(ctx context.Context) error {
 	release, err := u.config.Keeper.Claim(ctx, "retention")
 	if errors.Is(err, lease.ErrClaimed) {
 		return nil

@@ -29,7 +29,7 @@ var sealedColumns = []struct{ table, column, binding string }{
 
 // RotateKey encrypts everything again in one transaction, so that an interruption leaves the old key in force. It returns how many values that was.
 func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (values int, err error) {
-	err = db.Patiently(ctx, nil, func(tx *sqlx.Tx) error {
+	err = db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
 		if err := from.Replace(ctx, tx, to); err != nil {
 			return err
 		}

@@ -25,19 +25,19 @@ type Config struct {
 	GuestTime func() (calls uint64, spent time.Duration)
 }
 
-// Upkeep is safe for concurrent use.
-type Upkeep struct {
+// Service is safe for concurrent use.
+type Service struct {
 	config    Config
 	retention settings.Kind[Retention]
 }
 
 // New returns an Upkeep, which removes nothing until Run.
-func New(config Config) *Upkeep {
-	return &Upkeep{config: config, retention: settings.Of[Retention](config.Settings, "retention")}
+func New(config Config) *Service {
+	return &Service{config: config, retention: settings.Of[Retention](config.Settings, "retention")}
 }
 
 // Run records guest time, and removes what has outlived its retention, until ctx ends.
-func (u *Upkeep) Run(ctx context.Context) {
+func (u *Service) Run(ctx context.Context) {
 	edited := postgres.NewSignal()
 	defer u.config.DB.Subscribe(settings.Topic, func(name string) {
 		if name == "retention/" {

@@ -109,7 +109,7 @@ func TestConnectionsSpreadOverReplicasAndComeBack(t *testing.T) {
 	name := h.Get("/admin/api/replicas").Text("replicas.2.name")
 	h.WaitFor("/admin/api/connections", `connections.#(replica=="`+name+`")#.status`, `["running","running"]`)
 
-	h.Runtime.Leave()
+	h.Runtime.Drain()
 	h.Get("/readyz").Fault(503, "unavailable")
 	h.WaitFor("/admin/api/replicas", "replicas.#.connections", "[0,3,3]")
 	third.Stop()

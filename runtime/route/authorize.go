@@ -41,8 +41,8 @@ type AuthorizationRequest struct {
 	CodeChallengeMethod string   `json:"code_challenge_method"`
 }
 
-// Begun says where the user is to go.
-type Begun struct {
+// AuthorizationStart says where the user is to go.
+type AuthorizationStart struct {
 	ID        string `json:"authorization_id"`
 	URL       string `json:"authorization_url"`
 	ExpiresIn int    `json:"expires_in"`
@@ -64,22 +64,22 @@ func (r *AuthorizationRequest) check() error {
 }
 
 // BeginAuthorization records a request. It grants nothing.
-func (s *Store) BeginAuthorization(ctx context.Context, r AuthorizationRequest) (Begun, error) {
+func (s *Store) BeginAuthorization(ctx context.Context, r AuthorizationRequest) (AuthorizationStart, error) {
 	if err := r.check(); err != nil {
-		return Begun{}, err
+		return AuthorizationStart{}, err
 	}
 	client, err := s.Client(ctx, r.ClientAppID)
 	switch {
 	case err != nil:
-		return Begun{}, err
+		return AuthorizationStart{}, err
 	case !client.Enabled:
-		return Begun{}, ErrClientDisabled
+		return AuthorizationStart{}, ErrClientDisabled
 	case client.AuthorizeURL == nil:
-		return Begun{}, fault.New(fault.Conflict, "authorization_not_configured", "the client has no authorization page; an operator sets it in step 1 of Configure Connection")
+		return AuthorizationStart{}, fault.New(fault.Conflict, "authorization_not_configured", "the client has no authorization page; an operator sets it in step 1 of Configure Connection")
 	}
 	for _, key := range r.RequestedRoutes {
-		if key != All && !Lists(client.AllowedRoutes, key) {
-			return Begun{}, RouteNotForClient(key).At("requested_routes")
+		if key != All && !RouteListed(client.AllowedRoutes, key) {
+			return AuthorizationStart{}, RouteNotForClient(key).At("requested_routes")
 		}
 	}
 	id, _ := access.NewToken("bha")
@@ -88,7 +88,7 @@ func (s *Store) BeginAuthorization(ctx context.Context, r AuthorizationRequest) 
 		INSERT INTO authorizations (id, client, redirect_uri, state, requested_routes, device_label, code_challenge, expires_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, now() + $8 * interval '1 second')`,
 		id, client.AppID, r.RedirectURI, r.State, pq.Array(r.RequestedRoutes), r.DeviceLabel, r.CodeChallenge, requestLasts.Seconds())
-	return Begun{id, withQuery(*client.AuthorizeURL, url.Values{"authorization_id": {id}}), int(requestLasts.Seconds())}, err
+	return AuthorizationStart{id, withQuery(*client.AuthorizeURL, url.Values{"authorization_id": {id}}), int(requestLasts.Seconds())}, err
 }
 
 // RouteNotForClient refuses a route that is not among a client's.

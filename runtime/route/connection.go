@@ -21,7 +21,7 @@ func (s *Store) ConnectionSettings(ctx context.Context, hubURL, appID, workspace
 	}
 	if _, err := s.Route(ctx, workspace); err != nil {
 		return ConnectionSettings{}, err
-	} else if !Lists(client.AllowedRoutes, workspace) {
+	} else if !RouteListed(client.AllowedRoutes, workspace) {
 		return ConnectionSettings{}, RouteNotForClient(workspace).At("workspace")
 	}
 	var c checker

@@ -98,7 +98,7 @@ func (s *Store) Approve(ctx context.Context, by Decider, id string, consent Cons
 			consent.AllowedRoutes = a.RequestedRoutes
 		}
 		for _, key := range consent.AllowedRoutes {
-			if !Lists(a.RequestedRoutes, key) {
+			if !RouteListed(a.RequestedRoutes, key) {
 				return fault.Request("allowed_routes", "the agent did not ask for the route %q", key)
 			}
 		}

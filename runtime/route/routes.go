@@ -25,12 +25,12 @@ const (
 
 // RouteSetup is a route as agent setup sees it.
 type RouteSetup struct {
-	Key        string     `db:"route_key" json:"route_key"`
-	Name       string     `db:"name" json:"name"`
-	Enabled    bool       `db:"enabled" json:"enabled"`
-	Permission Permission `db:"permission" json:"permission"`
-	Revision   string     `db:"revision" json:"revision"`
-	Workspace  `db:"-"`
+	Key           string     `db:"route_key" json:"route_key"`
+	Name          string     `db:"name" json:"name"`
+	Enabled       bool       `db:"enabled" json:"enabled"`
+	Permission    Permission `db:"permission" json:"permission"`
+	Revision      string     `db:"revision" json:"revision"`
+	AgentSettings `db:"-"`
 }
 
 // Route is a workspace: a business system's description, tools and rules.
@@ -55,7 +55,7 @@ func selectRoutes(ctx context.Context, q sqlx.QueryerContext, rest string, args 
 	routes := make([]Route, len(rows))
 	for i, row := range rows {
 		routes[i] = row.Route
-		routes[i].Workspace = Workspace{row.Client.V, row.Sources.V, row.Direct.V}
+		routes[i].AgentSettings = AgentSettings{row.Client.V, row.Sources.V, row.Direct.V}
 	}
 	return routes, err
 }
@@ -75,8 +75,8 @@ func (s *Store) Route(ctx context.Context, key string) (Route, error) {
 	return getRoute(ctx, s.db, key)
 }
 
-// RoutesAmong returns the routes that a list covers, by key.
-func RoutesAmong(ctx context.Context, q sqlx.QueryerContext, keys []string) ([]Route, error) {
+// RoutesByKey returns the routes that a list covers, by key.
+func RoutesByKey(ctx context.Context, q sqlx.QueryerContext, keys []string) ([]Route, error) {
 	return selectRoutes(ctx, q, `WHERE route_key = ANY($1) OR '*' = ANY($1) ORDER BY route_key`, pq.Array(keys))
 }
 

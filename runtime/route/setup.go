@@ -71,13 +71,13 @@ func orElse(err, absent error) error {
 	return err
 }
 
-// Lists reports whether a list of routes covers the key.
-func Lists(list []string, key string) bool {
+// RouteListed reports whether a list of routes covers the key.
+func RouteListed(list []string, key string) bool {
 	return slices.Contains(list, All) || slices.Contains(list, key)
 }
 
-// Covers reports whether a list of scopes, in which "orders.*" stands for all that start with "orders.", covers the scope.
-func Covers(list []string, scope string) bool {
+// ScopeCovered reports whether a list of scopes, in which "orders.*" stands for all that start with "orders.", covers the scope.
+func ScopeCovered(list []string, scope string) bool {
 	return slices.ContainsFunc(list, func(entry string) bool {
 		prefix, open := strings.CutSuffix(entry, All)
 		return entry == scope || open && strings.HasPrefix(scope, prefix)

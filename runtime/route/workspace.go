@@ -11,8 +11,8 @@ const (
 	maxOperations    = 5000
 )
 
-// Workspace is the part of a route that agent setup edits.
-type Workspace struct {
+// AgentSettings is the part of a route that agent setup edits.
+type AgentSettings struct {
 	AgentClient *AgentClient `json:"agent_client"`
 	ToolSources []ToolSource `json:"tool_sources"`
 	AgentDirect *AgentDirect `json:"agent_direct"`
@@ -69,7 +69,7 @@ func (t ToolSource) parse() (s Source, wrong string) {
 }
 
 // Sources returns the known keys of each tool source.
-func (w Workspace) Sources() []Source {
+func (w AgentSettings) Sources() []Source {
 	sources := make([]Source, len(w.ToolSources))
 	for i, stored := range w.ToolSources {
 		sources[i], _ = stored.parse() // It was checked when it was saved.
@@ -78,13 +78,13 @@ func (w Workspace) Sources() []Source {
 }
 
 // AgentOn reports whether the local agent is enabled.
-func (w Workspace) AgentOn() bool { return w.AgentClient != nil && *w.AgentClient.Enabled }
+func (w AgentSettings) AgentOn() bool { return w.AgentClient != nil && *w.AgentClient.Enabled }
 
 // ToolsOn reports whether tool calls are enabled.
-func (w Workspace) ToolsOn() bool { return w.AgentDirect != nil && *w.AgentDirect.Enabled }
+func (w AgentSettings) ToolsOn() bool { return w.AgentDirect != nil && *w.AgentDirect.Enabled }
 
 // ToolLimit is how many tools one search returns.
-func (w Workspace) ToolLimit() int {
+func (w AgentSettings) ToolLimit() int {
 	if w.AgentClient == nil || w.AgentClient.ActiveToolLimit == nil {
 		return defaultToolLimit
 	}

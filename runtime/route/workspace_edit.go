@@ -21,7 +21,7 @@ import (
 // RouteSetupEdit is the narrow update of a route. Every key is required.
 type RouteSetupEdit struct {
 	ExpectedRevision string `json:"expected_revision"`
-	Workspace
+	AgentSettings
 }
 
 // Check tidies the edit, and says what is wrong with it whatever the records hold.
@@ -99,7 +99,7 @@ func (s *Store) SaveRouteSetup(ctx context.Context, actor, key string, e RouteSe
 		if err != nil {
 			return err
 		}
-		e.keepExtraKeys(before.Workspace)
+		e.keepExtraKeys(before.AgentSettings)
 		if err := updateRoute(ctx, tx, key, e.ExpectedRevision, `agent_client = $4, tool_sources = $5, agent_direct = $6, providers = $7`,
 			postgres.AsJSON(e.AgentClient), postgres.AsJSON(e.ToolSources), postgres.AsJSON(e.AgentDirect), pq.Array(providers)); err != nil {
 			return err
@@ -110,7 +110,7 @@ func (s *Store) SaveRouteSetup(ctx context.Context, actor, key string, e RouteSe
 }
 
 // keepExtraKeys carries over what an editor that knows only the documented keys left out. A null removes one.
-func (w Workspace) keepExtraKeys(before Workspace) {
+func (w AgentSettings) keepExtraKeys(before AgentSettings) {
 	known, earlier := new(Source).fields(), before.Sources()
 	for i, source := range w.Sources() {
 		now := w.ToolSources[i]

@@ -25,8 +25,8 @@ const (
 
 var ranks = []Rank{Stranger, Participant, Manager, Admin}
 
-// Holds reports whether the rank includes another.
-func (r Rank) Holds(needed Rank) bool { return slices.Index(ranks, r) >= slices.Index(ranks, needed) }
+// AtLeast reports whether the rank includes another.
+func (r Rank) AtLeast(needed Rank) bool { return slices.Index(ranks, r) >= slices.Index(ranks, needed) }
 
 // Author is a person: an operator in the panel, or a sender in a conversation.
 type Author struct {
@@ -125,7 +125,7 @@ func (s *Store) RunRank(ctx context.Context, q sqlx.QueryerContext, run *Run) (R
 		return Stranger, err
 	}
 	rank, err := s.RankOf(ctx, q, chat, run.Author)
-	if run.Origin == Background && rank.Holds(Participant) {
+	if run.Origin == Background && rank.AtLeast(Participant) {
 		rank = Participant
 	}
 	return rank, err

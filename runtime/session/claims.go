@@ -40,8 +40,8 @@ func (s *Store) NextRun(ctx context.Context, tx *sqlx.Tx) (*Run, error) {
 	return s.Run(ctx, tx, id)
 }
 
-// Hold keeps runs from starting on this replica, until release. They stay queued.
-func (s *Store) Hold() (release func()) {
+// PauseRuns keeps runs from starting on this replica, until release. They stay queued.
+func (s *Store) PauseRuns() (release func()) {
 	s.holds.Add(1)
 	return func() {
 		s.holds.Add(-1)
@@ -92,8 +92,8 @@ func (s *Store) renew(ctx context.Context, id string) error {
 		UPDATE runs SET lease_until = CASE WHEN replica IS NULL THEN now() + $2 * interval '1 second' END WHERE `+stillRuns+` RETURNING id`, id, Lease.Seconds()))
 }
 
-// HoldRun keeps a run from ending until tx does, or fails if it has ended.
-func HoldRun(ctx context.Context, tx *sqlx.Tx, id string) error {
+// LockRun keeps a run from ending until tx does, or fails if it has ended.
+func LockRun(ctx context.Context, tx *sqlx.Tx, id string) error {
 	return ended(tx.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+stillRuns+` FOR NO KEY UPDATE`, id))
 }
 
@@ -104,8 +104,8 @@ func ended(err error) error {
 	return err
 }
 
-// While returns a context that ends with the run, with ErrRunEnded as its cause, and keeps the run's lease until stop.
-func (s *Store) While(ctx context.Context, id string) (_ context.Context, stop func()) {
+// KeepAlive returns a context that ends with the run, with ErrRunEnded as its cause, and keeps the run's lease until stop.
+func (s *Store) KeepAlive(ctx context.Context, id string) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	changed, unwatch := s.db.Watch(RunTopic, id)
 	var watching sync.WaitGroup
@@ -130,8 +130,8 @@ func (s *Store) While(ctx context.Context, id string) (_ context.Context, stop f
 	}
 }
 
-// Ending is how a run ended.
-type Ending struct {
+// RunResult is how a run ended.
+type RunResult struct {
 	Status Status
 	// Output is for the person, and Error for operators.
 	Output, Error string
@@ -139,7 +139,7 @@ type Ending struct {
 }
 
 // End records the end of a run that tx holds.
-func (s *Store) End(ctx context.Context, tx *sqlx.Tx, run *Run, e Ending) error {
+func (s *Store) End(ctx context.Context, tx *sqlx.Tx, run *Run, e RunResult) error {
 	if _, err := tx.ExecContext(ctx, `UPDATE runs SET status = $2, output = $3, error = $4, draft = $5, ended_at = now() WHERE id = $1`,
 		run.ID, e.Status, s.seal(run.SessionID, []byte(e.Output)), postgres.Text(e.Error), e.Draft); err != nil {
 		return err
@@ -180,7 +180,7 @@ func CancelDue(ctx context.Context, tx *sqlx.Tx, chat, session, why string) (int
 // Interrupt ends the runs whose replica has died, or whose outside engine has fallen silent.
 func (s *Store) Interrupt(ctx context.Context) error {
 	_, err := endWhere(ctx, s.db, Interrupted, "its host or engine went away",
-		`status = 'running' AND (lease_until < now() OR replica IS NOT NULL AND replica NOT IN `+lease.Living+`)`)
+		`status = 'running' AND (lease_until < now() OR replica IS NOT NULL AND replica NOT IN `+lease.LiveReplicasSQL+`)`)
 	return err
 }
 

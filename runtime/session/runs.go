@@ -39,8 +39,8 @@ const (
 	Interrupted Status = "interrupted" // its host or engine went away; it is not run again
 )
 
-// Terms decide which tools a run has. They are fixed when it starts.
-type Terms struct {
+// ToolPolicy decide which tools a run has. They are fixed when it starts.
+type ToolPolicy struct {
 	Modes
 	Rank Rank `json:"rank"`
 	// Business says that it had routes.
@@ -60,10 +60,10 @@ type Run struct {
 	ThreadID string `db:"thread_id" json:"thread_id"`
 	Status   Status `db:"status" json:"status"`
 	// Error is for operators: it may hold a model server's own words.
-	Error  string `db:"error" json:"error"`
-	Terms  Terms  `db:"-" json:"terms"`
-	Input  string `db:"-" json:"input"`
-	Output string `db:"-" json:"output"`
+	Error  string     `db:"error" json:"error"`
+	Terms  ToolPolicy `db:"-" json:"terms"`
+	Input  string     `db:"-" json:"input"`
+	Output string     `db:"-" json:"output"`
 	// Draft says that Output waits for an operator to send it. Sent holds the ids of outbox entries.
 	Draft        bool           `db:"draft" json:"draft"`
 	Sent         pq.StringArray `db:"outbox_ids" json:"sent"`
@@ -83,10 +83,10 @@ func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Te
 func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]*Run, error) {
 	var rows []struct {
 		Run
-		StoredAuthor postgres.JSON[Author] `db:"author"`
-		StoredTerms  postgres.JSON[Terms]  `db:"terms"`
-		SealedInput  []byte                `db:"input"`
-		SealedOutput []byte                `db:"output"`
+		StoredAuthor postgres.JSON[Author]     `db:"author"`
+		StoredTerms  postgres.JSON[ToolPolicy] `db:"terms"`
+		SealedInput  []byte                    `db:"input"`
+		SealedOutput []byte                    `db:"output"`
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT r.id, seq, session, `+ownerColumns+`, origin, author, message, r.thread_id, status, error, terms, input, output, draft,
@@ -150,8 +150,8 @@ func (s *Store) Waiting(ctx context.Context, session string) ([]*Run, error) {
 	return s.selectRuns(ctx, s.db, `WHERE session = $1 AND status = 'queued' ORDER BY due_at, seq`, session)
 }
 
-// Turn asks for a run.
-type Turn struct {
+// RunRequest asks for a run.
+type RunRequest struct {
 	SessionID string
 	Origin    Origin
 	Author    Author
@@ -165,7 +165,7 @@ type Turn struct {
 const MaxWaiting = 100
 
 // Enqueue adds a run to its session's queue.
-func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, t Turn) (string, error) {
+func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, t RunRequest) (string, error) {
 	var waiting int
 	if err := sqlx.GetContext(ctx, q, &waiting, `SELECT count(*) FROM runs WHERE session = $1 AND status = 'queued'`, t.SessionID); err != nil {
 		return "", err

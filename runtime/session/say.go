@@ -17,7 +17,7 @@ const (
 )
 
 // Send queues an order of a run's. For an owned session it goes to the owning chat, whatever the order names.
-func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, order messages.Order) (messages.Receipt, error) {
+func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, order messages.SendRequest) (messages.Receipt, error) {
 	if run.OnPlatform() {
 		if _, err := run.Channel(ctx, tx); err != nil {
 			return messages.Receipt{}, err
@@ -36,10 +36,10 @@ func (s *Store) Report(ctx context.Context, runID, text string) error {
 		}
 		if run.OnPlatform() {
 			// A chat that cannot be reached any more still has it in its transcript.
-			if _, err := s.Send(ctx, tx, run, messages.Order{Author: ByHost, Send: messages.Send{Text: text}}); err != nil && fault.Code(err) == "" {
+			if _, err := s.Send(ctx, tx, run, messages.SendRequest{Author: ByHost, Send: messages.Send{Text: text}}); err != nil && fault.Code(err) == "" {
 				return err
 			}
 		}
-		return s.Append(ctx, tx, run.SessionID, "", Said{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: ByHost})
+		return s.Append(ctx, tx, run.SessionID, "", AuthoredMessage{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: ByHost})
 	})
 }

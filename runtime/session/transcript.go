@@ -26,8 +26,8 @@ const (
 	maxHistoryBytes = 8 << 20
 )
 
-// Said is one message of a transcript.
-type Said struct {
+// AuthoredMessage is one message of a transcript.
+type AuthoredMessage struct {
 	model.Message
 	// Author names a person who wrote it, also one who answered in the agent's place.
 	Author string `json:"author,omitempty"`
@@ -35,15 +35,15 @@ type Said struct {
 
 // Entry is a stored message.
 type Entry struct {
-	ID        int64     `db:"id" json:"id,string"`
-	SessionID string    `db:"session" json:"session_id"`
-	RunID     string    `db:"run" json:"run_id"`
-	At        time.Time `db:"at" json:"at"`
-	Said      `db:"-"`
+	ID              int64     `db:"id" json:"id,string"`
+	SessionID       string    `db:"session" json:"session_id"`
+	RunID           string    `db:"run" json:"run_id"`
+	At              time.Time `db:"at" json:"at"`
+	AuthoredMessage `db:"-"`
 }
 
 // Append adds to a transcript. run is empty for what is said outside any run.
-func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, session, run string, said Said) error {
+func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, session, run string, said AuthoredMessage) error {
 	encoded, err := json.Marshal(said)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]
 	for i, row := range rows {
 		plain, err := s.unseal(row.SessionID, row.Sealed)
 		if err == nil {
-			err = json.Unmarshal(plain, &row.Said)
+			err = json.Unmarshal(plain, &row.AuthoredMessage)
 		}
 		if err != nil {
 			return nil, err

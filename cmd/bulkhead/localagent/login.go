@@ -53,7 +53,7 @@ func (f File) Login(ctx context.Context, name string, settings route.ConnectionS
 		RequestedRoutes: []string{settings.Workspace}, DeviceLabel: fmt.Sprintf("%.50s on %.60s", name, cmp.Or(device, "a computer")),
 		CodeChallenge: oauth2.S256ChallengeFromVerifier(verifier), CodeChallengeMethod: "S256",
 	}
-	var begun route.Begun
+	var begun route.AuthorizationStart
 	if err := post(ctx, settings.HubURL+"/agent-auth/v1/authorizations", "", request, &begun); err != nil {
 		return err
 	}

@@ -113,8 +113,8 @@ func (c *Catalog) List(ctx context.Context, r page.Request) (list []Connection, 
 	return list, next, err
 }
 
-// Stamp is enough of a connection to tell whether what runs is current.
-type Stamp struct {
+// Fingerprint is enough of a connection to tell whether what runs is current.
+type Fingerprint struct {
 	Key        int64  `db:"key"`
 	Generation int64  `db:"generation"`
 	ID         string `db:"id"`
@@ -122,13 +122,13 @@ type Stamp struct {
 	Enabled    bool   `db:"enabled"`
 }
 
-// Stamp returns the connection's stamp.
-func (c *Connection) Stamp() Stamp {
-	return Stamp{Key: c.Key, Generation: c.Generation, ID: c.ID, Plugin: c.Plugin, Enabled: c.Enabled}
+// Fingerprint returns the connection's stamp.
+func (c *Connection) Fingerprint() Fingerprint {
+	return Fingerprint{Key: c.Key, Generation: c.Generation, ID: c.ID, Plugin: c.Plugin, Enabled: c.Enabled}
 }
 
-// Stamps returns the stamps of those of the connections that exist, or of all if ids is nil.
-func Stamps(ctx context.Context, q sqlx.QueryerContext, ids []string) (stamps []Stamp, err error) {
+// Fingerprints returns the stamps of those of the connections that exist, or of all if ids is nil.
+func Fingerprints(ctx context.Context, q sqlx.QueryerContext, ids []string) (stamps []Fingerprint, err error) {
 	const query = `SELECT key, generation, id, plugin, enabled FROM connections`
 	if ids == nil {
 		err = sqlx.SelectContext(ctx, q, &stamps, query)
@@ -138,20 +138,20 @@ func Stamps(ctx context.Context, q sqlx.QueryerContext, ids []string) (stamps []
 	return stamps, err
 }
 
-// Intake is what storing a message needs to know of its connection.
-type Intake struct {
-	Stamp
+// InboxSettings is what storing a message needs to know of its connection.
+type InboxSettings struct {
+	Fingerprint
 	Agent     bool                     `db:"agent"`
 	Admission postgres.JSON[Admission] `db:"admission"`
 }
 
-// Hold returns those of the connections that exist, and holds off their restart or deletion until tx ends.
-func Hold(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]Intake, error) {
-	var rows []Intake
+// LockForInbox returns those of the connections that exist, and holds off their restart or deletion until tx ends.
+func LockForInbox(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]InboxSettings, error) {
+	var rows []InboxSettings
 	err := tx.SelectContext(ctx, &rows, `
 		SELECT key, generation, id, plugin, enabled, agent, admission FROM connections
 		WHERE key = ANY(`+postgres.KeysSQL(keys)+`) ORDER BY key FOR KEY SHARE`)
-	held := make(map[int64]Intake, len(rows))
+	held := make(map[int64]InboxSettings, len(rows))
 	for _, row := range rows {
 		held[row.Key] = row
 	}

@@ -208,7 +208,7 @@ func (s OperatorSettings) apply(c *Connection) error {
 	}
 	allowed := []string{}
 	for _, entry := range c.AllowPrivate {
-		entry, err := egress.NormalEntry(entry)
+		entry, err := egress.NormalizeEntry(entry)
 		if err != nil {
 			return invalid("allow_private", "%v", err)
 		}

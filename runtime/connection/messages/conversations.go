@@ -44,8 +44,8 @@ func (in *Inbox) Conversations(ctx context.Context, connection string, r page.Re
 	return list, err
 }
 
-// Turn is one entry of a conversation: it has one of In and Out.
-type Turn struct {
+// HistoryItem is one entry of a conversation: it has one of In and Out.
+type HistoryItem struct {
 	ID  int64    `json:"id,string"`
 	In  *Message `json:"in,omitempty"`
 	Out *Entry   `json:"out,omitempty"`
@@ -53,13 +53,13 @@ type Turn struct {
 
 // History is a page of a conversation in both directions, newest first.
 type History struct {
-	History []Turn `json:"history"`
-	Next    string `json:"next"`
+	History []HistoryItem `json:"history"`
+	Next    string        `json:"next"`
 }
 
 // History returns a page of one conversation. A search is of the messages' text.
 func (in *Inbox) History(ctx context.Context, connection, conversation string, r page.Request) (History, error) {
-	list := History{History: []Turn{}}
+	list := History{History: []HistoryItem{}}
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
@@ -89,11 +89,11 @@ func (in *Inbox) History(ctx context.Context, connection, conversation string, r
 	}
 	sent, err := selectEntries(ctx, in.db, `WHERE id = ANY($1)`, pq.Array(ids))
 	for _, m := range received {
-		list.History = append(list.History, Turn{ID: m.ID, In: &m})
+		list.History = append(list.History, HistoryItem{ID: m.ID, In: &m})
 	}
 	for _, e := range sent {
-		list.History = append(list.History, Turn{ID: e.ID, Out: &e})
+		list.History = append(list.History, HistoryItem{ID: e.ID, Out: &e})
 	}
-	slices.SortFunc(list.History, func(a, b Turn) int { return cmp.Compare(b.ID, a.ID) })
+	slices.SortFunc(list.History, func(a, b HistoryItem) int { return cmp.Compare(b.ID, a.ID) })
 	return list, err
 }

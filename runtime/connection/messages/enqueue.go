@@ -44,8 +44,8 @@ type Action struct {
 	Text           string `json:"text,omitempty"`
 }
 
-// Order is a message or an action, and who asked for it.
-type Order struct {
+// SendRequest is a message or an action, and who asked for it.
+type SendRequest struct {
 	Connection, Author string
 	// IdempotencyKey, if set, makes a repeat of the order return the first entry.
 	IdempotencyKey string
@@ -55,12 +55,12 @@ type Order struct {
 	Prompt string
 }
 
-// Order returns the action as an order.
-func (a Action) Order() (Order, error) {
+// SendRequest returns the action as an order.
+func (a Action) SendRequest() (SendRequest, error) {
 	if a.Action == "" {
-		return Order{}, fault.Request("action", `"action" is required`)
+		return SendRequest{}, fault.Request("action", `"action" is required`)
 	}
-	return Order{Action: a.Action, MessageID: a.MessageID, Send: Send{ConversationID: a.ConversationID, ThreadID: a.ThreadID, Text: a.Text}}, nil
+	return SendRequest{Action: a.Action, MessageID: a.MessageID, Send: Send{ConversationID: a.ConversationID, ThreadID: a.ThreadID, Text: a.Text}}, nil
 }
 
 // Receipt says that an order is in the outbox.
@@ -73,7 +73,7 @@ type Receipt struct {
 }
 
 // Check finds what is wrong with an order whatever its connection.
-func (o Order) Check() error {
+func (o SendRequest) Check() error {
 	for field, id := range map[string]string{
 		"conversation_id": o.ConversationID, "thread_id": o.ThreadID, "reply_to": o.ReplyTo, "message_id": o.MessageID, "Idempotency-Key": o.IdempotencyKey,
 	} {
@@ -97,7 +97,7 @@ func (o Order) Check() error {
 }
 
 // EnqueueIn adds an order to its conversation's queue, in the caller's transaction.
-func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, order Order) (receipt Receipt, err error) {
+func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, order SendRequest) (receipt Receipt, err error) {
 	if err := order.Check(); err != nil {
 		return receipt, err
 	}
@@ -169,7 +169,7 @@ func earlier(ctx context.Context, tx *sqlx.Tx, key int64, idempotencyKey string,
 }
 
 // checkChannel refuses what the connection cannot carry, and returns the order's files.
-func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, order Order) ([]abi.File, error) {
+func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, order SendRequest) ([]abi.File, error) {
 	version, err := o.registry.Active(ctx, tx, connection.Plugin)
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ type Inbox struct {
 
 // submission is one guest call's commit, waiting for its group.
 type submission struct {
-	connection catalog.Stamp
+	connection catalog.Fingerprint
 	driver.Commit
 	// verdict is the answer, if the group commits.
 	verdict error
@@ -61,7 +61,7 @@ func NewInbox(db *postgres.DB, log *slog.Logger) *Inbox {
 
 // Commit stores all of a guest call's result or nothing. It fails with
 // driver.ErrFenced if the connection or its lease is no longer the caller's.
-func (in *Inbox) Commit(ctx context.Context, connection catalog.Stamp, commit driver.Commit) error {
+func (in *Inbox) Commit(ctx context.Context, connection catalog.Fingerprint, commit driver.Commit) error {
 	s := &submission{connection: connection, Commit: commit, done: make(chan error, 1)}
 	select {
 	case in.queue <- s:

@@ -91,8 +91,8 @@ func (o *Outbox) Get(ctx context.Context, id int64) (Entry, error) {
 	return entries[0], nil
 }
 
-// Among returns those of the entries that are still kept, in order.
-func (o *Outbox) Among(ctx context.Context, ids []string) ([]Entry, error) {
+// GetMany returns those of the entries that are still kept, in order.
+func (o *Outbox) GetMany(ctx context.Context, ids []string) ([]Entry, error) {
 	return selectEntries(ctx, o.db, `WHERE id = ANY($1) ORDER BY id`, pq.Array(ids))
 }
 
@@ -123,7 +123,7 @@ func (o *Outbox) sweep(ctx context.Context) error {
 		return err
 	}
 	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		existing, err := catalog.Hold(ctx, tx, waiting)
+		existing, err := catalog.LockForInbox(ctx, tx, waiting)
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ import (
 
 // arrival is a message with the connection that received it.
 type arrival struct {
-	connection catalog.Intake
+	connection catalog.InboxSettings
 	abi.Message
 	// commit and place are those of the message in its driver.Commit.
 	commit string
@@ -62,14 +62,14 @@ func (in *Inbox) store(ctx context.Context, tx *sqlx.Tx, group []*submission) er
 
 // fence gives each submission its verdict. A call under a lease needs the
 // current epoch, and a webhook the current settings.
-func fence(ctx context.Context, tx *sqlx.Tx, group []*submission) (map[int64]catalog.Intake, error) {
+func fence(ctx context.Context, tx *sqlx.Tx, group []*submission) (map[int64]catalog.InboxSettings, error) {
 	var keys, leased []int64
 	for _, s := range group {
 		if keys = append(keys, s.connection.Key); s.Epoch != 0 {
 			leased = append(leased, s.connection.Key)
 		}
 	}
-	connections, err := catalog.Hold(ctx, tx, keys)
+	connections, err := catalog.LockForInbox(ctx, tx, keys)
 	var epochs map[int64]int64
 	if err == nil && len(leased) > 0 {
 		epochs, err = lease.Epochs(ctx, tx, leased)

@@ -14,8 +14,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-// Troubled is SQL for an entry that needs an operator. A typing notice or a prompt is of no use later.
-const Troubled = `status IN ('failed', 'unknown') AND NOT dismissed AND action <> 'typing' AND prompt = ''`
+// NeedsAttentionSQL is SQL for an entry that needs an operator. A typing notice or a prompt is of no use later.
+const NeedsAttentionSQL = `status IN ('failed', 'unknown') AND NOT dismissed AND action <> 'typing' AND prompt = ''`
 
 // Entries is a page of the outbox, newest first.
 type Entries struct {
@@ -23,20 +23,20 @@ type Entries struct {
 	Next    string  `json:"next"`
 }
 
-// Troubled lists the failed and unknown entries that nobody has retried or discarded.
-func (o *Outbox) Troubled(ctx context.Context, r page.Request) (list Entries, err error) {
+// NeedsAttention lists the failed and unknown entries that nobody has retried or discarded.
+func (o *Outbox) NeedsAttention(ctx context.Context, r page.Request) (list Entries, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
 	}
 	list.Entries, err = selectEntries(ctx, o.db, `
-		WHERE `+Troubled+` AND id < $1 AND concat_ws(' ', connection, conversation_id, status, reason) ILIKE $3 ORDER BY id DESC LIMIT $2`, before, r.Limit+1, r.Pattern())
+		WHERE `+NeedsAttentionSQL+` AND id < $1 AND concat_ws(' ', connection, conversation_id, status, reason) ILIKE $3 ORDER BY id DESC LIMIT $2`, before, r.Limit+1, r.Pattern())
 	list.Entries, list.Next = page.Cut(r, list.Entries, func(e Entry) int64 { return e.ID })
 	return list, err
 }
 
 func dismiss(ctx context.Context, tx *sqlx.Tx, actor, action string, id int64) error {
-	err := tx.GetContext(ctx, &id, `UPDATE outbox SET dismissed = true WHERE id = $1 AND `+Troubled+` RETURNING id`, id)
+	err := tx.GetContext(ctx, &id, `UPDATE outbox SET dismissed = true WHERE id = $1 AND `+NeedsAttentionSQL+` RETURNING id`, id)
 	if errors.Is(err, sql.ErrNoRows) {
 		return fault.New(fault.Conflict, "not_troubled", "this is not a failed or unknown entry, or someone has retried or discarded it")
 	} else if err != nil {
@@ -56,7 +56,7 @@ func (o *Outbox) Retry(ctx context.Context, actor string, id int64) (receipt Rec
 	if err != nil {
 		return receipt, err
 	}
-	order := Order{Connection: e.Connection, Author: e.Author, Action: e.Action, MessageID: e.MessageID,
+	order := SendRequest{Connection: e.Connection, Author: e.Author, Action: e.Action, MessageID: e.MessageID,
 		Send: Send{ConversationID: e.ConversationID, Text: e.Text, ThreadID: e.ThreadID, ReplyTo: e.ReplyTo}}
 	for _, file := range e.Files {
 		order.Files = append(order.Files, file.Handle)

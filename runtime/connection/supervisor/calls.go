@@ -61,7 +61,7 @@ func (s *Supervisor) refresh(ctx context.Context, id string) (*live, error) {
 		return nil, errNotEnabled
 	}
 	// Strangers can ask for any id, so only one that exists gets to wait for its turn to sync.
-	if stamps, err := catalog.Stamps(ctx, s.config.DB, []string{id}); err != nil {
+	if stamps, err := catalog.Fingerprints(ctx, s.config.DB, []string{id}); err != nil {
 		return nil, err
 	} else if len(stamps) == 0 || !stamps[0].Enabled {
 		return nil, errNotEnabled

@@ -26,8 +26,8 @@ const (
 	maxWaiting = 4096
 )
 
-// Journal keeps each connection's log.
-type Journal struct {
+// Logs keeps each connection's log.
+type Logs struct {
 	db      *postgres.DB
 	log     *slog.Logger
 	waiting chan waitingLine
@@ -46,12 +46,12 @@ type waitingLine struct {
 	Key int64 `json:"key"`
 }
 
-// NewJournal returns a journal, which stores nothing until Run.
-func NewJournal(db *postgres.DB, log *slog.Logger) *Journal {
-	return &Journal{db: db, log: log, waiting: make(chan waitingLine, maxWaiting)}
+// NewLogs returns a journal, which stores nothing until Run.
+func NewLogs(db *postgres.DB, log *slog.Logger) *Logs {
+	return &Logs{db: db, log: log, waiting: make(chan waitingLine, maxWaiting)}
 }
 
-func (j *Journal) add(key int64, level slog.Level, text string) {
+func (j *Logs) add(key int64, level slog.Level, text string) {
 	select {
 	case j.waiting <- waitingLine{Line{At: time.Now(), Level: strings.ToLower(level.String()), Text: postgres.Text(text)}, key}:
 	default:
@@ -59,7 +59,7 @@ func (j *Journal) add(key int64, level slog.Level, text string) {
 }
 
 // Run stores lines in batches until ctx ends.
-func (j *Journal) Run(ctx context.Context) {
+func (j *Logs) Run(ctx context.Context) {
 	var batch []waitingLine
 	for tick := time.Tick(200 * time.Millisecond); ctx.Err() == nil; {
 		select {
@@ -81,7 +81,7 @@ func (j *Journal) Run(ctx context.Context) {
 	}
 }
 
-func (j *Journal) store(ctx context.Context, batch []waitingLine) error {
+func (j *Logs) store(ctx context.Context, batch []waitingLine) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	var keys []int64
@@ -89,7 +89,7 @@ func (j *Journal) store(ctx context.Context, batch []waitingLine) error {
 		keys = append(keys, line.Key)
 	}
 	return j.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		existing, err := catalog.Hold(ctx, tx, keys)
+		existing, err := catalog.LockForInbox(ctx, tx, keys)
 		if err != nil {
 			return err
 		}
@@ -118,7 +118,7 @@ type Lines struct {
 }
 
 // Read returns a page of a connection's log.
-func (j *Journal) Read(ctx context.Context, id string, r page.Request) (list Lines, err error) {
+func (j *Logs) Read(ctx context.Context, id string, r page.Request) (list Lines, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err

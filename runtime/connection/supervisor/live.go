@@ -20,7 +20,7 @@ import (
 // live is one connection on this replica, with one set of settings and one version of its connector.
 type live struct {
 	s     *Supervisor
-	stamp catalog.Stamp
+	stamp catalog.Fingerprint
 	// ctx ends at stop.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -37,7 +37,7 @@ type live struct {
 }
 
 // start stops before, which may be nil, and starts its successor.
-func (s *Supervisor) start(stamp catalog.Stamp, before *live) *live {
+func (s *Supervisor) start(stamp catalog.Fingerprint, before *live) *live {
 	ctx, stop := context.WithCancel(context.Background())
 	l := &live{s: s, stamp: stamp, ctx: ctx, stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
 	waitForBefore, replaces := func() {}, before != nil
@@ -132,7 +132,7 @@ func (l *live) newDriver(ctx context.Context, loaded *registry.Loaded) (*driver.
 	connection, granted, err := l.s.config.Catalog.Grant(ctx, l.stamp.ID, loaded.Manifest, l.s.hookURL(l.stamp.ID))
 	if err != nil {
 		return nil, err
-	} else if connection.Stamp() != l.stamp {
+	} else if connection.Fingerprint() != l.stamp {
 		return nil, errOvertaken
 	}
 	scope, err := l.s.config.Dialer.Scope(connection.AllowPrivate, connection.CA)
@@ -190,4 +190,4 @@ func (l *live) Report(r driver.Report) {
 	}
 }
 
-func (l *live) Log(level slog.Level, line string) { l.s.config.Journal.add(l.stamp.Key, level, line) }
+func (l *live) Log(level slog.Level, line string) { l.s.config.Logs.add(l.stamp.Key, level, line) }

@@ -36,11 +36,11 @@ func (s *Supervisor) SaveAndWait(ctx, waiting context.Context, actor, id string,
 		return Saved{}, err
 	}
 	_ = s.sync(waiting, []string{id}) // It is saved. If this fails, the notice applies it.
-	return Saved{Revision: revision, Saved: true, ConnectorStatus: s.Settled(waiting, connection.Stamp())}, nil
+	return Saved{Revision: revision, Saved: true, ConnectorStatus: s.WaitStarted(waiting, connection.Fingerprint())}, nil
 }
 
-// Settled waits until a connection is no longer starting, or ctx ends, and returns its state.
-func (s *Supervisor) Settled(ctx context.Context, stamp catalog.Stamp) abi.State {
+// WaitStarted waits until a connection is no longer starting, or ctx ends, and returns its state.
+func (s *Supervisor) WaitStarted(ctx context.Context, stamp catalog.Fingerprint) abi.State {
 	changed, cancel := s.config.DB.Watch(lease.Topic)
 	defer cancel()
 	for {

@@ -40,7 +40,7 @@ type Config struct {
 	Keeper   *lease.Keeper
 	Inbox    *messages.Inbox
 	Outbox   *messages.Outbox
-	Journal  *Journal
+	Logs     *Logs
 	Log      *slog.Logger
 	// PublicURL has no trailing slash.
 	PublicURL  string
@@ -67,8 +67,8 @@ type Supervisor struct {
 	stopped bool
 }
 
-// NewSupervisor returns a supervisor. Run must follow.
-func NewSupervisor(config Config) *Supervisor {
+// New returns a supervisor. Run must follow.
+func New(config Config) *Supervisor {
 	return &Supervisor{
 		config: config, syncing: semaphore.NewWeighted(1), starts: rate.NewLimiter(startsPerSecond, startBurst),
 		wake: postgres.NewSignal(), warm: make(chan struct{}), live: map[string]*live{}, dirty: map[string]bool{},
@@ -120,8 +120,8 @@ func (s *Supervisor) watchStart() {
 	})
 }
 
-// Warm waits until webhooks no longer have to wait for the host's start.
-func (s *Supervisor) Warm(ctx context.Context) error {
+// WaitReady waits until webhooks no longer have to wait for the host's start.
+func (s *Supervisor) WaitReady(ctx context.Context) error {
 	select {
 	case <-s.warm:
 		return nil
@@ -159,11 +159,11 @@ func (s *Supervisor) sync(ctx context.Context, ids []string) error {
 		return err
 	}
 	defer s.syncing.Release(1)
-	stamps, err := catalog.Stamps(ctx, s.config.DB, ids)
+	stamps, err := catalog.Fingerprints(ctx, s.config.DB, ids)
 	if err != nil {
 		return err
 	}
-	saved := make(map[string]catalog.Stamp, len(stamps))
+	saved := make(map[string]catalog.Fingerprint, len(stamps))
 	for _, stamp := range stamps {
 		saved[stamp.ID] = stamp
 	}
@@ -198,7 +198,7 @@ func (s *Supervisor) sync(ctx context.Context, ids []string) error {
 	return nil
 }
 
-func (s *Supervisor) loadedDigests(among map[string]catalog.Stamp) map[string]string {
+func (s *Supervisor) loadedDigests(among map[string]catalog.Fingerprint) map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	digests := map[string]string{}

@@ -99,8 +99,8 @@ func (s *Supervisor) withhold(ctx context.Context, d *Discovery) error {
 		return err
 	}
 	d.Withheld = len(d.Plugins) + len(d.PluginErrors)
-	d.Plugins = slices.DeleteFunc(d.Plugins, func(p Plugin) bool { return secrets.HoldsJSON(p) })
-	d.PluginErrors = slices.DeleteFunc(d.PluginErrors, func(p registry.FileProblem) bool { return secrets.HoldsJSON(p) })
+	d.Plugins = slices.DeleteFunc(d.Plugins, func(p Plugin) bool { return secrets.ContainsJSON(p) })
+	d.PluginErrors = slices.DeleteFunc(d.PluginErrors, func(p registry.FileProblem) bool { return secrets.ContainsJSON(p) })
 	d.Withheld -= len(d.Plugins) + len(d.PluginErrors)
 	return nil
 }
@@ -116,7 +116,7 @@ func (s *Supervisor) views(ctx context.Context, active map[string]registry.Versi
 	}
 	views := []View{}
 	for _, c := range saved {
-		status := statusOf(c.Stamp(), statuses)
+		status := statusOf(c.Fingerprint(), statuses)
 		view := View{
 			Connection: c, SenderPrincipals: c.Principals.V,
 			Status: status.State, Error: status.Error, Detail: status.Detail, Replica: status.Holder, RefusedAddress: status.Refused,
@@ -137,7 +137,7 @@ func (s *Supervisor) views(ctx context.Context, active map[string]registry.Versi
 }
 
 // statusOf ignores a report that speaks of earlier settings.
-func statusOf(stamp catalog.Stamp, statuses map[int64]lease.Status) lease.Status {
+func statusOf(stamp catalog.Fingerprint, statuses map[int64]lease.Status) lease.Status {
 	if status := statuses[stamp.Key]; !stamp.Enabled {
 		return lease.Status{State: abi.Disabled}
 	} else if status.Generation == stamp.Generation {

@@ -66,8 +66,8 @@ type Registry struct {
 	scanned  map[string]scanned
 }
 
-// NewRegistry returns the registry.
-func NewRegistry(c Config) (*Registry, error) {
+// New returns the registry.
+func New(c Config) (*Registry, error) {
 	bundles, err := pack.Bundled()
 	return &Registry{
 		db: c.DB, engine: c.Engine, policy: settings.Of[Policy](c.Settings, "signing"), dialer: c.Dialer, review: c.Review,

@@ -48,7 +48,7 @@ func New(s Settings, transport http.RoundTripper) *Client {
 		transport = direct
 	}
 	c := &Client{Backoff: 500 * time.Millisecond, Stall: 3 * time.Minute}
-	c.settings, c.invalid = s.Normal()
+	c.settings, c.invalid = s.Normalize()
 	c.http = &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -40,9 +40,9 @@ type Settings struct {
 	ContextTokens int    // of a request and its answer together; default 128,000
 }
 
-// Normal tidies the settings and fills in defaults. Its errors are faults that
+// Normalize tidies the settings and fills in defaults. Its errors are faults that
 // name the field. Normal settings are returned unchanged.
-func (s Settings) Normal() (Settings, error) {
+func (s Settings) Normalize() (Settings, error) {
 	s.Provider = Provider(strings.ToLower(strings.TrimSpace(string(s.Provider))))
 	s.Model = strings.TrimSpace(s.Model)
 	s.Key = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(s.Key), "Bearer "))

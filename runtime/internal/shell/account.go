@@ -26,9 +26,9 @@ var rootsAccount = sync.OnceValues(func() (account, error) {
 		"add one with `useradd --system bulkhead-shell` and restart")
 })
 
-// Own gives a file or directory that the host has just created to the account
+// Chown gives a file or directory that the host has just created to the account
 // that commands run as, so that they can change it. It does nothing unless the host is root.
-func (s *Shell) Own(file *os.File) error {
+func (s *Shell) Chown(file *os.File) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}

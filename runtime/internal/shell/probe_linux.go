@@ -40,7 +40,7 @@ func (s *Shell) probe() error {
 		return err
 	}
 	defer dir.Close()
-	if err := s.Own(dir); err != nil {
+	if err := s.Chown(dir); err != nil {
 		return err
 	}
 	result, err := s.run(context.Background(), Job{Command: ": >probe", Workspace: dir}, Limits{Time: probeTimeout}.withDefaults())

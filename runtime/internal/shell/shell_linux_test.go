@@ -46,7 +46,7 @@ func (f *fixture) dir(name string) *os.File {
 	dir, err := os.Open(filepath.Join(f.data, name))
 	testenv.Check(f.t, err)
 	f.t.Cleanup(func() { dir.Close() })
-	testenv.Check(f.t, f.Own(dir))
+	testenv.Check(f.t, f.Chown(dir))
 	return dir
 }
 
@@ -109,7 +109,7 @@ func TestTheHostAndTheShellEditEachOthersFiles(t *testing.T) {
 	f := setup(t, shell.Limits{})
 	file, err := os.OpenFile(filepath.Join(f.data, "workspace/note"), os.O_CREATE|os.O_WRONLY, 0o600)
 	testenv.Check(t, err)
-	testenv.Check(t, errors.Join(f.Own(file), file.Close()))
+	testenv.Check(t, errors.Join(f.Chown(file), file.Close()))
 	f.prints("echo edited >>note && cp note made && cat made", "edited")
 	info, err := os.Stat(filepath.Join(f.data, "workspace/made"))
 	testenv.Check(t, err)

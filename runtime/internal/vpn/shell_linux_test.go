@@ -30,7 +30,7 @@ func TestOnlyTheShellWithTheTunnelFetchesItsPage(t *testing.T) {
 	workspace, err := os.Open(t.TempDir())
 	testenv.Check(t, err)
 	defer workspace.Close()
-	testenv.Check(t, commands.Own(workspace))
+	testenv.Check(t, commands.Chown(workspace))
 	job := shell.Job{Workspace: workspace, Command: "curl -sS http://" + vpntest.Name + "; curl -sS --proxytunnel http://" + vpntest.Name}
 
 	job.Dial = tunnel.Dial

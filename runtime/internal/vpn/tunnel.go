@@ -40,8 +40,8 @@ type Options struct {
 	// Resolve looks up endpoints, and other names if the profile has no DNS
 	// server inside the tunnel. The default is the machine's resolver.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
-	// Patience is how long the tunnel may be connecting before it has failed. The default is 20 seconds.
-	Patience time.Duration
+	// ConnectTimeout is how long the tunnel may be connecting before it has failed. The default is 20 seconds.
+	ConnectTimeout time.Duration
 }
 
 // Tunnel is safe for concurrent use. A nil one is off and routes nothing.
@@ -64,7 +64,7 @@ type Tunnel struct {
 
 // Start returns at once, with a tunnel that is connecting.
 func Start(profile *Profile, options Options) (*Tunnel, error) {
-	options.Patience = cmp.Or(options.Patience, 20*time.Second)
+	options.ConnectTimeout = cmp.Or(options.ConnectTimeout, 20*time.Second)
 	if options.Resolve == nil {
 		options.Resolve = func(ctx context.Context, host string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
@@ -112,7 +112,7 @@ func (t *Tunnel) maintain() {
 		select {
 		case <-t.alive.Done():
 			return
-		case <-time.After(t.options.Patience):
+		case <-time.After(t.options.ConnectTimeout):
 		}
 	}
 }
@@ -166,7 +166,7 @@ func (t *Tunnel) State() (state State, reason string) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.problem == "" && time.Since(t.started) < t.options.Patience {
+	if t.problem == "" && time.Since(t.started) < t.options.ConnectTimeout {
 		return Connecting, ""
 	}
 	return Failed, cmp.Or(t.problem, "The VPN server does not answer. Check the Endpoint, the keys, and that UDP can reach it.")

@@ -22,7 +22,7 @@ func start(t *testing.T, text string, keys vpn.Keys, patience time.Duration) *vp
 	t.Helper()
 	profile, err := vpn.ParseProfile(text, keys)
 	testenv.Check(t, err)
-	tunnel, err := vpn.Start(profile, vpn.Options{Resolve: egress.LoopbackOnly().Resolve, Patience: patience})
+	tunnel, err := vpn.Start(profile, vpn.Options{Resolve: egress.LoopbackOnly().Resolve, ConnectTimeout: patience})
 	testenv.Check(t, err)
 	t.Cleanup(tunnel.Close)
 	return tunnel
@@ -96,7 +96,7 @@ func TestAnEndpointIsLookedUpUntilItIsFound(t *testing.T) {
 	profile, err := vpn.ParseProfile(strings.Replace(vpntest.Start(t).Profile, "127.0.0.1", "localhost", 1), vpn.Keys{})
 	testenv.Check(t, err)
 	var repaired atomic.Bool
-	tunnel, err := vpn.Start(profile, vpn.Options{Patience: 100 * time.Millisecond, Resolve: func(ctx context.Context, host string) ([]netip.Addr, error) {
+	tunnel, err := vpn.Start(profile, vpn.Options{ConnectTimeout: 100 * time.Millisecond, Resolve: func(ctx context.Context, host string) ([]netip.Addr, error) {
 		if !repaired.Load() {
 			return nil, errors.New("no answer")
 		}

@@ -36,8 +36,8 @@ func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by string, allow bool
 	return postgres.Notify(ctx, tx, Topic, a.ID)
 }
 
-// Use spends an approval, and reports whether it was still there to spend.
-func Use(ctx context.Context, tx *sqlx.Tx, id string) (spent bool, err error) {
+// Consume spends an approval, and reports whether it was still there to spend.
+func Consume(ctx context.Context, tx *sqlx.Tx, id string) (spent bool, err error) {
 	err = tx.GetContext(ctx, &spent, `
 		WITH spent AS (UPDATE approvals SET used = true WHERE id = $1 AND NOT used AND `+currentStatus+` = 'approved' RETURNING id)
 		SELECT EXISTS (SELECT FROM spent)`, id)

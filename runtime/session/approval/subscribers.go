@@ -56,9 +56,9 @@ func (s *Store) Subscribe(ctx context.Context, by access.Caller, session string)
 	}, nil
 }
 
-// Watched reports whether someone is watching who could decide a run's question.
+// HasApprover reports whether someone is watching who could decide a run's question.
 // Any operator but a web root's own needs to be an admin to decide a control.
-func Watched(ctx context.Context, q sqlx.QueryerContext, run *session.Run, kind Kind) (watched bool, err error) {
+func HasApprover(ctx context.Context, q sqlx.QueryerContext, run *session.Run, kind Kind) (watched bool, err error) {
 	err = sqlx.GetContext(ctx, q, &watched, `
 		SELECT EXISTS (SELECT FROM subscribers WHERE expires_at > now() AND session IN ('', $1) AND (admin OR operator = $2 OR $2 = '' AND $3))`,
 		run.SessionID, run.Operator, kind == Tool)

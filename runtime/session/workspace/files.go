@@ -90,7 +90,7 @@ func (f *Folders) Write(root *os.Root, name string, data []byte) (err error) {
 	}
 	defer root.Remove(draft) //nolint:errcheck // After the rename it is gone.
 	_, failure = file.Write(data)
-	if err = errors.Join(err, failure, f.Own(file), file.Sync(), file.Close()); err == nil {
+	if err = errors.Join(err, failure, f.Chown(file), file.Sync(), file.Close()); err == nil {
 		err = root.Rename(draft, name)
 	}
 	if err != nil {

@@ -196,8 +196,8 @@ func step(parent *os.Root, name string) (*os.Root, error) {
 	return child, nil
 }
 
-// Own gives what the host has made in a workspace to the account that its shell runs as.
-func (f *Folders) Own(file *os.File) error { return f.shell.Own(file) }
+// Chown gives what the host has made in a workspace to the account that its shell runs as.
+func (f *Folders) Chown(file *os.File) error { return f.shell.Chown(file) }
 
 func (f *Folders) own(root *os.Root, dir string) error {
 	file, err := openDir(root, dir)
@@ -205,5 +205,5 @@ func (f *Folders) own(root *os.Root, dir string) error {
 		return err
 	}
 	defer file.Close()
-	return f.Own(file)
+	return f.Chown(file)
 }

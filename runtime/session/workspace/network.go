@@ -88,7 +88,7 @@ func (n *Network) hold(ctx context.Context, chat session.Chat, force bool) (*tun
 		WITH taken AS (
 			INSERT INTO chat_services AS s (chat, vpn_replica) VALUES ($1, $2)
 			ON CONFLICT (chat) DO UPDATE SET vpn_replica = $2, vpn_state = 'connecting', vpn_reason = ''
-			WHERE s.vpn_replica <> $2 AND ($3 OR s.vpn_replica NOT IN `+lease.Living+`) RETURNING vpn_replica
+			WHERE s.vpn_replica <> $2 AND ($3 OR s.vpn_replica NOT IN `+lease.LiveReplicasSQL+`) RETURNING vpn_replica
 		)
 		SELECT EXISTS (SELECT FROM taken), EXISTS (SELECT FROM chat_services WHERE chat = $1 AND vpn_replica = $2)`,
 		chat.ChatID, replica, force).Scan(&taken, &kept); err != nil {

@@ -147,7 +147,7 @@ func (n *Network) Status(ctx context.Context, chat session.Chat) (VPNStatus, err
 	case broken != nil:
 		s.State = vpn.Failed
 	default:
-		err = n.db.QueryRowContext(ctx, `SELECT vpn_state, vpn_reason FROM chat_services WHERE chat = $1 AND vpn_replica IN `+lease.Living, chat.ChatID).Scan(&s.State, &s.Reason)
+		err = n.db.QueryRowContext(ctx, `SELECT vpn_state, vpn_reason FROM chat_services WHERE chat = $1 AND vpn_replica IN `+lease.LiveReplicasSQL, chat.ChatID).Scan(&s.State, &s.Reason)
 		if errors.Is(err, sql.ErrNoRows) {
 			s.State, err = vpn.Connecting, nil
 		}

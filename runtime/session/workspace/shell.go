@@ -14,10 +14,12 @@ import (
 const homeMount = "/home/operator"
 
 // Writes reports whether the modes give an author of this rank write_file and bash.
-func Writes(modes session.Modes, rank session.Rank) bool { return modes.Bash || Unasked(modes, rank) }
+func Writes(modes session.Modes, rank session.Rank) bool {
+	return modes.Bash || AutoApproved(modes, rank)
+}
 
-// Unasked reports whether the modes approve those tools for an author of this rank.
-func Unasked(modes session.Modes, rank session.Rank) bool {
+// AutoApproved reports whether the modes approve those tools for an author of this rank.
+func AutoApproved(modes session.Modes, rank session.Rank) bool {
 	return modes.AutoMode || modes.AdminMode && rank == session.Admin
 }
 
@@ -66,7 +68,7 @@ func (f *Folders) Facts(like session.Run, modes session.Modes) Facts {
 		Workspace: cmp.Or(modes.Workdir, f.Default(like.Owner)), Custom: modes.Workdir != "", Policy: policyReadOnly, Shell: "available",
 		Extra: f.extraMounts(&like), Enforcement: f.shell.Enforcement(),
 	}
-	if Unasked(modes, like.Terms.Rank) {
+	if AutoApproved(modes, like.Terms.Rank) {
 		facts.Policy = policyAuto
 	} else if Writes(modes, like.Terms.Rank) {
 		facts.Policy = policyAsk
@@ -104,7 +106,7 @@ func (f *Folders) Bash(ctx context.Context, run *session.Run, command string, di
 		}
 		defer dir.Close()
 		if mount.Source == f.paths.Plugins {
-			if err := f.Own(dir); err != nil {
+			if err := f.Chown(dir); err != nil {
 				return shell.Result{}, err
 			}
 		}

@@ -48,7 +48,7 @@ func serve(data, cache, database string) {
 		Listener: listener.Addr().(*net.TCPAddr).AddrPort(), Network: egress.LoopbackOnly(),
 	}))
 	defer h.Close()
-	context.AfterFunc(ctx, h.Leave)
+	context.AfterFunc(ctx, h.Drain)
 	_ = testenv.Fixture(admin.New(h, "chaos")).Serve(ctx, listener)
 }
 

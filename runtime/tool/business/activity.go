@@ -78,7 +78,7 @@ type Devices struct {
 
 // Devices lists the agent sessions of one client, or of all.
 func (h *Hub) Devices(ctx context.Context, client string, r page.Request) (Devices, error) {
-	sessions, next, err := h.config.Setup.Sessions(ctx, client, r)
+	sessions, next, err := h.config.Routes.Sessions(ctx, client, r)
 	if err != nil {
 		return Devices{}, err
 	}

@@ -23,7 +23,7 @@ import (
 type Config struct {
 	DB          *postgres.DB
 	Vault       *vault.Vault
-	Setup       *route.Store
+	Routes      *route.Store
 	Sessions    *session.Store
 	Connections *supervisor.Supervisor
 	Keeper      *lease.Keeper

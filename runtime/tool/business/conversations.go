@@ -46,7 +46,7 @@ func (h *Hub) SetTargets(ctx context.Context, caller gate.Caller, id string, t T
 	for _, target := range t.Targets {
 		account := gate.Caller{AgentSession: caller.AgentSession}
 		if target.AccessToken != "" {
-			session, err := h.config.Setup.SessionByToken(ctx, target.AccessToken)
+			session, err := h.config.Routes.SessionByToken(ctx, target.AccessToken)
 			if err != nil {
 				return c, err
 			}
@@ -60,8 +60,8 @@ func (h *Hub) SetTargets(ctx context.Context, caller gate.Caller, id string, t T
 		c.Targets = append(c.Targets, DescribedTarget{describe(r), s.principal})
 	}
 	if c.ID = id; id != "" {
-		return c, h.config.Setup.Retarget(ctx, caller.AgentSession, id, targets)
+		return c, h.config.Routes.Retarget(ctx, caller.AgentSession, id, targets)
 	}
-	c.ID, err = h.config.Setup.OpenConversation(ctx, caller.AgentSession, targets)
+	c.ID, err = h.config.Routes.OpenConversation(ctx, caller.AgentSession, targets)
 	return c, err
 }

@@ -141,12 +141,12 @@ func (h *Hub) planOperation(ctx context.Context, s standing, r *record) (gate.Pl
 	return plan, nil
 }
 
-func (h *Hub) ask(s standing, r *record, o offer) *gate.Ask {
+func (h *Hub) ask(s standing, r *record, o offer) *gate.ApprovalRequest {
 	notes := []string{fmt.Sprintf("%s %s on %s, as %s", o.Method, o.Path, o.route.Name, s.principal)}
 	if summary, _, _ := strings.Cut(o.Description, "\n"); summary != "" {
 		notes = append(notes, fmt.Sprintf("%.200s", summary))
 	}
-	return &gate.Ask{Kind: approval.Tool, Authority: session.Manager, Notes: notes, Later: &gate.Later{
+	return &gate.ApprovalRequest{Kind: approval.Tool, Authority: session.Manager, Notes: notes, Later: &gate.Deferred{
 		Approval: r.Approval,
 		Keep:     func(ctx context.Context, tx *sqlx.Tx, approval string) error { return h.keep(ctx, tx, s, r, approval) },
 		Answer: func(ctx context.Context, a approval.Approval) (any, error) {

@@ -30,7 +30,7 @@ const (
 const checkByHand = "The write may have taken effect. Check in the business system; it will not be repeated."
 
 // cutOff is SQL for a call that nobody is making any more. No call may take as long as this interval.
-const cutOff = `(state = 'running' AND (replica NOT IN ` + lease.Living + ` OR started_at < now() - interval '15 minutes'))`
+const cutOff = `(state = 'running' AND (replica NOT IN ` + lease.LiveReplicasSQL + ` OR started_at < now() - interval '15 minutes'))`
 
 // Result is the answer to a call.
 type Result struct {
@@ -92,7 +92,7 @@ func (h *Hub) earlier(ctx context.Context, owner, id string, hash []byte) (*reco
 
 func overtaken(err error) error {
 	if errors.Is(err, sql.ErrNoRows) {
-		return gate.ErrOvertaken
+		return gate.ErrSuperseded
 	}
 	return err
 }

@@ -11,13 +11,13 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-// Finding is what an operator saw in the business system.
-type Finding struct {
+// Reconciliation is what an operator saw in the business system.
+type Reconciliation struct {
 	TookEffect bool `json:"took_effect"`
 }
 
 // Reconcile ends an uncertain write as an operator found it. Nothing is sent, and its id stays used.
-func (h *Hub) Reconcile(ctx context.Context, actor string, entry int64, f Finding) error {
+func (h *Hub) Reconcile(ctx context.Context, actor string, entry int64, f Reconciliation) error {
 	state, text := Failed, "An operator checked in the business system: the write did not take effect."
 	if f.TookEffect {
 		state, text = Executed, "An operator checked in the business system: the write took effect."

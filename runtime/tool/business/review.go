@@ -22,7 +22,7 @@ func (h *Hub) SaveRouteSetup(ctx context.Context, actor, key string, edit route.
 		reading, cancel := context.WithTimeout(ctx, checkWait)
 		defer cancel()
 		providers := map[string]string{}
-		for i, shelf := range h.shelves(reading, &route.Route{RouteSetup: route.RouteSetup{Workspace: edit.Workspace}}, false) {
+		for i, shelf := range h.shelves(reading, &route.Route{RouteSetup: route.RouteSetup{AgentSettings: edit.AgentSettings}}, false) {
 			for _, o := range shelf.offers() {
 				if other := providers[o.Name]; o.inScope() && other != "" {
 					return route.RouteSetup{}, fault.Request(fmt.Sprintf("tool_sources.%d.allow", i),
@@ -33,7 +33,7 @@ func (h *Hub) SaveRouteSetup(ctx context.Context, actor, key string, edit route.
 			}
 		}
 	}
-	return h.config.Setup.SaveRouteSetup(ctx, actor, key, edit)
+	return h.config.Routes.SaveRouteSetup(ctx, actor, key, edit)
 }
 
 // Provider is a provider's catalog, for an operator.
@@ -66,12 +66,12 @@ type Catalog struct {
 }
 
 // ReadCatalog reads the providers' operations afresh, and calls none. A draft, if given, stands in for the saved settings.
-func (h *Hub) ReadCatalog(ctx context.Context, key string, draft *route.Workspace) (Catalog, error) {
-	saved, err := h.config.Setup.Route(ctx, key)
+func (h *Hub) ReadCatalog(ctx context.Context, key string, draft *route.AgentSettings) (Catalog, error) {
+	saved, err := h.config.Routes.Route(ctx, key)
 	if err == nil && draft != nil {
-		edit := route.RouteSetupEdit{ExpectedRevision: saved.Revision, Workspace: *draft}
+		edit := route.RouteSetupEdit{ExpectedRevision: saved.Revision, AgentSettings: *draft}
 		err = edit.Check()
-		saved.Workspace = edit.Workspace
+		saved.AgentSettings = edit.AgentSettings
 	}
 	if err != nil {
 		return Catalog{}, err

@@ -19,7 +19,7 @@ type offer struct {
 
 func (o offer) writes() bool { return o.Writes && !slices.Contains(o.source.ReadOnly, o.Name) }
 
-func (o offer) inScope() bool { return route.Covers(o.source.Allow, o.Scope) }
+func (o offer) inScope() bool { return route.ScopeCovered(o.source.Allow, o.Scope) }
 
 func (o offer) direct() route.AgentDirect {
 	if o.route.AgentDirect == nil {
@@ -38,7 +38,7 @@ func (o offer) refusal(scopes []string) *fault.Error {
 	switch {
 	case !o.inScope():
 		return fault.New(fault.Forbidden, "scope_not_allowed_by_route", "the route does not allow the scope %q", o.Scope)
-	case !route.Covers(scopes, o.Scope):
+	case !route.ScopeCovered(scopes, o.Scope):
 		return fault.New(fault.Forbidden, "scope_not_allowed_by_session", "the scope %q was not authorized for this session", o.Scope)
 	case o.writes() && o.route.Permission != route.ReadWrite:
 		return fault.New(fault.Forbidden, "route_read_only", "the route is read-only, and %q writes", o.Name)

@@ -41,7 +41,7 @@ func (h *Hub) standing(ctx context.Context, caller gate.Caller) (standing, error
 	if caller.Run != nil {
 		return h.runStanding(ctx, h.config.DB, caller.Run)
 	}
-	session, err := h.config.Setup.Session(ctx, caller.AgentSession)
+	session, err := h.config.Routes.Session(ctx, caller.AgentSession)
 	if err != nil {
 		return standing{}, err
 	}
@@ -53,7 +53,7 @@ func (h *Hub) standing(ctx context.Context, caller gate.Caller) (standing, error
 		return s, route.ErrClientDisabled
 	}
 	if caller.Conversation != "" {
-		s.targets, err = h.config.Setup.UseConversation(ctx, session.ID, caller.Conversation)
+		s.targets, err = h.config.Routes.UseConversation(ctx, session.ID, caller.Conversation)
 	}
 	return s, err
 }
@@ -98,11 +98,11 @@ func OperatorPrincipal(operator access.Caller) catalog.Principal {
 func (s standing) admit(r route.Route) error {
 	refuse := func(code, format string) error { return fault.New(fault.Forbidden, code, format, r.Key) }
 	switch {
-	case !route.Lists(s.clientRoutes, r.Key):
+	case !route.RouteListed(s.clientRoutes, r.Key):
 		return route.RouteNotForClient(r.Key)
-	case !route.Lists(s.routes, r.Key):
+	case !route.RouteListed(s.routes, r.Key):
 		return refuse("route_not_allowed_by_session", "the route %.80q was not authorized for this session")
-	case !route.Lists(s.targets, r.Key):
+	case !route.RouteListed(s.targets, r.Key):
 		return refuse("target_not_in_conversation", "this account on the route %.80q is not among the conversation's targets; open a new conversation")
 	case r.Revision == "":
 		return route.ErrNoRoute
@@ -121,7 +121,7 @@ func (s standing) usable(ctx context.Context, q sqlx.QueryerContext) ([]route.Ro
 	if len(s.routes) == 0 {
 		return nil, nil
 	}
-	routes, err := route.RoutesAmong(ctx, q, s.routes)
+	routes, err := route.RoutesByKey(ctx, q, s.routes)
 	return slices.DeleteFunc(routes, func(route route.Route) bool { return s.admit(route) != nil }), err
 }
 
@@ -139,7 +139,7 @@ func (h *Hub) route(ctx context.Context, s standing, key string) (route.Route, e
 		}
 		return routes[0], nil
 	}
-	route, err := h.config.Setup.Route(ctx, key)
+	route, err := h.config.Routes.Route(ctx, key)
 	if err != nil && fault.Code(err) == "" {
 		return route, err
 	}

@@ -34,13 +34,13 @@ type destination struct {
 }
 
 // reach returns an order for the destination, and the approval that sending there takes.
-func (c Config) reach(ctx context.Context, run *session.Run, to destination) (messages.Order, *gate.Ask, error) {
-	order := messages.Order{Connection: to.Connection, Author: session.ByAgent, Send: messages.Send{ConversationID: to.Conversation}}
+func (c Config) reach(ctx context.Context, run *session.Run, to destination) (messages.SendRequest, *gate.ApprovalRequest, error) {
+	order := messages.SendRequest{Connection: to.Connection, Author: session.ByAgent, Send: messages.Send{ConversationID: to.Conversation}}
 	if !run.OnPlatform() {
 		if to.Connection == "" {
 			return order, nil, fault.Request("connection_id", `"connection_id" and "conversation_id" are required here; take them from channel_list`)
 		}
-		return order, &gate.Ask{Kind: approval.Tool}, c.require(ctx, run, access.MessagesWrite)
+		return order, &gate.ApprovalRequest{Kind: approval.Tool}, c.require(ctx, run, access.MessagesWrite)
 	}
 	connection, err := run.Channel(ctx, c.DB)
 	if err != nil {
@@ -53,7 +53,7 @@ func (c Config) reach(ctx context.Context, run *session.Run, to destination) (me
 	if order.Connection, order.ConversationID = run.Connection, run.ConversationID; connection.AutoReply {
 		return order, nil, err
 	}
-	return order, &gate.Ask{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
+	return order, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
 }
 
 // require keeps a web root's agent within what its operator could do by hand.
@@ -65,9 +65,9 @@ func (c Config) require(ctx context.Context, run *session.Run, permission access
 	return operator.Require(permission)
 }
 
-func (c Config) enqueue(ctx context.Context, run *session.Run, order messages.Order) (receipt messages.Receipt, err error) {
+func (c Config) enqueue(ctx context.Context, run *session.Run, order messages.SendRequest) (receipt messages.Receipt, err error) {
 	err = c.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := session.HoldRun(ctx, tx, run.ID); err != nil {
+		if err := session.LockRun(ctx, tx, run.ID); err != nil {
 			return err
 		}
 		if receipt, err = c.Sessions.Send(ctx, tx, run, order); err != nil || order.Action != "" {

@@ -42,15 +42,15 @@ func (c Config) inWorkspace(run *session.Run, do func(*os.Root) (any, error)) ga
 }
 
 // workspaceAsk returns the approval that a writing tool takes. What a run had only as an admin's, it loses with that rank.
-func (c Config) workspaceAsk(ctx context.Context, run *session.Run) (ask *gate.Ask, err error) {
+func (c Config) workspaceAsk(ctx context.Context, run *session.Run) (ask *gate.ApprovalRequest, err error) {
 	rank := run.Terms.Rank
 	if rank == session.Admin {
 		if rank, err = c.Sessions.RunRank(ctx, c.DB, run); err == nil && rank != session.Admin {
 			err = fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer an admin")
 		}
 	}
-	if !workspace.Unasked(run.Terms.Modes, rank) {
-		ask = &gate.Ask{Kind: approval.Tool}
+	if !workspace.AutoApproved(run.Terms.Modes, rank) {
+		ask = &gate.ApprovalRequest{Kind: approval.Tool}
 	}
 	return ask, err
 }

@@ -99,7 +99,7 @@ func (c Config) schedule(ctx context.Context, caller gate.Caller, a scheduleArgu
 	case len(existing) >= maxWakeUps:
 		err = fault.New(fault.Conflict, "too_many_runs", "a session may have %d wake-ups; cancel one first", maxWakeUps)
 	default:
-		turn := session.Turn{SessionID: run.SessionID, Origin: session.Background, Author: run.Author, Input: a.Prompt}
+		turn := session.RunRequest{SessionID: run.SessionID, Origin: session.Background, Author: run.Author, Input: a.Prompt}
 		turn.After, err = a.delay(run)
 		plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 			_, err := c.Sessions.Enqueue(ctx, tx, turn)

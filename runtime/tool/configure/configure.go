@@ -71,7 +71,7 @@ type readArguments struct {
 }
 
 func (q *Queue) planRead(_ context.Context, _ gate.Caller, a readArguments) (gate.Plan, error) {
-	plan := gate.Plan{Ask: &gate.Ask{Kind: approval.Tool}}
+	plan := gate.Plan{Ask: &gate.ApprovalRequest{Kind: approval.Tool}}
 	switch a.Operation {
 	case "discover":
 		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, a.After) }
@@ -118,7 +118,7 @@ func (q *Queue) planConfigure(ctx context.Context, caller gate.Caller, a configu
 	}
 	return gate.Plan{
 		Shown: map[string]any{"connection_id": a.ConnectionID, "configuration": p},
-		Ask:   &gate.Ask{Kind: approval.Control, Authority: session.Admin, Notes: notes(preview)},
+		Ask:   &gate.ApprovalRequest{Kind: approval.Control, Authority: session.Admin, Notes: notes(preview)},
 		Do:    func(ctx context.Context) (any, error) { return q.add(ctx, caller.Run, a.ConnectionID, edit) },
 	}, nil
 }

@@ -46,7 +46,7 @@ func (q *Queue) discover(ctx context.Context, after string) (discovery, error) {
 	d := discovery{all.Revision, all.PluginPath, all.Plugins, all.PluginErrors, []connection{}, all.Next, all.Withheld}
 	for _, v := range all.Connections {
 		c := connection{v.ID, v.Plugin, v.Enabled, v.AutoReply, v.ChatApprovals, v.PublicConfig, v.ConfiguredSecrets, v.MainSessionID, v.HookURL, v.Status, v.RefusedAddress != ""}
-		if err == nil && secrets.HoldsJSON(c) {
+		if err == nil && secrets.ContainsJSON(c) {
 			d.Withheld++
 		} else {
 			d.Connections = append(d.Connections, c)

@@ -70,7 +70,7 @@ func does[A any](plan func(*Controls, context.Context, *session.Run, A) (gate.Pl
 		return gate.Define(tool, func(ctx context.Context, caller gate.Caller, arguments A) (gate.Plan, error) {
 			p, err := plan(c, ctx, caller.Run, arguments)
 			if row.approval.neededIn(caller.Run.Terms.Modes) {
-				p.Ask = &gate.Ask{Kind: approval.Control, Authority: row.authority, Notes: []string{row.description}}
+				p.Ask = &gate.ApprovalRequest{Kind: approval.Control, Authority: row.authority, Notes: []string{row.description}}
 			}
 			return p, err
 		})

@@ -49,14 +49,14 @@ func NewDrive(config DriveConfig) *Drive {
 
 // DriveStatus is a chat's link. It holds no key, and no file's name.
 type DriveStatus struct {
-	Folder        string `json:"folder"`
-	Verified      bool   `json:"verified"`
-	SyncEnabled   bool   `json:"sync_enabled"`
-	KeyConfigured bool   `json:"key_configured"`
-	ShareWith     string `json:"share_with,omitempty"`
-	Problem       string `json:"problem,omitempty"`
-	Running       bool   `json:"running"`
-	Last          *Pass  `json:"last_sync,omitempty"`
+	Folder        string      `json:"folder"`
+	Verified      bool        `json:"verified"`
+	SyncEnabled   bool        `json:"sync_enabled"`
+	KeyConfigured bool        `json:"key_configured"`
+	ShareWith     string      `json:"share_with,omitempty"`
+	Problem       string      `json:"problem,omitempty"`
+	Running       bool        `json:"running"`
+	Last          *SyncResult `json:"last_sync,omitempty"`
 }
 
 // Status says how a chat's link is doing.

@@ -23,20 +23,20 @@ import (
 // passLimit ends a pass that hangs, so that later ones can run.
 const passLimit = 2 * time.Hour
 
-// PassStatus is how a pass stands.
-type PassStatus string
+// SyncStatus is how a pass stands.
+type SyncStatus string
 
 // Only the first two are stored. The others answer a request.
 const (
-	passSynced  PassStatus = "synced"
-	passFailed  PassStatus = "failed"
-	passRunning PassStatus = "running"
-	passBusy    PassStatus = "busy"
+	passSynced  SyncStatus = "synced"
+	passFailed  SyncStatus = "failed"
+	passRunning SyncStatus = "running"
+	passBusy    SyncStatus = "busy"
 )
 
-// Pass is a sync.
-type Pass struct {
-	Status  PassStatus `json:"status"`
+// SyncResult is a sync.
+type SyncResult struct {
+	Status  SyncStatus `json:"status"`
 	Folder  string     `json:"folder"`
 	Message string     `json:"message,omitempty"`
 	At      time.Time  `json:"at"`
@@ -46,8 +46,8 @@ type Pass struct {
 func claimOf(chat session.Chat) string { return "drive " + chat.ChatID }
 
 // lastPass returns nil if the present link has had none.
-func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (last *Pass, err error) {
-	var stored postgres.JSON[*Pass]
+func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (last *SyncResult, err error) {
+	var stored postgres.JSON[*SyncResult]
 	if err = d.config.DB.GetContext(ctx, &stored, `SELECT drive_pass FROM chat_services WHERE chat = $1`, chat.ChatID); errors.Is(err, sql.ErrNoRows) {
 		err = nil
 	}
@@ -58,14 +58,14 @@ func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (last *Pass, er
 }
 
 // Sync starts a pass, and returns when it ends or the wait does.
-func (d *Drive) Sync(ctx context.Context, chat session.Chat) (Pass, error) {
-	unfinished := Pass{Status: passRunning, Folder: chat.DriveFolder, Message: "The pass goes on; get_channel_drive_folder tells how it ends.", At: time.Now()}
+func (d *Drive) Sync(ctx context.Context, chat session.Chat) (SyncResult, error) {
+	unfinished := SyncResult{Status: passRunning, Folder: chat.DriveFolder, Message: "The pass goes on; get_channel_drive_folder tells how it ends.", At: time.Now()}
 	done, err := d.start(ctx, chat)
 	if errors.Is(err, lease.ErrClaimed) {
 		unfinished.Status, unfinished.Message = passBusy, "A pass is running already, so no other was started."
 		return unfinished, nil
 	} else if err != nil {
-		return Pass{}, err
+		return SyncResult{}, err
 	}
 	select {
 	case pass := <-done:
@@ -76,7 +76,7 @@ func (d *Drive) Sync(ctx context.Context, chat session.Chat) (Pass, error) {
 	return unfinished, nil
 }
 
-func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan Pass, error) {
+func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan SyncResult, error) {
 	if chat.DriveFolder == "" {
 		return nil, fault.New(fault.Conflict, "drive_not_ready", "No Drive folder is linked; an admin links one with set_channel_drive_folder.")
 	}
@@ -94,7 +94,7 @@ func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan Pass, erro
 		release()
 		return nil, d.life.Err()
 	}
-	done := make(chan Pass, 1)
+	done := make(chan SyncResult, 1)
 	d.running.Add(1)
 	d.passes.Go(func() {
 		_ = postgres.Notify(d.life, d.config.DB, workspace.ServiceTopic, chat.ChatID) // Without it, a page only misses that a pass runs.
@@ -116,14 +116,14 @@ func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan Pass, erro
 	return done, nil
 }
 
-func (d *Drive) pass(chat session.Chat, config drive.Config) Pass {
+func (d *Drive) pass(chat session.Chat, config drive.Config) SyncResult {
 	ctx, cancel := context.WithTimeout(d.life, passLimit)
 	defer cancel()
-	pass := Pass{Status: passSynced, Folder: chat.DriveFolder}
+	pass := SyncResult{Status: passSynced, Folder: chat.DriveFolder}
 	root, err := d.config.Folders.Open(chat.Owner, chat.Workdir)
 	if err == nil {
 		defer root.Close()
-		pass.Result, err = config.Sync(ctx, drive.Job{Folder: chat.DriveFolder, Workspace: root, StateDir: d.stateDir(chat, config), Own: d.config.Folders.Own})
+		pass.Result, err = config.Sync(ctx, drive.Job{Folder: chat.DriveFolder, Workspace: root, StateDir: d.stateDir(chat, config), Own: d.config.Folders.Chown})
 	}
 	if pass.At = time.Now(); fault.Code(err) != "" {
 		pass.Status, pass.Message = passFailed, err.Error()

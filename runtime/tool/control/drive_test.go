@@ -18,7 +18,7 @@ func TestDriveSyncsWithItsRemote(t *testing.T) {
 	testenv.Program(t, "rclone")
 	const folder = "1AbCdEfGhIjKlMnOpQrStUvWxYz"
 	remote := t.TempDir()
-	r := open(t, func(c *host.Config) { c.Waits.Drive = time.Millisecond })
+	r := open(t, func(c *host.Config) { c.Timeouts.Drive = time.Millisecond })
 	configure := func(enabled bool) {
 		r.Put("/admin/api/drive", object{"revision": r.Get("/admin/api/drive").Text("revision"), "enabled": enabled, "remote": remote}).Want(200)
 	}
@@ -75,7 +75,7 @@ func TestARestartIsCancelledWhileASyncRuns(t *testing.T) {
 		<-t.Context().Done()
 	}))
 	t.Cleanup(stalled.Close)
-	r := open(t, func(c *host.Config) { c.Restart, c.Waits.Restart = func() { restarted.Store(true) }, time.Second })
+	r := open(t, func(c *host.Config) { c.Restart, c.Timeouts.Restart = func() { restarted.Store(true) }, time.Second })
 	r.set(object{"drive_link": "1AbCdEfGhIjKlMnOpQrStUvWxYz"})
 	r.Put("/admin/api/drive", object{
 		"revision": r.Get("/admin/api/drive").Text("revision"), "enabled": true, "remote": ":webdav,url='" + stalled.URL + "':",

@@ -53,7 +53,7 @@ func TestAnOverrideOfTheGuideReachesEveryConversation(t *testing.T) {
 
 func TestARestartIsCancelledWhileWorkRemains(t *testing.T) {
 	r := open(t, func(c *host.Config) {
-		c.Restart, c.Waits.Restart = func() { t.Error("the host restarted") }, 1500*time.Millisecond
+		c.Restart, c.Timeouts.Restart = func() { t.Error("the host restarted") }, 1500*time.Millisecond
 	})
 	endless := r.turnIn("b", "pat")
 	turn := r.turn("ada")

@@ -56,7 +56,7 @@ func TestAVPNServesOneConversation(t *testing.T) {
 	testenv.Program(t, "bwrap")
 	testenv.Program(t, "curl")
 	peer := vpntest.Start(t)
-	r := open(t, func(c *host.Config) { c.Waits.VPN = 1500 * time.Millisecond })
+	r := open(t, func(c *host.Config) { c.Timeouts.VPN = 1500 * time.Millisecond })
 	const profile, fetch = "/admin/api/vpn-profiles/office", "curl -fsS --max-time 60 http://" + vpntest.Name + "/"
 	save := func(edit object) hosttest.Reply {
 		if revision := r.Get("/admin/api/vpn-profiles").Text("profiles.0.revision"); revision != "" {

@@ -35,8 +35,8 @@ type Process struct {
 	// ReadyURL is this process's /readyz, and UpdateArgs make its binary call update.RunChild.
 	ReadyURL   string
 	UpdateArgs []string
-	// Patience is how long a restart waits for remaining work. The default is 5 minutes.
-	Patience time.Duration
+	// DrainTimeout is how long a restart waits for remaining work. The default is 5 minutes.
+	DrainTimeout time.Duration
 }
 
 // LifecycleConfig is what a Lifecycle is made of.
@@ -65,7 +65,7 @@ type Lifecycle struct {
 
 // NewLifecycle returns a Lifecycle. Run must follow.
 func NewLifecycle(config LifecycleConfig) *Lifecycle {
-	config.Patience = cmp.Or(config.Patience, 5*time.Minute)
+	config.DrainTimeout = cmp.Or(config.DrainTimeout, 5*time.Minute)
 	return &Lifecycle{config: config, source: settings.Of[UpdateSource](config.Settings, "update"), asked: make(chan string, 1), updating: postgres.NewSignal()}
 }
 
@@ -85,7 +85,7 @@ func (l *Lifecycle) Restart(run string) (Queued, error) {
 		return Queued{}, fault.New(fault.Conflict, "busy", "a restart is queued already")
 	}
 	l.asked <- run
-	return Queued{"queued", "The host restarts once running work has finished, this turn included. If work remains after " + l.config.Patience.String() + ", it does not."}, nil
+	return Queued{"queued", "The host restarts once running work has finished, this turn included. If work remains after " + l.config.DrainTimeout.String() + ", it does not."}, nil
 }
 
 // Run reports on a restart or update that has just happened, and carries out those that are asked for, until ctx ends.
@@ -106,7 +106,7 @@ func (l *Lifecycle) Run(ctx context.Context) {
 }
 
 func (l *Lifecycle) restart(ctx context.Context, run string) {
-	defer l.config.Sessions.Hold()()
+	defer l.config.Sessions.PauseRuns()()
 	idle := l.drain(ctx, true)
 	if err := l.mark(restartMark, run); err != nil {
 		l.config.Log.Warn("the restart cannot be reported to the conversation that asked for it", "error", err)
@@ -116,18 +116,18 @@ func (l *Lifecycle) restart(ctx context.Context, run string) {
 		<-ctx.Done()
 	} else if ctx.Err() == nil {
 		l.config.Log.Warn("a restart was cancelled, because work remained")
-		l.report(ctx, restartMark, "The restart was cancelled, because other work was still running after "+l.config.Patience.String()+".")
+		l.report(ctx, restartMark, "The restart was cancelled, because other work was still running after "+l.config.DrainTimeout.String()+".")
 	}
 }
 
 // Drain stops taking runs for good, and waits until running work has finished or patience has run out.
 func (l *Lifecycle) Drain(ctx context.Context) {
-	l.config.Sessions.Hold()
+	l.config.Sessions.PauseRuns()
 	l.drain(ctx, false)
 }
 
 func (l *Lifecycle) drain(ctx context.Context, awaitUpdate bool) (idle bool) {
-	ctx, cancel := context.WithTimeout(ctx, l.config.Patience)
+	ctx, cancel := context.WithTimeout(ctx, l.config.DrainTimeout)
 	defer cancel()
 	changed, unwatch := l.config.DB.Watch(session.RunTopic)
 	defer unwatch()

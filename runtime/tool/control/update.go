@@ -84,7 +84,7 @@ func (l *Lifecycle) Update(ctx context.Context, run string) (update.Status, erro
 	}
 	status, err := update.Start(update.Config{
 		Source: update.Source{URL: r.Secret, PublicKey: r.Value.PublicKey}, DataDir: l.config.DataDir, Version: l.config.Version,
-		ReadyURL: l.config.ReadyURL, ChildArgs: l.config.UpdateArgs, Drain: l.config.Patience + time.Minute,
+		ReadyURL: l.config.ReadyURL, ChildArgs: l.config.UpdateArgs, Drain: l.config.DrainTimeout + time.Minute,
 	})
 	if err != nil && fault.Code(err) == "" {
 		return status, fault.New(fault.Conflict, "update_failed", "the update could not start: %v", err)

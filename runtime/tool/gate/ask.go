@@ -84,7 +84,7 @@ func (g *Gate) ask(ctx context.Context, caller Caller, plan Plan) (a approval.Ap
 		if a.Handle == "" {
 			return nil
 		}
-		_, err := g.config.Sessions.Send(ctx, tx, run, messages.Order{Author: session.ByHost, Prompt: a.Handle, Send: messages.Send{Text: prompt(a)}})
+		_, err := g.config.Sessions.Send(ctx, tx, run, messages.SendRequest{Author: session.ByHost, Prompt: a.Handle, Send: messages.Send{Text: prompt(a)}})
 		return err
 	})
 	return a, err
@@ -93,7 +93,7 @@ func (g *Gate) ask(ctx context.Context, caller Caller, plan Plan) (a approval.Ap
 // findSomeone ties the approval to its run, gives it a handle if the chat can be asked, and fails if a run would wait for nobody.
 func (g *Gate) findSomeone(ctx context.Context, tx *sqlx.Tx, run *session.Run, a *approval.Approval) error {
 	a.ChatID, a.SessionID, a.RunID = run.ChatID, run.SessionID, run.ID
-	if err := session.HoldRun(ctx, tx, run.ID); err != nil {
+	if err := session.LockRun(ctx, tx, run.ID); err != nil {
 		return err
 	}
 	if decides, err := g.chatDecides(ctx, tx, run.Owner, a.Kind); err != nil {
@@ -102,7 +102,7 @@ func (g *Gate) findSomeone(ctx context.Context, tx *sqlx.Tx, run *session.Run, a
 		a.Handle = approval.NewHandle()
 		return nil
 	}
-	watched, err := approval.Watched(ctx, tx, run, a.Kind)
+	watched, err := approval.HasApprover(ctx, tx, run, a.Kind)
 	if err == nil && !watched && !a.Queued {
 		return errNobody
 	}

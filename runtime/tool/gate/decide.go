@@ -59,7 +59,7 @@ func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat session.Chat,
 
 func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat session.Chat, person session.Author, a approval.Approval) error {
 	rank, err := g.config.Sessions.RankOf(ctx, tx, chat, person)
-	if err == nil && !rank.Holds(a.Authority) {
+	if err == nil && !rank.AtLeast(a.Authority) {
 		return fault.New(fault.Forbidden, "forbidden", "only this conversation's %s can decide this, so it is still open", a.Authority)
 	}
 	return err
@@ -74,7 +74,7 @@ func (g *Gate) record(ctx context.Context, tx *sqlx.Tx, a *approval.Approval, by
 	if err != nil {
 		return err
 	}
-	_, err = g.config.Sessions.Enqueue(ctx, tx, session.Turn{
+	_, err = g.config.Sessions.Enqueue(ctx, tx, session.RunRequest{
 		SessionID: a.SessionID, Origin: session.Background, Author: run.Author,
 		Input: fmt.Sprintf("The call of %q with the approval id %s was %s. Call resume with its invocation id, and tell the person how it went.", a.Tool, a.ID, a.Status),
 	})

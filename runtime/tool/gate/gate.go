@@ -58,7 +58,7 @@ func (t Tool) offeredTo(caller Caller) bool {
 	if caller.Run == nil {
 		return t.Local
 	}
-	return caller.Run.Terms.Rank.Holds(cmp.Or(t.Needs, session.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
+	return caller.Run.Terms.Rank.AtLeast(cmp.Or(t.Needs, session.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
 }
 
 // Tools returns what the caller may call.
@@ -66,18 +66,18 @@ func (g *Gate) Tools(caller Caller) []Tool {
 	return slices.DeleteFunc(slices.Clone(g.tools), func(t Tool) bool { return !t.offeredTo(caller) })
 }
 
-// ErrOvertaken, from a plan's Commit or Keep, means that the same call came twice and the other was first. The gate plans again.
-var ErrOvertaken = fault.New(fault.Conflict, "conflict", "the same call is being made elsewhere; ask again")
+// ErrSuperseded, from a plan's Commit or Keep, means that the same call came twice and the other was first. The gate plans again.
+var ErrSuperseded = fault.New(fault.Conflict, "conflict", "the same call is being made elsewhere; ask again")
 
 // Call runs a tool, and returns its result as JSON.
 func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (json.RawMessage, error) {
 	if caller.Run != nil {
 		var stop func()
-		ctx, stop = g.config.Sessions.While(ctx, caller.Run.ID)
+		ctx, stop = g.config.Sessions.KeepAlive(ctx, caller.Run.ID)
 		defer stop()
 	}
 	result, err := g.call(ctx, caller, name, arguments)
-	for try := 0; try < 2 && errors.Is(err, ErrOvertaken); try++ {
+	for try := 0; try < 2 && errors.Is(err, ErrSuperseded); try++ {
 		result, err = g.call(ctx, caller, name, arguments)
 	}
 	if f, ok := errors.AsType[*fault.Error](err); ok && f.Kind == fault.Forbidden {
@@ -129,7 +129,7 @@ func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments j
 	if needs := cmp.Or(tool.Needs, session.Participant); caller.Run != nil {
 		if rank, err := g.config.Sessions.RunRank(ctx, g.config.DB, caller.Run); err != nil {
 			return Plan{}, err
-		} else if !rank.Holds(needs) {
+		} else if !rank.AtLeast(needs) {
 			return Plan{}, fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer this conversation's %s", needs)
 		}
 	}
@@ -144,17 +144,17 @@ func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments j
 func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, granted approval.Approval) error {
 	detail := audit.Detail{"arguments": audited(plan)}
 	if caller.Run != nil {
-		if err := session.HoldRun(ctx, tx, caller.Run.ID); err != nil {
+		if err := session.LockRun(ctx, tx, caller.Run.ID); err != nil {
 			return err
 		}
 		detail["run"], detail["session"] = caller.Run.ID, caller.Run.SessionID
 	}
 	if plan.Ask != nil {
-		switch spent, err := approval.Use(ctx, tx, granted.ID); {
+		switch spent, err := approval.Consume(ctx, tx, granted.ID); {
 		case err != nil:
 			return err
 		case !spent && plan.Ask.Later != nil:
-			return ErrOvertaken
+			return ErrSuperseded
 		case !spent:
 			return notApproved(approval.Approval{Status: approval.Expired})
 		}
@@ -200,7 +200,7 @@ func (g *Gate) release(ctx context.Context, caller Caller, result any, failure e
 	if err != nil {
 		return nil, err
 	}
-	if secrets.Holds(encoded) || failure != nil && secrets.Holds([]byte(failure.Error())) {
+	if secrets.Contains(encoded) || failure != nil && secrets.Contains([]byte(failure.Error())) {
 		return nil, fault.New(fault.Invalid, "withheld", "the call was handled, but its answer is withheld, because it holds a saved credential")
 	}
 	return encoded, failure

@@ -100,24 +100,24 @@ type Plan struct {
 	// Audited takes the place of Shown in the audit log, which is not sealed.
 	Audited any
 	// Ask is nil if no approval is needed.
-	Ask *Ask
+	Ask *ApprovalRequest
 	// Commit, if set, runs in the transaction that audits the call and spends its approval.
 	Commit func(context.Context, *sqlx.Tx) error
 	// Do runs after that commit, and returns the result.
 	Do func(context.Context) (any, error)
 }
 
-// Ask says whose approval a call needs.
-type Ask struct {
+// ApprovalRequest says whose approval a call needs.
+type ApprovalRequest struct {
 	Kind      approval.Kind
 	Authority session.Rank
 	Notes     []string
 	// Later, if set, has the call wait in the queue instead of in its run.
-	Later *Later
+	Later *Deferred
 }
 
-// Later is how a call that does not wait keeps its place.
-type Later struct {
+// Deferred is how a call that does not wait keeps its place.
+type Deferred struct {
 	// Approval is what an earlier call left in the queue, if one did. Otherwise Keep stores the call with a new one.
 	Approval string
 	Keep     func(ctx context.Context, tx *sqlx.Tx, approval string) error

@@ -28,7 +28,7 @@ func TestOnlyWhatAnExpiredReplicaLeftOpenIsEnded(t *testing.T) {
 		return tx
 	}
 	abandoned, bystander := hold(frozen, "abandoned"), hold(living, "bystander")
-	living.MustExec(`INSERT INTO replicas (id, expires_at, mark) VALUES ('frozen', now(), $1)`, frozen.Mark())
+	living.MustExec(`INSERT INTO replicas (id, expires_at, mark) VALUES ('frozen', now(), $1)`, frozen.PoolID())
 	thawed := hold(frozen, "thawed")
 
 	keeper := testenv.Must(lease.NewKeeper(t.Context(), living, slog.Default(), lease.Identity{}, false))(t)
@@ -38,7 +38,7 @@ func TestOnlyWhatAnExpiredReplicaLeftOpenIsEnded(t *testing.T) {
 	defer stop()
 	running.Go(func() { keeper.Run(ctx) })
 	testenv.Eventually(t, "only the living replica is listed, with its mark", func() (only bool) {
-		return living.Get(&only, `SELECT array_agg(mark) = ARRAY[$1::bigint] FROM replicas`, living.Mark()) == nil && only
+		return living.Get(&only, `SELECT array_agg(mark) = ARRAY[$1::bigint] FROM replicas`, living.PoolID()) == nil && only
 	})
 
 	hold(living, "abandoned")

@@ -67,7 +67,7 @@ func (k *Keeper) renew(ctx context.Context) error {
 	}
 	// Counting from before the statement ends the term here before it ends there.
 	began := time.Now()
-	result, err := k.own.ExecContext(ctx, statement, replica, term.Seconds(), k.self.Name, k.self.Version, k.db.Mark())
+	result, err := k.own.ExecContext(ctx, statement, replica, term.Seconds(), k.self.Name, k.self.Version, k.db.PoolID())
 	if err != nil {
 		return err
 	}
@@ -103,9 +103,9 @@ func (k *Keeper) loseAll() (replica string) {
 // server's timeout, those of a frozen replica inherit a lock one after another, each for the full time.
 func (k *Keeper) evict(ctx context.Context, replica string) error {
 	var expired []struct {
-		ID        string        `db:"id"`
-		Mark      postgres.Mark `db:"mark"`
-		ExpiresAt time.Time     `db:"expires_at"`
+		ID        string          `db:"id"`
+		Mark      postgres.PoolID `db:"mark"`
+		ExpiresAt time.Time       `db:"expires_at"`
 	}
 	// The whole pool may be waiting for those locks.
 	if err := k.own.SelectContext(ctx, &expired, `SELECT id, mark, expires_at FROM replicas WHERE expires_at < now() AND id <> $1`, replica); err != nil {

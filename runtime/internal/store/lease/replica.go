@@ -10,9 +10,9 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-// Living is SQL for the ids of the replicas that are alive. Work that is
+// LiveReplicasSQL is SQL for the ids of the replicas that are alive. Work that is
 // recorded under any other id was cut off.
-const Living = `(SELECT id FROM replicas WHERE expires_at > now())`
+const LiveReplicasSQL = `(SELECT id FROM replicas WHERE expires_at > now())`
 
 // Replica returns this replica's id. It waits briefly for one that is still registering.
 func (k *Keeper) Replica(ctx context.Context) (string, error) {
@@ -57,7 +57,7 @@ func (k *Keeper) Claim(ctx context.Context, name string) (release func(), err er
 	}
 	err = k.db.GetContext(ctx, new(string), `
 		INSERT INTO claims AS c VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET holder = $2, replica = $3
-		WHERE c.replica = $3 OR c.replica NOT IN `+Living+` RETURNING name`, name, holder, replica)
+		WHERE c.replica = $3 OR c.replica NOT IN `+LiveReplicasSQL+` RETURNING name`, name, holder, replica)
 	if err == nil {
 		return release, nil
 	}
@@ -69,6 +69,6 @@ func (k *Keeper) Claim(ctx context.Context, name string) (release func(), err er
 
 // Claimed reports whether someone holds the name.
 func (k *Keeper) Claimed(ctx context.Context, name string) (held bool, err error) {
-	err = k.db.GetContext(ctx, &held, `SELECT EXISTS (SELECT FROM claims WHERE name = $1 AND replica IN `+Living+`)`, name)
+	err = k.db.GetContext(ctx, &held, `SELECT EXISTS (SELECT FROM claims WHERE name = $1 AND replica IN `+LiveReplicasSQL+`)`, name)
 	return held, err
 }

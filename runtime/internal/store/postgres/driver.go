@@ -29,7 +29,7 @@ type pqConn interface {
 type connector struct {
 	config  pq.Config
 	silence time.Duration
-	mark    Mark // zero for none
+	mark    PoolID // zero for none
 }
 
 func (connector) Driver() driver.Driver { return pq.Driver{} }

@@ -22,16 +22,16 @@ func (db *DB) patient() *sqlx.DB {
 	return newPool(connector{config: config}, 1)
 }
 
-// Patiently is Tx with no timeouts, for a command that an operator watches.
-func (db *DB) Patiently(ctx context.Context, options *sql.TxOptions, fn func(*sqlx.Tx) error) error {
+// TxWithoutTimeouts is Tx with no timeouts, for a command that an operator watches.
+func (db *DB) TxWithoutTimeouts(ctx context.Context, options *sql.TxOptions, fn func(*sqlx.Tx) error) error {
 	session := db.patient()
 	defer session.Close()
 	return transact(ctx, session, options, fn)
 }
 
-// Exclusively runs fn unless another process is doing the same.
-func (db *DB) Exclusively(ctx context.Context, what string, fn func() error) error {
-	return db.Patiently(ctx, nil, func(tx *sqlx.Tx) error {
+// WithExclusiveLock runs fn unless another process is doing the same.
+func (db *DB) WithExclusiveLock(ctx context.Context, what string, fn func() error) error {
+	return db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
 		var alone bool
 		if err := tx.GetContext(ctx, &alone, `SELECT pg_try_advisory_xact_lock(hashtextextended($1, 1))`, what); err != nil {
 			return err

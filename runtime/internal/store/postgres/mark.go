@@ -10,16 +10,16 @@ import (
 	"github.com/jmoiron/sqlx"
 )
 
-// Mark tells one DB's sessions from all others on the server. Each of them holds
+// PoolID tells one DB's sessions from all others on the server. Each of them holds
 // it as a shared advisory lock, which leaves application_name to the operator.
-type Mark int64
+type PoolID int64
 
-func newMark() Mark { return 1 + rand.N[Mark](math.MaxInt64) }
+func newMark() PoolID { return 1 + rand.N[PoolID](math.MaxInt64) }
 
-// Mark returns the mark of db's pools.
-func (db *DB) Mark() Mark { return db.mark }
+// PoolID returns the mark of db's pools.
+func (db *DB) PoolID() PoolID { return db.mark }
 
-func (m Mark) putOn(ctx context.Context, session conn) error {
+func (m PoolID) putOn(ctx context.Context, session conn) error {
 	if m == 0 {
 		return nil
 	}
@@ -29,7 +29,7 @@ func (m Mark) putOn(ctx context.Context, session conn) error {
 
 // EndTransactions ends the marked sessions that are still in a transaction from before a time on the
 // database's clock. It leaves those of another role, since the server would refuse to end them.
-func (m Mark) EndTransactions(ctx context.Context, e sqlx.ExecerContext, before time.Time) error {
+func (m PoolID) EndTransactions(ctx context.Context, e sqlx.ExecerContext, before time.Time) error {
 	// pg_locks shows a bigint key as two halves, with objsubid 1.
 	_, err := e.ExecContext(ctx, `
 		SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)

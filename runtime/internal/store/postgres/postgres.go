@@ -27,7 +27,7 @@ const poolSize = 20
 type DB struct {
 	*sqlx.DB
 	config  pq.Config
-	mark    Mark
+	mark    PoolID
 	notices *notices
 }
 

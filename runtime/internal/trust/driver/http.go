@@ -104,7 +104,7 @@ func (d *Driver) maxInput() int64 {
 
 func (d *Driver) carriesSecret(r abi.Request) bool {
 	encoded, err := abi.Marshal(r)
-	return err != nil || d.grant.Guard.Holds(encoded)
+	return err != nil || d.grant.Guard.Contains(encoded)
 }
 
 func reads(request *http.Request) bool {

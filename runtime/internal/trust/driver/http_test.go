@@ -88,7 +88,7 @@ func TestAnAccessTokenIsKeptUntilItIsRefused(t *testing.T) {
 		get("oauth", "/v1"), get("oauth", "/v1/revoked"), get("oauth", "/v1"))
 	for i, number := range []string{"1", "1", "2"} {
 		equal(t, "sent", server.received()[i].Header.Get("Authorization"), "Bearer "+core+"-"+number)
-		equal(t, "echoed", string(decode[abi.Response](answers[i].OK).Body), "Bearer "+guard.Mark)
+		equal(t, "echoed", string(decode[abi.Response](answers[i].OK).Body), "Bearer "+guard.Placeholder)
 	}
 	user, password, _ := issuer.received()[0].BasicAuth()
 	equal(t, "grant", user+" "+password+" "+issuer.received()[0].body, "sam "+url.QueryEscape(token)+" grant_type=client_credentials")

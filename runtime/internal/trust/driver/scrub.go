@@ -13,12 +13,12 @@ func (c *call) scrub(data []byte) []byte {
 	guard := c.d.grant.Guard
 	// A string's length can read as the start of an escape and hide what
 	// follows, so only data with no such byte can be cleared undecoded.
-	if guard.PlainlyClean(data) {
+	if guard.SurelyClean(data) {
 		return data
 	}
 	var value any
 	if err := abi.Unmarshal(data, &value); err != nil {
-		if guard.Holds(data) {
+		if guard.Contains(data) {
 			c.metSecret = true
 			return notCBOR
 		}

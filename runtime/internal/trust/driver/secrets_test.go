@@ -57,8 +57,8 @@ func TestEchoesAreRedacted(t *testing.T) {
 		responses = append(responses, decode[abi.Response](answer.OK))
 	}
 	for _, r := range responses {
-		equal(t, "marks in the body", strings.Count(string(r.Body), guard.Mark), len(echoes))
-		equal(t, "marks in the header", strings.Count(r.Headers["x-echo"], guard.Mark), len(echoes))
+		equal(t, "marks in the body", strings.Count(string(r.Body), guard.Placeholder), len(echoes))
+		equal(t, "marks in the header", strings.Count(r.Headers["x-echo"], guard.Placeholder), len(echoes))
 	}
 }
 
@@ -66,7 +66,7 @@ func TestEchoesAreRedacted(t *testing.T) {
 func TestAnEchoIsFoundWhateverItsLength(t *testing.T) {
 	server := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, "%-*s", 256+'%', url.QueryEscape(token)) })
 	body := decode[abi.Response](ask(t, server.config(), get("api", "/v1"))[0].OK).Body
-	equal(t, "body", strings.TrimSpace(string(body)), guard.Mark)
+	equal(t, "body", strings.TrimSpace(string(body)), guard.Placeholder)
 }
 
 func TestTheStartOfALargeBodyHoldsNoPartOfASecret(t *testing.T) {
@@ -137,6 +137,6 @@ func TestAWebhookLosesItsProofAndActiveHeaders(t *testing.T) {
 	response := testenv.Must(p.Webhook(t.Context(), verify.Request{Method: http.MethodPost, Header: header, Body: []byte(token)}))(t)
 	equal(t, "response", fmt.Sprint(response.Status, response.Headers), "202 map[content-type:text/plain; charset=utf-8 x-no-retry:1]")
 	r := given[abi.WebhookRequest](p, abi.OpWebhook, 1)[0]
-	equal(t, "request", fmt.Sprintf("%v %s", r.Headers, r.Body), "map[x-event:a, b] "+guard.Mark)
+	equal(t, "request", fmt.Sprintf("%v %s", r.Headers, r.Body), "map[x-event:a, b] "+guard.Placeholder)
 	equal(t, "a webhook needs no lease", snapshot(p, &p.commits)[0].Epoch, 0)
 }

@@ -106,7 +106,7 @@ func uncertainText(status int) string {
 func (c *call) identify(r abi.Request) (abi.Request, *grant.Identity, error) {
 	if in := c.invocation; in != nil && !in.spent && c.d.grant.IsOperation(r, in.operation, in.who) {
 		in.spent = true
-		r, err := in.who.Impose(r)
+		r, err := in.who.Apply(r)
 		return r, &in.who, err
 	}
 	if in := c.invocation; in != nil && !in.spent && c.d.grant.IsOperation(r, in.operation, grant.Identity{}) {

@@ -44,7 +44,7 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 		return abi.Response{}, d.blame(c.op, err)
 	}
 	// Anyone can write to an address that asks for no proof, and claim to be anyone.
-	for i := 0; i < len(p.commit.Messages) && d.grant.Unproven(r); i++ {
+	for i := 0; i < len(p.commit.Messages) && d.grant.Unverified(r); i++ {
 		p.commit.Messages[i].SenderVerified = new(false)
 	}
 	if !p.commit.empty() {

@@ -64,8 +64,8 @@ func local(address netip.Addr) bool {
 	})
 }
 
-// NormalEntry returns the one spelling of an allow_private entry.
-func NormalEntry(entry string) (string, error) {
+// NormalizeEntry returns the one spelling of an allow_private entry.
+func NormalizeEntry(entry string) (string, error) {
 	malformed := fmt.Errorf("%.100q must be host:port, such as 10.0.0.5:8443, with no scheme or path", entry)
 	host, portText, err := net.SplitHostPort(strings.TrimSpace(entry))
 	if err != nil {
@@ -89,7 +89,7 @@ func NormalEntry(entry string) (string, error) {
 
 func normalEntries(entries []string) (normal []string, err error) {
 	for _, entry := range entries {
-		if entry, err = NormalEntry(entry); err != nil {
+		if entry, err = NormalizeEntry(entry); err != nil {
 			return nil, err
 		}
 		normal = append(normal, entry)

@@ -87,7 +87,7 @@ func TestEntries(t *testing.T) {
 		"bücher.example:1": "xn--bcher-kva.example:1", "chat.example": "", "http://chat.example:80": "", "*.example:80": "",
 		"chat.example:0": "", "chat.example:65536": "", ":80": "", "169.254.169.254:80": "", "[::ffff:169.254.169.254]:80": "",
 	} {
-		if got, err := NormalEntry(typed); got != want || (err != nil) != (want == "") {
+		if got, err := NormalizeEntry(typed); got != want || (err != nil) != (want == "") {
 			t.Errorf("%q: got %q, %v", typed, got, err)
 		}
 	}

@@ -101,4 +101,4 @@ func denied(format string, args ...any) error { return abi.Errorf(abi.CodeDenied
 
 // NamesSecret reports whether a header's name holds a secret. Names lose their
 // letter case on the way, which would hide it from the Guard.
-func (g *Grant) NamesSecret(lowerCase string) bool { return g.Guard.HoldsInAnyCase(lowerCase) }
+func (g *Grant) NamesSecret(lowerCase string) bool { return g.Guard.ContainsFold(lowerCase) }

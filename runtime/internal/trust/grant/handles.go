@@ -40,7 +40,7 @@ func (g *Grant) sealer(c abi.Capture) (_ cipher.AEAD, positions []byte) {
 func (g *Grant) seal(c abi.Capture, value string) string {
 	aead, positions := g.sealer(c)
 	if aead == nil || len(value) > MaxSecret {
-		return guard.Mark
+		return guard.Placeholder
 	}
 	nonce := make([]byte, aead.NonceSize())
 	rand.Read(nonce)

@@ -80,9 +80,9 @@ func (who *Identity) names(key string) bool {
 	return key != "" && strings.EqualFold(key, who.SubjectField)
 }
 
-// Impose puts the subject wherever the request has the subject field: in its
+// Apply puts the subject wherever the request has the subject field: in its
 // query, its headers, or at the top of a JSON or form body.
-func (who *Identity) Impose(r abi.Request) (abi.Request, error) {
+func (who *Identity) Apply(r abi.Request) (abi.Request, error) {
 	if who.SubjectField == "" {
 		return r, nil
 	}

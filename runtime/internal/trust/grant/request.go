@@ -144,7 +144,7 @@ func (g *Grant) Redirect(from *http.Request, location string) (*http.Request, er
 	if err != nil || address.User != nil {
 		return nil, denied("the server redirected to an address that is not valid")
 	}
-	if g.Guard.Holds([]byte(address.String())) {
+	if g.Guard.Contains([]byte(address.String())) {
 		return nil, denied("the server redirected to an address that holds a credential")
 	}
 	origin, err := manifest.ParseOrigin(address.String(), "")

@@ -63,7 +63,7 @@ func checkConfig(m *abi.Manifest, settings Settings) error {
 			return invalid(field, "%s has no setting %q%s", m.ID, name, suggest(name, slices.Collect(maps.Keys(properties))))
 		case anyLeaf(value, unstorable):
 			return invalid(field, "%q holds a NUL character or a number out of range", name)
-		case anyLeaf(value, func(leaf any) bool { text, _ := leaf.(string); return secrets.Holds([]byte(text)) }):
+		case anyLeaf(value, func(leaf any) bool { text, _ := leaf.(string); return secrets.Contains([]byte(text)) }):
 			return invalid(field, "%q holds one of this connection's secrets, and is not kept private; change one of them", name)
 		}
 	}

@@ -56,7 +56,7 @@ func (e *endpoint) pick(host string) (manifest.Origin, error) {
 	if host == "" && !origin.Subdomains {
 		return origin, nil
 	}
-	name, err := manifest.NormalHost(host)
+	name, err := manifest.NormalizeHost(host)
 	allowed := name == origin.Host
 	if origin.Subdomains {
 		allowed = strings.HasSuffix(name, "."+origin.Host)

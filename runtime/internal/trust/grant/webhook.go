@@ -54,8 +54,8 @@ func proofKey(proof abi.Proof, config map[string]any, secrets map[string]string)
 	return name, "secrets." + name, secrets[name]
 }
 
-// Unproven reports whether the request's route takes it without a proof.
-func (g *Grant) Unproven(r verify.Request) bool {
+// Unverified reports whether the request's route takes it without a proof.
+func (g *Grant) Unverified(r verify.Request) bool {
 	return slices.ContainsFunc(routes(g.Manifest, g.config), func(route abi.Route) bool {
 		return route.Method == r.Method && route.Path == r.Path && route.Verify.None
 	})

@@ -17,8 +17,8 @@ import (
 // MinLength is the shortest secret that is looked for. Shorter ones would match ordinary text.
 const MinLength = 8
 
-// Mark takes the place of a secret.
-const Mark = "[redacted]"
+// Placeholder takes the place of a secret.
+const Placeholder = "[redacted]"
 
 // maxAdded bounds the short-lived secrets that are remembered.
 const maxAdded = 16
@@ -59,22 +59,22 @@ func (g *Guard) Add(text string) {
 // span is the bytes from start up to end.
 type span struct{ start, end int }
 
-// Holds reports whether data holds a secret.
-func (g *Guard) Holds(data []byte) bool { return len(g.find(data)) > 0 }
+// Contains reports whether data holds a secret.
+func (g *Guard) Contains(data []byte) bool { return len(g.find(data)) > 0 }
 
-// HoldsJSON reports whether a value's JSON holds a secret. What cannot be encoded counts as holding one.
-func (g *Guard) HoldsJSON(value any) bool {
+// ContainsJSON reports whether a value's JSON holds a secret. What cannot be encoded counts as holding one.
+func (g *Guard) ContainsJSON(value any) bool {
 	encoded, err := json.Marshal(value)
-	return err != nil || g.Holds(encoded)
+	return err != nil || g.Contains(encoded)
 }
 
-// PlainlyClean reports that data holds neither a secret nor the start of any escape.
-func (g *Guard) PlainlyClean(data []byte) bool {
+// SurelyClean reports that data holds neither a secret nor the start of any escape.
+func (g *Guard) SurelyClean(data []byte) bool {
 	return bytes.IndexByte(data, '%') < 0 && bytes.IndexByte(data, '\\') < 0 && len(findForms(*g.secrets.Load(), data)) == 0
 }
 
-// HoldsInAnyCase is Holds for short text whose letter case was lost, such as a header's name.
-func (g *Guard) HoldsInAnyCase(text string) bool {
+// ContainsFold is Holds for short text whose letter case was lost, such as a header's name.
+func (g *Guard) ContainsFold(text string) bool {
 	for _, data := range [][]byte{bytes.ToLower([]byte(text)), bytes.ToLower(unescape([]byte(text), "%"))} {
 		for _, s := range *g.secrets.Load() {
 			if slices.ContainsFunc(s.folded, func(form []byte) bool { return bytes.Contains(data, form) }) {
@@ -117,7 +117,7 @@ func redact(data []byte, spans []span) []byte {
 	done := 0
 	for _, s := range spans {
 		if s.start >= done {
-			clean = append(append(clean, data[done:s.start]...), Mark...)
+			clean = append(append(clean, data[done:s.start]...), Placeholder...)
 		}
 		done = max(done, s.end)
 	}

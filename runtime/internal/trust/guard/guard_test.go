@@ -64,7 +64,7 @@ func TestASecretIsReplacedWholeInEachEncoding(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		secret, before, after := secrets.Draw(t, "secret"), contexts.Draw(t, "before"), contexts.Draw(t, "after")
 		for i, encode := range encodings {
-			if got := New(secret).RedactString(before + encode(secret) + after); got != before+Mark+after {
+			if got := New(secret).RedactString(before + encode(secret) + after); got != before+Placeholder+after {
 				t.Fatalf("encoding %d: %q", i, got)
 			}
 		}
@@ -77,12 +77,12 @@ func TestBase64IsFoundAtAnyAlignment(t *testing.T) {
 		data := []byte(contexts.Draw(t, "before") + secret + contexts.Draw(t, "after"))
 		standard := base64.StdEncoding.EncodeToString(data)
 		for _, text := range []string{standard, url.QueryEscape(standard), base64.RawURLEncoding.EncodeToString(data)} {
-			if g := New(secret); !g.Holds([]byte(text)) || !g.HoldsInAnyCase(strings.ToLower(text)) {
+			if g := New(secret); !g.Contains([]byte(text)) || !g.ContainsFold(strings.ToLower(text)) {
 				t.Fatalf("not found in %q", text)
 			}
 		}
 		for _, text := range []string{inTemplate(standard), url.QueryEscape(url.QueryEscape(standard))} {
-			if !New(secret).Holds([]byte(text)) {
+			if !New(secret).Contains([]byte(text)) {
 				t.Fatalf("not found in %q", text)
 			}
 		}
@@ -114,7 +114,7 @@ func TestAStartHoldsNoPartOfASecretWhereverItIsCut(t *testing.T) {
 }
 
 func TestOverlappingSecretsLeaveNothing(t *testing.T) {
-	if got := New("abcdefgh12", "gh12345678").RedactString("<abcdefgh12345678>"); got != "<"+Mark+">" {
+	if got := New("abcdefgh12", "gh12345678").RedactString("<abcdefgh12345678>"); got != "<"+Placeholder+">" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -125,7 +125,7 @@ func TestOnlyTheOldestAddedSecretsAreForgotten(t *testing.T) {
 		g.Add(fmt.Sprintf("access-%02d", i))
 	}
 	for text, want := range map[string]bool{"the fixed secret": true, "access-00": false, "access-01": true, "access-16": true} {
-		if g.Holds([]byte(text)) != want {
+		if g.Contains([]byte(text)) != want {
 			t.Errorf("%q: want %v", text, want)
 		}
 	}

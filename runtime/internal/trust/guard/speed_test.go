@@ -18,7 +18,7 @@ func BenchmarkCleanBody(b *testing.B) {
 			g := New(secret)
 			b.SetBytes(int64(len(body)))
 			for b.Loop() {
-				if g.Holds(body) {
+				if g.Contains(body) {
 					b.Fatal("it holds no secret")
 				}
 			}

@@ -55,7 +55,7 @@ func ParseOrigin(text string, kind abi.SocketKind) (Origin, error) {
 		origin.Port = uint16(port)
 	}
 	name, subdomains := strings.CutPrefix(u.Hostname(), "*.")
-	if origin.Host, err = NormalHost(name); err != nil {
+	if origin.Host, err = NormalizeHost(name); err != nil {
 		return Origin{}, err
 	}
 	if _, err := netip.ParseAddr(name); subdomains && (err == nil || !strings.Contains(origin.Host, ".")) {
@@ -68,8 +68,8 @@ func ParseOrigin(text string, kind abi.SocketKind) (Origin, error) {
 // Underscores are common in the names of containers, so they pass.
 var hostProfile = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.VerifyDNSLength(true))
 
-// NormalHost returns the one spelling of a host name or IP address.
-func NormalHost(name string) (string, error) {
+// NormalizeHost returns the one spelling of a host name or IP address.
+func NormalizeHost(name string) (string, error) {
 	if address, err := netip.ParseAddr(name); err == nil && address.Zone() == "" {
 		return address.String(), nil
 	}
