@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -165,17 +164,4 @@ func (c *call) stateGet(ctx context.Context, key abi.StateKey) (abi.StateValue, 
 	}
 	value, found := c.stored[key.Key]
 	return abi.StateValue{Found: found, Value: value}, nil
-}
-
-// forGuest turns any error into one that a guest may see, and logs refusals for the operator.
-func (d *Driver) forGuest(err error) *abi.Error {
-	e, ok := reported(err)
-	if !ok {
-		e = abi.Error{Code: abi.CodeUnavailable, Message: "the host cannot answer now"}
-	}
-	e.Message = d.fitToShow(e.Message)
-	if e.Code == abi.CodeDenied {
-		d.log(slog.LevelWarn, "refused: %s", e.Message)
-	}
-	return &e
 }

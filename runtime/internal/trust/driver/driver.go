@@ -12,11 +12,14 @@ package driver
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -146,22 +149,87 @@ func (d *Driver) witnessed(envelope []byte) []byte {
 	return envelope
 }
 
+// status is the latest Report, which can be waited on.
+type status struct {
+	store Store
+
+	mu      sync.Mutex
+	report  Report
+	changed chan struct{}
+}
+
+func (s *status) update(change func(*Report)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := s.report
+	change(&s.report)
+	if s.report == before {
+		return
+	}
+	s.store.Report(s.report)
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func (s *status) current() (Report, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.report, s.changed
+}
+
+// Failing reports whether the last attempt failed and none has worked since.
+func (d *Driver) Failing() bool {
+	report, _ := d.status.current()
+	return report.State == abi.Failing
+}
+
+// WaitRunning returns once the connection is running on this replica.
+func (d *Driver) WaitRunning(ctx context.Context) error {
+	for {
+		report, changed := d.status.current()
+		if report.State == abi.Running {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
 func (d *Driver) log(level slog.Level, format string, args ...any) {
 	if d.lines.Allow() {
 		d.store.Log(level, d.fitToShow(fmt.Sprintf(format, args...)))
 	}
 }
 
-// fitToShow redacts before it cuts, since half a secret would not be found.
-func (d *Driver) fitToShow(text string) string {
-	return clip(d.grant.Guard.RedactString(text), maxLogLine)
+// traces reports whether calls are logged. The lines hold no message text, query or body.
+func (d *Driver) traces() bool {
+	return strings.HasSuffix(d.grant.Manifest.Version, manifest.DevSuffix)
 }
 
-func clip(text string, size int) string {
-	if len(text) <= size {
-		return text
+func (d *Driver) traceCall(op abi.Op, began time.Time, reply *abi.Reply, err error) {
+	if !d.traces() {
+		return
 	}
-	return strings.ToValidUTF8(text[:size], "") + "…"
+	outcome := []string{"ok"}
+	for _, effect := range reply.Effects {
+		outcome = append(outcome, string(effect.Op))
+	}
+	if err != nil {
+		outcome = []string{"failed: " + err.Error()}
+	} else if reply.Err != nil {
+		outcome = []string{reply.Err.Code + ": " + reply.Err.Message}
+	}
+	d.log(slog.LevelDebug, "call %s (%v): %s", op, time.Since(began).Round(100*time.Microsecond), strings.Join(outcome, ", "))
+}
+
+// traceRequest leaves a request with no response to the lines for refusals and failed calls.
+func (d *Driver) traceRequest(r abi.Request, response *http.Response) {
+	if d.traces() && response != nil {
+		d.log(slog.LevelDebug, "request %s %s %s: %d", cmp.Or(r.Method, http.MethodGet), r.Endpoint, cmp.Or(r.Path, "/"), response.StatusCode)
+	}
 }
 
 // sleep reports whether the whole delay passed.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
 const (
@@ -96,19 +97,40 @@ func (c *call) exchange(ctx context.Context, r abi.Request) (request *http.Reque
 	return request, response, err
 }
 
-// maxInput is the most bytes of a body, frame or line that fit an envelope.
-func (d *Driver) maxInput() int64 {
-	envelope := d.limits.EnvelopeKiB << 10
-	return max(envelope-envelopeRoom, envelope/2)
+// identify decides whether a request is the operation's own. Any other request
+// of a tools or invoke call may only read, and states no identity.
+func (c *call) identify(r abi.Request) (abi.Request, *grant.Identity, error) {
+	if in := c.invocation; in != nil && !in.spent && c.d.grant.IsOperation(r, in.operation, in.who) {
+		in.spent = true
+		r, err := in.who.Apply(r)
+		return r, &in.who, err
+	}
+	if in := c.invocation; in != nil && !in.spent && c.d.grant.IsOperation(r, in.operation, grant.Identity{}) {
+		// It must not pass as a side request, which would read another subject's data.
+		return r, nil, abi.Errorf(abi.CodeDenied, "the path names another subject than the caller")
+	}
+	method := strings.ToUpper(r.Method)
+	if (c.op == abi.OpTools || c.op == abi.OpInvoke) && method != "" && method != http.MethodGet && method != http.MethodHead {
+		return r, nil, abi.Errorf(abi.CodeDenied, "during %s, any request but the operation's own must be a GET or HEAD", c.op)
+	}
+	return r, nil, nil
 }
 
-func (d *Driver) carriesSecret(r abi.Request) bool {
-	encoded, err := abi.Marshal(r)
-	return err != nil || d.grant.Guard.Contains(encoded)
-}
-
-func reads(request *http.Request) bool {
-	return request.Method == http.MethodGet || request.Method == http.MethodHead
+// sendOperation sends the identified request. It follows no redirect, which would lose the identity.
+func (c *call) sendOperation(request *http.Request) (*http.Response, error) {
+	repeatable := reads(request) || request.Method == http.MethodOptions
+	if c.invocation.operation.Writes && repeatable {
+		// The transport repeats these methods by itself, unless it cannot rewind the body.
+		if request.GetBody = nil; request.ContentLength == 0 {
+			request.Body = io.NopCloser(strings.NewReader(""))
+		}
+	}
+	response, err := c.roundTrip(request)
+	own, _ := reported(err)
+	if c.invocation.left = err == nil || own.Code == abi.CodeUncertain; err == nil {
+		c.invocation.status = response.StatusCode
+	}
+	return response, err
 }
 
 // follow sends the request, and follows redirects if it only reads.
@@ -157,6 +179,10 @@ func (c *call) roundTrip(request *http.Request) (*http.Response, error) {
 	return nil, c.d.dialFailure(err)
 }
 
+func reads(request *http.Request) bool {
+	return request.Method == http.MethodGet || request.Method == http.MethodHead
+}
+
 // hideIdempotencyKeys respells the headers that let the transport repeat a write
 // by itself. The server reads them as before, and may well not honour them.
 func hideIdempotencyKeys(header http.Header) {
@@ -183,13 +209,8 @@ func (d *Driver) dialFailure(err error) *abi.Error {
 	return abi.Errorf(abi.CodeDenied, "%v", refusal)
 }
 
-func (d *Driver) headerMap(header http.Header, hidden ...string) map[string]string {
-	headers := make(map[string]string, len(header))
-	for name, values := range header {
-		lower := strings.ToLower(name)
-		if !slices.Contains(hidden, lower) && !d.grant.NamesSecret(lower) {
-			headers[lower] = strings.Join(values, ", ")
-		}
-	}
-	return headers
+// maxInput is the most bytes of a body, frame or line that fit an envelope.
+func (d *Driver) maxInput() int64 {
+	envelope := d.limits.EnvelopeKiB << 10
+	return max(envelope-envelopeRoom, envelope/2)
 }

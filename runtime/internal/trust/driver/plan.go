@@ -154,3 +154,44 @@ func (p *plan) move(move abi.Move) error {
 	p.commit.Moves = append(p.commit.Moves, move)
 	return nil
 }
+
+// checkSteps refuses, before the commit, steps that could not all be taken.
+func (a *attempt) checkSteps(steps []any) error {
+	fetches, dialed, timers := a.fetches, a.dialed, map[string]bool{}
+	for id := range a.timers {
+		timers[id] = true
+	}
+	for _, step := range steps {
+		switch step := step.(type) {
+		case abi.Fetch:
+			if fetches++; fetches > maxFetches {
+				return fmt.Errorf("more than %d fetches at once", maxFetches)
+			}
+		case abi.Target:
+			if dialed {
+				return errors.New("an attempt has one socket")
+			}
+			dialed = true
+		case abi.Timer:
+			if timers[step.ID] = true; len(timers) > maxTimers || len(step.ID) > abi.MaxID {
+				return fmt.Errorf("more than %d timers, or an id longer than %d bytes", maxTimers, abi.MaxID)
+			}
+		case clearTimer:
+			delete(timers, step.ID)
+		case abi.Status:
+			if step.Status != abi.Running && step.Status != abi.Starting {
+				return errors.New(`the status must be "starting" or "running"`)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *plan) reportsStatus() bool {
+	for _, step := range p.steps {
+		if _, ok := step.(abi.Status); ok {
+			return true
+		}
+	}
+	return false
+}

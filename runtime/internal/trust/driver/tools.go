@@ -4,37 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/http"
-	"strings"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
 const maxOperations = 10_000
-
-// Tools asks the guest for its operations. The error may hold the guest's
-// words: it is for operators only.
-func (d *Driver) Tools(ctx context.Context) (abi.Toolset, error) {
-	var toolset abi.Toolset
-	c := &call{d: d, op: abi.OpTools, result: &toolset}
-	_, err := c.run(ctx, struct{}{})
-	switch {
-	case err != nil:
-		err = errors.New(d.fitToShow(err.Error()))
-	case c.metSecret:
-		err = errors.New("the list of operations holds one of this connection's secrets, and is withheld")
-	case len(toolset.Operations) > maxOperations:
-		err = fmt.Errorf("there are more than %d operations", maxOperations)
-	}
-	if err != nil {
-		d.log(slog.LevelError, "tools: %v", err)
-		return abi.Toolset{}, err
-	}
-	return toolset, nil
-}
 
 // Effect is the host's judgement of what an invocation did.
 type Effect string
@@ -101,38 +77,23 @@ func uncertainText(status int) string {
 	return "The request left, and no whole answer came from the business system."
 }
 
-// identify decides whether a request is the operation's own. Any other request
-// of a tools or invoke call may only read, and states no identity.
-func (c *call) identify(r abi.Request) (abi.Request, *grant.Identity, error) {
-	if in := c.invocation; in != nil && !in.spent && c.d.grant.IsOperation(r, in.operation, in.who) {
-		in.spent = true
-		r, err := in.who.Apply(r)
-		return r, &in.who, err
+// Tools asks the guest for its operations. The error may hold the guest's
+// words: it is for operators only.
+func (d *Driver) Tools(ctx context.Context) (abi.Toolset, error) {
+	var toolset abi.Toolset
+	c := &call{d: d, op: abi.OpTools, result: &toolset}
+	_, err := c.run(ctx, struct{}{})
+	switch {
+	case err != nil:
+		err = errors.New(d.fitToShow(err.Error()))
+	case c.metSecret:
+		err = errors.New("the list of operations holds one of this connection's secrets, and is withheld")
+	case len(toolset.Operations) > maxOperations:
+		err = fmt.Errorf("there are more than %d operations", maxOperations)
 	}
-	if in := c.invocation; in != nil && !in.spent && c.d.grant.IsOperation(r, in.operation, grant.Identity{}) {
-		// It must not pass as a side request, which would read another subject's data.
-		return r, nil, abi.Errorf(abi.CodeDenied, "the path names another subject than the caller")
+	if err != nil {
+		d.log(slog.LevelError, "tools: %v", err)
+		return abi.Toolset{}, err
 	}
-	method := strings.ToUpper(r.Method)
-	if (c.op == abi.OpTools || c.op == abi.OpInvoke) && method != "" && method != http.MethodGet && method != http.MethodHead {
-		return r, nil, abi.Errorf(abi.CodeDenied, "during %s, any request but the operation's own must be a GET or HEAD", c.op)
-	}
-	return r, nil, nil
-}
-
-// sendOperation sends the identified request. It follows no redirect, which would lose the identity.
-func (c *call) sendOperation(request *http.Request) (*http.Response, error) {
-	repeatable := reads(request) || request.Method == http.MethodOptions
-	if c.invocation.operation.Writes && repeatable {
-		// The transport repeats these methods by itself, unless it cannot rewind the body.
-		if request.GetBody = nil; request.ContentLength == 0 {
-			request.Body = io.NopCloser(strings.NewReader(""))
-		}
-	}
-	response, err := c.roundTrip(request)
-	own, _ := reported(err)
-	if c.invocation.left = err == nil || own.Code == abi.CodeUncertain; err == nil {
-		c.invocation.status = response.StatusCode
-	}
-	return response, err
+	return toolset, nil
 }

@@ -18,9 +18,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
-// The guest's own words stay in the operator's log.
-var errGuestFailed = fault.New(fault.Upstream, "connector_failed", "the connector could not handle this; the connection's log has the cause")
-
 // Webhook verifies a request, gives it to the guest, and returns the response
 // once what the guest emitted is stored. An error that is not a fault means
 // that nothing could be stored for now.
@@ -55,6 +52,9 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 	p.response.Status = cmp.Or(p.response.Status, http.StatusOK)
 	return p.response, nil
 }
+
+// The guest's own words stay in the operator's log.
+var errGuestFailed = fault.New(fault.Upstream, "connector_failed", "the connector could not handle this; the connection's log has the cause")
 
 // blame logs a failure of the guest's and hides its text. Other errors pass.
 func (d *Driver) blame(op abi.Op, err error) error {

@@ -1,10 +1,12 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	mathrand "math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,6 +14,66 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
 )
+
+// Lease is this replica's right to run a connection.
+type Lease struct {
+	Epoch int64
+	// Valid reports whether the lease still runs. It is asked before each network write.
+	Valid func() bool
+	// Failures and RetryAt are the backoff as the last holder left it.
+	Failures int
+	RetryAt  time.Time
+}
+
+// await waits out a lapse, which a renewal mends unless another replica came first.
+func (l Lease) await(ctx context.Context) bool {
+	for !l.Valid() {
+		if !sleep(ctx, 100*time.Millisecond) {
+			return false
+		}
+	}
+	return true
+}
+
+// Run is the lane: it makes one attempt after another, until ctx ends, the
+// store fences it off, or the guest reports a permanent error.
+func (d *Driver) Run(ctx context.Context, lease Lease) {
+	d.status.update(func(r *Report) { *r = Report{State: abi.Starting, Failures: lease.Failures, RetryAt: lease.RetryAt} })
+	for retryAt := lease.RetryAt; sleep(ctx, time.Until(retryAt)); {
+		before, _ := d.status.current()
+		err := d.runAttempt(ctx, lease, before.Failures+1)
+		if ctx.Err() != nil || errors.Is(err, ErrFenced) {
+			return
+		}
+		own, _ := reported(err)
+		d.log(slog.LevelError, "%v", err)
+		d.status.update(func(r *Report) {
+			r.State, r.Detail, r.Error = abi.Failing, "", d.fitToShow(err.Error())
+			r.Failures++
+			retryAt = time.Now().Add(max(Backoff(r.Failures), retryAfter(own)))
+			r.RetryAt = retryAt
+			if own.Permanent {
+				r.Detail = "Stopped until the connection is saved again."
+			}
+		})
+		if own.Permanent {
+			return
+		}
+	}
+}
+
+// Backoff is the delay after so many failures in a row: about a second at
+// first, doubling up to five minutes, with jitter.
+func Backoff(failures int) time.Duration {
+	ceiling := min(time.Second<<min(max(failures-1, 0), 10), 5*time.Minute)
+	return ceiling/2 + mathrand.N(ceiling/2)
+}
+
+func retryAfter(e abi.Error) time.Duration { return milliseconds(e.RetryAfterMS, 24*time.Hour) }
+
+func milliseconds(ms int64, ceiling time.Duration) time.Duration {
+	return time.Duration(min(max(ms, 0), ceiling.Milliseconds())) * time.Millisecond
+}
 
 // triesPerInput is how often a guest may crash on one input before it is told to skip it.
 const triesPerInput = 3
@@ -169,6 +231,62 @@ func (a *attempt) persist(ctx context.Context, try func() error) error {
 			return ctx.Err()
 		}
 	}
+}
+
+func (a *attempt) take(ctx context.Context, step any) error {
+	const shortestTimer = 10 * time.Millisecond
+	switch step := step.(type) {
+	case abi.Fetch:
+		a.fetches++
+		a.background.Go(func() { a.fetch(ctx, step) })
+	case abi.Target:
+		a.dialed = true
+		a.background.Go(func() { a.serveSocket(ctx, step) })
+	case frame:
+		// A failed write closes the socket, and the reader then tells the guest.
+		_ = a.write(ctx, step)
+	case abi.SocketClose:
+		if s := a.socket.Load(); s != nil {
+			s.close(step.Code)
+		}
+		return errors.New("the connector closed its socket")
+	case abi.Timer:
+		a.timers[step.ID] = time.Now().Add(max(milliseconds(step.AfterMS, 365*24*time.Hour), shortestTimer))
+	case clearTimer:
+		delete(a.timers, step.ID)
+	case abi.Status:
+		a.report(step)
+	}
+	return nil
+}
+
+// report keeps showing the last error through a retry, until the connection runs.
+func (a *attempt) report(status abi.Status) {
+	detail := a.d.fitToShow(status.Detail)
+	a.d.status.update(func(r *Report) {
+		switch {
+		case status.Status == abi.Running && r.State != abi.Running:
+			a.d.log(slog.LevelInfo, "running")
+			*r = Report{State: abi.Running, Detail: detail}
+		case status.Status == abi.Running || r.State != abi.Failing:
+			r.State, r.Detail = status.Status, detail
+		}
+	})
+}
+
+func (a *attempt) fetch(ctx context.Context, fetch abi.Fetch) {
+	bounded, cancel := context.WithTimeout(ctx, cmp.Or(milliseconds(fetch.TimeoutMS, 5*time.Minute), time.Minute))
+	defer cancel()
+	event := abi.Fetched{ID: fetch.ID}
+	var err error
+	event.Response, event.Head, err = (&call{d: a.d, op: abi.OpFetch, attempt: a}).http(bounded, fetch.Request)
+	if err != nil {
+		event.Error = a.d.forGuest(err)
+		if event.Error.Code == abi.CodeTooLarge {
+			a.d.log(slog.LevelWarn, "%v; the connector is told to ask for less or skip it", err)
+		}
+	}
+	a.post(ctx, event)
 }
 
 // post hands an event to the lane, and reports whether the attempt goes on.

@@ -2,6 +2,10 @@ package driver
 
 import (
 	"bytes"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 )
@@ -65,8 +69,49 @@ func (d *Driver) redact(value any) (_ any, changed bool) {
 	return value, changed
 }
 
+func (d *Driver) carriesSecret(r abi.Request) bool {
+	encoded, err := abi.Marshal(r)
+	return err != nil || d.grant.Guard.Contains(encoded)
+}
+
+func (d *Driver) headerMap(header http.Header, hidden ...string) map[string]string {
+	headers := make(map[string]string, len(header))
+	for name, values := range header {
+		lower := strings.ToLower(name)
+		if !slices.Contains(hidden, lower) && !d.grant.NamesSecret(lower) {
+			headers[lower] = strings.Join(values, ", ")
+		}
+	}
+	return headers
+}
+
 // head is the start of an input that the guest cannot be given whole. One that
 // is over the limit has been cut there, perhaps in the middle of a secret.
 func (d *Driver) head(data []byte) []byte {
 	return d.grant.Guard.RedactStart(data, headSize, int64(len(data)) > d.maxInput())
+}
+
+// forGuest turns any error into one that a guest may see, and logs refusals for the operator.
+func (d *Driver) forGuest(err error) *abi.Error {
+	e, ok := reported(err)
+	if !ok {
+		e = abi.Error{Code: abi.CodeUnavailable, Message: "the host cannot answer now"}
+	}
+	e.Message = d.fitToShow(e.Message)
+	if e.Code == abi.CodeDenied {
+		d.log(slog.LevelWarn, "refused: %s", e.Message)
+	}
+	return &e
+}
+
+// fitToShow redacts before it cuts, since half a secret would not be found.
+func (d *Driver) fitToShow(text string) string {
+	return clip(d.grant.Guard.RedactString(text), maxLogLine)
+}
+
+func clip(text string, size int) string {
+	if len(text) <= size {
+		return text
+	}
+	return strings.ToValidUTF8(text[:size], "") + "…"
 }
