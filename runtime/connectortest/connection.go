@@ -69,7 +69,7 @@ func (m *Module) Start(t testing.TB, settings Settings) *Connection {
 	testenv.Check(t, err)
 
 	c := &Connection{t: t, store: newMemory(settings.State), files: map[string]driver.File{}}
-	c.driver = driver.New(driver.Config{Grant: granted, Module: m.compiled, Scope: scope, Store: c.store, Witness: c.witness})
+	c.driver = driver.New(driver.Config{Grant: granted, Module: m.compiled, Scope: scope, Store: c.store, OnEnvelope: c.witness})
 	ctx, cancel := context.WithCancel(context.Background())
 	var lane sync.WaitGroup
 	lane.Go(func() { c.driver.Run(ctx, driver.Lease{Epoch: 1, Valid: func() bool { return true }}) })

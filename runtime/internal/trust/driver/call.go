@@ -13,32 +13,32 @@ import (
 
 // call is one call into the guest.
 type call struct {
-	d  *Driver
-	op abi.Op
+	driver *Driver
+	op     abi.Op
 	// attempt is set for calls that run under the lease.
 	attempt *attempt
-	// result, if set, receives the reply's ok.
+	// result, if set, is where the reply's result is decoded.
 	result any
-	// files are the bodies that this call's handles stand for.
+	// files holds the files that the guest may refer to in this call, by handle.
 	files map[string]File
-	// stored is the durable state, read at most once by a call with no attempt.
-	stored map[string][]byte
-	// hostFailure is why a host call could not be answered, through no fault of the guest.
+	// storedState caches the durable state for a call that has no attempt.
+	storedState map[string][]byte
+	// hostFailure is set if the host failed to serve a host call. It overrides the guest's reply.
 	hostFailure error
-	// invocation is set during invoke.
+	// invocation is set during a tool call.
 	invocation *invocation
-	// metSecret says that something to or from the guest was redacted.
-	metSecret bool
-	exposure
+	// redacted is set if a secret was redacted from data going to or from the guest.
+	redacted bool
+	writeProgress
 }
 
 type requestBuffer struct{ args, request []byte }
 
 var requestBuffers = sync.Pool{New: func() any { return new(requestBuffer) }}
 
-// run calls the guest and returns its checked effects. The error is an
-// *abi.Error if the guest reported one, and a *sandbox.GuestError if it
-// trapped, met a limit or broke the contract.
+// run calls the guest and returns its checked effects, none of which has happened yet. The error is
+// an *abi.Error if the guest returned one, and a *sandbox.GuestError if the guest trapped, hit a
+// limit or broke the ABI.
 func (c *call) run(ctx context.Context, args any) (*plan, error) {
 	b := requestBuffers.Get().(*requestBuffer)
 	defer requestBuffers.Put(b)
@@ -46,31 +46,31 @@ func (c *call) run(ctx context.Context, args any) (*plan, error) {
 	if b.args, err = abi.Append(b.args[:0], args); err != nil {
 		return nil, err
 	}
-	if b.request, err = abi.Append(b.request[:0], abi.Call{Op: c.op, Args: c.scrub(b.args)}); err != nil {
+	if b.request, err = abi.Append(b.request[:0], abi.Call{Op: c.op, Args: c.redactCBOR(b.args)}); err != nil {
 		return nil, err
 	}
 	var reply abi.Reply
 	var effects *plan
-	began := time.Now()
-	err = c.d.pool.Call(ctx, c.d.witnessed(b.request), c.answer, func(data []byte) (err error) {
+	start := time.Now()
+	err = c.driver.pool.Call(ctx, c.driver.observe(b.request), c.serveHostCall, func(data []byte) (err error) {
 		if len(data) == 0 {
-			return errors.New("the reply is empty, where the least is the empty map")
+			return errors.New("the reply is empty; it must be at least an empty CBOR map")
 		}
-		if err := abi.Borrow(c.scrub(data), &reply); err != nil {
+		if err := abi.Borrow(c.redactCBOR(data), &reply); err != nil {
 			return fmt.Errorf("the reply is not an envelope: %w", err)
 		}
 		if reply.Err != nil {
-			return nil //nolint:nilerr // a reported error keeps to the contract, so the instance stays
+			return nil //nolint:nilerr // returning an error does not break the ABI, so the instance is kept
 		}
 		if c.result != nil {
 			if err := abi.Unmarshal(reply.OK, c.result); err != nil {
 				return fmt.Errorf("the result of %s: %w", c.op, err)
 			}
 		}
-		effects, err = c.plan(reply.Effects)
+		effects, err = c.buildPlan(reply.Effects)
 		return err
 	})
-	c.d.traceCall(c.op, began, &reply, err)
+	c.driver.traceCall(c.op, start, &reply, err)
 	switch {
 	case c.hostFailure != nil:
 		return nil, c.hostFailure
@@ -82,40 +82,42 @@ func (c *call) run(ctx context.Context, args any) (*plan, error) {
 	return effects, nil
 }
 
-func crashed(err error) bool {
+// isCrash reports whether the guest trapped, hit a limit or broke the ABI.
+func isCrash(err error) bool {
 	_, ok := errors.AsType[*sandbox.GuestError](err)
 	return ok
 }
 
-// reported returns the guest's own error, or an empty one for any other failure.
-func reported(err error) (abi.Error, bool) {
+// asABIError returns the *abi.Error in err, or the zero Error if there is none.
+func asABIError(err error) (abi.Error, bool) {
 	if e, ok := errors.AsType[*abi.Error](err); ok {
 		return *e, true
 	}
 	return abi.Error{}, false
 }
 
-func unsupported(err error) bool {
-	e, _ := reported(err)
+func isUnsupported(err error) bool {
+	e, _ := asABIError(err)
 	return e.Code == abi.CodeUnsupported
 }
 
-// answer serves a host call.
-func (c *call) answer(ctx context.Context, request []byte) []byte {
+// serveHostCall serves a call that the guest makes while it runs, and returns the redacted reply.
+func (c *call) serveHostCall(ctx context.Context, request []byte) []byte {
 	var reply abi.Reply
 	result, err := c.dispatch(ctx, request)
 	if err == nil {
 		reply.OK, err = abi.Marshal(result)
 	}
 	if _, public := result.(abi.Config); !public {
-		// Config was checked when it was saved, and a secret may equal its own name.
-		reply.OK = c.scrub(reply.OK)
+		// The config is not redacted. It was checked for secrets when it was saved, and it lists
+		// the secrets' names, one of which may equal its value.
+		reply.OK = c.redactCBOR(reply.OK)
 	}
 	if err != nil {
-		reply = abi.Reply{Err: c.d.forGuest(err)}
+		reply = abi.Reply{Err: c.driver.errorForGuest(err)}
 	}
 	encoded, _ := abi.Marshal(reply) // it holds only encoded CBOR, strings and numbers
-	return c.d.witnessed(encoded)
+	return c.driver.observe(encoded)
 }
 
 func (c *call) dispatch(ctx context.Context, request []byte) (any, error) {
@@ -125,7 +127,7 @@ func (c *call) dispatch(ctx context.Context, request []byte) (any, error) {
 	}
 	switch in.Op {
 	case abi.OpConfig:
-		return c.d.grant.Public()
+		return c.driver.grant.Public()
 	case abi.OpStateGet:
 		var key abi.StateKey
 		if err := decodeArgs(in.Args, &key); err != nil {
@@ -137,7 +139,7 @@ func (c *call) dispatch(ctx context.Context, request []byte) (any, error) {
 		if err := decodeArgs(in.Args, &r); err != nil {
 			return nil, err
 		}
-		response, _, err := c.http(ctx, r)
+		response, _, err := c.doHTTP(ctx, r)
 		return response, err
 	}
 	return nil, abi.Errorf(abi.CodeUnsupported, "the host has no call %.80q", in.Op)
@@ -157,11 +159,11 @@ func (c *call) stateGet(ctx context.Context, key abi.StateKey) (abi.StateValue, 
 	if key.Volatile {
 		return abi.StateValue{}, nil
 	}
-	if c.stored == nil {
-		if c.stored, c.hostFailure = c.d.store.State(ctx); c.hostFailure != nil {
+	if c.storedState == nil {
+		if c.storedState, c.hostFailure = c.driver.store.State(ctx); c.hostFailure != nil {
 			return abi.StateValue{}, c.hostFailure
 		}
 	}
-	value, found := c.stored[key.Key]
+	value, found := c.storedState[key.Key]
 	return abi.StateValue{Found: found, Value: value}, nil
 }

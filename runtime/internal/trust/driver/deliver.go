@@ -10,26 +10,26 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 )
 
-// Outcome is the host's judgement of one try at a delivery.
+// Outcome is how the host classifies one attempt at a delivery.
 type Outcome string
 
 // The outcomes.
 const (
 	Sent    Outcome = "sent"
-	Retry   Outcome = "retry"   // it did not leave, was refused for now, or is safe to repeat
-	Failed  Outcome = "failed"  // it was refused for good
-	Unknown Outcome = "unknown" // it may have arrived, and a repeat could show twice
+	Retry   Outcome = "retry"   // it was not sent, was refused temporarily, or is safe to send twice
+	Failed  Outcome = "failed"  // it was refused permanently
+	Unknown Outcome = "unknown" // it may have arrived, so a retry could cause a duplicate
 )
 
-// Result is how a render, send or action went.
+// Result is the result of Render, Send or Act.
 type Result struct {
 	Outcome Outcome
-	// Reason may hold the guest's words: it is for operators only.
+	// Reason may quote the guest, so only operators may see it.
 	Reason     string
 	RetryAfter time.Duration
-	// Crashed says that the guest trapped or met a limit, which waiting rarely mends.
+	// Crashed is set if the guest trapped or hit a limit. A retry rarely helps then.
 	Crashed bool
-	// Doubt says that it may have arrived, even if the outcome is Retry.
+	// Doubt is set if the message may have arrived, even when the outcome is Retry.
 	Doubt     bool
 	MessageID string
 	// Moves are for the caller to store with the outcome.
@@ -39,22 +39,22 @@ type Result struct {
 // Render splits a message into parts. They are valid when the outcome is Sent.
 func (d *Driver) Render(ctx context.Context, message abi.Outgoing) ([]abi.Part, Result) {
 	var rendered abi.Rendered
-	c := &call{d: d, op: abi.OpRender, result: &rendered}
-	moves, err := c.beside(ctx, message)
-	if err != nil && !unsupported(err) {
-		c.exposure = exposure{} // whatever it asked the platform, the message has not left
-		return nil, c.judge(err)
+	c := &call{driver: d, op: abi.OpRender, result: &rendered}
+	moves, err := c.callOutsideLoop(ctx, message)
+	if err != nil && !isUnsupported(err) {
+		c.writeProgress = writeProgress{} // no request made while rendering carries the message
+		return nil, c.classify(err)
 	}
 	parts := rendered.Parts
 	if len(parts) == 0 {
 		parts = plainParts(message)
 	}
 	if len(parts) > maxParts {
-		return nil, c.judge(&abi.Error{Message: "the message makes too many parts; send a shorter one", Permanent: true})
+		return nil, c.classify(&abi.Error{Message: "the message makes too many parts; send a shorter one", Permanent: true})
 	}
 	for _, part := range parts {
 		if part.File != nil && !slices.ContainsFunc(message.Files, func(f abi.File) bool { return f.Handle == part.File.Handle }) {
-			return nil, c.judge(errNoFile)
+			return nil, c.classify(errNoFile)
 		}
 	}
 	return parts, Result{Outcome: Sent, Moves: moves}
@@ -71,10 +71,10 @@ func plainParts(message abi.Outgoing) []abi.Part {
 	return parts
 }
 
-// Send tries once to deliver a part. file is the body of the part's file, if it has one.
+// Send makes one attempt to deliver a part. file is the part's file, if it has one.
 func (d *Driver) Send(ctx context.Context, delivery abi.Delivery, file *File) Result {
 	var sent abi.Sent
-	c := &call{d: d, op: abi.OpSend, result: &sent}
+	c := &call{driver: d, op: abi.OpSend, result: &sent}
 	if file != nil {
 		c.files = map[string]File{file.Handle: *file}
 	}
@@ -85,25 +85,26 @@ func (d *Driver) Send(ctx context.Context, delivery abi.Delivery, file *File) Re
 	return result
 }
 
-// Act tries once to carry out an action.
+// Act makes one attempt to carry out an action.
 func (d *Driver) Act(ctx context.Context, action abi.Action) Result {
-	return (&call{d: d, op: abi.OpAction}).deliver(ctx, action)
+	return (&call{driver: d, op: abi.OpAction}).deliver(ctx, action)
 }
 
 func (c *call) deliver(ctx context.Context, args any) Result {
-	moves, err := c.beside(ctx, args)
+	moves, err := c.callOutsideLoop(ctx, args)
 	if err == nil && c.unanswered {
 		err = abi.Errorf(abi.CodeUncertain, "no response came")
 	}
 	if err != nil {
-		return c.judge(err)
+		return c.classify(err)
 	}
 	return Result{Outcome: Sent, Moves: moves}
 }
 
-// beside makes a call that runs under the lease but outside the lane, and flushes what it wrote.
-func (c *call) beside(ctx context.Context, args any) ([]abi.Move, error) {
-	if c.attempt = c.d.attempt.Load(); c.attempt == nil {
+// callOutsideLoop calls the guest without blocking the event loop, and then writes the socket
+// frames that the guest returned. It needs the lease.
+func (c *call) callOutsideLoop(ctx context.Context, args any) ([]abi.Move, error) {
+	if c.attempt = c.driver.attempt.Load(); c.attempt == nil {
 		return nil, errors.New("the connection is not running")
 	}
 	p, err := c.run(ctx, args)
@@ -111,8 +112,8 @@ func (c *call) beside(ctx context.Context, args any) ([]abi.Move, error) {
 		return nil, err
 	}
 	for _, step := range p.steps {
-		err := c.attempt.write(ctx, step.(frame))
-		c.left = c.left || !errors.Is(err, errNoSocket)
+		err := c.attempt.writeFrame(ctx, step.(frame))
+		c.sent = c.sent || !errors.Is(err, errNoSocket)
 		if err != nil {
 			return nil, err
 		}
@@ -120,19 +121,19 @@ func (c *call) beside(ctx context.Context, args any) ([]abi.Move, error) {
 	return p.commit.Moves, nil
 }
 
-// judge decides what a failure means. Only the guest can read a platform's
-// answer, so its word counts when an answer came; otherwise the host's does.
-func (c *call) judge(err error) Result {
-	own, explained := reported(err)
-	result := Result{Outcome: Retry, Reason: c.d.fitToShow(err.Error()), RetryAfter: retryAfter(own), Crashed: crashed(err)}
-	doubt := c.unanswered || c.left && (!explained || own.Code == abi.CodeUncertain)
+// classify turns a failure into a Result. Only the guest can interpret a platform's response, so
+// its error decides if a response came. Otherwise the host decides, from how far the request got.
+func (c *call) classify(err error) Result {
+	abiErr, fromGuest := asABIError(err)
+	result := Result{Outcome: Retry, Reason: c.driver.sanitize(err.Error()), RetryAfter: retryAfter(abiErr), Crashed: isCrash(err)}
+	doubt := c.unanswered || c.sent && (!fromGuest || abiErr.Code == abi.CodeUncertain)
 	switch {
-	case doubt && !c.d.Channel().RepeatSafe:
+	case doubt && !c.driver.Channel().RepeatSafe:
 		result.Outcome, result.Reason = Unknown, "outcome unknown: "+result.Reason
-	case !doubt && (own.Permanent || own.Code == abi.CodeDenied || own.Code == abi.CodeUnsupported):
+	case !doubt && (abiErr.Permanent || abiErr.Code == abi.CodeDenied || abiErr.Code == abi.CodeUnsupported):
 		result.Outcome = Failed
 	}
 	result.Doubt = doubt
-	c.d.log(slog.LevelWarn, "%s: %s", c.op, result.Reason)
+	c.driver.log(slog.LevelWarn, "%s: %s", c.op, result.Reason)
 	return result
 }

@@ -92,7 +92,7 @@ func TestAnAttachmentStaysInTheHost(t *testing.T) {
 	p := start(t, setup{config: server.config(), scripts: script.Set{"attachment a.txt": requests(found), "attachment b.txt": requests(gone)}})
 	file := testenv.Must(p.Attachment(t.Context(), abi.Attachment{Name: "a.txt"}))(t)
 	equal(t, "file", fmt.Sprint(file.Name, " ", file.MediaType, " ", string(file.Data) == "[redacted]"+oversized), "a.txt text/plain; charset=utf-8 true")
-	equal(t, "bytes given to the guest", len(decode[abi.Response](p.answered(1)[0].OK).Body), 0)
+	equal(t, "bytes given to the guest", len(decode[abi.Response](p.waitAnswers(1)[0].OK).Body), 0)
 	_, err := p.Attachment(t.Context(), abi.Attachment{Name: "b.txt"})
 	equal(t, "an error page", fault.Code(err), "connector_failed")
 }

@@ -1,13 +1,18 @@
-// Package driver runs one connection: it calls the guest, answers its host
-// calls, and carries out its effects.
+// Package driver runs one connection: it calls the guest, serves the guest's host calls, and
+// carries out the effects that the guest returns. A grant.Grant decides what may go where and adds
+// the credentials, an egress.Scope dials, and a Store keeps the results.
 //
-// Every guest call is one transaction. Its reply becomes a plan that is checked
-// whole (plan.go); the messages and state in it are committed; only then does
-// anything else leave. Webhooks (webhook.go) can arrive at any replica. The
-// lane (lane.go) and deliveries (deliver.go) run only under a lease.
+// Every guest call is a transaction. The effects in its reply are first checked as a whole
+// (plan.go). Then its messages and state are committed. Only after the commit does any other effect
+// happen, such as the response to a webhook or the next poll. Data that passes to or from the guest
+// has the connection's secrets redacted (redact.go).
 //
-// The driver holds no SQL and reads no secret: a Store keeps things, and a
-// grant.Grant decides what may go where.
+// All calls go through call.go, and all HTTP requests through http.go. Start at an entry point:
+//
+//   - webhook.go receives a webhook, on any replica.
+//   - tools.go invokes a tool, on any replica.
+//   - loop.go is the event loop for polls, sockets and timers. It needs the connection's lease.
+//   - deliver.go sends messages and actions. It needs the lease too.
 package driver
 
 import (
@@ -51,14 +56,14 @@ const (
 	burst             = 200
 )
 
-// ErrFenced is a Store's answer when the connection has changed, or its lease has passed to another replica.
+// ErrFenced is what a Store returns when the connection was edited, or another replica has its lease.
 var ErrFenced = errors.New("the connection was changed or has moved")
 
 // Store keeps what a connection produces.
 type Store interface {
 	// State returns the durable state.
 	State(ctx context.Context) (map[string][]byte, error)
-	// Commit stores all of it or nothing. Repeating one is harmless.
+	// Commit stores everything or nothing. It is safe to retry.
 	Commit(ctx context.Context, commit Commit) error
 	// Report and Log must not block.
 	Report(Report)
@@ -67,9 +72,9 @@ type Store interface {
 
 // Commit is the durable part of one guest call.
 type Commit struct {
-	// ID is set on a commit that may be repeated. It tells the repeat of a message that has no id from a new one.
+	// ID is set if the commit may be retried. It lets the store drop duplicates of messages that have no id.
 	ID string
-	// Epoch is that of the lease, or 0 for a call that needs none.
+	// Epoch is the lease's epoch, or 0 for a call that needs no lease.
 	Epoch    int64
 	Messages []abi.Message
 	// State has nil for a deleted entry.
@@ -79,61 +84,63 @@ type Commit struct {
 
 func (c Commit) empty() bool { return len(c.Messages)+len(c.State)+len(c.Moves) == 0 }
 
-// Report is how the connection is doing.
+// Report is the connection's status.
 type Report struct {
 	State abi.State
-	// Detail and Error may hold the guest's words: they are for operators only.
+	// Detail and Error may quote the guest, so only operators may see them.
 	Detail, Error string
-	// Refused is a host:port that an operator could allow.
+	// Refused is a host:port that the dialer refused, and that an operator could allow.
 	Refused string
 	// Failures and RetryAt carry the backoff over to the lease's next holder.
 	Failures int
 	RetryAt  time.Time
 }
 
-// Config is what a Driver is made of. The driver closes the Scope, and not the Module.
+// Config holds a Driver's dependencies. The driver closes the Scope, but not the Module.
 type Config struct {
 	Grant  *grant.Grant
 	Module *sandbox.Module
 	Scope  *egress.Scope
 	Store  Store
-	// Witness, if set, sees every envelope that goes to the guest, from any goroutine.
-	Witness func(envelope []byte)
+	// OnEnvelope, if set, gets a copy of every envelope that goes to the guest. Any goroutine may call it.
+	OnEnvelope func(envelope []byte)
 }
 
 // Driver is one connection with one configuration. It is safe for concurrent use.
 type Driver struct {
-	grant   *grant.Grant
-	scope   *egress.Scope
-	store   Store
-	pool    *sandbox.Pool
-	limits  abi.Limits
-	witness func([]byte)
+	grant      *grant.Grant
+	scope      *egress.Scope
+	store      Store
+	pool       *sandbox.Pool
+	limits     abi.Limits
+	onEnvelope func([]byte)
 
-	requests, lines, strangers *rate.Limiter
-	// attempt is the lane's current attempt, if this replica runs one.
+	requestLimiter    *rate.Limiter
+	logLimiter        *rate.Limiter
+	refusalLogLimiter *rate.Limiter
+	// attempt is the event loop's current attempt, or nil if this replica runs none.
 	attempt atomic.Pointer[attempt]
 	status  status
 }
 
-// New returns a driver that is ready for webhooks. Run starts its lane.
+// New returns a driver that is ready for webhooks and tool calls. Run starts its event loop.
 func New(config Config) *Driver {
 	d := &Driver{
-		grant:     config.Grant,
-		scope:     config.Scope,
-		store:     config.Store,
-		witness:   config.Witness,
-		limits:    manifest.Limits(config.Grant.Manifest),
-		requests:  rate.NewLimiter(requestsPerSecond, burst),
-		lines:     rate.NewLimiter(linesPerSecond, burst),
-		strangers: rate.NewLimiter(rate.Every(time.Minute), 5),
-		status:    status{store: config.Store, changed: make(chan struct{})},
+		grant:             config.Grant,
+		scope:             config.Scope,
+		store:             config.Store,
+		onEnvelope:        config.OnEnvelope,
+		limits:            manifest.Limits(config.Grant.Manifest),
+		requestLimiter:    rate.NewLimiter(requestsPerSecond, burst),
+		logLimiter:        rate.NewLimiter(linesPerSecond, burst),
+		refusalLogLimiter: rate.NewLimiter(rate.Every(time.Minute), 5),
+		status:            status{store: config.Store, changed: make(chan struct{})},
 	}
 	d.pool = config.Module.NewPool(func(line string) { d.log(slog.LevelInfo, "%s", line) })
 	return d
 }
 
-// Close frees the instances and idle network connections, once Run has returned.
+// Close frees the guest instances and idle network connections. Call it after Run has returned.
 func (d *Driver) Close() {
 	d.pool.Close()
 	d.scope.Close()
@@ -142,14 +149,14 @@ func (d *Driver) Close() {
 // Channel says how the connector carries messages.
 func (d *Driver) Channel() *abi.Channel { return d.grant.Manifest.Channel }
 
-func (d *Driver) witnessed(envelope []byte) []byte {
-	if d.witness != nil {
-		d.witness(bytes.Clone(envelope))
+func (d *Driver) observe(envelope []byte) []byte {
+	if d.onEnvelope != nil {
+		d.onEnvelope(bytes.Clone(envelope))
 	}
 	return envelope
 }
 
-// status is the latest Report, which can be waited on.
+// status holds the latest Report, and wakes waiters when it changes.
 type status struct {
 	store Store
 
@@ -177,7 +184,7 @@ func (s *status) current() (Report, <-chan struct{}) {
 	return s.report, s.changed
 }
 
-// Failing reports whether the last attempt failed and none has worked since.
+// Failing reports whether the last attempt failed, and the connection has not been running since.
 func (d *Driver) Failing() bool {
 	report, _ := d.status.current()
 	return report.State == abi.Failing
@@ -198,19 +205,21 @@ func (d *Driver) WaitRunning(ctx context.Context) error {
 	}
 }
 
+// log writes a redacted line to the connection's log. Lines over the rate limit are dropped.
 func (d *Driver) log(level slog.Level, format string, args ...any) {
-	if d.lines.Allow() {
-		d.store.Log(level, d.fitToShow(fmt.Sprintf(format, args...)))
+	if d.logLimiter.Allow() {
+		d.store.Log(level, d.sanitize(fmt.Sprintf(format, args...)))
 	}
 }
 
-// traces reports whether calls are logged. The lines hold no message text, query or body.
-func (d *Driver) traces() bool {
+// tracing reports whether calls and requests are logged, which is so for development builds. The
+// lines hold no query or body.
+func (d *Driver) tracing() bool {
 	return strings.HasSuffix(d.grant.Manifest.Version, manifest.DevSuffix)
 }
 
-func (d *Driver) traceCall(op abi.Op, began time.Time, reply *abi.Reply, err error) {
-	if !d.traces() {
+func (d *Driver) traceCall(op abi.Op, start time.Time, reply *abi.Reply, err error) {
+	if !d.tracing() {
 		return
 	}
 	outcome := []string{"ok"}
@@ -222,17 +231,17 @@ func (d *Driver) traceCall(op abi.Op, began time.Time, reply *abi.Reply, err err
 	} else if reply.Err != nil {
 		outcome = []string{reply.Err.Code + ": " + reply.Err.Message}
 	}
-	d.log(slog.LevelDebug, "call %s (%v): %s", op, time.Since(began).Round(100*time.Microsecond), strings.Join(outcome, ", "))
+	d.log(slog.LevelDebug, "call %s (%v): %s", op, time.Since(start).Round(100*time.Microsecond), strings.Join(outcome, ", "))
 }
 
-// traceRequest leaves a request with no response to the lines for refusals and failed calls.
+// traceRequest logs only requests that got a response. Refusals and failed calls have their own lines.
 func (d *Driver) traceRequest(r abi.Request, response *http.Response) {
-	if d.traces() && response != nil {
+	if d.tracing() && response != nil {
 		d.log(slog.LevelDebug, "request %s %s %s: %d", cmp.Or(r.Method, http.MethodGet), r.Endpoint, cmp.Or(r.Path, "/"), response.StatusCode)
 	}
 }
 
-// sleep reports whether the whole delay passed.
+// sleep waits for the delay. It returns false if ctx ends first.
 func sleep(ctx context.Context, delay time.Duration) bool {
 	select {
 	case <-ctx.Done():

@@ -14,39 +14,40 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 )
 
-// File is a body with its description. The guest sees only the description.
+// File is a file's description and contents. The guest sees only the description.
 type File struct {
 	abi.File
 	Data []byte
 }
 
-// Attachment has the guest fetch a received file. An error that is not a fault
-// means that the host could not run the guest for now.
+// Attachment has the guest download a received file. An error that is not a fault is temporary: the
+// host could not run the guest or reach the store.
 func (d *Driver) Attachment(ctx context.Context, attachment abi.Attachment) (File, error) {
 	var described abi.File
-	c := &call{d: d, op: abi.OpAttachment, result: &described}
+	c := &call{driver: d, op: abi.OpAttachment, result: &described}
 	p, err := c.run(ctx, attachment)
 	if err != nil {
-		return File{}, d.blame(c.op, err)
+		return File{}, d.hideGuestError(c.op, err)
 	}
 	file, saved := c.files[described.Handle]
 	if !saved {
-		return File{}, d.blame(c.op, abi.Errorf(abi.CodeInvalid, "the result is not the handle of a saved response"))
+		return File{}, d.hideGuestError(c.op, abi.Errorf(abi.CodeInvalid, "the result is not the handle of a saved response"))
 	}
 	if !p.commit.empty() {
 		if err := d.store.Commit(ctx, p.commit); err != nil {
 			return File{}, err
 		}
 	}
-	file.Name = clip(cmp.Or(described.Name, attachment.Name), maxName)
-	file.MediaType = clip(cmp.Or(described.MediaType, attachment.MediaType, file.MediaType), maxName)
+	file.Name = truncate(cmp.Or(described.Name, attachment.Name), maxName)
+	file.MediaType = truncate(cmp.Or(described.MediaType, attachment.MediaType, file.MediaType), maxName)
 	return file, nil
 }
 
-// keep gives a downloaded body a handle. It replaces the one before, which bounds a call's memory.
-func (c *call) keep(body []byte, mediaType string) *abi.File {
-	body = c.d.grant.Guard.Redact(body)
-	file := File{File: abi.File{Handle: rand.Text(), MediaType: c.d.fitToShow(mediaType), Size: int64(len(body))}, Data: body}
+// saveFile stores a downloaded body under a new handle. It replaces the call's previous file, which
+// bounds the memory of a call.
+func (c *call) saveFile(body []byte, mediaType string) *abi.File {
+	body = c.driver.grant.Guard.Redact(body)
+	file := File{File: abi.File{Handle: rand.Text(), MediaType: c.driver.sanitize(mediaType), Size: int64(len(body))}, Data: body}
 	c.files = map[string]File{file.Handle: file}
 	return &file.File
 }
@@ -98,7 +99,7 @@ func (c *call) multipart(fields []abi.FormField) (body []byte, mediaType string,
 				header.Set("Content-Type", essence)
 			}
 		}
-		if int64(buffer.Len()+len(content)) > MaxFile+c.d.maxInput() {
+		if int64(buffer.Len()+len(content)) > MaxFile+c.driver.maxInput() {
 			return nil, "", abi.Errorf(abi.CodeDenied, "a form may hold %d MiB of files", MaxFile>>20)
 		}
 		part, err := form.CreatePart(header)

@@ -21,31 +21,32 @@ const (
 	envelopeRoom = 128 << 10
 )
 
-// exposure is what a call's writing requests may have done at the platform.
-type exposure struct {
-	left       bool // one of them may have arrived
-	unanswered bool // the last one may have arrived, and its answer did not come
+// writeProgress records how far a call's write requests got, which decides whether a retry is safe.
+type writeProgress struct {
+	sent       bool // some write may have reached the platform
+	unanswered bool // the last write may have reached it, and no response came
 }
 
-// http is the one path of every request, whether a host call or a fetch. Its
-// errors are *abi.Error. With CodeTooLarge it also returns the body's start.
-func (c *call) http(ctx context.Context, r abi.Request) (_ *abi.Response, head []byte, err error) {
-	if c.d.carriesSecret(r) {
+// doHTTP makes a request for the guest, as a host call or a fetch effect, and reads the response.
+// Its errors are *abi.Error. With CodeTooLarge it also returns the redacted start of the body. The
+// response is redacted later, as it is passed to the guest.
+func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head []byte, err error) {
+	if c.driver.carriesSecret(r) {
 		return nil, nil, abi.Errorf(abi.CodeDenied, "the request holds one of this connection's secrets")
 	}
 	if r.Save && c.op != abi.OpAttachment {
 		return nil, nil, abi.Errorf(abi.CodeDenied, "a response can be saved only during attachment")
 	}
-	request, response, err := c.exchange(ctx, r)
+	request, response, err := c.authorizeAndSend(ctx, r)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusUnauthorized {
-		c.d.grant.DropTokens()
+		c.driver.grant.DropTokens()
 	}
 
-	save, limit := r.Save && response.StatusCode/100 == 2, c.d.maxInput()
+	save, limit := r.Save && response.StatusCode/100 == 2, c.driver.maxInput()
 	if save {
 		limit = MaxFile
 	}
@@ -53,60 +54,62 @@ func (c *call) http(ctx context.Context, r abi.Request) (_ *abi.Response, head [
 	if err != nil {
 		return nil, nil, abi.Errorf(abi.CodeUncertain, "the response was cut off: %v", err)
 	}
-	// The guard cannot see into an encoding that the transport did not undo.
+	// The guard cannot find a secret in a body that the transport did not decompress.
 	encoding := response.Header.Values("Content-Encoding")
 	if len(body) > 0 && len(encoding) > 0 && !slices.Equal(encoding, []string{"identity"}) {
 		return nil, nil, abi.Errorf(abi.CodeUncertain, "the response has a content encoding that was not asked for")
 	}
 	tooLarge := int64(len(body)) > limit
-	if body = c.d.grant.CaptureFrom(r.Target, body); tooLarge {
-		return nil, c.d.head(body), abi.Errorf(abi.CodeTooLarge, "the response is larger than %d KiB", limit>>10)
+	body = c.driver.grant.CaptureFrom(r.Target, body)
+	if tooLarge {
+		return nil, c.driver.redactedHead(body), abi.Errorf(abi.CodeTooLarge, "the response is larger than %d KiB", limit>>10)
 	}
-	if !reads(request) {
+	if !isRead(request) {
 		c.unanswered = response.StatusCode == http.StatusGatewayTimeout
 	}
 	hidden := []string{"set-cookie"}
 	if response.StatusCode/100 == 3 {
 		hidden = append(hidden, "location")
 	}
-	result := &abi.Response{Status: response.StatusCode, Headers: c.d.headerMap(response.Header, hidden...), Body: body}
+	result := &abi.Response{Status: response.StatusCode, Headers: c.driver.headerMap(response.Header, hidden...), Body: body}
 	if save {
-		result.Body, result.File = nil, c.keep(body, result.Headers["content-type"])
+		result.Body, result.File = nil, c.saveFile(body, result.Headers["content-type"])
 	}
 	return result, nil, nil
 }
 
-// exchange has the grant check and complete a request, and sends it.
-func (c *call) exchange(ctx context.Context, r abi.Request) (request *http.Request, response *http.Response, err error) {
-	r, who, err := c.identify(r)
+// authorizeAndSend has the grant check a request and add its credentials, and then sends it.
+func (c *call) authorizeAndSend(ctx context.Context, r abi.Request) (request *http.Request, response *http.Response, err error) {
+	r, identity, err := c.identify(r)
 	if err == nil {
 		r, err = c.withBody(r)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	if request, err = c.d.grant.Request(ctx, r, who, c.d.scope); err != nil {
-		return nil, nil, c.d.dialFailure(err)
+	if request, err = c.driver.grant.Request(ctx, r, identity, c.driver.scope); err != nil {
+		return nil, nil, c.driver.dialFailure(err)
 	}
-	if who != nil {
+	if identity != nil {
 		response, err = c.sendOperation(request)
 	} else {
-		response, err = c.follow(request)
+		response, err = c.sendFollowingRedirects(request)
 	}
-	c.d.traceRequest(r, response)
+	c.driver.traceRequest(r, response)
 	return request, response, err
 }
 
-// identify decides whether a request is the operation's own. Any other request
-// of a tools or invoke call may only read, and states no identity.
+// identify returns the caller's identity if r is the operation's own request, which it can be once
+// in a call. Any other request in a tools or invoke call must be a read, and carries no identity.
 func (c *call) identify(r abi.Request) (abi.Request, *grant.Identity, error) {
-	if in := c.invocation; in != nil && !in.spent && c.d.grant.IsOperation(r, in.operation, in.who) {
-		in.spent = true
-		r, err := in.who.Apply(r)
-		return r, &in.who, err
+	if in := c.invocation; in != nil && !in.requested && c.driver.grant.IsOperation(r, in.operation, in.identity) {
+		in.requested = true
+		r, err := in.identity.Apply(r)
+		return r, &in.identity, err
 	}
-	if in := c.invocation; in != nil && !in.spent && c.d.grant.IsOperation(r, in.operation, grant.Identity{}) {
-		// It must not pass as a side request, which would read another subject's data.
+	if in := c.invocation; in != nil && !in.requested && c.driver.grant.IsOperation(r, in.operation, grant.Identity{}) {
+		// This is the operation's path with another subject in it. Allowing it as an ordinary read
+		// would expose that subject's data.
 		return r, nil, abi.Errorf(abi.CodeDenied, "the path names another subject than the caller")
 	}
 	method := strings.ToUpper(r.Method)
@@ -116,59 +119,63 @@ func (c *call) identify(r abi.Request) (abi.Request, *grant.Identity, error) {
 	return r, nil, nil
 }
 
-// sendOperation sends the identified request. It follows no redirect, which would lose the identity.
+// sendOperation sends the operation's own request, and keeps the transport from retrying one that
+// writes. It follows no redirect, since a redirect would drop the identity.
 func (c *call) sendOperation(request *http.Request) (*http.Response, error) {
-	repeatable := reads(request) || request.Method == http.MethodOptions
-	if c.invocation.operation.Writes && repeatable {
-		// The transport repeats these methods by itself, unless it cannot rewind the body.
-		if request.GetBody = nil; request.ContentLength == 0 {
+	retryable := isRead(request) || request.Method == http.MethodOptions
+	if c.invocation.operation.Writes && retryable {
+		// http.Transport retries these methods by itself, unless it cannot rewind the body.
+		request.GetBody = nil
+		if request.ContentLength == 0 {
 			request.Body = io.NopCloser(strings.NewReader(""))
 		}
 	}
 	response, err := c.roundTrip(request)
-	own, _ := reported(err)
-	if c.invocation.left = err == nil || own.Code == abi.CodeUncertain; err == nil {
+	abiErr, _ := asABIError(err)
+	c.invocation.sent = err == nil || abiErr.Code == abi.CodeUncertain
+	if err == nil {
 		c.invocation.status = response.StatusCode
 	}
 	return response, err
 }
 
-// follow sends the request, and follows redirects if it only reads.
-func (c *call) follow(request *http.Request) (*http.Response, error) {
+// sendFollowingRedirects sends a request. Only a GET or HEAD follows redirects.
+func (c *call) sendFollowingRedirects(request *http.Request) (*http.Response, error) {
 	for range maxRedirects + 1 {
 		response, err := c.roundTrip(request)
 		if err != nil {
 			return nil, err
 		}
 		location := response.Header.Get("Location")
-		if !reads(request) || response.StatusCode/100 != 3 || location == "" {
+		if !isRead(request) || response.StatusCode/100 != 3 || location == "" {
 			return response, nil
 		}
 		response.Body.Close()
-		if request, err = c.d.grant.Redirect(request, location); err != nil {
+		if request, err = c.driver.grant.Redirect(request, location); err != nil {
 			return nil, err
 		}
 	}
 	return nil, abi.Errorf(abi.CodeDenied, "the server redirected more than %d times", maxRedirects)
 }
 
+// roundTrip sends one request through the egress scope, and records whether it may have arrived.
 func (c *call) roundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
-	if err := c.d.requests.Wait(ctx); err != nil {
+	if err := c.driver.requestLimiter.Wait(ctx); err != nil {
 		return nil, abi.Errorf(abi.CodeUnreachable, "the connection is over its limit of %d requests a second", requestsPerSecond)
 	}
-	if c.attempt != nil && !c.attempt.lease.await(ctx) {
-		return nil, abi.Errorf(abi.CodeUnreachable, "this replica's lease has lapsed")
+	if c.attempt != nil && !c.attempt.lease.waitValid(ctx) {
+		return nil, abi.Errorf(abi.CodeUnreachable, "this replica's lease has expired")
 	}
-	if !reads(request) {
+	if !isRead(request) {
 		hideIdempotencyKeys(request.Header)
 	}
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
-	// A client would put the URL, and so a credential, into its errors.
-	response, err := c.d.scope.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
-	if connected.Load() && !reads(request) {
-		c.left, c.unanswered = true, true
+	// An http.Client would put the URL, which may hold a credential, into its errors.
+	response, err := c.driver.scope.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
+	if connected.Load() && !isRead(request) {
+		c.sent, c.unanswered = true, true
 	}
 	switch {
 	case err == nil:
@@ -176,15 +183,15 @@ func (c *call) roundTrip(request *http.Request) (*http.Response, error) {
 	case connected.Load():
 		return nil, abi.Errorf(abi.CodeUncertain, "no response came: %v", err)
 	}
-	return nil, c.d.dialFailure(err)
+	return nil, c.driver.dialFailure(err)
 }
 
-func reads(request *http.Request) bool {
+func isRead(request *http.Request) bool {
 	return request.Method == http.MethodGet || request.Method == http.MethodHead
 }
 
-// hideIdempotencyKeys respells the headers that let the transport repeat a write
-// by itself. The server reads them as before, and may well not honour them.
+// hideIdempotencyKeys lowercases the headers that make http.Transport retry a write by itself,
+// since the server may not honour them. The server still receives them.
 func hideIdempotencyKeys(header http.Header) {
 	for _, name := range []string{"Idempotency-Key", "X-Idempotency-Key"} {
 		if values, ok := header[name]; ok {
@@ -194,22 +201,23 @@ func hideIdempotencyKeys(header http.Header) {
 	}
 }
 
-// dialFailure words a failure to connect, and offers the operator an address that could be allowed.
+// dialFailure converts a failure to connect into an error for the guest. If an operator could allow
+// the address, the connection's status shows it.
 func (d *Driver) dialFailure(err error) *abi.Error {
-	if worded, ok := reported(err); ok {
-		return &worded
+	if abiErr, ok := asABIError(err); ok {
+		return &abiErr
 	}
 	refusal, ok := errors.AsType[*egress.RefusedError](err)
 	if !ok {
 		return abi.Errorf(abi.CodeUnreachable, "cannot connect: %v", err)
 	}
 	if refusal.Allowable {
-		d.status.update(func(r *Report) { r.Refused = d.fitToShow(refusal.Address) })
+		d.status.update(func(r *Report) { r.Refused = d.sanitize(refusal.Address) })
 	}
 	return abi.Errorf(abi.CodeDenied, "%v", refusal)
 }
 
-// maxInput is the most bytes of a body, frame or line that fit an envelope.
+// maxInput is the size of the largest body, frame or line that fits in an envelope.
 func (d *Driver) maxInput() int64 {
 	envelope := d.limits.EnvelopeKiB << 10
 	return max(envelope-envelopeRoom, envelope/2)

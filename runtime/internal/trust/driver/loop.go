@@ -18,15 +18,15 @@ import (
 // Lease is this replica's right to run a connection.
 type Lease struct {
 	Epoch int64
-	// Valid reports whether the lease still runs. It is asked before each network write.
+	// Valid reports whether the lease is unexpired. It is checked before each network write.
 	Valid func() bool
-	// Failures and RetryAt are the backoff as the last holder left it.
+	// Failures and RetryAt are the backoff state that the previous holder left.
 	Failures int
 	RetryAt  time.Time
 }
 
-// await waits out a lapse, which a renewal mends unless another replica came first.
-func (l Lease) await(ctx context.Context) bool {
+// waitValid waits until an expired lease has been renewed. It returns false if ctx ends first.
+func (l Lease) waitValid(ctx context.Context) bool {
 	for !l.Valid() {
 		if !sleep(ctx, 100*time.Millisecond) {
 			return false
@@ -35,8 +35,8 @@ func (l Lease) await(ctx context.Context) bool {
 	return true
 }
 
-// Run is the lane: it makes one attempt after another, until ctx ends, the
-// store fences it off, or the guest reports a permanent error.
+// Run runs the event loop, and restarts it with backoff whenever it fails. It returns when ctx
+// ends, the store returns ErrFenced, or the guest returns a permanent error.
 func (d *Driver) Run(ctx context.Context, lease Lease) {
 	d.status.update(func(r *Report) { *r = Report{State: abi.Starting, Failures: lease.Failures, RetryAt: lease.RetryAt} })
 	for retryAt := lease.RetryAt; sleep(ctx, time.Until(retryAt)); {
@@ -45,25 +45,25 @@ func (d *Driver) Run(ctx context.Context, lease Lease) {
 		if ctx.Err() != nil || errors.Is(err, ErrFenced) {
 			return
 		}
-		own, _ := reported(err)
+		abiErr, _ := asABIError(err)
 		d.log(slog.LevelError, "%v", err)
 		d.status.update(func(r *Report) {
-			r.State, r.Detail, r.Error = abi.Failing, "", d.fitToShow(err.Error())
+			r.State, r.Detail, r.Error = abi.Failing, "", d.sanitize(err.Error())
 			r.Failures++
-			retryAt = time.Now().Add(max(Backoff(r.Failures), retryAfter(own)))
+			retryAt = time.Now().Add(max(Backoff(r.Failures), retryAfter(abiErr)))
 			r.RetryAt = retryAt
-			if own.Permanent {
+			if abiErr.Permanent {
 				r.Detail = "Stopped until the connection is saved again."
 			}
 		})
-		if own.Permanent {
+		if abiErr.Permanent {
 			return
 		}
 	}
 }
 
-// Backoff is the delay after so many failures in a row: about a second at
-// first, doubling up to five minutes, with jitter.
+// Backoff returns the delay after a number of consecutive failures: about a second at first,
+// doubling up to five minutes, with jitter.
 func Backoff(failures int) time.Duration {
 	ceiling := min(time.Second<<min(max(failures-1, 0), 10), 5*time.Minute)
 	return ceiling/2 + mathrand.N(ceiling/2)
@@ -75,19 +75,19 @@ func milliseconds(ms int64, ceiling time.Duration) time.Duration {
 	return time.Duration(min(max(ms, 0), ceiling.Milliseconds())) * time.Millisecond
 }
 
-// triesPerInput is how often a guest may crash on one input before it is told to skip it.
-const triesPerInput = 3
+// maxCrashesPerInput is how often a guest may crash on one input before it is told to skip it.
+const maxCrashesPerInput = 3
 
-// attempt is one try at being connected. Its socket, fetches, timers and
-// volatile state end with it.
+// attempt is one run of the event loop, from the guest's open call to the first failure. Its
+// socket, fetches, timers and volatile state end with it.
 type attempt struct {
-	d     *Driver
-	lease Lease
-	state state
-	// socket is set once it is open, for sends as well as the lane.
+	driver *Driver
+	lease  Lease
+	state  state
+	// socket is set once it is open. Deliveries use it too, from their own goroutines.
 	socket atomic.Pointer[socket]
 
-	// The rest belongs to the lane's goroutine.
+	// The remaining fields belong to the event loop's goroutine.
 	events     chan any // abi.Fetched or abi.SocketEvent
 	background sync.WaitGroup
 	fetches    int
@@ -95,14 +95,15 @@ type attempt struct {
 	timers     map[string]time.Time
 }
 
-// runAttempt returns why the attempt ended.
+// runAttempt loads the state, calls the guest's open, and then handles one event at a time. It
+// returns the error that ended the attempt.
 func (d *Driver) runAttempt(ctx context.Context, lease Lease, number int) error {
-	a := &attempt{d: d, lease: lease, events: make(chan any), timers: map[string]time.Time{}}
+	a := &attempt{driver: d, lease: lease, events: make(chan any), timers: map[string]time.Time{}}
 	ctx, cancel := context.WithCancel(ctx)
 	defer a.background.Wait()
 	defer cancel()
 
-	err := a.persist(ctx, func() error {
+	err := a.retryStore(ctx, func() error {
 		durable, err := d.store.State(ctx)
 		a.state.load(durable)
 		return err
@@ -113,22 +114,22 @@ func (d *Driver) runAttempt(ctx context.Context, lease Lease, number int) error 
 	d.attempt.Store(a)
 	defer d.attempt.Store(nil)
 
-	p, err := a.handle(ctx, abi.OpOpen, abi.Open{Attempt: number})
-	if err != nil && !unsupported(err) {
+	p, err := a.callAndCommit(ctx, abi.OpOpen, abi.Open{Attempt: number})
+	if err != nil && !isUnsupported(err) {
 		return err
 	}
 	if a.fetches == 0 && !a.dialed && (p == nil || !p.reportsStatus()) {
-		a.report(abi.Status{Status: abi.Running})
+		a.reportStatus(abi.Status{Status: abi.Running})
 	}
 	for {
-		if err := a.next(ctx); err != nil {
+		if err := a.handleNextEvent(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// next waits for one event and has the guest handle it.
-func (a *attempt) next(ctx context.Context) error {
+// handleNextEvent waits for a timer, a finished fetch or a socket event, and passes it to the guest.
+func (a *attempt) handleNextEvent(ctx context.Context) error {
 	var due <-chan time.Time
 	timer, at := a.earliestTimer()
 	if !at.IsZero() {
@@ -139,13 +140,13 @@ func (a *attempt) next(ctx context.Context) error {
 		return ctx.Err()
 	case <-due:
 		delete(a.timers, timer)
-		_, err := a.handle(ctx, abi.OpTimer, abi.Timer{ID: timer})
+		_, err := a.callAndCommit(ctx, abi.OpTimer, abi.Timer{ID: timer})
 		return err
 	case event := <-a.events:
 		if fetched, ok := event.(abi.Fetched); ok {
-			return a.fetched(ctx, fetched)
+			return a.handleFetched(ctx, fetched)
 		}
-		return a.socketEvent(ctx, event.(abi.SocketEvent))
+		return a.handleSocketEvent(ctx, event.(abi.SocketEvent))
 	}
 }
 
@@ -158,71 +159,71 @@ func (a *attempt) earliestTimer() (id string, at time.Time) {
 	return id, at
 }
 
-func (a *attempt) fetched(ctx context.Context, event abi.Fetched) error {
+func (a *attempt) handleFetched(ctx context.Context, event abi.Fetched) error {
 	a.fetches--
 	if event.Response == nil {
-		_, err := a.handle(ctx, abi.OpFetched, event)
+		_, err := a.callAndCommit(ctx, abi.OpFetched, event)
 		return err
 	}
-	return a.insist(ctx, abi.OpFetched, event, func(poisoned *abi.Error) any {
-		return abi.Fetched{ID: event.ID, Error: poisoned, Head: a.d.head(event.Response.Body)}
+	return a.retryOrSkip(ctx, abi.OpFetched, event, func(poisoned *abi.Error) any {
+		return abi.Fetched{ID: event.ID, Error: poisoned, Head: a.driver.redactedHead(event.Response.Body)}
 	})
 }
 
-func (a *attempt) socketEvent(ctx context.Context, event abi.SocketEvent) error {
+func (a *attempt) handleSocketEvent(ctx context.Context, event abi.SocketEvent) error {
 	if event.Event == abi.SocketMessage {
-		return a.insist(ctx, abi.OpSocket, event, func(poisoned *abi.Error) any {
-			return abi.SocketEvent{Event: abi.SocketSkipped, Error: poisoned, Data: a.d.head(event.Data)}
+		return a.retryOrSkip(ctx, abi.OpSocket, event, func(poisoned *abi.Error) any {
+			return abi.SocketEvent{Event: abi.SocketSkipped, Error: poisoned, Data: a.driver.redactedHead(event.Data)}
 		})
 	}
-	_, err := a.handle(ctx, abi.OpSocket, event)
+	_, err := a.callAndCommit(ctx, abi.OpSocket, event)
 	if err == nil && event.Event == abi.SocketClosed {
 		return errors.New(event.Error.Message)
 	}
 	return err
 }
 
-// insist keeps one bad input from wedging the connection: when the guest keeps
-// crashing on it, the guest gets a notice in its place.
-func (a *attempt) insist(ctx context.Context, op abi.Op, input any, notice func(*abi.Error) any) error {
+// retryOrSkip keeps one bad input from blocking the connection. If the guest keeps crashing on the
+// input, the guest gets a notice in its place.
+func (a *attempt) retryOrSkip(ctx context.Context, op abi.Op, input any, notice func(*abi.Error) any) error {
 	var err error
-	for range triesPerInput {
-		if _, err = a.handle(ctx, op, input); !crashed(err) {
+	for range maxCrashesPerInput {
+		if _, err = a.callAndCommit(ctx, op, input); !isCrash(err) {
 			return err
 		}
 	}
-	a.d.log(slog.LevelError, "the connector failed %d times on one input, and is told to skip it: %v", triesPerInput, err)
-	_, err = a.handle(ctx, op, notice(abi.Errorf(abi.CodePoisoned, "the connector failed %d times on this input", triesPerInput)))
+	a.driver.log(slog.LevelError, "the connector failed %d times on one input, and is told to skip it: %v", maxCrashesPerInput, err)
+	_, err = a.callAndCommit(ctx, op, notice(abi.Errorf(abi.CodePoisoned, "the connector failed %d times on this input", maxCrashesPerInput)))
 	return err
 }
 
-// handle is one transaction: the call, its commit, and then its other effects.
-func (a *attempt) handle(ctx context.Context, op abi.Op, args any) (*plan, error) {
-	p, err := (&call{d: a.d, op: op, attempt: a}).run(ctx, args)
+// callAndCommit calls the guest, commits its messages and state, and then runs its other effects.
+func (a *attempt) callAndCommit(ctx context.Context, op abi.Op, args any) (*plan, error) {
+	p, err := (&call{driver: a.driver, op: op, attempt: a}).run(ctx, args)
 	for errors.Is(err, sandbox.ErrBusy) && sleep(ctx, time.Second) {
-		p, err = (&call{d: a.d, op: op, attempt: a}).run(ctx, args)
+		p, err = (&call{driver: a.driver, op: op, attempt: a}).run(ctx, args)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if !p.commit.empty() {
 		p.commit.ID = rand.Text()
-		if err := a.persist(ctx, func() error { return a.d.store.Commit(ctx, p.commit) }); err != nil {
+		if err := a.retryStore(ctx, func() error { return a.driver.store.Commit(ctx, p.commit) }); err != nil {
 			return nil, err
 		}
 	}
 	a.state.apply(p.state)
 	for _, step := range p.steps {
-		if err := a.take(ctx, step); err != nil {
+		if err := a.runStep(ctx, step); err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
 }
 
-// persist holds the lane while the store is away. Nothing advances meanwhile,
-// and nothing is lost from a socket that has no replay.
-func (a *attempt) persist(ctx context.Context, try func() error) error {
+// retryStore retries a store operation until it succeeds or is fenced. The event loop waits
+// meanwhile, so nothing is lost from a socket that cannot replay messages.
+func (a *attempt) retryStore(ctx context.Context, try func() error) error {
 	for delay := 100 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
 		if err := try(); err == nil || errors.Is(err, ErrFenced) {
 			return err
@@ -233,7 +234,8 @@ func (a *attempt) persist(ctx context.Context, try func() error) error {
 	}
 }
 
-func (a *attempt) take(ctx context.Context, step any) error {
+// runStep carries out one effect after the commit.
+func (a *attempt) runStep(ctx context.Context, step any) error {
 	const shortestTimer = 10 * time.Millisecond
 	switch step := step.(type) {
 	case abi.Fetch:
@@ -244,7 +246,7 @@ func (a *attempt) take(ctx context.Context, step any) error {
 		a.background.Go(func() { a.serveSocket(ctx, step) })
 	case frame:
 		// A failed write closes the socket, and the reader then tells the guest.
-		_ = a.write(ctx, step)
+		_ = a.writeFrame(ctx, step)
 	case abi.SocketClose:
 		if s := a.socket.Load(); s != nil {
 			s.close(step.Code)
@@ -255,18 +257,19 @@ func (a *attempt) take(ctx context.Context, step any) error {
 	case clearTimer:
 		delete(a.timers, step.ID)
 	case abi.Status:
-		a.report(step)
+		a.reportStatus(step)
 	}
 	return nil
 }
 
-// report keeps showing the last error through a retry, until the connection runs.
-func (a *attempt) report(status abi.Status) {
-	detail := a.d.fitToShow(status.Detail)
-	a.d.status.update(func(r *Report) {
+// reportStatus applies a status from the guest. A failing connection keeps showing its last error
+// until it is running again.
+func (a *attempt) reportStatus(status abi.Status) {
+	detail := a.driver.sanitize(status.Detail)
+	a.driver.status.update(func(r *Report) {
 		switch {
 		case status.Status == abi.Running && r.State != abi.Running:
-			a.d.log(slog.LevelInfo, "running")
+			a.driver.log(slog.LevelInfo, "running")
 			*r = Report{State: abi.Running, Detail: detail}
 		case status.Status == abi.Running || r.State != abi.Failing:
 			r.State, r.Detail = status.Status, detail
@@ -275,22 +278,22 @@ func (a *attempt) report(status abi.Status) {
 }
 
 func (a *attempt) fetch(ctx context.Context, fetch abi.Fetch) {
-	bounded, cancel := context.WithTimeout(ctx, cmp.Or(milliseconds(fetch.TimeoutMS, 5*time.Minute), time.Minute))
+	timeoutCtx, cancel := context.WithTimeout(ctx, cmp.Or(milliseconds(fetch.TimeoutMS, 5*time.Minute), time.Minute))
 	defer cancel()
 	event := abi.Fetched{ID: fetch.ID}
 	var err error
-	event.Response, event.Head, err = (&call{d: a.d, op: abi.OpFetch, attempt: a}).http(bounded, fetch.Request)
+	event.Response, event.Head, err = (&call{driver: a.driver, op: abi.OpFetch, attempt: a}).doHTTP(timeoutCtx, fetch.Request)
 	if err != nil {
-		event.Error = a.d.forGuest(err)
+		event.Error = a.driver.errorForGuest(err)
 		if event.Error.Code == abi.CodeTooLarge {
-			a.d.log(slog.LevelWarn, "%v; the connector is told to ask for less or skip it", err)
+			a.driver.log(slog.LevelWarn, "%v; the connector is told to ask for less or skip it", err)
 		}
 	}
-	a.post(ctx, event)
+	a.postEvent(ctx, event)
 }
 
-// post hands an event to the lane, and reports whether the attempt goes on.
-func (a *attempt) post(ctx context.Context, event any) bool {
+// postEvent hands an event to the event loop. It returns false if the attempt has ended.
+func (a *attempt) postEvent(ctx context.Context, event any) bool {
 	select {
 	case a.events <- event:
 		return true

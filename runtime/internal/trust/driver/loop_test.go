@@ -23,7 +23,7 @@ func TestTimersFireInOrderUnlessReplacedOrCleared(t *testing.T) {
 	p := start(t, setup{scripts: script.Set{"open": effects(
 		timer("last", 20), timer("cleared", 10), timer("first", 30), timer("last", 200), op(abi.OpTimerClear, abi.Timer{ID: "cleared"}),
 	)}})
-	equal(t, "fired", fmt.Sprint(given[abi.Timer](p, abi.OpTimer, 2)), "[{first 0} {last 0}]")
+	equal(t, "fired", fmt.Sprint(waitCalls[abi.Timer](p, abi.OpTimer, 2)), "[{first 0} {last 0}]")
 }
 
 func TestOnlyDurableStateOutlivesAnAttempt(t *testing.T) {
@@ -36,7 +36,7 @@ func TestOnlyDurableStateOutlivesAnAttempt(t *testing.T) {
 		"timer again": {Calls: read},
 	}})
 	var values []string
-	for _, answer := range p.answered(6) {
+	for _, answer := range p.waitAnswers(6) {
 		values = append(values, string(decode[abi.StateValue](answer.OK).Value))
 	}
 	equal(t, "read", strings.Join(values, ","), "kept,lost,kept,,,")
@@ -97,20 +97,20 @@ func TestABadReplyIsSkipped(t *testing.T) {
 		"fetched large too_large": effects(running),
 	}})
 	p.waitFor(abi.Running)
-	all := given[abi.Fetched](p, abi.OpFetched, triesPerInput+2)
-	for _, notice := range all[triesPerInput:] {
+	all := waitCalls[abi.Fetched](p, abi.OpFetched, maxCrashesPerInput+2)
+	for _, notice := range all[maxCrashesPerInput:] {
 		if !strings.HasPrefix(string(notice.Head), "update 7 [redacted]") || len(notice.Head) > headSize || notice.Response != nil {
 			t.Errorf("%s came with %.40q, of %d bytes", notice.Error.Code, notice.Head, len(notice.Head))
 		}
 	}
-	equal(t, "attempts", len(given[abi.Open](p, abi.OpOpen, 1)), 1)
+	equal(t, "attempts", len(waitCalls[abi.Open](p, abi.OpOpen, 1)), 1)
 }
 
 func TestAFetchEndsAtItsTimeout(t *testing.T) {
 	server := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	fetch := op(abi.OpFetch, abi.Fetch{ID: "poll", Request: get("api", "/v1"), TimeoutMS: 100})
 	p := start(t, setup{config: server.config(), scripts: script.Set{"open": effects(fetch)}})
-	if fetched := given[abi.Fetched](p, abi.OpFetched, 1)[0]; !strings.Contains(fetched.Error.Message, "deadline") {
+	if fetched := waitCalls[abi.Fetched](p, abi.OpFetched, 1)[0]; !strings.Contains(fetched.Error.Message, "deadline") {
 		t.Errorf("%+v", fetched.Error)
 	}
 }
@@ -119,16 +119,16 @@ func TestAFailedCommitHoldsTheLane(t *testing.T) {
 	var tries atomic.Int32
 	commit := func() error {
 		if tries.Add(1) < 3 {
-			return errors.New("the database is away")
+			return errors.New("the database is down")
 		}
 		return nil
 	}
 	server := serve(t, func(http.ResponseWriter, *http.Request) { equal(t, "tries before the next poll", tries.Load(), 3) })
 	open := effects(op(abi.OpFetch, abi.Fetch{Request: get("api", "/v1")}), emit("hi"), set(cursor, "1"))
 	p := start(t, setup{config: server.config(), commit: commit, scripts: script.Set{"open": open}})
-	given[abi.Fetched](p, abi.OpFetched, 1)
+	waitCalls[abi.Fetched](p, abi.OpFetched, 1)
 	equal(t, "commits", len(snapshot(p, &p.commits)), 1)
-	equal(t, "attempts", len(given[abi.Open](p, abi.OpOpen, 1)), 1)
+	equal(t, "attempts", len(waitCalls[abi.Open](p, abi.OpOpen, 1)), 1)
 }
 
 func TestAFencedCommitEndsTheLaneAndFailsAWebhook(t *testing.T) {
@@ -151,15 +151,15 @@ func TestAWebhookCannotWriteStateOrShowTheGuestsWords(t *testing.T) {
 func TestFailuresCountUntilTheConnectionRuns(t *testing.T) {
 	p := start(t, setup{scripts: script.Set{"open": {Reply: abi.Reply{Err: &abi.Error{Message: "down"}}}, "open 3": {}}})
 	equal(t, "once running", p.waitFor(abi.Running), Report{State: abi.Running})
-	equal(t, "attempts", fmt.Sprint(given[abi.Open](p, abi.OpOpen, 3)), "[{1} {2} {3}]")
+	equal(t, "attempts", fmt.Sprint(waitCalls[abi.Open](p, abi.OpOpen, 3)), "[{1} {2} {3}]")
 }
 
 func TestAnErrorCanDelayOrStopTheLane(t *testing.T) {
 	failing := func(e abi.Error) *probe {
 		return start(t, setup{scripts: script.Set{"open": {Reply: abi.Reply{Err: &e}}}})
 	}
-	began := time.Now()
-	if report := failing(abi.Error{RetryAfterMS: 3_600_000}).waitFor(abi.Failing); report.RetryAt.Before(began.Add(time.Hour)) {
+	before := time.Now()
+	if report := failing(abi.Error{RetryAfterMS: 3_600_000}).waitFor(abi.Failing); report.RetryAt.Before(before.Add(time.Hour)) {
 		t.Errorf("retries at %v", report.RetryAt)
 	}
 	p := failing(abi.Error{Message: "the token is revoked", Permanent: true})

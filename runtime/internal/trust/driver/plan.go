@@ -8,33 +8,34 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 )
 
-var laneEffects = []abi.Op{
+var loopEffects = []abi.Op{
 	abi.OpEmit, abi.OpStateSet, abi.OpStateDelete, abi.OpMoved, abi.OpFetch,
 	abi.OpSocketOpen, abi.OpSocketWrite, abi.OpSocketClose, abi.OpTimerSet, abi.OpTimerClear, abi.OpStatus,
 }
 
-var besideEffects = []abi.Op{abi.OpSocketWrite, abi.OpMoved}
+var deliveryEffects = []abi.Op{abi.OpSocketWrite, abi.OpMoved}
 
+// allowedEffects lists the effects that each guest call may return. A call that is not listed may return none.
 var allowedEffects = map[abi.Op][]abi.Op{
-	abi.OpOpen: laneEffects, abi.OpFetched: laneEffects, abi.OpSocket: laneEffects, abi.OpTimer: laneEffects,
+	abi.OpOpen: loopEffects, abi.OpFetched: loopEffects, abi.OpSocket: loopEffects, abi.OpTimer: loopEffects,
 	abi.OpWebhook: {abi.OpEmit, abi.OpRespond},
-	abi.OpRender:  besideEffects, abi.OpSend: besideEffects, abi.OpAction: besideEffects, abi.OpAttachment: besideEffects,
+	abi.OpRender:  deliveryEffects, abi.OpSend: deliveryEffects, abi.OpAction: deliveryEffects, abi.OpAttachment: deliveryEffects,
 }
 
-// plan is a reply's effects, decoded and checked before any of them happens.
+// plan holds a reply's effects, all decoded and checked before any of them happens.
 type plan struct {
 	commit Commit
-	// state has both scopes, with nil for a deletion.
+	// state holds the durable and volatile changes, with nil for a deletion.
 	state    map[abi.StateKey][]byte
 	response abi.Response
-	// steps follow the commit: abi.Fetch, abi.Target, frame, abi.SocketClose,
-	// abi.Timer, clearTimer and abi.Status.
+	// steps run after the commit. Each is an abi.Fetch, abi.Target (open a socket), frame,
+	// abi.SocketClose, abi.Timer, clearTimer or abi.Status.
 	steps []any
 }
 
 type clearTimer abi.Timer
 
-func (c *call) plan(effects []abi.Call) (*plan, error) {
+func (c *call) buildPlan(effects []abi.Call) (*plan, error) {
 	if len(effects) > maxEffects {
 		return nil, fmt.Errorf("%d effects in one call; the limit is %d", len(effects), maxEffects)
 	}
@@ -43,8 +44,8 @@ func (c *call) plan(effects []abi.Call) (*plan, error) {
 		if !slices.Contains(allowedEffects[c.op], effect.Op) {
 			return nil, fmt.Errorf("the effect %.80q is not allowed during %s", effect.Op, c.op)
 		}
-		if err := c.add(p, effect); err != nil {
-			// Not wrapped: a refusal here is a broken contract, not an error that the guest reported.
+		if err := c.addEffect(p, effect); err != nil {
+			// Not wrapped, so that callers do not mistake it for an *abi.Error that the guest returned.
 			return nil, fmt.Errorf("the effect %s: %s", effect.Op, err.Error())
 		}
 	}
@@ -52,49 +53,49 @@ func (c *call) plan(effects []abi.Call) (*plan, error) {
 		return p, nil
 	}
 	p.commit.Epoch = c.attempt.lease.Epoch
-	if err := c.attempt.state.check(p.state, c.d.limits.StateKiB<<10); err != nil {
+	if err := c.attempt.state.check(p.state, c.driver.limits.StateKiB<<10); err != nil {
 		return nil, err
 	}
-	if slices.Equal(allowedEffects[c.op], laneEffects) {
+	if slices.Equal(allowedEffects[c.op], loopEffects) {
 		return p, c.attempt.checkSteps(p.steps)
 	}
 	return p, nil
 }
 
-func (c *call) add(p *plan, effect abi.Call) error {
+func (c *call) addEffect(p *plan, effect abi.Call) error {
 	switch effect.Op {
 	case abi.OpEmit:
-		return with(effect, p.emit)
+		return decodeEffect(effect, p.emit)
 	case abi.OpStateSet:
-		return with(effect, func(e abi.StateEntry) error { return p.write(e.StateKey, append([]byte{}, e.Value...)) })
+		return decodeEffect(effect, func(e abi.StateEntry) error { return p.setState(e.StateKey, append([]byte{}, e.Value...)) })
 	case abi.OpStateDelete:
-		return with(effect, func(key abi.StateKey) error { return p.write(key, nil) })
+		return decodeEffect(effect, func(key abi.StateKey) error { return p.setState(key, nil) })
 	case abi.OpMoved:
-		return with(effect, p.move)
+		return decodeEffect(effect, p.move)
 	case abi.OpRespond:
-		return with(effect, p.respond)
+		return decodeEffect(effect, p.setResponse)
 	case abi.OpSocketWrite:
-		return with(effect, func(write abi.SocketWrite) error {
+		return decodeEffect(effect, func(write abi.SocketWrite) error {
 			f, err := c.encodeFrame(write)
 			p.steps = append(p.steps, f)
 			return err
 		})
 	case abi.OpFetch:
-		return step[abi.Fetch](p, effect)
+		return addStep[abi.Fetch](p, effect)
 	case abi.OpSocketOpen:
-		return step[abi.Target](p, effect)
+		return addStep[abi.Target](p, effect)
 	case abi.OpSocketClose:
-		return step[abi.SocketClose](p, effect)
+		return addStep[abi.SocketClose](p, effect)
 	case abi.OpTimerSet:
-		return step[abi.Timer](p, effect)
+		return addStep[abi.Timer](p, effect)
 	case abi.OpTimerClear:
-		return step[clearTimer](p, effect)
+		return addStep[clearTimer](p, effect)
 	default:
-		return step[abi.Status](p, effect)
+		return addStep[abi.Status](p, effect)
 	}
 }
 
-func with[T any](effect abi.Call, use func(T) error) error {
+func decodeEffect[T any](effect abi.Call, use func(T) error) error {
 	var args T
 	if err := abi.Unmarshal(effect.Args, &args); err != nil {
 		return err
@@ -102,8 +103,8 @@ func with[T any](effect abi.Call, use func(T) error) error {
 	return use(args)
 }
 
-func step[T any](p *plan, effect abi.Call) error {
-	return with(effect, func(args T) error {
+func addStep[T any](p *plan, effect abi.Call) error {
+	return decodeEffect(effect, func(args T) error {
 		p.steps = append(p.steps, args)
 		return nil
 	})
@@ -123,17 +124,17 @@ func (p *plan) emit(m abi.Message) error {
 		if len(a.Ref) > maxRef {
 			return fmt.Errorf("an attachment's ref is longer than %d bytes", maxRef)
 		}
-		m.Attachments[i].Name, m.Attachments[i].MediaType = clip(a.Name, maxName), clip(a.MediaType, maxName)
+		m.Attachments[i].Name, m.Attachments[i].MediaType = truncate(a.Name, maxName), truncate(a.MediaType, maxName)
 	}
-	m.ConversationName, m.SenderName = clip(m.ConversationName, maxName), clip(m.SenderName, maxName)
+	m.ConversationName, m.SenderName = truncate(m.ConversationName, maxName), truncate(m.SenderName, maxName)
 	if len(m.SenderUsername) > maxName {
-		m.SenderUsername = "" // a cut one could match an allowlist
+		m.SenderUsername = "" // a truncated name could match an allowlist
 	}
 	p.commit.Messages = append(p.commit.Messages, m)
 	return nil
 }
 
-func (p *plan) write(key abi.StateKey, value []byte) error {
+func (p *plan) setState(key abi.StateKey, value []byte) error {
 	if len(key.Key) > abi.MaxID {
 		return fmt.Errorf("a key is longer than %d bytes", abi.MaxID)
 	}
@@ -155,7 +156,7 @@ func (p *plan) move(move abi.Move) error {
 	return nil
 }
 
-// checkSteps refuses, before the commit, steps that could not all be taken.
+// checkSteps checks the steps against the attempt's limits, so that a bad one is refused before the commit.
 func (a *attempt) checkSteps(steps []any) error {
 	fetches, dialed, timers := a.fetches, a.dialed, map[string]bool{}
 	for id := range a.timers {

@@ -25,7 +25,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// The token changes under every encoding, and its core under none but base64 and hex.
+// Every encoding changes the token. Only base64 and hex change its core.
 const (
 	core  = "Zq7Kp2Vx9Lm4"
 	token = "41" + core + `/+"&é <\%41>` + "Tail0123456789"
@@ -89,7 +89,7 @@ func start(t *testing.T, s setup) *probe {
 	p.Driver = New(Config{Grant: granted, Module: probeModule, Scope: scope, Store: p})
 	// The log is redacted, which would hide what the guest really saw.
 	p.pool.Close()
-	p.pool = probeModule.NewPool(p.hear)
+	p.pool = probeModule.NewPool(p.recordOutput)
 	go func() {
 		defer close(p.ended)
 		p.Run(t.Context(), Lease{Epoch: 7, Valid: func() bool { return s.lease == nil || s.lease() }})
@@ -114,7 +114,7 @@ func coreForms() []string {
 	return forms
 }
 
-func (p *probe) hear(line string) {
+func (p *probe) recordOutput(line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	words := strings.Fields(line)
@@ -183,15 +183,15 @@ func (p *probe) waitFor(state abi.State) (report Report) {
 	return report
 }
 
-// answered waits until the guest has had this many answers to host calls.
-func (p *probe) answered(count int) []abi.Reply {
+// waitAnswers waits until the guest has had this many answers to host calls.
+func (p *probe) waitAnswers(count int) []abi.Reply {
 	p.t.Helper()
 	testenv.Eventually(p.t, fmt.Sprint(count, " host calls are answered"), func() bool { return len(snapshot(p, &p.answers)) >= count })
 	return snapshot(p, &p.answers)
 }
 
-// given waits until the guest has had this many calls of an op, and returns their arguments.
-func given[T any](p *probe, op abi.Op, count int) (all []T) {
+// waitCalls waits until the guest has had this many calls of an op, and returns their arguments.
+func waitCalls[T any](p *probe, op abi.Op, count int) (all []T) {
 	p.t.Helper()
 	testenv.Eventually(p.t, fmt.Sprint("the guest gets ", count, " of ", op), func() bool {
 		all = nil

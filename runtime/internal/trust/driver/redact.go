@@ -10,29 +10,29 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 )
 
-// scrub redacts the connection's secrets in a CBOR value. Everything that goes
-// to a guest or comes from one passes here. It redacts rather than refuses, so
-// that one poisoned message cannot stall a poll.
-func (c *call) scrub(data []byte) []byte {
-	guard := c.d.grant.Guard
-	// A string's length can read as the start of an escape and hide what
-	// follows, so only data with no such byte can be cleared undecoded.
+// redactCBOR redacts the connection's secrets in a CBOR value. Call arguments, replies and the
+// results of host calls all pass through it. It redacts rather than refuses, so that one message
+// with a secret in it cannot stall a poll.
+func (c *call) redactCBOR(data []byte) []byte {
+	guard := c.driver.grant.Guard
+	// A CBOR length byte can equal "%" or "\", and would then be read as an escape that hides what
+	// follows. Decoding can be skipped only if the data has neither byte.
 	if guard.SurelyClean(data) {
 		return data
 	}
 	var value any
 	if err := abi.Unmarshal(data, &value); err != nil {
 		if guard.Contains(data) {
-			c.metSecret = true
+			c.redacted = true
 			return notCBOR
 		}
 		return data
 	}
-	value, changed := c.d.redact(value)
+	value, changed := c.driver.redactValue(value)
 	if !changed {
 		return data
 	}
-	c.metSecret = true
+	c.redacted = true
 	clean, err := abi.Marshal(value)
 	if err != nil {
 		return notCBOR
@@ -40,12 +40,12 @@ func (c *call) scrub(data []byte) []byte {
 	return clean
 }
 
-// notCBOR stands for a value that could not be cleaned: no decoder accepts it.
+// notCBOR replaces a value that could not be redacted. No decoder accepts it.
 var notCBOR = []byte{0xff}
 
-func (d *Driver) redact(value any) (_ any, changed bool) {
+func (d *Driver) redactValue(value any) (_ any, changed bool) {
 	inner := func(item any) any {
-		clean, found := d.redact(item)
+		clean, found := d.redactValue(item)
 		changed = changed || found
 		return clean
 	}
@@ -61,7 +61,7 @@ func (d *Driver) redact(value any) (_ any, changed bool) {
 			value[i] = inner(item)
 		}
 	case map[string]any:
-		// Keys are the ABI's own words, apart from header names, which headerMap checks.
+		// Keys need no redaction: they are the ABI's field names, or header names that headerMap has checked.
 		for key, item := range value {
 			value[key] = inner(item)
 		}
@@ -74,42 +74,44 @@ func (d *Driver) carriesSecret(r abi.Request) bool {
 	return err != nil || d.grant.Guard.Contains(encoded)
 }
 
+// headerMap converts headers for the guest. It leaves out the hidden ones, and any whose name holds a secret.
 func (d *Driver) headerMap(header http.Header, hidden ...string) map[string]string {
 	headers := make(map[string]string, len(header))
 	for name, values := range header {
 		lower := strings.ToLower(name)
-		if !slices.Contains(hidden, lower) && !d.grant.NamesSecret(lower) {
+		if !slices.Contains(hidden, lower) && !d.grant.Guard.ContainsFold(lower) {
 			headers[lower] = strings.Join(values, ", ")
 		}
 	}
 	return headers
 }
 
-// head is the start of an input that the guest cannot be given whole. One that
-// is over the limit has been cut there, perhaps in the middle of a secret.
-func (d *Driver) head(data []byte) []byte {
+// redactedHead returns the start of an input that the guest cannot be given whole. An input over
+// the size limit was truncated, perhaps in the middle of a secret.
+func (d *Driver) redactedHead(data []byte) []byte {
 	return d.grant.Guard.RedactStart(data, headSize, int64(len(data)) > d.maxInput())
 }
 
-// forGuest turns any error into one that a guest may see, and logs refusals for the operator.
-func (d *Driver) forGuest(err error) *abi.Error {
-	e, ok := reported(err)
+// errorForGuest turns any error into one that a guest may see, and logs refusals for the operator.
+func (d *Driver) errorForGuest(err error) *abi.Error {
+	e, ok := asABIError(err)
 	if !ok {
 		e = abi.Error{Code: abi.CodeUnavailable, Message: "the host cannot answer now"}
 	}
-	e.Message = d.fitToShow(e.Message)
+	e.Message = d.sanitize(e.Message)
 	if e.Code == abi.CodeDenied {
 		d.log(slog.LevelWarn, "refused: %s", e.Message)
 	}
 	return &e
 }
 
-// fitToShow redacts before it cuts, since half a secret would not be found.
-func (d *Driver) fitToShow(text string) string {
-	return clip(d.grant.Guard.RedactString(text), maxLogLine)
+// sanitize makes text safe to log or show. It redacts before it truncates, since the guard would
+// not find half a secret.
+func (d *Driver) sanitize(text string) string {
+	return truncate(d.grant.Guard.RedactString(text), maxLogLine)
 }
 
-func clip(text string, size int) string {
+func truncate(text string, size int) string {
 	if len(text) <= size {
 		return text
 	}

@@ -95,7 +95,7 @@ func (s *platform) received() []received {
 // ask has the probe make the requests when it opens, and returns the host's answers.
 func ask(t *testing.T, config map[string]any, list ...abi.Request) []abi.Reply {
 	t.Helper()
-	return start(t, setup{config: config, scripts: script.Set{"open": {Calls: requests(list...).Calls}}}).answered(len(list))
+	return start(t, setup{config: config, scripts: script.Set{"open": {Calls: requests(list...).Calls}}}).waitAnswers(len(list))
 }
 
 // raw answers with bytes that need not be HTTP, and hangs up.

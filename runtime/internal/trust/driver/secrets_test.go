@@ -18,7 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// Every test's probe is searched for the token when it ends. These tests put it in the guest's way.
+// Every test ends by searching what its probe saw for the token. These tests try to make the guest see it.
 
 var echoes = []string{
 	token, url.QueryEscape(token), url.PathEscape(token), string(testenv.Fixture(json.Marshal(token))), hex.EncodeToString([]byte(token)),
@@ -28,7 +28,7 @@ var echoes = []string{
 
 func TestConfigNamesASecretWithoutItsValue(t *testing.T) {
 	p := start(t, setup{scripts: script.Set{"open": {Calls: []abi.Call{{Op: abi.OpConfig}, {Op: "secret.get"}}}}})
-	answers := p.answered(2)
+	answers := p.waitAnswers(2)
 	config := decode[abi.Config](answers[0].OK)
 	equal(t, "secrets", fmt.Sprint(config.Secrets), "[token]")
 	equal(t, "a default", decode[map[string]any](config.Config)["user"], "sam")
@@ -52,8 +52,8 @@ func TestEchoesAreRedacted(t *testing.T) {
 	fetch := op(abi.OpFetch, abi.Fetch{ID: "poll", Request: get("api", "/v1/gzip")})
 	open := script.Script{Calls: requests(get("api", "/v1/plain"), get("api", "/v1/gzip")).Calls, Reply: effects(fetch).Reply}
 	p := start(t, setup{config: server.config(), scripts: script.Set{"open": open}})
-	responses := []abi.Response{*given[abi.Fetched](p, abi.OpFetched, 1)[0].Response}
-	for _, answer := range p.answered(2) {
+	responses := []abi.Response{*waitCalls[abi.Fetched](p, abi.OpFetched, 1)[0].Response}
+	for _, answer := range p.waitAnswers(2) {
 		responses = append(responses, decode[abi.Response](answer.OK))
 	}
 	for _, r := range responses {
@@ -76,7 +76,7 @@ func TestTheStartOfALargeBodyHoldsNoPartOfASecret(t *testing.T) {
 	})
 	fetch := op(abi.OpFetch, abi.Fetch{Request: get("api", "/v1")})
 	p := start(t, setup{config: server.config(), limits: abi.Limits{EnvelopeKiB: 2 * limit >> 10}, scripts: script.Set{"open": effects(fetch)}})
-	fetched := given[abi.Fetched](p, abi.OpFetched, 1)[0]
+	fetched := waitCalls[abi.Fetched](p, abi.OpFetched, 1)[0]
 	equal(t, "code", fetched.Error.Code, abi.CodeTooLarge)
 	equal(t, "the head starts the body", strings.HasPrefix(string(fetched.Head), "...."), true)
 }
@@ -136,7 +136,7 @@ func TestAWebhookLosesItsProofAndActiveHeaders(t *testing.T) {
 	header := http.Header{"X-Token": {token}, "Cookie": {core}, "Authorization": {core}, "X-Event": {"a", "b"}}
 	response := testenv.Must(p.Webhook(t.Context(), verify.Request{Method: http.MethodPost, Header: header, Body: []byte(token)}))(t)
 	equal(t, "response", fmt.Sprint(response.Status, response.Headers), "202 map[content-type:text/plain; charset=utf-8 x-no-retry:1]")
-	r := given[abi.WebhookRequest](p, abi.OpWebhook, 1)[0]
+	r := waitCalls[abi.WebhookRequest](p, abi.OpWebhook, 1)[0]
 	equal(t, "request", fmt.Sprintf("%v %s", r.Headers, r.Body), "map[x-event:a, b] "+guard.Placeholder)
 	equal(t, "a webhook needs no lease", snapshot(p, &p.commits)[0].Epoch, 0)
 }

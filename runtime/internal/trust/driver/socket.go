@@ -28,8 +28,8 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// wire is a socket's framing: lines, or a WebSocket.
-type wire interface {
+// transport reads and writes a socket's messages, as lines or as WebSocket frames.
+type transport interface {
 	// read returns up to limit+1 bytes of the next message, and drops the rest.
 	read(ctx context.Context, limit int64) (data []byte, binary bool, err error)
 	write(ctx context.Context, f frame) error
@@ -37,14 +37,14 @@ type wire interface {
 	close(code int)
 }
 
-// socket is an open wire with the policy for what is written to it.
+// socket is an open transport, with the grant's rules for what may be written to it.
 type socket struct {
-	policy *grant.Socket
-	wire   wire
-	closed atomic.Bool
+	policy    *grant.Socket
+	transport transport
+	closed    atomic.Bool
 }
 
-// frame is what a socket.write puts on the wire, credentials included.
+// frame is the bytes that a socket.write effect sends, credentials included.
 type frame struct {
 	data   []byte
 	binary bool
@@ -52,59 +52,60 @@ type frame struct {
 
 func (s *socket) close(code int) {
 	s.closed.Store(true)
-	s.wire.close(cmp.Or(code, 1000))
+	s.transport.close(cmp.Or(code, 1000))
 }
 
-// serveSocket opens the socket and feeds the lane until it closes.
+// serveSocket opens the socket, and posts its messages to the event loop until it closes.
 func (a *attempt) serveSocket(ctx context.Context, target abi.Target) {
 	s, err := a.dial(ctx, target)
 	if err != nil {
-		a.post(ctx, abi.SocketEvent{Event: abi.SocketClosed, Error: a.d.forGuest(err)})
+		a.postEvent(ctx, abi.SocketEvent{Event: abi.SocketClosed, Error: a.driver.errorForGuest(err)})
 		return
 	}
-	defer s.wire.close(0)
-	defer context.AfterFunc(ctx, func() { s.wire.close(0) })()
+	defer s.transport.close(0)
+	defer context.AfterFunc(ctx, func() { s.transport.close(0) })()
 	a.socket.Store(s)
 
-	limit := a.d.maxInput()
-	for event := (abi.SocketEvent{Event: abi.SocketOpened}); a.post(ctx, event) && event.Event != abi.SocketClosed; {
-		data, binary, err := s.wire.read(ctx, limit)
+	limit := a.driver.maxInput()
+	event := abi.SocketEvent{Event: abi.SocketOpened}
+	for a.postEvent(ctx, event) && event.Event != abi.SocketClosed {
+		data, binary, err := s.transport.read(ctx, limit)
 		tooLarge := int64(len(data)) > limit
-		data = a.d.grant.CaptureFrom(target, data)
+		data = a.driver.grant.CaptureFrom(target, data)
 		event = abi.SocketEvent{Event: abi.SocketMessage, Data: data, Binary: binary}
 		if err != nil {
 			s.closed.Store(true)
 			cause := abi.Errorf(abi.CodeUnreachable, "the socket closed: %v", err)
-			event = abi.SocketEvent{Event: abi.SocketClosed, Code: closeCode(err), Error: a.d.forGuest(cause)}
+			event = abi.SocketEvent{Event: abi.SocketClosed, Code: closeCode(err), Error: a.driver.errorForGuest(cause)}
 		} else if tooLarge {
 			cause := abi.Errorf(abi.CodeTooLarge, "a message on the socket is larger than %d KiB", limit>>10)
-			a.d.log(slog.LevelWarn, "%v, and is skipped", cause)
-			event = abi.SocketEvent{Event: abi.SocketSkipped, Data: a.d.head(data), Binary: binary, Error: cause}
+			a.driver.log(slog.LevelWarn, "%v, and is skipped", cause)
+			event = abi.SocketEvent{Event: abi.SocketSkipped, Data: a.driver.redactedHead(data), Binary: binary, Error: cause}
 		}
 	}
 }
 
 func (a *attempt) dial(ctx context.Context, target abi.Target) (*socket, error) {
-	if a.d.carriesSecret(abi.Request{Target: target}) {
+	if a.driver.carriesSecret(abi.Request{Target: target}) {
 		return nil, abi.Errorf(abi.CodeDenied, "the address holds one of this connection's secrets")
 	}
-	if !a.lease.await(ctx) {
+	if !a.lease.waitValid(ctx) {
 		return nil, ctx.Err()
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	policy, err := a.d.grant.Socket(ctx, target, a.d.scope)
+	policy, err := a.driver.grant.Socket(ctx, target, a.driver.scope)
 	if err != nil {
-		return nil, a.d.dialFailure(err)
+		return nil, a.driver.dialFailure(err)
 	}
 	s := &socket{policy: policy}
 	if policy.Kind == abi.Lines {
-		s.wire, err = dialLines(ctx, a.d.scope, policy.Origin)
+		s.transport, err = dialLines(ctx, a.driver.scope, policy.Origin)
 	} else {
-		s.wire, err = dialWebSocket(ctx, a.d.scope, policy.Handshake)
+		s.transport, err = dialWebSocket(ctx, a.driver.scope, policy.Handshake)
 	}
 	if err != nil {
-		return nil, a.d.dialFailure(err)
+		return nil, a.driver.dialFailure(err)
 	}
 	return s, nil
 }
@@ -119,37 +120,37 @@ func (c *call) encodeFrame(write abi.SocketWrite) (frame, error) {
 	return frame{data: data, binary: write.Binary}, err
 }
 
-// write sends a frame. Only errNoSocket proves that nothing left.
-func (a *attempt) write(ctx context.Context, f frame) error {
+// writeFrame sends a frame. After any error but errNoSocket, the frame may have arrived.
+func (a *attempt) writeFrame(ctx context.Context, f frame) error {
 	s := a.socket.Load()
-	if !a.lease.await(ctx) || s.closed.Load() {
+	if !a.lease.waitValid(ctx) || s.closed.Load() {
 		return errNoSocket
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	err := s.wire.write(ctx, f)
+	err := s.transport.write(ctx, f)
 	if err != nil {
-		s.wire.close(0)
+		s.transport.close(0)
 	}
 	return err
 }
 
-// lineWire carries lines over TCP or TLS. The dialer's TCP keep-alive is its ping.
-type lineWire struct {
+// lineTransport carries lines over TCP or TLS. It relies on TCP keep-alive to detect a dead peer.
+type lineTransport struct {
 	conn   net.Conn
 	reader *bufio.Reader
 }
 
-func dialLines(ctx context.Context, scope *egress.Scope, origin manifest.Origin) (wire, error) {
+func dialLines(ctx context.Context, scope *egress.Scope, origin manifest.Origin) (transport, error) {
 	conn, err := scope.Dial(ctx, origin.Host, origin.Port, origin.Secure())
 	if err != nil {
 		return nil, err
 	}
-	return &lineWire{conn: conn, reader: bufio.NewReader(conn)}, nil
+	return &lineTransport{conn: conn, reader: bufio.NewReader(conn)}, nil
 }
 
 // read drops a last line that has no ending, since it may have been cut short.
-func (w *lineWire) read(_ context.Context, limit int64) ([]byte, bool, error) {
+func (w *lineTransport) read(_ context.Context, limit int64) ([]byte, bool, error) {
 	var line []byte
 	for {
 		piece, err := w.reader.ReadSlice('\n')
@@ -162,7 +163,7 @@ func (w *lineWire) read(_ context.Context, limit int64) ([]byte, bool, error) {
 	}
 }
 
-func (w *lineWire) write(ctx context.Context, f frame) error {
+func (w *lineTransport) write(ctx context.Context, f frame) error {
 	deadline, _ := ctx.Deadline()
 	if err := w.conn.SetWriteDeadline(deadline); err != nil {
 		return err
@@ -171,31 +172,31 @@ func (w *lineWire) write(ctx context.Context, f frame) error {
 	return err
 }
 
-func (w *lineWire) close(int) { w.conn.Close() }
+func (w *lineTransport) close(int) { w.conn.Close() }
 
-// quiet is how long a WebSocket may be silent before a ping, and then before its answer.
-const quiet = 30 * time.Second
+// pingInterval is how long a WebSocket may be silent before it is pinged, and how long the pong may take.
+const pingInterval = 30 * time.Second
 
-type webSocketWire struct{ conn *websocket.Conn }
+type webSocketTransport struct{ conn *websocket.Conn }
 
-func dialWebSocket(ctx context.Context, scope *egress.Scope, handshake *http.Request) (wire, error) {
+func dialWebSocket(ctx context.Context, scope *egress.Scope, handshake *http.Request) (transport, error) {
 	client := &http.Client{
 		Transport:     scope,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	//nolint:bodyclose // the library owns the handshake's body
 	conn, _, err := websocket.Dial(ctx, handshake.URL.String(), &websocket.DialOptions{HTTPClient: client, HTTPHeader: handshake.Header})
-	if quoted, ok := errors.AsType[*url.Error](err); ok {
-		return nil, quoted.Err // the URL may hold a credential
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return nil, urlErr.Err // the URL may hold a credential
 	} else if err != nil {
 		return nil, err
 	}
-	conn.SetReadLimit(-1) // read has its own, which does not end the connection
-	return webSocketWire{conn}, nil
+	conn.SetReadLimit(-1) // read applies its own limit, which does not close the connection
+	return webSocketTransport{conn}, nil
 }
 
-func (w webSocketWire) read(ctx context.Context, limit int64) ([]byte, bool, error) {
-	// Pongs are seen only while reading, so a lane that is held up sends no ping.
+func (w webSocketTransport) read(ctx context.Context, limit int64) ([]byte, bool, error) {
+	// The library sees pongs only during a read, so no ping is sent while the event loop is blocked.
 	reading := make(chan struct{})
 	var pinger sync.WaitGroup
 	pinger.Go(func() { w.pingUntil(ctx, reading) })
@@ -213,12 +214,12 @@ func (w webSocketWire) read(ctx context.Context, limit int64) ([]byte, bool, err
 	return data, kind == websocket.MessageBinary, err
 }
 
-func (w webSocketWire) pingUntil(ctx context.Context, done <-chan struct{}) {
+func (w webSocketTransport) pingUntil(ctx context.Context, done <-chan struct{}) {
 	for {
 		select {
 		case <-done:
 			return
-		case <-time.After(quiet):
+		case <-time.After(pingInterval):
 		}
 		if !w.answersPing(ctx, done) {
 			w.close(0)
@@ -227,9 +228,9 @@ func (w webSocketWire) pingUntil(ctx context.Context, done <-chan struct{}) {
 	}
 }
 
-// answersPing also takes a message for an answer.
-func (w webSocketWire) answersPing(ctx context.Context, message <-chan struct{}) bool {
-	ctx, cancel := context.WithTimeout(ctx, quiet)
+// answersPing sends a ping, and reports whether a pong or any message arrives in time.
+func (w webSocketTransport) answersPing(ctx context.Context, message <-chan struct{}) bool {
+	ctx, cancel := context.WithTimeout(ctx, pingInterval)
 	defer cancel()
 	pong := make(chan error, 1)
 	go func() { pong <- w.conn.Ping(ctx) }()
@@ -243,14 +244,14 @@ func (w webSocketWire) answersPing(ctx context.Context, message <-chan struct{})
 	}
 }
 
-func (w webSocketWire) write(ctx context.Context, f frame) error {
+func (w webSocketTransport) write(ctx context.Context, f frame) error {
 	if f.binary {
 		return w.conn.Write(ctx, websocket.MessageBinary, f.data)
 	}
 	return w.conn.Write(ctx, websocket.MessageText, f.data)
 }
 
-func (w webSocketWire) close(code int) {
+func (w webSocketTransport) close(code int) {
 	if code != 0 {
 		w.conn.Close(websocket.StatusCode(code), "")
 	}

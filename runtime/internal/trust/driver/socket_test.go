@@ -18,10 +18,10 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// story lists the first events on the socket, with the start of their data.
-func story(p *probe, count int) string {
+// socketEvents lists the first events on the socket, with the start of their data.
+func socketEvents(p *probe, count int) string {
 	var lines []string
-	for _, e := range given[abi.SocketEvent](p, abi.OpSocket, count)[:count] {
+	for _, e := range waitCalls[abi.SocketEvent](p, abi.OpSocket, count)[:count] {
 		line := fmt.Sprintf("%s %.40s", e.Event, e.Data)
 		if e.Error != nil {
 			line += " " + e.Error.Code
@@ -57,8 +57,8 @@ func TestWebSocket(t *testing.T) {
 		equal(t, "write", conn.Write(t.Context(), websocket.MessageText, []byte(frame)), nil)
 	}
 	conn.Close(4004, "bad "+token)
-	equal(t, "events", story(p, 5), `opened; message {"d":{"token":"[redacted]"},"op":2}; skipped large too_large; message next; closed unreachable`)
-	equal(t, "close code", given[abi.SocketEvent](p, abi.OpSocket, 5)[4].Code, 4004)
+	equal(t, "events", socketEvents(p, 5), `opened; message {"d":{"token":"[redacted]"},"op":2}; skipped large too_large; message next; closed unreachable`)
+	equal(t, "close code", waitCalls[abi.SocketEvent](p, abi.OpSocket, 5)[4].Code, 4004)
 	equal(t, "failures", p.waitFor(abi.Failing).Failures, 1)
 }
 
@@ -78,7 +78,7 @@ func TestAGuestClosesItsWebSocketWithACode(t *testing.T) {
 func TestAWebSocketFollowsNoRedirect(t *testing.T) {
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/next?"+core, http.StatusFound) })
 	p := start(t, setup{config: map[string]any{"ws": "ws" + server.URL[4:]}, scripts: script.Set{"open 1": effects(op(abi.OpSocketOpen, abi.Target{Endpoint: "ws"}))}})
-	equal(t, "events", story(p, 1), "closed unreachable")
+	equal(t, "events", socketEvents(p, 1), "closed unreachable")
 	equal(t, "requests", len(server.received()), 1)
 }
 
@@ -107,7 +107,7 @@ func TestLines(t *testing.T) {
 	}
 	fmt.Fprint(conn, "PASS ", token, "\r\nbad\n", oversized, "\r\nnext\n", sasl, "\n", token[:20])
 	conn.Close()
-	equal(t, "events", story(p, 8), "opened; message PASS [redacted]; message bad; message bad; message bad; "+
+	equal(t, "events", socketEvents(p, 8), "opened; message PASS [redacted]; message bad; message bad; message bad; "+
 		"skipped bad poisoned; skipped large too_large; message next")
-	equal(t, "a line with no ending", given[abi.SocketEvent](p, abi.OpSocket, 10)[9].Event, abi.SocketClosed)
+	equal(t, "a line with no ending", waitCalls[abi.SocketEvent](p, abi.OpSocket, 10)[9].Event, abi.SocketClosed)
 }

@@ -10,7 +10,8 @@ import (
 // entryCost is charged on top of key and value, so that tiny entries are bounded too.
 const entryCost = 32
 
-// state is the lane's copy of both scopes. Only the lane writes, so the copy is never stale.
+// state is the attempt's copy of the durable and volatile state. Only the event loop writes state,
+// so the copy is never stale.
 type state struct {
 	mu      sync.RWMutex
 	entries map[abi.StateKey][]byte
@@ -44,7 +45,7 @@ func (s *state) check(changes map[abi.StateKey][]byte, limit int64) error {
 	return nil
 }
 
-// apply makes the changes, in which nil deletes.
+// apply makes the changes. A nil value deletes its entry.
 func (s *state) apply(changes map[abi.StateKey][]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

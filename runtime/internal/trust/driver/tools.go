@@ -12,53 +12,55 @@ import (
 
 const maxOperations = 10_000
 
-// Effect is the host's judgement of what an invocation did.
-type Effect string
+// InvokeOutcome is how the host classifies a tool call.
+type InvokeOutcome string
 
-// The effects.
+// The outcomes of Invoke.
 const (
-	Executed  Effect = "executed"
-	Rejected  Effect = "rejected"  // the business system refused
-	Refused   Effect = "refused"   // the arguments cannot be sent; nothing left
-	Unsent    Effect = "unsent"    // it provably did not leave
-	Uncertain Effect = "uncertain" // it left, and no clear answer came
+	Executed  InvokeOutcome = "executed"
+	Rejected  InvokeOutcome = "rejected"  // the business system refused
+	Refused   InvokeOutcome = "refused"   // the guest refused the arguments, and sent nothing
+	Unsent    InvokeOutcome = "unsent"    // the request was certainly not sent
+	Uncertain InvokeOutcome = "uncertain" // the request was sent, and no clear response came
 )
 
-// Invoked is how an invocation went. Its text is fit for the caller.
+// Invoked is the result of Invoke. Its text is safe to show to the caller.
 type Invoked struct {
-	Outcome Effect
+	Outcome InvokeOutcome
 	Text    string
 }
 
-// invocation is the one request of an invoke that carries the caller's identity.
+// invocation tracks the operation's own request, the only one in a tool call that carries the caller's identity.
 type invocation struct {
 	operation abi.Operation
-	who       grant.Identity
-	// spent is set once the guest has asked for the request, and left once it may have arrived.
-	spent, left bool
-	// status is that of the response, if one came.
+	identity  grant.Identity
+	// requested is set once the guest has asked for the request, and sent once it may have arrived.
+	requested, sent bool
+	// status is the response's HTTP status, or 0 if none came.
 	status int
 }
 
-// Invoke calls an operation, at most once.
-func (d *Driver) Invoke(ctx context.Context, operation abi.Operation, arguments string, who grant.Identity) Invoked {
+// Invoke has the guest call an operation. The guest builds the operation's request and passes it
+// back in a host call (see doHTTP), which it may do only once. The outcome depends first on what
+// the host saw happen to that request, and only then on what the guest says.
+func (d *Driver) Invoke(ctx context.Context, operation abi.Operation, arguments string, identity grant.Identity) Invoked {
 	var result abi.ToolResult
-	in := &invocation{operation: operation, who: who}
-	c := &call{d: d, op: abi.OpInvoke, result: &result, invocation: in}
+	in := &invocation{operation: operation, identity: identity}
+	c := &call{driver: d, op: abi.OpInvoke, result: &result, invocation: in}
 	_, err := c.run(ctx, abi.Invocation{Name: operation.Name, Binding: operation.Binding, Arguments: arguments})
-	if c.metSecret {
+	if c.redacted {
 		result.Text = "The result is withheld, because it holds a credential."
 	}
-	own, _ := reported(err)
-	if err != nil && own.Code != abi.CodeInvalid {
+	abiErr, _ := asABIError(err)
+	if err != nil && abiErr.Code != abi.CodeInvalid {
 		d.log(slog.LevelWarn, "%.200s: %v", operation.Name, err)
 	}
 	switch answered := in.status != 0 && in.status < 500; {
-	case !in.left && own.Code == abi.CodeInvalid:
-		return Invoked{Refused, d.fitToShow(own.Message)}
-	case !in.left && (err != nil || in.spent || operation.Writes):
+	case !in.sent && abiErr.Code == abi.CodeInvalid:
+		return Invoked{Refused, d.sanitize(abiErr.Message)}
+	case !in.sent && (err != nil || in.requested || operation.Writes):
 		return Invoked{Unsent, "The request was not sent to the business system; the connection's log has the cause."}
-	case in.left && (!answered || own.Code == abi.CodeUncertain):
+	case in.sent && (!answered || abiErr.Code == abi.CodeUncertain):
 		return Invoked{Uncertain, uncertainText(in.status)}
 	case err != nil && in.status < 300:
 		return Invoked{Executed, fmt.Sprintf("The business system answered %d, but the answer could not be read; it may be too large.", in.status)}
@@ -77,16 +79,15 @@ func uncertainText(status int) string {
 	return "The request left, and no whole answer came from the business system."
 }
 
-// Tools asks the guest for its operations. The error may hold the guest's
-// words: it is for operators only.
+// Tools asks the guest for its operations. The error may quote the guest, so only operators may see it.
 func (d *Driver) Tools(ctx context.Context) (abi.Toolset, error) {
 	var toolset abi.Toolset
-	c := &call{d: d, op: abi.OpTools, result: &toolset}
+	c := &call{driver: d, op: abi.OpTools, result: &toolset}
 	_, err := c.run(ctx, struct{}{})
 	switch {
 	case err != nil:
-		err = errors.New(d.fitToShow(err.Error()))
-	case c.metSecret:
+		err = errors.New(d.sanitize(err.Error()))
+	case c.redacted:
 		err = errors.New("the list of operations holds one of this connection's secrets, and is withheld")
 	case len(toolset.Operations) > maxOperations:
 		err = fmt.Errorf("there are more than %d operations", maxOperations)

@@ -29,7 +29,7 @@ func TestOnlyOneMatchingRequestGetsTheIdentity(t *testing.T) {
 		get("api", "/v1/ann/items/7"), own, own,
 	).Calls})
 	equal(t, "outcome", result.Outcome, Executed)
-	for i, answer := range p.answered(6) {
+	for i, answer := range p.waitAnswers(6) {
 		equal(t, fmt.Sprint("request ", i, " is refused"), code(answer) == abi.CodeDenied, i != 3 && i != 4)
 	}
 	seen := server.received()
@@ -65,7 +65,7 @@ func TestInvokeOutcomes(t *testing.T) {
 	call := func(name string) script.Script { return requests(post("api", "/v1/"+name, "")) }
 	for _, test := range []struct {
 		script  script.Script
-		outcome Effect
+		outcome InvokeOutcome
 		text    string
 	}{
 		{call("echo"), Executed, "withheld"},
@@ -112,7 +112,7 @@ func TestToolsMayOnlyReadAndHoldNoSecret(t *testing.T) {
 		return p, toolset, err
 	}
 	p, toolset, err := tools(post("api", "/v1", ""))
-	if err != nil || len(toolset.Operations) != 1 || code(p.answered(1)[0]) != abi.CodeDenied {
+	if err != nil || len(toolset.Operations) != 1 || code(p.waitAnswers(1)[0]) != abi.CodeDenied {
 		t.Errorf("after a write: %+v, %v", toolset, err)
 	}
 	if _, toolset, err = tools(get("api", "/v1/echo")); err == nil || !strings.Contains(err.Error(), "withheld") || len(toolset.Operations) > 0 {

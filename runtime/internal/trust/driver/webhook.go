@@ -18,32 +18,36 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
-// Webhook verifies a request, gives it to the guest, and returns the response
-// once what the guest emitted is stored. An error that is not a fault means
-// that nothing could be stored for now.
+// Webhook verifies a request, calls the guest, commits the messages that the guest emitted, and
+// only then returns the response that acknowledges the request. An error that is not a fault is
+// temporary, and the sender should retry.
 func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, error) {
 	if limit := d.limits.WebhookKiB; int64(len(r.Body)) > limit<<10 {
-		return abi.Response{}, fault.New(fault.TooLarge, "too_large", "this connection takes bodies of up to %d KiB", limit)
+		return abi.Response{}, fault.New(fault.TooLarge, "too_large", "this connection accepts bodies of up to %d KiB", limit)
 	}
 	if err := d.grant.Verify(&r); err != nil {
-		// Anyone can cause this line, so it must not crowd out the others.
-		if !errors.Is(err, grant.ErrNoWebhook) && d.strangers.Allow() {
+		// Anyone can cause this line, so it has its own rate limit and cannot crowd out the others.
+		if !errors.Is(err, grant.ErrNoWebhook) && d.refusalLogLimiter.Allow() {
 			d.log(slog.LevelWarn, "refused a webhook: %v", err)
 		}
 		return abi.Response{}, err
 	}
-	// The panel shares this origin, so an operator's own credentials may ride along.
+
+	// The panel has the same origin, so a browser may have added an operator's credentials.
 	headers := d.headerMap(r.Header, "cookie", "authorization", "proxy-authorization")
 	body := d.grant.CaptureWebhook(r.Header.Get("Content-Type"), r.Body)
-	c := &call{d: d, op: abi.OpWebhook}
+	c := &call{driver: d, op: abi.OpWebhook}
 	p, err := c.run(ctx, abi.WebhookRequest{Method: r.Method, Path: r.Path, Query: r.Query, Headers: headers, Body: body})
 	if err != nil {
-		return abi.Response{}, d.blame(c.op, err)
+		return abi.Response{}, d.hideGuestError(c.op, err)
 	}
-	// Anyone can write to an address that asks for no proof, and claim to be anyone.
-	for i := 0; i < len(p.commit.Messages) && d.grant.Unverified(r); i++ {
-		p.commit.Messages[i].SenderVerified = new(false)
+	// On an address without verification, anyone can claim to be any sender.
+	if len(p.commit.Messages) > 0 && d.grant.Unverified(r) {
+		for i := range p.commit.Messages {
+			p.commit.Messages[i].SenderVerified = new(false)
+		}
 	}
+
 	if !p.commit.empty() {
 		if err := d.store.Commit(ctx, p.commit); err != nil {
 			return abi.Response{}, err
@@ -53,22 +57,24 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 	return p.response, nil
 }
 
-// The guest's own words stay in the operator's log.
+// errGuestFailed replaces the guest's error text, which only the connection's log shows.
 var errGuestFailed = fault.New(fault.Upstream, "connector_failed", "the connector could not handle this; the connection's log has the cause")
 
-// blame logs a failure of the guest's and hides its text. Other errors pass.
-func (d *Driver) blame(op abi.Op, err error) error {
-	if _, own := reported(err); !own && !crashed(err) {
+// hideGuestError logs an error or crash of the guest, and returns errGuestFailed in its place. It
+// returns other errors unchanged.
+func (d *Driver) hideGuestError(op abi.Op, err error) error {
+	if _, fromGuest := asABIError(err); !fromGuest && !isCrash(err) {
 		return err
 	}
 	d.log(slog.LevelError, "%s: %v", op, err)
 	return errGuestFailed
 }
 
-var inertTypes = []string{"application/json", "text/plain", "application/x-www-form-urlencoded", "application/xml", "text/xml"}
+var safeContentTypes = []string{"application/json", "text/plain", "application/x-www-form-urlencoded", "application/xml", "text/xml"}
 
-// respond keeps only what cannot act on a browser, a proxy or the panel.
-func (p *plan) respond(response abi.Response) error {
+// setResponse records the guest's response to a webhook. It refuses redirects, and drops headers
+// and content types that a browser or a proxy would act on.
+func (p *plan) setResponse(response abi.Response) error {
 	if s := response.Status; s != 0 && (s < 200 || s > 599 || s/100 == 3) {
 		return errors.New("the status must be 2xx, 4xx or 5xx")
 	}
@@ -79,7 +85,7 @@ func (p *plan) respond(response abi.Response) error {
 			return errors.New("a header is too long, or holds a character that headers cannot")
 		}
 		mediaType, _, _ := mime.ParseMediaType(value)
-		if name == "content-type" && slices.Contains(inertTypes, mediaType) || name == "retry-after" || platformHeader(name) {
+		if name == "content-type" && slices.Contains(safeContentTypes, mediaType) || name == "retry-after" || isPlatformHeader(name) {
 			headers[name] = value
 		}
 	}
@@ -87,7 +93,8 @@ func (p *plan) respond(response abi.Response) error {
 	return nil
 }
 
-func platformHeader(name string) bool {
-	active := []string{"x-accel-", "x-sendfile", "x-lighttpd-", "x-reproxy-", "x-frame-", "x-content-", "x-xss-"}
-	return strings.HasPrefix(name, "x-") && !slices.ContainsFunc(active, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+// isPlatformHeader reports whether name is an X- header that proxies and browsers are not known to act on.
+func isPlatformHeader(name string) bool {
+	interpreted := []string{"x-accel-", "x-sendfile", "x-lighttpd-", "x-reproxy-", "x-frame-", "x-content-", "x-xss-"}
+	return strings.HasPrefix(name, "x-") && !slices.ContainsFunc(interpreted, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
 }

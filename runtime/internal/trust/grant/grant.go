@@ -98,7 +98,3 @@ func (g *Grant) setting(field string) string {
 func Generate() string { return rand.Text() + rand.Text() }
 
 func denied(format string, args ...any) error { return abi.Errorf(abi.CodeDenied, format, args...) }
-
-// NamesSecret reports whether a header's name holds a secret. Names lose their
-// letter case on the way, which would hide it from the Guard.
-func (g *Grant) NamesSecret(lowerCase string) bool { return g.Guard.ContainsFold(lowerCase) }
