@@ -21,18 +21,18 @@ func (s *Server) agentRoutes() []httpRoute {
 		reply("GET /admin/api/model", read, "Read the model and the engine", func(r *request) (agent.ModelView, error) { return h.Agent.Model(r.ctx) }),
 		exchange("PUT /admin/api/model", write, "Save the model",
 			func(r *request, e agent.ModelEdit) (agent.ModelView, error) {
-				return h.Agent.SaveModel(r.ctx, r.caller.Name, e)
+				return h.Agent.SaveModel(r.ctx, r.caller, e)
 			}),
 		reply("DELETE /admin/api/model?revision", write, "Remove the model and its key",
 			func(r *request) (done, error) {
-				return done{}, h.Agent.DeleteModel(r.ctx, r.caller.Name, r.query("revision"))
+				return done{}, h.Agent.DeleteModel(r.ctx, r.caller, r.query("revision"))
 			}),
 		exchange("POST /admin/api/model/test", write, "Ask a model one question, and save nothing",
 			func(r *request, e agent.ModelEdit) (agent.ModelTest, error) { return h.Agent.TestModel(r.ctx, e) }),
 		reply("GET /admin/api/limits", read, "Read the agent's limits", func(r *request) (agent.RevisedLimits, error) { return h.Agent.Limits(r.ctx) }),
 		exchange("PUT /admin/api/limits", write, "Save the agent's limits",
 			func(r *request, e agent.RevisedLimits) (agent.RevisedLimits, error) {
-				return h.Agent.SaveLimits(r.ctx, r.caller.Name, e)
+				return h.Agent.SaveLimits(r.ctx, r.caller, e)
 			}),
 		reply("GET /admin/api/usage", read, "Read the tokens used in the last 30 days", func(r *request) (list usageList, err error) {
 			list.Days, err = h.Agent.Usage(r.ctx)

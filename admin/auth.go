@@ -7,6 +7,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
@@ -37,7 +38,7 @@ var (
 
 	aClient = auth{"client token", func(r *request) error {
 		client, err := r.server.host.Routes.ClientByToken(r.ctx, r.bearer())
-		r.client = client.AppID
+		r.caller = access.Client(client.AppID)
 		return err
 	}}
 	anAgentSession = auth{"agent session", identifyAgentSession}
@@ -125,7 +126,7 @@ func sameOrigin(r *request) error {
 func (r *request) setCookie(value string) {
 	cookie := fiber.Cookie{
 		Name: cookieName, Value: value, Path: "/", HTTPOnly: true, SameSite: fiber.CookieSameSiteLaxMode,
-		MaxAge: int(access.SignInLasts.Seconds()),
+		MaxAge: int(operator.SignInLasts.Seconds()),
 		// A browser drops a Secure cookie from a plain page, such as the listener's own address behind a TLS proxy.
 		Secure: strings.HasPrefix(r.server.host.PublicURL, "https:") && !strings.HasPrefix(r.Get("Origin"), "http:"),
 	}

@@ -15,7 +15,7 @@ type imported struct {
 func (s *Server) catalogRoutes() []httpRoute {
 	return []httpRoute{
 		reply("GET /admin/api/catalog", can(access.ConnectionsRead), "Export every connection, without secrets",
-			func(r *request) (catalog.File, error) { return s.host.Catalog.Export(r.ctx) }),
+			func(r *request) (catalog.File, error) { return s.host.Catalog.Export(r.ctx, r.caller) }),
 		reply("POST /admin/api/catalog?revision", can(access.ConnectionsWrite), "Save all of a file's connections, or none", s.importCatalog).taking(catalog.File{}),
 	}
 }
@@ -35,7 +35,7 @@ func (s *Server) importCatalog(r *request) (done imported, err error) {
 		return done, err
 	}
 	done.Connections = len(file.Connections)
-	done.Revision, err = s.host.Catalog.Import(r.ctx, r.caller.Name, r.query("revision"), file)
+	done.Revision, err = s.host.Catalog.Import(r.ctx, r.caller, r.query("revision"), file)
 	return done, err
 }
 
@@ -45,7 +45,7 @@ func (s *Server) mayAllowLinks(r *request, id string, edit catalog.OperatorSetti
 	if r.caller.IsAdmin() {
 		return nil
 	}
-	before, err := s.host.Connections.Get(r.ctx, id)
+	before, err := s.host.Connections.Get(r.ctx, r.caller, id)
 	if err != nil && fault.Code(err) == "" {
 		return err
 	}

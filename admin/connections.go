@@ -17,21 +17,21 @@ func (s *Server) connectionRoutes() []httpRoute {
 				if err != nil {
 					return supervisor.Discovery{}, err
 				}
-				return h.Connections.Discover(r.ctx, p)
+				return h.Connections.Discover(r.ctx, r.caller, p)
 			}),
 		reply("GET /admin/api/connections/:id", can(access.ConnectionsRead), "Read a connection", func(r *request) (supervisor.Revised, error) {
-			return h.Connections.Get(r.ctx, r.param("id"))
+			return h.Connections.Get(r.ctx, r.caller, r.param("id"))
 		}),
 		reply("PUT /admin/api/connections/:id", can(access.ConnectionsWrite), "Save a connection and apply it", s.saveConnection).taking(catalog.Edit{}),
 		reply("DELETE /admin/api/connections/:id?revision", can(access.ConnectionsWrite), "Delete a connection", func(r *request) (supervisor.Deleted, error) {
-			return h.Connections.Delete(r.ctx, r.caller.Name, r.param("id"), r.query("revision"))
+			return h.Connections.Delete(r.ctx, r.caller, r.param("id"), r.query("revision"))
 		}),
 		reply("GET /admin/api/connections/:id/log?q&after&limit", can(access.ConnectionsRead), "Read a connection's log, newest first",
 			paged(func(r *request, p page.Request) (supervisor.Lines, error) {
-				return h.Logs.Read(r.ctx, r.param("id"), p)
+				return h.Logs.Read(r.ctx, r.caller, r.param("id"), p)
 			})),
 		reply("GET /admin/api/connections/:id/refused", can(access.ConnectionsRead), "List the senders that a connection refuses",
-			func(r *request) (messages.RefusedList, error) { return h.Inbox.Refused(r.ctx, r.param("id")) }),
+			func(r *request) (messages.RefusedList, error) { return h.Inbox.Refused(r.ctx, r.caller, r.param("id")) }),
 	}
 }
 
@@ -47,5 +47,5 @@ func (s *Server) saveConnection(r *request) (saved supervisor.Saved, err error) 
 	if err != nil {
 		return saved, err
 	}
-	return s.host.Connections.Save(r.ctx, r.caller.Name, r.param("id"), edit)
+	return s.host.Connections.Save(r.ctx, r.caller, r.param("id"), edit)
 }

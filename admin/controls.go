@@ -18,7 +18,7 @@ func (s *Server) chatRoutes() []httpRoute {
 	h, read, write := s.host, can(access.SessionsRead), can(access.SessionsWrite)
 	return []httpRoute{
 		exchange("POST /api/v1/chats", write, "Find the chat of a conversation, or make it", func(r *request, place agent.ConversationRef) (control.ChatView, error) {
-			chat, err := h.Agent.OpenChat(r.ctx, place)
+			chat, err := h.Agent.OpenChat(r.ctx, r.caller, place)
 			if err != nil {
 				return control.ChatView{}, err
 			}
@@ -57,17 +57,17 @@ func (s *Server) hostControlRoutes() []httpRoute {
 		}),
 		exchange("PUT /admin/api/guide", write, "Override or add a file of the guide",
 			func(r *request, e control.GuideEdit) (control.GuideFile, error) {
-				return h.Guide.Save(r.ctx, r.caller.Name, e)
+				return h.Guide.Save(r.ctx, r.caller, e)
 			}),
 		reply("DELETE /admin/api/guide?file&revision", write, "Drop an override",
 			func(r *request) (done, error) {
-				return done{}, h.Guide.Reset(r.ctx, r.caller.Name, r.query("file"), r.query("revision"))
+				return done{}, h.Guide.Reset(r.ctx, r.caller, r.query("file"), r.query("revision"))
 			}),
 
 		reply("GET /admin/api/drive", read, "Read the Drive settings", func(r *request) (control.DriveView, error) { return h.Drive.Settings(r.ctx) }),
 		exchange("PUT /admin/api/drive", write, "Save the Drive settings",
 			func(r *request, e control.DriveEdit) (control.DriveView, error) {
-				return h.Drive.Save(r.ctx, r.caller.Name, e)
+				return h.Drive.Save(r.ctx, r.caller, e)
 			}),
 
 		reply("GET /admin/api/vpn-profiles", read, "List VPN profiles, without their text", func(r *request) (list profileList, err error) {
@@ -75,34 +75,28 @@ func (s *Server) hostControlRoutes() []httpRoute {
 			return list, err
 		}),
 		exchange("PUT /admin/api/vpn-profiles/:name", write, "Save a WireGuard profile, or its keys", func(r *request, e workspace.ProfileEdit) (workspace.Profile, error) {
-			return h.Network.SaveProfile(r.ctx, r.caller.Name, r.param("name"), e)
+			return h.Network.SaveProfile(r.ctx, r.caller, r.param("name"), e)
 		}),
 		reply("DELETE /admin/api/vpn-profiles/:name?revision", write, "Delete a VPN profile",
 			func(r *request) (done, error) {
-				return done{}, h.Network.DeleteProfile(r.ctx, r.caller.Name, r.param("name"), r.query("revision"))
+				return done{}, h.Network.DeleteProfile(r.ctx, r.caller, r.param("name"), r.query("revision"))
 			}),
 
 		reply("GET /admin/api/update-source", read, "Read the update source, and this replica's latest update",
 			func(r *request) (control.UpdateView, error) { return h.Lifecycle.Source(r.ctx) }),
 		exchange("PUT /admin/api/update-source", write, "Save the update source",
 			func(r *request, e control.UpdateEdit) (control.UpdateView, error) {
-				return h.Lifecycle.SaveSource(r.ctx, r.caller.Name, e)
+				return h.Lifecycle.SaveSource(r.ctx, r.caller, e)
 			}),
 		reply("DELETE /admin/api/update-source?revision", write, "Remove the update source",
 			func(r *request) (done, error) {
-				return done{}, h.Lifecycle.DeleteSource(r.ctx, r.caller.Name, r.query("revision"))
+				return done{}, h.Lifecycle.DeleteSource(r.ctx, r.caller, r.query("revision"))
 			}),
 		reply("POST /admin/api/update", write, "Start an update of this replica", func(r *request) (update.Status, error) {
-			if err := h.Audit.Record(r.ctx, r.caller.Name, "host.update"); err != nil {
-				return update.Status{}, err
-			}
-			return h.Lifecycle.Update(r.ctx, "")
+			return h.Lifecycle.Update(r.ctx, r.caller)
 		}).answering(http.StatusAccepted),
 		reply("POST /admin/api/restart", write, "Restart this replica once its work has finished", func(r *request) (control.Queued, error) {
-			if err := h.Audit.Record(r.ctx, r.caller.Name, "host.restart"); err != nil {
-				return control.Queued{}, err
-			}
-			return h.Lifecycle.Restart("")
+			return h.Lifecycle.Restart(r.ctx, r.caller)
 		}).answering(http.StatusAccepted),
 	}
 }

@@ -43,7 +43,7 @@ func (s *Server) engineRoutes() []httpRoute {
 			return out, err
 		}).taking(json.RawMessage{}),
 		raw("GET /api/v1/runs/:id/attachments/:index", theRun, "Download a file of the message that started the run",
-			func(r *request) error { return s.attachment(r, r.agent.Run.Message) }),
+			func(r *request) error { return s.attachment(r, r.agent.By(), r.agent.Run.Message) }),
 		exchange("POST /api/v1/runs/:id/finish", theRun, "End a run with its answer",
 			func(r *request, f agent.Finish) (runStatus, error) {
 				return runStatus{r.agent.Run.ID, f.Status}, h.Agent.Finish(r.ctx, r.agent.Run, f)

@@ -3,6 +3,8 @@ package admin
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
@@ -23,9 +25,8 @@ func (s *Server) webhook(r *request) error {
 	if s.badHooks.spent(caller) {
 		return errThrottled
 	}
-	hook := supervisor.HookRequest{
-		Method: r.Method(), Path: strings.TrimRight("/"+r.Params("*"), "/"), Query: string(r.Request().URI().QueryString()), Header: r.header(),
-	}
+	target := &url.URL{Path: strings.TrimRight("/"+r.Params("*"), "/"), RawQuery: string(r.Request().URI().QueryString())}
+	hook := &http.Request{Method: r.Method(), URL: target, Header: r.header()}
 	response, err := s.host.Connections.Webhook(r.ctx, r.param("connection"), hook, r.body)
 	if code := fault.Code(err); code == "unauthorized" || code == "too_large" || errors.Is(err, supervisor.ErrNoWebhook) {
 		s.badHooks.take(caller)

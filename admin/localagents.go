@@ -24,9 +24,9 @@ type revoked struct {
 func (s *Server) authorizationRoutes() []httpRoute {
 	store, onOwnPage := s.host.Routes, can(access.ClientsWrite)
 	show := func(r *request) (route.Authorization, error) {
-		return store.Authorization(r.ctx, r.decider(), r.param("id"))
+		return store.Authorization(r.ctx, r.caller, r.param("id"))
 	}
-	deny := func(r *request) (route.Redirect, error) { return store.Deny(r.ctx, r.decider(), r.param("id")) }
+	deny := func(r *request) (route.Redirect, error) { return store.Deny(r.ctx, r.caller, r.param("id")) }
 	return []httpRoute{
 		exchange("POST /agent-auth/v1/authorizations", aStranger, "Ask for a user's authorization, with PKCE",
 			func(r *request, asked route.AuthorizationRequest) (route.AuthorizationStart, error) {
@@ -34,7 +34,7 @@ func (s *Server) authorizationRoutes() []httpRoute {
 			}).answering(http.StatusCreated),
 		reply("GET /agent-auth/v1/authorizations/:id", aClient, "Read a request, for the business system's page", show),
 		exchange("POST /agent-auth/v1/authorizations/:id/approve", aClient, "Grant a request for a user", func(r *request, consent route.Consent) (route.Redirect, error) {
-			return store.Approve(r.ctx, r.decider(), r.param("id"), consent)
+			return store.Approve(r.ctx, r.caller, r.param("id"), consent)
 		}),
 		reply("POST /agent-auth/v1/authorizations/:id/deny", aClient, "Refuse a request", deny),
 		exchange("POST /agent-auth/v1/token", aStranger, "Exchange a code or a refresh token",
@@ -49,14 +49,10 @@ func (s *Server) authorizationRoutes() []httpRoute {
 
 		reply("GET /admin/api/authorizations/:id", onOwnPage, "Read a request, for the host's own page", show),
 		exchange("POST /admin/api/authorizations/:id/approve", onOwnPage, "Grant a request as oneself", func(r *request, a route.Allowance) (route.Redirect, error) {
-			return store.Approve(r.ctx, r.decider(), r.param("id"), route.Consent{Principal: business.OperatorPrincipal(r.caller), Allowance: a})
+			return store.Approve(r.ctx, r.caller, r.param("id"), route.Consent{Principal: business.OperatorPrincipal(r.caller), Allowance: a})
 		}),
 		reply("POST /admin/api/authorizations/:id/deny", onOwnPage, "Refuse a request, on the host's own page", deny),
 	}
-}
-
-func (r *request) decider() route.Decider {
-	return route.Decider{Client: r.client, Operator: r.caller.Name}
 }
 
 func (s *Server) localAgentRoutes() []httpRoute {

@@ -16,14 +16,14 @@ func (s *Server) messageRoutes() []httpRoute {
 	return []httpRoute{
 		reply("GET /api/v1/messages?connection&after&limit&wait", read, "Read received messages, oldest first", paged(s.listMessages)),
 		raw("GET /api/v1/messages/:id/attachments/:index", read, "Download a file of a received message",
-			func(r *request) error { return s.attachment(r, r.number("id")) }),
+			func(r *request) error { return s.attachment(r, r.caller, r.number("id")) }),
 		reply("GET /api/v1/conversations?connection&q&after&limit", read, "List chats, the most recently active first",
 			paged(func(r *request, p page.Request) (messages.Conversations, error) {
-				return h.Inbox.Conversations(r.ctx, r.query("connection"), p)
+				return h.Inbox.Conversations(r.ctx, r.caller, r.query("connection"), p)
 			})),
 		reply("GET /api/v1/connections/:id/history?conversation_id&q&after&limit", read, "Read a chat in both directions, newest first",
 			paged(func(r *request, p page.Request) (messages.History, error) {
-				return h.Inbox.History(r.ctx, r.param("id"), r.query("conversation_id"), p)
+				return h.Inbox.History(r.ctx, r.caller, r.param("id"), r.query("conversation_id"), p)
 			})),
 
 		exchange("POST /api/v1/connections/:id/messages", write, "Queue a message; Idempotency-Key is honoured",
@@ -46,7 +46,7 @@ func (s *Server) messageRoutes() []httpRoute {
 			return h.Outbox.AddFile(r.ctx, r.query("name"), r.Get("Content-Type"), data)
 		}).taking([]byte{}).answering(http.StatusCreated),
 		reply("GET /api/v1/outbox/:id", read, "See how far a queued message has come", func(r *request) (messages.Entry, error) {
-			return h.Outbox.Get(r.ctx, r.number("id"))
+			return h.Outbox.Get(r.ctx, r.caller, r.number("id"))
 		}),
 	}
 }
@@ -61,17 +61,17 @@ func (s *Server) listMessages(r *request, p page.Request) (messages.Page, error)
 		return messages.Page{}, err
 	}
 	defer cancel()
-	return s.host.Inbox.List(r.ctx, r.query("connection"), p, wait.Done())
+	return s.host.Inbox.List(r.ctx, r.caller, r.query("connection"), p, wait.Done())
 }
 
 func (s *Server) enqueue(r *request, order messages.SendRequest) (messages.Receipt, error) {
-	order.Connection, order.Author, order.IdempotencyKey = r.param("id"), r.caller.Name, r.Get("Idempotency-Key")
-	return s.host.Agent.Reply(r.ctx, order)
+	order.Connection, order.IdempotencyKey = r.param("id"), r.Get("Idempotency-Key")
+	return s.host.Agent.Reply(r.ctx, r.caller, order)
 }
 
 // attachment always has the browser save the file, since a stranger chose its content and type.
-func (s *Server) attachment(r *request, message int64) error {
-	file, err := s.host.Connections.Attachment(r.ctx, message, int(r.number("index")))
+func (s *Server) attachment(r *request, by access.Caller, message int64) error {
+	file, err := s.host.Connections.Attachment(r.ctx, by, message, int(r.number("index")))
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package admin
 import (
 	"net/http"
 
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
@@ -12,7 +13,7 @@ func (s *Server) operatorRoutes() []httpRoute {
 	operators := s.host.Operators
 	return []httpRoute{
 		exchange("POST /admin/api/setup", aStranger, "Create the first operator with the token of the one-time link, and sign in",
-			func(r *request, first access.First) (access.Caller, error) {
+			func(r *request, first operator.First) (access.Caller, error) {
 				if err := operators.CreateFirst(r.ctx, first); err != nil {
 					return access.Caller{}, err
 				}
@@ -26,17 +27,17 @@ func (s *Server) operatorRoutes() []httpRoute {
 		reply("GET /admin/api/me", anyOperator, "The caller and their permissions", func(r *request) (access.Caller, error) {
 			return r.caller, nil
 		}),
-		exchange("POST /admin/api/me/password", anyOperator, "Change one's own password", func(r *request, change access.NewPassword) (done, error) {
+		exchange("POST /admin/api/me/password", anyOperator, "Change one's own password", func(r *request, change operator.NewPassword) (done, error) {
 			return done{}, operators.ChangePassword(r.ctx, r.caller, change, r.source())
 		}),
 
 		reply("GET /admin/api/operators?q&after&limit", can(access.OperatorsRead), "List operators",
-			paged(func(r *request, p page.Request) (access.OperatorList, error) { return operators.List(r.ctx, p) })),
-		exchange("POST /admin/api/operators", can(access.OperatorsWrite), "Add an operator", func(r *request, account access.Account) (access.Operator, error) {
+			paged(func(r *request, p page.Request) (operator.OperatorList, error) { return operators.List(r.ctx, p) })),
+		exchange("POST /admin/api/operators", can(access.OperatorsWrite), "Add an operator", func(r *request, account operator.Account) (operator.Operator, error) {
 			return operators.Create(r.ctx, r.caller, account)
 		}).answering(http.StatusCreated),
 		exchange("PUT /admin/api/operators/:name", can(access.OperatorsWrite), "Change an operator's role or password",
-			func(r *request, change access.Change) (access.Operator, error) {
+			func(r *request, change operator.Change) (operator.Operator, error) {
 				return operators.Update(r.ctx, r.caller, r.param("name"), change)
 			}),
 		reply("DELETE /admin/api/operators/:name", can(access.OperatorsWrite), "Remove an operator", func(r *request) (done, error) {
@@ -44,11 +45,11 @@ func (s *Server) operatorRoutes() []httpRoute {
 		}),
 
 		reply("GET /admin/api/tokens?q&after&limit", anyOperator, "List one's own tokens, or all with operators:read",
-			paged(func(r *request, p page.Request) (access.TokenList, error) {
+			paged(func(r *request, p page.Request) (operator.TokenList, error) {
 				return operators.Tokens(r.ctx, r.caller, p)
 			})),
 		exchange("POST /admin/api/tokens", anyOperator, "Make a token; one token makes another only with operators:write",
-			func(r *request, asked access.TokenRequest) (access.IssuedToken, error) {
+			func(r *request, asked operator.TokenRequest) (operator.IssuedToken, error) {
 				return operators.IssueToken(r.ctx, r.caller, asked)
 			}).answering(http.StatusCreated),
 		reply("DELETE /admin/api/tokens/:id", anyOperator, "Revoke one's own token, or any with operators:write", func(r *request) (done, error) {
@@ -60,7 +61,7 @@ func (s *Server) operatorRoutes() []httpRoute {
 	}
 }
 
-func (s *Server) signIn(r *request, login access.Login) (access.Caller, error) {
+func (s *Server) signIn(r *request, login operator.Login) (access.Caller, error) {
 	cookie, err := s.host.Operators.SignIn(r.ctx, login, r.source())
 	if err != nil {
 		return access.Caller{}, err

@@ -34,7 +34,6 @@ type request struct {
 	server *Server
 	// One of these says who it is from: an operator, a client's backend, or an agent.
 	caller access.Caller
-	client string
 	agent  gate.Caller
 }
 

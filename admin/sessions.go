@@ -69,7 +69,7 @@ func (s *Server) sessionRoutes() []httpRoute {
 			if err := r.caller.Require(access.MessagesRead); err != nil {
 				return agent.Trace{}, err
 			}
-			return h.Agent.Trace(r.ctx, r.number("id"))
+			return h.Agent.Trace(r.ctx, r.caller, r.number("id"))
 		}),
 
 		reply("GET /api/v1/approvals?status&session&q&after&limit", read, "List approvals, newest first, with secrets masked. A status is pending, approved, denied or expired; decided means all but pending", paged(s.listApprovals)),
@@ -104,7 +104,7 @@ func (s *Server) listApprovals(r *request, p page.Request) (approval.List, error
 	if !slices.Contains([]approval.Status{"", approval.Pending, approval.Approved, approval.Denied, approval.Expired, approval.Decided}, status) {
 		return approval.List{}, fault.Request("status", `"status" must be pending, approved, denied, expired or decided`)
 	}
-	return s.host.Approvals.List(r.ctx, approval.For(r.caller, status, r.query("session")), p)
+	return s.host.Approvals.List(r.ctx, r.caller, approval.Filter{Status: status, SessionID: r.query("session")}, p)
 }
 
 // sessionEvents counts as someone to ask before its headers leave.

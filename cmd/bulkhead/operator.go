@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
@@ -25,7 +26,7 @@ type operatorListCommand struct {
 }
 
 func (c operatorListCommand) Run(ctx context.Context) error {
-	return host.WithOperators(ctx, c.config(), func(operators *access.Operators) error {
+	return host.WithOperators(ctx, c.config(), func(operators *operator.Store) error {
 		const all = 1 << 20
 		list, err := operators.List(ctx, page.Request{Limit: all})
 		if err != nil {
@@ -47,7 +48,7 @@ type operatorAddCommand struct {
 }
 
 func (c operatorAddCommand) Run(ctx context.Context) error {
-	return host.WithOperators(ctx, c.config(), func(operators *access.Operators) error {
+	return host.WithOperators(ctx, c.config(), func(operators *operator.Store) error {
 		return showPassword(operators.Add(ctx, c.Name, access.Role(c.Role)))
 	})
 }
@@ -58,7 +59,7 @@ type operatorResetCommand struct {
 }
 
 func (c operatorResetCommand) Run(ctx context.Context) error {
-	return host.WithOperators(ctx, c.config(), func(operators *access.Operators) error { return showPassword(operators.ResetPassword(ctx, c.Name)) })
+	return host.WithOperators(ctx, c.config(), func(operators *operator.Store) error { return showPassword(operators.ResetPassword(ctx, c.Name)) })
 }
 
 func showPassword(password string, err error) error {

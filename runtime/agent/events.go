@@ -141,7 +141,7 @@ func (f *Feed) sees(ctx context.Context, session string) (bool, error) {
 // relayApprovals sends each pending approval once, and again when it is no longer pending.
 func (f *Feed) relayApprovals(ctx context.Context, send func(string, any) error) error {
 	store := f.agent.config.Approvals
-	list, err := store.List(ctx, approval.For(f.by, approval.Pending, f.session), page.Request{Limit: page.DefaultLimit})
+	list, err := store.List(ctx, f.by, approval.Filter{Status: approval.Pending, SessionID: f.session}, page.Request{Limit: page.DefaultLimit})
 	now := map[string]bool{}
 	for _, a := range list.Approvals {
 		if now[a.ID] = true; !f.pending[a.ID] && err == nil {

@@ -78,7 +78,7 @@ func (a *Agent) attachments(ctx context.Context, run *session.Run) []abi.Attachm
 	if run.Message == 0 {
 		return nil
 	}
-	m, _ := messages.Get(ctx, a.config.DB, run.Message) // The input names them either way.
+	m, _ := messages.Get(ctx, a.config.DB, run.Caller(), run.Message) // The input names them either way.
 	return m.Attachments
 }
 

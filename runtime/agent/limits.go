@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
@@ -49,7 +50,7 @@ func (a *Agent) Limits(ctx context.Context) (RevisedLimits, error) {
 }
 
 // SaveLimits stores the limits.
-func (a *Agent) SaveLimits(ctx context.Context, actor string, edit RevisedLimits) (RevisedLimits, error) {
+func (a *Agent) SaveLimits(ctx context.Context, by access.Caller, edit RevisedLimits) (RevisedLimits, error) {
 	for field, value := range map[string]int64{
 		"runs_per_sender_per_minute": edit.RunsPerMinute, "runs_per_sender_without_pause": edit.Streak,
 		"tokens_per_connection_per_day": edit.TokensPerDay, "steps_per_run": edit.Steps,
@@ -58,7 +59,7 @@ func (a *Agent) SaveLimits(ctx context.Context, actor string, edit RevisedLimits
 			return edit, fault.Request(field, "%q must be 1 or more", field)
 		}
 	}
-	saved, err := a.limits.Save(ctx, actor, "", edit.Revision, func(_ *sqlx.Tx, r *settings.Record[Limits]) error {
+	saved, err := a.limits.Save(ctx, by, "", edit.Revision, func(_ *sqlx.Tx, r *settings.Record[Limits]) error {
 		r.Value = edit.Limits
 		return nil
 	})

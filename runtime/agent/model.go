@@ -11,6 +11,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
@@ -80,8 +81,8 @@ func (e ModelEdit) over(saved model.Settings) (model.Settings, error) {
 }
 
 // SaveModel stores the model, which answers from the next message on.
-func (a *Agent) SaveModel(ctx context.Context, actor string, edit ModelEdit) (ModelView, error) {
-	if _, err := a.model.Save(ctx, actor, "", edit.Revision, func(tx *sqlx.Tx, r *settings.Record[ModelSettings]) error {
+func (a *Agent) SaveModel(ctx context.Context, by access.Caller, edit ModelEdit) (ModelView, error) {
+	if _, err := a.model.Save(ctx, by, "", edit.Revision, func(tx *sqlx.Tx, r *settings.Record[ModelSettings]) error {
 		before, view, err := a.current(ctx, tx)
 		if err != nil {
 			return err
@@ -99,8 +100,8 @@ func (a *Agent) SaveModel(ctx context.Context, actor string, edit ModelEdit) (Mo
 }
 
 // DeleteModel removes the panel's model, with its key.
-func (a *Agent) DeleteModel(ctx context.Context, actor, revision string) error {
-	return a.model.Delete(ctx, actor, "", revision)
+func (a *Agent) DeleteModel(ctx context.Context, by access.Caller, revision string) error {
+	return a.model.Delete(ctx, by, "", revision)
 }
 
 // ModelTest is how a test of a model went.

@@ -49,7 +49,7 @@ func (a *Agent) Cancel(ctx context.Context, by access.Caller, id string) error {
 		if err := session.Cancel(ctx, tx, id, "stopped by "+by.Name); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "run.cancel", id, nil)
+		return audit.Record(ctx, tx, by, "run.cancel", id, nil)
 	})
 }
 
@@ -88,7 +88,11 @@ func (a *Agent) sayFor(ctx context.Context, tx *sqlx.Tx, sessionID, author, text
 }
 
 // Reply queues an operator's order. A message also enters the conversation's transcript, if it has one.
-func (a *Agent) Reply(ctx context.Context, order messages.SendRequest) (receipt messages.Receipt, err error) {
+func (a *Agent) Reply(ctx context.Context, by access.Caller, order messages.SendRequest) (receipt messages.Receipt, err error) {
+	if err := by.Scope.Connections.Require(order.Connection); err != nil {
+		return receipt, err
+	}
+	order.Author = by.Name
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, order); err != nil || receipt.Repeated || order.Action != "" || order.Text == "" {
 			return err
@@ -115,7 +119,10 @@ type ConversationRef struct {
 }
 
 // OpenChat returns a conversation's chat, so that it can be set up before its first message.
-func (a *Agent) OpenChat(ctx context.Context, p ConversationRef) (session.Chat, error) {
+func (a *Agent) OpenChat(ctx context.Context, by access.Caller, p ConversationRef) (session.Chat, error) {
+	if err := by.Scope.Connections.Require(p.Connection); err != nil {
+		return session.Chat{}, err
+	}
 	if err := (messages.SendRequest{Action: "open", Send: messages.Send{ConversationID: p.ConversationID}}).Check(); err != nil {
 		return session.Chat{}, err
 	}

@@ -96,7 +96,7 @@ func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Messag
 			m.Text += "\n[a picture is left out: you are shown up to 5, of up to 5 MiB each]"
 			continue
 		}
-		file, err := a.config.Connections.Attachment(ctx, run.Message, index)
+		file, err := a.config.Connections.Attachment(ctx, run.Caller(), run.Message, index)
 		if err != nil && fault.Code(err) == "" {
 			a.complain(ctx, "fetching a picture", err)
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
@@ -18,9 +19,9 @@ type Trace struct {
 }
 
 // Trace follows a received message.
-func (a *Agent) Trace(ctx context.Context, message int64) (t Trace, err error) {
+func (a *Agent) Trace(ctx context.Context, by access.Caller, message int64) (t Trace, err error) {
 	t.Entries, t.Replies = []session.Entry{}, []messages.Entry{}
-	if t.Message, err = messages.Get(ctx, a.config.DB, message); err != nil {
+	if t.Message, err = messages.Get(ctx, a.config.DB, by, message); err != nil {
 		return t, err
 	}
 	if t.Run, err = a.config.Sessions.RunOf(ctx, message); fault.Code(err) != "" {
@@ -29,7 +30,7 @@ func (a *Agent) Trace(ctx context.Context, message int64) (t Trace, err error) {
 		return t, err
 	}
 	if t.Entries, err = a.config.Sessions.EntriesOf(ctx, t.Run); err == nil {
-		t.Replies, err = a.config.Outbox.GetMany(ctx, t.Run.Sent)
+		t.Replies, err = a.config.Outbox.GetMany(ctx, by, t.Run.Sent)
 	}
 	return t, err
 }

@@ -142,7 +142,7 @@ func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, text
 func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.Receipt, error) {
 	order := messages.SendRequest{Author: author, Send: messages.Send{Text: text}}
 	if run.Message != 0 && !run.Author.Private {
-		asked, err := messages.Get(ctx, tx, run.Message)
+		asked, err := messages.Get(ctx, tx, run.Caller(), run.Message)
 		if err != nil && fault.Code(err) == "" {
 			return messages.Receipt{}, err
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -34,7 +34,7 @@ type Host struct {
 	PublicURL      string
 	TrustedProxies []netip.Prefix
 	Log            *slog.Logger
-	Operators      *access.Operators
+	Operators      *operator.Store
 	Audit          *audit.Log
 	Connectors     *registry.Registry
 	Connections    *supervisor.Supervisor

@@ -12,7 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
 )
 
 // withDatabase runs a command's work on a host's database, whether or not a host is running on it.
@@ -152,6 +152,6 @@ func rotateKey(ctx context.Context, db *postgres.DB, config Config, newKey strin
 }
 
 // WithOperators gives a command the operators of a host's database.
-func WithOperators(ctx context.Context, config Config, work func(*access.Operators) error) error {
-	return withDatabase(ctx, &config, false, func(db *postgres.DB) error { return work(access.NewOperators(db, "")) })
+func WithOperators(ctx context.Context, config Config, work func(*operator.Store) error) error {
+	return withDatabase(ctx, &config, false, func(db *postgres.DB) error { return work(operator.NewStore(db, "")) })
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
@@ -64,7 +64,7 @@ func (w *wiring) foundations(ctx context.Context) (err error) {
 	if w.vault, err = vault.Open(ctx, w.db, w.config.DataDir, w.config.MasterKey); err != nil {
 		return err
 	}
-	w.settings, w.Operators, w.Audit = settings.NewStore(w.db, w.vault), access.NewOperators(w.db, w.config.AdminToken), audit.NewLog(w.db)
+	w.settings, w.Operators, w.Audit = settings.NewStore(w.db, w.vault), operator.NewStore(w.db, w.config.AdminToken), audit.NewLog(w.db)
 	w.dialer, err = egress.New(egress.Config{
 		Network: w.config.Network, AllowPrivate: w.config.AllowPrivate, Proxy: w.config.EgressProxy, Own: append(w.db.Addresses(ctx), w.config.Listener),
 	})

@@ -17,6 +17,9 @@ import (
 
 // EraseConversation removes a conversation under every id that it has had: its messages, files, transcripts, settings and default workspace.
 func (u *Service) EraseConversation(ctx context.Context, by access.Caller, connection, conversation string) error {
+	if err := by.Scope.Connections.Require(connection); err != nil {
+		return err
+	}
 	if conversation == "" {
 		return fault.Request("conversation_id", `add "?conversation_id=" with the conversation to erase`)
 	}
@@ -40,7 +43,7 @@ func (u *Service) EraseConversation(ctx context.Context, by access.Caller, conne
 		if chats, err = session.EraseChats(ctx, tx, `connection = $1 AND connection_key <> 0 AND conversation_id = ANY($2)`, connection, ids); err != nil {
 			return nil, err
 		}
-		return chats, errors.Join(audit.Record(ctx, tx, by.Name, "conversation.erase", connection, audit.Detail{"conversation_id": conversation}),
+		return chats, errors.Join(audit.Record(ctx, tx, by, "conversation.erase", connection, audit.Detail{"conversation_id": conversation}),
 			postgres.Notify(ctx, tx, messages.InboxTopic, ""))
 	})
 }
@@ -48,13 +51,13 @@ func (u *Service) EraseConversation(ctx context.Context, by access.Caller, conne
 // EraseRoot removes one of the operator's own web roots.
 func (u *Service) EraseRoot(ctx context.Context, by access.Caller, sessionID string) error {
 	return u.erase(ctx, func(tx *sqlx.Tx) ([]session.Owner, error) {
-		chats, err := session.EraseChats(ctx, tx, `operator = $1 AND id = (SELECT chat FROM sessions WHERE id = $2)`, by.Name, sessionID)
+		chats, err := session.EraseChats(ctx, tx, `operator = $1 AND operator <> '' AND id = (SELECT chat FROM sessions WHERE id = $2)`, by.OperatorName(), sessionID)
 		if err == nil && len(chats) == 0 {
 			return nil, fault.New(fault.NotFound, "not_found", "you have no such web root")
 		} else if err != nil {
 			return nil, err
 		}
-		return chats, audit.Record(ctx, tx, by.Name, "session.erase", sessionID, nil)
+		return chats, audit.Record(ctx, tx, by, "session.erase", sessionID, nil)
 	})
 }
 

@@ -84,12 +84,15 @@ func (u *Service) Overview(ctx context.Context) (o Overview, err error) {
 	return o, err
 }
 
-// Replica is a running host.
-type Replica = lease.Replica
+// ReplicaList is the hosts that are running on this database.
+type ReplicaList struct {
+	Replicas []lease.Replica `json:"replicas"`
+}
 
-// Replicas lists those that are alive.
-func (u *Service) Replicas(ctx context.Context) ([]Replica, error) {
-	return lease.Replicas(ctx, u.config.DB)
+// Replicas lists the replicas that are alive.
+func (u *Service) Replicas(ctx context.Context) (list ReplicaList, err error) {
+	list.Replicas, err = lease.Replicas(ctx, u.config.DB)
+	return list, err
 }
 
 // GuestTime returns how many guest calls this process has made, and how long they ran.

@@ -10,6 +10,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
@@ -83,7 +84,7 @@ func Restore(ctx context.Context, db *postgres.DB, header Header, archive io.Rea
 		if _, err := tx.ExecContext(ctx, add+settle+"; ANALYZE"); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, "bulkhead", "host.restore", "", audit.Detail{"backup_taken_at": header.CreatedAt})
+		return audit.Record(ctx, tx, access.Host, "host.restore", "", audit.Detail{"backup_taken_at": header.CreatedAt})
 	}); err != nil {
 		return fmt.Errorf("nothing was restored: %w", err)
 	}

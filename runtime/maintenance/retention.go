@@ -8,6 +8,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
@@ -42,13 +43,13 @@ func (u *Service) Retention(ctx context.Context) (RevisedRetention, error) {
 }
 
 // SaveRetention stores it, and has what is now too old removed.
-func (u *Service) SaveRetention(ctx context.Context, actor string, edit RevisedRetention) (RevisedRetention, error) {
+func (u *Service) SaveRetention(ctx context.Context, by access.Caller, edit RevisedRetention) (RevisedRetention, error) {
 	for field, days := range map[string]uint16{"messages_days": edit.Messages, "audit_days": edit.Audit} {
 		if days != 0 && days < minRepeatDays {
 			return edit, fault.Request(field, "%q must be at least %d, so that a repeat is still recognized, or 0 to keep for ever", field, minRepeatDays)
 		}
 	}
-	saved, err := u.retention.Save(ctx, actor, "", edit.Revision, func(_ *sqlx.Tx, r *settings.Record[Retention]) error {
+	saved, err := u.retention.Save(ctx, by, "", edit.Revision, func(_ *sqlx.Tx, r *settings.Record[Retention]) error {
 		r.Value = edit.Retention
 		return nil
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
@@ -53,7 +54,7 @@ func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (val
 				return err
 			}
 		}
-		return audit.Record(ctx, tx, "bulkhead", "host.rotate_key", "", nil)
+		return audit.Record(ctx, tx, access.Host, "host.rotate_key", "", nil)
 	})
 	return values, err
 }

@@ -82,7 +82,7 @@ type IssuedClient struct {
 }
 
 // CreateClient registers an application, enabled.
-func (s *Store) CreateClient(ctx context.Context, actor string, n NewClient) (issued IssuedClient, err error) {
+func (s *Store) CreateClient(ctx context.Context, by access.Caller, n NewClient) (issued IssuedClient, err error) {
 	c := checker{catalog.CheckID("app_id", n.AppID)}
 	if c.line("name", &n.Name, maxName); c.err != nil {
 		return issued, c.err
@@ -95,20 +95,20 @@ func (s *Store) CreateClient(ctx context.Context, actor string, n NewClient) (is
 			ON CONFLICT (app_id) DO NOTHING RETURNING `+clientColumns, n.AppID, n.Name, hash, postgres.NewRevision()); err != nil {
 			return orElse(err, fault.New(fault.Conflict, "already_exists", "a client with this id exists; configure that one, or choose another id").At("app_id"))
 		}
-		return audit.Record(ctx, tx, actor, "client.create", n.AppID, nil)
+		return audit.Record(ctx, tx, by, "client.create", n.AppID, nil)
 	})
 	return issued, err
 }
 
 // RotateToken replaces a client's token. No revision changes.
-func (s *Store) RotateToken(ctx context.Context, actor, appID string) (issued IssuedClient, err error) {
+func (s *Store) RotateToken(ctx context.Context, by access.Caller, appID string) (issued IssuedClient, err error) {
 	var hash []byte
 	issued.Token, hash = access.NewToken("bhc")
 	err = s.change(ctx, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &issued.Client, `UPDATE clients SET token_hash = $2 WHERE app_id = $1 RETURNING `+clientColumns, appID, hash); err != nil {
 			return orElse(err, errNoClient)
 		}
-		return audit.Record(ctx, tx, actor, "client.rotate_token", appID, nil)
+		return audit.Record(ctx, tx, by, "client.rotate_token", appID, nil)
 	})
 	return issued, err
 }
@@ -121,7 +121,7 @@ type ClientEdit struct {
 }
 
 // SaveClient stores the advanced settings.
-func (s *Store) SaveClient(ctx context.Context, actor, appID string, e ClientEdit) (saved Client, err error) {
+func (s *Store) SaveClient(ctx context.Context, by access.Caller, appID string, e ClientEdit) (saved Client, err error) {
 	var c checker
 	c.revision(e.ExpectedRevision)
 	if c.line("name", &e.Name, maxName); c.err != nil {
@@ -136,13 +136,13 @@ func (s *Store) SaveClient(ctx context.Context, actor, appID string, e ClientEdi
 			WHERE app_id = $1 AND revision = $2 RETURNING `+clientColumns, appID, e.ExpectedRevision, e.Name, e.Enabled, postgres.NewRevision()); err != nil {
 			return orElse(err, errConflict)
 		}
-		return audit.Record(ctx, tx, actor, "client.save", appID, audit.Detail{"enabled": e.Enabled})
+		return audit.Record(ctx, tx, by, "client.save", appID, audit.Detail{"enabled": e.Enabled})
 	})
 	return saved, err
 }
 
 // DeleteClient removes a client and ends its agent sessions.
-func (s *Store) DeleteClient(ctx context.Context, actor, appID, revision string) error {
+func (s *Store) DeleteClient(ctx context.Context, by access.Caller, appID, revision string) error {
 	return s.change(ctx, func(tx *sqlx.Tx) error {
 		if _, err := getClient(ctx, tx, clientColumns, appID); err != nil {
 			return err
@@ -150,7 +150,7 @@ func (s *Store) DeleteClient(ctx context.Context, actor, appID, revision string)
 		if err := tx.GetContext(ctx, &appID, `DELETE FROM clients WHERE app_id = $1 AND revision = $2 RETURNING app_id`, appID, revision); err != nil {
 			return orElse(err, errConflict)
 		}
-		return audit.Record(ctx, tx, actor, "client.delete", appID, nil)
+		return audit.Record(ctx, tx, by, "client.delete", appID, nil)
 	})
 }
 
@@ -171,7 +171,7 @@ func InvalidSetup(err error) error {
 }
 
 // SaveClientSetup stores the three settings, and nothing else.
-func (s *Store) SaveClientSetup(ctx context.Context, actor, appID string, e ClientSetupEdit) (saved Client, err error) {
+func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID string, e ClientSetupEdit) (saved Client, err error) {
 	var c checker
 	c.revision(e.ExpectedRevision)
 	c.list("allowed_routes", &e.AllowedRoutes, maxListed, 64)
@@ -197,7 +197,7 @@ func (s *Store) SaveClientSetup(ctx context.Context, actor, appID string, e Clie
 			appID, e.ExpectedRevision, e.Enabled, e.AuthorizeURL, pq.Array(e.AllowedRoutes), postgres.NewRevision()); err != nil {
 			return orElse(err, errConflict)
 		}
-		return audit.Record(ctx, tx, actor, "client.agent_setup", appID, audit.Detail{"enabled": e.Enabled, "allowed_routes": e.AllowedRoutes})
+		return audit.Record(ctx, tx, by, "client.agent_setup", appID, audit.Detail{"enabled": e.Enabled, "allowed_routes": e.AllowedRoutes})
 	})
 	return saved, InvalidSetup(err)
 }

@@ -3,6 +3,8 @@ package route
 import (
 	"cmp"
 	"context"
+
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // ConnectionSettings tell a local agent where to log in. They hold no token, and authorize nobody.
@@ -14,12 +16,12 @@ type ConnectionSettings struct {
 }
 
 // ConnectionSettings returns the settings for one of a client's workspaces. The name is only a label, and may be empty.
-func (s *Store) ConnectionSettings(ctx context.Context, hubURL, appID, workspace, name string) (ConnectionSettings, error) {
+func (s *Store) ConnectionSettings(ctx context.Context, by access.Caller, hubURL, appID, workspace, name string) (ConnectionSettings, error) {
 	client, err := s.Client(ctx, appID)
 	if err != nil {
 		return ConnectionSettings{}, err
 	}
-	if _, err := s.Route(ctx, workspace); err != nil {
+	if _, err := s.Route(ctx, by, workspace); err != nil {
 		return ConnectionSettings{}, err
 	} else if !RouteListed(client.AllowedRoutes, workspace) {
 		return ConnectionSettings{}, RouteNotForClient(workspace).At("workspace")

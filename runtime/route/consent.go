@@ -33,17 +33,7 @@ type Authorization struct {
 	Enabled      bool   `db:"enabled" json:"-"`
 }
 
-// Decider is who decides a request: a client's backend, or an operator on the host's own page.
-type Decider struct{ Client, Operator string }
-
-func (d Decider) name() string {
-	if d.Operator != "" {
-		return d.Operator
-	}
-	return "client:" + d.Client
-}
-
-func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by Decider, id string) (a Authorization, err error) {
+func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by access.Caller, id string) (a Authorization, err error) {
 	if err := sqlx.GetContext(ctx, q, &a, `
 		SELECT id, client, name AS client_name, requested_routes, device_label, status, expires_at, redirect_uri, state,
 			coalesce(agent_authorize_url, '') AS authorize_url, enabled
@@ -52,9 +42,9 @@ func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by Decider, id
 	}
 	page, _, _ := strings.Cut(a.AuthorizeURL, "?")
 	switch {
-	case by.Operator == "" && by.Client != a.ClientAppID:
+	case by.Kind != access.KindOperator && !by.Is(access.Client(a.ClientAppID)):
 		return Authorization{}, errNoAuthorization
-	case by.Operator != "" && !strings.HasSuffix(strings.TrimSuffix(page, "/"), OwnPage):
+	case by.Kind == access.KindOperator && !strings.HasSuffix(strings.TrimSuffix(page, "/"), OwnPage):
 		return Authorization{}, fault.New(fault.Forbidden, "forbidden", "this client's users authorize on its own page")
 	case !a.Enabled:
 		return Authorization{}, ErrClientDisabled
@@ -63,7 +53,7 @@ func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by Decider, id
 }
 
 // Authorization returns a request to the one who may decide it.
-func (s *Store) Authorization(ctx context.Context, by Decider, id string) (Authorization, error) {
+func (s *Store) Authorization(ctx context.Context, by access.Caller, id string) (Authorization, error) {
 	return getAuthorization(ctx, s.db, by, id)
 }
 
@@ -85,7 +75,7 @@ type Redirect struct {
 }
 
 // Approve makes the agent session, which has no tokens until the code is exchanged.
-func (s *Store) Approve(ctx context.Context, by Decider, id string, consent Consent) (Redirect, error) {
+func (s *Store) Approve(ctx context.Context, by access.Caller, id string, consent Consent) (Redirect, error) {
 	c := checker{consent.Principal.Check("principal")}
 	c.list("allowed_routes", &consent.AllowedRoutes, maxListed, 64)
 	c.require(len(consent.AllowedRoutes) > 0, "allowed_routes", "must name a route; to allow none, deny the request")
@@ -108,24 +98,24 @@ func (s *Store) Approve(ctx context.Context, by Decider, id string, consent Cons
 				VALUES ($2, (SELECT name FROM operators WHERE name = $3), $4, $5, $6, $7, now() + $9 * interval '1 second') RETURNING id, expires_at
 			)
 			UPDATE authorizations SET code_hash = $8, agent_session = made.id, expires_at = made.expires_at FROM made WHERE authorizations.id = $1`,
-			id, a.ClientAppID, by.Operator, postgres.AsJSON(consent.Principal), pq.Array(consent.AllowedRoutes), pq.Array(consent.Scopes),
+			id, a.ClientAppID, by.OperatorName(), postgres.AsJSON(consent.Principal), pq.Array(consent.AllowedRoutes), pq.Array(consent.Scopes),
 			a.DeviceLabel, hash, codeLasts.Seconds())
 		if err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.name(), "agent.authorize", a.ClientAppID,
+		return audit.Record(ctx, tx, by, "agent.authorize", a.ClientAppID,
 			audit.Detail{"principal": consent.Principal, "routes": consent.AllowedRoutes, "scopes": consent.Scopes, "device": a.DeviceLabel})
 	})
 }
 
 // Deny refuses a request.
-func (s *Store) Deny(ctx context.Context, by Decider, id string) (Redirect, error) {
+func (s *Store) Deny(ctx context.Context, by access.Caller, id string) (Redirect, error) {
 	return s.decide(ctx, by, id, "denied", url.Values{"error": {"access_denied"}}, func(tx *sqlx.Tx, a Authorization) error {
-		return audit.Record(ctx, tx, by.name(), "agent.deny", a.ClientAppID, audit.Detail{"device": a.DeviceLabel})
+		return audit.Record(ctx, tx, by, "agent.deny", a.ClientAppID, audit.Detail{"device": a.DeviceLabel})
 	})
 }
 
-func (s *Store) decide(ctx context.Context, by Decider, id, status string, answer url.Values, record func(*sqlx.Tx, Authorization) error) (r Redirect, err error) {
+func (s *Store) decide(ctx context.Context, by access.Caller, id, status string, answer url.Values, record func(*sqlx.Tx, Authorization) error) (r Redirect, err error) {
 	err = s.change(ctx, func(tx *sqlx.Tx) error {
 		a, err := getAuthorization(ctx, tx, by, id)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
@@ -71,7 +72,10 @@ func getRoute(ctx context.Context, q sqlx.QueryerContext, key string) (Route, er
 }
 
 // Route returns a route.
-func (s *Store) Route(ctx context.Context, key string) (Route, error) {
+func (s *Store) Route(ctx context.Context, by access.Caller, key string) (Route, error) {
+	if err := by.Scope.Routes.Require(key); err != nil {
+		return Route{}, err
+	}
 	return getRoute(ctx, s.db, key)
 }
 
@@ -87,9 +91,9 @@ type Routes struct {
 }
 
 // Routes lists the routes.
-func (s *Store) Routes(ctx context.Context, r page.Request) (list Routes, err error) {
-	list.Routes, err = selectRoutes(ctx, s.db, `WHERE route_key > $1 AND concat_ws(' ', route_key, name) ILIKE $3 ORDER BY route_key LIMIT $2`,
-		r.After, r.Limit+1, r.Pattern())
+func (s *Store) Routes(ctx context.Context, by access.Caller, r page.Request) (list Routes, err error) {
+	list.Routes, err = selectRoutes(ctx, s.db, `WHERE route_key > $1 AND concat_ws(' ', route_key, name) ILIKE $3
+		AND `+access.InScopeSQL("route_key", 4)+` ORDER BY route_key LIMIT $2`, r.After, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list.Routes, list.Next = page.Cut(r, list.Routes, func(r Route) string { return r.Key })
 	return list, err
 }
@@ -106,24 +110,27 @@ func (c *checker) permission(p Permission) {
 }
 
 // CreateRoute makes a route, enabled and with no tools.
-func (s *Store) CreateRoute(ctx context.Context, actor string, n NewRoute) (Route, error) {
+func (s *Store) CreateRoute(ctx context.Context, by access.Caller, n NewRoute) (Route, error) {
 	c := checker{catalog.CheckID("route_key", n.Key)}
 	c.line("name", &n.Name, maxName)
 	if c.permission(n.Permission); c.err != nil {
 		return Route{}, c.err
 	}
-	return s.changeRoute(ctx, n.Key, func(tx *sqlx.Tx) error {
+	return s.changeRoute(ctx, by, n.Key, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &n.Key, `
 			INSERT INTO routes (route_key, name, permission, revision) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING route_key`,
 			n.Key, n.Name, n.Permission, postgres.NewRevision()); err != nil {
 			return orElse(err, fault.New(fault.Conflict, "already_exists", "a route with this key exists; choose another key").At("route_key"))
 		}
-		return audit.Record(ctx, tx, actor, "route.create", n.Key, audit.Detail{"permission": n.Permission})
+		return audit.Record(ctx, tx, by, "route.create", n.Key, audit.Detail{"permission": n.Permission})
 	})
 }
 
 // changeRoute runs a write, and returns the route as that left it.
-func (s *Store) changeRoute(ctx context.Context, key string, write func(*sqlx.Tx) error) (saved Route, err error) {
+func (s *Store) changeRoute(ctx context.Context, by access.Caller, key string, write func(*sqlx.Tx) error) (saved Route, err error) {
+	if err := by.Scope.Routes.Require(key); err != nil {
+		return saved, err
+	}
 	err = s.change(ctx, func(tx *sqlx.Tx) error {
 		if err := write(tx); err != nil {
 			return err
@@ -154,7 +161,7 @@ type RouteEdit struct {
 }
 
 // SaveRoute stores the advanced settings.
-func (s *Store) SaveRoute(ctx context.Context, actor, key string, e RouteEdit) (Route, error) {
+func (s *Store) SaveRoute(ctx context.Context, by access.Caller, key string, e RouteEdit) (Route, error) {
 	var c checker
 	c.revision(e.ExpectedRevision)
 	c.line("name", &e.Name, maxName)
@@ -162,17 +169,20 @@ func (s *Store) SaveRoute(ctx context.Context, actor, key string, e RouteEdit) (
 	if c.list("audience", &e.Audience, maxListed, maxName); c.err != nil {
 		return Route{}, c.err
 	}
-	return s.changeRoute(ctx, key, func(tx *sqlx.Tx) error {
+	return s.changeRoute(ctx, by, key, func(tx *sqlx.Tx) error {
 		if err := updateRoute(ctx, tx, key, e.ExpectedRevision, `name = $4, enabled = $5, permission = $6, audience = $7`,
 			e.Name, e.Enabled, e.Permission, pq.Array(e.Audience)); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, actor, "route.save", key, audit.Detail{"enabled": e.Enabled, "permission": e.Permission, "audience": e.Audience})
+		return audit.Record(ctx, tx, by, "route.save", key, audit.Detail{"enabled": e.Enabled, "permission": e.Permission, "audience": e.Audience})
 	})
 }
 
 // DeleteRoute removes a route that no client or connection names.
-func (s *Store) DeleteRoute(ctx context.Context, actor, key, revision string) error {
+func (s *Store) DeleteRoute(ctx context.Context, by access.Caller, key, revision string) error {
+	if err := by.Scope.Routes.Require(key); err != nil {
+		return err
+	}
 	return s.change(ctx, func(tx *sqlx.Tx) error {
 		if err := lockReferences(ctx, tx); err != nil {
 			return err
@@ -191,6 +201,6 @@ func (s *Store) DeleteRoute(ctx context.Context, actor, key, revision string) er
 		if err := tx.GetContext(ctx, &key, `DELETE FROM routes WHERE route_key = $1 AND revision = $2 RETURNING route_key`, key, revision); err != nil {
 			return orElse(err, errConflict)
 		}
-		return audit.Record(ctx, tx, actor, "route.delete", key, nil)
+		return audit.Record(ctx, tx, by, "route.delete", key, nil)
 	})
 }

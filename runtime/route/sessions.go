@@ -2,7 +2,6 @@ package route
 
 import (
 	"context"
-	"strconv"
 	"time"
 
 	"github.com/lib/pq"
@@ -31,9 +30,6 @@ type AgentSession struct {
 	ClientEnabled bool           `db:"enabled" json:"-"`
 	ClientRoutes  pq.StringArray `db:"allowed_routes" json:"-"`
 }
-
-// SessionActor names an agent session in the audit log.
-func SessionActor(id int64) string { return "agent-session:" + strconv.FormatInt(id, 10) }
 
 func (s *Store) selectSessions(ctx context.Context, rest string, args ...any) ([]AgentSession, error) {
 	var rows []struct {

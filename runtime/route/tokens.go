@@ -63,7 +63,7 @@ func (s *Store) Exchange(ctx context.Context, r TokenRequest) (tokens Tokens, er
 		if found, err = redeem(ctx, tx, r); err != nil {
 			return err
 		} else if found.Reused {
-			return revoke(ctx, tx, "bulkhead", found.Session, "a credential was used twice")
+			return revoke(ctx, tx, access.Host, found.Session, "a credential was used twice")
 		}
 		if client, err := getClient(ctx, tx, clientColumns, r.ClientAppID); err != nil {
 			return err
@@ -121,17 +121,17 @@ func issue(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error) {
 	return Tokens{accessToken, refreshToken, "Bearer", int(accessLasts.Seconds())}, nil
 }
 
-func revoke(ctx context.Context, tx *sqlx.Tx, actor string, session int64, why string) error {
+func revoke(ctx context.Context, tx *sqlx.Tx, by access.Caller, session int64, why string) error {
 	var client string
 	if err := tx.GetContext(ctx, &client, `UPDATE agent_sessions SET revoked = true WHERE id = $1 RETURNING client`, session); err != nil {
 		return orElse(err, fault.New(fault.NotFound, "not_found", "there is no such agent session"))
 	}
-	return audit.Record(ctx, tx, actor, "agent.revoke", client, audit.Detail{"agent_session": strconv.FormatInt(session, 10), "reason": why})
+	return audit.Record(ctx, tx, by, "agent.revoke", client, audit.Detail{"agent_session": strconv.FormatInt(session, 10), "reason": why})
 }
 
 // Revoke ends an agent session for an operator.
-func (s *Store) Revoke(ctx context.Context, actor string, session int64) error {
-	return s.change(ctx, func(tx *sqlx.Tx) error { return revoke(ctx, tx, actor, session, "an operator revoked it") })
+func (s *Store) Revoke(ctx context.Context, by access.Caller, session int64) error {
+	return s.change(ctx, func(tx *sqlx.Tx) error { return revoke(ctx, tx, by, session, "an operator revoked it") })
 }
 
 // RevokeByToken ends the agent session that has the access or refresh token, if one has.
@@ -145,6 +145,6 @@ func (s *Store) RevokeByToken(ctx context.Context, token string) error {
 			access.Hash(token)); err != nil {
 			return orElse(err, nil)
 		}
-		return revoke(ctx, tx, SessionActor(session), session, "the agent logged out")
+		return revoke(ctx, tx, access.AgentSession(session), session, "the agent logged out")
 	})
 }

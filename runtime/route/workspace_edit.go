@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
@@ -89,8 +90,8 @@ func (c *checker) source(at string, t ToolSource) string {
 }
 
 // SaveRouteSetup stores a checked edit, and changes nothing else of the route.
-func (s *Store) SaveRouteSetup(ctx context.Context, actor, key string, e RouteSetupEdit) (RouteSetup, error) {
-	saved, err := s.changeRoute(ctx, key, func(tx *sqlx.Tx) error {
+func (s *Store) SaveRouteSetup(ctx context.Context, by access.Caller, key string, e RouteSetupEdit) (RouteSetup, error) {
+	saved, err := s.changeRoute(ctx, by, key, func(tx *sqlx.Tx) error {
 		before, err := getRoute(ctx, tx, key)
 		if err != nil {
 			return err
@@ -104,7 +105,7 @@ func (s *Store) SaveRouteSetup(ctx context.Context, actor, key string, e RouteSe
 			postgres.AsJSON(e.AgentClient), postgres.AsJSON(e.ToolSources), postgres.AsJSON(e.AgentDirect), pq.Array(providers)); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, actor, "route.agent_setup", key, audit.Detail{"agent": e.AgentOn(), "providers": providers, "agent_direct": e.AgentDirect})
+		return audit.Record(ctx, tx, by, "route.agent_setup", key, audit.Detail{"agent": e.AgentOn(), "providers": providers, "agent_direct": e.AgentDirect})
 	})
 	return saved.RouteSetup, err
 }

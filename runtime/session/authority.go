@@ -51,22 +51,21 @@ func SenderAuthor(m messages.Message) Author {
 	return Author{SenderID: m.SenderID, Name: m.SenderName, Username: m.SenderUsername, Verified: m.SenderVerified, Private: m.Private}
 }
 
-// Actor names the author of something in a chat, for the audit log.
-func (a Author) Actor(in Owner) string {
+// Caller returns the author of something in a chat as a caller. It has no role: AsOperator reads the present one.
+func (a Author) Caller(in Owner) access.Caller {
 	if a.Operator != "" {
-		return a.Operator
+		return access.Operator(a.Operator, "")
 	}
-	return in.Connection + ":" + a.SenderID
+	return access.Sender(in.Connection, a.SenderID)
 }
 
 // AsOperator returns what an operator's credential allowed, less what their role has lost since. A sender gets nothing.
 func (s *Store) AsOperator(ctx context.Context, q sqlx.QueryerContext, a Author) (access.Caller, error) {
-	now, err := s.operators.Current(ctx, q, a.Operator)
-	if fault.Code(err) != "" {
+	if a.Operator == "" {
 		return access.Caller{}, nil
 	}
-	now.Permissions = slices.DeleteFunc(now.Permissions, func(p access.Permission) bool { return !slices.Contains(a.Permissions, p) })
-	return now, err
+	now, err := s.operators.Current(ctx, q, a.Operator)
+	return now.Narrow(a.Permissions), err
 }
 
 // RankOf returns a person's authority in a chat as it is now.

@@ -85,7 +85,7 @@ func GetChat(ctx context.Context, q sqlx.QueryerContext, id string) (chat Chat, 
 
 // Chat returns a chat that the operator may see.
 func (s *Store) Chat(ctx context.Context, by access.Caller, id string) (chat Chat, err error) {
-	err = s.db.GetContext(ctx, &chat, selectChats+`WHERE id = $1 AND operator IN ('', $2)`, id, by.Name)
+	err = s.db.GetContext(ctx, &chat, selectChats+`WHERE id = $1 AND `+VisibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
 	return chat, found(err, "chat")
 }
 

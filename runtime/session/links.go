@@ -27,7 +27,7 @@ type LinkCode struct {
 // NewLinkCode replaces the operator's code.
 func (s *Store) NewLinkCode(ctx context.Context, by access.Caller) (LinkCode, error) {
 	// A link carries the whole of a role, so a narrowed token must not make one.
-	if by.Name == access.Automation || len(by.Permissions) != len(by.Role.Permissions()) {
+	if by.Name == access.Automation || !by.HasWholeRole() {
 		return LinkCode{}, fault.New(fault.Forbidden, "forbidden", "sign in to the panel as a person to link a chat account")
 	}
 	code := rand.Text()[:16]
@@ -58,7 +58,7 @@ func Link(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, send
 		ON CONFLICT (connection_key, sender_id) DO UPDATE SET operator = $3, linked_at = now()`, connection.Key, sender.SenderID, operator); err != nil {
 		return "", err
 	}
-	return operator, audit.Record(ctx, tx, operator, "sender.link", connection.ID, audit.Detail{"sender_id": sender.SenderID})
+	return operator, audit.Record(ctx, tx, access.Operator(operator, ""), "sender.link", connection.ID, audit.Detail{"sender_id": sender.SenderID})
 }
 
 // SenderLink says that a sender is an operator.
@@ -86,6 +86,6 @@ func (s *Store) Unlink(ctx context.Context, by access.Caller, connection, sender
 			connection, sender, by.Name, by.Can(access.OperatorsWrite)); err != nil {
 			return found(err, "link")
 		}
-		return audit.Record(ctx, tx, by.Name, "sender.unlink", connection, audit.Detail{"sender_id": sender})
+		return audit.Record(ctx, tx, by, "sender.unlink", connection, audit.Detail{"sender_id": sender})
 	})
 }

@@ -31,9 +31,9 @@ func (s *Store) List(ctx context.Context, by access.Caller, chat string, r page.
 		return list, err
 	}
 	list.Sessions, err = s.selectSessions(ctx, s.db, `
-		WHERE activity < $1 AND operator IN ('', $2) AND $3 IN ('', chat)
-			AND (concat_ws(' ', s.id, connection, conversation_id, flag) ILIKE $5 OR s.id = ANY($6))
-		ORDER BY activity DESC LIMIT $4`, before, by.Name, chat, r.Limit+1, r.Pattern(), pq.Array(titled))
+		WHERE activity < $1 AND $2 IN ('', chat) AND `+VisibleSQL(6)+`
+			AND (concat_ws(' ', s.id, connection, conversation_id, flag) ILIKE $4 OR s.id = ANY($5))
+		ORDER BY activity DESC LIMIT $3`, before, chat, r.Limit+1, r.Pattern(), pq.Array(titled), by.OperatorName(), by.Scope.Connections)
 	list.Sessions, list.Next = page.Cut(r, list.Sessions, func(s Session) int64 { return s.Activity })
 	return list, err
 }
@@ -48,8 +48,8 @@ func (s *Store) titled(ctx context.Context, by access.Caller, chat, text string)
 		Sealed []byte `db:"title"`
 	}
 	if err := s.db.SelectContext(ctx, &rows, `
-		SELECT s.id, title FROM sessions s JOIN chats c ON c.id = chat WHERE title IS NOT NULL AND operator IN ('', $1) AND $2 IN ('', chat)
-		ORDER BY activity DESC LIMIT $3`, by.Name, chat, searchedTitles); err != nil {
+		SELECT s.id, title FROM sessions s JOIN chats c ON c.id = chat WHERE title IS NOT NULL AND $1 IN ('', chat) AND `+VisibleSQL(3)+`
+		ORDER BY activity DESC LIMIT $2`, chat, searchedTitles, by.OperatorName(), by.Scope.Connections); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {

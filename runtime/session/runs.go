@@ -74,8 +74,14 @@ type Run struct {
 	EndedAt      *time.Time     `db:"ended_at" json:"ended_at"`
 }
 
-// Actor names the run's author in the audit log.
-func (r *Run) Actor() string { return r.Author.Actor(r.Owner) }
+// Caller returns the run's author as a caller. A sender who is linked to an admin reaches every connection.
+func (r *Run) Caller() access.Caller {
+	by := r.Author.Caller(r.Owner)
+	if r.Terms.Rank == Admin {
+		by.Scope = access.Unlimited
+	}
+	return by
+}
 
 // InTrustedRoot reports whether an admin typed this turn into a web root that an admin opened.
 func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Terms.Rank == Admin }
@@ -118,7 +124,7 @@ func (s *Store) Run(ctx context.Context, q sqlx.QueryerContext, id string) (*Run
 
 // VisibleRun returns a run that the operator may see.
 func (s *Store) VisibleRun(ctx context.Context, by access.Caller, id string) (*Run, error) {
-	runs, err := s.selectRuns(ctx, s.db, `WHERE r.id = $1 AND operator IN ('', $2)`, id, by.Name)
+	runs, err := s.selectRuns(ctx, s.db, `WHERE r.id = $1 AND `+VisibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
 	return one(runs, err, "run")
 }
 

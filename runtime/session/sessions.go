@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -23,6 +24,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
@@ -30,14 +32,14 @@ import (
 type Store struct {
 	db        *postgres.DB
 	vault     *vault.Vault
-	operators *access.Operators
+	operators *operator.Store
 	outbox    *messages.Outbox
 	// holds counts those who want no run to start on this replica.
 	holds atomic.Int32
 }
 
 // NewStore returns the records in db.
-func NewStore(db *postgres.DB, v *vault.Vault, operators *access.Operators, outbox *messages.Outbox) *Store {
+func NewStore(db *postgres.DB, v *vault.Vault, operators *operator.Store, outbox *messages.Outbox) *Store {
 	return &Store{db: db, vault: v, operators: operators, outbox: outbox}
 }
 
@@ -115,9 +117,15 @@ func one[T any](list []T, err error, what string) (first T, _ error) {
 	return list[0], nil
 }
 
-// Get returns a session that the operator may see. Another's web root does not exist for them.
+// VisibleSQL is an SQL condition on the chat c: it is the caller's own web root, or a conversation in their scope.
+// The query passes by.OperatorName() as the parameter of this number, and by.Scope.Connections as the next.
+func VisibleSQL(parameter int) string {
+	return fmt.Sprintf(`(c.operator IN ('', $%d) AND (c.operator <> '' OR %s))`, parameter, access.InScopeSQL("c.connection", parameter+1))
+}
+
+// Get returns a session that the caller may see. Any other does not exist for them.
 func (s *Store) Get(ctx context.Context, by access.Caller, id string) (Session, error) {
-	list, err := s.selectSessions(ctx, s.db, `WHERE s.id = $1 AND operator IN ('', $2)`, id, by.Name)
+	list, err := s.selectSessions(ctx, s.db, `WHERE s.id = $1 AND `+VisibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
 	return one(list, err, "session")
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
@@ -105,10 +106,18 @@ func Get(ctx context.Context, q sqlx.QueryerContext, id string) (*Connection, er
 	return connection, nil
 }
 
-// List returns a page of connections, by id.
-func (c *Catalog) List(ctx context.Context, r page.Request) (list []Connection, next string, err error) {
-	err = c.db.SelectContext(ctx, &list, selectConnections+`WHERE id > $1 AND concat_ws(' ', id, plugin) ILIKE $3 ORDER BY id LIMIT $2`,
-		r.After, r.Limit+1, r.Pattern())
+// Get returns a connection in the caller's scope.
+func (c *Catalog) Get(ctx context.Context, by access.Caller, id string) (*Connection, error) {
+	if err := by.Scope.Connections.Require(id); err != nil {
+		return nil, err
+	}
+	return Get(ctx, c.db, id)
+}
+
+// List returns a page of the connections in the caller's scope, by id.
+func (c *Catalog) List(ctx context.Context, by access.Caller, r page.Request) (list []Connection, next string, err error) {
+	err = c.db.SelectContext(ctx, &list, selectConnections+`WHERE id > $1 AND concat_ws(' ', id, plugin) ILIKE $3
+		AND `+access.InScopeSQL("id", 4)+` ORDER BY id LIMIT $2`, r.After, r.Limit+1, r.Pattern(), by.Scope.Connections)
 	list, next = page.Cut(r, list, func(c Connection) string { return c.ID })
 	return list, next, err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // MaxFile is the most bytes in a catalog file.
@@ -28,8 +29,8 @@ type FileEntry struct {
 	OperatorSettings
 }
 
-// Export returns every connection, without secrets.
-func (c *Catalog) Export(ctx context.Context) (File, error) {
+// Export returns the connections in the caller's scope, without secrets.
+func (c *Catalog) Export(ctx context.Context, by access.Caller) (File, error) {
 	file := File{Connections: map[string]FileEntry{}}
 	tx, err := c.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
 	if err != nil {
@@ -37,7 +38,8 @@ func (c *Catalog) Export(ctx context.Context) (File, error) {
 	}
 	defer tx.Rollback() //nolint:errcheck // It only reads.
 	var saved []*Connection
-	if err := errors.Join(tx.GetContext(ctx, &file.Version, `SELECT version FROM catalog`), tx.SelectContext(ctx, &saved, selectConnections)); err != nil {
+	if err := errors.Join(tx.GetContext(ctx, &file.Version, `SELECT version FROM catalog`),
+		tx.SelectContext(ctx, &saved, selectConnections+`WHERE `+access.InScopeSQL("id", 1), by.Scope.Connections)); err != nil {
 		return file, err
 	}
 	for _, s := range saved {
@@ -61,7 +63,7 @@ func (c *Catalog) Export(ctx context.Context) (File, error) {
 }
 
 // Import saves all of a file's connections or none, and leaves those that it does not name. It returns the new revision.
-func (c *Catalog) Import(ctx context.Context, actor, revision string, file File) (string, error) {
+func (c *Catalog) Import(ctx context.Context, by access.Caller, revision string, file File) (string, error) {
 	if file.Version != 1 && file.Version != 2 {
 		return "", fault.Request("version", `"version" must be 1 or 2; a later one needs a newer Bulkhead`)
 	}
@@ -71,7 +73,7 @@ func (c *Catalog) Import(ctx context.Context, actor, revision string, file File)
 			if file.Version == 1 {
 				edit.AutoReply, edit.ChatApprovals = new(false), new(false)
 			}
-			if _, err := c.saveIn(ctx, tx, actor, id, edit); err != nil {
+			if _, err := c.saveIn(ctx, tx, by, id, edit); err != nil {
 				if f, ok := errors.AsType[*fault.Error](err); ok {
 					return fault.New(f.Kind, f.Code, "the connection %.80q: %s", id, f.Message).At("connections." + id + "." + f.Field)
 				}

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
@@ -45,24 +46,24 @@ type draft struct {
 }
 
 // Save stores an edit, and returns the connection with the new revision.
-func (c *Catalog) Save(ctx context.Context, actor, id string, edit Edit) (saved *Connection, revision string, err error) {
+func (c *Catalog) Save(ctx context.Context, by access.Caller, id string, edit Edit) (saved *Connection, revision string, err error) {
 	// A malformed edit is told so whatever its revision.
 	if _, err := edit.checkShape(id); err != nil {
 		return nil, "", err
 	}
 	revision, err = c.change(ctx, edit.Revision, func(tx *sqlx.Tx) error {
-		saved, err = c.saveIn(ctx, tx, actor, id, edit)
+		saved, err = c.saveIn(ctx, tx, by, id, edit)
 		return err
 	})
 	return saved, revision, err
 }
 
-func (c *Catalog) saveIn(ctx context.Context, tx *sqlx.Tx, actor, id string, edit Edit) (*Connection, error) {
-	d, err := c.draft(ctx, tx, id, edit)
+func (c *Catalog) saveIn(ctx context.Context, tx *sqlx.Tx, by access.Caller, id string, edit Edit) (*Connection, error) {
+	d, err := c.draft(ctx, tx, by, id, edit)
 	if err != nil {
 		return nil, err
 	}
-	return d.after, c.write(ctx, tx, actor, d, edit)
+	return d.after, c.write(ctx, tx, by, d, edit)
 }
 
 // Preview is what a save would do. Before is nil for a new connection.
@@ -73,9 +74,9 @@ type Preview struct {
 }
 
 // Preview checks an edit as Save would now, and stores nothing.
-func (c *Catalog) Preview(ctx context.Context, id string, edit Edit) (p Preview, err error) {
+func (c *Catalog) Preview(ctx context.Context, by access.Caller, id string, edit Edit) (p Preview, err error) {
 	if err := c.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		d, err := c.draft(ctx, tx, id, edit)
+		d, err := c.draft(ctx, tx, by, id, edit)
 		p = Preview{d.before, d.after, d.manifest, d.config}
 		return err
 	}); err != nil {
@@ -88,7 +89,10 @@ func (c *Catalog) Preview(ctx context.Context, id string, edit Edit) (p Preview,
 	return p, err
 }
 
-func (c *Catalog) draft(ctx context.Context, tx *sqlx.Tx, id string, edit Edit) (d draft, err error) {
+func (c *Catalog) draft(ctx context.Context, tx *sqlx.Tx, by access.Caller, id string, edit Edit) (d draft, err error) {
+	if err := by.Scope.Connections.Require(id); err != nil {
+		return d, err
+	}
 	config, err := edit.checkShape(id)
 	if err != nil {
 		return d, err
@@ -140,7 +144,7 @@ func (c *Catalog) checkReferences(ctx context.Context, tx *sqlx.Tx, before, afte
 	return nil
 }
 
-func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, actor string, d draft, edit Edit) error {
+func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d draft, edit Edit) error {
 	after := d.after
 	if after.Key == 0 {
 		// A new key leaves the old connector's state, lease and secrets behind.
@@ -168,7 +172,7 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, actor string, d draft,
 			return err
 		}
 	}
-	if err := audit.Record(ctx, tx, actor, "connection.save", after.ID, audit.Detail{
+	if err := audit.Record(ctx, tx, by, "connection.save", after.ID, audit.Detail{
 		"plugin": after.Plugin, "enabled": after.Enabled, "allow_private": after.AllowPrivate,
 		"auto_reply": after.AutoReply, "chat_approvals": after.ChatApprovals, "routes": after.Routes, "sender_links": after.SenderLinks,
 		"secrets_changed": append([]string{}, slices.Sorted(maps.Keys(edit.Secrets))...),
@@ -179,7 +183,10 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, actor string, d draft,
 }
 
 // Delete removes a connection with its secrets and state, and returns the new revision. Its messages stay.
-func (c *Catalog) Delete(ctx context.Context, actor, id, revision string) (string, error) {
+func (c *Catalog) Delete(ctx context.Context, by access.Caller, id, revision string) (string, error) {
+	if err := by.Scope.Connections.Require(id); err != nil {
+		return "", err
+	}
 	if revision == "" {
 		return "", fault.Request("revision", `add "?revision=" with the revision from discovery`)
 	}
@@ -194,7 +201,7 @@ func (c *Catalog) Delete(ctx context.Context, actor, id, revision string) (strin
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE key = $1`, before.Key); err != nil {
 			return err
 		}
-		if err := audit.Record(ctx, tx, actor, "connection.delete", id, audit.Detail{"plugin": before.Plugin}); err != nil {
+		if err := audit.Record(ctx, tx, by, "connection.delete", id, audit.Detail{"plugin": before.Plugin}); err != nil {
 			return err
 		}
 		return postgres.Notify(ctx, tx, Topic, id)

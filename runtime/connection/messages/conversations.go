@@ -10,6 +10,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
@@ -31,15 +32,15 @@ type Conversations struct {
 }
 
 // Conversations lists the chats of one connection, or of all.
-func (in *Inbox) Conversations(ctx context.Context, connection string, r page.Request) (list Conversations, err error) {
+func (in *Inbox) Conversations(ctx context.Context, by access.Caller, connection string, r page.Request) (list Conversations, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
 	}
 	err = in.db.SelectContext(ctx, &list.Conversations, `
 		SELECT connection, conversation_id, name, private, last_id, last_text, last_at FROM conversations
-		WHERE last_id < $1 AND $2 IN ('', connection) AND concat_ws(' ', connection, conversation_id, name) ILIKE $4
-		ORDER BY last_id DESC LIMIT $3`, before, postgres.Text(connection), r.Limit+1, r.Pattern())
+		WHERE last_id < $1 AND $2 IN ('', connection) AND concat_ws(' ', connection, conversation_id, name) ILIKE $4 AND `+access.InScopeSQL("connection", 5)+`
+		ORDER BY last_id DESC LIMIT $3`, before, postgres.Text(connection), r.Limit+1, r.Pattern(), by.Scope.Connections)
 	list.Conversations, list.Next = page.Cut(r, list.Conversations, func(c Conversation) int64 { return c.LastID })
 	return list, err
 }
@@ -58,7 +59,10 @@ type History struct {
 }
 
 // History returns a page of one conversation. A search is of the messages' text.
-func (in *Inbox) History(ctx context.Context, connection, conversation string, r page.Request) (History, error) {
+func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conversation string, r page.Request) (History, error) {
+	if err := by.Scope.Connections.Require(connection); err != nil {
+		return History{}, err
+	}
 	list := History{History: []HistoryItem{}}
 	before, err := r.Descending()
 	if err != nil {

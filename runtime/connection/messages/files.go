@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // MaxFile is the most bytes in a file, either way.
@@ -61,8 +62,8 @@ func (o *Outbox) AddFile(ctx context.Context, name, mediaType string, data []byt
 }
 
 // Attachment returns a file of a received message. The first time, it has fetch get it from the platform.
-func (in *Inbox) Attachment(ctx context.Context, id int64, index int, fetch func(Message, abi.Attachment) (driver.File, error)) (File, error) {
-	message, err := Get(ctx, in.db, id)
+func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, index int, fetch func(Message, abi.Attachment) (driver.File, error)) (File, error) {
+	message, err := Get(ctx, in.db, by, id)
 	if err != nil {
 		return File{}, err
 	} else if index < 0 || index >= len(message.Attachments) {

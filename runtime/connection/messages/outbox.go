@@ -14,6 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // Status is how far an outbox entry has come.
@@ -81,8 +82,8 @@ func selectEntries(ctx context.Context, q sqlx.QueryerContext, rest string, args
 }
 
 // Get returns an entry.
-func (o *Outbox) Get(ctx context.Context, id int64) (Entry, error) {
-	entries, err := selectEntries(ctx, o.db, `WHERE id = $1`, id)
+func (o *Outbox) Get(ctx context.Context, by access.Caller, id int64) (Entry, error) {
+	entries, err := selectEntries(ctx, o.db, `WHERE id = $1 AND `+access.InScopeSQL("connection", 2), id, by.Scope.Connections)
 	if err != nil {
 		return Entry{}, err
 	} else if len(entries) == 0 {
@@ -92,8 +93,8 @@ func (o *Outbox) Get(ctx context.Context, id int64) (Entry, error) {
 }
 
 // GetMany returns those of the entries that are still kept, in order.
-func (o *Outbox) GetMany(ctx context.Context, ids []string) ([]Entry, error) {
-	return selectEntries(ctx, o.db, `WHERE id = ANY($1) ORDER BY id`, pq.Array(ids))
+func (o *Outbox) GetMany(ctx context.Context, by access.Caller, ids []string) ([]Entry, error) {
+	return selectEntries(ctx, o.db, `WHERE id = ANY($1) AND `+access.InScopeSQL("connection", 2)+` ORDER BY id`, pq.Array(ids), by.Scope.Connections)
 }
 
 // dueTopic is notified when a connection has something to send. Each connection

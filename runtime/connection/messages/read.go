@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
@@ -86,19 +87,19 @@ type Page struct {
 
 // List returns the messages after a cursor, of one connection or of all. If there
 // are none, it waits for some until wait is closed.
-func (in *Inbox) List(ctx context.Context, connection string, r page.Request, wait <-chan struct{}) (Page, error) {
+func (in *Inbox) List(ctx context.Context, by access.Caller, connection string, r page.Request, wait <-chan struct{}) (Page, error) {
 	after, err := r.Ascending()
 	if err != nil {
 		return Page{}, err
 	}
-	rest, args := `WHERE id > $1 ORDER BY id LIMIT $2`, []any{after, r.Limit}
+	rest, args := `WHERE id > $1 AND `+access.InScopeSQL("connection", 3), []any{after, r.Limit, by.Scope.Connections}
 	if connection != "" {
-		rest, args = `WHERE connection = $3 AND id > $1 ORDER BY id LIMIT $2`, append(args, postgres.Text(connection))
+		rest, args = rest+` AND connection = $4`, append(args, postgres.Text(connection))
 	}
 	stored, cancel := in.db.Watch(InboxTopic)
 	defer cancel()
 	for {
-		list, err := selectMessages(ctx, in.db, rest, args...)
+		list, err := selectMessages(ctx, in.db, rest+` ORDER BY id LIMIT $2`, args...)
 		if err != nil {
 			return Page{}, err
 		}
@@ -118,9 +119,9 @@ func After(ctx context.Context, q sqlx.QueryerContext, id int64, limit int) ([]M
 	return selectMessages(ctx, q, `WHERE id > $1 ORDER BY id LIMIT $2`, id, limit)
 }
 
-// Get returns one received message.
-func Get(ctx context.Context, q sqlx.QueryerContext, id int64) (Message, error) {
-	list, err := selectMessages(ctx, q, `WHERE id = $1`, id)
+// Get returns one received message in the caller's scope.
+func Get(ctx context.Context, q sqlx.QueryerContext, by access.Caller, id int64) (Message, error) {
+	list, err := selectMessages(ctx, q, `WHERE id = $1 AND `+access.InScopeSQL("connection", 2), id, by.Scope.Connections)
 	if err != nil {
 		return Message{}, err
 	} else if len(list) == 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // maxRefused is how many senders are remembered for each connection.
@@ -68,7 +69,10 @@ type RefusedList struct {
 }
 
 // Refused lists the senders that a connection has refused and would still refuse.
-func (in *Inbox) Refused(ctx context.Context, id string) (RefusedList, error) {
+func (in *Inbox) Refused(ctx context.Context, by access.Caller, id string) (RefusedList, error) {
+	if err := by.Scope.Connections.Require(id); err != nil {
+		return RefusedList{}, err
+	}
 	list := RefusedList{Senders: []Refused{}}
 	connection, err := catalog.Get(ctx, in.db, id)
 	if err != nil {

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
@@ -14,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // startWait is how long a call waits for its connection to start.
@@ -97,11 +99,9 @@ func (s *Supervisor) use(ctx context.Context, id string, call func(*live) error)
 // ErrNoWebhook is the answer for an address that takes none.
 var ErrNoWebhook = grant.ErrNoWebhook
 
-// HookRequest is a request to a connection's webhook address.
-type HookRequest = verify.Request
-
 // Webhook hands a request to a connection, and returns once what it held is stored. read returns the body, within a limit.
-func (s *Supervisor) Webhook(ctx context.Context, id string, r HookRequest, read func(limit int) ([]byte, error)) (response abi.Response, err error) {
+func (s *Supervisor) Webhook(ctx context.Context, id string, request *http.Request, read func(limit int) ([]byte, error)) (response abi.Response, err error) {
+	r := verify.Request{Method: request.Method, Path: request.URL.Path, Query: request.URL.RawQuery, Header: request.Header}
 	err = s.use(ctx, id, func(l *live) (err error) {
 		if r.Body == nil {
 			if r.Body, err = read(int(manifest.Limits(l.manifest).WebhookKiB << 10)); err != nil {
@@ -120,8 +120,8 @@ func (s *Supervisor) Webhook(ctx context.Context, id string, r HookRequest, read
 }
 
 // Attachment returns a file of a received message, which the connector fetches the first time.
-func (s *Supervisor) Attachment(ctx context.Context, message int64, index int) (messages.File, error) {
-	return s.config.Inbox.Attachment(ctx, message, index, func(m messages.Message, attachment abi.Attachment) (file driver.File, err error) {
+func (s *Supervisor) Attachment(ctx context.Context, by access.Caller, message int64, index int) (messages.File, error) {
+	return s.config.Inbox.Attachment(ctx, by, message, index, func(m messages.Message, attachment abi.Attachment) (file driver.File, err error) {
 		err = s.use(ctx, m.Connection, func(l *live) error {
 			if l.stamp.Key != m.ConnectionKey {
 				return errNotEnabled

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
@@ -118,7 +119,10 @@ type Lines struct {
 }
 
 // Read returns a page of a connection's log.
-func (j *Logs) Read(ctx context.Context, id string, r page.Request) (list Lines, err error) {
+func (j *Logs) Read(ctx context.Context, by access.Caller, id string, r page.Request) (list Lines, err error) {
+	if err := by.Scope.Connections.Require(id); err != nil {
+		return list, err
+	}
 	before, err := r.Descending()
 	if err != nil {
 		return list, err

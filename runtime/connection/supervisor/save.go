@@ -7,6 +7,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // saveWait is how long a save waits to tell how the connector took it.
@@ -20,18 +21,18 @@ type Saved struct {
 }
 
 // Save stores an edit and applies it. Saving a connection that is in error always starts it afresh.
-func (s *Supervisor) Save(ctx context.Context, actor, id string, edit catalog.Edit) (Saved, error) {
+func (s *Supervisor) Save(ctx context.Context, by access.Caller, id string, edit catalog.Edit) (Saved, error) {
 	waiting, cancel := context.WithTimeout(ctx, saveWait)
 	defer cancel()
-	return s.SaveAndWait(ctx, waiting, actor, id, edit)
+	return s.SaveAndWait(ctx, waiting, by, id, edit)
 }
 
 // SaveAndWait is Save that waits for the connector's first status until waiting ends.
-func (s *Supervisor) SaveAndWait(ctx, waiting context.Context, actor, id string, edit catalog.Edit) (Saved, error) {
-	if before, err := s.Get(ctx, id); err == nil {
+func (s *Supervisor) SaveAndWait(ctx, waiting context.Context, by access.Caller, id string, edit catalog.Edit) (Saved, error) {
+	if before, err := s.Get(ctx, by, id); err == nil {
 		edit.Restart = before.Status == abi.Failing
 	}
-	connection, revision, err := s.config.Catalog.Save(ctx, actor, id, edit)
+	connection, revision, err := s.config.Catalog.Save(ctx, by, id, edit)
 	if err != nil {
 		return Saved{}, err
 	}
@@ -62,8 +63,8 @@ type Deleted struct {
 }
 
 // Delete removes a connection and stops it.
-func (s *Supervisor) Delete(ctx context.Context, actor, id, revision string) (Deleted, error) {
-	revision, err := s.config.Catalog.Delete(ctx, actor, id, revision)
+func (s *Supervisor) Delete(ctx context.Context, by access.Caller, id, revision string) (Deleted, error) {
+	revision, err := s.config.Catalog.Delete(ctx, by, id, revision)
 	if err == nil {
 		_ = s.sync(ctx, []string{id}) // as in Save
 	}

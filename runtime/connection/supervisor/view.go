@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
@@ -62,7 +63,7 @@ type Discovery struct {
 func (s *Supervisor) hookURL(id string) string { return s.config.PublicURL + "/hooks/" + id }
 
 // Discover installs what is new in the plugin folder, and lists the connectors and a page of connections.
-func (s *Supervisor) Discover(ctx context.Context, r page.Request) (d Discovery, err error) {
+func (s *Supervisor) Discover(ctx context.Context, by access.Caller, r page.Request) (d Discovery, err error) {
 	d.PluginPath, d.Plugins = s.config.PluginPath, []Plugin{}
 	if d.PluginErrors, err = s.config.Registry.Scan(ctx, d.PluginPath); err != nil {
 		return d, err
@@ -70,7 +71,7 @@ func (s *Supervisor) Discover(ctx context.Context, r page.Request) (d Discovery,
 	if d.Revision, err = s.config.Catalog.Revision(ctx); err != nil {
 		return d, err
 	}
-	saved, next, err := s.config.Catalog.List(ctx, r)
+	saved, next, err := s.config.Catalog.List(ctx, by, r)
 	if err != nil {
 		return d, err
 	}
@@ -153,11 +154,11 @@ type Revised struct {
 }
 
 // Get returns one connection.
-func (s *Supervisor) Get(ctx context.Context, id string) (r Revised, err error) {
+func (s *Supervisor) Get(ctx context.Context, by access.Caller, id string) (r Revised, err error) {
 	if r.Revision, err = s.config.Catalog.Revision(ctx); err != nil {
 		return r, err
 	}
-	connection, err := catalog.Get(ctx, s.config.DB, id)
+	connection, err := s.config.Catalog.Get(ctx, by, id)
 	if err != nil {
 		return r, err
 	}

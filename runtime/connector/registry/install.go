@@ -20,8 +20,8 @@ import (
 
 // arrival is a module, and how it came.
 type arrival struct {
-	wasm  []byte
-	actor string
+	wasm []byte
+	by   access.Caller
 	// source is set for a bundled version, and reference for one from a registry.
 	source, reference string
 	// replaces says whether it may take the place of the active version, if it asks for nothing more.
@@ -31,7 +31,7 @@ type arrival struct {
 // Upload checks and stores a module. A first version becomes active, and so
 // does one that asks for nothing more and that every saved connection fits.
 func (r *Registry) Upload(ctx context.Context, by access.Caller, wasm []byte) (Version, error) {
-	return r.install(ctx, arrival{wasm: wasm, actor: by.Name, replaces: always})
+	return r.install(ctx, arrival{wasm: wasm, by: by, replaces: always})
 }
 
 func always(Version) bool { return true }
@@ -108,7 +108,7 @@ func store(ctx context.Context, tx *sqlx.Tx, a arrival, v Version) error {
 	}
 	if _, err := tx.ExecContext(ctx, `
 		INSERT INTO connector_versions (digest, connector, manifest, module, uploaded_by, signer, reference)
-		VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`, v.Digest, v.ID, encoded, a.wasm, a.actor, v.Signer, v.Reference); err != nil {
+		VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`, v.Digest, v.ID, encoded, a.wasm, a.by.Name, v.Signer, v.Reference); err != nil {
 		return err
 	}
 	if v.Bundled {
@@ -121,7 +121,7 @@ func store(ctx context.Context, tx *sqlx.Tx, a arrival, v Version) error {
 			return err
 		}
 	}
-	return audit.Record(ctx, tx, a.actor, "connector.upload", v.ID, audit.Detail{
+	return audit.Record(ctx, tx, a.by, "connector.upload", v.ID, audit.Detail{
 		"version": v.Version, "digest": v.Digest, "active": v.Active, "signer": v.Signer, "reference": v.Reference,
 	})
 }

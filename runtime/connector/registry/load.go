@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // Loaded is a version that is ready to run, until Release.
@@ -95,7 +96,7 @@ func (r *Registry) build(ctx context.Context, bundle *pack.Bundle) (digest strin
 		return "", fmt.Errorf("the connector %s could not be built: %w", id, err)
 	}
 	// It never displaces an operator's own version.
-	v, err := r.install(ctx, arrival{wasm: wasm, actor: "bulkhead", source: bundle.Source, replaces: func(active Version) bool { return active.Bundled }})
+	v, err := r.install(ctx, arrival{wasm: wasm, by: access.Host, source: bundle.Source, replaces: func(active Version) bool { return active.Bundled }})
 	if err == nil {
 		r.log.Info("built a bundled connector", "connector", id, "took", time.Since(began).Round(100*time.Millisecond))
 	}

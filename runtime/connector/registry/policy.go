@@ -65,7 +65,7 @@ func (r *Registry) SetPolicy(ctx context.Context, by access.Caller, p RevisedPol
 			return err
 		}
 		p.Revision = saved.Revision
-		if err := audit.Record(ctx, tx, by.Name, "signing.save", "", audit.Detail{"required": p.Required, "keys": p.Keys}); err != nil {
+		if err := audit.Record(ctx, tx, by, "signing.save", "", audit.Detail{"required": p.Required, "keys": p.Keys}); err != nil {
 			return err
 		}
 		return postgres.Notify(ctx, tx, Topic, "")

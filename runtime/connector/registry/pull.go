@@ -41,5 +41,5 @@ func (r *Registry) Pull(ctx context.Context, by access.Caller, source Source) (V
 	if err != nil {
 		return Version{}, err
 	}
-	return r.install(ctx, arrival{wasm: wasm, actor: by.Name, reference: pinned, replaces: always})
+	return r.install(ctx, arrival{wasm: wasm, by: by, reference: pinned, replaces: always})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // FileProblem is why a file in the plugin folder was not installed.
@@ -80,6 +81,6 @@ func (r *Registry) installFile(ctx context.Context, root *os.Root, name string) 
 	if err := r.db.GetContext(ctx, &known, `SELECT EXISTS (SELECT FROM connector_versions WHERE digest = $1)`, digestOf(wasm)); err != nil || known {
 		return err
 	}
-	_, err = r.install(ctx, arrival{wasm: wasm, actor: "plugin_path", replaces: func(Version) bool { return false }})
+	_, err = r.install(ctx, arrival{wasm: wasm, by: access.PluginPath, replaces: func(Version) bool { return false }})
 	return err
 }

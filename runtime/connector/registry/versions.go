@@ -106,7 +106,7 @@ func (r *Registry) Activate(ctx context.Context, by access.Caller, id string, a 
 		if err := activate(ctx, tx, id, a.Digest); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "connector.activate", id, audit.Detail{"version": v.Version, "digest": a.Digest, "rejected": len(v.Rejects)})
+		return audit.Record(ctx, tx, by, "connector.activate", id, audit.Detail{"version": v.Version, "digest": a.Digest, "rejected": len(v.Rejects)})
 	})
 	return v, err
 }
@@ -148,7 +148,7 @@ func (r *Registry) Remove(ctx context.Context, by access.Caller, id string) erro
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connector_versions WHERE connector = $1`, id); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "connector.delete", id, nil)
+		return audit.Record(ctx, tx, by, "connector.delete", id, nil)
 	})
 	if err == nil {
 		r.unload(ctx, id)
@@ -171,6 +171,6 @@ func (r *Registry) RemoveVersion(ctx context.Context, by access.Caller, id, dige
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connector_versions WHERE digest = $1`, digest); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "connector.delete_version", id, audit.Detail{"version": v.Version, "digest": digest})
+		return audit.Record(ctx, tx, by, "connector.delete_version", id, audit.Detail{"version": v.Version, "digest": digest})
 	})
 }

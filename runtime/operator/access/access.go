@@ -1,6 +1,9 @@
-// Package access knows the operators: their roles, passwords, sign-ins and tokens.
-// Passwords are kept as argon2id hashes and every other credential as SHA-256,
-// so the database holds nothing that can be presented.
+// Package access says who is asking and what they may do.
+//
+// Every entry to the host builds one Caller, and passes it down to the stores.
+// The entry checks its permissions: the route table in admin does so for HTTP,
+// and the gate for tool calls. A store checks its Scope, filters lists by it,
+// and names it in the audit log.
 package access
 
 import (
@@ -48,45 +51,22 @@ const (
 	Viewer Role = "viewer"
 )
 
+// basePermissions define the roles, and never grow. Tokens and runs store a list
+// of permissions, which cannot name one that a later release adds.
 var (
-	viewing = []Permission{ConnectorsRead, ConnectionsRead, MessagesRead, SessionsRead, ClientsRead, RoutesRead, SystemRead}
-	editing = slices.Concat(viewing, []Permission{ConnectorsWrite, ConnectionsWrite, MessagesWrite, SessionsWrite, ClientsWrite, RoutesWrite, ApprovalsWrite})
-	all     = slices.Concat(editing, []Permission{OperatorsRead, OperatorsWrite, AuditRead, AuditWrite, SystemWrite})
+	viewing         = []Permission{ConnectorsRead, ConnectionsRead, MessagesRead, SessionsRead, ClientsRead, RoutesRead, SystemRead}
+	editing         = slices.Concat(viewing, []Permission{ConnectorsWrite, ConnectionsWrite, MessagesWrite, SessionsWrite, ClientsWrite, RoutesWrite, ApprovalsWrite})
+	administering   = slices.Concat(editing, []Permission{OperatorsRead, OperatorsWrite, AuditRead, AuditWrite, SystemWrite})
+	basePermissions = map[Role][]Permission{Admin: administering, Editor: editing, Viewer: viewing}
 )
+
+// addedPermissions is where a new permission goes, for each role that gets it.
+var addedPermissions = map[Role][]Permission{}
 
 // Permissions returns what the role may do, which is nothing for an unknown role.
 func (r Role) Permissions() []Permission {
-	return slices.Clone(map[Role][]Permission{Admin: all, Editor: editing, Viewer: viewing}[r])
+	return slices.Concat(basePermissions[r], addedPermissions[r])
 }
-
-// Automation is the built-in operator of BULKHEAD_ADMIN_TOKEN.
-const Automation = "automation"
-
-// Caller is an operator, as far as the credential that they presented reaches.
-type Caller struct {
-	Name        string       `json:"name"`
-	Role        Role         `json:"role"`
-	Permissions []Permission `json:"permissions"`
-	// session is the hash of the cookie, for a caller who signed in.
-	session []byte
-}
-
-// Can reports whether the caller has the permission.
-func (c Caller) Can(p Permission) bool { return slices.Contains(c.Permissions, p) }
-
-// Require returns a fault unless the caller has the permission.
-func (c Caller) Require(p Permission) error {
-	if !c.Can(p) {
-		return fault.New(fault.Forbidden, "forbidden", "this needs the permission %s; ask an admin for a role or token that has it", p)
-	}
-	return nil
-}
-
-// IsAdmin reports whether the caller has an admin's whole authority, which a narrowed token has not.
-func (c Caller) IsAdmin() bool { return len(c.Permissions) == len(all) }
-
-// SignedIn reports whether the caller came with a cookie, as the panel does, and not with a token.
-func (c Caller) SignedIn() bool { return c.session != nil }
 
 // NewToken returns a random credential with a prefix that says what it is, and the hash to store.
 func NewToken(prefix string) (token string, hash []byte) {

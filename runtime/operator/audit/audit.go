@@ -5,11 +5,15 @@ package audit
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
@@ -17,13 +21,23 @@ import (
 type Detail map[string]any
 
 // Record writes an event. The action is a noun and a verb, such as "connection.save".
-func Record(ctx context.Context, tx sqlx.ExecerContext, actor, action, target string, detail Detail) error {
+func Record(ctx context.Context, tx sqlx.ExecerContext, by access.Caller, action, target string, detail Detail) error {
 	if detail == nil {
 		detail = Detail{}
 	}
 	_, err := tx.ExecContext(ctx, `INSERT INTO audit_log (actor, action, target, detail) VALUES ($1, $2, $3, $4)`,
-		postgres.Text(actor), action, postgres.Text(target), postgres.AsJSON(detail))
+		postgres.Text(by.Name), action, postgres.Text(target), postgres.AsJSON(detail))
 	return err
+}
+
+// Refusal records that a caller was forbidden something, and ignores any other error.
+// It is the one place where refusals are audited. Nothing was done, so it needs no transaction.
+func Refusal(ctx context.Context, db sqlx.ExecerContext, by access.Caller, action, target string, cause error) error {
+	refusal, ok := errors.AsType[*fault.Error](cause)
+	if !ok || refusal.Kind != fault.Forbidden {
+		return nil
+	}
+	return Record(ctx, db, by, action, fmt.Sprintf("%.80s", target), Detail{"reason": refusal.Code})
 }
 
 // Event is a recorded action.
@@ -59,9 +73,4 @@ func (l *Log) List(ctx context.Context, r page.Request) (list Events, err error)
 		WHERE id < $1 AND concat_ws(' ', actor, action, target) ILIKE $3 ORDER BY id DESC LIMIT $2`, before, r.Limit+1, r.Pattern())
 	list.Events, list.Next = page.Cut(r, list.Events, func(e Event) int64 { return e.ID })
 	return list, err
-}
-
-// Record writes an event whose action changes nothing in the database. The caller acts only if this succeeds.
-func (l *Log) Record(ctx context.Context, actor, action string) error {
-	return Record(ctx, l.db, actor, action, "", nil)
 }

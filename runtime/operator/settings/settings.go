@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
@@ -97,7 +98,7 @@ func (k Kind[T]) All(ctx context.Context, q sqlx.QueryerContext) ([]Record[T], e
 }
 
 // Save applies a change to a setting that still has the revision, and audits it.
-func (k Kind[T]) Save(ctx context.Context, actor, name, revision string, change func(*sqlx.Tx, *Record[T]) error) (r Record[T], err error) {
+func (k Kind[T]) Save(ctx context.Context, by access.Caller, name, revision string, change func(*sqlx.Tx, *Record[T]) error) (r Record[T], err error) {
 	err = k.store.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		r, err = k.Change(ctx, tx, name, func(r *Record[T]) error {
 			if r.Revision != revision {
@@ -108,7 +109,7 @@ func (k Kind[T]) Save(ctx context.Context, actor, name, revision string, change 
 		if err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, actor, k.kind+".save", name, nil)
+		return audit.Record(ctx, tx, by, k.kind+".save", name, nil)
 	})
 	return r, err
 }
@@ -142,7 +143,7 @@ func (k Kind[T]) Remove(ctx context.Context, tx *sqlx.Tx, name string) error {
 }
 
 // Delete drops a setting that still has the revision, and audits it.
-func (k Kind[T]) Delete(ctx context.Context, actor, name, revision string) error {
+func (k Kind[T]) Delete(ctx context.Context, by access.Caller, name, revision string) error {
 	return k.store.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		err := tx.GetContext(ctx, new(string), `DELETE FROM settings WHERE name = $1 AND revision = $2 RETURNING name`, k.key(name), revision)
 		if errors.Is(err, sql.ErrNoRows) {
@@ -150,6 +151,6 @@ func (k Kind[T]) Delete(ctx context.Context, actor, name, revision string) error
 		} else if err != nil {
 			return err
 		}
-		return errors.Join(audit.Record(ctx, tx, actor, k.kind+".delete", name, nil), postgres.Notify(ctx, tx, Topic, k.key(name)))
+		return errors.Join(audit.Record(ctx, tx, by, k.kind+".delete", name, nil), postgres.Notify(ctx, tx, Topic, k.key(name)))
 	})
 }

@@ -187,20 +187,11 @@ const Decided Status = "decided"
 type Filter struct {
 	Status    Status
 	SessionID string
-	// Viewer, if set, leaves out those of other operators' web roots.
-	Viewer string
 }
 
-// For returns the filter for what an operator may see. Another's web root is an admin's business only when it asks for something.
-func For(by access.Caller, status Status, session string) Filter {
-	if by.IsAdmin() && status == Pending {
-		return Filter{Status: status, SessionID: session}
-	}
-	return Filter{status, session, by.Name}
-}
-
-// List returns a page of approvals.
-func (s *Store) List(ctx context.Context, f Filter, r page.Request) (list List, err error) {
+// List returns a page of the approvals that the caller may see. An admin also
+// sees those of other operators' web roots, but only while they are pending.
+func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Request) (list List, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
@@ -208,8 +199,10 @@ func (s *Store) List(ctx context.Context, f Filter, r page.Request) (list List, 
 	list.Approvals, err = s.selectApprovals(ctx, s.db, `
 		WHERE seq < $1 AND ($2 <> 'pending' OR status = 'pending') AND $3 IN ('', session)
 			AND ($2 IN ('', `+currentStatus+`) OR $2 = 'decided' AND `+currentStatus+` <> 'pending')
-			AND ($4 = '' OR NOT EXISTS (SELECT FROM chats c WHERE c.id = chat AND operator NOT IN ('', $4))) AND concat_ws(' ', tool, asked_by) ILIKE $6
-		ORDER BY seq DESC LIMIT $5`, before, f.Status, f.SessionID, f.Viewer, r.Limit+1, r.Pattern())
+			AND concat_ws(' ', tool, asked_by) ILIKE $6
+			AND ($4 OR chat IS NULL AND '*' = ANY($9) OR EXISTS (SELECT FROM chats c WHERE c.id = chat AND `+session.VisibleSQL(7)+`))
+		ORDER BY seq DESC LIMIT $5`, before, f.Status, f.SessionID, by.IsAdmin() && f.Status == Pending, r.Limit+1, r.Pattern(),
+		by.OperatorName(), by.Scope.Connections, by.Scope.Routes)
 	list.Approvals, list.Next = page.Cut(r, list.Approvals, func(a Approval) int64 { return a.Seq })
 	return list, err
 }

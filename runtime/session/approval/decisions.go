@@ -10,6 +10,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
@@ -17,19 +18,19 @@ import (
 var ErrDecided = fault.New(fault.Conflict, "already_decided", "this was decided already, or has expired")
 
 // Decide records a decision, if it is the first and in time.
-func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by string, allow bool) error {
+func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, allow bool) error {
 	status := Denied
 	if allow {
 		status = Approved
 	}
 	err := tx.GetContext(ctx, &a.Status, `UPDATE approvals SET status = $2, decided_by = $3 WHERE id = $1 AND `+currentStatus+` = 'pending' RETURNING status`,
-		a.ID, status, postgres.Text(by))
+		a.ID, status, postgres.Text(by.Name))
 	if errors.Is(err, sql.ErrNoRows) {
 		return ErrDecided
 	} else if err != nil {
 		return err
 	}
-	a.DecidedBy = by
+	a.DecidedBy = by.Name
 	if err := audit.Record(ctx, tx, by, "approval.decide", a.Tool, audit.Detail{"approval": a.ID, "allow": allow}); err != nil {
 		return err
 	}

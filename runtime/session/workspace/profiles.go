@@ -14,6 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -72,11 +73,11 @@ func (n *Network) Profiles(ctx context.Context) ([]Profile, error) {
 }
 
 // SaveProfile stores a profile. One that only lacks its keys is kept, so that they can follow.
-func (n *Network) SaveProfile(ctx context.Context, actor, name string, edit ProfileEdit) (Profile, error) {
+func (n *Network) SaveProfile(ctx context.Context, by access.Caller, name string, edit ProfileEdit) (Profile, error) {
 	if err := catalog.CheckID("name", name); err != nil {
 		return Profile{}, err
 	}
-	saved, err := n.profiles.Save(ctx, actor, name, cmp.Or(edit.Revision, settings.Unset), func(_ *sqlx.Tx, r *settings.Record[struct{}]) error {
+	saved, err := n.profiles.Save(ctx, by, name, cmp.Or(edit.Revision, settings.Unset), func(_ *sqlx.Tx, r *settings.Record[struct{}]) error {
 		var text ProfileText
 		// A new profile may name another peer, which must not get the old keys.
 		if edit.Profile == "" {
@@ -97,8 +98,8 @@ func (n *Network) SaveProfile(ctx context.Context, actor, name string, edit Prof
 }
 
 // DeleteProfile removes a profile. A chat that has its VPN on then reaches nothing, until that is turned off.
-func (n *Network) DeleteProfile(ctx context.Context, actor, name, revision string) error {
-	return n.profiles.Delete(ctx, actor, name, revision)
+func (n *Network) DeleteProfile(ctx context.Context, by access.Caller, name, revision string) error {
+	return n.profiles.Delete(ctx, by, name, revision)
 }
 
 // CheckAssignment refuses a profile that does not exist, or that another chat has: one key serves one tunnel.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 )
@@ -41,7 +42,7 @@ type Calls struct {
 }
 
 // Calls lists the calls of one client, or of everyone.
-func (h *Hub) Calls(ctx context.Context, client string, r page.Request) (list Calls, err error) {
+func (h *Hub) Calls(ctx context.Context, by access.Caller, client string, r page.Request) (list Calls, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
@@ -50,8 +51,9 @@ func (h *Hub) Calls(ctx context.Context, client string, r page.Request) (list Ca
 		SELECT * FROM (
 			SELECT seq, id, client, coalesce(agent_session::text, '') AS agent_session, coalesce(run, '') AS run, subject, route, tool, writes, reason, created_at,
 				`+currentState+` AS state
-			FROM invocations WHERE seq < $1 AND $2 IN ('', client)
-		) calls WHERE concat_ws(' ', id, subject, route, tool, state) ILIKE $4 ORDER BY seq DESC LIMIT $3`, before, client, r.Limit+1, r.Pattern())
+			FROM invocations WHERE seq < $1 AND $2 IN ('', client) AND `+access.InScopeSQL("route", 5)+`
+		) calls WHERE concat_ws(' ', id, subject, route, tool, state) ILIKE $4 ORDER BY seq DESC LIMIT $3`,
+		before, client, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list.Calls, list.Next = page.Cut(r, list.Calls, func(c Call) int64 { return c.Entry })
 	return list, err
 }

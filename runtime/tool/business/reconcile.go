@@ -8,6 +8,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
@@ -17,7 +18,7 @@ type Reconciliation struct {
 }
 
 // Reconcile ends an uncertain write as an operator found it. Nothing is sent, and its id stays used.
-func (h *Hub) Reconcile(ctx context.Context, actor string, entry int64, f Reconciliation) error {
+func (h *Hub) Reconcile(ctx context.Context, by access.Caller, entry int64, f Reconciliation) error {
 	state, text := Failed, "An operator checked in the business system: the write did not take effect."
 	if f.TookEffect {
 		state, text = Executed, "An operator checked in the business system: the write took effect."
@@ -25,7 +26,7 @@ func (h *Hub) Reconcile(ctx context.Context, actor string, entry int64, f Reconc
 	return h.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		r := &record{content: []byte(text)}
 		switch err := tx.GetContext(ctx, r, `SELECT owner, id, route, tool, `+currentState+` AS state FROM invocations WHERE seq = $1 FOR UPDATE`, entry); {
-		case errors.Is(err, sql.ErrNoRows):
+		case errors.Is(err, sql.ErrNoRows) || err == nil && !by.Scope.Routes.Contains(r.Route):
 			return fault.New(fault.NotFound, "not_found", "the journal has no such entry")
 		case err != nil:
 			return err
@@ -35,6 +36,6 @@ func (h *Hub) Reconcile(ctx context.Context, actor string, entry int64, f Reconc
 		if _, err := tx.ExecContext(ctx, `UPDATE invocations SET state = $2, reason = 'reconciled', sealed = $3 WHERE seq = $1`, entry, state, h.seal(r)); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, actor, "invocation.reconcile", r.Tool, audit.Detail{"invocation_id": r.ID, "route": r.Route, "took_effect": f.TookEffect})
+		return audit.Record(ctx, tx, by, "invocation.reconcile", r.Tool, audit.Detail{"invocation_id": r.ID, "route": r.Route, "took_effect": f.TookEffect})
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 )
 
@@ -14,7 +15,7 @@ import (
 const checkWait = 30 * time.Second
 
 // SaveRouteSetup stores a route's workspace settings, unless two of its providers would offer one name.
-func (h *Hub) SaveRouteSetup(ctx context.Context, actor, key string, edit route.RouteSetupEdit) (route.RouteSetup, error) {
+func (h *Hub) SaveRouteSetup(ctx context.Context, by access.Caller, key string, edit route.RouteSetupEdit) (route.RouteSetup, error) {
 	if err := edit.Check(); err != nil {
 		return route.RouteSetup{}, err
 	}
@@ -33,7 +34,7 @@ func (h *Hub) SaveRouteSetup(ctx context.Context, actor, key string, edit route.
 			}
 		}
 	}
-	return h.config.Routes.SaveRouteSetup(ctx, actor, key, edit)
+	return h.config.Routes.SaveRouteSetup(ctx, by, key, edit)
 }
 
 // Provider is a provider's catalog, for an operator.
@@ -66,8 +67,8 @@ type Catalog struct {
 }
 
 // ReadCatalog reads the providers' operations afresh, and calls none. A draft, if given, stands in for the saved settings.
-func (h *Hub) ReadCatalog(ctx context.Context, key string, draft *route.AgentSettings) (Catalog, error) {
-	saved, err := h.config.Routes.Route(ctx, key)
+func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, draft *route.AgentSettings) (Catalog, error) {
+	saved, err := h.config.Routes.Route(ctx, by, key)
 	if err == nil && draft != nil {
 		edit := route.RouteSetupEdit{ExpectedRevision: saved.Revision, AgentSettings: *draft}
 		err = edit.Check()

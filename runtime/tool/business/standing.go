@@ -139,7 +139,7 @@ func (h *Hub) route(ctx context.Context, s standing, key string) (route.Route, e
 		}
 		return routes[0], nil
 	}
-	route, err := h.config.Routes.Route(ctx, key)
+	route, err := h.config.Routes.Route(ctx, access.Host, key)
 	if err != nil && fault.Code(err) == "" {
 		return route, err
 	}

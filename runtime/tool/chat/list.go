@@ -44,7 +44,7 @@ func (c Config) list(ctx context.Context, caller gate.Caller, a listArguments) (
 	if err := c.require(ctx, run, access.MessagesRead); err != nil {
 		return gate.Plan{}, err
 	}
-	found, err := c.Inbox.Conversations(ctx, "", page.Request{Limit: page.DefaultLimit, Search: a.Query})
+	found, err := c.Inbox.Conversations(ctx, run.Caller(), "", page.Request{Limit: page.DefaultLimit, Search: a.Query})
 	for _, conversation := range found.Conversations {
 		if connection, err := catalog.Get(ctx, c.DB, conversation.Connection); err == nil {
 			chat := c.describe(ctx, connection, conversation.ConversationID)
@@ -73,7 +73,7 @@ func (c Config) ownChat(ctx context.Context, run *session.Run) (listedChat, erro
 		return listedChat{}, err
 	}
 	chat := c.describe(ctx, connection, current)
-	history, err := c.Inbox.History(ctx, connection.ID, current, page.Request{Limit: recentMessages})
+	history, err := c.Inbox.History(ctx, run.Caller(), connection.ID, current, page.Request{Limit: recentMessages})
 	// An earlier connection with the same id may have had a chat with the same id.
 	for _, turn := range slices.Backward(history.History) {
 		if in, out := turn.In, turn.Out; in != nil && in.ConnectionKey == connection.Key && in.Approval == nil && in.Command == nil {

@@ -70,11 +70,11 @@ type readArguments struct {
 	After     string `json:"after,omitempty" jsonschema:"The next of an earlier discovery, for more connections."`
 }
 
-func (q *Queue) planRead(_ context.Context, _ gate.Caller, a readArguments) (gate.Plan, error) {
+func (q *Queue) planRead(_ context.Context, caller gate.Caller, a readArguments) (gate.Plan, error) {
 	plan := gate.Plan{Ask: &gate.ApprovalRequest{Kind: approval.Tool}}
 	switch a.Operation {
 	case "discover":
-		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, a.After) }
+		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, caller.By(), a.After) }
 	case "status":
 		plan.Do = func(context.Context) (any, error) { return q.Summaries(), nil }
 	default:
@@ -103,7 +103,7 @@ func (q *Queue) planConfigure(ctx context.Context, caller gate.Caller, a configu
 		return gate.Plan{}, err
 	}
 	edit := catalog.Edit{Revision: p.Revision, Settings: p.Settings}
-	preview, err := q.config.Catalog.Preview(ctx, a.ConnectionID, edit)
+	preview, err := q.config.Catalog.Preview(ctx, caller.By(), a.ConnectionID, edit)
 	if err != nil {
 		return gate.Plan{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
@@ -37,8 +38,8 @@ type connection struct {
 	NeedsOperator bool `json:"needs_private_address_allowed,omitempty"`
 }
 
-func (q *Queue) discover(ctx context.Context, after string) (discovery, error) {
-	all, err := q.config.Connections.Discover(ctx, page.Request{After: after, Limit: page.DefaultLimit})
+func (q *Queue) discover(ctx context.Context, by access.Caller, after string) (discovery, error) {
+	all, err := q.config.Connections.Discover(ctx, by, page.Request{After: after, Limit: page.DefaultLimit})
 	if err != nil {
 		return discovery{}, err
 	}

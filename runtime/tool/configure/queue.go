@@ -125,7 +125,7 @@ func (q *Queue) settle(ctx context.Context, r *request) {
 		q.apply(ctx, r)
 	}
 	q.config.Log.Info("a configuration request was settled", "connection", r.ConnectionID, "status", r.Status, "reason", r.Reason)
-	if err := audit.Record(finishing, q.config.DB, r.run.Actor(), "connection.request", r.ConnectionID, audit.Detail{"status": r.Status, "reason": r.Reason}); err != nil {
+	if err := audit.Record(finishing, q.config.DB, r.run.Caller(), "connection.request", r.ConnectionID, audit.Detail{"status": r.Status, "reason": r.Reason}); err != nil {
 		q.config.Log.Warn("could not record how a configuration request went", "error", err)
 	}
 	q.mu.Lock()
@@ -179,7 +179,7 @@ func (q *Queue) apply(ctx context.Context, r *request) {
 	}
 	waiting, cancel := context.WithTimeout(ctx, startWait)
 	defer cancel()
-	saved, err := q.config.Connections.SaveAndWait(finishing, waiting, r.run.Actor(), r.ConnectionID, r.edit)
+	saved, err := q.config.Connections.SaveAndWait(finishing, waiting, r.run.Caller(), r.ConnectionID, r.edit)
 	switch {
 	case errors.Is(err, catalog.ErrStale):
 		r.Reason = StaleRevision

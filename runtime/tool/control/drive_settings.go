@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/drive"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
@@ -73,8 +74,8 @@ func (d *Drive) Settings(ctx context.Context) (DriveView, error) {
 }
 
 // Save stores the settings.
-func (d *Drive) Save(ctx context.Context, actor string, e DriveEdit) (DriveView, error) {
-	if _, err := d.settings.Save(ctx, actor, "", e.Revision, func(_ *sqlx.Tx, r *settings.Record[DriveSettings]) (err error) {
+func (d *Drive) Save(ctx context.Context, by access.Caller, e DriveEdit) (DriveView, error) {
+	if _, err := d.settings.Save(ctx, by, "", e.Revision, func(_ *sqlx.Tx, r *settings.Record[DriveSettings]) (err error) {
 		e.Remote = strings.TrimSpace(e.Remote)
 		if r.Value, r.Secret = e.DriveSettings, strings.TrimSpace(*cmp.Or(e.Key, &r.Secret)); r.Secret != "" {
 			_, err = drive.CheckKey(r.Secret)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
@@ -129,8 +130,8 @@ type GuideEdit struct {
 }
 
 // Save stores an override.
-func (g *Guide) Save(ctx context.Context, actor string, e GuideEdit) (GuideFile, error) {
-	saved, err := g.overrides.Save(ctx, actor, e.File, cmp.Or(e.Revision, settings.Unset), func(tx *sqlx.Tx, r *settings.Record[string]) error {
+func (g *Guide) Save(ctx context.Context, by access.Caller, e GuideEdit) (GuideFile, error) {
+	saved, err := g.overrides.Save(ctx, by, e.File, cmp.Or(e.Revision, settings.Unset), func(tx *sqlx.Tx, r *settings.Record[string]) error {
 		r.Value = e.Content
 		return g.check(ctx, tx, e.File, e.Content)
 	})
@@ -138,6 +139,6 @@ func (g *Guide) Save(ctx context.Context, actor string, e GuideEdit) (GuideFile,
 }
 
 // Reset drops an override.
-func (g *Guide) Reset(ctx context.Context, actor, file, revision string) error {
-	return g.overrides.Delete(ctx, actor, file, revision)
+func (g *Guide) Reset(ctx context.Context, by access.Caller, file, revision string) error {
+	return g.overrides.Delete(ctx, by, file, revision)
 }

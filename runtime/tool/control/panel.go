@@ -89,7 +89,7 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 		if chat, err = session.ChangeChat(ctx, tx, id, func(chat *session.Chat) error { return c.apply(ctx, tx, chat, e) }); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "chat.save", id, audit.Detail{"connection": chat.Connection, "conversation_id": chat.ConversationID, "edit": e})
+		return audit.Record(ctx, tx, by, "chat.save", id, audit.Detail{"connection": chat.Connection, "conversation_id": chat.ConversationID, "edit": e})
 	}); err != nil {
 		return ChatView{}, err
 	}
@@ -181,7 +181,7 @@ func (c *Controls) SaveNotes(ctx context.Context, by access.Caller, id string, e
 	}
 	err = c.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err = postgres.Lock(ctx, tx, "notes", id); err == nil {
-			err = audit.Record(ctx, tx, by.Name, "chat.notes", id, nil)
+			err = audit.Record(ctx, tx, by, "chat.notes", id, nil)
 		}
 		if err == nil {
 			saved, err = c.config.Folders.SaveNotes(chat.Owner, chat.Workdir, edit)

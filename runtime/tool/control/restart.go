@@ -16,6 +16,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance/update"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
@@ -77,8 +79,16 @@ type Queued struct {
 	Message string `json:"message"`
 }
 
-// Restart queues a restart. run, if not empty, is told how it went.
-func (l *Lifecycle) Restart(run string) (Queued, error) {
+// Restart audits an operator's request for a restart, and queues it.
+func (l *Lifecycle) Restart(ctx context.Context, by access.Caller) (Queued, error) {
+	if err := audit.Record(ctx, l.config.DB, by, "host.restart", "", nil); err != nil {
+		return Queued{}, err
+	}
+	return l.queueRestart("")
+}
+
+// queueRestart returns at once. If run is not empty, its chat is told how the restart went.
+func (l *Lifecycle) queueRestart(run string) (Queued, error) {
 	if l.config.Restart == nil {
 		return Queued{}, errEmbedded
 	} else if l.restarting.Swap(true) {
@@ -176,5 +186,5 @@ func (l *Lifecycle) report(ctx context.Context, name, text string) {
 }
 
 func (c *Controls) restart(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
-	return gate.Plan{Do: func(context.Context) (any, error) { return c.config.Lifecycle.Restart(run.ID) }}, nil
+	return gate.Plan{Do: func(context.Context) (any, error) { return c.config.Lifecycle.queueRestart(run.ID) }}, nil
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance/update"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
@@ -56,8 +58,8 @@ func (l *Lifecycle) Source(ctx context.Context) (UpdateView, error) {
 }
 
 // SaveSource stores where updates come from, and whose signature they need.
-func (l *Lifecycle) SaveSource(ctx context.Context, actor string, e UpdateEdit) (UpdateView, error) {
-	if _, err := l.source.Save(ctx, actor, "", e.Revision, func(_ *sqlx.Tx, r *settings.Record[UpdateSource]) error {
+func (l *Lifecycle) SaveSource(ctx context.Context, by access.Caller, e UpdateEdit) (UpdateView, error) {
+	if _, err := l.source.Save(ctx, by, "", e.Revision, func(_ *sqlx.Tx, r *settings.Record[UpdateSource]) error {
 		r.Value.PublicKey, r.Secret = strings.TrimSpace(e.PublicKey), cmp.Or(strings.TrimSpace(e.URL), r.Secret)
 		return update.Source{URL: r.Secret, PublicKey: r.Value.PublicKey}.Check()
 	}); err != nil {
@@ -67,12 +69,20 @@ func (l *Lifecycle) SaveSource(ctx context.Context, actor string, e UpdateEdit) 
 }
 
 // DeleteSource ends managed updates.
-func (l *Lifecycle) DeleteSource(ctx context.Context, actor, revision string) error {
-	return l.source.Delete(ctx, actor, "", revision)
+func (l *Lifecycle) DeleteSource(ctx context.Context, by access.Caller, revision string) error {
+	return l.source.Delete(ctx, by, "", revision)
 }
 
-// Update starts an update, and returns at once. run, if not empty, is told how it went.
-func (l *Lifecycle) Update(ctx context.Context, run string) (update.Status, error) {
+// Update audits an operator's request for an update, and starts it.
+func (l *Lifecycle) Update(ctx context.Context, by access.Caller) (update.Status, error) {
+	if err := audit.Record(ctx, l.config.DB, by, "host.update", "", nil); err != nil {
+		return update.Status{}, err
+	}
+	return l.startUpdate(ctx, "")
+}
+
+// startUpdate returns at once. If run is not empty, its chat is told how the update went.
+func (l *Lifecycle) startUpdate(ctx context.Context, run string) (update.Status, error) {
 	r, err := l.source.Get(ctx, "")
 	switch {
 	case err != nil:
@@ -113,5 +123,5 @@ func (l *Lifecycle) followUpdates(ctx context.Context) {
 }
 
 func (c *Controls) update(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
-	return gate.Plan{Do: func(ctx context.Context) (any, error) { return c.config.Lifecycle.Update(ctx, run.ID) }}, nil
+	return gate.Plan{Do: func(ctx context.Context) (any, error) { return c.config.Lifecycle.startUpdate(ctx, run.ID) }}, nil
 }

@@ -61,7 +61,7 @@ func (g *Gate) decision(ctx context.Context, caller Caller, plan Plan) (approval
 func (g *Gate) ask(ctx context.Context, caller Caller, plan Plan) (a approval.Approval, err error) {
 	ask, run := plan.Ask, caller.Run
 	a = approval.Approval{
-		Kind: ask.Kind, Queued: ask.Later != nil, Authority: cmp.Or(ask.Authority, session.Participant), AskedBy: caller.Actor(), Tool: plan.Name,
+		Kind: ask.Kind, Queued: ask.Later != nil, Authority: cmp.Or(ask.Authority, session.Participant), AskedBy: caller.By().Name, Tool: plan.Name,
 	}
 	a.Notes = ask.Notes
 	if a.Arguments, err = indented(plan.Shown); err != nil {

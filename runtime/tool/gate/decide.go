@@ -19,13 +19,21 @@ func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bo
 		if a, err = g.config.Approvals.Get(ctx, tx, id); err != nil {
 			return err
 		}
-		if a.ChatID != "" {
+		if a.ChatID == "" {
+			// A local agent's approval names no route, so deciding it takes access to all.
+			if err := by.Scope.Routes.Require("*"); err != nil {
+				return err
+			}
+		} else {
 			chat, err := session.GetChat(ctx, tx, a.ChatID)
 			if err != nil {
 				return err
 			}
-			if chat.Operator != "" && chat.Operator != by.Name && !by.IsAdmin() {
+			if chat.Operator != "" && chat.Operator != by.OperatorName() && !by.IsAdmin() {
 				return fault.New(fault.Forbidden, "forbidden", "this is for %s or an admin to decide", chat.Operator)
+			}
+			if err := by.Scope.Connections.Require(chat.Connection); err != nil && chat.OnPlatform() {
+				return err
 			}
 			if a.Kind == approval.Control {
 				if err := g.requireAuthority(ctx, tx, chat, session.OperatorAuthor(by), a); err != nil {
@@ -33,7 +41,7 @@ func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bo
 				}
 			}
 		}
-		return g.record(ctx, tx, &a, by.Name, allow)
+		return g.record(ctx, tx, &a, by, allow)
 	})
 	return a, err
 }
@@ -54,7 +62,7 @@ func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat session.Chat,
 	if err := g.requireAuthority(ctx, tx, chat, sender, a); err != nil {
 		return err
 	}
-	return g.record(ctx, tx, &a, sender.Actor(chat.Owner), answer.Allow)
+	return g.record(ctx, tx, &a, sender.Caller(chat.Owner), answer.Allow)
 }
 
 func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat session.Chat, person session.Author, a approval.Approval) error {
@@ -66,7 +74,7 @@ func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat session.C
 }
 
 // record stores the decision, and wakes a session whose run did not wait for it.
-func (g *Gate) record(ctx context.Context, tx *sqlx.Tx, a *approval.Approval, by string, allow bool) error {
+func (g *Gate) record(ctx context.Context, tx *sqlx.Tx, a *approval.Approval, by access.Caller, allow bool) error {
 	if err := approval.Decide(ctx, tx, a, by, allow); err != nil || !a.Queued || a.RunID == "" {
 		return err
 	}

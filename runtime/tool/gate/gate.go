@@ -80,8 +80,8 @@ func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments j
 	for try := 0; try < 2 && errors.Is(err, ErrSuperseded); try++ {
 		result, err = g.call(ctx, caller, name, arguments)
 	}
-	if f, ok := errors.AsType[*fault.Error](err); ok && f.Kind == fault.Forbidden {
-		g.auditRefusal(ctx, caller, name, f)
+	if err := audit.Refusal(ctx, g.config.DB, caller.By(), "tool.refuse", name, err); err != nil {
+		g.config.Log.Warn("could not record a refused tool call", "error", err)
 	}
 	if err != nil && errors.Is(context.Cause(ctx), session.ErrRunEnded) {
 		return nil, session.ErrRunEnded
@@ -165,7 +165,7 @@ func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, granted 
 			return err
 		}
 	}
-	return audit.Record(ctx, tx, caller.Actor(), "tool.call", plan.Name, detail)
+	return audit.Record(ctx, tx, caller.By(), "tool.call", plan.Name, detail)
 }
 
 func audited(plan Plan) any {
@@ -176,12 +176,6 @@ func audited(plan Plan) any {
 		return fmt.Sprintf("%.*s… (%d bytes)", maxAudited, encoded, len(encoded))
 	}
 	return plan.Shown
-}
-
-func (g *Gate) auditRefusal(ctx context.Context, caller Caller, name string, refusal *fault.Error) {
-	if err := audit.Record(ctx, g.config.DB, caller.Actor(), "tool.refuse", fmt.Sprintf("%.80s", name), audit.Detail{"reason": refusal.Code}); err != nil {
-		g.config.Log.Warn("could not record a refused tool call", "error", err)
-	}
 }
 
 // release encodes a result, and keeps from a run any result or fault that holds a connection's secret.

@@ -9,7 +9,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/jmoiron/sqlx"
 
-	"github.com/bulkhead-host/bulkhead/runtime/route"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
@@ -23,12 +23,12 @@ type Caller struct {
 	Conversation string
 }
 
-// Actor names the caller in the audit log.
-func (c Caller) Actor() string {
+// By returns the agent as the stores and the audit log know it.
+func (c Caller) By() access.Caller {
 	if c.Run != nil {
-		return c.Run.Actor()
+		return c.Run.Caller()
 	}
-	return route.SessionActor(c.AgentSession)
+	return access.AgentSession(c.AgentSession)
 }
 
 // Tool is something that an agent can call.

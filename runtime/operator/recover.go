@@ -1,4 +1,4 @@
-package access
+package operator
 
 import (
 	"context"
@@ -8,30 +8,28 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
-
-// console is the actor of a command that was run on the host's own machine. No operator can have this name.
-const console = "the command line"
 
 func newPassword() string { return strings.ToLower(rand.Text()) }
 
 // Add makes an operator from the host's own machine, and returns their generated password.
-func (o *Operators) Add(ctx context.Context, name string, role Role) (password string, err error) {
+func (s *Store) Add(ctx context.Context, name string, role access.Role) (password string, err error) {
 	password = newPassword()
-	_, err = o.Create(ctx, Caller{Name: console}, Account{Name: name, Role: role, Password: password})
+	_, err = s.Create(ctx, access.CommandLine, Account{Name: name, Role: role, Password: password})
 	return password, err
 }
 
 // ResetPassword gives an operator a generated password, ends their sign-ins, and lifts any lock-out.
-func (o *Operators) ResetPassword(ctx context.Context, name string) (password string, err error) {
+func (s *Store) ResetPassword(ctx context.Context, name string) (password string, err error) {
 	name, password = normalName(name), newPassword()
 	hash, err := hashNewPassword(ctx, "password", password)
 	if err != nil {
 		return "", err
 	}
-	return password, o.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if current, err := o.Current(ctx, tx, name); err != nil {
+	return password, s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if current, err := s.Current(ctx, tx, name); err != nil {
 			return err
 		} else if current.Role == "" {
 			return fault.New(fault.NotFound, "not_found", "there is no operator named %.80q; `bulkhead operator list` shows them", name)
@@ -43,6 +41,6 @@ func (o *Operators) ResetPassword(ctx context.Context, name string) (password st
 		if _, err := tx.ExecContext(ctx, `DELETE FROM password_attempts`); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, console, "operator.reset_password", name, nil)
+		return audit.Record(ctx, tx, access.CommandLine, "operator.reset_password", name, nil)
 	})
 }

@@ -1,4 +1,4 @@
-package access
+package operator
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
@@ -32,14 +33,14 @@ type Login struct {
 }
 
 // SignIn checks a password, and returns the value for a cookie. source is the caller's address.
-func (o *Operators) SignIn(ctx context.Context, login Login, source string) (cookie string, err error) {
+func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie string, err error) {
 	name := normalName(login.Name)
-	checked, err := o.checkPassword(ctx, name, login.Password, source)
+	checked, err := s.checkPassword(ctx, name, login.Password, source)
 	if err != nil {
 		return "", err
 	}
-	cookie, hash := NewToken("bhs")
-	return cookie, o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	cookie, hash := access.NewToken("bhs")
+	return cookie, s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		// The password may have been changed while it was being checked.
 		err := tx.GetContext(ctx, &name, `
 			WITH expired AS (DELETE FROM operator_sessions WHERE expires_at < now())
@@ -51,14 +52,14 @@ func (o *Operators) SignIn(ctx context.Context, login Login, source string) (coo
 		} else if err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, name, "operator.sign_in", name, audit.Detail{"from": source})
+		return audit.Record(ctx, tx, access.Operator(name, ""), "operator.sign_in", name, audit.Detail{"from": source})
 	})
 }
 
 // checkPassword counts the attempt before it checks, so that parallel guesses count too. It returns the hash that matched.
-func (o *Operators) checkPassword(ctx context.Context, name, password, source string) (hash string, err error) {
-	byName, bySource := Hash(source+"\x00"+name), Hash(source)
-	if _, err := o.db.ExecContext(ctx, `DELETE FROM password_attempts WHERE resets_at < now()`); err != nil {
+func (s *Store) checkPassword(ctx context.Context, name, password, source string) (hash string, err error) {
+	byName, bySource := access.Hash(source+"\x00"+name), access.Hash(source)
+	if _, err := s.db.ExecContext(ctx, `DELETE FROM password_attempts WHERE resets_at < now()`); err != nil {
 		return "", err
 	}
 	for _, count := range []struct {
@@ -66,7 +67,7 @@ func (o *Operators) checkPassword(ctx context.Context, name, password, source st
 		limit int
 	}{{bySource, attemptsPerSource}, {byName, attemptsPerName}} {
 		var attempts int
-		if err := o.db.GetContext(ctx, &attempts, `
+		if err := s.db.GetContext(ctx, &attempts, `
 			INSERT INTO password_attempts AS a VALUES ($1, 1, now() + $2 * interval '1 second')
 			ON CONFLICT (key) DO UPDATE SET attempts = a.attempts + 1 RETURNING attempts`, count.key, attemptWindow.Seconds()); err != nil {
 			return "", err
@@ -75,7 +76,7 @@ func (o *Operators) checkPassword(ctx context.Context, name, password, source st
 			return "", fault.New(fault.Throttled, "too_many_attempts", "too many wrong passwords; try again in %.0f minutes", attemptWindow.Minutes())
 		}
 	}
-	if err := o.db.GetContext(ctx, &hash, `SELECT password_hash FROM operators WHERE name = $1`, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
+	if err := s.db.GetContext(ctx, &hash, `SELECT password_hash FROM operators WHERE name = $1`, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return "", err
 	}
 	if matches, err := passwordMatches(ctx, password, hash); err != nil {
@@ -83,27 +84,31 @@ func (o *Operators) checkPassword(ctx context.Context, name, password, source st
 	} else if !matches {
 		return "", errWrongPassword
 	}
-	_, err = o.db.ExecContext(ctx, `UPDATE password_attempts SET attempts = CASE WHEN key = $1 THEN 0 ELSE attempts - 1 END WHERE key = ANY($2)`,
+	_, err = s.db.ExecContext(ctx, `UPDATE password_attempts SET attempts = CASE WHEN key = $1 THEN 0 ELSE attempts - 1 END WHERE key = ANY($2)`,
 		byName, pq.ByteaArray{byName, bySource})
 	return hash, err
 }
 
 // ByCookie returns the operator who is signed in with the cookie.
-func (o *Operators) ByCookie(ctx context.Context, cookie string) (Caller, error) {
-	caller := Caller{session: Hash(cookie)}
-	err := o.db.QueryRowContext(ctx, `
+func (s *Store) ByCookie(ctx context.Context, cookie string) (access.Caller, error) {
+	var o Operator
+	hash := access.Hash(cookie)
+	err := s.db.QueryRowContext(ctx, `
 		SELECT name, role FROM operator_sessions JOIN operators ON name = operator WHERE hash = $1 AND expires_at > now()`,
-		caller.session).Scan(&caller.Name, &caller.Role)
+		hash).Scan(&o.Name, &o.Role)
 	if errors.Is(err, sql.ErrNoRows) {
-		return Caller{}, ErrUnauthorized
+		return access.Caller{}, access.ErrUnauthorized
+	} else if err != nil {
+		return access.Caller{}, err
 	}
-	caller.Permissions = caller.Role.Permissions()
-	return caller, err
+	caller := access.Operator(o.Name, o.Role)
+	caller.CookieHash = hash
+	return caller, nil
 }
 
 // SignOut ends the caller's sign-in.
-func (o *Operators) SignOut(ctx context.Context, by Caller) error {
-	_, err := o.db.ExecContext(ctx, `DELETE FROM operator_sessions WHERE hash = $1`, by.session)
+func (s *Store) SignOut(ctx context.Context, by access.Caller) error {
+	_, err := s.db.ExecContext(ctx, `DELETE FROM operator_sessions WHERE hash = $1`, by.CookieHash)
 	return err
 }
 
@@ -114,8 +119,8 @@ type NewPassword struct {
 }
 
 // ChangePassword sets the caller's password, and ends their other sign-ins.
-func (o *Operators) ChangePassword(ctx context.Context, by Caller, change NewPassword, source string) error {
-	if _, err := o.checkPassword(ctx, by.Name, change.Current, source); errors.Is(err, errWrongPassword) {
+func (s *Store) ChangePassword(ctx context.Context, by access.Caller, change NewPassword, source string) error {
+	if _, err := s.checkPassword(ctx, by.Name, change.Current, source); errors.Is(err, errWrongPassword) {
 		return fault.New(fault.Forbidden, "forbidden", "the current password is wrong").At("current")
 	} else if err != nil {
 		return err
@@ -124,10 +129,10 @@ func (o *Operators) ChangePassword(ctx context.Context, by Caller, change NewPas
 	if err != nil {
 		return err
 	}
-	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := setPassword(ctx, tx, by.Name, hash, by.session); err != nil {
+	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := setPassword(ctx, tx, by.Name, hash, by.CookieHash); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "operator.change_password", by.Name, nil)
+		return audit.Record(ctx, tx, by, "operator.change_password", by.Name, nil)
 	})
 }

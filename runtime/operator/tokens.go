@@ -1,4 +1,4 @@
-package access
+package operator
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
@@ -31,34 +32,40 @@ type Token struct {
 }
 
 const (
-	tokenOwner   = `coalesce(operator, '` + Automation + `')`
+	tokenOwner   = `coalesce(operator, '` + access.Automation + `')`
 	tokenColumns = `id, ` + tokenOwner + ` AS operator, name, permissions, created_at, expires_at`
 )
 
 // ByToken returns the caller for a bearer token. It has what both the token and its operator have now.
-func (o *Operators) ByToken(ctx context.Context, token string) (Caller, error) {
-	hash := Hash(token)
-	if subtle.ConstantTimeCompare(hash, o.adminToken) == 1 {
-		return o.Current(ctx, o.db, Automation)
+func (s *Store) ByToken(ctx context.Context, token string) (access.Caller, error) {
+	hash := access.Hash(token)
+	if subtle.ConstantTimeCompare(hash, s.adminToken) == 1 {
+		return s.Current(ctx, s.db, access.Automation)
 	}
-	var caller Caller
-	var granted pq.StringArray
-	err := o.db.QueryRowContext(ctx, `
+	var name string
+	var role access.Role
+	var names pq.StringArray
+	err := s.db.QueryRowContext(ctx, `
 		SELECT `+tokenOwner+`, coalesce(role, $3), permissions FROM operator_tokens LEFT JOIN operators o ON o.name = operator
 		WHERE hash = $1 AND (expires_at IS NULL OR expires_at > now()) AND (operator IS NOT NULL OR admin_token = $2)`,
-		hash, o.adminToken, Admin).Scan(&caller.Name, &caller.Role, &granted)
+		hash, s.adminToken, access.Admin).Scan(&name, &role, &names)
 	if errors.Is(err, sql.ErrNoRows) {
-		return Caller{}, ErrUnauthorized
+		return access.Caller{}, access.ErrUnauthorized
+	} else if err != nil {
+		return access.Caller{}, err
 	}
-	caller.Permissions = slices.DeleteFunc(caller.Role.Permissions(), func(p Permission) bool { return !slices.Contains(granted, string(p)) })
-	return caller, err
+	granted := make([]access.Permission, len(names))
+	for i, name := range names {
+		granted[i] = access.Permission(name)
+	}
+	return access.Operator(name, role).Narrow(granted), nil
 }
 
 // TokenRequest asks for a token of the caller's own.
 type TokenRequest struct {
 	Name string `json:"name"`
 	// Permissions defaults to all that the caller has.
-	Permissions []Permission `json:"permissions,omitempty"`
+	Permissions []access.Permission `json:"permissions,omitempty"`
 	// ExpiresInDays defaults to never.
 	ExpiresInDays int `json:"expires_in_days,omitempty"`
 }
@@ -70,14 +77,14 @@ type IssuedToken struct {
 }
 
 // mayManageTokens keeps a leaked token from making others that outlive it.
-func mayManageTokens(by Caller) error {
+func mayManageTokens(by access.Caller) error {
 	if by.SignedIn() {
 		return nil
 	}
-	return by.Require(OperatorsWrite)
+	return by.Require(access.OperatorsWrite)
 }
 
-func (r *TokenRequest) check(by Caller) error {
+func (r *TokenRequest) check(by access.Caller) error {
 	const maxName, maxDays = 120, 3650
 	if r.Name = strings.TrimSpace(r.Name); r.Name == "" || utf8.RuneCountInString(r.Name) > maxName {
 		return fault.Request("name", "give the token a name of up to %d characters", maxName)
@@ -91,7 +98,7 @@ func (r *TokenRequest) check(by Caller) error {
 		return fault.Request("permissions", "choose at least one permission")
 	}
 	for _, p := range r.Permissions {
-		if !slices.Contains(all, p) {
+		if !slices.Contains(access.Admin.Permissions(), p) {
 			return fault.Request("permissions", "%.80q is not a permission", p)
 		} else if err := by.Require(p); err != nil {
 			return err
@@ -102,21 +109,21 @@ func (r *TokenRequest) check(by Caller) error {
 }
 
 // IssueToken makes a token for the caller.
-func (o *Operators) IssueToken(ctx context.Context, by Caller, r TokenRequest) (issued IssuedToken, err error) {
+func (s *Store) IssueToken(ctx context.Context, by access.Caller, r TokenRequest) (issued IssuedToken, err error) {
 	if err := r.check(by); err != nil {
 		return issued, err
 	}
 	var hash []byte
-	issued.Value, hash = NewToken("bht")
-	err = o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	issued.Value, hash = access.NewToken("bht")
+	err = s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &issued.Token, `
 			INSERT INTO operator_tokens (hash, operator, admin_token, name, permissions, expires_at)
 			VALUES ($1, nullif($2, $3), CASE WHEN $2 = $3 THEN $4::bytea END, $5, $6, now() + nullif($7, 0) * interval '1 day')
 			RETURNING `+tokenColumns,
-			hash, by.Name, Automation, o.adminToken, postgres.Text(r.Name), pq.Array(r.Permissions), r.ExpiresInDays); err != nil {
+			hash, by.Name, access.Automation, s.adminToken, postgres.Text(r.Name), pq.Array(r.Permissions), r.ExpiresInDays); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "token.create", r.Name, audit.Detail{"permissions": r.Permissions})
+		return audit.Record(ctx, tx, by, "token.create", r.Name, audit.Detail{"permissions": r.Permissions})
 	})
 	return issued, err
 }
@@ -128,34 +135,34 @@ type TokenList struct {
 }
 
 // Tokens lists the caller's tokens, or everyone's for a caller who may read operators.
-func (o *Operators) Tokens(ctx context.Context, by Caller, r page.Request) (list TokenList, err error) {
+func (s *Store) Tokens(ctx context.Context, by access.Caller, r page.Request) (list TokenList, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
 	}
-	err = o.db.SelectContext(ctx, &list.Tokens, `
+	err = s.db.SelectContext(ctx, &list.Tokens, `
 		SELECT `+tokenColumns+` FROM operator_tokens WHERE id < $1 AND ($2 OR `+tokenOwner+` = $3)
 			AND concat_ws(' ', name, `+tokenOwner+`, permissions) ILIKE $5 ORDER BY id DESC LIMIT $4`,
-		before, by.Can(OperatorsRead), by.Name, r.Limit+1, r.Pattern())
+		before, by.Can(access.OperatorsRead), by.Name, r.Limit+1, r.Pattern())
 	list.Tokens, list.Next = page.Cut(r, list.Tokens, func(t Token) int64 { return t.ID })
 	return list, err
 }
 
 // RevokeToken ends one of the caller's tokens, or anyone's for a caller who may write operators.
-func (o *Operators) RevokeToken(ctx context.Context, by Caller, id string) error {
+func (s *Store) RevokeToken(ctx context.Context, by access.Caller, id string) error {
 	if err := mayManageTokens(by); err != nil {
 		return err
 	}
 	number, _ := strconv.ParseInt(id, 10, 64) // no token has the number 0
-	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		var token Token
 		err := tx.GetContext(ctx, &token, `DELETE FROM operator_tokens WHERE id = $1 AND ($2 OR `+tokenOwner+` = $3) RETURNING `+tokenColumns,
-			number, by.Can(OperatorsWrite), by.Name)
+			number, by.Can(access.OperatorsWrite), by.Name)
 		if errors.Is(err, sql.ErrNoRows) {
 			return fault.New(fault.NotFound, "not_found", "there is no such token")
 		} else if err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "token.revoke", token.Name, audit.Detail{"operator": token.Operator})
+		return audit.Record(ctx, tx, by, "token.revoke", token.Name, audit.Detail{"operator": token.Operator})
 	})
 }

@@ -1,4 +1,9 @@
-package access
+// Package operator keeps the people who run a host: their accounts, passwords,
+// sign-ins and API tokens. It turns a cookie or a token into an access.Caller.
+//
+// Passwords are stored as argon2id hashes and every other credential as a
+// SHA-256 hash, so nothing in the database can be presented to sign in.
+package operator
 
 import (
 	"context"
@@ -12,32 +17,33 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-// Operators is the store of operators and their credentials.
-type Operators struct {
+// Store keeps operators and their credentials.
+type Store struct {
 	db *postgres.DB
 	// adminToken is the hash of BULKHEAD_ADMIN_TOKEN, if that is set.
 	adminToken []byte
 }
 
-// NewOperators returns the store. adminToken may be empty.
-func NewOperators(db *postgres.DB, adminToken string) *Operators {
-	o := &Operators{db: db}
+// NewStore returns the store. adminToken may be empty.
+func NewStore(db *postgres.DB, adminToken string) *Store {
+	s := &Store{db: db}
 	if adminToken = strings.TrimSpace(adminToken); adminToken != "" {
-		o.adminToken = Hash(adminToken)
+		s.adminToken = access.Hash(adminToken)
 	}
-	return o
+	return s
 }
 
 // Operator is a person with an account.
 type Operator struct {
-	Name      string    `db:"name" json:"name"`
-	Role      Role      `db:"role" json:"role"`
-	Revision  string    `db:"revision" json:"revision"`
-	CreatedAt time.Time `db:"created_at" json:"created_at"`
+	Name      string      `db:"name" json:"name"`
+	Role      access.Role `db:"role" json:"role"`
+	Revision  string      `db:"revision" json:"revision"`
+	CreatedAt time.Time   `db:"created_at" json:"created_at"`
 }
 
 const operatorColumns = `name, role, revision, created_at`
@@ -49,37 +55,36 @@ type OperatorList struct {
 }
 
 // List returns a page of operators.
-func (o *Operators) List(ctx context.Context, r page.Request) (list OperatorList, err error) {
-	err = o.db.SelectContext(ctx, &list.Operators,
+func (s *Store) List(ctx context.Context, r page.Request) (list OperatorList, err error) {
+	err = s.db.SelectContext(ctx, &list.Operators,
 		`SELECT `+operatorColumns+` FROM operators WHERE name > $1 AND concat_ws(' ', name, role) ILIKE $3 ORDER BY name LIMIT $2`, r.After, r.Limit+1, r.Pattern())
 	list.Operators, list.Next = page.Cut(r, list.Operators, func(o Operator) string { return o.Name })
 	return list, err
 }
 
 // Current returns what the named operator may do now, which is nothing once the account is gone.
-func (o *Operators) Current(ctx context.Context, q sqlx.QueryerContext, name string) (Caller, error) {
-	caller := Caller{Name: name}
-	if name == Automation && o.adminToken != nil {
-		caller.Role = Admin
-	} else if err := sqlx.GetContext(ctx, q, &caller.Role, `SELECT role FROM operators WHERE name = $1`, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
-		return caller, err
+func (s *Store) Current(ctx context.Context, q sqlx.QueryerContext, name string) (access.Caller, error) {
+	var role access.Role
+	if name == access.Automation && s.adminToken != nil {
+		role = access.Admin
+	} else if err := sqlx.GetContext(ctx, q, &role, `SELECT role FROM operators WHERE name = $1`, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return access.Caller{}, err
 	}
-	caller.Permissions = caller.Role.Permissions()
-	return caller, nil
+	return access.Operator(name, role), nil
 }
 
 // Account is a new operator.
 type Account struct {
-	Name     string `json:"name"`
-	Role     Role   `json:"role"`
-	Password string `json:"password"`
+	Name     string      `json:"name"`
+	Role     access.Role `json:"role"`
+	Password string      `json:"password"`
 }
 
 var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_.@+-]{0,63}$`)
 
 func normalName(name string) string { return postgres.Text(strings.ToLower(strings.TrimSpace(name))) }
 
-func checkRole(role Role) error {
+func checkRole(role access.Role) error {
 	if len(role.Permissions()) == 0 {
 		return fault.Request("role", "the role must be admin, editor or viewer")
 	}
@@ -87,14 +92,14 @@ func checkRole(role Role) error {
 }
 
 // Create adds an operator.
-func (o *Operators) Create(ctx context.Context, by Caller, account Account) (Operator, error) {
-	return o.create(ctx, by.Name, account, func(*sqlx.Tx) error { return nil })
+func (s *Store) Create(ctx context.Context, by access.Caller, account Account) (Operator, error) {
+	return s.create(ctx, by, account, func(*sqlx.Tx) error { return nil })
 }
 
-func (o *Operators) create(ctx context.Context, actor string, account Account, allowed func(*sqlx.Tx) error) (created Operator, err error) {
+func (s *Store) create(ctx context.Context, by access.Caller, account Account, allowed func(*sqlx.Tx) error) (created Operator, err error) {
 	name := normalName(account.Name)
-	if !namePattern.MatchString(name) || name == Automation {
-		return created, fault.Request("name", `a name has up to 64 letters, digits and "_.@+-", and is not %q`, Automation)
+	if !namePattern.MatchString(name) || name == access.Automation {
+		return created, fault.Request("name", `a name has up to 64 letters, digits and "_.@+-", and is not %q`, access.Automation)
 	}
 	if err := checkRole(account.Role); err != nil {
 		return created, err
@@ -103,7 +108,7 @@ func (o *Operators) create(ctx context.Context, actor string, account Account, a
 	if err != nil {
 		return created, err
 	}
-	err = o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	err = s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := allowed(tx); err != nil {
 			return err
 		}
@@ -114,20 +119,20 @@ func (o *Operators) create(ctx context.Context, actor string, account Account, a
 		} else if err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, actor, "operator.create", name, audit.Detail{"role": account.Role})
+		return audit.Record(ctx, tx, by, "operator.create", name, audit.Detail{"role": account.Role})
 	})
 	return created, err
 }
 
 // Change is an admin's edit of an operator. A new password ends that operator's sign-ins.
 type Change struct {
-	Revision string `json:"revision"`
-	Role     Role   `json:"role"`
-	Password string `json:"password,omitempty"`
+	Revision string      `json:"revision"`
+	Role     access.Role `json:"role"`
+	Password string      `json:"password,omitempty"`
 }
 
 // Update changes an operator's role, and the password if one is given.
-func (o *Operators) Update(ctx context.Context, by Caller, name string, change Change) (updated Operator, err error) {
+func (s *Store) Update(ctx context.Context, by access.Caller, name string, change Change) (updated Operator, err error) {
 	if err := checkRole(change.Role); err != nil {
 		return updated, err
 	}
@@ -138,12 +143,12 @@ func (o *Operators) Update(ctx context.Context, by Caller, name string, change C
 		}
 	}
 	name = normalName(name)
-	err = o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	err = s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := mayChange(ctx, tx, name, &change.Revision, change.Role); err != nil {
 			return err
 		}
 		if hash != "" {
-			if err := setPassword(ctx, tx, name, hash, by.session); err != nil {
+			if err := setPassword(ctx, tx, name, hash, by.CookieHash); err != nil {
 				return err
 			}
 		}
@@ -151,22 +156,22 @@ func (o *Operators) Update(ctx context.Context, by Caller, name string, change C
 			`UPDATE operators SET role = $2, revision = gen_random_uuid() WHERE name = $1 RETURNING `+operatorColumns, name, change.Role); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "operator.update", name, audit.Detail{"role": change.Role, "new_password": hash != ""})
+		return audit.Record(ctx, tx, by, "operator.update", name, audit.Detail{"role": change.Role, "new_password": hash != ""})
 	})
 	return updated, err
 }
 
 // Delete removes an operator, with their sign-ins and tokens.
-func (o *Operators) Delete(ctx context.Context, by Caller, name string) error {
+func (s *Store) Delete(ctx context.Context, by access.Caller, name string) error {
 	name = normalName(name)
-	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := mayChange(ctx, tx, name, nil, ""); err != nil {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `DELETE FROM operators WHERE name = $1`, name); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by.Name, "operator.delete", name, nil)
+		return audit.Record(ctx, tx, by, "operator.delete", name, nil)
 	})
 }
 
@@ -176,7 +181,7 @@ func lockOperators(ctx context.Context, tx *sqlx.Tx) error {
 	return err
 }
 
-func mayChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, next Role) error {
+func mayChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, next access.Role) error {
 	if err := lockOperators(ctx, tx); err != nil {
 		return err
 	}
@@ -185,7 +190,7 @@ func mayChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, 
 		Admins int `db:"admins"`
 	}
 	err := tx.GetContext(ctx, &current,
-		`SELECT `+operatorColumns+`, (SELECT count(*) FROM operators WHERE role = $2) AS admins FROM operators WHERE name = $1`, name, Admin)
+		`SELECT `+operatorColumns+`, (SELECT count(*) FROM operators WHERE role = $2) AS admins FROM operators WHERE name = $1`, name, access.Admin)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return fault.New(fault.NotFound, "not_found", "there is no operator named %.80q", name)
@@ -193,7 +198,7 @@ func mayChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, 
 		return err
 	case revision != nil && *revision != current.Revision:
 		return fault.New(fault.Conflict, "stale_revision", "someone else has changed this operator; read it again and repeat the change")
-	case current.Role == Admin && next != Admin && current.Admins == 1:
+	case current.Role == access.Admin && next != access.Admin && current.Admins == 1:
 		return fault.New(fault.Conflict, "last_admin", "this is the only admin; make another operator an admin first")
 	}
 	return nil
