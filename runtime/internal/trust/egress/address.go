@@ -45,6 +45,10 @@ func carried(address netip.Addr) netip.Addr {
 	return address
 }
 
+// Reserved reports whether the address is link-local, a cloud's metadata
+// service or otherwise never to be reached, by any way out.
+func Reserved(address netip.Addr) bool { return forbidden(address.Unmap()) }
+
 func forbidden(address netip.Addr) bool {
 	return address.Zone() != "" || within(never, carried(address))
 }

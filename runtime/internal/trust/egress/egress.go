@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"net/url"
 	"slices"
@@ -116,22 +117,6 @@ func (d *Dialer) connect(ctx context.Context, allow []string, host string, port 
 	return dialFirst(ctx, addresses, port, d.open)
 }
 
-// dialFirst returns a connection to the first address that answers.
-func dialFirst(ctx context.Context, addresses []netip.Addr, port uint16, dial dialFunc) (net.Conn, error) {
-	var first error
-	for _, address := range addresses {
-		bounded, cancel := context.WithTimeout(ctx, connectTimeout)
-		conn, err := dial(bounded, netip.AddrPortFrom(address, port))
-		cancel()
-		if err == nil {
-			return conn, nil
-		} else if first == nil {
-			first = err
-		}
-	}
-	return nil, first
-}
-
 func (d *Dialer) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{address.Unmap()}, nil
@@ -171,4 +156,54 @@ func (d *Dialer) isOwn(at netip.AddrPort) bool {
 	return slices.ContainsFunc(d.own, func(own netip.AddrPort) bool {
 		return own.Port() == at.Port() && (own.Addr().Unmap() == at.Addr() || own.Addr().IsUnspecified() && local(at.Addr()))
 	})
+}
+
+type dialFunc = func(context.Context, netip.AddrPort) (net.Conn, error)
+
+// dialFirst returns a connection to the first address that answers.
+func dialFirst(ctx context.Context, addresses []netip.Addr, port uint16, dial dialFunc) (net.Conn, error) {
+	var first error
+	for _, address := range addresses {
+		bounded, cancel := context.WithTimeout(ctx, connectTimeout)
+		conn, err := dial(bounded, netip.AddrPortFrom(address, port))
+		cancel()
+		if err == nil {
+			return conn, nil
+		} else if first == nil {
+			first = err
+		}
+	}
+	return nil, first
+}
+
+// DialPublic opens a TCP connection to a public address, whether or not TLS
+// will follow. It is for commands that an agent wrote, so no entry lets it reach a private one.
+func (d *Dialer) DialPublic(ctx context.Context, host string, port uint16) (net.Conn, error) {
+	conn, err := d.connect(ctx, nil, host, port, true)
+	if refusal, refused := errors.AsType[*RefusedError](err); refused {
+		refusal.Allowable = false
+	}
+	return conn, err
+}
+
+// OperatorTransport is for an address that an operator gave the host itself, such as a model's, which may be private.
+func (d *Dialer) OperatorTransport() *http.Transport {
+	return &http.Transport{
+		DialContext:       func(ctx context.Context, _, name string) (net.Conn, error) { return d.dialNamed(ctx, name, d.open) },
+		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: connectTimeout,
+	}
+}
+
+// dialNamed connects to a host:port with no check.
+func (d *Dialer) dialNamed(ctx context.Context, name string, dial dialFunc) (net.Conn, error) {
+	host, portText, _ := net.SplitHostPort(name)
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := d.resolve(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	return dialFirst(ctx, addresses, uint16(port), dial)
 }

@@ -11,9 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"strconv"
 	"strings"
-	"time"
 )
 
 // ErrBadProxy quotes nothing, since the address may hold a password.
@@ -66,27 +64,3 @@ type tunnelConn struct {
 }
 
 func (c *tunnelConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
-
-type dialFunc = func(context.Context, netip.AddrPort) (net.Conn, error)
-
-// dialNamed connects to a host:port with no check.
-func (d *Dialer) dialNamed(ctx context.Context, name string, dial dialFunc) (net.Conn, error) {
-	host, portText, _ := net.SplitHostPort(name)
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil {
-		return nil, err
-	}
-	addresses, err := d.resolve(ctx, host)
-	if err != nil {
-		return nil, err
-	}
-	return dialFirst(ctx, addresses, uint16(port), dial)
-}
-
-// OperatorTransport is for an address that an operator gave the host itself, such as a model's, which may be private.
-func (d *Dialer) OperatorTransport() *http.Transport {
-	return &http.Transport{
-		DialContext:       func(ctx context.Context, _, name string) (net.Conn, error) { return d.dialNamed(ctx, name, d.open) },
-		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: connectTimeout,
-	}
-}

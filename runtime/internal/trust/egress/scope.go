@@ -45,18 +45,8 @@ func (d *Dialer) Scope(allow []string, caPEM string) (*Scope, error) {
 	return s, nil
 }
 
-var errNoCertificate = errors.New("it must be a certificate in PEM form, from -----BEGIN CERTIFICATE----- to its END line")
-
-// CheckCA reports what is wrong with the text of certificates to trust.
-func CheckCA(caPEM string) error {
-	switch {
-	case strings.Contains(caPEM, "PRIVATE KEY-----"):
-		return errors.New("it holds a private key; paste only the certificate")
-	case caPEM != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(caPEM)):
-		return errNoCertificate
-	}
-	return nil
-}
+// RoundTrip sends one request, and follows no redirect.
+func (s *Scope) RoundTrip(r *http.Request) (*http.Response, error) { return s.transport.RoundTrip(r) }
 
 func (s *Scope) dialAddress(secure bool) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, _, address string) (net.Conn, error) {
@@ -88,8 +78,18 @@ func (s *Scope) Dial(ctx context.Context, host string, port uint16, secure bool)
 	return encrypted, nil
 }
 
-// RoundTrip sends one request, and follows no redirect.
-func (s *Scope) RoundTrip(r *http.Request) (*http.Response, error) { return s.transport.RoundTrip(r) }
-
 // Close closes idle connections.
 func (s *Scope) Close() { s.transport.CloseIdleConnections() }
+
+var errNoCertificate = errors.New("it must be a certificate in PEM form, from -----BEGIN CERTIFICATE----- to its END line")
+
+// CheckCA reports what is wrong with the text of certificates to trust.
+func CheckCA(caPEM string) error {
+	switch {
+	case strings.Contains(caPEM, "PRIVATE KEY-----"):
+		return errors.New("it holds a private key; paste only the certificate")
+	case caPEM != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(caPEM)):
+		return errNoCertificate
+	}
+	return nil
+}

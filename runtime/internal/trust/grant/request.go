@@ -4,13 +4,20 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
@@ -125,6 +132,17 @@ func (g *Grant) authorize(ctx context.Context, p *place, method string, header h
 	return request, nil
 }
 
+func (g *Grant) value(credential abi.Credential) string {
+	if credential.Host == abi.HookURL {
+		return g.hookURL
+	}
+	secret := g.secrets[credential.Secret]
+	if credential.Basic != "" && secret != "" {
+		return base64.StdEncoding.EncodeToString([]byte(g.setting(credential.Basic) + ":" + secret))
+	}
+	return secret
+}
+
 func fill(format, value string) string { return strings.Replace(cmp.Or(format, "{}"), "{}", value, 1) }
 
 func hasParameter(query, name string) bool {
@@ -137,40 +155,82 @@ func hasParameter(query, name string) bool {
 	return false
 }
 
-// Redirect returns the request that follows a redirect of a GET or HEAD. It
-// must lead into a declared endpoint, and carries nothing of the first request.
-func (g *Grant) Redirect(from *http.Request, location string) (*http.Request, error) {
-	address, err := from.URL.Parse(location)
-	if err != nil || address.User != nil {
-		return nil, denied("the server redirected to an address that is not valid")
-	}
-	if g.Guard.Contains([]byte(address.String())) {
-		return nil, denied("the server redirected to an address that holds a credential")
-	}
-	origin, err := manifest.ParseOrigin(address.String(), "")
-	if err != nil || origin.Subdomains {
-		return nil, denied("the server redirected to an address that is not valid")
-	}
-	for _, e := range g.endpoints {
-		if e.covers(origin, from.Method) {
-			request, err := http.NewRequestWithContext(from.Context(), from.Method, address.String(), nil)
-			if err != nil {
+// withFields sets each credential's field and encodes the object again, so that
+// the server reads exactly what was checked here, with no duplicate key.
+func (g *Grant) withFields(object map[string]any, credentials []abi.Credential) ([]byte, error) {
+	for _, c := range credentials {
+		keys := slices.Collect(jsontext.Pointer(c.JSON).Tokens())
+		parent := object
+		for i, key := range keys {
+			dropOtherCases(parent, key)
+			if i == len(keys)-1 {
+				parent[key] = fill(c.Format, g.value(c))
 				break
 			}
-			request.Header.Set("User-Agent", from.UserAgent())
-			return request, nil
+			if parent[key] == nil {
+				parent[key] = map[string]any{}
+			}
+			child, ok := parent[key].(map[string]any)
+			if !ok {
+				return nil, denied("%q must be an object, since the host puts a credential at %s", key, c.JSON)
+			}
+			parent = child
 		}
 	}
-	// The address is not quoted: a host name can carry a secret in another letter case.
-	return nil, denied("the server redirected to an address outside the connector's endpoints")
+	return json.Marshal(object)
 }
 
-func (e *endpoint) covers(target manifest.Origin, method string) bool {
-	at, err := e.pick(target.Host)
-	if err != nil || at.String() != target.String() || !slices.Contains(e.Methods, method) {
-		return false
+// tokens holds the access tokens that the host has obtained for one connection.
+type tokens struct {
+	mu   sync.Mutex
+	held map[*abi.OAuth]*oauth2.Token
+}
+
+// tokenURL returns where a credential's token comes from, or false while that setting is empty.
+func tokenURL(oauth *abi.OAuth, config map[string]any) (manifest.Origin, bool, error) {
+	origin, exists, err := resolveOrigin(abi.Endpoint{Origin: oauth.TokenURL}, config)
+	if origin.Subdomains {
+		return origin, false, invalid("config."+oauth.TokenURL.Config, "a token URL must name one host")
 	}
-	rest, found := strings.CutPrefix(target.Path, strings.TrimRight(at.Path, "/"))
-	segments, err := splitPath(rest)
-	return found && err == nil && e.allowsPath(segments)
+	return origin, exists, err
+}
+
+// accessToken returns a token that has not expired. A failure to connect keeps its cause.
+func (g *Grant) accessToken(ctx context.Context, c abi.Credential, way http.RoundTripper) (string, error) {
+	g.tokens.mu.Lock()
+	defer g.tokens.mu.Unlock()
+	if token := g.tokens.held[c.OAuth]; token.Valid() {
+		g.Guard.Add(token.AccessToken) // spent handles may have crowded it out
+		return token.AccessToken, nil
+	}
+	origin, exists, _ := tokenURL(c.OAuth, g.config) // New has checked it
+	if !exists {
+		return "", denied("OAuth needs the setting %q", c.OAuth.TokenURL.Config)
+	}
+	config := clientcredentials.Config{
+		ClientID: g.setting(c.OAuth.ClientID), ClientSecret: g.secrets[c.Secret],
+		Scopes:   strings.Fields(g.setting(c.OAuth.Scope)),
+		TokenURL: strings.TrimSuffix(origin.String()+origin.Path+"?"+origin.Query, "?"),
+	}
+	client := &http.Client{Transport: way, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return "", failure.Err
+	} else if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		return "", abi.Errorf(abi.CodeUnreachable, "the token URL answered %d %.60q; check the client id, secret and scope",
+			refusal.Response.StatusCode, g.Guard.RedactString(refusal.ErrorCode)) // before it is cut
+	} else if err != nil {
+		// The library's text may quote the answer, and so a token that is not guarded yet.
+		return "", abi.Errorf(abi.CodeUnreachable, "the token URL did not answer with an access token")
+	}
+	g.Guard.Add(token.AccessToken)
+	g.tokens.held[c.OAuth] = token
+	return token.AccessToken, nil
+}
+
+// DropTokens makes the next request obtain a new access token. It is for a 401.
+func (g *Grant) DropTokens() {
+	g.tokens.mu.Lock()
+	defer g.tokens.mu.Unlock()
+	clear(g.tokens.held)
 }

@@ -2,7 +2,10 @@ package grant
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -147,4 +150,75 @@ func joinQuery(a, b string) string {
 		return a + b
 	}
 	return a + "&" + b
+}
+
+// Redirect returns the request that follows a redirect of a GET or HEAD. It
+// must lead into a declared endpoint, and carries nothing of the first request.
+func (g *Grant) Redirect(from *http.Request, location string) (*http.Request, error) {
+	address, err := from.URL.Parse(location)
+	if err != nil || address.User != nil {
+		return nil, denied("the server redirected to an address that is not valid")
+	}
+	if g.Guard.Contains([]byte(address.String())) {
+		return nil, denied("the server redirected to an address that holds a credential")
+	}
+	origin, err := manifest.ParseOrigin(address.String(), "")
+	if err != nil || origin.Subdomains {
+		return nil, denied("the server redirected to an address that is not valid")
+	}
+	for _, e := range g.endpoints {
+		if e.covers(origin, from.Method) {
+			request, err := http.NewRequestWithContext(from.Context(), from.Method, address.String(), nil)
+			if err != nil {
+				break
+			}
+			request.Header.Set("User-Agent", from.UserAgent())
+			return request, nil
+		}
+	}
+	// The address is not quoted: a host name can carry a secret in another letter case.
+	return nil, denied("the server redirected to an address outside the connector's endpoints")
+}
+
+func (e *endpoint) covers(target manifest.Origin, method string) bool {
+	at, err := e.pick(target.Host)
+	if err != nil || at.String() != target.String() || !slices.Contains(e.Methods, method) {
+		return false
+	}
+	rest, found := strings.CutPrefix(target.Path, strings.TrimRight(at.Path, "/"))
+	segments, err := splitPath(rest)
+	return found && err == nil && e.allowsPath(segments)
+}
+
+// advice ends a refusal with the line of the manifest that would lift it.
+func advice(within, key string, value any) string {
+	encoded, _ := json.Marshal(value) // It holds only text.
+	return fmt.Sprintf("; to allow it, write in the manifest's %s: %q: %.600s", within, key, encoded)
+}
+
+func (e *endpoint) advice(key string, value any) string {
+	return advice("endpoints."+e.name, key, value)
+}
+
+func (e *endpoint) adviseMethod(method string) string {
+	if e.Socket != "" {
+		return "; it is a socket, so declare another endpoint with \"methods\""
+	}
+	return e.advice("methods", append(slices.Clone(e.Methods), method))
+}
+
+func (e *endpoint) adviseHost(host string) string {
+	return e.advice("origin", abi.Origin{URL: e.origin.Scheme + "://" + host}) + ", or give that origin an endpoint of its own"
+}
+
+func (g *Grant) adviseEndpoint(name string) string {
+	if declared, ok := g.Manifest.Endpoints[name]; ok {
+		when, _ := json.Marshal(declared.When) // It came from a manifest.
+		return fmt.Sprintf(`; the manifest's endpoints.%s has "when": %s`, name, when)
+	}
+	text := advice("endpoints", fmt.Sprintf("%.80s", name), abi.Endpoint{Origin: abi.Origin{URL: "https://…"}, Methods: []string{"GET", "POST"}})
+	if names := slices.Sorted(maps.Keys(g.Manifest.Endpoints)); len(names) > 0 {
+		text += ", or use one of: " + strings.Join(names, ", ")
+	}
+	return text
 }

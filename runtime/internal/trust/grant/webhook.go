@@ -15,6 +15,36 @@ import (
 // that a stranger cannot tell which connections exist.
 var ErrNoWebhook = fault.New(fault.NotFound, "not_found", "no enabled connection takes a webhook at this address with this method")
 
+// Verify checks a request's proof, and then removes it. r.Path is what follows
+// the connection's address. Its errors are faults, fit for the sender.
+func (g *Grant) Verify(r *verify.Request) error {
+	declared := routes(g.Manifest, g.config)
+	index := slices.IndexFunc(declared, func(route abi.Route) bool { return route.Method == r.Method && route.Path == r.Path })
+	if index < 0 {
+		return ErrNoWebhook
+	}
+	if declared[index].Verify.None {
+		return nil
+	}
+	proof, ok := activeProof(declared[index].Verify, g.config)
+	_, _, key := proofKey(proof, g.config, g.secrets)
+	if !ok || key == "" {
+		return fault.New(fault.Unauthorized, "unauthorized", "this connection has no secret to verify the request with")
+	}
+	if err := verify.Verify(proof, key, *r, time.Now()); err != nil {
+		return fault.New(fault.Unauthorized, "unauthorized", "%v", err)
+	}
+	verify.Strip(proof, r)
+	return nil
+}
+
+// Unverified reports whether the request's route takes it without a proof.
+func (g *Grant) Unverified(r verify.Request) bool {
+	return slices.ContainsFunc(routes(g.Manifest, g.config), func(route abi.Route) bool {
+		return route.Method == r.Method && route.Path == r.Path && route.Verify.None
+	})
+}
+
 // TakesWebhooks reports whether a connection with this configuration has a webhook address.
 func TakesWebhooks(m *abi.Manifest, config map[string]any) bool {
 	return len(routes(m, withDefaults(m, config))) > 0
@@ -52,34 +82,4 @@ func proofKey(proof abi.Proof, config map[string]any, secrets map[string]string)
 	}
 	name = cmp.Or(proof.Equals, proof.HMAC, proof.Ed25519)
 	return name, "secrets." + name, secrets[name]
-}
-
-// Unverified reports whether the request's route takes it without a proof.
-func (g *Grant) Unverified(r verify.Request) bool {
-	return slices.ContainsFunc(routes(g.Manifest, g.config), func(route abi.Route) bool {
-		return route.Method == r.Method && route.Path == r.Path && route.Verify.None
-	})
-}
-
-// Verify checks a request's proof, and then removes it. r.Path is what follows
-// the connection's address. Its errors are faults, fit for the sender.
-func (g *Grant) Verify(r *verify.Request) error {
-	declared := routes(g.Manifest, g.config)
-	index := slices.IndexFunc(declared, func(route abi.Route) bool { return route.Method == r.Method && route.Path == r.Path })
-	if index < 0 {
-		return ErrNoWebhook
-	}
-	if declared[index].Verify.None {
-		return nil
-	}
-	proof, ok := activeProof(declared[index].Verify, g.config)
-	_, _, key := proofKey(proof, g.config, g.secrets)
-	if !ok || key == "" {
-		return fault.New(fault.Unauthorized, "unauthorized", "this connection has no secret to verify the request with")
-	}
-	if err := verify.Verify(proof, key, *r, time.Now()); err != nil {
-		return fault.New(fault.Unauthorized, "unauthorized", "%v", err)
-	}
-	verify.Strip(proof, r)
-	return nil
 }

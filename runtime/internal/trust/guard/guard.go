@@ -56,9 +56,6 @@ func (g *Guard) Add(text string) {
 	g.secrets.Store(&known)
 }
 
-// span is the bytes from start up to end.
-type span struct{ start, end int }
-
 // Contains reports whether data holds a secret.
 func (g *Guard) Contains(data []byte) bool { return len(g.find(data)) > 0 }
 
@@ -126,44 +123,3 @@ func redact(data []byte, spans []span) []byte {
 
 // RedactString is Redact for text.
 func (g *Guard) RedactString(text string) string { return string(g.Redact([]byte(text))) }
-
-func (g *Guard) find(data []byte) []span {
-	secrets := *g.secrets.Load()
-	if len(secrets) == 0 {
-		return nil
-	}
-	spans := findForms(secrets, data)
-	// Each kind of escape is undone alone too, since a secret may itself hold "%" or "\".
-	var kinds []string
-	for _, kind := range []string{"%", `\`} {
-		if bytes.Contains(data, []byte(kind)) {
-			kinds = append(kinds, kind)
-		}
-	}
-	if len(kinds) == 2 {
-		kinds = append(kinds, `%\`)
-	}
-	for _, kind := range kinds {
-		spans = append(spans, inOriginal(data, kind, findForms(secrets, unescape(data, kind)))...)
-	}
-	return spans
-}
-
-func findForms(secrets []secret, data []byte) (spans []span) {
-	for _, s := range secrets {
-		if !s.sieve.catches(data) {
-			continue
-		}
-		for _, form := range s.forms {
-			for from := 0; ; {
-				index := bytes.Index(data[from:], form)
-				if index < 0 {
-					break
-				}
-				from += index + len(form)
-				spans = append(spans, span{from - len(form), from})
-			}
-		}
-	}
-	return spans
-}

@@ -1,11 +1,19 @@
 package sandbox
 
 import (
+	"bytes"
 	"context"
+	"encoding/gob"
 	"errors"
 	"fmt"
+	"os"
+	"os/exec"
 	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
@@ -13,6 +21,140 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/meter"
 )
+
+const (
+	maxCompiles      = 2 // at once, in one engine
+	maxCompileTime   = 3 * time.Minute
+	maxCompileMemory = 2 << 30
+
+	// The child prints childStarted once it has its job, then the reason for any refusal.
+	childStarted = "compiling\n"
+	exitFailed   = 1
+	exitCrashed  = 2 // Go's own, for a panic
+	exitInvalid  = 10
+)
+
+// compiler fills cache entries, in a child process if it has a command.
+type compiler struct {
+	command   []string
+	running   semaphore
+	maxTime   time.Duration
+	maxMemory int64
+}
+
+func newCompiler(command []string) compiler {
+	return compiler{command: command, running: make(semaphore, maxCompiles), maxTime: maxCompileTime, maxMemory: maxCompileMemory}
+}
+
+// job is what a child reads from its standard input.
+type job struct {
+	Wasm      []byte
+	Entry     string
+	MaxTime   time.Duration
+	MaxMemory int64
+}
+
+func tooSlow(limit time.Duration) error {
+	return invalid("the module is too costly to compile: it takes more than %v", limit)
+}
+
+func (c *compiler) compile(ctx context.Context, wasm []byte, entry string) error {
+	if err := c.running.acquire(ctx, time.Now().Add(2*maxCompileTime), "compiler"); err != nil {
+		return err
+	}
+	defer c.running.release()
+
+	capped, cancel := context.WithTimeout(ctx, c.maxTime)
+	defer cancel()
+	var err error
+	if len(c.command) == 0 {
+		err = compileInto(capped, entry, wasm)
+	} else {
+		err = c.runChild(capped, job{Wasm: wasm, Entry: entry, MaxTime: c.maxTime, MaxMemory: c.maxMemory})
+	}
+	if err != nil && ctx.Err() == nil && capped.Err() != nil {
+		return tooSlow(c.maxTime)
+	}
+	return err
+}
+
+func (c *compiler) runChild(ctx context.Context, j job) error {
+	var stdin, stdout, stderr bytes.Buffer
+	if err := gob.NewEncoder(&stdin).Encode(j); err != nil {
+		return err
+	}
+	child := exec.CommandContext(ctx, c.command[0], c.command[1:]...)
+	child.Env = []string{} // the host's holds its keys
+	child.Stdin, child.Stdout, child.Stderr = &stdin, &stdout, &stderr
+	child.WaitDelay = 10 * time.Second
+	err := child.Run()
+
+	reason, started := strings.CutPrefix(stdout.String(), childStarted)
+	code := child.ProcessState.ExitCode()
+	switch {
+	case started && err == nil:
+		return nil
+	case started && code == exitInvalid:
+		return invalid("%s", printable(reason, 400))
+	case started && code == exitCrashed:
+		return invalid("the module cannot be compiled: it crashed the compiler")
+	case err == nil:
+		return fmt.Errorf("the command %q is not the module compiler", c.command)
+	default:
+		return fmt.Errorf("run the module compiler: %w: %s", err, printable(stderr.String(), 400))
+	}
+}
+
+// CompileChild is the whole life of a process that Config.CompileCommand
+// starts. It reads its job from standard input, and exits instead of
+// returning. The process has no environment and must print nothing before this.
+func CompileChild() {
+	err := serveJob()
+	var refusal *InvalidError
+	switch {
+	case err == nil:
+		os.Exit(0)
+	case errors.As(err, &refusal):
+		fmt.Print(refusal)
+		os.Exit(exitInvalid)
+	default:
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(exitFailed)
+	}
+}
+
+// serveJob watches its own caps, which then hold even when the host has died.
+// Resource limits would not do: macOS ignores those on memory.
+func serveJob() error {
+	var j job
+	if err := gob.NewDecoder(os.Stdin).Decode(&j); err != nil {
+		return fmt.Errorf("read the job, which only the host sends: %w", err)
+	}
+	fmt.Print(childStarted)
+	debug.SetMemoryLimit(j.MaxMemory / 4 * 3) // so that garbage is not taken for need
+
+	done := make(chan error, 1)
+	go func() { done <- compileInto(context.Background(), j.Entry, j.Wasm) }() // ends with the process
+	late, tick := time.After(j.MaxTime), time.Tick(5*time.Millisecond)
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-late:
+			return tooSlow(j.MaxTime)
+		case <-tick:
+			if memoryInUse() > j.MaxMemory {
+				return invalid("the module is too costly to compile: it takes more than %s of memory", formatBytes(j.MaxMemory))
+			}
+		}
+	}
+}
+
+func memoryInUse() int64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return int64(samples[0].Value.Uint64() - samples[1].Value.Uint64())
+}
 
 var (
 	errNotCompiled = errors.New("the module is not in the cache")
@@ -91,4 +233,18 @@ func compileInto(ctx context.Context, entry string, wasm []byte) (err error) {
 	default:
 		return invalid("the module cannot be compiled: %s", printable(err.Error(), 300))
 	}
+}
+
+// compiled is a module's machine code, in a runtime of its own so that modules
+// cannot import each other.
+type compiled struct {
+	cache   wazero.CompilationCache
+	runtime wazero.Runtime
+	module  wazero.CompiledModule
+}
+
+func (c *compiled) close() {
+	// Neither holds anything whose closing can fail.
+	_ = c.runtime.Close(context.Background())
+	_ = c.cache.Close(context.Background())
 }

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"container/list"
 	"context"
-	"crypto/rand"
 	"errors"
 	"time"
 
@@ -180,16 +179,4 @@ func (in *instance) discard() {
 	if last {
 		m.free()
 	}
-}
-
-// randomness serves random_get in pieces, and checks the call's limits between them.
-type randomness struct {
-	owner *instance
-}
-
-func (r randomness) Read(buffer []byte) (int, error) {
-	r.owner.checkpoint()
-	buffer = buffer[:min(len(buffer), 64<<10)]
-	r.owner.outside.randomBytes += len(buffer)
-	return rand.Read(buffer)
 }

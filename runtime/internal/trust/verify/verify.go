@@ -58,25 +58,6 @@ func Verify(proof abi.Proof, secret string, r Request, now time.Time) error {
 	return errors.New("the signature does not match; check that both sides have the same secret and scheme")
 }
 
-func matcher(proof abi.Proof, secret string, signed []byte) (func(signature []byte) bool, error) {
-	if proof.Ed25519 != "" {
-		key, err := PublicKey(proof.Signature, secret)
-		return func(signature []byte) bool { return ed25519.Verify(key, signed, signature) }, err
-	}
-	want, err := mac(proof.Signature, secret, signed)
-	return func(signature []byte) bool { return hmac.Equal(signature, want) }, err
-}
-
-func mac(s abi.Signature, secret string, signed []byte) ([]byte, error) {
-	key, err := Key(s, secret)
-	if err != nil {
-		return nil, err
-	}
-	h := hmac.New(sha256.New, key)
-	h.Write(signed)
-	return h.Sum(nil), nil
-}
-
 func verifyToken(proof abi.Proof, secret string, r Request) error {
 	given, place := r.Header.Get(proof.Header), "header "+proof.Header
 	if proof.Query != "" {
@@ -120,6 +101,25 @@ func checkTime(s abi.Signature, r Request, now time.Time) (string, error) {
 		return "", fmt.Errorf("the timestamp must be in Unix seconds, within %d s of the host's clock", tolerance)
 	}
 	return given[0], nil
+}
+
+func matcher(proof abi.Proof, secret string, signed []byte) (func(signature []byte) bool, error) {
+	if proof.Ed25519 != "" {
+		key, err := PublicKey(proof.Signature, secret)
+		return func(signature []byte) bool { return ed25519.Verify(key, signed, signature) }, err
+	}
+	want, err := mac(proof.Signature, secret, signed)
+	return func(signature []byte) bool { return hmac.Equal(signature, want) }, err
+}
+
+func mac(s abi.Signature, secret string, signed []byte) ([]byte, error) {
+	key, err := Key(s, secret)
+	if err != nil {
+		return nil, err
+	}
+	h := hmac.New(sha256.New, key)
+	h.Write(signed)
+	return h.Sum(nil), nil
 }
 
 // Strip removes the proof from a request, so that a guest cannot replay it.

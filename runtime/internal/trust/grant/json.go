@@ -6,7 +6,9 @@ import (
 	"errors"
 	"maps"
 	"strconv"
+	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/bulkhead-host/bulkhead/abi"
@@ -97,4 +99,26 @@ func anyLeaf(value any, matches func(leaf any) bool) bool {
 		return false
 	}
 	return matches(value)
+}
+
+// hasShape reports whether the object has each of these values at its pointer.
+// It removes what a server could read in place of one of them.
+func hasShape(object map[string]any, shape map[string]any) bool {
+	for pointer, want := range shape {
+		var value any = object
+		for key := range jsontext.Pointer(pointer).Tokens() {
+			parent, _ := value.(map[string]any)
+			dropOtherCases(parent, key)
+			value = parent[key]
+		}
+		if !sameValue(value, want) {
+			return false
+		}
+	}
+	return true
+}
+
+// dropOtherCases is for servers that match keys in any letter case.
+func dropOtherCases(object map[string]any, key string) {
+	maps.DeleteFunc(object, func(other string, _ any) bool { return other != key && strings.EqualFold(other, key) })
 }
