@@ -123,7 +123,9 @@ func (p *probe) recordOutput(line string) {
 	}
 	switch kind, id := words[0], words[1]; kind {
 	case "piece":
-		p.pieces[id] = append(p.pieces[id], testenv.Must(base64.StdEncoding.DecodeString(words[2]))(p.t)...)
+		piece, err := base64.StdEncoding.DecodeString(words[2])
+		equal(p.t, "decoding the probe's output", err, nil)
+		p.pieces[id] = append(p.pieces[id], piece...)
 	case "call":
 		p.calls, p.shown = append(p.calls, decode[abi.Call](p.pieces[id])), append(p.shown, p.pieces[id]...)
 	case "answer":
@@ -145,7 +147,9 @@ func (p *probe) Commit(_ context.Context, commit Commit) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.commits, p.shown = append(p.commits, commit), append(p.shown, testenv.Must(abi.Marshal(commit))(p.t)...)
+	encoded, err := abi.Marshal(commit)
+	equal(p.t, "encoding a commit", err, nil)
+	p.commits, p.shown = append(p.commits, commit), append(p.shown, encoded...)
 	maps.Copy(p.durable, commit.State)
 	maps.DeleteFunc(p.durable, func(_ string, value []byte) bool { return value == nil })
 	return nil

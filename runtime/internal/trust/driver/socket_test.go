@@ -35,7 +35,14 @@ var oversized = "large" + strings.Repeat(" ", 4<<20)
 
 func TestWebSocket(t *testing.T) {
 	conns := make(chan *websocket.Conn, 8)
-	server := serve(t, func(w http.ResponseWriter, r *http.Request) { conns <- testenv.Must(websocket.Accept(w, r, nil))(t) })
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		conn, err := websocket.Accept(w, r, nil)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		conns <- conn
+	})
 	p := start(t, setup{config: map[string]any{"ws": "ws" + server.URL[4:]}, scripts: script.Set{
 		"open 1":        effects(op(abi.OpSocketOpen, abi.Target{Endpoint: "ws", Path: "/gate", Query: "v=1"})),
 		"socket opened": effects(write(`{"op":2,"OP":3}`), write(`{"op":3,"d":{}}`), running),
@@ -65,7 +72,10 @@ func TestWebSocket(t *testing.T) {
 func TestAGuestClosesItsWebSocketWithACode(t *testing.T) {
 	codes := make(chan websocket.StatusCode, 8)
 	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		_, _, err := testenv.Must(websocket.Accept(w, r, nil))(t).Read(t.Context())
+		conn, err := websocket.Accept(w, r, nil)
+		if err == nil {
+			_, _, err = conn.Read(t.Context())
+		}
 		codes <- websocket.CloseStatus(err)
 	})
 	start(t, setup{config: map[string]any{"ws": "ws" + server.URL[4:]}, scripts: script.Set{

@@ -11,11 +11,11 @@ import (
 	"golang.org/x/net/idna"
 )
 
-// These come from IANA's registries of special addresses, and the clouds' own documents.
+// These ranges come from IANA's special-purpose address registries and the cloud providers' documentation.
 var (
-	never = prefixes("0.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/128", "fe80::/10", "ff00::/8",
+	forbiddenRanges = prefixes("0.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "::/128", "fe80::/10", "ff00::/8",
 		"100.100.100.200/32", "192.0.0.192/32", "168.63.129.16/32", "fd00:ec2::/32", "fd20:ce::254/128")
-	special = prefixes("100.64.0.0/10", "192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "198.18.0.0/15",
+	specialRanges = prefixes("100.64.0.0/10", "192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "198.18.0.0/15",
 		"198.51.100.0/24", "203.0.113.0/24", "2001::/23", "2001:db8::/32", "3fff::/20")
 	globalV6  = netip.MustParsePrefix("2000::/3")
 	nat64     = netip.MustParsePrefix("64:ff9b::/96")
@@ -29,12 +29,12 @@ func prefixes(texts ...string) (list []netip.Prefix) {
 	return list
 }
 
-func within(list []netip.Prefix, address netip.Addr) bool {
+func inRanges(list []netip.Prefix, address netip.Addr) bool {
 	return slices.ContainsFunc(list, func(p netip.Prefix) bool { return p.Contains(address) })
 }
 
-// carried returns the IPv4 address that an IPv6 one leads to, or else the address itself.
-func carried(address netip.Addr) netip.Addr {
+// embeddedIPv4 returns the IPv4 address inside a NAT64 or 6to4 address, and any other address unchanged.
+func embeddedIPv4(address netip.Addr) netip.Addr {
 	bytes := address.As16()
 	switch {
 	case nat64.Contains(address):
@@ -45,22 +45,22 @@ func carried(address netip.Addr) netip.Addr {
 	return address
 }
 
-// Reserved reports whether the address is link-local, a cloud's metadata
-// service or otherwise never to be reached, by any way out.
-func Reserved(address netip.Addr) bool { return forbidden(address.Unmap()) }
+// Reserved reports whether the address is link-local, a cloud's metadata service, or in another
+// range that can never be allowed.
+func Reserved(address netip.Addr) bool { return isForbidden(address.Unmap()) }
 
-func forbidden(address netip.Addr) bool {
-	return address.Zone() != "" || within(never, carried(address))
+func isForbidden(address netip.Addr) bool {
+	return address.Zone() != "" || inRanges(forbiddenRanges, embeddedIPv4(address))
 }
 
-func public(address netip.Addr) bool {
-	address = carried(address)
-	return address.IsGlobalUnicast() && !address.IsPrivate() && !within(special, address) &&
+func isPublic(address netip.Addr) bool {
+	address = embeddedIPv4(address)
+	return address.IsGlobalUnicast() && !address.IsPrivate() && !inRanges(specialRanges, address) &&
 		(address.Is4() || globalV6.Contains(address))
 }
 
-// local reports whether the address is this machine's, or may be.
-func local(address netip.Addr) bool {
+// isLocal reports whether the address is this machine's. It returns true if it cannot tell.
+func isLocal(address netip.Addr) bool {
 	own, err := net.InterfaceAddrs()
 	return err != nil || address.IsLoopback() || slices.ContainsFunc(own, func(a net.Addr) bool {
 		prefix, err := netip.ParsePrefix(a.String())
@@ -68,7 +68,7 @@ func local(address netip.Addr) bool {
 	})
 }
 
-// NormalizeEntry returns the one spelling of an allow_private entry.
+// NormalizeEntry validates an allow_private entry, and returns its canonical form.
 func NormalizeEntry(entry string) (string, error) {
 	malformed := fmt.Errorf("%.100q must be host:port, such as 10.0.0.5:8443, with no scheme or path", entry)
 	host, portText, err := net.SplitHostPort(strings.TrimSpace(entry))
@@ -80,7 +80,7 @@ func NormalizeEntry(entry string) (string, error) {
 		return "", malformed
 	}
 	if address, err := netip.ParseAddr(host); err == nil {
-		if forbidden(address.Unmap()) {
+		if isForbidden(address.Unmap()) {
 			return "", fmt.Errorf("%.100q is a link-local, metadata or reserved address, which cannot be allowed", entry)
 		}
 		return netip.AddrPortFrom(address.Unmap(), uint16(port)).String(), nil
@@ -91,12 +91,12 @@ func NormalizeEntry(entry string) (string, error) {
 	return net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
 }
 
-func normalEntries(entries []string) (normal []string, err error) {
+func normalizeEntries(entries []string) (normalized []string, err error) {
 	for _, entry := range entries {
 		if entry, err = NormalizeEntry(entry); err != nil {
 			return nil, err
 		}
-		normal = append(normal, entry)
+		normalized = append(normalized, entry)
 	}
-	return normal, nil
+	return normalized, nil
 }

@@ -13,7 +13,7 @@ import (
 // A fixed seed makes runs repeatable; -rapid.seed=0 explores.
 func init() { _ = flag.Set("rapid.seed", "1") }
 
-// verdict asks the check alone, so nothing is dialled.
+// verdict calls only the address check, so nothing is dialled.
 func verdict(d *Dialer, allow []string, encrypted bool, addresses ...netip.Addr) string {
 	refusal, refused := errors.AsType[*RefusedError](d.check(allow, "service.test", 443, addresses, encrypted))
 	switch {

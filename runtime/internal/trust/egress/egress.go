@@ -1,9 +1,11 @@
-// Package egress is the one dialer. Every byte that a guest sends passes here.
+// Package egress makes the network connections of guests, and decides which addresses they may reach.
 //
-// It resolves a name once, refuses unless every address may be reached, and
-// dials the address that it checked, so a name cannot change in between.
-// Private addresses and plain text need an operator's entry. Link-local and
-// metadata addresses, and the host's own listener and database, are never reached.
+// Dialer.connect resolves a name once, refuses it unless all of its addresses are allowed, and
+// dials an address that it checked, so DNS cannot change the answer in between. Private addresses
+// and connections without TLS need an allow_private entry. Link-local and metadata addresses, and
+// the host's own listener and database, are always refused.
+//
+// Each connection dials through a Scope of its own. Start at Scope.RoundTrip.
 package egress
 
 import (
@@ -21,7 +23,7 @@ import (
 
 const connectTimeout = 10 * time.Second
 
-// Network is the way out. The zero value is the machine's own.
+// Network resolves names and dials addresses. The zero value uses the machine's network.
 type Network struct {
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, address netip.AddrPort) (net.Conn, error)
@@ -60,7 +62,7 @@ type Config struct {
 	Proxy string
 }
 
-// Dialer is safe for concurrent use.
+// Dialer holds the host-wide network policy. It is safe for concurrent use.
 type Dialer struct {
 	network Network
 	allow   []string
@@ -85,15 +87,15 @@ func New(config Config) (*Dialer, error) {
 			return nil, err
 		}
 	}
-	d.allow, err = normalEntries(config.AllowPrivate)
+	d.allow, err = normalizeEntries(config.AllowPrivate)
 	return d, err
 }
 
-// RefusedError is an address that policy does not let a connection reach.
+// RefusedError reports an address that the policy does not allow.
 type RefusedError struct {
 	// Address is host:port, as it was asked for.
 	Address string
-	// Allowable says that an entry for Address would lift the refusal.
+	// Allowable is set if an allow_private entry for Address would allow it.
 	Allowable bool
 	reason    string
 }
@@ -105,7 +107,8 @@ func (e *RefusedError) Error() string {
 	return e.Address + " " + e.reason
 }
 
-// connect opens a TCP connection. encrypted says whether the caller will put TLS on it.
+// connect resolves and checks a host, and opens a TCP connection to it. encrypted says whether the
+// caller will use TLS.
 func (d *Dialer) connect(ctx context.Context, allow []string, host string, port uint16, encrypted bool) (net.Conn, error) {
 	addresses, err := d.resolve(ctx, host)
 	if err != nil {
@@ -114,7 +117,7 @@ func (d *Dialer) connect(ctx context.Context, allow []string, host string, port 
 	if err := d.check(allow, host, port, addresses, encrypted); err != nil {
 		return nil, err
 	}
-	return dialFirst(ctx, addresses, port, d.open)
+	return dialFirst(ctx, addresses, port, d.dialViaProxy)
 }
 
 func (d *Dialer) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
@@ -132,18 +135,20 @@ func (d *Dialer) resolve(ctx context.Context, host string) ([]netip.Addr, error)
 	return addresses, err
 }
 
+// check returns a *RefusedError unless every address is allowed. A refusal that no entry can lift
+// takes precedence.
 func (d *Dialer) check(allow []string, host string, port uint16, addresses []netip.Addr, encrypted bool) error {
 	name := net.JoinHostPort(host, strconv.Itoa(int(port)))
 	var refusal error
 	for _, address := range addresses {
 		at := netip.AddrPortFrom(address, port)
 		switch {
-		case forbidden(address):
+		case isForbidden(address):
 			return &RefusedError{Address: name, reason: "is a link-local, metadata or reserved address, which is never reachable"}
 		case d.isOwn(at):
 			return &RefusedError{Address: name, reason: "is this host's own listener or database, which is never reachable"}
 		case slices.Contains(allow, name) || slices.Contains(allow, at.String()):
-		case !public(address):
+		case !isPublic(address):
 			refusal = &RefusedError{Address: name, Allowable: true, reason: "is a private address"}
 		case !encrypted:
 			refusal = &RefusedError{Address: name, Allowable: true, reason: "would be reached without TLS"}
@@ -154,7 +159,7 @@ func (d *Dialer) check(allow []string, host string, port uint16, addresses []net
 
 func (d *Dialer) isOwn(at netip.AddrPort) bool {
 	return slices.ContainsFunc(d.own, func(own netip.AddrPort) bool {
-		return own.Port() == at.Port() && (own.Addr().Unmap() == at.Addr() || own.Addr().IsUnspecified() && local(at.Addr()))
+		return own.Port() == at.Port() && (own.Addr().Unmap() == at.Addr() || own.Addr().IsUnspecified() && isLocal(at.Addr()))
 	})
 }
 
@@ -164,8 +169,8 @@ type dialFunc = func(context.Context, netip.AddrPort) (net.Conn, error)
 func dialFirst(ctx context.Context, addresses []netip.Addr, port uint16, dial dialFunc) (net.Conn, error) {
 	var first error
 	for _, address := range addresses {
-		bounded, cancel := context.WithTimeout(ctx, connectTimeout)
-		conn, err := dial(bounded, netip.AddrPortFrom(address, port))
+		timeoutCtx, cancel := context.WithTimeout(ctx, connectTimeout)
+		conn, err := dial(timeoutCtx, netip.AddrPortFrom(address, port))
 		cancel()
 		if err == nil {
 			return conn, nil
@@ -176,8 +181,8 @@ func dialFirst(ctx context.Context, addresses []netip.Addr, port uint16, dial di
 	return nil, first
 }
 
-// DialPublic opens a TCP connection to a public address, whether or not TLS
-// will follow. It is for commands that an agent wrote, so no entry lets it reach a private one.
+// DialPublic opens a TCP connection to a public address, with or without TLS. It is for an agent's
+// shell commands, so it ignores allow_private entries.
 func (d *Dialer) DialPublic(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	conn, err := d.connect(ctx, nil, host, port, true)
 	if refusal, refused := errors.AsType[*RefusedError](err); refused {
@@ -186,16 +191,19 @@ func (d *Dialer) DialPublic(ctx context.Context, host string, port uint16) (net.
 	return conn, err
 }
 
-// OperatorTransport is for an address that an operator gave the host itself, such as a model's, which may be private.
+// OperatorTransport returns a transport that uses the proxy but checks no addresses. It is for URLs
+// that an operator configured for the host itself, such as a model's, which may be private.
 func (d *Dialer) OperatorTransport() *http.Transport {
 	return &http.Transport{
-		DialContext:       func(ctx context.Context, _, name string) (net.Conn, error) { return d.dialNamed(ctx, name, d.open) },
+		DialContext: func(ctx context.Context, _, name string) (net.Conn, error) {
+			return d.dialUnchecked(ctx, name, d.dialViaProxy)
+		},
 		ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: connectTimeout,
 	}
 }
 
-// dialNamed connects to a host:port with no check.
-func (d *Dialer) dialNamed(ctx context.Context, name string, dial dialFunc) (net.Conn, error) {
+// dialUnchecked connects to a host:port without applying the policy.
+func (d *Dialer) dialUnchecked(ctx context.Context, name string, dial dialFunc) (net.Conn, error) {
 	host, portText, _ := net.SplitHostPort(name)
 	port, err := strconv.ParseUint(portText, 10, 16)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// ErrBadProxy quotes nothing, since the address may hold a password.
+// ErrBadProxy does not quote the address, which may hold a password.
 var ErrBadProxy = errors.New("the proxy must look like http://proxy.example.com:3128, with user:password@ if it needs them")
 
 func parseProxy(address string) (*url.URL, error) {
@@ -26,13 +26,13 @@ func parseProxy(address string) (*url.URL, error) {
 	return u, nil
 }
 
-// open connects to an address that has passed its checks. A public one goes through
-// the proxy, which is given that very address, so that no second lookup can change it.
-func (d *Dialer) open(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
-	if d.proxy == nil || !public(address.Addr()) {
+// dialViaProxy connects to an address, through the proxy if there is one and the address is public.
+// The proxy is given the IP address, so that it does no lookup of its own.
+func (d *Dialer) dialViaProxy(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
+	if d.proxy == nil || !isPublic(address.Addr()) {
 		return d.network.Dial(ctx, address)
 	}
-	conn, err := d.dialNamed(ctx, d.proxy.Host, d.network.Dial)
+	conn, err := d.dialUnchecked(ctx, d.proxy.Host, d.network.Dial)
 	if err != nil {
 		return nil, fmt.Errorf("the egress proxy: %w", err)
 	}
@@ -57,7 +57,7 @@ func (d *Dialer) open(ctx context.Context, address netip.AddrPort) (net.Conn, er
 	return tunnel, nil
 }
 
-// tunnelConn keeps what a server that speaks first sent along with the proxy's answer.
+// tunnelConn keeps the bytes that were buffered after the proxy's response, for servers that speak first.
 type tunnelConn struct {
 	net.Conn
 	reader *bufio.Reader

@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// Scope is the dialer as one connection has it, with a pool of its own. It ignores proxy variables.
+// Scope is one connection's dialer, with its own allowed addresses, trusted certificates and pool
+// of HTTP connections. It ignores HTTP_PROXY and similar variables.
 type Scope struct {
 	dialer    *Dialer
 	allow     []string
@@ -22,7 +23,7 @@ type Scope struct {
 
 // Scope returns a scope that may also reach the host:port entries, and also trusts the certificates in caPEM.
 func (d *Dialer) Scope(allow []string, caPEM string) (*Scope, error) {
-	allow, err := normalEntries(allow)
+	allow, err := normalizeEntries(allow)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (s *Scope) Close() { s.transport.CloseIdleConnections() }
 
 var errNoCertificate = errors.New("it must be a certificate in PEM form, from -----BEGIN CERTIFICATE----- to its END line")
 
-// CheckCA reports what is wrong with the text of certificates to trust.
+// CheckCA validates the PEM certificates that a connection is to trust.
 func CheckCA(caPEM string) error {
 	switch {
 	case strings.Contains(caPEM, "PRIVATE KEY-----"):

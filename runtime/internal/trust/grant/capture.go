@@ -23,19 +23,19 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 )
 
-// CaptureFrom returns a response's body or a frame with handles in place of the
-// values that the manifest captures from that target.
+// CaptureFrom returns a response body or a frame in which each value that the manifest captures
+// from that target is replaced by a handle.
 func (g *Grant) CaptureFrom(target abi.Target, data []byte) []byte {
 	if len(g.Manifest.Captures) == 0 {
 		return data
 	}
-	segments, _ := splitPath(escapeStrays(target.Path)) // nothing comes from a path that is refused
+	segments, _ := splitPath(escapeInvalid(target.Path)) // an invalid path was refused before anything was received
 	return g.captureJSON(data, g.captures(func(c abi.Capture) bool {
-		return c.Endpoint == target.Endpoint && within(segments, c.Request)
+		return c.Endpoint == target.Endpoint && hasPathPrefix(segments, c.Request)
 	}))
 }
 
-// CaptureWebhook does the same for a webhook's body.
+// CaptureWebhook is CaptureFrom for a webhook's body.
 func (g *Grant) CaptureWebhook(contentType string, body []byte) []byte {
 	if mediaType, _, _ := mime.ParseMediaType(contentType); mediaType != "application/x-www-form-urlencoded" {
 		return g.captureJSON(body, g.captures(func(c abi.Capture) bool { return c.Webhook && c.Form == "" }))
@@ -43,7 +43,7 @@ func (g *Grant) CaptureWebhook(contentType string, body []byte) []byte {
 	for _, c := range g.captures(func(c abi.Capture) bool { return c.Form != "" }) {
 		body = []byte(replaceParameter(string(body), c.Form, func(value string) string {
 			if c.JSON == "" {
-				return g.hide(c, value)
+				return g.replaceValue(c, value)
 			}
 			return string(g.captureJSON([]byte(value), []abi.Capture{c}))
 		}))
@@ -55,8 +55,9 @@ func (g *Grant) captures(applies func(abi.Capture) bool) []abi.Capture {
 	return slices.DeleteFunc(slices.Clone(g.Manifest.Captures), func(c abi.Capture) bool { return !applies(c) })
 }
 
-// captureJSON leaves every other byte as it is. It stops where the data stops
-// being JSON, since a guest could otherwise ask for an encoding that hides the value.
+// captureJSON replaces the captured strings, and leaves every other byte as it is. It drops
+// everything from the first byte that is not JSON, since a guest could otherwise ask the server for
+// an encoding in which the value is not found.
 func (g *Grant) captureJSON(data []byte, captures []abi.Capture) []byte {
 	if len(captures) == 0 {
 		return data
@@ -75,7 +76,7 @@ func (g *Grant) captureJSON(data []byte, captures []abi.Capture) []byte {
 			continue
 		}
 		if index := slices.IndexFunc(captures, func(c abi.Capture) bool { return pointsAt(decoder, c.JSON) }); index >= 0 {
-			handle, _ := json.Marshal(g.hide(captures[index], token.String())) // a string always encodes
+			handle, _ := json.Marshal(g.replaceValue(captures[index], token.String())) // a string always encodes
 			start += bytes.IndexByte(data[start:], '"')
 			out, copied = append(append(out, data[copied:start]...), handle...), int(decoder.InputOffset())
 		}
@@ -92,7 +93,9 @@ func pointsAt(decoder *jsontext.Decoder, pointer string) bool {
 	return (kind != '{' || read%2 == 0) && string(decoder.StackPointer()) == pointer
 }
 
-func (g *Grant) hide(c abi.Capture, value string) string {
+// replaceValue returns a handle for a captured value. If the capture names a parameter of a URL,
+// only that parameter is replaced.
+func (g *Grant) replaceValue(c abi.Capture, value string) string {
 	if address, query, _ := strings.Cut(value, "?"); c.Parameter != "" && hasParameter(query, c.Parameter) {
 		hidden := replaceParameter(query, c.Parameter, func(value string) string { return g.seal(c, value) })
 		if hidden != query {
@@ -109,23 +112,23 @@ func replaceParameter(query, name string, change func(value string) string) stri
 	for i, pair := range pairs {
 		key, value, _ := strings.Cut(pair, "=")
 		if decoded, _ := url.QueryUnescape(key); decoded == name {
-			value, _ = url.QueryUnescape(value) // one that cannot be read is dropped
+			value, _ = url.QueryUnescape(value) // a value that cannot be decoded is dropped
 			pairs[i] = key + "=" + url.QueryEscape(change(value))
 		}
 	}
 	return strings.Join(pairs, "&")
 }
 
-// A handle is the captured value itself, with its expiry, encrypted under a
-// secret of the connection. So any replica can spend it and nothing is stored.
-// It opens only for the positions that it was made for.
+// A handle is the captured value and its expiry, encrypted with a secret of the connection. Nothing
+// is stored, so any replica can open it. It is bound to the positions that its capture declares.
 const (
 	handlePrefix = "bh1_"
 	expirySize   = 8
 )
 
-// sealer returns a nil cipher for a capture that is discarded.
-func (g *Grant) sealer(c abi.Capture) (_ cipher.AEAD, positions []byte) {
+// handleCipher returns a capture's cipher, and the positions that its handles are bound to. The
+// cipher is nil if the capture discards its values.
+func (g *Grant) handleCipher(c abi.Capture) (_ cipher.AEAD, positions []byte) {
 	secret := g.secrets[c.Seal]
 	positions, err := abi.Marshal(c.Spend)
 	if err != nil || secret == "" {
@@ -137,7 +140,7 @@ func (g *Grant) sealer(c abi.Capture) (_ cipher.AEAD, positions []byte) {
 }
 
 func (g *Grant) seal(c abi.Capture, value string) string {
-	aead, positions := g.sealer(c)
+	aead, positions := g.handleCipher(c)
 	if aead == nil || len(value) > MaxSecret {
 		return guard.Placeholder
 	}
@@ -150,9 +153,9 @@ func (g *Grant) seal(c abi.Capture, value string) string {
 // unseal returns the value of a handle that was made for this position, and has not expired.
 func (g *Grant) unseal(handle string, position abi.Spend) (string, error) {
 	encoded, _ := strings.CutPrefix(handle, handlePrefix)
-	sealed, _ := base64.RawURLEncoding.DecodeString(encoded) // what cannot be decoded does not open
+	sealed, _ := base64.RawURLEncoding.DecodeString(encoded) // invalid base64 fails to decrypt below
 	for _, c := range g.Manifest.Captures {
-		aead, positions := g.sealer(c)
+		aead, positions := g.handleCipher(c)
 		if aead == nil || len(sealed) < aead.NonceSize() || !slices.Contains(c.Spend, position) {
 			continue
 		}
@@ -166,8 +169,9 @@ func (g *Grant) unseal(handle string, position abi.Spend) (string, error) {
 	return "", denied("the handle has expired, or was not captured for this position")
 }
 
-// spend puts the values in place of handles that stand in declared positions. Any other handle stays one.
-func (g *Grant) spend(p *place) error {
+// expandHandles replaces each handle that is in a declared position with its value. A handle
+// anywhere else is sent as it is.
+func (g *Grant) expandHandles(p *resolvedTarget) error {
 	var failure error
 	for _, c := range g.Manifest.Captures {
 		for _, position := range c.Spend {
@@ -209,8 +213,8 @@ func replaceSegment(path, pattern string, change func(string) string) string {
 	return strings.Join(segments, "/")
 }
 
-// earnedBy lists the secrets that make a capture's values arrive.
-func earnedBy(m *abi.Manifest, c abi.Capture) (secrets []string) {
+// sourceSecrets lists the secrets with which the host obtains or verifies a capture's values.
+func sourceSecrets(m *abi.Manifest, c abi.Capture) (secrets []string) {
 	for _, credential := range m.Credentials {
 		if credential.Endpoint == c.Endpoint {
 			secrets = append(secrets, credential.Secret)

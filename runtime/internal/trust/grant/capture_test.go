@@ -32,7 +32,7 @@ var ticketed = testenv.Fixture(manifest.FromJSON([]byte(`{
 		{"webhook": true, "form": "reply"},
 		{"webhook": true, "form": "payload", "json": "/reply"}]}`)))
 
-func sealing(t *testing.T, key string) *Grant {
+func grantWithKey(t *testing.T, key string) *Grant {
 	return testenv.Must(New(ticketed, Settings{Secrets: map[string]string{"seal": key}}, ""))(t)
 }
 
@@ -43,8 +43,8 @@ func frameHandle(g *Grant, value string) string {
 }
 
 func TestWhatIsCaptured(t *testing.T) {
-	// With no key, every captured value is discarded, which shows where they were.
-	g := sealing(t, "")
+	// With no key, every captured value is redacted, which shows where they were.
+	g := grantWithKey(t, "")
 	for frame, want := range map[string]string{
 		`{"d": {"n": 1.50, "token" : "a\"b"}, "token": "x"} `:   `{"d": {"n": 1.50, "token" : "[redacted]"}, "token": "x"} `,
 		`{"d":{"tok\u0065n":"a","token":"b"},"d":{"token":""}}`: `{"d":{"tok\u0065n":"[redacted]","token":"[redacted]"},"d":{"token":"[redacted]"}}`,
@@ -80,7 +80,7 @@ func TestWhatIsCaptured(t *testing.T) {
 func TestAHandleIsSpentOnlyWhereDeclared(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		key := Generate()
-		g := sealing(t, key)
+		g := grantWithKey(t, key)
 		address := func(g *Grant, path, query string) string {
 			request, err := g.Request(t.Context(), abi.Request{Target: abi.Target{Endpoint: "api", Path: path, Query: query}}, nil, nil)
 			if err != nil {
@@ -97,8 +97,8 @@ func TestAHandleIsSpentOnlyWhereDeclared(t *testing.T) {
 		for name, test := range map[string][2]string{
 			"in its path":           {address(g, "/answer/7/"+handle, ""), "/answer/7/" + url.PathEscape(ticket)},
 			"in its query":          {socket.Handshake.URL.RawQuery, "ticket=" + url.QueryEscape(ticket) + "&app=1"},
-			"on another replica":    {address(sealing(t, key), "/answer/7/"+handle, ""), "/answer/7/" + url.PathEscape(ticket)},
-			"by another connection": {address(sealing(t, Generate()), "/answer/7/"+handle, ""), "denied"},
+			"on another replica":    {address(grantWithKey(t, key), "/answer/7/"+handle, ""), "/answer/7/" + url.PathEscape(ticket)},
+			"by another connection": {address(grantWithKey(t, Generate()), "/answer/7/"+handle, ""), "denied"},
 			"in another segment":    {address(g, "/answer/"+handle+"/7", ""), "/answer/" + handle + "/7"},
 			"in a longer path":      {address(g, "/answer/7/"+handle+"/x", ""), "/answer/7/" + handle + "/x"},
 			"at another endpoint":   {address(g, "/", link.RawQuery), "/?" + link.RawQuery},

@@ -1,7 +1,14 @@
-// Package grant is what one connection may do: a manifest, resolved against the
-// connection's settings. It turns what a guest asks for into what goes on the
-// wire, refusing anything undeclared and putting each credential in its place.
-// It opens nothing itself. Besides the vault, only this package reads a secret.
+// Package grant decides what one connection may do. A Grant is a manifest resolved against the
+// connection's settings. It turns what a guest asks for into what goes on the wire: it refuses
+// anything that the manifest does not declare, and adds each credential where the manifest says.
+// Its only network use is to fetch OAuth tokens, through a transport that the caller supplies.
+//
+// A Grant holds the connection's secrets in plain text, as it gets them from the catalog. It passes
+// them to package verify, to check and make signatures, and to package guard, to be searched for.
+// The driver and the dialer see them only inside finished requests and frames, and in what a
+// platform sends. The driver redacts the latter before the guest gets it.
+//
+// Start at Grant.Request (request.go) for outgoing requests, and at Grant.Verify (webhook.go) for incoming ones.
 package grant
 
 import (
@@ -16,17 +23,17 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
-// Grant is immutable, and safe for concurrent use.
+// Grant is what one connection may do with one configuration. It is safe for concurrent use.
 type Grant struct {
 	Manifest *abi.Manifest
-	// Guard knows the connection's secrets.
+	// Guard finds the connection's secrets in data.
 	Guard *guard.Guard
 
 	config    map[string]any
 	secrets   map[string]string
 	hookURL   string
 	endpoints map[string]*endpoint
-	tokens    tokens
+	tokens    tokenCache
 }
 
 // endpoint is a declared endpoint that applies to this configuration.
@@ -50,19 +57,19 @@ func New(m *abi.Manifest, settings Settings, hookURL string) (*Grant, error) {
 		secrets:   settings.Secrets,
 		hookURL:   hookURL,
 		endpoints: map[string]*endpoint{},
-		tokens:    tokens{held: map[*abi.OAuth]*oauth2.Token{}},
+		tokens:    tokenCache{byCredential: map[*abi.OAuth]*oauth2.Token{}},
 	}
 	origins, err := resolveOrigins(m, g.config)
 	if err != nil {
 		return nil, err
 	}
 	for name, origin := range origins {
-		if declared := m.Endpoints[name]; holds(declared.When, g.config) {
+		if declared := m.Endpoints[name]; conditionHolds(declared.When, g.config) {
 			g.endpoints[name] = &endpoint{Endpoint: declared, name: name, origin: origin}
 		}
 	}
 	for _, credential := range m.Credentials {
-		if e := g.endpoints[credential.Endpoint]; e != nil && holds(credential.When, g.config) && g.value(credential) != "" {
+		if e := g.endpoints[credential.Endpoint]; e != nil && conditionHolds(credential.When, g.config) && g.credentialValue(credential) != "" {
 			credential.Header, credential.Query = positionName(credential.Header, g.config), positionName(credential.Query, g.config)
 			e.credentials = append(e.credentials, credential)
 		}
@@ -70,7 +77,7 @@ func New(m *abi.Manifest, settings Settings, hookURL string) (*Grant, error) {
 	return g, nil
 }
 
-// Public is the answer to the config host call.
+// Public returns what the guest may read of its settings: the config, and the names of the secrets that are set.
 func (g *Grant) Public() (abi.Config, error) {
 	config, err := abi.Marshal(plainNumbers(g.config))
 	return abi.Config{Config: config, Secrets: slices.Sorted(maps.Keys(g.secrets))}, err
@@ -83,8 +90,8 @@ func (g *Grant) setting(field string) string {
 
 func denied(format string, args ...any) error { return abi.Errorf(abi.CodeDenied, format, args...) }
 
-// SecretOrigins lists, for each secret, the origins that it is sent to or signs
-// for. It ignores conditions, so that switching a mode moves no secret.
+// SecretOrigins lists, for each secret, the origins that it is sent to or signs requests for. It
+// ignores "when" conditions, so that switching a connection's mode does not change the list.
 func SecretOrigins(m *abi.Manifest, config map[string]any) (map[string][]string, error) {
 	config = withDefaults(m, config)
 	origins, err := resolveOrigins(m, config)
@@ -107,11 +114,11 @@ func SecretOrigins(m *abi.Manifest, config map[string]any) (map[string][]string,
 			bind(credential.Secret, origin, exists)
 		}
 	}
-	// Whoever gets a ticket can act as the secret that it was issued for.
+	// A captured value, such as a socket ticket, gives the same access as the secret that obtained it.
 	for _, capture := range m.Captures {
 		for _, spend := range capture.Spend {
 			origin, exists := origins[spend.Endpoint]
-			for _, secret := range earnedBy(m, capture) {
+			for _, secret := range sourceSecrets(m, capture) {
 				bind(secret, origin, exists)
 			}
 		}
@@ -164,7 +171,7 @@ func resolveOrigin(declared abi.Endpoint, config map[string]any) (_ manifest.Ori
 	return origin, true, nil
 }
 
-// Origins lists where the connection's endpoints and token URLs lead.
+// Origins lists the origins of the connection's endpoints and OAuth token URLs.
 func (g *Grant) Origins() []manifest.Origin {
 	var origins []manifest.Origin
 	for _, e := range g.endpoints {
@@ -181,7 +188,7 @@ func (g *Grant) Origins() []manifest.Origin {
 	return origins
 }
 
-// positionName returns the name of a credential's header or query parameter.
+// positionName returns the name of a credential's header or query parameter, which a setting may supply.
 func positionName(declared string, config map[string]any) string {
 	field, fromConfig := manifest.NamedField(declared)
 	if !fromConfig {

@@ -85,7 +85,7 @@ func TestSASLPlain(t *testing.T) {
 }
 
 func TestTheSubjectIsImposed(t *testing.T) {
-	who := Identity{Subject: "7", SubjectField: "clerk"}
+	identity := Identity{Subject: "7", SubjectField: "clerk"}
 	const form = "application/x-www-form-urlencoded"
 	for _, test := range [][3]string{
 		{"", `{"clerk":"8","CLERK":9,"n":1.50}`, `{"CLERK":"7","clerk":"7","n":1.50}`},
@@ -96,7 +96,7 @@ func TestTheSubjectIsImposed(t *testing.T) {
 		{"", `{"clerk":"8"} more`, "refused"},
 		{"", "\uFEFF" + `{"clerk":"8"}`, "refused"},
 	} {
-		r, err := who.Apply(abi.Request{Headers: map[string]string{"content-type": test[0]}, Body: []byte(test[1])})
+		r, err := identity.Apply(abi.Request{Headers: map[string]string{"content-type": test[0]}, Body: []byte(test[1])})
 		if err != nil {
 			r.Body = []byte("refused")
 		}
@@ -104,7 +104,7 @@ func TestTheSubjectIsImposed(t *testing.T) {
 			t.Errorf("%s became %s", test[1], r.Body)
 		}
 	}
-	r := testenv.Must(who.Apply(abi.Request{Headers: map[string]string{"Clerk": "8"}, Form: []abi.FormField{{Name: "clerk", File: "h"}}}))(t)
+	r := testenv.Must(identity.Apply(abi.Request{Headers: map[string]string{"Clerk": "8"}, Form: []abi.FormField{{Name: "clerk", File: "h"}}}))(t)
 	if got := fmt.Sprint(r.Headers, r.Form); got != "map[Clerk:7] [{clerk 7 }]" {
 		t.Errorf("got %s", got)
 	}

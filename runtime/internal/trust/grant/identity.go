@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 )
 
-// Identity is who is acting in a call of an operation. Only the host states it.
+// Identity says who is calling an operation. Only the host can put it into a request.
 type Identity struct {
 	Subject, Tenant string
 	Invocation      string
@@ -29,22 +29,22 @@ var identitySignature = abi.Signature{
 		"{header:X-Bulkhead-Subject}\n{header:X-Bulkhead-Tenant}\n{header:X-Bulkhead-Invocation}",
 }
 
-func (who *Identity) state(header http.Header) {
+func (identity *Identity) setHeaders(header http.Header) {
 	set := func(name, value string) {
 		if value != "" {
 			header.Set(name, escapeBytes(value, "%"))
 		}
 	}
-	set("X-Bulkhead-Subject", who.Subject)
-	set("X-Bulkhead-Tenant", who.Tenant)
-	set("X-Bulkhead-Invocation", who.Invocation)
+	set("X-Bulkhead-Subject", identity.Subject)
+	set("X-Bulkhead-Tenant", identity.Tenant)
+	set("X-Bulkhead-Invocation", identity.Invocation)
 }
 
 var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
 
 // IsOperation reports whether a request is the one that the operation describes, made for this subject.
-func (g *Grant) IsOperation(r abi.Request, operation abi.Operation, who Identity) bool {
-	segments, err := splitPath(escapeStrays(r.Path))
+func (g *Grant) IsOperation(r abi.Request, operation abi.Operation, identity Identity) bool {
+	segments, err := splitPath(escapeInvalid(r.Path))
 	templates := strings.Split(operation.Path, "/")[1:]
 	if err != nil || g.Manifest.Tools == nil || r.Endpoint != g.Manifest.Tools.Endpoint ||
 		method(r) != operation.Method || len(segments) != len(templates) {
@@ -58,8 +58,8 @@ func (g *Grant) IsOperation(r abi.Request, operation abi.Operation, who Identity
 				literal = decoded
 			}
 			pattern += regexp.QuoteMeta(literal)
-			if j < len(names) && who.names(strings.Trim(names[j], "{}")) {
-				pattern += regexp.QuoteMeta(who.Subject)
+			if j < len(names) && identity.isSubjectField(strings.Trim(names[j], "{}")) {
+				pattern += regexp.QuoteMeta(identity.Subject)
 			} else if j < len(names) {
 				pattern += ".+"
 			}
@@ -71,54 +71,56 @@ func (g *Grant) IsOperation(r abi.Request, operation abi.Operation, who Identity
 	return true
 }
 
-// names also takes what a lenient server would read as the field: another case, or "field[0]".
-func (who *Identity) names(key string) bool {
-	if strings.EqualFold(key, who.SubjectField) {
+// isSubjectField also accepts the spellings that a lenient server would read as the field: another
+// letter case, or "field[0]".
+func (identity *Identity) isSubjectField(key string) bool {
+	if strings.EqualFold(key, identity.SubjectField) {
 		return key != ""
 	}
 	key, _, _ = strings.Cut(key, "[")
-	return key != "" && strings.EqualFold(key, who.SubjectField)
+	return key != "" && strings.EqualFold(key, identity.SubjectField)
 }
 
-// Apply puts the subject wherever the request has the subject field: in its
-// query, its headers, or at the top of a JSON or form body.
-func (who *Identity) Apply(r abi.Request) (abi.Request, error) {
-	if who.SubjectField == "" {
+// Apply overwrites the subject field with the subject, wherever the request has that field: in its
+// query, its headers, or the top level of a JSON or form body.
+func (identity *Identity) Apply(r abi.Request) (abi.Request, error) {
+	if identity.SubjectField == "" {
 		return r, nil
 	}
-	r.Query, r.Headers, r.Form = who.inPairs(r.Query), maps.Clone(r.Headers), slices.Clone(r.Form)
+	r.Query, r.Headers, r.Form = identity.applyToPairs(r.Query), maps.Clone(r.Headers), slices.Clone(r.Form)
 	isForm := false
 	for name, value := range r.Headers {
-		if who.names(name) {
-			r.Headers[name] = who.Subject
+		if identity.isSubjectField(name) {
+			r.Headers[name] = identity.Subject
 		}
 		isForm = isForm || strings.EqualFold(name, "Content-Type") && strings.Contains(strings.ToLower(value), "x-www-form-urlencoded")
 	}
 	for i, field := range r.Form {
-		if who.names(field.Name) {
-			r.Form[i] = abi.FormField{Name: field.Name, Value: who.Subject}
+		if identity.isSubjectField(field.Name) {
+			r.Form[i] = abi.FormField{Name: field.Name, Value: identity.Subject}
 		}
 	}
-	// Many servers read a body as JSON whatever its stated type, so a form is held to both readings.
+	// Many servers parse a body as JSON whatever its content type, so a form body is checked as both.
 	var err error
-	if r.Body, err = who.inObject(r.Body); isForm {
-		r.Body = []byte(who.inPairs(string(r.Body)))
+	r.Body, err = identity.applyToJSON(r.Body)
+	if isForm {
+		r.Body = []byte(identity.applyToPairs(string(r.Body)))
 	}
 	return r, err
 }
 
-func (who *Identity) inPairs(encoded string) string {
+func (identity *Identity) applyToPairs(encoded string) string {
 	pairs := strings.Split(encoded, "&")
 	for i, pair := range pairs {
 		key, _, _ := strings.Cut(pair, "=")
-		if name, _ := url.QueryUnescape(key); who.names(name) {
-			pairs[i] = key + "=" + url.QueryEscape(who.Subject)
+		if name, _ := url.QueryUnescape(key); identity.isSubjectField(name) {
+			pairs[i] = key + "=" + url.QueryEscape(identity.Subject)
 		}
 	}
 	return strings.Join(pairs, "&")
 }
 
-func (who *Identity) inObject(body []byte) ([]byte, error) {
+func (identity *Identity) applyToJSON(body []byte) ([]byte, error) {
 	object, _ := DecodeObject(body) // any other body has no fields
 	if object == nil && bytes.HasPrefix(bytes.TrimLeft(body, "\uFEFF \t\r\n"), []byte("{")) {
 		// A lenient server would still find the field in it.
@@ -126,12 +128,12 @@ func (who *Identity) inObject(body []byte) ([]byte, error) {
 	}
 	found := false
 	for key, value := range object {
-		if !who.names(key) {
+		if !identity.isSubjectField(key) {
 			continue
 		}
-		// A number that spells the subject keeps its type.
-		if number, ok := value.(json.Number); !ok || fmt.Sprint(number) != who.Subject {
-			object[key] = who.Subject
+		// A number that equals the subject stays a number.
+		if number, ok := value.(json.Number); !ok || fmt.Sprint(number) != identity.Subject {
+			object[key] = identity.Subject
 		}
 		found = true
 	}

@@ -36,7 +36,8 @@ func withDefaults(m *abi.Manifest, config map[string]any) map[string]any {
 	return filled
 }
 
-func holds(when abi.When, config map[string]any) bool {
+// conditionHolds reports whether the config satisfies a "when" condition.
+func conditionHolds(when abi.When, config map[string]any) bool {
 	for field, want := range when {
 		if !sameValue(config[field], want) {
 			return false
@@ -101,9 +102,9 @@ func anyLeaf(value any, matches func(leaf any) bool) bool {
 	return matches(value)
 }
 
-// hasShape reports whether the object has each of these values at its pointer.
-// It removes what a server could read in place of one of them.
-func hasShape(object map[string]any, shape map[string]any) bool {
+// matchesFrame reports whether the object has each of these values at its JSON pointer. It also
+// deletes keys that differ only in letter case, which a server could read instead.
+func matchesFrame(object map[string]any, shape map[string]any) bool {
 	for pointer, want := range shape {
 		var value any = object
 		for key := range jsontext.Pointer(pointer).Tokens() {
@@ -118,7 +119,7 @@ func hasShape(object map[string]any, shape map[string]any) bool {
 	return true
 }
 
-// dropOtherCases is for servers that match keys in any letter case.
+// dropOtherCases deletes other spellings of key, since some servers ignore the letter case of keys.
 func dropOtherCases(object map[string]any, key string) {
 	maps.DeleteFunc(object, func(other string, _ any) bool { return other != key && strings.EqualFold(other, key) })
 }

@@ -26,33 +26,35 @@ import (
 
 const maxHeaderBytes = 32 << 10
 
-// Request returns the request to send, with its credentials in place. The
-// caller has turned any file or form into r.Body. who is set for an operation's
-// own request, and way leads to a token URL. A refusal is an *abi.Error.
-func (g *Grant) Request(ctx context.Context, r abi.Request, who *Identity, way http.RoundTripper) (*http.Request, error) {
-	p, err := g.locate(r.Target)
+// Request checks a guest's request against the manifest, and returns it ready to send, with its
+// credentials added. The caller must have encoded any file or form into r.Body. identity is set
+// only for an operation's own request. transport is used to fetch OAuth tokens. A refusal is an
+// *abi.Error.
+func (g *Grant) Request(ctx context.Context, r abi.Request, identity *Identity, transport http.RoundTripper) (*http.Request, error) {
+	p, err := g.resolveTarget(r.Target)
 	if err != nil {
 		return nil, err
 	}
 	if !slices.Contains(p.Methods, method(r)) {
-		return nil, denied("the endpoint %q does not list the method %.20q%s", p.name, method(r), p.adviseMethod(method(r)))
+		return nil, denied("the endpoint %q does not list the method %.20q%s", p.name, method(r), p.methodHint(method(r)))
 	}
 	header, err := p.guestHeader(r.Headers)
 	if err != nil {
 		return nil, err
 	}
-	if who != nil {
-		who.state(header)
+	if identity != nil {
+		identity.setHeaders(header)
 		if secret := g.Manifest.Tools.Sign; g.secrets[secret] != "" {
-			p.extra = []abi.Credential{{Secret: secret, Sign: &identitySignature}}
+			p.extraCredentials = []abi.Credential{{Secret: secret, Sign: &identitySignature}}
 		}
 	}
-	return g.authorize(ctx, p, method(r), header, r.Body, way)
+	return g.addCredentials(ctx, p, method(r), header, r.Body, transport)
 }
 
 func method(r abi.Request) string { return strings.ToUpper(cmp.Or(r.Method, http.MethodGet)) }
 
-func (p *place) guestHeader(given map[string]string) (http.Header, error) {
+// guestHeader returns the guest's headers, and refuses those that only the host may set.
+func (p *resolvedTarget) guestHeader(given map[string]string) (http.Header, error) {
 	header, size := http.Header{"User-Agent": {"Bulkhead"}}, 0
 	for name, value := range given {
 		reserved := slices.ContainsFunc(p.credentials, func(c abi.Credential) bool { return strings.EqualFold(c.Header, name) })
@@ -69,33 +71,34 @@ func (p *place) guestHeader(given map[string]string) (http.Header, error) {
 	return header, nil
 }
 
-// authorize puts in each credential that applies. Signatures come last, as they cover the rest.
-func (g *Grant) authorize(ctx context.Context, p *place, method string, header http.Header, body []byte, way http.RoundTripper) (*http.Request, error) {
-	if err := g.spend(p); err != nil {
+// addCredentials builds the request with every credential that applies to it. Signatures are added
+// last, since they cover the rest.
+func (g *Grant) addCredentials(ctx context.Context, p *resolvedTarget, method string, header http.Header, body []byte, transport http.RoundTripper) (*http.Request, error) {
+	if err := g.expandHandles(p); err != nil {
 		return nil, err
 	}
 	var prefix, query string
 	var fields, signatures []abi.Credential
-	for _, c := range slices.Concat(p.credentials, p.extra) {
-		if !within(p.segments, c.Request) || c.Frame != nil {
+	for _, c := range slices.Concat(p.credentials, p.extraCredentials) {
+		if !hasPathPrefix(p.segments, c.Request) || c.Frame != nil {
 			continue
 		}
 		switch {
 		case c.OAuth != nil:
-			token, err := g.accessToken(ctx, c, way)
+			token, err := g.accessToken(ctx, c, transport)
 			if err != nil {
 				return nil, err
 			}
-			header.Set(c.Header, fill(c.Format, token))
+			header.Set(c.Header, applyFormat(c.Format, token))
 		case c.Header != "":
-			header.Set(c.Header, fill(c.Format, g.value(c)))
+			header.Set(c.Header, applyFormat(c.Format, g.credentialValue(c)))
 		case c.PathPrefix != "":
-			prefix += fill(c.PathPrefix, url.PathEscape(g.value(c)))
+			prefix += applyFormat(c.PathPrefix, url.PathEscape(g.credentialValue(c)))
 		case c.Query != "":
 			if hasParameter(p.query, c.Query) {
 				return nil, denied("only the host may set the query parameter %q", c.Query)
 			}
-			query = joinQuery(query, url.Values{c.Query: {fill(c.Format, g.value(c))}}.Encode())
+			query = joinQuery(query, url.Values{c.Query: {applyFormat(c.Format, g.credentialValue(c))}}.Encode())
 		case c.JSON != "":
 			fields = append(fields, c)
 		case c.Sign != nil:
@@ -108,7 +111,7 @@ func (g *Grant) authorize(ctx context.Context, p *place, method string, header h
 		if err != nil || p.query != "" {
 			return nil, denied("a request that gets a credential in its body must be a JSON object, with no query")
 		}
-		if body, err = g.withFields(object, fields); err != nil {
+		if body, err = g.withCredentialFields(object, fields); err != nil {
 			return nil, err
 		}
 		header.Set("Content-Type", "application/json")
@@ -120,19 +123,20 @@ func (g *Grant) authorize(ctx context.Context, p *place, method string, header h
 	address.RawQuery = joinQuery(address.RawQuery, query)
 	for _, c := range signatures {
 		signed := verify.Request{Method: method, Path: cmp.Or(address.EscapedPath(), "/"), Query: address.RawQuery, Header: header, Body: body}
-		if err := verify.Sign(*c.Sign, g.value(c), signed, time.Now()); err != nil {
+		if err := verify.Sign(*c.Sign, g.credentialValue(c), signed, time.Now()); err != nil {
 			return nil, denied("the request cannot be signed: %v", err)
 		}
 	}
 	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(body))
 	if err != nil {
-		return nil, denied("the address is not a valid URL") // err would quote it
+		return nil, denied("the address is not a valid URL") // err would quote the URL, which may hold a credential
 	}
 	request.Header = header
 	return request, nil
 }
 
-func (g *Grant) value(credential abi.Credential) string {
+// credentialValue returns the text that a credential puts on the wire.
+func (g *Grant) credentialValue(credential abi.Credential) string {
 	if credential.Host == abi.HookURL {
 		return g.hookURL
 	}
@@ -143,8 +147,11 @@ func (g *Grant) value(credential abi.Credential) string {
 	return secret
 }
 
-func fill(format, value string) string { return strings.Replace(cmp.Or(format, "{}"), "{}", value, 1) }
+func applyFormat(format, value string) string {
+	return strings.Replace(cmp.Or(format, "{}"), "{}", value, 1)
+}
 
+// hasParameter reports whether any server could read the query as having the parameter.
 func hasParameter(query, name string) bool {
 	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
 		key, _, _ := strings.Cut(pair, "=")
@@ -155,16 +162,16 @@ func hasParameter(query, name string) bool {
 	return false
 }
 
-// withFields sets each credential's field and encodes the object again, so that
-// the server reads exactly what was checked here, with no duplicate key.
-func (g *Grant) withFields(object map[string]any, credentials []abi.Credential) ([]byte, error) {
+// withCredentialFields sets each credential's field in a JSON object. It encodes the object again,
+// so that the server reads exactly what was checked here, with no duplicate keys.
+func (g *Grant) withCredentialFields(object map[string]any, credentials []abi.Credential) ([]byte, error) {
 	for _, c := range credentials {
 		keys := slices.Collect(jsontext.Pointer(c.JSON).Tokens())
 		parent := object
 		for i, key := range keys {
 			dropOtherCases(parent, key)
 			if i == len(keys)-1 {
-				parent[key] = fill(c.Format, g.value(c))
+				parent[key] = applyFormat(c.Format, g.credentialValue(c))
 				break
 			}
 			if parent[key] == nil {
@@ -180,13 +187,13 @@ func (g *Grant) withFields(object map[string]any, credentials []abi.Credential) 
 	return json.Marshal(object)
 }
 
-// tokens holds the access tokens that the host has obtained for one connection.
-type tokens struct {
-	mu   sync.Mutex
-	held map[*abi.OAuth]*oauth2.Token
+// tokenCache holds the OAuth access tokens of one connection.
+type tokenCache struct {
+	mu           sync.Mutex
+	byCredential map[*abi.OAuth]*oauth2.Token
 }
 
-// tokenURL returns where a credential's token comes from, or false while that setting is empty.
+// tokenURL returns a credential's OAuth token URL, or false if the setting for it is empty.
 func tokenURL(oauth *abi.OAuth, config map[string]any) (manifest.Origin, bool, error) {
 	origin, exists, err := resolveOrigin(abi.Endpoint{Origin: oauth.TokenURL}, config)
 	if origin.Subdomains {
@@ -195,12 +202,13 @@ func tokenURL(oauth *abi.OAuth, config map[string]any) (manifest.Origin, bool, e
 	return origin, exists, err
 }
 
-// accessToken returns a token that has not expired. A failure to connect keeps its cause.
-func (g *Grant) accessToken(ctx context.Context, c abi.Credential, way http.RoundTripper) (string, error) {
+// accessToken returns a cached token or fetches a new one. A dial error is returned as it is, so
+// that the driver can recognize a refused address.
+func (g *Grant) accessToken(ctx context.Context, c abi.Credential, transport http.RoundTripper) (string, error) {
 	g.tokens.mu.Lock()
 	defer g.tokens.mu.Unlock()
-	if token := g.tokens.held[c.OAuth]; token.Valid() {
-		g.Guard.Add(token.AccessToken) // spent handles may have crowded it out
+	if token := g.tokens.byCredential[c.OAuth]; token.Valid() {
+		g.Guard.Add(token.AccessToken) // the guard keeps few added secrets, and may have dropped this one
 		return token.AccessToken, nil
 	}
 	origin, exists, _ := tokenURL(c.OAuth, g.config) // New has checked it
@@ -212,25 +220,25 @@ func (g *Grant) accessToken(ctx context.Context, c abi.Credential, way http.Roun
 		Scopes:   strings.Fields(g.setting(c.OAuth.Scope)),
 		TokenURL: strings.TrimSuffix(origin.String()+origin.Path+"?"+origin.Query, "?"),
 	}
-	client := &http.Client{Transport: way, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return "", failure.Err
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		return "", urlErr.Err
 	} else if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		return "", abi.Errorf(abi.CodeUnreachable, "the token URL answered %d %.60q; check the client id, secret and scope",
-			refusal.Response.StatusCode, g.Guard.RedactString(refusal.ErrorCode)) // before it is cut
+			refusal.Response.StatusCode, g.Guard.RedactString(refusal.ErrorCode)) // redacted before it is truncated
 	} else if err != nil {
-		// The library's text may quote the answer, and so a token that is not guarded yet.
+		// The library's error may quote the response, and so a token that the guard does not know yet.
 		return "", abi.Errorf(abi.CodeUnreachable, "the token URL did not answer with an access token")
 	}
 	g.Guard.Add(token.AccessToken)
-	g.tokens.held[c.OAuth] = token
+	g.tokens.byCredential[c.OAuth] = token
 	return token.AccessToken, nil
 }
 
-// DropTokens makes the next request obtain a new access token. It is for a 401.
+// DropTokens makes the next request fetch a new access token. The driver calls it after a 401.
 func (g *Grant) DropTokens() {
 	g.tokens.mu.Lock()
 	defer g.tokens.mu.Unlock()
-	clear(g.tokens.held)
+	clear(g.tokens.byCredential)
 }

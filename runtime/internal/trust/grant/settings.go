@@ -23,14 +23,14 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
-// MaxSecret is the most bytes in a secret.
+// MaxSecret is the largest size of a secret, in bytes.
 const MaxSecret = 16 << 10
 
-// Settings are what an operator gave a connector.
+// Settings are what an operator entered for a connection.
 type Settings struct {
 	// Config holds the public fields, as DecodeObject returns them.
 	Config map[string]any
-	// Secrets holds those that are set, generated ones among them.
+	// Secrets holds the plain values of the secrets that are set, including generated ones.
 	Secrets map[string]string
 }
 
@@ -38,9 +38,9 @@ func invalid(field, format string, args ...any) error {
 	return fault.New(fault.Invalid, "invalid_config", format, args...).At(field)
 }
 
-// Check reports the first thing wrong with the settings, as a fault that names
-// the field and never quotes a secret. Unless they must be complete, required
-// secrets may be missing, so that a connection can be saved while it is disabled.
+// Check returns the first problem with the settings, as a fault that names the field and never
+// quotes a secret. If complete is false, required secrets may be missing, so that a disabled
+// connection can be saved without them.
 func Check(m *abi.Manifest, settings Settings, complete bool) error {
 	if err := checkConfig(m, settings); err != nil {
 		return err
@@ -70,7 +70,7 @@ func checkConfig(m *abi.Manifest, settings Settings) error {
 			return invalid(field, "%q is a secret: put it in secrets, not in config", name)
 		case properties[name] == nil:
 			return invalid(field, "%s has no setting %q%s", m.ID, name, suggest(name, slices.Collect(maps.Keys(properties))))
-		case anyLeaf(value, unstorable):
+		case anyLeaf(value, isUnstorable):
 			return invalid(field, "%q holds a NUL character or a number out of range", name)
 		case anyLeaf(value, func(leaf any) bool { text, _ := leaf.(string); return secrets.Contains([]byte(text)) }):
 			return invalid(field, "%q holds one of this connection's secrets, and is not kept private; change one of them", name)
@@ -79,7 +79,7 @@ func checkConfig(m *abi.Manifest, settings Settings) error {
 	return nil
 }
 
-func unstorable(leaf any) bool {
+func isUnstorable(leaf any) bool {
 	if number, ok := leaf.(json.Number); ok {
 		_, err := number.Float64()
 		return err != nil
@@ -119,24 +119,24 @@ func checkSecrets(m *abi.Manifest, config map[string]any, secrets map[string]str
 	for _, c := range m.Credentials {
 		// A scheme such as "Bearer " is often copied with the token.
 		scheme, _, _ := strings.Cut(c.Format, "{}")
-		sentAsItIs := c.Header != "" && c.Basic == "" && c.OAuth == nil && holds(c.When, config)
-		if sentAsItIs && strings.HasSuffix(scheme, " ") && strings.HasPrefix(strings.ToLower(secrets[c.Secret]), strings.ToLower(scheme)) {
+		sentVerbatim := c.Header != "" && c.Basic == "" && c.OAuth == nil && conditionHolds(c.When, config)
+		if sentVerbatim && strings.HasSuffix(scheme, " ") && strings.HasPrefix(strings.ToLower(secrets[c.Secret]), strings.ToLower(scheme)) {
 			return invalid("secrets."+c.Secret, "%q must be entered without the word %s, which the host adds", c.Secret, strings.TrimSpace(scheme))
 		}
 	}
 	return checkKeys(m, config, secrets)
 }
 
-// checkKeys finds a key in the wrong form now, rather than at the first request.
+// checkKeys reports a malformed signing key when it is saved, rather than at the first request.
 func checkKeys(m *abi.Manifest, config map[string]any, secrets map[string]string) error {
 	proofs := activeProofs(m, config)
 	for _, credential := range m.Credentials {
-		if credential.Sign != nil && holds(credential.When, config) {
+		if credential.Sign != nil && conditionHolds(credential.When, config) {
 			proofs = append(proofs, abi.Proof{HMAC: credential.Secret, Signature: *credential.Sign})
 		}
 	}
 	for _, proof := range proofs {
-		name, field, key := proofKey(proof, config, secrets)
+		name, field, key := verificationKey(proof, config, secrets)
 		var err error
 		switch {
 		case key != "" && proof.HMAC != "":
@@ -193,10 +193,10 @@ func leaves(failure *jsonschema.ValidationError) []*jsonschema.ValidationError {
 	return all
 }
 
-// explain words one failure. It is nil for secrets that may be missing.
+// explain turns a schema violation into a fault. It returns nil for secrets that may be missing.
 func explain(m *abi.Manifest, failure *jsonschema.ValidationError, complete bool) error {
-	place, secretFields := failure.InstanceLocation, manifest.SecretFields(m)
-	if required, ok := failure.ErrorKind.(*kind.Required); ok && len(place) == 0 {
+	path, secretFields := failure.InstanceLocation, manifest.SecretFields(m)
+	if required, ok := failure.ErrorKind.(*kind.Required); ok && len(path) == 0 {
 		for _, name := range required.Missing {
 			if !slices.Contains(secretFields, name) {
 				return invalid("config."+name, "%q is required", name)
@@ -207,19 +207,20 @@ func explain(m *abi.Manifest, failure *jsonschema.ValidationError, complete bool
 		return nil
 	}
 	// The library's messages quote the value.
-	if len(place) > 0 && slices.Contains(secretFields, place[0]) {
-		return invalid("secrets."+place[0], "%q does not have the form that the connector expects; check that all of it was copied", place[0])
+	if len(path) > 0 && slices.Contains(secretFields, path[0]) {
+		return invalid("secrets."+path[0], "%q does not have the form that the connector expects; check that all of it was copied", path[0])
 	}
 	reason := failure.ErrorKind.LocalizedString(message.NewPrinter(language.English))
-	if len(place) == 0 {
+	if len(path) == 0 {
 		return invalid("config", "the settings do not fit the connector: %s", reason)
 	}
-	description, _ := manifest.Properties(m)[place[0]]["description"].(string)
-	return invalid("config."+place[0], "%q: %.300s", strings.Join(place, "."), cmp.Or(commonSlip(failure.ErrorKind, description), reason))
+	description, _ := manifest.Properties(m)[path[0]]["description"].(string)
+	return invalid("config."+path[0], "%q: %.300s", strings.Join(path, "."), cmp.Or(explainTypo(failure.ErrorKind, description), reason))
 }
 
-// commonSlip words the failures that typing and pasting cause, where the library's words would not say what to do.
-func commonSlip(failure jsonschema.ErrorKind, description string) string {
+// explainTypo describes common mistakes in typing and pasting, for which the library's message
+// would not say what to do.
+func explainTypo(failure jsonschema.ErrorKind, description string) string {
 	switch failure := failure.(type) {
 	case *kind.Type:
 		if failure.Got == "number" && slices.Contains(failure.Want, "string") {
@@ -236,10 +237,11 @@ func commonSlip(failure jsonschema.ErrorKind, description string) string {
 	return ""
 }
 
-// checkPositions holds the names that come from settings to the rules for declared ones.
+// checkPositions checks the header and parameter names that come from settings, by the same rules
+// as names in the manifest.
 func checkPositions(m *abi.Manifest, config map[string]any) error {
 	for _, c := range m.Credentials {
-		if !holds(c.When, config) {
+		if !conditionHolds(c.When, config) {
 			continue
 		}
 		if field, ok := manifest.NamedField(c.Header); ok && !manifest.CredentialHeader(positionName(c.Header, config)) {
@@ -252,5 +254,5 @@ func checkPositions(m *abi.Manifest, config map[string]any) error {
 	return nil
 }
 
-// Generate returns a value for a generated secret: 52 letters and digits, which fit any position.
+// Generate returns a value for a generated secret: 52 letters and digits, which need no escaping anywhere.
 func Generate() string { return rand.Text() + rand.Text() }

@@ -23,24 +23,25 @@ type Socket struct {
 	credentials []abi.Credential
 }
 
-// Socket checks a socket.open. A refusal is an *abi.Error.
-func (g *Grant) Socket(ctx context.Context, target abi.Target, way http.RoundTripper) (*Socket, error) {
-	p, err := g.locate(target)
+// Socket checks a socket.open effect. transport is used to fetch OAuth tokens. A refusal is an *abi.Error.
+func (g *Grant) Socket(ctx context.Context, target abi.Target, transport http.RoundTripper) (*Socket, error) {
+	p, err := g.resolveTarget(target)
 	if err != nil {
 		return nil, err
 	}
-	socket := &Socket{Kind: p.Socket, Origin: p.at, grant: g, credentials: p.credentials}
+	socket := &Socket{Kind: p.Socket, Origin: p.hostOrigin, grant: g, credentials: p.credentials}
 	switch p.Socket {
 	case abi.Lines:
 		return socket, nil
 	case abi.WebSocket:
-		socket.Handshake, err = g.authorize(ctx, p, http.MethodGet, http.Header{"User-Agent": {"Bulkhead"}}, nil, way)
+		socket.Handshake, err = g.addCredentials(ctx, p, http.MethodGet, http.Header{"User-Agent": {"Bulkhead"}}, nil, transport)
 		return socket, err
 	}
-	return nil, denied(`the endpoint %q is not a socket%s, in place of "methods"`, p.name, p.advice("socket", abi.WebSocket))
+	return nil, denied(`the endpoint %q is not a socket%s, in place of "methods"`, p.name, p.manifestHint("socket", abi.WebSocket))
 }
 
-// Encode returns the bytes to send for a socket.write: one frame, or whole lines.
+// Encode returns the bytes to send for a socket.write effect, with any credential added: one
+// WebSocket frame, or whole lines.
 func (s *Socket) Encode(write abi.SocketWrite) ([]byte, error) {
 	if write.Line != "" {
 		return s.credentialLine(write.Line)
@@ -61,16 +62,16 @@ func (s *Socket) Encode(write abi.SocketWrite) ([]byte, error) {
 			continue
 		}
 		if object == nil {
-			object, _ = DecodeObject(write.Data) // any other frame has no shape
+			object, _ = DecodeObject(write.Data) // a frame that is not a JSON object matches no credential
 		}
-		if object != nil && hasShape(object, c.Frame) {
+		if object != nil && matchesFrame(object, c.Frame) {
 			fields = append(fields, c)
 		}
 	}
 	if len(fields) == 0 {
 		return write.Data, nil
 	}
-	return s.grant.withFields(object, fields)
+	return s.grant.withCredentialFields(object, fields)
 }
 
 func frameLine(line []byte) ([]byte, error) {
@@ -86,13 +87,13 @@ func (s *Socket) credentialLine(name string) ([]byte, error) {
 		return nil, denied("this endpoint has no credential line %.80q, or its secret is not set", name)
 	}
 	c := s.credentials[index]
-	values := []string{s.grant.value(c)}
+	values := []string{s.grant.credentialValue(c)}
 	if c.SASLPlain != "" {
 		values = saslPlain(s.grant.setting(c.SASLPlain), values[0])
 	}
 	var lines []byte
 	for _, value := range values {
-		line, err := frameLine([]byte(fill(c.Format, value)))
+		line, err := frameLine([]byte(applyFormat(c.Format, value)))
 		if err != nil {
 			return nil, err
 		}
@@ -101,7 +102,8 @@ func (s *Socket) credentialLine(name string) ([]byte, error) {
 	return lines, nil
 }
 
-// saslPlain cuts the response into pieces. A short piece marks the end, so "+" follows a full one.
+// saslPlain encodes a SASL PLAIN response in IRC's chunks. A short chunk marks the end, so "+"
+// follows a last chunk that is full.
 func saslPlain(account, password string) []string {
 	const pieceSize = 400
 	rest := base64.StdEncoding.EncodeToString([]byte(account + "\x00" + account + "\x00" + password))

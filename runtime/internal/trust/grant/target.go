@@ -17,44 +17,46 @@ import (
 
 const maxTarget = 16 << 10
 
-// place is a target that the manifest allows.
-type place struct {
+// resolvedTarget is a guest's target that has passed the manifest's checks.
+type resolvedTarget struct {
 	*endpoint
-	// at is the origin, with a subdomain chosen.
-	at          manifest.Origin
+	// hostOrigin is the endpoint's origin, with the guest's subdomain filled in.
+	hostOrigin  manifest.Origin
 	path, query string
 	segments    []string
-	// extra applies to this request alone.
-	extra []abi.Credential
+	// extraCredentials apply to this request alone.
+	extraCredentials []abi.Credential
 }
 
-func (g *Grant) locate(target abi.Target) (*place, error) {
+// resolveTarget checks a target's endpoint, host and path against the manifest.
+func (g *Grant) resolveTarget(target abi.Target) (*resolvedTarget, error) {
 	e := g.endpoints[target.Endpoint]
 	if e == nil {
-		if declared, ok := g.Manifest.Endpoints[target.Endpoint]; ok && holds(declared.When, g.config) {
+		if declared, ok := g.Manifest.Endpoints[target.Endpoint]; ok && conditionHolds(declared.When, g.config) {
 			return nil, denied("the endpoint %q needs the setting %q", target.Endpoint, declared.Origin.Config)
 		}
-		return nil, denied("the manifest declares no endpoint %.80q for these settings%s", target.Endpoint, g.adviseEndpoint(target.Endpoint))
+		return nil, denied("the manifest declares no endpoint %.80q for these settings%s", target.Endpoint, g.endpointHint(target.Endpoint))
 	}
 	if len(target.Path)+len(target.Query) > maxTarget {
 		return nil, denied("a path and query may have %d KiB together", maxTarget>>10)
 	}
-	p := &place{endpoint: e, path: escapeStrays(target.Path), query: escapeStrays(target.Query)}
+	p := &resolvedTarget{endpoint: e, path: escapeInvalid(target.Path), query: escapeInvalid(target.Query)}
 	var err error
-	if p.at, err = e.pick(target.Host); err != nil {
+	if p.hostOrigin, err = e.originFor(target.Host); err != nil {
 		return nil, err
 	}
 	if p.segments, err = splitPath(p.path); err != nil {
 		return nil, err
 	}
 	if !e.allowsPath(p.segments) {
-		return nil, denied("the endpoint %q does not list the path %.200q%s", e.name, target.Path, e.advice("paths", append(slices.Clone(e.Paths), cmp.Or(p.path, "/"))))
+		return nil, denied("the endpoint %q does not list the path %.200q%s", e.name, target.Path, e.manifestHint("paths", append(slices.Clone(e.Paths), cmp.Or(p.path, "/"))))
 	}
 	return p, nil
 }
 
-// pick returns the origin for a host name, which only a pattern leaves open.
-func (e *endpoint) pick(host string) (manifest.Origin, error) {
+// originFor returns the endpoint's origin for the host that a guest names. Only a wildcard origin
+// lets the guest choose.
+func (e *endpoint) originFor(host string) (manifest.Origin, error) {
 	origin := e.origin
 	if host == "" && !origin.Subdomains {
 		return origin, nil
@@ -65,25 +67,25 @@ func (e *endpoint) pick(host string) (manifest.Origin, error) {
 		allowed = strings.HasSuffix(name, "."+origin.Host)
 	}
 	if err != nil || !allowed {
-		return origin, denied("the endpoint %q leads to %s, not to %.100q%s", e.name, origin, host, e.adviseHost(host))
+		return origin, denied("the endpoint %q leads to %s, not to %.100q%s", e.name, origin, host, e.hostHint(host))
 	}
 	origin.Host, origin.Subdomains = name, false
 	return origin, nil
 }
 
 func (e *endpoint) allowsPath(segments []string) bool {
-	return len(e.Paths) == 0 || slices.ContainsFunc(e.Paths, func(prefix string) bool { return within(segments, prefix) })
+	return len(e.Paths) == 0 || slices.ContainsFunc(e.Paths, func(prefix string) bool { return hasPathPrefix(segments, prefix) })
 }
 
-// within reports whether a path starts with the whole segments of prefix.
-func within(segments []string, prefix string) bool {
+// hasPathPrefix reports whether a path starts with the whole segments of prefix.
+func hasPathPrefix(segments []string, prefix string) bool {
 	want, err := splitPath(strings.TrimSuffix(prefix, "/"))
 	return err == nil && len(segments) >= len(want) && slices.Equal(segments[:len(want)], want)
 }
 
-// splitPath returns a path's decoded segments. Servers differ in how they
-// resolve dots, backslashes and doubled slashes, so those are refused rather
-// than resolved here: no reading of an accepted path leaves its prefix.
+// splitPath returns a path's decoded segments. Servers differ in how they resolve dot segments and
+// doubled slashes, so both are refused. However a server reads an accepted path, it stays under its
+// prefix.
 func splitPath(path string) ([]string, error) {
 	if path == "" {
 		return nil, nil
@@ -94,7 +96,7 @@ func splitPath(path string) ([]string, error) {
 	segments := strings.Split(path[1:], "/")
 	for i, segment := range segments {
 		decoded, err := url.PathUnescape(segment)
-		if err != nil || strings.ContainsFunc(decoded, unicode.IsControl) || climbs(decoded) {
+		if err != nil || strings.ContainsFunc(decoded, unicode.IsControl) || hasDotSegment(decoded) {
 			return nil, denied("a path must be percent-encoded, and hold no dot segment or control character")
 		}
 		segments[i] = decoded
@@ -104,8 +106,9 @@ func splitPath(path string) ([]string, error) {
 
 var decodedAgain = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", "/", `\`, "/")
 
-// climbs also sees dots that a second decoding, or cutting ";parameters", would uncover.
-func climbs(segment string) bool {
+// hasDotSegment also finds a "." or ".." that a server would see after decoding twice, taking a
+// backslash for a slash, or removing ";parameters".
+func hasDotSegment(segment string) bool {
 	for piece := range strings.SplitSeq(decodedAgain.Replace(strings.ToLower(segment)), "/") {
 		if name, _, _ := strings.Cut(piece, ";"); name == "." || name == ".." {
 			return true
@@ -114,9 +117,9 @@ func climbs(segment string) bool {
 	return false
 }
 
-// escapeStrays encodes bytes that cannot stand in a URL, and keeps the guest's
-// own encoding of the rest, since a server may tell "," from "%2C".
-func escapeStrays(text string) string { return escapeBytes(text, "\"#<>\\^`{|}") }
+// escapeInvalid percent-encodes the bytes that are not valid in a URL. It keeps the guest's own
+// encoding of the rest, since a server may treat "," and "%2C" differently.
+func escapeInvalid(text string) string { return escapeBytes(text, "\"#<>\\^`{|}") }
 
 // escapeBytes percent-encodes the listed bytes, and all that are not visible ASCII.
 func escapeBytes(text, listed string) string {
@@ -132,8 +135,8 @@ func escapeBytes(text, listed string) string {
 }
 
 // url joins the endpoint's own path and query with the target's.
-func (p *place) url(prefix string) (*url.URL, error) {
-	path := p.at.Path
+func (p *resolvedTarget) url(prefix string) (*url.URL, error) {
+	path := p.hostOrigin.Path
 	if rest := prefix + p.path; rest != "" {
 		path = strings.TrimRight(path, "/") + rest
 	}
@@ -141,8 +144,8 @@ func (p *place) url(prefix string) (*url.URL, error) {
 	if err != nil {
 		return nil, denied("the path of the endpoint %q is not percent-encoded", p.name)
 	}
-	query := joinQuery(escapeStrays(p.at.Query), p.query)
-	return &url.URL{Scheme: p.at.Scheme, Host: p.at.Authority(), Path: decoded, RawPath: path, RawQuery: query}, nil
+	query := joinQuery(escapeInvalid(p.hostOrigin.Query), p.query)
+	return &url.URL{Scheme: p.hostOrigin.Scheme, Host: p.hostOrigin.Authority(), Path: decoded, RawPath: path, RawQuery: query}, nil
 }
 
 func joinQuery(a, b string) string {
@@ -152,8 +155,8 @@ func joinQuery(a, b string) string {
 	return a + "&" + b
 }
 
-// Redirect returns the request that follows a redirect of a GET or HEAD. It
-// must lead into a declared endpoint, and carries nothing of the first request.
+// Redirect returns the request that follows a redirect of a GET or HEAD. The new address must be
+// within a declared endpoint. The request gets no credentials, and no header but User-Agent.
 func (g *Grant) Redirect(from *http.Request, location string) (*http.Request, error) {
 	address, err := from.URL.Parse(location)
 	if err != nil || address.User != nil {
@@ -167,7 +170,7 @@ func (g *Grant) Redirect(from *http.Request, location string) (*http.Request, er
 		return nil, denied("the server redirected to an address that is not valid")
 	}
 	for _, e := range g.endpoints {
-		if e.covers(origin, from.Method) {
+		if e.allowsRedirect(origin, from.Method) {
 			request, err := http.NewRequestWithContext(from.Context(), from.Method, address.String(), nil)
 			if err != nil {
 				break
@@ -180,8 +183,8 @@ func (g *Grant) Redirect(from *http.Request, location string) (*http.Request, er
 	return nil, denied("the server redirected to an address outside the connector's endpoints")
 }
 
-func (e *endpoint) covers(target manifest.Origin, method string) bool {
-	at, err := e.pick(target.Host)
+func (e *endpoint) allowsRedirect(target manifest.Origin, method string) bool {
+	at, err := e.originFor(target.Host)
 	if err != nil || at.String() != target.String() || !slices.Contains(e.Methods, method) {
 		return false
 	}
@@ -190,33 +193,33 @@ func (e *endpoint) covers(target manifest.Origin, method string) bool {
 	return found && err == nil && e.allowsPath(segments)
 }
 
-// advice ends a refusal with the line of the manifest that would lift it.
-func advice(within, key string, value any) string {
+// manifestHint returns the end of a refusal's message: the manifest line that would allow the request.
+func manifestHint(section, key string, value any) string {
 	encoded, _ := json.Marshal(value) // It holds only text.
-	return fmt.Sprintf("; to allow it, write in the manifest's %s: %q: %.600s", within, key, encoded)
+	return fmt.Sprintf("; to allow it, write in the manifest's %s: %q: %.600s", section, key, encoded)
 }
 
-func (e *endpoint) advice(key string, value any) string {
-	return advice("endpoints."+e.name, key, value)
+func (e *endpoint) manifestHint(key string, value any) string {
+	return manifestHint("endpoints."+e.name, key, value)
 }
 
-func (e *endpoint) adviseMethod(method string) string {
+func (e *endpoint) methodHint(method string) string {
 	if e.Socket != "" {
 		return "; it is a socket, so declare another endpoint with \"methods\""
 	}
-	return e.advice("methods", append(slices.Clone(e.Methods), method))
+	return e.manifestHint("methods", append(slices.Clone(e.Methods), method))
 }
 
-func (e *endpoint) adviseHost(host string) string {
-	return e.advice("origin", abi.Origin{URL: e.origin.Scheme + "://" + host}) + ", or give that origin an endpoint of its own"
+func (e *endpoint) hostHint(host string) string {
+	return e.manifestHint("origin", abi.Origin{URL: e.origin.Scheme + "://" + host}) + ", or give that origin an endpoint of its own"
 }
 
-func (g *Grant) adviseEndpoint(name string) string {
+func (g *Grant) endpointHint(name string) string {
 	if declared, ok := g.Manifest.Endpoints[name]; ok {
 		when, _ := json.Marshal(declared.When) // It came from a manifest.
 		return fmt.Sprintf(`; the manifest's endpoints.%s has "when": %s`, name, when)
 	}
-	text := advice("endpoints", fmt.Sprintf("%.80s", name), abi.Endpoint{Origin: abi.Origin{URL: "https://…"}, Methods: []string{"GET", "POST"}})
+	text := manifestHint("endpoints", fmt.Sprintf("%.80s", name), abi.Endpoint{Origin: abi.Origin{URL: "https://…"}, Methods: []string{"GET", "POST"}})
 	if names := slices.Sorted(maps.Keys(g.Manifest.Endpoints)); len(names) > 0 {
 		text += ", or use one of: " + strings.Join(names, ", ")
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
-// ErrNoWebhook is the one answer for every address that takes no webhook, so
-// that a stranger cannot tell which connections exist.
-var ErrNoWebhook = fault.New(fault.NotFound, "not_found", "no enabled connection takes a webhook at this address with this method")
+// ErrNoWebhook is the error for every address that accepts no webhook. It is always the same, so
+// that an outsider cannot tell which connections exist.
+var ErrNoWebhook = fault.New(fault.NotFound, "not_found", "no enabled connection accepts a webhook at this address with this method")
 
-// Verify checks a request's proof, and then removes it. r.Path is what follows
-// the connection's address. Its errors are faults, fit for the sender.
+// Verify checks a webhook's signature or token, and then removes it from the request. r.Path is the
+// part after the connection's address. The errors are faults that the sender may see.
 func (g *Grant) Verify(r *verify.Request) error {
 	declared := routes(g.Manifest, g.config)
 	index := slices.IndexFunc(declared, func(route abi.Route) bool { return route.Method == r.Method && route.Path == r.Path })
@@ -27,7 +27,7 @@ func (g *Grant) Verify(r *verify.Request) error {
 		return nil
 	}
 	proof, ok := activeProof(declared[index].Verify, g.config)
-	_, _, key := proofKey(proof, g.config, g.secrets)
+	_, _, key := verificationKey(proof, g.config, g.secrets)
 	if !ok || key == "" {
 		return fault.New(fault.Unauthorized, "unauthorized", "this connection has no secret to verify the request with")
 	}
@@ -38,7 +38,7 @@ func (g *Grant) Verify(r *verify.Request) error {
 	return nil
 }
 
-// Unverified reports whether the request's route takes it without a proof.
+// Unverified reports whether the request's route accepts it without verification.
 func (g *Grant) Unverified(r verify.Request) bool {
 	return slices.ContainsFunc(routes(g.Manifest, g.config), func(route abi.Route) bool {
 		return route.Method == r.Method && route.Path == r.Path && route.Verify.None
@@ -51,14 +51,14 @@ func TakesWebhooks(m *abi.Manifest, config map[string]any) bool {
 }
 
 func routes(m *abi.Manifest, config map[string]any) []abi.Route {
-	if m.Webhook == nil || !holds(m.Webhook.When, config) {
+	if m.Webhook == nil || !conditionHolds(m.Webhook.When, config) {
 		return nil
 	}
 	return append([]abi.Route{{Method: http.MethodPost, Verify: m.Webhook.Verify}}, m.Webhook.Routes...)
 }
 
 func activeProof(v abi.Verify, config map[string]any) (abi.Proof, bool) {
-	index := slices.IndexFunc(v.Proofs, func(p abi.Proof) bool { return holds(p.When, config) })
+	index := slices.IndexFunc(v.Proofs, func(p abi.Proof) bool { return conditionHolds(p.When, config) })
 	if index < 0 {
 		return abi.Proof{}, false
 	}
@@ -75,8 +75,8 @@ func activeProofs(m *abi.Manifest, config map[string]any) []abi.Proof {
 	return proofs
 }
 
-// proofKey returns the name, field and value of what a proof is checked with.
-func proofKey(proof abi.Proof, config map[string]any, secrets map[string]string) (name, field, key string) {
+// verificationKey returns the name, settings field and value of the key that verifies a webhook.
+func verificationKey(proof abi.Proof, config map[string]any, secrets map[string]string) (name, field, key string) {
 	if public, ok := config[proof.Ed25519].(string); ok {
 		return proof.Ed25519, "config." + proof.Ed25519, public
 	}

@@ -9,23 +9,23 @@ import (
 	"strings"
 )
 
-// secret has the forms that are looked for. They are worked out beforehand and
-// share one sieve, so more of them do not slow the search of clean data.
+// secret holds the encoded forms of one secret. They are computed once and share a prefilter, so
+// that more forms do not slow the search of clean data.
 type secret struct {
 	text  string
 	forms [][]byte
-	// folded holds those without escapes, in lower case.
-	folded [][]byte
-	sieve  *sieve
+	// folded holds the forms that have no escapes, in lower case.
+	folded    [][]byte
+	prefilter *prefilter
 }
 
-func prepare(text string) secret {
+func newSecret(text string) secret {
 	inHex := hex.EncodeToString([]byte(text))
-	// Forms write a space as "+", which unescape cannot tell from a real one.
+	// HTML forms encode a space as "+". unescape cannot undo that, so it is a form of its own.
 	plain := []string{text, strings.ReplaceAll(text, " ", "+"), inHex, strings.ToUpper(inHex)}
 	escaped := escapes(text)
 	for shift := range 3 {
-		// Only the characters that depend on the secret alone are certain.
+		// The base64 characters at each end also depend on the bytes around the secret, so they are left out.
 		shifted := append(make([]byte, shift), text...)
 		first, last := (shift*8+5)/6, len(shifted)*8/6
 		standard := base64.StdEncoding.EncodeToString(shifted)[first:last]
@@ -39,7 +39,7 @@ func prepare(text string) secret {
 	for _, form := range distinct(append(escaped, plain...)) {
 		s.forms = append(s.forms, []byte(form))
 	}
-	s.sieve = newSieve(s.forms)
+	s.prefilter = newPrefilter(s.forms)
 	return s
 }
 

@@ -1,8 +1,11 @@
-// Package guard finds known secrets in data, as they are or in the encodings
-// that servers echo them in: percent-encoded or JSON-escaped in any mixture,
-// base64 at any alignment, hex, and escaped for HTML or a second time as common
-// libraries do it. It is a backstop. What keeps a secret from a guest is that
-// only the host ever handles it.
+// Package guard finds and redacts known secrets in data. It is a second line of defence: the first
+// is that the host adds credentials itself and never gives them to a guest. The guard catches a
+// secret that a server echoes back.
+//
+// A secret is found as it is, percent-encoded or JSON-escaped in any mixture, in base64 at any
+// alignment, in hex, and HTML-escaped or escaped twice in the ways that common libraries do it. A
+// Guard therefore keeps each secret in memory, in plain text and in each of these forms (forms.go).
+// search.go looks for the forms, in the data as it is and with its escapes undone.
 package guard
 
 import (
@@ -14,19 +17,19 @@ import (
 	"sync/atomic"
 )
 
-// MinLength is the shortest secret that is looked for. Shorter ones would match ordinary text.
+// MinLength is the length of the shortest secret that is searched for. Shorter ones would match ordinary text.
 const MinLength = 8
 
-// Placeholder takes the place of a secret.
+// Placeholder replaces a redacted secret.
 const Placeholder = "[redacted]"
 
 // maxAdded bounds the short-lived secrets that are remembered.
 const maxAdded = 16
 
-// Guard is safe for concurrent use.
+// Guard searches data for a set of secrets. It is safe for concurrent use.
 type Guard struct {
 	fixed   int
-	adding  sync.Mutex
+	addMu   sync.Mutex
 	secrets atomic.Pointer[[]secret]
 }
 
@@ -35,7 +38,7 @@ func New(secrets ...string) *Guard {
 	var known []secret
 	for _, text := range secrets {
 		if len(text) >= MinLength {
-			known = append(known, prepare(text))
+			known = append(known, newSecret(text))
 		}
 	}
 	g := &Guard{fixed: len(known)}
@@ -43,34 +46,34 @@ func New(secrets ...string) *Guard {
 	return g
 }
 
-// Add guards a short-lived secret, such as an access token, until many newer ones have followed.
+// Add adds a short-lived secret, such as an access token. Only the latest maxAdded are kept.
 func (g *Guard) Add(text string) {
-	g.adding.Lock()
-	defer g.adding.Unlock()
+	g.addMu.Lock()
+	defer g.addMu.Unlock()
 	known := *g.secrets.Load()
 	if len(text) < MinLength || slices.ContainsFunc(known, func(s secret) bool { return s.text == text }) {
 		return
 	}
 	recent := known[max(g.fixed, len(known)-maxAdded+1):]
-	known = slices.Concat(known[:g.fixed], recent, []secret{prepare(text)})
+	known = slices.Concat(known[:g.fixed], recent, []secret{newSecret(text)})
 	g.secrets.Store(&known)
 }
 
 // Contains reports whether data holds a secret.
 func (g *Guard) Contains(data []byte) bool { return len(g.find(data)) > 0 }
 
-// ContainsJSON reports whether a value's JSON holds a secret. What cannot be encoded counts as holding one.
+// ContainsJSON reports whether a value's JSON holds a secret. It returns true if the value cannot be encoded.
 func (g *Guard) ContainsJSON(value any) bool {
 	encoded, err := json.Marshal(value)
 	return err != nil || g.Contains(encoded)
 }
 
-// SurelyClean reports that data holds neither a secret nor the start of any escape.
+// SurelyClean reports whether data has no form of a secret, and no "%" or "\" that could start an escape.
 func (g *Guard) SurelyClean(data []byte) bool {
 	return bytes.IndexByte(data, '%') < 0 && bytes.IndexByte(data, '\\') < 0 && len(findForms(*g.secrets.Load(), data)) == 0
 }
 
-// ContainsFold is Holds for short text whose letter case was lost, such as a header's name.
+// ContainsFold is like Contains, but ignores letter case. It is for short text such as a header's name.
 func (g *Guard) ContainsFold(text string) bool {
 	for _, data := range [][]byte{bytes.ToLower([]byte(text)), bytes.ToLower(unescape([]byte(text), "%"))} {
 		for _, s := range *g.secrets.Load() {
@@ -82,29 +85,29 @@ func (g *Guard) ContainsFold(text string) bool {
 	return false
 }
 
-// Redact returns data with Mark in place of each secret. Clean data is returned as it is.
+// Redact replaces each secret in data with Placeholder. Clean data is returned without a copy.
 func (g *Guard) Redact(data []byte) []byte { return redact(data, g.find(data)) }
 
-// RedactStart returns the start of data, redacted, in at most size bytes. If
-// data was cut short, it leaves out an end that may be the start of a secret.
-func (g *Guard) RedactStart(data []byte, size int, cut bool) []byte {
-	const mostPerByte = len(`\u00XX`)
-	reach := 0
+// RedactStart returns at most size bytes from the start of data, redacted. If data is truncated,
+// its last bytes are left out, since they may be the start of a secret.
+func (g *Guard) RedactStart(data []byte, size int, truncated bool) []byte {
+	const maxEscapeSize = len(`\u00XX`)
+	longestForm := 0
 	for _, s := range *g.secrets.Load() {
 		for _, form := range s.forms {
-			reach = max(reach, mostPerByte*len(form))
+			longestForm = max(longestForm, maxEscapeSize*len(form))
 		}
 	}
 	keep := min(size, len(data))
-	if cut {
-		keep = max(min(keep, len(data)-reach), 0)
+	if truncated {
+		keep = max(min(keep, len(data)-longestForm), 0)
 	}
-	spans := slices.DeleteFunc(g.find(data[:min(len(data), keep+reach)]), func(s span) bool { return s.start >= keep })
+	spans := slices.DeleteFunc(g.find(data[:min(len(data), keep+longestForm)]), func(s span) bool { return s.start >= keep })
 	clean := redact(data[:keep], spans)
 	return clean[:min(len(clean), size)]
 }
 
-// redact takes spans that start within data, and may end beyond it.
+// redact replaces the spans, which must start within data and may end beyond it.
 func redact(data []byte, spans []span) []byte {
 	if len(spans) == 0 {
 		return data

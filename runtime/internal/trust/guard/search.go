@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 )
 
-// span is the bytes from start up to end.
+// span is a range of bytes, from start up to but not including end.
 type span struct{ start, end int }
 
 func (g *Guard) find(data []byte) []span {
@@ -19,7 +19,8 @@ func (g *Guard) find(data []byte) []span {
 		return nil
 	}
 	spans := findForms(secrets, data)
-	// Each kind of escape is undone alone too, since a secret may itself hold "%" or "\".
+	// Percent and backslash escapes are undone separately as well as together, since a secret may
+	// itself hold "%" or "\".
 	var kinds []string
 	for _, kind := range []string{"%", `\`} {
 		if bytes.Contains(data, []byte(kind)) {
@@ -30,14 +31,14 @@ func (g *Guard) find(data []byte) []span {
 		kinds = append(kinds, `%\`)
 	}
 	for _, kind := range kinds {
-		spans = append(spans, inOriginal(data, kind, findForms(secrets, unescape(data, kind)))...)
+		spans = append(spans, originalSpans(data, kind, findForms(secrets, unescape(data, kind)))...)
 	}
 	return spans
 }
 
 func findForms(secrets []secret, data []byte) (spans []span) {
 	for _, s := range secrets {
-		if !s.sieve.catches(data) {
+		if !s.prefilter.matches(data) {
 			continue
 		}
 		for _, form := range s.forms {
@@ -56,27 +57,28 @@ func findForms(secrets []secret, data []byte) (spans []span) {
 
 const (
 	pieceSize = 4
-	sieveBits = 13
+	hashBits  = 13
 	maxStride = 48
 )
 
-// sieve tells whether data holds one of a secret's forms by looking at only a part of it.
-// Wherever a form lies, one of its first stride pieces starts at a multiple of stride.
-type sieve struct {
+// prefilter reports whether data holds any form of a secret, by sampling four bytes at every
+// multiple of stride. Wherever a form starts, one of the pieces at its first stride offsets falls
+// on a sample. hashes is a bitmap that rules out most samples at once.
+type prefilter struct {
 	forms  [][]byte
 	stride int
 	pieces []piece // sorted by value
-	hashes [1 << sieveBits / 64]uint64
+	hashes [1 << hashBits / 64]uint64
 }
 
-// piece is the bytes at an offset in a form.
+// piece is the four bytes at an offset in a form.
 type piece struct {
 	value        uint32
 	form, offset uint16
 }
 
-func newSieve(forms [][]byte) *sieve {
-	s := &sieve{forms: forms, stride: maxStride}
+func newPrefilter(forms [][]byte) *prefilter {
+	s := &prefilter{forms: forms, stride: maxStride}
 	for _, form := range forms {
 		s.stride = min(s.stride, len(form)-pieceSize+1)
 	}
@@ -92,20 +94,21 @@ func newSieve(forms [][]byte) *sieve {
 	return s
 }
 
-func hash(value uint32) uint32 { return value * 0x9e3779b1 >> (32 - sieveBits) }
+func hash(value uint32) uint32 { return value * 0x9e3779b1 >> (32 - hashBits) }
 
-func (s *sieve) catches(data []byte) bool {
+func (s *prefilter) matches(data []byte) bool {
 	for at := 0; at+pieceSize <= len(data); at += s.stride {
 		value := binary.LittleEndian.Uint32(data[at:])
-		if s.hashes[hash(value)/64]&(1<<(hash(value)%64)) != 0 && s.formAround(data, at, value) {
+		if s.hashes[hash(value)/64]&(1<<(hash(value)%64)) != 0 && s.matchesAt(data, at, value) {
 			return true
 		}
 	}
 	return false
 }
 
-// formAround checks a piece in its place, since one such as "&amp" is common in clean data.
-func (s *sieve) formAround(data []byte, at int, value uint32) bool {
+// matchesAt compares the whole form around a matching piece, since a piece such as "&amp" is common
+// in clean data.
+func (s *prefilter) matchesAt(data []byte, at int, value uint32) bool {
 	first, _ := slices.BinarySearchFunc(s.pieces, value, func(p piece, value uint32) int { return cmp.Compare(p.value, value) })
 	for _, p := range s.pieces[first:] {
 		if p.value != value {
@@ -132,8 +135,8 @@ func unescape(data []byte, starts string) []byte {
 	}
 }
 
-// inOriginal turns spans of unescape's result into spans of data.
-func inOriginal(data []byte, starts string, spans []span) []span {
+// originalSpans maps spans of unescape's result back to spans of data.
+func originalSpans(data []byte, starts string, spans []span) []span {
 	if len(spans) == 0 {
 		return nil
 	}
@@ -154,8 +157,8 @@ func inOriginal(data []byte, starts string, spans []span) []span {
 	return spans
 }
 
-// appendEscape appends what the escape at the start of data stands for, and
-// returns its size. What is no escape stands for its own first byte.
+// appendEscape appends the decoded value of the escape at the start of data, and returns the
+// escape's size. If it is not a valid escape, the first byte is appended as it is.
 func appendEscape(plain, data []byte) ([]byte, int) {
 	if data[0] == '%' && len(data) >= 3 {
 		if decoded, err := hex.AppendDecode(plain, data[1:3]); err == nil {

@@ -9,10 +9,10 @@ import (
 
 func TestTheSieveMissesNoFormAtAnyOffset(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s := prepare(string(rapid.SliceOfN(rapid.Byte(), MinLength, 100).Draw(t, "secret")))
+		s := newSecret(string(rapid.SliceOfN(rapid.Byte(), MinLength, 100).Draw(t, "secret")))
 		for _, form := range s.forms {
 			for offset := range 2 * maxStride {
-				if !s.sieve.catches(append(bytes.Repeat([]byte{' '}, offset), form...)) {
+				if !s.prefilter.matches(append(bytes.Repeat([]byte{' '}, offset), form...)) {
 					t.Fatalf("it missed %q at %d", form, offset)
 				}
 			}

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// The second has many forms, with pieces that are common in the body.
+// The second secret has many forms, with pieces that are common in the benchmark's body.
 var someSecrets = map[string]string{"token": "4242:made-up-token-of-an-ordinary-kind-012345", "marks": "made/up+key&of=forty<five>bytes-0123456789abc"}
 
 func BenchmarkCleanBody(b *testing.B) {

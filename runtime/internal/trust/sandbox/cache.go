@@ -20,16 +20,15 @@ const (
 	entryPrefix = "module-"
 	lockSuffix  = ".lock"
 	sealName    = "seal"
-	// unusedEntryTime is how long an entry outlives its last load.
+	// unusedEntryTime is how long an entry is kept after its last load.
 	unusedEntryTime = 30 * 24 * time.Hour
 )
 
-// cache keeps machine code on disk. Each module has a directory, named for the
-// hash of its metered form, so that any change to the rewriter's output is a
-// miss and a change to the manifest alone is not. In there wazero files the
-// code by its version and the CPU, and a seal holds a hash of those files,
-// because wazero checks only part of what it reads. A lock beside the
-// directory keeps out other loads, in this process and in others.
+// cache keeps machine code on disk. Each module has a directory named for the hash of its metered
+// form, so a change to the rewriter causes a miss and a change to the manifest alone does not.
+// Inside it, wazero stores the code by wazero version and CPU. The seal file holds a checksum of
+// those files, because wazero verifies only part of what it reads. A lock file next to the
+// directory excludes other loads, in this process and in others.
 type cache struct {
 	dir       string
 	temporary bool
@@ -56,7 +55,7 @@ func openCache(dir string, command []string) (*cache, error) {
 
 func (c *cache) close() {
 	if c.temporary {
-		_ = os.RemoveAll(c.dir) // what stays behind is only clutter
+		_ = os.RemoveAll(c.dir) // leftover files do no harm
 	}
 }
 
@@ -97,7 +96,8 @@ func (c *cache) load(ctx context.Context, original, metered []byte) (*compiled, 
 	return code, err
 }
 
-// prune removes entries that nobody has loaded for long. What it cannot remove waits for the next start.
+// prune removes entries that have not been loaded for a long time. One that is locked stays until
+// the next start.
 func (c *cache) prune() {
 	files, _ := os.ReadDir(c.dir)
 	for _, file := range files {

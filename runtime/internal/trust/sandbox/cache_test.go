@@ -15,9 +15,9 @@ import (
 
 // countedChild returns a command for the real child, and how often it has run.
 func countedChild(t *testing.T) (command []string, runs func() int) {
-	tally := filepath.Join(t.TempDir(), "tally")
-	return append(childCommand(t), tally), func() int {
-		marks, _ := os.ReadFile(tally)
+	countFile := filepath.Join(t.TempDir(), "tally")
+	return append(childCommand(t), countFile), func() int {
+		marks, _ := os.ReadFile(countFile)
 		return len(marks)
 	}
 }
@@ -39,7 +39,7 @@ func TestEveryMissGoesToTheChild(t *testing.T) {
 		t.Helper()
 		before := runs()
 		e := newEngine(t, Config{CacheDir: dir, CompileCommand: command})
-		wantReply(t, load(t, e, wasm, patient).NewPool(nil), "hello", nil, "hello")
+		wantReply(t, load(t, e, wasm, generous).NewPool(nil), "hello", nil, "hello")
 		if got := runs() - before; got != want {
 			t.Errorf("%s: the child ran %d times, want %d", when, got, want)
 		}
@@ -82,7 +82,7 @@ func TestEnginesSharingACacheCompileOnce(t *testing.T) {
 	for range 4 {
 		e := newEngine(t, Config{CacheDir: dir, CompileCommand: command})
 		loads.Go(func() {
-			if _, err := e.Load(t.Context(), w.Echoing(), patient); err != nil {
+			if _, err := e.Load(t.Context(), w.Echoing(), generous); err != nil {
 				t.Error(err)
 			}
 		})
@@ -102,7 +102,7 @@ func TestTheChildRefusesInvalidCode(t *testing.T) {
 	} {
 		m := w.Connector(body)
 		m.Funcs = append(m.Funcs, w.Func{})
-		_, err := e.Load(t.Context(), m.Bytes(), patient)
+		_, err := e.Load(t.Context(), m.Bytes(), generous)
 		wantError[*InvalidError](t, err, "not valid WebAssembly")
 		wantError[*InvalidError](t, err, want)
 	}
@@ -134,7 +134,7 @@ func TestCompilingIsCapped(t *testing.T) {
 		dir := t.TempDir()
 		e := newEngine(t, Config{CacheDir: dir, CompileCommand: childCommand(t)})
 		lower(&e.cache.compiler)
-		_, err := e.Load(t.Context(), costly(), patient)
+		_, err := e.Load(t.Context(), costly(), generous)
 		wantError[*InvalidError](t, err, "too costly to compile: it "+want)
 		if left := only(t, dir, "*"); !strings.HasSuffix(left, lockSuffix) {
 			t.Errorf("%s was left behind", left)
@@ -148,7 +148,7 @@ func TestClosingTheEngineEndsACompile(t *testing.T) {
 	e := newEngine(t, Config{CompileCommand: command})
 	done := make(chan error)
 	go func() {
-		_, err := e.Load(t.Context(), costly(), patient)
+		_, err := e.Load(t.Context(), costly(), generous)
 		done <- err
 	}()
 	testenv.Eventually(t, "the child runs", func() bool { return runs() == 1 })
@@ -162,8 +162,8 @@ func TestABrokenCompilerIsNotTheModulesFault(t *testing.T) {
 	t.Parallel()
 	self := childCommand(t)[0]
 	for _, command := range [][]string{{"/no/such/compiler"}, {self, "-no-such-flag"}, {self, "-test.run=^$"}} {
-		_, err := newEngine(t, Config{CompileCommand: command}).Load(t.Context(), w.Echoing(), patient)
-		if _, blamed := errors.AsType[*InvalidError](err); err == nil || blamed {
+		_, err := newEngine(t, Config{CompileCommand: command}).Load(t.Context(), w.Echoing(), generous)
+		if _, isInvalid := errors.AsType[*InvalidError](err); err == nil || isInvalid {
 			t.Errorf("%v: got %T %v", command, err, err)
 		}
 	}
@@ -173,12 +173,12 @@ func TestUnusedEntriesArePruned(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	e := newEngine(t, Config{CacheDir: dir})
-	load(t, e, w.Echoing(), patient)
+	load(t, e, w.Echoing(), generous)
 	old, longAgo := only(t, dir, "*"+lockSuffix), time.Now().Add(-unusedEntryTime-time.Hour)
 	if err := os.Chtimes(old, longAgo, longAgo); err != nil {
 		t.Fatal(err)
 	}
-	load(t, e, w.Relaying(), patient)
+	load(t, e, w.Relaying(), generous)
 
 	newEngine(t, Config{CacheDir: dir})
 	if kept := only(t, dir, "*", sealName); filepath.Dir(kept)+lockSuffix == old {

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// timeSlice is how long a guest runs before it lets waiting ones have a turn.
+	// timeSlice is how long a guest runs before it lets waiting guests have its slot.
 	timeSlice = 10 * time.Millisecond
-	// giveWayEvery is well below the kernel's own time slice.
-	giveWayEvery = 500 * time.Microsecond
+	// yieldInterval is well below the kernel's own time slice.
+	yieldInterval = 500 * time.Microsecond
 )
 
 // call is the state of one call, or of an instance's start.
@@ -22,19 +22,19 @@ type call struct {
 	starting bool
 
 	resumed  time.Time     // when the guest last got its slot
-	executed time.Duration // before that
+	executed time.Duration // execution time up to that moment
 	queued   time.Duration // spent waiting for a slot or memory
 
-	// These serve giveWay.
-	callsSeen        uint64
-	sawCall, gaveWay time.Time
+	// These fields are for yieldIfBusy.
+	callsSeen                uint64
+	lastOtherCall, lastYield time.Time
 
 	hostReply []byte
 	printed   printed
 	aborted   error
 }
 
-// begin needs the instance to hold a slot.
+// begin starts the clock of a call. The instance must hold a slot.
 func (in *instance) begin(ctx context.Context, host HostFunc) {
 	now := time.Now()
 	in.call = call{ctx: ctx, host: host, deadline: now.Add(in.limits.Call), resumed: now}
@@ -45,11 +45,11 @@ func (in *instance) begin(ctx context.Context, host HostFunc) {
 func (in *instance) finish(err error) error {
 	in.stdout.flush()
 	in.stderr.flush()
-	var fault *GuestError
+	var guestErr *GuestError
 	switch {
 	case in.call.aborted != nil:
 		err = in.call.aborted
-	case err != nil && !errors.As(err, &fault):
+	case err != nil && !errors.As(err, &guestErr):
 		var stack string
 		stack, err = describeTrap(err)
 		in.printStack(stack)
@@ -58,7 +58,7 @@ func (in *instance) finish(err error) error {
 		in.call.executed += time.Since(in.call.resumed)
 	}
 	in.pool.module.engine.executed.Add(int64(in.call.executed))
-	in.call = call{} // an idle instance keeps nothing of its caller
+	in.call = call{} // an idle instance keeps no reference to its last caller
 	return err
 }
 
@@ -68,7 +68,7 @@ func (in *instance) abort(err error) {
 	panic(err)
 }
 
-// checkpoint is passed on entering any import, the meter's among them.
+// checkpoint enforces the call's limits. It runs on entry to every import, including the meter's.
 func (in *instance) checkpoint() {
 	c := &in.call
 	running := time.Since(c.resumed)
@@ -78,27 +78,28 @@ func (in *instance) checkpoint() {
 		in.pause()
 		in.resume()
 	} else if c.executed >= timeSlice {
-		in.giveWay(c.resumed.Add(running))
+		in.yieldIfBusy(c.resumed.Add(running))
 	}
 	in.checkStack()
 }
 
-// giveWay keeps a long call from delaying the threads that serve other calls,
-// the database's among them. It does so only while such calls arrive, and stops the guest's clock meanwhile.
-func (in *instance) giveWay(now time.Time) {
+// yieldIfBusy yields the CPU, so that a long call does not delay the threads that serve other
+// calls, such as the database's. It yields only while other calls are arriving, and does not count
+// the time against the guest.
+func (in *instance) yieldIfBusy(now time.Time) {
 	c := &in.call
-	if now.Sub(c.gaveWay) < giveWayEvery {
+	if now.Sub(c.lastYield) < yieldInterval {
 		return
 	}
 	if calls := in.pool.module.engine.calls.Load(); calls != c.callsSeen {
-		c.callsSeen, c.sawCall = calls, now
+		c.callsSeen, c.lastOtherCall = calls, now
 	}
-	if now.Sub(c.sawCall) < timeSlice {
+	if now.Sub(c.lastOtherCall) < timeSlice {
 		yieldCPU()
 	}
-	c.gaveWay = time.Now()
-	away := c.gaveWay.Sub(now)
-	c.resumed, c.queued = c.resumed.Add(away), c.queued+away
+	c.lastYield = time.Now()
+	yielded := c.lastYield.Sub(now)
+	c.resumed, c.queued = c.resumed.Add(yielded), c.queued+yielded
 }
 
 func (in *instance) checkExecution(running time.Duration) {
@@ -113,7 +114,7 @@ func (in *instance) checkDeadline(now time.Time) {
 	case c.ctx.Err() != nil:
 		in.abort(c.ctx.Err())
 	case now.Before(c.deadline):
-	case c.queued > in.limits.Call/2: // others used up most of its time
+	case c.queued > in.limits.Call/2: // it spent most of its time waiting for other guests
 		in.abort(busy("execution slot"))
 	default:
 		in.abort(guestError("the call took longer than its limit of %v, host calls and sleeps included", in.limits.Call))
@@ -123,25 +124,25 @@ func (in *instance) checkDeadline(now time.Time) {
 // pause stops the guest's clock and gives up its slot, until resume.
 func (in *instance) pause() {
 	in.call.executed += time.Since(in.call.resumed)
-	in.dropSlot()
+	in.releaseSlot()
 }
 
 func (in *instance) resume() {
 	c := &in.call
-	began := time.Now()
-	in.checkDeadline(began)
-	err := in.takeSlot(c.ctx, c.deadline)
+	start := time.Now()
+	in.checkDeadline(start)
+	err := in.acquireSlot(c.ctx, c.deadline)
 	c.resumed = time.Now()
-	c.queued += c.resumed.Sub(began)
+	c.queued += c.resumed.Sub(start)
 	if err != nil {
-		// The deadline passed in the queue, perhaps only just: see whose fault that is.
+		// If the deadline passed while waiting, checkDeadline decides whether the guest is to blame.
 		in.checkDeadline(c.resumed)
 		in.abort(err)
 	}
 }
 
-// sleep serves poll_oneoff. While starting it counts as execution, so that a
-// module which sleeps there is refused as quickly as one that loops.
+// sleep implements poll_oneoff. During startup, sleeping counts as execution, so that a module that
+// sleeps there is refused as quickly as one that loops.
 func (in *instance) sleep(nanoseconds int64) {
 	c := &in.call
 	duration := min(time.Duration(nanoseconds), time.Until(c.deadline))
@@ -179,10 +180,10 @@ func (s semaphore) acquire(ctx context.Context, deadline time.Time, what string)
 
 func (s semaphore) release() { <-s }
 
-// takeSlot waits for the right to execute. The pool's share comes first, so a
-// pool's backlog never stands in the engine's queue. Calls that run long leave
-// a CPU to the short ones, and to the rest of the host.
-func (in *instance) takeSlot(ctx context.Context, deadline time.Time) error {
+// acquireSlot waits for an execution slot. It acquires the pool's share before the engine's slot,
+// so that one pool's backlog never fills the engine's queue. Long calls also need a long slot,
+// which leaves a CPU for short calls and for the rest of the host.
+func (in *instance) acquireSlot(ctx context.Context, deadline time.Time) error {
 	p, e := in.pool, in.pool.module.engine
 	needed := []semaphore{p.longSlots, e.longSlots, p.slots, e.slots}
 	if in.call.executed < timeSlice {
@@ -190,7 +191,7 @@ func (in *instance) takeSlot(ctx context.Context, deadline time.Time) error {
 	}
 	for _, s := range needed {
 		if err := s.acquire(ctx, deadline, "execution slot"); err != nil {
-			in.dropSlot()
+			in.releaseSlot()
 			return err
 		}
 		in.held = append(in.held, s)
@@ -198,7 +199,7 @@ func (in *instance) takeSlot(ctx context.Context, deadline time.Time) error {
 	return nil
 }
 
-func (in *instance) dropSlot() {
+func (in *instance) releaseSlot() {
 	for _, s := range slices.Backward(in.held) {
 		s.release()
 	}

@@ -27,10 +27,10 @@ const (
 	maxCompileTime   = 3 * time.Minute
 	maxCompileMemory = 2 << 30
 
-	// The child prints childStarted once it has its job, then the reason for any refusal.
+	// The child prints childStarted once it has read its job, and then the reason if it refuses the module.
 	childStarted = "compiling\n"
 	exitFailed   = 1
-	exitCrashed  = 2 // Go's own, for a panic
+	exitCrashed  = 2 // Go's exit code for a panic
 	exitInvalid  = 10
 )
 
@@ -64,15 +64,15 @@ func (c *compiler) compile(ctx context.Context, wasm []byte, entry string) error
 	}
 	defer c.running.release()
 
-	capped, cancel := context.WithTimeout(ctx, c.maxTime)
+	timeoutCtx, cancel := context.WithTimeout(ctx, c.maxTime)
 	defer cancel()
 	var err error
 	if len(c.command) == 0 {
-		err = compileInto(capped, entry, wasm)
+		err = compileInto(timeoutCtx, entry, wasm)
 	} else {
-		err = c.runChild(capped, job{Wasm: wasm, Entry: entry, MaxTime: c.maxTime, MaxMemory: c.maxMemory})
+		err = c.runChild(timeoutCtx, job{Wasm: wasm, Entry: entry, MaxTime: c.maxTime, MaxMemory: c.maxMemory})
 	}
-	if err != nil && ctx.Err() == nil && capped.Err() != nil {
+	if err != nil && ctx.Err() == nil && timeoutCtx.Err() != nil {
 		return tooSlow(c.maxTime)
 	}
 	return err
@@ -84,7 +84,7 @@ func (c *compiler) runChild(ctx context.Context, j job) error {
 		return err
 	}
 	child := exec.CommandContext(ctx, c.command[0], c.command[1:]...)
-	child.Env = []string{} // the host's holds its keys
+	child.Env = []string{} // the host's environment holds its keys
 	child.Stdin, child.Stdout, child.Stderr = &stdin, &stdout, &stderr
 	child.WaitDelay = 10 * time.Second
 	err := child.Run()
@@ -105,9 +105,9 @@ func (c *compiler) runChild(ctx context.Context, j job) error {
 	}
 }
 
-// CompileChild is the whole life of a process that Config.CompileCommand
-// starts. It reads its job from standard input, and exits instead of
-// returning. The process has no environment and must print nothing before this.
+// CompileChild is the main function of the process that Config.CompileCommand starts. It reads its
+// job from standard input, and exits instead of returning. The process has no environment, and must
+// print nothing before calling this.
 func CompileChild() {
 	err := serveJob()
 	var refusal *InvalidError
@@ -123,24 +123,24 @@ func CompileChild() {
 	}
 }
 
-// serveJob watches its own caps, which then hold even when the host has died.
-// Resource limits would not do: macOS ignores those on memory.
+// serveJob compiles one module. It enforces the time and memory limits itself, so that they hold
+// even if the host has died. An rlimit would not do, since macOS ignores those on memory.
 func serveJob() error {
 	var j job
 	if err := gob.NewDecoder(os.Stdin).Decode(&j); err != nil {
 		return fmt.Errorf("read the job, which only the host sends: %w", err)
 	}
 	fmt.Print(childStarted)
-	debug.SetMemoryLimit(j.MaxMemory / 4 * 3) // so that garbage is not taken for need
+	debug.SetMemoryLimit(j.MaxMemory / 4 * 3) // collect garbage before it counts against the limit
 
 	done := make(chan error, 1)
 	go func() { done <- compileInto(context.Background(), j.Entry, j.Wasm) }() // ends with the process
-	late, tick := time.After(j.MaxTime), time.Tick(5*time.Millisecond)
+	timeout, tick := time.After(j.MaxTime), time.Tick(5*time.Millisecond)
 	for {
 		select {
 		case err := <-done:
 			return err
-		case <-late:
+		case <-timeout:
 			return tooSlow(j.MaxTime)
 		case <-tick:
 			if memoryInUse() > j.MaxMemory {
@@ -165,9 +165,9 @@ func runtimeConfig() wazero.RuntimeConfig {
 	return wazero.NewRuntimeConfigCompiler().WithCoreFeatures(api.CoreFeaturesV2).WithDebugInfoEnabled(false)
 }
 
-// withoutCompiling returns a context in which wazero validates a module and
-// looks in its cache, but fails with errNotCompiled where it would compile:
-// its workers, when it has several, stop at a cancelled context.
+// withoutCompiling returns a context in which wazero validates a module and looks in its cache, but
+// fails with errNotCompiled instead of compiling. It works because wazero's compile workers, when
+// there are several, stop at a cancelled context.
 func withoutCompiling() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	cancel(errNotCompiled)
@@ -220,7 +220,7 @@ func compileInto(ctx context.Context, entry string, wasm []byte) (err error) {
 	if err != nil {
 		return err
 	}
-	// At least two workers, since a single one does not heed the context.
+	// Use at least two workers, since a single one ignores the context.
 	ctx = experimental.WithCompilationWorkers(ctx, min(max(runtime.GOMAXPROCS(0), 2), 4))
 	code, err := compileCached(ctx, entry, metered.Wasm)
 	var errno syscall.Errno

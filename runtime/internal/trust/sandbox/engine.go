@@ -1,21 +1,19 @@
-// Package sandbox runs connector modules on wazero: bytes in, bytes out.
+// Package sandbox runs connector modules on wazero. It passes bytes in and out, and enforces the
+// limits on time and memory. Start at Engine.Load (module.go) and Pool.Call (pool.go).
 //
-// An Engine loads a Module once, and each connection calls it through a Pool of
-// its own, so no instance ever serves two connections. Loading meters the
-// module (see package meter), so that running code calls out many times a
-// second. There, and in every import, the sandbox checks the call's limits and
-// ends the call by a panic that wazero turns into an error. No goroutine
-// watches a guest.
+// An Engine loads a Module once. Each connection calls it through a Pool of its own, so no instance
+// ever serves two connections. Loading rewrites the module (see package meter) so that running code
+// calls the host many times a second. On that call, and on every other import, the sandbox checks
+// the limits, and aborts the guest with a panic that wazero turns into an error (call.go). No
+// goroutine has to watch a guest.
 //
-// Guests share two things. Execution slots bound how many run at once: a guest
-// gives its slot up while it waits, and takes turns when it runs long, on all
-// CPUs but one. The memory budget bounds what all instances hold, and idle ones
-// give way first. That costs little, since a new instance is a copy-on-write
-// mapping of the module's snapshot.
+// Guests share execution slots and a memory budget. The slots bound how many guests run at once. A
+// guest releases its slot while it waits, and long calls take turns on all CPUs but one. The budget
+// bounds the memory of all instances, and idle ones are evicted first (memory.go). Eviction is
+// cheap, since a new instance is a copy-on-write mapping of the module's snapshot.
 //
-// Compiling costs whatever a module's author wants it to, so it happens in a
-// child process with caps. The host itself only loads machine code from the
-// cache on disk.
+// A hostile module can make compiling arbitrarily expensive, so a child process compiles it under
+// time and memory limits (compile.go). The host only loads machine code from the disk cache.
 package sandbox
 
 import (
@@ -38,44 +36,44 @@ type Config struct {
 	// Several processes can share it. The default is a temporary directory,
 	// which Close removes.
 	CacheDir string
-	// CompileCommand starts a process that calls CompileChild. Without it,
-	// modules compile in this process with no memory cap: only for trusted ones.
+	// CompileCommand starts a process that calls CompileChild. Without it, modules are compiled in
+	// this process with no memory limit, which is safe only for trusted modules.
 	CompileCommand []string
 	// MemoryBudget is the bytes that all instances may hold. The default is 2 GiB.
 	MemoryBudget int64
-	// Slots is how many guests run at once, at least 2; one pool gets all but
-	// one. The default is one more than the CPUs. A runaway recursion can take
-	// about 150 MB outside the budget, briefly, in each slot.
+	// Slots is how many guests run at once, at least 2. One pool may use all but one. The default
+	// is one more than the number of CPUs. In each slot, a runaway recursion can briefly use about
+	// 150 MB outside the budget.
 	Slots int
-	// Programs lets the engines of one process share machine code. The default is one of the engine's own.
+	// Programs lets the engines of one process share machine code. By default nothing is shared.
 	Programs *Programs
 }
 
 // Engine holds what all modules share. It is safe for concurrent use.
 type Engine struct {
 	cache *cache
-	// programs points to own unless it is shared.
-	programs *Programs
-	own      Programs
-	slots    semaphore
-	// longSlots must be held too by a call that has used up its first time slice.
-	longSlots semaphore
-	admitting semaphore
-	budget    int64
-	calls     atomic.Uint64 // how many have begun
-	executed  atomic.Int64  // nanoseconds, of those that have ended
+	// programs is Config.Programs, or else points to ownPrograms.
+	programs    *Programs
+	ownPrograms Programs
+	slots       semaphore
+	// A call that has used up its first time slice must also hold one of longSlots.
+	longSlots      semaphore
+	admissionQueue semaphore
+	budget         int64
+	calls          atomic.Uint64 // calls started
+	executed       atomic.Int64  // nanoseconds of execution, in calls that have ended
 
-	// closing ends the sweeper and loads in progress, and work counts both.
+	// closing is cancelled by Close, which stops the sweeper and any loads. work waits for both.
 	closing context.Context
 	stop    context.CancelFunc
 	work    sync.WaitGroup
 
-	// mu also guards the changing fields of every Module and Pool.
+	// mu also guards the mutable fields of every Module and Pool.
 	mu      sync.Mutex
 	modules map[*Module]struct{}
 	used    int64
 	idle    list.List     // of *instance, the longest idle first
-	freed   chan struct{} // closed when memory may be had again; nil while nobody waits
+	freed   chan struct{} // closed when memory may be available again; nil if nobody is waiting
 }
 
 // NewEngine prepares the cache directory and returns an engine, which must be closed.
@@ -92,20 +90,20 @@ func NewEngine(config Config) (*Engine, error) {
 		return nil, fmt.Errorf("open the cache of compiled modules: %w", err)
 	}
 	e := &Engine{
-		cache:     cache,
-		slots:     make(semaphore, slots),
-		longSlots: make(semaphore, max(slots-2, 1)),
-		admitting: make(semaphore, 1),
-		budget:    cmp.Or(config.MemoryBudget, 2<<30),
-		modules:   map[*Module]struct{}{},
+		cache:          cache,
+		slots:          make(semaphore, slots),
+		longSlots:      make(semaphore, max(slots-2, 1)),
+		admissionQueue: make(semaphore, 1),
+		budget:         cmp.Or(config.MemoryBudget, 2<<30),
+		modules:        map[*Module]struct{}{},
 	}
-	e.programs = cmp.Or(config.Programs, &e.own)
+	e.programs = cmp.Or(config.Programs, &e.ownPrograms)
 	e.closing, e.stop = context.WithCancel(context.Background())
 	e.work.Go(e.sweepUntilClosed)
 	return e, nil
 }
 
-// Close ends loads in progress and closes every module. Calls in flight run to their end.
+// Close cancels loads in progress and closes every module. Calls in flight run to their end.
 func (e *Engine) Close() {
 	e.mu.Lock()
 	e.stop()
@@ -118,7 +116,7 @@ func (e *Engine) Close() {
 	for _, m := range modules {
 		m.Close()
 	}
-	e.own.freeUnused()
+	e.ownPrograms.freeUnused()
 	e.cache.close()
 }
 
@@ -145,7 +143,7 @@ func (e *Engine) sweep(now time.Time) {
 	})
 }
 
-// takeSurplus returns an idle instance to discard, if there are too many. It needs the lock.
+// takeSurplus returns an idle instance to discard, if there are too many. The caller holds e.mu.
 func (e *Engine) takeSurplus() *instance {
 	if e.idle.Len() <= maxIdle {
 		return nil
@@ -159,7 +157,7 @@ func (e *Engine) takeSurplus() *instance {
 	return nil
 }
 
-// dropIdle discards the idle instances that match, which it asks about under the lock.
+// dropIdle discards the idle instances that match. It calls matches with e.mu held.
 func (e *Engine) dropIdle(matches func(*instance) bool) {
 	var dropped []*instance
 	e.mu.Lock()

@@ -9,16 +9,16 @@ import (
 )
 
 var (
-	// ErrBusy means that no instance, slot or memory could be had in time. The
-	// guest is not at fault, but it may have begun and made host calls.
+	// ErrBusy means that no instance, slot or memory became available in time. The guest is not at
+	// fault, but it may have started and made host calls.
 	ErrBusy = errors.New("the sandbox is busy")
 	// ErrClosed means that the pool, its module or the engine was closed. The guest did not run.
 	ErrClosed = errors.New("the sandbox is closed")
-	// ErrTooLarge is inside the GuestError for an envelope over its limit.
+	// ErrTooLarge is wrapped by the GuestError for an envelope over its limit.
 	ErrTooLarge = errors.New("over the envelope limit")
 )
 
-// InvalidError refuses a module. Its text names the cause and is safe to show.
+// InvalidError reports a module that cannot be loaded. Its text names the cause and is safe to show.
 type InvalidError struct {
 	reason string
 }
@@ -29,9 +29,8 @@ func invalid(format string, args ...any) error {
 	return &InvalidError{fmt.Sprintf(format, args...)}
 }
 
-// GuestError is a call that failed by a trap, a limit or a refused reply. The
-// sandbox puts nothing into its text that the guest wrote; a trap's stack goes
-// to the pool's output.
+// GuestError reports a call that trapped, hit a limit, or had its reply refused. The sandbox adds
+// no text of the guest's to it. A trap's stack trace goes to the pool's output.
 type GuestError struct {
 	cause error
 }
@@ -67,7 +66,7 @@ func describeTrap(err error) (stack string, trap error) {
 	}
 }
 
-// printable cuts text that a module may have chosen down to one short, plain line.
+// printable reduces text that a module may control to one short line without control characters.
 func printable(text string, runes int) string {
 	text, _, _ = strings.Cut(text, "\n")
 	return cleanLine(fmt.Sprintf("%.*s", runes, text))

@@ -19,7 +19,7 @@ func loadGoGuest(t testing.TB, limits Limits) *Module {
 
 func TestGoGuest(t *testing.T) {
 	t.Parallel()
-	m := loadGoGuest(t, patient)
+	m := loadGoGuest(t, generous)
 
 	t.Run("answers and calls the host", func(t *testing.T) {
 		p := m.NewPool(nil)

@@ -32,7 +32,7 @@ var hostImports = sync.OnceValue(func() map[string]map[string]hostImport {
 			"call": {meter.Signature{Params: i32 + i32, Results: i32}, callHost},
 			"read": {meter.Signature{Params: i32}, readHostReply},
 		},
-		// The checkpoint before every import is all that the meter needs.
+		// The meter's import has no body: it exists for the checkpoint that precedes every import.
 		meter.ImportModule: {meter.ImportName: {run: func(context.Context, api.Module, []uint64) {}}},
 		wasi.ModuleName:    wasiImports(),
 	}
@@ -79,8 +79,8 @@ func callHost(ctx context.Context, guest api.Module, stack []uint64) {
 	if c.host == nil {
 		in.abort(guestError("the connector made a host call, which this call does not allow"))
 	}
-	request, inside := guest.Memory().Read(uint32(stack[0]), uint32(stack[1]))
-	if !inside {
+	request, inBounds := guest.Memory().Read(uint32(stack[0]), uint32(stack[1]))
+	if !inBounds {
 		in.abort(guestError("the connector passed bulkhead.call a request outside its memory"))
 	}
 	if len(request) > in.limits.Envelope {
@@ -116,15 +116,15 @@ const (
 	maxWASIItems = 1024
 )
 
-// wasiImports returns all of WASI preview 1. Only what a guest without files
-// or sockets can use reaches wazero's own implementation.
+// wasiImports returns all of WASI preview 1. Only the functions that work without files or sockets
+// use wazero's implementation. The others fail with EBADF.
 func wasiImports() map[string]hostImport {
 	ctx := context.Background()
 	runtime := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter())
 	defer runtime.Close(ctx)
 	module, err := wasi.NewBuilder(runtime).Compile(ctx)
 	if err != nil {
-		panic(err) // it has no input
+		panic(err) // it depends on no input, so it cannot fail at run time
 	}
 	imports := map[string]hostImport{}
 	for name, definition := range module.ExportedFunctions() {
@@ -134,7 +134,7 @@ func wasiImports() map[string]hostImport {
 			"fd_fdstat_get", "fd_fdstat_set_flags", "fd_filestat_get", "proc_exit", "proc_raise",
 			"random_get", "sched_yield":
 		case "fd_close":
-			run = notingClose(run)
+			run = recordClose(run)
 		case "fd_read", "fd_write", "poll_oneoff":
 			run = withBoundedItems(run)
 		default:
@@ -146,7 +146,7 @@ func wasiImports() map[string]hostImport {
 	return imports
 }
 
-// withBoundedItems guards a function whose third parameter is a count.
+// withBoundedItems limits the count that a function takes as its third parameter.
 func withBoundedItems(run api.GoModuleFunc) api.GoModuleFunc {
 	return func(ctx context.Context, guest api.Module, stack []uint64) {
 		if uint32(stack[2]) > maxWASIItems {
@@ -157,9 +157,9 @@ func withBoundedItems(run api.GoModuleFunc) api.GoModuleFunc {
 	}
 }
 
-func notingClose(run api.GoModuleFunc) api.GoModuleFunc {
+func recordClose(run api.GoModuleFunc) api.GoModuleFunc {
 	return func(ctx context.Context, guest api.Module, stack []uint64) {
-		instanceOf(ctx).outside.closedFile = true
+		instanceOf(ctx).startEffects.closedFile = true
 		run(ctx, guest, stack)
 	}
 }
@@ -168,14 +168,14 @@ func noSuchFile(_ context.Context, _ api.Module, stack []uint64) {
 	stack[0] = errnoBadFile
 }
 
-// randomness serves random_get in pieces, and checks the call's limits between them.
-type randomness struct {
+// randomSource implements random_get in chunks, and checks the call's limits between them.
+type randomSource struct {
 	owner *instance
 }
 
-func (r randomness) Read(buffer []byte) (int, error) {
+func (r randomSource) Read(buffer []byte) (int, error) {
 	r.owner.checkpoint()
 	buffer = buffer[:min(len(buffer), 64<<10)]
-	r.owner.outside.randomBytes += len(buffer)
+	r.owner.startEffects.randomBytes += len(buffer)
 	return rand.Read(buffer)
 }

@@ -18,7 +18,7 @@ import (
 type instance struct {
 	pool   *Pool
 	limits Limits
-	// ctx is what wazero hands to the imports. It only leads them back here.
+	// ctx is the context that wazero passes to imports. It only carries this instance.
 	ctx context.Context
 
 	guest          api.Module // nil until started
@@ -26,11 +26,11 @@ type instance struct {
 	memory         memory
 	startedAt      time.Time
 	startedMemory  int64
-	outside        outside
+	startEffects   startEffects
 	stacks         []nativeStack
 	stackCharged   int64
-	charged        int64       // all that it has taken from the budget
-	held           []semaphore // its slot
+	charged        int64       // total bytes charged to the budget
+	held           []semaphore // the semaphores that make up its slot
 	call           call
 	stdout, stderr stream
 
@@ -45,7 +45,8 @@ func instanceOf(ctx context.Context) *instance {
 	return ctx.Value(instanceKey{}).(*instance)
 }
 
-// start takes memory and a slot, and restores the snapshot or runs the module's start function and _initialize.
+// start acquires memory and a slot. It then restores the snapshot, or runs the module's start
+// function and _initialize.
 func (in *instance) start(ctx context.Context, deadline time.Time) error {
 	m := in.pool.module
 	in.ctx = context.WithValue(context.Background(), instanceKey{}, in)
@@ -57,7 +58,7 @@ func (in *instance) start(ctx context.Context, deadline time.Time) error {
 	if err := in.admit(ctx, size+m.metered.TableMemory, deadline); err != nil {
 		return err
 	}
-	if err := in.takeSlot(ctx, deadline); err != nil {
+	if err := in.acquireSlot(ctx, deadline); err != nil {
 		return err
 	}
 	if err := in.memory.prepare(m, in.limits.Memory); err != nil {
@@ -71,8 +72,8 @@ func (in *instance) start(ctx context.Context, deadline time.Time) error {
 		if guest != nil {
 			_ = guest.Close(in.ctx) // it has no file that could fail to close
 		}
-		if fault := (*GuestError)(nil); errors.As(err, &fault) {
-			return guestError("the module failed to start: %w", fault.cause)
+		if guestErr := (*GuestError)(nil); errors.As(err, &guestErr) {
+			return guestError("the module failed to start: %w", guestErr.cause)
 		}
 		return err
 	}
@@ -91,7 +92,7 @@ func (in *instance) instantiate() (api.Module, error) {
 		WithSysWalltime().
 		WithSysNanotime().
 		WithNanosleep(in.sleep).
-		WithRandSource(randomness{in})
+		WithRandSource(randomSource{in})
 	allocator := experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory {
 		return &in.memory
 	})
@@ -115,9 +116,9 @@ func (in *instance) instantiate() (api.Module, error) {
 	return guest, nil
 }
 
-// invoke makes one call, and gives up the slot that the instance came with.
+// invoke makes one call. The instance must hold a slot, which invoke releases.
 func (in *instance) invoke(ctx context.Context, request []byte, host HostFunc) ([]byte, error) {
-	defer in.dropSlot()
+	defer in.releaseSlot()
 	in.begin(ctx, host)
 	reply, err := in.exchange(request)
 	in.costly = in.costly || in.call.executed+time.Since(in.call.resumed) >= costlyCall
@@ -138,8 +139,8 @@ func (in *instance) exchange(request []byte) ([]byte, error) {
 		return nil, err
 	}
 	address, size := uint32(stack[0]>>32), uint32(stack[0])
-	reply, inside := in.guest.Memory().Read(address, size)
-	if !inside {
+	reply, inBounds := in.guest.Memory().Read(address, size)
+	if !inBounds {
 		return nil, guestError("bh_call returned a reply outside the connector's memory")
 	}
 	if len(reply) > in.limits.Envelope {
@@ -148,17 +149,17 @@ func (in *instance) exchange(request []byte) ([]byte, error) {
 	return reply, nil
 }
 
-// wornOut tells that an instance should be replaced though its call succeeded.
-// Memory never shrinks, so a slow leak would otherwise fail an innocent call.
-// And a guest writes to ever more pages that it could share with the snapshot.
-func (in *instance) wornOut() bool {
+// shouldRetire reports whether to replace an instance although its call succeeded. Wasm memory
+// never shrinks, so a slow leak would otherwise fail some later call. An old instance has also
+// written to many pages that a new one would share with the snapshot.
+func (in *instance) shouldRetire() bool {
 	grown, room := in.memory.size-in.startedMemory, in.limits.Memory-in.startedMemory
 	return grown > room/4*3 || in.stackSize() > in.stackCharged+stackAllowance || time.Since(in.startedAt) > maxAge
 }
 
 // discard frees all that an instance holds, whether or not it ever started.
 func (in *instance) discard() {
-	in.dropSlot()
+	in.releaseSlot()
 	if in.guest != nil {
 		_ = in.guest.Close(in.ctx) // it has no file that could fail to close
 	}

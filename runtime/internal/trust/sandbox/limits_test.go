@@ -50,7 +50,7 @@ func TestRunawayGuestsAreStopped(t *testing.T) {
 	exit := w.Import{Module: "wasi_snapshot_preview1", Name: "proc_exit", Params: w.I32}
 
 	e := newEngine(t, Config{Slots: 2})
-	healthy := load(t, e, w.Echoing(), patient).NewPool(nil)
+	healthy := load(t, e, w.Echoing(), generous).NewPool(nil)
 	for name, c := range map[string]struct {
 		module w.Module
 		want   string
@@ -79,7 +79,7 @@ func TestRunawayGuestsAreStopped(t *testing.T) {
 		"exit":            {w.Connector(w.Seq(w.Const(0), w.Call(0), noReply), exit), "exited with code 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			m := load(t, e, c.module.Bytes(), patient)
+			m := load(t, e, c.module.Bytes(), generous)
 			defer m.Close()
 			if c.want == tooLong {
 				m.limits.Execution = short
@@ -110,10 +110,10 @@ func TestWaitingEndsAtTheCallLimit(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			p := load(t, newEngine(t, Config{}), wasm, Limits{}).NewPool(nil)
-			began := time.Now()
+			start := time.Now()
 			_, err := ask(t.Context(), p, "", untilDeadline)
 			wantError[*GuestError](t, err, "limit of 30s, host calls and sleeps included")
-			if took := time.Since(began); took != 30*time.Second {
+			if took := time.Since(start); took != 30*time.Second {
 				t.Errorf("the %s ended after %v", name, took)
 			}
 		})
@@ -122,7 +122,7 @@ func TestWaitingEndsAtTheCallLimit(t *testing.T) {
 
 func TestEnvelopesFromTheHostAreLimited(t *testing.T) {
 	t.Parallel()
-	limits := patient
+	limits := generous
 	limits.Envelope = 4
 	p := load(t, newEngine(t, Config{}), w.Relaying(), limits).NewPool(nil)
 	wantReply(t, p, "1234", echo, "1234")
@@ -145,7 +145,7 @@ func TestOutputIsBoundedPerCall(t *testing.T) {
 		), fdWrite)
 		m.Data = []w.Data{{Offset: 16, Bytes: []byte(strings.Repeat(text, 1<<20))}}
 		var log transcript
-		p := load(t, e, m.Bytes(), patient).NewPool(log.add)
+		p := load(t, e, m.Bytes(), generous).NewPool(log.add)
 		wantReply(t, p, "", nil, "")
 		wantReply(t, p, "", nil, "")
 		if got := log.String(); len(log.lines) > 2*(maxOutputLines+1) || len(got) > 3*maxLineBytes || strings.Count(got, outputCut) != 2 {
@@ -157,7 +157,7 @@ func TestOutputIsBoundedPerCall(t *testing.T) {
 func TestATrapLogsItsStack(t *testing.T) {
 	t.Parallel()
 	var log transcript
-	p := load(t, newEngine(t, Config{}), withHelper(0, w.Unreachable).Bytes(), patient).NewPool(log.add)
+	p := load(t, newEngine(t, Config{}), withHelper(0, w.Unreachable).Bytes(), generous).NewPool(log.add)
 	_, err := ask(t.Context(), p, "", nil)
 	wantError[*GuestError](t, err, "unreachable")
 	if !strings.HasPrefix(log.String(), stackHeading+"\n\t.helper(i32)\n\t.bh_call(") || strings.Contains(err.Error(), "helper") {
@@ -191,7 +191,7 @@ var endless = Limits{Execution: time.Hour, Call: time.Hour}
 func TestLoopingAndSleepingPoolsHoldUpNobody(t *testing.T) {
 	t.Parallel()
 	e := newEngine(t, Config{Slots: 2})
-	healthy := load(t, e, w.Echoing(), patient).NewPool(nil)
+	healthy := load(t, e, w.Echoing(), generous).NewPool(nil)
 	looping := load(t, e, w.Looping(), endless)
 	sleeping := load(t, e, w.Connector(w.Seq(sleepForYears, noReply), pollOneoff).Bytes(), endless)
 	defer spin(t, sleeping.NewPool(nil), 3)()

@@ -10,15 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// memory is a guest's linear memory: address space for its whole limit, opened
-// as it grows. It never moves, and Go's collector never sees it.
+// memory is a guest's linear memory. Address space for the whole limit is reserved at once, and
+// made accessible as the guest grows. It never moves, and is outside Go's heap.
 type memory struct {
 	owner   *instance
 	mapping []byte
 	size    int64
 }
 
-// prepare reserves the addresses, and gives them the content that an instance begins with.
+// prepare reserves the address space, and fills it with an instance's initial contents.
 func (m *memory) prepare(module *Module, limit int64) (err error) {
 	if module.snapshot != nil && module.snapshot.reuse(m) {
 		return nil
@@ -30,7 +30,7 @@ func (m *memory) prepare(module *Module, limit int64) (err error) {
 	if module.snapshot != nil {
 		return module.snapshot.mapInto(m)
 	}
-	if err := m.open(module.metered.InitialMemory); err != nil {
+	if err := m.makeAccessible(module.metered.InitialMemory); err != nil {
 		return err
 	}
 	for _, segment := range module.data {
@@ -39,7 +39,7 @@ func (m *memory) prepare(module *Module, limit int64) (err error) {
 	return nil
 }
 
-func (m *memory) open(size int64) error {
+func (m *memory) makeAccessible(size int64) error {
 	if size == m.size {
 		return nil
 	}
@@ -50,8 +50,8 @@ func (m *memory) open(size int64) error {
 	return nil
 }
 
-// Reallocate implements experimental.LinearMemory. It ends the call instead of
-// failing the growth, since a guest would only crash and hide the cause.
+// Reallocate implements experimental.LinearMemory. Over the limit it aborts the call, since a guest
+// that saw the growth fail would only crash and hide the cause.
 func (m *memory) Reallocate(size uint64) []byte {
 	in := m.owner
 	if size > uint64(len(m.mapping)) {
@@ -59,15 +59,16 @@ func (m *memory) Reallocate(size uint64) []byte {
 	}
 	if more := int64(size) - m.size; more > 0 {
 		in.grow(more)
-		if err := m.open(int64(size)); err != nil {
+		if err := m.makeAccessible(int64(size)); err != nil {
 			in.abort(err)
 		}
 	}
 	return m.mapping[:size:size]
 }
 
-// Free implements experimental.LinearMemory. The instance unmaps instead:
-// wazero calls this with guest frames still live at an exit, and never after a failed start.
+// Free implements experimental.LinearMemory. It does nothing, and instance.discard unmaps the
+// memory instead: wazero calls Free while guest frames are still live at an exit, and never after a
+// failed start.
 func (m *memory) Free() {}
 
 func (m *memory) unmap() {
@@ -77,7 +78,7 @@ func (m *memory) unmap() {
 	}
 }
 
-// memoryWait is short because guests that all wait to grow free nothing.
+// memoryWait is short because guests that are all waiting to grow would deadlock.
 const memoryWait = time.Second
 
 // grow charges a running guest's growth to the budget.
@@ -86,20 +87,20 @@ func (in *instance) grow(bytes int64) {
 		return
 	}
 	in.pause()
-	began := time.Now()
-	err := in.charge(in.call.ctx, bytes, 0, began.Add(min(memoryWait, in.call.deadline.Sub(began))))
+	start := time.Now()
+	err := in.charge(in.call.ctx, bytes, 0, start.Add(min(memoryWait, in.call.deadline.Sub(start))))
 	if err != nil {
 		in.abort(err)
 	}
-	in.call.queued += time.Since(began)
+	in.call.queued += time.Since(start)
 	in.resume()
 }
 
-// admit charges a new instance. They queue, so that freed memory wakes one and not
-// thousands, and they leave a part of the budget for running guests to grow into.
+// admit charges a new instance to the budget. New instances queue, so that freed memory wakes one
+// waiter and not thousands. They leave part of the budget free for running guests to grow into.
 func (in *instance) admit(ctx context.Context, bytes int64, deadline time.Time) error {
 	e := in.pool.module.engine
-	queue := e.admitting
+	queue := e.admissionQueue
 	if err := queue.acquire(ctx, deadline, "memory"); err != nil {
 		return err
 	}
@@ -107,7 +108,8 @@ func (in *instance) admit(ctx context.Context, bytes int64, deadline time.Time) 
 	return in.charge(ctx, bytes, min(e.budget/16, e.budget-bytes), deadline)
 }
 
-// charge takes bytes from the budget, leaving spare, and waits for them until the deadline.
+// charge takes bytes from the budget, so that at least spare bytes stay free. It waits for them
+// until the deadline.
 func (in *instance) charge(ctx context.Context, bytes, spare int64, deadline time.Time) error {
 	for {
 		freed := in.tryCharge(bytes, spare)
@@ -124,8 +126,8 @@ func (in *instance) charge(ctx context.Context, bytes, spare int64, deadline tim
 	}
 }
 
-// tryCharge evicts idle instances as needed. It returns nil on success, or
-// else a channel that is closed when another try is worthwhile.
+// tryCharge charges the budget, evicting idle instances as needed. It returns nil on success, or
+// else a channel that is closed when it is worth retrying.
 func (in *instance) tryCharge(bytes, spare int64) <-chan struct{} {
 	e := in.pool.module.engine
 	e.mu.Lock()
@@ -148,7 +150,7 @@ func (in *instance) tryCharge(bytes, spare int64) <-chan struct{} {
 	return nil
 }
 
-// wakeMemoryWaiters needs the engine's lock.
+// wakeMemoryWaiters must be called with e.mu held.
 func (e *Engine) wakeMemoryWaiters() {
 	if e.freed != nil {
 		close(e.freed)
@@ -156,20 +158,19 @@ func (e *Engine) wakeMemoryWaiters() {
 	}
 }
 
-// wazero doubles a guest's call stack on Go's heap until it passes 50 MB, and
-// keeps it for the next call. Unwatched, every instance could hold that much
-// outside the budget.
+// wazero keeps a guest's call stack on Go's heap, doubles it until it passes 50 MB, and keeps it
+// for the next call. Without these limits, every instance could hold that much outside the budget.
 const (
-	// maxStack is at least 8 MiB of frames, whichever way the doubling falls.
+	// maxStack allows at least 8 MiB of frames, whatever size the doubling started from.
 	maxStack = 16 << 20
-	// stackAllowance is not worth charging to the budget.
+	// stackAllowance is how much a stack may grow before the growth is charged to the budget.
 	stackAllowance = 256 << 10
 )
 
 var errStack = guestError("the connector overflowed its stack")
 
-// nativeStack is the field in which wazero keeps a function's stack. It has no
-// API for the size, so a test holds this to the version in use.
+// nativeStack is the unexported field in which wazero keeps a function's stack. wazero has no API
+// for its size, so a test checks that the field still exists.
 type nativeStack struct {
 	field reflect.Value
 }

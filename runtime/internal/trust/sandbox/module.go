@@ -47,15 +47,15 @@ type Module struct {
 	engine *Engine
 	limits Limits
 	*program
-	// An instance begins from the snapshot, or else from the program's data.
+	// snapshot is nil if instances must run their start code, beginning from the program's data.
 	snapshot *snapshot
 
 	closed    bool
 	instances int
 }
 
-// Load checks and compiles a module, and starts one instance to prove that it
-// can. The error is an *InvalidError when the module is at fault.
+// Load checks and compiles a module, and starts one instance to test that it can start. The error
+// is an *InvalidError when the module is at fault.
 func (e *Engine) Load(ctx context.Context, wasm []byte, limits Limits) (*Module, error) {
 	limits, err := limits.withDefaults()
 	if err != nil {
@@ -107,33 +107,33 @@ func (e *Engine) load(ctx context.Context, wasm []byte, limits Limits) (*Module,
 	e.modules[m] = struct{}{}
 	e.mu.Unlock()
 
-	if err := m.prove(ctx); err != nil {
+	if err := m.testStart(ctx); err != nil {
 		m.Close()
 		return nil, err
 	}
 	return m, nil
 }
 
-// prove starts an instance, takes the snapshot and drops it. The guest has seen
-// nothing of any connection, so the error may quote what it printed.
-func (m *Module) prove(ctx context.Context) error {
+// testStart starts an instance, takes the snapshot, and discards the instance. The guest has seen
+// no connection's data, so the error may quote what it printed.
+func (m *Module) testStart(ctx context.Context) error {
 	var printed []string
 	pool := m.NewPool(func(line string) { printed = append(printed, line) })
 	defer pool.Close()
 	in, err := pool.acquire(ctx)
-	var fault *GuestError
+	var guestErr *GuestError
 	switch {
 	case err == nil:
-		captured := in.capture(printed)
+		captured := in.takeSnapshot(printed)
 		in.discard()
 		m.snapshot = captured
 		return nil
-	case !errors.As(err, &fault):
+	case !errors.As(err, &guestErr):
 		return err
 	case len(printed) == 0 || printed[0] == stackHeading:
-		return invalid("%v", fault)
+		return invalid("%v", guestErr)
 	default:
-		return invalid("%v; it printed %q", fault, printable(printed[0], 200))
+		return invalid("%v; it printed %q", guestErr, printable(printed[0], 200))
 	}
 }
 
@@ -159,7 +159,7 @@ func (m *Module) free() {
 	}
 }
 
-// inspect makes every check that needs no compiler.
+// inspect makes the checks that need no compiler: imports, exports and initial memory.
 func inspect(metered *meter.Module, data []meter.Segment, limits Limits) error {
 	if err := checkImports(metered.Imports); err != nil {
 		return err

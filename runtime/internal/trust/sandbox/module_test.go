@@ -56,7 +56,7 @@ func TestAModuleMustStart(t *testing.T) {
 		{w.Seq(w.Const(0, 0), w.Call(0), w.Drop), []w.Import{w.HostCall}, "made a host call"},
 		{w.Seq(w.Const(2, 200, 1, 16), w.Call(0), w.Unreachable), []w.Import{fdWrite}, `it printed "no luck"`},
 	} {
-		limits := patient
+		limits := generous
 		if c.want == "limit of 300ms of execution time" {
 			limits.Execution = 300 * time.Millisecond
 		}
@@ -71,23 +71,23 @@ func TestAModuleMustStart(t *testing.T) {
 			wantError[*InvalidError](t, err, c.want)
 		}
 	}
-	_, err := e.Load(t.Context(), changed(func(m *w.Module) { m.Data = []w.Data{{Offset: 1 << 30, Bytes: []byte("x")}} }), patient)
+	_, err := e.Load(t.Context(), changed(func(m *w.Module) { m.Data = []w.Data{{Offset: 1 << 30, Bytes: []byte("x")}} }), generous)
 	wantError[*InvalidError](t, err, "out of bounds")
 }
 
 func TestUnusualModulesRun(t *testing.T) {
 	t.Parallel()
 	e := newEngine(t, Config{})
-	wantReply(t, load(t, e, w.Replying([]byte("fixed")), patient).NewPool(nil), "anything", nil, "fixed")
+	wantReply(t, load(t, e, w.Replying([]byte("fixed")), generous).NewPool(nil), "anything", nil, "fixed")
 
 	noMemoryYet := w.Connector(w.Reply(w.LocalGet(0), w.LocalGet(1)))
 	noMemoryYet.Pages = 0
 	noMemoryYet.Funcs[1].Body = w.Seq(w.Const(1), w.MemoryGrow)
-	wantReply(t, load(t, e, noMemoryYet.Bytes(), patient).NewPool(nil), "grown", nil, "grown")
+	wantReply(t, load(t, e, noMemoryYet.Bytes(), generous).NewPool(nil), "grown", nil, "grown")
 
 	// Its reply is the error number of a call that names a file.
 	unlink := w.Connector(w.Seq(w.Const(0, 3, 0, 1<<20), w.Call(0), w.Store, w.Reply(w.Const(0), w.Const(1))), wasiImport("path_unlink_file", 3))
-	wantReply(t, load(t, e, unlink.Bytes(), patient).NewPool(nil), "", nil, string(rune(errnoBadFile)))
+	wantReply(t, load(t, e, unlink.Bytes(), generous).NewPool(nil), "", nil, string(rune(errnoBadFile)))
 }
 
 func TestLoadAfterClose(t *testing.T) {

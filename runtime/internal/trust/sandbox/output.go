@@ -6,7 +6,7 @@ import (
 	"unicode"
 )
 
-// What one call may print. A Go panic shows at most 100 frames of two lines each.
+// Limits on one call's output. A Go panic prints at most 100 frames of two lines each.
 const (
 	maxOutputBytes = 64 << 10
 	maxOutputLines = 500
@@ -22,8 +22,8 @@ type printed struct {
 	cut          bool
 }
 
-// stream is a guest's stdout or stderr. It cuts a long line short, never in
-// two, and drops what passes the call's limits without looking at it.
+// stream is a guest's stdout or stderr. It truncates a long line instead of splitting it, and drops
+// all output beyond the call's limits.
 type stream struct {
 	owner *instance
 	line  []byte
@@ -70,7 +70,7 @@ func (in *instance) printStack(stack string) {
 	}
 }
 
-// cleanLine replaces bytes that are not UTF-8, and characters that steer a terminal.
+// cleanLine replaces invalid UTF-8 and control characters, which could affect a terminal.
 func cleanLine(line string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) && r != '\t' {

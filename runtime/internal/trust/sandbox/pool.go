@@ -8,20 +8,20 @@ import (
 )
 
 const (
-	// maxInstances leaves room for a lane call and webhooks beside sends that wait in host calls.
+	// maxInstances leaves room for the event loop and webhooks while sends wait in host calls.
 	maxInstances = 16
 	// A pool keeps warmInstances for warmIdleTime, and any more for spareIdleTime.
 	warmInstances = 2
 	warmIdleTime  = 2 * time.Minute
 	spareIdleTime = 5 * time.Second
-	// Beyond maxIdle in the engine, only instances stay that have had a call of
-	// costlyCall, and so may have cached something that a new one lacks.
+	// The engine keeps maxIdle idle instances. Beyond that it keeps only those that have had a call
+	// as long as costlyCall, since they may have cached something that is slow to rebuild.
 	maxIdle    = 64
 	costlyCall = 100 * time.Millisecond
 	// maxAge retires an instance that is never idle for long.
 	maxAge = 10 * time.Minute
-	// growthWait is how long a call waits for a warm instance, which has its
-	// pages and caches already. A pool grows no faster than that.
+	// growthWait is how long a call waits for a warm instance before a new one is started. A pool
+	// grows by at most one instance in that time.
 	growthWait = 20 * time.Millisecond
 )
 
@@ -33,16 +33,16 @@ type HostFunc func(ctx context.Context, request []byte) (reply []byte)
 type Pool struct {
 	module *Module
 	output func(line string)
-	// These are this pool's share of the engine's.
+	// slots and longSlots bound this pool's share of the engine's slots.
 	slots, longSlots semaphore
-	// Calls queue on front for an instance; changed wakes the one that holds it.
-	front   semaphore
+	// Calls wait for an instance in order on queue, and changed wakes the first of them.
+	queue   semaphore
 	changed chan struct{}
 
-	closed    bool
-	instances int
-	idle      []*instance // the longest idle first
-	grown     time.Time
+	closed     bool
+	instances  int
+	idle       []*instance // the longest idle first
+	lastGrowth time.Time
 }
 
 // NewPool returns an empty pool. Output gets each line that a guest prints,
@@ -56,7 +56,7 @@ func (m *Module) NewPool(output func(line string)) *Pool {
 		output:    output,
 		slots:     make(semaphore, cap(m.engine.slots)-1),
 		longSlots: make(semaphore, cap(m.engine.longSlots)),
-		front:     make(semaphore, 1),
+		queue:     make(semaphore, 1),
 		changed:   make(chan struct{}, 1),
 	}
 }
@@ -84,7 +84,7 @@ func (p *Pool) Call(ctx context.Context, request []byte, host HostFunc, accept f
 	if err := accept(reply); err != nil {
 		return guestError("the connector's reply was refused: %w", err)
 	}
-	reusable = !in.wornOut()
+	reusable = !in.shouldRetire()
 	return nil
 }
 
@@ -112,7 +112,7 @@ func (p *Pool) acquire(ctx context.Context) (*instance, error) {
 	if in.guest == nil {
 		err = in.start(ctx, deadline)
 	} else {
-		err = in.takeSlot(ctx, deadline)
+		err = in.acquireSlot(ctx, deadline)
 	}
 	if err != nil {
 		p.release(in, in.guest != nil)
@@ -121,12 +121,12 @@ func (p *Pool) acquire(ctx context.Context) (*instance, error) {
 	return in, nil
 }
 
-// take waits, first come first served, for an idle instance or for leave to start one.
+// take waits in order of arrival for an idle instance, or until a new one may be started.
 func (p *Pool) take(ctx context.Context, arrived, deadline time.Time) (*instance, error) {
-	if err := p.front.acquire(ctx, deadline, "instance"); err != nil {
+	if err := p.queue.acquire(ctx, deadline, "instance"); err != nil {
 		return nil, err
 	}
-	defer p.front.release()
+	defer p.queue.release()
 	for {
 		in, retry, err := p.tryTake(arrived)
 		if in != nil || err != nil {
@@ -147,7 +147,8 @@ func (p *Pool) take(ctx context.Context, arrived, deadline time.Time) (*instance
 	}
 }
 
-// tryTake returns an instance, or else when the pool may grow, if it is not full.
+// tryTake returns an idle or a new instance. If there is none, it returns the time at which the
+// pool may grow, or the zero time if the pool is full.
 func (p *Pool) tryTake(arrived time.Time) (in *instance, retry time.Time, err error) {
 	e := p.module.engine
 	e.mu.Lock()
@@ -164,17 +165,17 @@ func (p *Pool) tryTake(arrived time.Time) (in *instance, retry time.Time, err er
 		return nil, retry, nil
 	}
 	now := time.Now()
-	if wait := growthWait - min(now.Sub(arrived), now.Sub(p.grown)); p.instances > 0 && wait > 0 {
+	if wait := growthWait - min(now.Sub(arrived), now.Sub(p.lastGrowth)); p.instances > 0 && wait > 0 {
 		return nil, now.Add(wait), nil
 	}
-	p.grown = now
+	p.lastGrowth = now
 	p.instances++
 	p.module.instances++
 	return &instance{pool: p, limits: p.module.limits}, retry, nil
 }
 
 func (p *Pool) release(in *instance, reusable bool) {
-	in.dropSlot()
+	in.releaseSlot()
 	e := p.module.engine
 	e.mu.Lock()
 	reusable = reusable && !p.closed && !p.module.closed
@@ -199,7 +200,8 @@ func (p *Pool) wake() {
 	}
 }
 
-// leaveIdle makes the caller the instance's owner. It needs the engine's lock.
+// leaveIdle removes the instance from the idle lists, and the caller then owns it. The caller holds
+// the engine's lock.
 func (in *instance) leaveIdle() {
 	p := in.pool
 	p.module.engine.idle.Remove(in.idleElement)

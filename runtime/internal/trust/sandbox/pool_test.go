@@ -21,8 +21,8 @@ func counting() []byte {
 	return m.Bytes()
 }
 
-// park leaves calls of a Relaying pool waiting in the host, until finish.
-func park(t *testing.T, p *Pool, calls int) (finish func()) {
+// blockCalls starts calls on a Relaying pool, and leaves them waiting in a host call until finish is called.
+func blockCalls(t *testing.T, p *Pool, calls int) (finish func()) {
 	var arrived, done sync.WaitGroup
 	proceed := make(chan struct{})
 	arrived.Add(calls)
@@ -42,13 +42,14 @@ func park(t *testing.T, p *Pool, calls int) (finish func()) {
 	}
 }
 
-func pass(duration time.Duration) {
-	<-time.After(duration)
+// advanceClock moves synctest's fake clock, and waits for the timers that it fires.
+func advanceClock(duration time.Duration) {
+	time.Sleep(duration)
 	synctest.Wait()
 }
 
 func TestInstancesAreReusedWithinOnePoolOnly(t *testing.T) {
-	m := load(t, newEngine(t, Config{}), counting(), patient)
+	m := load(t, newEngine(t, Config{}), counting(), generous)
 	first, second := m.NewPool(nil), m.NewPool(nil)
 	wantReply(t, first, "", nil, "1")
 	wantReply(t, first, "", nil, "2")
@@ -66,13 +67,13 @@ func TestInstancesAreReusedWithinOnePoolOnly(t *testing.T) {
 func TestCallsWaitingInTheHostHoldNoSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := load(t, newEngine(t, Config{Slots: 2}), w.Relaying(), Limits{}).NewPool(nil)
-		defer park(t, p, 12)()
-		wantReply(t, p, "lane", func(ctx context.Context, request []byte) []byte {
+		defer blockCalls(t, p, 12)()
+		wantReply(t, p, "event", func(ctx context.Context, request []byte) []byte {
 			if deadline, _ := ctx.Deadline(); time.Until(deadline) != 30*time.Second {
 				t.Errorf("the host call has %v", time.Until(deadline))
 			}
 			return request
-		}, "lane")
+		}, "event")
 	})
 }
 
@@ -89,13 +90,13 @@ func TestAFullPoolIsBusy(t *testing.T) {
 				})
 			})
 		}
-		pass(time.Second)
+		advanceClock(time.Second)
 		if _, err := ask(t.Context(), p, "", nil); !errors.Is(err, ErrBusy) {
 			t.Errorf("got %v", err)
 		}
-		impatient, cancel := context.WithTimeout(t.Context(), time.Second)
+		shortCtx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if _, err := ask(impatient, p, "", nil); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := ask(shortCtx, p, "", nil); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("got %v", err)
 		}
 		close(proceed)
@@ -126,11 +127,11 @@ func TestIdleInstancesAreDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := newEngine(t, Config{})
 		p := load(t, e, w.Relaying(), Limits{}).NewPool(nil)
-		park(t, p, 6)()
-		if pass(2 * spareIdleTime); p.size() != warmInstances {
+		blockCalls(t, p, 6)()
+		if advanceClock(2 * spareIdleTime); p.size() != warmInstances {
 			t.Errorf("%d instances stayed warm", p.size())
 		}
-		if pass(warmIdleTime); p.size() != 0 || e.usedMemory() != 0 {
+		if advanceClock(warmIdleTime); p.size() != 0 || e.usedMemory() != 0 {
 			t.Errorf("%d instances stayed, with %d bytes", p.size(), e.usedMemory())
 		}
 	})
@@ -188,7 +189,7 @@ func TestWaitingForASlotIsNotTheGuestsFault(t *testing.T) {
 		if _, err := ask(t.Context(), p, "", takeAllSlots(time.Minute)); !errors.Is(err, ErrBusy) {
 			t.Errorf("got %v", err)
 		}
-		pass(time.Minute)
+		advanceClock(time.Minute)
 	})
 }
 
@@ -196,7 +197,7 @@ func TestInstancesShareOneBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := newEngine(t, Config{MemoryBudget: 10 << 20}) // room for two
 		m := load(t, e, w.Relaying(), Limits{Call: time.Hour})
-		hasty := load(t, e, w.Echoing(), Limits{}).NewPool(nil)
+		shortLimit := load(t, e, w.Echoing(), Limits{}).NewPool(nil)
 		growing := load(t, e, w.Connector(w.Seq(w.Const(64), w.MemoryGrow, w.Drop, noReply)).Bytes(), Limits{}).NewPool(nil)
 		first, second, third := m.NewPool(nil), m.NewPool(nil), m.NewPool(nil)
 		for _, p := range []*Pool{first, second, third} {
@@ -206,16 +207,16 @@ func TestInstancesShareOneBudget(t *testing.T) {
 			t.Error("the longest idle instance did not give way")
 		}
 
-		defer park(t, first, 1)()
+		defer blockCalls(t, first, 1)()
 		if _, err := ask(t.Context(), growing, "", nil); !errors.Is(err, ErrBusy) {
 			t.Errorf("growing past the budget: %v", err)
 		}
-		finish := park(t, second, 1)
-		if _, err := ask(t.Context(), hasty, "", nil); !errors.Is(err, ErrBusy) {
+		finish := blockCalls(t, second, 1)
+		if _, err := ask(t.Context(), shortLimit, "", nil); !errors.Is(err, ErrBusy) {
 			t.Errorf("starting past the budget: %v", err)
 		}
 		time.AfterFunc(time.Second, finish)
-		wantReply(t, hasty, "waited", nil, "waited")
+		wantReply(t, shortLimit, "waited", nil, "waited")
 	})
 }
 
@@ -227,7 +228,7 @@ func TestAGrownStackIsCharged(t *testing.T) {
 		w.LocalGet(0), w.If(w.LocalGet(0), w.Const(1), w.Sub, w.Call(3), w.Return),
 		w.Const(0, 0), w.Call(0), w.Drop,
 	)})
-	m := load(t, e, deep.Bytes(), patient)
+	m := load(t, e, deep.Bytes(), generous)
 	var stack int64
 	wantReply(t, m.NewPool(nil), "", func(context.Context, []byte) []byte {
 		stack = e.usedMemory() - m.metered.InitialMemory
@@ -240,7 +241,7 @@ func TestAGrownStackIsCharged(t *testing.T) {
 
 func TestALeakingGuestIsReplacedInTime(t *testing.T) {
 	leaky := w.Connector(w.Seq(w.Const(16), w.MemoryGrow, w.Drop, noReply))
-	p := load(t, newEngine(t, Config{}), leaky.Bytes(), patient).NewPool(nil)
+	p := load(t, newEngine(t, Config{}), leaky.Bytes(), generous).NewPool(nil)
 	for range 200 {
 		wantReply(t, p, "", nil, "")
 	}
@@ -253,8 +254,8 @@ func TestClosingLetsCallsInFlightEnd(t *testing.T) {
 		"engine": func(p *Pool) { p.module.engine.Close() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := load(t, newEngine(t, Config{}), w.Relaying(), patient).NewPool(nil)
-			finish := park(t, p, 3)
+			p := load(t, newEngine(t, Config{}), w.Relaying(), generous).NewPool(nil)
+			finish := blockCalls(t, p, 3)
 			wantReply(t, p, "idle", echo, "idle")
 			closeIt(p)
 			closeIt(p)
@@ -269,7 +270,7 @@ func TestClosingLetsCallsInFlightEnd(t *testing.T) {
 }
 
 func TestCallsRaceWithEvictionAndClose(t *testing.T) {
-	m := load(t, newEngine(t, Config{MemoryBudget: 14 << 20, Slots: 2}), w.Relaying(), patient)
+	m := load(t, newEngine(t, Config{MemoryBudget: 14 << 20, Slots: 2}), w.Relaying(), generous)
 	var callers sync.WaitGroup
 	for range 4 {
 		p := m.NewPool(nil)

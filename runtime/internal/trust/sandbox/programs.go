@@ -9,11 +9,11 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/meter"
 )
 
-// Reading machine code takes most of a second, and a module that has just been
-// proved is usually loaded next. So an unused program stays for a while.
+// Reading machine code takes most of a second, and a module that was just installed is usually
+// loaded again soon. So an unused program is kept for a while.
 const (
 	unusedProgramTime  = time.Minute
-	unusedProgramBytes = 64 << 20 // of all their modules together
+	unusedProgramBytes = 64 << 20 // the total size of their modules
 )
 
 // program is the part of a loaded module that does not depend on its limits, and never changes.
@@ -35,11 +35,12 @@ type Programs struct {
 	unused int // bytes
 }
 
-// acquire returns a module's program, until release. Nothing is compiled unless fits accepts it.
-func (ps *Programs) acquire(ctx context.Context, disk *cache, wasm []byte, fits func(*program) error) (_ *program, err error) {
+// acquire returns a module's program, which the caller must release. Nothing is compiled unless
+// check accepts it.
+func (ps *Programs) acquire(ctx context.Context, disk *cache, wasm []byte, check func(*program) error) (_ *program, err error) {
 	fresh := &program{digest: sha256.Sum256(wasm), size: len(wasm)}
-	if p := ps.take(fresh); p != nil {
-		if err := fits(p); err != nil {
+	if p := ps.addUser(fresh); p != nil {
+		if err := check(p); err != nil {
 			ps.release(p)
 			return nil, err
 		}
@@ -48,7 +49,7 @@ func (ps *Programs) acquire(ctx context.Context, disk *cache, wasm []byte, fits 
 	if fresh.metered, fresh.data, err = rewrite(wasm); err != nil {
 		return nil, err
 	}
-	if err := fits(fresh); err != nil {
+	if err := check(fresh); err != nil {
 		return nil, err
 	}
 	if fresh.code, err = disk.load(ctx, wasm, fresh.metered.Wasm); err != nil {
@@ -58,15 +59,16 @@ func (ps *Programs) acquire(ctx context.Context, disk *cache, wasm []byte, fits 
 		fresh.code.close()
 		return nil, err
 	}
-	p := ps.take(fresh)
+	p := ps.addUser(fresh)
 	if p != fresh {
 		fresh.code.close() // another load was quicker
 	}
 	return p, nil
 }
 
-// take adds a user to the program with that digest. If there is none, it keeps this one, provided that it has its code.
-func (ps *Programs) take(candidate *program) *program {
+// addUser adds a user to the loaded program with the candidate's digest. If there is none, it
+// stores the candidate if that is compiled, and otherwise returns nil.
+func (ps *Programs) addUser(candidate *program) *program {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p := ps.loaded[candidate.digest]
@@ -74,7 +76,8 @@ func (ps *Programs) take(candidate *program) *program {
 	case p == nil && candidate.code == nil:
 		return nil
 	case p == nil:
-		if p = candidate; ps.loaded == nil {
+		p = candidate
+		if ps.loaded == nil {
 			ps.loaded = map[[sha256.Size]byte]*program{}
 		}
 		ps.loaded[p.digest] = p
@@ -100,12 +103,13 @@ func (ps *Programs) release(p *program) {
 			ps.free(p)
 		}
 	})
-	if p.expiry, ps.unused = expiry, ps.unused+p.size; ps.unused > unusedProgramBytes {
+	p.expiry, ps.unused = expiry, ps.unused+p.size
+	if ps.unused > unusedProgramBytes {
 		ps.free(p)
 	}
 }
 
-// free needs the lock, and a program with no users.
+// free unloads a program that has no users. The caller holds ps.mu.
 func (ps *Programs) free(p *program) {
 	p.expiry.Stop()
 	p.expiry, ps.unused = nil, ps.unused-p.size

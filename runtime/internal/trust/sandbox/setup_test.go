@@ -21,9 +21,9 @@ func TestMain(m *testing.M) {
 		if len(os.Environ()) > 0 {
 			panic("the child inherited an environment")
 		}
-		for _, tally := range os.Args[2:] {
-			marks, _ := os.ReadFile(tally)
-			if err := os.WriteFile(tally, append(marks, '|'), 0o600); err != nil {
+		for _, countFile := range os.Args[2:] {
+			marks, _ := os.ReadFile(countFile)
+			if err := os.WriteFile(countFile, append(marks, '|'), 0o600); err != nil {
 				panic(err)
 			}
 		}
@@ -46,8 +46,8 @@ func childCommand(t testing.TB) []string {
 	return []string{self, childArgument}
 }
 
-// patient limits are never reached by a healthy guest, however loaded the machine.
-var patient = Limits{Execution: testenv.Timeout, Call: testenv.Timeout}
+// generous limits are never reached by a healthy guest, however loaded the machine is.
+var generous = Limits{Execution: testenv.Timeout, Call: testenv.Timeout}
 
 // newEngine also checks that the test leaves no memory charged and no slot taken.
 func newEngine(t testing.TB, config Config) *Engine {

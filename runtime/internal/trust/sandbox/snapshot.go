@@ -15,35 +15,35 @@ import (
 
 const wasmPage = 64 << 10
 
-// snapshot is an instance as it was right after its start, before it met any
-// connection. Later instances map its memory copy-on-write instead of starting.
-// It never leaves this process, so the monotonic clock in it is never ahead.
+// snapshot is an instance's state right after it started, before it served any connection. Later
+// instances map its memory copy-on-write instead of running the start code. It never leaves this
+// process, so a monotonic clock reading in it is never in the future.
 type snapshot struct {
 	image   *os.File
 	content []byte // the image, mapped for reading
 	size    int64
 	globals map[string]uint64
-	// generators has the addresses of the random generators that each copy seeds anew.
+	// generators holds the addresses of the random generators, which each copy reseeds.
 	generators []int
 	printed    []string
 	spares     chan []byte
 }
 
-// outside is what a starting guest did beyond its own memory and globals.
-type outside struct {
+// startEffects records what a starting guest did outside its own memory and globals.
+type startEffects struct {
 	randomBytes int
 	closedFile  bool
 }
 
-// capture returns nil for a guest whose copies would differ from fresh
-// instances, or where the system has no room for the image.
-func (in *instance) capture(printed []string) *snapshot {
+// takeSnapshot returns nil if copies of the guest would differ from freshly started instances, or
+// if the image cannot be stored.
+func (in *instance) takeSnapshot(printed []string) *snapshot {
 	m, content := in.pool.module, in.memory.mapping[:in.memory.size]
-	if m.metered.HiddenState || in.outside.closedFile || len(content) == 0 {
+	if m.metered.HiddenState || in.startEffects.closedFile || len(content) == 0 {
 		return nil
 	}
-	generators, renewable := findGenerators(content, in.outside.randomBytes)
-	if !renewable {
+	generators, reseedable := findGenerators(content, in.startEffects.randomBytes)
+	if !reseedable {
 		return nil
 	}
 	image, err := writeImage(content)
@@ -64,7 +64,7 @@ func (in *instance) capture(printed []string) *snapshot {
 	return s
 }
 
-// writeImage leaves holes for zeros, which most of a memory is.
+// writeImage writes a sparse file, since most of a memory is zeros.
 func writeImage(content []byte) (*os.File, error) {
 	image, err := anonymousFile()
 	if err != nil {
@@ -84,7 +84,7 @@ func writeImage(content []byte) (*os.File, error) {
 	return image, nil
 }
 
-// mapInto opens a memory that is only reserved so far.
+// mapInto maps the image copy-on-write over a memory's reserved address space.
 func (s *snapshot) mapInto(m *memory) error {
 	start := unsafe.Pointer(unsafe.SliceData(m.mapping))
 	_, err := unix.MmapPtr(int(s.image.Fd()), 0, start, uintptr(s.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_FIXED)
@@ -95,9 +95,9 @@ func (s *snapshot) mapInto(m *memory) error {
 	return nil
 }
 
-// restore does the rest, in place of the guest's start.
+// restore sets the state that is not in the image. It replaces running the guest's start code.
 func (s *snapshot) restore(in *instance, guest api.Module) {
-	// The pages are there already: this only tells wazero.
+	// The pages are already mapped. Grow only updates wazero's record of the size.
 	guest.Memory().Grow(uint32((s.size - in.pool.module.metered.InitialMemory) / wasmPage))
 	for name, value := range s.globals {
 		guest.ExportedGlobal(name).(api.MutableGlobal).Set(value)
@@ -110,19 +110,19 @@ func (s *snapshot) restore(in *instance, guest api.Module) {
 	}
 }
 
-// Page faults are most of what a new instance costs. So a snapshot keeps a few
-// memories that were little used, with every written page set back to the image.
+// Page faults are most of the cost of a new instance. So a snapshot keeps a few lightly used
+// memories for reuse, with every written page reset to the image.
 const (
 	maxSpares       = 4
 	maxSpareWritten = 1 << 20
 )
 
-// recycle takes a memory whose guest is closed, if it is worth keeping.
+// recycle resets and keeps the memory of a closed guest, if few of its pages were written.
 func (s *snapshot) recycle(m *memory) {
 	if len(s.spares) == maxSpares || m.size < s.size {
 		return
 	}
-	// A page that is known to be written shows whether the kernel tells the truth.
+	// Write to the first page as a test: if the kernel does not list it, its list cannot be trusted.
 	m.mapping[0]++
 	pageSize, written := os.Getpagesize(), writtenPages(m.mapping[:s.size])
 	if len(written) == 0 || written[0] != 0 || len(written)*pageSize > maxSpareWritten {
@@ -155,7 +155,7 @@ func (s *snapshot) reuse(m *memory) bool {
 	}
 }
 
-// close needs every instance to be gone.
+// close must be called after every instance has been discarded.
 func (s *snapshot) close() {
 	for spare := (memory{}); s.reuse(&spare); {
 		spare.unmap()
@@ -164,10 +164,10 @@ func (s *snapshot) close() {
 	s.image.Close()
 }
 
-// Copies of a snapshot must not share random numbers. Go's runtime draws one
-// seed as it starts, and keeps two ChaCha8 generators, which feed math/rand
-// among others. Each is a block of output, the seed that made it, and three
-// counters. Any other guest that draws randomness as it starts gets no snapshot.
+// Copies of a snapshot must not share random numbers. Go's runtime reads one seed at startup and
+// keeps two ChaCha8 generators, which feed math/rand among others. Each consists of a block of
+// output, its seed, and three counters. The sandbox finds and reseeds both. Any other guest that
+// reads random bytes at startup gets no snapshot.
 const (
 	goSeedSize   = 32
 	goGenerators = 2
@@ -178,10 +178,11 @@ const (
 	generatorSize = countersAt + 3*4
 )
 
-// findGenerators reports whether the generators it returns account for all that was drawn.
-func findGenerators(memory []byte, drawn int) (addresses []int, renewable bool) {
-	if drawn != goSeedSize {
-		return nil, drawn == 0
+// findGenerators locates Go's generators in memory. It reports whether reseeding them replaces all
+// the random bytes that the guest has read.
+func findGenerators(memory []byte, randomBytes int) (addresses []int, reseedable bool) {
+	if randomBytes != goSeedSize {
+		return nil, randomBytes == 0
 	}
 	for at := 0; at+generatorSize <= len(memory) && len(addresses) <= goGenerators; at += 8 {
 		if isGenerator(memory[at:]) {
@@ -191,7 +192,7 @@ func findGenerators(memory []byte, drawn int) (addresses []int, renewable bool) 
 	return addresses, len(addresses) == goGenerators
 }
 
-// isGenerator computes the block from the seed, so nothing else can pass for one.
+// isGenerator recomputes the block from the seed, so other data cannot be mistaken for a generator.
 func isGenerator(state []byte) bool {
 	// The counter rises by 4 for each block, and the last of 4 blocks keeps 4 words back.
 	const step, lastCounter, shortBlock = 4, 12, blockWords - 4

@@ -33,7 +33,7 @@ func memoryOfNew(t *testing.T, m *Module) []byte {
 
 func TestRestoredGoGuestsShareNothing(t *testing.T) {
 	t.Parallel()
-	m := loadGoGuest(t, patient)
+	m := loadGoGuest(t, generous)
 	if m.snapshot == nil {
 		t.Fatal("a Go guest got no snapshot")
 	}
@@ -60,11 +60,11 @@ func TestRestoredGoGuestsShareNothing(t *testing.T) {
 			// Enough to use up a generator's block, and the next ones from its seed.
 			for range 5 * blockWords {
 				for _, source := range []string{"jitter", "random"} {
-					drawn := mustAsk(t, p, source)
-					if seen[drawn] {
-						t.Fatalf("%s gave %s twice", source, drawn)
+					value := mustAsk(t, p, source)
+					if seen[value] {
+						t.Fatalf("%s gave %s twice", source, value)
 					}
-					seen[drawn] = true
+					seen[value] = true
 				}
 			}
 		}
@@ -109,7 +109,7 @@ func TestEveryInstanceHasTheEffectsOfItsStart(t *testing.T) {
 		"table":       {starting(w.Seq(w.RefNull, w.Const(3), w.TableGrow, w.Drop), w.TableSize), 4, "", false},
 		"closed file": {starting(w.Seq(w.Const(1), w.Call(1), w.Drop), write, fdWrite, wasiImport("fd_close", 1)), errnoBadFile, "", false},
 	} {
-		m := load(t, e, c.module.Bytes(), patient)
+		m := load(t, e, c.module.Bytes(), generous)
 		for range 2 {
 			var log transcript
 			got := mustAsk(t, m.NewPool(log.add), "")
@@ -127,7 +127,7 @@ func TestARecycledMemoryKeepsNothing(t *testing.T) {
 	for _, address := range []int32{204, 40 << 16, 65 << 16} {
 		sum = w.Seq(sum, w.Const(address), w.Load, w.Add, w.Const(address, 100), w.Store)
 	}
-	m := load(t, newEngine(t, Config{}), starting(nil, sum).Bytes(), patient)
+	m := load(t, newEngine(t, Config{}), starting(nil, sum).Bytes(), generous)
 	for range 3 {
 		p := m.NewPool(nil)
 		wantReply(t, p, "", nil, string([]byte{65 + 5, 0, 0, 0}))
@@ -143,7 +143,7 @@ func TestRandomnessDrawnAtTheStartIsNotShared(t *testing.T) {
 	e := newEngine(t, Config{})
 	for _, size := range []int32{16, goSeedSize} {
 		module := starting(w.Seq(w.Const(64, size), w.Call(0), w.Drop), w.Seq(w.Const(64), w.Load), wasiImport("random_get", 2))
-		m := load(t, e, module.Bytes(), patient)
+		m := load(t, e, module.Bytes(), generous)
 		if first := mustAsk(t, m.NewPool(nil), ""); first == mustAsk(t, m.NewPool(nil), "") {
 			t.Errorf("two instances hold %q of %d random bytes", first, size)
 		}
@@ -155,7 +155,7 @@ func TestLongUsedInstancesAreRetired(t *testing.T) {
 		p := load(t, newEngine(t, Config{}), counting(), Limits{}).NewPool(nil)
 		wantReply(t, p, "", nil, "1")
 		for range maxAge/(warmIdleTime/2) + 1 {
-			pass(warmIdleTime / 2)
+			advanceClock(warmIdleTime / 2)
 			if mustAsk(t, p, "") == "1" {
 				t.Fatal("it was replaced early")
 			}

@@ -16,7 +16,7 @@ func anonymousFile() (*os.File, error) {
 	return file, nil
 }
 
-// writtenPages cannot tell here, so no memory is used twice.
+// writtenPages is not available on this system, so memories are never reused.
 func writtenPages([]byte) []int { return nil }
 
 func yieldCPU() {}

@@ -19,7 +19,7 @@ const (
 	maxParts     = 16
 )
 
-// Check reports what is wrong with the description of a signature.
+// Check validates a manifest's description of a signature.
 func Check(s abi.Signature) error {
 	encodings := []abi.Encoding{"", abi.Hex, abi.Base64}
 	switch t := s.Timestamp; {
@@ -36,7 +36,7 @@ func Check(s abi.Signature) error {
 	}
 	for _, piece := range strings.Split(s.Signed, "{")[1:] {
 		name, _, closed := strings.Cut(piece, "}")
-		if _, known := part(name, "", Request{}); !closed || !known {
+		if _, known := requestPart(name, "", Request{}); !closed || !known {
 			return fmt.Errorf("{%.40s} is not one of {body}, {body_sha256}, {timestamp}, {method}, {path}, {query} and {header:Name}", name)
 		}
 	}
@@ -49,13 +49,13 @@ func signedText(template, timestamp string, r Request) []byte {
 	text := []byte(pieces[0])
 	for _, piece := range pieces[1:] {
 		name, literal, _ := strings.Cut(piece, "}")
-		value, _ := part(name, timestamp, r)
+		value, _ := requestPart(name, timestamp, r)
 		text = append(append(text, value...), literal...)
 	}
 	return text
 }
 
-func part(name, timestamp string, r Request) (value []byte, known bool) {
+func requestPart(name, timestamp string, r Request) (value []byte, known bool) {
 	switch name {
 	case "body":
 		return r.Body, true
@@ -75,7 +75,7 @@ func part(name, timestamp string, r Request) (value []byte, known bool) {
 	return []byte(r.Header.Get(header)), ok && header != ""
 }
 
-// Key returns the bytes that key an HMAC.
+// Key decodes a secret into an HMAC key.
 func Key(s abi.Signature, secret string) ([]byte, error) {
 	key, err := decode(s.KeyEncoding, strings.TrimPrefix(secret, s.KeyPrefix))
 	if err != nil && s.KeyPrefix != "" {

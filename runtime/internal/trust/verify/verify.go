@@ -1,6 +1,9 @@
-// Package verify checks and makes the proofs that a manifest describes: a token,
-// or an HMAC-SHA256 or Ed25519 signature over listed parts of a request. It
-// works on the raw bytes, and its errors never quote a key or a proof.
+// Package verify authenticates HTTP requests in the way that a manifest's abi.Proof describes: by a
+// shared token, or by an HMAC-SHA256 or Ed25519 signature over listed parts of the request. Verify
+// checks an incoming webhook, and Sign signs an outgoing request.
+//
+// It works on the raw bytes of a request. It is given the plain secret for each call and keeps
+// nothing. Its errors never quote a key, a token or a signature.
 package verify
 
 import (
@@ -22,7 +25,7 @@ import (
 
 const (
 	defaultTolerance = 300
-	// maxSignatures allows for a key rotation, and bounds what a stranger can make the host compute.
+	// maxSignatures allows for key rotation, and bounds the work that an unverified request can cause.
 	maxSignatures = 8
 )
 
@@ -33,20 +36,20 @@ type Request struct {
 	Body                []byte
 }
 
-// Verify reports why the request does not carry the proof, if it does not.
+// Verify returns an error unless the request has the token or signature that proof describes.
 func Verify(proof abi.Proof, secret string, r Request, now time.Time) error {
 	if proof.Equals != "" {
 		return verifyToken(proof, secret, r)
 	}
-	given := values(r.Header, proof.Header, proof.Separator, proof.Prefix)
+	given := headerEntries(r.Header, proof.Header, proof.Separator, proof.Prefix)
 	if len(given) == 0 {
 		return fmt.Errorf("the request has no signature in the header %s", proof.Header)
 	}
-	timestamp, err := checkTime(proof.Signature, r, now)
+	timestamp, err := checkTimestamp(proof.Signature, r, now)
 	if err != nil {
 		return err
 	}
-	matches, err := matcher(proof, secret, signedText(proof.Signed, timestamp, r))
+	matches, err := signatureChecker(proof, secret, signedText(proof.Signed, timestamp, r))
 	if err != nil {
 		return err
 	}
@@ -59,21 +62,21 @@ func Verify(proof abi.Proof, secret string, r Request, now time.Time) error {
 }
 
 func verifyToken(proof abi.Proof, secret string, r Request) error {
-	given, place := r.Header.Get(proof.Header), "header "+proof.Header
+	given, location := r.Header.Get(proof.Header), "header "+proof.Header
 	if proof.Query != "" {
 		query, _ := url.ParseQuery(r.Query) // it keeps the pairs that it can read
-		given, place = query.Get(proof.Query), "query parameter "+proof.Query
+		given, location = query.Get(proof.Query), "query parameter "+proof.Query
 	}
-	// Hashing first hides the length too.
+	// Comparing hashes keeps the token's length from showing in the timing.
 	have, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(proof.Prefix+secret))
 	if secret == "" || !hmac.Equal(have[:], want[:]) {
-		return fmt.Errorf("the %s does not hold this connection's token", place)
+		return fmt.Errorf("the %s does not hold this connection's token", location)
 	}
 	return nil
 }
 
-// values returns the entries of a header that have the prefix, without it.
-func values(header http.Header, name, separator, prefix string) []string {
+// headerEntries returns the entries of a header that have the prefix, without it.
+func headerEntries(header http.Header, name, separator, prefix string) []string {
 	entries := []string{header.Get(name)}
 	if separator != "" {
 		entries = strings.Split(entries[0], separator)
@@ -87,11 +90,11 @@ func values(header http.Header, name, separator, prefix string) []string {
 	return found
 }
 
-func checkTime(s abi.Signature, r Request, now time.Time) (string, error) {
+func checkTimestamp(s abi.Signature, r Request, now time.Time) (string, error) {
 	if s.Timestamp == nil {
 		return "", nil
 	}
-	given := values(r.Header, s.Timestamp.Header, s.Separator, s.Timestamp.Prefix)
+	given := headerEntries(r.Header, s.Timestamp.Header, s.Separator, s.Timestamp.Prefix)
 	if len(given) != 1 {
 		return "", fmt.Errorf("the request must have one timestamp in the header %s", s.Timestamp.Header)
 	}
@@ -103,7 +106,7 @@ func checkTime(s abi.Signature, r Request, now time.Time) (string, error) {
 	return given[0], nil
 }
 
-func matcher(proof abi.Proof, secret string, signed []byte) (func(signature []byte) bool, error) {
+func signatureChecker(proof abi.Proof, secret string, signed []byte) (func(signature []byte) bool, error) {
 	if proof.Ed25519 != "" {
 		key, err := PublicKey(proof.Signature, secret)
 		return func(signature []byte) bool { return ed25519.Verify(key, signed, signature) }, err
@@ -122,7 +125,7 @@ func mac(s abi.Signature, secret string, signed []byte) ([]byte, error) {
 	return h.Sum(nil), nil
 }
 
-// Strip removes the proof from a request, so that a guest cannot replay it.
+// Strip removes the signature or token from a request, so that a guest cannot replay it.
 func Strip(proof abi.Proof, r *Request) {
 	r.Header.Del(proof.Header)
 	if proof.Query == "" {
