@@ -1,166 +1,149 @@
 package main
 
+// These tests hold the first promise of docs/contributing.md: a program that follows a release's manual keeps working.
+// The files in testdata record what the latest release offered: its Go API, its routes and its flags. A test fails
+// when the code offers less than the record, or demands more. Additions pass, and need no change to the record.
+//
+// Recording is a step of making a release. On the commit to be released, run
+//
+//	go test ./cmd/bulkhead -run 'TheirPromise|ItsPromise' -args -record
+//
+// and commit the files. It rewrites a record only if the old one still holds. To break a promise on purpose, edit or
+// delete the lines that the test names, and put the upgrade step in CHANGELOG.md.
+
 import (
 	"flag"
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"go/types"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/alecthomas/kong"
-	"github.com/tidwall/gjson"
-
-	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-var record = flag.Bool("record", false, "add what is new to the records in testdata")
+var recording = flag.Bool("record", false, "rewrite the records in testdata, for a release")
 
-// keeps fails if a recorded line is no longer true, or a new one is not recorded. Recording never removes a line.
-func keeps(t *testing.T, name string, now []string) {
+const (
+	// atLeast is for what programs may use, such as a flag's values. The set may grow.
+	atLeast = "at least"
+	// atMost is for what programs must supply or handle, such as required keys. The set may shrink.
+	atMost = "at most"
+	// anything is the value that includes every other.
+	anything = "(anything)"
+)
+
+// promise bounds a set of values from below or from above.
+type promise struct {
+	bound  string
+	values []string
+}
+
+func (p promise) String() string { return fmt.Sprintf("%s %q", p.bound, p.values) }
+
+func (p promise) keptBy(current promise) bool {
+	smaller, larger := p.values, current.values
+	if p.bound == atMost {
+		smaller, larger = larger, smaller
+	}
+	return slices.Contains(larger, anything) || !slices.ContainsFunc(smaller, func(v string) bool { return !slices.Contains(larger, v) })
+}
+
+// record has a promise for each subject, such as a function, a key of a reply or a flag.
+// Its file has a line for each: the subject, the bound and the values, with tabs between them.
+type record map[string]promise
+
+func parseRecord(t *testing.T, text string) record {
+	r := record{}
+	for line := range strings.Lines(text) {
+		cells := strings.Split(strings.TrimRight(line, "\r\n"), "\t")
+		if len(cells) < 2 || cells[1] != atLeast && cells[1] != atMost {
+			t.Fatalf("the record has a malformed line: %q", line)
+		}
+		r[cells[0]] = promise{cells[1], cells[2:]}
+	}
+	if len(r) == 0 {
+		t.Fatal("the record is empty")
+	}
+	return r
+}
+
+// survey collects the promises that some code makes.
+type survey struct {
+	found record
+	// earlier is the record being checked, or nil while a new one is made.
+	earlier record
+}
+
+// wanted reports whether to describe a subject. A check skips additions, so that they cannot affect its result.
+func (s *survey) wanted(subject string) bool {
+	_, recorded := s.earlier[subject]
+	return recorded || s.earlier == nil
+}
+
+func (s *survey) add(subject, bound string, values ...string) {
+	values = slices.Concat(s.found[subject].values, values)
+	s.found[subject] = promise{bound, slices.Compact(slices.Sorted(slices.Values(values)))}
+}
+
+// describer adds the promises of one version of the code to a survey.
+type describer func(*survey)
+
+// text returns the file that records this version.
+func (describe describer) text() string {
+	s := &survey{found: record{}}
+	describe(s)
+	var text strings.Builder
+	for _, subject := range slices.Sorted(maps.Keys(s.found)) {
+		p := s.found[subject]
+		fmt.Fprintln(&text, strings.Join(append([]string{subject, p.bound}, p.values...), "\t"))
+	}
+	return text.String()
+}
+
+// breaks lists the promises of an earlier record that this version does not keep.
+func (describe describer) breaks(earlier record) (broken []string) {
+	s := &survey{found: record{}, earlier: earlier}
+	describe(s)
+	for _, subject := range slices.Sorted(maps.Keys(earlier)) {
+		if current, found := s.found[subject]; !found {
+			broken = append(broken, subject+": it is gone")
+		} else if !earlier[subject].keptBy(current) {
+			broken = append(broken, fmt.Sprintf("%s: the release promised %v, and it is %q", subject, earlier[subject], current.values))
+		}
+	}
+	return broken
+}
+
+func checkRecord(t *testing.T, name string, current describer) {
 	path := filepath.Join("testdata", name)
-	text, _ := os.ReadFile(path)
-	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
-	for _, line := range recorded {
-		if !slices.Contains(now, line) {
-			t.Errorf("programs may rely on this, and it has changed or gone: %s", line)
-		}
+	text, err := os.ReadFile(path)
+	testenv.Check(t, err)
+	for _, broken := range current.breaks(parseRecord(t, string(text))) {
+		t.Errorf("%s: %s", path, broken)
 	}
-	all := slices.Compact(slices.Sorted(slices.Values(append(now, recorded...))))
-	if *record {
-		testenv.Check(t, os.WriteFile(path, []byte(strings.Join(all, "\n")+"\n"), 0o644))
-	} else if len(all) > len(recorded) {
-		t.Errorf("%s lacks %d new lines; run this test with -record", path, len(all)-len(recorded))
+	if *recording && !t.Failed() {
+		testenv.Check(t, os.WriteFile(path, []byte(current.text()), 0o644))
 	}
 }
 
-func TestRoutesKeepTheirPromise(t *testing.T) {
-	t.Parallel()
-	var lines []string
-	var fields func(route, at string, schema gjson.Result, isRequest bool)
-	fields = func(route, at string, schema gjson.Result, isRequest bool) {
-		var own []string
-		for name, property := range schema.Get("properties").Map() {
-			kind := property.Get("type")
-			if kind.IsArray() {
-				kind = kind.Get("1")
-			}
-			own = append(own, name+":"+kind.String())
-			fields(route, at+"."+name, property, isRequest)
-		}
-		for _, inner := range []string{"items", "additionalProperties"} {
-			if schema.Get(inner).IsObject() {
-				fields(route, at+"[]", schema.Get(inner), isRequest)
-			}
-		}
-		for _, field := range own {
-			lines = append(lines, route+" "+at+"."+field)
-		}
-		// A request that gains a required key breaks its callers.
-		if required := schema.Get("required"); isRequest && len(own) > 0 {
-			lines = append(lines, route+" "+at+" requires "+required.Raw)
-		}
-	}
-	for path, item := range hosttest.Start(t).Get("/openapi.json").Get("paths").Map() {
-		for method, operation := range item.Map() {
-			route := strings.ToUpper(method) + " " + path
-			for status, response := range operation.Get("responses").Map() {
-				if status != "default" {
-					lines = append(lines, route+" "+status+" for "+operation.Get("x-permission").String())
-					fields(route, "reply", response.Get("content.application/json.schema"), false)
-				}
-			}
-			for _, name := range operation.Get(`parameters.#(in=="query")#.name`).Array() {
-				lines = append(lines, route+" ?"+name.String())
-			}
-			fields(route, "body", operation.Get("requestBody.content.application/json.schema"), true)
-		}
-	}
-	keeps(t, "routes.txt", lines)
-}
+// harmless stands in a table of changes where a breaking change has the subject that it breaks.
+const harmless = ""
 
-func TestFlagsKeepTheirPromise(t *testing.T) {
-	var lines []string
-	for _, command := range kong.Must(&commands{}, kong.Vars{"data": "", "logins": ""}).Model.Leaves(true) {
-		lines = append(lines, strings.TrimSuffix(command.Summary(), " [flags]"))
-		for _, f := range command.Flags {
-			lines = append(lines, command.Path()+" --"+f.Name)
-			for _, variable := range f.Envs {
-				lines = append(lines, command.Path()+" $"+variable)
-			}
-		}
+// checkChange tests the checker itself: it records one version, and checks another against that record.
+func checkChange(t *testing.T, before, after describer, wantBroken string) {
+	t.Helper()
+	earlier := parseRecord(t, before.text())
+	if broken := before.breaks(earlier); broken != nil {
+		t.Fatalf("a version breaks its own record: %q", broken)
 	}
-	keeps(t, "flags.txt", lines)
-}
-
-func TestTheGoAPIKeepsItsPromise(t *testing.T) {
-	var lines []string
-	for _, dir := range []string{"abi", "guests/sdk", "guests/sdk/markdown", "guests/sdk/jsonapi", "runtime/connectortest"} {
-		add := func(name *ast.Ident, format string, args ...any) {
-			if name.IsExported() {
-				lines = append(lines, dir+": "+fmt.Sprintf(format, args...))
-			}
-		}
-		files, _ := filepath.Glob(filepath.Join("..", "..", dir, "*.go"))
-		for _, path := range slices.DeleteFunc(files, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
-			file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
-			testenv.Check(t, err)
-			ast.Inspect(file, func(node ast.Node) bool { return declare(node, add) })
-		}
+	broken := after.breaks(earlier)
+	if wantBroken == harmless && broken != nil {
+		t.Errorf("a harmless change fails: %q", broken)
 	}
-	keeps(t, "go-api.txt", lines)
-}
-
-// declare describes a top-level declaration, and reports whether to look inside it.
-func declare(node ast.Node, add func(*ast.Ident, string, ...any)) bool {
-	switch d := node.(type) {
-	case *ast.FuncDecl:
-		receiver := ""
-		if d.Recv != nil {
-			receiver = strings.TrimPrefix(types.ExprString(d.Recv.List[0].Type), "*") + "."
-		}
-		if receiver == "" || ast.IsExported(receiver) {
-			add(d.Name, "%s%s %s", receiver, d.Name, types.ExprString(d.Type))
-		}
-	case *ast.ValueSpec:
-		for i, name := range d.Names {
-			value := ""
-			if i < len(d.Values) {
-				if literal, ok := d.Values[i].(*ast.BasicLit); ok {
-					value = " = " + literal.Value
-				}
-			}
-			add(name, "%s%s", name, value)
-		}
-	case *ast.TypeSpec:
-		structure, isStruct := d.Type.(*ast.StructType)
-		if !isStruct {
-			add(d.Name, "type %s %s", d.Name, types.ExprString(d.Type))
-			return false
-		}
-		add(d.Name, "type %s struct", d.Name)
-		for _, field := range structure.Fields.List {
-			kind := types.ExprString(field.Type)
-			if field.Tag != nil {
-				kind += " " + field.Tag.Value
-			}
-			if len(field.Names) == 0 && ast.IsExported(strings.TrimPrefix(kind, "*")) {
-				add(d.Name, "%s embeds %s", d.Name, kind)
-			}
-			for _, name := range field.Names {
-				if d.Name.IsExported() {
-					add(name, "%s.%s %s", d.Name, name, kind)
-				}
-			}
-		}
-	default:
-		return true
+	if wantBroken != harmless && !slices.ContainsFunc(broken, func(line string) bool { return strings.HasPrefix(line, wantBroken+": ") }) {
+		t.Errorf("the change breaks %q, but the checker reports %q", wantBroken, broken)
 	}
-	return false
 }
