@@ -2,14 +2,21 @@ package route
 
 import (
 	"context"
+	"database/sql"
+	"errors"
+	"regexp"
+	"strconv"
 	"time"
 
+	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
+	"golang.org/x/oauth2"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
@@ -80,4 +87,136 @@ func (s *Store) Sessions(ctx context.Context, appID string, r page.Request) (lis
 		appID, before, r.Limit+1, r.Pattern())
 	list, next = page.Cut(r, list, func(a AgentSession) int64 { return a.ID })
 	return list, next, err
+}
+
+const (
+	accessLasts  = 15 * time.Minute
+	refreshLasts = 30 * 24 * time.Hour
+)
+
+// TokenRequest exchanges a code or a refresh token.
+type TokenRequest struct {
+	GrantType    string `json:"grant_type"`
+	ClientAppID  string `json:"client_app_id"`
+	Code         string `json:"code,omitempty"`
+	RedirectURI  string `json:"redirect_uri,omitempty"`
+	CodeVerifier string `json:"code_verifier,omitempty"`
+	RefreshToken string `json:"refresh_token,omitempty"`
+}
+
+// Tokens are an agent session's credentials. Each refresh replaces both.
+type Tokens struct {
+	AccessToken  string `json:"access_token"`
+	RefreshToken string `json:"refresh_token"`
+	TokenType    string `json:"token_type"`
+	ExpiresIn    int    `json:"expires_in"`
+}
+
+func invalidGrant(cause string) error {
+	return fault.New(fault.Malformed, "invalid_grant", "%s; log in again", cause)
+}
+
+// redemption is what a code or a refresh token turned out to be.
+type redemption struct {
+	Session int64 `db:"agent_session"`
+	Reused  bool  `db:"reused"`
+}
+
+// Exchange issues tokens. A code or refresh token that comes a second time has been copied, so it ends its session.
+func (s *Store) Exchange(ctx context.Context, r TokenRequest) (tokens Tokens, err error) {
+	redeem := map[string]func(context.Context, *sqlx.Tx, TokenRequest) (redemption, error){
+		"authorization_code": redeemCode, "refresh_token": redeemRefreshToken,
+	}[r.GrantType]
+	if redeem == nil {
+		return tokens, fault.New(fault.Malformed, "unsupported_grant_type", `"grant_type" must be "authorization_code" or "refresh_token"`).At("grant_type")
+	}
+	var found redemption
+	err = s.change(ctx, func(tx *sqlx.Tx) error {
+		if found, err = redeem(ctx, tx, r); err != nil {
+			return err
+		} else if found.Reused {
+			return revoke(ctx, tx, access.Host, found.Session, "a credential was used twice")
+		}
+		if client, err := getClient(ctx, tx, clientColumns, r.ClientAppID); err != nil {
+			return err
+		} else if !client.Enabled {
+			return ErrClientDisabled
+		}
+		tokens, err = issue(ctx, tx, found.Session)
+		return err
+	})
+	if err == nil && found.Reused {
+		err = invalidGrant("this was used before, so its agent session has been revoked")
+	}
+	return tokens, err
+}
+
+// verifierPattern is that of RFC 7636, section 4.1. A shorter verifier could be guessed from its challenge.
+var verifierPattern = regexp.MustCompile(`^[A-Za-z0-9._~-]{43,128}$`)
+
+func redeemCode(ctx context.Context, tx *sqlx.Tx, r TokenRequest) (found redemption, err error) {
+	if !verifierPattern.MatchString(r.CodeVerifier) {
+		return found, invalidGrant(`"code_verifier" must be 43 to 128 letters, digits and "-._~"`)
+	}
+	if err := tx.GetContext(ctx, &found, `
+		SELECT agent_session, status = 'used' AS reused FROM authorizations
+		WHERE code_hash = $1 AND client = $2 AND redirect_uri = $3 AND code_challenge = $4 AND (status = 'used' OR expires_at > now()) FOR UPDATE`,
+		access.Hash(r.Code), postgres.Text(r.ClientAppID), postgres.Text(r.RedirectURI), oauth2.S256ChallengeFromVerifier(r.CodeVerifier)); err != nil {
+		return found, orElse(err, invalidGrant("the code is unknown or has expired, or the client, redirect_uri or code_verifier is not the one that it was issued for"))
+	}
+	_, err = tx.ExecContext(ctx, `UPDATE authorizations SET status = 'used' WHERE code_hash = $1`, access.Hash(r.Code))
+	return found, err
+}
+
+func redeemRefreshToken(ctx context.Context, tx *sqlx.Tx, r TokenRequest) (found redemption, err error) {
+	hash, client := access.Hash(r.RefreshToken), postgres.Text(r.ClientAppID)
+	err = tx.GetContext(ctx, &found, `
+		WITH current AS (SELECT id FROM agent_sessions WHERE refresh_hash = $1 AND client = $2 FOR UPDATE)
+		INSERT INTO spent_refresh_tokens (hash, agent_session) SELECT $1, id FROM current RETURNING agent_session, false AS reused`, hash, client)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = tx.GetContext(ctx, &found, `
+			SELECT agent_session, true AS reused FROM spent_refresh_tokens JOIN agent_sessions ON id = agent_session WHERE hash = $1 AND client = $2`, hash, client)
+	}
+	return found, orElse(err, invalidGrant("the refresh token is unknown, or belongs to another client"))
+}
+
+func issue(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error) {
+	accessToken, accessHash := access.NewToken("bhs")
+	refreshToken, refreshHash := access.NewToken("bhr")
+	if err := tx.GetContext(ctx, &session, `
+		UPDATE agent_sessions SET access_hash = $2, access_expires_at = now() + $3 * interval '1 second',
+			refresh_hash = $4, expires_at = now() + $5 * interval '1 second'
+		WHERE id = $1 AND NOT revoked AND expires_at > now() RETURNING id`,
+		session, accessHash, accessLasts.Seconds(), refreshHash, refreshLasts.Seconds()); err != nil {
+		return Tokens{}, orElse(err, invalidGrant("the agent session has expired or was revoked"))
+	}
+	return Tokens{accessToken, refreshToken, "Bearer", int(accessLasts.Seconds())}, nil
+}
+
+func revoke(ctx context.Context, tx *sqlx.Tx, by access.Caller, session int64, why string) error {
+	var client string
+	if err := tx.GetContext(ctx, &client, `UPDATE agent_sessions SET revoked = true WHERE id = $1 RETURNING client`, session); err != nil {
+		return orElse(err, fault.New(fault.NotFound, "not_found", "there is no such agent session"))
+	}
+	return audit.Record(ctx, tx, by, "agent.revoke", client, audit.Detail{"agent_session": strconv.FormatInt(session, 10), "reason": why})
+}
+
+// Revoke ends an agent session for an operator.
+func (s *Store) Revoke(ctx context.Context, by access.Caller, session int64) error {
+	return s.change(ctx, func(tx *sqlx.Tx) error { return revoke(ctx, tx, by, session, "an operator revoked it") })
+}
+
+// RevokeByToken ends the agent session that has the access or refresh token, if one has.
+// A spent refresh token counts too: its owner must be able to log out after a thief has used a copy.
+func (s *Store) RevokeByToken(ctx context.Context, token string) error {
+	return s.change(ctx, func(tx *sqlx.Tx) error {
+		var session int64
+		if err := tx.GetContext(ctx, &session, `
+			SELECT id FROM agent_sessions
+			WHERE ($1 IN (access_hash, refresh_hash) OR id = (SELECT agent_session FROM spent_refresh_tokens WHERE hash = $1)) AND NOT revoked`,
+			access.Hash(token)); err != nil {
+			return orElse(err, nil)
+		}
+		return revoke(ctx, tx, access.AgentSession(session), session, "the agent logged out")
+	})
 }
