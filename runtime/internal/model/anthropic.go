@@ -5,124 +5,193 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
+	"net/http"
 	"strings"
-
-	"github.com/anthropics/anthropic-sdk-go"
-	"github.com/anthropics/anthropic-sdk-go/option"
-	"github.com/anthropics/anthropic-sdk-go/packages/param"
 )
 
+type anthropicRequest struct {
+	MaxTokens int                `json:"max_tokens"`
+	Messages  []anthropicMessage `json:"messages"`
+	Model     string             `json:"model"`
+	System    []anthropicBlock   `json:"system,omitempty"`
+	Tools     []anthropicTool    `json:"tools,omitempty"`
+	Stream    bool               `json:"stream"`
+}
+
+type anthropicMessage struct {
+	Content []anthropicBlock `json:"content"`
+	Role    Role             `json:"role"`
+}
+
+// anthropicBlock is one content block of a request. Type says which other fields are set.
+type anthropicBlock struct {
+	Text      string           `json:"text,omitempty"`        // text
+	Source    anthropicImage   `json:"source,omitzero"`       // image
+	Signature *string          `json:"signature,omitempty"`   // thinking; required even if empty
+	Thinking  *string          `json:"thinking,omitempty"`    // thinking; required even if empty
+	Data      string           `json:"data,omitempty"`        // redacted_thinking
+	ID        string           `json:"id,omitempty"`          // tool_use
+	Input     json.RawMessage  `json:"input,omitempty"`       // tool_use
+	Name      string           `json:"name,omitempty"`        // tool_use
+	ToolUseID string           `json:"tool_use_id,omitempty"` // tool_result
+	IsError   *bool            `json:"is_error,omitempty"`    // tool_result
+	Content   []anthropicBlock `json:"content,omitempty"`     // tool_result
+	Type      string           `json:"type"`
+}
+
+type anthropicImage struct {
+	Data      []byte `json:"data"`
+	MediaType string `json:"media_type"`
+	Type      string `json:"type"`
+}
+
+type anthropicTool struct {
+	InputSchema json.RawMessage `json:"input_schema"`
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitempty"`
+}
+
+// askAnthropic makes one request to the Messages API.
 func (c *Client) askAnthropic(ctx context.Context, p prompt, write func(string)) (Reply, error) {
-	// Unlike anthropic.NewClient, this reads no variables and no credential files.
-	service := anthropic.NewMessageService(
-		option.WithBaseURL(c.settings.BaseURL+"/"), option.WithAPIKey(c.settings.Key),
-		option.WithHTTPClient(wire{client: c.http, stall: c.Stall}), option.WithMaxRetries(0),
-		option.WithoutOpenTelemetry(), option.WithOpenTelemetryPropagation(false),
-	)
-	stream := service.NewStreaming(ctx, c.anthropicRequest(p), option.WithHeader("Accept", "text/event-stream"))
-	defer stream.Close()
-	answer := anthropicAnswer{reply: Reply{Stop: StopDone}, open: map[int64]*anthropicBlock{}}
-	for stream.Next() {
-		event := stream.Current()
+	header := http.Header{"X-Api-Key": {c.settings.Key}, "Anthropic-Version": {"2023-06-01"}}
+	stream, err := c.post(ctx, c.settings.BaseURL+"/v1/messages", header, c.anthropicRequest(p))
+	if err != nil {
+		return Reply{}, err
+	}
+	defer stream.close()
+	answer := anthropicAnswer{reply: Reply{Stop: StopDone}, byIndex: map[int]*partialBlock{}}
+	for {
+		name, data, err := stream.nextEvent()
+		switch {
+		case err != nil:
+			return Reply{}, err
+		case name == "error":
+			return Reply{}, &failure{text: errorText(data)}
+		case name == "" || name == "ping" || len(data) == 0:
+			continue
+		}
+		// The API may add kinds of event that use the same field names for other types.
+		var event anthropicEvent
+		err = json.Unmarshal(data, &event)
+		if _, otherType := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !otherType {
+			return Reply{}, err
+		}
 		if event.Type == "message_stop" {
 			return answer.finish(c.settings), nil
 		}
-		answer.add(&event, write)
+		answer.add(event, write)
 	}
-	if event, ok := errors.AsType[*anthropic.Error](stream.Err()); ok {
-		return Reply{}, &failure{said: said(event.RawJSON())}
-	}
-	return Reply{}, cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
 }
 
-func (c *Client) anthropicRequest(p prompt) anthropic.MessageNewParams {
-	request := anthropic.MessageNewParams{Model: c.settings.Model, MaxTokens: int64(c.settings.MaxTokens)}
+func (c *Client) anthropicRequest(p prompt) anthropicRequest {
+	request := anthropicRequest{Model: c.settings.Model, MaxTokens: c.settings.MaxTokens, Stream: true}
 	if p.system != "" {
-		request.System = []anthropic.TextBlockParam{{Text: p.system}}
+		request.System = []anthropicBlock{{Type: "text", Text: p.system}}
 	}
 	for _, tool := range p.tools {
-		offered := anthropic.ToolParam{Name: tool.Name, InputSchema: param.Override[anthropic.ToolInputSchemaParam](tool.Schema)}
-		if tool.Description != "" {
-			offered.Description = anthropic.String(tool.Description)
-		}
-		request.Tools = append(request.Tools, anthropic.ToolUnionParam{OfTool: &offered})
+		request.Tools = append(request.Tools, anthropicTool{Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema})
 	}
-	// Results open the next user message, which what the user said next then joins.
-	add := func(role anthropic.MessageParamRole, blocks ...anthropic.ContentBlockParamUnion) {
+	// Roles must alternate, so tool results and the user's next words share one user message.
+	add := func(role Role, blocks ...anthropicBlock) {
 		if n := len(request.Messages); n == 0 || request.Messages[n-1].Role != role {
-			request.Messages = append(request.Messages, anthropic.MessageParam{Role: role})
+			request.Messages = append(request.Messages, anthropicMessage{Role: role})
 		}
 		last := &request.Messages[len(request.Messages)-1]
 		last.Content = append(last.Content, blocks...)
 	}
 	for _, e := range p.entries {
-		add(anthropic.MessageParamRole(e.Role), anthropicBlocks(e)...)
+		add(e.Role, anthropicBlocks(e)...)
 		for _, result := range e.results {
-			block := anthropic.NewToolResultBlock(result.CallID, result.Text, result.IsError)
-			for _, image := range result.Images {
-				part := anthropic.NewImageBlockBase64(image.MediaType, image.base64()).OfImage
-				block.OfToolResult.Content = append(block.OfToolResult.Content, anthropic.ToolResultBlockParamContentUnion{OfImage: part})
-			}
-			add(anthropic.MessageParamRoleUser, block)
+			content := appendImageBlocks([]anthropicBlock{{Type: "text", Text: result.Text}}, result.Images)
+			add(RoleUser, anthropicBlock{Type: "tool_result", ToolUseID: result.CallID, IsError: &result.IsError, Content: content})
 		}
 	}
 	return request
 }
 
-func anthropicBlocks(e entry) []anthropic.ContentBlockParamUnion {
-	var blocks []anthropic.ContentBlockParamUnion
+func anthropicBlocks(e entry) []anthropicBlock {
+	var blocks []anthropicBlock
 	for _, t := range e.thoughts {
 		if t.Redacted != "" {
-			blocks = append(blocks, anthropic.NewRedactedThinkingBlock(t.Redacted))
+			blocks = append(blocks, anthropicBlock{Type: "redacted_thinking", Data: t.Redacted})
 		} else {
-			blocks = append(blocks, anthropic.NewThinkingBlock(t.Signature, t.Text))
+			blocks = append(blocks, anthropicBlock{Type: "thinking", Thinking: &t.Text, Signature: &t.Signature})
 		}
 	}
-	for _, image := range e.Images {
-		blocks = append(blocks, anthropic.NewImageBlockBase64(image.MediaType, image.base64()))
-	}
+	blocks = appendImageBlocks(blocks, e.Images)
 	if e.Text != "" {
-		blocks = append(blocks, anthropic.NewTextBlock(e.Text))
+		blocks = append(blocks, anthropicBlock{Type: "text", Text: e.Text})
 	}
 	for _, call := range e.Calls {
-		blocks = append(blocks, anthropic.NewToolUseBlock(call.ID, json.RawMessage(call.Arguments), call.Name))
+		blocks = append(blocks, anthropicBlock{Type: "tool_use", ID: call.ID, Name: call.Name, Input: json.RawMessage(call.Arguments)})
 	}
 	return blocks
 }
 
-// anthropicAnswer gathers events. The library's own Accumulate holds arguments
-// as JSON, and here they must stay as the model wrote them.
-type anthropicAnswer struct {
-	reply  Reply
-	blocks []*anthropicBlock
-	open   map[int64]*anthropicBlock
+func appendImageBlocks(blocks []anthropicBlock, images []Image) []anthropicBlock {
+	for _, image := range images {
+		source := anthropicImage{Type: "base64", MediaType: image.MediaType, Data: image.Data}
+		blocks = append(blocks, anthropicBlock{Type: "image", Source: source})
+	}
+	return blocks
 }
 
-type anthropicBlock struct {
-	start           anthropic.ContentBlockStartEventContentBlockUnion
+type anthropicEvent struct {
+	Type    string
+	Index   int
+	Message struct{ Usage anthropicUsage }
+	Block   anthropicBlockStart `json:"content_block"`
+	Usage   anthropicUsage
+	Delta   struct {
+		Text, Thinking, Signature string
+		PartialJSON               string `json:"partial_json"`
+		StopReason                string `json:"stop_reason"`
+	}
+}
+
+type anthropicBlockStart struct {
+	Type, Text, Thinking, Signature, Data, ID, Name string
+	Input                                           json.RawMessage
+}
+
+// anthropicUsage holds totals so far, not increments.
+type anthropicUsage struct {
+	Input         int64 `json:"input_tokens"`
+	CacheCreation int64 `json:"cache_creation_input_tokens"`
+	CacheRead     int64 `json:"cache_read_input_tokens"`
+	Output        int64 `json:"output_tokens"`
+}
+
+func (u anthropicUsage) allInput() int64 { return u.Input + u.CacheCreation + u.CacheRead }
+
+// anthropicAnswer accumulates the events of one stream.
+type anthropicAnswer struct {
+	reply   Reply
+	blocks  []*partialBlock
+	byIndex map[int]*partialBlock
+}
+
+type partialBlock struct {
+	start           anthropicBlockStart
 	body, signature strings.Builder
 }
 
-func (a *anthropicAnswer) add(event *anthropic.MessageStreamEventUnion, write func(string)) {
+func (a *anthropicAnswer) add(event anthropicEvent, write func(string)) {
 	switch event.Type {
 	case "message_start":
-		u := event.Message.Usage
-		a.reply.Usage.Input = u.InputTokens + u.CacheCreationInputTokens + u.CacheReadInputTokens
+		a.reply.Usage.Input = event.Message.Usage.allInput()
 	case "content_block_start":
-		a.open[event.Index] = &anthropicBlock{start: event.ContentBlock}
-		a.blocks = append(a.blocks, a.open[event.Index])
-		write(event.ContentBlock.Text)
+		a.byIndex[event.Index] = &partialBlock{start: event.Block}
+		a.blocks = append(a.blocks, a.byIndex[event.Index])
+		write(event.Block.Text)
 	case "content_block_delta":
 		write(event.Delta.Text)
-		if block := a.open[event.Index]; block != nil {
+		if block := a.byIndex[event.Index]; block != nil {
 			block.body.WriteString(event.Delta.PartialJSON + event.Delta.Thinking)
 			block.signature.WriteString(event.Delta.Signature)
 		}
 	case "message_delta":
-		u := event.Usage // totals so far, not increments
-		a.reply.Usage.Input = max(a.reply.Usage.Input, u.InputTokens+u.CacheCreationInputTokens+u.CacheReadInputTokens)
-		a.reply.Usage.Output = u.OutputTokens
+		a.reply.Usage = Usage{Input: max(a.reply.Usage.Input, event.Usage.allInput()), Output: event.Usage.Output}
 		switch event.Delta.StopReason {
 		case "max_tokens", "model_context_window_exceeded":
 			a.reply.Stop = StopLength
@@ -138,7 +207,7 @@ func (a *anthropicAnswer) finish(s Settings) Reply {
 		start, body := block.start, block.body.String()
 		switch start.Type {
 		case "tool_use":
-			call := Call{ID: start.ID, Name: start.Name, Arguments: cmp.Or(body, start.JSON.Input.Raw())}
+			call := Call{ID: start.ID, Name: start.Name, Arguments: cmp.Or(body, string(start.Input))}
 			a.reply.Message.Calls = append(a.reply.Message.Calls, call)
 		case "thinking":
 			thoughts = append(thoughts, thought{Text: start.Thinking + body, Signature: start.Signature + block.signature.String()})
@@ -146,6 +215,6 @@ func (a *anthropicAnswer) finish(s Settings) Reply {
 			thoughts = append(thoughts, thought{Redacted: start.Data})
 		}
 	}
-	a.reply.Message.Opaque = s.seal(thoughts)
+	a.reply.Message.Opaque = s.encodeThoughts(thoughts)
 	return a.reply
 }

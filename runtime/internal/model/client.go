@@ -2,9 +2,7 @@
 // API or an OpenAI-compatible one.
 //
 // A stored transcript goes through three steps: repair makes it well formed,
-// fit makes it short enough, and the provider's file puts it on the wire. The
-// libraries only encode and decode. Retries happen here, as a library cannot
-// retry a stream that has begun.
+// fit makes it short enough, and the provider's file puts it on the wire.
 package model
 
 import (
@@ -39,7 +37,7 @@ type Client struct {
 	http     *http.Client
 
 	// What an OpenAI-compatible server was found to need.
-	completionTokens, noStreamOptions atomic.Bool
+	useCompletionTokens, noStreamOptions atomic.Bool
 }
 
 var direct = &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
@@ -134,7 +132,7 @@ func (c *Client) adapt(f *failure, d *draft) bool {
 		return false
 	case f.mentions("max_completion_tokens") && !d.triedCompletionTokens && f.mentions("support", "instead"):
 		d.triedCompletionTokens = true
-		c.completionTokens.Store(true)
+		c.useCompletionTokens.Store(true)
 	case f.mentions("stream_options", "include_usage") && !d.triedNoStreamOptions:
 		d.triedNoStreamOptions = true
 		c.noStreamOptions.Store(true)

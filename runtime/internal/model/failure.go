@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,8 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/tidwall/gjson"
 )
 
 // Error is why a model gave no answer.
@@ -26,7 +25,7 @@ func (e *Error) Error() string { return e.Message }
 // failure is what went wrong with one attempt.
 type failure struct {
 	status      int    // of the response; zero if there was none, or the stream had begun
-	said        string // the server's error type, code and message
+	text        string // the server's error type, code and message
 	cause       error
 	unreachable bool
 	retryAfter  time.Duration
@@ -42,24 +41,29 @@ func asFailure(err error) *failure {
 	return &failure{cause: err}
 }
 
-// said reads an error body, in the shape of either API or any other.
-func said(body string) string {
-	problem := gjson.Get(body, "error")
-	if !problem.IsObject() {
-		problem = gjson.Parse(body)
+// errorText extracts the type, code and message from an error body. Servers put
+// them under "error" or at the top level. Any other body is returned whole.
+func errorText(body []byte) string {
+	var fields, nested map[string]json.RawMessage
+	if json.Unmarshal(body, &fields) == nil && json.Unmarshal(fields["error"], &nested) == nil && nested != nil {
+		fields = nested
 	}
-	var words []string
-	for _, field := range []string{"type", "code", "message", "error", "detail"} {
-		if word := problem.Get(field).String(); word != "" {
-			words = append(words, word)
+	var parts []string
+	for _, name := range []string{"type", "code", "message", "error", "detail"} {
+		var part string
+		if json.Unmarshal(fields[name], &part) != nil {
+			part = string(fields[name]) // not a string, or absent
+		}
+		if part != "" {
+			parts = append(parts, part)
 		}
 	}
-	return cmp.Or(strings.Join(words, ": "), body)
+	return cmp.Or(strings.Join(parts, ": "), string(body))
 }
 
 func (f *failure) mentions(phrases ...string) bool {
-	said := strings.ToLower(f.said)
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said, phrase) })
+	text := strings.ToLower(f.text)
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
 
 func (f *failure) rejected() bool {
@@ -121,14 +125,14 @@ func (f *failure) diagnose() (string, bool) {
 		return "No secure connection to the model service could be made. An operator needs to check its address and certificate.", false
 	case f.unreachable:
 		return "The model service could not be reached. Please try again in a little while.", true
-	case errors.Is(f.cause, errEnormous) || errors.Is(f.cause, context.DeadlineExceeded):
+	case errors.Is(f.cause, errStreamTooLong) || errors.Is(f.cause, context.DeadlineExceeded):
 		return "The model's answer went on for too long and was stopped.", false
 	}
 	return "The model's answer broke off. Please try again.", true
 }
 
 func (f *failure) detail(key string) string {
-	text := f.said
+	text := f.text
 	if f.cause != nil {
 		text = f.cause.Error()
 	}

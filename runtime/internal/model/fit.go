@@ -1,7 +1,6 @@
 package model
 
 import (
-	"encoding/base64"
 	"math"
 	"net/http"
 	"slices"
@@ -164,5 +163,3 @@ func limitImages(entries []entry, count int) {
 func (e entry) hasImages() bool {
 	return len(e.Images) > 0 || slices.ContainsFunc(e.results, func(m Message) bool { return len(m.Images) > 0 })
 }
-
-func (i Image) base64() string { return base64.StdEncoding.EncodeToString(i.Data) }

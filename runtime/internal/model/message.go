@@ -96,7 +96,7 @@ type thought struct {
 	Raw   json.RawMessage `json:"raw,omitempty"`
 }
 
-func (s Settings) seal(thoughts []thought) json.RawMessage {
+func (s Settings) encodeThoughts(thoughts []thought) json.RawMessage {
 	if len(thoughts) == 0 {
 		return nil
 	}
@@ -104,8 +104,8 @@ func (s Settings) seal(thoughts []thought) json.RawMessage {
 	return opaque
 }
 
-// thoughts returns the reasoning in opaque if this model wrote it.
-func (s Settings) thoughts(opaque json.RawMessage) []thought {
+// decodeThoughts returns the reasoning in opaque if this model wrote it.
+func (s Settings) decodeThoughts(opaque json.RawMessage) []thought {
 	var r reasoning
 	if len(opaque) == 0 || json.Unmarshal(opaque, &r) != nil || r.Provider != s.Provider || r.Model != s.Model {
 		return nil

@@ -4,45 +4,117 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/sashabaranov/go-openai"
-	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 )
 
+type openAIRequest struct {
+	Model               string          `json:"model"`
+	Messages            []openAIMessage `json:"messages"`
+	MaxTokens           int             `json:"max_tokens,omitempty"`
+	MaxCompletionTokens int             `json:"max_completion_tokens,omitempty"`
+	Stream              bool            `json:"stream"`
+	Tools               []openAITool    `json:"tools,omitempty"`
+	StreamOptions       struct {
+		IncludeUsage bool `json:"include_usage"`
+	} `json:"stream_options,omitzero"`
+	ReasoningEffort string `json:"reasoning_effort,omitempty"`
+}
+
+type openAIMessage struct {
+	Role             Role         `json:"role"`
+	Content          any          `json:"content,omitempty"` // a string, or []openAIPart
+	ToolCalls        []openAICall `json:"tool_calls,omitempty"`
+	ToolCallID       string       `json:"tool_call_id,omitempty"`
+	ReasoningContent string       `json:"reasoning_content,omitempty"` // DeepSeek's extension
+	Reasoning        string       `json:"reasoning,omitempty"`         // the same, as vLLM and Ollama name it
+}
+
+type openAIPart struct {
+	Type     string `json:"type"`
+	Text     string `json:"text,omitempty"`
+	ImageURL struct {
+		URL string `json:"url"`
+	} `json:"image_url,omitzero"`
+}
+
+// openAICall is a tool call in a request, or a fragment of one in a stream.
+type openAICall struct {
+	Index    *int   `json:"index,omitempty"` // only in a stream
+	ID       string `json:"id"`
+	Type     string `json:"type"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+	// ExtraContent holds Gemini's signature of the call. Gemini rejects the next request without it.
+	ExtraContent json.RawMessage `json:"extra_content,omitempty"`
+}
+
+type openAITool struct {
+	Function openAIFunction `json:"function"`
+	Type     string         `json:"type"`
+}
+
+type openAIFunction struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description,omitempty"`
+	Parameters  json.RawMessage `json:"parameters"`
+}
+
+// The values of thought.Place. They are stored with transcripts.
+const (
+	placeReasoningContent = "reasoning_content"
+	placeReasoning        = "reasoning"
+)
+
+func placeOfCall(index int) string { return fmt.Sprintf("tool_calls.%d.extra_content", index) }
+
+// OpenAI's own models that need special treatment on Chat Completions.
+var (
+	reasoningFamilies     = regexp.MustCompile(`^(o1|o3|o4|gpt-5)`)
+	toolsWithoutReasoning = []string{"gpt-6-sol", "gpt-6-luna"}
+	toolsOnlyInResponses  = []string{"gpt-6-astra", "gpt-6.1-sol", "gpt-6.1-terra", "gpt-6.2-astra", "gpt-6.2-sol"}
+	notChatModels         = []string{
+		"ada", "babbage", "curie", "davinci", "curie-instruct-beta", "davinci-instruct-beta",
+		"text-ada-001", "text-babbage-001", "text-curie-001", "text-davinci-001", "text-davinci-002", "text-davinci-003",
+		"code-cushman-001", "code-davinci-001", "code-davinci-002",
+	}
+)
+
+// askOpenAI makes one request to the Chat Completions API.
 func (c *Client) askOpenAI(ctx context.Context, p prompt, write func(string)) (Reply, error) {
-	config := openai.DefaultConfig(c.settings.Key)
-	config.BaseURL = strings.TrimSuffix(c.settings.BaseURL, chatPath)
-	config.HTTPClient = withThoughts{wire{client: c.http, stall: c.Stall}, p.entries}
-	config.EmptyMessagesLimit = math.MaxUint32 // gateways send comments while a model thinks
-	stream, err := openai.NewClientWithConfig(config).CreateChatCompletionStream(ctx, c.openAIRequest(p))
-	if f, ok := errors.AsType[*failure](err); ok {
-		return Reply{}, f
+	request, err := c.openAIRequest(p)
+	if err != nil {
+		return Reply{}, err
 	}
-	if err != nil { // the library knows that this model would refuse
-		return Reply{}, &failure{status: http.StatusBadRequest, said: err.Error()}
+	header := http.Header{"Cache-Control": {"no-cache"}, "Connection": {"keep-alive"}}
+	if c.settings.Key != "" {
+		header.Set("Authorization", "Bearer "+c.settings.Key)
 	}
-	defer stream.Close()
-	answer := openAIAnswer{reply: Reply{Stop: StopDone}, open: map[int]*openAICall{}}
+	stream, err := c.post(ctx, strings.TrimSuffix(c.settings.BaseURL, chatPath)+chatPath, header, request)
+	if err != nil {
+		return Reply{}, err
+	}
+	defer stream.close()
+	answer := openAIAnswer{reply: Reply{Stop: StopDone}, byIndex: map[int]*partialCall{}}
 	for {
-		chunk, err := stream.RecvRaw()
-		if event, ok := errors.AsType[*openai.APIError](err); ok {
-			return Reply{}, &failure{said: fmt.Sprintf("%s: %v: %s", event.Type, event.Code, event.Message)}
+		data, err := stream.nextData()
+		if f, ok := errors.AsType[*failure](err); ok {
+			return Reply{}, f
 		}
-		// After a finish reason only the usage is still to come.
-		if errors.Is(err, io.EOF) || err != nil && answer.finished {
+		// After a finish reason, a broken stream loses only the usage.
+		if string(data) == "[DONE]" || err != nil && answer.finished {
 			return answer.finish(c.settings), nil
 		}
 		if err == nil {
-			err = answer.add(chunk, write)
+			err = answer.add(data, write)
 		}
 		if err != nil {
 			return Reply{}, err
@@ -50,36 +122,38 @@ func (c *Client) askOpenAI(ctx context.Context, p prompt, write func(string)) (R
 	}
 }
 
-func (c *Client) openAIRequest(p prompt) openai.ChatCompletionRequest {
-	request := openai.ChatCompletionRequest{Model: c.settings.Model, MaxTokens: c.settings.MaxTokens, Messages: openAIMessages(p)}
-	if !c.noStreamOptions.Load() {
-		request.StreamOptions = &openai.StreamOptions{IncludeUsage: true}
-	}
+// openAIRequest fails, as the server would, if the model is known to reject the request.
+func (c *Client) openAIRequest(p prompt) (openAIRequest, error) {
+	name := c.settings.Model
+	request := openAIRequest{Model: name, Messages: openAIMessages(p), Stream: true}
+	request.StreamOptions.IncludeUsage = !c.noStreamOptions.Load()
 	for _, tool := range p.tools {
-		function := openai.FunctionDefinition{Name: tool.Name, Description: tool.Description, Parameters: tool.Schema}
-		request.Tools = append(request.Tools, openai.Tool{Type: openai.ToolTypeFunction, Function: &function})
+		function := openAIFunction{Name: tool.Name, Description: tool.Description, Parameters: tool.Schema}
+		request.Tools = append(request.Tools, openAITool{Type: "function", Function: function})
 	}
-	// The library refuses some requests by the model's name, before it sends them.
-	rules := openai.NewReasoningValidator()
-	if c.completionTokens.Load() || errors.Is(rules.Validate(request), openai.ErrReasoningModelMaxTokensDeprecated) {
-		request.MaxTokens, request.MaxCompletionTokens = 0, c.settings.MaxTokens //nolint:staticcheck // Many compatible servers know only max_tokens.
+	reasons := reasoningFamilies.MatchString(name) || slices.Contains(toolsWithoutReasoning, name) || slices.Contains(toolsOnlyInResponses, name)
+	if reasons || c.useCompletionTokens.Load() {
+		request.MaxCompletionTokens = c.settings.MaxTokens
+	} else {
+		request.MaxTokens = c.settings.MaxTokens // many compatible servers know only this name
 	}
-	if errors.Is(rules.Validate(request), openai.ErrReasoningToolsRequireResponses) {
-		plain := request
-		plain.ReasoningEffort = openai.ReasoningEffortNone
-		if rules.Validate(plain) == nil {
-			return plain
-		}
+	switch {
+	case slices.Contains(notChatModels, name):
+		return request, &failure{status: http.StatusBadRequest, text: "this is not a chat model"}
+	case len(p.tools) > 0 && slices.Contains(toolsOnlyInResponses, name):
+		return request, &failure{status: http.StatusBadRequest, text: "this model offers tool calling only through the Responses API"}
+	case len(p.tools) > 0 && slices.Contains(toolsWithoutReasoning, name):
+		request.ReasoningEffort = "none"
 	}
-	return request
+	return request, nil
 }
 
-func openAIMessages(p prompt) []openai.ChatCompletionMessage {
-	var messages []openai.ChatCompletionMessage
+func openAIMessages(p prompt) []openAIMessage {
+	var messages []openAIMessage
 	if p.system != "" {
-		messages = append(messages, openai.ChatCompletionMessage{Role: openai.ChatMessageRoleSystem, Content: p.system})
+		messages = append(messages, openAIMessage{Role: "system", Content: p.system})
 	}
-	// A result cannot hold images, so they go in a user message after the results.
+	// A tool result cannot hold images, so they go in a user message after the results.
 	var user Message
 	flush := func() {
 		if user.Text != "" || len(user.Images) > 0 {
@@ -98,7 +172,7 @@ func openAIMessages(p prompt) []openai.ChatCompletionMessage {
 			if result.IsError {
 				result.Text = "Error: " + result.Text
 			}
-			messages = append(messages, openai.ChatCompletionMessage{Role: openai.ChatMessageRoleTool, ToolCallID: result.CallID, Content: result.Text})
+			messages = append(messages, openAIMessage{Role: RoleTool, ToolCallID: result.CallID, Content: result.Text})
 			if len(result.Images) > 0 {
 				user.Text, user.Images = "[Images from the tool results above]", append(user.Images, result.Images...)
 			}
@@ -108,74 +182,97 @@ func openAIMessages(p prompt) []openai.ChatCompletionMessage {
 	return messages
 }
 
-func openAIUser(m Message) openai.ChatCompletionMessage {
+func openAIUser(m Message) openAIMessage {
 	if len(m.Images) == 0 {
-		return openai.ChatCompletionMessage{Role: openai.ChatMessageRoleUser, Content: m.Text}
+		return openAIMessage{Role: RoleUser, Content: m.Text}
 	}
-	var parts []openai.ChatMessagePart
+	var parts []openAIPart
 	if m.Text != "" {
-		parts = append(parts, openai.ChatMessagePart{Type: openai.ChatMessagePartTypeText, Text: m.Text})
+		parts = append(parts, openAIPart{Type: "text", Text: m.Text})
 	}
 	for _, image := range m.Images {
-		address := openai.ChatMessageImageURL{URL: "data:" + image.MediaType + ";base64," + image.base64()}
-		parts = append(parts, openai.ChatMessagePart{Type: openai.ChatMessagePartTypeImageURL, ImageURL: &address})
+		part := openAIPart{Type: "image_url"}
+		part.ImageURL.URL = "data:" + image.MediaType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
+		parts = append(parts, part)
 	}
-	return openai.ChatCompletionMessage{Role: openai.ChatMessageRoleUser, MultiContent: parts}
+	return openAIMessage{Role: RoleUser, Content: parts}
 }
 
-func openAIAssistant(e entry) openai.ChatCompletionMessage {
-	message := openai.ChatCompletionMessage{Role: openai.ChatMessageRoleAssistant, Content: e.Text}
-	for _, call := range e.Calls {
-		function := openai.FunctionCall{Name: call.Name, Arguments: call.Arguments}
-		message.ToolCalls = append(message.ToolCalls, openai.ToolCall{ID: call.ID, Type: openai.ToolTypeFunction, Function: function})
+// openAIAssistant puts each thought back in the field that the server sent it in.
+func openAIAssistant(e entry) openAIMessage {
+	thoughts := map[string]thought{}
+	for _, t := range e.thoughts {
+		thoughts[cmp.Or(t.Place, placeReasoningContent)] = t
+	}
+	message := openAIMessage{Role: RoleAssistant, ReasoningContent: thoughts[placeReasoningContent].Text, Reasoning: thoughts[placeReasoning].Text}
+	if e.Text != "" {
+		message.Content = e.Text
+	}
+	for i, call := range e.Calls {
+		sent := openAICall{ID: call.ID, Type: "function", ExtraContent: thoughts[placeOfCall(i)].Raw}
+		sent.Function.Name, sent.Function.Arguments = call.Name, call.Arguments
+		message.ToolCalls = append(message.ToolCalls, sent)
 	}
 	return message
 }
 
-// openAIAnswer gathers chunks.
-type openAIAnswer struct {
-	reply     Reply
-	finished  bool
-	reasoning strings.Builder
-	// reasoningField is the name that this server gives its reasoning.
-	reasoningField string
-	calls          []*openAICall
-	open           map[int]*openAICall
-}
-
-type openAICall struct {
-	id, name  string
-	arguments strings.Builder
-	// extra is where Gemini signs a call. It refuses the next request without it.
-	extra json.RawMessage
-}
-
-func (a *openAIAnswer) add(raw []byte, write func(string)) error {
-	// The library notices an error only if it is the chunk's first field.
-	if problem := gjson.GetBytes(raw, "error"); problem.Type != gjson.Null {
-		return &failure{said: said(string(raw))}
+type openAIChunk struct {
+	Error   any
+	Choices []struct {
+		Delta        openAIDelta
+		FinishReason string `json:"finish_reason"`
 	}
-	var chunk openai.ChatCompletionStreamResponse
-	if err := json.Unmarshal(raw, &chunk); err != nil {
+	Usage *struct {
+		Input  int64 `json:"prompt_tokens"`
+		Output int64 `json:"completion_tokens"`
+	}
+}
+
+type openAIDelta struct {
+	Content, Refusal string
+	ToolCalls        []openAICall `json:"tool_calls"`
+	ReasoningContent string       `json:"reasoning_content"`
+	Reasoning        any          // ignored unless it is a string
+}
+
+// openAIAnswer accumulates the chunks of one stream.
+type openAIAnswer struct {
+	reply          Reply
+	finished       bool // a finish reason has arrived
+	reasoning      strings.Builder
+	reasoningPlace string
+	calls          []*partialCall
+	byIndex        map[int]*partialCall
+}
+
+type partialCall struct {
+	id, name     string
+	arguments    strings.Builder
+	extraContent json.RawMessage
+}
+
+func (a *openAIAnswer) add(data []byte, write func(string)) error {
+	var chunk openAIChunk
+	err := json.Unmarshal(data, &chunk)
+	if chunk.Error != nil {
+		return &failure{text: errorText(data)}
+	}
+	if err != nil {
 		return err
 	}
 	if chunk.Usage != nil {
-		a.reply.Usage = Usage{Input: int64(chunk.Usage.PromptTokens), Output: int64(chunk.Usage.CompletionTokens)}
+		a.reply.Usage = Usage(*chunk.Usage)
 	}
-	for i, choice := range chunk.Choices {
+	for _, choice := range chunk.Choices {
 		write(choice.Delta.Content + choice.Delta.Refusal)
-		whole := gjson.GetBytes(raw, fmt.Sprintf("choices.%d.delta", i))
-		a.addReasoning(whole)
-		for j, delta := range choice.Delta.ToolCalls {
-			call := a.addCall(delta)
-			if extra := whole.Get(fmt.Sprintf("tool_calls.%d.extra_content", j)); extra.IsObject() {
-				call.extra = json.RawMessage(extra.Raw)
-			}
+		a.addReasoning(choice.Delta)
+		for _, fragment := range choice.Delta.ToolCalls {
+			a.addCall(fragment)
 		}
 		switch {
-		case choice.FinishReason == openai.FinishReasonLength:
+		case choice.FinishReason == "length":
 			a.reply.Stop = StopLength
-		case choice.FinishReason == openai.FinishReasonContentFilter || choice.Delta.Refusal != "":
+		case choice.FinishReason == "content_filter" || choice.Delta.Refusal != "":
 			a.reply.Stop = StopRefused
 		}
 		a.finished = a.finished || choice.FinishReason != ""
@@ -183,102 +280,51 @@ func (a *openAIAnswer) add(raw []byte, write func(string)) error {
 	return nil
 }
 
-// addReasoning takes DeepSeek's name for it, or that of vLLM and Ollama. Some servers send the same text under both.
-func (a *openAIAnswer) addReasoning(delta gjson.Result) {
-	for _, field := range []string{reasoningContent, "reasoning"} {
-		if text := delta.Get(field).Str; text != "" {
-			a.reasoning.WriteString(text)
-			a.reasoningField = field
-			return
-		}
+// addReasoning reads only one of the two fields, because some servers send the same text in both.
+func (a *openAIAnswer) addReasoning(delta openAIDelta) {
+	text, place := delta.ReasoningContent, placeReasoningContent
+	if text == "" {
+		text, _ = delta.Reasoning.(string)
+		place = placeReasoning
+	}
+	if text != "" {
+		a.reasoning.WriteString(text)
+		a.reasoningPlace = place
 	}
 }
 
-// addCall merges by index. Some servers give every call the same index or none,
-// so a name with a new id, or with neither id nor index, also begins a call.
-func (a *openAIAnswer) addCall(delta openai.ToolCall) *openAICall {
+// addCall merges fragments by index. Some servers give every call the same index or none,
+// so a second name also starts a new call if it has a new id, or neither id nor index.
+func (a *openAIAnswer) addCall(fragment openAICall) {
 	index := 0
-	if delta.Index != nil {
-		index = *delta.Index
+	if fragment.Index != nil {
+		index = *fragment.Index
 	}
-	call := a.open[index]
-	if call == nil || delta.Function.Name != "" && call.name != "" &&
-		(delta.ID != "" && delta.ID != call.id || delta.ID == "" && delta.Index == nil) {
-		call = &openAICall{id: delta.ID}
-		a.open[index], a.calls = call, append(a.calls, call)
+	call := a.byIndex[index]
+	if call == nil || fragment.Function.Name != "" && call.name != "" &&
+		(fragment.ID != "" && fragment.ID != call.id || fragment.ID == "" && fragment.Index == nil) {
+		call = &partialCall{id: fragment.ID}
+		a.byIndex[index], a.calls = call, append(a.calls, call)
 	}
-	if call.name == "" {
-		call.name = delta.Function.Name
+	call.name = cmp.Or(call.name, fragment.Function.Name)
+	call.arguments.WriteString(fragment.Function.Arguments)
+	if bytes.HasPrefix(fragment.ExtraContent, []byte("{")) {
+		call.extraContent = fragment.ExtraContent
 	}
-	call.arguments.WriteString(delta.Function.Arguments)
-	return call
 }
 
 func (a *openAIAnswer) finish(s Settings) Reply {
 	var thoughts []thought
 	if a.reasoning.Len() > 0 {
-		thoughts = append(thoughts, thought{Place: a.reasoningField, Text: a.reasoning.String()})
+		thoughts = append(thoughts, thought{Place: a.reasoningPlace, Text: a.reasoning.String()})
 	}
 	for i, call := range a.calls {
-		// The calls of an answer that was cut short are dropped.
-		if call.extra != nil && a.reply.Stop == StopDone {
-			thoughts = append(thoughts, thought{Place: fmt.Sprintf("tool_calls.%d.extra_content", i), Raw: call.extra})
+		// The calls of an answer that was cut short are dropped later, so their signatures are not kept.
+		if call.extraContent != nil && a.reply.Stop == StopDone {
+			thoughts = append(thoughts, thought{Place: placeOfCall(i), Raw: call.extraContent})
 		}
 		a.reply.Message.Calls = append(a.reply.Message.Calls, Call{ID: call.id, Name: call.name, Arguments: call.arguments.String()})
 	}
-	a.reply.Message.Opaque = s.seal(thoughts)
+	a.reply.Message.Opaque = s.encodeThoughts(thoughts)
 	return a.reply
-}
-
-const reasoningContent = "reasoning_content"
-
-// withThoughts returns each thought in the place where the server sent it. The library's messages have no room for most of those.
-type withThoughts struct {
-	wire
-	entries []entry
-}
-
-func (w withThoughts) Do(request *http.Request) (*http.Response, error) {
-	if !slices.ContainsFunc(w.entries, entry.hasThoughts) {
-		return w.wire.Do(request)
-	}
-	body, err := io.ReadAll(request.Body)
-	if err == nil {
-		body, err = w.insert(body)
-	}
-	if err != nil {
-		return nil, err
-	}
-	amended, err := http.NewRequestWithContext(request.Context(), request.Method, request.URL.String(), bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	amended.Header = request.Header
-	return w.wire.Do(amended)
-}
-
-// insert relies on each of the assistant's entries being one message of the body.
-func (w withThoughts) insert(body []byte) (_ []byte, err error) {
-	answers := slices.DeleteFunc(slices.Clone(w.entries), func(e entry) bool { return e.Role != RoleAssistant })
-	var messages [][]byte
-	for _, message := range gjson.GetBytes(body, "messages").Array() {
-		encoded := []byte(message.Raw)
-		if message.Get("role").Str == string(RoleAssistant) {
-			for _, t := range answers[0].thoughts {
-				if encoded, err = t.insert(encoded); err != nil {
-					return nil, err
-				}
-			}
-			answers = answers[1:]
-		}
-		messages = append(messages, encoded)
-	}
-	return sjson.SetRawBytes(body, "messages", slices.Concat([]byte("["), bytes.Join(messages, []byte(",")), []byte("]")))
-}
-
-func (t thought) insert(message []byte) ([]byte, error) {
-	if t.Raw != nil {
-		return sjson.SetRawBytes(message, t.Place, t.Raw)
-	}
-	return sjson.SetBytes(message, cmp.Or(t.Place, reasoningContent), t.Text)
 }

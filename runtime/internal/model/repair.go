@@ -46,7 +46,7 @@ func repair(messages []Message, s Settings) []entry {
 		case m.Role == RoleUser && (m.Text != "" || len(m.Images) > 0):
 			entries = append(entries, entry{Message: Message{Role: RoleUser, Text: m.Text, Images: m.Images}})
 		case m.Role == RoleAssistant && (m.Text != "" || len(m.Calls) > 0):
-			e := entry{Message: Message{Role: RoleAssistant, Text: m.Text}, thoughts: s.thoughts(m.Opaque)}
+			e := entry{Message: Message{Role: RoleAssistant, Text: m.Text}, thoughts: s.decodeThoughts(m.Opaque)}
 			e.results = make([]Message, len(m.Calls))
 			for _, call := range m.Calls {
 				delete(waiting, call.ID)

@@ -1,7 +1,10 @@
 package model
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -16,35 +19,43 @@ const (
 )
 
 var (
-	errStalled  = errors.New("the server fell silent")
-	errEnormous = errors.New("the stream is longer than 128 MiB")
+	errStalled       = errors.New("the server fell silent")
+	errStreamTooLong = errors.New("the stream is longer than 128 MiB")
 )
 
-// wire is the HTTP client that both libraries are given. It turns every answer
-// but a stream into a *failure, and limits a stream's silence and size.
-type wire struct {
-	client *http.Client
-	stall  time.Duration
-}
-
-func (w wire) Do(request *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithCancelCause(request.Context())
-	watch := time.AfterFunc(w.stall, func() { cancel(errStalled) })
-	response, err := w.client.Do(request.WithContext(ctx))
-	watch.Stop()
+// post sends a JSON request and returns the stream that answers it, which the
+// caller must close. Any other response becomes a *failure.
+func (c *Client) post(ctx context.Context, url string, header http.Header, payload any) (*eventStream, error) {
+	encoded, err := json.Marshal(payload)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(encoded))
+	if err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	request.Header = header
+	header.Set("Content-Type", "application/json")
+	header.Set("Accept", "text/event-stream")
+	timer := time.AfterFunc(c.Stall, func() { cancel(errStalled) })
+	response, err := c.http.Do(request) //nolint:bodyclose // eventStream.close closes it.
+	timer.Stop()
 	if err != nil {
 		defer cancel(nil)
 		return nil, &failure{cause: errors.Join(context.Cause(ctx), err), unreachable: true}
 	}
-	response.Body = &watchedBody{body: response.Body, ctx: ctx, cancel: cancel, watch: watch, stall: w.stall}
+	stream := &eventStream{body: response.Body, ctx: ctx, cancel: cancel, timer: timer, stall: c.Stall}
+	stream.lines = bufio.NewReader(stream)
 	kind := response.Header.Get("Content-Type")
 	if response.StatusCode == http.StatusOK && !strings.HasPrefix(kind, "text/html") && !strings.HasPrefix(kind, "application/json") {
-		return response, nil
+		return stream, nil
 	}
-	defer response.Body.Close()
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes)) // the status says enough
+	defer stream.close()
+	body, _ := io.ReadAll(io.LimitReader(stream, maxErrorBytes)) // the status is enough if the body cannot be read
 	return nil, &failure{
-		status: response.StatusCode, said: said(string(body)),
+		status: response.StatusCode, text: errorText(body),
 		retryAfter: retryAfter(response.Header), shouldRetry: response.Header.Get("X-Should-Retry"),
 	}
 }
@@ -66,39 +77,76 @@ func retryAfter(header http.Header) time.Duration {
 	return 0
 }
 
-type watchedBody struct {
-	body   io.ReadCloser
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	watch  *time.Timer
-	stall  time.Duration
-	read   int
+// eventStream reads server-sent events from a response, and limits its silence and its size.
+type eventStream struct {
+	body      io.ReadCloser
+	lines     *bufio.Reader // reads the body through Read
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	timer     *time.Timer // cancels the request when it fires
+	stall     time.Duration
+	bytesRead int
 }
 
-// Read never returns io.EOF. A whole stream ends with an event of its own, and
-// go-openai reports that event and the mere end of the body alike, as io.EOF.
-func (b *watchedBody) Read(p []byte) (int, error) {
-	b.watch.Reset(b.stall)
-	n, err := b.body.Read(p)
-	b.watch.Stop()
-	b.read += n
+// nextEvent returns the next event, which ends at a blank line.
+func (s *eventStream) nextEvent() (name string, data []byte, err error) {
+	for {
+		line, err := s.lines.ReadBytes('\n')
+		if line = bytes.TrimSpace(line); err != nil || len(line) == 0 {
+			return name, bytes.TrimSpace(data), err
+		}
+		switch field, value, _ := bytes.Cut(line, []byte(":")); string(field) {
+		case "event":
+			name = string(bytes.TrimSpace(value))
+		case "data":
+			data = append(append(data, value...), '\n')
+		}
+	}
+}
+
+// nextData returns the next data line, for servers that may not put blank lines
+// between events. If a JSON error comes in place of events, it returns a *failure.
+func (s *eventStream) nextData() ([]byte, error) {
+	var skipped []byte
+	for {
+		line, err := s.lines.ReadBytes('\n')
+		if err != nil {
+			var body struct{ Error any }
+			if json.Unmarshal(skipped, &body) == nil && body.Error != nil {
+				return nil, &failure{text: errorText(skipped)}
+			}
+			return nil, err
+		}
+		if data, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("data:")); ok {
+			return bytes.TrimSpace(data), nil
+		}
+		skipped = append(skipped, line...)
+	}
+}
+
+// Read never returns io.EOF, because a complete stream ends with an event that says so.
+func (s *eventStream) Read(p []byte) (int, error) {
+	s.timer.Reset(s.stall)
+	n, err := s.body.Read(p)
+	s.timer.Stop()
+	s.bytesRead += n
 	switch {
-	case b.read > maxStreamBytes:
-		b.cancel(errEnormous)
-		err = errEnormous
-	case err != nil && b.ctx.Err() != nil:
-		err = context.Cause(b.ctx)
+	case s.bytesRead > maxStreamBytes:
+		s.cancel(errStreamTooLong)
+		err = errStreamTooLong
+	case err != nil && s.ctx.Err() != nil:
+		err = context.Cause(s.ctx)
 	case errors.Is(err, io.EOF):
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err
 }
 
-// Close briefly waits for the end of the body, so that the connection can be used again.
-func (b *watchedBody) Close() error {
-	defer b.cancel(nil)
-	b.watch.Reset(50 * time.Millisecond)
-	defer b.watch.Stop()
-	_, _ = io.CopyN(io.Discard, b.body, 4096)
-	return b.body.Close()
+// close waits briefly for the end of the body, so that the connection can be reused.
+func (s *eventStream) close() {
+	s.timer.Reset(50 * time.Millisecond)
+	_, _ = io.CopyN(io.Discard, s.body, 4096)
+	s.body.Close()
+	s.timer.Stop()
+	s.cancel(nil)
 }
