@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -101,4 +104,108 @@ func firstLine(complaint string, otherwise error) string {
 		return line
 	}
 	return otherwise.Error()
+}
+
+const (
+	sampleEvery = 100 * time.Millisecond
+	// exitPatience bounds the wait for killed processes, which a stuck disk can hold up.
+	exitPatience = 5 * time.Second
+)
+
+// handles are the host's hold on a sandbox, sent before any command runs there.
+type handles struct {
+	listener net.Listener
+	// proc is the sandbox's /proc, which lists its processes alone.
+	proc *os.File
+	// first is a pidfd for process 1, whose end is the end of all the others.
+	first *os.File
+}
+
+func receiveHandles(control *net.UnixConn) (*handles, error) {
+	rights := make([]byte, unix.CmsgSpace(3*4))
+	_, n, _, _, err := control.ReadMsgUnix(make([]byte, 1), rights)
+	if err != nil {
+		return nil, err
+	}
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(rights[:n]); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if len(fds) != 3 {
+		for _, fd := range fds {
+			unix.Close(fd)
+		}
+		return nil, errors.New("its helper did not answer")
+	}
+	socket := os.NewFile(uintptr(fds[0]), "proxy")
+	defer socket.Close()
+	h := &handles{proc: os.NewFile(uintptr(fds[1]), "proc"), first: os.NewFile(uintptr(fds[2]), "pidfd")}
+	if h.listener, err = net.FileListener(socket); err != nil {
+		h.end()
+		return nil, err
+	}
+	return h, nil
+}
+
+// watch stops a run that reaches a limit, and ends its processes when ctx ends.
+// The kernel's own limits cannot add up memory, and leave bash retrying a refused fork.
+func (h *handles) watch(ctx context.Context, limits Limits, stop func(error)) {
+	defer h.end()
+	tick := time.NewTicker(sampleEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		switch threads, memory := h.usage(); {
+		case threads >= int64(limits.Processes):
+			stop(reached("process", limits.Processes))
+		case memory > limits.Memory:
+			stop(reached("memory", size(limits.Memory)))
+		}
+	}
+}
+
+// usage skips what it cannot read, since processes end while it looks.
+func (h *handles) usage() (threads, memory int64) {
+	_, _ = h.proc.Seek(0, io.SeekStart)
+	names, _ := h.proc.Readdirnames(0)
+	for _, name := range names {
+		if _, err := strconv.Atoi(name); err != nil {
+			continue
+		}
+		fd, err := unix.Openat(int(h.proc.Fd()), name+"/status", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			continue
+		}
+		file := os.NewFile(uintptr(fd), "status")
+		status, _ := io.ReadAll(file)
+		file.Close()
+		threads += field(status, "Threads")
+		memory += (field(status, "RssAnon") + field(status, "RssShmem") + field(status, "VmSwap")) << 10
+	}
+	return threads, memory
+}
+
+func field(status []byte, name string) int64 {
+	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
+	line, _, _ := strings.Cut(rest, "\n")
+	n, _ := strconv.ParseInt(strings.TrimSpace(strings.TrimSuffix(line, "kB")), 10, 64)
+	return n
+}
+
+// end kills every process in the sandbox, and waits until they are gone.
+func (h *handles) end() {
+	defer h.proc.Close()
+	defer h.first.Close()
+	fd := int(h.first.Fd())
+	_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0)
+	for {
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(exitPatience.Milliseconds()))
+		if !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
 }
