@@ -1,9 +1,12 @@
 // Package drive syncs a workspace with a Google Drive folder, through rclone bisync.
 //
 // rclone never touches the workspace. It follows symlinks when it writes, and a
-// shell can swap one in at any moment, so it would read and write the host's
-// files. It syncs a private mirror instead, and before and after it the host
-// exchanges changes between mirror and workspace through an os.Root.
+// shell command can create one at any moment, which would expose the host's
+// files. So rclone syncs a private mirror, and before and after each run this
+// package copies changes between the mirror and the workspace through an os.Root.
+//
+// Start at Config.Sync in sync.go, which runs one pass. tree.go has the file
+// operations, ignore.go the exclusions, and rclone.go runs the program.
 package drive
 
 import (
@@ -24,7 +27,7 @@ import (
 
 const testTimeout = 30 * time.Second
 
-// Config is what all conversations share.
+// Config holds the settings that all conversations share.
 type Config struct {
 	// Key is the JSON key of a service account. It is not used with Remote.
 	Key string
@@ -36,7 +39,7 @@ type Config struct {
 	MaxBytes int64
 }
 
-// CheckRemote refuses what cannot be a Config's Remote.
+// CheckRemote validates a value for Config.Remote.
 func CheckRemote(remote string) error {
 	if remote != "" && (!strings.HasPrefix(remote, "/") && !strings.Contains(remote, ":") || remote[0] == '-') {
 		return fault.New(fault.Invalid, "invalid_remote", "The remote must be name:path, or an absolute path.").At("remote")
@@ -46,7 +49,7 @@ func CheckRemote(remote string) error {
 
 // errEmpty is needed because Drive lists a folder that the account may not see as an empty one.
 var errEmpty = fault.New(fault.Upstream, "folder_empty",
-	"The folder is empty, or is not shared with the service account; Drive answers both alike. The first sync tells which.")
+	"The folder is empty, or is not shared with the service account; Drive gives the same answer for both. The first sync will show which.")
 
 // Test lists the folder, and changes nothing. It cannot tell whether the account may write there.
 func (c Config) Test(ctx context.Context, folder string) error {
@@ -96,7 +99,7 @@ func ParseLink(link string) (string, error) {
 			id = match[1]
 		}
 	}
-	// Drive reads these two as the account's whole drive, and its hidden one.
+	// To Drive, these two ids mean the account's whole drive and its hidden application folder.
 	if !folderID.MatchString(id) || id == "root" || id == "appDataFolder" {
 		return "", fault.New(fault.Invalid, "invalid_link",
 			"Give a link to a Drive folder, not to a file: https://drive.google.com/drive/folders/<id>, a link with ?id=<id>, or the id alone.").At("link")
@@ -105,7 +108,7 @@ func ParseLink(link string) (string, error) {
 }
 
 // CheckKey checks the JSON key of a service account, and returns the address
-// to share folders with. Its errors quote nothing of the key.
+// to share folders with. Its errors never quote the key.
 func CheckKey(key string) (email string, err error) {
 	invalid := func(problem string) (string, error) {
 		return "", fault.New(fault.Invalid, "invalid_key",

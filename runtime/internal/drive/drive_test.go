@@ -34,7 +34,7 @@ func TestLinks(t *testing.T) {
 	}
 }
 
-func madeUpKey(t *testing.T) string {
+func fakeKey(t *testing.T) string {
 	private, err := rsa.GenerateKey(rand.Reader, 1024)
 	testenv.Check(t, err)
 	der, err := x509.MarshalPKCS8PrivateKey(private)
@@ -48,7 +48,7 @@ func madeUpKey(t *testing.T) string {
 }
 
 func TestKeys(t *testing.T) {
-	key := madeUpKey(t)
+	key := fakeKey(t)
 	if email, err := CheckKey("\ufeff" + key + "\r\n"); email != "sync@example.test" {
 		t.Error(err)
 	}
@@ -80,7 +80,7 @@ func TestAMissingOrOldRcloneIsExplained(t *testing.T) {
 
 // A script stands in for rclone, and answers as Drive does. Nothing is dialled.
 func TestWhatDriveAnswersIsUnderstood(t *testing.T) {
-	programs, config := t.TempDir(), Config{Key: madeUpKey(t)}
+	programs, config := t.TempDir(), Config{Key: fakeKey(t)}
 	t.Setenv("PATH", programs)
 	refusal := func(reason string) string { return "echo 'googleapi: Error 403: No., " + reason + "' >&2; exit 1" }
 	for answer, want := range map[string]string{

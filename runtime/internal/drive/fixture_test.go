@@ -38,7 +38,7 @@ func (f *fixture) newWorkspace() {
 	f.job.Workspace = root
 }
 
-// write removes the files whose text is empty.
+// write saves each file, or removes it if its text is empty.
 func (f *fixture) write(dir string, changes files) {
 	f.t.Helper()
 	for name, text := range changes {
@@ -62,8 +62,8 @@ func (f *fixture) sync() Result {
 	return result
 }
 
-// holds checks all the regular files in dir.
-func (f *fixture) holds(dir string, parts ...files) {
+// checkFiles fails the test unless dir has exactly these regular files.
+func (f *fixture) checkFiles(dir string, parts ...files) {
 	f.t.Helper()
 	got, want := files{}, files{}
 	for _, part := range parts {
@@ -82,8 +82,8 @@ func (f *fixture) holds(dir string, parts ...files) {
 	}
 }
 
-func (f *fixture) bothHold(want files) {
+func (f *fixture) checkBoth(want files) {
 	f.t.Helper()
-	f.holds(f.local, want)
-	f.holds(f.remote, want)
+	f.checkFiles(f.local, want)
+	f.checkFiles(f.remote, want)
 }

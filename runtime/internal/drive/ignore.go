@@ -16,29 +16,29 @@ import (
 const (
 	ignoreFile     = ".driveignore"
 	maxIgnoreBytes = 64 << 10
-	// marker is on both of rclone's sides. Without it, bisync refuses an empty
-	// folder, or one whose every file changed. Its loss shows that the folder is not as it was.
+	// marker is a file in both the mirror and the remote. Without it, bisync refuses a folder
+	// that is empty or whose every file changed. If it disappears, the pass resyncs.
 	marker = ".bulkhead-sync"
-	// partial ends the name of a file that is being written.
-	partial = ".bulkhead-part"
+	// partialSuffix ends the name of a file that is being written.
+	partialSuffix = ".bulkhead-part"
 )
 
-// builtIn never moves in either direction.
-var builtIn = []string{
-	"/INSTRUCTIONS.md", "/MEMORY.md", ".env*", ".git", "node_modules", ignoreFile, marker, "*" + partial,
+// alwaysExcluded lists what is never synced, in either direction.
+var alwaysExcluded = []string{
+	"/INSTRUCTIONS.md", "/MEMORY.md", ".env*", ".git", "node_modules", ignoreFile, marker, "*" + partialSuffix,
 	"*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*",
 	".ssh", ".gnupg", ".aws", ".netrc", "*service?account*.json",
 }
 
-// rules say what is excluded. The host and rclone are given the same expression, so they cannot disagree.
+// rules say what is excluded. The host and rclone are given the same expressions, so they cannot disagree.
 type rules struct {
 	excluded *regexp.Regexp
 	filters  string
-	// negated says that a line began with !, which brings nothing back.
-	negated bool
+	// hasNegation says that a line began with !, which is not supported.
+	hasNegation bool
 }
 
-// readRules fails if .driveignore cannot be read, rather than move what it may name.
+// readRules fails if .driveignore cannot be read, since syncing without it could upload private files.
 func readRules(workspace *os.Root) (rules, error) {
 	text, err := readIgnoreFile(workspace)
 	if err != nil {
@@ -46,16 +46,16 @@ func readRules(workspace *os.Root) (rules, error) {
 	}
 	var r rules
 	var patterns []string
-	for _, glob := range builtIn {
-		patterns = append(patterns, expression(glob))
+	for _, glob := range alwaysExcluded {
+		patterns = append(patterns, globToRegexp(glob))
 	}
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(textfile.Decode(text)), "\n") {
 		line = strings.TrimSpace(line)
-		r.negated = r.negated || strings.HasPrefix(line, "!")
+		r.hasNegation = r.hasNegation || strings.HasPrefix(line, "!")
 		if line == "" || line[0] == '#' || line[0] == '!' {
 			continue
 		}
-		pattern := expression(line)
+		pattern := globToRegexp(line)
 		if _, err := regexp.Compile(pattern); err != nil || !portable(strings.ReplaceAll(line, "\t", " ")) {
 			return rules{}, fault.New(fault.Invalid, "invalid_driveignore",
 				"Line %d of %s is not a pattern in UTF-8, such as *.log or build/.", i+1, ignoreFile)
@@ -91,8 +91,8 @@ func readIgnoreFile(workspace *os.Root) (string, error) {
 
 var globToken = regexp.MustCompile(`\*\*/|\*+|\[[^\]\[{}\\]+\]|\\.|.`)
 
-// expression translates a pattern in the manner of .gitignore: one with a slash before its end starts at the top.
-func expression(glob string) string {
+// globToRegexp translates a .gitignore pattern. A slash anywhere but at its end anchors it at the root.
+func globToRegexp(glob string) string {
 	glob = strings.TrimRight(glob, "/")
 	pattern := "(?:.*/)?"
 	if strings.Contains(glob, "/") {

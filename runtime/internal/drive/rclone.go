@@ -17,26 +17,26 @@ import (
 )
 
 const (
-	install = "Install rclone 1.73 or later, as with `micromamba install -c conda-forge rclone` or from https://rclone.org/install/."
-	// outOfStep is the code of a failure that a resync mends.
-	outOfStep = "out_of_step"
+	installHint = "Install rclone 1.73 or later, as with `micromamba install -c conda-forge rclone` or from https://rclone.org/install/."
+	// codeOutOfStep is the code of a failure that a resync repairs.
+	codeOutOfStep = "out_of_step"
 )
 
 // Available says whether a recent enough rclone is on the PATH, and if not, how to get one.
 func Available(ctx context.Context) error {
 	if _, err := exec.LookPath("rclone"); err != nil {
-		return fault.New(fault.Unavailable, "rclone_missing", "Drive sync needs the program rclone, which is missing. %s", install)
+		return fault.New(fault.Unavailable, "rclone_missing", "Drive sync needs the program rclone, which is missing. %s", installHint)
 	}
-	said, err := rclone{env: inherited()}.run(ctx, "version")
+	out, err := rclone{env: inheritedEnv()}.run(ctx, "version")
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	var major, minor int
-	if _, unread := fmt.Sscanf(string(said), "rclone v%d.%d", &major, &minor); err != nil || unread != nil {
-		return fault.New(fault.Unavailable, "rclone_missing", "The installed rclone does not tell its version. %s", install)
+	if _, parseErr := fmt.Sscanf(string(out), "rclone v%d.%d", &major, &minor); err != nil || parseErr != nil {
+		return fault.New(fault.Unavailable, "rclone_missing", "The installed rclone does not report its version. %s", installHint)
 	}
 	if major < 1 || major == 1 && minor < 73 {
-		return fault.New(fault.Unavailable, "rclone_missing", "The installed rclone, %d.%d, is too old. %s", major, minor, install)
+		return fault.New(fault.Unavailable, "rclone_missing", "The installed rclone, %d.%d, is too old. %s", major, minor, installHint)
 	}
 	return nil
 }
@@ -45,12 +45,12 @@ func Available(ctx context.Context) error {
 type rclone struct {
 	remote string
 	env    []string
-	// lock is passed on, so that an rclone that outlives a killed host still holds it.
+	// The child inherits lock, so an rclone that outlives a killed host still holds it.
 	lock, log *os.File
 }
 
-// inherited leaves out the host's secrets, and variables that would change what rclone does.
-func inherited(more ...string) []string {
+// inheritedEnv is an allowlist. It leaves out the host's secrets, and variables that would change what rclone does.
+func inheritedEnv(more ...string) []string {
 	prefixes := append(more, "PATH=", "HOME=", "TMPDIR=", "SSL_CERT_", "HTTPS_PROXY=", "NO_PROXY=")
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(variable), prefix) })
@@ -66,13 +66,13 @@ func (c Config) rclone(ctx context.Context, folder string) (rclone, error) {
 		if !strings.HasSuffix(c.Remote, ":") {
 			folder = "/" + folder
 		}
-		return rclone{remote: strings.TrimRight(c.Remote, "/") + folder, env: inherited("RCLONE_CONFIG", "XDG_CONFIG_HOME=")}, Available(ctx)
+		return rclone{remote: strings.TrimRight(c.Remote, "/") + folder, env: inheritedEnv("RCLONE_CONFIG", "XDG_CONFIG_HOME=")}, Available(ctx)
 	}
 	if _, err := CheckKey(c.Key); err != nil {
 		return rclone{}, err
 	}
-	// The key goes in the environment, which unlike arguments other users cannot read.
-	return rclone{remote: "drive:", env: append(inherited(),
+	// The key goes in the environment, because other users can read a process's arguments.
+	return rclone{remote: "drive:", env: append(inheritedEnv(),
 		"RCLONE_CONFIG="+os.DevNull, "RCLONE_CONFIG_DRIVE_TYPE=drive",
 		"RCLONE_DRIVE_SERVICE_ACCOUNT_CREDENTIALS="+textfile.Decode(c.Key), "RCLONE_DRIVE_ROOT_FOLDER_ID="+folder,
 		// Google's own documents have no content to sync, and a shortcut leads out of the folder.
@@ -85,7 +85,7 @@ func (r rclone) run(ctx context.Context, args ...string) ([]byte, error) {
 	var log bytes.Buffer
 	cmd.Env = slices.Concat(r.env, []string{"RCLONE_SKIP_LINKS=true", "RCLONE_RETRIES=1", "RCLONE_ASK_PASSWORD=false", "RCLONE_COLOR=NEVER"})
 	cmd.Dir, cmd.Stderr, cmd.ExtraFiles = "/", &log, []*os.File{r.lock}
-	// On an interrupt, bisync saves how far it came.
+	// On an interrupt, bisync saves its progress.
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, 5*time.Second
 	out, err := cmd.Output()
 	if r.log != nil {
@@ -110,13 +110,13 @@ func (r rclone) size(ctx context.Context, filters string) (files int, bytes int6
 		Bytes int64
 	}
 	err = json.Unmarshal(out, &total)
-	return total.Count - 1, total.Bytes, err // less the marker
+	return total.Count - 1, total.Bytes, err // the marker does not count
 }
 
-// diagnoses turn rclone's log, which may hold names and addresses, into fixed sentences. The first match counts.
+// diagnoses turn rclone's log, which may hold names and addresses, into fixed sentences. The first match wins.
 var diagnoses = []struct {
 	code, message string
-	signs         []string
+	patterns      []string
 }{
 	{"bad_key", "Google did not accept the service account's key. An operator needs to replace it.",
 		[]string{"invalid_grant", "invalid_client", "unauthorized_client", "Error 401"}},
@@ -132,9 +132,9 @@ var diagnoses = []struct {
 		[]string{"Error 403", "permission denied"}},
 	{"unreachable", "Drive could not be reached. The next sync tries again.",
 		[]string{"dial tcp", "i/o timeout", "TLS handshake", "connection reset"}},
-	{outOfStep, "More than half of the files were deleted on one side.",
+	{codeOutOfStep, "More than half of the files were deleted on one side.",
 		[]string{"too many deletes"}},
-	{outOfStep, "The record of the last sync no longer matched the folder.",
+	{codeOutOfStep, "The record of the last sync no longer matched the folder.",
 		[]string{"Must run --resync", "cannot find prior", "Access test failed", "all files were changed", "out of sync"}},
 	{"folder_not_found", "The folder was not found. Check the link, and share the folder with the service account as an Editor.",
 		[]string{"directory not found", "Error 404"}},
@@ -144,7 +144,7 @@ var diagnoses = []struct {
 
 func explain(log string) error {
 	for _, d := range diagnoses {
-		if slices.ContainsFunc(d.signs, func(sign string) bool { return strings.Contains(log, sign) }) {
+		if slices.ContainsFunc(d.patterns, func(pattern string) bool { return strings.Contains(log, pattern) }) {
 			return fault.New(fault.Upstream, d.code, "%s", d.message)
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-// freeDeletions is how many files may go in one pass, even if that is most of them.
-const freeDeletions = 10
+// alwaysAllowedDeletions is how many files one pass may delete, even if that is most of them.
+const alwaysAllowedDeletions = 10
 
 // ErrBusy means that a pass with the same StateDir is running, in any process.
 var ErrBusy = fault.New(fault.Conflict, "busy", "A sync of this folder is already running.")
@@ -28,31 +28,31 @@ type Job struct {
 	// Folder is an id from ParseLink.
 	Folder    string
 	Workspace *os.Root
-	// StateDir belongs to this conversation alone, where no shell can reach. It
-	// holds a copy of the synced files, and rclone.log. Removing it deletes nothing on either side.
+	// StateDir belongs to this conversation alone, and must be out of the shell's reach. It
+	// holds the mirror and rclone.log. Removing it deletes nothing on either side.
 	StateDir string
-	// Own, if set, is given each file and folder that the pass creates in the workspace.
+	// Own, unless nil, sets the owner of each file and folder that the pass creates in the workspace.
 	Own func(*os.File) error
 }
 
-// Result is a pass that finished.
+// Result describes a finished pass.
 type Result struct {
 	// Files is how many are the same on both sides.
 	Files int `json:"files"`
-	// Skipped is how many could not be copied, or changed meanwhile. The next pass tries them again.
+	// Skipped is how many could not be copied, or changed meanwhile. The next pass retries them.
 	Skipped int `json:"skipped,omitempty"`
 	// Resynced says that the sides were merged, as at the first sync: that deletes nothing.
 	Resynced bool     `json:"resynced,omitempty"`
 	Notes    []string `json:"notes,omitempty"`
 }
 
-// state lasts from one pass to the next.
+// state is saved in state.json between passes.
 type state struct {
-	// Pair names both ends. To compare others with this state would look like mass deletion.
+	// Pair identifies the remote folder and the workspace. With any other pair, this state would look like a mass deletion.
 	Pair string
 	// Filters are those of the last resync. They are empty while one is due.
 	Filters string
-	Files   map[string]agreement
+	Files   map[string]syncedFile
 }
 
 type pass struct {
@@ -66,7 +66,7 @@ type pass struct {
 }
 
 // Sync runs one pass in both directions. Its error is the context's if that
-// ended, and otherwise a fault with no text of the key, of rclone or of a file.
+// ended, and otherwise a fault that never quotes the key, rclone's log or a file.
 func (c Config) Sync(ctx context.Context, job Job) (Result, error) {
 	p := &pass{config: c, workspace: tree{root: job.Workspace, own: job.Own}}
 	err := p.start(ctx, job)
@@ -123,7 +123,7 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.config.checkSize("Drive folder", files, bytes); err != nil {
 		return err
 	}
-	if err = p.sync(ctx); fault.Code(err) == outOfStep {
+	if err = p.sync(ctx); fault.Code(err) == codeOutOfStep {
 		p.result.Notes = append(p.result.Notes, err.Error()+" The two sides were merged, so deleted files are back.")
 		p.state.Filters = ""
 		err = p.sync(ctx)
@@ -131,11 +131,11 @@ func (p *pass) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for name, agreed := range p.state.Files {
-		agreed.Unsent = false
-		p.state.Files[name] = agreed
+	for name, synced := range p.state.Files {
+		synced.Unsent = false
+		p.state.Files[name] = synced
 	}
-	if p.rules.negated {
+	if p.rules.hasNegation {
 		p.result.Notes = append(p.result.Notes, "Lines of "+ignoreFile+" that begin with ! have no effect.")
 	}
 	err = p.exchange(ctx)
@@ -149,18 +149,18 @@ func (p *pass) sync(ctx context.Context) error {
 			return err
 		}
 	}
-	percent := min(100, max(50, 100*freeDeletions/(len(p.state.Files)+1)+1))
+	percent := min(100, max(50, 100*alwaysAllowedDeletions/(len(p.state.Files)+1)+1))
 	if err := p.exchange(ctx); err != nil {
 		return err
 	}
 	return p.bisync(ctx, "--check-access", "--check-filename", marker, "--max-delete", fmt.Sprint(percent))
 }
 
-// resync lets the remote overwrite the mirror. Forgetting what was not sent
-// turns that into a conflict with the workspace, where both versions are kept.
+// resync lets the remote overwrite the mirror. It first forgets the unsent files,
+// so that an overwritten one conflicts with the workspace and both versions are kept.
 func (p *pass) resync(ctx context.Context) error {
 	p.state.Filters, p.result.Resynced = "", true
-	maps.DeleteFunc(p.state.Files, func(_ string, agreed agreement) bool { return agreed.Unsent })
+	maps.DeleteFunc(p.state.Files, func(_ string, synced syncedFile) bool { return synced.Unsent })
 	const note = "Bulkhead syncs this folder, and uses this file to recognise it.\n"
 	if err := errors.Join(p.save(), p.mirror.root.WriteFile(marker, []byte(note), 0o644)); err != nil {
 		return err
@@ -173,7 +173,7 @@ func (p *pass) resync(ctx context.Context) error {
 }
 
 func (p *pass) bisync(ctx context.Context, flags ...string) error {
-	// The pass holds the real lock, so rclone's own can only be left from a crash.
+	// This pass holds the state directory's lock, so any lock file of rclone's is left over from a crash.
 	entries, _ := os.ReadDir(p.path("listings"))
 	for _, entry := range entries {
 		if filepath.Ext(entry.Name()) == ".lck" {
@@ -183,12 +183,12 @@ func (p *pass) bisync(ctx context.Context, flags ...string) error {
 	_, err := p.rclone.run(ctx, append([]string{
 		"bisync", p.path("mirror"), p.rclone.remote, "--workdir", p.path("listings"), "--filter-from", p.path("filters"),
 		"--conflict-resolve", "path1", "--conflict-loser", "num", "--suffix-keep-extension",
-		"--resilient", "--recover", "--partial-suffix", partial,
+		"--resilient", "--recover", "--partial-suffix", partialSuffix,
 	}, flags...)...)
 	return err
 }
 
-// load starts afresh unless the state is whole and is about the same two ends.
+// load reads the saved state. It resets the state and the mirror if either is damaged or belongs to another pair.
 func (p *pass) load(job Job) error {
 	info, err := job.Workspace.Stat(".")
 	if err != nil {
@@ -199,7 +199,7 @@ func (p *pass) load(job Job) error {
 	if _, err := os.Stat(p.path("mirror/" + marker)); err == nil && json.Unmarshal(saved, &p.state) == nil && p.state.Pair == pair {
 		return nil
 	}
-	p.state = state{Pair: pair, Files: map[string]agreement{}}
+	p.state = state{Pair: pair, Files: map[string]syncedFile{}}
 	return errors.Join(os.RemoveAll(p.path("mirror")), os.RemoveAll(p.path("listings")), p.save(), os.Mkdir(p.path("mirror"), 0o700))
 }
 
@@ -211,14 +211,14 @@ func (p *pass) save() error {
 	return os.Rename(p.path("state.new"), p.path("state.json"))
 }
 
-// agreement is a file as it was when the workspace and the mirror last held the same.
-type agreement struct {
-	Workspace, Mirror stamp
+// syncedFile records a file's versions when the workspace and the mirror last had the same content.
+type syncedFile struct {
+	Workspace, Mirror fileVersion
 	// Unsent says that the remote may not have this version yet.
 	Unsent bool
 }
 
-// exchange brings the workspace and the mirror into agreement.
+// exchange copies changes both ways between the workspace and the mirror.
 func (p *pass) exchange(ctx context.Context) error {
 	if err := errors.Join(p.workspace.scan(ctx, p.rules), p.mirror.scan(ctx, p.rules)); err != nil {
 		return err
@@ -232,17 +232,17 @@ func (p *pass) exchange(ctx context.Context) error {
 		}
 	}
 	names := slices.Sorted(maps.Keys(p.state.Files))
-	for _, files := range []map[string]stamp{p.workspace.files, p.mirror.files} {
+	for _, files := range []map[string]fileVersion{p.workspace.files, p.mirror.files} {
 		names = slices.AppendSeq(names, maps.Keys(files))
 	}
 	p.result.Skipped = 0
-	// Files that were agreed come first, so that a deletion makes room for a folder of the same name.
+	// Files that were synced before come first, so that a deletion makes room for a folder of the same name.
 	seen := map[string]bool{}
 	for _, name := range names {
 		if ctx.Err() != nil {
 			break
 		}
-		if !seen[name] && !p.workspace.blocks(name) && !p.mirror.blocks(name) && p.settle(name) != nil {
+		if !seen[name] && !p.workspace.isUnsyncable(name) && !p.mirror.isUnsyncable(name) && p.reconcile(name) != nil {
 			p.result.Skipped++
 		}
 		seen[name] = true
@@ -250,22 +250,22 @@ func (p *pass) exchange(ctx context.Context) error {
 	return errors.Join(p.save(), ctx.Err())
 }
 
-// settle passes on whichever side changed. A change outweighs a deletion.
-func (p *pass) settle(name string) (err error) {
-	agreed, ours, theirs := p.state.Files[name], p.workspace.files[name], p.mirror.files[name]
-	weChanged, theyChanged := ours != agreed.Workspace, theirs != agreed.Mirror
+// reconcile copies a file from the side that changed. An edit wins over a deletion.
+func (p *pass) reconcile(name string) (err error) {
+	synced, local, mirrored := p.state.Files[name], p.workspace.files[name], p.mirror.files[name]
+	localChanged, mirrorChanged := local != synced.Workspace, mirrored != synced.Mirror
 	switch {
-	case !weChanged && !theyChanged:
+	case !localChanged && !mirrorChanged:
 		return nil
-	case !ours.Exists && !theirs.Exists:
-	case !ours.Exists && !theyChanged:
+	case !local.Exists && !mirrored.Exists:
+	case !local.Exists && !mirrorChanged:
 		err = p.mirror.remove(name)
-	case !theirs.Exists && !weChanged:
+	case !mirrored.Exists && !localChanged:
 		err = p.workspace.remove(name)
-	case !ours.Exists || !weChanged:
-		err = p.workspace.receive(&p.mirror, name, name)
-	case !theirs.Exists || !theyChanged:
-		err = p.mirror.receive(&p.workspace, name, name)
+	case !local.Exists || !localChanged:
+		err = p.workspace.copyFrom(&p.mirror, name, name)
+	case !mirrored.Exists || !mirrorChanged:
+		err = p.mirror.copyFrom(&p.workspace, name, name)
 	default:
 		err = p.keepBoth(name)
 	}
@@ -273,18 +273,18 @@ func (p *pass) settle(name string) (err error) {
 		return err
 	}
 	if now, exists := p.workspace.files[name]; exists {
-		p.state.Files[name] = agreement{Workspace: now, Mirror: p.mirror.files[name], Unsent: weChanged || agreed.Unsent}
+		p.state.Files[name] = syncedFile{Workspace: now, Mirror: p.mirror.files[name], Unsent: localChanged || synced.Unsent}
 	} else {
 		delete(p.state.Files, name)
 	}
 	return nil
 }
 
-// keepBoth settles a conflict as bisync does: the workspace's version keeps the name.
+// keepBoth resolves a conflict as bisync does: the workspace's version keeps the name.
 func (p *pass) keepBoth(name string) error {
-	ours, ourErr := p.workspace.digest(name)
-	theirs, theirErr := p.mirror.digest(name)
-	if err := errors.Join(ourErr, theirErr); err != nil || ours == theirs {
+	local, localErr := p.workspace.digest(name)
+	mirrored, mirrorErr := p.mirror.digest(name)
+	if err := errors.Join(localErr, mirrorErr); err != nil || local == mirrored {
 		return err
 	}
 	for n, extension := 1, path.Ext(name); ; n++ {
@@ -294,17 +294,17 @@ func (p *pass) keepBoth(name string) error {
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if err := p.workspace.receive(&p.mirror, name, other); err != nil {
+		if err := p.workspace.copyFrom(&p.mirror, name, other); err != nil {
 			return err
 		}
 		if !p.rules.excluded.MatchString(other) {
-			_ = p.settle(other) // the next exchange tries again
+			_ = p.reconcile(other) // the next exchange retries
 		}
-		return p.mirror.receive(&p.workspace, name, name)
+		return p.mirror.copyFrom(&p.workspace, name, name)
 	}
 }
 
-// lock takes a state directory for one pass.
+// lock locks a state directory for one pass. It refuses one inside the workspace.
 func lock(dir string, workspace *os.Root) (*os.File, error) {
 	top, err := workspace.Stat(".")
 	if err != nil {
@@ -332,7 +332,7 @@ func lock(dir string, workspace *os.Root) (*os.File, error) {
 	return file, nil
 }
 
-// unlock does not rely on closing, as any child that is just starting shares the file.
+// unlock releases the lock explicitly. Closing is not enough, since a child process that is starting shares the descriptor.
 func unlock(file *os.File) {
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 	file.Close()

@@ -22,17 +22,17 @@ func TestChangesGoBothWays(t *testing.T) {
 	f.write(f.local, files{"up/Bericht für Q1.txt": "one"})
 	f.write(f.remote, files{"down/deep/b": "two"})
 	f.sync()
-	f.bothHold(files{"up/Bericht für Q1.txt": "one", "down/deep/b": "two"})
+	f.checkBoth(files{"up/Bericht für Q1.txt": "one", "down/deep/b": "two"})
 	f.write(f.remote, files{"up/Bericht für Q1.txt": "ONE"})
 	f.write(f.local, files{"down/deep/b": "TWO"})
 	f.sync()
-	f.bothHold(files{"up/Bericht für Q1.txt": "ONE", "down/deep/b": "TWO"})
+	f.checkBoth(files{"up/Bericht für Q1.txt": "ONE", "down/deep/b": "TWO"})
 	f.write(f.remote, files{"up/Bericht für Q1.txt": ""})
 	f.write(f.local, files{"down/deep/b": "", "c": "three"})
 	if later := f.sync(); later.Resynced || later.Files != 1 || later.Skipped != 0 {
 		t.Errorf("%+v", later)
 	}
-	f.bothHold(files{"c": "three"})
+	f.checkBoth(files{"c": "three"})
 }
 
 func TestConflictsKeepBothSides(t *testing.T) {
@@ -40,11 +40,11 @@ func TestConflictsKeepBothSides(t *testing.T) {
 	f.write(f.local, files{"a.txt": "ours", "same": "same", "kept": "old"})
 	f.write(f.remote, files{"a.txt": "theirs", "same": "same"})
 	f.sync()
-	f.bothHold(files{"a.txt": "ours", "a.conflict1.txt": "theirs", "same": "same", "kept": "old"})
+	f.checkBoth(files{"a.txt": "ours", "a.conflict1.txt": "theirs", "same": "same", "kept": "old"})
 	f.write(f.local, files{"a.txt": "ours again", "kept": ""})
 	f.write(f.remote, files{"a.txt": "theirs again", "kept": "edited"})
 	f.sync()
-	f.bothHold(files{"a.txt": "ours again", "a.conflict1.txt": "theirs", "a.conflict2.txt": "theirs again", "same": "same", "kept": "edited"})
+	f.checkBoth(files{"a.txt": "ours again", "a.conflict1.txt": "theirs", "a.conflict2.txt": "theirs again", "same": "same", "kept": "edited"})
 }
 
 func TestAResyncKeepsBothSides(t *testing.T) {
@@ -56,7 +56,7 @@ func TestAResyncKeepsBothSides(t *testing.T) {
 	if got := f.sync(); !got.Resynced || len(got.Notes) != 1 {
 		t.Errorf("%+v", got)
 	}
-	f.bothHold(files{"a": "ours", "a.conflict1": "theirs"})
+	f.checkBoth(files{"a": "ours", "a.conflict1": "theirs"})
 }
 
 func TestExcludedFilesStayPut(t *testing.T) {
@@ -80,8 +80,8 @@ func TestExcludedFilesStayPut(t *testing.T) {
 				if got := f.sync(); got.Files != len(shared) || len(got.Notes) != 1 {
 					t.Errorf("%+v", got)
 				}
-				f.holds(from, private, shared, ignore[from])
-				f.holds(to, shared, ignore[to])
+				f.checkFiles(from, private, shared, ignore[from])
+				f.checkFiles(to, shared, ignore[to])
 			}
 		})
 	}
@@ -95,8 +95,8 @@ func TestANewRuleResyncsAndDeletesNothing(t *testing.T) {
 	if !f.sync().Resynced {
 		t.Error("there was no resync")
 	}
-	f.holds(f.local, files{".driveignore": "*.log", "a.log": "secret", "b": "newer"})
-	f.holds(f.remote, files{"a.log": "old", "b": "newer"})
+	f.checkFiles(f.local, files{".driveignore": "*.log", "a.log": "secret", "b": "newer"})
+	f.checkFiles(f.remote, files{"a.log": "old", "b": "newer"})
 }
 
 func TestSymlinksAreNeitherCopiedNorFollowed(t *testing.T) {
@@ -114,9 +114,9 @@ func TestSymlinksAreNeitherCopiedNorFollowed(t *testing.T) {
 	planted := files{"dir/secret": "planted", "dir/new": "planted", "file": "planted", "inner/config": "planted", "pipe": "planted"}
 	f.write(f.remote, planted)
 	f.sync()
-	f.holds(outside, files{"secret": "host's"})
-	f.holds(f.local, files{".git/config": "own"})
-	f.holds(f.remote, planted, files{"swapped/secret": "plain"})
+	f.checkFiles(outside, files{"secret": "host's"})
+	f.checkFiles(f.local, files{".git/config": "own"})
+	f.checkFiles(f.remote, planted, files{"swapped/secret": "plain"})
 	if _, err := os.Lstat(filepath.Join(f.local, "theirs")); err == nil {
 		t.Error("a symlink came down")
 	}
@@ -135,7 +135,7 @@ func TestMassDeletionIsUndone(t *testing.T) {
 		if notes := f.sync().Notes; len(notes) != 1 || !strings.Contains(notes[0], "More than half") {
 			t.Error(notes)
 		}
-		f.bothHold(all)
+		f.checkBoth(all)
 	}
 }
 
@@ -155,7 +155,7 @@ func TestOtherEndsOrLostStateDeleteNothing(t *testing.T) {
 	} {
 		change()
 		f.sync()
-		f.bothHold(want)
+		f.checkBoth(want)
 	}
 }
 
@@ -176,7 +176,7 @@ func TestASecondPassIsBusyAndACancelledOneLosesNothing(t *testing.T) {
 		t.Errorf("first %v, second %v", err, second)
 	}
 	f.sync()
-	f.bothHold(want)
+	f.checkBoth(want)
 }
 
 func TestAnEditDuringAPassIsNotOverwritten(t *testing.T) {
@@ -193,7 +193,7 @@ func TestAnEditDuringAPassIsNotOverwritten(t *testing.T) {
 	}
 	f.job.Own = nil
 	f.sync()
-	f.bothHold(files{"a": "ours, just now", "a.conflict1": "theirs"})
+	f.checkBoth(files{"a": "ours, just now", "a.conflict1": "theirs"})
 }
 
 func TestTheConnectionTestOnlyReads(t *testing.T) {
@@ -202,7 +202,7 @@ func TestTheConnectionTestOnlyReads(t *testing.T) {
 	if err := f.config.Test(t.Context(), "absent"); fault.Code(err) != "folder_not_found" {
 		t.Error(err)
 	}
-	f.holds(f.config.Remote)
+	f.checkFiles(f.config.Remote)
 }
 
 func TestRefusalsMoveNothing(t *testing.T) {
@@ -219,8 +219,8 @@ func TestRefusalsMoveNothing(t *testing.T) {
 			if _, err := f.config.Sync(t.Context(), f.job); fault.Code(err) != code {
 				t.Error(err)
 			}
-			f.holds(f.local, files{"a": "1", "b": "2"})
-			f.holds(f.remote)
+			f.checkFiles(f.local, files{"a": "1", "b": "2"})
+			f.checkFiles(f.remote)
 		})
 	}
 }

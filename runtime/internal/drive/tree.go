@@ -16,30 +16,30 @@ import (
 	"unicode/utf8"
 )
 
-// stamp tells one version of a file from another. The zero stamp is no file.
-type stamp struct {
+// fileVersion identifies a file's content by size and time. The zero value means that there is no file.
+type fileVersion struct {
 	Exists         bool
 	Size, Modified int64
 }
 
-func stampOf(info fs.FileInfo) stamp {
-	return stamp{Exists: true, Size: info.Size(), Modified: info.ModTime().UnixNano()}
+func versionOf(info fs.FileInfo) fileVersion {
+	return fileVersion{Exists: true, Size: info.Size(), Modified: info.ModTime().UnixNano()}
 }
 
 // tree is the workspace or the mirror, as one scan found it.
 type tree struct {
 	root *os.Root
-	// own is given all that is created. It may be nil.
+	// own sets the owner of each new file and folder. It may be nil.
 	own   func(*os.File) error
-	files map[string]stamp
-	// foreign holds symlinks and all else that must be left alone, with whatever lies beneath.
-	foreign  map[string]bool
-	excluded []string
-	bytes    int64
+	files map[string]fileVersion
+	// unsyncable holds symlinks, special files, and unreadable or unportable names. Nothing at or below them is synced.
+	unsyncable map[string]bool
+	excluded   []string
+	bytes      int64
 }
 
 func (t *tree) scan(ctx context.Context, r rules) error {
-	t.files, t.foreign, t.excluded, t.bytes = map[string]stamp{}, map[string]bool{}, nil, 0
+	t.files, t.unsyncable, t.excluded, t.bytes = map[string]fileVersion{}, map[string]bool{}, nil, 0
 	return t.walk(ctx, r, ".")
 }
 
@@ -63,11 +63,11 @@ func (t *tree) walk(ctx context.Context, r rules, at string) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil || !portable(name):
-			t.foreign[name] = true
+			t.unsyncable[name] = true
 		case info.Mode().IsRegular():
-			t.files[name], t.bytes = stampOf(info), t.bytes+info.Size()
+			t.files[name], t.bytes = versionOf(info), t.bytes+info.Size()
 		case !info.IsDir() || t.walk(ctx, r, name) != nil:
-			t.foreign[name] = true
+			t.unsyncable[name] = true
 		}
 	}
 	return ctx.Err()
@@ -78,16 +78,16 @@ func portable(name string) bool {
 	return len(name) <= 2048 && utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
-func (t *tree) blocks(name string) bool {
+func (t *tree) isUnsyncable(name string) bool {
 	for ; name != "."; name = path.Dir(name) {
-		if t.foreign[name] {
+		if t.unsyncable[name] {
 			return true
 		}
 	}
 	return false
 }
 
-// openRegular does not hang on a named pipe that was swapped in.
+// openRegular opens a regular file. It does not block if the file was replaced by a named pipe.
 func openRegular(root *os.Root, name string) (*os.File, error) {
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -113,11 +113,11 @@ func (t *tree) digest(name string) (string, error) {
 
 var errChanged = errors.New("the file changed during the pass")
 
-// unchanged checks that nothing wrote to the name since the scan.
-func (t *tree) unchanged(name string) error {
-	var now stamp
+// checkUnchanged fails if the file has changed since the scan.
+func (t *tree) checkUnchanged(name string) error {
+	var now fileVersion
 	if info, err := t.root.Lstat(name); err == nil {
-		now = stampOf(info)
+		now = versionOf(info)
 	}
 	if now != t.files[name] {
 		return errChanged
@@ -125,9 +125,9 @@ func (t *tree) unchanged(name string) error {
 	return nil
 }
 
-// remove also removes the folders that it leaves empty.
+// remove deletes a file, and any folders that this leaves empty.
 func (t *tree) remove(name string) error {
-	if err := t.unchanged(name); err != nil {
+	if err := t.checkUnchanged(name); err != nil {
 		return err
 	}
 	if err := t.root.Remove(name); err != nil {
@@ -140,8 +140,8 @@ func (t *tree) remove(name string) error {
 	return nil
 }
 
-// receive copies a file of the other tree to a name in this one, whole or not at all.
-func (t *tree) receive(from *tree, source, name string) error {
+// copyFrom copies a file of the other tree to a name in this one, atomically.
+func (t *tree) copyFrom(from *tree, source, name string) error {
 	in, err := openRegular(from.root, source)
 	if err != nil {
 		return err
@@ -154,26 +154,26 @@ func (t *tree) receive(from *tree, source, name string) error {
 	if old, err := t.root.Lstat(name); err == nil {
 		mode = old.Mode().Perm()
 	}
-	draft := path.Join(path.Dir(name), rand.Text()+partial)
-	out, err := t.root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	temp := path.Join(path.Dir(name), rand.Text()+partialSuffix)
+	out, err := t.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
-	defer t.root.Remove(draft) //nolint:errcheck // Once renamed, it is gone.
+	defer t.root.Remove(temp) //nolint:errcheck // Once renamed, it is gone.
 	defer out.Close()
 	version := from.files[source]
 	_, err = io.CopyN(out, in, version.Size)
-	if err := errors.Join(err, t.give(out), t.root.Chtimes(draft, time.Time{}, time.Unix(0, version.Modified))); err != nil {
+	if err := errors.Join(err, t.setOwner(out), t.root.Chtimes(temp, time.Time{}, time.Unix(0, version.Modified))); err != nil {
 		return err
 	}
 	info, err := out.Stat()
-	if err := errors.Join(err, out.Sync(), from.unchanged(source), t.unchanged(name)); err != nil {
+	if err := errors.Join(err, out.Sync(), from.checkUnchanged(source), t.checkUnchanged(name)); err != nil {
 		return err
 	}
-	if err := t.root.Rename(draft, name); err != nil {
+	if err := t.root.Rename(temp, name); err != nil {
 		return err
 	}
-	t.files[name] = stampOf(info)
+	t.files[name] = versionOf(info)
 	return nil
 }
 
@@ -189,10 +189,10 @@ func (t *tree) makeDirs(name string) error {
 		return err
 	}
 	defer dir.Close()
-	return t.give(dir)
+	return t.setOwner(dir)
 }
 
-func (t *tree) give(file *os.File) error {
+func (t *tree) setOwner(file *os.File) error {
 	if t.own == nil {
 		return nil
 	}

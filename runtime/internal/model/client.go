@@ -1,8 +1,13 @@
-// Package model asks a language model for its next message, over the Anthropic
-// API or an OpenAI-compatible one.
+// Package model asks a language model for its next message, over Anthropic's
+// Messages API or an OpenAI-compatible Chat Completions API.
 //
-// A stored transcript goes through three steps: repair makes it well formed,
-// fit makes it short enough, and the provider's file puts it on the wire.
+// Start at Client.Complete. It makes the stored transcript valid for either API
+// (repair.go) and cuts it to the context size (fit.go). A provider's file
+// (anthropic.go, openai.go) holds that API's wire types, builds the request and
+// accumulates the answer; stream.go does the HTTP and reads the events for both.
+// When an attempt fails, failure.go classifies the error, and Complete changes
+// the request, retries it or gives up. A stream that breaks midway is retried
+// too, so a caller that shows streamed text must handle Stream.Restart.
 package model
 
 import (
@@ -23,7 +28,7 @@ import (
 const (
 	maxRetries     = 4
 	maxShrinks     = 8
-	maxRetryAfter  = time.Minute // a person is waiting: a longer wait is reported instead
+	maxRetryAfter  = time.Minute // someone is waiting, so a longer Retry-After fails the request
 	maxAttemptTime = 30 * time.Minute
 )
 
@@ -32,25 +37,25 @@ type Client struct {
 	Backoff time.Duration // the wait before the first retry, doubled for each later one; default 500 ms
 	Stall   time.Duration // how long the server may be silent; default 3 minutes, as local models load slowly
 
-	settings Settings
-	invalid  error
-	http     *http.Client
+	settings    Settings
+	settingsErr error
+	http        *http.Client
 
-	// What an OpenAI-compatible server was found to need.
+	// Set once an OpenAI-compatible server has rejected max_tokens or stream_options.
 	useCompletionTokens, noStreamOptions atomic.Bool
 }
 
-var direct = &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
+var defaultTransport = &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
 
-// New returns a client that takes nothing from the environment and follows no
+// New returns a client that reads no environment variables and follows no
 // redirect. A nil transport connects directly. If the settings are not valid,
-// Complete says so.
+// Complete returns the error.
 func New(s Settings, transport http.RoundTripper) *Client {
 	if transport == nil {
-		transport = direct
+		transport = defaultTransport
 	}
 	c := &Client{Backoff: 500 * time.Millisecond, Stall: 3 * time.Minute}
-	c.settings, c.invalid = s.Normalize()
+	c.settings, c.settingsErr = s.Normalize()
 	c.http = &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -58,7 +63,7 @@ func New(s Settings, transport http.RoundTripper) *Client {
 	return c
 }
 
-// prompt is a request that either API accepts.
+// prompt is the content of one attempt, in a form that is valid for either API.
 type prompt struct {
 	system  string
 	tools   []Tool
@@ -68,24 +73,24 @@ type prompt struct {
 // Complete streams the assistant's next message. It does not change the
 // request. Its error is the context's if that ended, and otherwise an *Error.
 func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (Reply, error) {
-	if c.invalid != nil {
-		return Reply{}, &Error{Message: "The model is not set up correctly.", Detail: c.invalid.Error()}
+	if c.settingsErr != nil {
+		return Reply{}, &Error{Message: "The model is not set up correctly.", Detail: c.settingsErr.Error()}
 	}
-	draft, err := c.draft(request)
+	pending, err := c.prepare(request)
 	if err != nil {
 		return Reply{}, err
 	}
 	for retries := 0; ; {
-		p := draft.prompt()
+		p := pending.prompt()
 		reply, err := c.attempt(ctx, p, stream)
 		if err == nil {
-			return finish(reply, p, request.Messages), nil
+			return normalizeReply(reply, p, request.Messages), nil
 		}
 		if ctx.Err() != nil {
 			return Reply{}, ctx.Err()
 		}
 		f := asFailure(err)
-		if draft.adapt(f, p) || c.adapt(f, &draft) {
+		if pending.reduce(f, p) || c.learnParameters(f, &pending) {
 			continue
 		}
 		message, transient := f.explain()
@@ -102,7 +107,7 @@ func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (
 	}
 }
 
-// attempt makes one request. If that fails, it takes back the text it streamed.
+// attempt makes one request. If it fails after streaming text, it calls stream.Restart.
 func (c *Client) attempt(ctx context.Context, p prompt, stream Stream) (Reply, error) {
 	limited, cancel := context.WithTimeout(ctx, maxAttemptTime)
 	defer cancel()
@@ -125,16 +130,17 @@ func (c *Client) attempt(ctx context.Context, p prompt, stream Stream) (Reply, e
 	return reply, err
 }
 
-// adapt learns from a refusal which parameters the server takes, once for each.
-func (c *Client) adapt(f *failure, d *draft) bool {
+// learnParameters remembers a parameter that the server rejected, and reports
+// whether to resend without it. Each parameter causes one resend at most.
+func (c *Client) learnParameters(f *failure, r *pendingRequest) bool {
 	switch {
 	case c.settings.Provider != OpenAI || !f.rejected() || f.tooLong():
 		return false
-	case f.mentions("max_completion_tokens") && !d.triedCompletionTokens && f.mentions("support", "instead"):
-		d.triedCompletionTokens = true
+	case f.mentions("max_completion_tokens") && !r.triedCompletionTokens && f.mentions("support", "instead"):
+		r.triedCompletionTokens = true
 		c.useCompletionTokens.Store(true)
-	case f.mentions("stream_options", "include_usage") && !d.triedNoStreamOptions:
-		d.triedNoStreamOptions = true
+	case f.mentions("stream_options", "include_usage") && !r.triedNoStreamOptions:
+		r.triedNoStreamOptions = true
 		c.noStreamOptions.Store(true)
 	default:
 		return false
@@ -142,9 +148,9 @@ func (c *Client) adapt(f *failure, d *draft) bool {
 	return true
 }
 
-// finish supplies what servers leave out: usage, the reason to stop, and call
-// ids that are unique in the transcript.
-func finish(reply Reply, p prompt, earlier []Message) Reply {
+// normalizeReply fills in what some servers leave out: usage, the stop reason,
+// and call ids that are unique in the transcript.
+func normalizeReply(reply Reply, p prompt, earlier []Message) Reply {
 	if reply.Usage.Input <= 0 {
 		reply.Usage.Input = int64(p.tokens())
 	}
@@ -158,18 +164,18 @@ func finish(reply Reply, p prompt, earlier []Message) Reply {
 		return reply
 	}
 	reply.Stop = StopTools
-	taken := map[string]bool{"": true}
+	used := map[string]bool{"": true}
 	for _, m := range earlier {
 		for _, call := range m.Calls {
-			taken[call.ID] = true
+			used[call.ID] = true
 		}
 	}
 	for i := range reply.Message.Calls {
 		call := &reply.Message.Calls[i]
-		if taken[call.ID] {
+		if used[call.ID] {
 			call.ID = "call_" + rand.Text()
 		}
-		taken[call.ID] = true
+		used[call.ID] = true
 		if blank(call.Arguments) {
 			call.Arguments = "{}"
 		}
@@ -177,64 +183,63 @@ func finish(reply Reply, p prompt, earlier []Message) Reply {
 	return reply
 }
 
-// draft is a request across its attempts: a refusal can make the next one
-// smaller or plainer.
-type draft struct {
-	whole   prompt
+// pendingRequest is the state of one Complete call across its attempts.
+type pendingRequest struct {
+	full    prompt
 	budget  int // tokens for the transcript
 	shrinks int
 
 	triedCompletionTokens, triedNoStreamOptions bool
 }
 
-func (c *Client) draft(request Request) (draft, error) {
+func (c *Client) prepare(request Request) (pendingRequest, error) {
 	tools, err := portableTools(request.Tools)
 	if err != nil {
-		return draft{}, &Error{Message: "One of the agent's tools cannot be offered to the model.", Detail: err.Error()}
+		return pendingRequest{}, &Error{Message: "One of the agent's tools cannot be offered to the model.", Detail: err.Error()}
 	}
-	d := draft{whole: prompt{tools: tools}}
+	r := pendingRequest{full: prompt{tools: tools}}
 	if !blank(request.System) {
-		d.whole.system = validText(request.System)
+		r.full.system = validText(request.System)
 	}
-	fixed := d.whole.tokens()
-	d.budget = c.settings.ContextTokens - c.settings.MaxTokens - fixed
-	if d.budget < minBudget {
-		return draft{}, &Error{
+	fixed := r.full.tokens()
+	r.budget = c.settings.ContextTokens - c.settings.MaxTokens - fixed
+	if r.budget < minBudget {
+		return pendingRequest{}, &Error{
 			Message: "The agent's instructions and tools leave no room for the conversation in the model's context.",
 			Detail:  fmt.Sprintf("They take about %d tokens. Raise context_tokens or lower max_tokens.", fixed),
 		}
 	}
-	d.whole.entries = repair(request.Messages, c.settings)
+	r.full.entries = repair(request.Messages, c.settings)
 	if len(tools) == 0 {
-		narrate(d.whole.entries)
+		callsToText(r.full.entries)
 	}
-	limitImages(d.whole.entries, maxImages)
-	return d, nil
+	limitImages(r.full.entries, maxImages)
+	return r, nil
 }
 
-func (d *draft) prompt() prompt {
-	p := d.whole
-	p.entries = alternate(fit(p.entries, d.budget))
+func (r *pendingRequest) prompt() prompt {
+	p := r.full
+	p.entries = alternateRoles(fit(p.entries, r.budget))
 	return p
 }
 
-// adapt gives up what the server objects to in the prompt that was sent, and
-// reports whether the next one will differ. Otherwise one bad image or stale
-// signature would fail every later turn of a conversation.
-func (d *draft) adapt(f *failure, sent prompt) bool {
+// reduce drops what the server rejected (length, images or reasoning), and
+// reports whether the next prompt will differ. Without it, one bad image or
+// stale signature would fail every later turn of a conversation.
+func (r *pendingRequest) reduce(f *failure, sent prompt) bool {
 	switch {
 	case f.tooLong():
 		size := entriesTokens(sent.entries, unlimited)
-		if d.shrinks == maxShrinks || min(size, d.budget) <= minBudget {
+		if r.shrinks == maxShrinks || min(size, r.budget) <= minBudget {
 			return false
 		}
-		d.shrinks++
-		d.budget = max(min(size, d.budget)/2, minBudget)
-	case f.refusesImages() && slices.ContainsFunc(sent.entries, entry.hasImages):
-		limitImages(d.whole.entries, 0)
+		r.shrinks++
+		r.budget = max(min(size, r.budget)/2, minBudget)
+	case f.rejectsImages() && slices.ContainsFunc(sent.entries, entry.hasImages):
+		limitImages(r.full.entries, 0)
 	case f.rejected() && f.mentions("thinking", "reasoning", "extra_content") && slices.ContainsFunc(sent.entries, entry.hasThoughts):
-		for i := range d.whole.entries {
-			d.whole.entries[i].thoughts = nil
+		for i := range r.full.entries {
+			r.full.entries[i].thoughts = nil
 		}
 	default:
 		return false
@@ -242,8 +247,8 @@ func (d *draft) adapt(f *failure, sent prompt) bool {
 	return true
 }
 
-// portableTools gives each schema the shape that both APIs demand. What they
-// refuse at the top level is left out, so a tool must check its own arguments.
+// portableTools gives each schema the shape that both APIs require. It drops the
+// top-level keywords that they reject, so a tool must check its own arguments.
 func portableTools(tools []Tool) ([]Tool, error) {
 	portable := slices.Clone(tools)
 	names := map[string]bool{}
@@ -270,7 +275,7 @@ func portableSchema(raw json.RawMessage) (json.RawMessage, error) {
 		switch keyword {
 		case "oneOf", "anyOf", "allOf", "enum", "not":
 		case "properties", "required":
-			if string(value) != "null" { // as a nil map or slice is encoded
+			if string(value) != "null" { // a nil map or slice encodes as null
 				schema[keyword] = value
 			}
 		default:

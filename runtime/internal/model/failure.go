@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// Error is why a model gave no answer.
+// Error says why a model gave no answer.
 type Error struct {
 	Message string // for anyone in a chat: a fixed sentence, with nothing from the server or the settings
 	Detail  string // for operators: what the server said, without the key; it may hold the address
@@ -24,12 +24,12 @@ func (e *Error) Error() string { return e.Message }
 
 // failure is what went wrong with one attempt.
 type failure struct {
-	status      int    // of the response; zero if there was none, or the stream had begun
+	status      int    // the HTTP status; zero if there was no response, or the stream had begun
 	text        string // the server's error type, code and message
 	cause       error
 	unreachable bool
 	retryAfter  time.Duration
-	shouldRetry string
+	shouldRetry string // the X-Should-Retry header
 }
 
 func (f *failure) Error() string { return "the model request failed" }
@@ -76,12 +76,12 @@ func (f *failure) tooLong() bool {
 		"context size", "context limit", "maximum model length", "input token count")
 }
 
-// refusesImages includes status 500, with which local servers say that a model cannot see.
-func (f *failure) refusesImages() bool {
+// rejectsImages covers status 500 too, which local servers return for a model without vision.
+func (f *failure) rejectsImages() bool {
 	return f.status != 0 && f.status != http.StatusTooManyRequests && f.mentions("image", "multimodal", " vision")
 }
 
-// explain says what happened in plain words, and whether trying again may help.
+// explain returns the message for the chat, and whether a retry may help.
 func (f *failure) explain() (message string, transient bool) {
 	message, transient = f.diagnose()
 	if advice, err := strconv.ParseBool(f.shouldRetry); err == nil {
@@ -139,9 +139,9 @@ func (f *failure) detail(key string) string {
 	if f.status != 0 {
 		text = fmt.Sprintf("HTTP %d: %s", f.status, text)
 	}
-	if key != "" { // before shortening, which could leave half of it
+	if key != "" { // redact first, since shortening could leave half of the key
 		text = strings.ReplaceAll(text, key, "[key]")
 	}
 	text = strings.ReplaceAll(validText(text), "\x00", "")
-	return abridge(strings.Join(strings.Fields(text), " "), 1000)
+	return cutMiddle(strings.Join(strings.Fields(text), " "), 1000)
 }

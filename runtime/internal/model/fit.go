@@ -8,15 +8,15 @@ import (
 	"strings"
 )
 
-// Sizes are estimates that err on the large side: English has about four bytes
-// to a token, JSON and Chinese about three.
+// Token counts are estimates that err on the large side: English has about four
+// bytes per token, JSON and Chinese about three.
 const (
-	bytesPerToken = 3
-	imageTokens   = 1600
-	frameTokens   = 8 // around each message, call and tool
-	minBudget     = 256
-	minPiece      = 128 // tokens: no text is made shorter than this
-	unlimited     = math.MaxInt32
+	bytesPerToken  = 3
+	imageTokens    = 1600
+	overheadTokens = 8 // for each message, call and tool
+	minBudget      = 256
+	minPartTokens  = 128 // no text is shortened below this
+	unlimited      = math.MaxInt32
 )
 
 func tokens(text string) int { return (len(text) + bytesPerToken - 1) / bytesPerToken }
@@ -24,31 +24,31 @@ func tokens(text string) int { return (len(text) + bytesPerToken - 1) / bytesPer
 func (p prompt) tokens() int {
 	total := tokens(p.system) + entriesTokens(p.entries, unlimited)
 	for _, tool := range p.tools {
-		total += frameTokens + tokens(tool.Name) + tokens(tool.Description) + len(tool.Schema)/bytesPerToken
+		total += overheadTokens + tokens(tool.Name) + tokens(tool.Description) + len(tool.Schema)/bytesPerToken
 	}
 	return total
 }
 
-// messageTokens is the size of m once shorten has held it to piece tokens.
-func messageTokens(m Message, piece int) int {
-	total := frameTokens + min(tokens(m.Text), piece)
-	if images := len(m.Images) * imageTokens; images <= piece {
+// messageTokens is the size that m has after shorten(m, maxPart).
+func messageTokens(m Message, maxPart int) int {
+	total := overheadTokens + min(tokens(m.Text), maxPart)
+	if images := len(m.Images) * imageTokens; images <= maxPart {
 		total += images
 	} else {
 		total += tokens(imageOmitted) + 1
 	}
 	for _, call := range m.Calls {
-		total += frameTokens + tokens(call.ID) + tokens(call.Name) + min(tokens(call.Arguments), piece)
+		total += overheadTokens + tokens(call.ID) + tokens(call.Name) + min(tokens(call.Arguments), maxPart)
 	}
 	return total
 }
 
-func entriesTokens(entries []entry, piece int) int {
+func entriesTokens(entries []entry, maxPart int) int {
 	total := 0
 	for _, e := range entries {
-		total += messageTokens(e.Message, piece)
+		total += messageTokens(e.Message, maxPart)
 		for _, result := range e.results {
-			total += messageTokens(result, piece)
+			total += messageTokens(result, maxPart)
 		}
 		for _, t := range e.thoughts {
 			total += tokens(t.Text) + tokens(t.Redacted)
@@ -57,7 +57,7 @@ func entriesTokens(entries []entry, piece int) int {
 	return total
 }
 
-// fit returns the newest whole turns that the budget has room for. A turn
+// fit returns the newest whole turns that fit the budget. A turn
 // begins with a user's message. The last one is kept even if it must be shortened.
 func fit(entries []entry, budget int) []entry {
 	start, size := len(entries), 0
@@ -67,7 +67,7 @@ func fit(entries []entry, budget int) []entry {
 			continue
 		}
 		if size > budget && start == len(entries) {
-			return squeeze(entries[i:], budget)
+			return shortenTurn(entries[i:], budget)
 		}
 		if size > budget {
 			break
@@ -77,42 +77,43 @@ func fit(entries []entry, budget int) []entry {
 	return entries[start:]
 }
 
-// squeeze shortens the largest pieces of one turn to a common length. If the
-// shortest length is not enough, the oldest steps after the question go.
-func squeeze(turn []entry, budget int) []entry {
+// shortenTurn cuts the largest parts of one turn to a common length. If even
+// minPartTokens is too long, it drops the oldest steps after the user's message.
+func shortenTurn(turn []entry, budget int) []entry {
 	next := 1
-	for size := entriesTokens(turn, minPiece); size > budget && next < len(turn)-1; next++ {
-		size -= entriesTokens(turn[next:next+1], minPiece)
+	for size := entriesTokens(turn, minPartTokens); size > budget && next < len(turn)-1; next++ {
+		size -= entriesTokens(turn[next:next+1], minPartTokens)
 	}
 	turn = slices.Concat(turn[:1], turn[next:])
-	piece := minPiece + sort.Search(budget, func(n int) bool { return entriesTokens(turn, minPiece+n+1) > budget })
+	maxPart := minPartTokens + sort.Search(budget, func(n int) bool { return entriesTokens(turn, minPartTokens+n+1) > budget })
 	for i := range turn {
 		e := &turn[i]
-		e.Message, e.results = shorten(e.Message, piece), slices.Clone(e.results)
+		e.Message, e.results = shorten(e.Message, maxPart), slices.Clone(e.results)
 		for j := range e.results {
-			e.results[j] = shorten(e.results[j], piece)
+			e.results[j] = shorten(e.results[j], maxPart)
 		}
 	}
 	return turn
 }
 
-func shorten(m Message, piece int) Message {
-	m.Text = abridge(m.Text, piece*bytesPerToken)
-	if len(m.Images)*imageTokens > piece {
+// shorten limits each part of m to maxPart tokens: its text, its images, and each call's arguments.
+func shorten(m Message, maxPart int) Message {
+	m.Text = cutMiddle(m.Text, maxPart*bytesPerToken)
+	if len(m.Images)*imageTokens > maxPart {
 		m.Text, m.Images = paragraphs(m.Text, imageOmitted), nil
 	}
 	m.Calls = slices.Clone(m.Calls)
 	for i, call := range m.Calls {
-		if tokens(call.Arguments) > piece {
-			// A third of the room, since quoting makes the text longer.
-			m.Calls[i].Arguments = wrapArguments("shortened_arguments", abridge(call.Arguments, piece))
+		if tokens(call.Arguments) > maxPart {
+			// Allow one byte per token and not three, since JSON quoting makes the text longer.
+			m.Calls[i].Arguments = wrapArguments("shortened_arguments", cutMiddle(call.Arguments, maxPart))
 		}
 	}
 	return m
 }
 
-// abridge keeps the beginning and the end of text, in at most size bytes.
-func abridge(text string, size int) string {
+// cutMiddle keeps the beginning and the end of text, in at most size bytes.
+func cutMiddle(text string, size int) string {
 	const gap = "\n[... shortened to fit ...]\n"
 	if len(text) <= size {
 		return text
@@ -131,7 +132,7 @@ const (
 
 const imageOmitted = "[An image was left out: the model cannot take its type or size, or there was no room for it.]"
 
-// limitImages keeps the newest images that a model can take, and leaves a note
+// limitImages keeps the newest images that a model accepts, and leaves a note
 // for the others. The type is read from the data, since chats mislabel files.
 func limitImages(entries []entry, count int) {
 	room := maxTotalImageBytes

@@ -52,14 +52,14 @@ type Request struct {
 // Stream receives the answer as it is written. Either function may be nil.
 type Stream struct {
 	Text    func(delta string)
-	Restart func() // the text so far is void
+	Restart func() // discard the text so far, because its attempt failed
 }
 
 // Stop says why the model stopped.
 type Stop string
 
-// The reasons to stop. A reply has calls exactly when it is StopTools: those of
-// an answer that was cut short may be incomplete, and are dropped.
+// The stop reasons. A reply has calls exactly when it is StopTools. The calls of
+// an answer that was cut short may be incomplete, so they are dropped.
 const (
 	StopDone    Stop = "done"
 	StopTools   Stop = "tools"
@@ -87,11 +87,12 @@ type reasoning struct {
 	Thoughts []thought `json:"thoughts"`
 }
 
+// thought is one piece of reasoning that the provider wants back in later requests.
 type thought struct {
 	Text      string `json:"text,omitempty"`
 	Signature string `json:"signature,omitempty"`
 	Redacted  string `json:"redacted,omitempty"`
-	// Place is where in an OpenAI message the thought came and must return, and Raw its JSON there if that is not Text.
+	// Place names the field of an OpenAI message that held the thought. Raw is that field's JSON, unless it was text.
 	Place string          `json:"place,omitempty"`
 	Raw   json.RawMessage `json:"raw,omitempty"`
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // entry is a user's message, or an assistant's with the result of each of its
-// calls. Since they travel together, no later step can part a call from its result.
+// calls. Keeping them in one value stops later steps from separating a call and its result.
 type entry struct {
 	Message
 	thoughts []thought
@@ -26,22 +26,22 @@ var (
 	notInName  = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
 )
 
-// repair pairs every call with one result and drops what says nothing. A result
-// of no call is dropped too: shown as a user's words it would gain authority.
+// repair pairs every call with one result and drops empty messages. It also drops
+// a result without a call, because sending it as user text would give it the user's authority.
 func repair(messages []Message, s Settings) []entry {
 	var entries []entry
-	waiting := map[string][]*Message{} // by stored id, the unanswered calls of the last message to use it
-	ids := callIDs{taken: map[string]bool{}}
+	unanswered := map[string][]*Message{} // results still to fill, by call id; only the last message that uses an id counts
+	ids := callIDs{used: map[string]bool{}}
 	for _, m := range messages {
 		if m.Text = validText(m.Text); blank(m.Text) {
 			m.Text = ""
 		}
 		switch {
 		case m.Role == RoleTool:
-			if open := waiting[m.CallID]; len(open) > 0 {
+			if open := unanswered[m.CallID]; len(open) > 0 {
 				result := open[0]
 				result.Text, result.Images, result.IsError = cmp.Or(m.Text, "(no output)"), m.Images, m.IsError
-				waiting[m.CallID] = open[1:]
+				unanswered[m.CallID] = open[1:]
 			}
 		case m.Role == RoleUser && (m.Text != "" || len(m.Images) > 0):
 			entries = append(entries, entry{Message: Message{Role: RoleUser, Text: m.Text, Images: m.Images}})
@@ -49,13 +49,13 @@ func repair(messages []Message, s Settings) []entry {
 			e := entry{Message: Message{Role: RoleAssistant, Text: m.Text}, thoughts: s.decodeThoughts(m.Opaque)}
 			e.results = make([]Message, len(m.Calls))
 			for _, call := range m.Calls {
-				delete(waiting, call.ID)
+				delete(unanswered, call.ID)
 			}
 			for i, call := range m.Calls {
 				id := ids.unique(call.ID)
 				e.Calls = append(e.Calls, Call{ID: id, Name: portableName(call.Name), Arguments: portableArguments(call.Arguments)})
 				e.results[i] = Message{Role: RoleTool, CallID: id, Text: interrupted, IsError: true}
-				waiting[call.ID] = append(waiting[call.ID], &e.results[i])
+				unanswered[call.ID] = append(unanswered[call.ID], &e.results[i])
 			}
 			entries = append(entries, e)
 		}
@@ -64,16 +64,16 @@ func repair(messages []Message, s Settings) []entry {
 }
 
 type callIDs struct {
-	taken map[string]bool
-	made  int
+	used      map[string]bool
+	generated int
 }
 
 func (c *callIDs) unique(id string) string {
-	for c.taken[id] || !portableID.MatchString(id) {
-		c.made++
-		id = fmt.Sprint("call_", c.made)
+	for c.used[id] || !portableID.MatchString(id) {
+		c.generated++
+		id = fmt.Sprint("call_", c.generated)
 	}
-	c.taken[id] = true
+	c.used[id] = true
 	return id
 }
 
@@ -99,9 +99,9 @@ func wrapArguments(key, text string) string {
 	return string(wrapped)
 }
 
-// narrate retells calls and results as text, for a request that offers no tools.
-// The results stay in their entry until alternate, so that they begin no turn.
-func narrate(entries []entry) {
+// callsToText rewrites calls and results as text, for a request that offers no tools.
+// The results stay in their entry until alternateRoles, so that fit does not see them as new turns.
+func callsToText(entries []entry) {
 	for i := range entries {
 		e := &entries[i]
 		lines := []string{e.Text}
@@ -120,9 +120,9 @@ func narrate(entries []entry) {
 	}
 }
 
-// alternate joins neighbours of one role, and sees that the model neither
-// speaks first nor last.
-func alternate(entries []entry) []entry {
+// alternateRoles joins adjacent entries of the same role, and adds a user
+// message where the assistant's would otherwise be first or last.
+func alternateRoles(entries []entry) []entry {
 	var flat []entry
 	user := func(text string) { flat = append(flat, entry{Message: Message{Role: RoleUser, Text: text}}) }
 	if len(entries) == 0 || entries[0].Role != RoleUser {
@@ -131,8 +131,8 @@ func alternate(entries []entry) []entry {
 	for _, e := range entries {
 		flat = append(flat, e)
 		if len(e.Calls) == 0 {
-			for _, narrated := range e.results {
-				flat = append(flat, entry{Message: narrated})
+			for _, asText := range e.results {
+				flat = append(flat, entry{Message: asText})
 			}
 		}
 	}
@@ -150,14 +150,14 @@ func alternate(entries []entry) []entry {
 	return joined
 }
 
-// join makes one entry of a run in which only the last can have calls.
-func join(run []entry) entry {
+// join merges entries of one role, of which only the last can have calls.
+func join(group []entry) entry {
 	var texts []string
 	var images []Image
-	for _, e := range run {
+	for _, e := range group {
 		texts, images = append(texts, e.Text), append(images, e.Images...)
 	}
-	last := run[len(run)-1]
+	last := group[len(group)-1]
 	last.Text, last.Images = paragraphs(texts...), images
 	last.results = last.results[:len(last.Calls)]
 	return last

@@ -40,8 +40,8 @@ type Settings struct {
 	ContextTokens int    // of a request and its answer together; default 128,000
 }
 
-// Normalize tidies the settings and fills in defaults. Its errors are faults that
-// name the field. Normal settings are returned unchanged.
+// Normalize trims and checks the settings, and fills in defaults. Its errors are
+// faults that name the field. Normalizing twice changes nothing.
 func (s Settings) Normalize() (Settings, error) {
 	s.Provider = Provider(strings.ToLower(strings.TrimSpace(string(s.Provider))))
 	s.Model = strings.TrimSpace(s.Model)
@@ -78,7 +78,7 @@ var (
 	anthropicSuffix = regexp.MustCompile(`(/+v1(/messages)?)+$`)
 )
 
-// baseURL never repeats the address in an error, as a key may have been pasted there.
+// baseURL normalizes a pasted address. Its errors never quote the address, since it may contain a key.
 func baseURL(provider Provider, pasted string) (string, error) {
 	if pasted == "" && provider == Anthropic {
 		return "https://api.anthropic.com", nil
@@ -93,15 +93,15 @@ func baseURL(provider Provider, pasted string) (string, error) {
 		return "", fault.Request("base_url", "The base URL cannot hold a user, a password, a query or a fragment. The key has its own field.")
 	}
 	path := strings.TrimRight(u.EscapedPath(), "/")
-	base, whole := strings.CutSuffix(path, chatPath)
+	base, isEndpoint := strings.CutSuffix(path, chatPath)
 	switch {
-	case provider == Anthropic && whole, provider == OpenAI && strings.HasSuffix(path, "/v1/messages"):
+	case provider == Anthropic && isEndpoint, provider == OpenAI && strings.HasSuffix(path, "/v1/messages"):
 		return "", fault.Request("base_url", "This address belongs to the other API. Change the provider or the address.")
 	case provider == Anthropic:
 		path = anthropicSuffix.ReplaceAllString(path, "")
 	case versioned.MatchString(base):
 		path = base
-	case !whole: // A whole endpoint with no version is kept whole, or it would gain /v1 the next time.
+	case !isEndpoint: // An endpoint with no version keeps chatPath, or the next Normalize would add /v1.
 		path += "/v1"
 	}
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host}).String() + path, nil

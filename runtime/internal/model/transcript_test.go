@@ -19,12 +19,12 @@ func init() { _ = flag.Set("rapid.seed", "1") }
 
 var png = model.Image{MediaType: "image/png", Data: []byte("\x89PNG\r\n\x1a\npixels")}
 
-func (f *fixture) agree() {
+func (f *fixture) alwaysAnswer() {
 	f.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("Yes.") })
 }
 
-// limit sets a small context, and returns the bytes of text that it holds at three to a token.
-func (f *fixture) limit() int {
+// limitContext sets a small context, and returns the bytes of text that it holds at three per token.
+func (f *fixture) limitContext() int {
 	f.settings.ContextTokens, f.settings.MaxTokens = 8000, 1000
 	f.connect()
 	return 3 * 7000
@@ -52,11 +52,11 @@ func history(turns int) (messages []model.Message) {
 
 func TestALongTranscriptKeepsItsNewestTurns(t *testing.T) {
 	eachProvider(t, func(t *testing.T, f *fixture) {
-		f.agree()
-		room := f.limit()
+		f.alwaysAnswer()
+		capacity := f.limitContext()
 		f.ask(history(500)...)
 		sent := f.last()
-		if size := textBytes(sent); size > room || size < room/2 || sent.Last().Text != "the last question" ||
+		if size := textBytes(sent); size > capacity || size < capacity/2 || sent.Last().Text != "the last question" ||
 			!strings.HasPrefix(sent.Messages[0].Text, "question 4") {
 			t.Errorf("%d bytes, from %q to %q", size, sent.Messages[0].Text, sent.Last().Text)
 		}
@@ -65,13 +65,13 @@ func TestALongTranscriptKeepsItsNewestTurns(t *testing.T) {
 
 func TestAHugeResultIsShortenedAndTheQuestionKept(t *testing.T) {
 	eachProvider(t, func(t *testing.T, f *fixture) {
-		f.agree()
-		room := f.limit()
+		f.alwaysAnswer()
+		capacity := f.limitContext()
 		messages := history(1)[:3]
 		messages[2].Text = "start " + strings.Repeat("世界", 200_000) + " end"
 		f.ask(messages...)
 		sent := f.last()
-		if text := sent.Last().Text; textBytes(sent) > room || sent.Messages[0].Text != "question 0" ||
+		if text := sent.Last().Text; textBytes(sent) > capacity || sent.Messages[0].Text != "question 0" ||
 			!strings.HasPrefix(text, "start") || !strings.HasSuffix(text, "end") {
 			t.Errorf("%d bytes", textBytes(sent))
 		}
@@ -80,7 +80,7 @@ func TestAHugeResultIsShortenedAndTheQuestionKept(t *testing.T) {
 
 func TestAContextSmallerThanTheSettingIsFound(t *testing.T) {
 	eachProvider(t, func(t *testing.T, f *fixture) {
-		f.agree()
+		f.alwaysAnswer()
 		f.Imitate(modeltest.Quirks{MaxRequestBytes: 10_000})
 		if f.ask(history(100)...); f.last().Last().Text != "the last question" || len(f.Rejections()) == 0 {
 			t.Errorf("%+v", f.last().Last())
@@ -90,7 +90,7 @@ func TestAContextSmallerThanTheSettingIsFound(t *testing.T) {
 
 func TestImagesReachTheModel(t *testing.T) {
 	eachProvider(t, func(t *testing.T, f *fixture) {
-		f.agree()
+		f.alwaysAnswer()
 		messages := history(1)[:3]
 		messages[0].Images = []model.Image{
 			{MediaType: "image/jpeg", Data: png.Data}, // mislabelled
@@ -105,14 +105,14 @@ func TestImagesReachTheModel(t *testing.T) {
 			}
 		}
 		if text := f.last().Messages[0].Text; !strings.Contains(text, "left out") {
-			t.Errorf("nothing tells of the others: %q", text)
+			t.Errorf("no note about the omitted images: %q", text)
 		}
 	})
 }
 
 func TestImagesAreGivenUpOnlyForAModelThatCannotSee(t *testing.T) {
 	eachProvider(t, func(t *testing.T, f *fixture) {
-		f.agree()
+		f.alwaysAnswer()
 		photo := model.Message{Role: model.RoleUser, Images: []model.Image{png}}
 		f.Play(modeltest.Fail(429, "Rate limit reached on input images per minute"), modeltest.Fail(503, "No provisioned capacity"))
 		if f.ask(photo); len(f.last().Last().Images) != 1 {
@@ -142,9 +142,9 @@ func TestAnyTranscriptIsAcceptedAndFits(t *testing.T) {
 		}
 	})
 	eachProvider(t, func(t *testing.T, f *fixture) {
-		f.agree()
+		f.alwaysAnswer()
 		f.ExpectRejections()
-		room := f.limit()
+		capacity := f.limitContext()
 		rapid.Check(t, func(t *rapid.T) {
 			request := model.Request{Messages: rapid.SliceOfN(message, 0, 12).Draw(t, "messages"), Tools: tools[:rapid.IntRange(0, 2).Draw(t, "tools")]}
 			before, _ := json.Marshal(request)
@@ -154,7 +154,7 @@ func TestAnyTranscriptIsAcceptedAndFits(t *testing.T) {
 			if after, _ := json.Marshal(request); !bytes.Equal(before, after) {
 				t.Fatal("the request was changed")
 			}
-			if size := textBytes(f.last()); size > room {
+			if size := textBytes(f.last()); size > capacity {
 				t.Fatalf("%d bytes", size)
 			}
 		})

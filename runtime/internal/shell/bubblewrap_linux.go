@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The descriptors that bubblewrap starts with. The job's directories follow, then the files of etc.
+// The descriptors that bubblewrap starts with. The job's directories follow, then etcFiles.
 const (
 	controlFD = 3 + iota
 	helperFD
@@ -24,17 +24,17 @@ const (
 const (
 	bash         = "/bin/bash"
 	proxyAddress = "127.0.0.1:3128"
-	insideID     = "1000"
+	sandboxID    = "1000"
 )
 
 var helperPath = fdPath(helperFD)
 
 func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-// etc stands in for the machine's own files, without which programs cannot name their user or localhost.
-var etc = map[string]string{
-	"/etc/passwd": "agent:x:" + insideID + ":" + insideID + "::/tmp:" + bash + "\n",
-	"/etc/group":  "agent:x:" + insideID + ":\n",
+// etcFiles replace the machine's own. Programs need them to look up their user and localhost.
+var etcFiles = map[string]string{
+	"/etc/passwd": "agent:x:" + sandboxID + ":" + sandboxID + "::/tmp:" + bash + "\n",
+	"/etc/group":  "agent:x:" + sandboxID + ":\n",
 	"/etc/hosts":  "127.0.0.1 localhost sandbox\n::1 localhost\n",
 }
 
@@ -54,8 +54,8 @@ func (s *Shell) start(job Job, limits Limits, control *os.File, out *output) (*e
 	if err != nil {
 		return nil, err
 	}
-	args := append(isolation(limits), "--chdir", workspaceAt)
-	for _, at := range exposed(s.private) {
+	args := append(isolation(limits), "--chdir", workspacePath)
+	for _, at := range visiblePaths(s.private) {
 		args = append(args, "--tmpfs", at, "--remount-ro", at)
 	}
 	files := []*os.File{control, s.binary}
@@ -70,7 +70,7 @@ func (s *Shell) start(job Job, limits Limits, control *os.File, out *output) (*e
 			pass("--ro-bind-fd", mount.Dir, mount.At)
 		}
 	}
-	for at, text := range etc {
+	for at, text := range etcFiles {
 		file, err := memoryFile(text)
 		if err != nil {
 			return nil, err
@@ -78,17 +78,17 @@ func (s *Shell) start(job Job, limits Limits, control *os.File, out *output) (*e
 		defer file.Close()
 		pass("--file", file, at)
 	}
-	// Both are memory with no size limit.
+	// /dev and / are in memory with no size limit, so they must be read-only.
 	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--", helperPath)
 	cmd := exec.Command(bwrap, append(args, s.helper[1:]...)...)
 	cmd.Env = []string{}
 	if os.Geteuid() == 0 {
-		if cmd, err = s.staged(cmd.Args, len(job.directories())); err != nil {
+		if cmd, err = s.stagedCommand(cmd.Args, len(job.directories())); err != nil {
 			return nil, err
 		}
 	}
 	cmd.Dir, cmd.ExtraFiles, cmd.Stdout, cmd.Stderr = "/", files, out, out
-	cmd.WaitDelay = exitPatience
+	cmd.WaitDelay = exitTimeout
 	return cmd, cmd.Start()
 }
 
@@ -96,7 +96,7 @@ func isolation(limits Limits) []string {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try",
 		"--disable-userns", "--new-session", "--die-with-parent", "--clearenv",
-		"--uid", insideID, "--gid", insideID, "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev",
+		"--uid", sandboxID, "--gid", sandboxID, "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev",
 	}
 	for _, at := range systemPaths() {
 		args = append(args, "--ro-bind", at, at)
@@ -107,8 +107,8 @@ func isolation(limits Limits) []string {
 	return args
 }
 
-// exposed returns every path by which the system's mounts would show one of the directories.
-func exposed(directories []string) (paths []string) {
+// visiblePaths returns every path at which the system mounts would expose one of the directories.
+func visiblePaths(directories []string) (paths []string) {
 	for _, directory := range directories {
 		directory, _ = filepath.Abs(directory)
 		directory, err := filepath.EvalSymlinks(directory)
@@ -173,22 +173,22 @@ func (s *Shell) probe() error {
 	}
 	result, err := s.run(context.Background(), Job{Command: ": >probe", Workspace: dir}, Limits{Time: probeTimeout}.withDefaults())
 	if err != nil {
-		return fmt.Errorf("%w%s", err, remedy(err.Error()))
+		return fmt.Errorf("%w%s", err, fixHint(err.Error()))
 	}
 	if result.ExitCode != 0 {
-		return fmt.Errorf("a trial command ended with status %d: %s", result.ExitCode, strings.TrimSpace(result.Output+" "+result.Stopped))
+		return fmt.Errorf("a test command ended with status %d: %s", result.ExitCode, strings.TrimSpace(result.Output+" "+result.Stopped))
 	}
 	return nil
 }
 
-// remedy says how to mend what bubblewrap or the kernel complained of.
-func remedy(complaint string) string {
+// fixHint suggests a fix for an error from bubblewrap or the kernel.
+func fixHint(message string) string {
 	switch {
-	case strings.Contains(complaint, "useradd"):
+	case strings.Contains(message, "useradd"):
 		return ""
-	case strings.Contains(complaint, "Unknown option"):
+	case strings.Contains(message, "Unknown option"):
 		return "; install bubblewrap 0.10 or later, or your distribution's updated package"
-	case strings.Contains(complaint, "execvp"):
+	case strings.Contains(message, "execvp"):
 		return "; let every user execute the host's binary, with chmod a+rx"
 	}
 	return "; the kernel must allow unprivileged user namespaces: see the sysctls user.max_user_namespaces, " +

@@ -14,27 +14,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Child is the helper's whole work. It never returns.
+// Child is the helper's main function. It never returns.
 func Child() {
 	var err error
-	if plan := os.Getenv(stageVariable); plan != "" {
+	if plan := os.Getenv(stageEnv); plan != "" {
 		err = runStage(plan)
 	} else {
-		err = becomeBash()
+		err = execBash()
 	}
 	fmt.Fprintln(os.Stderr, err)
 	os.Exit(1)
 }
 
-// orders is the host's one message to the helper: a script that sets the
-// limits, and the command. Bash sets them because Go's runtime could not live within them.
-func orders(command string, limits Limits) []byte {
+// commandMessage is the host's only message to the helper: a script that sets the
+// limits, and the command. Bash sets them because the Go runtime could not run within them.
+func commandMessage(command string, limits Limits) []byte {
 	return fmt.Appendf(nil, `ulimit -c 0 -u %d -d %d -f %d && exec -a bash %s -c "$1"`+"\x00%s",
 		limits.Processes, 2*limits.Memory>>10, (limits.FileSize+1023)>>10, bash, command)
 }
 
-func becomeBash() error {
-	// Anywhere but in a new sandbox, this would run a command in the open.
+func execBash() error {
+	// In a new sandbox the helper is process 2. Anywhere else it would run the command unconfined.
 	if os.Getppid() != 1 || os.Getpid() != 2 {
 		return errors.New("this command is for the host's own use")
 	}
@@ -50,9 +50,9 @@ func becomeBash() error {
 		return errors.New("the host sent no command")
 	}
 	script, command, _ := strings.Cut(string(message[:n]), "\x00")
-	// When the machine runs short of memory, the kernel should end this before the host.
+	// When the machine runs short of memory, the kernel should kill the command before the host.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("1000"), 0)
-	// An inherited directory would be a way out of the mounts.
+	// An inherited directory descriptor would give access to files outside the mounts.
 	open, err := os.ReadDir("/proc/self/fd")
 	if err != nil {
 		return err
@@ -65,7 +65,7 @@ func becomeBash() error {
 	return syscall.Exec(bash, []string{"bash", "-c", script, "bash", command}, environment())
 }
 
-// sendHandles gives the host what it receives in receiveHandles.
+// sendHandles passes the proxy's listener, /proc and a pidfd to the host. See receiveHandles.
 func sendHandles() error {
 	listener, err := net.Listen("tcp4", proxyAddress)
 	if err != nil {
@@ -81,27 +81,27 @@ func sendHandles() error {
 	if err != nil {
 		return err
 	}
-	first, err := unix.PidfdOpen(1, 0)
+	pid1, err := unix.PidfdOpen(1, 0)
 	if err != nil {
 		return fmt.Errorf("pidfd_open, which needs Linux 5.3: %w", err)
 	}
-	return unix.Sendmsg(controlFD, []byte{0}, unix.UnixRights(int(socket.Fd()), proc, first), nil, 0)
+	return unix.Sendmsg(controlFD, []byte{0}, unix.UnixRights(int(socket.Fd()), proc, pid1), nil, 0)
 }
 
-const stageVariable = "BULKHEAD_SHELL_STAGE"
+const stageEnv = "BULKHEAD_SHELL_STAGE"
 
-// stage is the step before bubblewrap under a root host. Bubblewrap walks the
-// path of each directory, even of an open one, and the account may not enter
-// the data directory. So the helper, in a mount namespace of its own, binds the
-// directories where the account can reach them, and only then stops being root.
+// stage describes an extra step before bubblewrap when the host runs as root.
+// Bubblewrap resolves the path of each directory, even an open one, and the account
+// may not enter the data directory. So the helper first binds the directories where
+// the account can reach them, in its own mount namespace, and then drops root.
 type stage struct {
 	Account     account
 	Directories int
 	Bubblewrap  []string
 }
 
-func (s *Shell) staged(bubblewrap []string, directories int) (*exec.Cmd, error) {
-	a, err := rootsAccount()
+func (s *Shell) stagedCommand(bubblewrap []string, directories int) (*exec.Cmd, error) {
+	a, err := unprivilegedAccount()
 	if err != nil {
 		return nil, err
 	}
@@ -109,11 +109,11 @@ func (s *Shell) staged(bubblewrap []string, directories int) (*exec.Cmd, error) 
 	if err != nil {
 		return nil, err
 	}
-	uids, uidErr := sameIDs("/proc/self/uid_map")
-	gids, gidErr := sameIDs("/proc/self/gid_map")
+	uids, uidErr := identityMap("/proc/self/uid_map")
+	gids, gidErr := identityMap("/proc/self/gid_map")
 	cmd := exec.Command(helperPath, s.helper[1:]...)
-	cmd.Env = []string{stageVariable + "=" + string(plan)}
-	// With a user namespace this needs no CAP_SYS_ADMIN, and no mount can spread back to the host.
+	cmd.Env = []string{stageEnv + "=" + string(plan)}
+	// With a user namespace this needs no CAP_SYS_ADMIN, and no mount can propagate back to the host.
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS,
 		UidMappings: uids, GidMappings: gids, GidMappingsEnableSetgroups: true,
@@ -121,8 +121,8 @@ func (s *Shell) staged(bubblewrap []string, directories int) (*exec.Cmd, error) 
 	return cmd, errors.Join(uidErr, gidErr)
 }
 
-// sameIDs maps every id that this process has to itself.
-func sameIDs(path string) (ids []syscall.SysProcIDMap, err error) {
+// identityMap maps every id that this process has to itself.
+func identityMap(path string) (ids []syscall.SysProcIDMap, err error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -142,7 +142,7 @@ func runStage(plan string) error {
 	if err := json.Unmarshal([]byte(plan), &st); err != nil {
 		return err
 	}
-	// All are found first, since the staging area may cover their paths.
+	// Open every directory first, since the staging mount on /tmp may hide their paths.
 	sources := make([]int, st.Directories)
 	for i := range sources {
 		var err error

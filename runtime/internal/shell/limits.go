@@ -16,10 +16,10 @@ type Limits struct {
 	// Printed is how many bytes of output end the run. The default is 16 MiB.
 	Printed int64
 	// Processes counts threads too, and reaching it ends the run. The default is 256.
-	// Before Linux 5.14 the kernel also holds all of the account's processes to it.
+	// Before Linux 5.14 the kernel counts all of the account's processes against it.
 	Processes int
-	// Memory is the bytes that all processes hold together, sampled ten times a
-	// second. The kernel refuses any one process twice as much. The default is 1 GiB.
+	// Memory is the bytes that all processes use together, sampled ten times a
+	// second. The kernel also limits each process to twice this. The default is 1 GiB.
 	Memory int64
 	// FileSize is the bytes in any one file. The default is 1 GiB.
 	FileSize int64
@@ -42,7 +42,7 @@ func (l Limits) withDefaults() Limits {
 	}
 }
 
-// Enforcement is what holds for every run, shaped for a tool's result.
+// Enforcement describes the mounts and limits of every run, for use in a tool's result.
 type Enforcement struct {
 	Sandbox      string       `json:"sandbox"`
 	Mounts       []FixedMount `json:"mounts"`
@@ -65,7 +65,7 @@ type FixedMount struct {
 
 // Enforcement returns the fixed mounts and the limits.
 func (s *Shell) Enforcement() Enforcement {
-	mounts := []FixedMount{{At: workspaceAt, Writable: true}}
+	mounts := []FixedMount{{At: workspacePath, Writable: true}}
 	for _, at := range systemPaths() {
 		mounts = append(mounts, FixedMount{At: at})
 	}
@@ -85,11 +85,11 @@ type limitError string
 
 func (e limitError) Error() string { return string(e) }
 
-func reached(name string, limit any) limitError {
+func limitReached(name string, limit any) limitError {
 	return limitError(fmt.Sprintf("it reached the %s limit of %v", name, limit))
 }
 
-func size(bytes int64) string {
+func formatSize(bytes int64) string {
 	for i, unit := range []string{"GiB", "MiB", "KiB"} {
 		if one := int64(1) << (30 - 10*i); bytes%one == 0 {
 			return fmt.Sprintf("%d %s", bytes/one, unit)
@@ -108,7 +108,7 @@ type output struct {
 
 func (o *output) Write(p []byte) (int, error) {
 	if o.total += int64(len(p)); o.total > o.limits.Printed {
-		o.stop(reached("output", size(o.limits.Printed)))
+		o.stop(limitReached("output", formatSize(o.limits.Printed)))
 	}
 	half := o.limits.Output / 2
 	n := min(len(p), o.limits.Output-half-len(o.head))

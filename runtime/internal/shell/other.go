@@ -15,7 +15,7 @@ func (s *Shell) probe() error { return errNotLinux }
 
 func (s *Shell) run(context.Context, Job, Limits) (Result, error) { return Result{}, errNotLinux }
 
-// Child is the helper's whole work. It never returns.
+// Child is the helper's main function. It never returns.
 func Child() {
 	fmt.Fprintln(os.Stderr, errNotLinux)
 	os.Exit(1)

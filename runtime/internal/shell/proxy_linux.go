@@ -20,16 +20,16 @@ import (
 
 const maxRefusals = 5
 
-// quiet keeps a command's traffic out of the host's log.
-var quiet = log.New(io.Discard, "", 0)
+// discardLog keeps a command's traffic out of the host's log.
+var discardLog = log.New(io.Discard, "", 0)
 
-// proxy is one run's way out.
+// proxy is the HTTP proxy of one run.
 type proxy struct {
-	// run ends with the run. A request's context also ends when the client closes only its sending half.
+	// run ends with the run. Tunnels use it, because a request's context also ends on a half-close.
 	run     context.Context
 	dialJob func(context.Context, string, uint16) (net.Conn, error)
 	forward *httputil.ReverseProxy
-	// serving is read-locked by each request, so that the end can wait for them.
+	// serving is read-locked by each request, so that serveProxy can wait for them all.
 	serving sync.RWMutex
 
 	mu      sync.Mutex
@@ -40,15 +40,15 @@ type proxy struct {
 func serveProxy(ctx context.Context, listener net.Listener, dial func(context.Context, string, uint16) (net.Conn, error), connections int) []string {
 	p := &proxy{run: ctx, dialJob: dial}
 	p.forward = &httputil.ReverseProxy{
-		// The query is the destination's to judge, so it goes on unparsed.
+		// Forward the query as it is. By default, ReverseProxy drops parameters that it cannot parse.
 		Rewrite:       func(r *httputil.ProxyRequest) { r.Out.URL.RawQuery = r.In.URL.RawQuery },
 		Transport:     p,
 		FlushInterval: -1,
-		ErrorLog:      quiet,
-		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { fail(w, err) },
+		ErrorLog:      discardLog,
+		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { writeError(w, err) },
 	}
 	server := &http.Server{
-		Handler: p, ErrorLog: quiet, MaxHeaderBytes: 64 << 10,
+		Handler: p, ErrorLog: discardLog, MaxHeaderBytes: 64 << 10,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	var accepting sync.WaitGroup
@@ -81,7 +81,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // refusal is an error from the job's Dial.
 type refusal struct{ error }
 
-func fail(w http.ResponseWriter, err error) {
+func writeError(w http.ResponseWriter, err error) {
 	status := http.StatusBadGateway
 	if _, refused := errors.AsType[refusal](err); refused {
 		status = http.StatusForbidden
@@ -109,8 +109,8 @@ func (p *proxy) dial(ctx context.Context, host, portText string) (conn net.Conn,
 	return nil, refusal{err}
 }
 
-// RoundTrip dials for this request alone. It does so before the transport
-// can, whose dials outlive their requests and would escape the limit on connections.
+// RoundTrip dials a connection for this one request. It does not let the transport
+// dial, because those dials outlive their requests and would escape the connection limit.
 func (p *proxy) RoundTrip(r *http.Request) (*http.Response, error) {
 	conn, err := p.dial(r.Context(), r.URL.Hostname(), cmp.Or(r.URL.Port(), "80"))
 	if err != nil {
@@ -130,13 +130,13 @@ func (p *proxy) RoundTrip(r *http.Request) (*http.Response, error) {
 func (p *proxy) tunnel(w http.ResponseWriter, r *http.Request) {
 	upstream, err := p.dial(p.run, r.URL.Hostname(), r.URL.Port())
 	if err != nil {
-		fail(w, err)
+		writeError(w, err)
 		return
 	}
 	defer upstream.Close()
 	client, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
-		fail(w, err)
+		writeError(w, err)
 		return
 	}
 	defer client.Close()

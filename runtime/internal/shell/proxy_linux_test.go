@@ -20,8 +20,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// online gives the shell a network where example.com looks public, and every dial leads to the server.
-func online(t *testing.T, limits shell.Limits, server *httptest.Server) *fixture {
+// setupWithNetwork gives the shell a network where example.com looks public, and every dial leads to the server.
+func setupWithNetwork(t *testing.T, limits shell.Limits, server *httptest.Server) *fixture {
 	testenv.Program(t, "curl")
 	t.Cleanup(server.Close)
 	dialer, err := egress.New(egress.Config{Network: egress.Network{
@@ -47,23 +47,23 @@ func echo(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestPlainRequestsPassUnchanged(t *testing.T) {
-	f := online(t, shell.Limits{}, httptest.NewServer(http.HandlerFunc(echo)))
-	f.prints(`curl -sS -d hello 'http://example.com/a%2Fb?x=1;y=%zz'`, "POST example.com/a%2Fb?x=1;y=%zz hello")
+	f := setupWithNetwork(t, shell.Limits{}, httptest.NewServer(http.HandlerFunc(echo)))
+	f.checkOutput(`curl -sS -d hello 'http://example.com/a%2Fb?x=1;y=%zz'`, "POST example.com/a%2Fb?x=1;y=%zz hello")
 }
 
 func TestTLSPassesThrough(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(echo))
-	f := online(t, shell.Limits{}, server)
+	f := setupWithNetwork(t, shell.Limits{}, server)
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	f.prints(fmt.Sprintf("echo '%s' >ca; curl -sS --cacert ca https://example.com/", certificate), "GET example.com/")
+	f.checkOutput(fmt.Sprintf("echo '%s' >ca; curl -sS --cacert ca https://example.com/", certificate), "GET example.com/")
 }
 
 func TestWithTheNetworkOffTheServerIsNotReached(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the server was reached") }))
-	f := online(t, shell.Limits{}, server)
+	f := setupWithNetwork(t, shell.Limits{}, server)
 	f.job.Dial = nil
-	f.prints("curl -s -w '%{http_code}' http://example.com/", "the network is off\n403")
-	f.prints("curl -s --noproxy '*' "+server.URL+"; echo $?", "7")
+	f.checkOutput("curl -s -w '%{http_code}' http://example.com/", "the network is off\n403")
+	f.checkOutput("curl -s --noproxy '*' "+server.URL+"; echo $?", "7")
 	if got := f.run("curl -s -w '%{http_connect}' https://example.com/"); got.Output != "403" || !slices.Equal(got.Refused, []string{"the network is off"}) {
 		t.Errorf("%+v", got)
 	}
@@ -71,7 +71,7 @@ func TestWithTheNetworkOffTheServerIsNotReached(t *testing.T) {
 
 func TestASwitchAppliesToTheNextRequestOnOneConnection(t *testing.T) {
 	var off atomic.Bool
-	f := online(t, shell.Limits{}, httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	f := setupWithNetwork(t, shell.Limits{}, httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		off.Store(true)
 		fmt.Fprintln(w, "page")
 	})))
@@ -82,12 +82,12 @@ func TestASwitchAppliesToTheNextRequestOnOneConnection(t *testing.T) {
 		}
 		return dial(ctx, host, port)
 	}
-	f.prints(`curl -s -w '%{http_code} %{num_connects}\n' http://example.com/ http://example.com/`, "page\n200 1\nswitched off\n403 0")
+	f.checkOutput(`curl -s -w '%{http_code} %{num_connects}\n' http://example.com/ http://example.com/`, "page\n200 1\nswitched off\n403 0")
 }
 
 func TestConnectionsAreBoundedAndEndWithTheRun(t *testing.T) {
 	var open atomic.Int32
-	f := online(t, shell.Limits{Connections: 2}, httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	f := setupWithNetwork(t, shell.Limits{Connections: 2}, httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		open.Add(1)
 		defer open.Add(-1)
 		<-r.Context().Done()
@@ -102,7 +102,7 @@ func TestConnectionsAreBoundedAndEndWithTheRun(t *testing.T) {
 		if open.Load() > 2 {
 			t.Fatal("a third request got through")
 		}
-		return f.has("workspace/tried")
+		return f.exists("workspace/tried")
 	})
 	_ = end()
 	testenv.Eventually(t, "the server's connections end", func() bool { return open.Load() == 0 })

@@ -17,23 +17,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (s *Shell) run(caller context.Context, job Job, limits Limits) (Result, error) {
-	// Bubblewrap dies with the thread that started it, so that thread must stay ours.
+func (s *Shell) run(parent context.Context, job Job, limits Limits) (Result, error) {
+	// Bubblewrap dies with the thread that started it, so this goroutine must keep its thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	timed, cancel := context.WithTimeoutCause(caller, limits.Time, reached("time", limits.Time))
+	timed, cancel := context.WithTimeoutCause(parent, limits.Time, limitReached("time", limits.Time))
 	defer cancel()
 	ctx, stop := context.WithCancelCause(timed)
 	defer stop(nil)
 
-	control, theirs, err := controlPair()
+	control, childEnd, err := controlPair()
 	if err != nil {
 		return Result{}, err
 	}
 	defer control.Close()
 	out := &output{limits: limits, stop: stop}
-	cmd, err := s.start(job, limits, theirs, out)
-	theirs.Close()
+	cmd, err := s.start(job, limits, childEnd, out)
+	childEnd.Close()
 	if err != nil {
 		return Result{}, fmt.Errorf("the sandbox did not start: %w", err)
 	}
@@ -48,7 +48,7 @@ func (s *Shell) run(caller context.Context, job Job, limits Limits) (Result, err
 	if startErr == nil {
 		work.Go(func() { result.Refused = serveProxy(ctx, inside.listener, job.Dial, limits.Connections) })
 		work.Go(func() { inside.watch(ctx, limits, stop) })
-		_, startErr = control.Write(orders(job.Command, limits))
+		_, startErr = control.Write(commandMessage(job.Command, limits))
 	}
 	if startErr != nil {
 		stop(startErr)
@@ -64,31 +64,31 @@ func (s *Shell) run(caller context.Context, job Job, limits Limits) (Result, err
 	result.ExitCode = exitCode(cmd.ProcessState)
 	limit, limited := errors.AsType[limitError](context.Cause(ctx))
 	switch {
-	case caller.Err() != nil:
-		return result, caller.Err()
+	case parent.Err() != nil:
+		return result, parent.Err()
 	case limited:
 		result.Stopped = string(limit)
 	case startErr != nil:
 		return Result{}, fmt.Errorf("the sandbox did not start: %s", firstLine(result.Output, startErr))
 	case result.ExitCode == 128+int(syscall.SIGXFSZ):
-		result.Stopped = string(reached("file size", size(limits.FileSize)))
+		result.Stopped = string(limitReached("file size", formatSize(limits.FileSize)))
 	}
 	return result, nil
 }
 
-func controlPair() (ours *net.UnixConn, theirs *os.File, err error) {
+func controlPair() (hostEnd *net.UnixConn, childEnd *os.File, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	file, theirs := os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control")
+	file, childEnd := os.NewFile(uintptr(fds[0]), "control"), os.NewFile(uintptr(fds[1]), "control")
 	defer file.Close()
 	conn, err := net.FileConn(file)
 	if err != nil {
-		theirs.Close()
+		childEnd.Close()
 		return nil, nil, err
 	}
-	return conn.(*net.UnixConn), theirs, nil
+	return conn.(*net.UnixConn), childEnd, nil
 }
 
 // exitCode follows bash's convention for a process that a signal ended.
@@ -99,26 +99,26 @@ func exitCode(state *os.ProcessState) int {
 	return state.ExitCode()
 }
 
-func firstLine(complaint string, otherwise error) string {
-	if line, _, _ := strings.Cut(complaint, "\n"); line != "" {
+func firstLine(message string, fallback error) string {
+	if line, _, _ := strings.Cut(message, "\n"); line != "" {
 		return line
 	}
-	return otherwise.Error()
+	return fallback.Error()
 }
 
 const (
-	sampleEvery = 100 * time.Millisecond
-	// exitPatience bounds the wait for killed processes, which a stuck disk can hold up.
-	exitPatience = 5 * time.Second
+	sampleInterval = 100 * time.Millisecond
+	// exitTimeout bounds the wait for killed processes, which a stuck disk can hold up.
+	exitTimeout = 5 * time.Second
 )
 
-// handles are the host's hold on a sandbox, sent before any command runs there.
+// handles let the host control a sandbox. The helper sends them before any command runs.
 type handles struct {
 	listener net.Listener
-	// proc is the sandbox's /proc, which lists its processes alone.
+	// proc is the sandbox's /proc, which lists only its own processes.
 	proc *os.File
-	// first is a pidfd for process 1, whose end is the end of all the others.
-	first *os.File
+	// pid1 is a pidfd for process 1. Killing it kills every process in the sandbox.
+	pid1 *os.File
 }
 
 func receiveHandles(control *net.UnixConn) (*handles, error) {
@@ -139,19 +139,19 @@ func receiveHandles(control *net.UnixConn) (*handles, error) {
 	}
 	socket := os.NewFile(uintptr(fds[0]), "proxy")
 	defer socket.Close()
-	h := &handles{proc: os.NewFile(uintptr(fds[1]), "proc"), first: os.NewFile(uintptr(fds[2]), "pidfd")}
+	h := &handles{proc: os.NewFile(uintptr(fds[1]), "proc"), pid1: os.NewFile(uintptr(fds[2]), "pidfd")}
 	if h.listener, err = net.FileListener(socket); err != nil {
-		h.end()
+		h.kill()
 		return nil, err
 	}
 	return h, nil
 }
 
-// watch stops a run that reaches a limit, and ends its processes when ctx ends.
-// The kernel's own limits cannot add up memory, and leave bash retrying a refused fork.
+// watch stops a run that reaches a limit, and kills its processes when ctx ends. Rlimits
+// are not enough: they do not sum memory across processes, and bash keeps retrying a failed fork.
 func (h *handles) watch(ctx context.Context, limits Limits, stop func(error)) {
-	defer h.end()
-	tick := time.NewTicker(sampleEvery)
+	defer h.kill()
+	tick := time.NewTicker(sampleInterval)
 	defer tick.Stop()
 	for {
 		select {
@@ -161,14 +161,14 @@ func (h *handles) watch(ctx context.Context, limits Limits, stop func(error)) {
 		}
 		switch threads, memory := h.usage(); {
 		case threads >= int64(limits.Processes):
-			stop(reached("process", limits.Processes))
+			stop(limitReached("process", limits.Processes))
 		case memory > limits.Memory:
-			stop(reached("memory", size(limits.Memory)))
+			stop(limitReached("memory", formatSize(limits.Memory)))
 		}
 	}
 }
 
-// usage skips what it cannot read, since processes end while it looks.
+// usage sums over the sandbox's processes. It ignores read errors, since a process may exit at any time.
 func (h *handles) usage() (threads, memory int64) {
 	_, _ = h.proc.Seek(0, io.SeekStart)
 	names, _ := h.proc.Readdirnames(0)
@@ -183,27 +183,27 @@ func (h *handles) usage() (threads, memory int64) {
 		file := os.NewFile(uintptr(fd), "status")
 		status, _ := io.ReadAll(file)
 		file.Close()
-		threads += field(status, "Threads")
-		memory += (field(status, "RssAnon") + field(status, "RssShmem") + field(status, "VmSwap")) << 10
+		threads += statusField(status, "Threads")
+		memory += (statusField(status, "RssAnon") + statusField(status, "RssShmem") + statusField(status, "VmSwap")) << 10
 	}
 	return threads, memory
 }
 
-func field(status []byte, name string) int64 {
+func statusField(status []byte, name string) int64 {
 	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
 	line, _, _ := strings.Cut(rest, "\n")
 	n, _ := strconv.ParseInt(strings.TrimSpace(strings.TrimSuffix(line, "kB")), 10, 64)
 	return n
 }
 
-// end kills every process in the sandbox, and waits until they are gone.
-func (h *handles) end() {
+// kill ends every process in the sandbox, and waits until they are gone.
+func (h *handles) kill() {
 	defer h.proc.Close()
-	defer h.first.Close()
-	fd := int(h.first.Fd())
+	defer h.pid1.Close()
+	fd := int(h.pid1.Fd())
 	_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0)
 	for {
-		_, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(exitPatience.Milliseconds()))
+		_, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(exitTimeout.Milliseconds()))
 		if !errors.Is(err, unix.EINTR) {
 			return
 		}

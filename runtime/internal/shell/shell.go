@@ -1,9 +1,13 @@
 // Package shell runs an agent's commands in bubblewrap, and never outside it.
 //
-// A run has its own user, process, network and mount namespaces. The first
-// program inside is the helper (see Child). It opens the proxy's port there,
-// hands that listener to the host, and becomes bash. So the host serves the
-// proxy itself, and the sandbox has no route and no socket that leads out.
+// Each run has its own user, process, network and mount namespaces. The first
+// program inside is the helper, a subcommand of the host's binary (see Child).
+// It listens on the proxy's port, passes that listener to the host, and executes
+// bash. The host serves the proxy, which is the sandbox's only network access.
+//
+// Start at run in run_linux.go, which also enforces the limits.
+// bubblewrap_linux.go builds the sandbox, helper_linux.go is the helper's side,
+// and proxy_linux.go is the HTTP proxy.
 package shell
 
 import (
@@ -22,10 +26,10 @@ import (
 )
 
 const (
-	// maxCommand sits below the kernel's limit for one argument.
+	// maxCommand is below the kernel's limit for one argument.
 	maxCommand = 120 << 10
-	// probeAgain is how long a failed probe is believed, so that a repair needs no restart.
-	probeAgain = 10 * time.Second
+	// probeRetryInterval is how long a failed probe is cached. It expires so that a repair needs no restart.
+	probeRetryInterval = 10 * time.Second
 )
 
 // Config sets up a Shell.
@@ -34,19 +38,19 @@ type Config struct {
 	// Helper is a command whose process calls Child. It must need no file but
 	// its binary and the system's libraries, and every user must be allowed to execute it.
 	Helper []string
-	// Private names directories that stay hidden even if they lie in the
-	// system's own, as a data directory in /usr/local/var would.
+	// Private names directories that stay hidden even inside a mounted
+	// system directory, such as a data directory in /usr/local/var.
 	Private []string
 }
 
-// Job is one command and all that it may touch. Its files stay the caller's to close.
+// Job is one command and everything that it may access. The caller closes its files.
 type Job struct {
 	Command string
 	// Workspace is an open directory, so that a symlink swapped in later cannot redirect the mount.
 	Workspace *os.File
 	Mounts    []Mount
-	// Dial is asked for every request to the proxy, and must end with its
-	// context. The command sees its error's text. Nil refuses everything.
+	// Dial is called for every request to the proxy, and must return when its context
+	// ends. The command sees the text of its errors. Nil refuses every request.
 	Dial func(ctx context.Context, host string, port uint16) (net.Conn, error)
 }
 
@@ -95,11 +99,11 @@ func openHelper(command []string) (*os.File, error) {
 	return os.Open(path)
 }
 
-// Available runs a command in a real sandbox once, and says what stands in the way.
+// Available returns an error if a test command cannot run in a real sandbox. The result is cached.
 func (s *Shell) Available() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.probed.IsZero() || s.probeErr != nil && time.Since(s.probed) > probeAgain {
+	if s.probed.IsZero() || s.probeErr != nil && time.Since(s.probed) > probeRetryInterval {
 		if s.probeErr = s.probe(); s.probeErr != nil {
 			s.probeErr = fmt.Errorf("the shell is unavailable: %w", s.probeErr)
 		}
@@ -108,12 +112,12 @@ func (s *Shell) Available() error {
 	return s.probeErr
 }
 
-// Run runs the command and ends all that it started. A command that fails or
-// meets a limit is a Result. An error means that it did not start, or that ctx ended.
+// Run runs the command, and then kills every process that it started. A command that fails
+// or reaches a limit returns a Result. An error means that it did not start, or that ctx ended.
 func (s *Shell) Run(ctx context.Context, job Job) (Result, error) {
 	switch {
 	case len(job.Command) > maxCommand:
-		return Result{}, fmt.Errorf("the command is longer than %s; write it to a file and run that", size(maxCommand))
+		return Result{}, fmt.Errorf("the command is longer than %s; write it to a file and run that", formatSize(maxCommand))
 	case strings.ContainsRune(job.Command, 0):
 		return Result{}, errors.New("the command contains a NUL character")
 	}
@@ -126,20 +130,20 @@ func (s *Shell) Run(ctx context.Context, job Job) (Result, error) {
 	return s.run(ctx, job, s.limits)
 }
 
-const workspaceAt = "/workspace"
+const workspacePath = "/workspace"
 
 var tempPaths = []string{"/tmp", "/dev/shm"}
 
-// Mount is a further directory that a job sees.
+// Mount is an extra directory that a job sees.
 type Mount struct {
 	Dir *os.File
-	// At is an absolute path, such as /plugins, apart from the system's directories and every other mount.
+	// At is an absolute path, such as /plugins. It must not overlap a system directory or another mount.
 	At       string
 	Writable bool
 }
 
 // systemPaths are the machine's programs and CA certificates, wherever this
-// distribution keeps them. The directories of private keys beside them are left out.
+// distribution keeps them. The neighbouring directories of private keys are left out.
 func systemPaths() []string {
 	candidates := []string{
 		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives",
@@ -152,22 +156,22 @@ func systemPaths() []string {
 }
 
 func (j Job) directories() []Mount {
-	return append([]Mount{{Dir: j.Workspace, At: workspaceAt, Writable: true}}, j.Mounts...)
+	return append([]Mount{{Dir: j.Workspace, At: workspacePath, Writable: true}}, j.Mounts...)
 }
 
 // checkMounts forbids nesting, since a command could leave a symlink where the next run mounts.
 func (j Job) checkMounts() error {
-	taken := append(systemPaths(), "/etc", "/proc", "/dev")
+	reserved := append(systemPaths(), "/etc", "/proc", "/dev")
 	for _, mount := range j.directories() {
 		if !path.IsAbs(mount.At) || path.Clean(mount.At) != mount.At || mount.At == "/" || mount.At == "/tmp" {
 			return fmt.Errorf("cannot mount at %q: it must be a clean absolute path of its own", mount.At)
 		}
-		for _, other := range taken {
+		for _, other := range reserved {
 			if strings.HasPrefix(mount.At+"/", other+"/") || strings.HasPrefix(other, mount.At+"/") {
 				return fmt.Errorf("cannot mount at %s: it overlaps %s", mount.At, other)
 			}
 		}
-		taken = append(taken, mount.At)
+		reserved = append(reserved, mount.At)
 		if info, err := mount.Dir.Stat(); err != nil || !info.IsDir() {
 			return errors.New(mount.At + " needs an open directory")
 		}
@@ -175,11 +179,11 @@ func (j Job) checkMounts() error {
 	return nil
 }
 
-// account is who commands run as under a root host.
+// account is the user that commands run as when the host runs as root.
 type account struct{ UID, GID int }
 
-// rootsAccount avoids the accounts that the database prefers.
-var rootsAccount = sync.OnceValues(func() (account, error) {
+// unprivilegedAccount picks a user other than root, and avoids those that the private PostgreSQL cluster prefers.
+var unprivilegedAccount = sync.OnceValues(func() (account, error) {
 	for _, name := range []string{"bulkhead-shell", "nobody"} {
 		found, err := user.Lookup(name)
 		if err != nil || found.Uid == "0" || found.Gid == "0" {
@@ -199,7 +203,7 @@ func (s *Shell) Chown(file *os.File) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
-	a, err := rootsAccount()
+	a, err := unprivilegedAccount()
 	if err != nil {
 		return nil //nolint:nilerr // Without an account no command runs, and file tools must still work.
 	}

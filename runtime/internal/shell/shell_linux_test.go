@@ -59,19 +59,19 @@ func (f *fixture) run(command string) shell.Result {
 	return result
 }
 
-func (f *fixture) prints(command, want string) {
+func (f *fixture) checkOutput(command, want string) {
 	f.t.Helper()
 	if got := f.run(command); strings.TrimSpace(got.Output) != want {
 		f.t.Errorf("%s\ngave %+v\nwant %q", command, got, want)
 	}
 }
 
-func (f *fixture) has(name string) bool {
+func (f *fixture) exists(name string) bool {
 	_, err := os.Stat(filepath.Join(f.data, name))
 	return err == nil
 }
 
-// background runs the command until it has made the file "ready". The function ends it.
+// background starts the command, and waits until it has made the file "ready". The returned function cancels it.
 func (f *fixture) background(command string) (end func() error) {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	done, job := make(chan error, 1), f.job
@@ -80,7 +80,7 @@ func (f *fixture) background(command string) (end func() error) {
 		_, err := f.Run(ctx, job)
 		done <- err
 	}()
-	testenv.Eventually(f.t, "the command is ready", func() bool { return f.has("workspace/ready") })
+	testenv.Eventually(f.t, "the command is ready", func() bool { return f.exists("workspace/ready") })
 	return func() error {
 		cancel()
 		return <-done
@@ -101,8 +101,8 @@ func TestACommandRuns(t *testing.T) {
 	if got.Output != "/workspace\nagent\né??b\n" || got.ExitCode != 3 || got.Truncated || got.Stopped != "" {
 		t.Errorf("%+v", got)
 	}
-	f.prints(": "+strings.Repeat("x", 119<<10)+"; echo long", "long")
-	f.prints("", "")
+	f.checkOutput(": "+strings.Repeat("x", 119<<10)+"; echo long", "long")
+	f.checkOutput("", "")
 }
 
 func TestTheHostAndTheShellEditEachOthersFiles(t *testing.T) {
@@ -110,7 +110,7 @@ func TestTheHostAndTheShellEditEachOthersFiles(t *testing.T) {
 	file, err := os.OpenFile(filepath.Join(f.data, "workspace/note"), os.O_CREATE|os.O_WRONLY, 0o600)
 	testenv.Check(t, err)
 	testenv.Check(t, errors.Join(f.Chown(file), file.Close()))
-	f.prints("echo edited >>note && cp note made && cat made", "edited")
+	f.checkOutput("echo edited >>note && cp note made && cat made", "edited")
 	info, err := os.Stat(filepath.Join(f.data, "workspace/made"))
 	testenv.Check(t, err)
 	if owner := info.Sys().(*syscall.Stat_t); owner.Uid == 0 || owner.Gid == 0 {
@@ -127,16 +127,16 @@ func TestTheShellSeesNothingOfTheHost(t *testing.T) {
 	f.dir("other")
 	f.dir("postgres")
 	testenv.Check(t, os.WriteFile(filepath.Join(f.data, "master.key"), []byte("hunter2"), 0o644))
-	f.prints("find / -maxdepth 4 -name master.key 2>/dev/null", "")
-	f.prints("ls -d "+f.data+" "+f.data+"/postgres ../other /root /home /var /run /sys /etc/shadow /etc/ssl/private 2>/dev/null", "")
-	f.prints("cat /proc/[0-9]*/environ | grep -ac -e hunter2 -e BULKHEAD", "0")
-	f.prints("echo /proc/[0-9]*", "/proc/1 /proc/2")
-	f.prints("ls /proc/2/fd; true", "0\n1\n2")
-	f.prints("readlink /proc/1/fd/* | grep ^/", "/dev/null")
-	f.prints("for d in / /usr /etc /dev; do touch $d/x 2>/dev/null && echo $d; done", "")
-	f.prints("grep -e CapEff -e NoNewPrivs /proc/self/status", "CapEff:\t0000000000000000\nNoNewPrivs:\t1")
-	f.prints("unshare --user true 2>/dev/null; echo $?", "1")
-	f.prints("tail -n +3 /proc/net/dev | cut -d: -f1 | grep -c -e eth -e en", "0")
+	f.checkOutput("find / -maxdepth 4 -name master.key 2>/dev/null", "")
+	f.checkOutput("ls -d "+f.data+" "+f.data+"/postgres ../other /root /home /var /run /sys /etc/shadow /etc/ssl/private 2>/dev/null", "")
+	f.checkOutput("cat /proc/[0-9]*/environ | grep -ac -e hunter2 -e BULKHEAD", "0")
+	f.checkOutput("echo /proc/[0-9]*", "/proc/1 /proc/2")
+	f.checkOutput("ls /proc/2/fd; true", "0\n1\n2")
+	f.checkOutput("readlink /proc/1/fd/* | grep ^/", "/dev/null")
+	f.checkOutput("for d in / /usr /etc /dev; do touch $d/x 2>/dev/null && echo $d; done", "")
+	f.checkOutput("grep -e CapEff -e NoNewPrivs /proc/self/status", "CapEff:\t0000000000000000\nNoNewPrivs:\t1")
+	f.checkOutput("unshare --user true 2>/dev/null; echo $?", "1")
+	f.checkOutput("tail -n +3 /proc/net/dev | cut -d: -f1 | grep -c -e eth -e en", "0")
 	for _, kind := range []string{"net", "ipc", "uts", "pid", "mnt", "user"} {
 		ours, err := os.Readlink("/proc/self/ns/" + kind)
 		testenv.Check(t, err)
@@ -144,31 +144,31 @@ func TestTheShellSeesNothingOfTheHost(t *testing.T) {
 			t.Errorf("its %s namespace is %q", kind, theirs)
 		}
 	}
-	f.prints("touch /tmp/left", "")
-	f.prints("ls -A /tmp", "")
+	f.checkOutput("touch /tmp/left", "")
+	f.checkOutput("ls -A /tmp", "")
 }
 
 func TestAPrivateDirectoryAmongTheSystemsIsCovered(t *testing.T) {
 	f := setup(t, shell.Limits{})
 	const look = "ls -A /usr/share | head -1 | wc -l; touch /usr/share/x 2>/dev/null; echo $?"
-	f.prints(look, "1\n1")
+	f.checkOutput(look, "1\n1")
 	f.Shell = shell.New(shell.Config{Helper: helper, Private: []string{f.data, "/usr/share"}})
-	f.prints(look, "0\n1")
+	f.checkOutput(look, "0\n1")
 }
 
 func TestEnforcementTellsTheTruth(t *testing.T) {
 	f := setup(t, shell.Limits{})
 	for _, mount := range f.Enforcement().Mounts {
-		f.prints(fmt.Sprintf("[ -e %[1]s ] && if [ -w %[1]s ]; then echo true; else echo false; fi", mount.At), fmt.Sprint(mount.Writable))
+		f.checkOutput(fmt.Sprintf("[ -e %[1]s ] && if [ -w %[1]s ]; then echo true; else echo false; fi", mount.At), fmt.Sprint(mount.Writable))
 	}
-	f.prints("ulimit -u", fmt.Sprint(f.Enforcement().Processes))
+	f.checkOutput("ulimit -u", fmt.Sprint(f.Enforcement().Processes))
 }
 
 func TestMounts(t *testing.T) {
 	f := setup(t, shell.Limits{})
 	f.job.Mounts = []shell.Mount{{Dir: f.dir("plugins"), At: "/plugins", Writable: true}, {Dir: f.dir("home"), At: "/home/operator"}}
 	f.run("touch /plugins/a /home/operator/a")
-	if !f.has("plugins/a") || f.has("home/a") {
+	if !f.exists("plugins/a") || f.exists("home/a") {
 		t.Error("only the writable mount must take a file")
 	}
 	for _, at := range []string{"", "/", "plugins", "/a/../usr", "/usr/local", "/workspace", "/workspace/in", "/etc"} {
@@ -185,7 +185,7 @@ func TestASymlinkSwappedInDoesNotRedirectTheMount(t *testing.T) {
 	testenv.Check(t, os.Rename(filepath.Join(f.data, "workspace"), filepath.Join(f.data, "moved")))
 	testenv.Check(t, os.Symlink("other", filepath.Join(f.data, "workspace")))
 	f.run("touch made")
-	if !f.has("moved/made") || f.has("other/made") {
+	if !f.exists("moved/made") || f.exists("other/made") {
 		t.Error("the mount followed the symlink")
 	}
 	testenv.Check(t, os.RemoveAll(filepath.Join(f.data, "moved")))
@@ -216,7 +216,7 @@ func TestLimits(t *testing.T) {
 }
 
 func TestTemporarySpaceIsBounded(t *testing.T) {
-	setup(t, shell.Limits{Temp: 1 << 20}).prints(
+	setup(t, shell.Limits{Temp: 1 << 20}).checkOutput(
 		"for d in /tmp /dev/shm; do head -c 2M /dev/zero >$d/f 2>/dev/null; stat -c %s $d/f; done", "1048576\n1048576")
 }
 
@@ -231,7 +231,7 @@ func TestRunsDoNotShareTheProcessLimit(t *testing.T) {
 	f := setup(t, shell.Limits{Processes: 32})
 	const sleeps = "for i in {1..24}; do sleep 60 & done; "
 	defer f.background(sleeps + "touch ready; wait")() //nolint:errcheck // It ends by being cancelled.
-	f.prints(sleeps+"echo started", "started")
+	f.checkOutput(sleeps+"echo started", "started")
 }
 
 const holdLock = "exec 9>lock; flock 9; setsid sleep 110 >/dev/null 2>&1 & touch ready; "
@@ -252,7 +252,7 @@ func TestNothingOutlivesTheRun(t *testing.T) {
 
 func TestTheSandboxDiesWithTheHost(t *testing.T) {
 	f := setup(t, shell.Limits{})
-	if path := os.Getenv("DOOMED_WORKSPACE"); path != "" {
+	if path := os.Getenv("CHILD_HOST_WORKSPACE"); path != "" {
 		var err error
 		f.job.Workspace, err = os.Open(path)
 		testenv.Check(t, err)
@@ -260,9 +260,9 @@ func TestTheSandboxDiesWithTheHost(t *testing.T) {
 		return
 	}
 	host := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-	host.Env = append(os.Environ(), "DOOMED_WORKSPACE="+f.job.Workspace.Name(), "TMPDIR="+t.TempDir())
+	host.Env = append(os.Environ(), "CHILD_HOST_WORKSPACE="+f.job.Workspace.Name(), "TMPDIR="+t.TempDir())
 	testenv.Check(t, host.Start())
-	testenv.Eventually(t, "the command is ready", func() bool { return f.has("workspace/ready") })
+	testenv.Eventually(t, "the command is ready", func() bool { return f.exists("workspace/ready") })
 	testenv.Check(t, host.Process.Kill())
 	_ = host.Wait()
 	testenv.Eventually(t, "the command is gone", func() bool { return !f.locked() })
@@ -286,7 +286,7 @@ func TestWithoutBubblewrapNothingRuns(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	f.job.Command = ": >made"
 	_, err := f.Run(t.Context(), f.job)
-	if err == nil || !strings.Contains(err.Error(), "install the package bubblewrap") || f.Available() == nil || f.has("workspace/made") {
+	if err == nil || !strings.Contains(err.Error(), "install the package bubblewrap") || f.Available() == nil || f.exists("workspace/made") {
 		t.Error(err)
 	}
 }

@@ -20,7 +20,7 @@ import (
 const (
 	maxProfileBytes = 256 << 10
 	defaultMTU      = 1420
-	// Keepalives renew the handshake, which is all that tells an idle tunnel from a dead one.
+	// Keepalives renew the handshake, which is the only way to tell an idle tunnel from a dead one.
 	maxKeepalive = 25
 )
 
@@ -53,15 +53,15 @@ func (p *Profile) Routes() (routes []netip.Prefix) {
 	return routes
 }
 
-func invalid(format string, args ...any) error {
+func invalidProfile(format string, args ...any) error {
 	return fault.New(fault.Invalid, "invalid_profile", format, args...).At("profile")
 }
 
 // ParseProfile reads a profile in wg-quick's format. Its errors are faults, and
-// quote nothing, as any line may hold a key. If only secrets are lacking, Missing names them.
+// never quote the text, as any line may hold a key. If only secrets are absent, Missing names them.
 func ParseProfile(text string, keys Keys) (*Profile, error) {
 	if len(text) > maxProfileBytes {
-		return nil, invalid("The profile is longer than 256 KiB.")
+		return nil, invalidProfile("The profile is longer than 256 KiB.")
 	}
 	text = textfile.Decode(text)
 	p := &Profile{mtu: defaultMTU}
@@ -69,10 +69,10 @@ func ParseProfile(text string, keys Keys) (*Profile, error) {
 	interfaces := 0
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		line = strings.TrimFunc(line, blank)
+		line = strings.TrimFunc(line, isBlank)
 		name, value, isSetting := strings.Cut(line, "=")
 		var err error
-		switch name = strings.ToLower(strings.TrimFunc(name, blank)); {
+		switch name = strings.ToLower(strings.TrimFunc(name, isBlank)); {
 		case line == "" || line[0] == ';' || strings.HasPrefix(line, "```"):
 		case line[0] == '[' && strings.Trim(name, "[] ") == "interface":
 			set, interfaces = p.set, interfaces+1
@@ -84,26 +84,26 @@ func ParseProfile(text string, keys Keys) (*Profile, error) {
 		case !isSetting:
 			err = errors.New("it must be [Interface], [Peer] or Name = value")
 		default:
-			err = set(name, strings.Trim(strings.TrimFunc(value, blank), `"`))
+			err = set(name, strings.Trim(strings.TrimFunc(value, isBlank), `"`))
 		}
 		if err != nil {
-			return nil, invalid("Line %d of the profile: %v.", i+1, err)
+			return nil, invalidProfile("Line %d of the profile: %v.", i+1, err)
 		}
 	}
 	if interfaces != 1 {
-		return nil, invalid("The profile must have one [Interface] section.")
+		return nil, invalidProfile("The profile must have one [Interface] section.")
 	}
-	if err := cmp.Or(p.check(), p.takeKeys(keys)); err != nil {
+	if err := cmp.Or(p.check(), p.applyKeys(keys)); err != nil {
 		return nil, err
 	}
 	return p, nil
 }
 
-// blank includes the invisible characters that come along when text is copied from a page.
-func blank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+// isBlank includes the invisible characters that come along when text is copied from a page.
+func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
 
-func items(list string) []string {
-	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || blank(r) })
+func splitList(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || isBlank(r) })
 }
 
 var hostName = regexp.MustCompile(`^[a-zA-Z0-9_-]+(\.[a-zA-Z0-9_-]+)*\.?$`)
@@ -121,11 +121,11 @@ func (p *Profile) set(name, value string) (err error) {
 		}
 		return err
 	case "dns":
-		for _, item := range items(value) {
+		for _, item := range splitList(value) {
 			if address, err := netip.ParseAddr(item); err == nil {
 				p.dns = append(p.dns, address)
 			} else if item = strings.TrimPrefix(item, "~"); hostName.MatchString(item) {
-				p.domains = append(p.domains, normalName(item))
+				p.domains = append(p.domains, normalizeName(item))
 			} else if item != "." {
 				return errors.New("DNS must list addresses and domains")
 			}
@@ -179,7 +179,7 @@ func (p *peer) set(name, value string) (err error) {
 }
 
 func parsePrefixes(name, list string) (prefixes []netip.Prefix, err error) {
-	for _, item := range items(list) {
+	for _, item := range splitList(list) {
 		if address, err := netip.ParseAddr(item); err == nil {
 			item = fmt.Sprintf("%s/%d", address, address.BitLen())
 		}
@@ -194,19 +194,19 @@ func parsePrefixes(name, list string) (prefixes []netip.Prefix, err error) {
 
 func (p *Profile) check() error {
 	if len(p.addresses) == 0 {
-		return invalid("The profile's [Interface] has no Address.")
+		return invalidProfile("The profile's [Interface] has no Address.")
 	}
 	if len(p.peers) == 0 {
-		return invalid("The profile has no [Peer].")
+		return invalidProfile("The profile has no [Peer].")
 	}
 	for i, peer := range p.peers {
 		switch {
 		case peer.publicKey == nil:
-			return invalid("Peer %d of the profile has no PublicKey.", i+1)
+			return invalidProfile("Peer %d of the profile has no PublicKey.", i+1)
 		case peer.host == "":
-			return invalid("Peer %d of the profile has no Endpoint. Use a client's profile, not the server's.", i+1)
+			return invalidProfile("Peer %d of the profile has no Endpoint. Use a client's profile, not the server's.", i+1)
 		case len(peer.routes) == 0:
-			return invalid("Peer %d of the profile has no AllowedIPs, so nothing would go through it.", i+1)
+			return invalidProfile("Peer %d of the profile has no AllowedIPs, so nothing would go through it.", i+1)
 		}
 	}
 	return nil
@@ -217,7 +217,7 @@ const (
 	presharedKeyName = "PresharedKey"
 )
 
-// Keys are secrets given apart from the profile, in base64. Each replaces the profile's own.
+// Keys are secrets given separately from the profile, in base64. Each replaces the profile's own.
 type Keys struct{ PrivateKey, PresharedKey string }
 
 type secret struct {
@@ -242,17 +242,17 @@ func (s *secret) set(name, value string) (err error) {
 
 func parseKey(name, text string) ([]byte, error) {
 	// A double click selects a key without its final =.
-	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimFunc(text, blank), "="))
+	key, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.TrimFunc(text, isBlank), "="))
 	if err != nil || len(key) != 32 {
 		return nil, fmt.Errorf("%s must be 44 characters of base64; copy it again", name)
 	}
 	return key, nil
 }
 
-func (p *Profile) takeKeys(keys Keys) error {
+func (p *Profile) applyKeys(keys Keys) error {
 	var missing []string
-	take := func(s *secret, name, field, given string) (err error) {
-		if strings.TrimFunc(given, blank) != "" {
+	apply := func(s *secret, name, field, given string) (err error) {
+		if strings.TrimFunc(given, isBlank) != "" {
 			if s.key, err = parseKey(name, given); err != nil {
 				return fault.New(fault.Invalid, "invalid_key", "%v.", err).At(field)
 			}
@@ -263,11 +263,11 @@ func (p *Profile) takeKeys(keys Keys) error {
 		return nil
 	}
 	p.privateKey.needed = true
-	if err := take(&p.privateKey, privateKeyName, "private_key", keys.PrivateKey); err != nil {
+	if err := apply(&p.privateKey, privateKeyName, "private_key", keys.PrivateKey); err != nil {
 		return err
 	}
 	for _, peer := range p.peers {
-		if err := take(&peer.presharedKey, presharedKeyName, "preshared_key", keys.PresharedKey); err != nil {
+		if err := apply(&peer.presharedKey, presharedKeyName, "preshared_key", keys.PresharedKey); err != nil {
 			return err
 		}
 	}

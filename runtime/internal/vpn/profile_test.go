@@ -58,9 +58,9 @@ func TestProfilesAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	apart, err := ParseProfile(edit(private, "", preshared, "${PSK}"), Keys{PrivateKey: " " + private + "\n", PresharedKey: preshared})
-	if !reflect.DeepEqual(apart, want) {
-		t.Errorf("keys apart: %v", err)
+	separate, err := ParseProfile(edit(private, "", preshared, "${PSK}"), Keys{PrivateKey: " " + private + "\n", PresharedKey: preshared})
+	if !reflect.DeepEqual(separate, want) {
+		t.Errorf("separate keys: %v", err)
 	}
 	encoded, _ := json.Marshal(want) //nolint:staticcheck // That nothing is encoded is the point.
 	if shown := fmt.Sprintf("%+v, %#v, %s", want, *want, encoded); shown != "WireGuard profile, WireGuard profile, {}" {
@@ -111,9 +111,9 @@ func TestNoErrorQuotesAKey(t *testing.T) {
 		to := rapid.IntRange(from, len(sample)).Draw(t, "to")
 		put := rapid.SampledFrom([]string{"", "\n", "=", private, "\n" + preshared + "\n"}).Draw(t, "put")
 		_, err := ParseProfile(sample[:from]+put+sample[to:], Keys{})
-		said := strings.ToLower(fmt.Sprint(err))
+		message := strings.ToLower(fmt.Sprint(err))
 		for piece := range slices.Chunk([]byte(strings.ToLower(private+preshared)), 8) {
-			if strings.Contains(said, string(piece)) {
+			if strings.Contains(message, string(piece)) {
 				t.Fatal(err)
 			}
 		}

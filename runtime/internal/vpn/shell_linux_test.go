@@ -25,7 +25,7 @@ func TestOnlyTheShellWithTheTunnelFetchesItsPage(t *testing.T) {
 	testenv.Program(t, "bwrap")
 	testenv.Program(t, "curl")
 	tunnel := start(t, vpntest.Start(t).Profile, vpn.Keys{}, time.Hour)
-	reach(t, tunnel, vpn.Connected)
+	waitForState(t, tunnel, vpn.Connected)
 	commands := shell.New(shell.Config{Helper: helper})
 	workspace, err := os.Open(t.TempDir())
 	testenv.Check(t, err)

@@ -2,6 +2,9 @@
 //
 // A tunnel has its own TCP/IP stack, so its addresses exist nowhere on the
 // machine: it needs no privilege, and only a caller of its Dial can reach them.
+// ParseProfile (profile.go) reads a wg-quick profile, and Start brings it up.
+// Callers ask Routes whether a destination belongs in the tunnel, and if so must
+// Dial it there, so that a failed tunnel never sends its traffic directly.
 package vpn
 
 import (
@@ -25,7 +28,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn/udp"
 )
 
-// State is how a tunnel is doing.
+// State is a tunnel's connection state.
 type State string
 
 // The states. A failed tunnel keeps trying, and may become connected.
@@ -55,9 +58,9 @@ type Tunnel struct {
 	// hasDNS says that the profile names a DNS server within its routes.
 	hasDNS bool
 
-	alive context.Context
-	stop  context.CancelFunc
-	work  sync.WaitGroup
+	ctx  context.Context
+	stop context.CancelFunc
+	work sync.WaitGroup
 
 	mu      sync.Mutex
 	problem string
@@ -72,24 +75,24 @@ func Start(profile *Profile, options Options) (*Tunnel, error) {
 		}
 	}
 	t := &Tunnel{profile: profile, options: options, started: time.Now()}
-	dns := slices.DeleteFunc(slices.Clone(profile.dns), func(server netip.Addr) bool { return !t.carries(server) })
+	dns := slices.DeleteFunc(slices.Clone(profile.dns), func(server netip.Addr) bool { return !t.routesAddress(server) })
 	link, stack, err := netstack.CreateNetTUN(profile.addresses, dns, profile.mtu)
 	if err != nil {
-		return nil, invalid("The profile's Address cannot be given to an interface.")
+		return nil, invalidProfile("The profile's Address cannot be given to an interface.")
 	}
 	t.stack, t.hasDNS = stack, len(dns) > 0
-	t.device = device.NewDevice(link, &udp.Bind{Local: profile.local()}, device.NewLogger(device.LogLevelSilent, ""))
+	t.device = device.NewDevice(link, &udp.Bind{Local: profile.bindAddress()}, device.NewLogger(device.LogLevelSilent, ""))
 	if t.device.IpcSet(fmt.Sprintf("private_key=%x\n", profile.privateKey.key)) != nil || t.device.Up() != nil {
 		t.device.Close()
 		return nil, errors.New("the VPN could not open a UDP socket")
 	}
-	t.alive, t.stop = context.WithCancel(context.Background())
-	t.work.Go(t.maintain)
+	t.ctx, t.stop = context.WithCancel(context.Background())
+	t.work.Go(t.maintainPeers)
 	return t, nil
 }
 
-// local keeps the socket on loopback when that is where every peer is.
-func (p *Profile) local() netip.Addr {
+// bindAddress is loopback if every peer is on loopback. Otherwise it is zero, for all interfaces.
+func (p *Profile) bindAddress() netip.Addr {
 	for _, peer := range p.peers {
 		if address, _ := netip.ParseAddr(peer.host); peer.host != "localhost" && (!address.Is4() || !address.IsLoopback()) {
 			return netip.Addr{}
@@ -98,29 +101,29 @@ func (p *Profile) local() netip.Addr {
 	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 }
 
-// maintain looks the endpoints up again while there is no handshake, since a server's address may change.
-func (t *Tunnel) maintain() {
+// maintainPeers looks the endpoints up again while there is no handshake, since a server's address may change.
+func (t *Tunnel) maintainPeers() {
 	for {
-		if !t.shookHands() {
+		if !t.hasHandshake() {
 			problem := ""
 			for _, peer := range t.profile.peers {
-				problem = cmp.Or(t.aim(peer), problem)
+				problem = cmp.Or(t.configurePeer(peer), problem)
 			}
 			t.mu.Lock()
 			t.problem = problem
 			t.mu.Unlock()
 		}
 		select {
-		case <-t.alive.Done():
+		case <-t.ctx.Done():
 			return
 		case <-time.After(t.options.ConnectTimeout):
 		}
 	}
 }
 
-// aim sets a peer up, and says what prevents it. Turning on its keepalive begins the handshake.
-func (t *Tunnel) aim(p *peer) (problem string) {
-	ctx, cancel := context.WithTimeout(t.alive, lookupTimeout)
+// configurePeer returns a message for the user if it fails. Setting the keepalive starts the handshake.
+func (t *Tunnel) configurePeer(p *peer) (problem string) {
+	ctx, cancel := context.WithTimeout(t.ctx, lookupTimeout)
 	defer cancel()
 	addresses, err := lookUp(ctx, p.host, t.options.Resolve)
 	if err != nil {
@@ -147,8 +150,8 @@ func (t *Tunnel) aim(p *peer) (problem string) {
 
 var lastHandshake = regexp.MustCompile(`(?m)^last_handshake_time_sec=(\d+)$`)
 
-// shookHands reports whether some peer has a session that has not expired.
-func (t *Tunnel) shookHands() bool {
+// hasHandshake reports whether some peer has a session that has not expired.
+func (t *Tunnel) hasHandshake() bool {
 	report, _ := t.device.IpcGet()
 	return slices.ContainsFunc(lastHandshake.FindAllStringSubmatch(report, -1), func(match []string) bool {
 		seconds, _ := strconv.ParseInt(match[1], 10, 64)
@@ -156,13 +159,13 @@ func (t *Tunnel) shookHands() bool {
 	})
 }
 
-// State returns the state and, if that is Failed, a reason with nothing of the
-// profile in it. A peer that goes away is noticed within three minutes.
+// State returns the state and, if that is Failed, a reason that never quotes the
+// profile. A peer that goes away is noticed within three minutes.
 func (t *Tunnel) State() (state State, reason string) {
-	if t == nil || t.alive.Err() != nil {
+	if t == nil || t.ctx.Err() != nil {
 		return Off, ""
 	}
-	if t.shookHands() {
+	if t.hasHandshake() {
 		return Connected, ""
 	}
 	t.mu.Lock()
@@ -181,7 +184,7 @@ func (t *Tunnel) Close() {
 	t.mu.Lock()
 	t.stop()
 	t.mu.Unlock()
-	// The stack panics if it sends while it closes, so dials and arriving packets stop first.
+	// The stack panics if it sends while it closes, so stop dials and incoming packets first.
 	t.work.Wait()
 	_ = t.device.Down()
 	t.device.Close()
@@ -195,33 +198,33 @@ const (
 var errOff = errors.New("the VPN is off")
 
 // Routes reports whether a connection to the address or name belongs in the
-// tunnel. What does belong there must not go another way, whatever the state.
-// It may look the name up, which tells a DNS server of it.
+// tunnel. If so, the caller must not dial it directly, even when the tunnel has failed.
+// Routes may look the name up, which reveals it to a DNS server.
 func (t *Tunnel) Routes(ctx context.Context, host string) bool {
 	if t == nil {
 		return false
 	}
-	ctx, done, err := t.begin(ctx, lookupTimeout)
+	ctx, done, err := t.beginWork(ctx, lookupTimeout)
 	if err != nil {
 		return false
 	}
 	defer done()
 	if address, err := netip.ParseAddr(host); err == nil {
-		return t.carries(address.Unmap())
+		return t.routesAddress(address.Unmap())
 	}
-	if t.claims(normalName(host)) {
+	if t.ownsName(normalizeName(host)) {
 		return true
 	}
 	addresses, _ := t.resolve(ctx, host)
-	return slices.ContainsFunc(addresses, t.carries)
+	return slices.ContainsFunc(addresses, t.routesAddress)
 }
 
-// Dial opens a TCP connection through the tunnel, and never around it. Its errors are safe to show.
+// Dial opens a TCP connection through the tunnel, with no direct fallback. Its errors are safe to show.
 func (t *Tunnel) Dial(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	if t == nil {
 		return nil, errOff
 	}
-	ctx, done, err := t.begin(ctx, connectTimeout)
+	ctx, done, err := t.beginWork(ctx, connectTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -235,7 +238,7 @@ func (t *Tunnel) Dial(ctx context.Context, host string, port uint16) (net.Conn, 
 	}
 	failure := fmt.Errorf("%s is outside the VPN's routes", host)
 	for _, address := range addresses {
-		if !t.carries(address) {
+		if !t.routesAddress(address) {
 			continue
 		}
 		conn, err := t.stack.DialContextTCPAddrPort(ctx, netip.AddrPortFrom(address, port))
@@ -247,16 +250,16 @@ func (t *Tunnel) Dial(ctx context.Context, host string, port uint16) (net.Conn, 
 	return nil, failure
 }
 
-// begin starts work that Close cancels and waits for.
-func (t *Tunnel) begin(ctx context.Context, timeout time.Duration) (_ context.Context, done func(), _ error) {
+// beginWork starts work that Close cancels and waits for.
+func (t *Tunnel) beginWork(ctx context.Context, timeout time.Duration) (_ context.Context, done func(), _ error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.alive.Err() != nil {
+	if t.ctx.Err() != nil {
 		return nil, nil, errOff
 	}
 	t.work.Add(1)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
-	release := context.AfterFunc(t.alive, cancel)
+	release := context.AfterFunc(t.ctx, cancel)
 	return ctx, func() {
 		release()
 		cancel()
@@ -264,27 +267,29 @@ func (t *Tunnel) begin(ctx context.Context, timeout time.Duration) (_ context.Co
 	}, nil
 }
 
-// carries leaves out metadata addresses even under a default route: the far end may be a cloud machine too.
-func (t *Tunnel) carries(address netip.Addr) bool {
+// routesAddress excludes metadata addresses even under a default route, since the peer may be a cloud machine too.
+func (t *Tunnel) routesAddress(address netip.Addr) bool {
 	return !address.IsLoopback() && !egress.Reserved(address) &&
 		slices.ContainsFunc(t.profile.Routes(), func(route netip.Prefix) bool { return route.Contains(address) })
 }
 
-// claims reports whether a name is the tunnel's even if it cannot be looked up.
-func (t *Tunnel) claims(name string) bool {
+// ownsName reports whether a name belongs in the tunnel without a lookup: the
+// profile has a default route, or the name is in one of its search domains.
+func (t *Tunnel) ownsName(name string) bool {
 	return slices.ContainsFunc(t.profile.Routes(), func(route netip.Prefix) bool { return route.Bits() <= 1 }) ||
 		slices.ContainsFunc(t.profile.domains, func(domain string) bool { return strings.HasSuffix("."+name, "."+domain) })
 }
 
-// resolve asks the tunnel's DNS server. While that is out of reach, names that the tunnel does not claim still work.
+// resolve uses the tunnel's DNS server, if it has one. Without a handshake, names
+// that the tunnel does not own go to Options.Resolve, so that they keep working.
 func (t *Tunnel) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
-	if t.hasDNS && (t.shookHands() || t.claims(normalName(host))) {
-		return lookUp(ctx, host, t.resolveInside)
+	if t.hasDNS && (t.hasHandshake() || t.ownsName(normalizeName(host))) {
+		return lookUp(ctx, host, t.resolveInTunnel)
 	}
 	return lookUp(ctx, host, t.options.Resolve)
 }
 
-func (t *Tunnel) resolveInside(ctx context.Context, host string) (addresses []netip.Addr, err error) {
+func (t *Tunnel) resolveInTunnel(ctx context.Context, host string) (addresses []netip.Addr, err error) {
 	names := []string{host}
 	if !strings.Contains(host, ".") {
 		for _, domain := range t.profile.domains {
@@ -320,4 +325,4 @@ func lookUp(ctx context.Context, host string, resolve func(context.Context, stri
 	return addresses, err
 }
 
-func normalName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }
+func normalizeName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

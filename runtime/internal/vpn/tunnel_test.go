@@ -18,17 +18,17 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/vpntest"
 )
 
-func start(t *testing.T, text string, keys vpn.Keys, patience time.Duration) *vpn.Tunnel {
+func start(t *testing.T, text string, keys vpn.Keys, connectTimeout time.Duration) *vpn.Tunnel {
 	t.Helper()
 	profile, err := vpn.ParseProfile(text, keys)
 	testenv.Check(t, err)
-	tunnel, err := vpn.Start(profile, vpn.Options{Resolve: egress.LoopbackOnly().Resolve, ConnectTimeout: patience})
+	tunnel, err := vpn.Start(profile, vpn.Options{Resolve: egress.LoopbackOnly().Resolve, ConnectTimeout: connectTimeout})
 	testenv.Check(t, err)
 	t.Cleanup(tunnel.Close)
 	return tunnel
 }
 
-func reach(t *testing.T, tunnel *vpn.Tunnel, want vpn.State) (reason string) {
+func waitForState(t *testing.T, tunnel *vpn.Tunnel, want vpn.State) (reason string) {
 	t.Helper()
 	testenv.Eventually(t, "the tunnel is "+string(want), func() bool {
 		var state vpn.State
@@ -53,7 +53,7 @@ func TestATunnelConnectsServesAndCloses(t *testing.T) {
 	server := vpntest.Start(t)
 	byName := strings.Replace(server.WithoutKeys(), "127.0.0.1", "localhost", 1)
 	tunnel := start(t, byName, vpn.Keys{PrivateKey: server.PrivateKey, PresharedKey: server.PresharedKey}, time.Hour)
-	reach(t, tunnel, vpn.Connected)
+	waitForState(t, tunnel, vpn.Connected)
 	for _, host := range []string{vpntest.Address, vpntest.Name, "wiki"} {
 		if page, err := fetch(t, tunnel, host); !strings.HasSuffix(page, vpntest.Page) || !tunnel.Routes(t.Context(), host) {
 			t.Errorf("%s: %q, %v", host, page, err)
@@ -69,7 +69,7 @@ func TestATunnelConnectsServesAndCloses(t *testing.T) {
 		t.Error("a connection outlived the tunnel")
 	}
 	for _, off := range []*vpn.Tunnel{tunnel, nil} {
-		reach(t, off, vpn.Off)
+		waitForState(t, off, vpn.Off)
 		if _, err := fetch(t, off, vpntest.Address); err == nil || off.Routes(t.Context(), vpntest.Address) {
 			t.Error("a tunnel that is off is in use")
 		}
@@ -85,7 +85,7 @@ func TestWithoutAHandshakeItIsNeverConnected(t *testing.T) {
 	wrongSecret := strings.Replace(server.Profile, server.PresharedKey, server.PrivateKey, 1)
 	for _, profile := range []string{server.Failing(), wrongSecret} {
 		tunnel := start(t, profile, vpn.Keys{}, 300*time.Millisecond)
-		reason := reach(t, tunnel, vpn.Failed)
+		reason := waitForState(t, tunnel, vpn.Failed)
 		if _, err := fetch(t, tunnel, vpntest.Address); !strings.Contains(reason, want) || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q, %v", reason, err)
 		}
@@ -104,12 +104,12 @@ func TestAnEndpointIsLookedUpUntilItIsFound(t *testing.T) {
 	}})
 	testenv.Check(t, err)
 	defer tunnel.Close()
-	testenv.Eventually(t, "the lookup is blamed", func() bool { return strings.Contains(reach(t, tunnel, vpn.Failed), "looked up") })
+	testenv.Eventually(t, "the reason names the lookup", func() bool { return strings.Contains(waitForState(t, tunnel, vpn.Failed), "looked up") })
 	repaired.Store(true)
-	reach(t, tunnel, vpn.Connected)
+	waitForState(t, tunnel, vpn.Connected)
 }
 
-// Only the question is asked here: nothing is dialled.
+// This test only calls Routes, and dials nothing.
 func TestRoutes(t *testing.T) {
 	split := vpntest.Start(t).Failing()
 	full := strings.Replace(split, "10.77.0.0/24", "0.0.0.0/0", 1)
@@ -129,7 +129,7 @@ func TestRoutes(t *testing.T) {
 func TestClosingUnderLoadEndsEveryRequest(t *testing.T) {
 	for range 10 {
 		tunnel := start(t, vpntest.Start(t).Profile, vpn.Keys{}, time.Hour)
-		reach(t, tunnel, vpn.Connected)
+		waitForState(t, tunnel, vpn.Connected)
 		var clients sync.WaitGroup
 		var pages atomic.Int32
 		for range 4 {

@@ -28,16 +28,16 @@ type fixture struct {
 	t                             *testing.T
 	config                        update.Config
 	binary, address, release, key string
-	// gate holds up the source while it is locked.
-	gate sync.RWMutex
+	// pauseSource blocks the release server while it is locked.
+	pauseSource sync.RWMutex
 }
 
 func setup(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{t: t, binary: filepath.Join(t.TempDir(), "host"), release: t.TempDir()}
 	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		f.gate.RLock()
-		defer f.gate.RUnlock()
+		f.pauseSource.RLock()
+		defer f.pauseSource.RUnlock()
 		http.FileServer(http.Dir(f.release)).ServeHTTP(w, r)
 	}))
 	t.Cleanup(source.Close)
@@ -88,8 +88,8 @@ func (f *fixture) start() (pid int, ended chan struct{}) {
 	f.t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		<-ended
-		if revived := f.health(); revived.PID != 0 {
-			_ = syscall.Kill(revived.PID, syscall.SIGKILL)
+		if restarted := f.health(); restarted.PID != 0 {
+			_ = syscall.Kill(restarted.PID, syscall.SIGKILL)
 		}
 	})
 	testenv.Eventually(f.t, "the host is ready", func() bool { return f.health().PID == cmd.Process.Pid })
@@ -114,7 +114,7 @@ func (f *fixture) request() string {
 	return string(refusal)
 }
 
-func (f *fixture) begin() {
+func (f *fixture) startUpdate() {
 	f.t.Helper()
 	if refusal := f.request(); refusal != "" {
 		f.t.Fatal(refusal)
@@ -127,8 +127,8 @@ func (f *fixture) status() update.Status {
 	return status
 }
 
-// ends waits for the outcome, and checks which version is left in place.
-func (f *fixture) ends(state update.State, message, version string) {
+// checkOutcome waits for the update to end, and checks which version is left in place.
+func (f *fixture) checkOutcome(state update.State, message, version string) {
 	f.t.Helper()
 	testenv.Eventually(f.t, "the update ends", func() bool { return f.status().State != update.Running })
 	got := f.status()
@@ -146,7 +146,7 @@ func (f *fixture) signalRunner(signal syscall.Signal) {
 	testenv.Check(f.t, syscall.Kill(pid, signal))
 }
 
-// reaches waits until the runner reports a step.
-func (f *fixture) reaches(step string) {
+// waitForStep waits until the runner reports a step.
+func (f *fixture) waitForStep(step string) {
 	testenv.Eventually(f.t, "the runner says "+step, func() bool { return strings.Contains(f.status().Message, step) })
 }

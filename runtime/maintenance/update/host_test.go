@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 		}
 		update.RunChild()
 	case len(os.Args) == 3 && os.Args[1] == "host":
-		panic(playHost(os.Args[2]))
+		panic(runFakeHost(os.Args[2]))
 	}
 	os.Exit(m.Run())
 }
@@ -55,7 +55,7 @@ func identity(binary string) (version, flaw string) {
 	return version, flaw
 }
 
-func playHost(address string) error {
+func runFakeHost(address string) error {
 	// No host outlives a test that was killed.
 	time.AfterFunc(5*time.Minute, func() { os.Exit(1) })
 	hangUp := make(chan os.Signal, 1)
@@ -90,7 +90,7 @@ func playHost(address string) error {
 	}
 	server := &http.Server{}
 	go server.Serve(listener) //nolint:errcheck // It ends with the process.
-	if flaw == "deaf" {
+	if flaw == "ignores-hup" {
 		select {}
 	}
 	<-hangUp

@@ -25,7 +25,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
-// The files of a release, beside its binaries.
+// The files that a release has in addition to its binaries.
 const (
 	ManifestName  = "release.json"
 	SignatureName = "release.json.sig"
@@ -34,7 +34,7 @@ const (
 const (
 	maxManifestBytes = 64 << 10
 	maxBinaryBytes   = 1 << 30
-	// The keys are told apart by a prefix, since both are 32 bytes and one must never be pasted for the other.
+	// Both keys are 32 bytes, so the private one has a prefix that keeps them from being confused.
 	privatePrefix = "bulkhead-release-secret-"
 )
 
@@ -65,24 +65,24 @@ func GenerateKey() (public, private string) {
 	return base64.StdEncoding.EncodeToString(key), privatePrefix + base64.StdEncoding.EncodeToString(seed)
 }
 
-func decode(text string, size int) (data []byte, ok bool) {
-	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(tidy(text), "="))
+func decodeBase64(text string, size int) (data []byte, ok bool) {
+	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(trimPasted(text), "="))
 	return data, err == nil && len(data) == size
 }
 
-func tidy(text string) string { return strings.TrimSpace(textfile.Decode(text)) }
+func trimPasted(text string) string { return strings.TrimSpace(textfile.Decode(text)) }
 
-// canonical adds the v that package semver demands.
-func canonical(version string) string { return "v" + strings.TrimPrefix(version, "v") }
+// canonicalVersion adds the v that package semver requires.
+func canonicalVersion(version string) string { return "v" + strings.TrimPrefix(version, "v") }
 
 // Sign writes a manifest and its signature into dir. Binaries maps each platform to the name of a file there.
 func Sign(dir, version, privateKey string, binaries map[string]string) (Manifest, error) {
-	text, prefixed := strings.CutPrefix(tidy(privateKey), privatePrefix)
-	seed, ok := decode(text, ed25519.SeedSize)
+	text, prefixed := strings.CutPrefix(trimPasted(privateKey), privatePrefix)
+	seed, ok := decodeBase64(text, ed25519.SeedSize)
 	switch {
 	case !prefixed || !ok:
 		return Manifest{}, fault.Request("key", "The signing key must be the whole line that begins with %s.", privatePrefix)
-	case !semver.IsValid(canonical(version)):
+	case !semver.IsValid(canonicalVersion(version)):
 		return Manifest{}, fault.Request("version", "The version must be like 1.4.0, and be what the binaries call themselves.")
 	case len(binaries) == 0:
 		return Manifest{}, fault.Request("files", "A release needs at least one binary.")
@@ -92,7 +92,7 @@ func Sign(dir, version, privateKey string, binaries map[string]string) (Manifest
 		if !platformName.MatchString(platform) || !fileName.MatchString(name) {
 			return Manifest{}, fault.Request("files", "%q and %q must be a platform such as linux/amd64, and a plain file name.", platform, name)
 		}
-		file, err := describe(dir, name)
+		file, err := describeFile(dir, name)
 		if err != nil {
 			return Manifest{}, err
 		}
@@ -106,7 +106,7 @@ func Sign(dir, version, privateKey string, binaries map[string]string) (Manifest
 		os.WriteFile(filepath.Join(dir, SignatureName), []byte(signature+"\n"), 0o644))
 }
 
-func describe(dir, name string) (File, error) {
+func describeFile(dir, name string) (File, error) {
 	file, err := os.Open(filepath.Join(dir, name))
 	if err != nil {
 		return File{}, err
@@ -120,22 +120,22 @@ func describe(dir, name string) (File, error) {
 	return File{Name: name, Size: size, SHA256: hex.EncodeToString(hash.Sum(nil))}, err
 }
 
-// Source is where releases come from, and whose they must be.
+// Source is where releases come from, and the key that must have signed them.
 type Source struct {
-	// URL is that of the manifest, or of the folder that holds it. It may hold credentials, so no message repeats it.
+	// URL is that of the manifest, or of the folder that holds it. It may hold credentials, so no message quotes it.
 	URL       string
 	PublicKey string
 }
 
 // Check returns a fault that names the field, url or public_key, that cannot be used.
 func (s Source) Check() error {
-	if u, err := url.Parse(tidy(s.URL)); err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" {
+	if u, err := url.Parse(trimPasted(s.URL)); err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" {
 		return fault.Request("url", "The update source must be the https:// or http:// address of a folder that holds %s.", ManifestName)
 	}
 	if strings.Contains(s.PublicKey, privatePrefix) {
 		return fault.Request("public_key", "That is the signing key, which must stay secret. Give the public key.")
 	}
-	if _, ok := decode(s.PublicKey, ed25519.PublicKeySize); !ok {
+	if _, ok := decodeBase64(s.PublicKey, ed25519.PublicKeySize); !ok {
 		return fault.Request("public_key", "The public key must be the 44 characters of base64 that were made with the signing key.")
 	}
 	return nil
@@ -143,7 +143,7 @@ func (s Source) Check() error {
 
 // fetch copies up to limit bytes of a file of the release.
 func (s Source) fetch(ctx context.Context, name string, to io.Writer, limit int64) error {
-	folder, err := url.Parse(tidy(s.URL))
+	folder, err := url.Parse(trimPasted(s.URL))
 	if err != nil {
 		return s.Check()
 	}
@@ -166,7 +166,7 @@ func (s Source) fetch(ctx context.Context, name string, to io.Writer, limit int6
 	return nil
 }
 
-// manifest reads nothing of the manifest until its signature holds.
+// manifest fetches the manifest, and verifies its signature before parsing it.
 func (s Source) manifest(ctx context.Context) (m Manifest, err error) {
 	var encoded, signed bytes.Buffer
 	if err := s.fetch(ctx, ManifestName, &encoded, maxManifestBytes); err != nil {
@@ -175,12 +175,12 @@ func (s Source) manifest(ctx context.Context) (m Manifest, err error) {
 	if err := s.fetch(ctx, SignatureName, &signed, maxManifestBytes); err != nil {
 		return m, err
 	}
-	key, keyOK := decode(s.PublicKey, ed25519.PublicKeySize)
-	signature, _ := decode(signed.String(), ed25519.SignatureSize)
+	key, keyOK := decodeBase64(s.PublicKey, ed25519.PublicKeySize)
+	signature, _ := decodeBase64(signed.String(), ed25519.SignatureSize)
 	if !keyOK || !ed25519.Verify(key, encoded.Bytes(), signature) {
 		return m, errors.New("the release's signature does not match the public key")
 	}
-	if json.Unmarshal(encoded.Bytes(), &m) != nil || !semver.IsValid(canonical(m.Version)) {
+	if json.Unmarshal(encoded.Bytes(), &m) != nil || !semver.IsValid(canonicalVersion(m.Version)) {
 		return m, errors.New("the signed file is not a release's manifest")
 	}
 	return m, nil

@@ -18,15 +18,15 @@ import (
 
 const fetchTimeout = 20 * time.Minute
 
-// runner carries out one transaction.
+// runner carries out one update.
 type runner struct {
 	plan
 	host *os.Process
-	// left is closed once the host no longer runs the binary that began the update.
-	left chan struct{}
+	// pipeClosed is closed once the host no longer runs the binary that began the update.
+	pipeClosed chan struct{}
 }
 
-func run(p plan, lifeline *os.File) error {
+func run(p plan, exitPipe *os.File) error {
 	// When the host exits, systemd stops the runner too. The old binary must be back before it starts the service again.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
@@ -34,12 +34,12 @@ func run(p plan, lifeline *os.File) error {
 	if err != nil {
 		return err
 	}
-	r := &runner{plan: p, host: host, left: make(chan struct{})}
+	r := &runner{plan: p, host: host, pipeClosed: make(chan struct{})}
 	go func() { // ends with the process
-		_, _ = io.Copy(io.Discard, lifeline)
-		close(r.left)
+		_, _ = io.Copy(io.Discard, exitPipe)
+		close(r.pipeClosed)
 	}()
-	state, message := r.transact(ctx)
+	state, message := r.update(ctx)
 	r.Status.State, r.Status.Message, r.Status.Finished = state, message, time.Now().UTC()
 	return r.Status.write(r.DataDir)
 }
@@ -48,22 +48,22 @@ func (r *runner) candidate() string { return r.Binary + ".new" }
 
 func (r *runner) previous() string { return r.Binary + ".previous" }
 
-// report is for whoever watches. A full disk must not stop a rollback.
+// report saves a progress message. It ignores errors, because a full disk must not stop a rollback.
 func (r *runner) report(message string) {
 	r.Status.Message = message
 	_ = r.Status.write(r.DataDir)
 }
 
-func (r *runner) hasLeft() bool {
+func (r *runner) oldBinaryStopped() bool {
 	select {
-	case <-r.left:
+	case <-r.pipeClosed:
 		return true
 	default:
 		return false
 	}
 }
 
-func (r *runner) transact(ctx context.Context) (State, string) {
+func (r *runner) update(ctx context.Context) (State, string) {
 	if err := r.swap(ctx); err != nil {
 		os.Remove(r.candidate())
 		return Refused, fmt.Sprintf("Nothing was changed: %v.", err)
@@ -79,7 +79,7 @@ func (r *runner) transact(ctx context.Context) (State, string) {
 	}
 	r.report(failure + " Rolling back.")
 	switch {
-	case !r.hasLeft() || r.revive(ctx):
+	case !r.oldBinaryStopped() || r.restoreService(ctx):
 		return RolledBack, fmt.Sprintf("%s Version %s is running.", failure, r.Version)
 	case ctx.Err() != nil:
 		return RolledBack, fmt.Sprintf("%s Version %s is back in place for the next start.", failure, r.Version)
@@ -87,7 +87,7 @@ func (r *runner) transact(ctx context.Context) (State, string) {
 	return Failed, fmt.Sprintf("%s Version %s is back in place, but is not ready. Read the host's log, and restart it.", failure, r.Version)
 }
 
-// swap puts a verified, newer binary in place, and keeps a copy of the old one beside it.
+// swap puts a verified, newer binary in place, and keeps a copy of the old one for a rollback.
 func (r *runner) swap(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
@@ -96,7 +96,7 @@ func (r *runner) swap(ctx context.Context) error {
 		return err
 	}
 	r.Status.To = manifest.Version
-	if semver.Compare(canonical(manifest.Version), canonical(r.Version)) <= 0 {
+	if semver.Compare(canonicalVersion(manifest.Version), canonicalVersion(r.Version)) <= 0 {
 		return fmt.Errorf("the source has %s, which is not newer than %s", manifest.Version, r.Version)
 	}
 	const platform = runtime.GOOS + "/" + runtime.GOARCH
@@ -122,23 +122,23 @@ func (r *runner) swap(ctx context.Context) error {
 	if err := writeFile(r.previous(), info.Mode().Perm(), copyOf(old)); err != nil {
 		return err
 	}
-	if r.hasLeft() {
+	if r.oldBinaryStopped() {
 		return errors.New("the host stopped or restarted during the download")
 	}
 	return os.Rename(r.candidate(), r.Binary)
 }
 
-// restart returns why the new version is not serving.
+// restart signals the host, and returns an error unless the new version becomes ready.
 func (r *runner) restart(ctx context.Context) error {
 	if err := r.host.Signal(syscall.SIGHUP); err != nil {
 		return fmt.Errorf("the host could not be told to restart: %w", err)
 	}
-	left := await(ctx, r.Drain, r.hasLeft)
+	stopped := waitUntil(ctx, r.Drain, r.oldBinaryStopped)
 	ready, exited := false, false
-	if left {
+	if stopped {
 		r.report("Waiting for the new version to be ready.")
-		await(ctx, r.Ready, func() bool {
-			ready, exited = r.serves(ctx, r.Status.To), r.exited()
+		waitUntil(ctx, r.Ready, func() bool {
+			ready, exited = r.isServing(ctx, r.Status.To), r.exited()
 			return ready || exited
 		})
 	}
@@ -149,30 +149,31 @@ func (r *runner) restart(ctx context.Context) error {
 		return errors.New("the new version exited")
 	case ctx.Err() != nil:
 		return errors.New("the service was stopped before the new version was ready")
-	case !left:
+	case !stopped:
 		return fmt.Errorf("the host did not restart within %s", r.Drain)
 	}
 	return fmt.Errorf("the new version was not ready within %s", r.Ready)
 }
 
-// revive gets the old binary, now back in place, running. It asks the candidate
-// to execute it, since a supervisor then sees no exit, and only then ends the candidate.
-func (r *runner) revive(ctx context.Context) bool {
-	serving := func() bool { return r.serves(ctx, r.Version) }
-	settled := func() bool { return r.exited() || serving() }
+// restoreService gets the old binary running once it is back in place. It first sends SIGHUP,
+// so that a supervisor sees no exit. If that fails, it kills the new version, and starts
+// the old one itself unless a supervisor does.
+func (r *runner) restoreService(ctx context.Context) bool {
+	serving := func() bool { return r.isServing(ctx, r.Version) }
+	done := func() bool { return r.exited() || serving() }
 	if ctx.Err() == nil && r.host.Signal(syscall.SIGHUP) == nil {
-		if await(ctx, r.Grace, settled) && !r.exited() {
+		if waitUntil(ctx, r.Grace, done) && !r.exited() {
 			return true
 		}
-		// A slow start of the old binary looks the same as a hang. Ending it costs only time.
+		// A slow start of the old binary looks the same as a hang. Killing it only delays the start.
 		for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			if ctx.Err() == nil && r.host.Signal(signal) == nil {
-				await(ctx, r.Grace, r.exited)
+				waitUntil(ctx, r.Grace, r.exited)
 			}
 		}
 	}
 	// Any answer at all shows that a supervisor has started a host.
-	supervised := await(ctx, r.Grace, func() bool {
+	supervised := waitUntil(ctx, r.Grace, func() bool {
 		status, _ := r.probe(ctx)
 		return status != 0
 	})
@@ -183,18 +184,18 @@ func (r *runner) revive(ctx context.Context) bool {
 			return false
 		}
 	}
-	return await(ctx, r.Ready, serving)
+	return waitUntil(ctx, r.Ready, serving)
 }
 
 func (r *runner) exited() bool { return r.host.Signal(syscall.Signal(0)) != nil }
 
-func (r *runner) serves(ctx context.Context, version string) bool {
+func (r *runner) isServing(ctx context.Context, version string) bool {
 	status, running := r.probe(ctx)
-	return status == http.StatusOK && canonical(running) == canonical(version)
+	return status == http.StatusOK && canonicalVersion(running) == canonicalVersion(version)
 }
 
-// prober uses no proxy, and no connection that an earlier process accepted.
-var prober = &http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+// probeClient uses no proxy, and no connection that an earlier process accepted.
+var probeClient = &http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
 // probe returns status 0 if nothing answers.
 func (r *runner) probe(ctx context.Context) (status int, version string) {
@@ -202,7 +203,7 @@ func (r *runner) probe(ctx context.Context) (status int, version string) {
 	if err != nil {
 		return 0, ""
 	}
-	response, err := prober.Do(request)
+	response, err := probeClient.Do(request)
 	if err != nil {
 		return 0, ""
 	}
@@ -214,9 +215,9 @@ func (r *runner) probe(ctx context.Context) (status int, version string) {
 	return response.StatusCode, health.Version
 }
 
-// await reports whether the condition came to hold in time.
-func await(ctx context.Context, patience time.Duration, holds func() bool) bool {
-	for deadline := time.Now().Add(patience); !holds(); {
+// waitUntil reports whether the condition became true before the timeout.
+func waitUntil(ctx context.Context, timeout time.Duration, condition func() bool) bool {
+	for deadline := time.Now().Add(timeout); !condition(); {
 		if ctx.Err() != nil || time.Now().After(deadline) {
 			return false
 		}

@@ -19,7 +19,7 @@ const (
 	lockName   = "update.lock"
 )
 
-// State is how far a transaction has come.
+// State is the stage that an update has reached.
 type State string
 
 // The states. All after Running are final.
@@ -29,10 +29,10 @@ const (
 	Updated    State = "updated"
 	Refused    State = "refused"     // nothing was changed
 	RolledBack State = "rolled_back" // the old binary is back
-	Failed     State = "failed"      // an operator must look
+	Failed     State = "failed"      // an operator must step in
 )
 
-// Status is the latest transaction. Its message is safe to show.
+// Status describes the latest update. Its message is safe to show.
 type Status struct {
 	ID       string    `json:"id,omitempty"`
 	State    State     `json:"state"`
@@ -43,22 +43,22 @@ type Status struct {
 	Finished time.Time `json:"finished,omitzero"`
 }
 
-// ErrBusy is Start's answer while a transaction runs.
+// ErrBusy is returned by Start while another update runs.
 var ErrBusy = fault.New(fault.Conflict, "busy", "An update is already running.")
 
-// ReadStatus returns the latest transaction. One whose runner was killed has Failed.
+// ReadStatus returns the status of the latest update. If its runner was killed, the state is Failed.
 func ReadStatus(dataDir string) (Status, error) {
 	status, err := readStatus(dataDir)
 	if err != nil || status.State != Running {
 		return status, err
 	}
-	held, err := tryLock(dataDir, syscall.LOCK_SH)
+	lockFile, err := tryLock(dataDir, syscall.LOCK_SH)
 	if errors.Is(err, ErrBusy) {
 		return status, nil
 	} else if err != nil {
 		return status, err
 	}
-	defer held.Close()
+	defer lockFile.Close()
 	// The runner may have finished since the first reading.
 	if status, err = readStatus(dataDir); status.State == Running {
 		status.State, status.Message = Failed, "The update was interrupted. Check which version is running, and try again."
@@ -104,7 +104,7 @@ func tryLock(dataDir string, how int) (*os.File, error) {
 	return file, nil
 }
 
-// lock tries for a moment, since ReadStatus and a runner that has just finished also hold the lock.
+// lock retries briefly, since ReadStatus or a runner that has just finished may hold the lock.
 func lock(dataDir string) (*os.File, error) {
 	for tries := 1; ; tries++ {
 		file, err := tryLock(dataDir, syscall.LOCK_EX)
@@ -115,7 +115,7 @@ func lock(dataDir string) (*os.File, error) {
 	}
 }
 
-// writeFile leaves the file on the disk with exactly that mode, or leaves none.
+// writeFile writes and syncs a file with exactly that mode, whatever the umask. On an error it removes the file.
 func writeFile(name string, mode fs.FileMode, fill func(io.Writer) error) error {
 	os.Remove(name)
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

@@ -4,6 +4,9 @@
 // outlives the host. The runner fetches and verifies the release, swaps the
 // binary and sends SIGHUP, on which the host drains and executes its path
 // again. Unless the new version becomes ready, the runner brings the old one back.
+//
+// Read runner.update in runner.go first. release.go has the signed manifest and its
+// download, and status.go the status file and the lock that allows one update at a time.
 package update
 
 import (
@@ -29,7 +32,7 @@ import (
 type Config struct {
 	Source  Source
 	DataDir string
-	// Version is the running one.
+	// Version is the running version.
 	Version string
 	// ReadyURL is the host's /readyz, as this machine reaches it.
 	ReadyURL string
@@ -40,12 +43,12 @@ type Config struct {
 	Drain time.Duration
 	// Ready is how long a binary may take to become ready. The default is 3 minutes.
 	Ready time.Duration
-	// Grace is how long a failed candidate has to heed each signal, and a
-	// supervisor to start the host again. The default is 15 seconds.
+	// Grace is how long a failed new version has to act on each signal, and how
+	// long a supervisor has to restart the host. The default is 15 seconds.
 	Grace time.Duration
 }
 
-// plan is all that the runner is told. It goes through a pipe, as the source may hold credentials.
+// plan is the runner's input. It goes through a pipe, as the source may hold credentials.
 type plan struct {
 	Config
 	Status Status
@@ -57,15 +60,15 @@ type plan struct {
 // The descriptors that the runner starts with.
 const (
 	lockFD = 3 + iota
-	lifelineFD
+	exitPipeFD
 )
 
-// detachVariable marks the runner's first process.
-const detachVariable = "BULKHEAD_UPDATE_DETACH"
+// detachEnv marks the intermediate process, which starts the real runner and exits.
+const detachEnv = "BULKHEAD_UPDATE_DETACH"
 
-// lifeline is a pipe's writing end, which closes when this process ends or executes
-// a binary. That is how the runner tells a host that drains from a candidate that hangs.
-var lifeline atomic.Pointer[os.File]
+// exitPipe is the write end of a pipe, which closes when this process exits or executes a
+// binary. The runner uses it to tell an old host that is still draining from a new one that hangs.
+var exitPipe atomic.Pointer[os.File]
 
 // Start begins an update of this process's own binary, and returns without waiting for it.
 func Start(config Config) (Status, error) {
@@ -75,7 +78,7 @@ func Start(config Config) (Status, error) {
 	if len(config.ChildArgs) == 0 || config.ReadyURL == "" {
 		return Status{}, errors.New("an update needs ChildArgs and ReadyURL")
 	}
-	if !semver.IsValid(canonical(config.Version)) {
+	if !semver.IsValid(canonicalVersion(config.Version)) {
 		return Status{}, fault.New(fault.Conflict, "not_a_release", "This binary was not built as a release, so replace it by hand.")
 	}
 	config.Drain, config.Ready = cmp.Or(config.Drain, 6*time.Minute), cmp.Or(config.Ready, 3*time.Minute)
@@ -88,35 +91,35 @@ func Start(config Config) (Status, error) {
 	if p.Binary, err = filepath.EvalSymlinks(binary); err != nil {
 		return Status{}, err
 	}
-	held, err := lock(config.DataDir)
+	lockFile, err := lock(config.DataDir)
 	if err != nil {
 		return Status{}, err
 	}
-	defer held.Close()
+	defer lockFile.Close()
 	p.Status = Status{ID: rand.Text(), State: Running, From: config.Version, Message: "Fetching the release.", Started: time.Now().UTC()}
 	if err := p.Status.write(config.DataDir); err != nil {
 		return Status{}, err
 	}
-	if err := p.launch(held); err != nil {
+	if err := p.launch(lockFile); err != nil {
 		return Status{}, fmt.Errorf("start the update's runner: %w", err)
 	}
 	return p.Status, nil
 }
 
-func (p plan) launch(held *os.File) error {
+func (p plan) launch(lockFile *os.File) error {
 	encoded, err := json.Marshal(p)
 	if err != nil {
 		return err
 	}
-	theirs, ours, err := os.Pipe()
+	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer theirs.Close()
-	lifeline.Swap(ours).Close()
+	defer readEnd.Close()
+	exitPipe.Swap(writeEnd).Close()
 	cmd := detached(p.Binary, p.ChildArgs)
-	cmd.Env = append(os.Environ(), detachVariable+"=1")
-	cmd.Stdin, cmd.ExtraFiles = bytes.NewReader(encoded), []*os.File{held, theirs}
+	cmd.Env = append(os.Environ(), detachEnv+"=1")
+	cmd.Stdin, cmd.ExtraFiles = bytes.NewReader(encoded), []*os.File{lockFile, readEnd}
 	return cmd.Run()
 }
 
@@ -126,7 +129,7 @@ func detached(binary string, args []string) *exec.Cmd {
 	return cmd
 }
 
-// RunChild is the runner's whole work. It never returns.
+// RunChild is the runner's main function. It never returns.
 func RunChild() {
 	if err := runChild(); err != nil {
 		fmt.Fprintln(os.Stderr, "update:", err)
@@ -137,27 +140,27 @@ func RunChild() {
 
 func runChild() error {
 	var pipe syscall.Stat_t
-	if syscall.Fstat(lifelineFD, &pipe) != nil || pipe.Mode&syscall.S_IFMT != syscall.S_IFIFO {
+	if syscall.Fstat(exitPipeFD, &pipe) != nil || pipe.Mode&syscall.S_IFMT != syscall.S_IFIFO {
 		return errors.New("this command is for the host's own use")
 	}
 	// A host that the runner starts must not inherit the lock.
 	syscall.CloseOnExec(lockFD)
-	syscall.CloseOnExec(lifelineFD)
-	held, lifeline := os.NewFile(lockFD, "lock"), os.NewFile(lifelineFD, "lifeline")
-	defer held.Close()
-	if os.Getenv(detachVariable) != "" {
-		// A child of the host's own would stay a zombie, as the host's next binary knows nothing of it.
+	syscall.CloseOnExec(exitPipeFD)
+	lockFile, exitPipe := os.NewFile(lockFD, "lock"), os.NewFile(exitPipeFD, "exitPipe")
+	defer lockFile.Close()
+	if os.Getenv(detachEnv) != "" {
+		// Start a grandchild. A direct child would stay a zombie, because the host's next binary never waits for it.
 		binary, err := os.Executable()
-		if err := errors.Join(err, os.Unsetenv(detachVariable)); err != nil {
+		if err := errors.Join(err, os.Unsetenv(detachEnv)); err != nil {
 			return err
 		}
 		cmd := detached(binary, os.Args[1:])
-		cmd.Stdin, cmd.ExtraFiles = os.Stdin, []*os.File{held, lifeline}
+		cmd.Stdin, cmd.ExtraFiles = os.Stdin, []*os.File{lockFile, exitPipe}
 		return cmd.Start()
 	}
 	var p plan
 	if err := json.NewDecoder(os.Stdin).Decode(&p); err != nil {
 		return err
 	}
-	return run(p, lifeline)
+	return run(p, exitPipe)
 }

@@ -19,18 +19,18 @@ func TestAnUpdateSwapsTheBinaryAndASecondAtOnceIsRefused(t *testing.T) {
 	if got := f.status(); got.State != update.None {
 		t.Errorf("%+v", got)
 	}
-	f.gate.Lock()
+	f.pauseSource.Lock()
 	first, second := f.request(), f.request()
-	f.gate.Unlock()
+	f.pauseSource.Unlock()
 	if first != "" || !strings.HasPrefix(second, "busy") {
 		t.Errorf("first %q, second %q", first, second)
 	}
-	f.ends(update.Updated, "1.10.0 is running", "1.10.0")
+	f.checkOutcome(update.Updated, "1.10.0 is running", "1.10.0")
 	if got := f.health(); got != (health{"1.10.0", pid}) {
 		t.Error(got)
 	}
-	f.begin()
-	f.ends(update.Refused, "not newer", "1.10.0")
+	f.startUpdate()
+	f.checkOutcome(update.Refused, "not newer", "1.10.0")
 }
 
 func TestABadReleaseChangesNothing(t *testing.T) {
@@ -43,8 +43,8 @@ func TestABadReleaseChangesNothing(t *testing.T) {
 		testenv.Check(t, os.WriteFile(name, []byte(strings.Replace(string(text), old, with, 1)), 0o644))
 	}
 	for _, c := range []struct {
-		want  string
-		spoil func()
+		want    string
+		corrupt func()
 	}{
 		{"signature does not match", func() { overwrite(update.ManifestName, "2.0.0", "3.0.0") }},
 		{"not the one that was signed", func() { overwrite("binary", "2.0.0", "6.6.6") }},
@@ -57,9 +57,9 @@ func TestABadReleaseChangesNothing(t *testing.T) {
 		}},
 	} {
 		f.publish("2.0.0", "")
-		c.spoil()
-		f.begin()
-		f.ends(update.Refused, c.want, "1.9.0")
+		c.corrupt()
+		f.startUpdate()
+		f.checkOutcome(update.Refused, c.want, "1.9.0")
 		if left, _ := filepath.Glob(f.binary + "*"); len(left) != 1 || f.health() != (health{"1.9.0", pid}) {
 			t.Errorf("%v are left, and %v runs", left, f.health())
 		}
@@ -71,8 +71,8 @@ func TestAnUnreadyCandidateIsRolledBackInTheSameProcess(t *testing.T) {
 	f.config.Ready = 3 * time.Second
 	f.publish("2.0.0", "unready")
 	pid, _ := f.start()
-	f.begin()
-	f.ends(update.RolledBack, "not ready within", "1.9.0")
+	f.startUpdate()
+	f.checkOutcome(update.RolledBack, "not ready within", "1.9.0")
 	if got := f.health(); got != (health{"1.9.0", pid}) {
 		t.Error(got)
 	}
@@ -85,16 +85,16 @@ func TestTheRunnerStartsTheOldBinaryItself(t *testing.T) {
 			f.config.Ready, f.config.Grace = 4*time.Second, 500*time.Millisecond
 			f.publish("2.0.0", flaw)
 			pid, ended := f.start()
-			f.begin()
-			f.ends(update.RolledBack, want, "1.9.0")
+			f.startUpdate()
+			f.checkOutcome(update.RolledBack, want, "1.9.0")
 			<-ended
 			if got := f.health(); got.Version != "1.9.0" || got.PID == pid {
 				t.Error(got)
 			}
 			// This needs the first host's arguments and environment, and the lock free.
 			f.publish("2.0.1", "")
-			f.begin()
-			f.ends(update.Updated, "", "2.0.1")
+			f.startUpdate()
+			f.checkOutcome(update.Updated, "", "2.0.1")
 		})
 	}
 }
@@ -103,10 +103,10 @@ func TestASupervisorsHostIsLeftAlone(t *testing.T) {
 	f := setup(t)
 	f.publish("2.0.0", "exits")
 	f.start()
-	f.begin()
-	f.reaches("Rolling back")
+	f.startUpdate()
+	f.waitForStep("Rolling back")
 	pid, _ := f.start()
-	f.ends(update.RolledBack, "1.9.0 is running", "1.9.0")
+	f.checkOutcome(update.RolledBack, "1.9.0 is running", "1.9.0")
 	if got := f.health(); got.PID != pid {
 		t.Error(got)
 	}
@@ -115,11 +115,11 @@ func TestASupervisorsHostIsLeftAlone(t *testing.T) {
 func TestAHostThatDoesNotRestartIsNotKilled(t *testing.T) {
 	f := setup(t)
 	f.config.Drain = 200 * time.Millisecond
-	f.build(f.binary, "1.9.0 deaf")
+	f.build(f.binary, "1.9.0 ignores-hup")
 	f.publish("2.0.0", "")
 	pid, _ := f.start()
-	f.begin()
-	f.ends(update.RolledBack, "did not restart", "1.9.0")
+	f.startUpdate()
+	f.checkOutcome(update.RolledBack, "did not restart", "1.9.0")
 	if got := f.health(); got.PID != pid {
 		t.Error(got)
 	}
@@ -137,10 +137,10 @@ func TestARunnerThatIsEnded(t *testing.T) {
 			f := setup(t)
 			f.publish("2.0.0", "unready")
 			f.start()
-			f.begin()
-			f.reaches("to be ready")
+			f.startUpdate()
+			f.waitForStep("to be ready")
 			f.signalRunner(signal)
-			f.ends(want.state, want.message, want.version)
+			f.checkOutcome(want.state, want.message, want.version)
 		})
 	}
 }
@@ -151,12 +151,12 @@ func TestMistakenKeysAndSourcesAreExplained(t *testing.T) {
 	testenv.Check(t, update.Source{URL: " " + address + "\n", PublicKey: "\ufeff" + public + "\r\n"}.Check())
 	_, swapped := update.Sign(t.TempDir(), "1.0.0", public, nil)
 	_, unnumbered := update.Sign(t.TempDir(), "latest", private, nil)
-	_, climbing := update.Sign(t.TempDir(), "1.0.0", private, map[string]string{"linux/amd64": "../binary"})
+	_, traversal := update.Sign(t.TempDir(), "1.0.0", private, map[string]string{"linux/amd64": "../binary"})
 	for want, err := range map[string]error{
 		"must stay secret": update.Source{URL: address, PublicKey: private}.Check(),
 		"44 characters":    update.Source{URL: address, PublicKey: public[:20]}.Check(),
 		"https://":         update.Source{URL: "/srv/releases", PublicKey: public}.Check(),
-		"signing key must": swapped, "like 1.4.0": unnumbered, "plain file name": climbing,
+		"signing key must": swapped, "like 1.4.0": unnumbered, "plain file name": traversal,
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), private) {
 			t.Errorf("got %v, want %s", err, want)

@@ -65,17 +65,17 @@ func (a anthropic) read(s *Server, r *http.Request, body []byte) (Request, error
 	if err != nil {
 		return Request{}, err
 	}
-	return a.neutral(s, wire)
+	return a.convert(s, wire)
 }
 
-func (anthropic) neutral(s *Server, wire anthropicRequest) (Request, error) {
+func (anthropic) convert(s *Server, wire anthropicRequest) (Request, error) {
 	var system Message
 	if err := system.addBlocks(s, wire.System); err != nil {
 		return Request{}, fmt.Errorf("system: %w", err)
 	}
 	request := Request{System: system.Text, MaxTokens: wire.MaxTokens}
 	for _, tool := range wire.Tools {
-		if err := request.offer(tool.Name, tool.Schema); err != nil {
+		if err := request.addTool(tool.Name, tool.Schema); err != nil {
 			return request, err
 		}
 	}

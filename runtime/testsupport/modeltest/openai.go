@@ -62,7 +62,7 @@ func (o openAI) read(s *Server, r *http.Request, body []byte) (Request, error) {
 	case r.Method != http.MethodPost || r.URL.Path != "/v1/chat/completions":
 		err = &rejection{status: http.StatusNotFound, message: "Invalid URL"}
 	case key != s.Key:
-		// Some servers repeat the key, which a client must not pass on.
+		// Some servers echo the key, which a client must not pass on.
 		err = &rejection{status: http.StatusUnauthorized, code: "invalid_api_key", message: "Incorrect API key provided: " + key}
 	case err != nil:
 	case wire.Model != s.Model:
@@ -85,14 +85,14 @@ func (o openAI) read(s *Server, r *http.Request, body []byte) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	return o.neutral(wire, s.quirks)
+	return o.convert(wire, s.quirks)
 }
 
-func (openAI) neutral(wire openAIRequest, quirks Quirks) (Request, error) {
+func (openAI) convert(wire openAIRequest, quirks Quirks) (Request, error) {
 	request := Request{MaxTokens: max(wire.MaxTokens, wire.MaxCompletionTokens)}
 	request.wantsUsage = wire.StreamOptions != nil && wire.StreamOptions.IncludeUsage
 	for _, tool := range wire.Tools {
-		if err := request.offer(tool.Function.Name, tool.Function.Parameters); err != nil {
+		if err := request.addTool(tool.Function.Name, tool.Function.Parameters); err != nil {
 			return request, err
 		}
 		if tool.Type != "function" || tool.Function.Parameters["properties"] == nil {
@@ -100,7 +100,7 @@ func (openAI) neutral(wire openAIRequest, quirks Quirks) (Request, error) {
 		}
 	}
 	for i, m := range wire.Messages {
-		message, err := m.neutral()
+		message, err := m.convert()
 		if quirks.PlainReasoning {
 			message.Thinking = m.Reasoning
 		}
@@ -118,7 +118,7 @@ func (openAI) neutral(wire openAIRequest, quirks Quirks) (Request, error) {
 	return request, request.checkOrder(openAICallID)
 }
 
-func (m openAIMessage) neutral() (Message, error) {
+func (m openAIMessage) convert() (Message, error) {
 	message := Message{Role: m.Role, CallID: m.CallID, Thinking: m.ReasoningContent}
 	if len(m.Content) == 0 && len(m.Calls) == 0 {
 		return message, errors.New("content must be non-empty")

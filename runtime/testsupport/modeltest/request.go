@@ -17,14 +17,14 @@ type Request struct {
 	Messages  []Message
 	MaxTokens int
 
-	Done   <-chan struct{} // closed when the client leaves or the test ends
+	Done   <-chan struct{} // closed when the client disconnects or the test ends
 	Header http.Header
-	Body   []byte // as sent, to show that some text is nowhere in it
+	Body   []byte // as sent, so that a test can check that some text is absent
 
 	wantsUsage bool
 }
 
-// Message is a message of the transcript. Each tool result is one of its own.
+// Message is a message of the transcript. Each tool result is a separate message.
 type Message struct {
 	Role     string // "user", "assistant" or "tool"
 	Text     string
@@ -58,8 +58,8 @@ func (r Request) hasImages() bool {
 
 var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
-// offer checks a tool's definition and records its name.
-func (r *Request) offer(name string, schema map[string]json.RawMessage) error {
+// addTool checks a tool's definition and records its name.
+func (r *Request) addTool(name string, schema map[string]json.RawMessage) error {
 	switch {
 	case !toolName.MatchString(name):
 		return fmt.Errorf("tools: name %q does not match %s", name, toolName)
@@ -80,20 +80,20 @@ func (r *Request) offer(name string, schema map[string]json.RawMessage) error {
 	return nil
 }
 
-// checkOrder holds a transcript to the rules of both APIs, and to the strict
-// alternation that the chat templates of local servers demand.
+// checkOrder checks a transcript against the rules of both APIs, and against the
+// strict alternation of roles that the chat templates of local servers require.
 func (r Request) checkOrder(callID *regexp.Regexp) error {
 	if len(r.Messages) == 0 || r.Messages[0].Role != "user" {
 		return errors.New("messages: the first message must have the user role")
 	}
-	waiting, seen := map[string]bool{}, map[string]bool{}
+	unanswered, seen := map[string]bool{}, map[string]bool{}
 	for i, m := range r.Messages {
 		switch {
-		case m.Role == "tool" && !waiting[m.CallID]:
+		case m.Role == "tool" && !unanswered[m.CallID]:
 			return fmt.Errorf("messages.%d: result %q answers no call of the previous message", i, m.CallID)
 		case m.Role == "tool":
-			delete(waiting, m.CallID)
-		case len(waiting) > 0:
+			delete(unanswered, m.CallID)
+		case len(unanswered) > 0:
 			return fmt.Errorf("messages.%d: a tool call has no result immediately after it", i)
 		case i > 0 && m.Role == r.Messages[i-1].Role:
 			return fmt.Errorf("messages.%d: roles must alternate", i)
@@ -111,13 +111,13 @@ func (r Request) checkOrder(callID *regexp.Regexp) error {
 			case !isObject(call.Arguments):
 				return fmt.Errorf("messages.%d: a call's arguments must be a JSON object", i)
 			}
-			waiting[call.ID], seen[call.ID] = true, true
+			unanswered[call.ID], seen[call.ID] = true, true
 		}
 		if m.Role == "assistant" && len(m.Images) > 0 {
 			return fmt.Errorf("messages.%d: the assistant cannot send images", i)
 		}
 	}
-	if len(waiting) > 0 {
+	if len(unanswered) > 0 {
 		return errors.New("messages: a tool call has no result immediately after it")
 	}
 	if r.Last().Role == "assistant" {
@@ -144,7 +144,7 @@ func decodeImage(mediaType, encoded string) (Image, error) {
 	return Image{MediaType: mediaType, Data: data}, nil
 }
 
-// parts is content that either API takes as a string or as a list of blocks.
+// parts is content that either API accepts as a string or as a list of blocks.
 type parts[T any] []T
 
 func (p *parts[T]) UnmarshalJSON(data []byte) error {

@@ -30,7 +30,7 @@ const (
 type ending int
 
 const (
-	whole ending = iota
+	complete ending = iota
 	cut
 	closed
 	stalled
@@ -72,7 +72,7 @@ func Cut(step Step) Step { return step.end(cut) }
 // Close ends the response cleanly midway through the step, as a proxy may.
 func Close(step Step) Step { return step.end(closed) }
 
-// Stall falls silent midway through the step, until the client leaves.
+// Stall stops sending midway through the step, until the client disconnects.
 func Stall(step Step) Step { return step.end(stalled) }
 
 // Overload sends an error event midway through the step.
@@ -114,7 +114,7 @@ func (s Step) end(how ending) Step {
 	return s.with(func(s *Step) { s.ending = how })
 }
 
-// with changes a copy of the step, or of whatever a Do step comes to decide.
+// with changes a copy of the step, or for a Do step, of the step that it returns.
 func (s Step) with(change func(*Step)) Step {
 	if s.do != nil {
 		return Do(func(r Request) Step { return s.do(r).with(change) })

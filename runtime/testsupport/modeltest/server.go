@@ -1,6 +1,11 @@
 // Package modeltest is a model server for tests. It speaks the Anthropic or the
 // OpenAI API on loopback, streams the answers of a script, and rejects what the
 // real service rejects. It shares no code with the client that it checks.
+//
+// A test calls Start, queues steps with Play (script.go), and reads what arrived
+// from Requests. anthropic.go and openai.go each parse their API into the common
+// Request (request.go) and encode a step as events. A rejected request fails the
+// test, unless a quirk caused it or the test called ExpectRejections.
 package modeltest
 
 import (
@@ -22,16 +27,16 @@ type Server struct {
 	t   testing.TB
 	api dialect
 
-	mu         sync.Mutex
-	queue      []Step
-	respond    func(Request) Step
-	requests   []Request
-	rejections []string
-	expected   bool
-	quirks     Quirks
-	serial     int
-	thoughts   map[string]string // signature to the thinking that it signs
-	ended      bool
+	mu                 sync.Mutex
+	queue              []Step
+	respond            func(Request) Step
+	requests           []Request
+	rejections         []string
+	rejectionsExpected bool
+	quirks             Quirks
+	serial             int
+	thoughts           map[string]string // signature to the thinking that it signs
+	ended              bool
 }
 
 // dialect is what differs between the two APIs.
@@ -45,12 +50,12 @@ type dialect interface {
 // do not fail the test, since a client has no other way to learn of them.
 type Quirks struct {
 	MaxRequestBytes  int  // a larger request is too long for the context; 0 is no limit
-	NoImages         bool // the model cannot see
+	NoImages         bool // the model rejects images
 	NoUsage          bool // token counts are left out
-	CompletionTokens bool // OpenAI: max_completion_tokens is demanded
+	CompletionTokens bool // OpenAI: max_completion_tokens is required
 	NoStreamOptions  bool // OpenAI: stream_options is unknown
 	SignedCalls      bool // OpenAI: a step's first call carries a signature that must come back, as with Gemini
-	PlainReasoning   bool // OpenAI: thinking goes both ways as reasoning, not reasoning_content, as with vLLM and Ollama
+	PlainReasoning   bool // OpenAI: thinking is sent and read as reasoning, not reasoning_content, as with vLLM and Ollama
 	Sloppy           bool // OpenAI: calls have no id or index, and finish with "stop"
 }
 
@@ -78,14 +83,14 @@ func Start(t testing.TB, provider string) *Server {
 	return s
 }
 
-// Play queues steps. Each accepted request takes the next one.
+// Play queues steps. Each accepted request consumes the next one.
 func (s *Server) Play(steps ...Step) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.queue = append(s.queue, steps...)
 }
 
-// Respond sets what answers when the queue is empty. It may block, and runs
+// Respond sets the function that answers when the queue is empty. It may block, and runs
 // concurrently for concurrent requests. Without it such a request fails the test.
 func (s *Server) Respond(respond func(Request) Step) {
 	s.mu.Lock()
@@ -111,7 +116,7 @@ func (s *Server) Requests() []Request {
 func (s *Server) ExpectRejections() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.expected = true
+	s.rejectionsExpected = true
 }
 
 // Rejections returns why each rejected request was rejected.
@@ -163,7 +168,7 @@ func (s *Server) reject(err error) Step {
 		refused = &rejection{status: http.StatusBadRequest, message: err.Error()}
 	}
 	s.rejections = append(s.rejections, refused.message)
-	if !refused.excused && !s.expected && !s.ended {
+	if !refused.fromQuirk && !s.rejectionsExpected && !s.ended {
 		s.t.Errorf("the model server rejected a request: %s", refused.message)
 	}
 	return Step{failure: refused}
@@ -173,13 +178,13 @@ func (s *Server) reject(err error) Step {
 type rejection struct {
 	status        int
 	code, message string
-	excused       bool
+	fromQuirk     bool
 }
 
 func (r *rejection) Error() string { return r.message }
 
 func quirk(code, message string) error {
-	return &rejection{status: http.StatusBadRequest, code: code, message: message, excused: true}
+	return &rejection{status: http.StatusBadRequest, code: code, message: message, fromQuirk: true}
 }
 
 type object = map[string]any
@@ -207,8 +212,8 @@ func (s *Server) answer(w http.ResponseWriter, request Request, step Step) {
 	s.serial++
 	events := s.api.events(s, request, step)
 	s.mu.Unlock()
-	if step.ending != whole {
-		events = events[:midway(events)]
+	if step.ending != complete {
+		events = events[:eventsBeforeLastPiece(events)]
 	}
 	w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
 	for _, e := range events {
@@ -228,8 +233,8 @@ func (s *Server) answer(w http.ResponseWriter, request Request, step Step) {
 	}
 }
 
-// midway counts the events that come before the last piece of the answer.
-func midway(events []event) int {
+// eventsBeforeLastPiece counts the events that come before the last piece of the answer.
+func eventsBeforeLastPiece(events []event) int {
 	count := 1
 	for i, e := range events {
 		if e.content {
@@ -252,7 +257,7 @@ func (e event) send(w http.ResponseWriter) {
 	_ = http.NewResponseController(w).Flush()
 }
 
-// pieces splits text in up to three.
+// pieces splits text into at most three pieces.
 func pieces(text string) []string {
 	var split []string
 	runes := []rune(text)

@@ -9,7 +9,7 @@ import (
 )
 
 // flaw turns a valid request into one that the real service rejects.
-type flaw struct{ old, with, complaint string }
+type flaw struct{ old, with, want string }
 
 const anthropicRequest = `{"model":"scripted-1","max_tokens":9,"stream":true,
 "tools":[{"name":"read","input_schema":{"type":"object"}}],"messages":[
@@ -83,8 +83,8 @@ func check(t *testing.T, s *modeltest.Server, path string, header http.Header, v
 	for _, f := range append(flaws, common...) {
 		status := post(header, strings.Replace(valid, f.old, f.with, 1))
 		rejections := s.Rejections()
-		if last := rejections[len(rejections)-1]; status/100 != 4 || !strings.Contains(last, f.complaint) {
-			t.Errorf("with %s: %d %q, want %q", f.with, status, last, f.complaint)
+		if last := rejections[len(rejections)-1]; status/100 != 4 || !strings.Contains(last, f.want) {
+			t.Errorf("with %s: %d %q, want %q", f.with, status, last, f.want)
 		}
 	}
 }

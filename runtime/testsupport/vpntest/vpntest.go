@@ -1,5 +1,6 @@
 // Package vpntest is the far end of a VPN for tests: a WireGuard device on
 // loopback, with a web server and a DNS server that exist only inside its tunnel.
+// A test that fetches Page has therefore shown that its traffic used the tunnel.
 package vpntest
 
 import (

@@ -10,14 +10,14 @@ import (
 	"golang.zx2c4.com/wireguard/conn"
 )
 
-// Bind is a conn.Bind.
+// Bind implements conn.Bind.
 type Bind struct {
 	// Local is the address to listen on. The zero value stands for all of them.
 	Local  netip.Addr
 	socket atomic.Pointer[net.UDPConn]
 }
 
-// Open starts listening. Port 0 takes a free one.
+// Open starts listening. Port 0 picks a free one.
 func (b *Bind) Open(port uint16) ([]conn.ReceiveFunc, uint16, error) {
 	socket, err := net.ListenUDP("udp", &net.UDPAddr{IP: b.Local.AsSlice(), Port: int(port)})
 	if err != nil {
