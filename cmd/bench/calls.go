@@ -2,18 +2,32 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
+	"log"
+	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strconv"
 	"time"
 
+	extism "github.com/extism/go-sdk"
 	"github.com/tetratelabs/wazero"
 	wasi "github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/bench/guest/update"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
 const (
@@ -118,3 +132,110 @@ func weighInstances(dir, side string) {
 	fmt.Print((add(count) - before) / count)
 	runtime.KeepAlive(guests)
 }
+
+const (
+	tokenHeader = "X-Telegram-Bot-Api-Secret-Token"
+	token       = "7QKD2MXW5RZ4HB6TJ3VNYC2PLA7GFE4SU6OI3WKD5MXQ2RZ7HB4T"
+)
+
+var (
+	telegramUpdate = []byte(`{"update_id":912345678,"message":{"message_id":4211,"from":{"id":123456789,"is_bot":false,` +
+		`"first_name":"Ada","last_name":"Lovelace","username":"ada","language_code":"en"},"chat":{"id":987654321,"first_name":"Ada",` +
+		`"last_name":"Lovelace","username":"ada","type":"private"},"date":1760000000,"text":"Where is order 8841, and when does it arrive?"}}`)
+	parsed = update.Fields{MessageID: "4211", ConversationID: "987654321", SenderID: "123456789", Text: "Where is order 8841, and when does it arrive?"}
+	large  = bytes.Repeat(telegramUpdate, 200)[:64<<10]
+)
+
+// guest is one instance on either side. Its results are checked at every call.
+type guest struct {
+	parse func() update.Fields
+	echo  func() []byte
+	close func()
+}
+
+func (g guest) checkedParse() {
+	if got := g.parse(); got != parsed {
+		log.Panicf("the guest read %+v", got)
+	}
+}
+
+func (g guest) checkedEcho() { expect(bytes.Equal(g.echo(), large), "the echo differs") }
+
+// loadExtism compiles the peer's guest once, for any number of instances. A timeout of 0 is none.
+func loadExtism(dir string, timeoutMS uint64) (newGuest func() guest, unload func()) {
+	cache := must(wazero.NewCompilationCacheWithDir(filepath.Join(dir, "extism-code")))
+	compiled := must(extism.NewCompiledPlugin(ctx,
+		extism.Manifest{Wasm: []extism.Wasm{extism.WasmFile{Path: guestPath(dir, "extism")}}, Timeout: timeoutMS},
+		extism.PluginConfig{EnableWasi: true, RuntimeConfig: wazero.NewRuntimeConfig().WithCompilationCache(cache)}, nil))
+	newGuest = func() guest {
+		config := wazero.NewModuleConfig().WithSysWalltime().WithSysNanotime().WithRandSource(rand.Reader)
+		plugin := must(compiled.Instance(ctx, extism.PluginInstanceConfig{ModuleConfig: config}))
+		call := func(name string, input []byte) []byte {
+			code, output, err := plugin.Call(name, input)
+			check(err)
+			expect(code == 0, "the peer's guest failed")
+			return output
+		}
+		return guest{
+			parse: func() (fields update.Fields) {
+				check(json.Unmarshal(call("parse", telegramUpdate), &fields))
+				return fields
+			},
+			echo:  func() []byte { return call("echo", large) },
+			close: func() { check(plugin.Close(ctx)) },
+		}
+	}
+	return newGuest, func() { check(compiled.Close(ctx)) }
+}
+
+// connector is the benchmark's guest in the host's sandbox.
+type connector struct {
+	wasm   []byte
+	engine *sandbox.Engine
+	module *sandbox.Module
+	grant  *grant.Grant
+	dialer *egress.Dialer
+}
+
+func loadConnector(dir string) *connector {
+	c := &connector{wasm: must(os.ReadFile(guestPath(dir, "bulkhead")))}
+	m := must(manifest.FromModule(c.wasm))
+	c.engine = must(sandbox.NewEngine(sandbox.Config{CacheDir: filepath.Join(dir, "machine-code"), CompileCommand: self(asCompiler).Args}))
+	c.module = must(c.engine.Load(ctx, c.wasm, manifest.SandboxLimits(m)))
+	c.grant = must(grant.New(m, grant.Settings{Config: map[string]any{}, Secrets: map[string]string{"token": token}}, ""))
+	c.dialer = must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))
+	return c
+}
+
+// newGuest takes a webhook's whole path between the HTTP server and the database.
+func (c *connector) newGuest() guest {
+	store := &lastMessage{}
+	d := driver.New(driver.Config{Grant: c.grant, Module: c.module, Scope: must(c.dialer.Scope(nil, "")), Store: store})
+	call := func(query string, body []byte) []byte {
+		header := http.Header{tokenHeader: {token}, "Content-Type": {"application/json"}}
+		return must(d.Webhook(ctx, verify.Request{Method: http.MethodPost, Query: query, Header: header, Body: body})).Body
+	}
+	return guest{
+		parse: func() update.Fields {
+			store.Message = abi.Message{}
+			call("", telegramUpdate)
+			return update.Fields{MessageID: store.MessageID, ConversationID: store.ConversationID, SenderID: store.SenderID, Text: store.Text}
+		},
+		echo:  func() []byte { return call("echo", large) },
+		close: d.Close,
+	}
+}
+
+// lastMessage stands where the database would, since the peer has none.
+type lastMessage struct{ abi.Message }
+
+func (s *lastMessage) Commit(_ context.Context, commit driver.Commit) error {
+	s.Message = commit.Messages[0]
+	return nil
+}
+
+func (*lastMessage) State(context.Context) (map[string][]byte, error) {
+	return map[string][]byte{}, nil
+}
+func (*lastMessage) Report(driver.Report)          {}
+func (*lastMessage) Log(_ slog.Level, line string) { log.Println(line) }

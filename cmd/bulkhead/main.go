@@ -4,11 +4,17 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
+	"unicode"
 
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
@@ -72,4 +78,44 @@ func currentVersion() string {
 		return info.Main.Version
 	}
 	return version
+}
+
+// readInput reads a file, or standard input if the path is "-".
+func readInput(path string) ([]byte, error) {
+	if path == "-" {
+		return io.ReadAll(os.Stdin)
+	}
+	return os.ReadFile(path)
+}
+
+// writeKey makes a file that only its owner can read, and never replaces one.
+func writeKey(path string, key []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s exists already, and is kept; choose another name", path)
+	} else if err != nil {
+		return err
+	}
+	_, err = file.Write(key)
+	return errors.Join(err, file.Close())
+}
+
+// examples ends a command's help. Indented lines are not wrapped.
+func examples(commands ...string) string { return "Examples:\n\n  " + strings.Join(commands, "\n  ") }
+
+// printable keeps text from elsewhere from steering the terminal, and so from hiding a line.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if !unicode.IsGraphic(r) && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
 }

@@ -11,9 +11,16 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	"database/sql/driver"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"math"
+	mathrand "math/rand/v2"
+	"net"
+	"strings"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -133,3 +140,97 @@ func NewRevision() string {
 	rand.Read(random[:])
 	return hex.EncodeToString(random[:])
 }
+
+// PoolID tells one DB's sessions from all others on the server. Each of them holds
+// it as a shared advisory lock, which leaves application_name to the operator.
+type PoolID int64
+
+func newMark() PoolID { return 1 + mathrand.N[PoolID](math.MaxInt64) }
+
+// PoolID returns the mark of db's pools.
+func (db *DB) PoolID() PoolID { return db.mark }
+
+func (m PoolID) putOn(ctx context.Context, session conn) error {
+	if m == 0 {
+		return nil
+	}
+	_, err := session.ExecContext(ctx, fmt.Sprintf(`SELECT pg_advisory_lock_shared(%d)`, m), nil)
+	return err
+}
+
+// EndTransactions ends the marked sessions that are still in a transaction from before a time on the
+// database's clock. It leaves those of another role, since the server would refuse to end them.
+func (m PoolID) EndTransactions(ctx context.Context, e sqlx.ExecerContext, before time.Time) error {
+	// pg_locks shows a bigint key as two halves, with objsubid 1.
+	_, err := e.ExecContext(ctx, `
+		SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+		WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1
+			AND datname = current_database() AND usename = current_user AND xact_start < $2`, m, before)
+	return err
+}
+
+// Unavailable reports whether an error from the database means that it is
+// away, read-only, full or too slow, so that the same request may work later.
+func Unavailable(err error) bool {
+	if refusal, ok := errors.AsType[*pq.Error](err); ok {
+		switch refusal.Code.Class() {
+		case "08", "40", "53", "57", "58": // connection, deadlock, resources, shutdown or timeout, I/O
+			return true
+		}
+		switch refusal.Code {
+		case "25006", "25P03", "55P03": // read-only, idle for too long, lock timeout
+			return true
+		}
+		return false
+	}
+	_, network := errors.AsType[*net.OpError](err)
+	return network ||
+		errors.Is(err, driver.ErrBadConn) ||
+		errors.Is(err, sql.ErrConnDone) ||
+		errors.Is(err, io.EOF) ||
+		errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, context.DeadlineExceeded)
+}
+
+// ReadOnly reports whether a write was refused because the database takes none.
+func ReadOnly(err error) bool {
+	refusal, ok := errors.AsType[*pq.Error](err)
+	return ok && refusal.Code == "25006"
+}
+
+// IsUniqueViolation reports whether a write met a unique constraint.
+func IsUniqueViolation(err error) bool {
+	refusal, ok := errors.AsType[*pq.Error](err)
+	return ok && refusal.Code == "23505"
+}
+
+// Text replaces what a text column cannot hold, NUL and invalid UTF-8, with U+FFFD.
+func Text(s string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
+}
+
+// JSON is a value in a json column.
+type JSON[T any] struct{ V T }
+
+// Value encodes it for the database.
+func (j JSON[T]) Value() (driver.Value, error) {
+	encoded, err := json.Marshal(j.V)
+	return string(encoded), err
+}
+
+// Scan decodes a column. NULL is the zero value.
+func (j *JSON[T]) Scan(column any) error {
+	*j = JSON[T]{}
+	switch column := column.(type) {
+	case nil:
+		return nil
+	case []byte:
+		return json.Unmarshal(column, &j.V)
+	case string:
+		return json.Unmarshal([]byte(column), &j.V)
+	}
+	return fmt.Errorf("a %T is not JSON", column)
+}
+
+// AsJSON wraps a value for a json column.
+func AsJSON[T any](value T) JSON[T] { return JSON[T]{value} }
