@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -13,41 +12,42 @@ import (
 // freeTopic is notified when leases have been given up.
 const freeTopic = "leases"
 
-// maxYield is how many leases move for balance in one round, so that a new replica meets no stampede.
+// maxYield limits how many leases move in one round, so that a new replica does not start them all at once.
 const maxYield = 100
 
-// Use returns a context that also ends when the lease is to go to another replica. It goes only after done, so that what is on its way can finish.
+// Use returns a context that also ends when the lease is lost or is to be handed to another replica.
+// The handover waits until done is called, so that work in progress can finish.
 func (l *Lease) Use(ctx context.Context) (_ context.Context, done func()) {
 	l.keeper.mu.Lock()
 	defer l.keeper.mu.Unlock()
 	l.users++
 	ctx, cancel := context.WithCancel(ctx)
-	if l.kept.Err() != nil {
+	if l.usable.Err() != nil {
 		cancel()
 	}
-	unwatch := context.AfterFunc(l.kept, cancel)
+	unwatch := context.AfterFunc(l.usable, cancel)
 	return ctx, func() {
 		unwatch()
 		cancel()
 		l.keeper.mu.Lock()
 		defer l.keeper.mu.Unlock()
-		if l.users--; l.kept.Err() != nil {
-			l.keeper.kick.Raise()
+		if l.users--; l.usable.Err() != nil {
+			l.keeper.wake.Raise()
 		}
 	}
 }
 
-// Drain has every lease go to the other replicas, and takes no more.
+// Drain hands every lease to the other replicas, if there are any, and stops taking new ones.
 func (k *Keeper) Drain() {
 	k.draining.Store(true)
-	k.kick.Raise()
+	k.wake.Raise()
 }
 
 // Draining reports whether Drain has been called.
 func (k *Keeper) Draining() bool { return k.draining.Load() }
 
-// balance gives up what is over this replica's share, and returns how many more leases it may take: nil for any number.
-func (k *Keeper) balance(ctx context.Context, replica string) (room *int, err error) {
+// balance gives up the leases above this replica's share, and returns how many more it may take, or nil for any number.
+func (k *Keeper) balance(ctx context.Context, replica string) (capacity *int, err error) {
 	draining := k.draining.Load()
 	if draining {
 		if _, err := k.db.ExecContext(ctx, `UPDATE replicas SET draining = true WHERE id = $1`, replica); err != nil {
@@ -63,40 +63,40 @@ func (k *Keeper) balance(ctx context.Context, replica string) (room *int, err er
 	share := (total + others) / (others + 1)
 
 	k.mu.Lock()
-	var kept []*Lease
+	var active []*Lease
 	for _, lease := range k.held {
-		if lease.kept.Err() == nil {
-			kept = append(kept, lease)
+		if lease.usable.Err() == nil {
+			active = append(active, lease)
 		}
 	}
-	// Moving a connection drops its socket, so one moves only if that makes things more even.
-	excess := min(max(len(kept)-share, min(len(kept)-fewest-1, 1)), (len(kept)-fewest)/2, maxYield)
+	// Moving a connection drops its socket, so a lease moves only if that makes the spread more even.
+	excess := min(max(len(active)-share, min(len(active)-fewest-1, 1)), (len(active)-fewest)/2, maxYield)
 	switch {
-	case others == 0 || !draining && (len(kept) < len(k.held) || time.Since(k.yielded) < interval):
+	case others == 0 || !draining && (len(active) < len(k.held) || time.Since(k.lastYield) < interval):
 		excess = 0
 	case draining:
-		excess = len(kept)
+		excess = len(active)
 	}
-	for _, lease := range kept[:max(excess, 0)] {
+	for _, lease := range active[:max(excess, 0)] {
 		lease.yield()
-		k.yielded = time.Now()
+		k.lastYield = time.Now()
 	}
-	// What it has just given up, it must not take back before the others have looked.
-	if resting := time.Since(k.yielded) < interval; draining || others > 0 && resting {
-		room = new(0)
+	// Take nothing just after giving leases up, so that the other replicas get them first.
+	if coolingDown := time.Since(k.lastYield) < interval; draining || others > 0 && coolingDown {
+		capacity = new(0)
 	} else if others > 0 {
-		room = new(max(share-len(kept), 0))
+		capacity = new(max(share-len(active), 0))
 	}
 	k.mu.Unlock()
-	return room, k.handOver(ctx, replica)
+	return capacity, k.handOver(ctx, replica)
 }
 
-// handOver frees the leases that are to go and are no longer in use.
+// handOver frees the leases that have been given up and are no longer in use.
 func (k *Keeper) handOver(ctx context.Context, replica string) error {
 	var keys []int64
 	k.mu.Lock()
 	for key, lease := range k.held {
-		if lease.kept.Err() != nil && lease.users == 0 {
+		if lease.usable.Err() != nil && lease.users == 0 {
 			lease.lose()
 			keys = append(keys, key)
 		}
@@ -112,26 +112,7 @@ func (k *Keeper) handOver(ctx context.Context, replica string) error {
 	for _, key := range keys {
 		delete(k.held, key)
 	}
-	k.yielded = time.Now()
+	k.lastYield = time.Now()
 	k.mu.Unlock()
 	return postgres.Notify(ctx, k.db, freeTopic, "")
-}
-
-// Replica is a running host.
-type Replica struct {
-	ID          string    `db:"id" json:"id"`
-	Name        string    `db:"name" json:"name"`
-	Version     string    `db:"version" json:"version"`
-	StartedAt   time.Time `db:"started_at" json:"started_at"`
-	Draining    bool      `db:"draining" json:"draining"`
-	Connections int       `db:"connections" json:"connections"`
-}
-
-// Replicas lists those that are alive, the oldest first.
-func Replicas(ctx context.Context, q sqlx.QueryerContext) ([]Replica, error) {
-	list := []Replica{}
-	err := sqlx.SelectContext(ctx, q, &list, `
-		SELECT id, name, version, started_at, draining, (SELECT count(*) FROM leases WHERE holder = id) AS connections
-		FROM replicas WHERE expires_at > now() ORDER BY started_at`)
-	return list, err
 }

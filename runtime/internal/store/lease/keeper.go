@@ -1,11 +1,14 @@
 // Package lease decides which replica runs each connection.
 //
-// A replica keeps one row alive, on the database's clock, and its leases last as
-// long as that row: one renewal covers any number of connections. Whoever finds
-// a row expired deletes it, which frees its leases, so a renewal that succeeds
-// proves that none was lost. Each new holder raises the lease's epoch, and every
-// commit checks it, so a replica that wakes up late can store nothing. No replica
-// takes more than its share, and one that has more hands the rest over (share.go).
+// Each replica renews one row in the replicas table, timed by the database's
+// clock. Its leases last as long as that row, so one renewal covers any number of
+// connections. A replica that finds another's row expired deletes it, which frees
+// its leases; a successful renewal therefore proves that no lease was lost.
+//
+// Each new holder raises the lease's epoch, and every commit checks it (Epochs), so
+// a replica that wakes from a freeze can store nothing. Start with Keeper.Run.
+// balance.go spreads the leases evenly, status.go stores what their holders report,
+// and replica.go has named claims for work that is not a connection.
 package lease
 
 import (
@@ -25,38 +28,39 @@ import (
 )
 
 const (
-	term     = 10 * time.Second
-	interval = time.Second
-	// patience is how long sockets stay open after the term, in the hope that
-	// the database was only restarting.
-	patience = time.Minute
+	leaseTerm = 10 * time.Second
+	interval  = time.Second
+	// gracePeriod is how long connections keep their sockets after the term has
+	// expired, in case the database is only restarting.
+	gracePeriod = time.Minute
 )
 
 // Keeper holds this replica's leases.
 type Keeper struct {
 	db *postgres.DB
-	// own renews, so that a drained pool cannot cost the leases.
-	own  *sqlx.DB
-	log  *slog.Logger
-	kick postgres.Signal
-	// unsure lists the known leases after a claim whose answer was lost, which may have won others.
-	unsure []int64
-	// claims has the holder of each name that is claimed here.
+	// dedicated is a connection for renewals, so that an exhausted pool cannot cost the leases.
+	dedicated *sqlx.DB
+	log       *slog.Logger
+	wake      postgres.Signal
+	// heldBeforeFailedClaim is not nil after an attempt to take leases got no answer. It may
+	// have won some, so the next attempt first frees all leases but these.
+	heldBeforeFailedClaim []int64
+	// claims maps each name that this replica has claimed to its holder id.
 	claims   sync.Map
 	self     Identity
 	draining atomic.Bool
 
 	mu sync.Mutex
-	// replica is empty until it is registered.
+	// replica is this replica's id, and is empty until it is registered.
 	replica    string
 	validUntil time.Time
 	held       map[int64]*Lease
 	wanted     map[int64]bool
 	reports    map[int64]report
-	// changed is closed when leases are gained.
+	// changed is closed and replaced when leases are gained.
 	changed chan struct{}
-	// yielded is when a lease was last given up.
-	yielded time.Time
+	// lastYield is when a lease was last given up.
+	lastYield time.Time
 }
 
 // Identity is how operators know a replica.
@@ -65,30 +69,31 @@ type Identity struct{ Name, Version string }
 // Lease is this replica's hold on one connection.
 type Lease struct {
 	Key, Epoch int64
-	// Last is the status that the holder before left, with its backoff.
+	// Last is the status that the previous holder left, including its backoff.
 	Last Status
 
 	keeper *Keeper
 	ctx    context.Context
 	lose   context.CancelFunc
-	// kept ends when the lease is to go to another replica, or is lost. The keeper's lock guards users.
-	kept  context.Context
-	yield context.CancelFunc
+	// usable ends when the lease is lost, or is to be handed to another replica.
+	usable context.Context
+	yield  context.CancelFunc
+	// users counts the calls of Use that are not done. The keeper's lock guards it.
 	users int
 }
 
 // Context ends when the lease is lost.
 func (l *Lease) Context() context.Context { return l.ctx }
 
-// Valid reports whether the lease surely still runs.
+// Valid reports whether the lease is certainly still held.
 func (l *Lease) Valid() bool {
 	l.keeper.mu.Lock()
 	defer l.keeper.mu.Unlock()
 	return l.ctx.Err() == nil && time.Now().Before(l.keeper.validUntil)
 }
 
-// NewKeeper returns a keeper, which does nothing until Run. When the database
-// can have no other replica, alone frees what a killed predecessor held.
+// NewKeeper returns a keeper, which does nothing until Run. Set alone if the database can
+// have no other replica: the leases of a killed predecessor are then freed at once.
 func NewKeeper(ctx context.Context, db *postgres.DB, log *slog.Logger, self Identity, alone bool) (*Keeper, error) {
 	if alone {
 		if _, err := db.ExecContext(ctx, `DELETE FROM replicas`); err != nil {
@@ -96,22 +101,22 @@ func NewKeeper(ctx context.Context, db *postgres.DB, log *slog.Logger, self Iden
 		}
 	}
 	return &Keeper{
-		db: db, own: db.Dedicated(), self: self, log: log, kick: postgres.NewSignal(), changed: make(chan struct{}),
+		db: db, dedicated: db.Dedicated(), self: self, log: log, wake: postgres.NewSignal(), changed: make(chan struct{}),
 		held: map[int64]*Lease{}, wanted: map[int64]bool{}, reports: map[int64]report{},
 	}, nil
 }
 
 // Acquire waits until this replica holds the connection's lease.
 func (k *Keeper) Acquire(ctx context.Context, key int64) (*Lease, error) {
-	for asked := false; ; asked = true {
+	for requested := false; ; requested = true {
 		k.mu.Lock()
 		lease, changed := k.held[key], k.changed
-		if lease == nil && !asked {
+		if lease == nil && !requested {
 			k.wanted[key] = true
-			k.kick.Raise()
+			k.wake.Raise()
 		}
 		k.mu.Unlock()
-		if lease != nil && lease.kept.Err() == nil {
+		if lease != nil && lease.usable.Err() == nil {
 			return lease, nil
 		}
 		select {
@@ -122,7 +127,7 @@ func (k *Keeper) Acquire(ctx context.Context, key int64) (*Lease, error) {
 	}
 }
 
-// Forget drops what is known of a deleted connection.
+// Forget drops the lease of a deleted connection.
 func (k *Keeper) Forget(key int64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -132,34 +137,34 @@ func (k *Keeper) Forget(key int64) {
 	delete(k.held, key)
 }
 
-// Run renews, claims and reports until ctx ends, and then hands the leases back.
+// Run renews and takes leases and saves status reports until ctx ends, and then releases the leases.
 func (k *Keeper) Run(ctx context.Context) {
-	defer k.own.Close()
-	defer k.db.Subscribe(freeTopic, func(string) { k.kick.Raise() })()
+	defer k.dedicated.Close()
+	defer k.db.Subscribe(freeTopic, func(string) { k.wake.Raise() })()
 	var renewing sync.WaitGroup
-	renewing.Go(func() { k.repeat(ctx, "renewing leases", nil, k.renew) })
-	k.repeat(ctx, "claiming leases", k.kick, func(ctx context.Context) error {
-		if err := k.claim(ctx); err != nil {
+	renewing.Go(func() { k.loop(ctx, "renewing leases", nil, k.renew) })
+	k.loop(ctx, "claiming leases", k.wake, func(ctx context.Context) error {
+		if err := k.takeLeases(ctx); err != nil {
 			return err
 		}
-		return k.flush(ctx)
+		return k.saveReports(ctx)
 	})
 	renewing.Wait()
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	_ = k.flush(ctx) // the statement below reports a database that is away
-	if _, err := k.own.ExecContext(ctx, `DELETE FROM replicas WHERE id = $1`, k.loseAll()); err != nil {
+	_ = k.saveReports(ctx) // If the database is unavailable, the next statement logs it.
+	if _, err := k.dedicated.ExecContext(ctx, `DELETE FROM replicas WHERE id = $1`, k.loseAll()); err != nil {
 		k.log.Warn("could not hand back the leases; they will expire", "error", err)
 	}
-	_ = postgres.Notify(ctx, k.own, freeTopic, "") // The others also look once a second.
+	_ = postgres.Notify(ctx, k.dedicated, freeTopic, "") // The other replicas also poll once a second.
 }
 
-// repeat logs only the first failure of a series.
-func (k *Keeper) repeat(ctx context.Context, what string, kick <-chan struct{}, step func(context.Context) error) {
+// loop runs step at each interval or wake-up. Of consecutive failures it logs only the first.
+func (k *Keeper) loop(ctx context.Context, what string, wake <-chan struct{}, step func(context.Context) error) {
 	for failing := false; ctx.Err() == nil; {
-		bounded, cancel := context.WithTimeout(ctx, term/2)
-		err := step(bounded)
+		stepCtx, cancel := context.WithTimeout(ctx, leaseTerm/2)
+		err := step(stepCtx)
 		cancel()
 		if err != nil && !failing && ctx.Err() == nil {
 			k.log.Warn(what+" failed", "error", err)
@@ -167,7 +172,7 @@ func (k *Keeper) repeat(ctx context.Context, what string, kick <-chan struct{}, 
 		failing = err != nil
 		select {
 		case <-ctx.Done():
-		case <-kick:
+		case <-wake:
 		case <-time.After(interval):
 		}
 	}
@@ -175,18 +180,18 @@ func (k *Keeper) repeat(ctx context.Context, what string, kick <-chan struct{}, 
 
 func (k *Keeper) renew(ctx context.Context) error {
 	k.mu.Lock()
-	replica, lapsed := k.replica, time.Since(k.validUntil)
+	replica, sinceExpiry := k.replica, time.Since(k.validUntil)
 	k.mu.Unlock()
 	statement := `UPDATE replicas SET expires_at = now() + $2 * interval '1 second', name = $3, version = $4, mark = $5 WHERE id = $1`
-	fresh := replica == "" || lapsed > patience
-	if fresh {
+	register := replica == "" || sinceExpiry > gracePeriod
+	if register {
 		k.loseAll()
 		replica = rand.Text()
 		statement = `INSERT INTO replicas (id, expires_at, name, version, mark) VALUES ($1, now() + $2 * interval '1 second', $3, $4, $5)`
 	}
-	// Counting from before the statement ends the term here before it ends there.
+	// Timing the term from before the statement makes it end here before it ends in the database.
 	began := time.Now()
-	result, err := k.own.ExecContext(ctx, statement, replica, term.Seconds(), k.self.Name, k.self.Version, k.db.PoolID())
+	result, err := k.dedicated.ExecContext(ctx, statement, replica, leaseTerm.Seconds(), k.self.Name, k.self.Version, k.db.PoolID())
 	if err != nil {
 		return err
 	}
@@ -199,14 +204,14 @@ func (k *Keeper) renew(ctx context.Context) error {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.replica, k.validUntil = replica, began.Add(term)
-	if fresh {
-		k.kick.Raise()
+	k.replica, k.validUntil = replica, began.Add(leaseTerm)
+	if register {
+		k.wake.Raise()
 	}
 	return nil
 }
 
-// loseAll gives up the replica's identity, and returns it.
+// loseAll drops every lease and this replica's id, and returns that id.
 func (k *Keeper) loseAll() (replica string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -218,20 +223,20 @@ func (k *Keeper) loseAll() (replica string) {
 	return replica
 }
 
-// evict removes the other replicas whose term has run out, and first ends their transactions. Left to the
-// server's timeout, those of a frozen replica inherit a lock one after another, each for the full time.
+// evict removes other replicas whose term has expired, and first ends their transactions. Otherwise a frozen
+// replica's queued transactions would get a lock one after another, and each hold it until the server's timeout.
 func (k *Keeper) evict(ctx context.Context, replica string) error {
 	var expired []struct {
 		ID        string          `db:"id"`
-		Mark      postgres.PoolID `db:"mark"`
+		PoolID    postgres.PoolID `db:"mark"`
 		ExpiresAt time.Time       `db:"expires_at"`
 	}
-	// The whole pool may be waiting for those locks.
-	if err := k.own.SelectContext(ctx, &expired, `SELECT id, mark, expires_at FROM replicas WHERE expires_at < now() AND id <> $1`, replica); err != nil {
+	// Every connection of the pool may be waiting for those locks.
+	if err := k.dedicated.SelectContext(ctx, &expired, `SELECT id, mark, expires_at FROM replicas WHERE expires_at < now() AND id <> $1`, replica); err != nil {
 		return err
 	}
 	for _, r := range expired {
-		if err := r.Mark.EndTransactions(ctx, k.own, r.ExpiresAt); err != nil {
+		if err := r.PoolID.EndTransactions(ctx, k.dedicated, r.ExpiresAt); err != nil {
 			return err
 		}
 		if _, err := k.db.ExecContext(ctx, `DELETE FROM replicas WHERE id = $1 AND expires_at < now()`, r.ID); err != nil {
@@ -241,7 +246,8 @@ func (k *Keeper) evict(ctx context.Context, replica string) error {
 	return nil
 }
 
-func (k *Keeper) claim(ctx context.Context) error {
+// takeLeases creates the leases that Acquire asked for, and takes free ones up to this replica's share.
+func (k *Keeper) takeLeases(ctx context.Context) error {
 	k.mu.Lock()
 	replica, valid, wanted := k.replica, time.Now().Before(k.validUntil), slices.Collect(maps.Keys(k.wanted))
 	k.mu.Unlock()
@@ -258,24 +264,24 @@ func (k *Keeper) claim(ctx context.Context) error {
 			return err
 		}
 	}
-	if k.unsure != nil {
-		if _, err := k.db.ExecContext(ctx, `UPDATE leases SET holder = NULL WHERE holder = $1 AND connection_key <> ALL($2)`, replica, pq.Array(k.unsure)); err != nil {
+	if k.heldBeforeFailedClaim != nil {
+		if _, err := k.db.ExecContext(ctx, `UPDATE leases SET holder = NULL WHERE holder = $1 AND connection_key <> ALL($2)`, replica, pq.Array(k.heldBeforeFailedClaim)); err != nil {
 			return err
 		}
 	}
-	room, err := k.balance(ctx, replica)
+	capacity, err := k.balance(ctx, replica)
 	if err != nil {
 		return err
 	}
 	var claimed []statusRow
 	err = k.db.SelectContext(ctx, &claimed, `
 		WITH free AS MATERIALIZED (SELECT connection_key AS key FROM leases WHERE holder IS NULL LIMIT $2 FOR UPDATE SKIP LOCKED)
-		UPDATE leases SET holder = $1, epoch = epoch + 1 FROM free WHERE connection_key = key RETURNING `+statusColumns, replica, room)
+		UPDATE leases SET holder = $1, epoch = epoch + 1 FROM free WHERE connection_key = key RETURNING `+statusColumns, replica, capacity)
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.unsure = nil; err != nil {
-		k.unsure = slices.AppendSeq([]int64{}, maps.Keys(k.held))
+	if k.heldBeforeFailedClaim = nil; err != nil {
+		k.heldBeforeFailedClaim = slices.AppendSeq([]int64{}, maps.Keys(k.held))
 		return err
 	}
 	for _, key := range wanted {
@@ -285,7 +291,7 @@ func (k *Keeper) claim(ctx context.Context) error {
 		for _, row := range claimed {
 			lease := &Lease{Key: row.Key, Epoch: row.Epoch, Last: row.status(), keeper: k}
 			lease.ctx, lease.lose = context.WithCancel(context.Background())
-			lease.kept, lease.yield = context.WithCancel(lease.ctx)
+			lease.usable, lease.yield = context.WithCancel(lease.ctx)
 			k.held[row.Key] = lease
 		}
 		close(k.changed)

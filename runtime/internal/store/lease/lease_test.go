@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }
 
 func TestOnlyWhatAnExpiredReplicaLeftOpenIsEnded(t *testing.T) {
 	url := postgrestest.URL(t)
-	frozen, living := postgrestest.Connect(t, url), postgrestest.Connect(t, url)
+	frozen, live := postgrestest.Connect(t, url), postgrestest.Connect(t, url)
 	hold := func(db *postgres.DB, name string) *sqlx.Tx {
 		tx := db.MustBegin()
 		t.Cleanup(func() { _ = tx.Rollback() })
@@ -27,25 +27,25 @@ func TestOnlyWhatAnExpiredReplicaLeftOpenIsEnded(t *testing.T) {
 		testenv.Check(t, postgres.Lock(t.Context(), tx, name))
 		return tx
 	}
-	abandoned, bystander := hold(frozen, "abandoned"), hold(living, "bystander")
-	living.MustExec(`INSERT INTO replicas (id, expires_at, mark) VALUES ('frozen', now(), $1)`, frozen.PoolID())
-	thawed := hold(frozen, "thawed")
+	abandoned, unrelated := hold(frozen, "abandoned"), hold(live, "unrelated")
+	live.MustExec(`INSERT INTO replicas (id, expires_at, mark) VALUES ('frozen', now(), $1)`, frozen.PoolID())
+	resumed := hold(frozen, "resumed")
 
-	keeper := testenv.Must(lease.NewKeeper(t.Context(), living, slog.Default(), lease.Identity{}, false))(t)
+	keeper := testenv.Must(lease.NewKeeper(t.Context(), live, slog.Default(), lease.Identity{}, false))(t)
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
 	running.Go(func() { keeper.Run(ctx) })
-	testenv.Eventually(t, "only the living replica is listed, with its mark", func() (only bool) {
-		return living.Get(&only, `SELECT array_agg(mark) = ARRAY[$1::bigint] FROM replicas`, living.PoolID()) == nil && only
+	testenv.Eventually(t, "only the live replica is listed, with its pool id", func() (only bool) {
+		return live.Get(&only, `SELECT array_agg(mark) = ARRAY[$1::bigint] FROM replicas`, live.PoolID()) == nil && only
 	})
 
-	hold(living, "abandoned")
+	hold(live, "abandoned")
 	if err := abandoned.Commit(); !postgres.Unavailable(err) {
 		t.Errorf("the abandoned transaction's commit gave %v", err)
 	}
-	for name, tx := range map[string]*sqlx.Tx{"another replica's": bystander, "a later": thawed} {
+	for name, tx := range map[string]*sqlx.Tx{"another replica's": unrelated, "a later": resumed} {
 		if err := tx.Commit(); err != nil {
 			t.Errorf("%s transaction was ended: %v", name, err)
 		}

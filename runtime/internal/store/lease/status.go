@@ -17,9 +17,9 @@ import (
 // Topic is notified when a status changes.
 const Topic = "status"
 
-// Status is what a lease's holder says of its connection.
+// Status is what a lease's holder reports about its connection.
 type Status struct {
-	// Generation is that of the settings which it speaks of.
+	// Generation is the version of the connection's settings that the status describes.
 	Generation int64     `db:"generation" json:"generation"`
 	State      abi.State `db:"state" json:"state"`
 	Detail     string    `db:"detail" json:"detail"`
@@ -27,11 +27,11 @@ type Status struct {
 	Refused    string    `db:"refused" json:"refused"`
 	Failures   int       `db:"failures" json:"failures"`
 	RetryAt    time.Time `db:"-" json:"-"`
-	// Holder is the replica's name. Only Statuses gives it.
+	// Holder is the replica's name. Only Statuses sets it.
 	Holder string `db:"name" json:"-"`
 }
 
-// A delay crosses to the database in seconds from now, as the two clocks may differ.
+// statusRow carries the retry time as seconds from now, since the database's clock may differ from the host's.
 type statusRow struct {
 	Status
 	Key     int64   `db:"connection_key" json:"connection_key"`
@@ -52,16 +52,16 @@ type report struct {
 	epoch int64
 }
 
-// Report records the status soon, and again later if the database is away. It does not block.
+// Report queues the status to be saved, and does not block. The save is retried while the database is unavailable.
 func (l *Lease) Report(status Status) {
 	status.Detail, status.Error = postgres.Text(status.Detail), postgres.Text(status.Error)
 	l.keeper.mu.Lock()
 	defer l.keeper.mu.Unlock()
 	l.keeper.reports[l.Key] = report{Status: status, epoch: l.Epoch}
-	l.keeper.kick.Raise()
+	l.keeper.wake.Raise()
 }
 
-func (k *Keeper) flush(ctx context.Context) error {
+func (k *Keeper) saveReports(ctx context.Context) error {
 	k.mu.Lock()
 	reports := maps.Clone(k.reports)
 	k.mu.Unlock()
@@ -91,7 +91,7 @@ func (k *Keeper) flush(ctx context.Context) error {
 	return postgres.Notify(ctx, k.db, Topic, "")
 }
 
-// Statuses returns the status of each of these connections that has a living holder who has reported.
+// Statuses returns the status of each of these connections whose current holder is live and has reported.
 func Statuses(ctx context.Context, q sqlx.QueryerContext, keys []int64) (map[int64]Status, error) {
 	var rows []statusRow
 	err := sqlx.SelectContext(ctx, q, &rows, `
@@ -104,8 +104,8 @@ func Statuses(ctx context.Context, q sqlx.QueryerContext, keys []int64) (map[int
 	return statuses, err
 }
 
-// Epochs returns the current epoch of each of these connections, and holds off
-// a takeover until tx ends. A commit goes ahead only if it has the same epoch.
+// Epochs returns the current epoch of each of these connections, and blocks a
+// takeover until tx ends. The caller must commit only what was made under that epoch.
 func Epochs(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]int64, error) {
 	var rows []statusRow
 	err := tx.SelectContext(ctx, &rows, `

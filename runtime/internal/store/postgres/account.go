@@ -11,14 +11,14 @@ import (
 	"syscall"
 )
 
-// account is the user that PostgreSQL, which refuses root, runs as. A nil
-// account stands for the host's own user.
+// account is the user that PostgreSQL runs as when the host runs as root, which
+// PostgreSQL refuses to do. A nil account means the host's own user.
 type account struct {
 	name     string
 	uid, gid int
 }
 
-// serverAccount prefers whoever owns the cluster already.
+// serverAccount chooses the account, and prefers the user who already owns the cluster.
 func serverAccount(home string) (*account, error) {
 	if os.Geteuid() != 0 {
 		return nil, nil //nolint:nilnil // A nil account is valid.
@@ -41,7 +41,7 @@ func serverAccount(home string) (*account, error) {
 			return nil, err
 		}
 		if inheritedHome == "" {
-			return a, a.openWayTo(filepath.Dir(home))
+			return a, a.allowAccessTo(filepath.Dir(home))
 		}
 		return a, nil
 	}
@@ -49,7 +49,7 @@ func serverAccount(home string) (*account, error) {
 		"add one with `useradd --system bulkhead`, or set DATABASE_URL")
 }
 
-// serverHome is the cluster's home as the server names it.
+// serverHome is the path by which the server process reaches the cluster's home.
 func (c *Cluster) serverHome() string {
 	if c.account != nil && inheritedHome != "" {
 		return inheritedHome
@@ -66,9 +66,9 @@ func (a *account) credential() *syscall.Credential {
 	return &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid)}
 }
 
-// own makes dir private to the account. That includes its contents, which
-// belong to root after a plain copy.
-func (a *account) own(dir string) error {
+// takeOwnership makes dir private to the account. It also changes the owner of the
+// contents, which belong to root if root has copied the directory.
+func (a *account) takeOwnership(dir string) error {
 	if err := os.Chmod(dir, 0o700); err != nil || a == nil {
 		return err
 	}
@@ -89,13 +89,13 @@ func (a *account) own(dir string) error {
 	if err != nil {
 		return err
 	}
-	// The directory itself goes last, so that an interrupted pass is repeated.
+	// The directory itself comes last, so that the next start finishes an interrupted pass.
 	return root.Lchown(".", a.uid, a.gid)
 }
 
-// openWayTo lets the account pass through dir, which is the host's own, and
-// checks the directories above it, which are not.
-func (a *account) openWayTo(dir string) error {
+// allowAccessTo lets the account traverse the data directory. The directories
+// above it are not the host's to change, so they are only checked.
+func (a *account) allowAccessTo(dir string) error {
 	if err := a.canEnter(filepath.Dir(dir)); err != nil {
 		return err
 	}

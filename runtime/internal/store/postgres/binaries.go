@@ -38,7 +38,7 @@ var versionLine = regexp.MustCompile(`\(PostgreSQL\) (\d+)`)
 func (c *Cluster) findBinaries(ctx context.Context, config ClusterConfig, major string) (string, error) {
 	dirs := config.BinDirs
 	if dirs == nil {
-		dirs = usualBinDirs()
+		dirs = defaultBinDirs()
 	}
 	best, bestVersion := "", oldestMajor-1
 	for _, dir := range dirs {
@@ -58,7 +58,7 @@ func (c *Cluster) findBinaries(ctx context.Context, config ClusterConfig, major 
 	return bin, nil
 }
 
-func usualBinDirs() []string {
+func defaultBinDirs() []string {
 	var dirs []string
 	if path, err := exec.LookPath("postgres"); err == nil {
 		if path, err = filepath.EvalSymlinks(path); err == nil {
@@ -97,11 +97,11 @@ func (c *Cluster) download(ctx context.Context, config ClusterConfig, major stri
 	if !ok {
 		return "", fmt.Errorf("there is no download of version %s", major)
 	}
-	usual := filepath.Join(config.Dir, "postgres-binaries")
+	defaultDir := filepath.Join(config.Dir, "postgres-binaries")
 	if c.account != nil {
-		usual = rootDownloads
+		defaultDir = rootDownloads
 	}
-	cache := cmp.Or(config.DownloadDir, usual)
+	cache := cmp.Or(config.DownloadDir, defaultDir)
 	request := embedded.BinaryRequest{Version: release, GOOS: runtime.GOOS, GOARCH: runtime.GOARCH}
 	provider := embedded.DownloadProvider{
 		CacheDir: cache,
@@ -117,7 +117,7 @@ func (c *Cluster) download(ctx context.Context, config ClusterConfig, major stri
 			return "", err
 		}
 	}
-	// The lease only guards against pruning, which the host never does.
+	// The library's lease only protects the download from pruning, which the host never does.
 	if err := installation.Release(); err != nil {
 		return "", err
 	}

@@ -21,7 +21,7 @@ const superuser = "bulkhead"
 type ClusterConfig struct {
 	// Dir is the host's data directory. The cluster is in postgres/data below it.
 	Dir string
-	// Log defaults to discarding.
+	// Log may be nil, which discards the output.
 	Log *slog.Logger
 	// BinDirs are searched for installed binaries. Nil means PATH and the usual places.
 	BinDirs []string
@@ -36,7 +36,7 @@ type ClusterConfig struct {
 type Cluster struct {
 	log       *slog.Logger
 	home      string   // holds the data and, if its path allows, the socket
-	socketDir string   // as clients name it
+	socketDir string   // the socket's directory, as clients reach it
 	bin       string   // holds initdb and postgres
 	account   *account // nil unless the host runs as root
 	stop      context.CancelFunc
@@ -72,13 +72,13 @@ func StartCluster(ctx context.Context, config ClusterConfig) (*Cluster, error) {
 		return nil, fmt.Errorf("preparing the private PostgreSQL: %w", err)
 	}
 
-	life, stop := context.WithCancel(context.Background())
+	running, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	started := make(chan error, 1)
 	go func() {
 		defer close(c.stopped)
 		defer unlock()
-		c.supervise(life, started)
+		c.supervise(running, started)
 	}()
 	select {
 	case err = <-started:
@@ -99,7 +99,7 @@ func (c *Cluster) URL() string {
 	return "postgres://" + superuser + "@/postgres?host=" + host
 }
 
-// Stop shuts the server down and waits for it. It may be called again.
+// Stop shuts the server down and waits for it. It is safe to call twice.
 func (c *Cluster) Stop() {
 	c.stop()
 	<-c.stopped
@@ -112,7 +112,7 @@ func (c *Cluster) prepare(ctx context.Context, config ClusterConfig) (err error)
 	if c.account, err = serverAccount(c.home); err != nil {
 		return err
 	}
-	if err := c.account.own(c.home); err != nil {
+	if err := c.account.takeOwnership(c.home); err != nil {
 		return err
 	}
 	version, err := os.ReadFile(filepath.Join(c.home, "data", "PG_VERSION"))
@@ -130,20 +130,20 @@ func (c *Cluster) prepare(ctx context.Context, config ClusterConfig) (err error)
 	return nil
 }
 
-// create runs initdb beside the final place, so that a cluster is there either
-// whole or not at all.
+// create runs initdb in a staging directory and renames it, so that an interrupted
+// run leaves no partial cluster.
 func (c *Cluster) create(ctx context.Context) error {
-	data, draft := filepath.Join(c.home, "data"), filepath.Join(c.home, "data.new")
+	data, staging := filepath.Join(c.home, "data"), filepath.Join(c.home, "data.new")
 	if entries, _ := os.ReadDir(data); len(entries) > 0 {
 		return fmt.Errorf("%s has files but no PG_VERSION; restore it from a backup, or move it away to start afresh", data)
 	}
 	c.log.Info("creating the private PostgreSQL", "dir", data)
-	home, err := c.claim(ctx)
+	home, err := c.lockHome(ctx)
 	if err != nil {
 		return err
 	}
 	defer home.Close()
-	if err := errors.Join(os.RemoveAll(draft), os.RemoveAll(data)); err != nil {
+	if err := errors.Join(os.RemoveAll(staging), os.RemoveAll(data)); err != nil {
 		return err
 	}
 	initdb, output := c.command(ctx, home, "initdb", "--pgdata", filepath.Join(c.serverHome(), "data.new"),
@@ -151,14 +151,14 @@ func (c *Cluster) create(ctx context.Context) error {
 	if err := initdb.Run(); err != nil {
 		return fmt.Errorf("initdb: %w: %s", err, output)
 	}
-	if err := os.Rename(draft, data); err != nil {
+	if err := os.Rename(staging, data); err != nil {
 		return err
 	}
 	return home.Sync()
 }
 
-// supervise reports the outcome of the first start, and if that went well
-// keeps the server running until ctx ends.
+// supervise reports the outcome of the first start. If that succeeds, it restarts
+// the server whenever it exits, until ctx ends.
 func (c *Cluster) supervise(ctx context.Context, started chan<- error) {
 	if c.socketDir != c.home {
 		defer os.Remove(c.socketDir)
@@ -182,13 +182,13 @@ func (c *Cluster) supervise(ctx context.Context, started chan<- error) {
 			return
 		}
 		c.log.Error("the private PostgreSQL stopped; restarting it", "error", err)
-		if pause(ctx, time.Second) != nil {
+		if sleep(ctx, time.Second) != nil {
 			return
 		}
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -197,11 +197,11 @@ func pause(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// ErrDirInUse means that another process has claimed the data directory.
+// ErrDirInUse means that another process has locked the data directory.
 var ErrDirInUse = errors.New("another Bulkhead is already using the data directory")
 
-// LockDir creates the data directory if need be and claims it for this host,
-// until release is called or the process ends in any way.
+// LockDir creates the data directory if needed, and locks it until release is
+// called or the process ends.
 func LockDir(dir string) (release func(), err error) {
 	return lockFile(dir, "bulkhead.lock")
 }
@@ -219,4 +219,18 @@ func lockFile(dir, name string) (release func(), err error) {
 		return nil, fmt.Errorf("%w %s; stop it, or choose another with --data", ErrDirInUse, dir)
 	}
 	return func() { lock.Close() }, nil
+}
+
+// RequireCluster fails if the data directory has no private cluster.
+func RequireCluster(dir string) error {
+	_, err := os.Stat(filepath.Join(dir, "postgres", "data", "PG_VERSION"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s holds no database", dir)
+	}
+	return err
+}
+
+// ClusterURL is the address of a data directory's private cluster, while that runs.
+func ClusterURL(dir string) string {
+	return (&Cluster{socketDir: socketDirFor(filepath.Join(dir, "postgres"))}).URL()
 }

@@ -17,24 +17,25 @@ import (
 	"github.com/lib/pq"
 )
 
-// silenceLimit is how long a server may say nothing. It is above the statement
-// timeout, so only a frozen or unreachable server meets it.
-const silenceLimit = 35 * time.Second
+// ioTimeout bounds each read from and write to the server. It is longer than the
+// statement timeout, so only a frozen or unreachable server reaches it.
+const ioTimeout = 35 * time.Second
 
-// sessionDefaults let a waiter outlast a frozen process that holds its lock.
+// sessionDefaults make lock_timeout longer than the idle timeout, so that a transaction
+// that waits for a frozen process's lock gets it when the server ends that process's session.
 var sessionDefaults = map[string]string{
 	"idle_in_transaction_session_timeout": "15s",
 	"lock_timeout":                        "20s",
 	"statement_timeout":                   "30s",
 }
 
-// errBadURL quotes nothing, since any part of a broken URL may be the password.
+// errBadURL does not quote the URL, since any part of a malformed one may be the password.
 var errBadURL = errors.New("the database URL must look like postgres://user:password@host:5432/database, " +
 	"with characters such as @ / ? # % in the password percent-encoded (%40 %2F %3F %23 %25)")
 
-// parseURL adds the defaults, and returns the result in both of pq's forms.
+// parseURL adds the defaults, and returns the result both as a URL and as a pq.Config.
 func parseURL(raw string) (string, pq.Config, error) {
-	// Quotes survive in some env files.
+	// Some readers of env files leave the quotes in the value.
 	raw = strings.Trim(strings.TrimSpace(raw), `"'`)
 	if !strings.HasPrefix(raw, "postgres://") && !strings.HasPrefix(raw, "postgresql://") {
 		return "", pq.Config{}, errBadURL
@@ -52,7 +53,7 @@ func parseURL(raw string) (string, pq.Config, error) {
 		return "", pq.Config{}, fmt.Errorf("the database URL cannot be used: %w", err)
 	}
 	if given.SSLMode == "" {
-		// pq would insist on TLS, where psql and every other client only prefer it.
+		// pq would require TLS by default, where psql only prefers it.
 		query.Set("sslmode", "prefer")
 	}
 	if given.ConnectTimeout == 0 {
@@ -78,7 +79,7 @@ func (db *DB) Addresses(ctx context.Context) (addresses []netip.AddrPort) {
 		if server.Hostaddr.IsValid() {
 			resolved = []netip.Addr{server.Hostaddr}
 		} else if !strings.HasPrefix(server.Host, "/") {
-			resolved, _ = net.DefaultResolver.LookupNetIP(ctx, "ip", server.Host) // A name that does not resolve leads nowhere.
+			resolved, _ = net.DefaultResolver.LookupNetIP(ctx, "ip", server.Host) // A connector cannot reach a name that does not resolve.
 		}
 		for _, address := range resolved {
 			if address.IsLoopback() {
@@ -90,11 +91,11 @@ func (db *DB) Addresses(ctx context.Context) (addresses []netip.AddrPort) {
 	return addresses
 }
 
-// dialer makes connections that give up on a silent server. When a context
-// ends, pq only asks the server to cancel, and goes on waiting for its answer.
+// dialer makes connections that time out on an unresponsive server. A context is not
+// enough: when it ends, pq only asks the server to cancel, and keeps waiting for the answer.
 type dialer struct {
-	silence time.Duration // zero waits for ever
-	writes  *atomic.Int64 // counts those of all its connections
+	timeout time.Duration // zero means none
+	writes  *atomic.Int64 // counts the writes on all of this dialer's connections
 }
 
 func (d dialer) Dial(network, address string) (net.Conn, error) {
@@ -112,36 +113,37 @@ func (d dialer) DialContext(ctx context.Context, network, address string) (net.C
 	if err != nil {
 		return nil, err
 	}
-	return &impatientConn{Conn: conn, dialer: d, fixed: d.silence == 0}, nil
+	return &deadlineConn{Conn: conn, dialer: d, keepDeadline: d.timeout == 0}, nil
 }
 
-type impatientConn struct {
+// deadlineConn sets a new deadline before each read and write.
+type deadlineConn struct {
 	net.Conn
 	dialer
-	fixed bool // there is to be no deadline, or pq has set one of its own for the handshake
+	keepDeadline bool // set if there is no timeout, or while pq has its own deadline for the handshake
 }
 
-func (c *impatientConn) SetDeadline(t time.Time) error {
-	c.fixed = !t.IsZero() || c.silence == 0
+func (c *deadlineConn) SetDeadline(t time.Time) error {
+	c.keepDeadline = !t.IsZero() || c.timeout == 0
 	return c.Conn.SetDeadline(t)
 }
 
-func (c *impatientConn) Read(p []byte) (int, error) {
-	if !c.fixed {
-		_ = c.SetReadDeadline(time.Now().Add(c.silence)) // On a closed connection the read fails too.
+func (c *deadlineConn) Read(p []byte) (int, error) {
+	if !c.keepDeadline {
+		_ = c.SetReadDeadline(time.Now().Add(c.timeout)) // On a closed connection the read fails too.
 	}
 	return c.Conn.Read(p)
 }
 
-func (c *impatientConn) Write(p []byte) (int, error) {
-	if !c.fixed {
-		_ = c.SetWriteDeadline(time.Now().Add(c.silence))
+func (c *deadlineConn) Write(p []byte) (int, error) {
+	if !c.keepDeadline {
+		_ = c.SetWriteDeadline(time.Now().Add(c.timeout))
 	}
 	c.writes.Add(1)
 	return c.Conn.Write(p)
 }
 
-// pqConn is all that pq's connections can do.
+// pqConn lists the driver interfaces that pq's connections implement and conn passes on.
 type pqConn interface {
 	driver.Conn
 	driver.ConnPrepareContext
@@ -153,11 +155,11 @@ type pqConn interface {
 	driver.Validator
 }
 
-// connector makes pq's connections, and corrects two things that they do.
+// connector opens pq connections, tags them with the pool's id, and wraps them in conn.
 type connector struct {
 	config  pq.Config
-	silence time.Duration
-	mark    PoolID // zero for none
+	timeout time.Duration
+	poolID  PoolID // zero for none
 }
 
 func (connector) Driver() driver.Driver { return pq.Driver{} }
@@ -168,19 +170,20 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 		return nil, err
 	}
 	writes := new(atomic.Int64)
-	inner.Dialer(dialer{silence: c.silence, writes: writes})
+	inner.Dialer(dialer{timeout: c.timeout, writes: writes})
 	opened, err := inner.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	session := conn{opened.(pqConn), writes}
-	if err := c.mark.putOn(ctx, session); err != nil {
+	if err := c.poolID.tag(ctx, session); err != nil {
 		session.Close()
 		return nil, err
 	}
 	return session, nil
 }
 
+// conn corrects how pq reports a disconnect, and how it begins a transaction.
 type conn struct {
 	pqConn
 	writes *atomic.Int64
@@ -188,11 +191,11 @@ type conn struct {
 
 var errAnswerLost = fmt.Errorf("the database hung up before it answered: %w", io.ErrUnexpectedEOF)
 
-// once keeps database/sql from repeating a statement that may have run, as it
-// does at ErrBadConn, which pq returns for any hang-up. A statement with
-// parameters runs at its second write: the first only has it parsed, and finds
-// out a connection that was dead already. One without parameters must be safe to repeat.
-func once[T any](c conn, run func() (T, error)) (T, error) {
+// atMostOnce stops database/sql from retrying a statement that may have run. It retries on
+// ErrBadConn, which pq returns for any disconnect. A statement with parameters takes two writes,
+// one to parse and one to execute, so a retry is safe only if the second has not happened.
+// A statement without parameters takes one write, and must be safe to retry.
+func atMostOnce[T any](c conn, run func() (T, error)) (T, error) {
 	before := c.writes.Load()
 	result, err := run()
 	if errors.Is(err, driver.ErrBadConn) && c.writes.Load()-before > 1 {
@@ -202,15 +205,15 @@ func once[T any](c conn, run func() (T, error)) (T, error) {
 }
 
 func (c conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return once(c, func() (driver.Result, error) { return c.pqConn.ExecContext(ctx, query, args) })
+	return atMostOnce(c, func() (driver.Result, error) { return c.pqConn.ExecContext(ctx, query, args) })
 }
 
 func (c conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return once(c, func() (driver.Rows, error) { return c.pqConn.QueryContext(ctx, query, args) })
+	return atMostOnce(c, func() (driver.Rows, error) { return c.pqConn.QueryContext(ctx, query, args) })
 }
 
-// BeginTx keeps pq from adding READ WRITE, which would write to a database that its operator has
-// set to read-only. It never calls pq's own, which leaves state behind that a later Begin trips over.
+// BeginTx stops pq from adding READ WRITE, which would override an operator's read-only setting.
+// It never calls pq's BeginTx, which leaves state behind that breaks a later Begin.
 func (c conn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
 	tx, err := c.Begin() //nolint:staticcheck // Only this form leaves the access mode to the server.
 	if err != nil || options == (driver.TxOptions{}) {

@@ -10,8 +10,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/migrations"
 )
 
-// Migrate applies the migrations that the database lacks. Replicas that start
-// together take turns. It refuses a database that needs a newer binary.
+// Migrate applies the migrations that the database lacks, under a lock in case replicas
+// start together. It refuses a database that needs a newer binary.
 func (db *DB) Migrate(ctx context.Context) error { return db.MigrateTo(ctx, NewestMigration()) }
 
 // MigrateTo is Migrate that stops at a version.
@@ -24,19 +24,19 @@ func (db *DB) MigrateTo(ctx context.Context, version int64) error {
 
 // NewestMigration is the schema version of this binary.
 func NewestMigration() int64 {
-	// Embedded files always list, in order, and goose refuses a name without a number.
+	// Neither call can fail: the files are embedded, listed in order, and goose requires numbered names.
 	files, _ := migrations.Files.ReadDir(".")
 	version, _ := goose.NumericComponent(files[len(files)-1].Name())
 	return version
 }
 
 func (db *DB) migrate(ctx context.Context, version int64) error {
-	// A migration may take long, and so may the wait for another replica's.
-	session := db.patient()
+	// A migration may take long, and so may the wait for another replica's migration.
+	session := db.sessionWithoutTimeouts()
 	defer session.Close()
 
-	// The lock lasts as long as the session. goose's own would not cover the
-	// creation of its table, nor the check below.
+	// The lock lasts as long as the session. goose's own lock would cover neither the
+	// creation of its version table nor the compatibility check.
 	if _, err := session.ExecContext(ctx, `SELECT pg_advisory_lock(hashtext('bulkhead migrations'))`); err != nil {
 		return err
 	}

@@ -13,34 +13,34 @@ import (
 )
 
 const (
-	channel      = "bulkhead"
-	maxNotice    = 7999 // PostgreSQL's limit, in bytes
-	pollInterval = 15 * time.Second
+	channel         = "bulkhead"
+	maxNotification = 7999 // PostgreSQL's limit, in bytes
+	pollInterval    = 15 * time.Second
 )
 
-// Notify tells the topic's subscribers on every replica, when tx commits. A
-// notice is a hint to go and look, never the only record of something. A
+// Notify wakes the topic's subscribers on every replica when tx commits. A
+// notification can be lost, so it is only a hint to read the database again. A
 // payload that PostgreSQL cannot carry is delivered as "".
 func Notify(ctx context.Context, tx sqlx.ExecerContext, topic, payload string) error {
 	_, err := tx.ExecContext(ctx, `SELECT `+NotifySQL(topic, payload))
 	return err
 }
 
-// NotifySQL is Notify as an expression, for a statement that cannot spare the round trip.
+// NotifySQL is Notify as an SQL expression, which saves a round trip as part of another statement.
 func NotifySQL(topic, payload string) string {
-	notice := topic + "\n" + payload
-	if len(notice) > maxNotice || Text(payload) != payload {
-		notice = topic + "\n"
+	notification := topic + "\n" + payload
+	if len(notification) > maxNotification || Text(payload) != payload {
+		notification = topic + "\n"
 	}
-	return `pg_notify('` + channel + `', ` + pq.QuoteLiteral(notice) + `)`
+	return `pg_notify('` + channel + `', ` + pq.QuoteLiteral(notification) + `)`
 }
 
-// Subscribe calls fn with the payload of each later notice on the topic. After
-// a reconnect, and every 15 seconds, it calls fn with "", which means that
+// Subscribe calls fn with the payload of each later notification on the topic.
+// After a reconnect, and every 15 seconds, it calls fn with "", which means that
 // anything may have changed. Calls come one at a time and none comes after
 // cancel returns; fn must not block, subscribe or cancel.
 func (db *DB) Subscribe(topic string, fn func(payload string)) (cancel func()) {
-	n := db.notices
+	n := db.notifier
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.topics[topic] == nil {
@@ -59,8 +59,8 @@ func (db *DB) Subscribe(topic string, fn func(payload string)) (cancel func()) {
 
 type subscribers map[*func(string)]struct{}
 
-// notices shares one LISTEN connection among all subscribers.
-type notices struct {
+// notifier shares one LISTEN connection among all subscribers.
+type notifier struct {
 	listener *pq.Listener
 	poll     *time.Ticker
 	running  sync.WaitGroup
@@ -69,9 +69,9 @@ type notices struct {
 	topics map[string]subscribers
 }
 
-func listen(ctx context.Context, dsn string) (*notices, error) {
-	n := &notices{
-		listener: pq.NewDialListener(dialer{silence: silenceLimit, writes: new(atomic.Int64)}, dsn, 100*time.Millisecond, time.Second, nil),
+func listen(ctx context.Context, dsn string) (*notifier, error) {
+	n := &notifier{
+		listener: pq.NewDialListener(dialer{timeout: ioTimeout, writes: new(atomic.Int64)}, dsn, 100*time.Millisecond, time.Second, nil),
 		poll:     time.NewTicker(pollInterval),
 		topics:   map[string]subscribers{},
 	}
@@ -84,30 +84,30 @@ func listen(ctx context.Context, dsn string) (*notices, error) {
 	return n, nil
 }
 
-func (n *notices) run() {
+func (n *notifier) run() {
 	defer n.poll.Stop()
 	for {
 		select {
-		case notice, open := <-n.listener.Notify:
+		case notification, open := <-n.listener.Notify:
 			switch {
 			case !open:
 				return
-			case notice == nil: // reconnected
+			case notification == nil: // reconnected
 				n.wakeAll()
 			default:
-				n.deliver(notice.Extra)
+				n.deliver(notification.Extra)
 			}
 		case <-n.poll.C:
 			n.wakeAll()
-			// The answer keeps a healthy connection from falling silent. It arrives
-			// behind any notices, so this loop cannot be the one to wait for it.
+			// The ping keeps an idle connection from timing out. Its answer arrives after
+			// any pending notifications, so this loop must not wait for it.
 			n.running.Go(func() { _ = n.listener.Ping() })
 		}
 	}
 }
 
-func (n *notices) deliver(notice string) {
-	topic, payload, _ := strings.Cut(notice, "\n")
+func (n *notifier) deliver(notification string) {
+	topic, payload, _ := strings.Cut(notification, "\n")
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for fn := range n.topics[topic] {
@@ -115,7 +115,7 @@ func (n *notices) deliver(notice string) {
 	}
 }
 
-func (n *notices) wakeAll() {
+func (n *notifier) wakeAll() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, topic := range n.topics {
@@ -125,12 +125,12 @@ func (n *notices) wakeAll() {
 	}
 }
 
-func (n *notices) close() {
+func (n *notifier) close() {
 	n.listener.Close()
 	n.running.Wait()
 }
 
-// Signal is a wake-up that never blocks its sender: many in a row become one.
+// Signal is a wake-up that never blocks its sender. Several that arrive before a wait count as one.
 type Signal chan struct{}
 
 // NewSignal returns a signal that has not been raised.
@@ -144,8 +144,8 @@ func (s Signal) Raise() {
 	}
 }
 
-// Watch returns a signal that is raised at each notice on the topic. Given
-// payloads, it ignores notices that name something else.
+// Watch returns a signal that is raised at each notification on the topic. If payloads
+// are given, it ignores notifications with any other payload but "".
 func (db *DB) Watch(topic string, payloads ...string) (_ Signal, cancel func()) {
 	signal := NewSignal()
 	return signal, db.Subscribe(topic, func(payload string) {

@@ -1,10 +1,11 @@
-// Package postgres is the host's one piece of shared state: a pool with
-// timeouts, migrations, notices between replicas, and a private cluster for
-// hosts that are given no server. It holds no SQL about any other subject.
+// Package postgres is the host's access to PostgreSQL: a connection pool (postgres.go,
+// connect.go), migrations, notifications between replicas (notify.go), and a private
+// server for hosts that are given no database URL (start with cluster.go). Queries
+// on the application's tables belong to the packages that use them.
 //
-// Every wait is bounded. The server ends slow statements, long waits for locks
-// and abandoned transactions, so that a frozen replica blocks nobody; the
-// client gives up on a server that has gone silent.
+// Every wait has a timeout, except in migrations and maintenance commands. The server
+// ends slow statements, long lock waits and abandoned transactions, so that a frozen
+// replica blocks no other. The client gives up on a server that stops answering.
 package postgres
 
 import (
@@ -29,28 +30,28 @@ import (
 
 const poolSize = 20
 
-// DB is a pool of connections to one database. A statement outside a transaction
-// is sent again if the server hangs up before its answer, so one that must not run twice needs Tx.
+// DB is a pool of connections to one database. Outside a transaction, a statement without parameters
+// is retried if the server disconnects before it answers. Use Tx for one that must not run twice.
 type DB struct {
 	*sqlx.DB
-	config  pq.Config
-	mark    PoolID
-	notices *notices
+	config   pq.Config
+	poolID   PoolID
+	notifier *notifier
 }
 
 // Open connects to the database at a postgres:// URL. The URL may set its own
 // connect_timeout, lock_timeout and idle_in_transaction_session_timeout.
-// Errors never hold the password.
+// Errors never contain the password.
 func Open(ctx context.Context, url string) (*DB, error) {
 	dsn, config, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
-	mark := newMark()
-	pool := newPool(connector{config, silenceLimit, mark}, poolSize)
-	db := &DB{DB: pool, config: config, mark: mark}
+	poolID := newPoolID()
+	pool := newPool(connector{config, ioTimeout, poolID}, poolSize)
+	db := &DB{DB: pool, config: config, poolID: poolID}
 	if err = db.checkServer(ctx); err == nil {
-		db.notices, err = listen(ctx, dsn)
+		db.notifier, err = listen(ctx, dsn)
 	}
 	if err != nil {
 		pool.Close()
@@ -77,12 +78,12 @@ func (db *DB) checkServer(ctx context.Context) error {
 
 // Close ends every subscription and closes the pool.
 func (db *DB) Close() error {
-	db.notices.close()
+	db.notifier.close()
 	return db.DB.Close()
 }
 
-// Tx runs fn in a transaction, and commits unless fn fails or panics. While it
-// runs, fn must use only tx: waiting for a second connection can drain the pool.
+// Tx runs fn in a transaction, and commits unless fn fails or panics. fn must use
+// only tx: waiting for a second connection can exhaust the pool and deadlock.
 func (db *DB) Tx(ctx context.Context, fn func(*sqlx.Tx) error) error {
 	return transact(ctx, db.DB, nil, fn)
 }
@@ -105,7 +106,7 @@ func transact(ctx context.Context, pool *sqlx.DB, options *sql.TxOptions, fn fun
 // Dedicated returns a pool of one connection, for work that must not queue
 // behind anything else. The caller closes it.
 func (db *DB) Dedicated() *sqlx.DB {
-	return newPool(connector{db.config, silenceLimit, db.mark}, 1)
+	return newPool(connector{db.config, ioTimeout, db.poolID}, 1)
 }
 
 func newPool(c connector, size int) *sqlx.DB {
@@ -116,68 +117,68 @@ func newPool(c connector, size int) *sqlx.DB {
 	return pool
 }
 
-// Lock makes transactions that name the same thing take turns, across replicas.
+// Lock takes an advisory lock on the name until tx ends. It works across replicas.
 func Lock(ctx context.Context, tx *sqlx.Tx, name ...any) error {
 	// A statement without parameters takes one round trip instead of two.
 	_, err := tx.ExecContext(ctx, `SELECT `+LockSQL(name...))
 	return err
 }
 
-// LockSQL is Lock as an expression, for a statement that cannot spare the round trip.
+// LockSQL is Lock as an SQL expression, which saves a round trip as part of another statement.
 func LockSQL(name ...any) string {
 	return `pg_advisory_xact_lock(hashtextextended(` + pq.QuoteLiteral(Text(fmt.Sprintln(name...))) + `, 0))`
 }
 
-// KeysSQL writes keys as an array, for a statement that then needs no parameter.
+// KeysSQL returns the keys as an SQL array literal, so that a statement needs no parameter.
 func KeysSQL(keys []int64) string {
-	literal, _ := pq.Int64Array(append([]int64{}, keys...)).Value() // numbers cannot fail
+	literal, _ := pq.Int64Array(append([]int64{}, keys...)).Value() // Encoding numbers cannot fail.
 	return fmt.Sprintf(`'%s'::bigint[]`, literal)
 }
 
-// NewRevision returns a revision: 64 hex characters, derived from nothing.
+// NewRevision returns a random revision of 64 hex characters.
 func NewRevision() string {
 	var random [32]byte
 	rand.Read(random[:])
 	return hex.EncodeToString(random[:])
 }
 
-// PoolID tells one DB's sessions from all others on the server. Each of them holds
-// it as a shared advisory lock, which leaves application_name to the operator.
+// PoolID identifies one DB's sessions among all those on the server. Each session holds
+// it as a shared advisory lock, so that application_name stays free for the operator to set.
 type PoolID int64
 
-func newMark() PoolID { return 1 + mathrand.N[PoolID](math.MaxInt64) }
+func newPoolID() PoolID { return 1 + mathrand.N[PoolID](math.MaxInt64) }
 
-// PoolID returns the mark of db's pools.
-func (db *DB) PoolID() PoolID { return db.mark }
+// PoolID returns the id of db's sessions, including those of Dedicated.
+func (db *DB) PoolID() PoolID { return db.poolID }
 
-func (m PoolID) putOn(ctx context.Context, session conn) error {
-	if m == 0 {
+func (id PoolID) tag(ctx context.Context, session conn) error {
+	if id == 0 {
 		return nil
 	}
-	_, err := session.ExecContext(ctx, fmt.Sprintf(`SELECT pg_advisory_lock_shared(%d)`, m), nil)
+	_, err := session.ExecContext(ctx, fmt.Sprintf(`SELECT pg_advisory_lock_shared(%d)`, id), nil)
 	return err
 }
 
-// EndTransactions ends the marked sessions that are still in a transaction from before a time on the
-// database's clock. It leaves those of another role, since the server would refuse to end them.
-func (m PoolID) EndTransactions(ctx context.Context, e sqlx.ExecerContext, before time.Time) error {
+// EndTransactions ends this pool's sessions whose open transaction began before the given time, on the
+// database's clock. It skips sessions of another role, since the server would refuse to end them.
+func (id PoolID) EndTransactions(ctx context.Context, e sqlx.ExecerContext, before time.Time) error {
 	// pg_locks shows a bigint key as two halves, with objsubid 1.
 	_, err := e.ExecContext(ctx, `
 		SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
 		WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = $1
-			AND datname = current_database() AND usename = current_user AND xact_start < $2`, m, before)
+			AND datname = current_database() AND usename = current_user AND xact_start < $2`, id, before)
 	return err
 }
 
-// Unavailable reports whether an error from the database means that it is
-// away, read-only, full or too slow, so that the same request may work later.
+// Unavailable reports whether an error means that the database is unreachable,
+// read-only, full or too slow, so that the same request may succeed later.
 func Unavailable(err error) bool {
-	if refusal, ok := errors.AsType[*pq.Error](err); ok {
-		switch refusal.Code.Class() {
+	if serverErr, ok := errors.AsType[*pq.Error](err); ok {
+		switch serverErr.Code.Class() {
 		case "08", "40", "53", "57", "58": // connection, deadlock, resources, shutdown or timeout, I/O
 			return true
 		}
-		switch refusal.Code {
+		switch serverErr.Code {
 		case "25006", "25P03", "55P03": // read-only, idle for too long, lock timeout
 			return true
 		}
@@ -192,16 +193,16 @@ func Unavailable(err error) bool {
 		errors.Is(err, context.DeadlineExceeded)
 }
 
-// ReadOnly reports whether a write was refused because the database takes none.
+// ReadOnly reports whether a write failed because the database is read-only.
 func ReadOnly(err error) bool {
-	refusal, ok := errors.AsType[*pq.Error](err)
-	return ok && refusal.Code == "25006"
+	serverErr, ok := errors.AsType[*pq.Error](err)
+	return ok && serverErr.Code == "25006"
 }
 
-// IsUniqueViolation reports whether a write met a unique constraint.
+// IsUniqueViolation reports whether a write violated a unique constraint.
 func IsUniqueViolation(err error) bool {
-	refusal, ok := errors.AsType[*pq.Error](err)
-	return ok && refusal.Code == "23505"
+	serverErr, ok := errors.AsType[*pq.Error](err)
+	return ok && serverErr.Code == "23505"
 }
 
 // Text replaces what a text column cannot hold, NUL and invalid UTF-8, with U+FFFD.

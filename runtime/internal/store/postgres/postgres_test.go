@@ -28,16 +28,16 @@ func wantError(t *testing.T, err error, texts ...string) {
 
 // The library pins each release's digest, so no archive that a test can make is accepted.
 func TestADownloadThatIsNotTheReleaseIsRefused(t *testing.T) {
-	asked := make(chan string, 8)
+	paths := make(chan string, 8)
 	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		asked <- r.URL.Path
+		paths <- r.URL.Path
 		fmt.Fprint(w, "not the release")
 	}))
 	defer mirror.Close()
 	downloads := t.TempDir()
 	_, err := postgres.StartCluster(t.Context(), postgres.ClusterConfig{Dir: t.TempDir(), BinDirs: []string{}, DownloadURL: mirror.URL, DownloadDir: downloads})
 	wantError(t, err, "is not installed", "DATABASE_URL")
-	if left, _ := filepath.Glob(filepath.Join(downloads, "*", "*")); len(asked) == 0 || !strings.HasSuffix(<-asked, ".tar.gz") || len(left) > 0 {
+	if left, _ := filepath.Glob(filepath.Join(downloads, "*", "*")); len(paths) == 0 || !strings.HasSuffix(<-paths, ".tar.gz") || len(left) > 0 {
 		t.Errorf("the mirror was not asked for an archive, or this was kept: %v", left)
 	}
 }

@@ -21,11 +21,11 @@ const (
 	socketName = ".s.PGSQL.5432"
 	// maxSocketPath is macOS's limit; Linux allows four bytes more.
 	maxSocketPath = 103
-	// exitPatience is how long server processes get to end once they are told to.
-	exitPatience = time.Minute
+	// exitTimeout is how long server processes get to exit after a signal.
+	exitTimeout = time.Minute
 )
 
-// settings go on the command line, where they outrank any edit to the cluster's files.
+// settings go on the command line, where they override the cluster's configuration files.
 var settings = []string{
 	"listen_addresses=",
 	"port=5432",
@@ -43,7 +43,7 @@ var settings = []string{
 
 // serve runs the server once, and returns why it ended.
 func (c *Cluster) serve(ctx context.Context, ready func()) error {
-	// The parent-death signal follows the thread that started the child.
+	// Linux sends the parent-death signal when the thread that started the child exits.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
@@ -55,13 +55,13 @@ func (c *Cluster) serve(ctx context.Context, ready func()) error {
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
-	home, err := c.claim(ctx)
+	home, err := c.lockHome(ctx)
 	if err != nil {
 		return err
 	}
 	server, output := c.command(ctx, home, "postgres", args...)
-	// Whatever has the recorded process id by now is not our server. This makes
-	// PostgreSQL overlook it, and still check that its shared memory is unused.
+	// We hold the lock, so any process with the id in postmaster.pid is unrelated. This variable
+	// makes PostgreSQL ignore that process, but still check that the old shared memory is unused.
 	server.Env = append(server.Env, "PG_GRANDPARENT_PID="+strconv.Itoa(c.recordedPID()))
 	err = server.Start()
 	home.Close()
@@ -87,37 +87,37 @@ func (c *Cluster) awaitConnections(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pool := newPool(connector{config: config, silence: silenceLimit}, 1)
+	pool := newPool(connector{config: config, timeout: ioTimeout}, 1)
 	defer pool.Close()
 	for pool.PingContext(ctx) != nil {
-		if err := pause(ctx, 20*time.Millisecond); err != nil {
+		if err := sleep(ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// claim opens and locks the cluster's home. Every server process inherits that
-// lock, so it is busy exactly while some are left from an earlier run.
-func (c *Cluster) claim(ctx context.Context) (*os.File, error) {
+// lockHome opens and locks the cluster's home. Every server process inherits the lock, so it
+// is busy exactly while processes of an earlier run remain. lockHome stops them, and waits.
+func (c *Cluster) lockHome(ctx context.Context) (*os.File, error) {
 	home, err := os.Open(c.home)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, exitPatience)
+	ctx, cancel := context.WithTimeout(ctx, exitTimeout)
 	defer cancel()
-	for told := false; ; {
+	for signaled := false; ; {
 		err := syscall.Flock(int(home.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil {
 			return home, nil
 		}
 		if errors.Is(err, syscall.EWOULDBLOCK) {
-			// A server leads its own session; few heirs to its process id would.
-			if pid := c.recordedPID(); !told && leadsGroup(pid) {
+			// The server leads its process group. An unrelated process that has reused its id is unlikely to.
+			if pid := c.recordedPID(); !signaled && leadsGroup(pid) {
 				c.log.Info("stopping the PostgreSQL that an earlier run left behind", "pid", pid)
-				told = syscall.Kill(pid, syscall.SIGINT) == nil
+				signaled = syscall.Kill(pid, syscall.SIGINT) == nil
 			}
-			err = pause(ctx, 50*time.Millisecond)
+			err = sleep(ctx, 50*time.Millisecond)
 		}
 		if err != nil {
 			home.Close()
@@ -141,16 +141,16 @@ func (c *Cluster) recordedPID() int {
 
 // command prepares one of PostgreSQL's programs. When ctx ends it gets SIGINT,
 // which to the server means a fast, clean shutdown.
-func (c *Cluster) command(ctx context.Context, home *os.File, name string, args ...string) (*exec.Cmd, *transcript) {
-	output := &transcript{log: c.log}
+func (c *Cluster) command(ctx context.Context, home *os.File, name string, args ...string) (*exec.Cmd, *outputLog) {
+	output := &outputLog{log: c.log}
 	cmd := exec.CommandContext(ctx, filepath.Join(c.bin, name), args...)
 	cmd.Dir = "/"
 	cmd.Env = []string{"LC_ALL=C", "PATH=/usr/bin:/bin"}
 	cmd.Stderr = output
 	cmd.ExtraFiles = []*os.File{home}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGINT) }
-	cmd.WaitDelay = exitPatience
-	// In a session of its own, the server outlasts the terminal's Ctrl-C while the host drains.
+	cmd.WaitDelay = exitTimeout
+	// In its own session the server gets no Ctrl-C from the terminal, so it stays up while the host drains.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: c.account.credential()}
 	if name == "postgres" {
 		stopWithParent(cmd.SysProcAttr)
@@ -168,7 +168,7 @@ func socketDirFor(home string) string {
 	return fmt.Sprintf("/tmp/bulkhead-%x", digest[:12])
 }
 
-// makeSocketDir returns the socket's directory as the server names it.
+// makeSocketDir prepares the socket's directory, and returns the path by which the server reaches it.
 func (c *Cluster) makeSocketDir() (string, error) {
 	// Lock files that a power cut left empty would stop the server from starting.
 	for _, path := range []string{filepath.Join(c.home, "data", "postmaster.pid"), filepath.Join(c.socketDir, socketName+".lock")} {
@@ -189,16 +189,16 @@ func (c *Cluster) makeSocketDir() (string, error) {
 	if owner := ownerOf(info); !info.IsDir() || (owner != os.Geteuid() && !c.account.is(owner)) {
 		return "", fmt.Errorf("%s belongs to someone else; remove it, or use a shorter path for --data", c.socketDir)
 	}
-	return c.socketDir, c.account.own(c.socketDir)
+	return c.socketDir, c.account.takeOwnership(c.socketDir)
 }
 
-// transcript logs a program's output, and keeps its end to explain a failure.
-type transcript struct {
+// outputLog logs a program's output, and keeps the last of it for an error message.
+type outputLog struct {
 	log  *slog.Logger
 	tail []byte
 }
 
-func (t *transcript) Write(p []byte) (int, error) {
+func (t *outputLog) Write(p []byte) (int, error) {
 	const keep = 1024
 	for line := range strings.Lines(string(p)) {
 		level := slog.LevelDebug
@@ -212,4 +212,4 @@ func (t *transcript) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *transcript) String() string { return strings.TrimSpace(string(t.tail)) }
+func (t *outputLog) String() string { return strings.TrimSpace(string(t.tail)) }

@@ -23,26 +23,26 @@ const (
 	keyLength   = 32
 	keyFile     = "master.key"
 	keyVariable = "BULKHEAD_MASTER_KEY"
-	// During a rotation the new key waits beside the file. After one, the old key stays there for older backups.
+	// During a rotation the new key is in master.key.next. Afterwards master.key.previous keeps the old one, for earlier backups.
 	nextSuffix, previousSuffix = ".next", ".previous"
 )
 
-// Open returns the vault for encodedKey, the value of BULKHEAD_MASTER_KEY, or
-// if that is empty for the file master.key in dir. The database remembers the
-// first key that it sees and refuses any other; a key is generated only for a
-// database that has seen none.
+// Open returns the vault for encodedKey, the value of BULKHEAD_MASTER_KEY, or if
+// that is empty for the file master.key in dir. The database stores the fingerprint
+// of the first key, and any other key is refused. Open generates a key only if there
+// is neither a key nor a fingerprint.
 func Open(ctx context.Context, db *postgres.DB, dir, encodedKey string) (v *Vault, err error) {
 	err = db.Tx(ctx, func(tx *sqlx.Tx) error {
-		known, err := lockKey(ctx, tx)
+		stored, err := lockKey(ctx, tx)
 		if err != nil {
 			return err
 		}
 		if encodedKey == "" {
-			if err := prepareFile(dir, known); err != nil {
+			if err := prepareFile(dir, stored); err != nil {
 				return err
 			}
 		}
-		if v, err = Load(dir, encodedKey, known); err == nil && known == nil {
+		if v, err = Load(dir, encodedKey, stored); err == nil && stored == nil {
 			_, err = tx.ExecContext(ctx, `INSERT INTO master_key (fingerprint) VALUES ($1)`, v.fingerprint)
 		}
 		return err
@@ -53,7 +53,7 @@ func Open(ctx context.Context, db *postgres.DB, dir, encodedKey string) (v *Vaul
 	return v, nil
 }
 
-// lockKey returns the fingerprint of the database's key, or nil. Of replicas that start together, only the first may generate one.
+// lockKey returns the stored fingerprint, or nil. Its lock ensures that only one of several starting replicas generates a key.
 func lockKey(ctx context.Context, tx *sqlx.Tx) (fingerprint []byte, err error) {
 	if _, err = tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('bulkhead master key'))`); err == nil {
 		err = tx.GetContext(ctx, &fingerprint, `SELECT fingerprint FROM master_key`)
@@ -65,13 +65,13 @@ func lockKey(ctx context.Context, tx *sqlx.Tx) (fingerprint []byte, err error) {
 }
 
 // prepareFile generates the first key, or finishes a rotation that was interrupted after its commit.
-func prepareFile(dir string, known []byte) error {
+func prepareFile(dir string, stored []byte) error {
 	path := filepath.Join(dir, keyFile)
-	if _, err := os.Stat(path); known == nil && errors.Is(err, fs.ErrNotExist) {
-		return SaveKey(dir, generate())
+	if _, err := os.Stat(path); stored == nil && errors.Is(err, fs.ErrNotExist) {
+		return SaveKey(dir, generateKey())
 	}
 	next, _ := os.ReadFile(path + nextSuffix) // Usually there is none.
-	if v, err := FromKey(string(next), keyFile); err != nil || !bytes.Equal(v.fingerprint, known) {
+	if v, err := FromKey(string(next), keyFile); err != nil || !bytes.Equal(v.fingerprint, stored) {
 		return nil //nolint:nilerr // No rotation is waiting to be finished.
 	}
 	if err := os.Rename(path, path+previousSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -102,7 +102,8 @@ func Load(dir, encodedKey string, fingerprint []byte) (*Vault, error) {
 	return v, err
 }
 
-// FromKey takes either base64 alphabet, padded or not, as an editor or an env file leaves it. source names it in an error.
+// FromKey returns the vault for a key in either base64 alphabet, with or without padding, quotes
+// or surrounding space. source says where the key came from, for error messages.
 func FromKey(encoded, source string) (*Vault, error) {
 	encoded = strings.Trim(textfile.Decode(encoded), " \t\r\n\"'=")
 	key, err := base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(encoded))
@@ -119,27 +120,27 @@ func FromKey(encoded, source string) (*Vault, error) {
 // Key returns the master key in base64.
 func (v *Vault) Key() string { return v.key() }
 
-// Replace makes the database know another key in place of this one, and keeps hosts from starting until tx ends.
+// Replace stores the fingerprint of the next key in place of this one's. Hosts cannot start until tx ends.
 func (v *Vault) Replace(ctx context.Context, tx *sqlx.Tx, next *Vault) error {
-	if known, err := lockKey(ctx, tx); err != nil {
+	if stored, err := lockKey(ctx, tx); err != nil {
 		return err
-	} else if !bytes.Equal(known, v.fingerprint) {
+	} else if !bytes.Equal(stored, v.fingerprint) {
 		return errors.New("the master key was changed meanwhile")
 	}
 	_, err := tx.ExecContext(ctx, `UPDATE master_key SET fingerprint = $1`, next.fingerprint)
 	return err
 }
 
-// PrepareNext generates a key and saves it beside the key file. Open puts it in that file's place once the database knows it.
+// PrepareNext generates a key and saves it as master.key.next. Open renames it to master.key once Replace has committed.
 func PrepareNext(dir string) (*Vault, error) {
-	key := generate()
+	key := generateKey()
 	if err := writeDurably(filepath.Join(dir, keyFile+nextSuffix), key+"\n"); err != nil {
 		return nil, fmt.Errorf("saving the new master key: %w", err)
 	}
 	return FromKey(key, keyFile)
 }
 
-func generate() string {
+func generateKey() string {
 	key := make([]byte, keyLength)
 	rand.Read(key)
 	return base64.StdEncoding.EncodeToString(key)
@@ -159,22 +160,22 @@ func SaveKey(dir, encodedKey string) error {
 	return nil
 }
 
-// writeDurably leaves either the whole file, with mode 0600 and on disk, or none.
+// writeDurably writes a file with mode 0600 atomically, and syncs it to disk.
 func writeDurably(path, content string) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(dir, "."+keyFile+"-")
+	temporary, err := os.CreateTemp(dir, "."+keyFile+"-")
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString(content)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	defer os.Remove(temporary.Name())
+	_, err = temporary.WriteString(content)
+	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), path); err != nil {
+	if err := os.Rename(temporary.Name(), path); err != nil {
 		return err
 	}
 	parent, err := os.Open(dir)

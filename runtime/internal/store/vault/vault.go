@@ -1,9 +1,12 @@
-// Package vault encrypts secrets for storage, with XChaCha20-Poly1305 under
-// the master key.
+// Package vault encrypts secrets for storage, with XChaCha20-Poly1305 under the
+// master key.
 //
-// A sealed value is a format byte, four bytes that name the key, a random nonce
-// and the ciphertext. It is bound to a context, such as a connection and a field
-// name, so that a value copied to another row does not open there.
+// A sealed value is a format byte, a four-byte key id, a random nonce and the
+// ciphertext. It is bound to a context, such as a connection and a field name, so
+// that a value copied to another row cannot be decrypted there.
+//
+// The master key comes from the environment or from a file (key.go). The database
+// stores only its fingerprint, so that a host with the wrong key refuses to start.
 package vault
 
 import (
@@ -29,7 +32,7 @@ var (
 	errDamaged  = errors.New("the stored secret is damaged or belongs elsewhere; enter it again")
 )
 
-// Vault seals and unseals. It is safe for concurrent use.
+// Vault encrypts and decrypts secrets. It is safe for concurrent use.
 type Vault struct {
 	aead        cipher.AEAD
 	fingerprint []byte
@@ -52,11 +55,11 @@ func newVault(master []byte) (*Vault, error) {
 	return &Vault{aead: aead, fingerprint: fingerprint, header: header}, nil
 }
 
-// Seal encrypts plain. Only the same context opens the result.
+// Seal encrypts plain. Unseal needs the same context to decrypt the result.
 func (v *Vault) Seal(plain []byte, context ...string) []byte {
 	nonce := make([]byte, chacha20poly1305.NonceSizeX)
 	rand.Read(nonce)
-	return v.aead.Seal(slices.Concat(v.header, nonce), nonce, plain, v.bind(context))
+	return v.aead.Seal(slices.Concat(v.header, nonce), nonce, plain, v.additionalData(context))
 }
 
 // Unseal decrypts what Seal returned for the same context.
@@ -69,15 +72,15 @@ func (v *Vault) Unseal(sealed []byte, context ...string) ([]byte, error) {
 	if !ok {
 		return nil, errOtherKey
 	}
-	plain, err := v.aead.Open(nil, body[:nonceSize], body[nonceSize:], v.bind(context))
+	plain, err := v.aead.Open(nil, body[:nonceSize], body[nonceSize:], v.additionalData(context))
 	if err != nil {
 		return nil, errDamaged
 	}
 	return plain, nil
 }
 
-// bind gives each part its length, so that ("ab", "c") differs from ("a", "bc").
-func (v *Vault) bind(context []string) []byte {
+// additionalData prefixes each part of the context with its length, so that ("ab", "c") differs from ("a", "bc").
+func (v *Vault) additionalData(context []string) []byte {
 	bound := slices.Clone(v.header)
 	for _, part := range context {
 		bound = binary.AppendUvarint(bound, uint64(len(part)))

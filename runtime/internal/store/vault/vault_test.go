@@ -71,10 +71,10 @@ func TestGeneratedKeyIsKeptAndRequired(t *testing.T) {
 		}
 	}
 	wrong := base64.StdEncoding.EncodeToString(sampleKey)
-	for key, says := range map[string]string{"": "is missing", wrong: "is not the one", "hunter2": "32 bytes in base64"} {
+	for key, want := range map[string]string{"": "is missing", wrong: "is not the one", "hunter2": "32 bytes in base64"} {
 		_, err := Open(t.Context(), db, empty, key)
-		if err == nil || !strings.Contains(err.Error(), says) || (key != "" && strings.Contains(err.Error(), key)) {
-			t.Errorf("key %q: got %v, want %q", key, err, says)
+		if err == nil || !strings.Contains(err.Error(), want) || (key != "" && strings.Contains(err.Error(), key)) {
+			t.Errorf("key %q: got %v, want %q", key, err, want)
 		}
 	}
 	if left, _ := os.ReadDir(empty); len(left) > 0 {
@@ -100,9 +100,9 @@ func TestOneOfRacingReplicasGeneratesTheKey(t *testing.T) {
 
 func TestKeyAsPeopleSaveIt(t *testing.T) {
 	clean := base64.StdEncoding.EncodeToString(sampleKey)
-	for _, typed := range []string{clean, "\uFEFF" + clean + "\r\n", `"` + clean + `"`, base64.RawURLEncoding.EncodeToString(sampleKey)} {
-		if v, err := FromKey(typed, "the key"); err != nil || v.Key() != clean {
-			t.Errorf("%q was not read", typed)
+	for _, saved := range []string{clean, "\uFEFF" + clean + "\r\n", `"` + clean + `"`, base64.RawURLEncoding.EncodeToString(sampleKey)} {
+		if v, err := FromKey(saved, "the key"); err != nil || v.Key() != clean {
+			t.Errorf("%q was not read", saved)
 		}
 	}
 }

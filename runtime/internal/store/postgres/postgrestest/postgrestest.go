@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 const template = "migrated"
@@ -92,19 +93,15 @@ func EmptyURL(t testing.TB) string {
 	return create(t, "template0")
 }
 
-// create leaves the database to go with the cluster, since dropping one forces a checkpoint.
+// create makes a database from a template. It is removed with the cluster, since dropping it would force a checkpoint.
 func create(t testing.TB, from string) string {
 	t.Helper()
 	if shared.dir == "" {
 		t.Fatal("this package's TestMain must call postgrestest.Main")
 	}
-	if err := startShared(); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, startShared())
 	name := fmt.Sprintf("test_%d", shared.databases.Add(1))
-	if _, err := shared.admin.Exec("CREATE DATABASE " + name + " TEMPLATE " + from); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(shared.admin.Exec("CREATE DATABASE " + name + " TEMPLATE " + from))(t)
 	return sharedURL(name)
 }
 
@@ -117,15 +114,12 @@ func Open(t testing.TB) *postgres.DB {
 // Connect opens a pool on url, as another replica would, until the test ends.
 func Connect(t testing.TB, url string) *postgres.DB {
 	t.Helper()
-	db, err := postgres.Open(t.Context(), url)
-	if err != nil {
-		t.Fatal(err)
-	}
+	db := testenv.Must(postgres.Open(t.Context(), url))(t)
 	t.Cleanup(func() { db.Close() })
 	return db
 }
 
-// Cluster is a server of one test's own, with the methods URL, Stop and Start.
+// Cluster is a server for one test alone, which the test may stop and start.
 type Cluster struct {
 	*postgres.Cluster
 	t   testing.TB
@@ -140,18 +134,12 @@ func NewCluster(t testing.TB) *Cluster {
 	t.Cleanup(func() { c.Stop() })
 	db := Connect(t, c.URL())
 	defer db.Close()
-	if err := db.Migrate(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, db.Migrate(t.Context()))
 	return c
 }
 
 // Start starts the cluster again after Stop, at the same URL.
 func (c *Cluster) Start() {
 	c.t.Helper()
-	cluster, err := postgres.StartCluster(c.t.Context(), Config(c.dir))
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	c.Cluster = cluster
+	c.Cluster = testenv.Must(postgres.StartCluster(c.t.Context(), Config(c.dir)))(c.t)
 }
