@@ -1,5 +1,7 @@
 package abi
 
+import "errors"
+
 // Manifest says what a connector is and everything that it may do. Unlike an
 // envelope it admits no unknown key, since a misspelt limit would grant more
 // than its author meant.
@@ -135,4 +137,143 @@ type Limits struct {
 	EnvelopeKiB int64 `json:"envelope_kib,omitempty"`
 	WebhookKiB  int64 `json:"webhook_kib,omitempty"`
 	StateKiB    int64 `json:"state_kib,omitempty"`
+}
+
+// Capture keeps from the guest a credential that the platform hands out, such
+// as a socket's ticket. The guest gets a handle in its place, and writes that
+// where the value would go. It has one of Endpoint and Webhook.
+type Capture struct {
+	// Endpoint names the source of the responses or frames that hold the value.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Request limits the capture to one path prefix of that endpoint.
+	Request string `json:"request,omitempty"`
+	// Webhook says that the value is in a webhook's body.
+	Webhook bool `json:"webhook,omitempty"`
+
+	// Form names the field of a webhook's form that holds the value, or the JSON.
+	Form string `json:"form,omitempty"`
+	// JSON points at a string (RFC 6901).
+	JSON string `json:"json,omitempty"`
+	// Parameter says that the string is a URL, and the value this part of its query.
+	Parameter string `json:"parameter,omitempty"`
+
+	// Spend lists where the host turns the handle back into the value. With
+	// none, the value is discarded.
+	Spend []Spend `json:"spend,omitempty"`
+	// Seal names the generated secret with which the value is encrypted into the handle.
+	Seal string `json:"seal,omitempty"`
+	// TTLS is how many seconds a handle lasts.
+	TTLS int64 `json:"ttl_s,omitempty"`
+}
+
+// Spend is a position for a captured value. It has one of Query and Path.
+type Spend struct {
+	Endpoint string `json:"endpoint"`
+	// Query is the name of a parameter.
+	Query string `json:"query,omitempty"`
+	// Path is a whole path, in which the segment "{}" is the value and "*" is any one segment.
+	Path string `json:"path,omitempty"`
+}
+
+// Webhook says that a connector takes POST requests at its connection's
+// address, and how the host tells genuine ones.
+type Webhook struct {
+	When   When    `json:"when,omitempty"`
+	Verify Verify  `json:"verify"`
+	Routes []Route `json:"routes,omitempty"`
+}
+
+// Route is a further method or sub-path, with a proof of its own.
+type Route struct {
+	Method string `json:"method"`
+	Path   string `json:"path,omitempty"`
+	Verify Verify `json:"verify"`
+}
+
+// Verify is written as "none", one proof, or a list of proofs of which the
+// first whose When holds is used. If none holds, every request is refused.
+type Verify struct {
+	None   bool
+	Proofs []Proof
+}
+
+// Proof has one of Equals, HMAC and Ed25519.
+type Proof struct {
+	When When `json:"when,omitempty"`
+	// Equals names the secret that the header or query parameter must hold.
+	Equals string `json:"equals,omitempty"`
+	// HMAC names the secret that keys an HMAC-SHA256.
+	HMAC string `json:"hmac,omitempty"`
+	// Ed25519 names the config field or secret with the public key.
+	Ed25519 string `json:"ed25519,omitempty"`
+	// Query can take the place of Header for Equals.
+	Query string `json:"query,omitempty"`
+	Signature
+}
+
+// Encoding is a way to write bytes as text.
+type Encoding string
+
+// The encodings of keys and signatures.
+const (
+	Hex    Encoding = "hex"
+	Base64 Encoding = "base64"
+)
+
+// Signature describes a signature on a request, coming in or going out.
+type Signature struct {
+	Header string `json:"header,omitempty"`
+	// Separator splits a header that holds a list; any one match passes.
+	Separator string `json:"separator,omitempty"`
+	// Prefix comes before the value, as in "sha256=".
+	Prefix string `json:"prefix,omitempty"`
+	// Encoding is that of the signature; default Hex.
+	Encoding Encoding `json:"encoding,omitempty"`
+	// Signed is the signed text, in which {body}, {body_sha256}, {timestamp},
+	// {method}, {path}, {query} and {header:Name} stand for parts of the request.
+	Signed    string     `json:"signed,omitempty"`
+	Timestamp *Timestamp `json:"timestamp,omitempty"`
+	// KeyPrefix is cut from the key, if it is there, before KeyEncoding is
+	// undone. With no KeyEncoding the key is its text.
+	KeyPrefix   string   `json:"key_prefix,omitempty"`
+	KeyEncoding Encoding `json:"key_encoding,omitempty"`
+}
+
+// Timestamp says where a request holds its time, in Unix seconds.
+type Timestamp struct {
+	Header string `json:"header"`
+	Prefix string `json:"prefix,omitempty"`
+	// ToleranceS is how far off it may be either way; default 300.
+	ToleranceS int64 `json:"tolerance_s,omitempty"`
+}
+
+// MarshalCBOR writes the shortest of the three forms.
+func (v Verify) MarshalCBOR() ([]byte, error) {
+	switch {
+	case v.None:
+		return Marshal("none")
+	case len(v.Proofs) == 1:
+		return Marshal(v.Proofs[0])
+	default:
+		return Marshal(v.Proofs)
+	}
+}
+
+// UnmarshalCBOR reads any of the three forms.
+func (v *Verify) UnmarshalCBOR(data []byte) error {
+	var form any
+	if err := Unmarshal(data, &form); err != nil {
+		return err
+	}
+	switch form.(type) {
+	case []any:
+		return Unmarshal(data, &v.Proofs)
+	case map[string]any:
+		v.Proofs = make([]Proof, 1)
+		return Unmarshal(data, &v.Proofs[0])
+	}
+	if v.None = form == "none"; !v.None {
+		return errors.New(`verify must be "none", a proof or a list of proofs`)
+	}
+	return nil
 }

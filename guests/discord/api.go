@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
@@ -87,3 +90,90 @@ func refusalIn(err error) refusal {
 
 // isID keeps anything but a number out of a path.
 func isID(id string) bool { return id != "" && len(id) <= 20 && strings.Trim(id, "0123456789") == "" }
+
+// refills holds when each route that has no requests left gets new ones. It is
+// only a cache: an instance that lacks an entry is told by a 429.
+var refills = map[string]time.Time{}
+
+// route names what Discord counts together: a method and a path in one channel, whichever message or emoji it names.
+func route(r sdk.Request) string {
+	path, rest, _ := strings.Cut(r.Path, "/messages/")
+	if strings.Contains(rest, "/reactions/") {
+		path += "/reactions"
+	} else if rest != "" {
+		path += "/message"
+	}
+	return r.Method + " " + path
+}
+
+// checkBucket holds back a request that Discord would refuse, since too many refusals get the host's address blocked.
+func checkBucket(r sdk.Request) error {
+	if wait := time.Until(refills[route(r)]); wait > 0 {
+		return sdk.RetryAfter(wait, "waiting for Discord's rate limit")
+	}
+	return nil
+}
+
+func noteBucket(r sdk.Request, response sdk.Response) {
+	seconds, err := strconv.ParseFloat(response.Headers["x-ratelimit-reset-after"], 64)
+	if err != nil || response.Headers["x-ratelimit-remaining"] != "0" {
+		return
+	}
+	now := time.Now()
+	maps.DeleteFunc(refills, func(_ string, at time.Time) bool { return at.Before(now) })
+	refills[route(r)] = now.Add(time.Duration(seconds * float64(time.Second)))
+}
+
+// channel is a channel, a thread or a direct chat.
+type channel struct {
+	ID, Name string
+	Type     int
+	Parent   string `json:"parent_id"`
+	Owner    string `json:"owner_id"`
+}
+
+func (ch channel) isThread() bool { return ch.Type == 10 || ch.Type == 11 || ch.Type == 12 }
+
+// place makes a thread part of its channel's conversation, so that what is allowed there is allowed in it.
+func (ch channel) place() sdk.Message {
+	if ch.isThread() {
+		return sdk.Message{ConversationID: ch.Parent, ThreadID: ch.ID}
+	}
+	return sdk.Message{ConversationID: ch.ID, ConversationName: ch.Name}
+}
+
+// channels is only a cache. A channel's type and a thread's parent never change.
+var channels = map[string]channel{}
+
+const maxChannels = 2000
+
+func lookUp(c *sdk.Call, id string) (channel, error) {
+	ch, known := channels[id]
+	if known {
+		return ch, nil
+	}
+	if err := call(c, "GET", "/channels/"+id, nil, &ch); err != nil {
+		return channel{ID: id}, err
+	}
+	if len(channels) == maxChannels {
+		clear(channels)
+	}
+	channels[id] = ch
+	return ch, nil
+}
+
+// destination returns the path of a conversation or its thread. A thread's id
+// works anywhere, so it is checked, or it would lead out of the conversation.
+func destination(c *sdk.Call, conversation, thread string) (string, error) {
+	if !isID(conversation) || thread != "" && !isID(thread) {
+		return "", sdk.Permanent("%.80q is not the id of a Discord channel or thread", conversation+" "+thread)
+	}
+	if thread == "" {
+		return "/channels/" + conversation, nil
+	}
+	ch, err := lookUp(c, thread)
+	if err == nil && (!ch.isThread() || ch.Parent != conversation) {
+		err = sdk.Permanent("%s is not a thread of the channel %s", thread, conversation)
+	}
+	return "/channels/" + thread, err
+}

@@ -2,11 +2,16 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
 func init() {
@@ -89,5 +94,158 @@ func timer(c *sdk.Call, id string) error {
 	c.Volatile().Set(pulseKey, p)
 	c.SetTimer(beatTimer, p.Interval)
 	beat(c)
+	return nil
+}
+
+const (
+	opDispatch       = 0
+	opHeartbeat      = 1
+	opIdentify       = 2
+	opResume         = 6
+	opReconnect      = 7
+	opInvalidSession = 9
+	opHello          = 10
+	opAck            = 11
+
+	// Servers and their threads, messages in them, direct messages, and their content.
+	intents = 1<<0 | 1<<9 | 1<<12 | 1<<15
+)
+
+// pulse is volatile: a missed heartbeat must not count against the next socket.
+type pulse struct {
+	Interval   time.Duration
+	Unanswered bool
+}
+
+const pulseKey = "pulse"
+
+type frame struct {
+	Op   int             `json:"op"`
+	Data json.RawMessage `json:"d"`
+	Seq  int64           `json:"s"`
+	Type string          `json:"t"`
+}
+
+func write(c *sdk.Call, op int, data any) {
+	c.Write(string(jsonapi.Encode(object{"op": op, "d": data})))
+}
+
+func beat(c *sdk.Call) {
+	if seq := load(c).Seq; seq != 0 {
+		write(c, opHeartbeat, seq)
+	} else {
+		write(c, opHeartbeat, nil)
+	}
+}
+
+func socket(c *sdk.Call, event sdk.SocketEvent) error {
+	switch event.Event {
+	case sdk.SocketClosed:
+		return closed(c, event.Code)
+	case sdk.SocketSkipped:
+		fmt.Println("skipped an event:", event.Error)
+		seq, _ := strconv.ParseInt(jsonapi.Field(event.Data, "s"), 10, 64) // without one, the next event moves on
+		return dispatch(c, frame{Seq: seq})
+	case sdk.SocketMessage:
+		var f frame
+		if err := json.Unmarshal(event.Data, &f); err != nil {
+			fmt.Println("skipped a frame that cannot be read:", err)
+			return nil
+		}
+		return handle(c, f)
+	}
+	return nil
+}
+
+func handle(c *sdk.Call, f frame) error {
+	switch f.Op {
+	case opHello:
+		return hello(c, f.Data)
+	case opHeartbeat:
+		beat(c)
+	case opReconnect:
+		return errors.New("reconnecting, as Discord asked")
+	case opInvalidSession:
+		if string(f.Data) == "true" {
+			return errors.New("reconnecting, as Discord asked")
+		}
+		fmt.Println("Discord ended the session; messages sent before the next one starts will not arrive")
+		c.State().Delete(sessionKey)
+		c.CloseSocket(1000)
+	case opAck, opDispatch:
+		// An event shows as well as an ack that the link lives, and an ack may be queued behind many.
+		var p pulse
+		if c.Volatile().Get(pulseKey, &p); p.Unanswered {
+			c.Volatile().Set(pulseKey, pulse{Interval: p.Interval})
+		}
+		if f.Op == opDispatch {
+			return dispatch(c, f)
+		}
+	}
+	return nil
+}
+
+// hello starts the heartbeat and signs in. The host adds the token.
+func hello(c *sdk.Call, data []byte) error {
+	var greeting struct {
+		Interval float64 `json:"heartbeat_interval"`
+	}
+	if json.Unmarshal(data, &greeting) != nil || greeting.Interval < 1 {
+		return errors.New("the gateway's hello names no heartbeat interval")
+	}
+	interval := time.Duration(greeting.Interval) * time.Millisecond
+	c.Volatile().Set(pulseKey, pulse{Interval: interval})
+	c.SetTimer(beatTimer, rand.N(interval))
+	if s := load(c); s.ID != "" {
+		write(c, opResume, object{"session_id": s.ID, "seq": s.Seq})
+	} else {
+		write(c, opIdentify, object{"intents": intents, "properties": object{"os": "wasi", "browser": "bulkhead", "device": "bulkhead"}})
+	}
+	return nil
+}
+
+func dispatch(c *sdk.Call, f frame) (err error) {
+	s := load(c)
+	switch f.Type {
+	case "READY":
+		var ready struct {
+			ID          string `json:"session_id"`
+			Address     string `json:"resume_gateway_url"`
+			User        user
+			Application struct{ ID string }
+		}
+		if err := json.Unmarshal(f.Data, &ready); err != nil {
+			return fmt.Errorf("the start of the session cannot be read: %w", err)
+		}
+		s = session{ID: ready.ID, Address: ready.Address, Bot: ready.User}
+		registerCommand(c, ready.Application.ID)
+		fallthrough
+	case "RESUMED":
+		s.Resumes = 0
+		c.ClearTimer(readyTimer)
+		c.Running("Connected as " + s.Bot.Username + ".")
+	case "MESSAGE_CREATE":
+		err = receive(c, s.Bot, f.Data)
+	case "INTERACTION_CREATE":
+		interact(c, f.Data)
+	}
+	s.Seq = max(s.Seq, f.Seq)
+	s.save(c)
+	return err
+}
+
+func closed(c *sdk.Call, code int) error {
+	switch code {
+	case 4004:
+		return sdk.Permanent(badToken)
+	case 4014:
+		return sdk.Permanent("the bot may not read messages; turn on Message Content Intent on its Bot page, and save the connection again")
+	case 4011:
+		return sdk.Permanent("the bot is in too many servers for one connection, and sharding is not supported")
+	case 4010, 4012, 4013:
+		return sdk.Permanent("Discord no longer takes this version of the connector (close code %d); upgrade it", code)
+	case 4007, 4009:
+		c.State().Delete(sessionKey)
+	}
 	return nil
 }

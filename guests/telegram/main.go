@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
 func init() {
@@ -78,4 +80,85 @@ func webhook(c *sdk.Call, request sdk.WebhookRequest) error {
 		receive(c, bot, u.Message)
 	}
 	return nil
+}
+
+func request(method string, params any) sdk.Request {
+	return jsonapi.Request("POST", "api", "/"+method, params)
+}
+
+// call runs a Bot API method. result may be nil.
+func call(c *sdk.Call, method string, params, result any) error {
+	return exchange(c, request(method, params), result)
+}
+
+func exchange(c *sdk.Call, r sdk.Request, result any) error {
+	response, err := c.HTTP(r)
+	if err != nil {
+		return err
+	}
+	return decode(response, result)
+}
+
+func decode(response sdk.Response, result any) error {
+	var reply struct {
+		OK     bool            `json:"ok"`
+		Result json.RawMessage `json:"result"`
+		refusal
+	}
+	err := json.Unmarshal(response.Body, &reply)
+	switch {
+	case err == nil && reply.OK && (result == nil || json.Unmarshal(reply.Result, result) == nil):
+		return nil
+	case err == nil && !reply.OK && reply.Code != 0:
+		return &reply.refusal
+	case response.Status/100 == 2:
+		return sdk.Uncertain("the answer is not the Bot API's; check the Bot API address")
+	}
+	return fmt.Errorf("the Bot API address answered with HTTP %d", response.Status)
+}
+
+// refusal is an error that Telegram itself reported.
+type refusal struct {
+	Code        int    `json:"error_code"`
+	Description string `json:"description"`
+	Parameters  struct {
+		RetryAfter int64 `json:"retry_after"`
+		MigrateTo  int64 `json:"migrate_to_chat_id"`
+	} `json:"parameters"`
+}
+
+func (r *refusal) Error() string {
+	switch r.Code {
+	case 401, 404, 421: // the last is for a token that does not start with a number
+		return "Telegram does not accept the bot token; copy it again from @BotFather (" + r.Description + ")"
+	case 409:
+		return "another program is receiving this bot's messages; stop it, or give each its own bot (" + r.Description + ")"
+	}
+	return "Telegram says: " + r.Description
+}
+
+// Unwrap tells the host whether and when to try again.
+func (r *refusal) Unwrap() error {
+	intent := &sdk.Error{Code: "failed", RetryAfterMS: 1000 * r.Parameters.RetryAfter}
+	switch r.Code {
+	case 409:
+		intent.RetryAfterMS = 10_000 // or two pollers would take turns every second
+	case 408, 429:
+	default:
+		intent.Permanent = r.Code/100 == 4
+	}
+	return intent
+}
+
+// refusalIn returns the zero refusal for any other error, or none.
+func refusalIn(err error) refusal {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return *r
+	}
+	return refusal{}
+}
+
+// says matches a bad request by its description, since Telegram has no finer codes.
+func (r refusal) says(words string) bool {
+	return r.Code == 400 && strings.Contains(strings.ToLower(r.Description), words)
 }
