@@ -1,26 +1,27 @@
 package sdk
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 )
 
-// Call is one call from the host. It is valid until its handler returns.
-// Config, HasSecret, HTTP and reading State are answered at once; the other
-// methods collect effects, which happen after the handler has succeeded.
+// Call is one call from the host. It is valid until its handler returns. Config, HasSecret, HTTP, Download and
+// reads of State are answered at once. The other methods collect effects, which happen only after the handler has
+// succeeded.
 type Call struct {
 	connector *Connector
 	host      func([]byte) []byte
 	effects   []abi.Call
 	// written lets a handler read its own writes; nil marks a deletion.
 	written map[abi.StateKey]abi.Bytes
-	// failure fails the call, for methods that have no error to return.
+	// failure is the first error of a method that cannot return one. It fails the call.
 	failure error
 }
 
-// An instance serves one connection with one configuration, so this is read once.
+// config is loaded once, since an instance serves one connection with one configuration.
 var config *abi.Config
 
 // Config decodes the connection's public settings into v, by its json tags.
@@ -29,6 +30,15 @@ func (c *Call) Config(v any) error {
 		return err
 	}
 	return abi.Unmarshal(config.Config, v)
+}
+
+// Setting returns one of the connection's public settings, or the zero value if
+// it is not set. If it is not a T, the whole call fails.
+func Setting[T any](c *Call, name string) (value T) {
+	var settings map[string]abi.Raw
+	c.fail(c.Config(&settings))
+	c.fail(abi.Unmarshal(settings[name], &value))
+	return value
 }
 
 // HasSecret reports whether the operator has set the named secret.
@@ -44,24 +54,37 @@ func (c *Call) loadConfig() error {
 	if config != nil {
 		return nil
 	}
-	return c.ask(abi.OpConfig, struct{}{}, &config)
+	return c.callHost(abi.OpConfig, struct{}{}, &config)
 }
 
 // HTTP makes a request and waits for the response, whatever its status. The
 // request is not undone if the handler then fails.
 func (c *Call) HTTP(request Request) (Response, error) {
 	var response Response
-	err := c.ask(abi.OpHTTP, request, &response)
+	err := c.callHost(abi.OpHTTP, request, &response)
 	return response, err
 }
 
-// Emit stores a received message.
+// Download saves the file at target in the host, for the Attachment handler to return.
+// The result has only a handle, so the host keeps the attachment's name and media type.
+func (c *Call) Download(target Target) (File, error) {
+	response, err := c.HTTP(Request{Target: target, Save: true})
+	if err != nil {
+		return File{}, err
+	}
+	if response.File == nil {
+		return File{}, fmt.Errorf("the download was answered with HTTP %d", response.Status)
+	}
+	return File{Handle: response.File.Handle}, nil
+}
+
+// Emit stores a received message, unless it is a duplicate or the connection does not admit its sender.
 func (c *Call) Emit(message Message) {
-	plain := func() bool { return message.Approval == nil && message.Command == nil }
-	if hook := c.connector.Approval; hook != nil && plain() {
+	undecided := func() bool { return message.Approval == nil && message.Command == nil }
+	if hook := c.connector.Approval; hook != nil && undecided() {
 		message.Approval = hook(message)
 	}
-	if hook := c.connector.Command; hook != nil && plain() {
+	if hook := c.connector.Command; hook != nil && undecided() {
 		message.Command = hook(message)
 	}
 	c.effect(abi.OpEmit, message)
@@ -70,15 +93,16 @@ func (c *Call) Emit(message Message) {
 // Moved tells the host that a conversation has a new id.
 func (c *Call) Moved(from, to string) { c.effect(abi.OpMoved, abi.Move{From: from, To: to}) }
 
-// Respond sets the answer to a webhook. The default is an empty 200.
+// Respond sets the response to a webhook. The default is an empty 200.
 func (c *Call) Respond(response Response) { c.effect(abi.OpRespond, response) }
 
-// Fetch starts a request in the background; the Fetched handler gets its end.
+// Fetch starts a request in the background, and the Fetched handler receives its result with this id. Use it for
+// long polls. A timeout of 0 means 60 seconds, and the longest is 5 minutes. Up to 8 fetches run at once.
 func (c *Call) Fetch(id string, request Request, timeout time.Duration) {
 	c.effect(abi.OpFetch, abi.Fetch{ID: id, Request: request, TimeoutMS: timeout.Milliseconds()})
 }
 
-// OpenSocket opens the connection's one socket.
+// OpenSocket opens the attempt's one socket. The Socket handler receives its events.
 func (c *Call) OpenSocket(target Target) { c.effect(abi.OpSocketOpen, target) }
 
 // Write sends a line, without its ending, or a text frame.
@@ -92,7 +116,8 @@ func (c *Call) WriteBinary(data []byte) {
 // WriteCredential has the host send the credential line that the manifest names.
 func (c *Call) WriteCredential(line string) { c.effect(abi.OpSocketWrite, abi.SocketWrite{Line: line}) }
 
-// CloseSocket closes the socket, which ends the attempt. Lines have no code.
+// CloseSocket closes the socket, which ends the attempt. code is a WebSocket close code, which a line socket
+// ignores.
 func (c *Call) CloseSocket(code int) { c.effect(abi.OpSocketClose, abi.SocketClose{Code: code}) }
 
 // SetTimer calls the Timer handler once, after the delay. It replaces a timer with the same id.
@@ -103,13 +128,13 @@ func (c *Call) SetTimer(id string, delay time.Duration) {
 // ClearTimer cancels a timer, if it is set.
 func (c *Call) ClearTimer(id string) { c.effect(abi.OpTimerClear, abi.Timer{ID: id}) }
 
-// Running says that the connection works, which resets the backoff and lets
-// messages out. The operator sees the detail.
+// Running reports that the connection works. That resets the backoff, and lets the host send messages. The
+// operator sees the detail.
 func (c *Call) Running(detail string) {
 	c.effect(abi.OpStatus, abi.Status{Status: abi.Running, Detail: detail})
 }
 
-// Starting says that the connection is not ready, and what it waits for.
+// Starting reports that the connection is not ready. The detail tells the operator what it waits for.
 func (c *Call) Starting(detail string) {
 	c.effect(abi.OpStatus, abi.Status{Status: abi.Starting, Detail: detail})
 }
@@ -127,7 +152,7 @@ func (c *Call) fail(err error) {
 	}
 }
 
-func (c *Call) ask(op abi.Op, args, result any) error {
+func (c *Call) callHost(op abi.Op, args, result any) error {
 	encoded, err := abi.Marshal(args)
 	if err != nil {
 		return err
@@ -144,67 +169,4 @@ func (c *Call) ask(op abi.Op, args, result any) error {
 		return reply.Err
 	}
 	return abi.Unmarshal(reply.OK, result)
-}
-
-// State is a scope of the connection's key-value store. Any handler may read
-// it; only Open, Fetched, Socket and Timer may write. Values are anything that
-// encodes like JSON.
-type State struct {
-	call     *Call
-	volatile bool
-}
-
-// State returns the durable scope, for cursors. It commits with the call's messages.
-func (c *Call) State() State { return State{call: c} }
-
-// Volatile returns the scope that ends with the attempt. It costs no commit.
-func (c *Call) Volatile() State { return State{call: c, volatile: true} }
-
-// Get decodes an entry into v and reports whether there is one. If the entry
-// cannot be read, the whole call fails.
-func (s State) Get(key string, v any) bool {
-	name := abi.StateKey{Key: key, Volatile: s.volatile}
-	value, written := s.call.written[name]
-	entry := abi.StateValue{Found: value != nil, Value: value}
-	if !written {
-		s.call.fail(s.call.ask(abi.OpStateGet, name, &entry))
-	}
-	s.call.fail(abi.Unmarshal(entry.Value, v))
-	return entry.Found
-}
-
-// Set writes an entry.
-func (s State) Set(key string, v any) {
-	value, err := abi.Marshal(v)
-	s.call.fail(err)
-	s.call.effect(abi.OpStateSet, abi.StateEntry{StateKey: s.remember(key, value), Value: value})
-}
-
-// Delete removes an entry, if there is one.
-func (s State) Delete(key string) { s.call.effect(abi.OpStateDelete, s.remember(key, nil)) }
-
-func (s State) remember(key string, value abi.Bytes) abi.StateKey {
-	name := abi.StateKey{Key: key, Volatile: s.volatile}
-	if s.call.written == nil {
-		s.call.written = map[abi.StateKey]abi.Bytes{}
-	}
-	s.call.written[name] = value
-	return name
-}
-
-// Pack encodes a value for a Part's Data, by its json tags.
-func Pack(v any) []byte {
-	data, err := abi.Marshal(v)
-	if err != nil {
-		panic(err) // only a type such as a function cannot be encoded
-	}
-	return data
-}
-
-// Unpack decodes what Pack made. No data leaves v as it is.
-func Unpack(data []byte, v any) error {
-	if err := abi.Unmarshal(data, v); err != nil {
-		return Permanent("the stored part cannot be read: %v", err)
-	}
-	return nil
 }

@@ -1,20 +1,3 @@
-// Package sdk is for writing a connector in Go. A connector is a main package
-// that registers its handlers when the module is initialised:
-//
-//	func init() { sdk.Register(sdk.Connector{Webhook: receive}) }
-//
-//	func main() {}
-//
-//	func receive(c *sdk.Call, r sdk.WebhookRequest) error {
-//		c.Emit(sdk.Message{ConversationID: "default", SenderID: "webhook", Text: string(r.Body)})
-//		return nil
-//	}
-//
-// Each handler call is one transaction: its effects happen only if it returns
-// nil. The host may drop the instance between any two calls, and runs several
-// at once, so variables are only a cache; what must last goes into State.
-// Goroutines and timers do not run between calls. What a connector prints goes
-// to its connection's log.
 package sdk
 
 import (
@@ -25,34 +8,41 @@ import (
 
 // Connector is a set of handlers, all optional.
 type Connector struct {
-	// Open starts an attempt. Unless it starts a fetch or a socket, the
-	// connection is running at once. An error from Open, Fetched, Socket or
-	// Timer ends the attempt; Open is then called again after a backoff,
-	// unless the error is permanent.
-	Open    func(*Call, Open) error
+	// Open starts an attempt. Unless it starts a fetch, opens a socket or
+	// reports a status, the connection is running at once.
+	//
+	// Open, Fetched, Socket and Timer run on one replica, one at a time and in
+	// order. An error from any of them ends the attempt, and a permanent one
+	// stops the connection.
+	Open func(*Call, Open) error
+	// Fetched receives the result of a request that Call.Fetch started.
 	Fetched func(*Call, Fetched) error
-	Socket  func(*Call, SocketEvent) error
-	Timer   func(c *Call, id string) error
+	// Socket receives the events of the socket that Call.OpenSocket opened.
+	Socket func(*Call, SocketEvent) error
+	// Timer receives the id of a timer that Call.SetTimer set, when it is due.
+	Timer func(c *Call, id string) error
 
-	// Webhook gets requests that the host has verified. The next call reuses
-	// the memory of the body, so copy any of it that a variable is to keep.
+	// Webhook receives requests that the host has verified, on any replica.
+	// Its only effects are Call.Emit and Call.Respond.
 	Webhook func(*Call, WebhookRequest) error
 
 	// Render splits a message into parts. Without it, the text is one part
 	// and each file another.
 	Render func(*Call, Outgoing) ([]Part, error)
 	// Send delivers one part, and returns the platform's id for it, if any.
-	Send   func(*Call, Delivery) (messageID string, err error)
+	Send func(*Call, Delivery) (messageID string, err error)
+	// Action carries out one of the actions that the manifest lists.
 	Action func(*Call, Action) error
-	// Attachment fetches a file, by a request with Save set.
+	// Attachment fetches the file of a received message. See Call.Download.
 	Attachment func(*Call, Attachment) (File, error)
 
-	// Tools lists the operations of a business system, and Invoke calls one.
-	Tools  func(*Call) (Toolset, error)
+	// Tools lists the operations of a business system.
+	Tools func(*Call) (Toolset, error)
+	// Invoke calls one of those operations. It has no effects, and Tools has none.
 	Invoke func(*Call, Invocation) (ToolResult, error)
 
-	// Command and Approval see each emitted message that has neither yet, and
-	// return what it amounts to, or nil.
+	// Command and Approval let Call.Emit fill in a message that has neither.
+	// Each returns what it finds in the message, or nil. Approval runs first.
 	Command  func(Message) *Command
 	Approval func(Message) *Approval
 }
@@ -62,10 +52,10 @@ var registered Connector
 // Register sets the module's handlers. Call it from init.
 func Register(connector Connector) { registered = connector }
 
-// Each call reuses these, since garbage is costly in WebAssembly.
+// Each call reuses these buffers, since garbage collection is slow in WebAssembly.
 var effectBuffer, replyBuffer []byte
 
-// serve answers one encoded request. The answer lasts until the next.
+// serve handles one encoded request. The next call overwrites the reply that it returns.
 func (k *Connector) serve(request []byte, host func([]byte) []byte) []byte {
 	call := &Call{connector: k, host: host}
 	effectBuffer = effectBuffer[:0]
@@ -104,22 +94,23 @@ func (k *Connector) dispatch(c *Call, request []byte) (result any, err error) {
 	case in.Op == abi.OpAction && k.Action != nil:
 		return nil, handle(c, in, k.Action)
 	case in.Op == abi.OpRender && k.Render != nil:
-		parts, err := ask(c, in, k.Render)
+		parts, err := run(c, in, k.Render)
 		return abi.Rendered{Parts: parts}, err
 	case in.Op == abi.OpSend && k.Send != nil:
-		id, err := ask(c, in, k.Send)
+		id, err := run(c, in, k.Send)
 		return abi.Sent{MessageID: id}, err
 	case in.Op == abi.OpAttachment && k.Attachment != nil:
-		return ask(c, in, k.Attachment)
+		return run(c, in, k.Attachment)
 	case in.Op == abi.OpTools && k.Tools != nil:
 		return k.Tools(c)
 	case in.Op == abi.OpInvoke && k.Invoke != nil:
-		return ask(c, in, k.Invoke)
+		return run(c, in, k.Invoke)
 	}
 	return nil, abi.Errorf(abi.CodeUnsupported, "this connector does not handle %q", in.Op)
 }
 
-func ask[A, R any](c *Call, in abi.Call, handler func(*Call, A) (R, error)) (result R, err error) {
+// run decodes the arguments of a call, and passes them to its handler.
+func run[A, R any](c *Call, in abi.Call, handler func(*Call, A) (R, error)) (result R, err error) {
 	var args A
 	if err := abi.Borrow(in.Args, &args); err != nil {
 		return result, abi.Errorf(abi.CodeInvalid, "the arguments of %q: %v", in.Op, err)
@@ -128,6 +119,6 @@ func ask[A, R any](c *Call, in abi.Call, handler func(*Call, A) (R, error)) (res
 }
 
 func handle[A any](c *Call, in abi.Call, handler func(*Call, A) error) error {
-	_, err := ask(c, in, func(c *Call, args A) (struct{}, error) { return struct{}{}, handler(c, args) })
+	_, err := run(c, in, func(c *Call, args A) (struct{}, error) { return struct{}{}, handler(c, args) })
 	return err
 }

@@ -3,6 +3,7 @@ package sdk
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -76,6 +77,17 @@ func TestUnreadableStateFailsTheCall(t *testing.T) {
 		return nil
 	}}, abi.Reply{Err: abi.Errorf(abi.CodeUnavailable, "away")})
 	if got != `{"err": {"code": "unavailable", "message": "away"}}` {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestASettingOfAnotherTypeFailsTheCall(t *testing.T) {
+	config = nil
+	got := open(Connector{Open: func(c *Call, _ Open) error {
+		c.Running(Setting[string](c, "port"))
+		return nil
+	}}, abi.Reply{OK: encode(abi.Config{Config: encode(map[string]int{"port": 6697})})})
+	if !strings.HasPrefix(got, `{"err": `) {
 		t.Errorf("got %s", got)
 	}
 }

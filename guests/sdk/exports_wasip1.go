@@ -16,21 +16,23 @@ func hostRead(into unsafe.Pointer)
 // The host holds addresses of these, so they must stay reachable.
 var request, reply []byte
 
-// init does what every instance's first call would, since the host's snapshot then holds the result.
+// init does the work that would slow down each instance's first call. The host takes a snapshot afterwards, and
+// starts instances from that.
 func init() {
 	growStack(0)
 	for _, value := range []any{
 		&abi.Open{}, &abi.Config{}, &abi.StateKey{}, &abi.StateValue{}, &abi.StateEntry{}, &abi.Status{},
 		&abi.Fetch{}, &abi.Fetched{Response: &abi.Response{}}, &abi.SocketEvent{}, &abi.SocketWrite{}, &abi.Timer{},
 	} {
-		// Only the encoder's notes on each type matter.
+		// The results are not needed: this fills the CBOR library's cache of types.
 		encoded, _ := abi.Marshal(value)
 		_ = abi.Unmarshal(encoded, value)
 	}
 	growHeap()
 }
 
-// growHeap leaves room for a first call, which would otherwise write far more pages than it needs.
+// growHeap reserves free heap for the first call, which would otherwise write to far more memory pages than it
+// needs.
 func growHeap() {
 	const room, step = 256 << 10, 40 << 10
 	var stats runtime.MemStats
@@ -59,12 +61,12 @@ func alloc(length uint32) unsafe.Pointer {
 
 //go:wasmexport bh_call
 func call(_ unsafe.Pointer, length uint32) uint64 {
-	reply = registered.serve(request[:length], askHost)
+	reply = registered.serve(request[:length], exchange)
 	return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(reply))))<<32 | uint64(len(reply))
 }
 
-func askHost(question []byte) []byte {
-	answer := make([]byte, hostCall(unsafe.Pointer(unsafe.SliceData(question)), uint32(len(question))))
+func exchange(message []byte) []byte {
+	answer := make([]byte, hostCall(unsafe.Pointer(unsafe.SliceData(message)), uint32(len(message))))
 	hostRead(unsafe.Pointer(unsafe.SliceData(answer)))
 	return answer
 }

@@ -1,10 +1,22 @@
-// Package jsonapi has what connectors to JSON APIs need alike: building a
-// request, reading a delay, and reading the start of an input that was skipped.
+// Package jsonapi calls a platform's JSON API from a connector. Describe the API
+// once with [API]. Its methods build requests, decode results, and turn each
+// failure into an [Error] that tells the host whether to retry:
+//
+//	var api = jsonapi.API{Endpoint: "api"}
+//
+//	func send(c *sdk.Call, d sdk.Delivery) (string, error) {
+//		var sent struct{ ID string }
+//		err := api.Call(c, "POST", "/messages", jsonapi.Object{"text": d.Part.Text}, &sent)
+//		return sent.ID, err
+//	}
+//
+// [DecodeOrSkip] and [Field] help a connector to get past a received event that it cannot read.
 package jsonapi
 
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +27,8 @@ import (
 // Object is a JSON object.
 type Object = map[string]any
 
-// Encode writes JSON with "<", ">" and "&" as they are, since size limits count escapes.
+// Encode returns value as JSON. It does not escape "<", ">" and "&", since escapes count towards size limits. It
+// panics if the type has no JSON form.
 func Encode(value any) []byte {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
@@ -35,7 +48,8 @@ func Request(method, endpoint, path string, body any) sdk.Request {
 	return r
 }
 
-// RetryAfterMS reads a Retry-After header, which has seconds or a date. Without one it is 0.
+// RetryAfterMS returns the delay in a response's Retry-After header, in milliseconds. The header may hold seconds
+// or a date. Without one the result is 0.
 func RetryAfterMS(response sdk.Response) int64 {
 	header := response.Headers["retry-after"]
 	if date, err := time.Parse(time.RFC1123, header); err == nil {
@@ -45,7 +59,19 @@ func RetryAfterMS(response sdk.Response) int64 {
 	return 1000 * seconds
 }
 
-// Field returns a string or number at the top of an object that may be cut short, or "".
+// DecodeOrSkip decodes a received event into v, and reports whether it could. If not, it
+// logs that it skipped what, as in "a message". Returning an error instead would
+// only make the platform deliver the same event again.
+func DecodeOrSkip(data []byte, v any, what string) bool {
+	err := json.Unmarshal(data, v)
+	if err != nil {
+		fmt.Println("skipped", what, "that cannot be read:", err)
+	}
+	return err == nil
+}
+
+// Field returns a top-level string or number of a JSON object, as text, or "" if there is none. The object may be
+// cut short, like the start of an input that the host withheld.
 func Field(head []byte, name string) string {
 	decoder := json.NewDecoder(bytes.NewReader(head))
 	if token, _ := decoder.Token(); token != json.Delim('{') {

@@ -133,11 +133,11 @@ func TestSplitMeasuresEachByteAFewTimes(t *testing.T) {
 		}
 		return size
 	}
-	// This one says only whether a part fits, so the search has nothing to aim by.
-	blunt := func(part Text) int { return 4096 + min(even(part)/4097, 1) }
+	// stepped says only whether a part fits, so the search cannot interpolate.
+	stepped := func(part Text) int { return 4096 + min(even(part)/4097, 1) }
 	for _, unit := range []string{"word ", "я", "http://a ", "Some **bold** prose, and more of it.\n\n"} {
 		text := Parse(strings.Repeat(unit, 64<<10/len(unit))).LinkAddresses()
-		for most, measure := range map[int]func(Text) int{6: even, 20: blunt} {
+		for most, measure := range map[int]func(Text) int{6: even, 20: stepped} {
 			measured := 0
 			text.Split(4096, func(part Text) int {
 				measured += length(part)

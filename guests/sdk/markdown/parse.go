@@ -13,9 +13,9 @@ import (
 // label. A longer one is written out as text.
 const maxURL = 2048
 
-// Parse reads CommonMark with ~~strikethrough~~. Line breaks are kept, as people
-// expect in a chat. HTML, tables and link definitions stay as literal text, and
-// so does all of a message that has over 10,000 lines or would show nothing.
+// Parse reads CommonMark with ~~strikethrough~~. Line breaks are kept, as people expect in a chat. HTML, tables
+// and link definitions stay as literal text. So does a whole message that has over 10,000 lines, or whose markup
+// would show nothing.
 func Parse(source string) Text {
 	source = clean(source)
 	if strings.Count(source, "\n") <= maxLines {
@@ -107,7 +107,7 @@ func (w *writer) list(list *ast.List, format Format, indent string) {
 	}
 }
 
-// fence keeps whatever follows the opening marks, unless it only names a language.
+// fence writes a fenced code block. Its info string becomes a line of code, unless it only names a language.
 func (w *writer) fence(node *ast.FencedCodeBlock, format Format) {
 	if node.Info != nil {
 		if info := string(node.Info.Value(w.source)); isLanguage(info) && node.Lines().Len() > 0 {

@@ -4,17 +4,16 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
-// Split cuts the text into parts that measure at most limit. It cuts after a
-// paragraph, a line or a word, the first of these that leaves the part at least
-// half full, and otherwise between runes. The parts join to the whole, so one
-// may end in white space or be Blank.
+// Split cuts the text into parts that measure at most limit. It prefers to cut after a paragraph, then a line,
+// then a word, as long as the part stays at least half full. Otherwise it cuts between runes. Nothing is dropped,
+// so a part may end in white space or be Blank.
 //
-// measure must not shrink as text is added, nor keep its argument. It is called
-// least often if it grows evenly. A rune that is over the limit by itself
-// becomes a part all the same.
+// measure must not shrink as text is added, and must not keep its argument. Split is fastest when measure grows in
+// proportion to the text. A single rune that is over the limit still becomes a part.
 func (t Text) Split(limit int, measure func(Text) int) []Text {
 	s := splitter{runs: t, plain: t.String(), ends: make([]int, len(t)), limit: limit, measure: measure}
 	end := 0
@@ -32,6 +31,26 @@ func (t Text) Split(limit int, measure func(Text) int) []Text {
 		from = to
 	}
 	return parts
+}
+
+// Parts splits the text as [Text.Split] does, drops the blank parts, and returns
+// what write makes of each of the others.
+func Parts[P any](text Text, limit int, measure func(Text) int, write func(Text) P) []P {
+	var parts []P
+	for _, part := range text.Split(limit, measure) {
+		if !part.Blank() {
+			parts = append(parts, write(part))
+		}
+	}
+	return parts
+}
+
+// UTF16Len returns the length of text in UTF-16 code units, in which many platforms state their limits.
+func UTF16Len(text string) (units int) {
+	for _, r := range text {
+		units += utf16.RuneLen(r)
+	}
+	return units
 }
 
 // splitter addresses runs by byte offsets into their joined text.
@@ -53,9 +72,9 @@ func (s *splitter) slice(from, to int) Text {
 	return s.scratch
 }
 
-// furthest returns the last offset that fits. Measuring is most of the cost of
-// rendering, so each try aims by how far the last one missed the limit. In case
-// that misleads, the least step grows, and one that would overshoot bisects.
+// furthest returns the last offset that fits. Measuring is most of the cost of rendering, so each guess is
+// interpolated from the last measurement. In case measure is uneven, the minimum step doubles each time, and a
+// guess outside the known bounds is replaced by their midpoint.
 func (s *splitter) furthest(from, guess int) int {
 	fitting, over := s.nextRune(from), len(s.plain)+1
 	try := min(from+guess, len(s.plain))

@@ -1,12 +1,19 @@
-// Package markdown turns the Markdown of an outgoing message into styled runs,
-// which a connector writes in its platform's own markup.
+// Package markdown turns the Markdown of an outgoing message into a platform's
+// own markup, in parts that fit the platform's size limit.
 //
-//	for _, part := range markdown.Parse(message.Text).Split(limit, measure) {
-//		parts = append(parts, sdk.Part{Text: render(part)})
-//	}
+// [Parse] flattens Markdown into a [Text], which is a list of styled runs. Each
+// run carries its whole style, so the markup stays balanced wherever the text is
+// cut. [Parts] cuts it and writes each part. For a platform that accepts 4,000
+// bytes of HTML:
 //
-// Each run carries its whole style, so markup is balanced wherever text is cut.
-// A run's text is literal: escaping it is the connector's job.
+//	html := markdown.HTML{}
+//	text := markdown.Parse(message.Text).SpellLinks(markdown.Web)
+//	parts := markdown.Parts(text, 4000,
+//		func(t markdown.Text) int { return len(html.Render(t)) },
+//		func(t markdown.Text) sdk.Part { return sdk.Part{Text: html.Render(t)} })
+//
+// For any other markup, loop over the runs and put [Marks] around each. A run's
+// text is literal, so the connector must escape it.
 package markdown
 
 import (
@@ -15,7 +22,7 @@ import (
 	"unicode"
 )
 
-// Style is a set of ways to show text.
+// Style is a bit set of text styles.
 type Style uint8
 
 // The styles. Headings are Bold; lists are plain text with their markers.
@@ -31,19 +38,21 @@ const (
 // Has reports whether s has any of the given styles.
 func (s Style) Has(styles Style) bool { return s&styles != 0 }
 
-// Format is all that is known of a run besides its text.
+// Format is the style, link and language of a run.
 type Format struct {
+	// Style holds every style that applies to the run.
 	Style Style
 	// URL is the target of a link or image. It may have any scheme.
 	URL string
-	// Language is that of a CodeBlock, in letters, digits and "+#._-".
+	// Language is the language of a CodeBlock, if it names one. It has only letters, digits and "+#._-".
 	Language string
 }
 
-// Run is a stretch of text in one format. It is valid UTF-8, and has no ASCII
-// control character but tab and line feed.
+// Run is a piece of text in one format.
 type Run struct {
+	// Text is valid UTF-8, with no ASCII control character except tab and line feed.
 	Text string
+	// Format is embedded, so Style, URL and Language are fields of the run too.
 	Format
 }
 
@@ -81,10 +90,10 @@ func (t Text) Lines() []Text {
 	return lines
 }
 
-// SpellLinks writes links as "label (address)", except those that keep
-// accepts. With a nil keep, no link is left.
+// SpellLinks turns each link into the plain text "label (address)", unless keep accepts its address. A nil keep
+// accepts none.
 func (t Text) SpellLinks(keep func(url string) bool) Text {
-	spelt := make(Text, 0, len(t))
+	result := make(Text, 0, len(t))
 	for len(t) > 0 {
 		url, length := t[0].URL, 1
 		for length < len(t) && t[length].URL == url {
@@ -93,21 +102,21 @@ func (t Text) SpellLinks(keep func(url string) bool) Text {
 		label := t[:length]
 		t = t[length:]
 		if url == "" || keep != nil && keep(url) {
-			spelt = append(spelt, label...)
+			result = append(result, label...)
 			continue
 		}
 		for _, run := range label {
-			spelt = append(spelt, Run{run.Text, Format{Style: run.Style}})
+			result = append(result, Run{run.Text, Format{Style: run.Style}})
 		}
 		if shown := label.String(); shown != url && "mailto:"+shown != url {
-			spelt = append(spelt, Run{" (" + url + ")", Format{Style: label[0].Style & Quote}})
+			result = append(result, Run{" (" + url + ")", Format{Style: label[0].Style & Quote}})
 		}
 	}
-	return spelt
+	return result
 }
 
-// Web reports whether an address is a short http or https one, with nothing in
-// it that could end a link in some markup. It suits SpellLinks.
+// Web reports whether url is an http or https address of at most 800 bytes, with no character that could end a
+// link in common markup. Pass it to [Text.SpellLinks].
 func Web(url string) bool {
 	const longest = 800
 	rest := strings.TrimPrefix(strings.TrimPrefix(url, "https://"), "http://")
@@ -122,14 +131,14 @@ func endsAddress(r rune) bool {
 	return unicode.IsSpace(r) || !unicode.IsGraphic(r)
 }
 
-// LinkAddresses makes a link of each Web address that stands as text outside
-// code, for platforms that would not, or whose escapes would break it.
+// LinkAddresses turns each bare [Web] address outside code into a link. Use it where the platform would not link
+// the address, or where escaping it as text would break it.
 func (t Text) LinkAddresses() Text {
-	most := len(t)
+	capacity := len(t)
 	for _, run := range t {
-		most += 2 * strings.Count(run.Text, "://")
+		capacity += 2 * strings.Count(run.Text, "://")
 	}
-	linked := make(Text, 0, most)
+	linked := make(Text, 0, capacity)
 	for _, run := range t {
 		for from := 0; run.URL == "" && !run.Style.Has(Code|CodeBlock); {
 			start := strings.Index(run.Text[from:], "http")
@@ -159,7 +168,7 @@ func addressAt(text string) (url string, length int) {
 	if length = strings.IndexFunc(text, endsAddress); length < 0 {
 		length = len(text)
 	}
-	// What ends a sentence or a bracket around the address is not part of it.
+	// Punctuation that ends a sentence or closes a bracket is not part of the address.
 	closers := ".,:;!?']"
 	if !strings.Contains(text[:length], "(") {
 		closers += ")"
