@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -18,8 +17,8 @@ type object = jsonapi.Object
 const badToken = "Discord does not accept the bot token; reset it on the application's Bot page, and enter the new one"
 
 func request(method, path string, body any) sdk.Request {
-	r := jsonapi.Request(method, "api", path, body)
-	// Discord may block a request whose agent has another form.
+	r := api.Request(method, path, body)
+	// Discord may block a request whose User-Agent has another form.
 	r.Headers["User-Agent"] = "DiscordBot (https://github.com/bulkhead-host/bulkhead, 1.0.0)"
 	if body != nil {
 		r.Headers["Content-Type"] = "application/json"
@@ -29,74 +28,49 @@ func request(method, path string, body any) sdk.Request {
 
 // call makes a request. body and result may be nil.
 func call(c *sdk.Call, method, path string, body, result any) error {
-	return exchange(c, request(method, path, body), result)
+	return do(c, request(method, path, body), result)
 }
 
-func exchange(c *sdk.Call, r sdk.Request, result any) error {
-	if err := checkBucket(r); err != nil {
-		return err
+// do makes a request, unless its rate limit is used up. Too many 429s would get the host's address blocked.
+func do(c *sdk.Call, r sdk.Request, result any) error {
+	if wait := time.Until(bucketResets[bucket(r)]); wait > 0 {
+		return sdk.RetryAfter(wait, "waiting for Discord's rate limit")
 	}
 	response, err := c.HTTP(r)
 	if err != nil {
 		return err
 	}
-	noteBucket(r, response)
-	return decode(response, result)
+	recordRateLimit(r, response)
+	return api.Decode(response, result)
 }
 
-func decode(response sdk.Response, result any) error {
-	if response.Status/100 == 2 {
-		if result != nil && json.Unmarshal(response.Body, result) != nil {
-			return sdk.Uncertain("the answer is not Discord's; check the API address")
-		}
-		return nil
+var api = jsonapi.API{Endpoint: "api", Name: "Discord", ReadError: readError}
+
+func readError(e *jsonapi.Error) {
+	body := struct {
+		Code    int
+		Message string
+		Seconds float64 `json:"retry_after"`
+	}{Seconds: e.RetryAfter.Seconds()}
+	_ = json.Unmarshal(e.Body, &body) // a proxy's page has none of these fields
+	e.Code, e.RetryAfter = strconv.Itoa(body.Code), time.Duration(body.Seconds*1000)*time.Millisecond
+	if e.Status == 401 {
+		e.Message, e.Permanent = badToken, body.Message != ""
+	} else if body.Message != "" {
+		e.Message = fmt.Sprintf("Discord says: %s (%d)", body.Message, body.Code)
 	}
-	r := &refusal{status: response.Status, Delay: float64(jsonapi.RetryAfterMS(response)) / 1000}
-	_ = json.Unmarshal(response.Body, r) // a proxy's page leaves only the status
-	return r
 }
 
-// refusal is an answer that is not a success.
-type refusal struct {
-	status  int
-	Code    int
-	Message string
-	// Delay is in seconds.
-	Delay float64 `json:"retry_after"`
-}
-
-func (r *refusal) Error() string {
-	switch {
-	case r.status == 401:
-		return badToken
-	case r.Message == "":
-		return fmt.Sprintf("the API address answered with HTTP %d", r.status)
-	}
-	return fmt.Sprintf("Discord says: %s (%d)", r.Message, r.Code)
-}
-
-// Unwrap tells the host whether and when to try again.
-func (r *refusal) Unwrap() error {
-	own := r.Message != "" || r.status == 413
-	return &sdk.Error{Code: "failed", RetryAfterMS: int64(r.Delay * 1000), Permanent: own && r.status/100 == 4 && r.status != 408 && r.status != 429}
-}
-
-func refusalIn(err error) refusal {
-	if r, ok := errors.AsType[*refusal](err); ok {
-		return *r
-	}
-	return refusal{}
-}
-
-// isID keeps anything but a number out of a path.
+// isID reports whether id is a number, and so is safe to put in a path.
 func isID(id string) bool { return id != "" && len(id) <= 20 && strings.Trim(id, "0123456789") == "" }
 
-// refills holds when each route that has no requests left gets new ones. It is
-// only a cache: an instance that lacks an entry is told by a 429.
-var refills = map[string]time.Time{}
+// bucketResets holds when each used-up rate limit resets. It is only a cache: an instance that lacks an entry gets
+// a 429.
+var bucketResets = map[string]time.Time{}
 
-// route names what Discord counts together: a method and a path in one channel, whichever message or emoji it names.
-func route(r sdk.Request) string {
+// bucket names the rate limit of a request. Discord counts a method and path in one channel together, whichever
+// message or emoji it names.
+func bucket(r sdk.Request) string {
 	path, rest, _ := strings.Cut(r.Path, "/messages/")
 	if strings.Contains(rest, "/reactions/") {
 		path += "/reactions"
@@ -106,22 +80,14 @@ func route(r sdk.Request) string {
 	return r.Method + " " + path
 }
 
-// checkBucket holds back a request that Discord would refuse, since too many refusals get the host's address blocked.
-func checkBucket(r sdk.Request) error {
-	if wait := time.Until(refills[route(r)]); wait > 0 {
-		return sdk.RetryAfter(wait, "waiting for Discord's rate limit")
-	}
-	return nil
-}
-
-func noteBucket(r sdk.Request, response sdk.Response) {
+func recordRateLimit(r sdk.Request, response sdk.Response) {
 	seconds, err := strconv.ParseFloat(response.Headers["x-ratelimit-reset-after"], 64)
 	if err != nil || response.Headers["x-ratelimit-remaining"] != "0" {
 		return
 	}
 	now := time.Now()
-	maps.DeleteFunc(refills, func(_ string, at time.Time) bool { return at.Before(now) })
-	refills[route(r)] = now.Add(time.Duration(seconds * float64(time.Second)))
+	maps.DeleteFunc(bucketResets, func(_ string, at time.Time) bool { return at.Before(now) })
+	bucketResets[bucket(r)] = now.Add(time.Duration(seconds * float64(time.Second)))
 }
 
 // channel is a channel, a thread or a direct chat.
@@ -134,8 +100,9 @@ type channel struct {
 
 func (ch channel) isThread() bool { return ch.Type == 10 || ch.Type == 11 || ch.Type == 12 }
 
-// place makes a thread part of its channel's conversation, so that what is allowed there is allowed in it.
-func (ch channel) place() sdk.Message {
+// conversation returns a message with only the chat and thread filled in. A thread belongs to its channel's
+// conversation, so the channel's allowlist covers it.
+func (ch channel) conversation() sdk.Message {
 	if ch.isThread() {
 		return sdk.Message{ConversationID: ch.Parent, ThreadID: ch.ID}
 	}
@@ -147,7 +114,7 @@ var channels = map[string]channel{}
 
 const maxChannels = 2000
 
-func lookUp(c *sdk.Call, id string) (channel, error) {
+func lookUpChannel(c *sdk.Call, id string) (channel, error) {
 	ch, known := channels[id]
 	if known {
 		return ch, nil
@@ -162,8 +129,8 @@ func lookUp(c *sdk.Call, id string) (channel, error) {
 	return ch, nil
 }
 
-// destination returns the path of a conversation or its thread. A thread's id
-// works anywhere, so it is checked, or it would lead out of the conversation.
+// destination returns the path of a conversation or its thread. Discord accepts any thread's id, so the thread is
+// checked to be in that conversation.
 func destination(c *sdk.Call, conversation, thread string) (string, error) {
 	if !isID(conversation) || thread != "" && !isID(thread) {
 		return "", sdk.Permanent("%.80q is not the id of a Discord channel or thread", conversation+" "+thread)
@@ -171,7 +138,7 @@ func destination(c *sdk.Call, conversation, thread string) (string, error) {
 	if thread == "" {
 		return "/channels/" + conversation, nil
 	}
-	ch, err := lookUp(c, thread)
+	ch, err := lookUpChannel(c, thread)
 	if err == nil && (!ch.isThread() || ch.Parent != conversation) {
 		err = sdk.Permanent("%s is not a thread of the channel %s", thread, conversation)
 	}

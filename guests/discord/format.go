@@ -2,7 +2,6 @@ package main
 
 import (
 	"strings"
-	"unicode/utf16"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk/markdown"
 )
@@ -10,26 +9,15 @@ import (
 const (
 	// maxText is in characters, with markup. Counting UTF-16 units is safe however Discord counts.
 	maxText = 2000
-	// apart is a zero-width space, which keeps two marks from reading as one.
-	apart = "\u200b"
+	// zeroWidthSpace keeps two adjacent marks from being read as one.
+	zeroWidthSpace = "\u200b"
 )
 
-func format(source string) (texts []string) {
-	// Discord would take an escape within an address for part of it, so addresses become links.
+func format(source string) []string {
+	// Discord would read an escape inside a bare address as part of it, so addresses become links.
 	keep := func(url string) bool { return markdown.Web(url) && !strings.ContainsAny(url, "()") }
-	for _, text := range markdown.Parse(source).SpellLinks(keep).LinkAddresses().Split(maxText, measure) {
-		if !text.Blank() {
-			texts = append(texts, markup(text))
-		}
-	}
-	return texts
-}
-
-func measure(text markdown.Text) (units int) {
-	for _, r := range markup(text) {
-		units += utf16.RuneLen(r)
-	}
-	return units
+	measure := func(text markdown.Text) int { return markdown.UTF16Len(markup(text)) }
+	return markdown.Parts(markdown.Parse(source).SpellLinks(keep).LinkAddresses(), maxText, measure, markup)
 }
 
 // markup writes Discord's Markdown. Each line closes its own styles.
@@ -68,14 +56,14 @@ func (w *writer) plain(text string) {
 
 func (w *writer) marked(text string) {
 	if w.afterMark {
-		w.WriteString(apart)
+		w.WriteString(zeroWidthSpace)
 	}
 	w.plain(text)
 	w.afterMark = true
 }
 
 // Code has no escapes, so a fence within it is broken up.
-var breakFences = strings.NewReplacer("``", "`"+apart+"`"+apart).Replace
+var breakFences = strings.NewReplacer("``", "`"+zeroWidthSpace+"`"+zeroWidthSpace).Replace
 
 func (w *writer) codeBlock(run markdown.Run) {
 	if w.inLine {
@@ -84,14 +72,14 @@ func (w *writer) codeBlock(run markdown.Run) {
 	w.marked("```" + run.Language + "\n" + breakFences(run.Text) + "\n```")
 }
 
-// escape also breaks up what is left of an address, within which Discord would show the escapes.
+// escape also breaks up any address that is not a link, since Discord would show the backslashes inside one.
 var escape = strings.NewReplacer(
 	`\`, `\\`, "*", `\*`, "_", `\_`, "~", `\~`, "`", "\\`", "|", `\|`, "[", `\[`, "]", `\]`,
-	"<", `\<`, ">", `\>`, "#", `\#`, "://", ":"+apart+"//",
+	"<", `\<`, ">", `\>`, "#", `\#`, "://", ":"+zeroWidthSpace+"//",
 ).Replace
 
 func (w *writer) inline(text string, format markdown.Format) {
-	// A mark beside white space is not read as one.
+	// Discord ignores a mark next to white space, so the space stays outside the marks.
 	core := strings.TrimSpace(text)
 	if core == "" {
 		w.plain(text)
@@ -104,7 +92,7 @@ func (w *writer) inline(text string, format markdown.Format) {
 	case core == format.URL:
 		w.marked("<" + core + ">")
 	case format.URL != "" && strings.ContainsAny(core, "[]/@"):
-		// Discord makes no link of a label that could pass for an address or a mention.
+		// Discord does not link a label that looks like an address or a mention.
 		w.styled(core, format.Style)
 		w.plain(" (<" + format.URL + ">)")
 	case format.URL != "":
@@ -112,6 +100,12 @@ func (w *writer) inline(text string, format markdown.Format) {
 	default:
 		w.styled(core, format.Style)
 	}
+}
+
+var marks = markdown.Marks{
+	{Style: markdown.Strike, Start: "~~", End: "~~"},
+	{Style: markdown.Bold, Start: "**", End: "**"},
+	{Style: markdown.Italic, Start: "*", End: "*"},
 }
 
 func (w *writer) styled(text string, style markdown.Style) {
@@ -123,16 +117,7 @@ func (w *writer) styled(text string, style markdown.Style) {
 		}
 		return
 	}
-	start, end := "", ""
-	if style.Has(markdown.Strike) {
-		start, end = "~~", "~~"
-	}
-	if style.Has(markdown.Bold) {
-		start, end = start+"**", "**"+end
-	}
-	if style.Has(markdown.Italic) {
-		start, end = start+"*", "*"+end
-	}
+	start, end := marks.For(style)
 	if text = escape(text); start != "" {
 		w.marked(start + text + end)
 	} else if !w.inLine && text[0] == '-' {

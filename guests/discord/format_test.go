@@ -11,10 +11,10 @@ import (
 func TestFormatting(t *testing.T) {
 	for source, want := range map[string]string{
 		"**a *b*** ~~c~~ **`d`**":           "**a** ***b*** ~~c~~ `d`",
-		"**a**~~b~~ `` c`d ``":              "**a**" + apart + "~~b~~ `` c`d ``",
+		"**a**~~b~~ `` c`d ``":              "**a**" + zeroWidthSpace + "~~b~~ `` c`d ``",
 		"snake_case <@&1> ||x||":            `snake\_case \<@&1\> \|\|x\|\|`,
 		"> a\n> **b**\n\n- c":               "> a\n> **b**\n\n• c",
-		"````go\na```b\n````":               "```go\na`" + apart + "`" + apart + "`b\n```",
+		"````go\na```b\n````":               "```go\na`" + zeroWidthSpace + "`" + zeroWidthSpace + "`b\n```",
 		"see https://x.example/a_b_c.":      "see <https://x.example/a_b_c>.",
 		"[a](https://x.example) [b](tel:1)": "[a](<https://x.example>) b (tel:1)",
 		"[y.example/](https://x.example)":   "y.example/ (<https://x.example>)",
@@ -32,7 +32,7 @@ func TestTheLargestMessageRenders(t *testing.T) {
 	}
 }
 
-// BenchmarkFormat formats the largest message that the host takes.
+// BenchmarkFormat formats the largest message that the host accepts.
 func BenchmarkFormat(b *testing.B) {
 	for name, unit := range map[string]string{"prose": "Some **bold** prose, and more of it.\n\n", "addresses": "http://a "} {
 		source := strings.Repeat(unit, 256<<10/len(unit))

@@ -1,4 +1,8 @@
 // Command discord is the connector for a Discord bot. docs/connectors/discord.md is its manual.
+//
+// Events arrive on the gateway, a WebSocket, and everything else is a request to the API (api.go). The session's
+// sequence number commits with the messages, so a resume loses none and stores none twice. Start reading at open,
+// and then socket.
 package main
 
 import (
@@ -24,32 +28,26 @@ func init() {
 func main() {}
 
 const (
-	sessionKey = "session"
-	// maxResumes is how often a session is tried in vain before a new one is started.
+	// maxResumes is how many resumes may fail before the connector starts a new session.
 	maxResumes = 3
-	// Discord resets the token of a bot that uses up its 1,000 sessions a day, so some are left.
+	// Discord resets the token of a bot that uses up its 1,000 sessions a day, so this many stay unused.
 	spareSessions = 20
 )
 
-// session is durable, so that a restart or another replica resumes it. Seq
-// commits with the messages up to it.
+// session is stored durably, so that a restart or another replica can resume it.
 type session struct {
 	ID, Address string
 	Seq         int64
 	Bot         user
-	// Resumes counts the attempts since Discord last took it.
+	// Resumes counts the attempts since Discord last accepted the session.
 	Resumes int
 }
 
-func load(c *sdk.Call) (s session) {
-	c.State().Get(sessionKey, &s)
-	return s
-}
-
-func (s session) save(c *sdk.Call) { c.State().Set(sessionKey, s) }
+var savedSession = sdk.Entry[session]{Key: "session"}
 
 func open(c *sdk.Call, _ sdk.Open) error {
-	// This comes before a resume too, so that an outage of the network uses up none.
+	// This request comes before a resume too, so that a network outage fails here and does not count towards
+	// maxResumes.
 	var gateway struct {
 		URL   string
 		Limit struct {
@@ -60,7 +58,7 @@ func open(c *sdk.Call, _ sdk.Open) error {
 	if err := call(c, "GET", "/gateway/bot", nil, &gateway); err != nil {
 		return err
 	}
-	s := load(c)
+	s := savedSession.Get(c)
 	if s.Resumes++; s.ID == "" || s.Resumes > maxResumes {
 		if gateway.Limit.Remaining <= spareSessions {
 			return sdk.RetryAfter(time.Duration(gateway.Limit.ResetMS)*time.Millisecond,
@@ -68,7 +66,7 @@ func open(c *sdk.Call, _ sdk.Open) error {
 		}
 		s = session{Address: gateway.URL}
 	}
-	s.save(c)
+	savedSession.Set(c, s)
 	target := sdk.Target{Endpoint: "gateway", Query: "v=10&encoding=json"}
 	if address, err := url.Parse(s.Address); err == nil {
 		target.Host, target.Path = address.Hostname(), address.EscapedPath()
@@ -79,21 +77,22 @@ func open(c *sdk.Call, _ sdk.Open) error {
 	return nil
 }
 
-const readyTimer, beatTimer = "ready", "beat"
+const readyTimer, heartbeatTimer = "ready", "beat"
 
-// timer ends an attempt by an error, which drops the socket with no close code and so keeps the session.
+// timer sends heartbeats. It ends a dead attempt with an error, which drops the socket without a close code, so
+// that the session stays valid.
 func timer(c *sdk.Call, id string) error {
-	var p pulse
-	switch c.Volatile().Get(pulseKey, &p); {
+	h := heartbeatState.Get(c)
+	switch {
 	case id == readyTimer:
 		return errors.New("the gateway did not start a session within a minute")
-	case p.Unanswered:
+	case h.Unanswered:
 		return errors.New("the gateway stopped answering heartbeats")
 	}
-	p.Unanswered = true
-	c.Volatile().Set(pulseKey, p)
-	c.SetTimer(beatTimer, p.Interval)
-	beat(c)
+	h.Unanswered = true
+	heartbeatState.Set(c, h)
+	c.SetTimer(heartbeatTimer, h.Interval)
+	sendHeartbeat(c)
 	return nil
 }
 
@@ -111,13 +110,13 @@ const (
 	intents = 1<<0 | 1<<9 | 1<<12 | 1<<15
 )
 
-// pulse is volatile: a missed heartbeat must not count against the next socket.
-type pulse struct {
+// heartbeat is stored in volatile state, since a missed heartbeat must not count against the next socket.
+type heartbeat struct {
 	Interval   time.Duration
 	Unanswered bool
 }
 
-const pulseKey = "pulse"
+var heartbeatState = sdk.Entry[heartbeat]{Key: "heartbeat", Volatile: true}
 
 type frame struct {
 	Op   int             `json:"op"`
@@ -130,8 +129,8 @@ func write(c *sdk.Call, op int, data any) {
 	c.Write(string(jsonapi.Encode(object{"op": op, "d": data})))
 }
 
-func beat(c *sdk.Call) {
-	if seq := load(c).Seq; seq != 0 {
+func sendHeartbeat(c *sdk.Call) {
+	if seq := savedSession.Get(c).Seq; seq != 0 {
 		write(c, opHeartbeat, seq)
 	} else {
 		write(c, opHeartbeat, nil)
@@ -144,25 +143,23 @@ func socket(c *sdk.Call, event sdk.SocketEvent) error {
 		return closed(c, event.Code)
 	case sdk.SocketSkipped:
 		fmt.Println("skipped an event:", event.Error)
-		seq, _ := strconv.ParseInt(jsonapi.Field(event.Data, "s"), 10, 64) // without one, the next event moves on
+		seq, _ := strconv.ParseInt(jsonapi.Field(event.Data, "s"), 10, 64) // without it, the next event advances Seq
 		return dispatch(c, frame{Seq: seq})
 	case sdk.SocketMessage:
 		var f frame
-		if err := json.Unmarshal(event.Data, &f); err != nil {
-			fmt.Println("skipped a frame that cannot be read:", err)
-			return nil
+		if jsonapi.DecodeOrSkip(event.Data, &f, "a frame") {
+			return handleFrame(c, f)
 		}
-		return handle(c, f)
 	}
 	return nil
 }
 
-func handle(c *sdk.Call, f frame) error {
+func handleFrame(c *sdk.Call, f frame) error {
 	switch f.Op {
 	case opHello:
 		return hello(c, f.Data)
 	case opHeartbeat:
-		beat(c)
+		sendHeartbeat(c)
 	case opReconnect:
 		return errors.New("reconnecting, as Discord asked")
 	case opInvalidSession:
@@ -170,13 +167,12 @@ func handle(c *sdk.Call, f frame) error {
 			return errors.New("reconnecting, as Discord asked")
 		}
 		fmt.Println("Discord ended the session; messages sent before the next one starts will not arrive")
-		c.State().Delete(sessionKey)
+		savedSession.Delete(c)
 		c.CloseSocket(1000)
 	case opAck, opDispatch:
-		// An event shows as well as an ack that the link lives, and an ack may be queued behind many.
-		var p pulse
-		if c.Volatile().Get(pulseKey, &p); p.Unanswered {
-			c.Volatile().Set(pulseKey, pulse{Interval: p.Interval})
+		// An event counts as an ack, since the real ack may be queued behind many events.
+		if h := heartbeatState.Get(c); h.Unanswered {
+			heartbeatState.Set(c, heartbeat{Interval: h.Interval})
 		}
 		if f.Op == opDispatch {
 			return dispatch(c, f)
@@ -194,9 +190,9 @@ func hello(c *sdk.Call, data []byte) error {
 		return errors.New("the gateway's hello names no heartbeat interval")
 	}
 	interval := time.Duration(greeting.Interval) * time.Millisecond
-	c.Volatile().Set(pulseKey, pulse{Interval: interval})
-	c.SetTimer(beatTimer, rand.N(interval))
-	if s := load(c); s.ID != "" {
+	heartbeatState.Set(c, heartbeat{Interval: interval})
+	c.SetTimer(heartbeatTimer, rand.N(interval))
+	if s := savedSession.Get(c); s.ID != "" {
 		write(c, opResume, object{"session_id": s.ID, "seq": s.Seq})
 	} else {
 		write(c, opIdentify, object{"intents": intents, "properties": object{"os": "wasi", "browser": "bulkhead", "device": "bulkhead"}})
@@ -205,7 +201,7 @@ func hello(c *sdk.Call, data []byte) error {
 }
 
 func dispatch(c *sdk.Call, f frame) (err error) {
-	s := load(c)
+	s := savedSession.Get(c)
 	switch f.Type {
 	case "READY":
 		var ready struct {
@@ -227,10 +223,10 @@ func dispatch(c *sdk.Call, f frame) (err error) {
 	case "MESSAGE_CREATE":
 		err = receive(c, s.Bot, f.Data)
 	case "INTERACTION_CREATE":
-		interact(c, f.Data)
+		receiveInteraction(c, f.Data)
 	}
 	s.Seq = max(s.Seq, f.Seq)
-	s.save(c)
+	savedSession.Set(c, s)
 	return err
 }
 
@@ -243,9 +239,9 @@ func closed(c *sdk.Call, code int) error {
 	case 4011:
 		return sdk.Permanent("the bot is in too many servers for one connection, and sharding is not supported")
 	case 4010, 4012, 4013:
-		return sdk.Permanent("Discord no longer takes this version of the connector (close code %d); upgrade it", code)
+		return sdk.Permanent("Discord no longer accepts this version of the connector (close code %d); upgrade it", code)
 	case 4007, 4009:
-		c.State().Delete(sessionKey)
+		savedSession.Delete(c)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
 type user struct {
@@ -19,7 +19,7 @@ type user struct {
 	Bot      bool   `json:"bot"`
 }
 
-func (u user) describe(in *sdk.Message) {
+func (u user) setSender(in *sdk.Message) {
 	in.SenderID, in.SenderUsername, in.SenderName = u.ID, u.Username, cmp.Or(u.Name, u.Username)
 }
 
@@ -40,13 +40,12 @@ type message struct {
 	}
 }
 
-// The types of message that are a person's words.
+// The types of message that a person wrote.
 const typeDefault, typeReply = 0, 19
 
 func receive(c *sdk.Call, bot user, data []byte) error {
 	var m message
-	if err := json.Unmarshal(data, &m); err != nil {
-		fmt.Println("skipped a message that cannot be read:", err)
+	if !jsonapi.DecodeOrSkip(data, &m, "a message") {
 		return nil
 	}
 	if m.Author.Bot || m.Webhook != "" || m.Type != typeDefault && m.Type != typeReply || m.Content == "" && len(m.Attachments) == 0 {
@@ -55,13 +54,14 @@ func receive(c *sdk.Call, bot user, data []byte) error {
 	ch := channel{ID: m.Channel}
 	if m.Server != "" {
 		var err error
-		// If this fails for now, the resume brings the message back. A channel may also be gone.
-		if ch, err = lookUp(c, m.Channel); err != nil && refusalIn(err).status != 403 && refusalIn(err).status != 404 {
+		// After an error, the resume delivers this event again. A channel that is hidden or deleted must not block
+		// it.
+		if ch, err = lookUpChannel(c, m.Channel); err != nil && jsonapi.ErrorOf(err).Status != 403 && jsonapi.ErrorOf(err).Status != 404 {
 			return err
 		}
 	}
-	in := ch.place()
-	m.Author.describe(&in)
+	in := ch.conversation()
+	m.Author.setSender(&in)
 	in.MessageID, in.Text, in.Private, in.SentAt = m.ID, m.text(), m.Server == "", m.Timestamp.UnixMilli()
 	for _, a := range m.Attachments {
 		in.Attachments = append(in.Attachments, sdk.Attachment{
@@ -78,7 +78,7 @@ func receive(c *sdk.Call, bot user, data []byte) error {
 	return nil
 }
 
-// text has names in place of the ids that mention people.
+// text returns the content, with @username in place of each mention.
 func (m message) text() string {
 	var pairs []string
 	for _, u := range m.Mentions {
@@ -91,7 +91,7 @@ const (
 	commandName = "bulkhead"
 
 	interactionCommand, interactionButton = 2, 3
-	answerMessage, answerQuietly          = 4, 6
+	answerMessage, answerSilently         = 4, 6
 	flagEphemeral                         = 1 << 6
 )
 
@@ -111,7 +111,7 @@ func registerCommand(c *sdk.Call, application string) {
 type interaction struct {
 	ID   string
 	Type int
-	// Token is a handle, which the host swaps back in the answer's path.
+	// Token is a handle, which the host replaces with the real token in the answer's path.
 	Token   string
 	Server  string `json:"guild_id"`
 	Channel channel
@@ -125,21 +125,20 @@ type interaction struct {
 	}
 }
 
-// interact passes on anyone's click or command; the host judges who may decide.
-func interact(c *sdk.Call, data []byte) {
+// receiveInteraction emits anyone's click or command. The host checks who may decide.
+func receiveInteraction(c *sdk.Call, data []byte) {
 	var i interaction
-	if err := json.Unmarshal(data, &i); err != nil {
-		fmt.Println("skipped an interaction that cannot be read:", err)
+	if !jsonapi.DecodeOrSkip(data, &i, "an interaction") {
 		return
 	}
-	in, answer := i.Channel.place(), object{"type": answerQuietly}
-	cmp.Or(i.Member.User, i.User).describe(&in)
+	in, answer := i.Channel.conversation(), object{"type": answerSilently}
+	cmp.Or(i.Member.User, i.User).setSender(&in)
 	in.MessageID, in.Private = "interaction:"+i.ID, i.Server == ""
-	switch verdict, handle, _ := strings.Cut(i.Data.Button, ":"); {
+	switch approval := sdk.ButtonApproval(i.Data.Button); {
 	case in.ConversationID == "" || in.SenderID == "":
 		return
-	case i.Type == interactionButton && (verdict == "y" || verdict == "n"):
-		in.ReplyTo, in.Approval = i.Message.ID, &sdk.Approval{Handle: handle, Allow: verdict == "y"}
+	case i.Type == interactionButton && approval != nil:
+		in.ReplyTo, in.Approval = i.Message.ID, approval
 	case i.Type == interactionCommand && i.Data.Name == commandName && len(i.Data.Options) == 1:
 		in.Text = fmt.Sprint(i.Data.Options[0].Value)
 		in.Command = sdk.TypedCommand(in.Text, true)
@@ -151,26 +150,25 @@ func interact(c *sdk.Call, data []byte) {
 	inBackground(c, "answer an interaction", request("POST", "/interactions/"+i.ID+"/"+url.PathEscape(i.Token)+"/callback", answer))
 }
 
-const fetchesKey, maxFetches = "fetches", 8
+const maxFetches = 8
 
-// inBackground makes a request once the call is committed. One too many is left out, since Discord takes no late answer.
+var runningFetches = sdk.Entry[int]{Key: "fetches", Volatile: true}
+
+// inBackground makes a request after the call has committed. Beyond maxFetches it drops the request, since Discord
+// refuses a late answer.
 func inBackground(c *sdk.Call, purpose string, r sdk.Request) {
-	var running int
-	if c.Volatile().Get(fetchesKey, &running); running == maxFetches {
+	running := runningFetches.Get(c)
+	if running == maxFetches {
 		fmt.Println("too busy to", purpose)
 		return
 	}
-	c.Volatile().Set(fetchesKey, running+1)
+	runningFetches.Set(c, running+1)
 	c.Fetch(purpose, r, 10*time.Second)
 }
 
 func fetched(c *sdk.Call, result sdk.Fetched) error {
-	var running int
-	c.Volatile().Get(fetchesKey, &running)
-	c.Volatile().Set(fetchesKey, running-1)
-	if result.Error != nil {
-		fmt.Printf("could not %s: %v\n", result.ID, result.Error)
-	} else if err := decode(*result.Response, nil); err != nil {
+	runningFetches.Set(c, runningFetches.Get(c)-1)
+	if err := api.DecodeFetched(result, nil); err != nil {
 		fmt.Printf("could not %s: %v\n", result.ID, err)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
 // render puts the handle of a prompt into the data of its last text.
@@ -18,25 +19,20 @@ func render(_ *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 	if len(parts) > 0 {
 		parts[len(parts)-1].Data = []byte(message.Prompt)
 	}
-	for _, file := range message.Files {
-		parts = append(parts, sdk.Part{File: &file})
-	}
-	if len(parts) == 0 {
-		return nil, sdk.Permanent("the message has no text and no file")
-	}
-	return parts, nil
+	return sdk.AppendFiles(parts, message.Files)
 }
 
-// compose is for edits too, which do not keep a message's allowed_mentions.
-// Embeds are off, or Discord would fetch any address that a model wrote.
+// compose returns the body of a send or an edit. An edit must repeat allowed_mentions, since Discord does not keep
+// it. Embeds are off, or Discord would fetch any address that a model wrote.
 func compose(content, prompt string) object {
 	const flagNoEmbeds = 1 << 2
 	rows := []object{}
 	if prompt != "" {
 		const row, button, green, red = 1, 2, 3, 4
+		approve, deny := sdk.ButtonData(prompt)
 		rows = append(rows, object{"type": row, "components": []object{
-			{"type": button, "style": green, "label": "Approve", "custom_id": "y:" + prompt},
-			{"type": button, "style": red, "label": "Deny", "custom_id": "n:" + prompt},
+			{"type": button, "style": green, "label": "Approve", "custom_id": approve},
+			{"type": button, "style": red, "label": "Deny", "custom_id": deny},
 		}})
 	}
 	return object{"content": content, "allowed_mentions": object{"parse": []string{}}, "flags": flagNoEmbeds, "components": rows}
@@ -48,7 +44,7 @@ func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
 		return "", err
 	}
 	body := compose(delivery.Part.Text, string(delivery.Part.Data))
-	// For a few minutes, a retry after a server's error then shows once.
+	// Discord drops a duplicate nonce for a few minutes, so a retry after a server error shows only once.
 	body["nonce"], body["enforce_nonce"] = fmt.Sprintf("%.12x", sha256.Sum256([]byte(delivery.Key))), true
 	if isID(delivery.ReplyTo) && delivery.Index == 0 {
 		body["message_reference"] = object{"message_id": delivery.ReplyTo, "fail_if_not_exists": false}
@@ -58,13 +54,13 @@ func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
 		r.Body, r.Form = nil, []sdk.FormField{{Name: "payload_json", Value: string(r.Body)}, {Name: "files[0]", File: file.Handle}}
 	}
 	var sent struct{ ID string }
-	err = exchange(c, r, &sent)
+	err = do(c, r, &sent)
 	return sent.ID, err
 }
 
 func act(c *sdk.Call, action sdk.Action) error {
 	path, err := destination(c, action.ConversationID, action.ThreadID)
-	subject := path + "/messages/" + action.MessageID
+	messagePath := path + "/messages/" + action.MessageID
 	switch {
 	case err != nil:
 		return err
@@ -77,15 +73,12 @@ func act(c *sdk.Call, action sdk.Action) error {
 		if len(texts) != 1 {
 			return sdk.Permanent("an edit needs text that fits one message: %d characters with its markup", maxText)
 		}
-		return call(c, "PATCH", subject, compose(texts[0], ""), nil)
+		return call(c, "PATCH", messagePath, compose(texts[0], ""), nil)
 	case action.Name == sdk.ActionDelete:
-		const unknownMessage = 10008
-		if err := call(c, "DELETE", subject, nil, nil); refusalIn(err).Code != unknownMessage {
-			return err
-		}
-		return nil
+		const unknownMessage = "10008"
+		return jsonapi.Ignore(call(c, "DELETE", messagePath, nil, nil), unknownMessage)
 	case action.Name == sdk.ActionReact:
-		return call(c, "PUT", subject+"/reactions/"+url.PathEscape(strings.TrimSpace(action.Text))+"/@me", nil, nil)
+		return call(c, "PUT", messagePath+"/reactions/"+url.PathEscape(strings.TrimSpace(action.Text))+"/@me", nil, nil)
 	}
 	return sdk.Permanent("Discord has no action %.80q", action.Name)
 }
@@ -99,18 +92,9 @@ func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
 		return sdk.File{}, err
 	}
 	for _, a := range m.Attachments {
-		address, err := url.Parse(a.URL)
-		if a.ID != wanted || err != nil {
-			continue
+		if address, err := url.Parse(a.URL); a.ID == wanted && err == nil {
+			return c.Download(sdk.Target{Endpoint: "files", Host: address.Hostname(), Path: address.EscapedPath(), Query: address.RawQuery})
 		}
-		target := sdk.Target{Endpoint: "files", Host: address.Hostname(), Path: address.EscapedPath(), Query: address.RawQuery}
-		response, err := c.HTTP(sdk.Request{Target: target, Save: true})
-		if err != nil {
-			return sdk.File{}, err
-		} else if response.File == nil {
-			return sdk.File{}, fmt.Errorf("the download was answered with HTTP %d", response.Status)
-		}
-		return sdk.File{Handle: response.File.Handle}, nil
 	}
 	return sdk.File{}, sdk.Permanent("the file was removed from its message")
 }

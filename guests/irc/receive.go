@@ -10,17 +10,17 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 )
 
-// accountsKey is set for good once the server has offered to name senders' accounts.
-const accountsKey = "accounts"
+// hasAccounts is set, and never cleared, once a server has offered the account-tag capability.
+var hasAccounts = sdk.Entry[bool]{Key: "accounts"}
 
-// receive emits a PRIVMSG. A NOTICE never gets here, since none may be answered.
+// receive emits a PRIVMSG. A NOTICE is ignored, since the protocol forbids answering one.
 func (s *session) receive(l line) {
 	nick, target := l.nick(), l.param(0)
 	private := s.isSelf(target)
 	if !s.Welcomed || nick == "" || s.isSelf(nick) || !private && s.channelOf(target) == "" {
 		return
 	}
-	text := spoken(nick, l.param(1))
+	text := messageText(nick, l.param(1))
 	if strings.TrimSpace(text) == "" {
 		return
 	}
@@ -43,34 +43,34 @@ func (s *session) receive(l line) {
 	if at, err := time.Parse(time.RFC3339, l.tags["time"]); err == nil {
 		message.SentAt = at.UnixMilli()
 	}
-	receiving = s
-	message.Addressed = new(private || s.namesBot(text) || approval(message) != nil || command(message) != nil)
+	rest, named := s.afterNick(text)
+	message.Approval, message.Command = sdk.TypedApproval(rest), sdk.TypedCommand(rest, named)
+	message.Addressed = new(private || s.namesBot(text) || message.Approval != nil || message.Command != nil)
 	s.call.Emit(message)
 }
 
-// identify returns the sender's account, or else the nick. Wherever accounts
-// are in use a nick is marked, or anyone could take the nick that spells one.
+// identify returns the sender's account, or else the nick. On a network with accounts the nick gets a "~", or
+// anyone could pose as an account by taking the nick with the same name.
 func (s *session) identify(l line) (id string, verified bool) {
 	account := l.tags["account"]
 	if account != "" && account != "*" && slices.Contains(s.Offered, "account-tag") {
 		return account, true
 	}
-	var accounts bool
-	if s.call.State().Get(accountsKey, &accounts); accounts || s.LoggedIn {
+	if hasAccounts.Get(s.call) || s.LoggedIn {
 		return "~" + s.fold(l.nick()), false
 	}
 	return s.fold(l.nick()), false
 }
 
-// namesBot reports whether the bot's nick stands in the text as a whole word.
+// namesBot reports whether the text has the bot's nick as a whole word.
 func (s *session) namesBot(text string) bool {
 	return slices.ContainsFunc(strings.FieldsFunc(text, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("[]\\`_^{|}-", r)
 	}), s.isSelf)
 }
 
-// spoken returns what a person said. Of CTCP only an action is speech; queries go unanswered.
-func spoken(nick, body string) string {
+// messageText returns the text of a PRIVMSG. It keeps a CTCP ACTION (/me), and returns "" for other CTCP messages.
+func messageText(nick, body string) string {
 	if action, ok := strings.CutPrefix(body, "\x01ACTION "); ok {
 		return "* " + nick + " " + plainText(action)
 	}
@@ -112,24 +112,11 @@ func skipColours(text, digits string, width int) string {
 	return text
 }
 
-// receiving is the session that is emitting a message. The hooks run within
-// Emit, and need it for the bot's nick.
-var receiving *session
-
 // afterNick cuts a leading "nick:" or "nick," that names the bot.
-func afterNick(text string) (rest string, found bool) {
+func (s *session) afterNick(text string) (rest string, found bool) {
 	text = strings.TrimSpace(text)
-	if end := strings.IndexAny(text, ":,"); end > 0 && receiving.isSelf(text[:end]) {
+	if end := strings.IndexAny(text, ":,"); end > 0 && s.isSelf(text[:end]) {
 		return strings.TrimSpace(text[end+1:]), true
 	}
 	return text, false
-}
-
-func command(message sdk.Message) *sdk.Command {
-	return sdk.TypedCommand(afterNick(message.Text))
-}
-
-func approval(message sdk.Message) *sdk.Approval {
-	text, _ := afterNick(message.Text)
-	return sdk.TypedApproval(text)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk/markdown"
 )
 
-// A line has 512 bytes as the server relays it, with the bot's full name in
-// front. That name can change while parts wait, so these are generous.
+// A line may have 512 bytes as the server relays it, with the bot's nick!user@host in front. That prefix can
+// change while parts are queued, so these lengths are generous.
 const (
 	maxLine   = 512
 	maxNick   = 32
@@ -19,7 +19,7 @@ const (
 )
 
 func render(c *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
-	s, err := load(c)
+	s, err := loadSession(c)
 	if err != nil {
 		return nil, err
 	}
@@ -29,14 +29,12 @@ func render(c *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 	if err := checkTarget(message.ConversationID); err != nil {
 		return nil, err
 	}
-	room := maxLine - len(":!@ PRIVMSG  :\r\n") - max(len(s.Nick), maxNick) - maxUser - maxHost - len(message.ConversationID)
+	limit := maxLine - len(":!@ PRIVMSG  :\r\n") - max(len(s.Nick), maxNick) - maxUser - maxHost - len(message.ConversationID)
+	measure := func(t markdown.Text) int { return len(styled(t)) }
+	toPart := func(t markdown.Text) sdk.Part { return sdk.Part{Text: styled(t)} }
 	var parts []sdk.Part
 	for _, line := range markdown.Parse(message.Text).SpellLinks(nil).Lines() {
-		for _, part := range line.Split(room, func(t markdown.Text) int { return len(styled(t)) }) {
-			if !part.Blank() {
-				parts = append(parts, sdk.Part{Text: styled(part)})
-			}
-		}
+		parts = append(parts, markdown.Parts(line, limit, measure, toPart)...)
 	}
 	if len(parts) == 0 {
 		return nil, sdk.Permanent("the message has no text")
@@ -47,23 +45,19 @@ func render(c *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 	return parts, nil
 }
 
-// styled writes one line with style codes, each of which turns its style on or off.
+// styleCodes need no End: the same code turns a style on and off.
+var styleCodes = markdown.Marks{
+	{Style: markdown.Bold, Start: "\x02"}, {Style: markdown.Italic, Start: "\x1d"}, {Style: markdown.Strike, Start: "\x1e"},
+}
+
+// styled writes one line with style codes.
 func styled(text markdown.Text) string {
 	var out strings.Builder
 	if len(text) > 0 && text[0].Style.Has(markdown.Quote) {
 		out.WriteString("> ")
 	}
 	for _, run := range text {
-		codes := ""
-		if run.Style.Has(markdown.Bold) {
-			codes += "\x02"
-		}
-		if run.Style.Has(markdown.Italic) {
-			codes += "\x1d"
-		}
-		if run.Style.Has(markdown.Strike) {
-			codes += "\x1e"
-		}
+		codes, _ := styleCodes.For(run.Style)
 		out.WriteString(codes)
 		out.WriteString(strings.ReplaceAll(run.Text, "\t", "    "))
 		out.WriteString(codes)
@@ -81,19 +75,19 @@ func checkTarget(target string) error {
 }
 
 func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
-	s, err := load(c)
+	s, err := loadSession(c)
 	if err != nil {
 		return "", err
 	}
 	if err := checkTarget(delivery.ConversationID); err != nil {
 		return "", err
 	}
-	// A server refuses too late to fail a send, so refuse here what it would.
+	// The server's error would arrive after the send has succeeded, so these cases are checked here.
 	switch channel := s.channelOf(delivery.ConversationID); {
 	case !s.Ready:
 		return "", fmt.Errorf("the bot is still connecting to %s", s.config.Server)
 	case s.isMissing(channel):
-		return "", fmt.Errorf("the bot is not in %s now: %s", channel, s.Refusals[s.fold(channel)])
+		return "", fmt.Errorf("the bot is not in %s now: %s", channel, s.JoinErrors[s.fold(channel)])
 	case channel != "" && !s.Joined[s.fold(channel)]:
 		return "", sdk.Permanent("the bot is not in %s; add it to the connection's channels", channel)
 	}

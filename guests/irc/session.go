@@ -16,38 +16,37 @@ type config struct {
 	Account  string   `json:"account"`
 }
 
-// session is what is known of the current socket. Its exported fields are kept
-// in volatile state between calls.
+// session is the state of the current socket. Its exported fields are kept in volatile state between calls.
 type session struct {
 	call   *sdk.Call
 	config config
 
-	Nick      string
-	NickTries int
-	Offered   []string // capabilities
-	LoggedIn  bool
-	Welcomed  bool
-	Ready     bool // the server has answered the first joins
-	Silent    bool // nothing has come since the last ping
+	Nick         string
+	NickTries    int
+	Offered      []string // capabilities
+	LoggedIn     bool
+	Welcomed     bool
+	Ready        bool // the server has answered the first joins
+	AwaitingPong bool // no line has arrived since the last ping
 
 	CaseMapping    string
 	ChannelTypes   string
 	StatusPrefixes string
 
 	// These are keyed by folded channel name.
-	Joined   map[string]bool
-	Refusals map[string]string
+	Joined     map[string]bool
+	JoinErrors map[string]string
 }
 
 const sessionKey = "session"
 
-// These hold until the server names others, and again if it withdraws those.
+// These apply until the server announces other values, and again if it withdraws them.
 const defaultCaseMapping, defaultChannelTypes = "rfc1459", "#&"
 
-func load(c *sdk.Call) (*session, error) {
+func loadSession(c *sdk.Call) (*session, error) {
 	s := &session{
 		call: c, CaseMapping: defaultCaseMapping, ChannelTypes: defaultChannelTypes,
-		Joined: map[string]bool{}, Refusals: map[string]string{},
+		Joined: map[string]bool{}, JoinErrors: map[string]string{},
 	}
 	c.Volatile().Get(sessionKey, s)
 	return s, c.Config(&s.config)
@@ -55,8 +54,8 @@ func load(c *sdk.Call) (*session, error) {
 
 func (s *session) save() { s.call.Volatile().Set(sessionKey, s) }
 
-// learn reads the server's ISUPPORT tokens, which stand between the nick and a closing remark.
-func (s *session) learn(l line) {
+// readISupport reads the server's ISUPPORT tokens, which follow the nick.
+func (s *session) readISupport(l line) {
 	for i := 1; i < len(l.params); i++ {
 		switch name, value, _ := strings.Cut(l.params[i], "="); name {
 		case "CASEMAPPING":
@@ -75,7 +74,7 @@ func (s *session) learn(l line) {
 	}
 }
 
-// fold returns the one spelling of all names that the server holds equal.
+// fold returns a name in lower case by the server's CASEMAPPING, so that equal names compare equal.
 func (s *session) fold(name string) string {
 	last := 'Z'
 	if strings.Contains(s.CaseMapping, "rfc1459") {
@@ -86,7 +85,7 @@ func (s *session) fold(name string) string {
 		case 'A' <= r && r <= last:
 			return r + 'a' - 'A'
 		case r == '~' && s.CaseMapping == "rfc1459":
-			return '^' // which can be in a nick, as "~" cannot
+			return '^' // a nick can have "^", but not "~"
 		}
 		return r
 	}, name)
@@ -94,7 +93,7 @@ func (s *session) fold(name string) string {
 
 func (s *session) isSelf(nick string) bool { return s.fold(nick) == s.fold(s.Nick) }
 
-// channelOf returns the channel that a target such as "#a" or "@#a" lies in, or "".
+// channelOf returns the channel in a target such as "#a" or "@#a", or "" if the target is a nick.
 func (s *session) channelOf(target string) string {
 	for i, r := range target {
 		if strings.ContainsRune(s.ChannelTypes, r) {
@@ -119,22 +118,22 @@ func (s *session) channels() []string {
 	return names
 }
 
-func (s *session) missing() []string {
+func (s *session) missingChannels() []string {
 	return slices.DeleteFunc(s.channels(), func(name string) bool { return s.Joined[s.fold(name)] })
 }
 
 // isMissing reports whether the bot should be in a channel, and is not.
 func (s *session) isMissing(channel string) bool {
-	return slices.ContainsFunc(s.missing(), func(name string) bool { return s.fold(name) == s.fold(channel) })
+	return slices.ContainsFunc(s.missingChannels(), func(name string) bool { return s.fold(name) == s.fold(channel) })
 }
 
-// join asks for the missing channels in few lines, since each counts towards a
-// flood. Servers answer in order, so the pong shows that all were answered.
+// join asks for the missing channels in as few lines as it can, since each line counts towards the server's flood
+// limit. Servers answer in order, so the PONG shows that every JOIN has been answered.
 func (s *session) join() {
-	const room = 400
+	const maxList = 400
 	list := ""
-	for _, channel := range s.missing() {
-		if len(list)+len(channel) > room {
+	for _, channel := range s.missingChannels() {
+		if len(list)+len(channel) > maxList {
 			s.call.Write("JOIN " + list[1:])
 			list = ""
 		}
@@ -146,33 +145,33 @@ func (s *session) join() {
 	s.call.Write("PING :bulkhead")
 }
 
-// membership follows which channels the bot is in, and why it is not in the others.
-func (s *session) membership(l line) {
-	switch refusal := len(l.command) == 3 && l.command[0] == '4'; {
+// trackChannels records which channels the bot is in, and why it is not in the others.
+func (s *session) trackChannels(l line) {
+	switch isError := len(l.command) == 3 && l.command[0] == '4'; {
 	case l.command == "PONG":
 		s.Ready = true
 	case l.command == "JOIN" && s.isSelf(l.nick()):
 		s.Joined[s.fold(l.param(0))] = true
-		delete(s.Refusals, s.fold(l.param(0)))
+		delete(s.JoinErrors, s.fold(l.param(0)))
 	case l.command == "PART" && s.isSelf(l.nick()):
-		s.lose(l.param(0), "removed by the server")
+		s.markNotJoined(l.param(0), "removed by the server")
 	case l.command == "KICK" && s.isSelf(l.param(1)):
-		s.lose(l.param(0), "kicked ("+plainText(l.param(2))+")")
-	case refusal && s.isMissing(l.param(1)):
-		s.lose(l.param(1), strings.TrimSuffix(l.last(), "."))
-	case refusal:
-		// This is all that IRC says of a message that it did not deliver.
+		s.markNotJoined(l.param(0), "kicked ("+plainText(l.param(2))+")")
+	case isError && s.isMissing(l.param(1)):
+		s.markNotJoined(l.param(1), strings.TrimSuffix(l.last(), "."))
+	case isError:
+		// This numeric is the only sign that the server did not deliver a message.
 		fmt.Println("the server says:", l.command, strings.Join(l.params, " "))
 		return
 	default:
 		return
 	}
-	s.report()
+	s.reportStatus()
 }
 
-func (s *session) lose(channel, reason string) {
+func (s *session) markNotJoined(channel, reason string) {
 	delete(s.Joined, s.fold(channel))
 	if s.isMissing(channel) {
-		s.Refusals[s.fold(channel)] = reason
+		s.JoinErrors[s.fold(channel)] = reason
 	}
 }

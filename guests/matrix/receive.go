@@ -23,7 +23,8 @@ type event struct {
 	} `json:"unsigned"`
 }
 
-// UnmarshalJSON keeps what it can. Anyone in a room can send content of any shape.
+// UnmarshalJSON keeps the fields that it can read and never fails, since anyone in a room can send content of any
+// shape.
 func (e *event) UnmarshalJSON(data []byte) error {
 	type plain event
 	_ = json.Unmarshal(data, (*plain)(e))
@@ -64,21 +65,21 @@ var (
 	fileKinds = []string{"m.file", "m.image", "m.audio", "m.video"}
 )
 
-// receive emits what people wrote. A notice is another bot's, and is never answered.
+// receive emits what people wrote. An m.notice comes from another bot, and is ignored.
 func receive(c *sdk.Call, id string, timeline []event) error {
-	bot := self(c)
+	bot := botAccount.Get(c)
 	for _, e := range timeline {
 		if e.Sender == bot.ID || e.Sender == "" || e.StateKey != nil {
 			continue
 		}
 		if e.Type == "m.room.encrypted" {
-			explain(c, id)
+			explainEncryption(c, id)
 		}
 		kind := e.Content.Kind
 		if e.Type != "m.room.message" || e.Content.Relation.Type == "m.replace" || !slices.Contains(textKinds, kind) && !slices.Contains(fileKinds, kind) {
 			continue
 		}
-		where, err := describe(c, id)
+		where, err := lookUpRoom(c, id)
 		if err != nil {
 			return err
 		}
@@ -121,7 +122,7 @@ func (e event) message(bot account, private bool) sdk.Message {
 	return in
 }
 
-// eventID drops what a sender made up that cannot be an id.
+// eventID returns id if it has the form of an event id, and otherwise "". A sender can put anything in a relation.
 func eventID(id string) string {
 	if !strings.HasPrefix(id, "$") || len(id) > 255 {
 		return ""

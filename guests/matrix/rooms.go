@@ -8,25 +8,22 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
-// Anyone can invite the bot, so what it keeps of rooms is bounded.
-const roomsKey, maxRooms = "rooms", 200
+// Anyone can invite the bot, so the cache of rooms is bounded.
+const maxRooms = 200
 
-// room is what is known of a room, until its members or its name change.
+var roomCache = sdk.Entry[map[string]room]{Key: "rooms", Volatile: true}
+
+// room is cached until its members or its name change.
 type room struct {
 	Name    string
 	Private bool
 }
 
-func knownRooms(c *sdk.Call) map[string]room {
-	rooms := map[string]room{}
-	c.Volatile().Get(roomsKey, &rooms)
-	return rooms
-}
-
-func describe(c *sdk.Call, id string) (room, error) {
-	rooms := knownRooms(c)
+func lookUpRoom(c *sdk.Call, id string) (room, error) {
+	rooms := roomCache.Get(c)
 	if known, ok := rooms[id]; ok {
 		return known, nil
 	}
@@ -34,86 +31,84 @@ func describe(c *sdk.Call, id string) (room, error) {
 		Joined map[string]struct{} `json:"joined"`
 		Name   string              `json:"name"`
 	}
-	// A room may have more members than a reply can hold.
-	if err := call(c, request("GET", inRoom(id, "joined_members"), nil), &found); err != nil && !hopeless(err) {
+	// A large room has more members than a response can hold. It then counts as not private.
+	if err := api.Call(c, "GET", roomPath(id, "joined_members"), nil, &found); err != nil && !skippable(err) {
 		return room{}, err
 	}
-	_ = call(c, request("GET", inRoom(id, "state", "m.room.name"), nil), &found) // many rooms have no name
-	if len(rooms) == maxRooms {
-		clear(rooms)
+	_ = api.Call(c, "GET", roomPath(id, "state", "m.room.name"), nil, &found) // many rooms have no name
+	if rooms == nil || len(rooms) == maxRooms {
+		rooms = map[string]room{}
 	}
 	rooms[id] = room{Name: fmt.Sprintf("%.100s", found.Name), Private: len(found.Joined) == 2}
-	c.Volatile().Set(roomsKey, rooms)
+	roomCache.Set(c, rooms)
 	return rooms[id], nil
 }
 
-// observe notes what events say about their room.
-func observe(c *sdk.Call, id string, timeline []event) {
+// applyRoomEvents updates what the connector remembers about a room from its events.
+func applyRoomEvents(c *sdk.Call, id string, timeline []event) {
 	if slices.ContainsFunc(timeline, func(e event) bool { return e.Type == "m.room.member" || e.Type == "m.room.name" }) {
-		rooms := knownRooms(c)
+		rooms := roomCache.Get(c)
 		delete(rooms, id)
-		c.Volatile().Set(roomsKey, rooms)
+		roomCache.Set(c, rooms)
 	}
-	// Only the room's state counts: any member can send an event of this type.
+	// Only a state event counts: any member can send an ordinary event of this type.
 	if slices.ContainsFunc(timeline, func(e event) bool { return e.Type == "m.room.encryption" && e.StateKey != nil && *e.StateKey == "" }) {
-		noteEncrypted(c, id)
+		addEncrypted(c, id)
 	}
 }
 
-// Beyond this many, the oldest is forgotten.
-const encryptedKey, maxEncrypted = "encrypted", 500
+// Beyond this many encrypted rooms, the oldest is forgotten.
+const maxEncrypted = 500
 
-// encryptedRoom is one that the bot is in. Told says that its members know that the bot cannot read it.
+var encryptedRooms = sdk.Entry[[]encryptedRoom]{Key: "encrypted"}
+
+// encryptedRoom is an encrypted room that the bot is in.
 type encryptedRoom struct {
-	ID   string
-	Told bool
+	ID string
+	// Notified says that the bot has told the members that it cannot read the room.
+	Notified bool `json:"Told"`
 }
 
-func encrypted(c *sdk.Call) (list []encryptedRoom) {
-	c.State().Get(encryptedKey, &list)
-	return list
-}
-
-func find(list []encryptedRoom, id string) int {
+func indexOfRoom(list []encryptedRoom, id string) int {
 	return slices.IndexFunc(list, func(r encryptedRoom) bool { return r.ID == id })
 }
 
-func noteEncrypted(c *sdk.Call, id string) {
-	if list := encrypted(c); find(list, id) < 0 {
-		c.State().Set(encryptedKey, append(list[max(len(list)-maxEncrypted+1, 0):], encryptedRoom{ID: id}))
+func addEncrypted(c *sdk.Call, id string) {
+	if list := encryptedRooms.Get(c); indexOfRoom(list, id) < 0 {
+		encryptedRooms.Set(c, append(list[max(len(list)-maxEncrypted+1, 0):], encryptedRoom{ID: id}))
 	}
 }
 
-func left(c *sdk.Call, id string) {
-	list := encrypted(c)
-	if at := find(list, id); at >= 0 {
-		c.State().Set(encryptedKey, slices.Delete(list, at, at+1))
+func removeEncrypted(c *sdk.Call, id string) {
+	list := encryptedRooms.Get(c)
+	if at := indexOfRoom(list, id); at >= 0 {
+		encryptedRooms.Set(c, slices.Delete(list, at, at+1))
 	}
 }
 
 const cannotRead = "This room is encrypted, and this bot cannot read encrypted messages. Invite it to a new room with encryption turned off."
 
-// explain answers the first message that the bot cannot read, so that nobody waits in vain.
-func explain(c *sdk.Call, id string) {
-	list := encrypted(c)
-	at := find(list, id)
-	if at < 0 || list[at].Told {
+// explainEncryption answers the first encrypted message in a room, so that nobody waits for a reply.
+func explainEncryption(c *sdk.Call, id string) {
+	list := encryptedRooms.Get(c)
+	at := indexOfRoom(list, id)
+	if at < 0 || list[at].Notified {
 		return
 	}
 	notice := object{"msgtype": "m.notice", "body": cannotRead, "m.mentions": object{}}
-	_, err := put(c, id, "m.room.message", fmt.Sprintf("encrypted-%.8x", sha256.Sum256([]byte(id))), notice)
+	_, err := sendEvent(c, id, "m.room.message", fmt.Sprintf("encrypted-%.8x", sha256.Sum256([]byte(id))), notice)
 	if err != nil {
 		fmt.Printf("could not tell %s that it is encrypted: %v\n", id, err)
 	}
-	list[at].Told = err == nil || hopeless(err)
-	c.State().Set(encryptedKey, list)
+	list[at].Notified = err == nil || skippable(err)
+	encryptedRooms.Set(c, list)
 }
 
-// report tells the operator who the bot is, and which rooms it cannot read.
-func report(c *sdk.Call) {
+// reportStatus tells the operator who the bot is, and which rooms it cannot read.
+func reportStatus(c *sdk.Call) {
 	const mostNamed = 5
-	detail := "Syncing as " + self(c).ID + "."
-	if list := encrypted(c); len(list) > 0 {
+	detail := "Syncing as " + botAccount.Get(c).ID + "."
+	if list := encryptedRooms.Get(c); len(list) > 0 {
 		var ids []string
 		for _, r := range list[max(len(list)-mostNamed, 0):] {
 			ids = append(ids, r.ID)
@@ -126,31 +121,25 @@ func report(c *sdk.Call) {
 	c.Running(detail)
 }
 
-// A sync names an invitation only once, so those not yet accepted are durable.
-// They are taken one by one in the background, as a join across servers is slow.
-const (
-	invitesKey, joiningKey = "invites", "joining"
-	maxInvites, maxTries   = 500, 5
+// A sync reports an invitation only once, so pending ones are durable. They are accepted one by one in the
+// background, since a join across servers is slow.
+var (
+	pendingInvites = sdk.Entry[[]invite]{Key: "invites"}
+	joining        = sdk.Entry[bool]{Key: "joining", Volatile: true}
 )
+
+const maxInvites, maxTries = 500, 5
 
 type invite struct {
 	Room  string
 	Tries int
 }
 
-func pending(c *sdk.Call) (queue []invite) {
-	c.State().Get(invitesKey, &queue)
-	return queue
-}
-
-func invited(c *sdk.Call, rooms []string) error {
-	var config struct {
-		Accept bool `json:"accept_invites"`
+func queueInvites(c *sdk.Call, rooms []string) {
+	if len(rooms) == 0 || !sdk.Setting[bool](c, "accept_invites") {
+		return
 	}
-	if err := c.Config(&config); err != nil || !config.Accept || len(rooms) == 0 {
-		return err
-	}
-	queue := pending(c)
+	queue := pendingInvites.Get(c)
 	for _, room := range rooms {
 		if len(queue) == maxInvites {
 			fmt.Println("too many invitations are waiting; ignored the one to", room)
@@ -158,37 +147,40 @@ func invited(c *sdk.Call, rooms []string) error {
 			queue = append(queue, invite{Room: room})
 		}
 	}
-	c.State().Set(invitesKey, queue)
+	pendingInvites.Set(c, queue)
 	joinNext(c)
-	return nil
 }
 
 func joinNext(c *sdk.Call) {
-	if queue := pending(c); len(queue) > 0 && !c.Volatile().Get(joiningKey, new(bool)) {
-		c.Volatile().Set(joiningKey, true)
-		c.Fetch(joinFetch, request("POST", inRoom(queue[0].Room, "join"), object{}), 2*time.Minute)
+	if queue := pendingInvites.Get(c); len(queue) > 0 && !joining.Get(c) {
+		joining.Set(c, true)
+		c.Fetch(joinFetch, api.Request("POST", roomPath(queue[0].Room, "join"), object{}), 2*time.Minute)
 	}
 }
 
-func joined(c *sdk.Call, result sdk.Fetched) {
-	queue := pending(c)
+func joinFinished(c *sdk.Call, result sdk.Fetched) {
+	queue := pendingInvites.Get(c)
 	tried, queue := queue[0], queue[1:]
-	err := decodeFetched(result, nil)
+	err := api.DecodeFetched(result, nil)
 	if err != nil {
 		fmt.Printf("could not join %s: %v\n", tried.Room, err)
 	}
-	if tried.Tries++; err != nil && !hopeless(err) && tried.Tries < maxTries {
-		c.State().Set(invitesKey, append(queue, tried))
-		c.SetTimer(joinFetch, max(time.Second<<tried.Tries, time.Duration(refusalIn(err).DelayMS)*time.Millisecond))
+	if tried.Tries++; err != nil && !skippable(err) && tried.Tries < maxTries {
+		pendingInvites.Set(c, append(queue, tried))
+		delay := time.Second << tried.Tries
+		if e := jsonapi.ErrorOf(err); e.Code != "" { // only the homeserver's own delay counts, and not a proxy's
+			delay = max(delay, e.RetryAfter)
+		}
+		c.SetTimer(joinFetch, delay)
 		return
 	}
-	c.State().Set(invitesKey, queue)
-	c.Volatile().Delete(joiningKey)
+	pendingInvites.Set(c, queue)
+	joining.Delete(c)
 	joinNext(c)
 }
 
 func retryJoin(c *sdk.Call, _ string) error {
-	c.Volatile().Delete(joiningKey)
+	joining.Delete(c)
 	joinNext(c)
 	return nil
 }

@@ -14,12 +14,11 @@ import (
 )
 
 const (
-	// An event has up to 64 KiB, so this many fit a reply.
+	// An event has up to 64 KiB, so this many fit in one response.
 	timelineLimit = 20
 	pollTime      = 30 * time.Second
 
-	cursorKey = "cursor"
-	// The ids of fetches. A narrow sync takes one event of each room, and leaves the rest to gaps.
+	// The ids of fetches. A narrow sync asks for one event of each room, and leaves the others to be read as gaps.
 	syncFetch, narrowFetch, gapFetch, joinFetch = "sync", "narrow", "gap", "join"
 )
 
@@ -32,25 +31,27 @@ type cursor struct {
 	Gaps []gap
 }
 
-// gap is a room that had more events than a sync gave, from a token up to Since.
+// gap is the events of a room that a sync left out. They lie between the token From and the cursor's Since.
 type gap struct{ Room, From string }
 
-func load(c *sdk.Call) (at cursor) {
-	user := self(c).ID
-	if c.State().Get(cursorKey, &at); at.User != user {
-		return cursor{User: user}
+var savedCursor = sdk.Entry[cursor]{Key: "cursor"}
+
+// loadCursor returns the saved cursor, unless it belongs to another account.
+func loadCursor(c *sdk.Call) cursor {
+	user := botAccount.Get(c).ID
+	if at := savedCursor.Get(c); at.User == user {
+		return at
 	}
-	return at
+	return cursor{User: user}
 }
 
 // advance saves the cursor, and asks for what follows it.
 func (at cursor) advance(c *sdk.Call, limit int, wait time.Duration) {
-	var stored cursor
-	if c.State().Get(cursorKey, &stored); stored.User != at.User || stored.Since != at.Since || !slices.Equal(stored.Gaps, at.Gaps) {
-		c.State().Set(cursorKey, at)
+	if stored := savedCursor.Get(c); stored.User != at.User || stored.Since != at.Since || !slices.Equal(stored.Gaps, at.Gaps) {
+		savedCursor.Set(c, at)
 	}
 	if len(at.Gaps) > 0 {
-		r := request("GET", inRoom(at.Gaps[0].Room, "messages"), nil)
+		r := api.Request("GET", roomPath(at.Gaps[0].Room, "messages"), nil)
 		r.Query = url.Values{
 			"dir": {"f"}, "from": {at.Gaps[0].From}, "to": {at.Since}, "limit": {strconv.Itoa(timelineLimit)},
 		}.Encode()
@@ -74,7 +75,7 @@ func (at cursor) advance(c *sdk.Call, limit int, wait time.Duration) {
 			"state": object{"types": []string{"m.room.encryption"}}, "timeline": object{"limit": limit, "types": eventTypes},
 		},
 	})))
-	r := request("GET", "/sync", nil)
+	r := api.Request("GET", "/sync", nil)
 	r.Query = query.Encode()
 	c.Fetch(id, r, wait+2*time.Minute)
 }
@@ -82,12 +83,12 @@ func (at cursor) advance(c *sdk.Call, limit int, wait time.Duration) {
 func fetched(c *sdk.Call, result sdk.Fetched) error {
 	switch result.ID {
 	case joinFetch:
-		joined(c, result)
+		joinFinished(c, result)
 		return nil
 	case gapFetch:
 		return fillGap(c, result)
 	}
-	return synced(c, result)
+	return syncFinished(c, result)
 }
 
 type events struct {
@@ -103,14 +104,14 @@ type batch struct {
 	} `json:"rooms"`
 }
 
-func synced(c *sdk.Call, result sdk.Fetched) error {
-	at := load(c)
+func syncFinished(c *sdk.Call, result sdk.Fetched) error {
+	at := loadCursor(c)
 	var b batch
-	switch err := decodeFetched(result, &b); {
-	case unreadable(err) && result.ID == syncFetch:
+	switch err := api.DecodeFetched(result, &b); {
+	case sdk.Withheld(err) && result.ID == syncFetch:
 		at.advance(c, 1, 0)
 		return nil
-	case unreadable(err) && jsonapi.Field(result.Head, "next_batch") != "":
+	case sdk.Withheld(err) && jsonapi.Field(result.Head, "next_batch") != "":
 		fmt.Println("skipped a batch of events:", err)
 		b.Next = jsonapi.Field(result.Head, "next_batch")
 	case err != nil:
@@ -119,15 +120,15 @@ func synced(c *sdk.Call, result sdk.Fetched) error {
 		return errors.New("the answer is not a homeserver's; check the homeserver address")
 	}
 	for id := range b.Rooms.Leave {
-		left(c, id)
+		removeEncrypted(c, id)
 	}
 	for _, id := range slices.Sorted(maps.Keys(b.Rooms.Join)) {
 		room := b.Rooms.Join[id]
-		observe(c, id, slices.Concat(room.State.Events, room.Timeline.Events))
-		recent, entered := sinceEntry(room.Timeline.Events, at.User)
+		applyRoomEvents(c, id, slices.Concat(room.State.Events, room.Timeline.Events))
+		recent, joined := sinceJoin(room.Timeline.Events, at.User)
 		switch {
 		case at.Since == "":
-		case room.Timeline.Limited && !entered:
+		case room.Timeline.Limited && !joined:
 			at.Gaps = append(at.Gaps, gap{id, at.Since})
 		default:
 			if err := receive(c, id, recent); err != nil {
@@ -135,29 +136,27 @@ func synced(c *sdk.Call, result sdk.Fetched) error {
 			}
 		}
 	}
-	if err := invited(c, slices.Sorted(maps.Keys(b.Rooms.Invite))); err != nil {
-		return err
-	}
-	report(c)
+	queueInvites(c, slices.Sorted(maps.Keys(b.Rooms.Invite)))
+	reportStatus(c)
 	at.Since = b.Next
 	at.advance(c, timelineLimit, pollTime)
 	return nil
 }
 
 func fillGap(c *sdk.Call, result sdk.Fetched) error {
-	at := load(c)
+	at := loadCursor(c)
 	var page struct {
 		Chunk []event `json:"chunk"`
 		End   string  `json:"end"`
 	}
 	current := &at.Gaps[0]
-	if err := decodeFetched(result, &page); hopeless(err) {
+	if err := api.DecodeFetched(result, &page); skippable(err) {
 		fmt.Printf("skipped missed messages in %s: %v\n", current.Room, err)
 	} else if err != nil {
 		return err
 	}
-	observe(c, current.Room, page.Chunk)
-	recent, _ := sinceEntry(page.Chunk, at.User)
+	applyRoomEvents(c, current.Room, page.Chunk)
+	recent, _ := sinceJoin(page.Chunk, at.User)
 	if err := receive(c, current.Room, recent); err != nil {
 		return err
 	}
@@ -166,14 +165,14 @@ func fillGap(c *sdk.Call, result sdk.Fetched) error {
 	} else {
 		current.From = page.End
 	}
-	report(c)
+	reportStatus(c)
 	at.advance(c, timelineLimit, pollTime)
 	return nil
 }
 
-// sinceEntry drops the history that comes with a room just joined. What was
-// said after the invitation is kept, since people write without waiting.
-func sinceEntry(timeline []event, user string) (recent []event, entered bool) {
+// sinceJoin drops the history that comes with a newly joined room. It keeps what was said after the invitation,
+// since people write without waiting for the bot.
+func sinceJoin(timeline []event, user string) (recent []event, joined bool) {
 	start, invitation := 0, -1
 	for i, e := range timeline {
 		if e.Type != "m.room.member" || e.StateKey == nil || *e.StateKey != user {
@@ -182,14 +181,14 @@ func sinceEntry(timeline []event, user string) (recent []event, entered bool) {
 		switch {
 		case e.Content.Membership == "invite":
 			invitation = i
-		case e.Content.Membership != "join", e.Unsigned.Before.Membership == "join": // a new name is a join too
+		case e.Content.Membership != "join", e.Unsigned.Before.Membership == "join": // a change of display name is a join event too
 		case invitation >= 0:
-			start, entered = invitation, true
+			start, joined = invitation, true
 		case e.Unsigned.Before.Membership == "invite":
-			entered = true // the invitation is older than all of these
+			joined = true // the invitation is older than all of these
 		default:
-			start, entered = i, true
+			start, joined = i, true
 		}
 	}
-	return timeline[start:], entered
+	return timeline[start:], joined
 }

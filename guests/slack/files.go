@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -12,16 +11,16 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
-// callWithForm is for the methods that read no JSON.
+// callWithForm runs one of the methods that do not accept JSON.
 func callWithForm(c *sdk.Call, method string, form url.Values, result any) error {
-	return exchange(c, sdk.Request{
+	return do(c, sdk.Request{
 		Target: sdk.Target{Endpoint: "api", Path: "/" + method}, Method: "POST",
 		Headers: map[string]string{"Content-Type": "application/x-www-form-urlencoded"}, Body: []byte(form.Encode()),
 	}, result)
 }
 
-// at keeps an address's host, so that the host refuses one that leads elsewhere.
-func at(endpoint, address string) (sdk.Target, error) {
+// fileTarget keeps the address's host name, so that Bulkhead refuses an address outside the endpoint.
+func fileTarget(endpoint, address string) (sdk.Target, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" {
 		return sdk.Target{}, sdk.Permanent("Slack gives no address for this file")
@@ -44,15 +43,14 @@ func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
 	if err := callWithForm(c, "files.info", url.Values{"file": {attachment.Ref}}, &info); err != nil {
 		return sdk.File{}, err
 	}
-	target, err := at("files", info.File.Address)
+	target, err := fileTarget("files", info.File.Address)
 	if err != nil {
 		return sdk.File{}, err
 	}
 	response, err := c.HTTP(sdk.Request{Target: target, Save: true})
-	if refused, ok := errors.AsType[*sdk.Error](err); ok && refused.Code == sdk.CodeDenied {
-		return sdk.File{}, fmt.Errorf("%w; if Slack keeps this file, %s", err, scopeHint)
-	}
 	switch {
+	case sdk.ErrorOf(err).Code == sdk.CodeDenied:
+		return sdk.File{}, fmt.Errorf("%w; if Slack keeps this file, %s", err, scopeHint)
 	case err != nil:
 		return sdk.File{}, err
 	case response.File == nil:
@@ -63,7 +61,7 @@ func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
 	return sdk.File{Handle: response.File.Handle, Name: info.File.Name, MediaType: info.File.MediaType}, nil
 }
 
-// upload takes three requests, of which only the last shows anything in the chat.
+// upload makes three requests, of which only the last shows anything in the chat.
 func upload(c *sdk.Call, channel, thread string, file sdk.File) error {
 	var slot struct {
 		Address string `json:"upload_url"`
@@ -73,7 +71,7 @@ func upload(c *sdk.Call, channel, thread string, file sdk.File) error {
 	if err := callWithForm(c, "files.getUploadURLExternal", form, &slot); err != nil {
 		return err
 	}
-	target, err := at("uploads", slot.Address)
+	target, err := fileTarget("uploads", slot.Address)
 	if err != nil {
 		return err
 	}

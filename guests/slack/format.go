@@ -7,12 +7,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk/markdown"
 )
 
-// Slack advises 4,000 characters and does not say how it counts them, so this
-// is in bytes. Each run is charged for its address and for being an element.
+// Slack advises 4,000 characters and does not say how it counts them, so maxText is in bytes. Each run also counts
+// its address, and runCost for the element that holds it.
 const maxText, runCost = 3900, 20
 
-// formatted is one message. Its text is rich text, in which styles are data: unlike
-// mrkdwn it needs no escapes, and only an element of its own can mention someone.
+// formatted is one message in Slack's rich text. Unlike mrkdwn, rich text needs no escapes, and its text elements
+// cannot mention anyone.
 type formatted struct {
 	Sections []section `json:"sections"`
 	// Prompt is the handle of the approval that this message has buttons for.
@@ -39,14 +39,10 @@ type style struct {
 }
 
 // format returns the parts of a text, with the buttons of any prompt on the last.
-// A part's own text is what notifications show.
+// A part's Text is the plain fallback that notifications show.
 func format(source, prompt string) []sdk.Part {
-	var texts []markdown.Text
-	for _, text := range markdown.Parse(source).SpellLinks(markdown.Web).LinkAddresses().Split(maxText, measure) {
-		if !text.Blank() {
-			texts = append(texts, text)
-		}
-	}
+	text := markdown.Parse(source).SpellLinks(markdown.Web).LinkAddresses()
+	texts := markdown.Parts(text, maxText, measure, func(t markdown.Text) markdown.Text { return t })
 	parts := make([]sdk.Part, len(texts))
 	for i, text := range texts {
 		message := formatted{Sections: sections(text)}
@@ -85,7 +81,7 @@ func sections(text markdown.Text) (all []section) {
 		}
 		current := section{Type: kind}
 		for i, run := range text[:length] {
-			// A section starts on a line of its own.
+			// A section starts on a line of its own, so line feeds at its edges would add blank lines.
 			if i == 0 && kind != "rich_text_preformatted" {
 				run.Text = strings.TrimLeft(run.Text, "\n")
 			}

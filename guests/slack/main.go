@@ -1,4 +1,7 @@
 // Command slack is the connector for a Slack app. docs/connectors/slack.md is its manual.
+//
+// The same payloads arrive by Socket Mode or by webhook, and receive.go turns them into messages. A payload is
+// acknowledged only after the host has stored its messages. Start reading at open.
 package main
 
 import (
@@ -15,14 +18,14 @@ import (
 
 func init() {
 	sdk.Register(sdk.Connector{
-		Open: open, Socket: socket, Timer: noHello, Webhook: webhook,
+		Open: open, Socket: socket, Timer: helloTimeout, Webhook: webhook,
 		Render: render, Send: send, Action: act, Attachment: download,
 	})
 }
 
 func main() {}
 
-// identity is who the bot is. It is durable because webhooks reach every replica.
+// identity is the result of auth.test.
 type identity struct {
 	ID   string `json:"user_id"`
 	Name string `json:"user"`
@@ -30,27 +33,22 @@ type identity struct {
 	Bot  string `json:"bot_id"`
 }
 
-const botKey = "bot"
+// botIdentity is durable because webhooks reach every replica.
+var botIdentity = sdk.Entry[identity]{Key: "bot"}
 
 func (i identity) String() string { return "@" + i.Name + " in " + i.Team }
 
 func open(c *sdk.Call, _ sdk.Open) error {
-	var config struct {
-		Mode string `json:"mode"`
-	}
-	if err := c.Config(&config); err != nil {
-		return err
-	}
 	var bot identity
 	if err := call(c, "auth.test", object{}, &bot); err != nil {
 		return err
 	}
-	// Slack accepts any kind of token there, and with a person's the connection would write as them.
+	// auth.test accepts any kind of token, and with a person's token the connection would write as that person.
 	if bot.Bot == "" {
 		return sdk.Permanent("the bot_token is another kind of token; copy the Bot User OAuth Token, which starts with xoxb-")
 	}
-	c.State().Set(botKey, bot)
-	if config.Mode == "webhook" {
+	botIdentity.Set(c, bot)
+	if sdk.Setting[string](c, "mode") == "webhook" {
 		c.Running("Receiving webhooks as " + bot.String() + ".")
 		return nil
 	}
@@ -61,10 +59,10 @@ const helloTimer = "hello"
 
 func openSocket(c *sdk.Call, bot identity) error {
 	var link struct{ URL string }
-	if err := exchange(c, jsonapi.Request("POST", "connect", "/"+connect, object{}), &link); err != nil {
+	if err := do(c, jsonapi.Request("POST", "connect", "/"+connect, object{}), &link); err != nil {
 		return err
 	}
-	// The ticket in this address is a handle, which the host swaps back.
+	// The host has replaced the ticket in this address with a handle, and restores it when the socket opens.
 	address, err := url.Parse(link.URL)
 	if err != nil || address.Host == "" {
 		return errors.New("the answer holds no socket address with a ticket")
@@ -75,7 +73,7 @@ func openSocket(c *sdk.Call, bot identity) error {
 	return nil
 }
 
-func noHello(*sdk.Call, string) error {
+func helloTimeout(*sdk.Call, string) error {
 	return errors.New("the socket opened, but Slack did not say hello")
 }
 
@@ -90,11 +88,9 @@ func socket(c *sdk.Call, event sdk.SocketEvent) error {
 		Payload      json.RawMessage
 	}
 	if event.Event != sdk.SocketMessage || json.Unmarshal(event.Data, &frame) != nil {
-		return nil //nolint:nilerr // a frame that cannot be read asks for nothing
+		return nil //nolint:nilerr // an unreadable frame has no envelope id to acknowledge
 	}
-	var bot identity
-	c.State().Get(botKey, &bot)
-	switch {
+	switch bot := botIdentity.Get(c); {
 	case frame.Type == "hello":
 		c.ClearTimer(helloTimer)
 		c.Running("Connected as " + bot.String() + ".")
@@ -109,7 +105,7 @@ func socket(c *sdk.Call, event sdk.SocketEvent) error {
 	return nil
 }
 
-// acknowledge is an effect, so it leaves only once what was emitted is stored.
+// acknowledge writes to the socket, which the host does only after it has stored the call's messages.
 func acknowledge(c *sdk.Call, envelope string) {
 	if envelope != "" {
 		c.Write(string(jsonapi.Encode(object{"envelope_id": envelope})))
@@ -125,8 +121,8 @@ func webhook(c *sdk.Call, request sdk.WebhookRequest) error {
 		c.Respond(sdk.Response{Body: []byte(jsonapi.Field(body, "challenge"))})
 		return nil
 	}
-	var bot identity
-	if !c.State().Get(botKey, &bot) {
+	bot, signedIn := botIdentity.Lookup(c)
+	if !signedIn {
 		return errors.New("an event came before the bot had signed in; Slack will send it again")
 	}
 	receive(c, bot, body)

@@ -3,12 +3,12 @@ package main
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
 // payload is an event, a click or a slash command.
@@ -37,7 +37,7 @@ type message struct {
 	Thread      string `json:"thread_ts"`
 	ThreadOwner string `json:"parent_user_id"`
 	Bot         string `json:"bot_id"`
-	// Root is there in place of ThreadOwner when a reply is also sent to the channel.
+	// Slack sets Root, and not ThreadOwner, when a reply is also sent to the channel.
 	Root    struct{ User string }
 	Profile struct {
 		Name string `json:"real_name"`
@@ -49,20 +49,17 @@ type message struct {
 	}
 }
 
-// receive never fails, since an error would only bring the same payload back.
+// receive emits the message in a payload, if there is one.
 func receive(c *sdk.Call, bot identity, raw []byte) {
 	var p payload
-	if err := json.Unmarshal(raw, &p); err != nil {
-		fmt.Println("skipped a payload that cannot be read:", err)
-		return
-	}
 	switch {
+	case !jsonapi.DecodeOrSkip(raw, &p, "a payload"):
 	case p.Type == "event_callback":
 		receiveEvent(c, bot, p.Event)
 	case p.Type == "block_actions":
 		receiveClick(c, p)
 	case p.Command != "" && p.ChannelID != "" && p.UserID != "":
-		in := place(p.ChannelID, p.UserID)
+		in := newMessage(p.ChannelID, p.UserID)
 		in.MessageID, in.Text = "command:"+p.Trigger, plainText(p.Text, bot)
 		if in.Command = sdk.TypedCommand(in.Text, true); in.Text != "" {
 			c.Emit(in)
@@ -70,28 +67,28 @@ func receive(c *sdk.Call, bot identity, raw []byte) {
 	}
 }
 
-func place(channel, user string) sdk.Message {
+func newMessage(channel, user string) sdk.Message {
 	return sdk.Message{ConversationID: channel, SenderID: user, Private: strings.HasPrefix(channel, "D")}
 }
 
-// spoken lists the subtypes that are a person's words. The others are edits, joins and the like.
-var spoken = []string{"", "file_share", "thread_broadcast", "me_message"}
+// userSubtypes are the subtypes of messages that a person wrote. The others are edits, joins and the like.
+var userSubtypes = []string{"", "file_share", "thread_broadcast", "me_message"}
 
 func receiveEvent(c *sdk.Call, bot identity, raw []byte) {
 	var m message
 	_ = json.Unmarshal(raw, &m) // other events use these names for other types, and are dropped below
-	if m.Type != "message" && m.Type != "app_mention" || !slices.Contains(spoken, m.Subtype) ||
+	if m.Type != "message" && m.Type != "app_mention" || !slices.Contains(userSubtypes, m.Subtype) ||
 		m.Bot != "" || m.User == bot.ID || m.User == "" || m.Channel == "" {
 		return
 	}
-	// A mention comes as both types. They share this id, so the host keeps one.
-	in := place(m.Channel, m.User)
+	// A mention arrives as both event types. They have the same timestamp, so the host drops one as a duplicate.
+	in := newMessage(m.Channel, m.User)
 	in.MessageID, in.Text, in.SenderName = m.TS, plainText(m.Text, bot), m.Profile.Name
 	in.Private = in.Private || m.ChannelType == "im"
 	if m.Thread != m.TS {
 		in.ThreadID = m.Thread
 	}
-	seconds, _ := strconv.ParseFloat(m.TS, 64) // no time, if it is not a number
+	seconds, _ := strconv.ParseFloat(m.TS, 64) // SentAt stays 0 if this is not a number
 	in.SentAt = int64(seconds * 1000)
 	for _, f := range m.Files {
 		in.Attachments = append(in.Attachments, sdk.Attachment{Ref: f.ID, Name: f.Name, MediaType: f.MediaType, Size: f.Size})
@@ -107,13 +104,13 @@ func receiveEvent(c *sdk.Call, bot identity, raw []byte) {
 // The action ids of a prompt's buttons, whose value is the handle.
 const approve, deny = "approve", "deny"
 
-// receiveClick passes on anyone's click; the host judges who may decide.
+// receiveClick emits anyone's click. The host checks who may decide.
 func receiveClick(c *sdk.Call, p payload) {
 	for _, action := range p.Actions {
 		if action.ID != approve && action.ID != deny || p.Channel.ID == "" || p.User.ID == "" {
 			continue
 		}
-		in := place(p.Channel.ID, p.User.ID)
+		in := newMessage(p.Channel.ID, p.User.ID)
 		in.MessageID, in.ThreadID, in.ReplyTo = "click:"+p.User.ID+":"+action.Time, p.Message.Thread, p.Message.TS
 		in.Approval = &sdk.Approval{Handle: action.Value, Allow: action.ID == approve}
 		c.Emit(in)
@@ -122,7 +119,7 @@ func receiveClick(c *sdk.Call, p payload) {
 
 var unescape = strings.NewReplacer("&lt;", "<", "&gt;", ">", "&amp;", "&").Replace
 
-// plainText writes out what Slack puts in angle brackets: mentions, channels and links.
+// plainText turns the mentions, channels and links that Slack puts in angle brackets into readable text.
 func plainText(text string, bot identity) string {
 	var out strings.Builder
 	for {

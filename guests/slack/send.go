@@ -4,21 +4,15 @@ import (
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
 func render(_ *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
-	parts := format(message.Text, message.Prompt)
-	for _, file := range message.Files {
-		parts = append(parts, sdk.Part{File: &file})
-	}
-	if len(parts) == 0 {
-		return nil, sdk.Permanent("the message has no text and no file")
-	}
-	return parts, nil
+	return sdk.AppendFiles(format(message.Text, message.Prompt), message.Files)
 }
 
 func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
-	// Slack's only reply is a thread, which in a direct chat would hide the answer.
+	// In Slack a reply is always in a thread. A direct chat would hide the answer there, so it gets none.
 	thread := delivery.ThreadID
 	if thread == "" && isTimestamp(delivery.ReplyTo) && !strings.HasPrefix(delivery.ConversationID, "D") {
 		thread = delivery.ReplyTo
@@ -40,7 +34,7 @@ func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
 	return sent.TS, err
 }
 
-// isTimestamp tells a message's id from that of a click or a command.
+// isTimestamp reports whether an id is a message's, and not a click's or a command's.
 func isTimestamp(id string) bool { return strings.Trim(id, "0123456789") == "." }
 
 func compose(channel string, part sdk.Part) (object, error) {
@@ -53,7 +47,7 @@ func compose(channel string, part sdk.Part) (object, error) {
 		}
 		blocks = append(blocks, object{"type": "actions", "elements": []object{button(approve, "Approve", "primary"), button(deny, "Deny", "danger")}})
 	}
-	// An edit would otherwise look for names in the text.
+	// Without "parse", an edit would turn @names in the text into mentions.
 	return object{"channel": channel, "text": part.Text, "blocks": blocks, "parse": "none"}, err
 }
 
@@ -72,13 +66,13 @@ func act(c *sdk.Call, action sdk.Action) error {
 		params["ts"] = ts
 		return call(c, "chat.update", params, nil)
 	case sdk.ActionDelete:
-		return unless("message_not_found", call(c, "chat.delete", object{"channel": channel, "ts": ts}, nil))
+		return jsonapi.Ignore(call(c, "chat.delete", object{"channel": channel, "ts": ts}, nil), "message_not_found")
 	case sdk.ActionReact:
 		name := emojiName(action.Text)
 		if name == "" {
 			return sdk.Permanent("Slack takes a reaction by name, and that of %.20q is not known here; write it as :name:", action.Text)
 		}
-		return unless("already_reacted", call(c, "reactions.add", object{"channel": channel, "timestamp": ts, "name": name}, nil))
+		return jsonapi.Ignore(call(c, "reactions.add", object{"channel": channel, "timestamp": ts, "name": name}, nil), "already_reacted")
 	}
 	return sdk.Permanent("Slack has no action %.80q", action.Name)
 }

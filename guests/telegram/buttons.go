@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
@@ -17,67 +16,62 @@ type button struct {
 	Data string `json:"callback_data"`
 }
 
-// buttons returns the way to answer a prompt, or nil for no prompt.
+// buttons returns the keyboard of an approval prompt, or nil if there is no prompt.
 func buttons(handle string) *keyboard {
 	if handle == "" {
 		return nil
 	}
-	return &keyboard{[][]button{{{"Approve", "y:" + handle}, {"Deny", "n:" + handle}}}}
+	approve, deny := sdk.ButtonData(handle)
+	return &keyboard{[][]button{{{"Approve", approve}, {"Deny", deny}}}}
 }
 
-// receiveCallback emits a tap on a button whose data is "y:HANDLE" or
-// "n:HANDLE". A client can send any data, so the host judges who may decide.
+// receiveCallback emits a tap on a button. A client can send any data, so the host checks who may decide.
 func receiveCallback(c *sdk.Call, query *callback) {
-	verdict, handle, _ := strings.Cut(query.Data, ":")
-	if verdict != "y" && verdict != "n" || handle == "" || query.Message == nil {
+	approval := sdk.ButtonApproval(query.Data)
+	if approval == nil || query.Message == nil {
 		return
 	}
-	tap := query.Message.place()
-	query.From.describe(&tap)
-	tap.MessageID, tap.ReplyTo = "callback:"+query.ID, decimal(query.Message.ID)
-	tap.Approval = &sdk.Approval{Handle: handle, Allow: verdict == "y"}
+	tap := query.Message.conversation()
+	query.From.setSender(&tap)
+	tap.MessageID, tap.ReplyTo, tap.Approval = "callback:"+query.ID, decimal(query.Message.ID), approval
 	c.Emit(tap)
 }
 
-// callbackAnswer stops a button's spinner. It has no text, as the host's verdict is not known here.
+// callbackAnswer stops a button's spinner. It has no text, since the connector does not learn whether the tap
+// counted.
 type callbackAnswer struct {
 	ID string `json:"callback_query_id"`
 }
 
-// answersKey holds the queries that wait for an answer, the first of them under
-// way. They go one by one in the background, so that they never hold up a poll.
-const answersKey = "answers"
+// unanswered holds the ids of the callback queries that need an answer; the first is being answered. Answers go
+// one by one in the background, so that they never delay a poll.
+var unanswered = sdk.Entry[[]string]{Key: "answers", Volatile: true}
 
 // maxAnswers bounds that queue. Telegram refuses a late answer anyway.
 const maxAnswers = 1000
 
 func queueAnswer(c *sdk.Call, id string) {
-	var queue []string
-	if c.Volatile().Get(answersKey, &queue); len(queue) == maxAnswers {
+	queue := unanswered.Get(c)
+	if len(queue) == maxAnswers {
 		return
 	}
 	if len(queue) == 0 {
 		startAnswer(c, id)
 	}
-	c.Volatile().Set(answersKey, append(queue, id))
+	unanswered.Set(c, append(queue, id))
 }
 
 func startAnswer(c *sdk.Call, id string) {
-	c.Fetch(answersKey, request("answerCallbackQuery", callbackAnswer{id}), 10*time.Second)
+	c.Fetch(unanswered.Key, api.Request("POST", "/answerCallbackQuery", callbackAnswer{id}), 10*time.Second)
 }
 
-func answered(c *sdk.Call, event sdk.Fetched) {
-	if event.Error != nil {
-		logUnanswered(event.Error)
-	} else {
-		logUnanswered(decode(*event.Response, nil))
-	}
-	var queue []string
-	c.Volatile().Get(answersKey, &queue)
-	if queue = queue[1:]; len(queue) > 0 {
+func answerFinished(c *sdk.Call, event sdk.Fetched) {
+	logUnanswered(api.DecodeFetched(event, nil))
+	queue := unanswered.Get(c)[1:]
+	if len(queue) > 0 {
 		startAnswer(c, queue[0])
 	}
-	c.Volatile().Set(answersKey, queue)
+	unanswered.Set(c, queue)
 }
 
 func logUnanswered(err error) {

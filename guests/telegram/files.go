@@ -17,7 +17,7 @@ func (m *message) attachments() []sdk.Attachment {
 	if len(m.Photo) > 0 {
 		largest = &m.Photo[len(m.Photo)-1]
 	}
-	// An animation is also given as a document, so only the first counts.
+	// An animation is also given as a document, so only the first match counts.
 	for _, kind := range []struct {
 		file            *media
 		name, mediaType string
@@ -49,27 +49,19 @@ func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
 		return sdk.File{}, sdk.Permanent("the Bot API server gives no download for this file; if it is your own, run it without --local")
 	}
 	path := "/" + strings.NewReplacer("%", "%25", "?", "%3F").Replace(file.Path)
-	response, err := c.HTTP(sdk.Request{Target: sdk.Target{Endpoint: "files", Path: path}, Save: true})
-	switch {
-	case err != nil:
-		return sdk.File{}, err
-	case response.File == nil:
-		return sdk.File{}, fmt.Errorf("the download was answered with HTTP %d", response.Status)
-	}
-	// With no name or type given here, the attachment's own are kept.
-	return sdk.File{Handle: response.File.Handle}, nil
+	return c.Download(sdk.Target{Endpoint: "files", Path: path})
 }
 
 // upload sends a picture as a photo, and anything else as a document.
 func upload(c *sdk.Call, to destination, file sdk.File, sent *message) error {
 	if (file.MediaType == "image/jpeg" || file.MediaType == "image/png") && file.Size <= maxPhoto {
-		err := exchange(c, form("sendPhoto", to, sdk.FormField{Name: "photo", File: file.Handle}), sent)
-		// Telegram refuses photos of some shapes, which it takes as documents.
-		if refused := refusalIn(err); !refused.says("photo") && !refused.says("image") {
+		err := api.Do(c, form("sendPhoto", to, sdk.FormField{Name: "photo", File: file.Handle}), sent)
+		// Telegram refuses photos of some shapes, but accepts them as documents.
+		if !isBadRequest(err, "photo") && !isBadRequest(err, "image") {
 			return err
 		}
 	}
-	return exchange(c, form("sendDocument", to, sdk.FormField{Name: "document", File: file.Handle}), sent)
+	return api.Do(c, form("sendDocument", to, sdk.FormField{Name: "document", File: file.Handle}), sent)
 }
 
 func form(method string, to destination, file sdk.FormField) sdk.Request {

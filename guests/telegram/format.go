@@ -3,7 +3,6 @@ package main
 import (
 	"math/bits"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk/markdown"
 )
@@ -12,7 +11,7 @@ const (
 	maxText = 4096 // UTF-16 units, once markup is parsed
 	// Telegram ignores the entities after about 100.
 	maxEntities = 100
-	// It refuses over 32 KiB of HTML. Escaped text and tags leave about this many bytes.
+	// Telegram refuses over 32 KiB of HTML. After escaped text and tags, about this many bytes are left for links.
 	maxAddresses = 4096
 )
 
@@ -25,98 +24,49 @@ type formatted struct {
 }
 
 func format(source string) []formatted {
-	var parts []formatted
-	for _, part := range markdown.Parse(source).SpellLinks(opens).Split(maxText, measure) {
-		if !part.Blank() {
-			parts = append(parts, formatted{HTML: html(part), Plain: plain(part)})
-		}
-	}
-	return parts
+	return markdown.Parts(markdown.Parse(source).SpellLinks(isWebLink), maxText, measure, func(text markdown.Text) formatted {
+		return formatted{HTML: html.Render(mentionsAsCode(text)), Plain: breakMentions(text.SpellLinks(nil).String())}
+	})
 }
 
-// opens accepts web links that fit a message. A tg: link can notify the user that it names.
-func opens(url string) bool {
+// isWebLink accepts http and https links that fit a message. Other links are spelled out, since a tg: link can
+// notify the user that it names.
+func isWebLink(url string) bool {
 	scheme, _, _ := strings.Cut(url, "://")
 	web := strings.EqualFold(scheme, "https") || strings.EqualFold(scheme, "http")
-	return web && len(escape(url)) <= maxAddresses
+	return web && len(markdown.EscapeHTML(url)) <= maxAddresses
 }
 
-// measure counts the plain form, which is never shorter than what the HTML
-// shows, and the other two limits as shares of maxText. It runs often, so it
-// bounds the markup without writing it.
+// measure returns the highest of the three limits' usage, scaled to maxText. It counts the plain form, which is
+// never shorter than what the HTML shows. It runs often, so it estimates the markup without writing it.
 func measure(text markdown.Text) int {
 	entities, addresses := 0, 0
 	for _, run := range text {
 		tags := bits.OnesCount8(uint8(run.Style))
 		if run.URL != "" {
 			tags++
-			addresses += len(escape(run.URL))
+			addresses += len(markdown.EscapeHTML(run.URL))
 		} else if !run.Style.Has(markdown.Code | markdown.CodeBlock) {
-			// A mention is an entity, and the run's own open again after it.
+			// Each mention is an entity, and the run's own entities reopen after it.
 			tags += strings.Count(run.Text, "@") * (tags + 1)
 		}
 		entities += tags
 	}
 	shown := text.SpellLinks(nil).String()
-	units := strings.Count(shown, "@") // each gets a word joiner
-	for _, r := range shown {
-		units += utf16.RuneLen(r)
-	}
+	units := markdown.UTF16Len(shown) + strings.Count(shown, "@") // each "@" gets a word joiner
 	return max(units, entities*maxText/maxEntities, addresses*maxText/maxAddresses)
 }
 
-func plain(text markdown.Text) string { return breakMentions(text.SpellLinks(nil).String()) }
+var html = markdown.HTML{LineFeeds: true, PlainCode: true, Marks: markdown.Marks{
+	{Style: markdown.Bold, Start: "<b>", End: "</b>"},
+	{Style: markdown.Italic, Start: "<i>", End: "</i>"},
+	{Style: markdown.Strike, Start: "<s>", End: "</s>"},
+	{Style: markdown.Code, Start: "<code>", End: "</code>"},
+}}
 
-var escape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&quot;").Replace
-
-func html(text markdown.Text) string {
-	var out strings.Builder
-	quoted := false
-	for _, run := range quietMentions(text) {
-		if quote := run.Style.Has(markdown.Quote); quote && !quoted {
-			out.WriteString("<blockquote>")
-		} else if quoted && !quote {
-			out.WriteString("</blockquote>")
-		}
-		quoted = run.Style.Has(markdown.Quote)
-		start, end := tags(run.Format)
-		out.WriteString(start)
-		out.WriteString(escape(run.Text))
-		out.WriteString(end)
-	}
-	if quoted {
-		out.WriteString("</blockquote>")
-	}
-	return out.String()
-}
-
-// tags gives code no other style, since Telegram allows none.
-func tags(format markdown.Format) (start, end string) {
-	switch {
-	case format.Language != "":
-		return `<pre><code class="language-` + format.Language + `">`, "</code></pre>"
-	case format.Style.Has(markdown.CodeBlock):
-		return "<pre>", "</pre>"
-	case format.URL != "":
-		start, end = `<a href="`+escape(format.URL)+`">`, "</a>"
-	case format.Style.Has(markdown.Code):
-		return "<code>", "</code>"
-	}
-	if format.Style.Has(markdown.Bold) {
-		start, end = start+"<b>", "</b>"+end
-	}
-	if format.Style.Has(markdown.Italic) {
-		start, end = start+"<i>", "</i>"+end
-	}
-	if format.Style.Has(markdown.Strike) {
-		start, end = start+"<s>", "</s>"+end
-	}
-	return start, end
-}
-
-// quietMentions shows each @name as code, where it notifies nobody.
-func quietMentions(text markdown.Text) markdown.Text {
-	var quiet markdown.Text
+// mentionsAsCode shows each @name as code, where it notifies nobody.
+func mentionsAsCode(text markdown.Text) markdown.Text {
+	var result markdown.Text
 	for _, run := range text {
 		if run.URL != "" {
 			run.Text = breakMentions(run.Text)
@@ -127,20 +77,20 @@ func quietMentions(text markdown.Text) markdown.Text {
 				break
 			}
 			if before != "" {
-				quiet = append(quiet, markdown.Run{Text: before, Format: run.Format})
+				result = append(result, markdown.Run{Text: before, Format: run.Format})
 			}
-			quiet = append(quiet, markdown.Run{Text: mention, Format: markdown.Format{Style: run.Style | markdown.Code}})
+			result = append(result, markdown.Run{Text: mention, Format: markdown.Format{Style: run.Style | markdown.Code}})
 			run.Text = after
 		}
 		if run.Text != "" {
-			quiet = append(quiet, run)
+			result = append(result, run)
 		}
 	}
-	return quiet
+	return result
 }
 
-// cutMention finds the first @name that is not the middle of an email address.
-// A last "@" counts too, since its name may follow in another style.
+// cutMention finds the first @name that is not the middle of an email address. An "@" at the very end counts too,
+// since its name may follow in the next run.
 func cutMention(text string) (before, mention, after string) {
 	for at := range len(text) {
 		if text[at] != '@' || at > 0 && strings.IndexByte(nameCharacters, text[at-1]) >= 0 {
@@ -157,12 +107,12 @@ func cutMention(text string) (before, mention, after string) {
 	return text, "", ""
 }
 
-// inAddress reports whether text ends as "https://example.com/" does before "@name".
+// inAddress reports whether text ends in a web address and a slash, so that an "@" after it is part of the path.
 func inAddress(text string) bool {
 	text, slashed := strings.CutSuffix(text[max(len(text)-100, 0):], "/")
 	word := text[strings.LastIndexAny(text, " \n\t(")+1:]
-	return slashed && opens(word) && strings.Contains(word, ".")
+	return slashed && isWebLink(word) && strings.Contains(word, ".")
 }
 
-// breakMentions uses an invisible word joiner, where there can be no code.
+// breakMentions puts an invisible word joiner after each "@", for text that cannot hold code.
 func breakMentions(text string) string { return strings.ReplaceAll(text, "@", "@\u2060") }

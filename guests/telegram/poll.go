@@ -10,49 +10,44 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 )
 
-const (
-	pollKey     = "poll"
-	pollSeconds = 30
-)
+const pollSeconds = 30
 
-// poll is the getUpdates request under way, kept in volatile state.
+var currentPoll = sdk.Entry[poll]{Key: "poll", Volatile: true}
+
+// poll holds the parameters of a getUpdates request.
 type poll struct {
 	// Offset confirms every update below it. After a quiet week ids can start
 	// lower, so it is sent only straight after the updates that it confirms.
 	Offset int64 `json:"offset,omitempty"`
-	// Limit is 1 while looking for an update that cannot be taken in.
+	// Limit is 1 while the connector looks for the update that made the host withhold a response.
 	Limit int `json:"limit,omitempty"`
-	// Timeout is 0 until a poll has worked.
+	// Timeout is 0 for the first poll, so that the connection is reported as running at once.
 	Timeout int      `json:"timeout"`
 	Allowed []string `json:"allowed_updates"`
 }
 
 func (p poll) start(c *sdk.Call) {
 	p.Allowed = allowedUpdates
-	c.Volatile().Set(pollKey, p)
-	c.Fetch(pollKey, request("getUpdates", p), (pollSeconds+15)*time.Second)
+	currentPoll.Set(c, p)
+	c.Fetch(currentPoll.Key, api.Request("POST", "/getUpdates", p), (pollSeconds+15)*time.Second)
 }
 
 // cursor is the range of updates that are stored but perhaps not yet confirmed.
 // Telegram offers them again after a restart.
 type cursor struct{ First, Last int64 }
 
-func cursorKey(bot user) string { return "cursor:" + decimal(bot.ID) }
+func cursorOf(bot user) sdk.Entry[cursor] { return sdk.Entry[cursor]{Key: "cursor:" + decimal(bot.ID)} }
 
 func fetched(c *sdk.Call, event sdk.Fetched) error {
-	if event.ID == answersKey {
-		answered(c, event)
+	if event.ID == unanswered.Key {
+		answerFinished(c, event)
 		return nil
 	}
-	var p poll
-	var bot user
-	c.Volatile().Get(pollKey, &p)
-	c.State().Get(botKey, &bot)
-	if event.Error != nil {
-		return p.skip(c, event)
-	}
+	p, bot := currentPoll.Get(c), botUser.Get(c)
 	var updates []json.RawMessage
-	if err := decode(*event.Response, &updates); err != nil {
+	if err := api.DecodeFetched(event, &updates); sdk.Withheld(err) {
+		return p.skip(c, event)
+	} else if err != nil {
 		return err
 	}
 	if p.Timeout == 0 {
@@ -62,7 +57,7 @@ func fetched(c *sdk.Call, event sdk.Fetched) error {
 	if len(updates) > 0 {
 		next.Offset, next.Limit = store(c, bot, updates)+1, p.Limit
 	} else if p.Offset != 0 {
-		c.State().Delete(cursorKey(bot))
+		cursorOf(bot).Delete(c)
 	}
 	next.start(c)
 	return nil
@@ -70,11 +65,11 @@ func fetched(c *sdk.Call, event sdk.Fetched) error {
 
 // store emits the updates that are new, and returns the last id.
 func store(c *sdk.Call, bot user, updates []json.RawMessage) int64 {
-	var stored, batch cursor
-	resumed := c.State().Get(cursorKey(bot), &stored)
+	var batch cursor
+	stored, resumed := cursorOf(bot).Lookup(c)
 	for i, raw := range updates {
 		var u update
-		err := json.Unmarshal(raw, &u) // a field of the wrong type leaves the others read
+		err := json.Unmarshal(raw, &u) // the id is read even if another field has the wrong type
 		if batch.Last = u.ID; i == 0 {
 			batch.First = u.ID
 		}
@@ -91,15 +86,13 @@ func store(c *sdk.Call, bot user, updates []json.RawMessage) int64 {
 			receive(c, bot, u.Message)
 		}
 	}
-	c.State().Set(cursorKey(bot), batch)
+	cursorOf(bot).Set(c, batch)
 	return batch.Last
 }
 
-// skip gets past a reply that cannot be taken in, and loses only the update at fault.
+// skip gets past a response that the host withheld. It polls for one update at a time, so that only the update at
+// fault is lost.
 func (p poll) skip(c *sdk.Call, event sdk.Fetched) error {
-	if code := event.Error.Code; code != sdk.CodeTooLarge && code != sdk.CodePoisoned {
-		return event.Error
-	}
 	if p.Limit != 1 {
 		p.Limit = 1
 		p.start(c)
@@ -114,7 +107,7 @@ func (p poll) skip(c *sdk.Call, event sdk.Fetched) error {
 	return nil
 }
 
-// firstUpdateID reads JSON that is cut short.
+// firstUpdateID reads the first update_id from the start of a response.
 func firstUpdateID(head []byte) (id int64, found bool) {
 	_, rest, _ := bytes.Cut(head, []byte(`"update_id"`))
 	end := bytes.IndexAny(rest, ",}")

@@ -14,18 +14,18 @@ import (
 
 // receive emits what a person wrote. Joins, pins and the like have no content, and are dropped.
 func receive(c *sdk.Call, bot user, m *message) {
-	in := m.place()
+	in := m.conversation()
 	in.MessageID, in.SentAt = decimal(m.ID), m.Date*1000
 	in.Text, in.Attachments = m.content(), m.attachments()
 	switch {
 	case in.Text == "" && len(in.Attachments) == 0, m.ChannelPost:
 		return
 	case m.SenderChat != nil:
-		// An anonymous admin or a channel: From is a stand-in that all of them share.
-		m.SenderChat.describe(&in)
+		// The sender is an anonymous admin or a channel. From is a placeholder that all of those share.
+		m.SenderChat.setSender(&in)
 		in.SenderName, in.SenderVerified = m.SenderChat.Title, new(false)
 	case m.From != nil:
-		m.From.describe(&in)
+		m.From.setSender(&in)
 	default:
 		return
 	}
@@ -43,13 +43,13 @@ func receive(c *sdk.Call, bot user, m *message) {
 	c.Emit(in)
 }
 
-// place returns a message that says only where m is.
-func (m *message) place() sdk.Message {
+// conversation returns a message with only m's chat and thread filled in.
+func (m *message) conversation() sdk.Message {
 	in := sdk.Message{
 		ConversationID: decimal(m.Chat.ID), ConversationName: cmp.Or(m.Chat.Title, m.Chat.name()),
 		Private: m.Chat.Type == "private",
 	}
-	// Ordinary replies have a thread id too, which a send would refuse.
+	// Ordinary replies have a thread id too, but Telegram refuses a send to it.
 	if m.InTopic {
 		in.ThreadID = decimal(m.ThreadID)
 	} else if m.DirectTopic.ID != 0 {
@@ -60,7 +60,7 @@ func (m *message) place() sdk.Message {
 
 func (u user) name() string { return strings.TrimSpace(u.FirstName + " " + u.LastName) }
 
-func (u user) describe(in *sdk.Message) {
+func (u user) setSender(in *sdk.Message) {
 	in.SenderID, in.SenderName, in.SenderUsername = decimal(u.ID), u.name(), u.Username
 }
 
@@ -104,7 +104,7 @@ func command(text string, bot user) *sdk.Command {
 	return &sdk.Command{Name: strings.ToLower(name), Arguments: arguments}
 }
 
-// nameCharacters are those of commands and usernames.
+// nameCharacters are the characters that commands and usernames can have.
 const nameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 // The parts of the Bot API's types that the connector reads.
@@ -169,7 +169,7 @@ type chat struct {
 	Title string `json:"title"`
 }
 
-// entity marks a stretch of text, counted in UTF-16 units.
+// entity marks a range of text, counted in UTF-16 units.
 type entity struct {
 	Type   string `json:"type"`
 	Offset int    `json:"offset"`

@@ -16,16 +16,10 @@ func render(_ *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 		}
 		parts = append(parts, sdk.Part{Text: text.HTML, Data: sdk.Pack(text)})
 	}
-	for _, file := range message.Files {
-		parts = append(parts, sdk.Part{File: &file})
-	}
-	if len(parts) == 0 {
-		return nil, sdk.Permanent("the message has no text and no file")
-	}
-	return parts, nil
+	return sdk.AppendFiles(parts, message.Files)
 }
 
-// destination is a place to send to, or with Message, a message to change.
+// destination is the chat and topic to send to. With Message set, it is a message to change.
 type destination struct {
 	// Chat is a number, or the "@name" of a public chat.
 	Chat    any    `json:"chat_id"`
@@ -43,11 +37,15 @@ type reply struct {
 // directTopic starts the id of one person's thread in the direct messages of a channel.
 const directTopic = "direct:"
 
-func locate(conversation, thread string) (destination, error) {
-	to := destination{Chat: conversation}
+func chatID(conversation string) any {
 	if id, err := strconv.ParseInt(conversation, 10, 64); err == nil {
-		to.Chat = id
+		return id
 	}
+	return conversation
+}
+
+func parseDestination(conversation, thread string) (destination, error) {
+	to := destination{Chat: chatID(conversation)}
 	// A forum's General topic has this id, and is addressed without it.
 	if general := "1"; thread == "" || thread == general {
 		return to, nil
@@ -65,16 +63,16 @@ func locate(conversation, thread string) (destination, error) {
 }
 
 func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
-	to, err := locate(delivery.ConversationID, delivery.ThreadID)
+	to, err := parseDestination(delivery.ConversationID, delivery.ThreadID)
 	if err != nil {
 		return "", err
 	}
-	// What is answered may be a tap on a button, which cannot be quoted.
+	// ReplyTo may be the id of a tap on a button, which is not a number and cannot be quoted.
 	if parent, err := strconv.ParseInt(delivery.ReplyTo, 10, 64); err == nil && delivery.Index == 0 {
 		to.Reply = &reply{Message: parent, EvenIfDeleted: true}
 	}
 	var sent message
-	err = follow(c, delivery.ConversationID, to, func(to destination) error {
+	err = followMigration(c, delivery.ConversationID, to, func(to destination) error {
 		if file := delivery.Part.File; file != nil {
 			return upload(c, to, *file, &sent)
 		}
@@ -82,16 +80,16 @@ func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
 		if err := sdk.Unpack(delivery.Part.Data, &text); err != nil {
 			return err
 		}
-		return write(c, "sendMessage", to, text, &sent)
+		return sendText(c, "sendMessage", to, text, &sent)
 	})
 	return decimal(sent.ID), err
 }
 
-// follow tries once more if the group has become a supergroup. Messages are
-// numbered afresh there, so the reply and the thread do not carry over.
-func follow(c *sdk.Call, conversation string, to destination, try func(destination) error) error {
+// followMigration calls try, and calls it again with the new chat id if the group has become a supergroup.
+// Messages get new numbers there, so the reply and the thread are dropped.
+func followMigration(c *sdk.Call, conversation string, to destination, try func(destination) error) error {
 	err := try(to)
-	moved := refusalIn(err).Parameters.MigrateTo
+	moved := details(err).Parameters.MigrateTo
 	if moved == 0 || decimal(moved) == conversation {
 		return err
 	}
@@ -99,8 +97,9 @@ func follow(c *sdk.Call, conversation string, to destination, try func(destinati
 	return try(destination{Chat: moved})
 }
 
-// write sends or edits text. Previews are off, or Telegram would fetch any address that a model wrote.
-func write(c *sdk.Call, method string, to destination, text formatted, result any) error {
+// sendText sends or edits text, and falls back to plain text if Telegram refuses the markup. Previews are off, or
+// Telegram would fetch any address that a model wrote.
+func sendText(c *sdk.Call, method string, to destination, text formatted, result any) error {
 	params := struct {
 		destination
 		Text      string          `json:"text"`
@@ -109,7 +108,7 @@ func write(c *sdk.Call, method string, to destination, text formatted, result an
 		Buttons   *keyboard       `json:"reply_markup,omitempty"`
 	}{to, text.HTML, "HTML", map[string]bool{"is_disabled": true}, buttons(text.Prompt)}
 	err := call(c, method, params, result)
-	if refusalIn(err).says("entit") { // "can't parse entities", "ENTITIES_TOO_LONG", "ENTITY_…"
+	if isBadRequest(err, "entit") { // "can't parse entities", "ENTITIES_TOO_LONG", "ENTITY_…"
 		params.Text, params.ParseMode = text.Plain, ""
 		return call(c, method, params, result)
 	}
@@ -117,78 +116,52 @@ func write(c *sdk.Call, method string, to destination, text formatted, result an
 }
 
 func act(c *sdk.Call, action sdk.Action) error {
-	switch action.Name {
-	case sdk.ActionTyping:
+	if action.Name == sdk.ActionTyping {
 		return showTyping(c, action)
+	}
+	id, err := strconv.ParseInt(action.MessageID, 10, 64)
+	if err != nil {
+		return sdk.Permanent("%.80q is not the id of a Telegram message", action.MessageID)
+	}
+	// These actions do not follow a migration, since the same id names another message in the supergroup.
+	to := destination{Chat: chatID(action.ConversationID), Message: id}
+	switch action.Name {
 	case sdk.ActionEdit:
-		return edit(c, action)
+		parts := format(action.Text)
+		if len(parts) != 1 {
+			return sdk.Permanent("an edit needs text that fits one message: %d characters and %d styled stretches", maxText, maxEntities)
+		}
+		return ignore(sendText(c, "editMessageText", to, parts[0], nil), "message is not modified")
 	case sdk.ActionDelete:
-		return remove(c, action)
+		return ignore(call(c, "deleteMessage", to, nil), "message to delete not found")
 	case sdk.ActionReact:
-		return react(c, action)
+		// Telegram's list of reactions spells each without the variation selector that keyboards add.
+		emoji := strings.ReplaceAll(strings.TrimSpace(action.Text), "\ufe0f", "")
+		return call(c, "setMessageReaction", struct {
+			destination
+			Reaction []map[string]string `json:"reaction"`
+		}{to, []map[string]string{{"type": "emoji", "emoji": emoji}}}, nil)
 	}
 	return sdk.Permanent("Telegram has no action %.80q", action.Name)
 }
 
+// ignore treats a bad request with these words in its description as success.
+func ignore(err error, words string) error {
+	if isBadRequest(err, words) {
+		return nil
+	}
+	return err
+}
+
 func showTyping(c *sdk.Call, action sdk.Action) error {
-	to, err := locate(action.ConversationID, action.ThreadID)
+	to, err := parseDestination(action.ConversationID, action.ThreadID)
 	if err != nil || to.Direct != 0 { // a channel's direct messages show no typing
 		return err
 	}
-	return follow(c, action.ConversationID, to, func(to destination) error {
+	return followMigration(c, action.ConversationID, to, func(to destination) error {
 		return call(c, "sendChatAction", struct {
 			destination
 			Action string `json:"action"`
 		}{to, "typing"}, nil)
 	})
-}
-
-// subject is never followed to a supergroup, where its id would name another message.
-func subject(action sdk.Action) (destination, error) {
-	id, err := strconv.ParseInt(action.MessageID, 10, 64)
-	if err != nil {
-		return destination{}, sdk.Permanent("%.80q is not the id of a Telegram message", action.MessageID)
-	}
-	to, err := locate(action.ConversationID, "")
-	to.Message = id
-	return to, err
-}
-
-func edit(c *sdk.Call, action sdk.Action) error {
-	to, err := subject(action)
-	if err != nil {
-		return err
-	}
-	parts := format(action.Text)
-	if len(parts) != 1 {
-		return sdk.Permanent("an edit needs text that fits one message: %d characters and %d styled stretches", maxText, maxEntities)
-	}
-	if err := write(c, "editMessageText", to, parts[0], nil); !refusalIn(err).says("message is not modified") {
-		return err
-	}
-	return nil
-}
-
-func remove(c *sdk.Call, action sdk.Action) error {
-	to, err := subject(action)
-	if err != nil {
-		return err
-	}
-	if err := call(c, "deleteMessage", to, nil); !refusalIn(err).says("message to delete not found") {
-		return err
-	}
-	return nil
-}
-
-func react(c *sdk.Call, action sdk.Action) error {
-	to, err := subject(action)
-	if err != nil {
-		return err
-	}
-	// Telegram's list of reactions spells each without the variation selector that keyboards add.
-	emoji := strings.ReplaceAll(strings.TrimSpace(action.Text), "\ufe0f", "")
-	return call(c, "setMessageReaction", struct {
-		destination
-		Reaction []map[string]string `json:"reaction"`
-	}{to, []map[string]string{{"type": "emoji", "emoji": emoji}}}, nil)
 }

@@ -1,5 +1,7 @@
-// The webhook connector takes signed HTTP requests as messages, and posts
-// replies to a URL. The host checks and makes the signatures.
+// Command webhook is the connector that receives signed HTTP requests as messages, and posts replies to a URL.
+// docs/connectors/webhook.md is its manual.
+//
+// The host verifies and adds the signatures, so this code only reads bodies (receive) and writes them (send).
 package main
 
 import (
@@ -10,7 +12,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
@@ -26,7 +27,7 @@ func init() {
 
 func main() {}
 
-// incoming is a body in the connector's own form.
+// incoming is a body in the connector's own JSON format.
 type incoming struct {
 	MessageID      id            `json:"message_id"`
 	ConversationID id            `json:"conversation_id"`
@@ -39,7 +40,7 @@ type incoming struct {
 	Approval       *sdk.Approval `json:"approval"`
 }
 
-// id is a string, or a number with all its digits.
+// id accepts a JSON string or number, and keeps all digits of a number.
 type id string
 
 func (i *id) UnmarshalJSON(data []byte) error {
@@ -60,13 +61,13 @@ func receive(c *sdk.Call, r sdk.WebhookRequest) error {
 	}
 	body := bytes.TrimPrefix(r.Body, []byte("\uFEFF"))
 	if config.Scheme == "github" {
-		body = outOfForm(body)
+		body = unwrapForm(body)
 	}
 	message := parse(body)
 	if message.MessageID == "" {
 		message.MessageID = deliveryID(config.Scheme, r.Headers, body)
 	}
-	if max(len(message.MessageID), len(message.ConversationID), len(message.SenderID), len(message.ThreadID), len(message.ReplyTo)) > abi.MaxID {
+	if max(len(message.MessageID), len(message.ConversationID), len(message.SenderID), len(message.ThreadID), len(message.ReplyTo)) > sdk.MaxID {
 		c.Respond(sdk.Response{Status: 400, Body: []byte("an id is longer than 512 bytes\n")})
 		return nil
 	}
@@ -74,8 +75,8 @@ func receive(c *sdk.Call, r sdk.WebhookRequest) error {
 	return nil
 }
 
-// outOfForm returns the JSON of an event that GitHub sent as a form, as it does by default.
-func outOfForm(body []byte) []byte {
+// unwrapForm returns the JSON of an event that GitHub sent as a form, as it does by default.
+func unwrapForm(body []byte) []byte {
 	if encoded, isForm := bytes.CutPrefix(body, []byte("payload=")); isForm {
 		if payload, err := url.QueryUnescape(string(encoded)); err == nil {
 			return []byte(payload)
