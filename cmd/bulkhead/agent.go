@@ -15,25 +15,25 @@ import (
 )
 
 type agentCommands struct {
-	Login  agentLoginCommand  `cmd:"" help:"Authorize this machine, from the connection settings that the panel made."`
-	MCP    agentMCPCommand    `cmd:"" name:"mcp" help:"Serve one or several logins' tools to an MCP client over stdio."`
+	Login  agentLoginCommand  `cmd:"" help:"Authorize this machine, with the connection settings from the panel."`
+	MCP    agentMCPCommand    `cmd:"" name:"mcp" help:"Serve the tools of one or more logins to an MCP client over stdio."`
 	List   agentListCommand   `cmd:"" help:"List the logins."`
-	Logout agentLogoutCommand `cmd:"" help:"Revoke a login, and forget it."`
+	Logout agentLogoutCommand `cmd:"" help:"Revoke a login, and delete its tokens."`
 }
 
 func (agentCommands) Help() string {
 	return examples("bulkhead agent login orders.json", "bulkhead agent mcp orders")
 }
 
-// logins is the part of a command that uses the file of tokens.
+// logins has the flag of the commands that use the token file.
 type logins struct {
-	Logins string `env:"BULKHEAD_LOGINS" default:"${logins}" type:"path" help:"File that keeps the tokens."`
+	Logins string `env:"BULKHEAD_LOGINS" default:"${logins}" type:"path" help:"File that stores the tokens."`
 }
 
 func (l logins) file() localagent.File { return localagent.File(l.Logins) }
 
 func defaultLogins() string {
-	dir, _ := os.UserConfigDir() // Without one, the file goes under the working directory.
+	dir, _ := os.UserConfigDir() // If there is none, the path is relative to the working directory.
 	return filepath.Join(dir, "bulkhead", "logins.json")
 }
 
@@ -63,7 +63,7 @@ func (c agentLoginCommand) Run(ctx context.Context) error {
 }
 
 type agentMCPCommand struct {
-	Names []string `arg:"" name:"name" help:"Logins."`
+	Names []string `arg:"" name:"name" help:"Names of logins."`
 	logins
 }
 
@@ -87,13 +87,13 @@ func (c agentListCommand) Run(ctx context.Context) error {
 		return printJSON(list)
 	}
 	for _, name := range slices.Sorted(maps.Keys(list)) {
-		fmt.Println(printable(fmt.Sprintf("%s: the workspace %s at %s", name, list[name].Workspace, list[name].HubURL)))
+		fmt.Println(printable(fmt.Sprintf("%s: the route %s at %s", name, list[name].Workspace, list[name].HubURL)))
 	}
 	return nil
 }
 
 type agentLogoutCommand struct {
-	Name string `arg:"" help:"A login."`
+	Name string `arg:"" help:"Name of a login."`
 	logins
 }
 

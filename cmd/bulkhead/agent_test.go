@@ -35,7 +35,7 @@ func login(t *testing.T, env []string, settings, account string) {
 	response.Body.Close()
 	rest, _ := io.ReadAll(printed)
 	testenv.Check(t, cmd.Wait())
-	has(t, string(rest), "mcpServers", account)
+	wantText(t, string(rest), "mcpServers", account)
 }
 
 func TestLocalAgentsThroughRealProcesses(t *testing.T) {
@@ -44,7 +44,7 @@ func TestLocalAgentsThroughRealProcesses(t *testing.T) {
 	p := serve(t, data, "--listen", address)
 	shop, logins, settings := p.OpenShop(), filepath.Join(home, "config", "logins.json"), filepath.Join(home, "orders.json")
 	env := []string{"BULKHEAD_LOGINS=" + logins}
-	// As Windows PowerShell's ">" saves it.
+	// Windows PowerShell's ">" saves a file as UTF-16.
 	saved, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(p.Get("/admin/api/clients/shop/connection-settings?workspace=orders").Body + "\r\n")
 	testenv.Check(t, os.WriteFile(settings, []byte(saved), 0o600))
 	login(t, env, settings, "clerk")
@@ -61,7 +61,7 @@ func TestLocalAgentsThroughRealProcesses(t *testing.T) {
 		testenv.Check(t, err)
 		defer sessions[i].Close()
 	}
-	has(t, sessions[0].InitializeResult().Instructions, "Customers' orders and refunds", `"clerk"`, `"supervisor"`)
+	wantText(t, sessions[0].InitializeResult().Instructions, "Customers' orders and refunds", `"clerk"`, `"supervisor"`)
 	call := func(session int, arguments string) string {
 		result, err := sessions[session].CallTool(t.Context(), &mcp.CallToolParams{Name: "call_tool", Arguments: json.RawMessage(arguments)})
 		if err != nil {
@@ -73,33 +73,33 @@ func TestLocalAgentsThroughRealProcesses(t *testing.T) {
 	tokens, _ := os.ReadFile(logins)
 	testenv.Check(t, os.WriteFile(logins, regexp.MustCompile(`"expiresAt": "\d+`).ReplaceAll(tokens, []byte(`"expiresAt": "2001`)), 0o600))
 	hosttest.Race(8, func(i int) hosttest.Reply {
-		has(t, call(i%2, `{"login": "clerk", "tool": "listOrders"}`), "Kettle")
+		wantText(t, call(i%2, `{"login": "clerk", "tool": "listOrders"}`), "Kettle")
 		return hosttest.Reply{}
 	})
 	const refund = `{"login": %q, "tool": "refundOrder", "arguments": {"path": {"id": "1002"}}}`
-	has(t, call(0, fmt.Sprintf(refund, "clerk")), "scope_not_allowed_by_session")
-	has(t, call(0, fmt.Sprintf(refund, "supervisor")), "awaiting_approval")
+	wantText(t, call(0, fmt.Sprintf(refund, "clerk")), "scope_not_allowed_by_session")
+	wantText(t, call(0, fmt.Sprintf(refund, "supervisor")), "awaiting_approval")
 	p.Decide(true)
-	has(t, call(0, fmt.Sprintf(refund, "supervisor")), "refunded")
+	wantText(t, call(0, fmt.Sprintf(refund, "supervisor")), "refunded")
 
 	const note = `{"login": "clerk", "invocation_id": %q, "tool": "addNote", "arguments": {"path": {"id": "1001"}, "body": {"text": "once"}}}`
-	has(t, call(0, fmt.Sprintf(note, "done")), "executed")
-	arrived := make(chan struct{}, 8)
+	wantText(t, call(0, fmt.Sprintf(note, "done")), "executed")
+	writes := make(chan struct{}, 8)
 	shop.Intercept(func(http.ResponseWriter, *http.Request) bool {
-		arrived <- struct{}{}
+		writes <- struct{}{}
 		p.signal(syscall.SIGKILL)
 		return true
 	})
-	has(t, call(0, fmt.Sprintf(note, "cut")), "check whether it happened")
+	wantText(t, call(0, fmt.Sprintf(note, "cut")), "check whether it happened")
 	restarted := serve(t, data, "--listen", address)
-	has(t, call(0, fmt.Sprintf(note, "done")), "executed")
-	has(t, call(0, fmt.Sprintf(note, "cut")), "reconciliation_required")
-	if len(arrived) != 1 {
-		t.Errorf("%d writes arrived at and after the kill", len(arrived))
+	wantText(t, call(0, fmt.Sprintf(note, "done")), "executed")
+	wantText(t, call(0, fmt.Sprintf(note, "cut")), "reconciliation_required")
+	if len(writes) != 1 {
+		t.Errorf("%d writes arrived at and after the kill", len(writes))
 	}
 
-	has(t, run(t, true, env, "agent", "list", "--json"), "supervisor")
+	wantText(t, run(t, true, env, "agent", "list", "--json"), "supervisor")
 	run(t, true, env, "agent", "logout", "clerk")
 	restarted.Get("/admin/api/agent-sessions").Is("agent_sessions.#.active", "[true,false]")
-	has(t, run(t, false, env, "agent", "mcp", "clerk"), "agent login")
+	wantText(t, run(t, false, env, "agent", "mcp", "clerk"), "agent login")
 }

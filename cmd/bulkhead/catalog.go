@@ -10,7 +10,7 @@ import (
 
 type catalogCommands struct {
 	Export catalogExportCommand `cmd:"" help:"Print every connection as JSON, without secrets."`
-	Import catalogImportCommand `cmd:"" help:"Save all of a file's connections, or none. Others stay as they are."`
+	Import catalogImportCommand `cmd:"" help:"Save a file's connections in one transaction. Other connections are not changed."`
 }
 
 func (catalogCommands) Help() string {
@@ -29,7 +29,7 @@ func (c catalogExportCommand) Run(ctx context.Context) error {
 
 type catalogImportCommand struct {
 	File     string `arg:"" help:"A catalog of version 1 or 2, or - for standard input."`
-	Revision string `help:"Import only if the catalog still has this revision. The default is the one that it has now."`
+	Revision string `help:"Import only if the catalog still has this revision. The default is its current revision."`
 	client
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-// client is the part of a command that calls a host. The token has no flag, which would show in the process list.
+// client has the flag of the commands that call a host. The token is not a flag, since it would show in the process list.
 type client struct {
 	URL string `env:"BULKHEAD_URL" default:"http://127.0.0.1:8080" help:"The host. Its token is read from BULKHEAD_TOKEN."`
 }
@@ -44,9 +44,9 @@ func (c client) call(ctx context.Context, method, path string, body []byte, repl
 	} else if response.StatusCode/100 == 2 {
 		return json.Unmarshal(data, reply)
 	}
-	var refusal fault.Error
-	if json.Unmarshal(data, &refusal) != nil || refusal.Message == "" {
+	var hostErr fault.Error
+	if json.Unmarshal(data, &hostErr) != nil || hostErr.Message == "" {
 		return fmt.Errorf("%s answered %s; check that BULKHEAD_URL names a Bulkhead host", c.URL, response.Status)
 	}
-	return &refusal
+	return &hostErr
 }

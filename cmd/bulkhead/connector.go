@@ -17,10 +17,10 @@ type connectorCommands struct {
 	Build    buildCommand           `cmd:"" help:"Build the Go connector in a folder, and pack it with its connector.json."`
 	Dev      devCommand             `cmd:"" help:"Rebuild and reload a connector on each change, and show its calls."`
 	Pack     packCommand            `cmd:"" help:"Attach a manifest to a module written in any language."`
-	Inspect  inspectCommand         `cmd:"" help:"Say in plain words what a module asks for, and who signed it."`
+	Inspect  inspectCommand         `cmd:"" help:"Show the permissions that a module requests, and who signed it."`
 	Upload   uploadCommand          `cmd:"" help:"Install a module on a host."`
 	List     listConnectorsCommand  `cmd:"" help:"List a host's connectors and their versions."`
-	Activate activateCommand        `cmd:"" help:"Accept, upgrade to or roll back to a version."`
+	Activate activateCommand        `cmd:"" help:"Activate a version, to upgrade or to roll back."`
 	Remove   removeConnectorCommand `cmd:"" help:"Remove a connector that is not in use, or an inactive version."`
 	Keygen   connectorKeygenCommand `cmd:"" help:"Make a key pair for signing connectors."`
 	Sign     connectorSignCommand   `cmd:"" help:"Sign a packed module."`
@@ -48,10 +48,10 @@ func (c newCommand) Run() error {
 	return nil
 }
 
-// output is the part of a command that writes a packed module.
+// output has the flags of the commands that write a packed module.
 type output struct {
 	Output string `short:"o" type:"path" placeholder:"FILE" help:"File to write. The default is the connector's id with .wasm."`
-	ID     string `help:"Give the connector another id than its manifest has."`
+	ID     string `help:"Use this id instead of the manifest's."`
 }
 
 func (o output) write(wasm []byte, m *abi.Manifest) error {
@@ -137,6 +137,7 @@ func (c inspectCommand) Run() error {
 	return nil
 }
 
+// identify returns a module's manifest, and the key that signed it, if any.
 func identify(wasm []byte) (m *abi.Manifest, signer pack.PublicKey, err error) {
 	if m, err = pack.Inspect(wasm); err == nil {
 		signer, err = pack.Signer(wasm)

@@ -18,7 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 )
 
-const devPoll = 400 * time.Millisecond
+const devPollInterval = 400 * time.Millisecond
 
 type devCommand struct {
 	Dir string `arg:"" type:"path" default:"." help:"Folder with the source and connector.json."`
@@ -27,53 +27,53 @@ type devCommand struct {
 }
 
 func (devCommand) Help() string {
-	return "Each build is activated whatever it asks for, so use a host of your own. " +
+	return "Each build is activated whatever permissions it requests, so use a development host. " +
 		"The logs of the connector's connections are shown, with every call and every refused request.\n\n" + examples("bulkhead connector dev .")
 }
 
-// development is a running `connector dev`.
-type development struct {
+// devSession is a running `connector dev`.
+type devSession struct {
 	devCommand
 	key ed25519.PrivateKey
-	// id is the connector's, once it has been loaded.
+	// id is the connector's id, and is empty before the first successful build.
 	id string
-	// shown is the newest log line of each connection that needs no showing.
-	shown map[string]int64
+	// lastLine has, for each connection, the id of the last log line that was printed or skipped.
+	lastLine map[string]int64
 }
 
 func (c devCommand) Run(ctx context.Context) (err error) {
-	d := &development{devCommand: c, shown: map[string]int64{}}
+	d := &devSession{devCommand: c, lastLine: map[string]int64{}}
 	if c.Key != "" {
 		if d.key, err = readSigningKey(c.Key); err != nil {
 			return err
 		}
 	}
-	// A wrong folder, address or token should not wait for a build.
+	// Report a wrong folder, address or token before spending time on a build.
 	if _, err := os.Stat(filepath.Join(c.Dir, pack.ManifestFile)); err != nil {
 		return err
 	}
 	if _, err := c.listConnectors(ctx); err != nil {
 		return err
 	}
-	var built, trouble string
-	for tick := time.Tick(devPoll); ctx.Err() == nil; <-tick {
-		if stamp := sourceStamp(c.Dir); stamp != built {
-			built = stamp
+	var builtStamp, lastError string
+	for tick := time.Tick(devPollInterval); ctx.Err() == nil; <-tick {
+		if stamp := sourceStamp(c.Dir); stamp != builtStamp {
+			builtStamp = stamp
 			fmt.Println("Building…")
 			if err := d.reload(ctx); err != nil && ctx.Err() == nil {
 				fmt.Printf("%v\nNot reloaded. Waiting for a change.\n", err)
 			}
 		}
-		err := d.follow(ctx, true)
-		if err != nil && ctx.Err() == nil && err.Error() != trouble {
+		err := d.readLogs(ctx, true)
+		if err != nil && ctx.Err() == nil && err.Error() != lastError {
 			fmt.Println("The logs cannot be read:", err)
 		}
-		trouble = fmt.Sprint(err)
+		lastError = fmt.Sprint(err)
 	}
 	return nil
 }
 
-// sourceStamp changes when a source file does.
+// sourceStamp returns a string that changes whenever a source file does.
 func sourceStamp(dir string) string {
 	var stamp strings.Builder
 	stamp.WriteString(dir)
@@ -94,7 +94,7 @@ func sourceStamp(dir string) string {
 	return stamp.String()
 }
 
-func (d *development) build(ctx context.Context) (wasm []byte, id string, err error) {
+func (d *devSession) build(ctx context.Context) (wasm []byte, id string, err error) {
 	if wasm, err = pack.Build(ctx, d.Dir); err != nil {
 		return nil, "", err
 	}
@@ -109,7 +109,7 @@ func (d *development) build(ctx context.Context) (wasm []byte, id string, err er
 	return wasm, m.ID, err
 }
 
-func (d *development) reload(ctx context.Context) error {
+func (d *devSession) reload(ctx context.Context) error {
 	began := time.Now()
 	wasm, id, err := d.build(ctx)
 	if err != nil {
@@ -117,7 +117,7 @@ func (d *development) reload(ctx context.Context) error {
 	}
 	if id != d.id {
 		d.id = id
-		if err := d.follow(ctx, false); err != nil {
+		if err := d.readLogs(ctx, false); err != nil {
 			return err
 		}
 	}
@@ -129,16 +129,16 @@ func (d *development) reload(ctx context.Context) error {
 		return err
 	}
 	d.removeEarlierBuilds(ctx)
-	fmt.Printf("Reloaded %s %s (%s) in %v\n", v.ID, v.Version, short(v.Digest), time.Since(began).Round(100*time.Millisecond))
+	fmt.Printf("Reloaded %s %s (%s) in %v\n", v.ID, v.Version, shortDigest(v.Digest), time.Since(began).Round(100*time.Millisecond))
 	printChanges(v)
-	if len(d.shown) == 0 {
+	if len(d.lastLine) == 0 {
 		fmt.Printf("It has no connection yet. Make one at %s/new-connection?connector=%s\n", strings.TrimRight(d.URL, "/"), id)
 	}
 	return nil
 }
 
-// removeEarlierBuilds keeps them from piling up on the host. One that stays goes after the next build.
-func (d *development) removeEarlierBuilds(ctx context.Context) {
+// removeEarlierBuilds keeps inactive builds from piling up on the host. A failure is retried after the next build.
+func (d *devSession) removeEarlierBuilds(ctx context.Context) {
 	list, _ := d.listConnectors(ctx)
 	for _, connector := range list {
 		for _, v := range connector.Versions {
@@ -149,8 +149,8 @@ func (d *development) removeEarlierBuilds(ctx context.Context) {
 	}
 }
 
-// follow reads the new log lines of the connector's connections, and prints or skips them.
-func (d *development) follow(ctx context.Context, show bool) error {
+// readLogs fetches the new log lines of the connector's connections, and prints them if show is set.
+func (d *devSession) readLogs(ctx context.Context, show bool) error {
 	if d.id == "" {
 		return nil
 	}
@@ -166,14 +166,14 @@ func (d *development) follow(ctx context.Context, show bool) error {
 		if err := d.call(ctx, http.MethodGet, "/admin/api/connections/"+connection.ID+"/log?limit=500", nil, &log); err != nil {
 			return err
 		}
-		newest := d.shown[connection.ID]
+		newest := d.lastLine[connection.ID]
 		for _, line := range slices.Backward(log.Lines) {
 			if line.ID > newest && show {
 				fmt.Printf("%s %s %-5s %s\n", line.At.Local().Format(time.TimeOnly), connection.ID, line.Level, printable(line.Text))
 			}
 			newest = max(newest, line.ID)
 		}
-		d.shown[connection.ID] = newest
+		d.lastLine[connection.ID] = newest
 	}
 	return nil
 }

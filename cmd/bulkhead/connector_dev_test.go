@@ -35,7 +35,7 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() {
-		_ = dev.Process.Signal(os.Interrupt) // Wait tells if it had ended.
+		_ = dev.Process.Signal(os.Interrupt) // Wait reports it if the process had already failed.
 		if err := dev.Wait(); err != nil || t.Failed() || testing.Verbose() {
 			t.Logf("it printed:\n%s", fileText(t, screen.Name()))
 			if err != nil {
@@ -43,7 +43,7 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 			}
 		}
 	}()
-	see := func(texts ...string) {
+	waitForOutput := func(texts ...string) {
 		t.Helper()
 		for _, text := range texts {
 			testenv.Eventually(t, "dev prints "+text, func() bool { return strings.Contains(fileText(t, screen.Name()), text) })
@@ -56,21 +56,21 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 		p.Post("/api/v1/connections/first/messages", object{"conversation_id": "lobby", "text": "Hi"}).Want(202)
 	}
 
-	see("undefined: nill", "Not reloaded")
+	waitForOutput("undefined: nill", "Not reloaded")
 	edit("main.go", "nill", "nil")
-	see("Reloaded hello 0.1.0+dev", "no connection yet")
+	waitForOutput("Reloaded hello 0.1.0+dev", "no connection yet")
 	p.Connect("first", object{"plugin": "hello", "config": object{"api_base": api.URL}, "secrets": object{"secret": "open-sesame"}})
 	hook("Hello").Want(200)
-	see("first debug call webhook", "ok, emit")
+	waitForOutput("first debug call webhook", "ok, emit")
 	hook("boom").Want(502)
-	see("panic: boom", "main.receive(", "hello/main.go:")
+	waitForOutput("panic: boom", "main.receive(", "hello/main.go:")
 	reply()
-	see(`write in the manifest's endpoints.api: "paths": ["/messages","/posts"]`)
+	waitForOutput(`write in the manifest's endpoints.api: "paths": ["/messages","/posts"]`)
 
 	edit("connector.json", `"paths": ["/messages"]`, `"paths": ["/messages","/posts"]`)
-	see("only under /messages, /posts", "first info  running")
+	waitForOutput("only under /messages, /posts", "first info  running")
 	testenv.Eventually(t, "the new build runs", func() bool { return strings.Count(fileText(t, screen.Name()), "call open") > 1 })
 	reply()
-	see("request POST api /posts: 200")
+	waitForOutput("request POST api /posts: 200")
 	p.WaitFor("/admin/api/connectors", `connectors.#(id=="hello").versions.#`, "1")
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// terminal is an author's shell, outside the checkout, that can look no Go module up.
+// terminal is a connector author's shell. It is outside the checkout, and cannot download Go modules.
 type terminal struct {
 	t   *testing.T
 	dir string
@@ -59,14 +59,14 @@ func fileText(t *testing.T, path string) string {
 	return string(data)
 }
 
-// codeBlocks returns a page's blocks in one language, of which the test must know each.
+// codeBlocks returns a page's code blocks in one language. It checks their count, so that a new block does not go untested.
 func codeBlocks(t *testing.T, page, language string, count int) (blocks []string) {
 	t.Helper()
 	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(fileText(t, "../../docs/"+page), -1) {
 		blocks = append(blocks, match[1])
 	}
 	if len(blocks) != count {
-		t.Fatalf("%s has %d blocks of %s, and the test knows %d", page, len(blocks), language, count)
+		t.Fatalf("%s has %d blocks of %s, and the test expects %d", page, len(blocks), language, count)
 	}
 	return blocks
 }
@@ -78,32 +78,32 @@ func TestTheAuthorsGuides(t *testing.T) {
 	term := newTerminal(t, p)
 
 	steps := codeBlocks(t, "writing-a-connector.md", "sh", 5)
-	has(t, term.run(steps[0]), "PASS")
-	has(t, term.run(steps[1]), "Signed by nobody", "hello 0.1.0 is active")
+	wantText(t, term.run(steps[0]), "PASS")
+	wantText(t, term.run(steps[1]), "Signed by nobody", "hello 0.1.0 is active")
 	p.Connect("first", object{"plugin": "hello", "config": object{"allowed_user_ids": []string{"ada"}}, "secrets": object{"secret": "open-sesame"}})
-	has(t, term.run(steps[2]), `"text":"Hello"`)
-	has(t, term.run(steps[3]), "type Connector struct")
-	has(t, term.run(steps[4]+"cat ../stock/connector.json"), `"id": "stock"`, `"tools"`)
+	wantText(t, term.run(steps[2]), `"text":"Hello"`)
+	wantText(t, term.run(steps[3]), "type Connector struct")
+	wantText(t, term.run(steps[4]+"cat ../stock/connector.json"), `"id": "stock"`, `"tools"`)
 
 	steps = codeBlocks(t, "distributing.md", "sh", 3)
 	term.run(steps[0])
 	key := strings.TrimSpace(fileText(t, filepath.Join(term.dir, "../acme.pub")))
-	has(t, term.run("ls -l ../acme.key; ! bulkhead connector keygen ../acme"), "-rw-------", "exists already")
+	wantText(t, term.run("ls -l ../acme.key; ! bulkhead connector keygen ../acme"), "-rw-------", "exists already")
 	pushAndPull := strings.ReplaceAll(steps[1], "registry.example.com", registry.Host)
-	has(t, term.run("! bulkhead connector push hello.wasm "+registry.Host+"/acme/hello"), "wants a user name")
+	wantText(t, term.run("! bulkhead connector push hello.wasm "+registry.Host+"/acme/hello"), "wants a user name")
 	login := "export BULKHEAD_REGISTRY_USERNAME=" + ocitest.Username + " BULKHEAD_REGISTRY_PASSWORD=" + ocitest.Password + "\n"
-	has(t, term.run(login+pushAndPull+"cmp hello.wasm pulled.wasm"), "@sha256:", "signed by "+key)
+	wantText(t, term.run(login+pushAndPull+"cmp hello.wasm pulled.wasm"), "@sha256:", "signed by "+key)
 	term.run(`printf '{"auths": {"` + registry.Host + `": {"auth": "%s"}}}' "$(printf ` + ocitest.Username + ":" + ocitest.Password +
 		` | base64)" > "$DOCKER_CONFIG/config.json"` + "\n" + pushAndPull)
-	has(t, term.run(steps[2]), "hello      0.1.0", "hello 0.1.0 is active")
+	wantText(t, term.run(steps[2]), "hello      0.1.0", "hello 0.1.0 is active")
 
 	wider := strings.NewReplacer("0.1.0", "0.2.0", `["POST"]`, `["POST", "PUT"]`, `["secret"]`, `["secret", "token"]`)
 	term.write("connector.json", wider.Replace(fileText(t, filepath.Join(term.dir, "connector.json"))))
-	has(t, term.run("bulkhead connector pack hello.wasm --manifest connector.json; bulkhead connector upload hello.wasm"), "waits", "POST, PUT", "first: ")
-	has(t, term.run("! bulkhead connector activate hello 0.2.0"), "--force")
-	has(t, term.run("bulkhead connector activate hello 0.2.0 --force; bulkhead connector remove hello 0.1.0"), "Removed hello 0.1.0")
-	has(t, term.run(`! bulkhead connector remove hello; ! bulkhead connector remove hello ""`), "used by first", "0 versions")
-	has(t, term.run("bulkhead connector list --json; bulkhead connector inspect pulled.wasm --json"), `"version": "0.2.0"`, `"signer": "`+key)
+	wantText(t, term.run("bulkhead connector pack hello.wasm --manifest connector.json; bulkhead connector upload hello.wasm"), "waits", "POST, PUT", "first: ")
+	wantText(t, term.run("! bulkhead connector activate hello 0.2.0"), "--force")
+	wantText(t, term.run("bulkhead connector activate hello 0.2.0 --force; bulkhead connector remove hello 0.1.0"), "Removed hello 0.1.0")
+	wantText(t, term.run(`! bulkhead connector remove hello; ! bulkhead connector remove hello ""`), "used by first", "0 versions")
+	wantText(t, term.run("bulkhead connector list --json; bulkhead connector inspect pulled.wasm --json"), `"version": "0.2.0"`, `"signer": "`+key)
 }
 
 func TestTheConnectorsInC(t *testing.T) {
@@ -142,7 +142,7 @@ func TestTheConnectorsInC(t *testing.T) {
 		t.Errorf("the reply is %.80q, of %d bytes", got, len(got))
 	}
 
-	// The smallest one is on the ABI's own page.
+	// The ABI's page has a minimal connector too.
 	manual := fileText(t, "../../docs/abi.md")
 	term.write("hello.c", codeBlocks(t, "abi.md", "c", 1)[0])
 	term.write("connector.json", regexp.MustCompile(`\{"abi": 1, "id": "hello".*`).FindString(manual))

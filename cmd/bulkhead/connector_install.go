@@ -25,18 +25,18 @@ func (c client) listConnectors(ctx context.Context) ([]registry.Connector, error
 	return list.Connectors, err
 }
 
-// findVersion takes a version, or the start of a digest.
+// findVersion looks a connector's version up by its name, or by a prefix of its digest.
 func (c client) findVersion(ctx context.Context, id, name string) (registry.Version, error) {
 	list, err := c.listConnectors(ctx)
 	if err != nil {
 		return registry.Version{}, err
 	}
 	var found []registry.Version
-	start := strings.TrimPrefix(name, "sha256:")
+	prefix := strings.TrimPrefix(name, "sha256:")
 	for _, connector := range list {
 		for _, v := range connector.Versions {
-			// A version such as "2" must not be taken for a digest.
-			byDigest := len(start) >= 7 && strings.HasPrefix(strings.TrimPrefix(v.Digest, "sha256:"), start)
+			// A version such as "2" must not be mistaken for a digest prefix.
+			byDigest := len(prefix) >= 7 && strings.HasPrefix(strings.TrimPrefix(v.Digest, "sha256:"), prefix)
 			if v.ID == id && (v.Version == name || byDigest) {
 				found = append(found, v)
 			}
@@ -66,7 +66,7 @@ type uploadCommand struct {
 }
 
 func (uploadCommand) Help() string {
-	return "It becomes active unless it asks for more than the active version, or rejects a saved connection.\n\n" +
+	return "It becomes active unless it requests more permissions than the active version, or rejects a saved connection.\n\n" +
 		examples("bulkhead connector upload hello.wasm")
 }
 
@@ -86,7 +86,7 @@ func (c uploadCommand) Run(ctx context.Context) error {
 	}
 	fmt.Printf("%s %s is stored, and waits to be activated (%s)\n", v.ID, v.Version, v.Digest)
 	printChanges(v)
-	fmt.Printf("\nAccept it on the panel's Connectors page, or with:\n  bulkhead connector activate %s %s\n", v.ID, short(v.Digest))
+	fmt.Printf("\nAccept it on the panel's Connectors page, or with:\n  bulkhead connector activate %s %s\n", v.ID, shortDigest(v.Digest))
 	return nil
 }
 
@@ -119,7 +119,7 @@ func (c listConnectorsCommand) Run(ctx context.Context) error {
 			if v.Bundled {
 				signer = "(bundled)"
 			}
-			fmt.Fprintln(table, strings.Join([]string{v.ID, v.Version, short(v.Digest), state, printable(signer)}, "\t"))
+			fmt.Fprintln(table, strings.Join([]string{v.ID, v.Version, shortDigest(v.Digest), state, printable(signer)}, "\t"))
 		}
 	}
 	return table.Flush()
@@ -128,7 +128,7 @@ func (c listConnectorsCommand) Run(ctx context.Context) error {
 type activateCommand struct {
 	ID      string `arg:"" help:"The connector."`
 	Version string `arg:"" help:"A version, or the start of its digest."`
-	Force   bool   `help:"Go ahead although saved connections will stop until they are saved again."`
+	Force   bool   `help:"Activate even if saved connections will stop until they are saved again."`
 	client
 }
 
@@ -146,7 +146,7 @@ func (c activateCommand) Run(ctx context.Context) error {
 	}
 	if len(v.Rejects) > 0 && !v.Active && !c.Force {
 		printChanges(v)
-		return fmt.Errorf("%s %s was not activated; mend those connections first, or add --force and mend them afterwards", v.ID, v.Version)
+		return fmt.Errorf("%s %s was not activated; fix those connections first, or add --force and fix them afterwards", v.ID, v.Version)
 	}
 	if v, err = c.activate(ctx, v, c.Force); err != nil {
 		return err
@@ -158,7 +158,7 @@ func (c activateCommand) Run(ctx context.Context) error {
 
 type removeConnectorCommand struct {
 	ID      string  `arg:"" help:"The connector."`
-	Version *string `arg:"" optional:"" help:"A version, or the start of its digest. Without it, the whole connector goes."`
+	Version *string `arg:"" optional:"" help:"A version, or the start of its digest. Without it, the whole connector is removed."`
 	client
 }
 
@@ -186,7 +186,7 @@ func printCapabilities(c pack.Capabilities) {
 	printList("Also", c.Features)
 }
 
-// printChanges says what a version changes for the host.
+// printChanges prints the permissions that a version adds, and the saved connections that it rejects.
 func printChanges(v registry.Version) {
 	printList("It asks for more than the version that it replaces", v.Widens)
 	var rejects []string
@@ -205,5 +205,7 @@ func printList(heading string, lines []string) {
 	}
 }
 
-// short is enough of a digest to name a version.
-func short(digest string) string { return fmt.Sprintf("%.12s", strings.TrimPrefix(digest, "sha256:")) }
+// shortDigest returns a prefix of a digest that is long enough to identify a version.
+func shortDigest(digest string) string {
+	return fmt.Sprintf("%.12s", strings.TrimPrefix(digest, "sha256:"))
+}

@@ -86,7 +86,7 @@ func (c connectorSignCommand) Run() error {
 
 const (
 	registryTimeout = 10 * time.Minute
-	registryHelp    = "It signs in with BULKHEAD_REGISTRY_USERNAME and BULKHEAD_REGISTRY_PASSWORD, or else as `docker login` did.\n\n"
+	registryHelp    = "It signs in with BULKHEAD_REGISTRY_USERNAME and BULKHEAD_REGISTRY_PASSWORD, or else with the credentials that `docker login` saved.\n\n"
 )
 
 func registryClient(ctx context.Context, text string) (c oci.Client, err error) {
@@ -105,8 +105,8 @@ func registryClient(ctx context.Context, text string) (c oci.Client, err error) 
 		c.Credential, err = store.Get(ctx, credentials.ServerAddressFromRegistry(c.Reference.Registry()))
 	}
 	if err != nil {
-		// The library's own text may quote a stored credential.
-		fmt.Fprintln(os.Stderr, "Docker's logins cannot be read, so this goes on without one.")
+		// The error is not printed, since it may quote a stored credential.
+		fmt.Fprintln(os.Stderr, "Docker's logins cannot be read, so no credentials are sent.")
 	}
 	return c, nil
 }

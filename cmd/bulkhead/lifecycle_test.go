@@ -24,7 +24,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// freeAddress is for a host that must come back on the same port.
+// freeAddress returns an unused address, for a host that must restart on the same port.
 func freeAddress(t *testing.T) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testenv.Check(t, err)
@@ -61,7 +61,7 @@ func copyBinary(t *testing.T, from, to string) {
 	testenv.Check(t, os.WriteFile(to, program, 0o755))
 }
 
-// hostPID returns the process that runs a data directory's cluster, which after a rollback is no child of the test.
+// hostPID finds the host as the parent of its PostgreSQL. After a rollback it is not the process that the test started.
 func hostPID(data string) int {
 	pidFile, _ := os.ReadFile(filepath.Join(data, "postgres", "data", "postmaster.pid"))
 	postmaster, _, _ := strings.Cut(string(pidFile), "\n")
@@ -70,10 +70,10 @@ func hostPID(data string) int {
 	return pid
 }
 
-// reported waits, through any restart, until a session's last entry holds the text.
-func reported(t *testing.T, p *process, session, text string) {
+// waitForNotice waits, across a restart, until a session's last entry is from the host and contains the text.
+func waitForNotice(t *testing.T, p *process, session, text string) {
 	t.Helper()
-	testenv.Eventually(t, "the session is told "+text, func() bool {
+	testenv.Eventually(t, "the session has the notice "+text, func() bool {
 		reply, err := p.Try("GET", "/api/v1/sessions/"+session+"/entries", nil)
 		return err == nil && reply.Text("entries.0.author") == "the host" && strings.Contains(reply.Text("entries.0.text"), text)
 	})
@@ -88,7 +88,7 @@ func TestRestartAndUpdate(t *testing.T) {
 	t.Cleanup(func() {
 		if pid := hostPID(data); pid > 1 && pid != p.cmd.Process.Pid {
 			_ = syscall.Kill(pid, syscall.SIGTERM)
-			testenv.Eventually(t, "the revived host has stopped", func() bool { return hostPID(data) != pid })
+			testenv.Eventually(t, "the restarted host has stopped", func() bool { return hostPID(data) != pid })
 		}
 	})
 	root := p.OpenRoot()
@@ -103,7 +103,7 @@ func TestRestartAndUpdate(t *testing.T) {
 	reply.Is("result.status", "queued")
 	turn.Call("list_files", nil).Want(200)
 	turn.Finish("Restarting.")
-	if reported(t, p, root, "has restarted"); strings.Count(p.output(), "is running at") != 2 || hostPID(data) != p.cmd.Process.Pid {
+	if waitForNotice(t, p, root, "has restarted"); strings.Count(p.output(), "is running at") != 2 || hostPID(data) != p.cmd.Process.Pid {
 		t.Fatal("the process did not execute itself again")
 	}
 
@@ -122,7 +122,7 @@ func TestRestartAndUpdate(t *testing.T) {
 			turn.Call("update_gateway", nil).Fault(409, "busy")
 		}
 		turn.Finish("")
-		reported(t, p, root, outcome)
+		waitForNotice(t, p, root, outcome)
 		now, _ := os.ReadFile(installed)
 		if want, _ := os.ReadFile(wanted); !bytes.Equal(now, want) {
 			t.Fatalf("after %q the wrong binary is installed", outcome)
@@ -157,7 +157,7 @@ func TestARollingUpgradeFailsNoRequestToAReadyReplica(t *testing.T) {
 	var sending sync.WaitGroup
 	defer sending.Wait()
 	defer stop()
-	var taken atomic.Int64
+	var received atomic.Int64
 	sending.Go(func() {
 		for n := 0; ctx.Err() == nil; n++ {
 			p := replicas[n%2].Load()
@@ -167,19 +167,19 @@ func TestARollingUpgradeFailsNoRequestToAReadyReplica(t *testing.T) {
 			if reply := p.Hook("hooks", fmt.Sprint(n), object{"conversation_id": "c", "sender_id": "s", "text": "hello"}); reply.Status != 200 {
 				t.Errorf("a ready replica answered %d %s", reply.Status, reply.Body)
 			}
-			taken.Add(1)
+			received.Add(1)
 		}
 	})
-	flows := func() {
-		before := taken.Load()
-		testenv.Eventually(t, "webhooks flow", func() bool { return taken.Load() > before+20 })
+	waitForWebhooks := func() {
+		before := received.Load()
+		testenv.Eventually(t, "webhooks flow", func() bool { return received.Load() > before+20 })
 	}
 	for i := range replicas {
-		flows()
+		waitForWebhooks()
 		replicas[i].Load().signal(syscall.SIGTERM)
 		start(i, newer)
 	}
-	flows()
+	waitForWebhooks()
 	replicas[0].Load().Get("/admin/api/replicas").Is("replicas.#.version", `["v1.1.0","v1.1.0"]`)
 	replicas[0].Load().Get("/admin/api/audit").Has("migration.add")
 }

@@ -1,5 +1,10 @@
 // Bulkhead connects AI agents to chat platforms and business systems through
 // WebAssembly connectors. This package is its command line.
+//
+// Start with the commands type. Each command is a struct whose tags declare its
+// flags and whose Run method does the work. A command that embeds storage opens the
+// database itself, and one that embeds client calls a running host's API. serve.go
+// starts the host; the agent commands run on a user's machine, in localagent.
 package main
 
 import (
@@ -32,11 +37,11 @@ type commands struct {
 	Agent      agentCommands                `cmd:"" help:"Connect an agent on this machine to business systems."`
 	Release    releaseCommands              `cmd:"" help:"Sign releases for hosts that update themselves."`
 	Operator   operatorCommands             `cmd:"" help:"List and add operators, and reset a lost password."`
-	Backup     backupCommand                `cmd:"" help:"Write one consistent archive of the database."`
-	Restore    restoreCommand               `cmd:"" help:"Load an archive into an empty database."`
-	RotateKey  rotateKeyCommand             `cmd:"" help:"Encrypt everything under a new master key."`
-	Doctor     doctorCommand                `cmd:"" help:"Check the database, the key, the clock, outside programs and the public URL."`
-	Completion kongplete.InstallCompletions `cmd:"" help:"Print the line for your shell's profile that completes commands and flags."`
+	Backup     backupCommand                `cmd:"" help:"Write a consistent backup of the database."`
+	Restore    restoreCommand               `cmd:"" help:"Restore a backup into an empty database."`
+	RotateKey  rotateKeyCommand             `cmd:"" help:"Re-encrypt all secrets with a new master key."`
+	Doctor     doctorCommand                `cmd:"" help:"Check the database, the key, the clock, external programs and the public URL."`
+	Completion kongplete.InstallCompletions `cmd:"" help:"Print the line that enables tab completion, for your shell's profile."`
 	Version    versionCommand               `cmd:"" help:"Print the version."`
 }
 
@@ -58,7 +63,7 @@ func main() {
 	case len(args) == 0:
 		args = []string{"--help"}
 	case args[0] == "--version":
-		// As a flag, every command would inherit it, and would succeed without doing its work.
+		// --version is not a real flag: every command would inherit it, and exit with success without doing its work.
 		args[0] = "version"
 	}
 	command, err := parser.Parse(args)
@@ -88,7 +93,7 @@ func readInput(path string) ([]byte, error) {
 	return os.ReadFile(path)
 }
 
-// writeKey makes a file that only its owner can read, and never replaces one.
+// writeKey creates a file that only its owner can read. It never overwrites one.
 func writeKey(path string, key []byte) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
@@ -100,10 +105,10 @@ func writeKey(path string, key []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-// examples ends a command's help. Indented lines are not wrapped.
+// examples formats the last section of a command's help. Kong does not wrap indented lines.
 func examples(commands ...string) string { return "Examples:\n\n  " + strings.Join(commands, "\n  ") }
 
-// printable keeps text from elsewhere from steering the terminal, and so from hiding a line.
+// printable replaces control characters, with which untrusted text could hide lines on the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if !unicode.IsGraphic(r) && r != '\t' {

@@ -17,16 +17,16 @@ import (
 func TestLookingAfterAHost(t *testing.T) {
 	t.Parallel()
 	data, moved, files := t.TempDir(), filepath.Join(t.TempDir(), "moved"), t.TempDir()
-	has(t, run(t, false, nil, "doctor", "--data", data), "failed", "holds no database")
+	wantText(t, run(t, false, nil, "doctor", "--data", data), "failed", "holds no database")
 	p := serve(t, data)
-	has(t, run(t, true, nil, "doctor", "--data", data, "--public-url", p.URL+"/"), "ok       database", "ok       master key", "ok       clock", "ok       public URL")
-	has(t, run(t, false, []string{"BULKHEAD_MASTER_KEY=AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="}, "doctor", "--data", data), "failed   master key", "use the original")
+	wantText(t, run(t, true, nil, "doctor", "--data", data, "--public-url", p.URL+"/"), "ok       database", "ok       master key", "ok       clock", "ok       public URL")
+	wantText(t, run(t, false, []string{"BULKHEAD_MASTER_KEY=AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="}, "doctor", "--data", data), "failed   master key", "use the original")
 
 	password := func(args ...string) string {
 		return regexp.MustCompile(`password is (\S+)`).FindStringSubmatch(run(t, true, nil, append(args, "--data", data)...))[1]
 	}
 	lost, found := password("operator", "add", "ada"), password("operator", "reset-password", " Ada")
-	has(t, run(t, false, nil, "operator", "reset-password", "nobody", "--data", data), "no operator named")
+	wantText(t, run(t, false, nil, "operator", "reset-password", "nobody", "--data", data), "no operator named")
 	p.As("").Post("/admin/api/login", object{"name": "ada", "password": lost}).Want(401)
 
 	catalog := filepath.Join(files, "catalog.json")
@@ -34,19 +34,19 @@ func TestLookingAfterAHost(t *testing.T) {
 		"\"config\": {\"api_base\": \"http://127.0.0.1:1\"}, \"secrets\": {\"token\": \"1:a-made-up-token\"}}}}\r\n"), 0o600))
 	run(t, true, p.env(), "catalog", "import", catalog)
 	exported := run(t, true, p.env(), "catalog", "export")
-	has(t, exported, `"version": 1`, `"chat"`)
+	wantText(t, exported, `"version": 1`, `"chat"`)
 
 	archive := filepath.Join(files, "backup.gz")
-	has(t, run(t, true, nil, "backup", archive, "--data", data, "--with-key"), "holds the master key", "workspace folders")
-	has(t, run(t, false, nil, "rotate-key", "--data", data), "stop every replica")
+	wantText(t, run(t, true, nil, "backup", archive, "--data", data, "--with-key"), "holds the master key", "workspace folders")
+	wantText(t, run(t, false, nil, "rotate-key", "--data", data), "stop every replica")
 	p.signal(syscall.SIGTERM)
 	run(t, true, nil, "restore", archive, "--data", moved)
-	has(t, run(t, true, nil, "rotate-key", "--data", moved), "in force", "master.key.previous")
-	has(t, run(t, true, nil, "operator", "list", "--data", moved, "--json"), `"ada"`)
+	wantText(t, run(t, true, nil, "rotate-key", "--data", moved), "in force", "master.key.previous")
+	wantText(t, run(t, true, nil, "operator", "list", "--data", moved, "--json"), `"ada"`)
 
 	p = serve(t, moved, "--log-format", "json", "--log-level", "debug")
 	id := p.As("").Post("/admin/api/login", object{"name": "ada", "password": found}).Want(200).Header.Get("X-Request-Id")
-	has(t, p.output(), `"request_id":"`+id+`"`)
+	wantText(t, p.output(), `"request_id":"`+id+`"`)
 	if again := run(t, true, p.env(), "catalog", "export"); again != exported {
 		t.Errorf("the catalog changed from\n%s\nto\n%s", exported, again)
 	}
@@ -55,30 +55,30 @@ func TestLookingAfterAHost(t *testing.T) {
 
 func TestTheShellCompletesCommandsAndFlags(t *testing.T) {
 	t.Parallel()
-	has(t, run(t, true, []string{"COMP_LINE=bulkhead rot"}), "rotate-key")
-	has(t, run(t, true, []string{"COMP_LINE=bulkhead serve --eg"}), "--egress-proxy")
-	has(t, run(t, true, []string{"SHELL=/bin/bash"}, "completion"), "complete -C")
+	wantText(t, run(t, true, []string{"COMP_LINE=bulkhead rot"}), "rotate-key")
+	wantText(t, run(t, true, []string{"COMP_LINE=bulkhead serve --eg"}), "--egress-proxy")
+	wantText(t, run(t, true, []string{"SHELL=/bin/bash"}, "completion"), "complete -C")
 }
 
 func TestVersionAsAFlag(t *testing.T) {
 	t.Parallel()
-	has(t, run(t, true, nil, "--version"), run(t, true, nil, "version"))
-	has(t, run(t, false, nil, "connector", "inspect", "--version"), "unknown flag")
+	wantText(t, run(t, true, nil, "--version"), run(t, true, nil, "version"))
+	wantText(t, run(t, false, nil, "connector", "inspect", "--version"), "unknown flag")
 }
 
 func TestServingHTTPS(t *testing.T) {
 	t.Parallel()
 	// This server is only for its certificate, and the client that trusts it.
-	donor := httptest.NewTLSServer(nil)
-	donor.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
+	source := httptest.NewTLSServer(nil)
+	source.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(source.TLS.Certificates[0].PrivateKey)
 	testenv.Check(t, err)
 	both := filepath.Join(t.TempDir(), "tls.pem")
-	testenv.Check(t, os.WriteFile(both, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}),
+	testenv.Check(t, os.WriteFile(both, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: source.Certificate().Raw}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
-	has(t, run(t, false, nil, "serve", "--tls-cert", both), "--tls-key")
+	wantText(t, run(t, false, nil, "serve", "--tls-cert", both), "--tls-key")
 	p := serve(t, t.TempDir(), "--tls-cert", both, "--tls-key", both)
-	response, err := donor.Client().Get(p.URL + "/healthz")
+	response, err := source.Client().Get(p.URL + "/healthz")
 	testenv.Check(t, err)
 	defer response.Body.Close()
 	if response.TLS == nil || response.StatusCode != http.StatusOK {

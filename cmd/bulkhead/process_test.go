@@ -16,7 +16,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// binary is the command, built once.
+// binary is the path of bulkhead, which TestMain builds.
 var binary string
 
 func TestMain(m *testing.M) {
@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	hosttest.Main(m)
 }
 
-// command takes none of Bulkhead's settings from the test's environment.
+// command prepares a program that inherits none of Bulkhead's environment variables.
 func command(program string, env []string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), func(entry string) bool {
@@ -52,7 +52,7 @@ func run(t *testing.T, succeeds bool, env []string, args ...string) string {
 	return string(output)
 }
 
-func has(t *testing.T, output string, texts ...string) {
+func wantText(t *testing.T, output string, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
 		if !strings.Contains(output, text) {
@@ -74,7 +74,7 @@ func (p *process) output() string {
 	return string(data)
 }
 
-// env is what a client command needs.
+// env returns the variables with which a command calls this host. The stray slash and newline must be tolerated.
 func (p *process) env() []string {
 	return []string{"BULKHEAD_URL=" + p.URL + "/", "BULKHEAD_TOKEN=" + hosttest.AdminToken + "\n"}
 }

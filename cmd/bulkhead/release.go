@@ -33,7 +33,7 @@ func (c releaseKeygenCommand) Run() error {
 
 type releaseSignCommand struct {
 	Dir     string `arg:"" type:"existingdir" help:"Folder with files named bulkhead-OS-ARCH."`
-	Version string `arg:"" help:"The version that they report, such as v1.2.0."`
+	Version string `arg:"" help:"The version that the binaries report, such as v1.2.0."`
 	Key     string `required:"" type:"existingfile" placeholder:"FILE" help:"The private key."`
 }
 

@@ -26,9 +26,9 @@ func TestStartAndStop(t *testing.T) {
 	testenv.Eventually(t, "the link is printed", func() bool { return link.MatchString(p.output()) })
 	p.As("").Post("/admin/api/setup", object{"token": link.FindStringSubmatch(p.output())[1], "name": "ann", "password": hosttest.Password}).Want(201)
 
-	has(t, run(t, false, nil, "serve", "--data", data, "--listen", "127.0.0.1:0"), "already using the data directory")
-	has(t, run(t, false, nil, "serve", "--data", t.TempDir(), "--listen", hosttest.Address(p.URL)), "--listen")
-	has(t, run(t, false, nil, "serve", "--data", t.TempDir(), "--listen", "127.0.0.1:0", "--public-url", "example.com"), "--public-url")
+	wantText(t, run(t, false, nil, "serve", "--data", data, "--listen", "127.0.0.1:0"), "already using the data directory")
+	wantText(t, run(t, false, nil, "serve", "--data", t.TempDir(), "--listen", hosttest.Address(p.URL)), "--listen")
+	wantText(t, run(t, false, nil, "serve", "--data", t.TempDir(), "--listen", "127.0.0.1:0", "--public-url", "example.com"), "--public-url")
 
 	if p.signal(syscall.SIGTERM); !p.cmd.ProcessState.Success() {
 		t.Errorf("after SIGTERM: %v", p.cmd.ProcessState)
@@ -37,7 +37,7 @@ func TestStartAndStop(t *testing.T) {
 		t.Errorf("PostgreSQL was not stopped: %v", err)
 	}
 	wrongKey := "BULKHEAD_MASTER_KEY=" + base64.StdEncoding.EncodeToString(make([]byte, 32))
-	has(t, run(t, false, []string{wrongKey}, "serve", "--data", data, "--listen", "127.0.0.1:0"), "master key")
+	wantText(t, run(t, false, []string{wrongKey}, "serve", "--data", data, "--listen", "127.0.0.1:0"), "master key")
 
 	p = serve(t, data)
 	p.As("").Post("/admin/api/login", object{"name": "ann", "password": hosttest.Password}).Want(200)
@@ -52,7 +52,7 @@ func TestEveryAcknowledgedWebhookSurvivesAKill(t *testing.T) {
 	p := serve(t, data)
 	p.Connect("hooks", hosttest.WebhookConnection(""))
 
-	const senders, most = 16, 5000
+	const senders, maxEach = 16, 5000
 	deliver := func(p *process, id string) bool {
 		body := fmt.Sprintf(`{"conversation_id": "c", "sender_id": "ann", "text": %q}`, id)
 		reply, err := p.Signed(id, body).Try("POST", "/hooks/hooks", body)
@@ -63,7 +63,7 @@ func TestEveryAcknowledgedWebhookSurvivesAKill(t *testing.T) {
 	var sending sync.WaitGroup
 	for sender := range senders {
 		sending.Go(func() {
-			for i := range most {
+			for i := range maxEach {
 				id := fmt.Sprint(sender, "-", i)
 				if !deliver(p, id) {
 					unanswered.Store(id, true)
@@ -79,10 +79,10 @@ func TestEveryAcknowledgedWebhookSurvivesAKill(t *testing.T) {
 	sending.Wait()
 
 	p = serve(t, data)
-	// A sender repeats what was not acknowledged, some of which was stored all the same.
+	// A sender retries what was not acknowledged, although some of it may have been stored.
 	for id := range unanswered.Range {
 		if !deliver(p, id.(string)) {
-			t.Fatalf("%s was not taken after the restart", id)
+			t.Fatalf("%s was not accepted after the restart", id)
 		}
 		acknowledged.Store(id, true)
 	}
@@ -102,7 +102,7 @@ func TestEveryAcknowledgedWebhookSurvivesAKill(t *testing.T) {
 		}
 	}
 	if len(stored) != int(count.Load())+senders {
-		t.Errorf("%d are stored, of %d acknowledged and %d repeated", len(stored), count.Load(), senders)
+		t.Errorf("%d are stored, of %d acknowledged and %d retried", len(stored), count.Load(), senders)
 	}
 }
 
@@ -113,10 +113,10 @@ func TestAConnectorFromSourceToChat(t *testing.T) {
 	built, packed := filepath.Join(t.TempDir(), "built.wasm"), filepath.Join(t.TempDir(), "packed.wasm")
 	run(t, true, nil, "connector", "build", "../../guests/irc", "-o", built)
 	run(t, true, nil, "connector", "pack", built, "--manifest", "../../guests/irc/connector.json", "--id", "my-irc", "-o", packed)
-	has(t, run(t, true, nil, "connector", "inspect", packed), "my-irc", `"server_password" goes to`, "PASS")
-	has(t, run(t, false, nil, "connector", "inspect", "main.go"), "WebAssembly")
-	has(t, run(t, false, nil, "connector", "upload", packed, "--url", p.URL), "BULKHEAD_TOKEN")
-	has(t, run(t, true, p.env(), "connector", "upload", packed), "my-irc", "is active")
+	wantText(t, run(t, true, nil, "connector", "inspect", packed), "my-irc", `"server_password" goes to`, "PASS")
+	wantText(t, run(t, false, nil, "connector", "inspect", "main.go"), "WebAssembly")
+	wantText(t, run(t, false, nil, "connector", "upload", packed, "--url", p.URL), "BULKHEAD_TOKEN")
+	wantText(t, run(t, true, p.env(), "connector", "upload", packed), "my-irc", "is active")
 
 	alice := server.Connect(t, "alice")
 	alice.Join("#ops")

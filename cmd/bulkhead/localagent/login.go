@@ -21,7 +21,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
-// ParseSettings reads the connection settings that the panel made.
+// ParseSettings reads and checks the connection settings from the panel.
 func ParseSettings(data []byte) (s route.ConnectionSettings, err error) {
 	if err := strictjson.Complete(data, &s); err != nil {
 		return s, err
@@ -30,16 +30,16 @@ func ParseSettings(data []byte) (s route.ConnectionSettings, err error) {
 		*value = strings.TrimSpace(*value)
 	}
 	s.HubURL = strings.TrimRight(s.HubURL, "/")
-	if hub, err := url.Parse(s.HubURL); err == nil && hub.Host != "" {
-		address, _ := netip.ParseAddr(hub.Hostname())
-		if hub.Scheme == "https" || hub.Scheme == "http" && (address.IsLoopback() || hub.Hostname() == "localhost") {
+	if hostURL, err := url.Parse(s.HubURL); err == nil && hostURL.Host != "" {
+		address, _ := netip.ParseAddr(hostURL.Hostname())
+		if hostURL.Scheme == "https" || hostURL.Scheme == "http" && (address.IsLoopback() || hostURL.Hostname() == "localhost") {
 			return s, nil
 		}
 	}
 	return s, errors.New(`"hubUrl" must start with https://, or with http:// for a loopback address, since tokens are sent there`)
 }
 
-// Login has the user authorize this machine at the address that show is given, and keeps the tokens under a name.
+// Login calls show with the address at which the user authorizes this machine, waits, and stores the tokens under the name.
 func (f File) Login(ctx context.Context, name string, settings route.ConnectionSettings, show func(address string)) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -53,12 +53,12 @@ func (f File) Login(ctx context.Context, name string, settings route.ConnectionS
 		RequestedRoutes: []string{settings.Workspace}, DeviceLabel: fmt.Sprintf("%.50s on %.60s", name, cmp.Or(device, "a computer")),
 		CodeChallenge: oauth2.S256ChallengeFromVerifier(verifier), CodeChallengeMethod: "S256",
 	}
-	var begun route.AuthorizationStart
-	if err := post(ctx, settings.HubURL+"/agent-auth/v1/authorizations", "", request, &begun); err != nil {
+	var started route.AuthorizationStart
+	if err := post(ctx, settings.HubURL+"/agent-auth/v1/authorizations", "", request, &started); err != nil {
 		return err
 	}
-	show(begun.URL)
-	code, err := awaitCode(ctx, listener, request.State, time.Duration(begun.ExpiresIn)*time.Second)
+	show(started.URL)
+	code, err := awaitCode(ctx, listener, request.State, time.Duration(started.ExpiresIn)*time.Second)
 	if err != nil {
 		return err
 	}
@@ -70,13 +70,13 @@ func (f File) Login(ctx context.Context, name string, settings route.ConnectionS
 	}
 	return f.edit(ctx, func(logins map[string]*Login) error {
 		logins[name] = &Login{ConnectionSettings: settings}
-		logins[name].take(tokens)
+		logins[name].setTokens(tokens)
 		return nil
 	})
 }
 
-// awaitCode serves the redirect. Any other request, such as a page's guess at the port, changes nothing.
-func awaitCode(ctx context.Context, listener net.Listener, state string, patience time.Duration) (string, error) {
+// awaitCode waits for the browser's redirect. It rejects any request with the wrong state, such as from a page that guessed the port.
+func awaitCode(ctx context.Context, listener net.Listener, state string, timeout time.Duration) (string, error) {
 	codes := make(chan string, 1)
 	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Get("state") != state {
@@ -97,10 +97,10 @@ func awaitCode(ctx context.Context, listener net.Listener, state string, patienc
 	serving.Go(func() { _ = server.Serve(listener) }) // It ends only by the Shutdown below.
 	defer serving.Wait()
 	defer func() {
-		// A browser's spare connection would hold an orderly end up for seconds.
-		finishing, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+		// A browser's unused connection would delay a graceful shutdown by seconds.
+		shutdownCtx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 		defer cancel()
-		_ = errors.Join(server.Shutdown(finishing), server.Close())
+		_ = errors.Join(server.Shutdown(shutdownCtx), server.Close())
 	}()
 	select {
 	case code := <-codes:
@@ -108,7 +108,7 @@ func awaitCode(ctx context.Context, listener net.Listener, state string, patienc
 			return "", errors.New("the authorization was denied")
 		}
 		return code, nil
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return "", errors.New("nobody authorized the login in time; start it again")
 	case <-ctx.Done():
 		return "", ctx.Err()

@@ -12,22 +12,22 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
-// target is one login's place in this process's conversation.
+// target is one login in this process's conversation, with its MCP session to the host.
 type target struct {
 	Name string `json:"login"`
 	business.DescribedTarget
 
 	file         File
-	hub          string
+	hostURL      string
 	conversation string
 	session      *mcp.ClientSession
 }
 
-// RoundTrip adds the login's token, which it refreshes when that is due.
+// RoundTrip adds the login's token to a request, and refreshes it first if needed.
 func (t *target) RoundTrip(request *http.Request) (*http.Response, error) {
 	login, err := t.file.Get(request.Context(), t.Name)
 	if err != nil {
-		// A RoundTripper closes the body whatever happens.
+		// A RoundTripper must close the body even when it fails.
 		if request.Body != nil {
 			request.Body.Close()
 		}
@@ -37,17 +37,17 @@ func (t *target) RoundTrip(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Authorization", "Bearer "+login.AccessToken)
 	request.Header.Set(business.ConversationHeader, t.conversation)
 	response, err := http.DefaultTransport.RoundTrip(request)
-	// The SDK would keep only the status, and the host's words say what to do.
+	// The MCP SDK would report only the status, but the host's message tells the user what to do.
 	if err == nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden) {
 		defer response.Body.Close()
-		return nil, refusalOf(response)
+		return nil, responseError(response)
 	}
 	return response, err
 }
 
-// Serve offers the logins' tools until the client leaves. They form one conversation, whose targets do not change.
+// Serve offers the logins' tools until the client disconnects. The set of logins is fixed for the whole conversation.
 func (f File) Serve(ctx context.Context, names []string, version string, transport mcp.Transport) error {
-	targets, err := f.open(ctx, slices.Compact(slices.Sorted(slices.Values(names))))
+	targets, err := f.openConversations(ctx, slices.Compact(slices.Sorted(slices.Values(names))))
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (f File) Serve(ctx context.Context, names []string, version string, transpo
 	for _, t := range targets {
 		instructions += fmt.Sprintf("\n- Login %q, as %s: %s", t.Name, t.Principal, t.System)
 		if t.session, err = mcp.NewClient(self, nil).Connect(ctx, &mcp.StreamableClientTransport{
-			Endpoint: t.hub + "/mcp", HTTPClient: &http.Client{Transport: t, CheckRedirect: noRedirect}, DisableStandaloneSSE: true,
+			Endpoint: t.hostURL + "/mcp", HTTPClient: &http.Client{Transport: t, CheckRedirect: noRedirect}, DisableStandaloneSSE: true,
 		}, nil); err != nil {
 			return fmt.Errorf("the login %q: %w", t.Name, err)
 		}
@@ -71,7 +71,7 @@ func (f File) Serve(ctx context.Context, names []string, version string, transpo
 		if tool.Name == business.ListSystems {
 			server.AddTool(tool, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 				encoded, err := json.Marshal(map[string]any{"workspaces": targets})
-				return text(string(encoded), false), err
+				return textResult(string(encoded), false), err
 			})
 		} else {
 			server.AddTool(withLogin(tool, targets), func(ctx context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
@@ -82,24 +82,24 @@ func (f File) Serve(ctx context.Context, names []string, version string, transpo
 	return server.Run(ctx, transport)
 }
 
-// open makes one conversation on each host that the logins name.
-func (f File) open(ctx context.Context, names []string) (targets []*target, err error) {
-	byHub, asked := map[string][]*target{}, map[string][]business.Target{}
+// openConversations opens one conversation on each host that the logins use.
+func (f File) openConversations(ctx context.Context, names []string) (targets []*target, err error) {
+	byHost, requested := map[string][]*target{}, map[string][]business.Target{}
 	for _, name := range names {
 		login, err := f.Get(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		t := &target{Name: name, file: f, hub: login.HubURL}
-		targets, byHub[t.hub] = append(targets, t), append(byHub[t.hub], t)
-		asked[t.hub] = append(asked[t.hub], business.Target{Route: login.Workspace, AccessToken: login.AccessToken})
+		t := &target{Name: name, file: f, hostURL: login.HubURL}
+		targets, byHost[t.hostURL] = append(targets, t), append(byHost[t.hostURL], t)
+		requested[t.hostURL] = append(requested[t.hostURL], business.Target{Route: login.Workspace, AccessToken: login.AccessToken})
 	}
-	for hub, members := range byHub {
+	for hostURL, members := range byHost {
 		var opened business.Conversation
-		if err := post(ctx, hub+"/agent-api/v1/conversations", asked[hub][0].AccessToken, business.Targets{Targets: asked[hub]}, &opened); err != nil {
+		if err := post(ctx, hostURL+"/agent-api/v1/conversations", requested[hostURL][0].AccessToken, business.Targets{Targets: requested[hostURL]}, &opened); err != nil {
 			return nil, err
 		} else if len(opened.Targets) != len(members) {
-			return nil, fmt.Errorf("%s did not describe each login", hub)
+			return nil, fmt.Errorf("%s did not describe each login", hostURL)
 		}
 		for i, t := range members {
 			t.conversation, t.DescribedTarget = opened.ID, opened.Targets[i]
@@ -108,7 +108,7 @@ func (f File) open(ctx context.Context, names []string) (targets []*target, err 
 	return targets, nil
 }
 
-// withLogin has a tool take a login in place of a route, since two logins may be on one.
+// withLogin changes a tool's schema to take a login instead of a route, since two logins may share a route.
 func withLogin(tool *mcp.Tool, targets []*target) *mcp.Tool {
 	schema, _ := tool.InputSchema.(map[string]any)
 	properties, _ := schema["properties"].(map[string]any)
@@ -125,17 +125,17 @@ func withLogin(tool *mcp.Tool, targets []*target) *mcp.Tool {
 	return tool
 }
 
-// forward passes a call to its login's host. A failure is a result too, since MCP shows only results to the model.
+// forward sends a call to its login's host. It returns failures as results, since MCP shows only results to the model.
 func forward(ctx context.Context, targets []*target, call *mcp.CallToolRequest) *mcp.CallToolResult {
-	// Raw values keep their digits.
+	// Raw values keep large numbers exact.
 	arguments, name := map[string]json.RawMessage{}, ""
 	if raw := call.Params.Arguments; len(raw) > 0 && string(raw) != "null" && json.Unmarshal(raw, &arguments) != nil {
-		return text("The arguments must be an object.", true)
+		return textResult("The arguments must be an object.", true)
 	}
-	_ = json.Unmarshal(arguments["login"], &name) // What is not a name matches no login.
+	_ = json.Unmarshal(arguments["login"], &name) // A value that is not a string matches no login.
 	index := slices.IndexFunc(targets, func(t *target) bool { return t.Name == name || arguments["login"] == nil && len(targets) == 1 })
 	if index < 0 {
-		return text(`"login" must name one of the logins that list_systems shows.`, true)
+		return textResult(`"login" must name one of the logins that list_systems shows.`, true)
 	}
 	delete(arguments, "login")
 	if call.Params.Name != business.Resume && arguments["route"] == nil {
@@ -143,11 +143,11 @@ func forward(ctx context.Context, targets []*target, call *mcp.CallToolRequest) 
 	}
 	result, err := targets[index].session.CallTool(ctx, &mcp.CallToolParams{Name: call.Params.Name, Arguments: arguments})
 	if err != nil {
-		return text("The host gave no result: "+err.Error()+". If this was a write, check whether it happened before repeating it.", true)
+		return textResult("The host gave no result: "+err.Error()+". If this was a write, check whether it happened before repeating it.", true)
 	}
 	return &mcp.CallToolResult{Content: result.Content, IsError: result.IsError}
 }
 
-func text(content string, isError bool) *mcp.CallToolResult {
+func textResult(content string, isError bool) *mcp.CallToolResult {
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: content}}, IsError: isError}
 }

@@ -1,5 +1,9 @@
-// Package localagent is the side of agent setup that runs on a user's own
-// machine: it logs in with PKCE, keeps the tokens, and serves their tools over stdio.
+// Package localagent is the part of agent setup that runs on a user's own machine.
+//
+// File.Login authorizes the machine with OAuth and PKCE, and stores the tokens in a
+// file. File.Serve is an MCP server for a local agent: it forwards each tool call to
+// the login's host, and adds the token, so the agent is never given it. Several processes
+// may share the file, so every read and refresh happens under a file lock.
 package localagent
 
 import (
@@ -20,10 +24,10 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 )
 
-// refreshEarly keeps a token from expiring on its way.
-const refreshEarly = time.Minute
+// refreshMargin is how early a token is refreshed, so that it does not expire during a request.
+const refreshMargin = time.Minute
 
-// Login is one account on one workspace.
+// Login is one account's tokens for one route.
 type Login struct {
 	route.ConnectionSettings
 	AccessToken  string    `json:"accessToken"`
@@ -31,14 +35,15 @@ type Login struct {
 	ExpiresAt    time.Time `json:"expiresAt"`
 }
 
-func (l *Login) take(tokens route.Tokens) {
+func (l *Login) setTokens(tokens route.Tokens) {
 	l.AccessToken, l.RefreshToken, l.ExpiresAt = tokens.AccessToken, tokens.RefreshToken, time.Now().Add(time.Duration(tokens.ExpiresIn)*time.Second)
 }
 
-// File is the path of the logins, which only their owner can read.
+// File is the path of the file that stores the logins. Only its owner can read it.
 type File string
 
-// edit gives change the logins under a lock, since two processes that refreshed one token would revoke its session.
+// edit calls change under a file lock, and saves the result. Without the lock two processes could
+// use the same refresh token, and the host would revoke the session.
 func (f File) edit(ctx context.Context, change func(logins map[string]*Login) error) error {
 	path := string(f)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -64,37 +69,37 @@ func (f File) edit(ctx context.Context, change func(logins map[string]*Login) er
 	if err != nil || bytes.Equal(before, after) {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".logins-")
+	temporary, err := os.CreateTemp(filepath.Dir(path), ".logins-")
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(after)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+	defer os.Remove(temporary.Name())
+	_, err = temporary.Write(after)
+	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return os.Rename(temporary.Name(), path)
 }
 
-func unknown(name string) error {
+func errNoLogin(name string) error {
 	return fmt.Errorf("there is no login %q; run `bulkhead agent login` with its connection settings", name)
 }
 
-// Get returns a login whose access token is good for a while.
+// Get returns a login, and first refreshes its access token if that is about to expire.
 func (f File) Get(ctx context.Context, name string) (login Login, err error) {
 	err = f.edit(ctx, func(logins map[string]*Login) error {
 		l := logins[name]
 		if l == nil {
-			return unknown(name)
+			return errNoLogin(name)
 		}
-		if time.Until(l.ExpiresAt) < refreshEarly {
+		if time.Until(l.ExpiresAt) < refreshMargin {
 			var tokens route.Tokens
-			// Once the host has rotated the token, its answer must be kept, whether or not anyone still waits.
+			// The host rotates the refresh token, so the new one must be saved even if the caller has gone.
 			if err := post(context.WithoutCancel(ctx), l.HubURL+"/agent-auth/v1/token", "",
 				route.TokenRequest{GrantType: "refresh_token", ClientAppID: l.ClientAppID, RefreshToken: l.RefreshToken}, &tokens); err != nil {
 				return fmt.Errorf("the login %q: %w", name, err)
 			}
-			l.take(tokens)
+			l.setTokens(tokens)
 		}
 		login = *l
 		return nil
@@ -113,12 +118,12 @@ func (f File) List(ctx context.Context) (map[string]route.ConnectionSettings, er
 	})
 }
 
-// Logout ends a login's agent session, and forgets it.
+// Logout revokes a login's agent session, and deletes its tokens.
 func (f File) Logout(ctx context.Context, name string) error {
 	return f.edit(ctx, func(logins map[string]*Login) error {
 		l := logins[name]
 		if l == nil {
-			return unknown(name)
+			return errNoLogin(name)
 		}
 		delete(logins, name)
 		return post(ctx, l.HubURL+"/agent-auth/v1/revoke", "", map[string]string{"token": l.RefreshToken}, new(any))
@@ -147,13 +152,13 @@ func post(ctx context.Context, address, token string, body, reply any) error {
 	if response.StatusCode/100 == 2 {
 		return json.NewDecoder(response.Body).Decode(reply)
 	}
-	return refusalOf(response)
+	return responseError(response)
 }
 
-func refusalOf(response *http.Response) error {
-	var refusal fault.Error
-	if json.NewDecoder(response.Body).Decode(&refusal) != nil || refusal.Message == "" {
+func responseError(response *http.Response) error {
+	var hostErr fault.Error
+	if json.NewDecoder(response.Body).Decode(&hostErr) != nil || hostErr.Message == "" {
 		return fmt.Errorf("%s answered %s; check that hubUrl names a Bulkhead host", response.Request.URL.Host, response.Status)
 	}
-	return &refusal
+	return &hostErr
 }

@@ -6,14 +6,15 @@ import (
 	"testing"
 )
 
-// history is what was recorded. A text is the name of its line, a space, and its number in that line.
+// history is what a run recorded. A message's text is the name of its stream, a space, and its number in that stream.
 type history struct {
-	// acknowledged were answered with 2xx, or confirmed to the platform. stored is the inbox, in order.
+	// acknowledged has the incoming messages that got 2xx, or that a poll confirmed. stored is the inbox, in order.
 	acknowledged, stored []string
-	// accepted got 202. outbox has each entry's status, and delivered is what reached the platform, in order.
+	// accepted has the outgoing messages that got 202, and delivered those that reached the platform, in order.
 	accepted, delivered []string
-	outbox              map[string][]string
-	// stale counts state that a replica wrote while another held the lease.
+	// outbox has the status of each outbox entry with that text.
+	outbox map[string][]string
+	// stale counts the writes of state by a replica while another held the lease.
 	stale int
 }
 
@@ -25,12 +26,12 @@ func count(texts []string) map[string]int {
 	return counts
 }
 
-// check returns the texts that break each promise.
+// check returns the texts that break each rule.
 func (h history) check() map[string][]string {
 	broken := map[string][]string{}
-	require := func(holds bool, promise, text string) {
+	require := func(holds bool, rule, text string) {
 		if !holds {
-			broken[promise] = append(broken[promise], text)
+			broken[rule] = append(broken[rule], text)
 		}
 	}
 	stored, delivered := count(h.stored), count(h.delivered)
@@ -44,16 +45,16 @@ func (h history) check() map[string][]string {
 		require(len(h.outbox[text]) == 1, "not queued exactly once", text)
 		status := strings.Join(h.outbox[text], "")
 		require(delivered[text] <= 1, "sent twice", text)
-		require(status == "unknown" || status == "sent" && delivered[text] > 0 || status == "failed" && delivered[text] == 0, "untrue or open status", text)
+		require(status == "unknown" || status == "sent" && delivered[text] > 0 || status == "failed" && delivered[text] == 0, "wrong or unfinished status", text)
 	}
 	for _, texts := range [][]string{h.stored, h.delivered} {
 		last := map[string]int{}
 		for _, text := range texts {
-			var line string
+			var stream string
 			var number int
-			_, err := fmt.Sscan(text, &line, &number)
-			require(err == nil && number >= last[line], "out of order", text)
-			last[line] = number
+			_, err := fmt.Sscan(text, &stream, &number)
+			require(err == nil && number >= last[stream], "out of order", text)
+			last[stream] = number
 		}
 	}
 	require(h.stale == 0, "committed without the lease", fmt.Sprint(h.stale, " times"))
@@ -62,17 +63,17 @@ func (h history) check() map[string][]string {
 
 func TestTheCheckerSeesEachKindOfBreach(t *testing.T) {
 	sent := func(statuses ...string) map[string][]string { return map[string][]string{"a 1": statuses} }
-	for promise, h := range map[string]history{
+	for rule, h := range map[string]history{
 		"lost":                        {acknowledged: []string{"a 1", "a 2"}, stored: []string{"a 2"}},
 		"stored twice":                {stored: []string{"a 1", "a 1"}},
 		"out of order":                {stored: []string{"a 2", "b 1", "a 1"}},
 		"sent twice":                  {accepted: []string{"a 1"}, outbox: sent("sent"), delivered: []string{"a 1", "a 1"}},
-		"untrue or open status":       {accepted: []string{"a 1"}, outbox: sent("failed"), delivered: []string{"a 1"}},
+		"wrong or unfinished status":  {accepted: []string{"a 1"}, outbox: sent("failed"), delivered: []string{"a 1"}},
 		"not queued exactly once":     {accepted: []string{"a 1"}, outbox: sent("unknown", "")},
 		"committed without the lease": {stale: 1},
 	} {
-		if broken := h.check(); len(broken) != 1 || broken[promise] == nil {
-			t.Errorf("%s: got %v", promise, broken)
+		if broken := h.check(); len(broken) != 1 || broken[rule] == nil {
+			t.Errorf("%s: got %v", rule, broken)
 		}
 	}
 }

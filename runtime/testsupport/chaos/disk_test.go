@@ -52,7 +52,7 @@ func TestAFullDiskRefusesAndLosesNothing(t *testing.T) {
 	}
 
 	testenv.Check(t, filler.Truncate(0))
-	testenv.Eventually(t, "webhooks are taken again", func() bool { return hook(n).Status == 200 })
+	testenv.Eventually(t, "webhooks are accepted again", func() bool { return hook(n).Status == 200 })
 	stored := map[string]int{}
 	for after, more := "", true; more; {
 		page := r.Get("/api/v1/messages?limit=1000&after=" + after).Want(200)

@@ -1,4 +1,7 @@
-// Package chaos is only tests. They run real host processes on one database,
-// break things while messages flow in and out, and check the recorded history.
-// `go test` runs a short form, and `just chaos` the whole.
+// Package chaos has only tests. They run real host processes on one database, and
+// inject faults while messages are received and sent: they kill and freeze replicas,
+// and restart or stall the database. The recorded history must then show no lost,
+// duplicated or reordered message, and no commit without a lease (check_test.go).
+//
+// Start with chaos_test.go. `go test` runs a short form, and `just chaos` the full one.
 package chaos

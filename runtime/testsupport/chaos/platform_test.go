@@ -16,13 +16,13 @@ import (
 
 type object = map[string]any
 
-// platform is as much of the Bot API as the connector needs. It fails, stalls and limits at random, and records what it was sent.
+// platform is a mock of Telegram's Bot API that records what it is sent. While faulty, it fails, stalls and rate-limits at random.
 type platform struct {
 	url string
 
 	mu      sync.Mutex
 	random  *rand.Rand
-	unruly  bool
+	faulty  bool
 	pending map[string][]object // by the bot's token
 	pushed  chan struct{}
 	updates int
@@ -38,14 +38,14 @@ func startPlatform(t *testing.T, seed uint64) *platform {
 	return p
 }
 
-func (p *platform) with(change func()) {
+func (p *platform) locked(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change()
 }
 
 func (p *platform) push(token string, chat int, text string) {
-	p.with(func() {
+	p.locked(func() {
 		p.updates++
 		p.pending[token] = append(p.pending[token], object{"update_id": p.updates, "message": object{
 			"message_id": p.updates, "date": 1, "text": text, "chat": object{"id": chat, "type": "private"}, "from": object{"id": chat, "first_name": "User"},
@@ -56,19 +56,19 @@ func (p *platform) push(token string, chat int, text string) {
 }
 
 func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var asked struct {
+	var request struct {
 		Offset, Timeout int
 		Text            string
 	}
-	_ = json.NewDecoder(r.Body).Decode(&asked)
+	_ = json.NewDecoder(r.Body).Decode(&request)
 	token, method := strings.TrimPrefix(path.Dir(r.URL.Path), "/bot"), path.Base(r.URL.Path)
-	luck := 1000
-	p.with(func() {
-		if p.unruly {
-			luck = p.random.IntN(1000)
+	roll := 1000
+	p.locked(func() {
+		if p.faulty {
+			roll = p.random.IntN(1000)
 		}
 	})
-	if status := map[int]int{0: 429, 1: 500, 2: 400}[luck]; status != 0 && (status != 400 || method == "sendMessage") {
+	if status := map[int]int{0: 429, 1: 500, 2: 400}[roll]; status != 0 && (status != 400 || method == "sendMessage") {
 		w.WriteHeader(status)
 		fmt.Fprintf(w, `{"ok": false, "error_code": %d, "description": "not now", "parameters": {"retry_after": 1}}`, status)
 		return
@@ -78,12 +78,12 @@ func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "getMe":
 		result = object{"id": 1, "is_bot": true, "first_name": "Bot", "username": "bot"}
 	case "getUpdates":
-		result = p.poll(r, token, asked.Offset, asked.Timeout > 0)
+		result = p.poll(r, token, request.Offset, request.Timeout > 0)
 	case "sendMessage":
-		p.with(func() { p.delivered = append(p.delivered, asked.Text) })
+		p.locked(func() { p.delivered = append(p.delivered, request.Text) })
 		result = object{"message_id": 1}
 	}
-	switch luck {
+	switch roll {
 	case 3:
 		panic(http.ErrAbortHandler)
 	case 4:
@@ -95,7 +95,7 @@ func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (p *platform) poll(r *http.Request, token string, offset int, waits bool) (updates []object) {
 	for deadline := time.After(25 * time.Second); ; {
 		var pushed chan struct{}
-		p.with(func() {
+		p.locked(func() {
 			for len(p.pending[token]) > 0 && p.pending[token][0]["update_id"].(int) < offset {
 				p.confirmed = append(p.confirmed, p.pending[token][0]["message"].(object)["text"].(string))
 				p.pending[token] = p.pending[token][1:]
