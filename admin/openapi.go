@@ -1,16 +1,14 @@
 package admin
 
 import (
-	"encoding/json"
 	"net/http"
 	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
-
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
 // object is JSON whose shape another specification owns.
@@ -19,11 +17,7 @@ type object = map[string]any
 var pathParameter = regexp.MustCompile(`:(\w+)`)
 
 // openAPI describes the route table.
-func (s *Server) openAPI() (object, error) {
-	failure, err := content(reflect.TypeFor[fault.Error]())
-	if err != nil {
-		return nil, err
-	}
+func (s *Server) openAPI() object {
 	paths := map[string]object{}
 	for _, rt := range s.routes {
 		if rt.summary == "" {
@@ -33,21 +27,19 @@ func (s *Server) openAPI() (object, error) {
 		if paths[path] == nil {
 			paths[path] = object{}
 		}
-		if paths[path][strings.ToLower(rt.method)], err = rt.operation(); err != nil {
-			return nil, err
-		}
+		paths[path][strings.ToLower(rt.method)] = rt.operation()
 	}
 	return object{
 		"openapi": "3.1.0", "info": object{"title": "Bulkhead", "version": s.version},
 		"servers": []object{{"url": s.host.PublicURL}}, "paths": paths,
 		"components": object{
 			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer"}},
-			"responses":       object{"fault": object{"description": "What went wrong, and what to do", "content": failure}},
+			"responses":       object{"fault": object{"description": "What went wrong, and what to do", "content": content(reflect.TypeFor[fault.Error]())}},
 		},
-	}, nil
+	}
 }
 
-func (rt httpRoute) operation() (_ object, err error) {
+func (rt httpRoute) operation() object {
 	success := object{"description": http.StatusText(rt.status)}
 	parameters := []object{}
 	for _, name := range pathParameter.FindAllStringSubmatch(rt.path, -1) {
@@ -64,49 +56,18 @@ func (rt httpRoute) operation() (_ object, err error) {
 		operation["security"] = []object{{"token": []string{}}}
 	}
 	if rt.out != nil {
-		if success["content"], err = content(rt.out); err != nil {
-			return nil, err
-		}
+		success["content"] = content(rt.out)
 	}
 	if rt.in != nil {
-		body := object{"required": true}
-		operation["requestBody"] = body
-		body["content"], err = content(rt.in)
+		operation["requestBody"] = object{"required": true, "content": content(rt.in)}
 	}
-	return operation, err
+	return operation
 }
 
-func content(t reflect.Type) (object, error) {
+func content(t reflect.Type) object {
 	if t == reflect.TypeFor[[]byte]() {
-		return object{"application/octet-stream": object{}}, nil
+		return object{"application/octet-stream": object{}}
 	}
-	schema, err := jsonschema.ForType(t, &jsonschema.ForOptions{
-		TypeSchemas: map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[json.RawMessage](): {Description: "Any JSON"}},
-	})
-	if err == nil {
-		markQuoted(t, schema)
-	}
-	return object{"application/json": object{"schema": schema}}, err
-}
-
-// markQuoted corrects the type of numbers that are written as strings, which the library does not see.
-func markQuoted(t reflect.Type, schema *jsonschema.Schema) {
-	if schema == nil {
-		return
-	}
-	switch t.Kind() {
-	case reflect.Pointer:
-		markQuoted(t.Elem(), schema)
-	case reflect.Slice:
-		markQuoted(t.Elem(), schema.Items)
-	case reflect.Struct:
-		for _, field := range reflect.VisibleFields(t) {
-			name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if property := schema.Properties[name]; property != nil && strings.Contains(options, "string") {
-				property.Type = "string"
-			} else {
-				markQuoted(field.Type, property)
-			}
-		}
-	}
+	options := strictjson.SchemaOptions{Nullable: true, Raw: strictjson.Schema{Description: "Any JSON"}}
+	return object{"application/json": object{"schema": options.Describe(t)}}
 }

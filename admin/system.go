@@ -25,12 +25,12 @@ type health struct {
 }
 
 func (s *Server) systemRoutes() []httpRoute {
-	document := sync.OnceValues(s.openAPI)
+	document := sync.OnceValue(s.openAPI)
 	return []httpRoute{
 		reply("GET /healthz", anyone, "Whether the process answers", func(*request) (health, error) { return health{"ok", s.version}, nil }).byAnyName(),
 		reply("GET /readyz", anyone, "Whether the host can serve", s.ready).byAnyName(),
 		raw("GET /metrics", can(access.SystemRead), "Prometheus metrics", s.metrics.serve).byAnyName(),
-		reply("GET /openapi.json", anyone, "This document", func(*request) (object, error) { return document() }),
+		reply("GET /openapi.json", anyone, "This document", func(*request) (object, error) { return document(), nil }),
 	}
 }
 

@@ -1,6 +1,7 @@
 // Package strictjson reads JSON that people or their programs wrote. It
-// refuses what a lenient reader would silently drop or guess at, and says
-// where the trouble is.
+// refuses what a lenient reader would silently drop or guess at, and names the
+// key or the line at fault. SchemaOptions.Describe states the same rules as a
+// JSON Schema, for the tools' arguments and for /openapi.json.
 package strictjson
 
 import (
@@ -58,9 +59,9 @@ func Complete(data []byte, v any, nullable ...string) error {
 	if err := Decode(data, &given, nullable...); err != nil {
 		return err
 	}
-	for _, field := range reflect.VisibleFields(reflect.TypeOf(v).Elem()) {
-		if name, options, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" && !strings.Contains(options, "omit") && given[name] == nil {
-			return fault.Request(name, "%q is required", name)
+	for _, key := range keysOf(reflect.TypeOf(v).Elem()) {
+		if key.required && given[key.name] == nil {
+			return fault.Request(key.name, "%q is required", key.name)
 		}
 	}
 	return nil

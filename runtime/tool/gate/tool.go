@@ -3,10 +3,8 @@ package gate
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"reflect"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -50,15 +48,9 @@ type Tool struct {
 
 // Define completes a tool whose arguments are the struct A. Unless it is given, their schema comes from its json and jsonschema tags.
 func Define[A any](tool Tool, plan func(context.Context, Caller, A) (Plan, error)) Tool {
-	schema, err := jsonschema.For[A](&jsonschema.ForOptions{
-		TypeSchemas: map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[json.RawMessage](): {Type: "object"}},
-	})
-	if err == nil && tool.Schema == nil {
-		dropNulls(schema)
-		tool.Schema, err = json.Marshal(schema)
-	}
-	if err != nil {
-		panic(fmt.Sprintf("the arguments of %s: %v", tool.Name, err))
+	if tool.Schema == nil {
+		options := strictjson.SchemaOptions{Raw: strictjson.Schema{Type: "object"}}
+		tool.Schema, _ = json.Marshal(options.Describe(reflect.TypeFor[A]())) // A Schema always encodes.
 	}
 	tool.plan = func(ctx context.Context, caller Caller, raw json.RawMessage) (Plan, error) {
 		var arguments A
@@ -72,20 +64,6 @@ func Define[A any](tool Tool, plan func(context.Context, Caller, A) (Plan, error
 		return p, err
 	}
 	return tool
-}
-
-// dropNulls undoes the library's reading of a Go pointer or slice: here a key is left out, and never null.
-func dropNulls(schema *jsonschema.Schema) {
-	if schema == nil {
-		return
-	}
-	if len(schema.Types) == 2 && schema.Types[0] == "null" {
-		schema.Type, schema.Types = schema.Types[1], nil
-	}
-	for _, property := range schema.Properties {
-		dropNulls(property)
-	}
-	dropNulls(schema.AdditionalProperties)
 }
 
 // Mask stands for a secret on a card.
