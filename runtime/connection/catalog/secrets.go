@@ -2,8 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -13,6 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
@@ -130,41 +129,33 @@ func (c *Catalog) writeSecret(ctx context.Context, tx *sqlx.Tx, connection *Conn
 	return err
 }
 
-// Grant returns a connection as it is saved now, and what it may do under a manifest.
-func (c *Catalog) Grant(ctx context.Context, id string, m *abi.Manifest, hookURL string) (connection *Connection, granted *grant.Grant, err error) {
-	tx, err := c.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+// guardAt is a guard for the secrets of one revision.
+type guardAt struct {
+	revision string
+	guard    *guard.Guard
+}
+
+// Guard returns a guard for every saved secret.
+func (c *Catalog) Guard(ctx context.Context) (*guard.Guard, error) {
+	revision, err := c.Revision(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	defer tx.Rollback() //nolint:errcheck // After a commit there is nothing to roll back.
-	if connection, err = Get(ctx, tx, id); err != nil {
-		return nil, nil, err
+	if known := c.guard.Load(); known != nil && known.revision == revision {
+		return known.guard, nil
 	}
-	if connection.Plugin != m.ID {
-		return nil, nil, fmt.Errorf("the connection no longer uses %s", m.ID)
+	var rows []sealedSecret
+	if err := c.db.SelectContext(ctx, &rows, selectSecrets); err != nil {
+		return nil, err
 	}
-	config, err := grant.DecodeObject(connection.Config)
-	if err != nil {
-		return nil, nil, err
-	}
-	stored, err := c.readSecrets(ctx, tx, connection.Key, nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	merged, err := merge(m, config, stored, nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	// A new version may need a new generated secret. Of two replicas that make one, the second fails here and tries again.
-	for _, name := range m.Generated {
-		if merged[name].value != stored[name].value {
-			if err := c.writeSecret(ctx, tx, connection, name, merged[name]); err != nil {
-				return nil, nil, err
-			}
+	var values []string
+	for _, row := range rows {
+		// A secret that cannot be opened cannot have been shown to anyone either.
+		if value, err := c.unseal(row); err == nil {
+			values = append(values, value)
 		}
 	}
-	if granted, err = grant.New(m, grant.Settings{Config: config, Secrets: merged.values()}, hookURL); err != nil {
-		return nil, nil, err
-	}
-	return connection, granted, tx.Commit()
+	fresh := &guardAt{revision, guard.New(values...)}
+	c.guard.Store(fresh)
+	return fresh.guard, nil
 }

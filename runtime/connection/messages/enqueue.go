@@ -143,11 +143,6 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, order SendRequest) 
 	return receipt, postgres.Notify(ctx, tx, OutboxTopic, "")
 }
 
-// lockQueue keeps an entry that is being added and one that is being settled from both leaving the queue without a head.
-func lockQueue(ctx context.Context, tx *sqlx.Tx, key int64, queue string) error {
-	return postgres.Lock(ctx, tx, "outbox", key, queue)
-}
-
 // earlier returns the entry that has the idempotency key, or sql.ErrNoRows.
 func earlier(ctx context.Context, tx *sqlx.Tx, key int64, idempotencyKey string, hash []byte) (Receipt, error) {
 	if idempotencyKey == "" {
@@ -195,4 +190,9 @@ func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *cata
 		files = append(files, file.handle())
 	}
 	return files, nil
+}
+
+// lockQueue keeps an entry that is being added and one that is being settled from both leaving the queue without a head.
+func lockQueue(ctx context.Context, tx *sqlx.Tx, key int64, queue string) error {
+	return postgres.Lock(ctx, tx, "outbox", key, queue)
 }

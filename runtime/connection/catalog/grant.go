@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"context"
+	"database/sql"
+	"fmt"
 
 	"github.com/jmoiron/sqlx"
 
@@ -11,6 +13,45 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
+
+// Grant returns a connection as it is saved now, and what it may do under a manifest.
+func (c *Catalog) Grant(ctx context.Context, id string, m *abi.Manifest, hookURL string) (connection *Connection, granted *grant.Grant, err error) {
+	tx, err := c.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+	if err != nil {
+		return nil, nil, err
+	}
+	defer tx.Rollback() //nolint:errcheck // After a commit there is nothing to roll back.
+	if connection, err = Get(ctx, tx, id); err != nil {
+		return nil, nil, err
+	}
+	if connection.Plugin != m.ID {
+		return nil, nil, fmt.Errorf("the connection no longer uses %s", m.ID)
+	}
+	config, err := grant.DecodeObject(connection.Config)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored, err := c.readSecrets(ctx, tx, connection.Key, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	merged, err := merge(m, config, stored, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	// A new version may need a new generated secret. Of two replicas that make one, the second fails here and tries again.
+	for _, name := range m.Generated {
+		if merged[name].value != stored[name].value {
+			if err := c.writeSecret(ctx, tx, connection, name, merged[name]); err != nil {
+				return nil, nil, err
+			}
+		}
+	}
+	if granted, err = grant.New(m, grant.Settings{Config: config, Secrets: merged.values()}, hookURL); err != nil {
+		return nil, nil, err
+	}
+	return connection, granted, tx.Commit()
+}
 
 // Reviewer returns what a registry asks before it changes a connector. It needs no Catalog, which is made from that registry.
 func Reviewer(v *vault.Vault) registry.Reviewer { return (&Catalog{vault: v}).review }

@@ -14,6 +14,19 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
+// Admits reports whether a connection admits a message. A listed conversation stays listed when it moves.
+func Admits(ctx context.Context, q sqlx.QueryerContext, key int64, admission catalog.Admission, m abi.Message) (bool, error) {
+	if admitted := admission.Admits(m); admitted || len(admission.ConversationIDs) == 0 {
+		return admitted, nil
+	}
+	_, current, err := Resolve(ctx, q, key, m.ConversationID)
+	if err != nil {
+		return false, err
+	}
+	former, err := formerIDs(ctx, q, key, current)
+	return admission.Admits(m, append(former, current)...), err
+}
+
 // maxRefused is how many senders are remembered for each connection.
 const maxRefused = 100
 
