@@ -16,15 +16,15 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
-// passing holds the tables that speak of running processes, or that migrations fill.
-var passing = pq.StringArray{
+// transientTables are left out of backups. They hold running processes, sign-ins and one-time codes, or are filled by migrations.
+var transientTables = pq.StringArray{
 	"replicas", "leases", "claims", "subscribers", "operator_sessions", "password_attempts", "setup_links", "link_codes", "authorizations",
 	"goose_db_version", "schema_compatibility",
 }
 
 var leftOut = []string{"workspace folders", "files in the plugin folder that no discovery has installed", "sign-ins and one-time codes", "flags and environment variables"}
 
-// Backup writes all that the database holds at one moment, while hosts go on serving. masterKey, if not empty, goes in too.
+// Backup writes a consistent snapshot of the database, while hosts keep serving. It includes masterKey unless that is empty.
 func Backup(ctx context.Context, db *postgres.DB, to io.Writer, masterKey string) (Header, error) {
 	header := Header{Format: archiveFormat, CreatedAt: time.Now().UTC(), LeftOut: leftOut, MasterKey: masterKey, Sequences: map[string]int64{},
 		Note: "Restoring this needs the master key, which is not in it. Keep a copy of the key somewhere else."}
@@ -32,12 +32,12 @@ func Backup(ctx context.Context, db *postgres.DB, to io.Writer, masterKey string
 		header.Note = "This holds the master key, so whoever has it can read every secret."
 	}
 	err := db.TxWithoutTimeouts(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx *sqlx.Tx) error {
-		tables, err := describe(ctx, tx, &header)
+		tables, err := fillHeader(ctx, tx, &header)
 		if err != nil {
 			return err
 		}
-		packed, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // The level is valid.
-		lines := json.NewEncoder(packed)
+		compressed, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // The level is valid.
+		lines := json.NewEncoder(compressed)
 		err = lines.Encode(header)
 		var rows int64
 		for _, table := range tables {
@@ -48,12 +48,13 @@ func Backup(ctx context.Context, db *postgres.DB, to io.Writer, masterKey string
 		if err != nil {
 			return err
 		}
-		return errors.Join(lines.Encode(line{End: &rows}), packed.Close())
+		return errors.Join(lines.Encode(line{End: &rows}), compressed.Close())
 	})
 	return header, err
 }
 
-func describe(ctx context.Context, tx *sqlx.Tx, header *Header) (tables []string, err error) {
+// fillHeader reads the schema version, key fingerprint and sequences, and returns the tables to back up.
+func fillHeader(ctx context.Context, tx *sqlx.Tx, header *Header) (tables []string, err error) {
 	if err := tx.QueryRowContext(ctx, `SELECT (SELECT max(version_id) FROM goose_db_version), fingerprint FROM master_key`).Scan(&header.Schema, &header.KeyFingerprint); err != nil {
 		return nil, errors.Join(errors.New("this database does not look like one that Bulkhead has run on"), err)
 	}
@@ -69,7 +70,7 @@ func describe(ctx context.Context, tx *sqlx.Tx, header *Header) (tables []string
 	for _, s := range sequences {
 		header.Sequences[s.Name] = s.Value
 	}
-	err = tx.SelectContext(ctx, &tables, `SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename <> ALL($1) ORDER BY 1`, passing)
+	err = tx.SelectContext(ctx, &tables, `SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename <> ALL($1) ORDER BY 1`, transientTables)
 	return tables, err
 }
 
@@ -95,8 +96,8 @@ func writeTable(ctx context.Context, tx *sqlx.Tx, lines *json.Encoder, table str
 	return rows.Err()
 }
 
-// archiveFormat is gzip over lines of JSON: a Header, then for each table a line
-// with its name and a line for each row in PostgreSQL's own text form, then an end.
+// archiveFormat is the version of the format, which is gzipped lines of JSON: a Header, then for each
+// table a line with its name and a line for each row in PostgreSQL's text form, then an end line.
 const archiveFormat = 1
 
 // Header is an archive's first line.
@@ -105,15 +106,15 @@ type Header struct {
 	Note      string    `json:"note"`
 	LeftOut   []string  `json:"left_out"`
 	CreatedAt time.Time `json:"created_at"`
-	// Schema is the last migration that the rows have had.
+	// Schema is the last migration that had been applied.
 	Schema int64 `json:"schema"`
-	// KeyFingerprint tells the right master key from a wrong one. MasterKey is empty unless it was asked for.
+	// KeyFingerprint identifies the master key. MasterKey is empty unless the operator asked to include it.
 	KeyFingerprint []byte           `json:"key_fingerprint"`
 	MasterKey      string           `json:"master_key,omitempty"`
 	Sequences      map[string]int64 `json:"sequences"`
 }
 
-// line is any later line. It has one of its fields.
+// line is any line after the header. One of its fields is set.
 type line struct {
 	Table string `json:"table,omitempty"`
 	Row   string `json:"row,omitempty"`
@@ -123,7 +124,7 @@ type line struct {
 
 var errDamaged = errors.New("the archive is cut short or damaged, or is not a Bulkhead backup")
 
-// readArchive calls row for each row, and succeeds only if the whole archive is sound.
+// readArchive calls row for each row, and succeeds only if the whole archive is intact.
 func readArchive(archive io.Reader, row func(table, text string) error) (header Header, err error) {
 	plain, err := gzip.NewReader(archive)
 	if err != nil {
@@ -147,8 +148,8 @@ func readArchive(archive io.Reader, row func(table, text string) error) (header 
 				return header, err
 			}
 			rows++
-		// Reading on to the end is what checks gzip's checksum.
-		case *l.End != rows || lines.Decode(&l) != io.EOF: //nolint:errorlint // An unexpected end must not pass.
+		// gzip verifies its checksum only when it is read to the end.
+		case *l.End != rows || lines.Decode(&l) != io.EOF: //nolint:errorlint // Only a clean io.EOF will do.
 			return header, errDamaged
 		default:
 			return header, nil

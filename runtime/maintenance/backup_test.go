@@ -26,8 +26,8 @@ func call(id, tool string) object {
 	return object{"invocation_id": id, "tool": tool, "arguments": object{"path": object{"id": "1002"}}}
 }
 
-// furnish fills every column that is sealed, and returns a local agent whose call "waiting" awaits approval.
-func furnish(h *hosttest.Host, bot *hosttest.Bot) (*hosttest.Shop, *hosttest.Client) {
+// fillSealedColumns puts a value in every encrypted column, and returns a local agent whose call "waiting" awaits approval.
+func fillSealedColumns(h *hosttest.Host, bot *hosttest.Bot) (*hosttest.Shop, *hosttest.Client) {
 	exchange(h, bot, "a", `odd text: "quoted", (a,b), \x00 and é`)
 	h.Put("/admin/api/guide", object{"file": "SKILL.md", "content": "Our own guide."}).Want(200)
 	shop := h.OpenShop()
@@ -36,7 +36,8 @@ func furnish(h *hosttest.Host, bot *hosttest.Bot) (*hosttest.Shop, *hosttest.Cli
 	return shop, agent
 }
 
-func views(h *hosttest.Host) (all string) {
+// snapshotAPI returns the responses that a restore or a key rotation must leave unchanged.
+func snapshotAPI(h *hosttest.Host) (all string) {
 	session := "/api/v1/sessions/" + h.Get("/api/v1/sessions").Text("sessions.0.id")
 	for _, path := range []string{
 		"/admin/api/catalog", "/admin/api/connectors", "/admin/api/routes", "/admin/api/clients", "/admin/api/guide",
@@ -48,8 +49,8 @@ func views(h *hosttest.Host) (all string) {
 }
 
 func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
-	h, bot := open(t, keyFile)
-	shop, agent := furnish(h, bot)
+	h, bot := startWithBot(t, keyFile)
+	shop, agent := fillSealedColumns(h, bot)
 	hold := make(chan struct{})
 	release := sync.OnceFunc(func() { close(hold) })
 	defer release()
@@ -60,7 +61,7 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 	h.Connect("stuck", hosttest.WebhookConnection(shop.URL))
 	queued := "/api/v1/outbox/" + h.Post("/api/v1/connections/stuck/messages", object{"conversation_id": "x", "text": "on its way"}).Text("id")
 	h.Connect("load", object{"plugin": "webhook", "agent": false, "config": object{"allowed_user_ids": []string{"*"}}, "secrets": object{"secret": hosttest.HookSecret}})
-	before := views(h)
+	before := snapshotAPI(h)
 
 	loading, stop := context.WithCancel(t.Context())
 	var load sync.WaitGroup
@@ -81,7 +82,7 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 		t.Errorf("header: %s", header.Note)
 	}
 
-	// The way from a server to a private cluster is the same as any other restore.
+	// Move from a server to a private cluster and back. Each move is an ordinary restore.
 	target := host.Config{DataDir: t.TempDir()}
 	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(path))(t))))(t)
 	second := filepath.Join(t.TempDir(), "again.gz")
@@ -90,7 +91,7 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(second))(t))))(t)
 	restored := hosttest.Start(t, hosttest.ExternalEngine, keyFile, func(c *host.Config) { c.DataDir, c.DatabaseURL = target.DataDir, target.DatabaseURL })
 
-	if after := views(restored); after != before {
+	if after := snapshotAPI(restored); after != before {
 		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
 	texts := restored.Get("/api/v1/messages?connection=load&limit=1000").Get("messages.#.text").Array()
@@ -111,7 +112,7 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 }
 
 func TestARestoreChecksBeforeItWrites(t *testing.T) {
-	h, _ := open(t)
+	h, _ := startWithBot(t)
 	path := filepath.Join(t.TempDir(), "backup.gz")
 	if header := testenv.Must(host.Backup(t.Context(), h.Config, path, false))(t); header.MasterKey != "" || !strings.Contains(header.Note, "needs the master key") {
 		t.Errorf("header: %+v", header)
@@ -142,12 +143,12 @@ func TestARestoreChecksBeforeItWrites(t *testing.T) {
 }
 
 func TestRotatingTheKey(t *testing.T) {
-	h, bot := open(t, keyFile)
-	shop, agent := furnish(h, bot)
-	before, file := views(h), filepath.Join(h.Config.DataDir, "master.key")
+	h, bot := startWithBot(t, keyFile)
+	shop, agent := fillSealedColumns(h, bot)
+	before, file := snapshotAPI(h), filepath.Join(h.Config.DataDir, "master.key")
 	oldKey := string(testenv.Must(os.ReadFile(file))(t))
 	if _, err := host.RotateKey(t.Context(), h.Config, ""); err == nil || !strings.Contains(err.Error(), "stop every replica") {
-		t.Fatalf("beside a running host: %v", err)
+		t.Fatalf("while a host is running: %v", err)
 	}
 	h.Stop()
 
@@ -156,17 +157,21 @@ func TestRotatingTheKey(t *testing.T) {
 	blocker := db.MustBegin()
 	blocker.MustExec(`LOCK TABLE invocations`)
 	interrupted, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	rotated := make(chan error, 1)
 	go func() {
-		defer interrupt()
-		testenv.Eventually(t, "the rotation is midway", func() (waits bool) {
-			_ = db.Get(&waits, `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock')`)
-			return waits
-		})
+		_, err := host.RotateKey(interrupted, h.Config, "")
+		rotated <- err
 	}()
-	if _, err := host.RotateKey(interrupted, h.Config, ""); err == nil || blocker.Rollback() != nil {
+	testenv.Eventually(t, "the rotation is midway", func() (waits bool) {
+		_ = db.Get(&waits, `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock')`)
+		return waits
+	})
+	interrupt()
+	if <-rotated == nil || blocker.Rollback() != nil {
 		t.Fatal("the rotation was not interrupted")
 	}
-	if h = h.Restart(); views(h) != before || string(testenv.Must(os.ReadFile(file))(t)) != oldKey {
+	if h = h.Restart(); snapshotAPI(h) != before || string(testenv.Must(os.ReadFile(file))(t)) != oldKey {
 		t.Fatal("an interrupted rotation changed something")
 	}
 	h.Stop()
@@ -185,7 +190,7 @@ func TestRotatingTheKey(t *testing.T) {
 	if len(columns) < 8 || os.Rename(file, file+".next") != nil || os.Rename(file+".previous", file) != nil {
 		t.Fatal("the key files are not as expected")
 	}
-	if h = h.Restart(); views(h) != before || string(testenv.Must(os.ReadFile(file+".previous"))(t)) != oldKey {
+	if h = h.Restart(); snapshotAPI(h) != before || string(testenv.Must(os.ReadFile(file+".previous"))(t)) != oldKey {
 		t.Error("the rotation lost something")
 	}
 	agent.URL, bot.Client = h.URL, h.Client

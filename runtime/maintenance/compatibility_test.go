@@ -18,12 +18,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-var fixture = flag.String("fixture", "", "write today's stored data to this new file in testdata")
+var fixture = flag.String("fixture", "", "write the current schema's stored data to this new file in testdata")
 
-const handWritten = `{"abi": 1, "id": "first", "version": "1.0.0", "channel": {}, "webhook": {"verify": {"equals": "secret", "header": "X-Secret"}},
+const abi1Manifest = `{"abi": 1, "id": "first", "version": "1.0.0", "channel": {}, "webhook": {"verify": {"equals": "secret", "header": "X-Secret"}},
 	"schema": {"properties": {"secret": {"type": "string", "writeOnly": true}}}}`
 
-func knock(h *hosttest.Host) {
+func postWebhooks(h *hosttest.Host) {
 	h.As("").Post("/hooks/first", "x").Want(401)
 	h.As("").With("X-Secret", "a stored secret").Post("/hooks/first", "x").Want(200)
 }
@@ -33,14 +33,14 @@ func TestAModuleOfABI1Runs(t *testing.T) {
 	t.Parallel()
 	wasm := testenv.Must(exec.Command(testenv.Program(t, "wat2wasm"), "testdata/abi-1.wat", "--output=-").Output())(t)
 	h := hosttest.Start(t, hosttest.ExternalEngine)
-	h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasm, testenv.Must(manifest.FromJSON([]byte(handWritten)))(t)))(t)).Want(201)
+	h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasm, testenv.Must(manifest.FromJSON([]byte(abi1Manifest)))(t)))(t)).Want(201)
 	h.Post("/admin/api/routes", object{"route_key": "orders", "name": "Orders", "permission": "read"}).Want(201)
 	h.Amend("/admin/api/routes/orders/agent-setup", object{"agent_client": object{"enabled": true, "system_info": object{"summary": "Stored purpose"}}}).Want(200)
 	h.Post("/admin/api/clients", object{"app_id": "shop", "name": "Shop"}).Want(201)
 	h.Put("/admin/api/guide", object{"file": "references/stored.md", "content": "A stored override."}).Want(200)
 	h.Post("/admin/api/operators", object{"name": "ada", "role": "editor", "password": hosttest.Password}).Want(201)
 	h.Connect("first", object{"plugin": "first", "config": object{"allowed_user_ids": []string{"s"}}, "secrets": object{"secret": "a stored secret"}, "routes": []string{"orders"}})
-	knock(h)
+	postWebhooks(h)
 	turn := h.Claim()
 	turn.Is("input", "from ABI 1")
 	turn.Finish("A stored answer.")
@@ -63,9 +63,9 @@ func TestStoredDataOpensWhole(t *testing.T) {
 	}
 	for _, path := range fixtures {
 		var archive bytes.Buffer
-		packed := gzip.NewWriter(&archive)
-		testenv.Must(packed.Write(testenv.Must(os.ReadFile(path))(t)))(t)
-		testenv.Check(t, packed.Close())
+		compressed := gzip.NewWriter(&archive)
+		testenv.Must(compressed.Write(testenv.Must(os.ReadFile(path))(t)))(t)
+		testenv.Check(t, compressed.Close())
 		h := hosttest.Start(t, hosttest.ExternalEngine, func(c *host.Config) {
 			c.DatabaseURL = postgrestest.EmptyURL(t)
 			testenv.Must(host.Restore(t.Context(), *c, bytes.NewReader(archive.Bytes())))(t)
@@ -73,7 +73,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 		h.As("").Post("/admin/api/login", object{"name": "ada", "password": hosttest.Password}).Is("role", "editor")
 		h.Get("/admin/api/clients/shop").Is("name", "Shop")
 		h.Get("/admin/api/audit").Has("connection.save")
-		knock(h)
+		postWebhooks(h)
 		h.Get("/api/v1/messages").Is("messages.#.text", `["from ABI 1","from ABI 1"]`)
 		turn := h.Claim()
 		if turn.Is("history.#.text", `["from ABI 1","A stored answer."]`).Has("A stored override.", "Stored purpose"); !turn.Offers("bash") {

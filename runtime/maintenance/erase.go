@@ -15,20 +15,21 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// EraseConversation removes a conversation under every id that it has had: its messages, files, transcripts, settings and default workspace.
-func (u *Service) EraseConversation(ctx context.Context, by access.Caller, connection, conversation string) error {
+// EraseConversation removes a conversation's messages, files, transcripts, settings and
+// default workspace, under every id that the conversation has had.
+func (s *Service) EraseConversation(ctx context.Context, by access.Caller, connection, conversation string) error {
 	if err := by.Scope.Connections.Require(connection); err != nil {
 		return err
 	}
 	if conversation == "" {
 		return fault.Request("conversation_id", `add "?conversation_id=" with the conversation to erase`)
 	}
-	return u.erase(ctx, func(tx *sqlx.Tx) (chats []session.Owner, err error) {
+	return s.erase(ctx, func(tx *sqlx.Tx) (chats []session.Owner, err error) {
 		var ids pq.StringArray
 		if err := tx.GetContext(ctx, &ids, `
 			WITH moves AS (SELECT from_id, to_id FROM conversation_moves JOIN connections ON key = connection_key WHERE id = $1),
-				now AS (SELECT coalesce((SELECT to_id FROM moves WHERE from_id = $2), $2) AS id)
-			SELECT ARRAY(SELECT id FROM now UNION SELECT from_id FROM moves JOIN now ON to_id = id)`, connection, conversation); err != nil {
+				latest AS (SELECT coalesce((SELECT to_id FROM moves WHERE from_id = $2), $2) AS id)
+			SELECT ARRAY(SELECT id FROM latest UNION SELECT from_id FROM moves JOIN latest ON to_id = id)`, connection, conversation); err != nil {
 			return nil, err
 		}
 		if _, err := tx.ExecContext(ctx, `
@@ -48,9 +49,9 @@ func (u *Service) EraseConversation(ctx context.Context, by access.Caller, conne
 	})
 }
 
-// EraseRoot removes one of the operator's own web roots.
-func (u *Service) EraseRoot(ctx context.Context, by access.Caller, sessionID string) error {
-	return u.erase(ctx, func(tx *sqlx.Tx) ([]session.Owner, error) {
+// EraseRoot removes one of the caller's own web chats, given any of its sessions.
+func (s *Service) EraseRoot(ctx context.Context, by access.Caller, sessionID string) error {
+	return s.erase(ctx, func(tx *sqlx.Tx) ([]session.Owner, error) {
 		chats, err := session.EraseChats(ctx, tx, `operator = $1 AND operator <> '' AND id = (SELECT chat FROM sessions WHERE id = $2)`, by.OperatorName(), sessionID)
 		if err == nil && len(chats) == 0 {
 			return nil, fault.New(fault.NotFound, "not_found", "you have no such web root")
@@ -61,13 +62,13 @@ func (u *Service) EraseRoot(ctx context.Context, by access.Caller, sessionID str
 	})
 }
 
-// erase removes the folders before it commits, so that a failure leaves a record to try again with.
-func (u *Service) erase(ctx context.Context, rows func(*sqlx.Tx) ([]session.Owner, error)) error {
-	return u.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		chats, err := rows(tx)
+// erase deletes the rows and then the workspaces, and commits last. If a workspace cannot be removed, the rows stay for a retry.
+func (s *Service) erase(ctx context.Context, deleteRows func(*sqlx.Tx) ([]session.Owner, error)) error {
+	return s.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		chats, err := deleteRows(tx)
 		for _, chat := range chats {
 			if err == nil {
-				err = u.config.Folders.Erase(chat)
+				err = s.config.Folders.Erase(chat)
 			}
 		}
 		return err

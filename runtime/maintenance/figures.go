@@ -8,7 +8,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 )
 
-// Counts are how things stand now, across replicas.
+// Counts are the current totals, across all replicas.
 type Counts struct {
 	Running          int64   `db:"running" json:"connections_running"`
 	Starting         int64   `db:"starting" json:"connections_starting"`
@@ -23,9 +23,9 @@ type Counts struct {
 	Replicas         int64   `db:"replicas" json:"replicas"`
 }
 
-// Counts returns them.
-func (u *Service) Counts(ctx context.Context) (c Counts, err error) {
-	err = u.config.DB.GetContext(ctx, &c, `
+// Counts returns the current totals.
+func (s *Service) Counts(ctx context.Context) (c Counts, err error) {
+	err = s.config.DB.GetContext(ctx, &c, `
 		SELECT * FROM (
 			SELECT count(*) FILTER (WHERE state = 'running') AS running, count(*) FILTER (WHERE state = 'starting') AS starting,
 				count(*) FILTER (WHERE state = 'error') AS failing, count(*) FILTER (WHERE state = 'disabled') AS disabled
@@ -57,19 +57,19 @@ type Hour struct {
 	GuestSeconds float64 `db:"seconds" json:"guest_seconds"`
 }
 
-// Overview is the host at a glance.
+// Overview is the current totals and the last day's activity.
 type Overview struct {
 	Counts
 	// Hours are the last 24, oldest first.
 	Hours []Hour `json:"hours"`
 }
 
-// Overview returns it.
-func (u *Service) Overview(ctx context.Context) (o Overview, err error) {
-	if o.Counts, err = u.Counts(ctx); err != nil {
+// Overview returns the figures for the panel's overview.
+func (s *Service) Overview(ctx context.Context) (o Overview, err error) {
+	if o.Counts, err = s.Counts(ctx); err != nil {
 		return o, err
 	}
-	err = u.config.DB.SelectContext(ctx, &o.Hours, `
+	err = s.config.DB.SelectContext(ctx, &o.Hours, `
 		SELECT hour, coalesce(received, 0) AS received, coalesce(sent, 0) AS sent, coalesce(failed, 0) AS failed,
 			coalesce(calls, 0) AS calls, coalesce(seconds, 0) AS seconds
 		FROM generate_series(date_trunc('hour', now()) - interval '23 hours', now(), interval '1 hour') AS hour
@@ -84,32 +84,32 @@ func (u *Service) Overview(ctx context.Context) (o Overview, err error) {
 	return o, err
 }
 
-// ReplicaList is the hosts that are running on this database.
+// ReplicaList lists the replicas that are running on this database.
 type ReplicaList struct {
 	Replicas []lease.Replica `json:"replicas"`
 }
 
 // Replicas lists the replicas that are alive.
-func (u *Service) Replicas(ctx context.Context) (list ReplicaList, err error) {
-	list.Replicas, err = lease.Replicas(ctx, u.config.DB)
+func (s *Service) Replicas(ctx context.Context) (list ReplicaList, err error) {
+	list.Replicas, err = lease.Replicas(ctx, s.config.DB)
 	return list, err
 }
 
 // GuestTime returns how many guest calls this process has made, and how long they ran.
-func (u *Service) GuestTime() (calls uint64, spent time.Duration) { return u.config.GuestTime() }
+func (s *Service) GuestTime() (calls uint64, spent time.Duration) { return s.config.GuestTime() }
 
 type guestTime struct {
 	calls uint64
 	spent time.Duration
 }
 
-// recordGuestTime adds what has been spent since the last record.
-func (u *Service) recordGuestTime(ctx context.Context, recorded *guestTime) error {
-	calls, spent := u.config.GuestTime()
+// recordGuestTime adds the guest calls since its last run to the current hour's row.
+func (s *Service) recordGuestTime(ctx context.Context, recorded *guestTime) error {
+	calls, spent := s.config.GuestTime()
 	if calls == recorded.calls {
 		return nil
 	}
-	_, err := u.config.DB.ExecContext(ctx, `
+	_, err := s.config.DB.ExecContext(ctx, `
 		INSERT INTO guest_time AS g VALUES (date_trunc('hour', now()), $1, $2) ON CONFLICT (hour) DO UPDATE SET calls = g.calls + $1, seconds = g.seconds + $2`,
 		calls-recorded.calls, (spent - recorded.spent).Seconds())
 	if err == nil {

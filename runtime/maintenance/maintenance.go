@@ -1,6 +1,13 @@
-// Package maintenance looks after the database as a whole: what it keeps and for how
-// long, its figures, its backups and its key. It is the one package whose SQL
-// crosses the others' tables, since each of these jobs must cover them all.
+// Package maintenance does the jobs that span the whole database: deleting old rows
+// (retention.go), erasing a conversation (erase.go), counting for the overview and the
+// metrics (figures.go), backup.go and restore.go, and changing the master key (rotate.go).
+//
+// Its SQL deliberately uses other packages' tables, so that each job is one list that can
+// be checked for completeness. A backup finds the tables by itself, but a new table may need
+// an entry in Retention.expiries, transientTables, closeOpenWorkSQL or sealedColumns.
+//
+// Service runs inside a host; start at Service.Run. Backup, Restore and RotateKey are
+// for commands, and need no running host.
 package maintenance
 
 import (
@@ -14,7 +21,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
-// Config is what an Upkeep is made of.
+// Config holds a Service's dependencies.
 type Config struct {
 	DB       *postgres.DB
 	Settings *settings.Store
@@ -25,40 +32,40 @@ type Config struct {
 	GuestTime func() (calls uint64, spent time.Duration)
 }
 
-// Service is safe for concurrent use.
+// Service applies retention, erases conversations and reports figures. It is safe for concurrent use.
 type Service struct {
 	config    Config
 	retention settings.Kind[Retention]
 }
 
-// New returns an Upkeep, which removes nothing until Run.
+// New returns a Service, which deletes no old rows until Run.
 func New(config Config) *Service {
 	return &Service{config: config, retention: settings.Of[Retention](config.Settings, "retention")}
 }
 
-// Run records guest time, and removes what has outlived its retention, until ctx ends.
-func (u *Service) Run(ctx context.Context) {
+// Run records guest time and deletes expired rows, until ctx ends.
+func (s *Service) Run(ctx context.Context) {
 	edited := postgres.NewSignal()
-	defer u.config.DB.Subscribe(settings.Topic, func(name string) {
+	defer s.config.DB.Subscribe(settings.Topic, func(name string) {
 		if name == "retention/" {
 			edited.Raise()
 		}
 	})()
 	var recorded guestTime
-	for often, sweep := time.Tick(10*time.Second), time.After(time.Minute); ; {
+	for recordTick, nextSweep := time.Tick(10*time.Second), time.After(time.Minute); ; {
 		var err error
 		select {
 		case <-ctx.Done():
 			return
-		case <-often:
-			err = u.recordGuestTime(ctx, &recorded)
+		case <-recordTick:
+			err = s.recordGuestTime(ctx, &recorded)
 		case <-edited:
-			sweep = time.After(0)
-		case <-sweep:
-			sweep, err = time.After(time.Hour), u.sweep(ctx)
+			nextSweep = time.After(0)
+		case <-nextSweep:
+			nextSweep, err = time.After(time.Hour), s.sweep(ctx)
 		}
 		if err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
-			u.config.Log.Warn("upkeep failed", "error", err)
+			s.config.Log.Warn("maintenance failed", "error", err)
 		}
 	}
 }

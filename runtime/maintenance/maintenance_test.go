@@ -16,7 +16,7 @@ func TestMain(m *testing.M) { os.Exit(hosttest.Main(m)) }
 
 type object = hosttest.Object
 
-func open(t *testing.T, options ...func(*host.Config)) (*hosttest.Host, *hosttest.Bot) {
+func startWithBot(t *testing.T, options ...func(*host.Config)) (*hosttest.Host, *hosttest.Bot) {
 	t.Parallel()
 	h := hosttest.Start(t, append(options, hosttest.ExternalEngine)...)
 	return h, h.OpenBot("bot", object{"auto_reply": true})
@@ -34,7 +34,7 @@ func exchange(h *hosttest.Host, bot *hosttest.Bot, conversation, text string) (w
 }
 
 func TestWhatIsTooOldIsRemoved(t *testing.T) {
-	h, bot := open(t)
+	h, bot := startWithBot(t)
 	exchange(h, bot, "old", "ancient words")
 	h.Post("/api/v1/files?name=ancient.txt", "ancient file").Want(201)
 	for table, column := range map[string]string{
@@ -47,7 +47,7 @@ func TestWhatIsTooOldIsRemoved(t *testing.T) {
 
 	defaults := h.Get("/admin/api/retention").Is("messages_days", "90", "audit_days", "365").Get("@this").Value().(object)
 	defaults["messages_days"] = 3
-	h.Put("/admin/api/retention", defaults).Fault(400, "invalid_request", "repeat")
+	h.Put("/admin/api/retention", defaults).Fault(400, "invalid_request", "duplicate")
 	defaults["messages_days"] = 90
 	h.Put("/admin/api/retention", defaults).Want(200)
 	h.WaitFor("/api/v1/sessions", "sessions.#.conversation_id", `["new"]`)
@@ -60,7 +60,7 @@ func TestWhatIsTooOldIsRemoved(t *testing.T) {
 }
 
 func TestErasingAConversationLeavesTheOthers(t *testing.T) {
-	h, bot := open(t)
+	h, bot := startWithBot(t)
 	erased, kept := exchange(h, bot, "a", "forget this"), exchange(h, bot, "b", "keep this")
 	bot.Say("a", "ann", "forget this too")
 	running := h.Claim()
@@ -81,7 +81,7 @@ func TestErasingAConversationLeavesTheOthers(t *testing.T) {
 }
 
 func TestATroubledEntryIsRetriedOrDiscardedOnce(t *testing.T) {
-	h, bot := open(t)
+	h, bot := startWithBot(t)
 	exchange(h, bot, "a", "first")
 	exchange(h, bot, "a", "second")
 	h.SQL(`UPDATE outbox SET status = CASE text WHEN 'first' THEN 'failed' ELSE 'unknown' END`)
@@ -98,7 +98,7 @@ func TestATroubledEntryIsRetriedOrDiscardedOnce(t *testing.T) {
 }
 
 func TestConnectionsSpreadOverReplicasAndComeBack(t *testing.T) {
-	h, bot := open(t)
+	h, bot := startWithBot(t)
 	for i := range 5 {
 		h.Connect(fmt.Sprint("hook", i), hosttest.WebhookConnection(""))
 	}
@@ -114,11 +114,11 @@ func TestConnectionsSpreadOverReplicasAndComeBack(t *testing.T) {
 	h.WaitFor("/admin/api/replicas", "replicas.#.connections", "[0,3,3]")
 	third.Stop()
 	h.WaitFor("/admin/api/replicas", "replicas.#.connections", "[0,6]")
-	exchange(second, bot, "a", "taken by one that is leaving, and sent by another")
+	exchange(second, bot, "a", "received by a replica that is draining, and sent by another")
 }
 
 func TestEachAlertNamesAMetricThatExists(t *testing.T) {
-	h, _ := open(t)
+	h, _ := startWithBot(t)
 	h.Get("/healthz")
 	metrics, alerts := h.Get("/metrics").Body, string(testenv.Must(os.ReadFile(filepath.Join("..", "..", "docs", "deploy", "alerts.yml")))(t))
 	names := 0

@@ -16,8 +16,8 @@ import (
 
 const batchBytes = 4 << 20
 
-// settle ends whatever may have gone on between the backup and the loss, so that nothing is done twice.
-const settle = `
+// closeOpenWorkSQL ends the work that was open in the backup. It may have been done since, and must not be done twice.
+const closeOpenWorkSQL = `
 	UPDATE outbox SET status = 'unknown', reason = 'outcome unknown: this was still queued when the backup was taken', due_at = NULL, parts = NULL
 	WHERE status = 'queued';
 	UPDATE invocations SET state = CASE WHEN writes THEN 'reconciliation_required' ELSE 'failed' END, reason = 'restored', sealed = NULL
@@ -29,7 +29,7 @@ const settle = `
 	-- A reader's cursor may be past the backup's last message, and must not skip the next ones.
 	SELECT setval('message_ids', last_value + 1000000000) FROM message_ids`
 
-// Verify reads a whole archive, and returns its header if it is sound.
+// Verify reads a whole archive, and returns its header if it is intact and this binary can restore it.
 func Verify(archive io.Reader) (Header, error) {
 	header, err := readArchive(archive, func(string, string) error { return nil })
 	if newest := postgres.NewestMigration(); err == nil && header.Schema > newest {
@@ -38,14 +38,14 @@ func Verify(archive io.Reader) (Header, error) {
 	return header, err
 }
 
-// RequireEmpty refuses a database that a host has used. One that a failed restore left holds no rows, and passes.
+// RequireEmpty refuses a database that is in use. It accepts one that a failed restore left with empty tables.
 func RequireEmpty(ctx context.Context, db *postgres.DB) error {
-	var tables, ours, used bool
-	err := db.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema()), to_regclass('master_key') IS NOT NULL`).Scan(&tables, &ours)
-	if err == nil && ours {
+	var hasTables, hasSchema, used bool
+	err := db.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema()), to_regclass('master_key') IS NOT NULL`).Scan(&hasTables, &hasSchema)
+	if err == nil && hasSchema {
 		err = db.GetContext(ctx, &used, `SELECT EXISTS (SELECT FROM master_key)`)
 	}
-	if err == nil && (used || tables && !ours) {
+	if err == nil && (used || hasTables && !hasSchema) {
 		return errors.New("the database is not empty; restore into a new data directory, or a new database")
 	}
 	return err
@@ -57,16 +57,16 @@ func Restore(ctx context.Context, db *postgres.DB, header Header, archive io.Rea
 		return err
 	}
 	if err := db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
-		// Rows come by table, in no order that their references would allow.
-		var drop, add, clear string
+		// Tables are loaded in order of name, so drop the foreign keys and add them again afterwards.
+		var dropKeys, addKeys, deleteRows string
 		if err := tx.QueryRowContext(ctx, `
 			SELECT string_agg(format('ALTER TABLE %s DROP CONSTRAINT %I;', conrelid::regclass, conname), ''),
 				string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', conrelid::regclass, conname, pg_get_constraintdef(oid)), ''),
 				(SELECT string_agg(format('DELETE FROM %I;', tablename), '') FROM pg_tables WHERE schemaname = current_schema() AND tablename <> ALL($1))
-			FROM pg_constraint WHERE contype = 'f' AND connamespace = current_schema()::regnamespace`, passing).Scan(&drop, &add, &clear); err != nil {
+			FROM pg_constraint WHERE contype = 'f' AND connamespace = current_schema()::regnamespace`, transientTables).Scan(&dropKeys, &addKeys, &deleteRows); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, drop+clear); err != nil {
+		if _, err := tx.ExecContext(ctx, dropKeys+deleteRows); err != nil {
 			return err
 		}
 		l := &loader{ctx: ctx, tx: tx}
@@ -81,7 +81,7 @@ func Restore(ctx context.Context, db *postgres.DB, header Header, archive io.Rea
 				return err
 			}
 		}
-		if _, err := tx.ExecContext(ctx, add+settle+"; ANALYZE"); err != nil {
+		if _, err := tx.ExecContext(ctx, addKeys+closeOpenWorkSQL+"; ANALYZE"); err != nil {
 			return err
 		}
 		return audit.Record(ctx, tx, access.Host, "host.restore", "", audit.Detail{"backup_taken_at": header.CreatedAt})

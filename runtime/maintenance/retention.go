@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// minRepeatDays is how long a repeated message or invocation must still be recognized.
-	minRepeatDays = 7
+	// minDedupeDays is how long a duplicate message or tool call must still be recognized.
+	minDedupeDays = 7
 	sweepBatch    = "5000"
 )
 
-// Retention is in days. Zero keeps for ever.
+// Retention says how many days each kind of record is kept. Zero keeps it for ever.
 type Retention struct {
 	Messages uint16 `json:"messages_days"`
 	Files    uint16 `json:"files_days"`
@@ -27,40 +27,40 @@ type Retention struct {
 	Audit    uint16 `json:"audit_days"`
 }
 
-// RevisedRetention has the revision that an edit must name.
+// RevisedRetention is a Retention with the revision that an edit must name.
 type RevisedRetention struct {
 	Revision string `json:"revision"`
 	Retention
 }
 
-// Retention returns how long things are kept.
-func (u *Service) Retention(ctx context.Context) (RevisedRetention, error) {
-	r, err := u.retention.Get(ctx, "")
+// Retention returns the saved retention, or the defaults.
+func (s *Service) Retention(ctx context.Context) (RevisedRetention, error) {
+	r, err := s.retention.Get(ctx, "")
 	if !r.Saved() {
 		r.Value = Retention{Messages: 90, Files: 30, Runs: 90, Logs: 14, Audit: 365}
 	}
 	return RevisedRetention{r.Revision, r.Value}, err
 }
 
-// SaveRetention stores it, and has what is now too old removed.
-func (u *Service) SaveRetention(ctx context.Context, by access.Caller, edit RevisedRetention) (RevisedRetention, error) {
+// SaveRetention stores the retention. Its notice makes Run sweep at once.
+func (s *Service) SaveRetention(ctx context.Context, by access.Caller, edit RevisedRetention) (RevisedRetention, error) {
 	for field, days := range map[string]uint16{"messages_days": edit.Messages, "audit_days": edit.Audit} {
-		if days != 0 && days < minRepeatDays {
-			return edit, fault.Request(field, "%q must be at least %d, so that a repeat is still recognized, or 0 to keep for ever", field, minRepeatDays)
+		if days != 0 && days < minDedupeDays {
+			return edit, fault.Request(field, "%q must be at least %d, so that a duplicate is still recognized, or 0 to keep for ever", field, minDedupeDays)
 		}
 	}
-	saved, err := u.retention.Save(ctx, by, "", edit.Revision, func(_ *sqlx.Tx, r *settings.Record[Retention]) error {
+	saved, err := s.retention.Save(ctx, by, "", edit.Revision, func(_ *sqlx.Tx, r *settings.Record[Retention]) error {
 		r.Value = edit.Retention
 		return nil
 	})
 	return RevisedRetention{saved.Revision, saved.Value}, err
 }
 
-// expiry removes a table's rows whose time is more than so many days ago, unless they are still needed.
+// expiry selects the rows to delete from a table: those that are older than days, and meet the condition.
 type expiry struct {
-	table, time string
-	days        uint16
-	only        string
+	table, timeColumn string
+	days              uint16
+	condition         string
 }
 
 func (r Retention) expiries() []expiry {
@@ -78,7 +78,7 @@ func (r Retention) expiries() []expiry {
 		{"audit_log", "at", r.Audit, "true"},
 		{"invocations", "created_at", r.Audit, "true"},
 		{"token_usage", "day", r.Audit, "true"},
-		// These are of no use once they are this old.
+		// These have fixed limits, since older rows are of no use.
 		{"agent_sessions", "expires_at", 30, "true"},
 		{"agent_conversations", "created_at", 90, "true"},
 		{"spent_refresh_tokens", "spent_at", 30, "true"},
@@ -88,24 +88,24 @@ func (r Retention) expiries() []expiry {
 	}
 }
 
-// sweep deletes in batches, so that no statement holds its locks for long.
-func (u *Service) sweep(ctx context.Context) error {
-	release, err := u.config.Keeper.Claim(ctx, "retention")
+// sweep deletes expired rows, on one replica at a time. It works in batches, so that no statement holds its locks for long.
+func (s *Service) sweep(ctx context.Context) error {
+	release, err := s.config.Keeper.Claim(ctx, "retention")
 	if errors.Is(err, lease.ErrClaimed) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	defer release()
-	r, err := u.Retention(ctx)
+	r, err := s.Retention(ctx)
 	for _, e := range r.expiries() {
 		for more := e.days != 0; more && err == nil; {
-			err = u.config.DB.GetContext(ctx, &more, `
-				WITH gone AS (
+			err = s.config.DB.GetContext(ctx, &more, `
+				WITH deleted AS (
 					DELETE FROM `+e.table+` WHERE ctid = ANY(ARRAY(
-						SELECT ctid FROM `+e.table+` WHERE `+e.time+` < now() - $1 * interval '1 day' AND `+e.only+` LIMIT `+sweepBatch+`)) RETURNING 1
+						SELECT ctid FROM `+e.table+` WHERE `+e.timeColumn+` < now() - $1 * interval '1 day' AND `+e.condition+` LIMIT `+sweepBatch+`)) RETURNING 1
 				)
-				SELECT count(*) = `+sweepBatch+` FROM gone`, e.days)
+				SELECT count(*) = `+sweepBatch+` FROM deleted`, e.days)
 		}
 	}
 	return err

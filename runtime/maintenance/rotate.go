@@ -15,8 +15,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-// sealedColumns lists every column that the master key encrypts, with SQL for what its values are bound to.
-// A test looks through the whole database for one that is missing here.
+// sealedColumns lists every column that the master key encrypts, with SQL for the context that its values
+// are bound to. A test searches the whole database for a column that is missing here.
 var sealedColumns = []struct{ table, column, binding string }{
 	{"connection_secrets", "sealed", `ARRAY['connection', (SELECT id FROM connections WHERE key = connection_key), field COLLATE "C"] || origins`},
 	{"settings", "sealed", `ARRAY['setting', name]`},
@@ -28,13 +28,13 @@ var sealedColumns = []struct{ table, column, binding string }{
 	{"invocations", "sealed", `ARRAY['invocation', owner, id]`},
 }
 
-// RotateKey encrypts everything again in one transaction, so that an interruption leaves the old key in force. It returns how many values that was.
+// RotateKey re-encrypts every value, and returns their number. It uses one transaction, so an interruption leaves the old key in use.
 func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (values int, err error) {
 	err = db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
 		if err := from.Replace(ctx, tx, to); err != nil {
 			return err
 		}
-		// A replica that went on running would write with the old key.
+		// A running replica would keep writing with the old key.
 		if replicas, err := lease.Replicas(ctx, tx); err != nil {
 			return err
 		} else if len(replicas) > 0 {
@@ -42,7 +42,7 @@ func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (val
 		}
 		for _, c := range sealedColumns {
 			if _, err := tx.ExecContext(ctx, fmt.Sprintf(
-				`DECLARE sealed CURSOR FOR SELECT ctid::text AS place, %[2]s AS sealed, %[3]s AS binding FROM %[1]s WHERE %[2]s IS NOT NULL`, c.table, c.column, c.binding)); err != nil {
+				`DECLARE sealed CURSOR FOR SELECT ctid::text AS row_id, %[2]s AS sealed, %[3]s AS binding FROM %[1]s WHERE %[2]s IS NOT NULL`, c.table, c.column, c.binding)); err != nil {
 				return err
 			}
 			for count := -1; count != 0; values += count {
@@ -61,23 +61,23 @@ func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (val
 
 func resealBatch(ctx context.Context, tx *sqlx.Tx, table, column string, from, to *vault.Vault) (int, error) {
 	var rows []struct {
-		Place   string
+		RowID   string `db:"row_id"`
 		Sealed  []byte
 		Binding pq.StringArray
 	}
 	if err := tx.SelectContext(ctx, &rows, `FETCH 200 FROM sealed`); err != nil || len(rows) == 0 {
 		return 0, err
 	}
-	var places pq.StringArray
+	var rowIDs pq.StringArray
 	var values pq.ByteaArray
 	for _, row := range rows {
 		plain, err := from.Unseal(row.Sealed, row.Binding...)
 		if err != nil {
 			return 0, fmt.Errorf("%q: %w", row.Binding, err)
 		}
-		places, values = append(places, row.Place), append(values, to.Seal(plain, row.Binding...))
+		rowIDs, values = append(rowIDs, row.RowID), append(values, to.Seal(plain, row.Binding...))
 	}
 	_, err := tx.ExecContext(ctx, fmt.Sprintf(
-		`UPDATE %s SET %s = ($2::bytea[])[array_position($1::tid[], ctid)] WHERE ctid = ANY($1::tid[])`, table, column), places, values)
+		`UPDATE %s SET %s = ($2::bytea[])[array_position($1::tid[], ctid)] WHERE ctid = ANY($1::tid[])`, table, column), rowIDs, values)
 	return len(rows), err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
-// Everyone in an admission list admits all.
+// Everyone is the entry of an admission list that matches every message.
 const Everyone = "*"
 
 const maxAdmitted = 10_000
@@ -24,7 +24,7 @@ type Admission struct {
 	PrivateChatsOnly *bool    `json:"private_chats_only,omitempty"`
 }
 
-// Admits reports whether the message's sender may write. formerIDs are what its conversation was called before it moved.
+// Admits reports whether the message may be stored. formerIDs are its conversation's earlier ids.
 func (a Admission) Admits(m abi.Message, formerIDs ...string) bool {
 	if a.PrivateChatsOnly != nil && *a.PrivateChatsOnly && !m.Private {
 		return false
@@ -41,7 +41,7 @@ func sameUsername(a, b string) bool {
 	return lowerASCII(strings.TrimPrefix(a, "@")) == lowerASCII(strings.TrimPrefix(b, "@"))
 }
 
-// lowerASCII folds nothing else, since Unicode folding would let a look-alike such as the Kelvin sign pass for "k".
+// lowerASCII lowers only A to Z. Unicode folding would let a look-alike, such as the Kelvin sign, match "k".
 func lowerASCII(text string) string {
 	return strings.Map(func(r rune) rune {
 		if 'A' <= r && r <= 'Z' {
@@ -51,8 +51,8 @@ func lowerASCII(text string) string {
 	}, text)
 }
 
-// takeAdmission moves the host's keys out of a channel's config.
-func takeAdmission(m *abi.Manifest, config map[string]any) (a Admission, err error) {
+// extractAdmission parses the admission keys of a channel's config, and deletes them from it.
+func extractAdmission(m *abi.Manifest, config map[string]any) (a Admission, err error) {
 	for _, list := range []struct {
 		key  string
 		into *[]string
@@ -75,7 +75,7 @@ func takeAdmission(m *abi.Manifest, config map[string]any) (a Admission, err err
 		a.PrivateChatsOnly = &only
 		delete(config, "private_chats_only")
 	}
-	// The connector's own check would answer a misspelling with a list that lacks these keys.
+	// Catch a misspelt admission key here. The schema's error would list only the connector's own settings.
 	for key := range config {
 		if lower := strings.ToLower(key); manifest.Properties(m)[key] == nil && (strings.HasPrefix(lower, "allowed") || strings.HasPrefix(lower, "private_chat")) {
 			return a, invalid("config."+key, "there is no setting %.80q; senders are admitted by "+
@@ -102,7 +102,7 @@ func admissionList(key string, value any) ([]string, error) {
 			return nil, invalid("config."+key, "each entry of %q must be a whole number, or text of 1 to %d bytes", key, abi.MaxID)
 		}
 		if severalNumbers.MatchString(entry) || key == "allowed_usernames" && strings.Contains(entry, ",") {
-			return nil, invalid("config."+key, "%q has several in the one entry %.80q; give each an entry of its own", key, entry)
+			return nil, invalid("config."+key, "%q has several values in the entry %.80q; give each an entry of its own", key, entry)
 		}
 		list = append(list, entry)
 	}

@@ -1,8 +1,14 @@
-// Package catalog keeps the saved connections, under one revision: a save that
-// names any other revision conflicts, and overwrites nothing.
+// Package catalog stores the connections: each one's connector, settings and secrets.
 //
-// Secrets are sealed together with the origins that they were entered for, so
-// no edit, and no new version of a connector, can send one somewhere else.
+// The whole catalog has one revision. Every change names the revision that its
+// author saw, and fails if the catalog has changed since, so no save overwrites
+// another. A change commits with its audit record and with a notice on Topic, which
+// the supervisor acts on. Start at Catalog.Save in save.go; edit.go validates its input.
+//
+// A secret is encrypted together with the origins that it was entered for
+// (secrets.go), so neither an edit nor a new version of a connector can send it
+// anywhere else. Secrets leave this package only inside a grant.Grant (grant.go),
+// or inside a guard.Guard that detects them in text.
 package catalog
 
 import (
@@ -27,8 +33,8 @@ import (
 // Topic is notified with a connection's id when it is saved or deleted.
 const Topic = "catalog"
 
-// Reference checks a change against records that other packages own, in the
-// change's transaction. before is nil for a new connection, and after for a deleted one.
+// Reference checks a change against records that other packages own, in the change's
+// transaction. For a new connection before is nil, and for a deleted one after is nil.
 type Reference func(ctx context.Context, tx *sqlx.Tx, before, after *Connection) error
 
 // Catalog is safe for concurrent use.
@@ -37,7 +43,7 @@ type Catalog struct {
 	vault      *vault.Vault
 	registry   *registry.Registry
 	references []Reference
-	guard      atomic.Pointer[guardAt]
+	guard      atomic.Pointer[cachedGuard]
 }
 
 // New returns the catalog.
@@ -47,7 +53,7 @@ func New(db *postgres.DB, v *vault.Vault, registry *registry.Registry, reference
 
 // Connection is a saved connection, without its secrets.
 type Connection struct {
-	// Key is never used again, unlike an id. Generation counts the saves that restarted the connector.
+	// An id can be reused after a deletion, but a Key never is. Generation counts the saves that restarted the connector.
 	Key        int64 `db:"key" json:"-"`
 	Generation int64 `db:"generation" json:"-"`
 
@@ -56,7 +62,7 @@ type Connection struct {
 	Enabled       bool   `db:"enabled" json:"enabled"`
 	AutoReply     bool   `db:"auto_reply" json:"auto_reply"`
 	ChatApprovals bool   `db:"chat_approvals" json:"chat_approvals"`
-	// Config is the connector's own settings. Admission is the host's part of what an operator calls config.
+	// The API's "config" is stored in two parts: Config for the connector, and Admission for the host.
 	Config            json.RawMessage          `db:"config" json:"-"`
 	Admission         postgres.JSON[Admission] `db:"admission" json:"-"`
 	ConfiguredSecrets pq.StringArray           `db:"configured_secrets" json:"configured_secrets"`
@@ -67,7 +73,7 @@ type Connection struct {
 	Agent        bool           `db:"agent" json:"agent"`
 	Instructions string         `db:"instructions" json:"instructions"`
 	Routes       pq.StringArray `db:"routes" json:"routes"`
-	// SenderLinks says that a sender may be linked to an operator. Principals are by sender id.
+	// SenderLinks allows a sender to be linked to an operator. Principals is keyed by sender id.
 	SenderLinks bool                                `db:"sender_links" json:"sender_links"`
 	Principals  postgres.JSON[map[string]Principal] `db:"principals" json:"-"`
 }
@@ -85,7 +91,7 @@ func (c *Connection) PublicConfig() (map[string]json.RawMessage, error) {
 	return config, errors.Join(err, json.Unmarshal(c.Config, &config), json.Unmarshal(admission, &config))
 }
 
-// Revision returns the catalog's revision. Read it before the connections that it is to cover.
+// Revision returns the catalog's revision. Call it before reading connections, so that a change in between makes it stale.
 func (c *Catalog) Revision(ctx context.Context) (revision string, err error) {
 	err = c.db.GetContext(ctx, &revision, `SELECT revision FROM catalog`)
 	return revision, err
@@ -94,7 +100,7 @@ func (c *Catalog) Revision(ctx context.Context) (revision string, err error) {
 // CodeNotFound is the code of the fault for an id that no connection has.
 const CodeNotFound = "not_found"
 
-// Get returns a connection.
+// Get returns any connection, for the host's own use. A request uses Catalog.Get.
 func Get(ctx context.Context, q sqlx.QueryerContext, id string) (*Connection, error) {
 	connection := new(Connection)
 	err := sqlx.GetContext(ctx, q, connection, selectConnections+`WHERE id = $1`, postgres.Text(id))
@@ -122,7 +128,7 @@ func (c *Catalog) List(ctx context.Context, by access.Caller, r page.Request) (l
 	return list, next, err
 }
 
-// Fingerprint is enough of a connection to tell whether what runs is current.
+// Fingerprint identifies a connection and the generation of its settings. A running connector restarts when it changes.
 type Fingerprint struct {
 	Key        int64  `db:"key"`
 	Generation int64  `db:"generation"`
@@ -131,38 +137,37 @@ type Fingerprint struct {
 	Enabled    bool   `db:"enabled"`
 }
 
-// Fingerprint returns the connection's stamp.
+// Fingerprint returns the connection's fingerprint.
 func (c *Connection) Fingerprint() Fingerprint {
 	return Fingerprint{Key: c.Key, Generation: c.Generation, ID: c.ID, Plugin: c.Plugin, Enabled: c.Enabled}
 }
 
-// Fingerprints returns the stamps of those of the connections that exist, or of all if ids is nil.
-func Fingerprints(ctx context.Context, q sqlx.QueryerContext, ids []string) (stamps []Fingerprint, err error) {
+// Fingerprints returns the fingerprints of the listed connections that exist, or of all if ids is nil.
+func Fingerprints(ctx context.Context, q sqlx.QueryerContext, ids []string) (fingerprints []Fingerprint, err error) {
 	const query = `SELECT key, generation, id, plugin, enabled FROM connections`
 	if ids == nil {
-		err = sqlx.SelectContext(ctx, q, &stamps, query)
+		err = sqlx.SelectContext(ctx, q, &fingerprints, query)
 	} else {
-		err = sqlx.SelectContext(ctx, q, &stamps, query+` WHERE id = ANY($1)`, pq.Array(ids))
+		err = sqlx.SelectContext(ctx, q, &fingerprints, query+` WHERE id = ANY($1)`, pq.Array(ids))
 	}
-	return stamps, err
+	return fingerprints, err
 }
 
-// InboxSettings is what storing a message needs to know of its connection.
-type InboxSettings struct {
+// Locked is a connection that Lock has locked, with the rules for admitting its messages.
+type Locked struct {
 	Fingerprint
-	Agent     bool                     `db:"agent"`
 	Admission postgres.JSON[Admission] `db:"admission"`
 }
 
-// LockForInbox returns those of the connections that exist, and holds off their restart or deletion until tx ends.
-func LockForInbox(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]InboxSettings, error) {
-	var rows []InboxSettings
+// Lock returns the listed connections that exist, by key, and blocks their restart or deletion until tx ends.
+func Lock(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]Locked, error) {
+	var rows []Locked
 	err := tx.SelectContext(ctx, &rows, `
-		SELECT key, generation, id, plugin, enabled, agent, admission FROM connections
+		SELECT key, generation, id, plugin, enabled, admission FROM connections
 		WHERE key = ANY(`+postgres.KeysSQL(keys)+`) ORDER BY key FOR KEY SHARE`)
-	held := make(map[int64]InboxSettings, len(rows))
+	locked := make(map[int64]Locked, len(rows))
 	for _, row := range rows {
-		held[row.Key] = row
+		locked[row.Key] = row
 	}
-	return held, err
+	return locked, err
 }

@@ -20,18 +20,18 @@ import (
 
 // Limits on an edit.
 const (
-	// MaxEdit is the most bytes of JSON, apart from one document that a connector takes as a setting.
-	MaxEdit = 1 << 20
-	// MaxDocument is the most bytes in such a document.
-	MaxDocument = 1 << 20
+	// maxEdit is the most bytes of JSON in an edit, not counting one document.
+	maxEdit = 1 << 20
+	// maxDocument is the most bytes in a setting that the schema marks as a document, such as an OpenAPI file.
+	maxDocument = 1 << 20
 	// MaxEncodedEdit leaves room for a document with every byte escaped.
-	MaxEncodedEdit  = MaxEdit + 6*MaxDocument
+	MaxEncodedEdit  = maxEdit + 6*maxDocument
 	MaxInstructions = 20_000
 
 	maxListed = 256
 )
 
-// Settings are the keys of a connection that an agent may propose too.
+// Settings are the fields of a connection that an operator may set, and an agent may propose.
 type Settings struct {
 	Plugin        string `json:"plugin"`
 	Enabled       *bool  `json:"enabled"`
@@ -39,38 +39,38 @@ type Settings struct {
 	ChatApprovals *bool  `json:"chat_approvals,omitempty"`
 	// Config replaces the public settings.
 	Config json.RawMessage `json:"config,omitempty"`
-	// Secrets that are left out are kept for the same plugin, and an empty one is cleared.
+	// A secret that is left out is kept, unless Plugin changes. An empty one is cleared.
 	Secrets       map[string]*string `json:"secrets,omitempty"`
 	MainSessionID string             `json:"main_session_id,omitempty"`
 }
 
-// OperatorSettings are the keys that only an operator may set. Each is kept when it is left out.
+// OperatorSettings are the fields that only an operator may set. A field that is left out keeps its value.
 type OperatorSettings struct {
 	AllowPrivate *[]string `json:"allow_private,omitempty"`
 	CA           *string   `json:"ca,omitempty"`
 	Agent        *bool     `json:"agent,omitempty"`
 	Instructions *string   `json:"instructions,omitempty"`
 	Routes       *[]string `json:"routes,omitempty"`
-	// These two vouch for senders, so they do not pass to another connector.
+	// These two trust the connector's sender ids, so they are reset when Plugin changes.
 	SenderLinks *bool                 `json:"sender_links,omitempty"`
 	Principals  *map[string]Principal `json:"principals,omitempty"`
 }
 
-// Edit is a save of one connection.
+// Edit is a request to create or change one connection.
 type Edit struct {
 	Revision string `json:"revision"`
 	Settings
 	OperatorSettings
 	// Restart restarts the connector even if none of its settings changed.
 	Restart bool `json:"-"`
-	// size is that of the JSON that the edit came in.
+	// size is the length of the JSON that the edit was parsed from.
 	size int
 }
 
-// ParseEdit reads an edit strictly.
+// ParseEdit decodes an edit from strict JSON.
 func ParseEdit(data []byte) (Edit, error) {
 	edit := Edit{size: len(data)}
-	if err := strictjson.Decode(data, &edit); err != nil && len(data) > MaxEdit {
+	if err := strictjson.Decode(data, &edit); err != nil && len(data) > maxEdit {
 		return edit, errEditTooLarge
 	} else if err != nil {
 		return edit, err
@@ -79,7 +79,7 @@ func ParseEdit(data []byte) (Edit, error) {
 }
 
 var errEditTooLarge = fault.New(fault.TooLarge, "too_large",
-	"the JSON may have %d MiB, apart from a pasted document of up to %d MiB where the connector takes one", MaxEdit>>20, MaxDocument>>20)
+	"the JSON may have %d MiB, apart from a pasted document of up to %d MiB where the connector takes one", maxEdit>>20, maxDocument>>20)
 
 var idPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,63}$`)
 
@@ -95,7 +95,7 @@ func invalid(field, format string, args ...any) error {
 	return fault.New(fault.Invalid, "invalid_config", format, args...).At(field)
 }
 
-// checkShape finds what is wrong whatever the catalog holds, and returns the config.
+// checkShape validates what does not depend on the catalog, and returns the decoded config.
 func (e *Edit) checkShape(id string) (map[string]any, error) {
 	switch {
 	case e.Revision == "":
@@ -120,25 +120,25 @@ func (e *Edit) checkShape(id string) (map[string]any, error) {
 	return config, CheckID("id", id)
 }
 
-// checkSize lets an edit exceed MaxEdit only by a setting that the schema marks as a document.
+// checkSize lets an edit exceed maxEdit only by one setting that the schema marks as a document.
 func (e *Edit) checkSize(m *abi.Manifest, config map[string]any) error {
 	var encoded map[string]json.RawMessage
-	if e.size <= MaxEdit || json.Unmarshal(e.Config, &encoded) != nil {
+	if e.size <= maxEdit || json.Unmarshal(e.Config, &encoded) != nil {
 		encoded = nil
 	}
 	document := 0
 	for name, property := range manifest.Properties(m) {
-		if text, _ := config[name].(string); property["contentMediaType"] != nil && len(text) <= MaxDocument {
+		if text, _ := config[name].(string); property["contentMediaType"] != nil && len(text) <= maxDocument {
 			document = max(document, len(encoded[name]))
 		}
 	}
-	if e.size-document > MaxEdit {
+	if e.size-document > maxEdit {
 		return errEditTooLarge
 	}
 	return nil
 }
 
-// apply returns the connection that the edit makes of before, which may be nil. Its secrets are not yet checked.
+// apply returns the connection as it is after the edit. For a new connection, before is nil. Secrets are left to mergeSecrets.
 func (e *Edit) apply(id string, before *Connection, m *abi.Manifest, config map[string]any) (*Connection, error) {
 	after := Connection{ID: id, Agent: true, AllowPrivate: []string{}, Routes: []string{}}
 	if before != nil {
@@ -150,12 +150,12 @@ func (e *Edit) apply(id string, before *Connection, m *abi.Manifest, config map[
 	}
 	after.Plugin, after.Enabled = e.Plugin, *e.Enabled
 	after.MainSessionID = cmp.Or(postgres.Text(e.MainSessionID), after.MainSessionID)
-	set(&after.AutoReply, e.AutoReply)
-	set(&after.ChatApprovals, e.ChatApprovals)
+	setIfGiven(&after.AutoReply, e.AutoReply)
+	setIfGiven(&after.ChatApprovals, e.ChatApprovals)
 
 	var err error
 	if after.Admission.V = (Admission{}); m.Channel != nil {
-		if after.Admission.V, err = takeAdmission(m, config); err != nil {
+		if after.Admission.V, err = extractAdmission(m, config); err != nil {
 			return nil, err
 		}
 	}
@@ -165,25 +165,25 @@ func (e *Edit) apply(id string, before *Connection, m *abi.Manifest, config map[
 	return &after, e.OperatorSettings.apply(&after)
 }
 
-// trim takes off what copying leaves around a value: white space, and invisible marks such as a byte order mark.
+// trim removes what copy and paste leaves around a value: white space, and invisible format characters.
 func trim(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
 }
 
-func set[T any](field, given *T) {
+func setIfGiven[T any](field, given *T) {
 	if given != nil {
 		*field = *given
 	}
 }
 
 func (s OperatorSettings) apply(c *Connection) error {
-	set(&c.Agent, s.Agent)
-	set(&c.Instructions, s.Instructions)
-	set(&c.CA, s.CA)
-	set((*[]string)(&c.Routes), s.Routes)
-	set((*[]string)(&c.AllowPrivate), s.AllowPrivate)
-	set(&c.SenderLinks, s.SenderLinks)
-	set(&c.Principals.V, s.Principals)
+	setIfGiven(&c.Agent, s.Agent)
+	setIfGiven(&c.Instructions, s.Instructions)
+	setIfGiven(&c.CA, s.CA)
+	setIfGiven((*[]string)(&c.Routes), s.Routes)
+	setIfGiven((*[]string)(&c.AllowPrivate), s.AllowPrivate)
+	setIfGiven(&c.SenderLinks, s.SenderLinks)
+	setIfGiven(&c.Principals.V, s.Principals)
 
 	for sender, principal := range c.Principals.V {
 		if err := principal.Check("principals." + sender); err != nil {
@@ -200,8 +200,8 @@ func (s OperatorSettings) apply(c *Connection) error {
 	if len(c.Routes) > maxListed {
 		return invalid("routes", `"routes" may have %d entries`, maxListed)
 	}
-	if at := slices.IndexFunc(c.Routes, func(key string) bool { return !idPattern.MatchString(key) }); at >= 0 {
-		return invalid("routes", `"routes" has %.80q, which is not a route's key; give each key as an entry of its own, without spaces`, c.Routes[at])
+	if i := slices.IndexFunc(c.Routes, func(key string) bool { return !idPattern.MatchString(key) }); i >= 0 {
+		return invalid("routes", `"routes" has %.80q, which is not a route's key; give each key as an entry of its own, without spaces`, c.Routes[i])
 	}
 	if len(c.AllowPrivate) > maxListed {
 		return invalid("allow_private", `"allow_private" may have %d entries`, maxListed)
@@ -227,7 +227,7 @@ type Principal struct {
 	Roles  []string `json:"roles,omitempty"`
 }
 
-// String is the principal for a person to read: tenant/id, or the id alone.
+// String returns "tenant/id", or the id alone if there is no tenant.
 func (p Principal) String() string {
 	if p.Tenant == "" {
 		return p.ID
@@ -235,17 +235,17 @@ func (p Principal) String() string {
 	return p.Tenant + "/" + p.ID
 }
 
-// Check returns a fault, at the given field, unless the principal can be stated in a request exactly as it is.
+// Check returns a fault for the given field, unless the principal can be sent in a request unchanged.
 func (p Principal) Check(field string) error {
-	unfit := func(text string) bool {
+	malformed := func(text string) bool {
 		return len(text) > abi.MaxID || strings.TrimSpace(text) != text || strings.ContainsFunc(text, unicode.IsControl)
 	}
 	switch {
-	case p.ID == "" || unfit(p.ID):
+	case p.ID == "" || malformed(p.ID):
 		field += ".id"
-	case unfit(p.Tenant):
+	case malformed(p.Tenant):
 		field += ".tenant"
-	case len(p.Roles) > maxListed || slices.ContainsFunc(p.Roles, unfit):
+	case len(p.Roles) > maxListed || slices.ContainsFunc(p.Roles, malformed):
 		field += ".roles"
 	default:
 		return nil

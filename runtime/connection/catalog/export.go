@@ -17,7 +17,7 @@ import (
 // MaxFile is the most bytes in a catalog file.
 const MaxFile = 32 << 20
 
-// File is the catalog as JSON. Version 1 knew no automatic messages.
+// File is the catalog as it is exported and imported. Version 1 has no auto_reply or chat_approvals.
 type File struct {
 	Version     int                  `json:"version"`
 	Connections map[string]FileEntry `json:"connections"`
@@ -62,7 +62,7 @@ func (c *Catalog) Export(ctx context.Context, by access.Caller) (File, error) {
 	return file, nil
 }
 
-// Import saves all of a file's connections or none, and leaves those that it does not name. It returns the new revision.
+// Import saves all of a file's connections or none, and returns the new revision. Other connections are untouched.
 func (c *Catalog) Import(ctx context.Context, by access.Caller, revision string, file File) (string, error) {
 	if file.Version != 1 && file.Version != 2 {
 		return "", fault.Request("version", `"version" must be 1 or 2; a later one needs a newer Bulkhead`)
@@ -80,7 +80,7 @@ func (c *Catalog) Import(ctx context.Context, by access.Caller, revision string,
 				return err
 			}
 		}
-		// Version 1 cannot say that a policy is on.
+		// Export uses the imported version, unless a connection has a setting that version 1 cannot hold.
 		_, err := tx.ExecContext(ctx, `UPDATE catalog SET version = $1 WHERE NOT EXISTS (SELECT FROM connections WHERE auto_reply OR chat_approvals)`, file.Version)
 		return err
 	})

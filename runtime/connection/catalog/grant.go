@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
 
 	"github.com/jmoiron/sqlx"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
-// Grant returns a connection as it is saved now, and what it may do under a manifest.
+// Grant returns a saved connection, and the grant that says what it may do under a manifest.
 func (c *Catalog) Grant(ctx context.Context, id string, m *abi.Manifest, hookURL string) (connection *Connection, granted *grant.Grant, err error) {
 	tx, err := c.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
 	if err != nil {
@@ -25,39 +26,47 @@ func (c *Catalog) Grant(ctx context.Context, id string, m *abi.Manifest, hookURL
 		return nil, nil, err
 	}
 	if connection.Plugin != m.ID {
-		return nil, nil, fmt.Errorf("the connection no longer uses %s", m.ID)
+		return nil, nil, fmt.Errorf("the connection was changed to a connector other than %s", m.ID)
 	}
-	config, err := grant.DecodeObject(connection.Config)
+	settings, generated, err := c.settingsUnder(ctx, tx, connection, m)
 	if err != nil {
 		return nil, nil, err
 	}
-	stored, err := c.readSecrets(ctx, tx, connection.Key, nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	merged, err := merge(m, config, stored, nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	// A new version may need a new generated secret. Of two replicas that make one, the second fails here and tries again.
-	for _, name := range m.Generated {
-		if merged[name].value != stored[name].value {
-			if err := c.writeSecret(ctx, tx, connection, name, merged[name]); err != nil {
-				return nil, nil, err
-			}
+	// A new version may need a new generated secret. If two replicas generate one, the second fails here and retries.
+	for name, s := range generated {
+		if err := c.writeSecret(ctx, tx, connection, name, s); err != nil {
+			return nil, nil, err
 		}
 	}
-	if granted, err = grant.New(m, grant.Settings{Config: config, Secrets: merged.values()}, hookURL); err != nil {
+	if granted, err = grant.New(m, settings, hookURL); err != nil {
 		return nil, nil, err
 	}
 	return connection, granted, tx.Commit()
 }
 
-// Reviewer returns what a registry asks before it changes a connector. It needs no Catalog, which is made from that registry.
+// settingsUnder returns a saved connection's settings under a manifest, and the secrets that had to be generated for it.
+func (c *Catalog) settingsUnder(ctx context.Context, tx *sqlx.Tx, connection *Connection, m *abi.Manifest) (grant.Settings, secrets, error) {
+	config, err := grant.DecodeObject(connection.Config)
+	if err != nil {
+		return grant.Settings{}, nil, err
+	}
+	stored, err := c.readSecrets(ctx, tx, connection.Key, nil)
+	if err != nil {
+		return grant.Settings{}, nil, err
+	}
+	merged, err := mergeSecrets(m, config, stored, nil)
+	generated := maps.Clone(merged)
+	maps.DeleteFunc(generated, func(name string, s secret) bool { return s.value == stored[name].value })
+	return grant.Settings{Config: config, Secrets: merged.values()}, generated, err
+}
+
+// Reviewer returns the check that the registry runs before it changes a connector.
+// It takes a vault and not a Catalog, because the registry is constructed first.
 func Reviewer(v *vault.Vault) registry.Reviewer { return (&Catalog{vault: v}).review }
 
+// review finds the fault, if any, that saving each of a connector's connections unchanged would get under a manifest.
 func (c *Catalog) review(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]registry.Use, error) {
-	// Every save begins by writing this row, and reads its connector after that.
+	// Block saves until tx ends. Every save updates this row before it reads its connector.
 	if _, err := tx.ExecContext(ctx, `SELECT FROM catalog FOR SHARE`); err != nil {
 		return nil, err
 	}
@@ -68,28 +77,15 @@ func (c *Catalog) review(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]r
 	uses := make([]registry.Use, len(saved))
 	for i, connection := range saved {
 		uses[i].Connection = connection.ID
-		if err := c.fits(ctx, tx, &connection, m); fault.Code(err) != "" {
+		settings, _, err := c.settingsUnder(ctx, tx, &connection, m)
+		if err == nil {
+			err = grant.Check(m, settings, connection.Enabled)
+		}
+		if fault.Code(err) != "" {
 			uses[i].Code, uses[i].Cause = fault.Code(err), err.Error()
 		} else if err != nil {
 			return nil, err
 		}
 	}
 	return uses, nil
-}
-
-// fits returns the fault that saving the connection unchanged would get under a manifest.
-func (c *Catalog) fits(ctx context.Context, tx *sqlx.Tx, connection *Connection, m *abi.Manifest) error {
-	config, err := grant.DecodeObject(connection.Config)
-	if err != nil {
-		return err
-	}
-	stored, err := c.readSecrets(ctx, tx, connection.Key, nil)
-	if err != nil {
-		return err
-	}
-	merged, err := merge(m, config, stored, nil)
-	if err != nil {
-		return err
-	}
-	return grant.Check(m, grant.Settings{Config: config, Secrets: merged.values()}, connection.Enabled)
 }

@@ -16,11 +16,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-// ErrStale is the answer to a change that names an earlier revision.
+// ErrStale means that a change named a revision that is not the current one.
 var ErrStale = fault.New(fault.Conflict, "stale_revision",
-	"the catalog has changed since this revision was read; read it again, review it, and repeat the change").At("revision")
+	"the catalog has changed since this revision was read; read it again, review it, and retry the change").At("revision")
 
-// change runs apply under a new revision, if the catalog still has the given one.
+// change runs apply in a transaction that replaces the given revision with a new one.
+// Updating the catalog's one row first also serializes all changes.
 func (c *Catalog) change(ctx context.Context, revision string, apply func(*sqlx.Tx) error) (next string, err error) {
 	next = postgres.NewRevision()
 	return next, c.db.Tx(ctx, func(tx *sqlx.Tx) error {
@@ -37,7 +38,7 @@ func (c *Catalog) change(ctx context.Context, revision string, apply func(*sqlx.
 	})
 }
 
-// draft is a checked edit.
+// draft is a validated edit, ready to be written.
 type draft struct {
 	before, after *Connection
 	secrets       secrets
@@ -47,7 +48,7 @@ type draft struct {
 
 // Save stores an edit, and returns the connection with the new revision.
 func (c *Catalog) Save(ctx context.Context, by access.Caller, id string, edit Edit) (saved *Connection, revision string, err error) {
-	// A malformed edit is told so whatever its revision.
+	// Report a malformed edit even if its revision is stale too.
 	if _, err := edit.checkShape(id); err != nil {
 		return nil, "", err
 	}
@@ -59,7 +60,7 @@ func (c *Catalog) Save(ctx context.Context, by access.Caller, id string, edit Ed
 }
 
 func (c *Catalog) saveIn(ctx context.Context, tx *sqlx.Tx, by access.Caller, id string, edit Edit) (*Connection, error) {
-	d, err := c.draft(ctx, tx, by, id, edit)
+	d, err := c.validate(ctx, tx, by, id, edit)
 	if err != nil {
 		return nil, err
 	}
@@ -73,10 +74,10 @@ type Preview struct {
 	Config        map[string]any
 }
 
-// Preview checks an edit as Save would now, and stores nothing.
+// Preview validates an edit as Save would, and stores nothing.
 func (c *Catalog) Preview(ctx context.Context, by access.Caller, id string, edit Edit) (p Preview, err error) {
 	if err := c.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		d, err := c.draft(ctx, tx, by, id, edit)
+		d, err := c.validate(ctx, tx, by, id, edit)
 		p = Preview{d.before, d.after, d.manifest, d.config}
 		return err
 	}); err != nil {
@@ -89,7 +90,7 @@ func (c *Catalog) Preview(ctx context.Context, by access.Caller, id string, edit
 	return p, err
 }
 
-func (c *Catalog) draft(ctx context.Context, tx *sqlx.Tx, by access.Caller, id string, edit Edit) (d draft, err error) {
+func (c *Catalog) validate(ctx context.Context, tx *sqlx.Tx, by access.Caller, id string, edit Edit) (d draft, err error) {
 	if err := by.Scope.Connections.Require(id); err != nil {
 		return d, err
 	}
@@ -118,20 +119,20 @@ func (c *Catalog) draft(ctx context.Context, tx *sqlx.Tx, by access.Caller, id s
 	if err != nil {
 		return d, err
 	}
-	if d.secrets, err = merge(m, config, stored, edit.Secrets); err != nil {
+	if d.secrets, err = mergeSecrets(m, config, stored, edit.Secrets); err != nil {
 		return d, err
 	}
 	if err := grant.Check(m, grant.Settings{Config: config, Secrets: d.secrets.values()}, d.after.Enabled); err != nil {
 		return d, err
 	}
-	if edit.Restart || d.after.Key == 0 || !stored.equal(d.secrets) || !runsAlike(d.before, d.after) {
+	if edit.Restart || d.after.Key == 0 || !stored.equal(d.secrets) || !sameDriverSettings(d.before, d.after) {
 		d.after.Generation++
 	}
 	return d, c.checkReferences(ctx, tx, d.before, d.after)
 }
 
-// runsAlike reports whether a running connector could not tell the two apart. Admitting a sender drops no socket.
-func runsAlike(a, b *Connection) bool {
+// sameDriverSettings compares the settings that a running driver uses. The others, such as admission, need no restart.
+func sameDriverSettings(a, b *Connection) bool {
 	return a.Enabled == b.Enabled && bytes.Equal(a.Config, b.Config) && a.CA == b.CA && slices.Equal(a.AllowPrivate, b.AllowPrivate)
 }
 
@@ -147,7 +148,7 @@ func (c *Catalog) checkReferences(ctx context.Context, tx *sqlx.Tx, before, afte
 func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d draft, edit Edit) error {
 	after := d.after
 	if after.Key == 0 {
-		// A new key leaves the old connector's state, lease and secrets behind.
+		// The connection is new, or has another connector. Deleting the old row drops its state, lease and secrets.
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE id = $1`, after.ID); err != nil {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
-// secret is a value in the clear, with the origins that it is bound to.
+// secret is a decrypted value, with the origins that it may be sent to.
 type secret struct {
 	value     string
 	origins   []string
@@ -34,6 +34,7 @@ func (s secrets) values() map[string]string {
 
 func (s secrets) equal(other secrets) bool { return maps.Equal(s.values(), other.values()) }
 
+// binding is the context that a secret is encrypted with, so that it cannot be decrypted in another row or for other origins.
 func binding(id, field string, origins []string) []string {
 	return append([]string{"connection", id, field}, origins...)
 }
@@ -56,7 +57,7 @@ func (c *Catalog) unseal(row sealedSecret) (string, error) {
 	return string(value), nil
 }
 
-// readSecrets returns a connection's secrets. One that is about to be replaced need not open.
+// readSecrets decrypts a connection's secrets. One that cannot be decrypted is an error, unless it is being replaced.
 func (c *Catalog) readSecrets(ctx context.Context, q sqlx.QueryerContext, key int64, replaced map[string]*string) (secrets, error) {
 	var rows []sealedSecret
 	if err := sqlx.SelectContext(ctx, q, &rows, selectSecrets+` WHERE key = $1`, key); err != nil {
@@ -73,8 +74,9 @@ func (c *Catalog) readSecrets(ctx context.Context, q sqlx.QueryerContext, key in
 	return stored, nil
 }
 
-// merge returns the secrets that a connection has after an edit, or with a new version of its connector.
-func merge(m *abi.Manifest, config map[string]any, stored secrets, given map[string]*string) (secrets, error) {
+// mergeSecrets returns the secrets that a connection has after an edit, or under a new manifest.
+// A stored secret is kept only if it is bound to every origin that it would then be sent to.
+func mergeSecrets(m *abi.Manifest, config map[string]any, stored secrets, given map[string]*string) (secrets, error) {
 	fields := manifest.SecretFields(m)
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if !slices.Contains(fields, name) {
@@ -89,21 +91,21 @@ func merge(m *abi.Manifest, config map[string]any, stored secrets, given map[str
 	for _, name := range fields {
 		kept, has := stored[name]
 		switch value := given[name]; {
-		case value != nil && *value == "":
+		case value != nil && *value == "": // cleared
 		case value != nil && trim(*value) == "":
 			return nil, invalid("secrets."+name, `%q holds only white space; enter it, or send "" to clear it`, name)
 		case value != nil:
 			merged[name] = secret{value: trim(*value), origins: origins[name]}
-		case has && kept.lacks(origins[name]) != "":
+		case has && kept.unboundOrigin(origins[name]) != "":
 			return nil, fault.New(fault.Invalid, "secret_rebind_required", "the secret %q was not saved for %s; enter it again to send it there",
-				name, kept.lacks(origins[name])).At("secrets." + name)
+				name, kept.unboundOrigin(origins[name])).At("secrets." + name)
 		case has:
 			merged[name] = kept
 		}
 	}
 	for _, name := range m.Generated {
 		kept, has := stored[name]
-		if !has || !kept.generated || kept.lacks(origins[name]) != "" {
+		if !has || !kept.generated || kept.unboundOrigin(origins[name]) != "" {
 			kept = secret{value: grant.Generate(), origins: origins[name], generated: true}
 		}
 		merged[name] = kept
@@ -111,8 +113,8 @@ func merge(m *abi.Manifest, config map[string]any, stored secrets, given map[str
 	return merged, nil
 }
 
-// lacks returns one of the origins that the secret is not bound to, or "".
-func (s secret) lacks(origins []string) string {
+// unboundOrigin returns one of the origins that the secret is not bound to, or "".
+func (s secret) unboundOrigin(origins []string) string {
 	for _, origin := range origins {
 		if !slices.Contains(s.origins, origin) {
 			return origin
@@ -129,20 +131,20 @@ func (c *Catalog) writeSecret(ctx context.Context, tx *sqlx.Tx, connection *Conn
 	return err
 }
 
-// guardAt is a guard for the secrets of one revision.
-type guardAt struct {
+// cachedGuard is the guard for the secrets of one revision.
+type cachedGuard struct {
 	revision string
 	guard    *guard.Guard
 }
 
-// Guard returns a guard for every saved secret.
+// Guard returns a guard that detects every saved secret.
 func (c *Catalog) Guard(ctx context.Context) (*guard.Guard, error) {
 	revision, err := c.Revision(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if known := c.guard.Load(); known != nil && known.revision == revision {
-		return known.guard, nil
+	if cached := c.guard.Load(); cached != nil && cached.revision == revision {
+		return cached.guard, nil
 	}
 	var rows []sealedSecret
 	if err := c.db.SelectContext(ctx, &rows, selectSecrets); err != nil {
@@ -150,12 +152,12 @@ func (c *Catalog) Guard(ctx context.Context) (*guard.Guard, error) {
 	}
 	var values []string
 	for _, row := range rows {
-		// A secret that cannot be opened cannot have been shown to anyone either.
+		// Skip a secret that cannot be decrypted: the host cannot leak it either.
 		if value, err := c.unseal(row); err == nil {
 			values = append(values, value)
 		}
 	}
-	fresh := &guardAt{revision, guard.New(values...)}
+	fresh := &cachedGuard{revision, guard.New(values...)}
 	c.guard.Store(fresh)
 	return fresh.guard, nil
 }

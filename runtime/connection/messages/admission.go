@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-// Admits reports whether a connection admits a message. A listed conversation stays listed when it moves.
+// Admits reports whether a connection admits a message. An allowed conversation stays allowed under a new id.
 func Admits(ctx context.Context, q sqlx.QueryerContext, key int64, admission catalog.Admission, m abi.Message) (bool, error) {
 	if admitted := admission.Admits(m); admitted || len(admission.ConversationIDs) == 0 {
 		return admitted, nil
@@ -27,7 +27,7 @@ func Admits(ctx context.Context, q sqlx.QueryerContext, key int64, admission cat
 	return admission.Admits(m, append(former, current)...), err
 }
 
-// maxRefused is how many senders are remembered for each connection.
+// maxRefused is how many refused senders are kept for each connection.
 const maxRefused = 100
 
 // Refused is a sender whose messages were not stored.
@@ -42,16 +42,17 @@ type Refused struct {
 	LastAt         time.Time `db:"last_at" json:"last_at"`
 }
 
-func recordRefused(ctx context.Context, tx *sqlx.Tx, arrivals []arrival) error {
-	if len(arrivals) == 0 {
+// recordRefused counts the messages of refused senders, so that an operator can admit them. It stores no text.
+func recordRefused(ctx context.Context, tx *sqlx.Tx, refused []incoming) error {
+	if len(refused) == 0 {
 		return nil
 	}
 	var keys []int64
 	var columns [4][]string
 	var private []bool
-	for _, a := range arrivals {
-		keys, private = append(keys, a.connection.Key), append(private, a.Private)
-		for i, text := range []string{a.SenderID, a.SenderName, a.SenderUsername, a.ConversationID} {
+	for _, m := range refused {
+		keys, private = append(keys, m.connection.Key), append(private, m.Private)
+		for i, text := range []string{m.SenderID, m.SenderName, m.SenderUsername, m.ConversationID} {
 			columns[i] = append(columns[i], postgres.Text(text))
 		}
 	}
@@ -59,8 +60,8 @@ func recordRefused(ctx context.Context, tx *sqlx.Tx, arrivals []arrival) error {
 		INSERT INTO refused_senders AS r (connection_key, sender_id, sender_name, sender_username, conversation_id, private, count)
 		SELECT DISTINCT ON (key, id) key, id, name, username, conversation, private, count(*) OVER (PARTITION BY key, id)
 		FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[], $6::boolean[])
-			WITH ORDINALITY AS given (key, id, name, username, conversation, private, place)
-		ORDER BY key, id, place DESC
+			WITH ORDINALITY AS given (key, id, name, username, conversation, private, position)
+		ORDER BY key, id, position DESC
 		ON CONFLICT (connection_key, sender_id) DO UPDATE SET sender_name = excluded.sender_name, sender_username = excluded.sender_username,
 			conversation_id = excluded.conversation_id, private = excluded.private, count = r.count + excluded.count, last_at = clock_timestamp()`,
 		pq.Array(keys), pq.Array(columns[0]), pq.Array(columns[1]), pq.Array(columns[2]), pq.Array(columns[3]), pq.Array(private)); err != nil {
@@ -69,14 +70,14 @@ func recordRefused(ctx context.Context, tx *sqlx.Tx, arrivals []arrival) error {
 	if _, err := tx.ExecContext(ctx, `
 		DELETE FROM refused_senders WHERE (connection_key, sender_id) IN (
 			SELECT connection_key, sender_id FROM (
-				SELECT *, row_number() OVER (PARTITION BY connection_key ORDER BY last_at DESC) AS place FROM refused_senders WHERE connection_key = ANY($1)
-			) ranked WHERE place > $2)`, pq.Array(keys), maxRefused); err != nil {
+				SELECT *, row_number() OVER (PARTITION BY connection_key ORDER BY last_at DESC) AS position FROM refused_senders WHERE connection_key = ANY($1)
+			) ranked WHERE position > $2)`, pq.Array(keys), maxRefused); err != nil {
 		return err
 	}
 	return postgres.Notify(ctx, tx, RefusedTopic, "")
 }
 
-// RefusedList is a connection's refused senders, the latest first.
+// RefusedList is a connection's refused senders, the most recent first.
 type RefusedList struct {
 	Senders []Refused `json:"senders"`
 }

@@ -23,68 +23,74 @@ import (
 )
 
 const (
-	// maxSending is how many of one connection's conversations are served at once.
+	// maxSending is how many of one connection's conversations are sent to at once.
 	maxSending = 16
-	// sendGrace is how long a part that is on its way may take once its connection is stopping.
+	// sendGrace is how long a part in flight may still take once its connection is stopping.
 	sendGrace = 10 * time.Second
+	// maxTries of one part take about an hour, with their backoff.
+	maxTries        = 24
+	maxCrashedTries = 3
+	// typingLifetime is the age at which a typing notice is not worth sending.
+	typingLifetime = 10 * time.Second
 )
 
 // dueTopic is notified when a connection has something to send. Each connection
-// has its own, so that a notice costs the same however many there are.
+// has its own topic, so that a notice wakes only one sender.
 func dueTopic(key int64) string { return "due " + strconv.FormatInt(key, 10) }
 
-// sender empties one connection's queues, under its lease.
+// sender delivers one connection's queues, while this replica has its lease.
 type sender struct {
 	*Outbox
-	driver     *driver.Driver
-	key, epoch int64
-	rate       abi.Rate
-	total      *rate.Limiter
+	driver       *driver.Driver
+	key, epoch   int64
+	rate         abi.Rate
+	totalLimiter *rate.Limiter
 
-	// These belong to Send's goroutine.
-	busy  map[int64]bool
-	paces map[string]*rate.Limiter
+	// Only Deliver's goroutine uses these. busy holds entry ids, and limiters is by queue.
+	busy     map[int64]bool
+	limiters map[string]*rate.Limiter
 }
 
-// head is the first queued entry of a conversation.
-type head struct {
+// queueHead is the first queued entry of a conversation.
+type queueHead struct {
 	ID    int64   `db:"id"`
 	Queue string  `db:"queue"`
 	DueIn float64 `db:"due_in"`
 }
 
-// Send delivers a connection's entries until ctx ends, and then lets the parts that are on their way finish.
-func (o *Outbox) Send(ctx context.Context, d *driver.Driver, key, epoch int64) {
-	s := &sender{Outbox: o, driver: d, key: key, epoch: epoch, busy: map[int64]bool{}, paces: map[string]*rate.Limiter{}}
+// Deliver sends a connection's entries until ctx ends, and then waits for the parts in flight.
+// Each conversation's first entry gets a goroutine, so conversations do not wait for each other.
+func (o *Outbox) Deliver(ctx context.Context, d *driver.Driver, key, epoch int64) {
+	s := &sender{Outbox: o, driver: d, key: key, epoch: epoch, busy: map[int64]bool{}, limiters: map[string]*rate.Limiter{}}
 	s.rate = *cmp.Or(d.Channel().Rate, &abi.Rate{})
-	s.total = s.limiter(s.rate.Total)
+	s.totalLimiter = s.newLimiter(s.rate.Total)
 
 	due := postgres.NewSignal()
 	defer o.db.Subscribe(dueTopic(key), func(payload string) {
-		// The periodic "" would have every idle connection query. Run does that once for all.
+		// Ignore the periodic empty notice, or every idle connection would query. Outbox.Run does that once for all.
 		if payload != "" {
 			due.Raise()
 		}
 	})()
-	finishing, abort := context.WithCancel(context.WithoutCancel(ctx))
+	inFlight, abort := context.WithCancel(context.WithoutCancel(ctx))
 	defer abort()
 	var sending sync.WaitGroup
 	done := make(chan int64, maxSending)
 
 	for d.WaitRunning(ctx) == nil && ctx.Err() == nil {
-		heads, later := s.ready(ctx)
+		heads, nextDue := s.dueHeads(ctx)
 		for _, h := range heads {
 			s.busy[h.ID] = true
-			pace := s.pace(h.Queue)
+			limiter := s.conversationLimiter(h.Queue)
 			sending.Go(func() {
-				s.deliver(ctx, finishing, h, pace)
+				s.deliverEntry(ctx, inFlight, h, limiter)
 				done <- h.ID
 			})
 		}
 		select {
 		case <-ctx.Done():
 		case <-due:
-		case <-later:
+		case <-nextDue:
 		case id := <-done:
 			delete(s.busy, id)
 		}
@@ -93,8 +99,8 @@ func (o *Outbox) Send(ctx context.Context, d *driver.Driver, key, epoch int64) {
 	sending.Wait()
 }
 
-// ready returns the heads that can start now, and when to look again.
-func (s *sender) ready(ctx context.Context) (heads []head, later <-chan time.Time) {
+// dueHeads returns the entries that can start now, and a timer for the next one that will be due.
+func (s *sender) dueHeads(ctx context.Context) (heads []queueHead, nextDue <-chan time.Time) {
 	if err := s.db.SelectContext(ctx, &heads, `
 		SELECT id, queue, extract(epoch FROM due_at - clock_timestamp()) AS due_in FROM outbox
 		WHERE connection_key = $1 AND due_at IS NOT NULL AND id <> ALL($2) ORDER BY due_at LIMIT $3`,
@@ -104,39 +110,13 @@ func (s *sender) ready(ctx context.Context) (heads []head, later <-chan time.Tim
 		}
 		return nil, time.After(time.Second)
 	}
-	if first := slices.IndexFunc(heads, func(h head) bool { return h.DueIn > 0 }); first >= 0 {
+	if first := slices.IndexFunc(heads, func(h queueHead) bool { return h.DueIn > 0 }); first >= 0 {
 		return heads[:first], time.After(time.Duration(heads[first].DueIn * float64(time.Second)))
 	}
 	return heads, nil
 }
 
-func (s *sender) limiter(perSecond float64) *rate.Limiter {
-	return rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), max(s.rate.Burst, 1))
-}
-
-// pace returns a conversation's limiter. Those that have fully recovered are as good as new, and are dropped.
-func (s *sender) pace(queue string) *rate.Limiter {
-	if s.rate.Conversation == 0 {
-		return s.limiter(0)
-	}
-	if len(s.paces) > 16*maxSending {
-		maps.DeleteFunc(s.paces, func(_ string, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
-	}
-	if s.paces[queue] == nil {
-		s.paces[queue] = s.limiter(s.rate.Conversation)
-	}
-	return s.paces[queue]
-}
-
-const (
-	// maxTries of one part take about an hour with their backoff.
-	maxTries        = 24
-	maxCrashedTries = 3
-	// typingLasts is when a typing notice is no longer worth sending.
-	typingLasts = 10 * time.Second
-)
-
-// delivery is an entry on its way.
+// delivery is an entry that is being sent.
 type delivery struct {
 	entryRow
 	Queue       string  `db:"queue"`
@@ -150,14 +130,15 @@ type delivery struct {
 	MovedTo string `db:"moved_to"`
 
 	parts []abi.Part
-	// newParts, moves and retryIn are for the next record.
+	// The next call of record stores these.
 	newParts []byte
 	moves    []abi.Move
 	retryIn  time.Duration
 }
 
-// deliver takes an entry as far as it goes now. No new part starts once ctx has ended; one that has started goes on under finishing.
-func (s *sender) deliver(ctx, finishing context.Context, h head, pace *rate.Limiter) {
+// deliverEntry sends an entry's remaining parts, until it has a final status or must wait for a retry.
+// No new part starts once ctx has ended. A part that has started continues under inFlight.
+func (s *sender) deliverEntry(ctx, inFlight context.Context, h queueHead, limiter *rate.Limiter) {
 	d := &delivery{}
 	err := s.db.GetContext(ctx, d, `
 		SELECT `+entryColumns+`, queue, delivery_key, prompt, parts, tries, in_doubt, extract(epoch FROM now() - created_at) AS age,
@@ -168,11 +149,11 @@ func (s *sender) deliver(ctx, finishing context.Context, h head, pace *rate.Limi
 		err = s.prepare(ctx, d)
 	}
 	for err == nil && d.Status == Queued && d.retryIn == 0 {
-		if err = errors.Join(pace.Wait(ctx), s.total.Wait(ctx)); err == nil {
-			err = s.attempt(finishing, d)
+		if err = errors.Join(limiter.Wait(ctx), s.totalLimiter.Wait(ctx)); err == nil {
+			err = s.sendPart(inFlight, d)
 		}
 		if err == nil {
-			err = s.record(finishing, d)
+			err = s.record(inFlight, d)
 		}
 	}
 	if err == nil || errors.Is(err, sql.ErrNoRows) {
@@ -181,19 +162,19 @@ func (s *sender) deliver(ctx, finishing context.Context, h head, pace *rate.Limi
 	if ctx.Err() == nil && !errors.Is(err, driver.ErrFenced) && !postgres.Unavailable(err) {
 		s.log.Error("delivering an outbox entry", "id", h.ID, "error", err)
 	}
-	// The entry is still due, and would be taken up again at once.
+	// The entry is still due, so pause, or Deliver would retry it in a tight loop.
 	select {
 	case <-ctx.Done():
 	case <-time.After(time.Second):
 	}
 }
 
-// prepare settles what must not be sent, and renders the rest if that is still to do.
+// prepare loads the entry's parts, rendering them the first time. It ends an entry that must not be sent.
 func (s *sender) prepare(ctx context.Context, d *delivery) error {
 	switch {
 	case d.InDoubt && !s.driver.Channel().RepeatSafe:
-		d.Status, d.Reason = Unknown, "outcome unknown: the host stopped while this was on its way"
-	case d.Action == abi.ActionTyping && d.Age > typingLasts.Seconds():
+		d.Status, d.Reason = Unknown, "outcome unknown: the host stopped while this was being sent"
+	case d.Action == abi.ActionTyping && d.Age > typingLifetime.Seconds():
 		d.Status, d.Reason = Failed, "too late to show typing"
 	case d.Action != "":
 		d.parts = make([]abi.Part, 1)
@@ -208,7 +189,8 @@ func (s *sender) prepare(ctx context.Context, d *delivery) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if d.follow(result.Moves); result.Outcome == driver.Sent {
+		d.followMoves(result.Moves)
+		if result.Outcome == driver.Sent {
 			var err error
 			d.newParts, err = abi.Marshal(d.parts)
 			return err
@@ -218,9 +200,10 @@ func (s *sender) prepare(ctx context.Context, d *delivery) error {
 	return s.record(ctx, d)
 }
 
-// attempt records that the next part is about to leave, and then sends it.
-func (s *sender) attempt(ctx context.Context, d *delivery) error {
-	index, doubted := len(d.MessageIDs), d.InDoubt
+// sendPart makes one attempt at the next part. It first commits in_doubt, so that after
+// a crash the next lease holder knows that the part may have arrived.
+func (s *sender) sendPart(ctx context.Context, d *delivery) error {
+	index, wasInDoubt := len(d.MessageIDs), d.InDoubt
 	part, key := d.parts[index], fmt.Sprintf("%s-%d", d.DeliveryKey, index)
 	var body *driver.File
 	if part.File != nil {
@@ -231,7 +214,7 @@ func (s *sender) attempt(ctx context.Context, d *delivery) error {
 		} else if err != nil {
 			return err
 		}
-		body = &driver.File{File: file.handle(), Data: file.Data}
+		body = &driver.File{File: file.descriptor(), Data: file.Data}
 	}
 	d.InDoubt = true
 	if err := s.record(ctx, d); err != nil {
@@ -245,8 +228,9 @@ func (s *sender) attempt(ctx context.Context, d *delivery) error {
 			Key: key, ConversationID: d.ConversationID, ThreadID: d.ThreadID, ReplyTo: d.ReplyTo, Index: index, Count: len(d.parts), Part: part,
 		}, body)
 	}
-	if d.follow(result.Moves); result.Outcome != driver.Sent {
-		d.InDoubt = doubted || result.Doubt
+	d.followMoves(result.Moves)
+	if result.Outcome != driver.Sent {
+		d.InDoubt = wasInDoubt || result.Doubt
 		d.fail(result)
 		return nil
 	}
@@ -257,7 +241,7 @@ func (s *sender) attempt(ctx context.Context, d *delivery) error {
 	return nil
 }
 
-func (d *delivery) follow(moves []abi.Move) {
+func (d *delivery) followMoves(moves []abi.Move) {
 	d.moves = append(d.moves, moves...)
 	for _, move := range moves {
 		if move.From == d.ConversationID {
@@ -266,16 +250,16 @@ func (d *delivery) follow(moves []abi.Move) {
 	}
 }
 
-// fail takes a try that did not work: the entry waits for another, or ends.
+// fail handles a failed attempt: it schedules a retry, or gives the entry its final status.
 func (d *delivery) fail(result driver.Result) {
 	d.Tries++
 	d.Reason = result.Reason
 	if sent := len(d.MessageIDs); sent > 0 {
 		d.Reason += fmt.Sprintf(" (%d of %d parts were sent)", sent, len(d.parts))
 	}
-	spent := d.Tries >= maxTries || result.Crashed && d.Tries >= maxCrashedTries || d.Action == abi.ActionTyping
+	giveUp := d.Tries >= maxTries || result.Crashed && d.Tries >= maxCrashedTries || d.Action == abi.ActionTyping
 	switch {
-	case result.Outcome == driver.Retry && !spent:
+	case result.Outcome == driver.Retry && !giveUp:
 		d.retryIn = max(driver.Backoff(d.Tries), result.RetryAfter)
 	case d.InDoubt:
 		d.Status = Unknown
@@ -284,11 +268,11 @@ func (d *delivery) fail(result driver.Result) {
 	}
 }
 
-// record stores the delivery as it stands. It waits out a database that is away,
-// since what it knows of a part that has left is known nowhere else.
+// record stores the delivery's progress. It retries while the database is
+// unavailable, since the outcome of a sent part is known nowhere else.
 func (s *sender) record(ctx context.Context, d *delivery) error {
 	for {
-		err := s.db.Tx(ctx, func(tx *sqlx.Tx) error { return s.write(ctx, tx, d) })
+		err := s.db.Tx(ctx, func(tx *sqlx.Tx) error { return s.update(ctx, tx, d) })
 		if err == nil {
 			d.newParts, d.moves = nil, nil
 		}
@@ -303,7 +287,8 @@ func (s *sender) record(ctx context.Context, d *delivery) error {
 	}
 }
 
-func (s *sender) write(ctx context.Context, tx *sqlx.Tx, d *delivery) error {
+// update writes the entry if the lease is still ours. A final status makes the next entry of its queue due.
+func (s *sender) update(ctx context.Context, tx *sqlx.Tx, d *delivery) error {
 	if epochs, err := lease.Epochs(ctx, tx, []int64{s.key}); err != nil {
 		return err
 	} else if epochs[s.key] != s.epoch {
@@ -318,13 +303,13 @@ func (s *sender) write(ctx context.Context, tx *sqlx.Tx, d *delivery) error {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, `
-		WITH settled AS (
+		WITH updated AS (
 			UPDATE outbox SET status = $2, reason = $3, message_ids = $4, tries = $5, in_doubt = $6,
 				parts = CASE WHEN $2 = 'queued' THEN coalesce($7, parts) END,
 				due_at = CASE WHEN $2 = 'queued' THEN clock_timestamp() + $8 * interval '1 second' END
 			WHERE id = $1 AND status = 'queued' RETURNING status
 		)
-		UPDATE outbox SET due_at = now() WHERE EXISTS (SELECT FROM settled WHERE status <> 'queued') AND id = (
+		UPDATE outbox SET due_at = now() WHERE EXISTS (SELECT FROM updated WHERE status <> 'queued') AND id = (
 			SELECT id FROM outbox WHERE connection_key = $9 AND queue = $10 AND status = 'queued' AND id > $1 ORDER BY id LIMIT 1)`,
 		d.ID, d.Status, postgres.Text(d.Reason), d.MessageIDs, d.Tries, d.InDoubt, d.newParts, d.retryIn.Seconds(), s.key, d.Queue); err != nil {
 		return err
@@ -333,4 +318,22 @@ func (s *sender) write(ctx context.Context, tx *sqlx.Tx, d *delivery) error {
 		return nil
 	}
 	return postgres.Notify(ctx, tx, OutboxTopic, "")
+}
+
+func (s *sender) newLimiter(perSecond float64) *rate.Limiter {
+	return rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), max(s.rate.Burst, 1))
+}
+
+// conversationLimiter returns a queue's limiter. To bound the map, it drops limiters that are full, which equal new ones.
+func (s *sender) conversationLimiter(queue string) *rate.Limiter {
+	if s.rate.Conversation == 0 {
+		return s.newLimiter(0)
+	}
+	if len(s.limiters) > 16*maxSending {
+		maps.DeleteFunc(s.limiters, func(_ string, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
+	}
+	if s.limiters[queue] == nil {
+		s.limiters[queue] = s.newLimiter(s.rate.Conversation)
+	}
+	return s.limiters[queue]
 }

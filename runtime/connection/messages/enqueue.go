@@ -47,7 +47,7 @@ type Action struct {
 // SendRequest is a message or an action, and who asked for it.
 type SendRequest struct {
 	Connection, Author string
-	// IdempotencyKey, if set, makes a repeat of the order return the first entry.
+	// IdempotencyKey, if set, makes a duplicate request return the first one's entry.
 	IdempotencyKey string
 	Send
 	Action, MessageID string
@@ -55,7 +55,7 @@ type SendRequest struct {
 	Prompt string
 }
 
-// SendRequest returns the action as an order.
+// SendRequest converts the action to a request.
 func (a Action) SendRequest() (SendRequest, error) {
 	if a.Action == "" {
 		return SendRequest{}, fault.Request("action", `"action" is required`)
@@ -63,57 +63,58 @@ func (a Action) SendRequest() (SendRequest, error) {
 	return SendRequest{Action: a.Action, MessageID: a.MessageID, Send: Send{ConversationID: a.ConversationID, ThreadID: a.ThreadID, Text: a.Text}}, nil
 }
 
-// Receipt says that an order is in the outbox.
+// Receipt identifies a request's entry in the outbox.
 type Receipt struct {
 	ID     int64  `db:"id" json:"id,string"`
 	Status Status `db:"status" json:"status"`
-	// Repeated says that an earlier order had the idempotency key.
+	// Repeated is set for a duplicate: an earlier request had the same idempotency key.
 	Repeated      bool  `db:"-" json:"-"`
 	ConnectionKey int64 `db:"-" json:"-"`
 }
 
-// Check finds what is wrong with an order whatever its connection.
-func (o SendRequest) Check() error {
+// Check validates what does not depend on the connection.
+func (r SendRequest) Check() error {
 	for field, id := range map[string]string{
-		"conversation_id": o.ConversationID, "thread_id": o.ThreadID, "reply_to": o.ReplyTo, "message_id": o.MessageID, "Idempotency-Key": o.IdempotencyKey,
+		"conversation_id": r.ConversationID, "thread_id": r.ThreadID, "reply_to": r.ReplyTo, "message_id": r.MessageID, "Idempotency-Key": r.IdempotencyKey,
 	} {
 		if len(id) > abi.MaxID || postgres.Text(id) != id {
 			return fault.Request(field, "%q must be text of up to %d bytes, with no NUL", field, abi.MaxID)
 		}
 	}
-	switch blank := strings.TrimSpace(o.Text) == ""; {
-	case o.ConversationID == "":
+	switch blank := strings.TrimSpace(r.Text) == ""; {
+	case r.ConversationID == "":
 		return fault.Request("conversation_id", `"conversation_id" is required`)
-	case len(o.Text) > MaxText:
+	case len(r.Text) > MaxText:
 		return fault.New(fault.TooLarge, "too_large", "a message may have %d KiB of text; send the rest as a file", MaxText>>10).At("text")
-	case len(o.Files) > maxFiles:
+	case len(r.Files) > maxFiles:
 		return fault.Request("files", "a message may have %d files", maxFiles)
-	case blank && (o.Action == "" && len(o.Files) == 0 || o.Action == abi.ActionEdit):
+	case blank && (r.Action == "" && len(r.Files) == 0 || r.Action == abi.ActionEdit):
 		return fault.Request("text", `"text" is empty`)
-	case o.MessageID == "" && (o.Action == abi.ActionEdit || o.Action == abi.ActionDelete):
-		return fault.Request("message_id", `%s needs the platform's "message_id"`, o.Action)
+	case r.MessageID == "" && (r.Action == abi.ActionEdit || r.Action == abi.ActionDelete):
+		return fault.Request("message_id", `%s needs the platform's "message_id"`, r.Action)
 	}
 	return nil
 }
 
-// EnqueueIn adds an order to its conversation's queue, in the caller's transaction.
-func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, order SendRequest) (receipt Receipt, err error) {
-	if err := order.Check(); err != nil {
+// EnqueueIn adds a request to its conversation's queue, in the caller's transaction.
+// Only the first entry of a queue has a due time; each later one gets it when its predecessor ends.
+func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, request SendRequest) (receipt Receipt, err error) {
+	if err := request.Check(); err != nil {
 		return receipt, err
 	}
-	connection, err := catalog.Get(ctx, tx, order.Connection)
+	connection, err := catalog.Get(ctx, tx, request.Connection)
 	if err != nil {
 		return receipt, err
 	}
-	hash := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", order.Send, order.Action, order.MessageID))
-	if receipt, err = earlier(ctx, tx, connection.Key, order.IdempotencyKey, hash[:]); !errors.Is(err, sql.ErrNoRows) {
+	hash := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", request.Send, request.Action, request.MessageID))
+	if receipt, err = findDuplicate(ctx, tx, connection.Key, request.IdempotencyKey, hash[:]); !errors.Is(err, sql.ErrNoRows) {
 		return receipt, err
 	}
-	files, err := o.checkChannel(ctx, tx, connection, order)
+	files, err := o.checkChannel(ctx, tx, connection, request)
 	if err != nil {
 		return receipt, err
 	}
-	queue, conversation, err := Resolve(ctx, tx, connection.Key, order.ConversationID)
+	queue, conversation, err := Resolve(ctx, tx, connection.Key, request.ConversationID)
 	if err != nil {
 		return receipt, err
 	}
@@ -132,8 +133,8 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, order SendRequest) 
 			ON CONFLICT (connection, conversation_id) DO UPDATE SET last_id = excluded.last_id, last_text = excluded.last_text, last_at = now()
 		)
 		SELECT * FROM entry`,
-		connection.ID, connection.Key, conversation, queue, postgres.Text(order.Author), order.ThreadID, order.ReplyTo, postgres.Text(order.Text),
-		postgres.AsJSON(files), order.Action, order.MessageID, order.IdempotencyKey, hash[:], strings.ToLower(rand.Text()[:20]), order.Prompt); err != nil {
+		connection.ID, connection.Key, conversation, queue, postgres.Text(request.Author), request.ThreadID, request.ReplyTo, postgres.Text(request.Text),
+		postgres.AsJSON(files), request.Action, request.MessageID, request.IdempotencyKey, hash[:], strings.ToLower(rand.Text()[:20]), request.Prompt); err != nil {
 		return receipt, err
 	}
 	receipt.ConnectionKey = connection.Key
@@ -143,8 +144,8 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, order SendRequest) 
 	return receipt, postgres.Notify(ctx, tx, OutboxTopic, "")
 }
 
-// earlier returns the entry that has the idempotency key, or sql.ErrNoRows.
-func earlier(ctx context.Context, tx *sqlx.Tx, key int64, idempotencyKey string, hash []byte) (Receipt, error) {
+// findDuplicate returns the entry that has the idempotency key, or sql.ErrNoRows.
+func findDuplicate(ctx context.Context, tx *sqlx.Tx, key int64, idempotencyKey string, hash []byte) (Receipt, error) {
 	if idempotencyKey == "" {
 		return Receipt{}, sql.ErrNoRows
 	}
@@ -163,8 +164,8 @@ func earlier(ctx context.Context, tx *sqlx.Tx, key int64, idempotencyKey string,
 	return row.Receipt, err
 }
 
-// checkChannel refuses what the connection cannot carry, and returns the order's files.
-func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, order SendRequest) ([]abi.File, error) {
+// checkChannel refuses what the connection cannot send, and returns the request's files.
+func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, request SendRequest) ([]abi.File, error) {
 	version, err := o.registry.Active(ctx, tx, connection.Plugin)
 	if err != nil {
 		return nil, err
@@ -174,25 +175,26 @@ func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *cata
 		return nil, fault.New(fault.Invalid, "unsupported", "%s carries no messages", connection.Plugin)
 	case !connection.Enabled:
 		return nil, fault.New(fault.Conflict, "connection_disabled", "the connection %q is disabled; enable it first", connection.ID)
-	case order.Action != "" && !slices.Contains(channel.Actions, order.Action):
-		return nil, fault.New(fault.Invalid, "unsupported", "%s has no action %.80q; it has %q", connection.Plugin, order.Action, channel.Actions).At("action")
-	case len(order.Files) > 0 && !channel.Files:
+	case request.Action != "" && !slices.Contains(channel.Actions, request.Action):
+		return nil, fault.New(fault.Invalid, "unsupported", "%s has no action %.80q; it has %q", connection.Plugin, request.Action, channel.Actions).At("action")
+	case len(request.Files) > 0 && !channel.Files:
 		return nil, fault.New(fault.Invalid, "unsupported", "%s cannot send files", connection.Plugin).At("files")
 	}
 	files := []abi.File{}
-	for _, id := range order.Files {
+	for _, id := range request.Files {
 		var file File
 		if err := tx.GetContext(ctx, &file, `SELECT `+fileColumns+` FROM files WHERE id = $1`, postgres.Text(id)); errors.Is(err, sql.ErrNoRows) {
 			return nil, fault.Request("files", "there is no file %.80q; upload it first", id)
 		} else if err != nil {
 			return nil, err
 		}
-		files = append(files, file.handle())
+		files = append(files, file.descriptor())
 	}
 	return files, nil
 }
 
-// lockQueue keeps an entry that is being added and one that is being settled from both leaving the queue without a head.
+// lockQueue serializes adding to a queue and finishing its first entry. Otherwise each
+// transaction could miss the other's write, and leave the queue with no entry that is due.
 func lockQueue(ctx context.Context, tx *sqlx.Tx, key int64, queue string) error {
 	return postgres.Lock(ctx, tx, "outbox", key, queue)
 }

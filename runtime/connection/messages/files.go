@@ -18,10 +18,10 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-// MaxFile is the most bytes in a file, either way.
+// MaxFile is the most bytes in a file, whether sent or received.
 const MaxFile = driver.MaxFile
 
-// File is a stored body.
+// File is an uploaded file, or the cached copy of a received attachment.
 type File struct {
 	ID        string `db:"id" json:"id"`
 	Name      string `db:"name" json:"name"`
@@ -30,7 +30,7 @@ type File struct {
 	Data      []byte `db:"data" json:"-"`
 }
 
-func (f File) handle() abi.File {
+func (f File) descriptor() abi.File {
 	return abi.File{Handle: f.ID, Name: f.Name, MediaType: f.MediaType, Size: f.Size}
 }
 
@@ -61,21 +61,21 @@ func (o *Outbox) AddFile(ctx context.Context, name, mediaType string, data []byt
 	return storeFile(ctx, o.db, File{ID: rand.Text(), Name: name, MediaType: mediaType, Data: data})
 }
 
-// Attachment returns a file of a received message. The first time, it has fetch get it from the platform.
+// Attachment returns a file of a received message. The first request calls fetch to download it, and caches it.
 func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, index int, fetch func(Message, abi.Attachment) (driver.File, error)) (File, error) {
 	message, err := Get(ctx, in.db, by, id)
 	if err != nil {
 		return File{}, err
 	} else if index < 0 || index >= len(message.Attachments) {
-		return File{}, notFound(sql.ErrNoRows, "attachment")
+		return File{}, notFound("attachment")
 	}
-	name := fmt.Sprintf("%d-%d", id, index)
-	if file, err := readFile(ctx, in.db, name); !errors.Is(err, sql.ErrNoRows) {
+	fileID := fmt.Sprintf("%d-%d", id, index)
+	if file, err := readFile(ctx, in.db, fileID); !errors.Is(err, sql.ErrNoRows) {
 		return file, err
 	}
 	fetched, err := fetch(message, message.Attachments[index])
 	if err != nil {
 		return File{}, err
 	}
-	return storeFile(ctx, in.db, File{ID: name, Name: fetched.Name, MediaType: fetched.MediaType, Data: fetched.Data})
+	return storeFile(ctx, in.db, File{ID: fileID, Name: fetched.Name, MediaType: fetched.MediaType, Data: fetched.Data})
 }

@@ -1,10 +1,18 @@
 // Package messages is the inbox and the outbox.
 //
-// In: what a guest call emitted is admitted, deduplicated and stored with the
-// call's state, before anything is acknowledged (inbox.go, store.go). Out: each
-// conversation is a queue, whose head is sent one part at a time (enqueue.go,
-// sender.go, deliver.go, record.go). Both check, in their transaction, that the
-// caller is still the one who may write.
+// The inbox stores what a guest call emitted, together with the call's state, in
+// one transaction. The platform gets its acknowledgement only after that commit,
+// so a crash causes a redelivery, which the inbox drops as a duplicate. Start at
+// Inbox.Commit in inbox.go; admission.go decides whose messages are stored.
+//
+// The outbox keeps a queue for each conversation. Outbox.EnqueueIn (enqueue.go)
+// adds an entry on any replica. The replica with the connection's lease runs
+// Outbox.Deliver (deliver.go), which sends the first entry of each queue, one part
+// at a time. It records each attempt before the part is sent, so that a crash
+// never causes a second copy.
+//
+// Writes in both directions are fenced: their transaction checks that the lease's
+// epoch, or for a webhook the connection's generation, is still current.
 package messages
 
 import (
@@ -26,16 +34,16 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 )
 
-// Topics that are notified.
+// The topics that this package notifies.
 const (
 	InboxTopic   = "inbox"   // messages were stored
 	RefusedTopic = "refused" // a sender was refused
-	OutboxTopic  = "outbox"  // an entry was queued, tried or settled
+	OutboxTopic  = "outbox"  // an entry was queued or finished, or waits for a retry
 )
 
 const (
-	maxGroup      = 256
-	maxGroupBytes = 8 << 20
+	maxBatch      = 256
+	maxBatchBytes = 8 << 20
 	commitTimeout = 10 * time.Second
 )
 
@@ -45,34 +53,34 @@ var errStopped = errors.New("the inbox has stopped")
 type Inbox struct {
 	db      *postgres.DB
 	log     *slog.Logger
-	queue   chan *submission
+	queue   chan *pendingCommit
 	stopped chan struct{}
-	// inserting belongs to Run. Planning it anew would take longer than running it.
-	inserting *sqlx.Stmt
+	// insertStmt is prepared once, since planning it takes longer than running it. Only Run uses it.
+	insertStmt *sqlx.Stmt
 }
 
-// submission is one guest call's commit, waiting for its group.
-type submission struct {
+// pendingCommit is one guest call's commit, waiting to be stored with its batch.
+type pendingCommit struct {
 	connection catalog.Fingerprint
 	driver.Commit
-	// verdict is the answer, if the group commits.
-	verdict error
-	done    chan error
+	// fenced is set if the commit is stale, and so is left out of its batch.
+	fenced bool
+	done   chan error
 }
 
 // NewInbox returns an inbox, which stores nothing until Run.
 func NewInbox(db *postgres.DB, log *slog.Logger) *Inbox {
-	return &Inbox{db: db, log: log, queue: make(chan *submission), stopped: make(chan struct{})}
+	return &Inbox{db: db, log: log, queue: make(chan *pendingCommit), stopped: make(chan struct{})}
 }
 
 // Commit stores all of a guest call's result or nothing. It fails with
-// driver.ErrFenced if the connection or its lease is no longer the caller's.
+// driver.ErrFenced if the connection was changed, or another replica has its lease.
 func (in *Inbox) Commit(ctx context.Context, connection catalog.Fingerprint, commit driver.Commit) error {
-	s := &submission{connection: connection, Commit: commit, done: make(chan error, 1)}
+	c := &pendingCommit{connection: connection, Commit: commit, done: make(chan error, 1)}
 	select {
-	case in.queue <- s:
-		// Leaving now could let a restarted lane read state that this commit then changes.
-		return <-s.done
+	case in.queue <- c:
+		// Wait even if ctx ends. Otherwise a restarted event loop could read state that this commit then changes.
+		return <-c.done
 	case <-in.stopped:
 		return errStopped
 	case <-ctx.Done():
@@ -80,7 +88,7 @@ func (in *Inbox) Commit(ctx context.Context, connection catalog.Fingerprint, com
 	}
 }
 
-// Run commits until ctx ends. Calls that arrive during one commit share the next, and so its fsync.
+// Run stores commits until ctx ends. Commits that arrive during one transaction share the next, and so its fsync.
 func (in *Inbox) Run(ctx context.Context) {
 	defer close(in.stopped)
 	for {
@@ -88,95 +96,99 @@ func (in *Inbox) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case first := <-in.queue:
-			in.settle(context.WithoutCancel(ctx), in.gather(first))
+			in.commitBatch(context.WithoutCancel(ctx), in.collectBatch(first))
 		}
 	}
 }
 
-func (in *Inbox) gather(first *submission) []*submission {
-	group, size := []*submission{first}, first.size()
-	for len(group) < maxGroup && size < maxGroupBytes {
+// collectBatch adds the commits that are already waiting to the first one.
+func (in *Inbox) collectBatch(first *pendingCommit) []*pendingCommit {
+	batch, size := []*pendingCommit{first}, first.size()
+	for len(batch) < maxBatch && size < maxBatchBytes {
 		select {
 		case next := <-in.queue:
-			group, size = append(group, next), size+next.size()
+			batch, size = append(batch, next), size+next.size()
 		default:
-			return group
+			return batch
 		}
 	}
-	return group
+	return batch
 }
 
-func (s *submission) size() (size int) {
-	for _, m := range s.Messages {
+func (c *pendingCommit) size() (size int) {
+	for _, m := range c.Messages {
 		size += len(m.Text)
 	}
 	return size
 }
 
-// settle commits a group. If its content is at fault, it tries each member alone, so that one cannot fail the rest.
-func (in *Inbox) settle(ctx context.Context, group []*submission) {
-	bounded, cancel := context.WithTimeout(ctx, commitTimeout)
-	err := in.commit(bounded, group)
+// commitBatch stores a batch and answers its callers. If the database rejects the batch's
+// content, each commit is retried alone, so that a bad one cannot fail the others.
+func (in *Inbox) commitBatch(ctx context.Context, batch []*pendingCommit) {
+	limited, cancel := context.WithTimeout(ctx, commitTimeout)
+	err := in.storeInTx(limited, batch)
 	cancel()
-	for _, s := range group {
+	for _, c := range batch {
 		switch {
+		case err == nil && c.fenced:
+			c.done <- driver.ErrFenced
 		case err == nil:
-			s.done <- s.verdict
-		case len(group) > 1 && !postgres.Unavailable(err):
-			in.settle(ctx, []*submission{s})
+			c.done <- nil
+		case len(batch) > 1 && !postgres.Unavailable(err):
+			in.commitBatch(ctx, []*pendingCommit{c})
 		default:
 			if !postgres.Unavailable(err) {
-				in.log.Error("storing what a connection received", "connection", s.connection.ID, "error", err)
+				in.log.Error("storing received messages", "connection", c.connection.ID, "error", err)
 			}
-			s.done <- err
+			c.done <- err
 		}
 	}
 }
 
-func (in *Inbox) commit(ctx context.Context, group []*submission) (err error) {
-	if in.inserting == nil {
-		if in.inserting, err = in.db.PreparexContext(ctx, insertMessages); err != nil {
+func (in *Inbox) storeInTx(ctx context.Context, batch []*pendingCommit) (err error) {
+	if in.insertStmt == nil {
+		if in.insertStmt, err = in.db.PreparexContext(ctx, insertSQL); err != nil {
 			return err
 		}
 	}
-	return in.db.Tx(ctx, func(tx *sqlx.Tx) error { return in.store(ctx, tx, group) })
+	return in.db.Tx(ctx, func(tx *sqlx.Tx) error { return in.store(ctx, tx, batch) })
 }
 
-// arrival is a message with the connection that received it.
-type arrival struct {
-	connection catalog.InboxSettings
+// incoming is a message with the connection that received it.
+type incoming struct {
+	connection catalog.Locked
 	abi.Message
-	// commit and place are those of the message in its driver.Commit.
-	commit string
-	place  int
+	// commitID and index locate the message in its driver.Commit.
+	commitID string
+	index    int
 }
 
-// store writes a group, leaving out the members that are fenced off.
-func (in *Inbox) store(ctx context.Context, tx *sqlx.Tx, group []*submission) error {
-	connections, err := fence(ctx, tx, group)
+// store writes the state, moves and messages of each commit that is not fenced.
+func (in *Inbox) store(ctx context.Context, tx *sqlx.Tx, batch []*pendingCommit) error {
+	connections, err := fence(ctx, tx, batch)
 	if err != nil {
 		return err
 	}
-	var admitted, refused []arrival
-	for _, s := range group {
-		if s.verdict != nil {
+	var admitted, refused []incoming
+	for _, c := range batch {
+		if c.fenced {
 			continue
 		}
-		connection := connections[s.connection.Key]
-		if err := writeState(ctx, tx, connection.Key, s.State); err != nil {
+		connection := connections[c.connection.Key]
+		if err := writeState(ctx, tx, connection.Key, c.State); err != nil {
 			return err
 		}
-		if err := recordMoves(ctx, tx, connection.Key, s.Moves); err != nil {
+		if err := recordMoves(ctx, tx, connection.Key, c.Moves); err != nil {
 			return err
 		}
-		for place, m := range s.Messages {
-			a := arrival{connection: connection, Message: m, commit: s.ID, place: place}
+		for index, m := range c.Messages {
+			msg := incoming{connection: connection, Message: m, commitID: c.ID, index: index}
 			if ok, err := Admits(ctx, tx, connection.Key, connection.Admission.V, m); err != nil {
 				return err
 			} else if ok {
-				admitted = append(admitted, a)
+				admitted = append(admitted, msg)
 			} else {
-				refused = append(refused, a)
+				refused = append(refused, msg)
 			}
 		}
 	}
@@ -186,24 +198,26 @@ func (in *Inbox) store(ctx context.Context, tx *sqlx.Tx, group []*submission) er
 	return in.insert(ctx, tx, admitted)
 }
 
-// fence gives each submission its verdict. A call under a lease needs the
-// current epoch, and a webhook the current settings.
-func fence(ctx context.Context, tx *sqlx.Tx, group []*submission) (map[int64]catalog.InboxSettings, error) {
+// fence marks the stale commits, and locks the connections and leases so that the others stay current
+// until tx ends. A call under a lease needs the current epoch; a webhook needs the current generation.
+func fence(ctx context.Context, tx *sqlx.Tx, batch []*pendingCommit) (map[int64]catalog.Locked, error) {
 	var keys, leased []int64
-	for _, s := range group {
-		if keys = append(keys, s.connection.Key); s.Epoch != 0 {
-			leased = append(leased, s.connection.Key)
+	for _, c := range batch {
+		keys = append(keys, c.connection.Key)
+		if c.Epoch != 0 {
+			leased = append(leased, c.connection.Key)
 		}
 	}
-	connections, err := catalog.LockForInbox(ctx, tx, keys)
+	connections, err := catalog.Lock(ctx, tx, keys)
 	var epochs map[int64]int64
 	if err == nil && len(leased) > 0 {
 		epochs, err = lease.Epochs(ctx, tx, leased)
 	}
-	for _, s := range group {
-		now, exists := connections[s.connection.Key]
-		if s.verdict = nil; !exists || s.Epoch == 0 && now.Generation != s.connection.Generation || s.Epoch != 0 && epochs[now.Key] != s.Epoch {
-			s.verdict = driver.ErrFenced
+	for _, c := range batch {
+		if saved, exists := connections[c.connection.Key]; c.Epoch == 0 {
+			c.fenced = !exists || saved.Generation != c.connection.Generation
+		} else {
+			c.fenced = !exists || epochs[saved.Key] != c.Epoch
 		}
 	}
 	return connections, err
@@ -222,27 +236,27 @@ func writeState(ctx context.Context, tx *sqlx.Tx, key int64, state map[string][]
 		}
 	}
 	_, err := tx.ExecContext(ctx, `
-		WITH gone AS (DELETE FROM connection_state WHERE connection_key = $1 AND key = ANY($2))
+		WITH deleted AS (DELETE FROM connection_state WHERE connection_key = $1 AND key = ANY($2))
 		INSERT INTO connection_state SELECT $1, * FROM unnest($3::bytea[], $4::bytea[])
 		ON CONFLICT (connection_key, key) DO UPDATE SET value = excluded.value`, key, deleted, names, values)
 	return err
 }
 
-func (in *Inbox) insert(ctx context.Context, tx *sqlx.Tx, arrivals []arrival) (err error) {
-	if len(arrivals) == 0 {
+func (in *Inbox) insert(ctx context.Context, tx *sqlx.Tx, admitted []incoming) (err error) {
+	if len(admitted) == 0 {
 		return nil
 	}
-	rows := make([]inboxRow, len(arrivals))
-	for i, a := range arrivals {
-		if rows[i], err = a.row(); err != nil {
+	rows := make([]inboxRow, len(admitted))
+	for i, msg := range admitted {
+		if rows[i], err = msg.row(); err != nil {
 			return err
 		}
 	}
-	_, err = tx.StmtxContext(ctx, in.inserting).ExecContext(ctx, postgres.AsJSON(rows))
+	_, err = tx.StmtxContext(ctx, in.insertStmt).ExecContext(ctx, postgres.AsJSON(rows))
 	return err
 }
 
-// inboxRow is a message as the insert below reads it.
+// inboxRow is a message as insertSQL reads it.
 type inboxRow struct {
 	Connection     string  `json:"connection"`
 	Key            int64   `json:"key"`
@@ -251,33 +265,35 @@ type inboxRow struct {
 	ConversationID string  `json:"conversation_id"`
 	SenderID       string  `json:"sender_id"`
 	Text           string  `json:"text"`
-	// Details is JSON text, which passes through as a string since it may hold an escaped NUL.
+	// Details is JSON, passed as a string because json_to_recordset rejects an escaped NUL in a nested object.
 	Details string `json:"details"`
 	Name    string `json:"name"`
 	Private bool   `json:"private"`
 }
 
-func (a arrival) row() (inboxRow, error) {
-	details, err := json.Marshal(detailsOf(a.Message))
+// row gives the message its deduplication key: its ids, or failing that its position in a commit that may be retried.
+func (msg incoming) row() (inboxRow, error) {
+	details, err := json.Marshal(detailsOf(msg.Message))
 	row := inboxRow{
-		Connection: a.connection.ID, Key: a.connection.Key, MessageID: postgres.Text(a.MessageID),
-		ConversationID: postgres.Text(a.ConversationID), SenderID: postgres.Text(a.SenderID), Text: postgres.Text(a.Text),
-		Details: string(details), Name: postgres.Text(a.ConversationName), Private: a.Private,
+		Connection: msg.connection.ID, Key: msg.connection.Key, MessageID: postgres.Text(msg.MessageID),
+		ConversationID: postgres.Text(msg.ConversationID), SenderID: postgres.Text(msg.SenderID), Text: postgres.Text(msg.Text),
+		Details: string(details), Name: postgres.Text(msg.ConversationName), Private: msg.Private,
 	}
-	if a.MessageID != "" {
-		row.Dedupe = new(fmt.Sprintf(`\x%x`, sha256.Sum256(fmt.Appendf(nil, "%q%q", a.ConversationID, a.MessageID))))
-	} else if a.commit != "" {
-		row.Dedupe = new(fmt.Sprintf(`\x%x`, sha256.Sum256(fmt.Appendf(nil, "%s %d", a.commit, a.place))))
+	if msg.MessageID != "" {
+		row.Dedupe = new(fmt.Sprintf(`\x%x`, sha256.Sum256(fmt.Appendf(nil, "%q%q", msg.ConversationID, msg.MessageID))))
+	} else if msg.commitID != "" {
+		row.Dedupe = new(fmt.Sprintf(`\x%x`, sha256.Sum256(fmt.Appendf(nil, "%s %d", msg.commitID, msg.index))))
 	}
 	return row, err
 }
 
-// Taking ids and committing under one lock makes id order commit order, so a reader's cursor skips nothing.
-var insertMessages = `
-	WITH turn AS MATERIALIZED (
+// insertSQL stores the messages that are not duplicates, and updates the list of conversations. It holds a
+// lock from taking ids until the commit, so ids become visible in order and a reader's cursor skips nothing.
+var insertSQL = `
+	WITH locked AS MATERIALIZED (
 		SELECT ` + postgres.LockSQL("inbox") + `, ` + postgres.NotifySQL(InboxTopic, "") + `
 	), given AS (
-		SELECT nextval('message_ids') AS id, r.* FROM turn, json_to_recordset($1) AS r (connection text, key bigint, dedupe bytea,
+		SELECT nextval('message_ids') AS id, r.* FROM locked, json_to_recordset($1) AS r (connection text, key bigint, dedupe bytea,
 			message_id text, conversation_id text, sender_id text, text text, details text, name text, private boolean)
 	), stored AS (
 		INSERT INTO inbox (id, connection, connection_key, dedupe, message_id, conversation_id, sender_id, text, details)

@@ -9,11 +9,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
-// recordMoves points each of a conversation's earlier ids straight at its newest, and redirects what is queued.
+// recordMoves records that conversations have new ids. Every earlier id points directly
+// at the newest one, and queued outbox entries are redirected to it.
 func recordMoves(ctx context.Context, tx *sqlx.Tx, key int64, moves []abi.Move) error {
 	for _, move := range moves {
 		if _, err := tx.ExecContext(ctx, `
-			WITH back AS (
+			WITH moved_back AS (
 				DELETE FROM conversation_moves WHERE connection_key = $1 AND from_id = $3
 			), earlier AS (
 				UPDATE conversation_moves SET to_id = $3 WHERE connection_key = $1 AND to_id = $2 AND from_id NOT IN ($2, $3)
@@ -28,18 +29,18 @@ func recordMoves(ctx context.Context, tx *sqlx.Tx, key int64, moves []abi.Move) 
 	return nil
 }
 
-// formerIDs returns what a conversation was called before, oldest first.
+// formerIDs returns the earlier ids of a conversation, oldest first.
 func formerIDs(ctx context.Context, q sqlx.QueryerContext, key int64, id string) (ids []string, err error) {
 	err = sqlx.SelectContext(ctx, q, &ids, `SELECT from_id FROM conversation_moves WHERE connection_key = $1 AND to_id = $2 ORDER BY moved_at`, key, id)
 	return ids, err
 }
 
-// Resolve takes any id that a conversation has had. It returns the first, which
-// never changes and so can own things, and the current one, which the platform knows.
+// Resolve takes any id that a conversation has had. It returns the first id, which never changes
+// and so is the key for other records, and the current id, which the platform knows.
 func Resolve(ctx context.Context, q sqlx.QueryerContext, key int64, id string) (first, current string, err error) {
 	err = q.QueryRowxContext(ctx, `
-		SELECT coalesce((SELECT from_id FROM conversation_moves WHERE connection_key = $1 AND to_id = now.id ORDER BY moved_at LIMIT 1), now.id), now.id
-		FROM (SELECT coalesce((SELECT to_id FROM conversation_moves WHERE connection_key = $1 AND from_id = $2), $2) AS id) now`,
+		SELECT coalesce((SELECT from_id FROM conversation_moves WHERE connection_key = $1 AND to_id = latest.id ORDER BY moved_at LIMIT 1), latest.id), latest.id
+		FROM (SELECT coalesce((SELECT to_id FROM conversation_moves WHERE connection_key = $1 AND from_id = $2), $2) AS id) latest`,
 		key, postgres.Text(id)).Scan(&first, &current)
 	return first, current, err
 }

@@ -21,15 +21,15 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-// Status is how far an outbox entry has come.
+// Status is the state of an outbox entry.
 type Status string
 
-// The statuses. Each but Queued is final, and releases the conversation's next entry.
+// The statuses. All but Queued are final, and let the conversation's next entry go.
 const (
 	Queued  Status = "queued"
 	Sent    Status = "sent"
 	Failed  Status = "failed"
-	Unknown Status = "unknown" // it may have arrived, and is not repeated
+	Unknown Status = "unknown" // it may have arrived, so it is not retried automatically
 )
 
 // Outbox queues and sends messages and actions.
@@ -48,7 +48,7 @@ func NewOutbox(db *postgres.DB, registry *registry.Registry, log *slog.Logger) *
 type Entry struct {
 	ID     int64  `db:"id" json:"id,string"`
 	Status Status `db:"status" json:"status"`
-	// Reason may hold a connector's own words: it is for operators only.
+	// Reason may quote the connector, so only operators may see it.
 	Reason         string `db:"reason" json:"reason"`
 	Connection     string `db:"connection" json:"connection"`
 	ConnectionKey  int64  `db:"connection_key" json:"-"`
@@ -57,7 +57,7 @@ type Entry struct {
 	Text           string `db:"text" json:"text"`
 	ThreadID       string `db:"thread_id" json:"thread_id,omitempty"`
 	ReplyTo        string `db:"reply_to" json:"reply_to,omitempty"`
-	// Action is empty for a message, and MessageID is the message that it acts on.
+	// Action is empty for a message. MessageID is the platform's message that an action applies to.
 	Action    string     `db:"action" json:"action,omitempty"`
 	MessageID string     `db:"message_id" json:"message_id,omitempty"`
 	Files     []abi.File `db:"-" json:"files,omitempty"`
@@ -74,9 +74,9 @@ type entryRow struct {
 	StoredFiles postgres.JSON[[]abi.File] `db:"files"`
 }
 
-func selectEntries(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Entry, error) {
+func selectEntries(ctx context.Context, q sqlx.QueryerContext, clauses string, args ...any) ([]Entry, error) {
 	var rows []entryRow
-	err := sqlx.SelectContext(ctx, q, &rows, `SELECT `+entryColumns+` FROM outbox `+rest, args...)
+	err := sqlx.SelectContext(ctx, q, &rows, `SELECT `+entryColumns+` FROM outbox `+clauses, args...)
 	entries := make([]Entry, len(rows))
 	for i, row := range rows {
 		entries[i] = row.Entry
@@ -85,23 +85,24 @@ func selectEntries(ctx context.Context, q sqlx.QueryerContext, rest string, args
 	return entries, err
 }
 
-// Get returns an entry.
+// Get returns an entry in the caller's scope.
 func (o *Outbox) Get(ctx context.Context, by access.Caller, id int64) (Entry, error) {
 	entries, err := selectEntries(ctx, o.db, `WHERE id = $1 AND `+access.InScopeSQL("connection", 2), id, by.Scope.Connections)
 	if err != nil {
 		return Entry{}, err
 	} else if len(entries) == 0 {
-		return Entry{}, notFound(sql.ErrNoRows, "outbox entry")
+		return Entry{}, notFound("outbox entry")
 	}
 	return entries[0], nil
 }
 
-// GetMany returns those of the entries that are still kept, in order.
+// GetMany returns the listed entries that exist and are in the caller's scope, oldest first.
 func (o *Outbox) GetMany(ctx context.Context, by access.Caller, ids []string) ([]Entry, error) {
 	return selectEntries(ctx, o.db, `WHERE id = ANY($1) AND `+access.InScopeSQL("connection", 2)+` ORDER BY id`, pq.Array(ids), by.Scope.Connections)
 }
 
-// NeedsAttentionSQL is SQL for an entry that needs an operator. A typing notice or a prompt is of no use later.
+// NeedsAttentionSQL is the condition for an entry that an operator should retry or discard.
+// It leaves out typing notices and approval prompts, which are useless when late.
 const NeedsAttentionSQL = `status IN ('failed', 'unknown') AND NOT dismissed AND action <> 'typing' AND prompt = ''`
 
 // Entries is a page of the outbox, newest first.
@@ -123,6 +124,7 @@ func (o *Outbox) NeedsAttention(ctx context.Context, by access.Caller, r page.Re
 	return list, err
 }
 
+// dismiss removes an entry from the NeedsAttention list. Of several callers at once, only one succeeds.
 func dismiss(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, id int64) error {
 	err := tx.GetContext(ctx, &id, `UPDATE outbox SET dismissed = true WHERE id = $1 AND `+NeedsAttentionSQL+`
 		AND `+access.InScopeSQL("connection", 2)+` RETURNING id`, id, by.Scope.Connections)
@@ -134,27 +136,27 @@ func dismiss(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, 
 	return errors.Join(audit.Record(ctx, tx, by, action, strconv.FormatInt(id, 10), nil), postgres.Notify(ctx, tx, OutboxTopic, ""))
 }
 
-// Discard takes an entry off the list. It keeps its status.
+// Discard removes an entry from the NeedsAttention list. The entry keeps its status.
 func (o *Outbox) Discard(ctx context.Context, by access.Caller, id int64) error {
 	return o.db.Tx(ctx, func(tx *sqlx.Tx) error { return dismiss(ctx, tx, by, "outbox.discard", id) })
 }
 
-// Retry queues the whole of an entry again, as a new one at the end of its conversation.
+// Retry discards an entry, and queues a copy of all of it at the end of its conversation.
 func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64) (receipt Receipt, err error) {
 	e, err := o.Get(ctx, by, id)
 	if err != nil {
 		return receipt, err
 	}
-	order := SendRequest{Connection: e.Connection, Author: e.Author, Action: e.Action, MessageID: e.MessageID,
+	request := SendRequest{Connection: e.Connection, Author: e.Author, Action: e.Action, MessageID: e.MessageID,
 		Send: Send{ConversationID: e.ConversationID, Text: e.Text, ThreadID: e.ThreadID, ReplyTo: e.ReplyTo}}
 	for _, file := range e.Files {
-		order.Files = append(order.Files, file.Handle)
+		request.Files = append(request.Files, file.Handle)
 	}
 	err = o.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := dismiss(ctx, tx, by, "outbox.retry", id); err != nil {
 			return err
 		}
-		if receipt, err = o.EnqueueIn(ctx, tx, order); err == nil && receipt.ConnectionKey != e.ConnectionKey {
+		if receipt, err = o.EnqueueIn(ctx, tx, request); err == nil && receipt.ConnectionKey != e.ConnectionKey {
 			return fault.New(fault.Conflict, "connection_disabled", "the connection that this was for has been deleted, or given another connector")
 		}
 		return err
@@ -162,8 +164,7 @@ func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64) (receipt
 	return receipt, err
 }
 
-// Run looks after the outbox as a whole until ctx ends: it makes up for missed
-// notices, and settles what deleted connections left behind.
+// Run sweeps the outbox until ctx ends, at each change of the catalog and at each periodic notice.
 func (o *Outbox) Run(ctx context.Context) {
 	changed, cancel := o.db.Watch(catalog.Topic)
 	defer cancel()
@@ -179,13 +180,14 @@ func (o *Outbox) Run(ctx context.Context) {
 	}
 }
 
+// sweep wakes every sender that has work, in case it missed a notice, and ends the entries of deleted connections.
 func (o *Outbox) sweep(ctx context.Context) error {
 	var waiting []int64
 	if err := o.db.SelectContext(ctx, &waiting, `SELECT DISTINCT connection_key FROM outbox WHERE due_at IS NOT NULL`); err != nil || len(waiting) == 0 {
 		return err
 	}
 	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		existing, err := catalog.LockForInbox(ctx, tx, waiting)
+		existing, err := catalog.Lock(ctx, tx, waiting)
 		if err != nil {
 			return err
 		}
@@ -193,7 +195,7 @@ func (o *Outbox) sweep(ctx context.Context) error {
 			if _, exists := existing[key]; exists {
 				err = postgres.Notify(ctx, tx, dueTopic(key), "due")
 			} else {
-				err = abandon(ctx, tx, key)
+				err = abandonQueues(ctx, tx, key)
 			}
 			if err != nil {
 				return err
@@ -203,7 +205,7 @@ func (o *Outbox) sweep(ctx context.Context) error {
 	})
 }
 
-func abandon(ctx context.Context, tx *sqlx.Tx, key int64) error {
+func abandonQueues(ctx context.Context, tx *sqlx.Tx, key int64) error {
 	if _, err := tx.ExecContext(ctx, `
 		UPDATE outbox SET status = CASE WHEN in_doubt THEN $2 ELSE $3 END, due_at = NULL, parts = NULL,
 			reason = 'the connection was deleted, or given another connector'

@@ -3,8 +3,6 @@ package messages
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -19,7 +17,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-// maxPageBytes ends a page early, after the message that passes it.
+// maxPageBytes ends a page early, after the message whose text crosses this limit.
 const maxPageBytes = 8 << 20
 
 // Message is a received message.
@@ -35,7 +33,7 @@ type Message struct {
 	Details        `db:"-"`
 }
 
-// Details is the rest of what a connector said of a message.
+// Details holds the message's fields that have no column of their own.
 type Details struct {
 	ConversationName string           `json:"conversation_name,omitempty"`
 	SenderName       string           `json:"sender_name,omitempty"`
@@ -57,23 +55,23 @@ func detailsOf(m abi.Message) Details {
 		SenderVerified: m.SenderVerified == nil || *m.SenderVerified, Addressed: m.Addressed == nil || *m.Addressed,
 		Private: m.Private, ThreadID: m.ThreadID, ReplyTo: m.ReplyTo, Attachments: m.Attachments, Command: m.Command, Approval: m.Approval,
 	}
-	// JSON has no form for a later year.
+	// A time.Time after the year 9999 cannot be encoded as JSON.
 	if sent := time.UnixMilli(m.SentAt).UTC(); m.SentAt > 0 && sent.Year() <= 9999 {
 		d.SentAt = &sent
 	}
 	return d
 }
 
-// selectMessages reads the inbox rows that the rest of a query picks, until they fill a page.
-func selectMessages(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Message, error) {
+// selectMessages reads the inbox rows that the SQL clauses select, up to maxPageBytes.
+func selectMessages(ctx context.Context, q sqlx.QueryerContext, clauses string, args ...any) ([]Message, error) {
 	var rows []struct {
 		Message
 		Stored postgres.JSON[Details] `db:"details"`
 	}
 	err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT id, connection, connection_key, message_id, conversation_id, sender_id, text, details, received_at
-		FROM (SELECT *, sum(octet_length(text)) OVER (ORDER BY id) - octet_length(text) AS earlier FROM (SELECT * FROM inbox `+rest+`) picked) sized
-		WHERE earlier < `+strconv.Itoa(maxPageBytes)+` ORDER BY id`, args...)
+		FROM (SELECT *, sum(octet_length(text)) OVER (ORDER BY id) - octet_length(text) AS bytes_before FROM (SELECT * FROM inbox `+clauses+`) picked) sized
+		WHERE bytes_before < `+strconv.Itoa(maxPageBytes)+` ORDER BY id`, args...)
 	list := make([]Message, len(rows))
 	for i, row := range rows {
 		list[i] = row.Message
@@ -82,27 +80,27 @@ func selectMessages(ctx context.Context, q sqlx.QueryerContext, rest string, arg
 	return list, err
 }
 
-// Page is received messages, oldest first. Next is a cursor even on the last page.
+// Page is a page of received messages, oldest first. Next is set even on the last page, for polling.
 type Page struct {
 	Messages []Message `json:"messages"`
 	Next     string    `json:"next"`
 }
 
-// List returns the messages after a cursor, of one connection or of all. If there
-// are none, it waits for some until wait is closed.
+// List returns the messages after a cursor, of one connection or of all in the caller's
+// scope. If there are none, it waits for some until wait is closed.
 func (in *Inbox) List(ctx context.Context, by access.Caller, connection string, r page.Request, wait <-chan struct{}) (Page, error) {
 	after, err := r.Ascending()
 	if err != nil {
 		return Page{}, err
 	}
-	rest, args := `WHERE id > $1 AND `+access.InScopeSQL("connection", 3), []any{after, r.Limit, by.Scope.Connections}
+	clauses, args := `WHERE id > $1 AND `+access.InScopeSQL("connection", 3), []any{after, r.Limit, by.Scope.Connections}
 	if connection != "" {
-		rest, args = rest+` AND connection = $4`, append(args, postgres.Text(connection))
+		clauses, args = clauses+` AND connection = $4`, append(args, postgres.Text(connection))
 	}
 	stored, cancel := in.db.Watch(InboxTopic)
 	defer cancel()
 	for {
-		list, err := selectMessages(ctx, in.db, rest+` ORDER BY id LIMIT $2`, args...)
+		list, err := selectMessages(ctx, in.db, clauses+` ORDER BY id LIMIT $2`, args...)
 		if err != nil {
 			return Page{}, err
 		}
@@ -128,20 +126,16 @@ func Get(ctx context.Context, q sqlx.QueryerContext, by access.Caller, id int64)
 	if err != nil {
 		return Message{}, err
 	} else if len(list) == 0 {
-		return Message{}, notFound(sql.ErrNoRows, "message")
+		return Message{}, notFound("message")
 	}
 	return list[0], nil
 }
 
-// notFound turns the absence of a row into a fault.
-func notFound(err error, what string) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return fault.New(fault.NotFound, "not_found", "there is no such %s", what)
-	}
-	return err
+func notFound(what string) error {
+	return fault.New(fault.NotFound, "not_found", "there is no such %s", what)
 }
 
-// Conversation is a chat, with the start of its latest message.
+// Conversation is a conversation in a list, with the start of its latest message.
 type Conversation struct {
 	Connection     string    `db:"connection" json:"connection"`
 	ConversationID string    `db:"conversation_id" json:"conversation_id"`
@@ -152,13 +146,13 @@ type Conversation struct {
 	LastAt         time.Time `db:"last_at" json:"last_at"`
 }
 
-// Conversations is a page of chats, the most recently active first.
+// Conversations is a page of conversations, the most recently active first.
 type Conversations struct {
 	Conversations []Conversation `json:"conversations"`
 	Next          string         `json:"next"`
 }
 
-// Conversations lists the chats of one connection, or of all.
+// Conversations lists the conversations of one connection, or of all in the caller's scope.
 func (in *Inbox) Conversations(ctx context.Context, by access.Caller, connection string, r page.Request) (list Conversations, err error) {
 	before, err := r.Descending()
 	if err != nil {
@@ -185,7 +179,7 @@ type History struct {
 	Next    string        `json:"next"`
 }
 
-// History returns a page of one conversation. A search is of the messages' text.
+// History returns a page of one conversation. A search matches the messages' text.
 func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conversation string, r page.Request) (History, error) {
 	if err := by.Scope.Connections.Require(connection); err != nil {
 		return History{}, err

@@ -24,29 +24,30 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-// startWait is how long a call waits for its connection to start.
-const startWait = 25 * time.Second
+// startTimeout is how long a call waits for its connection to start.
+const startTimeout = 25 * time.Second
 
 var (
 	errNotEnabled = fault.New(fault.Conflict, "connection_disabled", "the connection is disabled or was deleted")
 	errNotReady   = fault.New(fault.Unavailable, "unavailable", "the connection has not started; its status says why. Try again shortly")
 )
 
-// ErrNoWebhook is the answer for an address that takes none.
+// ErrNoWebhook means that no enabled connection receives webhooks at the address.
 var ErrNoWebhook = grant.ErrNoWebhook
 
-// Webhook hands a request to a connection, and returns once what it held is stored. read returns the body, within a limit.
-func (s *Supervisor) Webhook(ctx context.Context, id string, request *http.Request, read func(limit int) ([]byte, error)) (response abi.Response, err error) {
-	r := verify.Request{Method: request.Method, Path: request.URL.Path, Query: request.URL.RawQuery, Header: request.Header}
-	err = s.use(ctx, id, func(l *live) (err error) {
-		if r.Body == nil {
-			if r.Body, err = read(int(manifest.Limits(l.manifest).WebhookKiB << 10)); err != nil {
+// Webhook passes a request to a connection's driver. The driver verifies it, calls the guest, and
+// stores the messages through runner.Commit before it responds. readBody reads the body, up to a limit.
+func (s *Supervisor) Webhook(ctx context.Context, id string, request *http.Request, readBody func(limit int) ([]byte, error)) (response abi.Response, err error) {
+	received := verify.Request{Method: request.Method, Path: request.URL.Path, Query: request.URL.RawQuery, Header: request.Header}
+	err = s.withRunner(ctx, id, func(r *runner) (err error) {
+		if received.Body == nil {
+			if received.Body, err = readBody(int(manifest.Limits(r.manifest).WebhookKiB << 10)); err != nil {
 				return err
 			}
 		}
-		request := r
-		request.Header = r.Header.Clone() // verification strips it
-		response, err = l.driver.Load().Webhook(ctx, request)
+		attempt := received
+		attempt.Header = received.Header.Clone() // Verification removes the signature, which a retry needs.
+		response, err = r.driver.Load().Webhook(ctx, attempt)
 		return err
 	})
 	if errors.Is(err, errNotEnabled) {
@@ -55,13 +56,14 @@ func (s *Supervisor) Webhook(ctx context.Context, id string, request *http.Reque
 	return response, err
 }
 
-// use calls a connection, and again if it was replaced meanwhile. Any failure is a fault.
-func (s *Supervisor) use(ctx context.Context, id string, call func(*live) error) error {
+// withRunner calls fn with a connection's runner, and retries if the runner was replaced
+// meanwhile. Every error that it returns is a fault.
+func (s *Supervisor) withRunner(ctx context.Context, id string, fn func(*runner) error) error {
 	var err error
 	for try := range 3 {
-		var l *live
-		if l, err = s.running(ctx, id, try > 0); err == nil {
-			err = call(l)
+		var r *runner
+		if r, err = s.readyRunner(ctx, id, try > 0); err == nil {
+			err = fn(r)
 		}
 		if !errors.Is(err, driver.ErrFenced) && !errors.Is(err, sandbox.ErrClosed) {
 			break
@@ -74,53 +76,53 @@ func (s *Supervisor) use(ctx context.Context, id string, call func(*live) error)
 	return err
 }
 
-// running returns an enabled connection once it has a driver. It asks the
-// database only about one that it does not know, or that is said to be stale.
-func (s *Supervisor) running(ctx context.Context, id string, stale bool) (*live, error) {
-	for deadline := time.After(startWait); ; stale = false {
-		l := s.find(id)
-		if stale || l == nil || !l.stamp.Enabled {
+// readyRunner returns an enabled connection's runner once it has a driver. It reads the
+// catalog only if the runner is missing or disabled, or the caller found it stale.
+func (s *Supervisor) readyRunner(ctx context.Context, id string, stale bool) (*runner, error) {
+	for deadline := time.After(startTimeout); ; stale = false {
+		r := s.find(id)
+		if stale || r == nil || !r.fingerprint.Enabled {
 			var err error
-			if l, err = s.refresh(ctx, id); err != nil {
+			if r, err = s.refresh(ctx, id); err != nil {
 				return nil, err
 			}
 		}
 		select {
-		case <-l.ready:
+		case <-r.ready:
 		case <-deadline:
 			return nil, errNotReady
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		if l.driver.Load() != nil {
-			return l, nil
-		} else if s.find(id) == l {
+		if r.driver.Load() != nil {
+			return r, nil
+		} else if s.find(id) == r {
 			return nil, errNotReady
 		}
 	}
 }
 
-func (s *Supervisor) find(id string) *live {
+func (s *Supervisor) find(id string) *runner {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.live[id]
+	return s.runners[id]
 }
 
-func (s *Supervisor) refresh(ctx context.Context, id string) (*live, error) {
+func (s *Supervisor) refresh(ctx context.Context, id string) (*runner, error) {
 	if catalog.CheckID("id", id) != nil {
 		return nil, errNotEnabled
 	}
-	// Strangers can ask for any id, so only one that exists gets to wait for its turn to sync.
-	if stamps, err := catalog.Fingerprints(ctx, s.config.DB, []string{id}); err != nil {
+	// Anyone can send a webhook to any id, so check that it exists before queueing for sync.
+	if fingerprints, err := catalog.Fingerprints(ctx, s.config.DB, []string{id}); err != nil {
 		return nil, err
-	} else if len(stamps) == 0 || !stamps[0].Enabled {
+	} else if len(fingerprints) == 0 || !fingerprints[0].Enabled {
 		return nil, errNotEnabled
 	}
 	if err := s.sync(ctx, []string{id}); err != nil {
 		return nil, err
 	}
-	if l := s.find(id); l != nil && l.stamp.Enabled {
-		return l, nil
+	if r := s.find(id); r != nil && r.fingerprint.Enabled {
+		return r, nil
 	}
 	return nil, errNotEnabled
 }
@@ -128,92 +130,93 @@ func (s *Supervisor) refresh(ctx context.Context, id string) (*live, error) {
 // Attachment returns a file of a received message, which the connector fetches the first time.
 func (s *Supervisor) Attachment(ctx context.Context, by access.Caller, message int64, index int) (messages.File, error) {
 	return s.config.Inbox.Attachment(ctx, by, message, index, func(m messages.Message, attachment abi.Attachment) (file driver.File, err error) {
-		err = s.use(ctx, m.Connection, func(l *live) error {
-			if l.stamp.Key != m.ConnectionKey {
+		err = s.withRunner(ctx, m.Connection, func(r *runner) error {
+			if r.fingerprint.Key != m.ConnectionKey {
 				return errNotEnabled
 			}
-			file, err = l.driver.Load().Attachment(ctx, attachment)
+			file, err = r.driver.Load().Attachment(ctx, attachment)
 			return err
 		})
 		return file, err
 	})
 }
 
-// toolsTopic is notified with a connection's id and a Toolset's stamp when its operations were read again.
+// toolsTopic is notified with a connection's id and a Toolset's id when its operations were reloaded.
 const toolsTopic = "tools"
 
-// Toolset is a provider's operations. It never changes, so a reader may keep what it derives from one.
+// Toolset is a connection's operations. It is immutable, so callers may cache what they derive from it.
 type Toolset struct {
 	abi.Toolset
-	// Signed says that the business system can check who is acting.
+	// Signed means that calls are signed, so the business system can verify who is acting.
 	Signed bool
 	ByName map[string]*abi.Operation
-	stamp  string
+	id     string
 }
 
-// toolCache holds the operations for as long as a connection's settings stay the same.
+// toolCache holds a runner's operations.
 type toolCache struct {
 	current atomic.Pointer[Toolset]
-	reading singleflight.Group
+	loading singleflight.Group
 }
 
-// CodeProviderFailed is the code of a fault whose message may hold the connector's own words.
+// CodeProviderFailed is the code of a fault whose message may quote the connector.
 const CodeProviderFailed = "provider_failed"
 
-// Tools returns a provider's operations, which are read at first use. With
-// again, they are read now, and by every other replica at its next use.
-func (s *Supervisor) Tools(ctx context.Context, id string, again bool) (tools *Toolset, err error) {
-	err = s.use(ctx, id, func(l *live) (err error) {
-		if l.manifest.Tools == nil {
+// Tools returns a connection's operations, which are loaded at first use. With
+// reload, they are loaded now, and by every other replica at its next use.
+func (s *Supervisor) Tools(ctx context.Context, id string, reload bool) (tools *Toolset, err error) {
+	err = s.withRunner(ctx, id, func(r *runner) (err error) {
+		if r.manifest.Tools == nil {
 			return fault.New(fault.Invalid, "unsupported", "the connection %q offers no tools", id)
 		}
-		if tools = l.tools.current.Load(); tools != nil && !again {
+		if tools = r.tools.current.Load(); tools != nil && !reload {
 			return nil
 		}
 		select {
-		case read := <-l.tools.reading.DoChan("", l.readTools):
-			tools, _ = read.Val.(*Toolset)
-			return read.Err
+		case loaded := <-r.tools.loading.DoChan("", r.loadTools):
+			tools, _ = loaded.Val.(*Toolset)
+			return loaded.Err
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	})
-	if err == nil && again {
-		err = postgres.Notify(ctx, s.config.DB, toolsTopic, id+" "+tools.stamp)
+	if err == nil && reload {
+		err = postgres.Notify(ctx, s.config.DB, toolsTopic, id+" "+tools.id)
 	}
 	return tools, err
 }
 
-// readTools serves every caller that waits, so it runs for as long as the connection does.
-func (l *live) readTools() (any, error) {
-	read, err := l.driver.Load().Tools(l.ctx)
-	if l.ctx.Err() != nil {
+// loadTools is shared by every waiting caller, so it uses the runner's context and not a caller's.
+func (r *runner) loadTools() (any, error) {
+	loaded, err := r.driver.Load().Tools(r.ctx)
+	if r.ctx.Err() != nil {
 		return nil, driver.ErrFenced
 	} else if err != nil {
-		return nil, fault.New(fault.Upstream, CodeProviderFailed, "the tools of %q cannot be read: %v", l.stamp.ID, err)
+		return nil, fault.New(fault.Upstream, CodeProviderFailed, "the tools of %q cannot be read: %v", r.fingerprint.ID, err)
 	}
-	tools := &Toolset{Toolset: read, Signed: l.signs, ByName: map[string]*abi.Operation{}, stamp: rand.Text()}
-	for i, operation := range read.Operations {
-		tools.ByName[operation.Name] = &read.Operations[i]
+	tools := &Toolset{Toolset: loaded, Signed: r.signsCalls, ByName: map[string]*abi.Operation{}, id: rand.Text()}
+	for i, operation := range loaded.Operations {
+		tools.ByName[operation.Name] = &loaded.Operations[i]
 	}
-	l.tools.current.Store(tools)
+	r.tools.current.Store(tools)
 	return tools, nil
 }
 
-func (s *Supervisor) forgetTools(notice string) {
-	id, stamp, _ := strings.Cut(notice, " ")
-	if l := s.find(id); l != nil {
-		if tools := l.tools.current.Load(); tools != nil && tools.stamp != stamp {
-			l.tools.current.CompareAndSwap(tools, nil)
+// dropCachedTools handles a notice on toolsTopic. The replica that reloaded the tools keeps its copy.
+func (s *Supervisor) dropCachedTools(notice string) {
+	id, toolsetID, _ := strings.Cut(notice, " ")
+	if r := s.find(id); r != nil {
+		if tools := r.tools.current.Load(); tools != nil && tools.id != toolsetID {
+			r.tools.current.CompareAndSwap(tools, nil)
 		}
 	}
 }
 
-// Invoke calls one of the operations that Tools returned, at most once. An error means that nothing left.
-func (s *Supervisor) Invoke(ctx context.Context, id string, operation abi.Operation, arguments string, who grant.Identity) (driver.Invoked, error) {
-	l, err := s.running(ctx, id, false)
+// Invoke calls one of the operations that Tools returned, at most once. An error means that no request was sent.
+func (s *Supervisor) Invoke(ctx context.Context, id string, operation abi.Operation, arguments string, identity grant.Identity) (driver.Invoked, error) {
+	r, err := s.readyRunner(ctx, id, false)
 	if err != nil {
 		return driver.Invoked{}, err
 	}
-	return l.driver.Load().Invoke(ctx, operation, arguments, who), nil
+	return r.driver.Load().Invoke(ctx, operation, arguments, identity), nil
 }

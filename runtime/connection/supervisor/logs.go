@@ -23,18 +23,18 @@ const LogTopic = "log"
 const (
 	// maxLines is how many lines are kept for each connection.
 	maxLines = 500
-	// maxWaiting lines may wait for the database. More are dropped, since a log must never hold up a message.
-	maxWaiting = 4096
+	// maxQueued lines may wait for the database. More are dropped, since logging must never delay a message.
+	maxQueued = 4096
 )
 
 // Logs keeps each connection's log.
 type Logs struct {
-	db      *postgres.DB
-	log     *slog.Logger
-	waiting chan waitingLine
+	db    *postgres.DB
+	log   *slog.Logger
+	queue chan queuedLine
 }
 
-// Line is a line of a connection's log. It may hold the connector's own words.
+// Line is a line of a connection's log. It may quote the connector.
 type Line struct {
 	ID    int64     `db:"id" json:"id,string"`
 	At    time.Time `db:"at" json:"at"`
@@ -42,55 +42,55 @@ type Line struct {
 	Text  string    `db:"text" json:"text"`
 }
 
-type waitingLine struct {
+type queuedLine struct {
 	Line
 	Key int64 `json:"key"`
 }
 
-// NewLogs returns a journal, which stores nothing until Run.
+// NewLogs returns the logs, which store nothing until Run.
 func NewLogs(db *postgres.DB, log *slog.Logger) *Logs {
-	return &Logs{db: db, log: log, waiting: make(chan waitingLine, maxWaiting)}
+	return &Logs{db: db, log: log, queue: make(chan queuedLine, maxQueued)}
 }
 
-func (j *Logs) add(key int64, level slog.Level, text string) {
+func (l *Logs) add(key int64, level slog.Level, text string) {
 	select {
-	case j.waiting <- waitingLine{Line{At: time.Now(), Level: strings.ToLower(level.String()), Text: postgres.Text(text)}, key}:
+	case l.queue <- queuedLine{Line{At: time.Now(), Level: strings.ToLower(level.String()), Text: postgres.Text(text)}, key}:
 	default:
 	}
 }
 
 // Run stores lines in batches until ctx ends.
-func (j *Logs) Run(ctx context.Context) {
-	var batch []waitingLine
+func (l *Logs) Run(ctx context.Context) {
+	var batch []queuedLine
 	for tick := time.Tick(200 * time.Millisecond); ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
 		case <-tick:
 		}
-		for len(j.waiting) > 0 && len(batch) < maxWaiting {
-			batch = append(batch, <-j.waiting)
+		for len(l.queue) > 0 && len(batch) < maxQueued {
+			batch = append(batch, <-l.queue)
 		}
 		if len(batch) == 0 {
 			continue
 		}
-		if err := j.store(context.WithoutCancel(ctx), batch); postgres.Unavailable(err) {
+		if err := l.store(context.WithoutCancel(ctx), batch); postgres.Unavailable(err) {
 			continue
 		} else if err != nil {
-			j.log.Error("storing connections' logs", "lines", len(batch), "error", err)
+			l.log.Error("storing connections' logs", "lines", len(batch), "error", err)
 		}
 		batch = nil
 	}
 }
 
-func (j *Logs) store(ctx context.Context, batch []waitingLine) error {
+func (l *Logs) store(ctx context.Context, batch []queuedLine) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	var keys []int64
 	for _, line := range batch {
 		keys = append(keys, line.Key)
 	}
-	return j.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		existing, err := catalog.LockForInbox(ctx, tx, keys)
+	return l.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		existing, err := catalog.Lock(ctx, tx, keys)
 		if err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ type Lines struct {
 }
 
 // Read returns a page of a connection's log.
-func (j *Logs) Read(ctx context.Context, by access.Caller, id string, r page.Request) (list Lines, err error) {
+func (l *Logs) Read(ctx context.Context, by access.Caller, id string, r page.Request) (list Lines, err error) {
 	if err := by.Scope.Connections.Require(id); err != nil {
 		return list, err
 	}
@@ -127,13 +127,13 @@ func (j *Logs) Read(ctx context.Context, by access.Caller, id string, r page.Req
 	if err != nil {
 		return list, err
 	}
-	connection, err := catalog.Get(ctx, j.db, id)
+	connection, err := catalog.Get(ctx, l.db, id)
 	if err != nil {
 		return list, err
 	}
-	err = j.db.SelectContext(ctx, &list.Lines, `
+	err = l.db.SelectContext(ctx, &list.Lines, `
 		SELECT id, at, level, text FROM connection_logs WHERE connection_key = $1 AND id < $2 AND concat_ws(' ', level, text) ILIKE $4
 		ORDER BY id DESC LIMIT $3`, connection.Key, before, r.Limit+1, r.Pattern())
-	list.Lines, list.Next = page.Cut(r, list.Lines, func(l Line) int64 { return l.ID })
+	list.Lines, list.Next = page.Cut(r, list.Lines, func(line Line) int64 { return line.ID })
 	return list, err
 }

@@ -23,15 +23,15 @@ type View struct {
 	catalog.Connection
 	PublicConfig     map[string]json.RawMessage   `json:"config"`
 	SenderPrincipals map[string]catalog.Principal `json:"principals"`
-	// HookURL is empty if the connection takes no webhooks.
+	// HookURL is empty if the connection receives no webhooks.
 	HookURL string    `json:"hook_url"`
 	Status  abi.State `json:"status"`
-	// Error and Detail may hold the connector's own words.
+	// Error and Detail may quote the connector.
 	Error  string `json:"error"`
 	Detail string `json:"detail"`
-	// Replica names the one that runs it.
+	// Replica is the name of the replica that holds the lease.
 	Replica string `json:"replica"`
-	// RefusedAddress is a host:port that the connection was kept from, and that allow_private could allow.
+	// RefusedAddress is a host:port that the dialer refused, and that allow_private could allow.
 	RefusedAddress string `json:"refused_address"`
 }
 
@@ -48,7 +48,7 @@ type Plugin struct {
 	Tools        bool              `json:"tools"`
 }
 
-// Discovery is what is installed, and a page of what is configured.
+// Discovery lists the installed connectors, and a page of the connections.
 type Discovery struct {
 	Revision   string   `json:"revision"`
 	PluginPath string   `json:"plugin_path"`
@@ -57,7 +57,7 @@ type Discovery struct {
 	PluginErrors []registry.FileProblem `json:"plugin_errors"`
 	Connections  []View                 `json:"connections"`
 	Next         string                 `json:"next"`
-	// Withheld counts the connectors and errors that are left out because they hold a saved secret.
+	// Withheld counts the connectors and errors that are left out because their text contains a saved secret.
 	Withheld int `json:"withheld"`
 }
 
@@ -87,7 +87,7 @@ func (s *Supervisor) Discover(ctx context.Context, by access.Caller, r page.Requ
 			SecretFields: manifest.SecretFields(m), Capabilities: active[id].Capabilities, Channel: m.Channel, Tools: m.Tools != nil,
 		})
 	}
-	if err := s.withhold(ctx, &d); err != nil {
+	if err := s.withholdSecrets(ctx, &d); err != nil {
 		return d, err
 	}
 	d.Next = next
@@ -95,7 +95,7 @@ func (s *Supervisor) Discover(ctx context.Context, by access.Caller, r page.Requ
 	return d, err
 }
 
-func (s *Supervisor) withhold(ctx context.Context, d *Discovery) error {
+func (s *Supervisor) withholdSecrets(ctx context.Context, d *Discovery) error {
 	secrets, err := s.config.Catalog.Guard(ctx)
 	if err != nil {
 		return err
@@ -138,23 +138,23 @@ func (s *Supervisor) views(ctx context.Context, active map[string]registry.Versi
 	return views, nil
 }
 
-// statusOf ignores a report that speaks of earlier settings.
-func statusOf(stamp catalog.Fingerprint, statuses map[int64]lease.Status) lease.Status {
-	if status := statuses[stamp.Key]; !stamp.Enabled {
+// statusOf returns a connection's status. A report about an earlier generation counts as starting.
+func statusOf(fingerprint catalog.Fingerprint, statuses map[int64]lease.Status) lease.Status {
+	if status := statuses[fingerprint.Key]; !fingerprint.Enabled {
 		return lease.Status{State: abi.Disabled}
-	} else if status.Generation == stamp.Generation {
+	} else if status.Generation == fingerprint.Generation {
 		return status
 	}
 	return lease.Status{State: abi.Starting}
 }
 
-// Revised is one connection, with the revision that an edit of it must name.
+// Revised is one connection, with the revision that an edit must name.
 type Revised struct {
 	View
 	Revision string `json:"revision"`
 }
 
-// Get returns one connection.
+// Get returns a connection in the caller's scope.
 func (s *Supervisor) Get(ctx context.Context, by access.Caller, id string) (r Revised, err error) {
 	if r.Revision, err = s.config.Catalog.Revision(ctx); err != nil {
 		return r, err
@@ -174,25 +174,25 @@ func (s *Supervisor) Get(ctx context.Context, by access.Caller, id string) (r Re
 	return r, err
 }
 
-// saveWait is how long a save waits to tell how the connector took it.
-const saveWait = 5 * time.Second
+// saveTimeout is how long Save waits for the connector's first status.
+const saveTimeout = 5 * time.Second
 
-// Saved is the answer to a save.
+// Saved is the result of a save.
 type Saved struct {
 	Revision        string    `json:"revision"`
 	Saved           bool      `json:"saved"`
 	ConnectorStatus abi.State `json:"connector_status"`
 }
 
-// Save stores an edit and applies it. Saving a connection that is in error always starts it afresh.
+// Save stores an edit and applies it. Saving a connection that is in error always restarts it.
 func (s *Supervisor) Save(ctx context.Context, by access.Caller, id string, edit catalog.Edit) (Saved, error) {
-	waiting, cancel := context.WithTimeout(ctx, saveWait)
+	waitCtx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
-	return s.SaveAndWait(ctx, waiting, by, id, edit)
+	return s.SaveAndWait(ctx, waitCtx, by, id, edit)
 }
 
-// SaveAndWait is Save that waits for the connector's first status until waiting ends.
-func (s *Supervisor) SaveAndWait(ctx, waiting context.Context, by access.Caller, id string, edit catalog.Edit) (Saved, error) {
+// SaveAndWait is like Save, but waits for the connector's first status until waitCtx ends.
+func (s *Supervisor) SaveAndWait(ctx, waitCtx context.Context, by access.Caller, id string, edit catalog.Edit) (Saved, error) {
 	if before, err := s.Get(ctx, by, id); err == nil {
 		edit.Restart = before.Status == abi.Failing
 	}
@@ -200,17 +200,17 @@ func (s *Supervisor) SaveAndWait(ctx, waiting context.Context, by access.Caller,
 	if err != nil {
 		return Saved{}, err
 	}
-	_ = s.sync(waiting, []string{id}) // It is saved. If this fails, the notice applies it.
-	return Saved{Revision: revision, Saved: true, ConnectorStatus: s.WaitStarted(waiting, connection.Fingerprint())}, nil
+	_ = s.sync(waitCtx, []string{id}) // If this fails, the save's notice causes another sync.
+	return Saved{Revision: revision, Saved: true, ConnectorStatus: s.waitStarted(waitCtx, connection.Fingerprint())}, nil
 }
 
-// WaitStarted waits until a connection is no longer starting, or ctx ends, and returns its state.
-func (s *Supervisor) WaitStarted(ctx context.Context, stamp catalog.Fingerprint) abi.State {
+// waitStarted waits until a connection has left the starting state, or ctx ends, and returns its state.
+func (s *Supervisor) waitStarted(ctx context.Context, fingerprint catalog.Fingerprint) abi.State {
 	changed, cancel := s.config.DB.Watch(lease.Topic)
 	defer cancel()
 	for {
-		statuses, _ := lease.Statuses(ctx, s.config.DB, []int64{stamp.Key}) // What cannot be read counts as starting.
-		if state := statusOf(stamp, statuses).State; state != abi.Starting {
+		statuses, _ := lease.Statuses(ctx, s.config.DB, []int64{fingerprint.Key}) // A status that cannot be read counts as starting.
+		if state := statusOf(fingerprint, statuses).State; state != abi.Starting {
 			return state
 		}
 		select {
@@ -221,7 +221,7 @@ func (s *Supervisor) WaitStarted(ctx context.Context, stamp catalog.Fingerprint)
 	}
 }
 
-// Deleted is the answer to a deletion.
+// Deleted is the result of a deletion.
 type Deleted struct {
 	Revision string `json:"revision"`
 }
@@ -230,7 +230,7 @@ type Deleted struct {
 func (s *Supervisor) Delete(ctx context.Context, by access.Caller, id, revision string) (Deleted, error) {
 	revision, err := s.config.Catalog.Delete(ctx, by, id, revision)
 	if err == nil {
-		_ = s.sync(ctx, []string{id}) // as in Save
+		_ = s.sync(ctx, []string{id}) // If this fails, the deletion's notice causes another sync.
 	}
 	return Deleted{revision}, err
 }

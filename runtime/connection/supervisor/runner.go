@@ -17,177 +17,182 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 )
 
-// live is one connection on this replica, with one set of settings and one version of its connector.
-type live struct {
-	s     *Supervisor
-	stamp catalog.Fingerprint
-	// ctx ends at stop.
+// runner runs one connection on this replica, with one generation of its settings and one
+// version of its connector. It is the driver's Store.
+type runner struct {
+	supervisor  *Supervisor
+	fingerprint catalog.Fingerprint
+	// ctx ends when stop is called.
 	ctx  context.Context
 	stop context.CancelFunc
-	// ready is closed after the first try at a driver, and done when nothing of it runs any more.
+	// ready is closed after the first attempt to create the driver, and done when the runner has ended.
 	ready, done chan struct{}
-	// digest is that of the loaded version. The supervisor's lock guards it.
+	// digest identifies the loaded version. Supervisor.mu guards it.
 	digest string
-	// manifest and signs are set before driver.
-	manifest *abi.Manifest
-	signs    bool
-	tools    toolCache
-	driver   atomic.Pointer[driver.Driver]
-	lease    atomic.Pointer[lease.Lease]
+	// manifest and signsCalls are set before driver is.
+	manifest   *abi.Manifest
+	signsCalls bool
+	tools      toolCache
+	driver     atomic.Pointer[driver.Driver]
+	lease      atomic.Pointer[lease.Lease]
 }
 
-// start stops before, which may be nil, and starts its successor.
-func (s *Supervisor) start(stamp catalog.Fingerprint, before *live) *live {
+// start stops the previous runner, if there is one, and starts its successor.
+func (s *Supervisor) start(fingerprint catalog.Fingerprint, previous *runner) *runner {
 	ctx, stop := context.WithCancel(context.Background())
-	l := &live{s: s, stamp: stamp, ctx: ctx, stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
-	waitForBefore, replaces := func() {}, before != nil
+	r := &runner{supervisor: s, fingerprint: fingerprint, ctx: ctx, stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
+	waitForPrevious, replaces := func() {}, previous != nil
 	if replaces {
-		before.stop()
-		done := before.done
-		waitForBefore = func() { <-done }
+		previous.stop()
+		done := previous.done
+		waitForPrevious = func() { <-done }
 	}
 	s.workers.Go(func() {
-		defer close(l.done)
-		defer waitForBefore()
-		l.run(ctx, waitForBefore, replaces)
+		defer close(r.done)
+		defer waitForPrevious()
+		r.run(ctx, waitForPrevious, replaces)
 	})
-	return l
+	return r
 }
 
-func (l *live) run(ctx context.Context, waitForBefore func(), replaces bool) {
-	release := l.openPatiently(ctx)
+func (r *runner) run(ctx context.Context, waitForPrevious func(), replaces bool) {
+	release := r.openWithRetry(ctx)
 	if release == nil {
 		return
 	}
 	defer release()
-	// Webhooks are taken already; two lanes must not overlap.
-	waitForBefore()
-	// An operator's save does not queue behind a crowd.
-	for prompt := replaces; ctx.Err() == nil; prompt = false {
-		if held, err := l.s.config.Keeper.Acquire(ctx, l.stamp.Key); err == nil && (prompt || l.s.starts.Wait(ctx) == nil) {
-			l.hold(ctx, held)
+	// The new driver already receives webhooks, but two event loops must not overlap.
+	waitForPrevious()
+	// Saves bypass the startup rate limit.
+	for skipLimit := replaces; ctx.Err() == nil; skipLimit = false {
+		held, err := r.supervisor.config.Keeper.Acquire(ctx, r.fingerprint.Key)
+		if err == nil && (skipLimit || r.supervisor.starts.Wait(ctx) == nil) {
+			r.runWithLease(ctx, held)
 		}
 	}
 }
 
-// openPatiently makes the driver, trying until it can. It returns nil if there is to be none.
-func (l *live) openPatiently(ctx context.Context) (release func()) {
-	markReady := sync.OnceFunc(func() { close(l.ready) })
+// openWithRetry creates the driver, retrying with backoff. It returns nil if the connection is disabled or ctx ends.
+func (r *runner) openWithRetry(ctx context.Context) (release func()) {
+	markReady := sync.OnceFunc(func() { close(r.ready) })
 	defer markReady()
-	for failures := 1; l.stamp.Enabled && ctx.Err() == nil; failures++ {
-		release, err := l.open(ctx)
+	for failures := 1; r.fingerprint.Enabled && ctx.Err() == nil; failures++ {
+		release, err := r.open(ctx)
 		if err == nil || ctx.Err() != nil {
 			return release
 		}
 		markReady()
-		delay, text := driver.Backoff(failures), err.Error()
-		if postgres.Unavailable(err) || errors.Is(err, errOvertaken) {
-			delay, text = time.Second, ""
+		delay, cause := driver.Backoff(failures), err.Error()
+		if postgres.Unavailable(err) || errors.Is(err, errSavedAgain) {
+			delay, cause = time.Second, ""
 		}
-		l.pause(ctx, delay, text)
+		r.waitToRetry(ctx, delay, cause)
 	}
 	return nil
 }
 
-// pause waits before another try, and meanwhile shows the operator the cause, if there is one to show.
-func (l *live) pause(ctx context.Context, delay time.Duration, cause string) {
+// waitToRetry waits for the delay. If there is a cause, it logs it and reports it as the connection's status.
+func (r *runner) waitToRetry(ctx context.Context, delay time.Duration, cause string) {
 	ctx, cancel := context.WithTimeout(ctx, delay)
 	defer cancel()
 	if cause != "" {
-		l.Log(slog.LevelError, cause)
-		if held, err := l.s.config.Keeper.Acquire(ctx, l.stamp.Key); err == nil {
-			held.Report(lease.Status{Generation: l.stamp.Generation, State: abi.Failing, Error: cause})
+		r.Log(slog.LevelError, cause)
+		if held, err := r.supervisor.config.Keeper.Acquire(ctx, r.fingerprint.Key); err == nil {
+			held.Report(lease.Status{Generation: r.fingerprint.Generation, State: abi.Failing, Error: cause})
 		}
 	}
 	<-ctx.Done()
 }
 
-var errOvertaken = errors.New("the connection was saved again")
+var errSavedAgain = errors.New("the connection was saved again")
 
-func (l *live) open(ctx context.Context) (release func(), err error) {
-	loaded, err := l.s.config.Registry.Load(ctx, l.stamp.Plugin)
+func (r *runner) open(ctx context.Context) (release func(), err error) {
+	loaded, err := r.supervisor.config.Registry.Load(ctx, r.fingerprint.Plugin)
 	if err != nil {
 		return nil, err
 	}
-	l.s.mu.Lock()
-	l.digest = loaded.Digest
-	l.s.mu.Unlock()
-	// Another version may have been activated while this one loaded.
-	l.s.lookAt(l.stamp.ID)
+	r.supervisor.mu.Lock()
+	r.digest = loaded.Digest
+	r.supervisor.mu.Unlock()
+	// Sync again, since another version may have been activated while this one loaded.
+	r.supervisor.markDirty(r.fingerprint.ID)
 
-	d, err := l.newDriver(ctx, loaded)
+	d, err := r.newDriver(ctx, loaded)
 	if err != nil {
 		loaded.Release()
 		return nil, err
 	}
-	l.manifest = loaded.Manifest
-	l.driver.Store(d)
+	r.manifest = loaded.Manifest
+	r.driver.Store(d)
 	return func() {
 		d.Close()
 		loaded.Release()
 	}, nil
 }
 
-func (l *live) newDriver(ctx context.Context, loaded *registry.Loaded) (*driver.Driver, error) {
-	connection, granted, err := l.s.config.Catalog.Grant(ctx, l.stamp.ID, loaded.Manifest, l.s.hookURL(l.stamp.ID))
+func (r *runner) newDriver(ctx context.Context, loaded *registry.Loaded) (*driver.Driver, error) {
+	connection, granted, err := r.supervisor.config.Catalog.Grant(ctx, r.fingerprint.ID, loaded.Manifest, r.supervisor.hookURL(r.fingerprint.ID))
 	if err != nil {
 		return nil, err
-	} else if connection.Fingerprint() != l.stamp {
-		return nil, errOvertaken
+	} else if connection.Fingerprint() != r.fingerprint {
+		return nil, errSavedAgain
 	}
-	scope, err := l.s.config.Dialer.Scope(connection.AllowPrivate, connection.CA)
+	scope, err := r.supervisor.config.Dialer.Scope(connection.AllowPrivate, connection.CA)
 	if err != nil {
 		return nil, err
 	}
-	l.signs = loaded.Manifest.Tools != nil && slices.Contains(connection.ConfiguredSecrets, loaded.Manifest.Tools.Sign)
-	return driver.New(driver.Config{Grant: granted, Module: loaded.Module, Scope: scope, Store: l}), nil
+	r.signsCalls = loaded.Manifest.Tools != nil && slices.Contains(connection.ConfiguredSecrets, loaded.Manifest.Tools.Sign)
+	return driver.New(driver.Config{Grant: granted, Module: loaded.Module, Scope: scope, Store: r}), nil
 }
 
-// hold runs the lane and the outbox until ctx ends, or the lease is lost or handed over.
-func (l *live) hold(ctx context.Context, held *lease.Lease) {
+// runWithLease runs the event loop and delivers the outbox, until ctx ends or the lease is lost or handed over.
+func (r *runner) runWithLease(ctx context.Context, held *lease.Lease) {
 	ctx, done := held.Use(ctx)
 	defer done()
 	if ctx.Err() != nil {
 		return
 	}
-	l.lease.Store(held)
-	defer l.lease.Store(nil)
-	terms := driver.Lease{Epoch: held.Epoch, Valid: held.Valid}
-	if held.Last.Generation == l.stamp.Generation {
-		terms.Failures, terms.RetryAt = held.Last.Failures, held.Last.RetryAt
+	r.lease.Store(held)
+	defer r.lease.Store(nil)
+	driverLease := driver.Lease{Epoch: held.Epoch, Valid: held.Valid}
+	if held.Last.Generation == r.fingerprint.Generation {
+		driverLease.Failures, driverLease.RetryAt = held.Last.Failures, held.Last.RetryAt
 	}
-	// The lane outlasts the sender, whose last parts may need its socket.
-	lane, stopLane := context.WithCancel(held.Context())
+	// The event loop stops after delivery does, since the parts in flight may need its socket.
+	loopCtx, stopLoop := context.WithCancel(held.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer stopLane()
-	d := l.driver.Load()
-	running.Go(func() { d.Run(lane, terms) })
+	defer stopLoop()
+	d := r.driver.Load()
+	running.Go(func() { d.Run(loopCtx, driverLease) })
 
 	sending, stopSending := context.WithCancel(ctx)
 	defer stopSending()
-	defer context.AfterFunc(lane, stopSending)()
+	defer context.AfterFunc(loopCtx, stopSending)()
 	if d.Channel() != nil {
-		l.s.config.Outbox.Send(sending, d, l.stamp.Key, held.Epoch)
+		r.supervisor.config.Outbox.Deliver(sending, d, r.fingerprint.Key, held.Epoch)
 	}
 	<-sending.Done()
 }
 
-// State is part of driver.Store, like the methods below.
-func (l *live) State(ctx context.Context) (map[string][]byte, error) {
-	return l.s.config.Inbox.State(ctx, l.stamp.Key)
+// State, Commit, Report and Log implement driver.Store.
+func (r *runner) State(ctx context.Context) (map[string][]byte, error) {
+	return r.supervisor.config.Inbox.State(ctx, r.fingerprint.Key)
 }
 
-func (l *live) Commit(ctx context.Context, commit driver.Commit) error {
-	return l.s.config.Inbox.Commit(ctx, l.stamp, commit)
+func (r *runner) Commit(ctx context.Context, commit driver.Commit) error {
+	return r.supervisor.config.Inbox.Commit(ctx, r.fingerprint, commit)
 }
 
-func (l *live) Report(r driver.Report) {
-	if held := l.lease.Load(); held != nil {
+func (r *runner) Report(report driver.Report) {
+	if held := r.lease.Load(); held != nil {
 		held.Report(lease.Status{
-			Generation: l.stamp.Generation, State: r.State, Detail: r.Detail, Error: r.Error, Refused: r.Refused, Failures: r.Failures, RetryAt: r.RetryAt,
+			Generation: r.fingerprint.Generation, State: report.State, Detail: report.Detail, Error: report.Error,
+			Refused: report.Refused, Failures: report.Failures, RetryAt: report.RetryAt,
 		})
 	}
 }
 
-func (l *live) Log(level slog.Level, line string) { l.s.config.Logs.add(l.stamp.Key, level, line) }
+func (r *runner) Log(level slog.Level, line string) {
+	r.supervisor.config.Logs.add(r.fingerprint.Key, level, line)
+}

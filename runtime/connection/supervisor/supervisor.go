@@ -1,9 +1,13 @@
-// Package supervisor keeps what runs in step with what is saved.
+// Package supervisor runs the connections that the catalog holds.
 //
-// Every replica has a driver for every enabled connection, so that any of them
-// can take a webhook or call a tool. The one that holds a connection's lease also
-// runs its lane and its outbox. A save, or a new version of the connector,
-// replaces the driver without a restart of the host.
+// Every replica has a runner, with a driver, for every enabled connection, so any
+// replica can receive a webhook or call a tool (calls.go). The replica that holds a
+// connection's lease also runs its event loop and delivers its outbox (runner.go).
+//
+// Supervisor.Run compares the runners with the catalog after each notice. When a
+// connection's fingerprint or its connector's active version has changed, the runner
+// is replaced; it is never changed in place. manage.go has what operators call,
+// and logs.go keeps each connection's log.
 package supervisor
 
 import (
@@ -31,7 +35,7 @@ const StatusTopic = lease.Topic
 
 const startsPerSecond, startBurst = 200, 50
 
-// Config is what a Supervisor is made of.
+// Config holds a Supervisor's dependencies.
 type Config struct {
 	DB       *postgres.DB
 	Catalog  *catalog.Catalog
@@ -50,92 +54,93 @@ type Config struct {
 // Supervisor runs the connections. It is safe for concurrent use.
 type Supervisor struct {
 	config Config
-	// syncing makes reads of the catalog take effect in the order in which they were made.
+	// syncing serializes sync, so that an older read of the catalog cannot undo a newer one.
 	syncing *semaphore.Weighted
-	// starts spreads out the lanes that begin together, after a start or a takeover.
+	// starts limits how fast event loops start, since all start together after a restart or a takeover.
 	starts  *rate.Limiter
 	wake    postgres.Signal
 	workers sync.WaitGroup
-	// warm is closed once each connection that was there at the start has loaded its connector, or failed to.
-	warm    chan struct{}
-	warming sync.Once
+	// ready is closed once each connection that existed at startup has loaded its connector, or failed to.
+	ready     chan struct{}
+	readyOnce sync.Once
 
-	mu    sync.Mutex
-	live  map[string]*live
-	dirty map[string]bool
-	// stopped is set when Run is ending, after which nothing starts.
+	mu      sync.Mutex
+	runners map[string]*runner
+	dirty   map[string]bool
+	// stopped is set when Run is ending. No runner starts after that.
 	stopped bool
 }
 
-// New returns a supervisor. Run must follow.
+// New returns a supervisor, whose Run must be called.
 func New(config Config) *Supervisor {
 	return &Supervisor{
 		config: config, syncing: semaphore.NewWeighted(1), starts: rate.NewLimiter(startsPerSecond, startBurst),
-		wake: postgres.NewSignal(), warm: make(chan struct{}), live: map[string]*live{}, dirty: map[string]bool{},
+		wake: postgres.NewSignal(), ready: make(chan struct{}), runners: map[string]*runner{}, dirty: map[string]bool{},
 	}
 }
 
-// everything, as an id, has every connection looked at.
-const everything = ""
+// allConnections is the id that marks every connection dirty. It is also the payload of a periodic notice.
+const allConnections = ""
 
-func (s *Supervisor) lookAt(id string) {
+func (s *Supervisor) markDirty(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dirty[id] = true
 	s.wake.Raise()
 }
 
-// Run follows the catalog until ctx ends, and then stops every connection and waits for it.
+// Run applies changes of the catalog until ctx ends. It then stops every connection and waits for it.
 func (s *Supervisor) Run(ctx context.Context) {
 	defer s.stopAll()
-	defer s.config.DB.Subscribe(catalog.Topic, s.lookAt)()
-	defer s.config.DB.Subscribe(registry.Topic, func(string) { s.lookAt(everything) })()
-	defer s.config.DB.Subscribe(toolsTopic, s.forgetTools)()
-	s.lookAt(everything)
+	defer s.config.DB.Subscribe(catalog.Topic, s.markDirty)()
+	defer s.config.DB.Subscribe(registry.Topic, func(string) { s.markDirty(allConnections) })()
+	defer s.config.DB.Subscribe(toolsTopic, s.dropCachedTools)()
+	s.markDirty(allConnections)
 	for retry := (<-chan time.Time)(nil); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-retry:
-			s.lookAt(everything)
+			s.markDirty(allConnections)
 		case <-s.wake:
 			if err := s.sync(ctx, s.takeDirty()); err != nil {
 				retry = time.After(time.Second)
 			} else {
-				s.warming.Do(s.watchStart)
+				s.readyOnce.Do(s.signalWhenReady)
 			}
 		}
 	}
 }
 
-func (s *Supervisor) watchStart() {
+// signalWhenReady closes s.ready once all current runners are ready.
+func (s *Supervisor) signalWhenReady() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	first := slices.Collect(maps.Values(s.live))
+	initial := slices.Collect(maps.Values(s.runners))
 	s.workers.Go(func() {
-		for _, l := range first {
-			<-l.ready
+		for _, r := range initial {
+			<-r.ready
 		}
-		close(s.warm)
+		close(s.ready)
 	})
 }
 
-// WaitReady waits until webhooks no longer have to wait for the host's start.
+// WaitReady waits until the connections that existed at startup have loaded their connectors, or failed to.
 func (s *Supervisor) WaitReady(ctx context.Context) error {
 	select {
-	case <-s.warm:
+	case <-s.ready:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-// takeDirty returns the ids to look at, or nil for all.
+// takeDirty returns the ids to sync, or nil for all, and clears them.
 func (s *Supervisor) takeDirty() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer clear(s.dirty)
-	if s.dirty[everything] {
+	if s.dirty[allConnections] {
 		return nil
 	}
 	return slices.AppendSeq([]string{}, maps.Keys(s.dirty))
@@ -144,8 +149,8 @@ func (s *Supervisor) takeDirty() []string {
 func (s *Supervisor) stopAll() {
 	s.mu.Lock()
 	s.stopped = true
-	for _, l := range s.live {
-		l.stop()
+	for _, r := range s.runners {
+		r.stop()
 	}
 	s.mu.Unlock()
 	s.workers.Wait()
@@ -159,15 +164,15 @@ func (s *Supervisor) sync(ctx context.Context, ids []string) error {
 		return err
 	}
 	defer s.syncing.Release(1)
-	stamps, err := catalog.Fingerprints(ctx, s.config.DB, ids)
+	fingerprints, err := catalog.Fingerprints(ctx, s.config.DB, ids)
 	if err != nil {
 		return err
 	}
-	saved := make(map[string]catalog.Fingerprint, len(stamps))
-	for _, stamp := range stamps {
-		saved[stamp.ID] = stamp
+	saved := make(map[string]catalog.Fingerprint, len(fingerprints))
+	for _, fingerprint := range fingerprints {
+		saved[fingerprint.ID] = fingerprint
 	}
-	// Only a version that was loaded before this read can be judged by it.
+	// Read the loaded digests before the active ones, or a version activated in between would look outdated.
 	loaded := s.loadedDigests(saved)
 	active, err := s.config.Registry.All(ctx)
 	if err != nil {
@@ -180,31 +185,32 @@ func (s *Supervisor) sync(ctx context.Context, ids []string) error {
 		return errStopping
 	}
 	if ids == nil {
-		ids = slices.Collect(maps.Keys(s.live))
+		ids = slices.Collect(maps.Keys(s.runners))
 	}
 	for _, id := range ids {
-		if l := s.live[id]; l != nil && l.stamp.Key != saved[id].Key {
-			l.stop()
-			s.config.Keeper.Forget(l.stamp.Key)
-			delete(s.live, id)
+		if r := s.runners[id]; r != nil && r.fingerprint.Key != saved[id].Key {
+			r.stop()
+			s.config.Keeper.Forget(r.fingerprint.Key)
+			delete(s.runners, id)
 		}
 	}
-	for id, stamp := range saved {
-		before := s.live[id]
-		if before == nil || before.stamp != stamp || loaded[id] != "" && loaded[id] != active[stamp.Plugin].Digest {
-			s.live[id] = s.start(stamp, before)
+	for id, fingerprint := range saved {
+		previous := s.runners[id]
+		outdated := loaded[id] != "" && loaded[id] != active[fingerprint.Plugin].Digest
+		if previous == nil || previous.fingerprint != fingerprint || outdated {
+			s.runners[id] = s.start(fingerprint, previous)
 		}
 	}
 	return nil
 }
 
-func (s *Supervisor) loadedDigests(among map[string]catalog.Fingerprint) map[string]string {
+func (s *Supervisor) loadedDigests(saved map[string]catalog.Fingerprint) map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	digests := map[string]string{}
-	for id := range among {
-		if l := s.live[id]; l != nil {
-			digests[id] = l.digest
+	for id := range saved {
+		if r := s.runners[id]; r != nil {
+			digests[id] = r.digest
 		}
 	}
 	return digests

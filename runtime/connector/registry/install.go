@@ -25,57 +25,57 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-// arrival is a module, and how it came.
-type arrival struct {
+// candidate is a module to install, and where it came from.
+type candidate struct {
 	wasm []byte
 	by   access.Caller
-	// source is set for a bundled version, and reference for one from a registry.
-	source, reference string
-	// replaces says whether it may take the place of the active version, if it asks for nothing more.
-	replaces func(active Version) bool
+	// bundleSource is set for a bundled version, and reference for one from an OCI registry.
+	bundleSource, reference string
+	// mayReplace reports whether the module may replace the active version without an operator's activation.
+	mayReplace func(active Version) bool
 }
 
-// Upload checks and stores a module. A first version becomes active, and so
-// does one that asks for nothing more and that every saved connection fits.
+// Upload checks and stores a module. A connector's first version becomes active. So does
+// a later one that asks for no more access, and that rejects no saved connection.
 func (r *Registry) Upload(ctx context.Context, by access.Caller, wasm []byte) (Version, error) {
-	return r.install(ctx, arrival{wasm: wasm, by: by, replaces: always})
+	return r.install(ctx, candidate{wasm: wasm, by: by, mayReplace: always})
 }
 
 func always(Version) bool { return true }
 
 func digestOf(wasm []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(wasm)) }
 
-func (r *Registry) install(ctx context.Context, a arrival) (Version, error) {
-	if len(a.wasm) > pack.MaxModule {
+func (r *Registry) install(ctx context.Context, c candidate) (Version, error) {
+	if len(c.wasm) > pack.MaxModule {
 		return Version{}, fault.New(fault.TooLarge, "too_large", "a module may have %d MiB", pack.MaxModule>>20)
 	}
 	policy, err := r.Policy(ctx)
 	if err != nil {
 		return Version{}, err
 	}
-	// This comes first, so that a stranger's bytes never reach the compiler.
-	signer, err := policy.admit(a.wasm, a.source != "")
+	// Verify the signature first, so that an untrusted module never reaches the compiler.
+	signer, err := policy.verify(c.wasm, c.bundleSource != "")
 	if err != nil {
 		return Version{}, err
 	}
-	m, err := r.prove(ctx, a.wasm)
+	m, err := r.checkModule(ctx, c.wasm)
 	if err != nil {
 		return Version{}, err
 	}
-	v := describe(m, digestOf(a.wasm))
-	v.Bundled, v.Signer, v.Reference = a.source != "", signer, a.reference
-	policy.mark(&v)
+	v := describe(m, digestOf(c.wasm))
+	v.Bundled, v.Signer, v.Reference = c.bundleSource != "", signer, c.reference
+	policy.setTrust(&v)
 	err = r.change(ctx, m.ID, func(tx *sqlx.Tx) error {
-		if err := r.judge(ctx, tx, a, &v); err != nil {
+		if err := r.decideActive(ctx, tx, c, &v); err != nil {
 			return err
 		}
-		return store(ctx, tx, a, v)
+		return store(ctx, tx, c, v)
 	})
 	return v, err
 }
 
-// prove refuses a module that could not run, and leaves its machine code in the cache.
-func (r *Registry) prove(ctx context.Context, wasm []byte) (*abi.Manifest, error) {
+// checkModule compiles a module to check that it can run, which also caches its machine code.
+func (r *Registry) checkModule(ctx context.Context, wasm []byte) (*abi.Manifest, error) {
 	m, err := manifest.FromModule(wasm)
 	if err != nil {
 		return nil, err
@@ -90,8 +90,8 @@ func (r *Registry) prove(ctx context.Context, wasm []byte) (*abi.Manifest, error
 	return m, nil
 }
 
-// judge decides whether an arrival becomes active, and notes in v what stands against that.
-func (r *Registry) judge(ctx context.Context, tx *sqlx.Tx, a arrival, v *Version) error {
+// decideActive sets v.Active, and the Widens and Rejects that keep a version inactive.
+func (r *Registry) decideActive(ctx context.Context, tx *sqlx.Tx, c candidate, v *Version) error {
 	active, err := r.active(ctx, tx, v.ID)
 	if err != nil {
 		return err
@@ -104,22 +104,22 @@ func (r *Registry) judge(ctx context.Context, tx *sqlx.Tx, a arrival, v *Version
 	if err := r.compare(ctx, tx, current, v); err != nil {
 		return err
 	}
-	v.Active = len(v.Widens) == 0 && len(v.Rejects) == 0 && a.replaces(current)
+	v.Active = len(v.Widens) == 0 && len(v.Rejects) == 0 && c.mayReplace(current)
 	return nil
 }
 
-func store(ctx context.Context, tx *sqlx.Tx, a arrival, v Version) error {
+func store(ctx context.Context, tx *sqlx.Tx, c candidate, v Version) error {
 	encoded, err := manifest.ToCBOR(v.Manifest)
 	if err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, `
 		INSERT INTO connector_versions (digest, connector, manifest, module, uploaded_by, signer, reference)
-		VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`, v.Digest, v.ID, encoded, a.wasm, a.by.Name, v.Signer, v.Reference); err != nil {
+		VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING`, v.Digest, v.ID, encoded, c.wasm, c.by.Name, v.Signer, v.Reference); err != nil {
 		return err
 	}
 	if v.Bundled {
-		if _, err := tx.ExecContext(ctx, `INSERT INTO connector_bundles VALUES ($1, $2) ON CONFLICT DO NOTHING`, a.source, v.Digest); err != nil {
+		if _, err := tx.ExecContext(ctx, `INSERT INTO connector_bundles VALUES ($1, $2) ON CONFLICT DO NOTHING`, c.bundleSource, v.Digest); err != nil {
 			return err
 		}
 	}
@@ -128,12 +128,12 @@ func store(ctx context.Context, tx *sqlx.Tx, a arrival, v Version) error {
 			return err
 		}
 	}
-	return audit.Record(ctx, tx, a.by, "connector.upload", v.ID, audit.Detail{
+	return audit.Record(ctx, tx, c.by, "connector.upload", v.ID, audit.Detail{
 		"version": v.Version, "digest": v.Digest, "active": v.Active, "signer": v.Signer, "reference": v.Reference,
 	})
 }
 
-// change makes changes to one connector take turns, so that each is compared with the version that it replaces.
+// change serializes changes to one connector, so that each is compared with the version that it replaces.
 func (r *Registry) change(ctx context.Context, id string, apply func(*sqlx.Tx) error) error {
 	return r.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := postgres.Lock(ctx, tx, "connector", id); err != nil {
@@ -156,14 +156,14 @@ func activate(ctx context.Context, tx *sqlx.Tx, id, digest string) error {
 
 const pullTimeout = 90 * time.Second
 
-// Source is a module in an OCI registry. The credentials serve one pull, and are kept nowhere.
+// Source is a module in an OCI registry. The credentials are used for one pull, and are not stored.
 type Source struct {
 	Reference string `json:"reference"`
 	Username  string `json:"username,omitempty"`
 	Password  string `json:"password,omitempty"`
 }
 
-// Pull fetches a module from a registry, and takes it like an upload.
+// Pull fetches a module from an OCI registry, and installs it as Upload does.
 func (r *Registry) Pull(ctx context.Context, by access.Caller, source Source) (Version, error) {
 	reference, err := oci.ParseReference(source.Reference)
 	if err != nil {
@@ -173,19 +173,19 @@ func (r *Registry) Pull(ctx context.Context, by access.Caller, source Source) (V
 	if (credential.Username == "") != (credential.Password == "") {
 		return Version{}, fault.Request("password", "give both a user name and a password, or neither")
 	}
-	// The registry that the operator named may be private. One that it redirects to may not.
+	// The registry that the operator named may have a private address. The target of a redirect may not.
 	scope, err := r.dialer.Scope([]string{reference.Address()}, "")
 	if err != nil {
 		return Version{}, fault.Request("reference", "the registry's address: %v", err)
 	}
 	defer scope.Close()
-	bounded, cancel := context.WithTimeout(ctx, pullTimeout)
+	limited, cancel := context.WithTimeout(ctx, pullTimeout)
 	defer cancel()
-	wasm, pinned, err := oci.Client{Reference: reference, Credential: credential, Transport: scope}.Pull(bounded)
+	wasm, pinned, err := oci.Client{Reference: reference, Credential: credential, Transport: scope}.Pull(limited)
 	if err != nil {
 		return Version{}, err
 	}
-	return r.install(ctx, arrival{wasm: wasm, by: by, reference: pinned, replaces: always})
+	return r.install(ctx, candidate{wasm: wasm, by: by, reference: pinned, mayReplace: always})
 }
 
 // FileProblem is why a file in the plugin folder was not installed.
@@ -194,25 +194,25 @@ type FileProblem struct {
 	Error string `json:"error"`
 }
 
-// scanned is what came of a file, when it had a size and a time and under one signature policy.
-type scanned struct{ stamp, problem string }
+// scanResult caches the outcome for a file. Its key covers the file's size and time, and the policy's revision.
+type scanResult struct{ key, problem string }
 
-// Scan installs the .wasm files in a folder, each checked like an upload. A file
-// can add a connector, but never takes the place of an active version.
+// Scan installs the .wasm files in a folder, with the same checks as Upload. A file
+// can add a connector, but never replaces an active version.
 func (r *Registry) Scan(ctx context.Context, dir string) ([]FileProblem, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return []FileProblem{{".", "the folder cannot be opened"}}, nil //nolint:nilerr // It must not hide what is installed.
+		return []FileProblem{{".", "the folder cannot be opened"}}, nil //nolint:nilerr // Discovery must still list the installed connectors.
 	}
 	defer root.Close()
-	entries, _ := fs.ReadDir(root.FS(), ".") // What could be listed is still worth reading.
+	entries, _ := fs.ReadDir(root.FS(), ".") // After an error, use the entries that were read.
 	policy, err := r.Policy(ctx)
 	if err != nil {
 		return nil, err
 	}
 	r.scanning.Lock()
 	defer r.scanning.Unlock()
-	problems, seen := []FileProblem{}, map[string]scanned{}
+	problems, seen := []FileProblem{}, map[string]scanResult{}
 	for _, entry := range entries {
 		name := entry.Name()
 		info, err := root.Lstat(name)
@@ -220,15 +220,16 @@ func (r *Registry) Scan(ctx context.Context, dir string) ([]FileProblem, error) 
 			continue
 		}
 		result := r.scanned[name]
-		if stamp := fmt.Sprint(info.Size(), info.ModTime().UnixNano(), policy.Revision); result.stamp != stamp {
-			result = scanned{stamp: stamp}
+		if key := fmt.Sprint(info.Size(), info.ModTime().UnixNano(), policy.Revision); result.key != key {
+			result = scanResult{key: key}
 			if err := r.installFile(ctx, root, name); fault.Code(err) != "" {
 				result.problem = err.Error()
 			} else if err != nil {
 				return nil, err
 			}
 		}
-		if seen[name] = result; result.problem != "" {
+		seen[name] = result
+		if result.problem != "" {
 			problems = append(problems, FileProblem{name, result.problem})
 		}
 	}
@@ -238,7 +239,7 @@ func (r *Registry) Scan(ctx context.Context, dir string) ([]FileProblem, error) 
 
 func (r *Registry) installFile(ctx context.Context, root *os.Root, name string) error {
 	unreadable := fault.New(fault.Invalid, "invalid_module", "it is not a regular file that the host can read")
-	// A shell wrote here, so this may be a named pipe.
+	// The agent's shell can write to this folder, so the file may be a named pipe, whose open would block.
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return unreadable
@@ -255,6 +256,6 @@ func (r *Registry) installFile(ctx context.Context, root *os.Root, name string) 
 	if err := r.db.GetContext(ctx, &known, `SELECT EXISTS (SELECT FROM connector_versions WHERE digest = $1)`, digestOf(wasm)); err != nil || known {
 		return err
 	}
-	_, err = r.install(ctx, arrival{wasm: wasm, by: access.PluginPath, replaces: func(Version) bool { return false }})
+	_, err = r.install(ctx, candidate{wasm: wasm, by: access.PluginPath, mayReplace: func(Version) bool { return false }})
 	return err
 }

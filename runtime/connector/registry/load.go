@@ -19,63 +19,64 @@ import (
 // Loaded is a version that is ready to run, until Release.
 type Loaded struct {
 	Version
-	Module *sandbox.Module
-	users  atomic.Int64
+	Module     *sandbox.Module
+	references atomic.Int64
 }
 
-// Release frees the machine code once the version is neither active nor in use.
+// Release drops a reference. The last one frees the machine code.
 func (l *Loaded) Release() {
-	if l.users.Add(-1) == 0 {
+	if l.references.Add(-1) == 0 {
 		l.Module.Close()
 	}
 }
 
-// slot makes the connections of one connector share one build and one load.
-type slot struct {
-	turn *semaphore.Weighted
-	// built is set once this binary's bundled version has been seen to.
-	built   bool
-	current *Loaded
+// cacheEntry lets the connections of one connector share one build and one compiled module.
+type cacheEntry struct {
+	lock *semaphore.Weighted
+	// bundleChecked is set once this process has tried to install its bundled version.
+	bundleChecked bool
+	current       *Loaded
 }
 
 // Load returns a connector's active version, compiled.
 func (r *Registry) Load(ctx context.Context, id string) (*Loaded, error) {
 	r.mu.Lock()
-	s := r.slots[id]
-	if s == nil {
-		s = &slot{turn: semaphore.NewWeighted(1)}
-		r.slots[id] = s
+	entry := r.cache[id]
+	if entry == nil {
+		entry = &cacheEntry{lock: semaphore.NewWeighted(1)}
+		r.cache[id] = entry
 	}
 	r.mu.Unlock()
-	if err := s.turn.Acquire(ctx, 1); err != nil {
+	if err := entry.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer s.turn.Release(1)
+	defer entry.lock.Release(1)
 
 	v, err := r.Active(ctx, r.db, id)
-	if bundle := r.bundles[id]; err == nil && bundle != nil && v.Bundled && !s.built {
-		v, err = r.refresh(ctx, bundle, v)
-		s.built = err == nil
+	if bundle := r.bundles[id]; err == nil && bundle != nil && v.Bundled && !entry.bundleChecked {
+		v, err = r.installBundle(ctx, bundle, v)
+		entry.bundleChecked = err == nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	if s.current == nil || s.current.Digest != v.Digest {
+	if entry.current == nil || entry.current.Digest != v.Digest {
 		loaded, err := r.compile(ctx, v)
 		if err != nil {
 			return nil, err
 		}
-		if s.current != nil {
-			s.current.Release()
+		if entry.current != nil {
+			entry.current.Release()
 		}
-		s.current = loaded
+		entry.current = loaded
 	}
-	s.current.users.Add(1)
-	return s.current, nil
+	entry.current.references.Add(1)
+	return entry.current, nil
 }
 
-// refresh installs this binary's bundled version. If that fails, an older one that is stored goes on running.
-func (r *Registry) refresh(ctx context.Context, bundle *pack.Bundle, active Version) (Version, error) {
+// installBundle installs this binary's bundled version, and returns the active one.
+// If the build fails, a stored older version stays in use.
+func (r *Registry) installBundle(ctx context.Context, bundle *pack.Bundle, active Version) (Version, error) {
 	if _, err := r.build(ctx, bundle); err != nil && (active.Digest == Unbuilt || ctx.Err() != nil) {
 		return Version{}, err
 	} else if err != nil {
@@ -89,16 +90,16 @@ func (r *Registry) build(ctx context.Context, bundle *pack.Bundle) (digest strin
 	if err := r.db.GetContext(ctx, &digest, `SELECT digest FROM connector_bundles WHERE source = $1`, bundle.Source); !errors.Is(err, sql.ErrNoRows) {
 		return digest, err
 	}
-	id, began := bundle.Manifest.ID, time.Now()
+	id, start := bundle.Manifest.ID, time.Now()
 	r.log.Info("building a bundled connector; this happens once, and can take a minute", "connector", id)
 	wasm, err := bundle.Build(ctx, r.cacheDir)
 	if err != nil {
 		return "", fmt.Errorf("the connector %s could not be built: %w", id, err)
 	}
-	// It never displaces an operator's own version.
-	v, err := r.install(ctx, arrival{wasm: wasm, by: access.Host, source: bundle.Source, replaces: func(active Version) bool { return active.Bundled }})
+	// A bundled version never replaces one that an operator installed.
+	v, err := r.install(ctx, candidate{wasm: wasm, by: access.Host, bundleSource: bundle.Source, mayReplace: func(active Version) bool { return active.Bundled }})
 	if err == nil {
-		r.log.Info("built a bundled connector", "connector", id, "took", time.Since(began).Round(100*time.Millisecond))
+		r.log.Info("built a bundled connector", "connector", id, "took", time.Since(start).Round(100*time.Millisecond))
 	}
 	return v.Digest, err
 }
@@ -113,21 +114,21 @@ func (r *Registry) compile(ctx context.Context, v Version) (*Loaded, error) {
 		return nil, err
 	}
 	loaded := &Loaded{Version: v, Module: module}
-	loaded.users.Add(1) // the slot's own
+	loaded.references.Add(1) // the cache's own reference
 	return loaded, nil
 }
 
 // unload frees a removed connector's machine code on this replica.
 func (r *Registry) unload(ctx context.Context, id string) {
 	r.mu.Lock()
-	s := r.slots[id]
+	entry := r.cache[id]
 	r.mu.Unlock()
-	if s == nil || s.turn.Acquire(ctx, 1) != nil {
+	if entry == nil || entry.lock.Acquire(ctx, 1) != nil {
 		return
 	}
-	defer s.turn.Release(1)
-	if s.current != nil {
-		s.current.Release()
-		s.current = nil
+	defer entry.lock.Release(1)
+	if entry.current != nil {
+		entry.current.Release()
+		entry.current = nil
 	}
 }

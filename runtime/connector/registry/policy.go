@@ -20,7 +20,7 @@ import (
 
 const maxKeys, maxKeyName = 200, 120
 
-// Policy says whose modules may be installed and activated. It stops nothing that already runs.
+// Policy says whose modules may be installed and activated. It does not stop a version that is already active.
 type Policy struct {
 	// Required refuses a module that none of the keys has signed, unless it is bundled.
 	Required bool         `json:"required"`
@@ -48,9 +48,9 @@ func (r *Registry) policyIn(ctx context.Context, q sqlx.QueryerContext) (Revised
 	return RevisedPolicy{record.Value, record.Revision}, err
 }
 
-// SetPolicy replaces the policy, if it still has the revision.
+// SetPolicy replaces the policy, unless p's revision is stale.
 func (r *Registry) SetPolicy(ctx context.Context, by access.Caller, p RevisedPolicy) (RevisedPolicy, error) {
-	if err := p.tidy(); err != nil {
+	if err := p.normalize(); err != nil {
 		return p, err
 	}
 	err := r.db.Tx(ctx, func(tx *sqlx.Tx) error {
@@ -73,22 +73,22 @@ func (r *Registry) SetPolicy(ctx context.Context, by access.Caller, p RevisedPol
 	return p, err
 }
 
-func (p *Policy) tidy() error {
-	// Since a policy is replaced whole, a forgotten list must not pass for an empty one.
+func (p *Policy) normalize() error {
+	// The policy is replaced as a whole, so a missing list must not be read as an empty one.
 	if p.Keys == nil || len(p.Keys) > maxKeys {
 		return fault.Request("keys", `"keys" must list every trusted key, and at most %d`, maxKeys)
 	}
 	for i, given := range p.Keys {
-		at, name := fmt.Sprintf("keys.%d.", i), strings.TrimSpace(given.Name)
+		field, name := fmt.Sprintf("keys.%d.", i), strings.TrimSpace(given.Name)
 		if name == "" || utf8.RuneCountInString(name) > maxKeyName || strings.ContainsFunc(name, unicode.IsControl) {
-			return fault.Request(at+"name", "a key needs a name of up to %d characters, on one line", maxKeyName)
+			return fault.Request(field+"name", "a key needs a name of up to %d characters, on one line", maxKeyName)
 		}
 		key, err := pack.ParsePublicKey(string(given.Key))
 		if err != nil {
-			return fault.Request(at+"key", "%v", err)
+			return fault.Request(field+"key", "%v", err)
 		}
 		if other := (Policy{Keys: p.Keys[:i]}).nameOf(key); other != "" {
-			return fault.Request(at+"key", "this key is already trusted, as %q", other)
+			return fault.Request(field+"key", "this key is already trusted, as %q", other)
 		}
 		p.Keys[i] = TrustedKey{name, key}
 	}
@@ -103,27 +103,27 @@ func (p Policy) nameOf(key pack.PublicKey) string {
 	return ""
 }
 
-func (p Policy) mark(v *Version) {
+func (p Policy) setTrust(v *Version) {
 	v.TrustedAs = p.nameOf(v.Signer)
 	v.Untrusted = p.Required && !v.Bundled && v.TrustedAs == ""
 }
 
-// admit returns a module's signer, if the policy lets it in. A broken signature is refused under any policy.
-func (p Policy) admit(wasm []byte, bundled bool) (pack.PublicKey, error) {
+// verify returns a module's signer, or a fault if the policy refuses it. An invalid signature is refused under any policy.
+func (p Policy) verify(wasm []byte, bundled bool) (pack.PublicKey, error) {
 	signer, err := pack.Signer(wasm)
 	switch {
 	case err != nil || bundled || !p.Required || p.nameOf(signer) != "":
 		return signer, err
 	case signer == "":
 		return "", fault.New(fault.Invalid, "signature_required",
-			"this host takes only signed connectors; sign the module with `bulkhead connector sign` and a trusted key")
+			"this host accepts only signed connectors; sign the module with `bulkhead connector sign` and a trusted key")
 	}
 	return "", fault.New(fault.Invalid, "untrusted_signature",
 		"the module is signed by the unknown key %s; if its author confirms that key, an admin can trust it on the Connectors page", signer)
 }
 
-// checkStored holds a stored module's own bytes to the policy as it is now.
-func (r *Registry) checkStored(ctx context.Context, tx *sqlx.Tx, v Version) error {
+// verifyStored verifies a stored module's bytes again, under the current policy.
+func (r *Registry) verifyStored(ctx context.Context, tx *sqlx.Tx, v Version) error {
 	policy, err := r.policyIn(ctx, tx)
 	if err != nil {
 		return err
@@ -132,6 +132,6 @@ func (r *Registry) checkStored(ctx context.Context, tx *sqlx.Tx, v Version) erro
 	if err := tx.GetContext(ctx, &wasm, `SELECT module FROM connector_versions WHERE digest = $1`, v.Digest); err != nil {
 		return err
 	}
-	_, err = policy.admit(wasm, v.Bundled)
+	_, err = policy.verify(wasm, v.Bundled)
 	return err
 }

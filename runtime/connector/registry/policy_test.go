@@ -32,7 +32,7 @@ func (a author) signed(t *testing.T, version string) []byte {
 	return testenv.Must(pack.Sign(module(t, version, ""), testenv.Must(pack.ParsePrivateKey(a.private))(t)))(t)
 }
 
-func require(c *hosttest.Client, keys ...pack.PublicKey) hosttest.Reply {
+func requireSignatures(c *hosttest.Client, keys ...pack.PublicKey) hosttest.Reply {
 	list := []object{}
 	for _, key := range keys {
 		list = append(list, object{"name": "Acme", "key": key})
@@ -45,7 +45,7 @@ func TestOnlyATrustedSignaturePassesWhenOneIsRequired(t *testing.T) {
 	h, acme, stranger := hosttest.Start(t), newAuthor(t), newAuthor(t)
 	unsigned := h.Post(path, module(t, "1", "")).Want(201)
 	unknown := h.Post(path, stranger.signed(t, "2")).Want(201).Has(string(stranger.public)).Lacks("trusted")
-	require(h.Client, acme.public).Want(200)
+	requireSignatures(h.Client, acme.public).Want(200)
 	equal(t, "marked", h.Get(path).Get(`connectors.#(untrusted==true)#.id`).Raw, `["mine"]`)
 
 	code, manifest := acme.signed(t, "3"), bytes.Replace(acme.signed(t, "3"), []byte("mine"), []byte("mime"), 1)
@@ -71,24 +71,24 @@ func TestOnlyATrustedSignaturePassesWhenOneIsRequired(t *testing.T) {
 func TestThePluginFolderObeysThePolicy(t *testing.T) {
 	t.Parallel()
 	h, acme := hosttest.Start(t), newAuthor(t)
-	require(h.Client).Want(200)
+	requireSignatures(h.Client).Want(200)
 	dir := h.Get("/admin/api/connections").Text("plugin_path")
 	testenv.Check(t, os.WriteFile(filepath.Join(dir, "signed.wasm"), acme.signed(t, "1"), 0o600))
 	testenv.Check(t, os.WriteFile(filepath.Join(dir, "unsigned.wasm"), module(t, "2", ""), 0o600))
 	h.Get("/admin/api/connections").Has("unknown key", "only signed").Lacks(`"mine"`)
-	require(h.Client, acme.public).Want(200)
+	requireSignatures(h.Client, acme.public).Want(200)
 	h.Get("/admin/api/connections").Has(`"mine"`, "only signed").Lacks("unknown key")
 }
 
 func TestOnlyAnAdminChangesThePolicy(t *testing.T) {
 	t.Parallel()
 	h, acme := hosttest.Start(t), newAuthor(t)
-	require(h.Operator("ed", "editor"), acme.public).Fault(403, "forbidden", "system:write")
-	require(h.Client, pack.PublicKey(acme.private)).Fault(400, "invalid_request", "private key", "keys.0.key").Lacks("BEGIN")
-	require(h.Client, acme.public, " "+acme.public).Fault(400, "invalid_request", "already trusted")
+	requireSignatures(h.Operator("ed", "editor"), acme.public).Fault(403, "forbidden", "system:write")
+	requireSignatures(h.Client, pack.PublicKey(acme.private)).Fault(400, "invalid_request", "private key", "keys.0.key").Lacks("BEGIN")
+	requireSignatures(h.Client, acme.public, " "+acme.public).Fault(400, "invalid_request", "already trusted")
 	before := h.Get(signing).Has(`"required":false`, `"keys":[]`).Text("revision")
 	h.Put(signing, object{"revision": before, "required": true}).Fault(400, "invalid_request", "keys")
-	require(h.Client, acme.public).Want(200)
+	requireSignatures(h.Client, acme.public).Want(200)
 	h.Put(signing, object{"revision": before, "required": false, "keys": []object{}}).Fault(409, "stale_revision")
 	h.Get("/admin/api/audit").Has("signing.save", string(acme.public))
 }
@@ -100,7 +100,7 @@ func TestInstallingFromARegistryKeepsNoCredential(t *testing.T) {
 	client := oci.Client{Reference: testenv.Must(oci.ParseReference(repository))(t), Credential: oci.Credential{Username: ocitest.Username, Password: ocitest.Password}}
 	pinned := testenv.Must(client.Push(t.Context(), acme.signed(t, "1")))(t)
 	testenv.Must(client.Push(t.Context(), module(t, "2", "")))(t)
-	require(h.Client, acme.public).Want(200)
+	requireSignatures(h.Client, acme.public).Want(200)
 	pull := func(reference, password string) hosttest.Reply {
 		return h.Post(path+"/pull", object{"reference": reference, "username": ocitest.Username, "password": password}).Lacks(ocitest.Password)
 	}

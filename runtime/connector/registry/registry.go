@@ -1,13 +1,14 @@
-// Package registry keeps the installed modules, with one active version of each.
+// Package registry stores the installed connectors, with one active version of each.
 //
-// Modules live in the database, so every replica has them. A bundled connector
-// is listed from its manifest alone, and is built and stored like an upload
-// when something first needs to run it.
+// Modules are stored in the database, so every replica has them. A bundled connector
+// is listed from its manifest alone, and is built and installed when a connection
+// first needs to run it (load.go).
 //
-// However a module comes, it takes one path (install.go): its signature is held
-// to the policy, it is compiled, and it is compared with the active version and
-// with the saved connections. It becomes active by itself only if none of that
-// leaves an operator anything to decide (versions.go).
+// Every module goes through Registry.install (install.go), whether it was uploaded,
+// pulled, found in the plugin folder or bundled. Its signature is verified under the
+// policy (policy.go), it is compiled, and it is compared with the active version and
+// the saved connections. If it asks for more access, or rejects a connection's
+// settings, it stays inactive until an operator activates it (versions.go).
 package registry
 
 import (
@@ -32,15 +33,15 @@ import (
 // Topic is notified when a version is stored, activated or removed, and when the signature policy changes.
 const Topic = "connectors"
 
-// Unbuilt stands for the digest of a bundled version that has not been needed yet.
+// Unbuilt is the placeholder digest of a bundled version that has not been built yet.
 const Unbuilt = "bundled"
 
-// Config is what a Registry is made of.
+// Config holds a Registry's dependencies.
 type Config struct {
 	DB       *postgres.DB
 	Engine   *sandbox.Engine
 	Settings *settings.Store
-	// Dialer leads to OCI registries.
+	// Dialer connects to OCI registries.
 	Dialer *egress.Dialer
 	Review Reviewer
 	// CacheDir is where bundled connectors are built.
@@ -59,13 +60,13 @@ type Registry struct {
 	bundles  map[string]*pack.Bundle
 	cacheDir string
 
-	// manifests is by digest, so nothing in it goes stale.
+	// manifests caches decoded manifests by digest, so no entry can go stale.
 	manifests sync.Map
 	mu        sync.Mutex
-	slots     map[string]*slot
+	cache     map[string]*cacheEntry
 
 	scanning sync.Mutex
-	scanned  map[string]scanned
+	scanned  map[string]scanResult
 }
 
 // New returns the registry.
@@ -73,7 +74,7 @@ func New(c Config) (*Registry, error) {
 	bundles, err := pack.Bundled()
 	return &Registry{
 		db: c.DB, engine: c.Engine, policy: settings.Of[Policy](c.Settings, "signing"), dialer: c.Dialer, review: c.Review,
-		log: c.Log, bundles: bundles, cacheDir: c.CacheDir, slots: map[string]*slot{},
+		log: c.Log, bundles: bundles, cacheDir: c.CacheDir, cache: map[string]*cacheEntry{},
 	}, err
 }
 
@@ -87,16 +88,16 @@ type Version struct {
 	Active       bool              `json:"active"`
 	Bundled      bool              `json:"bundled"`
 	Capabilities pack.Capabilities `json:"capabilities"`
-	// Widens lists what an inactive version asks for beyond the active one.
+	// Widens lists the access that an inactive version asks for beyond the active one's.
 	Widens []string `json:"widens,omitempty"`
-	// Rejects lists the saved connections that would not run on it. List leaves it out.
+	// Rejects lists the saved connections that could not run on this version. List does not fill it in.
 	Rejects []Use `json:"rejects,omitempty"`
-	// Signer is the key that signed it, and TrustedAs that key's name among the trusted ones.
+	// Signer is the key that signed the module. TrustedAs is that key's name in the policy, if it has one.
 	Signer    pack.PublicKey `json:"signer,omitempty"`
 	TrustedAs string         `json:"trusted_as,omitempty"`
-	// Untrusted says that signatures are required, and that it has none by a trusted key.
+	// Untrusted is set if the policy requires a trusted signature, and the module has none.
 	Untrusted bool `json:"untrusted,omitempty"`
-	// Reference names it by digest in the registry that it was pulled from.
+	// Reference is the OCI reference, pinned to a digest, that the module was pulled from.
 	Reference  string     `json:"reference,omitempty"`
 	UploadedBy string     `json:"uploaded_by,omitempty"`
 	UploadedAt *time.Time `json:"uploaded_at,omitempty"`
@@ -114,7 +115,7 @@ func unbuilt(bundle *pack.Bundle) Version {
 	return v
 }
 
-// stored returns versions, newest first. An empty id stands for every connector.
+// stored returns a connector's stored versions, newest first, or every connector's if id is empty.
 func (r *Registry) stored(ctx context.Context, q sqlx.QueryerContext, id string, onlyActive bool) ([]Version, error) {
 	var rows []struct {
 		Digest     string         `db:"digest"`
@@ -180,7 +181,7 @@ func (r *Registry) Active(ctx context.Context, q sqlx.QueryerContext, id string)
 	return v, err
 }
 
-// Current is the active version.
+// Current names the active version where Connector embeds it, since Version has a field called Version.
 type Current = Version
 
 // Connector is an installed connector: its active version, and all of them, newest first.
@@ -216,7 +217,7 @@ func (r *Registry) List(ctx context.Context) ([]Connector, error) {
 	}
 	byID := map[string][]Version{}
 	for _, v := range versions {
-		policy.mark(&v)
+		policy.setTrust(&v)
 		if current, ok := active[v.ID]; ok && current.Digest == v.Digest {
 			active[v.ID] = v
 		} else if ok {

@@ -15,17 +15,17 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-// Use is a saved connection of a connector. Code and Cause are the fault that a version finds with it, if any.
+// Use is a saved connection of a connector. Code and Cause are set if the reviewed version rejects its settings.
 type Use struct {
 	Connection string `json:"connection"`
 	Code       string `json:"error"`
 	Cause      string `json:"cause"`
 }
 
-// Reviewer holds each saved connection of m's connector against m, and keeps any save waiting until tx ends.
+// Reviewer checks each saved connection of m's connector against m, and blocks saves until tx ends.
 type Reviewer func(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]Use, error)
 
-// compare notes in v what would change if it took the place of current.
+// compare sets v.Widens and v.Rejects: what would change if v replaced current.
 func (r *Registry) compare(ctx context.Context, tx *sqlx.Tx, current Version, v *Version) error {
 	uses, err := r.review(ctx, tx, v.Manifest)
 	v.Widens = pack.Widens(current.Manifest, v.Manifest)
@@ -61,7 +61,7 @@ func (r *Registry) preview(ctx context.Context, tx *sqlx.Tx, id, digest string) 
 	if err != nil {
 		return v, err
 	}
-	policy.mark(&v)
+	policy.setTrust(&v)
 	v.Active = v.Digest == current.Digest
 	err = r.compare(ctx, tx, current, &v)
 	return v, err
@@ -79,11 +79,11 @@ func (r *Registry) Preview(ctx context.Context, id, digest string) (v Version, e
 // Activation names a stored version.
 type Activation struct {
 	Digest string `json:"digest"`
-	// Force goes ahead although the version rejects saved settings. Their connections stop until they are saved again.
+	// Force activates a version that rejects saved settings. Those connections stop until they are saved again.
 	Force bool `json:"force,omitempty"`
 }
 
-// Activate accepts a stored version, whether newer or older. Its connections restart on it.
+// Activate makes a stored version the active one, whether it is newer or older. Its connections restart.
 func (r *Registry) Activate(ctx context.Context, by access.Caller, id string, a Activation) (v Version, err error) {
 	if bundle := r.bundles[id]; bundle != nil && a.Digest == Unbuilt {
 		if a.Digest, err = r.build(ctx, bundle); err != nil {
@@ -94,13 +94,13 @@ func (r *Registry) Activate(ctx context.Context, by access.Caller, id string, a 
 		if v, err = r.preview(ctx, tx, id, a.Digest); err != nil {
 			return err
 		}
-		if err := r.checkStored(ctx, tx, v); err != nil {
+		if err := r.verifyStored(ctx, tx, v); err != nil {
 			return err
 		}
-		// Entering a secret again for a new address is part of the widening that the caller accepts.
+		// A secret that must be entered again for a new origin needs no force: the caller is accepting that origin.
 		if !a.Force && !v.Active && slices.ContainsFunc(v.Rejects, func(u Use) bool { return u.Code != "secret_rebind_required" }) {
 			return fault.New(fault.Conflict, "connections_rejected",
-				"this version rejects the saved settings of %s; mend them first, or activate it with force and mend them afterwards", listed(v.Rejects))
+				"this version rejects the saved settings of %s; correct them first, or activate it with force and correct them afterwards", describeUses(v.Rejects))
 		}
 		v.Active = true
 		if err := activate(ctx, tx, id, a.Digest); err != nil {
@@ -111,18 +111,18 @@ func (r *Registry) Activate(ctx context.Context, by access.Caller, id string, a 
 	return v, err
 }
 
-// listed names the first few connections, each with any cause.
-func listed(uses []Use) string {
-	const most = 5
+// describeUses names the first few connections, each with its cause if it has one.
+func describeUses(uses []Use) string {
+	const maxNamed = 5
 	var names []string
-	for _, use := range uses[:min(len(uses), most)] {
+	for _, use := range uses[:min(len(uses), maxNamed)] {
 		if use.Cause != "" {
 			use.Connection += " (" + use.Cause + ")"
 		}
 		names = append(names, use.Connection)
 	}
-	if len(uses) > most {
-		names = append(names, fmt.Sprintf("and %d more", len(uses)-most))
+	if len(uses) > maxNamed {
+		names = append(names, fmt.Sprintf("and %d more", len(uses)-maxNamed))
 	}
 	return strings.Join(names, ", ")
 }
@@ -143,7 +143,7 @@ func (r *Registry) Remove(ctx context.Context, by access.Caller, id string) erro
 		if err != nil {
 			return err
 		} else if len(uses) > 0 {
-			return fault.New(fault.Conflict, "in_use", "the connector is used by %s; delete its connections first", listed(uses))
+			return fault.New(fault.Conflict, "in_use", "the connector is used by %s; delete its connections first", describeUses(uses))
 		}
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connector_versions WHERE connector = $1`, id); err != nil {
 			return err
