@@ -129,6 +129,18 @@ func position(c abi.Credential) string {
 	return fmt.Sprintf("in the line %q", strings.Replace(c.Format, "{}", "<secret>", 1))
 }
 
+func (d describer) capture(c abi.Capture) string {
+	source := "webhooks"
+	if !c.Webhook {
+		source = d.place(c.Endpoint) + c.Request
+	}
+	text := fmt.Sprintf("The value %q from %s is kept from the connector", strings.TrimSpace(c.Form+c.JSON+" "+c.Parameter), source)
+	for _, spend := range c.Spend {
+		text += fmt.Sprintf(", and may go to %s as %q for %d s", d.place(spend.Endpoint), cmp.Or(spend.Query, spend.Path), c.TTLS)
+	}
+	return text + "."
+}
+
 func (d describer) inbound() []string {
 	sentences := []string{}
 	hook := d.m.Webhook

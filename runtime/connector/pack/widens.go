@@ -54,6 +54,21 @@ func Widens(accepted, next *abi.Manifest) []string {
 	return append(changes, raisedLimits(accepted, next)...)
 }
 
+// captureChanges also lists a capture that is gone, since the guest would then see the value.
+func captureChanges(accepted, next *abi.Manifest) (changes []string) {
+	for _, c := range next.Captures {
+		if !contains(accepted.Captures, c) {
+			changes = append(changes, describer{m: next}.capture(c))
+		}
+	}
+	for _, c := range accepted.Captures {
+		if !contains(next.Captures, c) {
+			changes = append(changes, "No longer so: "+describer{m: accepted}.capture(c))
+		}
+	}
+	return changes
+}
+
 func contains[T any](list []T, item T) bool {
 	return slices.ContainsFunc(list, func(other T) bool { return reflect.DeepEqual(other, item) })
 }

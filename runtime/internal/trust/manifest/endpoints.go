@@ -1,14 +1,18 @@
 package manifest
 
 import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/net/http/httpguts"
+	"golang.org/x/net/idna"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 )
@@ -80,124 +84,86 @@ func (c *checker) path(path, value string) {
 	c.require(normal, path, `must be a percent-encoded path such as "/v1/messages", with no query, wildcard, "//" or dot segment`)
 }
 
-func (c *checker) credential(path string, credential abi.Credential) {
-	c.when(path, credential.When)
-	c.exactlyOne(path, choice{"secret", credential.Secret != ""}, choice{"host", credential.Host != ""})
-	if credential.Secret != "" {
-		c.secret(at(path, "secret"), credential.Secret)
-	} else {
-		c.require(credential.Host == abi.HookURL, at(path, "host"), "must be %q", abi.HookURL)
-	}
-	c.reference(at(path, "endpoint"), "endpoint", credential.Endpoint, c.endpoints)
-	c.exactlyOne(path,
-		choice{"header", credential.Header != ""}, choice{"query", credential.Query != ""},
-		choice{"path_prefix", credential.PathPrefix != ""}, choice{"json", credential.JSON != ""},
-		choice{"line", credential.Line != ""}, choice{"sign", credential.Sign != nil})
-	c.fit(path, credential, c.m.Endpoints[credential.Endpoint].Socket)
-	c.position(path, credential)
-	c.derivation(path, credential)
-	if credential.Request != "" {
-		c.path(at(path, "request"), credential.Request)
-	}
-	if credential.Format != "" {
-		c.require(credential.PathPrefix == "" && credential.Sign == nil, at(path, "format"), "does not apply to path_prefix or sign; remove it")
-		c.format(at(path, "format"), credential.Format)
-	}
+// Origin is where an endpoint leads, in normal form.
+type Origin struct {
+	Scheme string // https, http, wss, ws, tls or tcp
+	Host   string // lower case ASCII, without brackets or "*."
+	Port   uint16
+	// Subdomains stands for every name under Host, and not Host itself.
+	Subdomains bool
+	// Path and Query are percent-encoded, as they were written.
+	Path, Query string
 }
 
-// derivation checks a value that is made from the secret.
-func (c *checker) derivation(path string, credential abi.Credential) {
-	if credential.Basic == "" && credential.OAuth == nil {
-		return
-	}
-	c.exactlyOne(path, choice{"basic", credential.Basic != ""}, choice{"oauth", credential.OAuth != nil})
-	c.require(credential.Header != "" && credential.Secret != "", path, `needs a "secret" and a "header" for basic or oauth`)
-	oauth := credential.OAuth
-	if oauth == nil {
-		c.setting(at(path, "basic"), credential.Basic, "string")
-		return
-	}
-	c.origin(at(path, "oauth.token_url"), oauth.TokenURL, "")
-	c.setting(at(path, "oauth.client_id"), oauth.ClientID, "string")
-	if oauth.Scope != "" {
-		c.setting(at(path, "oauth.scope"), oauth.Scope, "string")
-	}
+var schemes = map[abi.SocketKind][2]string{
+	"":            {"https", "http"},
+	abi.WebSocket: {"wss", "ws"},
+	abi.Lines:     {"tls", "tcp"},
 }
 
-// fit checks that the position exists on this kind of endpoint.
-func (c *checker) fit(path string, credential abi.Credential, kind abi.SocketKind) {
-	if kind == abi.Lines {
-		c.require(credential.Line != "", path, `is for a lines socket, where the only position is "line"`)
-		c.require(credential.Request == "", at(path, "request"), "does not apply to a lines socket; remove it")
-	} else {
-		c.require(credential.Line == "", at(path, "line"), `needs an endpoint with "socket": "lines"`)
-	}
+var defaultPorts = map[string]uint16{"https": 443, "http": 80, "wss": 443, "ws": 80}
+
+// ParseOrigin reads the address of an endpoint of the given kind. Its errors
+// complete the sentence "the address ...", and never quote it.
+func ParseOrigin(text string, kind abi.SocketKind) (Origin, error) {
+	secure, plain := schemes[kind][0], schemes[kind][1]
+	u, err := url.Parse(strings.TrimSpace(text))
 	switch {
-	case credential.JSON != "" && kind == abi.WebSocket:
-		c.require(len(credential.Frame) > 0, at(path, "frame"), `must say which frames get the credential, as in {"/op": 2}`)
-		c.require(credential.Request == "", at(path, "request"), "does not apply to a frame; remove it")
-	case credential.Frame != nil:
-		c.require(false, at(path, "frame"), `applies only to a "json" credential of a WebSocket; remove it`)
-	case credential.JSON != "":
-		c.require(strings.Trim(credential.Request, "/") != "", at(path, "request"), "must name the path whose body gets the credential")
+	case err != nil || u.Scheme != secure && u.Scheme != plain || u.Host == "":
+		return Origin{}, fmt.Errorf("must be a URL that starts with %s:// or %s://", secure, plain)
+	case u.User != nil:
+		return Origin{}, errors.New("must not hold a user name or password")
+	case kind == abi.Lines && (strings.Trim(u.Path, "/") != "" || u.RawQuery != ""):
+		return Origin{}, errors.New("must have no path")
 	}
-	if credential.SASLPlain != "" {
-		c.require(credential.Line != "", at(path, "sasl_plain"), `applies only to a "line" credential; remove it`)
-		c.setting(at(path, "sasl_plain"), credential.SASLPlain, "string")
-	}
-}
-
-func (c *checker) position(path string, credential abi.Credential) {
-	switch field, fromConfig := NamedField(credential.Header + credential.Query); {
-	case fromConfig:
-		c.setting(path, field, "string")
-	case credential.Header != "":
-		c.outgoingHeader(at(path, "header"), credential.Header)
-	case credential.Query != "":
-		c.parameter(at(path, "query"), credential.Query)
-	case credential.PathPrefix != "":
-		c.format(at(path, "path_prefix"), credential.PathPrefix)
-		c.path(at(path, "path_prefix"), strings.Replace(credential.PathPrefix, "{}", "x", 1))
-		c.require(!strings.HasSuffix(credential.PathPrefix, "/"), at(path, "path_prefix"), `must not end in "/", since the path that follows starts with one`)
-	case credential.JSON != "":
-		c.pointer(at(path, "json"), credential.JSON)
-		for _, pointer := range sortedKeys(credential.Frame) {
-			c.pointer(at(path, "frame."+pointer), pointer)
-			c.scalar(at(path, "frame."+pointer), credential.Frame[pointer])
+	origin := Origin{Scheme: u.Scheme, Port: defaultPorts[u.Scheme], Path: u.EscapedPath(), Query: u.RawQuery}
+	if u.Port() != "" || origin.Port == 0 {
+		port, err := strconv.ParseUint(u.Port(), 10, 16)
+		if err != nil || port == 0 {
+			return Origin{}, errors.New("needs a port between 1 and 65535")
 		}
-	case credential.Line != "":
-		c.name(at(path, "line"), credential.Line)
-		c.require(credential.Format != "", at(path, "format"), `must give the whole line, as in "PASS {}"`)
-	case credential.Sign != nil:
-		c.require(credential.Secret != "", at(path, "sign"), `needs a "secret" as its key`)
-		c.signature(at(path, "sign"), *credential.Sign)
-		c.outgoingHeader(at(path, "sign.header"), credential.Sign.Header)
-		if timestamp := credential.Sign.Timestamp; timestamp != nil {
-			c.outgoingHeader(at(path, "sign.timestamp.header"), timestamp.Header)
-		}
+		origin.Port = uint16(port)
 	}
+	name, subdomains := strings.CutPrefix(u.Hostname(), "*.")
+	if origin.Host, err = NormalizeHost(name); err != nil {
+		return Origin{}, err
+	}
+	if _, err := netip.ParseAddr(name); subdomains && (err == nil || !strings.Contains(origin.Host, ".")) {
+		return Origin{}, errors.New(`may have "*." only before a domain such as example.com`)
+	}
+	origin.Subdomains = subdomains
+	return origin, nil
 }
 
-func (c *checker) format(path, format string) {
-	c.require(strings.Count(format, "{}") == 1, path, `must hold "{}" exactly once, where the value goes`)
-	c.require(!strings.ContainsFunc(format, unicode.IsControl), path, "must hold no line break or other control character")
+// Underscores are common in the names of containers, so they pass.
+var hostProfile = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.VerifyDNSLength(true))
+
+// NormalizeHost returns the one spelling of a host name or IP address.
+func NormalizeHost(name string) (string, error) {
+	if address, err := netip.ParseAddr(name); err == nil && address.Zone() == "" {
+		return address.String(), nil
+	}
+	ascii, err := hostProfile.ToASCII(strings.TrimSuffix(name, "."))
+	if err != nil || ascii == "" || strings.Trim(ascii, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
+		return "", errors.New("has no valid host name")
+	}
+	return ascii, nil
 }
 
-func (c *checker) pointer(path, pointer string) {
-	c.require(pointer != "" && jsontext.Pointer(pointer).IsValid(), path, `must be a JSON pointer, such as "/auth/token"`)
+// Secure reports whether the scheme is encrypted.
+func (o Origin) Secure() bool { return o.Scheme == "https" || o.Scheme == "wss" || o.Scheme == "tls" }
+
+// Authority is the host, with the port unless it is the scheme's own.
+func (o Origin) Authority() string {
+	authority := net.JoinHostPort(o.Host, strconv.Itoa(int(o.Port)))
+	if o.Port == defaultPorts[o.Scheme] {
+		authority = authority[:strings.LastIndexByte(authority, ':')]
+	}
+	if o.Subdomains {
+		return "*." + authority
+	}
+	return authority
 }
 
-var parameterPattern = regexp.MustCompile(`^[A-Za-z0-9_.~$\[\]-]+$`)
-
-func (c *checker) parameter(path, name string) {
-	c.require(parameterPattern.MatchString(name), path, `must be the name of a query parameter, such as "access_token"`)
-}
-
-func (c *checker) header(path, name string) {
-	c.require(httpguts.ValidHeaderFieldName(name), path, `must be the name of a header, such as "X-Api-Key"`)
-}
-
-func (c *checker) outgoingHeader(path, name string) {
-	c.header(path, name)
-	c.require(CredentialHeader(name), path, "names the header %q, which only the host sets; use another", name)
-}
+// String is the scheme and authority: what a secret is bound to.
+func (o Origin) String() string { return o.Scheme + "://" + o.Authority() }

@@ -23,6 +23,9 @@ import (
 // MaxSize is the most bytes in a manifest, as JSON and as CBOR.
 const MaxSize = 256 << 10
 
+// DevSuffix ends the version of a build whose every call goes to the connection's log.
+const DevSuffix = "+dev"
+
 // FromJSON reads a connector.json. Like every error of this package's readers,
 // its error is a *fault.Error with the code invalid_module.
 func FromJSON(data []byte) (*abi.Manifest, error) {

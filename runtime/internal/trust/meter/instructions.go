@@ -1,6 +1,8 @@
 package meter
 
-import "slices"
+import (
+	"slices"
+)
 
 const (
 	opUnreachable   = 0x00
@@ -228,20 +230,4 @@ func (b *body) memoryAccess() {
 		b.r.fail("alignment %d %s", alignment, unsupported)
 	}
 	b.copyU32()
-}
-
-// number reads the immediate of a const instruction.
-func (r *reader) number(op byte) []byte {
-	start := r.pos
-	switch op {
-	case opI32Const:
-		r.leb(5)
-	case opI64Const:
-		r.leb(10)
-	case opF32Const:
-		r.bytes(4)
-	case opF64Const:
-		r.bytes(8)
-	}
-	return r.since(start)
 }

@@ -16,10 +16,10 @@
 package meter
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // The import that a rewritten module calls. It has no parameters and no results.
@@ -77,9 +77,27 @@ type Import struct {
 	Signature    Signature
 }
 
+// String gives the import's name, quoted and cut short, since anyone may have chosen it.
+func (i Import) String() string {
+	return fmt.Sprintf("%q", fmt.Sprintf("%.60s.%.60s", i.Module, i.Name))
+}
+
 // Signature is a function's type: a byte of the binary format for each value.
 type Signature struct {
 	Params, Results string
+}
+
+// String gives the signature in the form "(i32, i32) -> (i64)".
+func (s Signature) String() string {
+	return fmt.Sprintf("(%s) -> (%s)", typeNames(s.Params), typeNames(s.Results))
+}
+
+func typeNames(types string) string {
+	var names []string
+	for _, t := range []byte(types) {
+		names = append(names, valueTypes[t])
+	}
+	return strings.Join(names, ", ")
 }
 
 // sectionOrder lists the sections in the order that the format demands.
@@ -235,8 +253,10 @@ func (w *rewriter) section(id byte, r *reader) []byte {
 
 // The added import follows the module's own, and the added globals likewise.
 func (w *rewriter) yieldFunction() uint32 { return uint32(len(w.Imports)) }
-func (w *rewriter) countGlobal() uint32   { return w.globals }
-func (w *rewriter) lengthGlobal() uint32  { return w.globals + 1 }
+
+func (w *rewriter) countGlobal() uint32 { return w.globals }
+
+func (w *rewriter) lengthGlobal() uint32 { return w.globals + 1 }
 
 // function reads a function index and returns it renumbered.
 func (w *rewriter) function(r *reader) uint32 {
@@ -248,24 +268,4 @@ func (w *rewriter) renumber(function uint32) uint32 {
 		return function + 1
 	}
 	return function
-}
-
-func appendU32(out []byte, value uint32) []byte {
-	return binary.AppendUvarint(out, uint64(value))
-}
-
-// appendPositive writes a number where the format expects a signed one.
-func appendPositive(out []byte, value uint32) []byte {
-	for ; value >= 0x40; value >>= 7 {
-		out = append(out, byte(value)|0x80)
-	}
-	return append(out, byte(value))
-}
-
-func appendSized(out, body []byte) []byte {
-	return append(appendU32(out, uint32(len(body))), body...)
-}
-
-func vector(count uint32, items []byte) []byte {
-	return append(appendU32(nil, count), items...)
 }

@@ -8,6 +8,22 @@ import (
 	"unicode/utf8"
 )
 
+const unsupported = "is not part of WebAssembly 2.0; build without threads, exceptions, tail calls and other later features"
+
+const (
+	typeI32       = 0x7f
+	typeF64       = 0x7c // the last of the plain numbers
+	typeFuncref   = 0x70
+	typeExternref = 0x6f
+	typeFunction  = 0x60
+	typeEmpty     = 0x40
+)
+
+var valueTypes = map[byte]string{
+	typeI32: "i32", 0x7e: "i64", 0x7d: "f32", typeF64: "f64", 0x7b: "v128",
+	typeFuncref: "funcref", typeExternref: "externref",
+}
+
 var errEnd = errors.New("unexpected end")
 
 // reader decodes the binary format. The first error sticks and every later
@@ -132,4 +148,64 @@ func (r *reader) limits() (initial, maximum uint32) {
 	}
 	r.fail("a shared or 64-bit memory or table %s", unsupported)
 	return 0, 0
+}
+
+// number reads the immediate of a const instruction.
+func (r *reader) number(op byte) []byte {
+	start := r.pos
+	switch op {
+	case opI32Const:
+		r.leb(5)
+	case opI64Const:
+		r.leb(10)
+	case opF32Const:
+		r.bytes(4)
+	case opF64Const:
+		r.bytes(8)
+	}
+	return r.since(start)
+}
+
+func (r *reader) valueType() byte {
+	t := r.byte()
+	if valueTypes[t] == "" {
+		r.fail("value type 0x%02x %s", t, unsupported)
+	}
+	return t
+}
+
+func (r *reader) referenceType() byte {
+	t := r.byte()
+	if t != typeFuncref && t != typeExternref {
+		r.fail("reference type 0x%02x %s", t, unsupported)
+	}
+	return t
+}
+
+func (r *reader) valueTypes(what string) string {
+	var types []byte
+	r.each(what, maxValues, func() {
+		types = append(types, r.valueType())
+	})
+	return string(types)
+}
+
+func appendU32(out []byte, value uint32) []byte {
+	return binary.AppendUvarint(out, uint64(value))
+}
+
+// appendPositive writes a number where the format expects a signed one.
+func appendPositive(out []byte, value uint32) []byte {
+	for ; value >= 0x40; value >>= 7 {
+		out = append(out, byte(value)|0x80)
+	}
+	return append(out, byte(value))
+}
+
+func appendSized(out, body []byte) []byte {
+	return append(appendU32(out, uint32(len(body))), body...)
+}
+
+func vector(count uint32, items []byte) []byte {
+	return append(appendU32(nil, count), items...)
 }

@@ -2,6 +2,7 @@ package connectortest
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"sync"
@@ -9,6 +10,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 )
+
+var errBroken = errors.New("the store is away")
 
 // memory is the driver's store, in place of PostgreSQL.
 type memory struct {
