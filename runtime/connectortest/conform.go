@@ -11,34 +11,35 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 )
 
-// Chat is a conversation between one person and the bot, on a test's own
-// platform. Conform plays the host, and Chat the person.
+// Chat is a conversation between one person and the bot, on a fake platform that the test provides.
+// [Module.Conform] acts as the host, and uses the Chat to act as the person.
 type Chat struct {
-	// Settings lead a connector to the platform.
+	// Settings point the connector at the platform.
 	Settings Settings
-	// Say has the person write plain text that is meant for the bot.
+	// Say sends plain text from the person, addressed to the bot.
 	Say func(c *Connection, text string)
-	// Next waits for the next message or edit of the bot's, as the person would see it.
+	// Next waits for the bot's next message or edit, and returns it as the person would see it.
 	Next func() Shown
-	// Decide has the person answer a prompt, by what its last part offers. It is needed with channel.approvals.
+	// Decide answers an approval prompt as the person, given the prompt's last part. It is required
+	// if the manifest declares channel.approvals.
 	Decide func(c *Connection, prompt Shown, allow bool)
-	// Share has the person send a file. It is needed with channel.files.
+	// Share sends a file from the person. It is required if the manifest declares channel.files.
 	Share func(c *Connection, name string, data []byte)
-	// Replays says that the platform keeps what is said while the bot is away.
+	// Replays is true if the platform later delivers messages that were sent while the bot was offline.
 	Replays bool
-	// Verbatim says that the platform is given Markdown as it was written.
+	// Verbatim is true if the connector passes Markdown to the platform unchanged.
 	Verbatim bool
 }
 
-// Shown is a message of the bot's.
+// Shown is a message from the bot, as the platform displays it.
 type Shown struct {
-	// Text is what a reader gets, without markup.
+	// Text is the visible text, without markup.
 	Text string
 	// File is the body of its file, if it has one.
 	File []byte
-	// Pings says that it would notify a person or a group by a mention.
+	// Pings is true if the message would notify a person or a group through a mention.
 	Pings bool
-	// Flaw says what is wrong with its size or markup, if the platform took it all the same.
+	// Flaw describes a problem with the message's size or markup, if the platform accepted it anyway.
 	Flaw error
 }
 
@@ -52,24 +53,24 @@ func (m *Module) Conform(t *testing.T, open func(t *testing.T) Chat) {
 	for _, check := range []struct {
 		name    string
 		applies bool
-		run     func(*trial)
+		run     func(*conformance)
 	}{
-		{"conversation", true, (*trial).conversation},
-		{"restart", true, (*trial).restart},
-		{"any text", true, (*trial).anyText},
-		{"mentions", true, (*trial).mentions},
-		{"actions", true, (*trial).actions},
-		{"approvals", channel.Approvals, (*trial).approvals},
-		{"files", channel.Files, (*trial).files},
+		{"conversation", true, (*conformance).conversation},
+		{"restart", true, (*conformance).restart},
+		{"any text", true, (*conformance).anyText},
+		{"mentions", true, (*conformance).mentions},
+		{"actions", true, (*conformance).actions},
+		{"approvals", channel.Approvals, (*conformance).approvals},
+		{"files", channel.Files, (*conformance).files},
 	} {
 		if check.applies {
-			t.Run(check.name, func(t *testing.T) { check.run(m.begin(t, open(t))) })
+			t.Run(check.name, func(t *testing.T) { check.run(m.startConformance(t, open(t))) })
 		}
 	}
 }
 
-// trial is one check's connection, which has received a first message.
-type trial struct {
+// conformance is the state of one check: a connection that has received a first message.
+type conformance struct {
 	*testing.T
 	Chat
 	module *Module
@@ -77,21 +78,21 @@ type trial struct {
 	first  abi.Message
 }
 
-func (m *Module) begin(t *testing.T, chat Chat) *trial {
-	r := &trial{T: t, Chat: chat, module: m, c: m.Start(t, chat.Settings)}
+func (m *Module) startConformance(t *testing.T, chat Chat) *conformance {
+	r := &conformance{T: t, Chat: chat, module: m, c: m.Start(t, chat.Settings)}
 	r.c.WaitStatus(abi.Running)
-	r.first = r.hear("hello <there> & я 👋")
+	r.first = r.sayAndReceive("hello <there> & я 👋")
 	return r
 }
 
-// hear has the person say something, which must be the next message to arrive.
-func (r *trial) hear(text string) abi.Message {
+// sayAndReceive sends text from the person, which must be the next message that the connector emits.
+func (r *conformance) sayAndReceive(text string) abi.Message {
 	r.Helper()
 	r.Say(r.c, text)
 	return r.expect(text)
 }
 
-func (r *trial) expect(text string) abi.Message {
+func (r *conformance) expect(text string) abi.Message {
 	r.Helper()
 	message := r.c.NextMessage()
 	if !strings.Contains(message.Text, text) {
@@ -101,7 +102,7 @@ func (r *trial) expect(text string) abi.Message {
 }
 
 // reply sends a message, and returns its parts as they are shown, with their ids.
-func (r *trial) reply(message abi.Outgoing) (parts []Shown, ids []string) {
+func (r *conformance) reply(message abi.Outgoing) (parts []Shown, ids []string) {
 	r.Helper()
 	message.ConversationID = r.first.ConversationID
 	result := r.c.Send(message)
@@ -118,7 +119,7 @@ func (r *trial) reply(message abi.Outgoing) (parts []Shown, ids []string) {
 	return parts, result.MessageIDs
 }
 
-func (r *trial) conversation() {
+func (r *conformance) conversation() {
 	if m := r.first; m.Addressed != nil && !*m.Addressed || m.Command != nil || m.Approval != nil {
 		r.Errorf("plain text for the bot arrived as %+v", m)
 	}
@@ -126,15 +127,15 @@ func (r *trial) conversation() {
 	if len(parts) != 1 || parts[0].Text != "an answer" {
 		r.Errorf("the answer shows as %+v", parts)
 	}
-	// The bot's own message must not come back, and equal words are not a repeat.
-	one, two := r.hear("the same"), r.hear("the same")
+	// The bot's own message must not come back, and two messages with the same text are not duplicates.
+	one, two := r.sayAndReceive("the same"), r.sayAndReceive("the same")
 	if one.ConversationID != r.first.ConversationID || two.SenderID != r.first.SenderID {
 		r.Errorf("one person in one chat arrived as %+v and %+v", r.first, two)
 	}
 }
 
-// restart starts a new connection with the old one's state but none of its messages, so that a repeat would show.
-func (r *trial) restart() {
+// restart starts a new connection with the old one's state but not its messages, so that a duplicate would show.
+func (r *conformance) restart() {
 	r.c.Stop()
 	if r.Replays {
 		r.Say(r.c, "while away")
@@ -144,7 +145,7 @@ func (r *trial) restart() {
 	r.c.WaitStatus(abi.Running)
 	if r.Replays {
 		message := r.c.NextMessage()
-		// A platform may offer again what it saw no acknowledgement of. The host drops that by its id.
+		// A platform may redeliver a message that was not acknowledged. The host drops the duplicate by its id.
 		if message.MessageID != "" && message.MessageID == r.first.MessageID {
 			message = r.c.NextMessage()
 		}
@@ -152,16 +153,16 @@ func (r *trial) restart() {
 			r.Fatalf("the first message after a restart is %+v", message)
 		}
 	}
-	r.hear("afterwards")
+	r.sayAndReceive("afterwards")
 }
 
-func (r *trial) actions() {
+func (r *conformance) actions() {
 	_, ids := r.reply(abi.Outgoing{Text: "before"})
 	action := abi.Action{Name: "no.such.action", ConversationID: r.first.ConversationID, MessageID: ids[0]}
 	if result := r.c.Act(action); result.Outcome != Failed {
 		r.Errorf("an unknown action gave %+v", result)
 	}
-	for _, step := range [][2]string{{abi.ActionTyping}, {abi.ActionReact, "👍"}, {abi.ActionEdit, everyone}, {abi.ActionDelete}} {
+	for _, step := range [][2]string{{abi.ActionTyping}, {abi.ActionReact, "👍"}, {abi.ActionEdit, mentionSyntaxes}, {abi.ActionDelete}} {
 		if action.Name, action.Text = step[0], step[1]; !slices.Contains(r.c.driver.Channel().Actions, action.Name) {
 			continue
 		}
@@ -171,14 +172,14 @@ func (r *trial) actions() {
 		if action.Name != abi.ActionEdit {
 			continue
 		}
-		if edited := r.Next(); edited.Pings || edited.Flaw != nil || visible(edited.Text) != visible(everyone) {
+		if edited := r.Next(); edited.Pings || edited.Flaw != nil || visible(edited.Text) != visible(mentionSyntaxes) {
 			r.Errorf("the edit shows as %+v", edited)
 		}
 	}
-	r.hear("none of that came back")
+	r.sayAndReceive("none of that came back")
 }
 
-func (r *trial) approvals() {
+func (r *conformance) approvals() {
 	for handle, allow := range map[string]bool{"ABCD2345": true, "7ZYXWVUT": false} {
 		parts, _ := r.reply(abi.Outgoing{Text: "May I run `ls`?", Prompt: handle})
 		r.Decide(r.c, parts[len(parts)-1], allow)
@@ -190,7 +191,7 @@ func (r *trial) approvals() {
 	}
 }
 
-func (r *trial) files() {
+func (r *conformance) files() {
 	const name = "résumé 1.bin"
 	data := []byte("\x00\xff\r\n--not text")
 	parts, _ := r.reply(abi.Outgoing{Text: "here", Files: []abi.File{r.c.File(name, "application/octet-stream", data)}})
@@ -207,13 +208,13 @@ func (r *trial) files() {
 	}
 }
 
-// everyone has the ways in which platforms let text notify people.
-const everyone = "@everyone @here <@&123> <@123> <!channel> <!here> @room @admin"
+// mentionSyntaxes holds the ways in which text can notify people on various platforms.
+const mentionSyntaxes = "@everyone @here <@&123> <@123> <!channel> <!here> @room @admin"
 
-// Texts are made of marks, which a connector may turn into styles, and of
-// letters outside ASCII, which no markup uses and so must all be shown.
+// Random texts are made of markup, which a connector may turn into styles, and of non-ASCII
+// letters, which no markup uses and so must all be shown.
 var (
-	marks = append(strings.Fields(everyone),
+	markup = append(strings.Fields(mentionSyntaxes),
 		" ", " ", " ", "\n", "\n", "\n\n", "\r\n", "\t", "word", "*", "**", "***", "_", "__", "~", "~~", "||", "`", "``", "```",
 		"\n```\n", "\n```go\n", "\n> ", "\n>>> ", "\n# ", "\n-# ", "\n- ", "\n1. ", "\n    ", "\n---\n", "\n| a | b |\n|---|---|\n",
 		"[", "]", "(", ")", "](https://example.com/a_b?c=1&d=*)", "](javascript:x)", "![", "<https://example.com>", "https://example.com/_a_ ",
@@ -224,58 +225,58 @@ var (
 
 func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
 
-// someText returns about size bytes. Some stretches are long enough to be cut while a style is open.
-func someText(random *rand.Rand, size int) string {
+// randomText returns about size bytes. Some styled runs are long enough to be split across parts.
+func randomText(random *rand.Rand, size int) string {
 	var out strings.Builder
 	for out.WriteString(pick(random, letters)); out.Len() < size; {
 		switch random.IntN(8) {
 		case 0:
 			style := pick(random, styles)
-			out.WriteString(style[0] + someText(random, random.IntN(size/3+1)) + style[1])
+			out.WriteString(style[0] + randomText(random, random.IntN(size/3+1)) + style[1])
 		case 1:
 			out.WriteString(strings.Repeat(pick(random, letters), 1+random.IntN(size/40+1)))
 		case 2, 3:
 			out.WriteString(pick(random, letters))
 		default:
-			out.WriteString(pick(random, marks))
+			out.WriteString(pick(random, markup))
 		}
 	}
 	return out.String()
 }
 
-// anyText holds that every part is taken, with sound markup and no ping (reply
-// checks those), and that no text is lost. The seed is fixed, so a failure repeats.
-func (r *trial) anyText() {
+// anyText checks that no text is lost. reply checks that every part is accepted, with valid markup
+// and no mention. The seed is fixed, so a failure is reproducible.
+func (r *conformance) anyText() {
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range 60 {
 		size := 1 + random.IntN(200)
 		if round%20 == 19 {
 			size = 1 << (13 + round/20)
 		}
-		source := someText(random, size)
-		if got, want := only(isLetter, r.shown(source)), only(isLetter, source); got != want {
+		source := randomText(random, size)
+		if got, want := filterRunes(isLetter, r.displayedText(source)), filterRunes(isLetter, source); got != want {
 			r.Fatalf("letters were lost or doubled: %d bytes of %d\nthe text: %.2000q", len(got), len(want), source)
 		}
 		if r.Verbatim {
 			continue
 		}
-		// With every mark escaped, the marks must be shown too.
-		literal := only(func(c rune) bool { return c >= ' ' || c == '\n' }, source)
-		if got := r.shown(escapeMarks(literal)); visible(got) != visible(literal) {
+		// With all markup escaped, the markup characters must be shown too.
+		literal := filterRunes(func(c rune) bool { return c >= ' ' || c == '\n' }, source)
+		if got := r.displayedText(escapeMarkup(literal)); visible(got) != visible(literal) {
 			r.Fatalf("literal text shows as\n%.2000q, and not as\n%.2000q", got, literal)
 		}
 	}
 }
 
-func (r *trial) mentions() {
-	for _, source := range []string{everyone, "**" + everyone + "**", "> " + everyone, "`" + everyone + "`", "[" + everyone + "](https://example.com)"} {
-		if got := r.shown(source); !strings.Contains(visible(got), visible(everyone)) {
+func (r *conformance) mentions() {
+	for _, source := range []string{mentionSyntaxes, "**" + mentionSyntaxes + "**", "> " + mentionSyntaxes, "`" + mentionSyntaxes + "`", "[" + mentionSyntaxes + "](https://example.com)"} {
+		if got := r.displayedText(source); !strings.Contains(visible(got), visible(mentionSyntaxes)) {
 			r.Errorf("%q shows as %q", source, got)
 		}
 	}
 }
 
-func (r *trial) shown(source string) string {
+func (r *conformance) displayedText(source string) string {
 	r.Helper()
 	parts, _ := r.reply(abi.Outgoing{Text: source})
 	var all strings.Builder
@@ -289,12 +290,12 @@ func isLetter(c rune) bool { return c > unicode.MaxASCII && strings.ContainsRune
 
 var allLetters = strings.Join(letters, "")
 
-// visible drops white space, and the invisible characters with which a connector keeps marks apart.
+// visible drops white space, and the zero-width characters with which a connector breaks up markup.
 func visible(text string) string {
-	return only(func(c rune) bool { return !unicode.IsSpace(c) && c != '\u200b' && c != '\u2060' }, text)
+	return filterRunes(func(c rune) bool { return !unicode.IsSpace(c) && c != '\u200b' && c != '\u2060' }, text)
 }
 
-func only(keep func(rune) bool, text string) string {
+func filterRunes(keep func(rune) bool, text string) string {
 	return strings.Map(func(c rune) rune {
 		if keep(c) {
 			return c
@@ -303,8 +304,9 @@ func only(keep func(rune) bool, text string) string {
 	}, text)
 }
 
-// escapeMarks also removes indentation, which would make a code block and show the escapes.
-func escapeMarks(text string) string {
+// escapeMarkup escapes all punctuation. It also removes indentation, which would make a code block
+// and show the escapes.
+func escapeMarkup(text string) string {
 	var out strings.Builder
 	for line := range strings.Lines(text) {
 		for _, c := range strings.TrimLeft(line, " ") {

@@ -20,12 +20,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// Settings are what an operator would enter. Admission is the host's job, and
-// plays no part here: every emitted message is kept.
+// Settings are what an operator would enter. The host's admission rules do not apply here: every
+// emitted message is kept.
 type Settings struct {
-	// Config holds the public fields. Each endpoint's address is allowed, if it is on loopback.
+	// Config holds the settings that are not secret. An endpoint's address is reachable if it is on loopback.
 	Config map[string]any
-	// Secrets may also give the value of a generated secret.
+	// Secrets holds the secrets by name. It may also fix the value of a generated secret.
 	Secrets map[string]string
 	// CA is a PEM certificate to trust.
 	CA string
@@ -37,17 +37,17 @@ type Settings struct {
 type Connection struct {
 	t      testing.TB
 	driver *driver.Driver
-	store  *memory
+	store  *memoryStore
 	stop   func()
-	// taken counts the messages that NextMessage has returned, under the store's lock.
-	taken int
+	// returned counts the messages that NextMessage has returned. The store's lock guards it.
+	returned int
 
-	mu    sync.Mutex
-	files map[string]driver.File
-	seen  [][]byte
+	mu        sync.Mutex
+	files     map[string]driver.File
+	envelopes [][]byte
 }
 
-// Status is how a connection is doing, as an operator would see it.
+// Status is a connection's status, as an operator would see it.
 type Status struct {
 	State         abi.State
 	Detail, Error string
@@ -69,14 +69,14 @@ func (m *Module) Start(t testing.TB, settings Settings) *Connection {
 	scope, err := dialer.Scope(allowed, settings.CA)
 	testenv.Check(t, err)
 
-	c := &Connection{t: t, store: newMemory(settings.State), files: map[string]driver.File{}}
-	c.driver = driver.New(driver.Config{Grant: granted, Module: m.compiled, Scope: scope, Store: c.store, OnEnvelope: c.witness})
+	c := &Connection{t: t, store: newMemoryStore(settings.State), files: map[string]driver.File{}}
+	c.driver = driver.New(driver.Config{Grant: granted, Module: m.compiled, Scope: scope, Store: c.store, OnEnvelope: c.recordEnvelope})
 	ctx, cancel := context.WithCancel(context.Background())
-	var lane sync.WaitGroup
-	lane.Go(func() { c.driver.Run(ctx, driver.Lease{Epoch: 1, Valid: func() bool { return true }}) })
+	var loop sync.WaitGroup
+	loop.Go(func() { c.driver.Run(ctx, driver.Lease{Epoch: 1, Valid: func() bool { return true }}) })
 	c.stop = sync.OnceFunc(func() {
 		cancel()
-		lane.Wait()
+		loop.Wait()
 		c.driver.Close()
 	})
 	t.Cleanup(func() {
@@ -142,22 +142,22 @@ func (c *Connection) WaitStatus(state abi.State) (status Status) {
 func (c *Connection) NextMessage() (message abi.Message) {
 	c.t.Helper()
 	c.await("a message arrives", func() bool {
-		if c.taken == len(c.store.messages) {
+		if c.returned == len(c.store.messages) {
 			return false
 		}
-		message = c.store.messages[c.taken]
-		c.taken++
+		message = c.store.messages[c.returned]
+		c.returned++
 		return true
 	})
 	return message
 }
 
-// await calls holds with the store locked, after each change.
-func (c *Connection) await(what string, holds func() bool) {
+// await waits until condition is true. It calls condition with the store locked, after each change.
+func (c *Connection) await(what string, condition func() bool) {
 	c.t.Helper()
 	for deadline := time.After(testenv.Timeout); ; {
 		c.store.mu.Lock()
-		done, changed := holds(), c.store.changed
+		done, changed := condition(), c.store.changed
 		c.store.mu.Unlock()
 		if done {
 			return
@@ -186,32 +186,33 @@ func (c *Connection) State() map[string][]byte {
 	return maps.Clone(c.store.state)
 }
 
-func snapshot[T any](m *memory, list *[]T) []T {
+func snapshot[T any](m *memoryStore, list *[]T) []T {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Clone(*list)
 }
 
-// Outage takes the store away, and then runs cause, which must lead to a commit.
-// It returns when one has been refused and tried again, with the function that
-// brings the store back. Until then, nothing may be acknowledged to the platform.
+// Outage makes the store fail, and then runs cause, which must make the connector commit something.
+// It returns once a commit has failed and been retried. Calling end restores the store. Until then,
+// the connector must acknowledge nothing to the platform.
 func (c *Connection) Outage(cause func()) (end func()) {
 	c.t.Helper()
-	c.store.change(func() { c.store.broken, c.store.refused = true, 0 })
+	c.store.change(func() { c.store.failing, c.store.failures = true, 0 })
 	cause()
-	c.await("a commit is refused twice", func() bool { return c.store.refused >= 2 })
-	return func() { c.store.change(func() { c.store.broken = false }) }
+	c.await("a commit is refused twice", func() bool { return c.store.failures >= 2 })
+	return func() { c.store.change(func() { c.store.failing = false }) }
 }
 
-func (c *Connection) witness(envelope []byte) {
+func (c *Connection) recordEnvelope(envelope []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.seen = append(c.seen, bytes.Clone(envelope))
+	c.envelopes = append(c.envelopes, bytes.Clone(envelope))
 }
 
-// Saw reports whether this text was in anything that the host gave the guest.
+// Saw reports whether the text was in anything that the host passed to the connector. Use it to
+// check that a secret never reached it.
 func (c *Connection) Saw(text string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.ContainsFunc(c.seen, func(envelope []byte) bool { return bytes.Contains(envelope, []byte(text)) })
+	return slices.ContainsFunc(c.envelopes, func(envelope []byte) bool { return bytes.Contains(envelope, []byte(text)) })
 }

@@ -1,7 +1,20 @@
-// Package connectortest tests a connector the way the host runs it: as
-// WebAssembly, in the real sandbox, under its own manifest. Only the database
-// is replaced, by memory. The network is loopback only, so a test points the
-// connector's addresses at its own servers.
+// Package connectortest tests a connector the way the host runs it: as WebAssembly, in the real
+// sandbox, under its own manifest. Only the database is replaced, by an in-memory store. The
+// connector can reach only loopback, so a test points its addresses at the test's own servers.
+//
+//	module := connectortest.Build(t, ".")
+//	c := module.Start(t, connectortest.Settings{Config: map[string]any{"api_base": server.URL}})
+//	c.WaitStatus(abi.Running)
+//	message := c.NextMessage()
+//	result := c.Send(abi.Outgoing{ConversationID: message.ConversationID, Text: "Hello"})
+//
+// [Module.Conform] runs the checks that every channel should pass, and [Connection.Invoke] calls a
+// connector's tools.
+//
+// The limits on memory and size are the manifest's. The limits on time are ten times as long,
+// because tests often share a busy machine. Use a benchmark to measure speed.
+//
+// Methods that wait fail the test after 90 seconds, and a failed test prints the connection's log.
 //
 //	module := connectortest.Build(t, ".")
 //	c := module.Start(t, connectortest.Settings{Config: map[string]any{"api_base": server.URL}})
@@ -38,16 +51,16 @@ type Module struct {
 	compiled *sandbox.Module
 }
 
-// leeway multiplies the limits on time.
-const leeway = 10
+// timeLimitFactor multiplies the manifest's limits on time.
+const timeLimitFactor = 10
 
 var built struct {
 	sync.Mutex
 	modules map[string]*Module
 }
 
-// Build compiles the Go connector in dir, with the connector.json beside it.
-// That takes seconds, so the result is kept until the test binary ends.
+// Build compiles the Go connector in dir, with the connector.json in that folder. Compiling takes
+// seconds, so the result is cached until the test binary exits.
 func Build(t testing.TB, dir string) *Module {
 	t.Helper()
 	dir, err := filepath.Abs(dir)
@@ -75,7 +88,7 @@ func Load(t testing.TB, wasm []byte) *Module {
 	engine, err := sandbox.NewEngine(sandbox.Config{CacheDir: filepath.Join(testenv.CacheDir(t.TempDir()), "machine-code")})
 	testenv.Check(t, err)
 	limits := manifest.SandboxLimits(m)
-	limits.Execution, limits.Call = leeway*limits.Execution, leeway*limits.Call
+	limits.Execution, limits.Call = timeLimitFactor*limits.Execution, timeLimitFactor*limits.Call
 	compiled, err := engine.Load(context.Background(), wasm, limits)
 	testenv.Check(t, err)
 	return &Module{Manifest: m, compiled: compiled}

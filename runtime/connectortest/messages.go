@@ -27,7 +27,7 @@ const (
 	Unknown = driver.Unknown // it may have arrived, and the host would not repeat it
 )
 
-// Result is how a send or action went.
+// Result is the result of [Connection.Send] or [Connection.Act].
 type Result struct {
 	Outcome    Outcome
 	Reason     string
@@ -53,14 +53,14 @@ func (c *Connection) Webhook(r *http.Request) abi.Response {
 	if refusal, ok := errors.AsType[*fault.Error](err); ok {
 		return abi.Response{Status: refusal.Kind.Status(), Body: []byte(refusal.Message)}
 	}
-	if errors.Is(err, errBroken) {
+	if errors.Is(err, errStoreUnavailable) {
 		return abi.Response{Status: http.StatusServiceUnavailable}
 	}
 	testenv.Check(c.t, err)
 	return response
 }
 
-// File stores a body, and returns its handle for an Outgoing.
+// File stores a file's contents, and returns its description for an [abi.Outgoing].
 func (c *Connection) File(name, mediaType string, data []byte) abi.File {
 	file := abi.File{Handle: rand.Text(), Name: name, MediaType: mediaType, Size: int64(len(data))}
 	c.mu.Lock()
@@ -80,13 +80,13 @@ func (c *Connection) Render(message abi.Outgoing) ([]abi.Part, error) {
 	return parts, nil
 }
 
-// Send waits until the connection runs, renders the message, and tries each
-// part once, without pacing. It stops at the first that is not sent.
+// Send waits until the connection is running, renders the message, and sends each part once,
+// without rate limits or retries. It stops at the first part that is not sent.
 func (c *Connection) Send(message abi.Outgoing) Result {
 	c.t.Helper()
 	c.WaitStatus(abi.Running)
 	parts, last := c.driver.Render(c.t.Context(), message)
-	c.follow(last.Moves, &message.ConversationID)
+	c.applyMoves(last.Moves, &message.ConversationID)
 	var ids []string
 	key := rand.Text()
 	for index, part := range parts {
@@ -97,14 +97,15 @@ func (c *Connection) Send(message abi.Outgoing) Result {
 		if last.Outcome != Sent {
 			break
 		}
-		c.follow(last.Moves, &message.ConversationID)
+		c.applyMoves(last.Moves, &message.ConversationID)
 		ids = append(ids, last.MessageID)
 	}
 	return Result{Outcome: last.Outcome, Reason: last.Reason, RetryAfter: last.RetryAfter, MessageIDs: ids}
 }
 
-// follow records moves, and sends the remaining parts to the new id as the host would.
-func (c *Connection) follow(moves []abi.Move, conversation *string) {
+// applyMoves records conversation moves and updates the id, so that the remaining parts go to the
+// new conversation as they would in the host.
+func (c *Connection) applyMoves(moves []abi.Move, conversation *string) {
 	testenv.Check(c.t, c.store.Commit(c.t.Context(), driver.Commit{Moves: moves}))
 	for _, move := range moves {
 		if move.From == *conversation {
@@ -126,7 +127,7 @@ func (c *Connection) body(file *abi.File) *driver.File {
 	return &stored
 }
 
-// Act waits until the connection runs, and tries an action once.
+// Act waits until the connection is running, and makes one attempt at an action.
 func (c *Connection) Act(action abi.Action) Result {
 	c.t.Helper()
 	c.WaitStatus(abi.Running)
@@ -134,12 +135,12 @@ func (c *Connection) Act(action abi.Action) Result {
 		action.Key = rand.Text()
 	}
 	result := c.driver.Act(c.t.Context(), action)
-	c.follow(result.Moves, &action.ConversationID)
+	c.applyMoves(result.Moves, &action.ConversationID)
 	return Result{Outcome: result.Outcome, Reason: result.Reason, RetryAfter: result.RetryAfter}
 }
 
-// Attachment fetches a received file. As in the host, the connector's own
-// words for a failure are in the Log and not in the error.
+// Attachment downloads a received file. As in the host, the connector's own error text goes to
+// [Connection.Log], and not into the returned error.
 func (c *Connection) Attachment(attachment abi.Attachment) (abi.File, []byte, error) {
 	file, err := c.driver.Attachment(c.t.Context(), attachment)
 	return file.File, file.Data, err

@@ -11,10 +11,10 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 )
 
-var errBroken = errors.New("the store is away")
+var errStoreUnavailable = errors.New("the store is unavailable")
 
-// memory is the driver's store, in place of PostgreSQL.
-type memory struct {
+// memoryStore implements driver.Store in place of PostgreSQL.
+type memoryStore struct {
 	mu       sync.Mutex
 	changed  chan struct{}
 	state    map[string][]byte
@@ -23,18 +23,18 @@ type memory struct {
 	moves    []abi.Move
 	log      []string
 	status   Status
-	// broken makes commits fail, and refused counts those.
-	broken  bool
-	refused int
+	// failing makes commits fail, and failures counts them.
+	failing  bool
+	failures int
 }
 
-func newMemory(state map[string][]byte) *memory {
-	m := &memory{changed: make(chan struct{}), state: map[string][]byte{}, seen: map[[2]string]bool{}}
+func newMemoryStore(state map[string][]byte) *memoryStore {
+	m := &memoryStore{changed: make(chan struct{}), state: map[string][]byte{}, seen: map[[2]string]bool{}}
 	maps.Copy(m.state, state)
 	return m
 }
 
-func (m *memory) change(apply func()) {
+func (m *memoryStore) change(apply func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	apply()
@@ -42,17 +42,17 @@ func (m *memory) change(apply func()) {
 	m.changed = make(chan struct{})
 }
 
-func (m *memory) State(context.Context) (map[string][]byte, error) {
+func (m *memoryStore) State(context.Context) (map[string][]byte, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return maps.Clone(m.state), nil
 }
 
-func (m *memory) Commit(_ context.Context, commit driver.Commit) (err error) {
+func (m *memoryStore) Commit(_ context.Context, commit driver.Commit) (err error) {
 	m.change(func() {
-		if m.broken {
-			m.refused++
-			err = errBroken
+		if m.failing {
+			m.failures++
+			err = errStoreUnavailable
 			return
 		}
 		for _, message := range commit.Messages {
@@ -69,10 +69,10 @@ func (m *memory) Commit(_ context.Context, commit driver.Commit) (err error) {
 	return err
 }
 
-func (m *memory) Report(report driver.Report) {
+func (m *memoryStore) Report(report driver.Report) {
 	m.change(func() { m.status = Status{State: report.State, Detail: report.Detail, Error: report.Error} })
 }
 
-func (m *memory) Log(_ slog.Level, line string) {
+func (m *memoryStore) Log(_ slog.Level, line string) {
 	m.change(func() { m.log = append(m.log, line) })
 }

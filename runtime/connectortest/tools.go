@@ -20,7 +20,7 @@ const (
 	Uncertain = driver.Uncertain // it left, and no clear answer came
 )
 
-// Caller is who is acting.
+// Caller says who is calling an operation.
 type Caller struct {
 	Subject, Tenant string
 	// SubjectField names a parameter or body field in which the host puts the subject.
@@ -30,8 +30,9 @@ type Caller struct {
 // Tools returns the connector's operations, or the error that an operator would see.
 func (c *Connection) Tools() (abi.Toolset, error) { return c.driver.Tools(c.t.Context()) }
 
-// Invoke calls an operation. Unlike the host, it does not hold the arguments, which are JSON, to the schema.
+// Invoke calls an operation with JSON arguments. Unlike the host, it does not validate them against
+// the operation's schema.
 func (c *Connection) Invoke(operation abi.Operation, arguments string, caller Caller) Invoked {
-	who := grant.Identity{Subject: caller.Subject, Tenant: caller.Tenant, SubjectField: caller.SubjectField, Invocation: rand.Text()}
-	return c.driver.Invoke(c.t.Context(), operation, arguments, who)
+	identity := grant.Identity{Subject: caller.Subject, Tenant: caller.Tenant, SubjectField: caller.SubjectField, Invocation: rand.Text()}
+	return c.driver.Invoke(c.t.Context(), operation, arguments, identity)
 }

@@ -1,8 +1,9 @@
-// Package oci pushes modules to OCI registries and pulls them, in the Wasm OCI
-// Artifact layout of the CNCF: an image manifest with a Wasm config and one
-// layer, which is the module. A signature is inside the module, so it travels along.
+// Package oci pushes modules to OCI registries and pulls them, in the CNCF's Wasm OCI Artifact
+// layout: an image manifest with a Wasm config and one layer, which is the module. A signature is
+// inside the module, so it needs no artifact of its own. Start at Client.Push and Client.Pull.
 //
-// Credentials last for one call. No error holds them, or words of the registry's that might.
+// A Client holds the registry's credential in plain text, and stores it nowhere. No error quotes
+// the credential, or a response from the registry, which might echo it.
 package oci
 
 import (
@@ -36,7 +37,7 @@ const (
 	layerType  = "application/wasm"
 )
 
-// config is the layout's description of a core module.
+// config is the layout's config blob for a core module.
 type config struct {
 	Created      time.Time `json:"created"`
 	Architecture string    `json:"architecture"`
@@ -44,10 +45,10 @@ type config struct {
 	LayerDigests []string  `json:"layerDigests"`
 }
 
-// Credential signs in to a registry. The zero value is anonymous.
+// Credential authenticates to a registry. The zero value is anonymous.
 type Credential = auth.Credential
 
-// Client reaches one repository.
+// Client pushes to and pulls from one repository.
 type Client struct {
 	Reference  Reference
 	Credential Credential
@@ -55,9 +56,9 @@ type Client struct {
 	Transport http.RoundTripper
 }
 
-// repository retries as the library's default client does: five times, after a 408, 429 or 5xx or a connection that broke.
+// repository returns a client that retries up to five times, after a 408, a 429, a 5xx, a timeout or a broken connection.
 func (c Client) repository() *remote.Repository {
-	return &remote.Repository{Reference: c.Reference.name, PlainHTTP: c.Reference.plain, Client: &auth.Client{
+	return &remote.Repository{Reference: c.Reference.name, PlainHTTP: c.Reference.plainHTTP, Client: &auth.Client{
 		Client: &http.Client{Transport: retry.NewTransport(c.Transport)}, Header: http.Header{"User-Agent": {"Bulkhead"}},
 		Cache: auth.NewCache(), Credential: auth.StaticCredential(c.Reference.Registry(), c.Credential),
 	}}
@@ -76,10 +77,10 @@ func (c Client) Push(ctx context.Context, wasm []byte) (string, error) {
 	layer := content.NewDescriptorFromBytes(layerType, wasm)
 	layer.Annotations = map[string]string{v1.AnnotationTitle: m.ID + ".wasm"}
 	// Neither of these can fail to encode.
-	about, _ := json.Marshal(config{Created: time.Unix(0, 0).UTC(), Architecture: "wasm", OS: "wasip1", LayerDigests: []string{layer.Digest.String()}})
-	aboutBlob := content.NewDescriptorFromBytes(configType, about)
+	configJSON, _ := json.Marshal(config{Created: time.Unix(0, 0).UTC(), Architecture: "wasm", OS: "wasip1", LayerDigests: []string{layer.Digest.String()}})
+	configBlob := content.NewDescriptorFromBytes(configType, configJSON)
 	image, _ := json.Marshal(v1.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest, Config: aboutBlob, Layers: []v1.Descriptor{layer},
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest, Config: configBlob, Layers: []v1.Descriptor{layer},
 		Annotations: map[string]string{v1.AnnotationTitle: m.ID, v1.AnnotationVersion: m.Version},
 	})
 	root := content.NewDescriptorFromBytes(v1.MediaTypeImageManifest, image)
@@ -87,14 +88,14 @@ func (c Client) Push(ctx context.Context, wasm []byte) (string, error) {
 	name := c.Reference.name
 	// A tag cannot hold "+".
 	name.Reference = cmp.Or(name.Reference, strings.ReplaceAll(m.Version, "+", "_"))
-	named, notDigest := name.Digest()
-	if notDigest == nil && named != root.Digest {
+	named, digestErr := name.Digest()
+	if digestErr == nil && named != root.Digest {
 		return "", fault.Request("reference", "this module's artifact has the digest %s; push it with that, or with a tag", root.Digest)
 	}
 	repository := c.repository()
 	err = repository.Push(ctx, layer, bytes.NewReader(wasm))
 	if err == nil {
-		err = repository.Push(ctx, aboutBlob, bytes.NewReader(about))
+		err = repository.Push(ctx, configBlob, bytes.NewReader(configJSON))
 	}
 	if err == nil {
 		err = repository.PushReference(ctx, root, bytes.NewReader(image), name.Reference)
@@ -116,7 +117,7 @@ func (c Client) Pull(ctx context.Context) (wasm []byte, reference string, err er
 		return nil, "", c.explain(err)
 	}
 	var image v1.Manifest
-	// The layout asks a reader to refuse more than one layer.
+	// The layout requires readers to refuse more than one layer.
 	if json.Unmarshal(data, &image) != nil || image.Config.MediaType != configType || len(image.Layers) != 1 || image.Layers[0].MediaType != layerType {
 		return nil, "", fault.New(fault.Invalid, "invalid_module",
 			"%s is not a Wasm artifact with one layer; it may be a container image", name).At("reference")
@@ -135,7 +136,8 @@ func pinned(reference string, root v1.Descriptor) string {
 	return reference + "@" + root.Digest.String()
 }
 
-// explain words a failure. The library's own text quotes response bodies and addresses, which may hold a credential.
+// explain turns the library's error into a fault. The library's own text quotes response bodies and
+// URLs, which may hold a credential.
 func (c Client) explain(err error) error {
 	host, status := c.Reference.Registry(), 0
 	if response, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
@@ -145,7 +147,7 @@ func (c Client) explain(err error) error {
 	failed := func(format string, args ...any) error {
 		return fault.New(fault.Upstream, "registry_failed", format, args...).At("reference")
 	}
-	dial, unreachable := errors.AsType[*url.Error](err)
+	urlErr, unreachable := errors.AsType[*url.Error](err)
 	switch {
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
@@ -165,7 +167,7 @@ func (c Client) explain(err error) error {
 		return failed("%s does not use TLS; put http:// before the reference if you trust the network", host)
 	case unreachable:
 		secrets := guard.New(c.Credential.Password, c.Credential.RefreshToken, c.Credential.AccessToken)
-		return failed("%s cannot be reached: %.300s", host, secrets.RedactString(dial.Err.Error()))
+		return failed("%s cannot be reached: %.300s", host, secrets.RedactString(urlErr.Err.Error()))
 	}
 	return failed("%s did not answer as an OCI registry does, or its answer was cut off", host)
 }

@@ -59,9 +59,9 @@ func TestTheArtifactHasTheLayout(t *testing.T) {
 	registry, wasm := ocitest.Start(t), module(t, "1.0.0")
 	testenv.Must(client(t, registry.Host+"/team/hello").Push(t.Context(), wasm))(t)
 	image := ask(registry.Store, "GET", "manifests/1.0.0", "")
-	about := ask(registry.Store, "GET", "blobs/"+gjson.Get(image, "config.digest").String(), "")
+	configJSON := ask(registry.Store, "GET", "blobs/"+gjson.Get(image, "config.digest").String(), "")
 	got := gjson.Get(image, "[schemaVersion,mediaType,config.mediaType,layers.#.mediaType,layers.#.digest]").Raw +
-		gjson.Get(about, "[architecture,os,layerDigests,component]").Raw
+		gjson.Get(configJSON, "[architecture,os,layerDigests,component]").Raw
 	want := fmt.Sprintf(`[2,"application/vnd.oci.image.manifest.v1+json","application/vnd.wasm.config.v0+json",["application/wasm"],["sha256:%x"]]`+
 		`["wasm","wasip1",["sha256:%[1]x"]]`, sha256.Sum256(wasm))
 	if got != want {
@@ -142,7 +142,7 @@ func TestReferences(t *testing.T) {
 		"registry.example.com/a/b:1": "registry.example.com:443 false", "http://registry/a:1": "registry:80 true",
 		"localhost:5000/a": "localhost:5000 true", "[::1]:5000/a": "[::1]:5000 true", "https://127.0.0.1/a": "127.0.0.1:443 false",
 	} {
-		if r := testenv.Must(ParseReference(text))(t); fmt.Sprint(r.Address(), " ", r.plain) != want {
+		if r := testenv.Must(ParseReference(text))(t); fmt.Sprint(r.Address(), " ", r.plainHTTP) != want {
 			t.Errorf("%s is %+v", text, r)
 		}
 	}

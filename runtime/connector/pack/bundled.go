@@ -19,7 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
-// The module files for the embedded source. A test holds them to the root's.
+// The go.mod and go.sum for the embedded source. A test checks that they agree with the repository's.
 var (
 	//go:embed guest.mod
 	guestMod []byte
@@ -32,7 +32,7 @@ type Bundle struct {
 	Manifest *abi.Manifest
 	// Source is a hash of everything that the module is built from.
 	Source string
-	// files are by their path in the module.
+	// files holds the source, by its path in the Go module.
 	files map[string][]byte
 }
 
@@ -82,8 +82,8 @@ func (b *Bundle) collect(source fs.FS, prefix, dir string) error {
 	})
 }
 
-// Build returns the packed module: from the binary in a release, and else from
-// cacheDir or by compiling the embedded source, which takes some seconds.
+// Build returns the packed module. A release has it embedded. Any other build reads it from
+// cacheDir, or compiles the embedded source, which takes some seconds.
 func (b *Bundle) Build(ctx context.Context, cacheDir string) ([]byte, error) {
 	if wasm, err := fs.ReadFile(prebuilt, "built/"+b.Manifest.ID+".wasm"); err == nil {
 		return wasm, nil
@@ -110,12 +110,12 @@ func (b *Bundle) Build(ctx context.Context, cacheDir string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Renaming keeps a half-written file from ever having the cached name.
-	whole := filepath.Join(root, "packed.wasm")
-	if err := os.WriteFile(whole, wasm, 0o600); err != nil {
+	// Write and then rename, so that the cache never holds a partial file.
+	temporary := filepath.Join(root, "packed.wasm")
+	if err := os.WriteFile(temporary, wasm, 0o600); err != nil {
 		return nil, err
 	}
-	return wasm, os.Rename(whole, cached)
+	return wasm, os.Rename(temporary, cached)
 }
 
 func (b *Bundle) writeSource(root string) error {

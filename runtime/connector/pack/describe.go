@@ -11,7 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
-// Capabilities is a manifest in plain words, a sentence for each thing that it asks for.
+// Capabilities describes a manifest to an operator, with a sentence for each thing that it asks for.
 type Capabilities struct {
 	Network  []string `json:"network"`
 	Secrets  []string `json:"secrets"`
@@ -19,8 +19,8 @@ type Capabilities struct {
 	Features []string `json:"features"`
 }
 
-// Describe puts a manifest into words. With a connection's config, which may
-// be nil, it names the addresses that the connection would use.
+// Describe returns a manifest's capabilities. If config is not nil, the sentences name the
+// addresses that a connection with that config would use.
 func Describe(m *abi.Manifest, config map[string]any) Capabilities {
 	d := describer{m: m, config: config}
 	c := Capabilities{Network: []string{}, Secrets: []string{}, Inbound: d.inbound(), Features: d.features()}
@@ -39,12 +39,12 @@ func Describe(m *abi.Manifest, config map[string]any) Capabilities {
 		}
 	}
 	if m.Tools != nil && m.Tools.Sign != "" {
-		c.Secrets = append(c.Secrets, fmt.Sprintf("The secret %q signs each operation sent to %s, and is not itself sent.", m.Tools.Sign, d.place(m.Tools.Endpoint)))
+		c.Secrets = append(c.Secrets, fmt.Sprintf("The secret %q signs each operation sent to %s, and is not itself sent.", m.Tools.Sign, d.endpointAddress(m.Tools.Endpoint)))
 	}
 	if len(c.Secrets) == 0 {
 		c.Secrets = []string{"Sends no secret anywhere."}
 	}
-	// Endpoints with one origin read alike.
+	// Endpoints that share an origin produce identical sentences.
 	c.Secrets = slices.Compact(c.Secrets)
 	return c
 }
@@ -61,17 +61,19 @@ func (d describer) origin(origin abi.Origin) string {
 	if given, _ := d.config[origin.Config].(string); given != "" {
 		return given
 	}
-	preset, _ := manifest.Properties(d.m)[origin.Config]["default"].(string)
+	defaultValue, _ := manifest.Properties(d.m)[origin.Config]["default"].(string)
 	switch {
-	case preset != "" && d.config != nil:
-		return preset
-	case preset != "":
-		return fmt.Sprintf("%s (or the address that you set as %q)", preset, origin.Config)
+	case defaultValue != "" && d.config != nil:
+		return defaultValue
+	case defaultValue != "":
+		return fmt.Sprintf("%s (or the address that you set as %q)", defaultValue, origin.Config)
 	}
 	return fmt.Sprintf("the address that you set as %q", origin.Config)
 }
 
-func (d describer) place(endpoint string) string { return d.origin(d.m.Endpoints[endpoint].Origin) }
+func (d describer) endpointAddress(endpoint string) string {
+	return d.origin(d.m.Endpoints[endpoint].Origin)
+}
 
 func (d describer) endpoint(e abi.Endpoint) string {
 	text := fmt.Sprintf("Sends %s requests to %s", strings.Join(e.Methods, ", "), d.origin(e.Origin))
@@ -97,9 +99,9 @@ func (d describer) credential(c abi.Credential) string {
 	if c.OAuth != nil {
 		what += " goes to " + d.origin(c.OAuth.TokenURL) + " for an access token, which"
 	}
-	text := what + " goes to " + d.place(c.Endpoint) + " " + position(c)
+	text := what + " goes to " + d.endpointAddress(c.Endpoint) + " " + position(c)
 	if c.Sign != nil {
-		text = what + " signs requests to " + d.place(c.Endpoint) + ", and is not itself sent"
+		text = what + " signs requests to " + d.endpointAddress(c.Endpoint) + ", and is not itself sent"
 	}
 	if c.Request != "" {
 		text += ", only for " + c.Request
@@ -132,11 +134,11 @@ func position(c abi.Credential) string {
 func (d describer) capture(c abi.Capture) string {
 	source := "webhooks"
 	if !c.Webhook {
-		source = d.place(c.Endpoint) + c.Request
+		source = d.endpointAddress(c.Endpoint) + c.Request
 	}
 	text := fmt.Sprintf("The value %q from %s is kept from the connector", strings.TrimSpace(c.Form+c.JSON+" "+c.Parameter), source)
 	for _, spend := range c.Spend {
-		text += fmt.Sprintf(", and may go to %s as %q for %d s", d.place(spend.Endpoint), cmp.Or(spend.Query, spend.Path), c.TTLS)
+		text += fmt.Sprintf(", and may go to %s as %q for %d s", d.endpointAddress(spend.Endpoint), cmp.Or(spend.Query, spend.Path), c.TTLS)
 	}
 	return text + "."
 }
@@ -148,9 +150,9 @@ func (d describer) inbound() []string {
 		return sentences
 	}
 	for _, route := range append([]abi.Route{{Method: "POST", Verify: hook.Verify}}, hook.Routes...) {
-		takes := strings.TrimSpace("Takes " + route.Method + " webhooks " + route.Path)
+		receives := strings.TrimSpace("Receives " + route.Method + " webhooks " + route.Path)
 		if route.Verify.None {
-			sentences = append(sentences, sentence(takes+" from anyone who knows its address, with no proof", hook.When))
+			sentences = append(sentences, sentence(receives+" from anyone who knows its address, with no proof", hook.When))
 		}
 		for _, proof := range route.Verify.Proofs {
 			when := abi.When{}
@@ -160,7 +162,7 @@ func (d describer) inbound() []string {
 			if proof.Equals != "" {
 				how = fmt.Sprintf(" that carry the secret %q", proof.Equals)
 			}
-			sentences = append(sentences, sentence(takes+how+" in "+cmp.Or(proof.Header, proof.Query), when))
+			sentences = append(sentences, sentence(receives+how+" in "+cmp.Or(proof.Header, proof.Query), when))
 		}
 	}
 	return sentences

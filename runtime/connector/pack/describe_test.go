@@ -17,7 +17,7 @@ The secret "token" goes to https://own.example in the path, as /bot<secret>.
 The secret "token" goes to https://own.example in the path, as /file/bot<secret>.
 The secret "hook_token", which the host makes, goes to https://own.example in the JSON field /secret_token, only for /setWebhook.
 This connection's webhook address goes to https://own.example in the JSON field /url, only for /setWebhook.
-Takes POST webhooks that carry the secret "hook_token" in X-Secret-Token, when mode is webhook.
+Receives POST webhooks that carry the secret "hook_token" in X-Secret-Token, when mode is webhook.
 Reads and sends its own connection's messages.
 Can pass on people's answers to approval prompts.`
 	if got := strings.Join(slices.Concat(c.Network, c.Secrets, c.Inbound, c.Features), "\n"); got != want {

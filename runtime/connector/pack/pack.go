@@ -1,5 +1,10 @@
-// Package pack makes connector modules and says what they ask for: it builds Go source,
-// attaches a manifest, signs both, and puts a manifest's capabilities into plain words.
+// Package pack builds connector modules and describes what they ask for. A packed module is one
+// WebAssembly file with its manifest, and optionally a signature, in custom sections.
+//
+// Start at Build, which compiles Go source and attaches the manifest. signature.go signs and
+// verifies modules, and bundled.go builds the connectors that ship with the host. describe.go and
+// widens.go put a manifest, and what a new version adds to it, into sentences for an operator.
+// Nothing here runs a module's code.
 package pack
 
 import (
@@ -18,13 +23,13 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/meter"
 )
 
-// MaxModule is the most bytes in a module.
+// MaxModule is the largest size of a module, in bytes.
 const MaxModule = 32 << 20
 
-// ManifestFile is the name of the manifest beside a connector's source.
+// ManifestFile is the name of the manifest in a connector's source folder.
 const ManifestFile = "connector.json"
 
-// DevSuffix ends the version of a build whose every call goes to the connection's log.
+// DevSuffix ends the version of a development build, for which the host logs every call.
 const DevSuffix = manifest.DevSuffix
 
 // ReadManifest reads and checks a connector.json.
@@ -41,9 +46,9 @@ func ReadManifest(path string) (*abi.Manifest, error) {
 // Inspect returns the manifest of a packed module. It runs no code.
 func Inspect(wasm []byte) (*abi.Manifest, error) { return manifest.FromModule(wasm) }
 
-// Pack returns the module with this manifest, in place of any that it had, and with no signature.
+// Pack returns the module with this manifest. Any earlier manifest and signature are removed.
 func Pack(wasm []byte, m *abi.Manifest) ([]byte, error) {
-	bare, err := without(wasm, abi.ManifestSection, signatureSection)
+	stripped, err := removeSections(wasm, abi.ManifestSection, signatureSection)
 	if err != nil {
 		return nil, err
 	}
@@ -54,11 +59,11 @@ func Pack(wasm []byte, m *abi.Manifest) ([]byte, error) {
 	if _, err := manifest.FromCBOR(encoded); err != nil {
 		return nil, err
 	}
-	return append(bare, customSection(abi.ManifestSection, encoded)...), nil
+	return append(stripped, customSection(abi.ManifestSection, encoded)...), nil
 }
 
-// without returns a copy of the module that lacks the named custom sections.
-func without(wasm []byte, names ...string) ([]byte, error) {
+// removeSections returns a copy of the module that lacks the named custom sections.
+func removeSections(wasm []byte, names ...string) ([]byte, error) {
 	sections, err := meter.Sections(wasm)
 	if err != nil {
 		return nil, manifest.Refuse("%v", err)
@@ -93,12 +98,12 @@ func Build(ctx context.Context, dir string) ([]byte, error) {
 }
 
 func compile(ctx context.Context, dir string, env ...string) ([]byte, error) {
-	scratch, err := os.MkdirTemp("", "bulkhead-build-")
+	tempDir, err := os.MkdirTemp("", "bulkhead-build-")
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(scratch)
-	output := filepath.Join(scratch, "connector.wasm")
+	defer os.RemoveAll(tempDir)
+	output := filepath.Join(tempDir, "connector.wasm")
 	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-buildmode=c-shared", "-o", output, ".")
 	build.Dir, build.Env = dir, slices.Concat(os.Environ(), []string{"GOOS=wasip1", "GOARCH=wasm"}, env)
 	if log, err := build.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {

@@ -68,17 +68,17 @@ func TestGuestsUseTheRootsDependencies(t *testing.T) {
 	for root, guest := range map[string][]byte{"go.mod": guestMod, "go.sum": guestSum} {
 		lines := map[string]bool{}
 		for line := range strings.Lines(string(testenv.Must(os.ReadFile("../../../" + root))(t))) {
-			lines[bare(line)] = true
+			lines[withoutComment(line)] = true
 		}
 		for line := range strings.Lines(string(guest)) {
-			if bare(line) != "" && !lines[bare(line)] {
-				t.Errorf("%s lacks %q", root, bare(line))
+			if withoutComment(line) != "" && !lines[withoutComment(line)] {
+				t.Errorf("%s lacks %q", root, withoutComment(line))
 			}
 		}
 	}
 }
 
-func bare(line string) string {
+func withoutComment(line string) string {
 	line, _, _ = strings.Cut(line, " //")
 	return strings.TrimSpace(line)
 }

@@ -17,22 +17,23 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/meter"
 )
 
-// signatureSection is a module's last section, and holds a public key and its signature. It covers
-// every byte before it, and so the manifest too. Being inside the file, it survives any way of copying.
+// signatureSection is a module's last section, and holds a public key and a signature. The
+// signature covers every byte before the section, including the manifest. It is inside the file so
+// that it survives copying.
 const signatureSection = "bulkhead.signature"
 
-// signedText has a prefix, so that a signature made for another purpose never passes as a module's.
+// signedText adds a prefix, so that a signature made for another purpose is never valid for a module.
 func signedText(unsigned []byte) []byte {
 	sum := sha256.Sum256(unsigned)
 	return append([]byte("bulkhead connector signature v1\n"), sum[:]...)
 }
 
-// Sign returns a packed module with this key's signature, in place of any that it had.
+// Sign signs a packed module, replacing any earlier signature.
 func Sign(wasm []byte, key ed25519.PrivateKey) ([]byte, error) {
 	if _, err := Inspect(wasm); err != nil {
 		return nil, err
 	}
-	unsigned, err := without(wasm, signatureSection)
+	unsigned, err := removeSections(wasm, signatureSection)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +41,7 @@ func Sign(wasm []byte, key ed25519.PrivateKey) ([]byte, error) {
 	return append(unsigned, customSection(signatureSection, body)...), nil
 }
 
-var errChanged = fault.New(fault.Invalid, "bad_signature",
+var errBadSignature = fault.New(fault.Invalid, "bad_signature",
 	"the module's signature does not match it, so it was changed after it was signed; get it again from its author, or sign it again")
 
 // Signer returns the key that signed a module, or "" if none did. A signature that does not match is an error.
@@ -54,14 +55,15 @@ func Signer(wasm []byte) (PublicKey, error) {
 		return "", nil
 	}
 	body := sections[index].Body
-	// Sizes can be written in several ways, and no signature covers this section's own.
+	// The signature does not cover this section's own size field, which has several valid
+	// encodings. Only the one that Sign writes is accepted.
 	unsigned, isLast := bytes.CutSuffix(wasm, customSection(signatureSection, body))
 	if !isLast || index != len(sections)-1 || len(body) != ed25519.PublicKeySize+ed25519.SignatureSize {
-		return "", errChanged
+		return "", errBadSignature
 	}
 	key, signature := body[:ed25519.PublicKeySize], body[ed25519.PublicKeySize:]
 	if !ed25519.Verify(key, signedText(unsigned), signature) {
-		return "", errChanged
+		return "", errBadSignature
 	}
 	return publicKey(key), nil
 }
@@ -75,7 +77,7 @@ func publicKey(key ed25519.PublicKey) PublicKey {
 	return PublicKey(keyPrefix + base64.StdEncoding.EncodeToString(key))
 }
 
-// GenerateKey returns a new key pair. The private half is PKCS #8 in PEM, as OpenSSL writes it.
+// GenerateKey returns a new key pair. The private key is PKCS #8 in PEM, as OpenSSL writes it.
 func GenerateKey() (PublicKey, []byte, error) {
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
@@ -85,10 +87,10 @@ func GenerateKey() (PublicKey, []byte, error) {
 	return publicKey(public), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }
 
-// ParsePrivateKey reads the private half of GenerateKey.
+// ParsePrivateKey reads a private key in the form that GenerateKey writes.
 func ParsePrivateKey(text []byte) (ed25519.PrivateKey, error) {
 	if block, _ := pem.Decode(bytes.TrimSpace(textfile.Decode(text))); block != nil {
-		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes) // What cannot be read gets the error below.
+		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes) // an invalid key gets the error below
 		if key, ok := parsed.(ed25519.PrivateKey); ok {
 			return key, nil
 		}

@@ -33,7 +33,7 @@ func TestASignatureCoversEveryByte(t *testing.T) {
 			t.Errorf("with byte %d changed, it still passes as signed by %s", i, got)
 		}
 	}
-	last := signed[len(testenv.Must(without(signed, signatureSection))(t)):]
+	last := signed[len(testenv.Must(removeSections(signed, signatureSection))(t)):]
 	for name, changed := range map[string][]byte{
 		"a later section":     wasmtest.WithCustom(slices.Clone(signed), "more", nil),
 		"the signature twice": slices.Concat(signed, last),

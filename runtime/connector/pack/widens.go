@@ -10,8 +10,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
-// Widens lists, in plain words, what next asks for beyond accepted. A version
-// with nothing on the list needs no new decision from an operator.
+// Widens describes what the next version asks for beyond the accepted one. If the list is empty,
+// the new version needs no approval from an operator.
 func Widens(accepted, next *abi.Manifest) []string {
 	d, changes := describer{m: next}, []string{}
 	for _, name := range slices.Sorted(maps.Keys(next.Endpoints)) {
@@ -25,7 +25,7 @@ func Widens(accepted, next *abi.Manifest) []string {
 		}
 	}
 	for _, c := range accepted.Credentials {
-		// The guest could fill the position that the host no longer does.
+		// A removed credential counts too, since the guest could then fill its position itself.
 		if _, remains := next.Endpoints[c.Endpoint]; remains && !contains(next.Credentials, c) {
 			changes = append(changes, "No longer so: "+describer{m: accepted}.credential(c))
 		}
@@ -37,7 +37,7 @@ func Widens(accepted, next *abi.Manifest) []string {
 	if !slices.Equal(manifest.SecretFields(accepted), manifest.SecretFields(next)) || !slices.Equal(accepted.Generated, next.Generated) {
 		changes = append(changes, fmt.Sprintf("Its secrets are now %q.", slices.Concat(manifest.SecretFields(next), next.Generated)))
 	}
-	for _, field := range governingFields(next) {
+	for _, field := range securityFields(next) {
 		if now := manifest.Properties(next)[field]["default"]; !reflect.DeepEqual(manifest.Properties(accepted)[field]["default"], now) {
 			changes = append(changes, fmt.Sprintf("The default of %q is now %v.", field, now))
 		}
@@ -54,7 +54,7 @@ func Widens(accepted, next *abi.Manifest) []string {
 	return append(changes, raisedLimits(accepted, next)...)
 }
 
-// captureChanges also lists a capture that is gone, since the guest would then see the value.
+// captureChanges also lists a capture that was removed, since the guest would then see the value.
 func captureChanges(accepted, next *abi.Manifest) (changes []string) {
 	for _, c := range next.Captures {
 		if !contains(accepted.Captures, c) {
@@ -79,12 +79,12 @@ func covers(accepted, next abi.Endpoint) bool {
 		(len(accepted.Paths) == 0 || len(next.Paths) > 0 && subset(next.Paths, accepted.Paths))
 }
 
-func subset(part, whole []string) bool {
-	return !slices.ContainsFunc(part, func(item string) bool { return !slices.Contains(whole, item) })
+func subset(part, all []string) bool {
+	return !slices.ContainsFunc(part, func(item string) bool { return !slices.Contains(all, item) })
 }
 
-// governingFields lists the settings that decide where a connection goes, or which proof it takes.
-func governingFields(m *abi.Manifest) []string {
+// securityFields lists the settings that decide where a connection connects, or how it verifies webhooks.
+func securityFields(m *abi.Manifest) []string {
 	var fields []string
 	add := func(when abi.When, names ...string) {
 		fields = append(slices.AppendSeq(fields, maps.Keys(when)), names...)
@@ -94,7 +94,8 @@ func governingFields(m *abi.Manifest) []string {
 	}
 	for _, c := range m.Credentials {
 		field, _ := manifest.NamedField(c.Header + c.Query)
-		if add(c.When, field); c.OAuth != nil {
+		add(c.When, field)
+		if c.OAuth != nil {
 			add(nil, c.OAuth.TokenURL.Config)
 		}
 	}

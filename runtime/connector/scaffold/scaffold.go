@@ -1,8 +1,8 @@
-// Package scaffold writes a new Go connector, with a passing test.
+// Package scaffold writes a new Go connector, with a passing test. Start at Write.
 //
-// The SDK and the test kit are written beside it from source embedded in the
-// binary, and its go.mod points there. An author's build therefore matches the
-// host, and never looks Bulkhead's module path up.
+// It copies the SDK and the test kit, together called the kit, into the connector's folder from
+// source embedded in the binary, and points the connector's go.mod at that copy. An author's build
+// therefore matches the host, and never downloads Bulkhead's module.
 package scaffold
 
 import (
@@ -26,7 +26,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
-// The underscore keeps the go command from taking the templates for this module's packages.
+// The underscore keeps the go command from treating the templates as packages of this module.
 //
 //go:embed _templates
 var templates embed.FS
@@ -74,7 +74,7 @@ func project(id string, kind Kind) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The prefix keeps an id such as "log" from being taken for a standard package.
+	// The "connectors/" prefix keeps an id such as "log" from clashing with a standard package.
 	_, requirements, _ := bytes.Cut(kitMod, []byte("\n"))
 	mod := fmt.Appendf(nil, "module connectors/%s\n%s\nrequire %s v0.0.0\n\nreplace %[3]s => ./%s\n", strings.TrimRight(id, "."), requirements, modulePath, KitDir)
 	files := map[string][]byte{"go.mod": mod, "go.sum": kitSum}
@@ -95,7 +95,8 @@ func project(id string, kind Kind) (map[string][]byte, error) {
 
 const modulePath = "github.com/bulkhead-host/bulkhead"
 
-// The kit's module files. `go test ./runtime/connector/scaffold -update` writes them from the root's.
+// The kit's go.mod and go.sum. `go test ./runtime/connector/scaffold -update` generates them from
+// the repository's.
 var (
 	//go:embed kit.mod
 	kitMod []byte
@@ -103,7 +104,7 @@ var (
 	kitSum []byte
 )
 
-// sources are by their folder at the top of the module.
+// sources holds the embedded source, by top-level folder.
 var sources = map[string]fs.FS{"abi": abi.Source, "guests": guests.Source, "runtime": runtime.Source}
 
 // kit is a copy of some of this module's packages.

@@ -53,7 +53,7 @@ func Replying(reply []byte) []byte {
 	return m.Bytes()
 }
 
-// ReplyingTo is Replying for the op that starts with these four letters. Any other gets the empty reply.
+// ReplyingTo is like Replying for the op that starts with these four letters. Any other op gets an empty reply.
 func ReplyingTo(op string, reply []byte) []byte {
 	const opAt, emptyMap = 5, 0xa0
 	load, differs, leave := Op(0x28, 0, opAt), Op(0x47), Op(0x0f)
@@ -82,7 +82,7 @@ func Relaying() []byte {
 	), HostCall, HostRead).Bytes()
 }
 
-// Looping returns a connector that loads, but never ends a call.
+// Looping returns a connector that loads, but never returns from a call.
 func Looping() []byte {
 	return Connector(Forever()).Bytes()
 }

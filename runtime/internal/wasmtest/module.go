@@ -1,8 +1,8 @@
-// Package wasmtest assembles small WebAssembly modules for tests, so that they
-// need no tool but Go. It checks nothing: an invalid module is often the point.
+// Package wasmtest assembles small WebAssembly modules for tests, so that they need no tool but Go.
+// It validates nothing, since many tests need an invalid module.
 //
-// Replying and its variants are whole connectors. Connector gives one with a
-// bh_call of the test's own, and Module describes anything else.
+// Replying and its variants are complete connectors. Connector builds one around a test's own
+// bh_call, and Module describes any other module. GoGuest is a guest built by the Go compiler.
 package wasmtest
 
 import (

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/registry"
 )
 
-// The one account.
+// The credentials of the registry's only account.
 const (
 	Username = "ada"
 	Password = "made-up-registry-password"
@@ -27,7 +27,8 @@ type Registry struct {
 	Store http.Handler
 }
 
-// Start runs a registry until the test ends. Like a careless one, it repeats wrong credentials in its errors.
+// Start runs a registry until the test ends. It echoes wrong credentials in its errors, so that
+// tests can check that they do not leak.
 func Start(t testing.TB) *Registry {
 	store, token := registry.New(registry.Logger(log.New(io.Discard, "", 0))), rand.Text()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -25,9 +25,9 @@ func (c *checker) credential(path string, credential abi.Credential) {
 		choice{"header", credential.Header != ""}, choice{"query", credential.Query != ""},
 		choice{"path_prefix", credential.PathPrefix != ""}, choice{"json", credential.JSON != ""},
 		choice{"line", credential.Line != ""}, choice{"sign", credential.Sign != nil})
-	c.fit(path, credential, c.m.Endpoints[credential.Endpoint].Socket)
+	c.positionSuitsEndpoint(path, credential, c.m.Endpoints[credential.Endpoint].Socket)
 	c.position(path, credential)
-	c.derivation(path, credential)
+	c.basicOrOAuth(path, credential)
 	if credential.Request != "" {
 		c.path(at(path, "request"), credential.Request)
 	}
@@ -37,8 +37,8 @@ func (c *checker) credential(path string, credential abi.Credential) {
 	}
 }
 
-// fit checks that the position exists on this kind of endpoint.
-func (c *checker) fit(path string, credential abi.Credential, kind abi.SocketKind) {
+// positionSuitsEndpoint checks that the credential's position exists on this kind of endpoint.
+func (c *checker) positionSuitsEndpoint(path string, credential abi.Credential, kind abi.SocketKind) {
 	if kind == abi.Lines {
 		c.require(credential.Line != "", path, `is for a lines socket, where the only position is "line"`)
 		c.require(credential.Request == "", at(path, "request"), "does not apply to a lines socket; remove it")
@@ -91,8 +91,8 @@ func (c *checker) position(path string, credential abi.Credential) {
 	}
 }
 
-// derivation checks a value that is made from the secret.
-func (c *checker) derivation(path string, credential abi.Credential) {
+// basicOrOAuth checks a credential whose value is derived from the secret.
+func (c *checker) basicOrOAuth(path string, credential abi.Credential) {
 	if credential.Basic == "" && credential.OAuth == nil {
 		return
 	}
@@ -159,7 +159,7 @@ func (c *checker) capture(path string, capture abi.Capture) {
 		return
 	}
 	c.require(slices.Contains(c.m.Generated, capture.Seal), at(path, "seal"), `must name a secret in "generated"`)
-	c.require(!c.sends(capture.Seal), at(path, "seal"), "names a secret that leaves the host; generate one for this alone")
+	c.require(!c.isSentAsCredential(capture.Seal), at(path, "seal"), "names a secret that leaves the host; generate one for this alone")
 	c.require(capture.TTLS > 0 && capture.TTLS <= maxCaptureSeconds, at(path, "ttl_s"), "must be between 1 and %d", maxCaptureSeconds)
 	for i, spend := range capture.Spend {
 		c.spend(item(at(path, "spend"), i), spend)
@@ -171,7 +171,7 @@ func (c *checker) httpOrWebSocket(path, endpoint string) {
 	c.require(c.m.Endpoints[endpoint].Socket != abi.Lines, path, "must not be a lines socket")
 }
 
-func (c *checker) sends(secret string) bool {
+func (c *checker) isSentAsCredential(secret string) bool {
 	return slices.ContainsFunc(c.m.Credentials, func(credential abi.Credential) bool { return credential.Secret == secret })
 }
 

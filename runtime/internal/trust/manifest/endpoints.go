@@ -69,8 +69,8 @@ func (c *checker) method(path, method string) {
 	c.require(slices.Contains(methods, method), path, "is not a known method; %s", hint(method, methods))
 }
 
-// A segment has the characters of RFC 3986, less ";" and "*": the one ends a
-// segment on some servers, and the other would be taken for a wildcard.
+// A path segment may have the characters of RFC 3986 except ";", which ends a segment on some
+// servers, and "*", which would be mistaken for a wildcard.
 var pathPattern = regexp.MustCompile(`^(/([A-Za-z0-9._~!$&'()+,=:@-]|%[0-9A-Fa-f]{2})+)*/?$`)
 
 func (c *checker) path(path, value string) {
@@ -84,12 +84,12 @@ func (c *checker) path(path, value string) {
 	c.require(normal, path, `must be a percent-encoded path such as "/v1/messages", with no query, wildcard, "//" or dot segment`)
 }
 
-// Origin is where an endpoint leads, in normal form.
+// Origin is an endpoint's address, normalized.
 type Origin struct {
 	Scheme string // https, http, wss, ws, tls or tcp
 	Host   string // lower case ASCII, without brackets or "*."
 	Port   uint16
-	// Subdomains stands for every name under Host, and not Host itself.
+	// Subdomains makes the origin a wildcard for every name under Host, but not Host itself.
 	Subdomains bool
 	// Path and Query are percent-encoded, as they were written.
 	Path, Query string
@@ -135,10 +135,10 @@ func ParseOrigin(text string, kind abi.SocketKind) (Origin, error) {
 	return origin, nil
 }
 
-// Underscores are common in the names of containers, so they pass.
+// hostProfile allows underscores, which are common in the names of containers.
 var hostProfile = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.VerifyDNSLength(true))
 
-// NormalizeHost returns the one spelling of a host name or IP address.
+// NormalizeHost returns the canonical form of a host name or IP address.
 func NormalizeHost(name string) (string, error) {
 	if address, err := netip.ParseAddr(name); err == nil && address.Zone() == "" {
 		return address.String(), nil
@@ -153,7 +153,7 @@ func NormalizeHost(name string) (string, error) {
 // Secure reports whether the scheme is encrypted.
 func (o Origin) Secure() bool { return o.Scheme == "https" || o.Scheme == "wss" || o.Scheme == "tls" }
 
-// Authority is the host, with the port unless it is the scheme's own.
+// Authority returns the host, with the port unless it is the scheme's default.
 func (o Origin) Authority() string {
 	authority := net.JoinHostPort(o.Host, strconv.Itoa(int(o.Port)))
 	if o.Port == defaultPorts[o.Scheme] {
@@ -165,5 +165,5 @@ func (o Origin) Authority() string {
 	return authority
 }
 
-// String is the scheme and authority: what a secret is bound to.
+// String returns the scheme and authority. A secret is bound to this form of an origin.
 func (o Origin) String() string { return o.Scheme + "://" + o.Authority() }

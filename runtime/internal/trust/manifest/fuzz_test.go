@@ -9,7 +9,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-// FuzzManifest has either form refuse with a fault, or give a manifest that can be packed and read again.
+// FuzzManifest checks that any JSON or CBOR is either refused with a fault, or gives a manifest
+// that can be packed and read again.
 func FuzzManifest(f *testing.F) {
 	bundled, _ := filepath.Glob("../../../../guests/*/connector.json")
 	for _, path := range bundled {

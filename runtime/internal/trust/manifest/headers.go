@@ -13,7 +13,7 @@ var forbiddenHeaders = []string{
 	"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "http2-settings",
 	// Credentials.
 	"authorization", "cookie", "cookie2",
-	// A part of a reply, or an encoded one, could carry a secret past the guard.
+	// A partial or encoded response could carry a secret past the guard.
 	"range", "if-range", "request-range", "accept-encoding", "accept-charset",
 	// These would change the method, path or origin after it was checked.
 	"x-http-method", "x-http-method-override", "x-method-override", "x-rewrite-url", "x-host", "x-http-host-override",
@@ -25,7 +25,7 @@ var forbiddenPrefixes = []string{"proxy-", "x-forwarded-", "x-original-", "x-bul
 // ForbiddenHeader reports whether a guest may not set this header. A
 // credential may use Authorization and Cookie, but none of the others.
 func ForbiddenHeader(name string) bool {
-	// Servers in the CGI tradition read "_" as "-".
+	// CGI-style servers read "_" as "-".
 	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
 	return slices.Contains(forbiddenHeaders, name) ||
 		slices.ContainsFunc(forbiddenPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })

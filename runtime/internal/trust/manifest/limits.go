@@ -23,14 +23,14 @@ var (
 //	webhook body    1 MiB    25 MiB
 //	state           1 MiB    16 MiB
 func Limits(m *abi.Manifest) abi.Limits {
-	asked := cmp.Or(m.Limits, &abi.Limits{})
+	requested := cmp.Or(m.Limits, &abi.Limits{})
 	return abi.Limits{
-		MemoryMiB:   cmp.Or(asked.MemoryMiB, defaults.MemoryMiB),
-		ExecutionMS: cmp.Or(asked.ExecutionMS, defaults.ExecutionMS),
-		CallMS:      cmp.Or(asked.CallMS, defaults.CallMS),
-		EnvelopeKiB: cmp.Or(asked.EnvelopeKiB, defaults.EnvelopeKiB),
-		WebhookKiB:  cmp.Or(asked.WebhookKiB, defaults.WebhookKiB),
-		StateKiB:    cmp.Or(asked.StateKiB, defaults.StateKiB),
+		MemoryMiB:   cmp.Or(requested.MemoryMiB, defaults.MemoryMiB),
+		ExecutionMS: cmp.Or(requested.ExecutionMS, defaults.ExecutionMS),
+		CallMS:      cmp.Or(requested.CallMS, defaults.CallMS),
+		EnvelopeKiB: cmp.Or(requested.EnvelopeKiB, defaults.EnvelopeKiB),
+		WebhookKiB:  cmp.Or(requested.WebhookKiB, defaults.WebhookKiB),
+		StateKiB:    cmp.Or(requested.StateKiB, defaults.StateKiB),
 	}
 }
 

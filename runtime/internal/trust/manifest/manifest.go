@@ -1,9 +1,10 @@
-// Package manifest reads and checks what a connector declares.
+// Package manifest reads and validates what a connector declares. The rest of the host may assume
+// that every name in a manifest from this package refers to something that is declared.
 //
-// JSON and CBOR are first read into the same tree of plain values. The tree is
-// held against the shape of abi.Manifest, so that an error can give the path of
-// a key, and only then decoded and checked for meaning. The rest of the host
-// may rely on every reference in a manifest that came from here.
+// JSON and CBOR are first read into the same tree of plain values. The tree is compared with the
+// structure of abi.Manifest (shape.go), so that an error can give the path of a key. Only then is
+// it decoded and checked against the rules, which validate in validate.go lists in order. Start at
+// fromTree.
 package manifest
 
 import (
@@ -20,14 +21,14 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
-// MaxSize is the most bytes in a manifest, as JSON and as CBOR.
+// MaxSize is the largest size of a manifest in bytes, as JSON and as CBOR.
 const MaxSize = 256 << 10
 
-// DevSuffix ends the version of a build whose every call goes to the connection's log.
+// DevSuffix ends the version of a development build, for which the driver logs every call.
 const DevSuffix = "+dev"
 
-// FromJSON reads a connector.json. Like every error of this package's readers,
-// its error is a *fault.Error with the code invalid_module.
+// FromJSON reads a connector.json. As with FromCBOR and FromModule, an error is a *fault.Error with
+// the code invalid_module.
 func FromJSON(data []byte) (*abi.Manifest, error) {
 	if err := checkSize(data); err != nil {
 		return nil, err
@@ -95,7 +96,7 @@ func fromTree(tree any) (*abi.Manifest, error) {
 	if !ok {
 		return nil, Refuse(`the manifest must be an object, such as {"abi": %d, "id": "hello", ...}`, abi.Version)
 	}
-	// Another version may differ in every other key.
+	// Check the ABI version first, since another version may differ in every other key.
 	if err := checkVersion(object); err != nil {
 		return nil, err
 	}
@@ -141,7 +142,7 @@ func Refuse(format string, args ...any) *fault.Error {
 	return fault.New(fault.Invalid, "invalid_module", format, args...)
 }
 
-// invalid returns the fault for one key. The text completes a sentence about that key.
+// invalid returns the fault for one key. The message continues a sentence whose subject is that key.
 func invalid(path, format string, args ...any) error {
 	path = fmt.Sprintf("%.200s", path)
 	return Refuse("in the manifest, %q %s", path, fmt.Sprintf(format, args...)).At(path)

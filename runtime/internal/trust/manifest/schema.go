@@ -13,8 +13,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 )
 
-// maxSchemaValues bounds a schema with its references written out. A few
-// nested references could otherwise make one validation take years.
+// maxSchemaValues bounds the size of a schema with its references expanded. A few nested references
+// could otherwise make validation take exponential time.
 const maxSchemaValues = 10_000
 
 // Properties returns the schema of each top-level setting and secret, by name.
@@ -39,7 +39,7 @@ func SecretFields(m *abi.Manifest) []string {
 	return names
 }
 
-// CompileSchema compiles a JSON Schema without reading any file or address.
+// CompileSchema compiles a JSON Schema. It never loads a referenced file or URL.
 func CompileSchema(schema map[string]any) (*jsonschema.Schema, error) {
 	const location = "bulkhead:///schema"
 	compiler := jsonschema.NewCompiler()
@@ -132,11 +132,11 @@ func (c *checker) keyword(parent, key string, value any, depth int, budget *int)
 	case isText && (key == "$dynamicRef" || key == "$recursiveRef" || depth > 0 && key == "$id"):
 		c.require(false, path, `is not supported; use a "$ref" such as "#/$defs/port"`)
 	case isText && key == "$schema":
-		c.require(depth == 0 && !strings.Contains(text, "draft-04"), path, "may stand only at the top, and name draft 6 or later")
+		c.require(depth == 0 && !strings.Contains(text, "draft-04"), path, "is allowed only at the top, and name draft 6 or later")
 	}
 }
 
-// resolve follows a reference through objects. It returns nil if that leads nowhere.
+// resolve returns the value that a local $ref points to, or nil if there is none.
 func resolve(root map[string]any, reference string) (target any, path string) {
 	fragment, local := strings.CutPrefix(reference, "#")
 	pointer, err := url.PathUnescape(fragment)
@@ -151,7 +151,7 @@ func resolve(root map[string]any, reference string) (target any, path string) {
 	return target, path
 }
 
-// schemaReason returns the innermost complaint, on one line.
+// schemaReason returns the innermost validation error, on one line.
 func schemaReason(err error) string {
 	if outer, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		if failure, ok := errors.AsType[*jsonschema.ValidationError](outer.Err); ok {

@@ -14,6 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
+// at and item build the dotted path by which an error names a key or a list element.
 func at(path, key string) string {
 	if path == "" {
 		return key
@@ -39,11 +40,11 @@ func normalize(path string, value any, depth int) (any, error) {
 			return nil, invalid(path, "must be UTF-8 text with no NUL character")
 		}
 	case uint64:
-		return normalNumber(path, json.Number(strconv.FormatUint(value, 10)))
+		return normalizeNumber(path, json.Number(strconv.FormatUint(value, 10)))
 	case float64:
-		return normalNumber(path, json.Number(strconv.FormatFloat(value, 'g', -1, 64)))
+		return normalizeNumber(path, json.Number(strconv.FormatFloat(value, 'g', -1, 64)))
 	case json.Number:
-		return normalNumber(path, value)
+		return normalizeNumber(path, value)
 	case []any:
 		for i := range value {
 			if value[i], err = normalize(item(path, i), value[i], depth+1); err != nil {
@@ -65,10 +66,10 @@ func normalize(path string, value any, depth int) (any, error) {
 	return value, nil
 }
 
-// maxKey keeps the paths that are built for messages short.
+// maxKey bounds a key's length, since keys are copied into the paths in error messages.
 const maxKey = 256
 
-func normalNumber(path string, number json.Number) (any, error) {
+func normalizeNumber(path string, number json.Number) (any, error) {
 	if whole, err := number.Int64(); err == nil {
 		return whole, nil
 	}
@@ -87,7 +88,7 @@ func normalNumber(path string, number json.Number) (any, error) {
 	return float, nil
 }
 
-// checkShape holds a normalized tree against a type of the abi package.
+// checkShape checks that a normalized tree has the structure of a type in package abi.
 func checkShape(path string, value any, t reflect.Type) error {
 	if t == reflect.TypeFor[abi.Verify]() {
 		return checkVerifyShape(path, value)
@@ -171,7 +172,7 @@ func checkVerifyShape(path string, value any) error {
 	return nil
 }
 
-// hint says what could stand in place of an unknown name.
+// hint suggests what to write instead of an unknown name.
 func hint(name string, known []string) string {
 	for _, candidate := range known {
 		if strings.EqualFold(candidate, name) {

@@ -13,7 +13,7 @@ const (
 	maxName        = 120
 	maxDescription = 2000
 	maxRate        = 10_000
-	// minRate keeps the pause between two parts under an hour.
+	// minRate keeps the delay between two message parts under an hour.
 	minRate = 0.001
 )
 
@@ -22,18 +22,19 @@ var (
 	versionPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.+-]{0,63}$`)
 )
 
-// checker keeps the first fault, so that its checks read as a list of rules.
+// checker records only the first error, so that its methods can be plain lists of rules. Each
+// method checks the part of the manifest that it is named after.
 type checker struct {
 	m          *abi.Manifest
 	properties map[string]map[string]any
 	public     []string // sorted
-	secrets    []string // sorted, generated ones among them
+	secrets    []string // sorted, including generated ones
 	endpoints  []string // sorted
 	err        error
 }
 
-func (c *checker) require(holds bool, path, format string, args ...any) {
-	if !holds && c.err == nil {
+func (c *checker) require(ok bool, path, format string, args ...any) {
+	if !ok && c.err == nil {
 		c.err = invalid(path, format, args...)
 	}
 }
@@ -101,7 +102,7 @@ func (c *checker) secret(path, name string) {
 
 // setting checks that a name is a public config field, of the given JSON type if it states one.
 func (c *checker) setting(path, name, jsonType string) {
-	c.require(!has(c.secrets, name), path, "names the secret %q; only a setting that is not writeOnly can stand here", name)
+	c.require(!has(c.secrets, name), path, "names the secret %q; only a setting that is not writeOnly is allowed here", name)
 	c.reference(path, "setting", name, c.public)
 	if declared, ok := c.properties[name]["type"].(string); ok && jsonType != "" {
 		c.require(declared == jsonType, path, "names the setting %q, whose type must be %q", name, jsonType)
@@ -114,15 +115,15 @@ func (c *checker) when(parent string, when abi.When) {
 		c.setting(path, field, "")
 		c.scalar(path, value)
 		if choices, ok := c.properties[field]["enum"].([]any); ok && c.err == nil {
-			c.require(slices.Contains(choices, value), path, "can never hold; use a value from the enum of %q", field)
+			c.require(slices.Contains(choices, value), path, "can never match; use a value from the enum of %q", field)
 		}
 		switch c.properties[field]["type"] {
 		case "boolean":
-			c.require(is[bool](value), path, "can never hold; use true or false, without quotes")
+			c.require(is[bool](value), path, "can never match; use true or false, without quotes")
 		case "string":
-			c.require(is[string](value), path, "can never hold; use a string, in quotes")
+			c.require(is[string](value), path, "can never match; use a string, in quotes")
 		case "integer", "number":
-			c.require(!is[bool](value) && !is[string](value), path, "can never hold; use a number, without quotes")
+			c.require(!is[bool](value) && !is[string](value), path, "can never match; use a number, without quotes")
 		}
 	}
 }
@@ -131,7 +132,7 @@ func (c *checker) scalar(path string, value any) {
 	c.require(value != nil && !is[[]any](value) && !is[map[string]any](value), path, "must be one string, number or boolean")
 }
 
-// choice is a key that excludes others.
+// choice is one of several mutually exclusive keys.
 type choice struct {
 	key string
 	set bool

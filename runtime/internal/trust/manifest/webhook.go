@@ -11,7 +11,7 @@ import (
 func (c *checker) webhook(webhook *abi.Webhook) {
 	c.when("webhook", webhook.When)
 	c.verify("webhook.verify", webhook.Verify, http.MethodPost)
-	taken := map[string]bool{http.MethodPost + " ": true}
+	declared := map[string]bool{http.MethodPost + " ": true}
 	for i, route := range webhook.Routes {
 		path := item("webhook.routes", i)
 		c.method(at(path, "method"), route.Method)
@@ -20,14 +20,14 @@ func (c *checker) webhook(webhook *abi.Webhook) {
 			c.require(!strings.HasSuffix(route.Path, "/"), at(path, "path"), `must not end in "/"; leave it out for the connection's own address`)
 		}
 		key := route.Method + " " + route.Path
-		c.require(!taken[key], path, "has the method and path of another route, or of the webhook itself; remove it")
-		taken[key] = true
+		c.require(!declared[key], path, "has the method and path of another route, or of the webhook itself; remove it")
+		declared[key] = true
 		c.verify(at(path, "verify"), route.Verify, route.Method)
 	}
 }
 
 func (c *checker) verify(path string, v abi.Verify, method string) {
-	c.require(v.None || len(v.Proofs) > 0, path, `must give a proof, or be "none" to take requests from anyone`)
+	c.require(v.None || len(v.Proofs) > 0, path, `must describe a signature or a token, or be "none" to accept requests from anyone`)
 	for i, proof := range v.Proofs {
 		if len(v.Proofs) == 1 {
 			c.proof(path, proof, method)
@@ -66,7 +66,7 @@ func (c *checker) token(path string, proof abi.Proof) {
 		c.parameter(at(path, "query"), proof.Query)
 	}
 	c.require(proof.Signature == abi.Signature{Header: proof.Header, Prefix: proof.Prefix},
-		path, `compares a token, so beside "equals" it takes only when, header, query and prefix`)
+		path, `compares a token, so besides "equals" it may have only when, header, query and prefix`)
 }
 
 func (c *checker) signature(path string, signature abi.Signature) {

@@ -19,7 +19,7 @@ func TestRewritingKeepsBehaviour(t *testing.T) {
 		wasm := program(t).Bytes()
 		original := instantiate(t, wazero.NewRuntimeConfig(), wasm)
 		metered := instantiate(t, wazero.NewRuntimeConfig(), mustRewrite(t, wasm))
-		// Nearly use up the count, so that it runs out inside the generated code.
+		// Nearly use up the fuel, so that it runs out inside the generated code.
 		metered.outcome("burn", uint64(checksPerYield-rapid.IntRange(2, 30).Draw(t, "checks left")))
 		before := metered.yields
 

@@ -1,21 +1,19 @@
 package meter
 
-// A check takes one from the count. One stands at every loop header, and
-// wherever some path would otherwise run more than maxStretch instructions
-// since its last check.
+// A fuel check subtracts one from the fuel. There is one at every loop header, and wherever a path
+// would otherwise run more than maxUnchecked instructions since its last check.
 //
-// A function starts with only entryAllowance of its stretch left, which its
-// caller pays for as part of callWeight. A call weighs more than that
-// allowance, so a function always passes a check before its first call. Short
-// functions that call nothing need none, and a loop that opens a function, as
-// in most that Go compiles, serves as its entry check too.
+// A function may run only entryAllowance instructions before its first check, and its caller pays
+// for those as part of callWeight. A call weighs more than that allowance, so a function always
+// passes a check before it makes a call. Short functions that call nothing need no check. A loop at
+// the start of a function, as in most that Go compiles, serves as its entry check too.
 const (
 	checksPerYield = 10_000
-	maxStretch     = 512
+	maxUnchecked   = 512
 	entryAllowance = 48
 	callWeight     = entryAllowance + 1
 
-	// A bulk instruction takes one more for each KiB, or each 128 table entries.
+	// A bulk instruction uses one more unit of fuel for each KiB, or for each 128 table entries.
 	memoryShift = 10
 	tableShift  = 7
 
@@ -25,29 +23,30 @@ const (
 // block is an open block, loop or if.
 type block struct {
 	op byte
-	// entry is the stretch on the way in, and exit the longest of any branch to the end.
+	// entry is the number of unchecked instructions on entering the block, and exit the highest
+	// number on any branch to its end.
 	entry, exit int
-	// start is where its code begins, as uploaded.
+	// start is the offset of the block's code in the original function.
 	start      int
 	dispatcher *dispatcher
 }
 
-// body rewrites function bodies, one after another.
-type body struct {
+// bodyRewriter rewrites function bodies, one after another.
+type bodyRewriter struct {
 	*rewriter
 	checkCode []byte
 
 	r      *reader
 	out    []byte
 	blocks []block
-	// stretch is the most instructions that any path to here has run since a check.
-	stretch int
-	// dispatched says that this function has had a dispatcher.
-	dispatched bool
+	// unchecked is the most instructions that any path to this point has run since a fuel check.
+	unchecked int
+	// hasDispatcher is set once a dispatcher has been found in this function.
+	hasDispatcher bool
 }
 
 func (w *rewriter) codeSection(r *reader) []byte {
-	b := &body{rewriter: w, checkCode: w.check()}
+	b := &bodyRewriter{rewriter: w, checkCode: w.fuelCheck()}
 	out := make([]byte, 0, len(r.data)*5/4)
 	index := len(w.Imports)
 	count := r.each("functions", maxFunctions, func() {
@@ -64,25 +63,25 @@ func (w *rewriter) codeSection(r *reader) []byte {
 	return vector(count+uint32(len(w.table.types)), out)
 }
 
-// check returns the code of: if --count < 0 { yield(); count = checksPerYield }.
-// The call stands in an else, which wazero lays out away from the usual path.
-func (w *rewriter) check() []byte {
-	get := appendU32([]byte{opGlobalGet}, w.countGlobal())
-	set := appendU32([]byte{opGlobalSet}, w.countGlobal())
+// fuelCheck returns the code for: if --fuel < 0 { yield(); fuel = checksPerYield }. The call is in
+// an else branch, which wazero lays out away from the hot path.
+func (w *rewriter) fuelCheck() []byte {
+	get := appendU32([]byte{opGlobalGet}, w.fuelGlobal())
+	set := appendU32([]byte{opGlobalSet}, w.fuelGlobal())
 	var code []byte
 	code = append(append(code, get...), opI32Const, 1, opI32Sub)
 	code = append(code, set...)
-	code = append(append(code, get...), opI32Const, 0, opI32AtLeast, opIf, typeEmpty, opElse)
+	code = append(append(code, get...), opI32Const, 0, opI32GreaterOrEqual, opIf, typeEmpty, opElse)
 	code = appendU32(append(code, opCall), w.yieldFunction())
 	code = appendPositive(append(code, opI32Const), checksPerYield)
 	return append(append(code, set...), opEnd)
 }
 
-func (b *body) rewrite(code []byte, room int) {
+func (b *bodyRewriter) rewrite(code []byte, room int) {
 	b.r = &reader{data: code}
 	b.out = b.out[:0]
 	b.blocks = append(b.blocks[:0], block{op: opBlock})
-	b.stretch, b.dispatched = maxStretch-entryAllowance, false
+	b.unchecked, b.hasDispatcher = maxUnchecked-entryAllowance, false
 
 	b.declareLocals()
 	for len(b.blocks) > 0 && b.r.err == nil {
@@ -96,7 +95,7 @@ func (b *body) rewrite(code []byte, room int) {
 	}
 }
 
-func (b *body) declareLocals() {
+func (b *bodyRewriter) declareLocals() {
 	var total uint64
 	b.r.each("groups of locals", maxLocals, func() {
 		total += uint64(b.r.u32())
@@ -111,52 +110,53 @@ func (b *body) declareLocals() {
 	b.out = append(b.out, b.r.since(0)...)
 }
 
-// spend accounts for the next instruction, and puts a check before it if one is due.
-func (b *body) spend(weight int) {
-	if b.stretch+weight > maxStretch {
+// charge counts the next instruction, and emits a fuel check before it if one is due.
+func (b *bodyRewriter) charge(weight int) {
+	if b.unchecked+weight > maxUnchecked {
 		b.emitCheck()
 	}
-	b.stretch += weight
+	b.unchecked += weight
 }
 
-func (b *body) emitCheck() {
+func (b *bodyRewriter) emitCheck() {
 	b.out = append(b.out, b.checkCode...)
-	b.stretch = 0
+	b.unchecked = 0
 }
 
-// chargeLength precedes a bulk instruction, whose length is on top of the stack.
-func (b *body) chargeLength(shift byte) {
+// chargeLength emits code that uses fuel for a bulk instruction's length, which is on top of the stack.
+func (b *bodyRewriter) chargeLength(shift byte) {
 	b.emit(opGlobalSet, b.lengthGlobal())
-	b.emit(opGlobalGet, b.countGlobal())
+	b.emit(opGlobalGet, b.fuelGlobal())
 	b.emit(opGlobalGet, b.lengthGlobal())
 	b.out = append(b.out, opI32Const, shift, opI32ShiftRight, opI32Sub)
-	b.emit(opGlobalSet, b.countGlobal())
+	b.emit(opGlobalSet, b.fuelGlobal())
 	b.emitCheck()
 	b.emit(opGlobalGet, b.lengthGlobal())
 }
 
-func (b *body) emit(op byte, immediate uint32) {
+func (b *bodyRewriter) emit(op byte, immediate uint32) {
 	b.out = appendU32(append(b.out, op), immediate)
 }
 
-func (b *body) open(op byte) {
+func (b *bodyRewriter) openBlock(op byte) {
 	if len(b.blocks) > maxNesting {
 		b.r.fail("blocks are nested over the limit of %d", maxNesting)
 	}
 	b.out = append(b.out, op)
 	b.blockType()
-	opened := block{op: op, entry: b.stretch, start: b.r.pos}
+	opened := block{op: op, entry: b.unchecked, start: b.r.pos}
 	if op == opLoop {
 		b.emitCheck()
-		// A loop with parameters would leave other values for its br_table's targets.
+		// Only a loop without parameters can be a dispatcher: parameters would change the values on
+		// the stack at its br_table's targets.
 		if b.r.err == nil && b.r.data[b.r.pos-2] == opLoop && b.r.data[b.r.pos-1] == typeEmpty {
-			opened.dispatcher = b.dispatchOn()
+			opened.dispatcher = b.detectDispatcher()
 		}
 	}
 	b.blocks = append(b.blocks, opened)
 }
 
-func (b *body) blockType() {
+func (b *bodyRewriter) blockType() {
 	start := b.r.pos
 	value := b.r.leb(5)
 	encoded := b.r.since(start)
@@ -173,24 +173,24 @@ func (b *body) blockType() {
 	}
 }
 
-func (b *body) otherwise() {
+func (b *bodyRewriter) elseBranch() {
 	top := &b.blocks[len(b.blocks)-1]
 	if top.op != opIf {
 		b.r.fail("an else has no if")
 	}
-	top.op, top.exit = opElse, max(top.exit, b.stretch)
-	b.stretch = top.entry
+	top.op, top.exit = opElse, max(top.exit, b.unchecked)
+	b.unchecked = top.entry
 	b.out = append(b.out, opElse)
 }
 
-func (b *body) end() {
+func (b *bodyRewriter) endBlock() {
 	top := b.blocks[len(b.blocks)-1]
 	b.blocks = b.blocks[:len(b.blocks)-1]
 	if top.op != opLoop { // a branch to a loop goes to its header
-		b.stretch = max(b.stretch, top.exit)
+		b.unchecked = max(b.unchecked, top.exit)
 	}
 	if top.op == opIf {
-		b.stretch = max(b.stretch, top.entry)
+		b.unchecked = max(b.unchecked, top.entry)
 	}
 	if top.dispatcher != nil && b.r.err == nil {
 		b.insertLikely(top.dispatcher)
@@ -198,13 +198,13 @@ func (b *body) end() {
 	b.out = append(b.out, opEnd)
 }
 
-func (b *body) label() {
+func (b *bodyRewriter) label() {
 	b.branchTo(b.r.index("label", len(b.blocks)))
 }
 
-// branchTo writes a branch's target, and notes the stretch that arrives there.
-func (b *body) branchTo(depth uint32) {
+// branchTo writes a branch's target, and records the unchecked instructions that reach it.
+func (b *bodyRewriter) branchTo(depth uint32) {
 	target := &b.blocks[len(b.blocks)-1-int(depth)]
-	target.exit = max(target.exit, b.stretch)
+	target.exit = max(target.exit, b.unchecked)
 	b.out = appendU32(b.out, depth)
 }

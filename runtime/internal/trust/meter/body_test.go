@@ -20,13 +20,13 @@ func TestNoCodeRunsLongWithoutYielding(t *testing.T) {
 	skipped := w.Loop() // holds a check that the path taken never passes
 	for name, c := range map[string]struct {
 		body w.Code
-		// checks is the least that one run of the body must take from the count.
+		// checks is the least fuel that one run of the body must use.
 		checks int
 	}{
 		"loop":                {w.Seq(w.Const(500), w.LocalSet(0), w.Loop(countDown(0))), 500},
 		"recursion":           {w.Seq(w.Const(8), w.Call(2)), 255},
-		"straight line":       {work(100 * maxStretch), 100},
-		"short leaves":        {bytes.Repeat(w.Seq(w.Const(0), w.Call(1)), 1000), 1000 * entryAllowance / maxStretch},
+		"straight line":       {work(100 * maxUnchecked), 100},
+		"short leaves":        {bytes.Repeat(w.Seq(w.Const(0), w.Call(1)), 1000), 1000 * entryAllowance / maxUnchecked},
 		"br_if around checks": {bytes.Repeat(w.Block(work(256), w.Const(1), w.BrIf(0), skipped), 200), 100},
 		"br_table around":     {bytes.Repeat(w.Block(w.Block(work(256), w.Const(1), w.Op(0x0e, 1, 0, 1)), skipped), 200), 100},
 		"if around checks":    {bytes.Repeat(w.Seq(work(256), w.Const(0), w.If(skipped)), 200), 100},
@@ -35,7 +35,7 @@ func TestNoCodeRunsLongWithoutYielding(t *testing.T) {
 		"jumps back": {w.Seq(w.Const(500), w.LocalSet(0), w.Loop(w.Block(w.LocalGet(1), w.Op(0x0e, 0, 0)),
 			w.Block(w.LocalGet(0), w.Const(1), w.Sub, w.LocalTee(0), w.If(w.Const(0), w.LocalSet(1), w.Br(2))))), 500},
 		"jumps forward": {bytes.Repeat(w.Loop(w.Block(w.Block(w.LocalGet(0), w.Op(0x0e, 1, 0, 1)),
-			work(maxStretch-8), w.Const(1), w.LocalSet(0), w.Br(1)), work(maxStretch-8), w.Const(0), w.LocalSet(0)), 50), 100},
+			work(maxUnchecked-8), w.Const(1), w.LocalSet(0), w.Br(1)), work(maxUnchecked-8), w.Const(0), w.LocalSet(0)), 50), 100},
 		"memory.fill": {w.Seq(w.Const(0, 0, 1<<20), w.MemoryFill), 1024},
 		"memory.copy": {w.Seq(w.Const(0, 1, 1<<20), w.MemoryCopy), 1024},
 		"memory.init": {w.Seq(w.Const(0, 0, 1<<20), w.Op(0xfc, 8, 0, 0)), 1024},

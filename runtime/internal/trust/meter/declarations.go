@@ -18,7 +18,7 @@ const (
 	dataExplicitMemory = 2
 )
 
-// What wazero allocates for a table's entry, and for each mention of a function.
+// The bytes that wazero allocates for a table entry, and for each reference to a function.
 const (
 	entryBytes     = 8
 	referenceBytes = 48
@@ -104,7 +104,7 @@ func (w *rewriter) addExport(name string, kind byte, index uint32) {
 
 func (w *rewriter) addGlobals(out []byte) []byte {
 	const immutable, mutable = 0, 1
-	for range 2 { // countGlobal and lengthGlobal
+	for range 2 { // fuelGlobal and lengthGlobal
 		out = append(out, typeI32, mutable, opI32Const)
 		out = append(appendPositive(out, checksPerYield), opEnd)
 	}
@@ -116,8 +116,8 @@ func (w *rewriter) addGlobals(out []byte) []byte {
 	return vector(w.globals+2+uint32(len(w.referenced)), out)
 }
 
-// referenceGlobal returns an added global that stands in for ref.func: wazero
-// allocates each time that instruction runs, and never frees.
+// referenceGlobal returns an added global that replaces a ref.func instruction. wazero allocates
+// each time that instruction runs, and never frees the memory.
 func (w *rewriter) referenceGlobal(function uint32) uint32 {
 	global, known := w.references[function]
 	if !known {
@@ -128,7 +128,7 @@ func (w *rewriter) referenceGlobal(function uint32) uint32 {
 	return global
 }
 
-// exportSection returns the exports without their count, since added ones join them.
+// exportSection returns the exports without their count, since more are appended later.
 func (w *rewriter) exportSection(r *reader) []byte {
 	var out []byte
 	w.exports += r.each("exports", maxExports, func() {
@@ -171,7 +171,7 @@ func (w *rewriter) startSection(r *reader) {
 }
 
 func (w *rewriter) elementSection(r *reader) []byte {
-	// Bits of a segment's first number. In an inactive one, the second means "declared".
+	// The bits of a segment's flags. In an inactive segment, the second bit means "declarative".
 	const inactive, explicitTable, expressions = 1, 2, 4
 	var out []byte
 	count := r.each("element segments", maxSegments, func() {
@@ -220,8 +220,8 @@ func (w *rewriter) dataSection(r *reader) {
 	})
 }
 
-// constant copies a constant expression. It may not read a global: 2.0 allows
-// that only for imported ones, and there are none.
+// constant copies a constant expression. The expression may not read a global: WebAssembly 2.0
+// allows that only for imported globals, which are refused.
 func (w *rewriter) constant(out []byte, r *reader) []byte {
 	op := r.byte()
 	out = append(out, op)
@@ -246,8 +246,8 @@ func (w *rewriter) constant(out []byte, r *reader) []byte {
 	return append(out, opEnd)
 }
 
-// names returns a name section with the renumbered function names, which traps
-// show. Names mean nothing to execution, so damaged ones are dropped.
+// names returns a name section with the functions renumbered, for stack traces. Names do not affect
+// execution, so a damaged section is dropped.
 func (w *rewriter) names(section []byte) []byte {
 	const functionNames = 1
 	for sections := (&reader{data: section}); sections.more(); {

@@ -160,7 +160,7 @@ func (g generator) effect() w.Code {
 	case 12: // v128.store32_lane
 		return w.Seq(g.below(255), g.vector(0), w.Op(0xfd, 0x5a, 0, 3, 3))
 	default: // long enough to be checked midway, with values on the stack
-		return w.Seq(g.value(0), bytes.Repeat(w.Seq(w.LocalGet(0), w.Add), g.pick(maxStretch)), w.LocalSet(g.variable()))
+		return w.Seq(g.value(0), bytes.Repeat(w.Seq(w.LocalGet(0), w.Add), g.pick(maxUnchecked)), w.LocalSet(g.variable()))
 	}
 }
 

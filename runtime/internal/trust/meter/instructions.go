@@ -5,48 +5,48 @@ import (
 )
 
 const (
-	opUnreachable   = 0x00
-	opNop           = 0x01
-	opBlock         = 0x02
-	opLoop          = 0x03
-	opIf            = 0x04
-	opElse          = 0x05
-	opEnd           = 0x0b
-	opBr            = 0x0c
-	opBrIf          = 0x0d
-	opBrTable       = 0x0e
-	opReturn        = 0x0f
-	opCall          = 0x10
-	opCallIndirect  = 0x11
-	opDrop          = 0x1a
-	opSelect        = 0x1b
-	opSelectTyped   = 0x1c
-	opLocalGet      = 0x20
-	opLocalSet      = 0x21
-	opLocalTee      = 0x22
-	opGlobalGet     = 0x23
-	opGlobalSet     = 0x24
-	opTableGet      = 0x25
-	opTableSet      = 0x26
-	opFirstAccess   = 0x28 // i32.load
-	opLastAccess    = 0x3e // i64.store32
-	opMemorySize    = 0x3f
-	opMemoryGrow    = 0x40
-	opI32Const      = 0x41
-	opI64Const      = 0x42
-	opF32Const      = 0x43
-	opF64Const      = 0x44
-	opFirstNumeric  = 0x45 // i32.eqz
-	opI32Equal      = 0x46
-	opI32AtLeast    = 0x4e // signed
-	opI32Sub        = 0x6b
-	opI32ShiftRight = 0x76
-	opLastNumeric   = 0xc4 // i64.extend32_s
-	opRefNull       = 0xd0
-	opRefIsNull     = 0xd1
-	opRefFunc       = 0xd2
-	opMisc          = 0xfc
-	opVector        = 0xfd
+	opUnreachable       = 0x00
+	opNop               = 0x01
+	opBlock             = 0x02
+	opLoop              = 0x03
+	opIf                = 0x04
+	opElse              = 0x05
+	opEnd               = 0x0b
+	opBr                = 0x0c
+	opBrIf              = 0x0d
+	opBrTable           = 0x0e
+	opReturn            = 0x0f
+	opCall              = 0x10
+	opCallIndirect      = 0x11
+	opDrop              = 0x1a
+	opSelect            = 0x1b
+	opSelectTyped       = 0x1c
+	opLocalGet          = 0x20
+	opLocalSet          = 0x21
+	opLocalTee          = 0x22
+	opGlobalGet         = 0x23
+	opGlobalSet         = 0x24
+	opTableGet          = 0x25
+	opTableSet          = 0x26
+	opFirstAccess       = 0x28 // i32.load
+	opLastAccess        = 0x3e // i64.store32
+	opMemorySize        = 0x3f
+	opMemoryGrow        = 0x40
+	opI32Const          = 0x41
+	opI64Const          = 0x42
+	opF32Const          = 0x43
+	opF64Const          = 0x44
+	opFirstNumeric      = 0x45 // i32.eqz
+	opI32Equal          = 0x46
+	opI32GreaterOrEqual = 0x4e // signed
+	opI32Sub            = 0x6b
+	opI32ShiftRight     = 0x76
+	opLastNumeric       = 0xc4 // i64.extend32_s
+	opRefNull           = 0xd0
+	opRefIsNull         = 0xd1
+	opRefFunc           = 0xd2
+	opMisc              = 0xfc
+	opVector            = 0xfd
 )
 
 // Instructions after opMisc. The first eight are conversions.
@@ -93,17 +93,17 @@ func weight(op byte) int {
 }
 
 // instruction rewrites the next instruction.
-func (b *body) instruction() {
+func (b *bodyRewriter) instruction() {
 	r := b.r
 	op := r.byte()
-	b.spend(weight(op))
+	b.charge(weight(op))
 	switch op {
 	case opBlock, opLoop, opIf:
-		b.open(op)
+		b.openBlock(op)
 	case opElse:
-		b.otherwise()
+		b.elseBranch()
 	case opEnd:
-		b.end()
+		b.endBlock()
 	case opRefFunc:
 		b.emit(opGlobalGet, b.referenceGlobal(b.function(r)))
 	case opCallIndirect:
@@ -117,11 +117,11 @@ func (b *body) instruction() {
 		b.immediates(op)
 	}
 	if op == opUnreachable || op == opBr || op == opBrTable || op == opReturn {
-		b.stretch = 0 // no path goes on from here
+		b.unchecked = 0 // the code that follows is unreachable
 	}
 }
 
-func (b *body) immediates(op byte) {
+func (b *bodyRewriter) immediates(op byte) {
 	r := b.r
 	switch op {
 	case opUnreachable, opNop, opReturn, opDrop, opSelect, opRefIsNull:
@@ -150,7 +150,7 @@ func (b *body) immediates(op byte) {
 	case opI32Const:
 		value := *r
 		b.out = append(b.out, r.number(op)...)
-		b.jump(value.i32())
+		b.rewriteJump(value.i32())
 	case opI64Const, opF32Const, opF64Const:
 		b.out = append(b.out, r.number(op)...)
 	case opRefNull:
@@ -164,7 +164,7 @@ func (b *body) immediates(op byte) {
 	}
 }
 
-func (b *body) misc(op uint32) {
+func (b *bodyRewriter) misc(op uint32) {
 	switch op {
 	case miscMemoryInit, miscMemoryCopy, miscMemoryFill:
 		b.chargeLength(memoryShift)
@@ -196,7 +196,7 @@ func (b *body) misc(op uint32) {
 	}
 }
 
-func (b *body) vector(op uint32) {
+func (b *bodyRewriter) vector(op uint32) {
 	b.emit(opVector, op)
 	switch {
 	case op <= vectorStore || op == vectorLoad32Zero || op == vectorLoad64Zero:
@@ -213,19 +213,19 @@ func (b *body) vector(op uint32) {
 	}
 }
 
-func (b *body) copyU32() uint32 {
+func (b *bodyRewriter) copyU32() uint32 {
 	value := b.r.u32()
 	b.out = appendU32(b.out, value)
 	return value
 }
 
-func (b *body) memoryIndex() {
+func (b *bodyRewriter) memoryIndex() {
 	b.out = appendU32(b.out, b.r.index("memory", 1))
 }
 
-// memoryAccess copies an alignment and an offset. In later versions of the
-// format, a large alignment announces a third number.
-func (b *body) memoryAccess() {
+// memoryAccess copies an alignment and an offset. It refuses a large alignment, which in later
+// versions of the format means that a third immediate follows.
+func (b *bodyRewriter) memoryAccess() {
 	if alignment := b.copyU32(); alignment > 4 {
 		b.r.fail("alignment %d %s", alignment, unsupported)
 	}

@@ -20,14 +20,14 @@ const (
 	likelyWeight = 4 * maxLikely
 )
 
-// dispatcher is such a loop.
+// dispatcher is a loop of the form described above.
 type dispatcher struct {
 	local uint32
 	// depths is the br_table's labels, the default last.
 	depths []uint32
-	// blocks is how many follow the loop's header, and end is where the br_table ends.
+	// blocks is the number of blocks that follow the loop's header, and end is the offset after the br_table.
 	blocks, end int
-	// likely holds the values to compare with, at the offset headerEnd of the output.
+	// likely holds the values to compare with first. The comparisons are inserted at headerEnd in the output.
 	likely    []int32
 	headerEnd int
 }
@@ -36,7 +36,7 @@ func (d *dispatcher) depth(value int32) uint32 {
 	return d.depths[min(uint32(value), uint32(len(d.depths)-1))]
 }
 
-// findDispatcher looks at the code after a loop's header, through a reader of its own.
+// findDispatcher looks ahead from a loop's header. It returns nil if the loop is not a dispatcher.
 func findDispatcher(r reader) *dispatcher {
 	d := &dispatcher{likely: []int32{0}}
 	op := r.byte()
@@ -59,8 +59,9 @@ func findDispatcher(r reader) *dispatcher {
 	return d
 }
 
-// jump follows an i32.const. If a forward jump starts there, it rewrites the rest of it.
-func (b *body) jump(value int32) {
+// rewriteJump is called after an i32.const. If the constant starts a forward jump through a
+// dispatcher, it rewrites the jump as a direct branch.
+func (b *bodyRewriter) rewriteJump(value int32) {
 	ahead := *b.r
 	if ahead.byte() != opLocalSet {
 		return
@@ -78,7 +79,8 @@ func (b *body) jump(value int32) {
 	if d == nil || d.local != local {
 		return
 	}
-	// Counted from the loop inwards, the first block is 1. A later block may have taken its place.
+	// Blocks are numbered from the loop inwards, starting at 1. The target may have ended already,
+	// and a later block may be open at its depth.
 	target := int64(d.blocks) - int64(d.depth(value))
 	if target < 1 || target > int64(depth) || b.blocks[loop+int(target)].start >= d.end {
 		if value > 0 && len(d.likely) < maxLikely && !slices.Contains(d.likely, value) {
@@ -87,30 +89,30 @@ func (b *body) jump(value int32) {
 		return
 	}
 	*b.r = ahead
-	b.spend(weight(opLocalSet) + weight(opBr))
+	b.charge(weight(opLocalSet) + weight(opBr))
 	b.emit(opLocalSet, local)
 	b.out = append(b.out, opBr)
 	b.branchTo(depth - uint32(target))
-	b.stretch = 0
+	b.unchecked = 0
 }
 
-// dispatchOn follows the header of a loop without parameters. Only a function's
-// first dispatcher counts, which keeps the rewriter's time in proportion.
-func (b *body) dispatchOn() *dispatcher {
-	if b.dispatched {
+// detectDispatcher is called after the header of a loop without parameters. Only a function's first
+// dispatcher is optimized, which keeps the rewriter's time linear.
+func (b *bodyRewriter) detectDispatcher() *dispatcher {
+	if b.hasDispatcher {
 		return nil
 	}
 	d := findDispatcher(*b.r)
 	if d != nil {
-		b.dispatched = true
-		b.stretch += likelyWeight
+		b.hasDispatcher = true
+		b.unchecked += likelyWeight
 		d.headerEnd = len(b.out) + 2*d.blocks
 	}
 	return d
 }
 
-// insertLikely follows the end of a dispatcher's loop, when all its jumps are known.
-func (b *body) insertLikely(d *dispatcher) {
+// insertLikely is called at the end of a dispatcher's loop, when all of its jumps are known.
+func (b *bodyRewriter) insertLikely(d *dispatcher) {
 	var code []byte
 	for _, value := range d.likely {
 		code = appendU32(append(code, opLocalGet), d.local)

@@ -1,18 +1,16 @@
 // Package meter rewrites a WebAssembly module so that the host can stop it.
 //
-// Compiled guest code cannot be interrupted, not even by Go's collector. The
-// rewritten module therefore counts down an added global, and calls an added
-// import each time the count runs out. The host looks at its clock there, and
-// ends the call if it is late. The count is no measure of work: it only has to
-// run out often enough, whatever the code does. See body.go for where it falls.
+// Compiled guest code cannot be interrupted, not even by Go's garbage collector. The rewritten
+// module therefore counts down fuel in an added global, and calls an added import each time the
+// fuel runs out. The host checks its clock there, and aborts a call that is over its limit. Fuel
+// does not measure work: it only has to run out often enough, whatever the code does. Start at
+// Rewrite. body.go explains where the fuel checks go, and jumps.go and table.go hold two rewrites
+// that are only for speed.
 //
-// Two more changes are only for speed: see jumps.go and table.go.
-//
-// The rewriter knows WebAssembly 2.0 and refuses everything else. It checks
-// each index against the module as uploaded, so a module cannot name what was
-// added, and it writes opcodes and indices in their shortest form, so the
-// compiler cannot read an instruction differently. Checking types is left to
-// the compiler. Time and memory grow in proportion to the module's size.
+// The rewriter accepts WebAssembly 2.0 and refuses everything else. It checks each index against
+// the original module, so a module cannot refer to what was added. It writes opcodes and indices in
+// their shortest form, so the compiler cannot read an instruction differently. Type checking is
+// left to the compiler. Its time and memory are proportional to the module's size.
 package meter
 
 import (
@@ -28,13 +26,13 @@ const (
 	ImportName   = "yield"
 )
 
-// StartExport names the module's start function, if it has one. It no longer
-// runs on instantiation: the host calls it first, and can watch it like any call.
+// StartExport is the name under which the module's start function is exported, if it has one. That
+// function does not run on instantiation. The host calls it first, under the limits of any call.
 const StartExport = reservedPrefix + "start"
 
 const reservedPrefix = "bulkhead:"
 
-// Limits on what costs the host memory outside the guest's own.
+// Limits on the parts of a module that cost the host memory outside the guest's own.
 const (
 	maxRewritten    = 128 << 20
 	maxTypes        = 10_000
@@ -53,7 +51,7 @@ const (
 
 // Module is a rewritten module, and what the original imports and exports.
 type Module struct {
-	// Wasm has no custom sections but the function names.
+	// Wasm is the rewritten module. Its only custom section holds the function names.
 	Wasm    []byte
 	Imports []Import
 	// Functions holds the exported functions that the module itself defines.
@@ -66,8 +64,8 @@ type Module struct {
 	TableMemory int64
 	// Globals holds the names of added exports, one for each mutable global.
 	Globals []string
-	// HiddenState says that the module can change more than the host can copy: a
-	// table, a segment, or a global that is no plain number.
+	// HiddenState is set if the module can change state that a snapshot cannot copy: a table, a
+	// segment, or a global that is not a scalar number.
 	HiddenState bool
 }
 
@@ -77,7 +75,7 @@ type Import struct {
 	Signature    Signature
 }
 
-// String gives the import's name, quoted and cut short, since anyone may have chosen it.
+// String returns the import's name, quoted and truncated, since the module's author chose it.
 func (i Import) String() string {
 	return fmt.Sprintf("%q", fmt.Sprintf("%.60s.%.60s", i.Module, i.Name))
 }
@@ -111,7 +109,7 @@ var sectionNames = [...]string{
 	"export", "start", "element", "code", "data", "data count",
 }
 
-// rewriter holds what earlier sections declared, all numbered as uploaded.
+// rewriter holds what earlier sections declared, with the original module's indices.
 type rewriter struct {
 	Module
 	types     []Signature
@@ -191,8 +189,8 @@ func rewrite(sections []Section, mayDropTable bool) (*Module, error) {
 	return &module, nil
 }
 
-// bodiesByID files the name section under sectionCustom, and supplies empty
-// sections where the rewriter has something to add.
+// bodiesByID returns each section's body by its ID, with the name section under sectionCustom. It
+// adds empty sections where the rewriter has something to add.
 func bodiesByID(sections []Section) (map[byte][]byte, error) {
 	bodies := map[byte][]byte{sectionType: {0}, sectionImport: {0}, sectionGlobal: {0}}
 	last := -1
@@ -203,14 +201,14 @@ func bodiesByID(sections []Section) (map[byte][]byte, error) {
 			}
 			continue
 		}
-		place := slices.Index(sectionOrder, section.ID)
-		if place < 0 {
+		position := slices.Index(sectionOrder, section.ID)
+		if position < 0 {
 			return nil, fmt.Errorf("section %d %s", section.ID, unsupported)
 		}
-		if place <= last {
+		if position <= last {
 			return nil, fmt.Errorf("the %s section is repeated or out of order", sectionNames[section.ID])
 		}
-		last = place
+		last = position
 		bodies[section.ID] = section.Body
 	}
 	return bodies, nil
@@ -251,10 +249,10 @@ func (w *rewriter) section(id byte, r *reader) []byte {
 	return r.data
 }
 
-// The added import follows the module's own, and the added globals likewise.
+// The added import comes after the module's own imports, and the added globals after its own globals.
 func (w *rewriter) yieldFunction() uint32 { return uint32(len(w.Imports)) }
 
-func (w *rewriter) countGlobal() uint32 { return w.globals }
+func (w *rewriter) fuelGlobal() uint32 { return w.globals }
 
 func (w *rewriter) lengthGlobal() uint32 { return w.globals + 1 }
 

@@ -27,7 +27,7 @@ func TestRewriteRefuses(t *testing.T) {
 		wasm []byte
 		want string
 	}{
-		// Once rewritten, global 0 is the count, and function 1 and type 1 exist.
+		// After the rewrite, global 0 is the fuel, and function 1 and type 1 exist.
 		"setting the count":      {withBody(w.Const(1), w.GlobalSet(0)), "global 0 does not exist"},
 		"reading the count":      {withBody(w.GlobalGet(0), w.Drop), "global 0 does not exist"},
 		"exporting the count":    {w.Module{Exports: []w.Export{{Name: "g", Kind: w.KindGlobal}}}.Bytes(), "global 0 does not exist"},
@@ -118,7 +118,7 @@ func TestDamagedNamesAreDropped(t *testing.T) {
 	}
 }
 
-// FuzzRewrite holds that the parser never panics, and that a valid module stays valid.
+// FuzzRewrite checks that the parser never panics, and that a valid module stays valid.
 func FuzzRewrite(f *testing.F) {
 	f.Add(w.Relaying())
 	f.Add(withBody(w.Forever()))

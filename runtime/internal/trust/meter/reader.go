@@ -103,7 +103,7 @@ func (r *reader) i32() int32 {
 	return int32(int64(value) << spare >> spare)
 }
 
-// sized reads bytes that follow their length.
+// sized reads a length-prefixed byte string.
 func (r *reader) sized() []byte {
 	return r.bytes(r.u32())
 }
@@ -128,7 +128,7 @@ func (r *reader) each(what string, limit uint32, item func()) uint32 {
 	return count
 }
 
-// index reads the number of one of count things.
+// index reads an index, which must be below count.
 func (r *reader) index(what string, count int) uint32 {
 	index := r.u32()
 	if uint64(index) >= uint64(count) {
@@ -194,7 +194,7 @@ func appendU32(out []byte, value uint32) []byte {
 	return binary.AppendUvarint(out, uint64(value))
 }
 
-// appendPositive writes a number where the format expects a signed one.
+// appendPositive writes a non-negative number as signed LEB128.
 func appendPositive(out []byte, value uint32) []byte {
 	for ; value >= 0x40; value >>= 7 {
 		out = append(out, byte(value)|0x80)

@@ -11,8 +11,8 @@ import (
 	wasi "github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 )
 
-// failer is what testing and rapid have in common.
-type failer interface {
+// testingT is what testing.T and rapid.T have in common.
+type testingT interface {
 	Helper()
 	Fatal(args ...any)
 	Cleanup(func())
@@ -26,7 +26,7 @@ type guest struct {
 	events []uint32
 }
 
-func mustRewrite(t failer, wasm []byte) []byte {
+func mustRewrite(t testingT, wasm []byte) []byte {
 	t.Helper()
 	metered, err := Rewrite(wasm)
 	if err != nil {
@@ -35,7 +35,7 @@ func mustRewrite(t failer, wasm []byte) []byte {
 	return metered.Wasm
 }
 
-func instantiate(t failer, config wazero.RuntimeConfig, wasm []byte) *guest {
+func instantiate(t testingT, config wazero.RuntimeConfig, wasm []byte) *guest {
 	t.Helper()
 	must := func(module api.Module, err error) api.Module {
 		if err != nil {

@@ -39,8 +39,8 @@ type Section struct {
 	Raw  []byte // the whole section, with its ID and size
 }
 
-// Sections splits a core WebAssembly module into its sections, without looking
-// inside them. The error for any other file says what that file is instead.
+// Sections splits a core WebAssembly module into its sections, without parsing them. For any other
+// kind of file, the error says what the file is.
 func Sections(wasm []byte) ([]Section, error) {
 	if err := checkHeader(wasm); err != nil {
 		return nil, err
@@ -114,26 +114,26 @@ func describeFile(file []byte) string {
 	return `the file does not start with "\0asm"; use the built .wasm file`
 }
 
-// Segment is bytes that a module wants in its memory before it starts.
+// Segment is an active data segment: bytes to copy into memory before the module starts.
 type Segment struct {
 	Offset uint32
 	Bytes  []byte
 }
 
-// SplitData takes the active data segments out of a rewritten module. Whoever
-// instantiates the rest must fill its memory: from these, or from a snapshot.
-func SplitData(wasm []byte) (bare []byte, data []Segment, err error) {
+// SplitData removes the active data segments from a rewritten module, and returns them. The caller
+// must fill each instance's memory itself, from these segments or from a snapshot.
+func SplitData(wasm []byte) (stripped []byte, data []Segment, err error) {
 	sections, err := Sections(wasm)
 	if err != nil {
 		return nil, nil, err
 	}
-	bare = append(make([]byte, 0, len(wasm)), header...)
-	// Code may name a segment only if the module announces their count.
-	named := false
+	stripped = append(make([]byte, 0, len(wasm)), header...)
+	// Code can refer to a data segment only if the module has a data count section.
+	hasDataCount := false
 	for _, section := range sections {
-		named = named || section.ID == sectionDataCount
+		hasDataCount = hasDataCount || section.ID == sectionDataCount
 		if section.ID != sectionData {
-			bare = append(bare, section.Raw...)
+			stripped = append(stripped, section.Raw...)
 			continue
 		}
 		r := &reader{data: section.Body}
@@ -141,14 +141,15 @@ func SplitData(wasm []byte) (bare []byte, data []Segment, err error) {
 		if rest, data = splitSegments(r); r.err != nil {
 			return nil, nil, fmt.Errorf("data section: %w", r.err)
 		}
-		if named {
-			bare = appendSized(append(bare, sectionData), rest)
+		if hasDataCount {
+			stripped = appendSized(append(stripped, sectionData), rest)
 		}
 	}
-	return bare, data, nil
+	return stripped, data, nil
 }
 
-// splitSegments leaves an empty segment for each active one, which is what code sees of it anyway.
+// splitSegments replaces each active segment with an empty passive one, which is how running code
+// sees an active segment anyway.
 func splitSegments(r *reader) (rest []byte, active []Segment) {
 	count := r.each("data segments", maxSegments, func() {
 		form := r.index("segment form", 3)

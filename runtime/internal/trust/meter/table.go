@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// wazero fills a table anew for each instance, which for a Go guest takes longer
-// than all else. So a large table that is only called through becomes code: for
-// each type that is called, a selector function with a br_table of direct calls.
-// A selector needs no check, since it runs no loop and calls one function.
+// wazero fills a table again for each instance, which for a Go guest takes longer than the rest of
+// its start. So a large table that is used only by call_indirect is turned into code: for each
+// called type, a selector function with a br_table of direct calls. A selector needs no fuel check,
+// since it has no loop and calls one function.
 const (
 	minFixedEntries = 256
 	maxFixedEntries = 20_000
@@ -17,13 +17,13 @@ const (
 
 var errTableNeeded = errors.New("the module needs its table")
 
-// fixedTable is such a table, if it has entries.
+// fixedTable is a table that may be turned into selectors. There is none if entries is nil.
 type fixedTable struct {
-	// entries holds functions, from the index first on.
+	// entries holds the table's functions, starting at the index first.
 	entries []uint32
 	first   int32
 	types   []uint32 // one for each selector
-	// needed says that the module does more with the table than selectors can.
+	// needed is set if the module uses the table in a way that selectors cannot replace.
 	needed bool
 }
 
@@ -43,7 +43,7 @@ func (w *rewriter) fixedEntries(tableSection, elementSection []byte) (entries []
 	return entries
 }
 
-func (b *body) callIndirect(typ, table uint32) {
+func (b *bodyRewriter) callIndirect(typ, table uint32) {
 	t := &b.table
 	selector := slices.Index(t.types, typ)
 	if t.entries == nil || table != 0 || b.r.err != nil || selector < 0 && len(t.types) == maxSelectors {
@@ -61,7 +61,7 @@ func (b *body) callIndirect(typ, table uint32) {
 // selector returns the body of a function that takes a type's parameters and an index.
 func (w *rewriter) selector(typ uint32) []byte {
 	signature := w.types[typ]
-	// Each function of this type has a block. The one around them all is for any other index.
+	// Each function of this type gets a block. The outermost block handles every other index.
 	var targets []uint32
 	labels := make([]int, len(w.table.entries))
 	for i, function := range w.table.entries {
@@ -92,7 +92,7 @@ func (w *rewriter) selector(typ uint32) []byte {
 		code = append(append(code, opEnd), arguments...)
 		code = append(appendU32(append(code, opCall), w.renumber(function)), opReturn)
 	}
-	// The table is empty now, so this traps as a bad call should.
+	// The table has been emptied, so this call_indirect traps, as a call to a bad index should.
 	code = slices.Concat(code, []byte{opEnd}, arguments, index)
 	return append(appendU32(append(code, opCallIndirect), typ), 0, opEnd)
 }

@@ -1,5 +1,5 @@
 // The probe is a connector that follows a test's scripts, and prints every
-// envelope that it is given. It uses no SDK, so that it can break the contract.
+// envelope that it is given. It uses no SDK, so that it can break the ABI.
 package main
 
 import (
@@ -91,7 +91,7 @@ func ask(call abi.Call) []byte {
 	return answer
 }
 
-// show prints in pieces that fit a line, under an id, since calls run at once.
+// show prints data in pieces that fit a line. Each has an id, since calls run concurrently.
 func show(kind string, data []byte) {
 	id := rand.Text()
 	for piece := range slices.Chunk(data, 2400) {
