@@ -9,11 +9,13 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/wasmtest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // A fixed seed makes runs repeatable; -rapid.seed=0 explores.
@@ -49,8 +51,9 @@ func TestAManifestSurvivesAModule(t *testing.T) {
 
 func TestAFileAsEditorsSaveIt(t *testing.T) {
 	edit := func(old, with string) string { return strings.ReplaceAll(bot, old, with) }
+	inUTF16 := testenv.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(bot))(t)
 	for _, text := range []string{
-		"\uFEFF" + bot, edit("\n", "\r\n"), edit("\n", ""), edit("  ", "\t"), "\n\n" + edit("\n", "  \n"),
+		"\uFEFF" + bot, inUTF16, edit("\n", "\r\n"), edit("\n", ""), edit("  ", "\t"), "\n\n" + edit("\n", "  \n"),
 		edit(`"abi": 1`, `"abi": 1.0`), edit("/", `\/`), edit("Bot", `\u0042ot`),
 	} {
 		if !reflect.DeepEqual(load(t, text), load(t, bot)) {
@@ -61,7 +64,6 @@ func TestAFileAsEditorsSaveIt(t *testing.T) {
 		"":                                  "is empty",
 		"```json\n" + bot + "```":           "line 1, column 1",
 		"// ours\n" + bot:                   "no comments",
-		"\xff\xfe{\x00}\x00":                "UTF-8",
 		edit("Bot", "B\xf6t"):               "UTF-8",
 		edit(`"POST"`, `"POST",`):           "trailing commas",
 		edit(`"Bot"`, "“Bot”"):              "straight double quotes",
