@@ -16,21 +16,23 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// Outcome is the host's judgement of a send or action.
-type Outcome = driver.Outcome
+// Outcome is how the host classifies a send or an action.
+type Outcome string
 
-// The outcomes.
+// The outcomes of [Connection.Send] and [Connection.Act].
 const (
-	Sent    = driver.Sent
-	Retry   = driver.Retry   // the host would try again after a delay
-	Failed  = driver.Failed  // refused for good
-	Unknown = driver.Unknown // it may have arrived, and the host would not repeat it
+	Sent    Outcome = "sent"    // the platform accepted it
+	Retry   Outcome = "retry"   // the host would retry it after a delay
+	Failed  Outcome = "failed"  // it was refused permanently
+	Unknown Outcome = "unknown" // it may have arrived, so the host would not retry it
 )
 
 // Result is the result of [Connection.Send] or [Connection.Act].
 type Result struct {
-	Outcome    Outcome
-	Reason     string
+	Outcome Outcome
+	// Reason is the error that an operator would see, unless the outcome is Sent.
+	Reason string
+	// RetryAfter is the delay that the connector asked for, or 0.
 	RetryAfter time.Duration
 	// MessageIDs has the platform's id, possibly empty, for each part that was sent.
 	MessageIDs []string
@@ -74,7 +76,7 @@ func (c *Connection) Render(message abi.Outgoing) ([]abi.Part, error) {
 	c.t.Helper()
 	c.WaitStatus(abi.Running)
 	parts, result := c.driver.Render(c.t.Context(), message)
-	if result.Outcome != Sent {
+	if result.Outcome != driver.Sent {
 		return nil, errors.New(result.Reason)
 	}
 	return parts, nil
@@ -94,13 +96,13 @@ func (c *Connection) Send(message abi.Outgoing) Result {
 			Key: key + "-" + strconv.Itoa(index), ConversationID: message.ConversationID,
 			ThreadID: message.ThreadID, ReplyTo: message.ReplyTo, Index: index, Count: len(parts), Part: part,
 		}, c.body(part.File))
-		if last.Outcome != Sent {
+		if last.Outcome != driver.Sent {
 			break
 		}
 		c.applyMoves(last.Moves, &message.ConversationID)
 		ids = append(ids, last.MessageID)
 	}
-	return Result{Outcome: last.Outcome, Reason: last.Reason, RetryAfter: last.RetryAfter, MessageIDs: ids}
+	return Result{Outcome: Outcome(last.Outcome), Reason: last.Reason, RetryAfter: last.RetryAfter, MessageIDs: ids}
 }
 
 // applyMoves records conversation moves and updates the id, so that the remaining parts go to the
@@ -136,7 +138,7 @@ func (c *Connection) Act(action abi.Action) Result {
 	}
 	result := c.driver.Act(c.t.Context(), action)
 	c.applyMoves(result.Moves, &action.ConversationID)
-	return Result{Outcome: result.Outcome, Reason: result.Reason, RetryAfter: result.RetryAfter}
+	return Result{Outcome: Outcome(result.Outcome), Reason: result.Reason, RetryAfter: result.RetryAfter}
 }
 
 // Attachment downloads a received file. As in the host, the connector's own error text goes to

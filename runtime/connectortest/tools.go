@@ -4,21 +4,27 @@ import (
 	"crypto/rand"
 
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
-// Invoked is how a call of an operation went: its Outcome, and the Text that the caller gets.
-type Invoked = driver.Invoked
+// InvokeOutcome is how the host classifies a call of an operation.
+type InvokeOutcome string
 
-// The outcomes of Invoke.
+// The outcomes of [Connection.Invoke].
 const (
-	Executed  = driver.Executed
-	Rejected  = driver.Rejected  // the business system refused
-	Refused   = driver.Refused   // the connector refused the arguments
-	Unsent    = driver.Unsent    // the request did not leave
-	Uncertain = driver.Uncertain // it left, and no clear answer came
+	Executed  InvokeOutcome = "executed"  // the operation ran
+	Rejected  InvokeOutcome = "rejected"  // the business system refused
+	Refused   InvokeOutcome = "refused"   // the connector refused the arguments, and sent nothing
+	Unsent    InvokeOutcome = "unsent"    // the request was certainly not sent
+	Uncertain InvokeOutcome = "uncertain" // the request was sent, and no clear response came
 )
+
+// Invoked is the result of [Connection.Invoke].
+type Invoked struct {
+	Outcome InvokeOutcome
+	// Text is what the caller of the tool would get: the result, or why there is none.
+	Text string
+}
 
 // Caller says who is calling an operation.
 type Caller struct {
@@ -34,5 +40,6 @@ func (c *Connection) Tools() (abi.Toolset, error) { return c.driver.Tools(c.t.Co
 // the operation's schema.
 func (c *Connection) Invoke(operation abi.Operation, arguments string, caller Caller) Invoked {
 	identity := grant.Identity{Subject: caller.Subject, Tenant: caller.Tenant, SubjectField: caller.SubjectField, Invocation: rand.Text()}
-	return c.driver.Invoke(c.t.Context(), operation, arguments, identity)
+	result := c.driver.Invoke(c.t.Context(), operation, arguments, identity)
+	return Invoked{Outcome: InvokeOutcome(result.Outcome), Text: result.Text}
 }
