@@ -15,21 +15,6 @@
 // because tests often share a busy machine. Use a benchmark to measure speed.
 //
 // Methods that wait fail the test after 90 seconds, and a failed test prints the connection's log.
-//
-//	module := connectortest.Build(t, ".")
-//	c := module.Start(t, connectortest.Settings{Config: map[string]any{"api_base": server.URL}})
-//	c.WaitStatus(abi.Running)
-//	message := c.NextMessage()
-//	result := c.Send(abi.Outgoing{ConversationID: message.ConversationID, Text: "Hello"})
-//
-// Module.Conform runs the checks that every channel should pass.
-//
-// Limits on memory and size are the manifest's. Limits on time are ten times
-// as long, since they go by the clock and tests share a busy machine: measure
-// speed in a benchmark.
-//
-// Methods that wait fail the test after 90 seconds, and a failed test prints
-// the connection's log.
 package connectortest
 
 import (

@@ -39,7 +39,7 @@ func TestTheHostJudgesWhatTheGuestCannotKnow(t *testing.T) {
 	}
 }
 
-// The transport would repeat a request that has this header, if it came on a used connection.
+// The transport would retry a request that has this header, if it came on a used connection.
 func TestASendIsNotRepeatedByTheTransport(t *testing.T) {
 	server, send := serve(t, cutOff), post("api", "/v1/cut", "hello")
 	send.Headers = map[string]string{"Idempotency-Key": "k"}

@@ -204,7 +204,7 @@ func TestInstancesShareOneBudget(t *testing.T) {
 			wantReply(t, p, "x", echo, "x")
 		}
 		if first.size() != 0 || second.size() != 1 {
-			t.Error("the longest idle instance did not give way")
+			t.Error("the longest idle instance was not evicted")
 		}
 
 		defer blockCalls(t, first, 1)()
