@@ -1,0 +1,284 @@
+package gate_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"os"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
+)
+
+func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }
+
+const savedSecret = "the-saved-signing-secret"
+
+var (
+	admin       = access.Operator("ada", access.Admin)
+	editor      = access.Operator("eda", access.Editor)
+	otherEditor = access.Operator("eve", access.Editor)
+
+	participant = session.Author{SenderID: "pat", Verified: true}
+	manager     = session.Author{SenderID: "max", Verified: true}
+	stranger    = session.Author{SenderID: "sam", Verified: true}
+
+	localAgent = gate.Caller{AgentSession: 7}
+)
+
+// fixture is a gate with its stores, on a database of its own. It has the operators above, and the connection
+// "bot", which admits the participant and the manager and allows approvals in chats. No connector runs.
+type fixture struct {
+	gate.Config
+	t    *testing.T
+	gate *gate.Gate
+	// chat is the conversation "a" of the connection.
+	chat session.Chat
+}
+
+func newFixture(t *testing.T, tools ...gate.Tool) *fixture {
+	t.Parallel()
+	db, log := postgrestest.Open(t), slog.New(slog.DiscardHandler)
+	keys := testenv.Must(vault.Open(t.Context(), db, t.TempDir(), ""))(t)
+	connectors := testenv.Must(registry.New(registry.Config{DB: db, Settings: settings.NewStore(db, keys), Log: log}))(t)
+	f := &fixture{t: t, Config: gate.Config{
+		DB: db, Log: log, Registry: connectors, Catalog: catalog.New(db, keys, connectors), Approvals: approval.NewStore(db, keys),
+		Sessions: session.NewStore(db, keys, operator.NewStore(db, ""), messages.NewOutbox(db, connectors, log)),
+	}}
+	f.gate = gate.New(f.Config, tools)
+	for _, by := range []access.Caller{admin, editor, otherEditor} {
+		f.exec(`INSERT INTO operators (name, role, password_hash) VALUES ($1, $2, '')`, by.Name, by.Role)
+	}
+	f.saveConnection(true)
+	f.chat = f.openChat("a")
+	f.setManagers(manager.SenderID)
+	return f
+}
+
+func (f *fixture) saveConnection(chatApprovals bool) {
+	f.t.Helper()
+	_, _, err := f.Catalog.Save(f.t.Context(), access.Host, "bot", catalog.Edit{
+		Revision: testenv.Must(f.Catalog.Revision(f.t.Context()))(f.t),
+		Settings: catalog.Settings{
+			Plugin: "webhook", Enabled: new(true), ChatApprovals: &chatApprovals, Secrets: map[string]*string{"secret": new(savedSecret)},
+			Config: json.RawMessage(`{"scheme": "github", "allowed_user_ids": ["pat", "max"]}`),
+		},
+	})
+	testenv.Check(f.t, err)
+}
+
+func (f *fixture) openChat(conversation string) session.Chat {
+	connection := testenv.Must(catalog.Get(f.t.Context(), f.DB, "bot"))(f.t)
+	return testenv.Must(session.OpenChat(f.t.Context(), f.DB, connection, conversation))(f.t)
+}
+
+func (f *fixture) setManagers(ids ...string) {
+	f.tx(func(tx *sqlx.Tx) (err error) {
+		f.chat, err = session.ChangeChat(f.t.Context(), tx, f.chat.ChatID, func(chat *session.Chat) error {
+			chat.Managers = append([]string{}, ids...)
+			return nil
+		})
+		return err
+	})
+}
+
+func (f *fixture) tx(fn func(*sqlx.Tx) error) {
+	f.t.Helper()
+	testenv.Check(f.t, f.DB.Tx(f.t.Context(), fn))
+}
+
+func (f *fixture) exec(query string, args ...any) {
+	f.t.Helper()
+	testenv.Must(f.DB.ExecContext(f.t.Context(), query, args...))(f.t)
+}
+
+// column returns the one column of a query, as text.
+func (f *fixture) column(query string, args ...any) (values []string) {
+	f.t.Helper()
+	testenv.Check(f.t, f.DB.SelectContext(f.t.Context(), &values, query, args...))
+	return values
+}
+
+func (f *fixture) wantColumn(query string, want ...string) {
+	f.t.Helper()
+	if got := f.column(query); !slices.Equal(got, want) {
+		f.t.Errorf("%s\n got %q\nwant %q", query, got, want)
+	}
+}
+
+// chatRun starts a sender's run in a new session of the chat.
+func (f *fixture) chatRun(author session.Author) gate.Caller {
+	var id string
+	f.tx(func(tx *sqlx.Tx) (err error) {
+		id, err = session.Start(f.t.Context(), tx, f.chat.ChatID, "")
+		return err
+	})
+	return f.startRun(session.RunRequest{SessionID: id, Origin: session.Channel, Author: author})
+}
+
+// webRun starts an operator's run in a new web root.
+func (f *fixture) webRun(by access.Caller) gate.Caller {
+	root := testenv.Must(f.Sessions.OpenRoot(f.t.Context(), by))(f.t)
+	return f.startRun(session.RunRequest{SessionID: root.ID, Origin: session.Web, Author: session.OperatorAuthor(by)})
+}
+
+func (f *fixture) startRun(request session.RunRequest) gate.Caller {
+	ctx := f.t.Context()
+	id := testenv.Must(f.Sessions.Enqueue(ctx, f.DB, request))(f.t)
+	run := testenv.Must(f.Sessions.Run(ctx, f.DB, id))(f.t)
+	run.Terms.Rank = testenv.Must(f.Sessions.RunRank(ctx, f.DB, run))(f.t)
+	f.tx(func(tx *sqlx.Tx) error {
+		_, err := session.Begin(ctx, tx, run, "a replica")
+		return err
+	})
+	return gate.Caller{Run: run}
+}
+
+// openPanel subscribes an operator to approvals, as an open panel does.
+func (f *fixture) openPanel(by access.Caller) {
+	f.t.Cleanup(testenv.Must(f.Approvals.Subscribe(f.t.Context(), by, ""))(f.t))
+}
+
+// reply is what Gate.Call returned.
+type reply struct {
+	result string
+	err    error
+}
+
+func (f *fixture) call(caller gate.Caller, name, arguments string) reply {
+	result, err := f.gate.Call(f.t.Context(), caller, name, json.RawMessage(arguments))
+	return reply{string(result), err}
+}
+
+// begin makes a call in the background. The function that it returns waits for the reply.
+func (f *fixture) begin(caller gate.Caller, name, arguments string) func() reply {
+	replies := make(chan reply, 1)
+	go func() { replies <- f.call(caller, name, arguments) }()
+	return func() reply {
+		f.t.Helper()
+		testenv.Eventually(f.t, "the call returns", func() bool { return len(replies) > 0 })
+		return <-replies
+	}
+}
+
+// pending waits until exactly one approval is pending, and returns it.
+func (f *fixture) pending() approval.Approval {
+	f.t.Helper()
+	var ids []string
+	testenv.Eventually(f.t, "one approval is pending", func() bool {
+		ids = f.column(`SELECT id FROM approvals WHERE status = 'pending' AND expires_at > now()`)
+		return len(ids) == 1
+	})
+	return testenv.Must(f.Approvals.Get(f.t.Context(), f.DB, ids[0]))(f.t)
+}
+
+// decide has the admin decide the pending approval in the panel.
+func (f *fixture) decide(allow bool) approval.Approval {
+	f.t.Helper()
+	return testenv.Must(f.gate.Decide(f.t.Context(), admin, f.pending().ID, allow))(f.t)
+}
+
+func (f *fixture) decideInChat(chat session.Chat, sender session.Author, handle string, allow bool) error {
+	return f.DB.Tx(f.t.Context(), func(tx *sqlx.Tx) error {
+		return f.gate.DecideInChat(f.t.Context(), tx, chat, sender, abi.Approval{Handle: handle, Allow: allow})
+	})
+}
+
+func (f *fixture) expire(id string) {
+	f.exec(`UPDATE approvals SET expires_at = now() WHERE id = $1`, id)
+	testenv.Check(f.t, postgres.Notify(f.t.Context(), f.DB, approval.Topic, id))
+}
+
+func wantCode(t *testing.T, err error, code string) {
+	t.Helper()
+	if fault.Code(err) != code || code == "" && err != nil {
+		t.Errorf("got the error %v with the code %q, want the code %q", err, fault.Code(err), code)
+	}
+}
+
+func wantError(t *testing.T, err, want error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("got the error %v, want %v", err, want)
+	}
+}
+
+func wantResult(t *testing.T, got reply, want string) {
+	t.Helper()
+	if got.err != nil || got.result != want {
+		t.Errorf("got %.200s with the error %v, want %.200s", got.result, got.err, want)
+	}
+}
+
+type arguments struct {
+	Text  string          `json:"text,omitempty"`
+	Extra json.RawMessage `json:"extra,omitempty"`
+}
+
+// spy makes test tools, and counts how often the gate plans and runs them.
+type spy struct{ plans, runs atomic.Int32 }
+
+// tool returns a tool whose result is its argument "text". Each of the changes is applied to every plan.
+func (s *spy) tool(tool gate.Tool, changes ...func(*gate.Plan) error) gate.Tool {
+	return gate.Define(tool, func(_ context.Context, _ gate.Caller, a arguments) (plan gate.Plan, err error) {
+		s.plans.Add(1)
+		plan.Do = func(context.Context) (any, error) {
+			s.runs.Add(1)
+			return a.Text, nil
+		}
+		for _, change := range changes {
+			err = errors.Join(err, change(&plan))
+		}
+		return plan, err
+	})
+}
+
+func (s *spy) wantRuns(t *testing.T, want int32) {
+	t.Helper()
+	if got := s.runs.Load(); got != want {
+		t.Errorf("the tool ran %d times, want %d", got, want)
+	}
+}
+
+// needsApproval makes a plan ask for an approval, which its run waits for.
+func needsApproval(kind approval.Kind, authority session.Rank) func(*gate.Plan) error {
+	return func(plan *gate.Plan) error {
+		plan.Ask = &gate.ApprovalRequest{Kind: kind, Authority: authority, Notes: []string{"A note."}}
+		return nil
+	}
+}
+
+// deferApproval makes a plan ask for a deferred approval. Later calls come back to the approval whose id is
+// in saved. The result is the approval's status until it is approved.
+func deferApproval(saved *string) func(*gate.Plan) error {
+	return func(plan *gate.Plan) error {
+		plan.Ask = &gate.ApprovalRequest{Kind: approval.Tool, Authority: session.Manager, Later: &gate.Deferred{
+			Approval: *saved,
+			Keep: func(_ context.Context, _ *sqlx.Tx, id string) error {
+				*saved = id
+				return nil
+			},
+			Answer: func(_ context.Context, a approval.Approval) (any, error) { return a.Status, nil },
+		}}
+		return nil
+	}
+}
