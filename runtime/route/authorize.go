@@ -133,7 +133,8 @@ func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by access.Call
 	}
 	page, _, _ := strings.Cut(a.AuthorizeURL, "?")
 	switch {
-	case by.Kind != access.KindOperator && !by.Is(access.Client(a.ClientAppID)):
+	case by.Kind != access.KindOperator && !by.Is(access.Client(a.ClientAppID)),
+		by.Kind == access.KindOperator && requireScope(by, a.RequestedRoutes) != nil:
 		return Authorization{}, errNoAuthorization
 	case by.Kind == access.KindOperator && !strings.HasSuffix(strings.TrimSuffix(page, "/"), OwnPage):
 		return Authorization{}, fault.New(fault.Forbidden, "forbidden", "this client's users authorize on its own page")

@@ -101,11 +101,25 @@ func (s *Store) CreateClient(ctx context.Context, by access.Caller, n NewClient)
 	return issued, err
 }
 
+// changeClient runs a write on an existing client. Its settings and token grant
+// access to its routes, so all of those must be in the caller's scope.
+func (s *Store) changeClient(ctx context.Context, by access.Caller, appID string, write func(*sqlx.Tx) error) error {
+	return s.change(ctx, func(tx *sqlx.Tx) error {
+		client, err := getClient(ctx, tx, clientColumns, appID)
+		if err != nil {
+			return err
+		} else if err := requireScope(by, client.AllowedRoutes); err != nil {
+			return err
+		}
+		return write(tx)
+	})
+}
+
 // RotateToken replaces a client's token. No revision changes.
 func (s *Store) RotateToken(ctx context.Context, by access.Caller, appID string) (issued IssuedClient, err error) {
 	var hash []byte
 	issued.Token, hash = access.NewToken("bhc")
-	err = s.change(ctx, func(tx *sqlx.Tx) error {
+	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &issued.Client, `UPDATE clients SET token_hash = $2 WHERE app_id = $1 RETURNING `+clientColumns, appID, hash); err != nil {
 			return orElse(err, errNoClient)
 		}
@@ -128,10 +142,7 @@ func (s *Store) SaveClient(ctx context.Context, by access.Caller, appID string, 
 	if c.line("name", &e.Name, maxName); c.err != nil {
 		return saved, c.err
 	}
-	err = s.change(ctx, func(tx *sqlx.Tx) error {
-		if _, err := getClient(ctx, tx, clientColumns, appID); err != nil {
-			return err
-		}
+	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &saved, `
 			UPDATE clients SET name = $3, enabled = $4, revision = $5, setup_revision = CASE WHEN enabled = $4 THEN setup_revision ELSE $5 END
 			WHERE app_id = $1 AND revision = $2 RETURNING `+clientColumns, appID, e.ExpectedRevision, e.Name, e.Enabled, postgres.NewRevision()); err != nil {
@@ -144,10 +155,7 @@ func (s *Store) SaveClient(ctx context.Context, by access.Caller, appID string, 
 
 // DeleteClient removes a client and ends its agent sessions.
 func (s *Store) DeleteClient(ctx context.Context, by access.Caller, appID, revision string) error {
-	return s.change(ctx, func(tx *sqlx.Tx) error {
-		if _, err := getClient(ctx, tx, clientColumns, appID); err != nil {
-			return err
-		}
+	return s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &appID, `DELETE FROM clients WHERE app_id = $1 AND revision = $2 RETURNING app_id`, appID, revision); err != nil {
 			return orElse(err, errConflict)
 		}
@@ -184,11 +192,10 @@ func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID str
 	}
 	if c.err != nil {
 		return saved, InvalidSetup(c.err)
+	} else if err := requireScope(by, e.AllowedRoutes); err != nil {
+		return saved, err
 	}
-	err = s.change(ctx, func(tx *sqlx.Tx) error {
-		if _, err := getClient(ctx, tx, clientColumns, appID); err != nil {
-			return err
-		}
+	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := requireRoutes(ctx, tx, "allowed_routes", e.AllowedRoutes); err != nil {
 			return err
 		}

@@ -54,14 +54,17 @@ func (s *Store) selectSessions(ctx context.Context, rest string, args ...any) ([
 	return sessions, err
 }
 
-var errNoSession = fault.New(fault.Unauthorized, "unauthorized", "the access token is missing, has expired or was revoked; refresh it, or log in again")
+var (
+	errInvalidToken   = fault.New(fault.Unauthorized, "unauthorized", "the access token is missing, has expired or was revoked; refresh it, or log in again")
+	errUnknownSession = fault.New(fault.NotFound, "not_found", "there is no such agent session")
+)
 
 func (s *Store) activeSession(ctx context.Context, rest string, arg any) (AgentSession, error) {
 	sessions, err := s.selectSessions(ctx, rest, arg)
 	if err != nil {
 		return AgentSession{}, err
 	} else if len(sessions) == 0 || !sessions[0].Active {
-		return AgentSession{}, errNoSession
+		return AgentSession{}, errInvalidToken
 	}
 	return sessions[0], nil
 }
@@ -196,13 +199,19 @@ func issue(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error) {
 func revoke(ctx context.Context, tx *sqlx.Tx, by access.Caller, session int64, why string) error {
 	var client string
 	if err := tx.GetContext(ctx, &client, `UPDATE agent_sessions SET revoked = true WHERE id = $1 RETURNING client`, session); err != nil {
-		return orElse(err, fault.New(fault.NotFound, "not_found", "there is no such agent session"))
+		return orElse(err, errUnknownSession)
 	}
 	return audit.Record(ctx, tx, by, "agent.revoke", client, audit.Detail{"agent_session": strconv.FormatInt(session, 10), "reason": why})
 }
 
-// Revoke ends an agent session for an operator.
+// Revoke ends an agent session for an operator. All of its routes must be in their scope.
 func (s *Store) Revoke(ctx context.Context, by access.Caller, session int64) error {
+	found, err := s.selectSessions(ctx, `WHERE id = $1`, session)
+	if err != nil {
+		return err
+	} else if len(found) == 0 || requireScope(by, found[0].Routes) != nil {
+		return errUnknownSession
+	}
 	return s.change(ctx, func(tx *sqlx.Tx) error { return revoke(ctx, tx, by, session, "an operator revoked it") })
 }
 

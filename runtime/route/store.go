@@ -20,6 +20,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // Topic is notified when a client, a route or an agent session changes.
@@ -84,6 +85,16 @@ func ScopeCovered(list []string, scope string) bool {
 		prefix, open := strings.CutSuffix(entry, All)
 		return entry == scope || open && strings.HasPrefix(scope, prefix)
 	})
+}
+
+// requireScope returns a fault unless every one of the routes is in the caller's scope.
+func requireScope(by access.Caller, keys []string) error {
+	for _, key := range keys {
+		if err := by.Scope.Routes.Require(key); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // lockReferences keeps a record from being deleted while another that names it is saved.

@@ -64,7 +64,7 @@ func TestNoArgumentChangesWhoIsActing(t *testing.T) {
 	call("items", `{"path": {"clerk_id": 7}, "query": {"q": "a&clerk_id=7 é"}}`).Is("text", "GET /clerks/42/items?q=a%26clerk_id%3D7%20%C3%A9  by 42")
 	call("count", `{"body": {"n": 9007199254740993, "clerk_id": "7", "CLERK_ID": "7"}}`).Is("text", `POST /counts {"CLERK_ID":"42","clerk_id":"42","n":9007199254740993} by 42`)
 	call("items", `{"header": {"X-Bulkhead-Subject": "7"}}`).Fault(422, "invalid_arguments")
-	h.Get(route+"/tool-catalog").Is("providers.0.signed", "false")
+	h.Get(routePath+"/tool-catalog").Is("providers.0.signed", "false")
 
 	call("sign", `{"query": {"password": "typed by a person"}}`).Is("state", "awaiting_approval")
 	h.Get("/api/v1/approvals").Has("••••").Lacks("typed by a person")

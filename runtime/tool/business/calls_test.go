@@ -96,13 +96,13 @@ func TestEachConditionRefusesOnItsOwn(t *testing.T) {
 		"client_disabled":              amends(clientSetup, object{"enabled": false}, object{"enabled": true}),
 		"route_not_allowed_by_client":  amends(clientSetup, object{"allowed_routes": []string{}}, object{"allowed_routes": []string{"*"}}),
 		"route_not_allowed_by_session": narrows("routes"),
-		"route_disabled":               amends(route, object{"enabled": false}, object{"enabled": true}),
-		"audience_mismatch":            amends(route, object{"audience": []string{"supervisor"}}, object{"audience": []string{}}),
+		"route_disabled":               amends(routePath, object{"enabled": false}, object{"enabled": true}),
+		"audience_mismatch":            amends(routePath, object{"audience": []string{"supervisor"}}, object{"audience": []string{}}),
 		"local_agent_disabled":         amends(routeSetup, object{"agent_client": nil}, object{"agent_client": object{"enabled": true}}),
 		"tool_calls_disabled":          amends(routeSetup, direct(false, "addNote", "refundOrder"), direct(true, "addNote", "refundOrder")),
 		"scope_not_allowed_by_route":   amends(routeSetup, allow("orders.read"), allow("orders.*")),
 		"scope_not_allowed_by_session": narrows("scopes"),
-		"route_read_only":              amends(route, object{"permission": "read"}, object{"permission": "readwrite"}),
+		"route_read_only":              amends(routePath, object{"permission": "read"}, object{"permission": "readwrite"}),
 		"write_not_allowed":            amends(routeSetup, direct(true, "addnote"), direct(true, "addNote", "refundOrder")),
 	} {
 		agent.Post(invocations, refund(code)).Is("state", "awaiting_approval")

@@ -1,6 +1,7 @@
 package business
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -16,7 +17,8 @@ const checkWait = 30 * time.Second
 
 // SaveRouteSetup stores a route's workspace settings, unless two of its providers would offer one name.
 func (h *Hub) SaveRouteSetup(ctx context.Context, by access.Caller, key string, edit route.RouteSetupEdit) (route.RouteSetup, error) {
-	if err := edit.Check(); err != nil {
+	// The store checks the scope too, but only after the providers have been read.
+	if err := cmp.Or(by.Scope.Routes.Require(key), edit.Check()); err != nil {
 		return route.RouteSetup{}, err
 	}
 	if len(edit.ToolSources) > 1 {

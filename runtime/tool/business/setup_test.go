@@ -17,9 +17,9 @@ type object = hosttest.Object
 
 const (
 	client      = "/admin/api/clients/shop"
-	route       = "/admin/api/routes/orders"
+	routePath   = "/admin/api/routes/orders"
 	clientSetup = client + "/agent-setup"
-	routeSetup  = route + "/agent-setup"
+	routeSetup  = routePath + "/agent-setup"
 )
 
 func open(t *testing.T, options ...func(*host.Config)) (*hosttest.Host, *hosttest.Shop) {
@@ -72,10 +72,10 @@ func TestEachSaveTouchesOnlyItsOwn(t *testing.T) {
 
 	source := object{"provider": "orders-api", "allow": []string{" orders.* "}}
 	revision = h.Amend(routeSetup, object{"tool_sources": []object{with(source, object{"note": object{"n": 9007199254740993}})}}).Want(200).Text("revision")
-	h.Amend(route, object{"permission": "read", "audience": []string{"clerk"}}).Want(200)
+	h.Amend(routePath, object{"permission": "read", "audience": []string{"clerk"}}).Want(200)
 	h.Amend(routeSetup, object{"expected_revision": revision}).Fault(409, "agent_setup_conflict")
 	h.Amend(routeSetup, object{"tool_sources": []object{source}}).Want(200).Has(`"note":{"n":9007199254740993}`, `"allow":["orders.*"]`)
-	h.Get(route).Is("permission", "read", "audience", `["clerk"]`)
+	h.Get(routePath).Is("permission", "read", "audience", `["clerk"]`)
 	h.Amend(routeSetup, object{"tool_sources": []object{with(source, object{"note": nil})}}).Want(200).Lacks("note\"")
 }
 
@@ -160,7 +160,7 @@ func TestAReadOnlyDatabaseSavesNothing(t *testing.T) {
 func TestRecordsStayWhileOthersNameThem(t *testing.T) {
 	h, shop := open(t)
 	h.Delete("/admin/api/connections/orders-api?revision="+h.Revision()).Fault(409, "in_use", "orders")
-	h.Delete(route+"?revision="+h.Get(route).Text("revision")).Fault(409, "in_use", "the client shop")
+	h.Delete(routePath+"?revision="+h.Get(routePath).Text("revision")).Fault(409, "in_use", "the client shop")
 	h.Save("hook", with(hosttest.WebhookConnection(""), object{"routes": []string{"none"}})).Fault(400, "invalid_request", "none")
 
 	h.Connect("second", shop.Provider())
@@ -173,7 +173,7 @@ func TestRecordsStayWhileOthersNameThem(t *testing.T) {
 	agent := h.LocalAgent(shop, "clerk", "*")
 	h.Delete(client + "?revision=" + h.Get(client).Text("revision")).Want(204)
 	agent.Get("/agent-api/v1/workspaces").Fault(401, "unauthorized")
-	h.Delete(route + "?revision=" + h.Get(route).Text("revision")).Want(204)
+	h.Delete(routePath + "?revision=" + h.Get(routePath).Text("revision")).Want(204)
 	h.Delete("/admin/api/connections/orders-api?revision=" + h.Revision()).Want(200)
 }
 
@@ -181,7 +181,7 @@ func TestTheCatalogAndTheSettingsGiveNothingAway(t *testing.T) {
 	h, shop := open(t)
 	h.Amend(routeSetup, object{"agent_direct": object{"enabled": true, "write_tools": []string{"refundOrder"}, "force_approval_tools": []string{"getOrder"}}}).Want(200)
 	operation := func(name, key string) string { return `providers.0.operations.#(name=="` + name + `").` + key }
-	h.Get(route+"/tool-catalog").Want(200).Is("providers.0.signed", "true", "providers.0.operations.#", "4",
+	h.Get(routePath+"/tool-catalog").Want(200).Is("providers.0.signed", "true", "providers.0.operations.#", "4",
 		operation("refundOrder", "approval_required"), "true", operation("getOrder", "approval_required"), "true", operation("getOrder", "readonly"), "true",
 		operation("listOrders", "approval_required"), "false", operation("addNote", "refusal"), "write_not_allowed")
 	if calls := shop.Calls(); len(calls) > 0 {
