@@ -63,12 +63,11 @@ func readRules(workspace *os.Root) (rules, error) {
 		patterns = append(patterns, pattern)
 	}
 	// Case is ignored because some file systems ignore it.
-	all := "(?is:" + strings.Join(patterns, "|") + ")"
 	r.filters = "+ /" + marker + "\n"
 	for _, pattern := range patterns {
 		r.filters += fmt.Sprintf("- /{{(?is:%[1]s)}}\n- /{{(?is:%[1]s)}}/**\n", pattern)
 	}
-	r.excluded, err = regexp.Compile("^" + all + "$")
+	r.excluded, err = regexp.Compile("^(?is:" + strings.Join(patterns, "|") + ")$")
 	return r, err
 }
 

@@ -89,7 +89,10 @@ func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (
 		if ctx.Err() != nil {
 			return Reply{}, ctx.Err()
 		}
-		f := asFailure(err)
+		f, ok := errors.AsType[*failure](err)
+		if !ok {
+			f = &failure{cause: err}
+		}
 		if pending.reduce(f, p) || c.learnParameters(f, &pending) {
 			continue
 		}

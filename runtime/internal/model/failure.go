@@ -34,13 +34,6 @@ type failure struct {
 
 func (f *failure) Error() string { return "the model request failed" }
 
-func asFailure(err error) *failure {
-	if f, ok := errors.AsType[*failure](err); ok {
-		return f
-	}
-	return &failure{cause: err}
-}
-
 // errorText extracts the type, code and message from an error body. Servers put
 // them under "error" or at the top level. Any other body is returned whole.
 func errorText(body []byte) string {

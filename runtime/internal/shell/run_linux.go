@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,7 +70,8 @@ func (s *Shell) run(parent context.Context, job Job, limits Limits) (Result, err
 	case limited:
 		result.Stopped = string(limit)
 	case startErr != nil:
-		return Result{}, fmt.Errorf("the sandbox did not start: %s", firstLine(result.Output, startErr))
+		firstLine, _, _ := strings.Cut(result.Output, "\n")
+		return Result{}, fmt.Errorf("the sandbox did not start: %s", cmp.Or(firstLine, startErr.Error()))
 	case result.ExitCode == 128+int(syscall.SIGXFSZ):
 		result.Stopped = string(limitReached("file size", formatSize(limits.FileSize)))
 	}
@@ -97,13 +99,6 @@ func exitCode(state *os.ProcessState) int {
 		return 128 + int(status.Signal())
 	}
 	return state.ExitCode()
-}
-
-func firstLine(message string, fallback error) string {
-	if line, _, _ := strings.Cut(message, "\n"); line != "" {
-		return line
-	}
-	return fallback.Error()
 }
 
 const (

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,8 +23,8 @@ const fetchTimeout = 20 * time.Minute
 type runner struct {
 	plan
 	host *os.Process
-	// pipeClosed is closed once the host no longer runs the binary that began the update.
-	pipeClosed chan struct{}
+	// oldBinaryStopped is set once the host has exited or executed another binary.
+	oldBinaryStopped atomic.Bool
 }
 
 func run(p plan, exitPipe *os.File) error {
@@ -34,10 +35,10 @@ func run(p plan, exitPipe *os.File) error {
 	if err != nil {
 		return err
 	}
-	r := &runner{plan: p, host: host, pipeClosed: make(chan struct{})}
+	r := &runner{plan: p, host: host}
 	go func() { // ends with the process
 		_, _ = io.Copy(io.Discard, exitPipe)
-		close(r.pipeClosed)
+		r.oldBinaryStopped.Store(true)
 	}()
 	state, message := r.update(ctx)
 	r.Status.State, r.Status.Message, r.Status.Finished = state, message, time.Now().UTC()
@@ -52,15 +53,6 @@ func (r *runner) previous() string { return r.Binary + ".previous" }
 func (r *runner) report(message string) {
 	r.Status.Message = message
 	_ = r.Status.write(r.DataDir)
-}
-
-func (r *runner) oldBinaryStopped() bool {
-	select {
-	case <-r.pipeClosed:
-		return true
-	default:
-		return false
-	}
 }
 
 func (r *runner) update(ctx context.Context) (State, string) {
@@ -79,7 +71,7 @@ func (r *runner) update(ctx context.Context) (State, string) {
 	}
 	r.report(failure + " Rolling back.")
 	switch {
-	case !r.oldBinaryStopped() || r.restoreService(ctx):
+	case !r.oldBinaryStopped.Load() || r.restoreService(ctx):
 		return RolledBack, fmt.Sprintf("%s Version %s is running.", failure, r.Version)
 	case ctx.Err() != nil:
 		return RolledBack, fmt.Sprintf("%s Version %s is back in place for the next start.", failure, r.Version)
@@ -122,7 +114,7 @@ func (r *runner) swap(ctx context.Context) error {
 	if err := writeFile(r.previous(), info.Mode().Perm(), copyOf(old)); err != nil {
 		return err
 	}
-	if r.oldBinaryStopped() {
+	if r.oldBinaryStopped.Load() {
 		return errors.New("the host stopped or restarted during the download")
 	}
 	return os.Rename(r.candidate(), r.Binary)
@@ -133,7 +125,7 @@ func (r *runner) restart(ctx context.Context) error {
 	if err := r.host.Signal(syscall.SIGHUP); err != nil {
 		return fmt.Errorf("the host could not be told to restart: %w", err)
 	}
-	stopped := waitUntil(ctx, r.Drain, r.oldBinaryStopped)
+	stopped := waitUntil(ctx, r.Drain, r.oldBinaryStopped.Load)
 	ready, exited := false, false
 	if stopped {
 		r.report("Waiting for the new version to be ready.")

@@ -21,6 +21,7 @@ import (
 	"golang.zx2c4.com/wireguard/tun/netstack"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn/udp"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Page is served on port 80 of Address, which the tunnel's DNS server calls Name.
@@ -44,27 +45,19 @@ type Server struct {
 // Start runs a peer until the test ends.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	address := netip.MustParseAddr(Address)
 	link, stack, err := netstack.CreateNetTUN([]netip.Addr{address}, nil, 1420)
-	must(err)
+	testenv.Check(t, err)
 	bind := &udp.Bind{Local: netip.MustParseAddr("127.0.0.1")}
 	peer := device.NewDevice(link, bind, device.NewLogger(device.LogLevelSilent, ""))
 	t.Cleanup(peer.Close)
 	own, client, shared := newKey(), newKey(), newKey().Bytes()
-	must(peer.IpcSet(fmt.Sprintf("private_key=%x\npublic_key=%x\npreshared_key=%x\nallowed_ip=%s/32\n",
+	testenv.Check(t, peer.IpcSet(fmt.Sprintf("private_key=%x\npublic_key=%x\npreshared_key=%x\nallowed_ip=%s/32\n",
 		own.Bytes(), client.PublicKey().Bytes(), shared, clientAddress)))
-	must(peer.Up())
+	testenv.Check(t, peer.Up())
 
-	web, err := stack.ListenTCPAddrPort(netip.AddrPortFrom(address, 80))
-	must(err)
-	dns, err := stack.ListenUDPAddrPort(netip.AddrPortFrom(address, 53))
-	must(err)
+	web := testenv.Must(stack.ListenTCPAddrPort(netip.AddrPortFrom(address, 80)))(t)
+	dns := testenv.Must(stack.ListenUDPAddrPort(netip.AddrPortFrom(address, 53)))(t)
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, Page) })}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(web) })
