@@ -14,7 +14,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strconv"
-	"time"
 
 	extism "github.com/extism/go-sdk"
 	"github.com/tetratelabs/wazero"
@@ -30,24 +29,19 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
-const (
-	callRounds = 9
-	// callPeriod is long enough to take in the guests' garbage collections.
-	callPeriod    = 300 * time.Millisecond
-	peerTimeoutMS = 2000
-)
+const extismTimeoutMS = 2000
 
 func (l *lab) calls() (rows []row) {
 	l.build()
 	c := loadConnector(l.dir)
 	defer c.engine.Close()
-	newPeer, unloadPeer := loadExtism(l.dir, peerTimeoutMS)
-	defer unloadPeer()
-	newUnstoppable, unloadUnstoppable := loadExtism(l.dir, 0)
-	defer unloadUnstoppable()
+	newExtism, unloadExtism := loadExtism(l.dir, extismTimeoutMS)
+	defer unloadExtism()
+	newWithoutTimeout, unloadWithoutTimeout := loadExtism(l.dir, 0)
+	defer unloadWithoutTimeout()
 
 	compare := func(name string, target float64, step func(newGuest func() guest) func()) {
-		s := interleave(callRounds, timed(callPeriod, step(c.newGuest)), timed(callPeriod, step(newPeer)), timed(callPeriod, step(newUnstoppable)))
+		s := interleave(size.callRounds, timed(size.callPeriod, step(c.newGuest)), timed(size.callPeriod, step(newExtism)), timed(size.callPeriod, step(newWithoutTimeout)))
 		rows = append(rows,
 			row{name: name, unit: "µs", ours: s[0], against: "Extism", theirs: s[1], goal: timesLess, target: target},
 			row{name: name, unit: "µs", ours: s[0], against: "Extism with no timeout", theirs: s[2]})
@@ -64,7 +58,7 @@ func (l *lab) calls() (rows []row) {
 	return append(rows, c.metering())
 }
 
-// metering gives one envelope to the module in the sandbox, and to the module as built on plain wazero.
+// metering makes the same call to the metered module in the sandbox, and to the unmodified module on plain wazero.
 func (c *connector) metering() row {
 	args := abi.WebhookRequest{Method: http.MethodPost, Headers: map[string]string{"content-type": "application/json"}, Body: telegramUpdate}
 	request := must(abi.Marshal(abi.Call{Op: abi.OpWebhook, Args: must(abi.Marshal(args))}))
@@ -77,11 +71,11 @@ func (c *connector) metering() row {
 		NewFunctionBuilder().WithFunc(func(uint32) {}).Export("read").Instantiate(ctx))
 	module := must(plain.InstantiateWithConfig(ctx, c.wasm,
 		wazero.NewModuleConfig().WithStartFunctions("_initialize").WithSysWalltime().WithSysNanotime().WithRandSource(rand.Reader)))
-	alloc, call, size := module.ExportedFunction("bh_alloc"), module.ExportedFunction("bh_call"), uint64(len(request))
+	alloc, call, length := module.ExportedFunction("bh_alloc"), module.ExportedFunction("bh_call"), uint64(len(request))
 	unmetered := func() []byte {
-		address := must(alloc.Call(ctx, size))[0]
+		address := must(alloc.Call(ctx, length))[0]
 		module.Memory().Write(uint32(address), request)
-		result := must(call.Call(ctx, address, size))[0]
+		result := must(call.Call(ctx, address, length))[0]
 		reply, _ := module.Memory().Read(uint32(result>>32), uint32(result))
 		return reply
 	}
@@ -92,29 +86,29 @@ func (c *connector) metering() row {
 		return nil
 	}
 	pool := c.module.NewPool(nil)
-	s := interleave(callRounds,
-		timed(callPeriod, func() { check(pool.Call(ctx, request, nil, same)) }),
-		timed(callPeriod, func() { check(same(unmetered())) }))
+	s := interleave(size.callRounds,
+		timed(size.callPeriod, func() { check(pool.Call(ctx, request, nil, same)) }),
+		timed(size.callPeriod, func() { check(same(unmetered())) }))
 	return row{name: "Cost of metering on the parse call", unit: "µs", ours: s[0], against: "unmetered", theirs: s[1], goal: atMost, target: 1.4}
 }
 
-// instances weighs in new processes, whose heaps hold no free room from earlier rounds.
+// instances measures memory in a new process each round, so that no free heap is left from earlier rounds.
 func (l *lab) instances() []row {
 	l.build()
-	weigh := func(side string) func() float64 {
+	probe := func(side string) func() float64 {
 		return func() float64 {
-			return must(strconv.ParseFloat(string(must(self(asWeigher, l.dir, side).Output())), 64))
+			return must(strconv.ParseFloat(string(must(self(asMemoryProbe, l.dir, side).Output())), 64))
 		}
 	}
-	s := interleave(5, weigh("bulkhead"), weigh("extism"))
+	s := interleave(size.loadRounds, probe("bulkhead"), probe("extism"))
 	return []row{{name: "Private memory per instance, after one call", unit: "KiB", ours: s[0], against: "Extism", theirs: s[1], goal: timesLess, target: 10}}
 }
 
-func weighInstances(dir, side string) {
+func printInstanceMemory(dir, side string) {
 	const count = 50
 	var newGuest func() guest
 	if side == "extism" {
-		newGuest, _ = loadExtism(dir, peerTimeoutMS)
+		newGuest, _ = loadExtism(dir, extismTimeoutMS)
 	} else {
 		newGuest = loadConnector(dir).newGuest
 	}
@@ -124,7 +118,7 @@ func weighInstances(dir, side string) {
 			guests = append(guests, newGuest())
 			guests[len(guests)-1].checkedParse()
 		}
-		runtime.GC() // the next one frees what pools and finalizers held
+		runtime.GC() // FreeOSMemory collects again, which frees what pools and finalizers held.
 		debug.FreeOSMemory()
 		return privateKiB()
 	}
@@ -146,7 +140,7 @@ var (
 	large  = bytes.Repeat(telegramUpdate, 200)[:64<<10]
 )
 
-// guest is one instance on either side. Its results are checked at every call.
+// guest is one instance, in Bulkhead or in Extism.
 type guest struct {
 	parse func() update.Fields
 	echo  func() []byte
@@ -161,7 +155,7 @@ func (g guest) checkedParse() {
 
 func (g guest) checkedEcho() { expect(bytes.Equal(g.echo(), large), "the echo differs") }
 
-// loadExtism compiles the peer's guest once, for any number of instances. A timeout of 0 is none.
+// loadExtism compiles the Extism guest once, for any number of instances. A timeout of 0 is none.
 func loadExtism(dir string, timeoutMS uint64) (newGuest func() guest, unload func()) {
 	cache := must(wazero.NewCompilationCacheWithDir(filepath.Join(dir, "extism-code")))
 	compiled := must(extism.NewCompiledPlugin(ctx,
@@ -173,7 +167,7 @@ func loadExtism(dir string, timeoutMS uint64) (newGuest func() guest, unload fun
 		call := func(name string, input []byte) []byte {
 			code, output, err := plugin.Call(name, input)
 			check(err)
-			expect(code == 0, "the peer's guest failed")
+			expect(code == 0, "the Extism guest failed")
 			return output
 		}
 		return guest{
@@ -207,7 +201,7 @@ func loadConnector(dir string) *connector {
 	return c
 }
 
-// newGuest takes a webhook's whole path between the HTTP server and the database.
+// newGuest returns an instance whose calls take a webhook's whole path between the HTTP server and the database.
 func (c *connector) newGuest() guest {
 	store := &lastMessage{}
 	d := driver.New(driver.Config{Grant: c.grant, Module: c.module, Scope: must(c.dialer.Scope(nil, "")), Store: store})
@@ -226,7 +220,7 @@ func (c *connector) newGuest() guest {
 	}
 }
 
-// lastMessage stands where the database would, since the peer has none.
+// lastMessage replaces the database, since Extism has none to compare with.
 type lastMessage struct{ abi.Message }
 
 func (s *lastMessage) Commit(_ context.Context, commit driver.Commit) error {

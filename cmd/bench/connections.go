@@ -17,7 +17,7 @@ const stillRunning = `leases JOIN replicas ON replicas.id = holder WHERE state =
 
 // populate saves polling connections, and returns the seconds from a restart until all of them run.
 func (s *site) populate(t *telegram, count int) float64 {
-	s.connect("bot-0", t.bot(0, true)) // which builds and compiles the connector
+	s.connect("bot-0", t.bot(0, true)) // This builds and compiles the connector, outside the timed start.
 	for i := 1; i < count; i++ {
 		s.save(fmt.Sprint("bot-", i), t.bot(i, false))
 	}
@@ -26,12 +26,12 @@ func (s *site) populate(t *telegram, count int) float64 {
 	total, began := s.count("connections"), time.Now()
 	log.Println("starting", count, "connections")
 	s.start()
-	await("every connection runs", func() bool { return t.begun.Load() >= int64(count) && s.count(stillRunning) == total })
+	await("every connection runs", func() bool { return t.started.Load() >= int64(count) && s.count(stillRunning) == total })
 	return time.Since(began).Seconds()
 }
 
 func (l *lab) connections() []row {
-	count := *fleet
+	count := size.connections
 	t, fewT := newTelegram(), newTelegram()
 	defer t.Close()
 	defer fewT.Close()
@@ -40,11 +40,11 @@ func (l *lab) connections() []row {
 	start := many.populate(t, count)
 	peak, pid := t.peakSignIns(), many.process.Process.Pid
 
-	// One round of polls, which end after 30 s.
+	// Every poll ends once during this measurement.
 	var memory sample
 	polling := cpuPercent(pid, func() {
 		for range 5 {
-			pause(6 * time.Second)
+			pause(size.pollPeriod / 5)
 			memory = append(memory, residentKiB(pid)/float64(count))
 		}
 	})
@@ -53,7 +53,7 @@ func (l *lab) connections() []row {
 	few := l.newSite()
 	defer few.stop()
 	few.populate(fewT, count/10)
-	saves := interleave(7, many.saving(t, count), few.saving(fewT, count/10))
+	saves := interleave(size.queryRounds, many.saveTime(t, count), few.saveTime(fewT, count/10))
 	return []row{
 		{name: fmt.Sprint("Host memory per idle long-polling connection, at ", count), unit: "KiB", ours: memory, goal: atMost, target: 200},
 		{
@@ -61,49 +61,49 @@ func (l *lab) connections() []row {
 			against: fmt.Sprint("among ", count/10), theirs: saves[1], goal: atMost, target: 2,
 		},
 		{name: fmt.Sprintf("From a start until %d connections run", count), unit: "s", ours: sample{start}, goal: atMost, target: 60},
-		{name: "Their CPU while no poll ends", unit: "% of a core", ours: sample{idle}, goal: atMost, target: 10},
+		{name: "CPU of those connections while no poll ends", unit: "% of a core", ours: sample{idle}, goal: atMost, target: 10},
 		{name: "CPU of those connections with their polls", unit: "% of a core", ours: sample{polling}},
 		{name: "Most sign-ins during that start", unit: "a second", ours: sample{float64(peak)}},
 	}
 }
 
-// idleCPU has all polls begin anew, and measures before any of them times out.
-// The period takes in the host's own look at the database.
+// idleCPU restarts every poll, and measures while none ends. At full size the
+// period includes one of the host's own polls of the database.
 func idleCPU(t *telegram, pid, count int) float64 {
-	t.holding.Store(true)
-	before := t.begun.Load()
-	t.flush()
-	await("every connection polls again", func() bool { return t.begun.Load()-before >= int64(count) && t.waiting.Load() == int64(count) })
-	percent := cpuPercent(pid, func() { pause(15 * time.Second) })
+	t.holdPolls.Store(true)
+	before := t.started.Load()
+	t.endAllPolls()
+	await("every connection polls again", func() bool { return t.started.Load()-before >= int64(count) && t.open.Load() == int64(count) })
+	percent := cpuPercent(pid, func() { pause(size.pollPeriod / 2) })
 
-	t.holding.Store(false)
-	before = t.begun.Load()
-	t.flush()
-	await("every connection polls again", func() bool { return t.begun.Load()-before >= int64(count) })
+	t.holdPolls.Store(false)
+	before = t.started.Load()
+	t.endAllPolls()
+	await("every connection polls again", func() bool { return t.started.Load()-before >= int64(count) })
 	return percent
 }
 
-// saving gives a connection a new token, which restarts it, and waits until it runs.
-func (s *site) saving(t *telegram, count int) func() float64 {
+// saveTime times saves of a new token. Each restarts a connection, and returns when that runs again.
+func (s *site) saveTime(t *telegram, count int) func() float64 {
 	saves := 0
-	return timed(500*time.Millisecond, func() {
+	return timed(size.queryPeriod, func() {
 		saves++
 		status := s.save(fmt.Sprint("bot-", saves%count), t.bot(count+saves, true))
 		expect(status == "running", "a saved connection is %q", status)
 	})
 }
 
-// soak has connections poll and receive, beside 50 webhooks a second. The first
-// fifth of the time is for warming up; the last must be within 10% of the second.
-func (l *lab) soak(duration time.Duration) {
+// soak watches memory while connections poll and receive, and 50 webhooks a second arrive. The first
+// fifth of the time is a warm-up. Memory in the last fifth must be within 10% of that in the second.
+func (l *lab) soak(duration time.Duration) []row {
 	const fifths, samplesEach = 5, 12
 	t := newTelegram()
 	defer t.Close()
-	t.chatty.Store(true)
+	t.sendMessages.Store(true)
 	s := l.newSite()
 	defer s.stop()
 	s.connectWebhook("")
-	log.Printf("all ran after %.1f s", s.populate(t, *fleet))
+	log.Printf("all ran after %.1f s", s.populate(t, size.connections))
 
 	var memory sample
 	for tick := time.Tick(20 * time.Millisecond); len(memory) < fifths*samplesEach; {
@@ -118,36 +118,36 @@ func (l *lab) soak(duration time.Duration) {
 	for i, part := range parts {
 		fmt.Printf("fifth %d: %s\n", i+1, part.format("MiB"))
 	}
-	fmt.Printf("%d polls, %d messages stored, %d connections running\n\n", t.begun.Load(), s.count("inbox"), s.count(stillRunning))
-	fmt.Print(table([]row{{
+	fmt.Printf("%d polls, %d messages stored, %d connections running\n\n", t.started.Load(), s.count("inbox"), s.count(stillRunning))
+	return []row{{
 		name: "Memory at the end of the soak", unit: "MiB", ours: parts[fifths-1], against: "second fifth", theirs: parts[1], goal: atMost, target: 1.1,
-	}}))
+	}}
 }
 
-// telegram is as much of the Bot API as a polling connection needs, for any number of bots.
+// telegram is a mock of the Bot API for any number of polling bots.
 type telegram struct {
 	*httptest.Server
-	// waiting counts the long polls that are open, and begun all that there have been.
-	waiting, begun atomic.Int64
-	// chatty has every tenth long poll end with a message, and holding has none end by itself.
-	chatty, holding atomic.Bool
+	// open counts the long polls in progress, and started all of them so far.
+	open, started atomic.Int64
+	// sendMessages makes every tenth long poll return a message. holdPolls stops polls from timing out.
+	sendMessages, holdPolls atomic.Bool
 
 	mu sync.Mutex
-	// flushed is closed to end the polls that are open.
-	flushed chan struct{}
-	// signIns counts getMe by the second.
+	// endPolls is closed to end the polls that are open.
+	endPolls chan struct{}
+	// signIns counts the getMe calls in each second.
 	signIns map[int64]int
 }
 
 func newTelegram() *telegram {
-	t := &telegram{flushed: make(chan struct{}), signIns: map[int64]int{}}
+	t := &telegram{endPolls: make(chan struct{}), signIns: map[int64]int{}}
 	t.Server = httptest.NewServer(t)
 	return t
 }
 
 func (t *telegram) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var poll struct{ Timeout time.Duration }
-	_ = json.NewDecoder(r.Body).Decode(&poll) // other methods have no timeout
+	_ = json.NewDecoder(r.Body).Decode(&poll) // Only getUpdates has a timeout.
 	result := "true"
 	switch path.Base(r.URL.Path) {
 	case "getMe":
@@ -166,32 +166,31 @@ func (t *telegram) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (t *telegram) wait(r *http.Request, timeout time.Duration) (updates string) {
 	t.mu.Lock()
-	flushed := t.flushed
+	endPolls := t.endPolls
 	t.mu.Unlock()
-	if t.holding.Load() {
+	if t.holdPolls.Load() {
 		timeout = time.Hour
 	}
-	n := t.begun.Add(1)
-	t.waiting.Add(1)
-	defer t.waiting.Add(-1)
+	n := t.started.Add(1)
+	t.open.Add(1)
+	defer t.open.Add(-1)
 	select {
 	case <-time.After(timeout):
-	case <-flushed:
+	case <-endPolls:
 	case <-r.Context().Done():
 	}
-	if !t.chatty.Load() || n%10 != 0 {
+	if !t.sendMessages.Load() || n%10 != 0 {
 		return "[]"
 	}
 	return fmt.Sprintf(`[{"update_id":%d,"message":{"message_id":%[1]d,"date":1760000000,"from":{"id":7,"first_name":"Ada"},`+
 		`"chat":{"id":7,"type":"private"},"text":%q}}]`, n, hookText)
 }
 
-// flush ends every open poll at once.
-func (t *telegram) flush() {
+func (t *telegram) endAllPolls() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	close(t.flushed)
-	t.flushed = make(chan struct{})
+	close(t.endPolls)
+	t.endPolls = make(chan struct{})
 }
 
 func (t *telegram) peakSignIns() (peak int) {
@@ -203,7 +202,7 @@ func (t *telegram) peakSignIns() (peak int) {
 	return peak
 }
 
-// bot returns the edit that saves a connection to this server.
+// bot returns the request body that saves a connection to this server.
 func (t *telegram) bot(secret int, enabled bool) object {
 	return object{
 		"plugin": "telegram", "enabled": enabled, "allow_private": []string{t.Listener.Addr().String()},

@@ -1,8 +1,12 @@
-// Command bench measures Bulkhead against its speed targets, and prints a
-// Markdown table. docs/performance.md describes the method. It runs from its
-// own directory, on Linux, and talks only to loopback.
+// Command bench measures Bulkhead against its speed targets, and prints a Markdown
+// table. docs/performance.md describes the method. It runs on Linux, from its own
+// directory, and uses only loopback.
 //
-// It is a module of its own, so that the host does not depend on Extism.
+// Start with groups: each has a function that returns some rows of the table. A row
+// compares two sides, which interleave runs in turn. Every result is checked, and any
+// failure panics. The program starts copies of itself as hosts and other helpers.
+//
+// It is a separate module, so that the host does not depend on Extism.
 package main
 
 import (
@@ -19,6 +23,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
@@ -27,11 +32,11 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
 )
 
-// The first argument of a process that the benchmark starts for itself.
+// The first argument gives a child process its role.
 const (
-	asCompiler = "as-compiler"
-	asHost     = "as-host"
-	asWeigher  = "as-weigher"
+	asCompiler    = "as-compiler"
+	asHost        = "as-host"
+	asMemoryProbe = "as-memory-probe"
 )
 
 var (
@@ -39,10 +44,31 @@ var (
 	only     = flag.String("only", "", "run the groups that match: calls, instances, webhooks, stored, connections")
 	soakTime = flag.Duration("soak", 0, "instead of the table, watch a busy host's memory for this long")
 	profiles = flag.String("profiles", "", "write CPU profiles of this process and of each host to this `directory`")
-	fleet    = flag.Int("connections", 5000, "how many connections poll")
 )
 
-// ctx ends at an interrupt, which fails the next step.
+// size says how much work a run does. The test makes it smaller.
+var size = struct {
+	// callRounds, loadRounds and queryRounds are how often each side of a row is measured.
+	callRounds, loadRounds, queryRounds int
+	// callPeriod is long enough to include the guests' garbage collections. pgbench needs loadPeriod in whole seconds.
+	callPeriod, loadPeriod, queryPeriod time.Duration
+	// pollPeriod is how long a long poll lasts.
+	pollPeriod            time.Duration
+	messages, connections int
+}{
+	callRounds: 9, loadRounds: 5, queryRounds: 7,
+	callPeriod: 300 * time.Millisecond, loadPeriod: 3 * time.Second, queryPeriod: 500 * time.Millisecond, pollPeriod: 30 * time.Second,
+	messages: 1_000_000, connections: 5000,
+}
+
+var groups = []struct {
+	name    string
+	measure func(*lab) []row
+}{
+	{"calls", (*lab).calls}, {"instances", (*lab).instances}, {"webhooks", (*lab).webhooks}, {"stored", (*lab).stored}, {"connections", (*lab).connections},
+}
+
+// ctx is cancelled by an interrupt, which makes the next step panic.
 var ctx = context.Background()
 
 func main() {
@@ -51,14 +77,15 @@ func main() {
 	var stop context.CancelFunc
 	ctx, stop = signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	flag.IntVar(&size.connections, "connections", size.connections, "how many connections poll")
 	flag.Parse()
 	switch flag.Arg(0) {
 	case asCompiler:
 		sandbox.CompileChild()
 	case asHost:
 		serve(flag.Arg(1), flag.Arg(2), flag.Arg(3))
-	case asWeigher:
-		weighInstances(flag.Arg(1), flag.Arg(2))
+	case asMemoryProbe:
+		printInstanceMemory(flag.Arg(1), flag.Arg(2))
 	case "":
 		run()
 	default:
@@ -75,19 +102,14 @@ func run() {
 	l := newLab()
 	defer l.close()
 	if *soakTime > 0 {
-		l.soak(*soakTime)
+		fmt.Print(table(l.soak(*soakTime)))
 		return
 	}
 	var rows []row
-	for _, group := range []struct {
-		name string
-		run  func() []row
-	}{
-		{"calls", l.calls}, {"instances", l.instances}, {"webhooks", l.webhooks}, {"stored", l.stored}, {"connections", l.connections},
-	} {
+	for _, group := range groups {
 		if must(regexp.MatchString(*only, group.name)) {
 			log.Println("measuring", group.name)
-			measured := group.run()
+			measured := group.measure(l)
 			for _, r := range measured {
 				log.Println(strings.Join(r.cells(), " | "))
 			}
@@ -114,7 +136,7 @@ func profile(name string) (stop func()) {
 	}
 }
 
-// check panics, since any failure voids the run, and deferred calls must still stop its processes.
+// check panics on an error. Any failure voids the run, and a panic lets deferred calls stop the child processes.
 func check(err error) {
 	if err != nil {
 		panic(err)
@@ -126,8 +148,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func expect(holds bool, format string, args ...any) {
-	if !holds {
+func expect(condition bool, format string, args ...any) {
+	if !condition {
 		panic(fmt.Sprintf(format, args...))
 	}
 }
@@ -162,7 +184,7 @@ func (l *lab) buildGuests() {
 
 func guestPath(dir, name string) string { return filepath.Join(dir, name+".wasm") }
 
-// clusterURL starts the host's own kind of private cluster, with its settings.
+// clusterURL starts a private cluster on first use, with the same settings as a host's.
 func (l *lab) clusterURL() string {
 	if l.cluster == nil {
 		l.cluster = must(postgres.StartCluster(ctx, postgrestest.Config(l.dir)))

@@ -18,7 +18,7 @@ func (s sample) quantile(q float64) float64 {
 
 func (s sample) median() float64 { return s.quantile(0.5) }
 
-// interleave runs each side once to warm up, and then in rounds that start with a different side each time.
+// interleave runs each side once to warm up, and then once in each round. Each round starts with a different side.
 func interleave(rounds int, sides ...func() float64) []sample {
 	samples := make([]sample, len(sides))
 	for round := range rounds + 1 {
@@ -33,7 +33,7 @@ func interleave(rounds int, sides ...func() float64) []sample {
 	return samples
 }
 
-// timed returns a side that repeats step for a while, and gives its mean time in µs.
+// timed returns a side that repeats step for the period, and gives its mean time in µs.
 func timed(period time.Duration, step func()) func() float64 {
 	return func() float64 {
 		began, steps := time.Now(), 0
@@ -52,13 +52,13 @@ func pause(duration time.Duration) {
 	}
 }
 
-func await(what string, holds func() bool) {
-	for deadline := time.Now().Add(3 * time.Minute); !holds(); pause(100 * time.Millisecond) {
+func await(what string, condition func() bool) {
+	for deadline := time.Now().Add(3 * time.Minute); !condition(); pause(100 * time.Millisecond) {
 		expect(time.Now().Before(deadline), "gave up waiting until %s", what)
 	}
 }
 
-// procField returns what follows a name in one of Linux's tables.
+// procField returns the value of a "name: value" line in a /proc file.
 func procField(path, name string) string {
 	for line := range strings.Lines(string(must(os.ReadFile(path)))) {
 		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == name {
@@ -72,25 +72,26 @@ func procKiB(path, name string) float64 {
 	return must(strconv.ParseFloat(strings.TrimSuffix(procField(path, name), " kB"), 64))
 }
 
-// privateKiB is the memory that this process shares with nothing, and its page tables.
+// privateKiB is this process's anonymous memory and page tables.
 func privateKiB() float64 {
 	return procKiB("/proc/self/status", "RssAnon") + procKiB("/proc/self/status", "VmPTE")
 }
 
-// residentKiB is all of a process's memory, with shared pages counted once, and its page tables.
+// residentKiB is a process's proportional set size, which counts a shared page once, and its page tables.
 func residentKiB(pid int) float64 {
 	return procKiB(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "Pss") + procKiB(fmt.Sprintf("/proc/%d/status", pid), "VmPTE")
 }
 
 // cpuPercent returns the share of one core that a process uses while wait runs.
 func cpuPercent(pid int, wait func()) float64 {
-	hundredths := func() float64 {
+	// A tick is a hundredth of a second, so ticks per second are a percentage.
+	ticks := func() float64 {
 		_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)))), ") ")
 		const user, system = 11, 12
 		fields := strings.Fields(rest)
 		return must(strconv.ParseFloat(fields[user], 64)) + must(strconv.ParseFloat(fields[system], 64))
 	}
-	began, before := time.Now(), hundredths()
+	began, before := time.Now(), ticks()
 	wait()
-	return (hundredths() - before) / time.Since(began).Seconds()
+	return (ticks() - before) / time.Since(began).Seconds()
 }

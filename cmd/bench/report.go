@@ -11,14 +11,14 @@ import (
 	"strings"
 )
 
-// goal is how a row's ratio is taken, and which side of the target it must be on.
+// goal says how a row's ratio is computed, and whether the target is a minimum or a maximum.
 type goal int
 
 const (
 	none      goal = iota // the row is for comparison only
-	timesLess             // theirs over ours, at least the target
-	atLeast               // ours over theirs
-	atMost                // ours over theirs, or ours alone if there is no other side
+	timesLess             // theirs/ours must be at least the target
+	atLeast               // ours/theirs must be at least the target
+	atMost                // ours/theirs, or ours if there is no other side, must be at most the target
 )
 
 type row struct {
@@ -40,7 +40,7 @@ func (r row) ratio() float64 {
 	}
 }
 
-// margin is 1 on the target, and more when the row does better.
+// margin is 1 when the row exactly meets its target, and more when it does better.
 func (r row) margin() float64 {
 	if r.goal == atMost {
 		return r.target / r.ratio()
@@ -87,15 +87,15 @@ func (r row) cells() []string {
 }
 
 func table(rows []row) string {
-	var judged, others string
+	var withTarget, others string
 	for _, r := range rows {
 		if line := "| " + strings.Join(r.cells(), " | ") + " |\n"; r.goal == none {
 			others += line
 		} else {
-			judged += line
+			withTarget += line
 		}
 	}
-	text := "| Row | Bulkhead | Against | Ratio | Target | Result |\n| --- | --- | --- | --- | --- | --- |\n" + judged
+	text := "| Row | Bulkhead | Against | Ratio | Target | Result |\n| --- | --- | --- | --- | --- | --- |\n" + withTarget
 	if others != "" {
 		text += "\n| Without a target | Bulkhead | Against | Ratio |\n| --- | --- | --- | --- |\n" + others
 	}

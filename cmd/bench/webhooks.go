@@ -22,7 +22,6 @@ const (
 	hookText      = "Could you look up where order 8841 is, and tell me when it arrives?"
 	clients       = 32
 	conversations = 1000
-	loadSeconds   = 3
 	spinners      = 4
 )
 
@@ -39,7 +38,7 @@ func (s *site) connectWebhook(replyTo string) {
 	s.connect("hook", edit)
 }
 
-// hook delivers a new message, signed as Standard Webhooks does.
+// hook delivers a new message, with a Standard Webhooks signature.
 func (s *site) hook() error {
 	n := hooksSent.Add(1)
 	id, now := fmt.Sprint("msg_", n), strconv.FormatInt(time.Now().Unix(), 10)
@@ -60,16 +59,16 @@ func (l *lab) webhooks() []row {
 	defer s.stop()
 	s.connectWebhook("")
 	must(s.sql().ExecContext(ctx, `CREATE TABLE pgbench_rows (id bigserial PRIMARY KEY, text text NOT NULL)`))
-	rates := interleave(5, s.webhookRate, s.pgbenchRate)
+	rates := interleave(size.loadRounds, s.webhookRate, s.pgbenchRate)
 
 	l.build()
 	version := s.api(http.MethodPost, "/admin/api/connectors", must(os.ReadFile(guestPath(l.dir, "bulkhead"))))
 	s.post("/admin/api/connectors/bench/activate", object{"digest": version.Get("digest").Str})
 	s.connect("spinner", object{"plugin": "bench", "config": object{}, "secrets": object{"token": token}})
-	tails := interleave(5, s.tailBesideSpinners, s.tail)
+	latencies := interleave(size.loadRounds, s.p99WithSpinners, s.p99)
 	return []row{
 		{name: "Signed webhooks stored, 32 clients", unit: "a second", ours: rates[0], against: "pgbench", theirs: rates[1], goal: atLeast, target: 0.4},
-		{name: "99th percentile of webhooks while another guest spins", unit: "ms", ours: tails[0], against: "without it", theirs: tails[1], goal: atMost, target: 3},
+		{name: "99th percentile of webhooks while another guest spins", unit: "ms", ours: latencies[0], against: "without it", theirs: latencies[1], goal: atMost, target: 3},
 	}
 }
 
@@ -78,7 +77,7 @@ func (s *site) webhookRate() float64 {
 	var senders errgroup.Group
 	for range clients {
 		senders.Go(func() (err error) {
-			for err == nil && time.Since(began) < loadSeconds*time.Second {
+			for err == nil && time.Since(began) < size.loadPeriod {
 				err = s.hook()
 			}
 			return err
@@ -95,16 +94,16 @@ func (s *site) pgbenchRate() float64 {
 	script := filepath.Join(s.dir, "insert.sql")
 	check(os.WriteFile(script, []byte("INSERT INTO pgbench_rows (text) VALUES ('"+hookText+"');\n"), 0o600))
 	output, err := exec.CommandContext(ctx, "pgbench", "--no-vacuum", "--file", script, "--jobs", "2",
-		"--client", strconv.Itoa(clients), "--time", strconv.Itoa(loadSeconds), s.databaseURL).CombinedOutput()
+		"--client", strconv.Itoa(clients), "--time", strconv.Itoa(int(size.loadPeriod.Seconds())), s.databaseURL).CombinedOutput()
 	rate := regexp.MustCompile(`tps = ([\d.]+)`).FindSubmatch(output)
 	expect(err == nil && rate != nil, "pgbench: %v: %s", err, output)
 	return must(strconv.ParseFloat(string(rate[1]), 64))
 }
 
-// tail is the 99th percentile of one client's webhooks, in ms.
-func (s *site) tail() float64 {
+// p99 is the 99th percentile of one client's webhook latency, in ms.
+func (s *site) p99() float64 {
 	var times sample
-	for began := time.Now(); time.Since(began) < loadSeconds*time.Second; {
+	for began := time.Now(); time.Since(began) < size.loadPeriod; {
 		sent := time.Now()
 		check(s.hook())
 		times = append(times, time.Since(sent).Seconds()*1000)
@@ -112,8 +111,8 @@ func (s *site) tail() float64 {
 	return times.quantile(0.99)
 }
 
-// tailBesideSpinners keeps calls spinning throughout, each until its limit of execution time.
-func (s *site) tailBesideSpinners() float64 {
+// p99WithSpinners is p99 while other calls loop until they reach their execution time limit.
+func (s *site) p99WithSpinners() float64 {
 	var measured atomic.Bool
 	var spinning errgroup.Group
 	for range spinners {
@@ -126,8 +125,8 @@ func (s *site) tailBesideSpinners() float64 {
 			return nil
 		})
 	}
-	tail := s.tail()
+	p99 := s.p99()
 	measured.Store(true)
 	check(spinning.Wait())
-	return tail
+	return p99
 }

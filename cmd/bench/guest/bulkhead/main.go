@@ -1,4 +1,4 @@
-// Command bulkhead is the benchmark's connector. A webhook's query says what it does.
+// Command bulkhead is the benchmark's connector. A webhook's query selects its work: echo, spin, or by default parse.
 package main
 
 import (

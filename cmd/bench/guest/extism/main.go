@@ -1,7 +1,7 @@
 //go:build wasip1
 
-// Command extism is the peer's guest. It uses Extism's imports as its Go PDK
-// does, which move input and output eight bytes at a time.
+// Command extism is the guest for the Extism side. It calls Extism's imports as the
+// Go PDK does, moving input and output eight bytes at a time.
 package main
 
 import (

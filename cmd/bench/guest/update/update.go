@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-// Fields is what a guest returns of an update.
+// Fields is what a guest extracts from an update.
 type Fields struct {
 	MessageID      string `json:"message_id"`
 	ConversationID string `json:"conversation_id"`
