@@ -2,6 +2,9 @@ package admin
 
 import (
 	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/gofiber/fiber/v2"
@@ -30,14 +33,14 @@ var (
 	anyOperator = auth{"operator", identifyOperator}
 	// aStranger is for routes that anyone but another site's page may try, though not too often.
 	aStranger = auth{"none", func(r *request) error {
-		if !r.server.strangers.take(r.source()) {
+		if !r.server.anonymous.take(r.source()) {
 			return errThrottled
 		}
 		return sameOrigin(r)
 	}}
 
 	aClient = auth{"client token", func(r *request) error {
-		client, err := r.server.host.Routes.ClientByToken(r.ctx, r.bearer())
+		client, err := r.server.clients.ClientByToken(r.ctx, r.bearer())
 		r.caller = access.Client(client.AppID)
 		return err
 	}}
@@ -51,7 +54,7 @@ var (
 		return err
 	}}
 	aToolUser = auth{"agent session or run token", func(r *request) error {
-		if origin := r.Get("Origin"); origin != "" && origin != r.server.host.PublicURL {
+		if origin := r.Get("Origin"); origin != "" && origin != r.server.publicURL {
 			return fault.New(fault.Forbidden, "forbidden", "the request came from another site")
 		} else if strings.HasPrefix(r.bearer(), session.TokenPrefix) {
 			return identifyRun(r)
@@ -61,13 +64,13 @@ var (
 )
 
 func identifyAgentSession(r *request) error {
-	session, err := r.server.host.Routes.SessionByToken(r.ctx, r.bearer())
+	session, err := r.server.clients.SessionByToken(r.ctx, r.bearer())
 	r.agent = gate.Caller{AgentSession: session.ID, Conversation: storable(r.Get(business.ConversationHeader))}
 	return err
 }
 
 func identifyRun(r *request) (err error) {
-	r.agent.Run, err = r.server.host.Sessions.RunByToken(r.ctx, r.bearer())
+	r.agent.Run, err = r.server.sessions.RunByToken(r.ctx, r.bearer())
 	return err
 }
 
@@ -101,7 +104,7 @@ func identifyOperator(r *request) (err error) {
 
 // credential returns a check of the request's token or cookie that can be repeated after the handler has returned.
 func (r *request) credential() func() (access.Caller, error) {
-	ctx, operators, token, cookie := r.ctx, r.server.host.Operators, r.bearer(), r.Cookies(cookieName)
+	ctx, operators, token, cookie := r.ctx, r.server.operators, r.bearer(), r.Cookies(cookieName)
 	return func() (access.Caller, error) {
 		switch {
 		case token != "":
@@ -128,10 +131,50 @@ func (r *request) setCookie(value string) {
 		Name: cookieName, Value: value, Path: "/", HTTPOnly: true, SameSite: fiber.CookieSameSiteLaxMode,
 		MaxAge: int(operator.SignInLasts.Seconds()),
 		// A browser drops a Secure cookie from a plain page, such as the listener's own address behind a TLS proxy.
-		Secure: strings.HasPrefix(r.server.host.PublicURL, "https:") && !strings.HasPrefix(r.Get("Origin"), "http:"),
+		Secure: strings.HasPrefix(r.server.publicURL, "https:") && !strings.HasPrefix(r.Get("Origin"), "http:"),
 	}
 	if value == "" {
 		cookie.MaxAge = 1
 	}
 	r.Cookie(&cookie)
+}
+
+// source is the caller's address: the peer's, or behind trusted proxies the last one that they added.
+// All of an IPv6 /64 counts as one, since one machine has them all.
+func (r *request) source() string {
+	address, _ := netip.AddrFromSlice(r.Context().RemoteIP())
+	trusted := func() bool {
+		return slices.ContainsFunc(r.server.trustedProxies, func(p netip.Prefix) bool { return p.Contains(address.Unmap()) })
+	}
+	if trusted() {
+		hops := strings.Split(strings.Join(r.header().Values("X-Forwarded-For"), ","), ",")
+		for i := len(hops) - 1; i >= 0 && trusted(); i-- {
+			hop, err := parseHop(strings.TrimSpace(hops[i]))
+			if err != nil {
+				break
+			}
+			address = hop
+		}
+	}
+	if address = address.Unmap(); address.Is6() {
+		return netip.PrefixFrom(address, 64).Masked().String()
+	}
+	return address.String()
+}
+
+// parseHop reads an entry of X-Forwarded-For, to which some proxies add the port.
+func parseHop(text string) (netip.Addr, error) {
+	if hop, err := netip.ParseAddrPort(text); err == nil {
+		return hop.Addr(), nil
+	}
+	return netip.ParseAddr(text)
+}
+
+// checkHost refuses a name that another site could have pointed at this host to get past the browser's same-origin rule.
+func (r *request) checkHost() error {
+	name := strings.ToLower((&url.URL{Host: string(r.Request().Host())}).Hostname())
+	if _, err := netip.ParseAddr(name); err == nil || name == r.server.publicName || !strings.Contains(name, ".") {
+		return nil
+	}
+	return fault.New(fault.Forbidden, "forbidden", "this host does not answer to that name; if it should, set --public-url to it")
 }

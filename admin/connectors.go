@@ -12,11 +12,16 @@ type connectorList struct {
 	Connectors []registry.Connector `json:"connectors"`
 }
 
-func (s *Server) connectorRoutes() []httpRoute {
-	connectors, read, write := s.host.Connectors, can(access.ConnectorsRead), can(access.ConnectorsWrite)
+// connectorAPI installs and activates connectors.
+type connectorAPI struct {
+	registry *registry.Registry
+}
+
+func (api connectorAPI) routes() []httpRoute {
+	read, write := can(access.ConnectorsRead), can(access.ConnectorsWrite)
 	return []httpRoute{
 		reply("GET /admin/api/connectors", read, "List connectors with their versions", func(r *request) (list connectorList, err error) {
-			list.Connectors, err = connectors.List(r.ctx)
+			list.Connectors, err = api.registry.List(r.ctx)
 			return list, err
 		}),
 		reply("POST /admin/api/connectors", write, "Upload a module", func(r *request) (registry.Version, error) {
@@ -24,32 +29,32 @@ func (s *Server) connectorRoutes() []httpRoute {
 			if err != nil {
 				return registry.Version{}, err
 			}
-			return connectors.Upload(r.ctx, r.caller, wasm)
+			return api.registry.Upload(r.ctx, r.caller, wasm)
 		}).taking([]byte{}).answering(http.StatusCreated),
 		exchange("POST /admin/api/connectors/pull", write, "Install a module from an OCI registry",
 			func(r *request, source registry.Source) (registry.Version, error) {
-				return connectors.Pull(r.ctx, r.caller, source)
+				return api.registry.Pull(r.ctx, r.caller, source)
 			}).answering(http.StatusCreated),
 		reply("GET /admin/api/connectors/:id/versions/:digest", write, "See what activating a version would change",
 			func(r *request) (registry.Version, error) {
-				return connectors.Preview(r.ctx, r.param("id"), r.param("digest"))
+				return api.registry.Preview(r.ctx, r.param("id"), r.param("digest"))
 			}),
 		exchange("POST /admin/api/connectors/:id/activate", write, "Accept, upgrade to or roll back to a version",
 			func(r *request, a registry.Activation) (registry.Version, error) {
-				return connectors.Activate(r.ctx, r.caller, r.param("id"), a)
+				return api.registry.Activate(r.ctx, r.caller, r.param("id"), a)
 			}),
 		reply("DELETE /admin/api/connectors/:id/versions/:digest", write, "Remove an inactive version", func(r *request) (done, error) {
-			return done{}, connectors.RemoveVersion(r.ctx, r.caller, r.param("id"), r.param("digest"))
+			return done{}, api.registry.RemoveVersion(r.ctx, r.caller, r.param("id"), r.param("digest"))
 		}),
 		reply("DELETE /admin/api/connectors/:id", write, "Remove a connector that no connection uses", func(r *request) (done, error) {
-			return done{}, connectors.Remove(r.ctx, r.caller, r.param("id"))
+			return done{}, api.registry.Remove(r.ctx, r.caller, r.param("id"))
 		}),
 
 		reply("GET /admin/api/signing", read, "Read the trusted keys, and whether signatures are required",
-			func(r *request) (registry.RevisedPolicy, error) { return connectors.Policy(r.ctx) }),
+			func(r *request) (registry.RevisedPolicy, error) { return api.registry.Policy(r.ctx) }),
 		exchange("PUT /admin/api/signing", can(access.SystemWrite), "Replace the signature policy",
 			func(r *request, policy registry.RevisedPolicy) (registry.RevisedPolicy, error) {
-				return connectors.SetPolicy(r.ctx, r.caller, policy)
+				return api.registry.SetPolicy(r.ctx, r.caller, policy)
 			}),
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -25,11 +26,16 @@ type runStatus struct {
 	Status session.Status `json:"status"`
 }
 
-func (s *Server) engineRoutes() []httpRoute {
-	h := s.host
+// engineAPI lets an outside engine claim and answer runs.
+type engineAPI struct {
+	agent       *agent.Agent
+	connections *supervisor.Supervisor
+}
+
+func (api engineAPI) routes() []httpRoute {
 	return []httpRoute{
 		// An engine reads every transcript, and acts with each author's authority.
-		exchange("POST /api/v1/runs/claim", can(access.SystemWrite), "Claim the next run for an outside engine; 204 if none is due", s.claim),
+		exchange("POST /api/v1/runs/claim", can(access.SystemWrite), "Claim the next run for an outside engine; 204 if none is due", api.claim),
 		reply("POST /api/v1/runs/:id/heartbeat", theRun, "Renew a claim",
 			func(r *request) (runStatus, error) { return runStatus{r.agent.Run.ID, r.agent.Run.Status}, nil }),
 		reply("POST /api/v1/runs/:id/tools/:name", theRun, "Call a tool, and wait out its approval", func(r *request) (out toolResult, err error) {
@@ -39,19 +45,19 @@ func (s *Server) engineRoutes() []httpRoute {
 			}
 			ctx, stop := r.untilHangUp(true)
 			defer stop()
-			out.Result, err = h.Agent.CallTool(ctx, r.agent.Run, r.param("name"), arguments)
+			out.Result, err = api.agent.CallTool(ctx, r.agent.Run, r.param("name"), arguments)
 			return out, err
 		}).taking(json.RawMessage{}),
 		raw("GET /api/v1/runs/:id/attachments/:index", theRun, "Download a file of the message that started the run",
-			func(r *request) error { return s.attachment(r, r.agent.By(), r.agent.Run.Message) }),
+			func(r *request) error { return sendAttachment(r, api.connections, r.agent.By(), r.agent.Run.Message) }),
 		exchange("POST /api/v1/runs/:id/finish", theRun, "End a run with its answer",
 			func(r *request, f agent.Finish) (runStatus, error) {
-				return runStatus{r.agent.Run.ID, f.Status}, h.Agent.Finish(r.ctx, r.agent.Run, f)
+				return runStatus{r.agent.Run.ID, f.Status}, api.agent.Finish(r.ctx, r.agent.Run, f)
 			}),
 	}
 }
 
-func (s *Server) claim(r *request, c claimRequest) (agent.Claim, error) {
+func (api engineAPI) claim(r *request, c claimRequest) (agent.Claim, error) {
 	wait, cancel, err := r.patience(c.Wait)
 	if err != nil {
 		return agent.Claim{}, err
@@ -61,7 +67,7 @@ func (s *Server) claim(r *request, c claimRequest) (agent.Claim, error) {
 	present, stop := r.untilHangUp(c.Wait > 0)
 	defer stop()
 	defer context.AfterFunc(present, cancel)()
-	claim, err := s.host.Agent.Claim(r.ctx, wait)
+	claim, err := api.agent.Claim(r.ctx, wait)
 	if errors.Is(err, agent.ErrNoRun) {
 		r.Status(http.StatusNoContent)
 		return claim, nil

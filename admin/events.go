@@ -5,14 +5,101 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"time"
 
+	"github.com/bulkhead-host/bulkhead/runtime/agent"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
+	"github.com/bulkhead-host/bulkhead/runtime/route"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/configure"
 )
+
+// eventAPI streams what changes as server-sent events.
+type eventAPI struct {
+	agent   *agent.Agent
+	notices notifier
+}
+
+// notifier calls fn after each change on a topic, on any replica, until cancel is called.
+type notifier interface {
+	Subscribe(topic string, fn func(payload string)) (cancel func())
+}
+
+func (api eventAPI) routes() []httpRoute {
+	return []httpRoute{
+		raw("GET /api/v1/sessions/:id/events", can(access.SessionsRead), "Server-sent entry, run, text and approval events of one session", api.sessionEvents),
+		raw("GET /api/v1/events", can(access.SessionsRead), `The same for every session that the caller may see, with "change" events that name what to read again`, api.sessionEvents),
+	}
+}
+
+// sessionEvents counts as someone to ask before its headers leave.
+func (api eventAPI) sessionEvents(r *request) error {
+	caller, session := r.caller, r.param("id")
+	feed, err := api.agent.Watch(r.ctx, caller, session)
+	if err != nil {
+		return err
+	}
+	return r.stream(func(ctx context.Context, e *events) {
+		ctx, cancel := context.WithCancel(ctx)
+		var following sync.WaitGroup
+		defer following.Wait()
+		defer cancel()
+		defer feed.Close()
+		if session == "" {
+			following.Go(func() { api.followChanges(ctx, caller, e) })
+		}
+		feed.Run(ctx, func(event string, data any) error { return e.send(event, "", data) })
+	})
+}
+
+// changeTopics lists what a page can follow, and what that takes.
+var changeTopics = map[string]access.Permission{
+	registry.Topic:         access.ConnectorsRead,
+	catalog.Topic:          access.ConnectionsRead,
+	supervisor.StatusTopic: access.ConnectionsRead,
+	supervisor.LogTopic:    access.ConnectionsRead,
+	messages.RefusedTopic:  access.ConnectionsRead,
+	messages.InboxTopic:    access.MessagesRead,
+	messages.OutboxTopic:   access.MessagesRead,
+	route.Topic:            access.ClientsRead,
+	session.Topic:          access.SessionsRead,
+	session.RunTopic:       access.SessionsRead,
+	session.ChatTopic:      access.SessionsRead,
+	workspace.ServiceTopic: access.SessionsRead,
+	approval.Topic:         access.SessionsRead,
+	configure.Topic:        access.ConnectionsRead,
+	settings.Topic:         access.SystemRead,
+}
+
+// followChanges sends each topic at most a few times a second, however busy it is.
+func (api eventAPI) followChanges(ctx context.Context, caller access.Caller, e *events) {
+	const pace = 150 * time.Millisecond
+	var changed sync.Map
+	for topic, permission := range changeTopics {
+		if caller.Can(permission) {
+			// Whatever changed before the subscription is covered by a first event.
+			changed.Store(topic, true)
+			defer api.notices.Subscribe(topic, func(string) { changed.Store(topic, true) })()
+		}
+	}
+	for tick := time.Tick(pace); ctx.Err() == nil; <-tick {
+		for topic := range changeTopics {
+			if _, due := changed.LoadAndDelete(topic); due && e.send("change", "", topic) != nil {
+				return
+			}
+		}
+	}
+}
 
 // heartbeat is how often a stream is written to and its caller checked again.
 const heartbeat = 5 * time.Second
@@ -85,36 +172,5 @@ func (e *events) keepAlive(ctx context.Context, caller access.Caller, check func
 		if fault.Code(err) != "" || err == nil && now.Role != caller.Role || e.write(": alive\n\n") != nil {
 			return
 		}
-	}
-}
-
-// untilHangUp returns a context for a request that may wait long, which ends if its client
-// leaves or the server stops. Watching costs the connection, so a request that will not wait does without.
-func (r *request) untilHangUp(mayWait bool) (_ context.Context, stop func()) {
-	if !mayWait {
-		return r.ctx, func() {}
-	}
-	r.Context().SetConnectionClose()
-	ctx, cancel := context.WithCancel(r.server.stopping)
-	unwatch := watchForHangUp(r.Context().Conn(), cancel)
-	return ctx, func() {
-		unwatch()
-		cancel()
-	}
-}
-
-// watchForHangUp calls left if the client closes its side, which fasthttp does
-// not report. It takes over the connection's input, so the response must close it.
-func watchForHangUp(conn net.Conn, left func()) (stop func()) {
-	var reading sync.WaitGroup
-	_ = conn.SetReadDeadline(time.Time{}) // On a closed connection the read ends at once.
-	reading.Go(func() {
-		_, _ = io.Copy(io.Discard, conn)
-		left()
-	})
-	return func() {
-		_ = conn.SetReadDeadline(time.Now())
-		reading.Wait()
-		_ = conn.SetReadDeadline(time.Time{})
 	}
 }

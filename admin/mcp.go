@@ -10,18 +10,34 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/bulkhead-host/bulkhead/runtime/agent"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
+// mcpAPI serves the gate's tools over the Model Context Protocol.
+type mcpAPI struct {
+	hub   *business.Hub
+	gate  *gate.Gate
+	agent *agent.Agent
+}
+
+func (api mcpAPI) routes() []httpRoute {
+	return []httpRoute{
+		raw("POST /mcp", aToolUser, "The Model Context Protocol over streamable HTTP, stateless", api.mcp).taking(json.RawMessage{}),
+		raw("GET,DELETE /mcp", aToolUser, "", api.mcp),
+	}
+}
+
 // mcp serves one request with a server that has exactly the caller's tools.
-func (s *Server) mcp(r *request) error {
+func (api mcpAPI) mcp(r *request) error {
 	body, err := r.body(maxJSON)
 	if err != nil {
 		return err
 	}
 	ctx, stop := r.untilHangUp(r.agent.Run != nil)
 	defer stop()
-	server, err := s.mcpServer(ctx, r.agent)
+	server, err := api.mcpServer(ctx, r)
 	if err != nil {
 		return err
 	}
@@ -40,26 +56,27 @@ func (s *Server) mcp(r *request) error {
 	return r.Status(response.status).Send(response.Bytes())
 }
 
-func (s *Server) mcpServer(ctx context.Context, caller gate.Caller) (*mcp.Server, error) {
+func (api mcpAPI) mcpServer(ctx context.Context, r *request) (*mcp.Server, error) {
+	caller, explain := r.agent, r.server.explain
 	options := &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		// The tools and instructions are this caller's, and the protocol's default would let a cache share them.
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	}
 	if caller.Run == nil {
-		systems, err := s.host.Business.Systems(ctx, caller)
+		systems, err := api.hub.Systems(ctx, caller)
 		if err != nil {
 			return nil, err
 		}
 		options.Instructions = systems.String()
 	}
-	server := mcp.NewServer(&mcp.Implementation{Name: "bulkhead", Version: s.version}, options)
-	for _, tool := range s.host.Gate.Tools(caller) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "bulkhead", Version: r.server.version}, options)
+	for _, tool := range api.gate.Tools(caller) {
 		server.AddTool(&mcp.Tool{Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: tool.ReadOnly}},
 			func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-				result, err := s.callTool(ctx, caller, tool.Name, call.Params.Arguments)
+				result, err := api.callTool(ctx, caller, tool.Name, call.Params.Arguments)
 				if err != nil {
-					_, shown := s.explain(err, "route", "/mcp", "tool", tool.Name)
+					_, shown := explain(err, "route", "/mcp", "tool", tool.Name)
 					result, _ = json.Marshal(shown) // Strings always encode.
 				}
 				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(result)}}, IsError: err != nil}, nil
@@ -68,7 +85,7 @@ func (s *Server) mcpServer(ctx context.Context, caller gate.Caller) (*mcp.Server
 	return server, nil
 }
 
-func (s *Server) callTool(ctx context.Context, caller gate.Caller, name string, arguments json.RawMessage) (_ json.RawMessage, err error) {
+func (api mcpAPI) callTool(ctx context.Context, caller gate.Caller, name string, arguments json.RawMessage) (_ json.RawMessage, err error) {
 	defer func() {
 		// The SDK calls this on a goroutine of its own, where the server's recovery does not reach.
 		if cause := recover(); cause != nil {
@@ -79,9 +96,9 @@ func (s *Server) callTool(ctx context.Context, caller gate.Caller, name string, 
 		arguments = nil
 	}
 	if caller.Run != nil {
-		return s.host.Agent.CallTool(ctx, caller.Run, name, arguments)
+		return api.agent.CallTool(ctx, caller.Run, name, arguments)
 	}
-	return s.host.Gate.Call(ctx, caller, name, arguments)
+	return api.gate.Call(ctx, caller, name, arguments)
 }
 
 type bufferedResponse struct {

@@ -6,29 +6,39 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-func (s *Server) messageRoutes() []httpRoute {
-	h, read, write := s.host, can(access.MessagesRead), can(access.MessagesWrite)
+// messageAPI reads the inbox, and queues and follows sends.
+type messageAPI struct {
+	connections *supervisor.Supervisor
+	inbox       *messages.Inbox
+	outbox      *messages.Outbox
+	agent       *agent.Agent
+}
+
+func (api messageAPI) routes() []httpRoute {
+	read, write := can(access.MessagesRead), can(access.MessagesWrite)
 	return []httpRoute{
-		reply("GET /api/v1/messages?connection&after&limit&wait", read, "Read received messages, oldest first", paged(s.listMessages)),
+		reply("GET /api/v1/messages?connection&after&limit&wait", read, "Read received messages, oldest first", paged(api.listMessages)),
 		raw("GET /api/v1/messages/:id/attachments/:index", read, "Download a file of a received message",
-			func(r *request) error { return s.attachment(r, r.caller, r.number("id")) }),
+			func(r *request) error { return sendAttachment(r, api.connections, r.caller, r.number("id")) }),
 		reply("GET /api/v1/conversations?connection&q&after&limit", read, "List chats, the most recently active first",
 			paged(func(r *request, p page.Request) (messages.Conversations, error) {
-				return h.Inbox.Conversations(r.ctx, r.caller, r.query("connection"), p)
+				return api.inbox.Conversations(r.ctx, r.caller, r.query("connection"), p)
 			})),
 		reply("GET /api/v1/connections/:id/history?conversation_id&q&after&limit", read, "Read a chat in both directions, newest first",
 			paged(func(r *request, p page.Request) (messages.History, error) {
-				return h.Inbox.History(r.ctx, r.caller, r.param("id"), r.query("conversation_id"), p)
+				return api.inbox.History(r.ctx, r.caller, r.param("id"), r.query("conversation_id"), p)
 			})),
 
 		exchange("POST /api/v1/connections/:id/messages", write, "Queue a message; Idempotency-Key is honoured",
 			func(r *request, send messages.Send) (messages.Receipt, error) {
-				return s.enqueue(r, messages.SendRequest{Send: send})
+				return api.enqueue(r, messages.SendRequest{Send: send})
 			}).answering(http.StatusAccepted),
 		exchange("POST /api/v1/connections/:id/actions", write, "Queue an edit, a deletion or another action",
 			func(r *request, action messages.Action) (messages.Receipt, error) {
@@ -36,22 +46,32 @@ func (s *Server) messageRoutes() []httpRoute {
 				if err != nil {
 					return messages.Receipt{}, err
 				}
-				return s.enqueue(r, order)
+				return api.enqueue(r, order)
 			}).answering(http.StatusAccepted),
 		reply("POST /api/v1/files?name", write, "Store a file for a message to carry", func(r *request) (messages.File, error) {
 			data, err := r.body(messages.MaxFile)
 			if err != nil {
 				return messages.File{}, err
 			}
-			return h.Outbox.AddFile(r.ctx, r.query("name"), r.Get("Content-Type"), data)
+			return api.outbox.AddFile(r.ctx, r.query("name"), r.Get("Content-Type"), data)
 		}).taking([]byte{}).answering(http.StatusCreated),
 		reply("GET /api/v1/outbox/:id", read, "See how far a queued message has come", func(r *request) (messages.Entry, error) {
-			return h.Outbox.Get(r.ctx, r.caller, r.number("id"))
+			return api.outbox.Get(r.ctx, r.caller, r.number("id"))
 		}),
+		reply("GET /api/v1/outbox?q&after&limit", read, "List the failed and unknown entries that wait for an operator",
+			paged(func(r *request, p page.Request) (messages.Entries, error) {
+				return api.outbox.NeedsAttention(r.ctx, r.caller, p)
+			})),
+		reply("POST /api/v1/outbox/:id/retry", write, "Queue a failed or unknown entry again",
+			func(r *request) (messages.Receipt, error) {
+				return api.outbox.Retry(r.ctx, r.caller, r.number("id"))
+			}).answering(http.StatusAccepted),
+		reply("POST /api/v1/outbox/:id/discard", write, "Take a failed or unknown entry off the list",
+			func(r *request) (done, error) { return done{}, api.outbox.Discard(r.ctx, r.caller, r.number("id")) }),
 	}
 }
 
-func (s *Server) listMessages(r *request, p page.Request) (messages.Page, error) {
+func (api messageAPI) listMessages(r *request, p page.Request) (messages.Page, error) {
 	seconds, err := strconv.ParseFloat(cmp.Or(r.Query("wait"), "0"), 64)
 	if err != nil {
 		seconds = -1 // patience says what it must be
@@ -61,17 +81,17 @@ func (s *Server) listMessages(r *request, p page.Request) (messages.Page, error)
 		return messages.Page{}, err
 	}
 	defer cancel()
-	return s.host.Inbox.List(r.ctx, r.caller, r.query("connection"), p, wait.Done())
+	return api.inbox.List(r.ctx, r.caller, r.query("connection"), p, wait.Done())
 }
 
-func (s *Server) enqueue(r *request, order messages.SendRequest) (messages.Receipt, error) {
+func (api messageAPI) enqueue(r *request, order messages.SendRequest) (messages.Receipt, error) {
 	order.Connection, order.IdempotencyKey = r.param("id"), r.Get("Idempotency-Key")
-	return s.host.Agent.Reply(r.ctx, r.caller, order)
+	return api.agent.Reply(r.ctx, r.caller, order)
 }
 
-// attachment always has the browser save the file, since a stranger chose its content and type.
-func (s *Server) attachment(r *request, by access.Caller, message int64) error {
-	file, err := s.host.Connections.Attachment(r.ctx, by, message, int(r.number("index")))
+// sendAttachment always has the browser save the file, since a stranger chose its content and type.
+func sendAttachment(r *request, connections *supervisor.Supervisor, by access.Caller, message int64) error {
+	file, err := connections.Attachment(r.ctx, by, message, int(r.number("index")))
 	if err != nil {
 		return err
 	}

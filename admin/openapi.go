@@ -31,7 +31,7 @@ func (s *Server) openAPI() object {
 	}
 	return object{
 		"openapi": "3.1.0", "info": object{"title": "Bulkhead", "version": s.version},
-		"servers": []object{{"url": s.host.PublicURL}}, "paths": paths,
+		"servers": []object{{"url": s.publicURL}}, "paths": paths,
 		"components": object{
 			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer"}},
 			"responses":       object{"fault": object{"description": "What went wrong, and what to do", "content": content(reflect.TypeFor[fault.Error]())}},

@@ -53,7 +53,7 @@ var panelPages = []panelPage{
 	{path: "/account", name: "account", title: "Your account"},
 }
 
-func (s *Server) pageRoutes() []httpRoute {
+func pageRoutes() []httpRoute {
 	routes := []httpRoute{
 		raw("GET /static/*", anyone, "", serveAsset),
 		raw("POST /admin/api/markdown", can(access.SessionsRead), "", renderMarkdown),
@@ -115,7 +115,7 @@ func (p panelPage) menu(caller access.Caller) (menu []web.Section) {
 
 func publicPage(name, title string) func(*request) error {
 	return func(r *request) error {
-		empty, err := r.server.host.Operators.Empty(r.ctx)
+		empty, err := r.server.operators.Empty(r.ctx)
 		return r.render(web.View{Page: name, Title: title, NoOperators: empty}, err)
 	}
 }
@@ -126,7 +126,7 @@ func (r *request) render(view web.View, problem error) error {
 		r.Status(f.Kind.Status())
 		view.Page, view.Problem = "problem", f.Message
 	} else if problem != nil {
-		r.server.host.Log.Warn("a page cannot be shown", "page", view.Page, "error", problem)
+		r.server.log.Warn("a page cannot be shown", "page", view.Page, "error", problem)
 		r.Status(http.StatusServiceUnavailable)
 		view.Page, view.Problem = "problem", "the database cannot be used now; try again shortly"
 	}

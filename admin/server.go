@@ -1,14 +1,21 @@
-// Package admin is the HTTP face of a host: the API, the webhook addresses and
-// the panel's pages. It is thin. Each route is one entry in a table (route.go),
-// from which come its authentication, its body limit and its part of /openapi.json.
+// Package admin is a host's HTTP server: the API, the webhook addresses and the
+// panel's pages. It holds no SQL and few rules.
+//
+// Each HTTP route is one entry in a table (table.go), from which come its
+// authentication, its body limit and its part of /openapi.json. The table is
+// made of parts, one to a file, and New gives each part only the stores that it
+// uses. A handler gets a request whose caller is already known (auth.go), and
+// passes that caller to a store.
 package admin
 
 import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -20,6 +27,9 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
+	"github.com/bulkhead-host/bulkhead/runtime/route"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 const (
@@ -31,24 +41,56 @@ const (
 
 // Server serves one host.
 type Server struct {
-	host       *host.Host
-	version    string
-	app        *fiber.App
-	routes     []httpRoute
-	origins    *http.CrossOriginProtection
-	metrics    *metrics
-	publicName string
-	// strangers counts requests that need no credential, and badHooks the webhooks that were refused.
-	strangers, badHooks *throttle
-	// stopping ends waits and streams at once. working ends the rest, after the drain.
+	version, publicURL, publicName string
+	trustedProxies                 []netip.Prefix
+	log                            *slog.Logger
+	draining                       func() bool
+	// These three are here only to identify callers.
+	operators *operator.Store
+	clients   *route.Store
+	sessions  *session.Store
+
+	app     *fiber.App
+	routes  []httpRoute
+	origins *http.CrossOriginProtection
+	metrics *metrics
+	// anonymous limits the requests that need no credential.
+	anonymous *throttle
+	// stopping ends long polls and streams as soon as the server stops. working ends other requests after drainTimeout.
 	stopping, working context.Context
 	stop, abandon     context.CancelFunc
 }
 
+// apiRoutes is the only place that hands out the host's parts.
+func apiRoutes(h *host.Host) []httpRoute {
+	return slices.Concat(
+		webhookAPI{h.Connections, newThrottle(10, 100)}.routes(),
+		operatorAPI{h.Operators, h.Audit}.routes(),
+		connectorAPI{h.Connectors}.routes(),
+		connectionAPI{h.Connections, h.Logs, h.Inbox, h.Catalog}.routes(),
+		messageAPI{h.Connections, h.Inbox, h.Outbox, h.Agent}.routes(),
+		clientAPI{h.Routes, h.Business}.routes(),
+		routeAPI{h.Routes, h.Business}.routes(),
+		authorizeAPI{h.Routes}.routes(),
+		localAgentAPI{h.Business, h.Gate}.routes(),
+		mcpAPI{h.Business, h.Gate, h.Agent}.routes(),
+		sessionAPI{h.Sessions, h.Agent, h.Gate, h.Approvals}.routes(),
+		eventAPI{h.Agent, h.DB}.routes(),
+		engineAPI{h.Agent, h.Connections}.routes(),
+		agentAPI{h.Agent, h.Configure, h.Sessions}.routes(),
+		chatAPI{h.Agent, h.Controls, h.Sessions, h.Drive}.routes(),
+		controlAPI{h.Folders, h.Guide, h.Drive, h.Network, h.Lifecycle}.routes(),
+		maintenanceAPI{h.Maintenance}.routes(),
+	)
+}
+
 // New returns a server for the host. version is the binary's.
 func New(h *host.Host, version string) (*Server, error) {
-	s := &Server{host: h, version: version, origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance)}
-	s.strangers, s.badHooks = newThrottle(5, 100), newThrottle(10, 100)
+	s := &Server{
+		version: version, publicURL: h.PublicURL, trustedProxies: h.TrustedProxies, log: h.Log, draining: h.Draining,
+		operators: h.Operators, clients: h.Routes, sessions: h.Sessions,
+		origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance), anonymous: newThrottle(5, 100),
+	}
 	s.working, s.abandon = context.WithCancel(context.Background())
 	s.stopping, s.stop = context.WithCancel(s.working)
 	public, err := url.Parse(h.PublicURL)
@@ -64,9 +106,7 @@ func New(h *host.Host, version string) (*Server, error) {
 	})
 	s.app.Server().Handler = closeUnlessRead(s.app.Server().Handler)
 	s.app.Use(protect, recover.New(recover.Config{EnableStackTrace: true}))
-	s.routes = slices.Concat(s.hookRoutes(), s.operatorRoutes(), s.connectorRoutes(), s.connectionRoutes(), s.catalogRoutes(), s.messageRoutes(),
-		s.clientRoutes(), s.routeRoutes(), s.authorizationRoutes(), s.localAgentRoutes(),
-		s.sessionRoutes(), s.engineRoutes(), s.agentRoutes(), s.chatRoutes(), s.hostControlRoutes(), s.upkeepRoutes(), s.systemRoutes(), s.pageRoutes())
+	s.routes = slices.Concat(apiRoutes(h), s.healthRoutes(h.Ready), pageRoutes())
 	for _, rt := range s.routes {
 		if rt.auth.identify == nil {
 			return nil, errors.New("the route " + rt.path + " does not say who may call it")
@@ -90,7 +130,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	s.stop()
 	if err := s.app.ShutdownWithTimeout(drainTimeout); err != nil {
-		s.host.Log.Warn("some requests did not finish before the stop", "error", err)
+		s.log.Warn("some requests did not finish before the stop", "error", err)
 	}
 	listener.Close() // Shutdown misses a listener that was not being served yet.
 	<-served
@@ -149,7 +189,7 @@ func (s *Server) explain(err error, where ...any) (status int, _ *fault.Error) {
 	case host.Unavailable(err) || errors.Is(err, context.Canceled):
 		f = fault.New(fault.Unavailable, "unavailable", "the database cannot be used now, or the host is stopping; try again shortly")
 	default:
-		s.host.Log.Error("a request failed", append(where, "error", err)...)
+		s.log.Error("a request failed", append(where, "error", err)...)
 		return http.StatusInternalServerError, &fault.Error{Code: "internal", Message: "the host failed; its log has the cause"}
 	}
 	return f.Kind.Status(), f

@@ -105,13 +105,13 @@ func (s *Server) handler(rt httpRoute) fiber.Handler {
 		if err != nil {
 			err = s.fail(c, err)
 		}
-		if s.host.Draining() {
+		if s.draining() {
 			// A kept connection would be closed under a later request.
 			c.Context().SetConnectionClose()
 		}
 		s.metrics.observe(rt, c.Response().StatusCode(), time.Since(began))
-		if s.host.Log.Enabled(s.working, slog.LevelDebug) {
-			s.host.Log.Debug("request", "request_id", requestID(c), "method", c.Method(), "route", rt.path,
+		if s.log.Enabled(s.working, slog.LevelDebug) {
+			s.log.Debug("request", "request_id", requestID(c), "method", c.Method(), "route", rt.path,
 				"status", c.Response().StatusCode(), "operator", r.caller.Name, "took", time.Since(began))
 		}
 		return err

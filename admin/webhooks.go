@@ -11,25 +11,32 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-func (s *Server) hookRoutes() []httpRoute {
+// webhookAPI receives what platforms post to /hooks.
+type webhookAPI struct {
+	connections *supervisor.Supervisor
+	// refused counts the webhooks that failed verification.
+	refused *throttle
+}
+
+func (api webhookAPI) routes() []httpRoute {
 	return []httpRoute{
-		raw("POST /hooks/:connection", anyone, "Deliver a webhook, with the proof that the connector declares", s.webhook).taking([]byte{}).byAnyName(),
+		raw("POST /hooks/:connection", anyone, "Deliver a webhook, with the proof that the connector declares", api.webhook).taking([]byte{}).byAnyName(),
 		// A manifest may declare further methods and sub-paths.
-		raw("GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS /hooks/:connection/*", anyone, "", s.webhook).byAnyName(),
+		raw("GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS /hooks/:connection/*", anyone, "", api.webhook).byAnyName(),
 	}
 }
 
-func (s *Server) webhook(r *request) error {
+func (api webhookAPI) webhook(r *request) error {
 	// Only refusals count, so a platform's own bursts are never held back.
 	caller := fmt.Sprintf("%s %.64s", r.source(), r.param("connection"))
-	if s.badHooks.spent(caller) {
+	if api.refused.spent(caller) {
 		return errThrottled
 	}
 	target := &url.URL{Path: strings.TrimRight("/"+r.Params("*"), "/"), RawQuery: string(r.Request().URI().QueryString())}
 	hook := &http.Request{Method: r.Method(), URL: target, Header: r.header()}
-	response, err := s.host.Connections.Webhook(r.ctx, r.param("connection"), hook, r.body)
+	response, err := api.connections.Webhook(r.ctx, r.param("connection"), hook, r.body)
 	if code := fault.Code(err); code == "unauthorized" || code == "too_large" || errors.Is(err, supervisor.ErrNoWebhook) {
-		s.badHooks.take(caller)
+		api.refused.take(caller)
 	}
 	if err != nil {
 		return err

@@ -161,7 +161,8 @@ func (c serveCommand) hostConfig() host.Config {
 	config.AllowPrivate, config.EgressProxy, config.TrustedProxies = c.AllowPrivate, c.EgressProxy, c.TrustedProxy
 	config.WorkspaceRoot, config.AllowedRoot, config.OperatorHome = c.WorkspaceRoot, c.AllowedRoot, c.OperatorHome
 	config.Engine = agent.Engine(c.Engine)
-	config.SetModel(os.Getenv("BULKHEAD_MODEL_PROVIDER"), os.Getenv("BULKHEAD_MODEL_URL"), os.Getenv("BULKHEAD_MODEL"), os.Getenv("BULKHEAD_MODEL_KEY"))
+	config.ModelProvider, config.ModelURL = os.Getenv("BULKHEAD_MODEL_PROVIDER"), os.Getenv("BULKHEAD_MODEL_URL")
+	config.ModelName, config.ModelKey = os.Getenv("BULKHEAD_MODEL"), os.Getenv("BULKHEAD_MODEL_KEY")
 
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(c.LogLevel)) // The flag takes only names that it knows.

@@ -41,9 +41,10 @@ type Config struct {
 	// TrustedProxies holds addresses or ranges.
 	TrustedProxies []string
 
-	// Engine is empty to let the presence of a model decide. Model is the environment's.
+	// Engine is empty to let the presence of a model decide.
 	Engine agent.Engine
-	Model  model.Settings
+	// The model of the environment, which is used unless the panel has one.
+	ModelProvider, ModelURL, ModelName, ModelKey string
 	// WorkspaceRoot defaults to a folder in DataDir, and AllowedRoot to WorkspaceRoot.
 	WorkspaceRoot, AllowedRoot, OperatorHome string
 	Shell                                    shell.Limits
@@ -60,6 +61,7 @@ type Config struct {
 	Log      *slog.Logger
 
 	self    string
+	model   model.Settings
 	proxies []netip.Prefix
 }
 
@@ -68,11 +70,6 @@ type Timeouts struct {
 	// Turns is how long the model's turns may go on once the host is stopping.
 	Turns               time.Duration
 	Restart, Drive, VPN time.Duration
-}
-
-// SetModel sets the model that is used unless the panel has one.
-func (c *Config) SetModel(provider, baseURL, name, key string) {
-	c.Model = model.Settings{Provider: model.Provider(provider), BaseURL: baseURL, Model: name, Key: key}
 }
 
 func (c *Config) pluginPath() string { return filepath.Join(c.DataDir, "plugins") }
@@ -109,8 +106,9 @@ func (c *Config) complete() (err error) {
 	if !slices.Contains([]agent.Engine{"", agent.None, agent.Model, agent.External}, c.Engine) {
 		return errors.New("--engine must be none, model or external")
 	}
-	if c.Model != (model.Settings{}) {
-		if c.Model, err = c.Model.Normalize(); err != nil {
+	c.model = model.Settings{Provider: model.Provider(c.ModelProvider), BaseURL: c.ModelURL, Model: c.ModelName, Key: c.ModelKey}
+	if c.model != (model.Settings{}) {
+		if c.model, err = c.model.Normalize(); err != nil {
 			return fmt.Errorf("the BULKHEAD_MODEL variables: %w", err)
 		}
 	}

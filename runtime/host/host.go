@@ -34,6 +34,7 @@ type Host struct {
 	PublicURL      string
 	TrustedProxies []netip.Prefix
 	Log            *slog.Logger
+	DB             *postgres.DB
 	Operators      *operator.Store
 	Audit          *audit.Log
 	Connectors     *registry.Registry
@@ -59,7 +60,6 @@ type Host struct {
 	Lifecycle   *control.Lifecycle
 	Maintenance *maintenance.Service
 
-	db     *postgres.DB
 	keeper *lease.Keeper
 	// stops run in reverse, so that each part outlasts those that use it.
 	stops []func()
@@ -118,11 +118,11 @@ func (h *Host) openDatabase(ctx context.Context, config Config) error {
 		h.onClose(cluster.Stop)
 		url = cluster.URL()
 	}
-	if h.db, err = postgres.Open(ctx, url); err != nil {
+	if h.DB, err = postgres.Open(ctx, url); err != nil {
 		return err
 	}
-	h.onClose(func() { h.db.Close() })
-	return h.db.Migrate(ctx)
+	h.onClose(func() { h.DB.Close() })
+	return h.DB.Migrate(ctx)
 }
 
 // Ready reports why the host cannot serve, if it cannot.
@@ -130,7 +130,7 @@ func (h *Host) Ready(ctx context.Context) error {
 	if h.Draining() {
 		return errors.New("the host is stopping")
 	}
-	return errors.Join(h.db.PingContext(ctx), h.Connections.WaitReady(ctx))
+	return errors.Join(h.DB.PingContext(ctx), h.Connections.WaitReady(ctx))
 }
 
 // Drain makes the host unready, and hands its connections and new runs to the other replicas. It still answers requests.
@@ -142,10 +142,10 @@ func (h *Host) Drain() {
 // Draining reports whether Leave has been called.
 func (h *Host) Draining() bool { return h.keeper.Draining() }
 
-// Subscribe calls fn after each change on a topic, on any replica, until cancel. fn must not block.
-func (h *Host) Subscribe(topic string, fn func(payload string)) (cancel func()) {
-	return h.db.Subscribe(topic, fn)
-}
-
 // Unavailable reports whether an error that is no fault means that the same request may work later.
 func Unavailable(err error) bool { return postgres.Unavailable(err) }
+
+// Subscribe calls fn after each change on a topic, on any replica, until cancel. fn must not block.
+func (h *Host) Subscribe(topic string, fn func(payload string)) (cancel func()) {
+	return h.DB.Subscribe(topic, fn)
+}

@@ -61,12 +61,12 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 }
 
 func (w *wiring) foundations(ctx context.Context) (err error) {
-	if w.vault, err = vault.Open(ctx, w.db, w.config.DataDir, w.config.MasterKey); err != nil {
+	if w.vault, err = vault.Open(ctx, w.DB, w.config.DataDir, w.config.MasterKey); err != nil {
 		return err
 	}
-	w.settings, w.Operators, w.Audit = settings.NewStore(w.db, w.vault), operator.NewStore(w.db, w.config.AdminToken), audit.NewLog(w.db)
+	w.settings, w.Operators, w.Audit = settings.NewStore(w.DB, w.vault), operator.NewStore(w.DB, w.config.AdminToken), audit.NewLog(w.DB)
 	w.dialer, err = egress.New(egress.Config{
-		Network: w.config.Network, AllowPrivate: w.config.AllowPrivate, Proxy: w.config.EgressProxy, Own: append(w.db.Addresses(ctx), w.config.Listener),
+		Network: w.config.Network, AllowPrivate: w.config.AllowPrivate, Proxy: w.config.EgressProxy, Own: append(w.DB.Addresses(ctx), w.config.Listener),
 	})
 	if errors.Is(err, egress.ErrBadProxy) {
 		return fmt.Errorf("--egress-proxy: %w", err)
@@ -75,7 +75,7 @@ func (w *wiring) foundations(ctx context.Context) (err error) {
 	}
 	machine, _ := os.Hostname() // It is only a label.
 	self := lease.Identity{Name: fmt.Sprintf("%s:%d", machine, w.config.Listener.Port()), Version: w.config.Version}
-	w.keeper, err = lease.NewKeeper(ctx, w.db, w.Log, self, w.config.DatabaseURL == "")
+	w.keeper, err = lease.NewKeeper(ctx, w.DB, w.Log, self, w.config.DatabaseURL == "")
 	return err
 }
 
@@ -89,15 +89,15 @@ func (w *wiring) messaging(context.Context) error {
 	w.engine = engine
 	w.onClose(engine.Close)
 	if w.Connectors, err = registry.New(registry.Config{
-		DB: w.db, Engine: engine, Settings: w.settings, Dialer: w.dialer, Review: catalog.Reviewer(w.vault),
+		DB: w.DB, Engine: engine, Settings: w.settings, Dialer: w.dialer, Review: catalog.Reviewer(w.vault),
 		CacheDir: filepath.Join(w.config.CacheDir, "bundled"), Log: w.Log,
 	}); err != nil {
 		return err
 	}
-	w.Catalog = catalog.New(w.db, w.vault, w.Connectors, route.CheckConnection, session.CheckConnection)
-	w.Inbox, w.Outbox, w.Logs = messages.NewInbox(w.db, w.Log), messages.NewOutbox(w.db, w.Connectors, w.Log), supervisor.NewLogs(w.db, w.Log)
+	w.Catalog = catalog.New(w.DB, w.vault, w.Connectors, route.CheckConnection, session.CheckConnection)
+	w.Inbox, w.Outbox, w.Logs = messages.NewInbox(w.DB, w.Log), messages.NewOutbox(w.DB, w.Connectors, w.Log), supervisor.NewLogs(w.DB, w.Log)
 	w.Connections = supervisor.New(supervisor.Config{
-		DB: w.db, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,
+		DB: w.DB, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,
 		Inbox: w.Inbox, Outbox: w.Outbox, Logs: w.Logs, Log: w.Log, PublicURL: w.PublicURL, PluginPath: w.config.pluginPath(),
 	})
 	return nil
@@ -110,32 +110,32 @@ func (w *wiring) tools(context.Context) (err error) {
 	if w.Folders, err = workspace.NewFolders(paths, sh); err != nil {
 		return err
 	}
-	w.Routes, w.Approvals = route.NewStore(w.db, w.Connectors), approval.NewStore(w.db, w.vault)
-	w.Sessions = session.NewStore(w.db, w.vault, w.Operators, w.Outbox)
-	w.Network = workspace.NewNetwork(w.db, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, ConnectTimeout: c.Timeouts.VPN}, w.Log)
-	w.Business = business.NewHub(business.Config{DB: w.db, Vault: w.vault, Routes: w.Routes, Sessions: w.Sessions, Connections: w.Connections, Keeper: w.keeper})
-	w.Configure = configure.NewQueue(configure.Config{DB: w.db, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
+	w.Routes, w.Approvals = route.NewStore(w.DB, w.Connectors), approval.NewStore(w.DB, w.vault)
+	w.Sessions = session.NewStore(w.DB, w.vault, w.Operators, w.Outbox)
+	w.Network = workspace.NewNetwork(w.DB, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, ConnectTimeout: c.Timeouts.VPN}, w.Log)
+	w.Business = business.NewHub(business.Config{DB: w.DB, Vault: w.vault, Routes: w.Routes, Sessions: w.Sessions, Connections: w.Connections, Keeper: w.keeper})
+	w.Configure = configure.NewQueue(configure.Config{DB: w.DB, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
 
-	w.Maintenance = maintenance.New(maintenance.Config{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
+	w.Maintenance = maintenance.New(maintenance.Config{DB: w.DB, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
 
-	w.Guide = control.NewGuide(w.db, w.settings)
-	w.Drive = control.NewDrive(control.DriveConfig{DB: w.db, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, Wait: c.Timeouts.Drive})
+	w.Guide = control.NewGuide(w.DB, w.settings)
+	w.Drive = control.NewDrive(control.DriveConfig{DB: w.DB, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, Wait: c.Timeouts.Drive})
 	w.Lifecycle = control.NewLifecycle(control.LifecycleConfig{
-		DB: w.db, Settings: w.settings, Sessions: w.Sessions, Keeper: w.keeper, Drive: w.Drive, Log: w.Log, DataDir: c.DataDir,
+		DB: w.DB, Settings: w.settings, Sessions: w.Sessions, Keeper: w.keeper, Drive: w.Drive, Log: w.Log, DataDir: c.DataDir,
 		Busy: func() bool { return w.Business.Busy() || w.Configure.Busy() },
 		Process: control.Process{
 			Restart: c.Restart, Version: c.Version, ReadyURL: c.ownURL() + "/readyz", UpdateArgs: []string{updateChild}, DrainTimeout: c.Timeouts.Restart,
 		},
 	})
-	w.Controls = control.New(control.Config{DB: w.db, Sessions: w.Sessions, Folders: w.Folders, Network: w.Network, Drive: w.Drive, Guide: w.Guide, Lifecycle: w.Lifecycle})
+	w.Controls = control.New(control.Config{DB: w.DB, Sessions: w.Sessions, Folders: w.Folders, Network: w.Network, Drive: w.Drive, Guide: w.Guide, Lifecycle: w.Lifecycle})
 
-	w.Gate = gate.New(gate.Config{DB: w.db, Sessions: w.Sessions, Approvals: w.Approvals, Catalog: w.Catalog, Registry: w.Connectors, Log: w.Log},
-		chat.Tools(chat.Config{DB: w.db, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network}),
+	w.Gate = gate.New(gate.Config{DB: w.DB, Sessions: w.Sessions, Approvals: w.Approvals, Catalog: w.Catalog, Registry: w.Connectors, Log: w.Log},
+		chat.Tools(chat.Config{DB: w.DB, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network}),
 		w.Business.Tools(), w.Configure.Tools(), w.Controls.Tools())
 	w.Agent = agent.New(agent.Config{
-		DB: w.db, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Approvals: w.Approvals, Gate: w.Gate, Business: w.Business, Guide: w.Guide,
+		DB: w.DB, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Approvals: w.Approvals, Gate: w.Gate, Business: w.Business, Guide: w.Guide,
 		Folders: w.Folders, Registry: w.Connectors, Connections: w.Connections, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
-		Engine: c.Engine, Model: c.Model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
+		Engine: c.Engine, Model: c.model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
 	})
 	return nil
 }

@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -77,4 +79,35 @@ func (c lingeringConn) SetReadDeadline(t time.Time) error {
 func (c lingeringConn) SetWriteDeadline(t time.Time) error {
 	_ = c.halfCloser.SetWriteDeadline(t)
 	return nil
+}
+
+// untilHangUp returns a context for a request that may wait long, which ends if its client
+// leaves or the server stops. Watching costs the connection, so a request that will not wait does without.
+func (r *request) untilHangUp(mayWait bool) (_ context.Context, stop func()) {
+	if !mayWait {
+		return r.ctx, func() {}
+	}
+	r.Context().SetConnectionClose()
+	ctx, cancel := context.WithCancel(r.server.stopping)
+	unwatch := watchForHangUp(r.Context().Conn(), cancel)
+	return ctx, func() {
+		unwatch()
+		cancel()
+	}
+}
+
+// watchForHangUp calls left if the client closes its side, which fasthttp does
+// not report. It takes over the connection's input, so the response must close it.
+func watchForHangUp(conn net.Conn, left func()) (stop func()) {
+	var reading sync.WaitGroup
+	_ = conn.SetReadDeadline(time.Time{}) // On a closed connection the read ends at once.
+	reading.Go(func() {
+		_, _ = io.Copy(io.Discard, conn)
+		left()
+	})
+	return func() {
+		_ = conn.SetReadDeadline(time.Now())
+		reading.Wait()
+		_ = conn.SetReadDeadline(time.Time{})
+	}
 }
