@@ -23,39 +23,39 @@ type agentAPI struct {
 }
 
 func (api agentAPI) routes() []httpRoute {
-	read, write := can(access.SystemRead), can(access.SystemWrite)
+	read, write := needs(access.SystemRead), needs(access.SystemWrite)
 	return []httpRoute{
-		reply("GET /admin/api/model", read, "Read the model and the engine", func(r *request) (agent.ModelView, error) { return api.agent.Model(r.ctx) }),
-		exchange("PUT /admin/api/model", write, "Save the model",
+		jsonRoute("GET /admin/api/model", read, "Read the model and the engine", func(r *request) (agent.ModelView, error) { return api.agent.Model(r.ctx) }),
+		bodyRoute("PUT /admin/api/model", write, "Save the model",
 			func(r *request, e agent.ModelEdit) (agent.ModelView, error) {
 				return api.agent.SaveModel(r.ctx, r.caller, e)
 			}),
-		reply("DELETE /admin/api/model?revision", write, "Remove the model and its key",
-			func(r *request) (done, error) {
-				return done{}, api.agent.DeleteModel(r.ctx, r.caller, r.query("revision"))
+		jsonRoute("DELETE /admin/api/model?revision", write, "Remove the model and its key",
+			func(r *request) (noContent, error) {
+				return noContent{}, api.agent.DeleteModel(r.ctx, r.caller, r.query("revision"))
 			}),
-		exchange("POST /admin/api/model/test", write, "Ask a model one question, and save nothing",
+		bodyRoute("POST /admin/api/model/test", write, "Ask a model one question, and save nothing",
 			func(r *request, e agent.ModelEdit) (agent.ModelTest, error) { return api.agent.TestModel(r.ctx, e) }),
-		reply("GET /admin/api/limits", read, "Read the agent's limits", func(r *request) (agent.RevisedLimits, error) { return api.agent.Limits(r.ctx) }),
-		exchange("PUT /admin/api/limits", write, "Save the agent's limits",
+		jsonRoute("GET /admin/api/limits", read, "Read the agent's limits", func(r *request) (agent.RevisedLimits, error) { return api.agent.Limits(r.ctx) }),
+		bodyRoute("PUT /admin/api/limits", write, "Save the agent's limits",
 			func(r *request, e agent.RevisedLimits) (agent.RevisedLimits, error) {
 				return api.agent.SaveLimits(r.ctx, r.caller, e)
 			}),
-		reply("GET /admin/api/usage", read, "Read the tokens used in the last 30 days", func(r *request) (list usageList, err error) {
+		jsonRoute("GET /admin/api/usage", read, "Read the tokens used in the last 30 days", func(r *request) (list usageList, err error) {
 			list.Days, err = api.agent.Usage(r.ctx)
 			return list, err
 		}),
-		reply("GET /admin/api/configuration-requests", can(access.ConnectionsRead), "List what this process was asked in chat to configure",
+		jsonRoute("GET /admin/api/configuration-requests", needs(access.ConnectionsRead), "List what this process was asked in chat to configure",
 			func(*request) (configure.Summaries, error) { return api.configure.Summaries(), nil }),
 
-		reply("POST /admin/api/me/link-code", anyOperator, "Make a code that links a chat account to oneself",
+		jsonRoute("POST /admin/api/me/link-code", anyOperator, "Make a code that links a chat account to oneself",
 			func(r *request) (session.LinkCode, error) { return api.sessions.NewLinkCode(r.ctx, r.caller) }),
-		reply("GET /admin/api/links", anyOperator, "List one's own linked chat accounts, or all with operators:read", func(r *request) (list linkList, err error) {
+		jsonRoute("GET /admin/api/links", anyOperator, "List one's own linked chat accounts, or all with operators:read", func(r *request) (list linkList, err error) {
 			list.Links, err = api.sessions.Links(r.ctx, r.caller)
 			return list, err
 		}),
-		reply("DELETE /admin/api/links?connection&sender_id", anyOperator, "Remove one's own link, or any with operators:write", func(r *request) (done, error) {
-			return done{}, api.sessions.Unlink(r.ctx, r.caller, r.query("connection"), r.query("sender_id"))
+		jsonRoute("DELETE /admin/api/links?connection&sender_id", anyOperator, "Remove one's own link, or any with operators:write", func(r *request) (noContent, error) {
+			return noContent{}, api.sessions.Unlink(r.ctx, r.caller, r.query("connection"), r.query("sender_id"))
 		}),
 	}
 }

@@ -27,33 +27,33 @@ type auth struct {
 }
 
 var (
-	// anyone is for routes that are public, or that check a proof of their own.
-	anyone = auth{"none", func(*request) error { return nil }}
+	// public is for routes that need no caller, or that verify a signature of their own.
+	public = auth{"none", func(*request) error { return nil }}
 	// anyOperator is for what operators do to their own account.
 	anyOperator = auth{"operator", identifyOperator}
-	// aStranger is for routes that anyone but another site's page may try, though not too often.
-	aStranger = auth{"none", func(r *request) error {
-		if !r.server.anonymous.take(r.source()) {
+	// anonymous is for routes that need no credential, such as sign-in. They are throttled, and refuse cross-site requests.
+	anonymous = auth{"none", func(r *request) error {
+		if !r.server.anonymous.allow(r.clientAddress()) {
 			return errThrottled
 		}
 		return sameOrigin(r)
 	}}
 
-	aClient = auth{"client token", func(r *request) error {
+	clientToken = auth{"client token", func(r *request) error {
 		client, err := r.server.clients.ClientByToken(r.ctx, r.bearer())
 		r.caller = access.Client(client.AppID)
 		return err
 	}}
-	anAgentSession = auth{"agent session", identifyAgentSession}
-	// theRun is the run that the path names, by the token of its claim.
-	theRun = auth{"run token", func(r *request) error {
+	agentToken = auth{"agent session", identifyAgentSession}
+	// runToken admits an outside engine that has claimed the run in the path.
+	runToken = auth{"run token", func(r *request) error {
 		err := identifyRun(r)
 		if r.agent.Run != nil && r.agent.Run.ID != r.param("id") {
 			return fault.New(fault.Forbidden, "forbidden", "this token is for another run")
 		}
 		return err
 	}}
-	aToolUser = auth{"agent session or run token", func(r *request) error {
+	agentOrRunToken = auth{"agent session or run token", func(r *request) error {
 		if origin := r.Get("Origin"); origin != "" && origin != r.server.publicURL {
 			return fault.New(fault.Forbidden, "forbidden", "the request came from another site")
 		} else if strings.HasPrefix(r.bearer(), session.TokenPrefix) {
@@ -65,7 +65,7 @@ var (
 
 func identifyAgentSession(r *request) error {
 	session, err := r.server.clients.SessionByToken(r.ctx, r.bearer())
-	r.agent = gate.Caller{AgentSession: session.ID, Conversation: storable(r.Get(business.ConversationHeader))}
+	r.agent = gate.Caller{AgentSession: session.ID, Conversation: validText(r.Get(business.ConversationHeader))}
 	return err
 }
 
@@ -74,8 +74,8 @@ func identifyRun(r *request) (err error) {
 	return err
 }
 
-// can lets in operators who have the permission.
-func can(permission access.Permission) auth {
+// needs admits operators who have the permission.
+func needs(permission access.Permission) auth {
 	return auth{string(permission), func(r *request) error {
 		if err := identifyOperator(r); err != nil {
 			return err
@@ -102,7 +102,7 @@ func identifyOperator(r *request) (err error) {
 	return err
 }
 
-// credential returns a check of the request's token or cookie that can be repeated after the handler has returned.
+// credential returns a function that checks the request's token or cookie. A stream calls it again after the handler has returned.
 func (r *request) credential() func() (access.Caller, error) {
 	ctx, operators, token, cookie := r.ctx, r.server.operators, r.bearer(), r.Cookies(cookieName)
 	return func() (access.Caller, error) {
@@ -139,9 +139,9 @@ func (r *request) setCookie(value string) {
 	r.Cookie(&cookie)
 }
 
-// source is the caller's address: the peer's, or behind trusted proxies the last one that they added.
-// All of an IPv6 /64 counts as one, since one machine has them all.
-func (r *request) source() string {
+// clientAddress returns the peer's address or, behind trusted proxies, the address that they forwarded for.
+// An IPv6 /64 counts as one address, since one machine usually has all of it.
+func (r *request) clientAddress() string {
 	address, _ := netip.AddrFromSlice(r.Context().RemoteIP())
 	trusted := func() bool {
 		return slices.ContainsFunc(r.server.trustedProxies, func(p netip.Prefix) bool { return p.Contains(address.Unmap()) })
@@ -170,7 +170,7 @@ func parseHop(text string) (netip.Addr, error) {
 	return netip.ParseAddr(text)
 }
 
-// checkHost refuses a name that another site could have pointed at this host to get past the browser's same-origin rule.
+// checkHost prevents DNS rebinding: it refuses a Host header that is neither an address, a local name nor the public name.
 func (r *request) checkHost() error {
 	name := strings.ToLower((&url.URL{Host: string(r.Request().Host())}).Hostname())
 	if _, err := netip.ParseAddr(name); err == nil || name == r.server.publicName || !strings.Contains(name, ".") {

@@ -26,26 +26,26 @@ type authorizeAPI struct {
 }
 
 func (api authorizeAPI) routes() []httpRoute {
-	onOwnPage := can(access.ClientsWrite)
+	onOwnPage := needs(access.ClientsWrite)
 	show := func(r *request) (route.Authorization, error) {
 		return api.store.Authorization(r.ctx, r.caller, r.param("id"))
 	}
 	deny := func(r *request) (route.Redirect, error) { return api.store.Deny(r.ctx, r.caller, r.param("id")) }
 	return []httpRoute{
-		exchange("POST /agent-auth/v1/authorizations", aStranger, "Ask for a user's authorization, with PKCE",
+		bodyRoute("POST /agent-auth/v1/authorizations", anonymous, "Ask for a user's authorization, with PKCE",
 			func(r *request, asked route.AuthorizationRequest) (route.AuthorizationStart, error) {
 				return api.store.BeginAuthorization(r.ctx, asked)
-			}).answering(http.StatusCreated),
-		reply("GET /agent-auth/v1/authorizations/:id", aClient, "Read a request, for the business system's page", show),
-		exchange("POST /agent-auth/v1/authorizations/:id/approve", aClient, "Grant a request for a user", func(r *request, consent route.Consent) (route.Redirect, error) {
+			}).withStatus(http.StatusCreated),
+		jsonRoute("GET /agent-auth/v1/authorizations/:id", clientToken, "Read a request, for the business system's page", show),
+		bodyRoute("POST /agent-auth/v1/authorizations/:id/approve", clientToken, "Grant a request for a user", func(r *request, consent route.Consent) (route.Redirect, error) {
 			return api.store.Approve(r.ctx, r.caller, r.param("id"), consent)
 		}),
-		reply("POST /agent-auth/v1/authorizations/:id/deny", aClient, "Refuse a request", deny),
-		exchange("POST /agent-auth/v1/token", aStranger, "Exchange a code or a refresh token",
+		jsonRoute("POST /agent-auth/v1/authorizations/:id/deny", clientToken, "Refuse a request", deny),
+		bodyRoute("POST /agent-auth/v1/token", anonymous, "Exchange a code or a refresh token",
 			func(r *request, asked route.TokenRequest) (route.Tokens, error) {
 				return api.store.Exchange(r.ctx, asked)
 			}),
-		exchange("POST /agent-auth/v1/revoke", aStranger, "End an agent session, by either of its tokens", func(r *request, asked revocation) (revoked, error) {
+		bodyRoute("POST /agent-auth/v1/revoke", anonymous, "End an agent session, by either of its tokens", func(r *request, asked revocation) (revoked, error) {
 			token := cmp.Or(asked.Token, asked.RefreshToken, r.bearer())
 			if token == "" {
 				return revoked{}, fault.Request("token", `give the session's access or refresh token as "token"`)
@@ -53,10 +53,10 @@ func (api authorizeAPI) routes() []httpRoute {
 			return revoked{true}, api.store.RevokeByToken(r.ctx, token)
 		}),
 
-		reply("GET /admin/api/authorizations/:id", onOwnPage, "Read a request, for the host's own page", show),
-		exchange("POST /admin/api/authorizations/:id/approve", onOwnPage, "Grant a request as oneself", func(r *request, a route.Allowance) (route.Redirect, error) {
+		jsonRoute("GET /admin/api/authorizations/:id", onOwnPage, "Read a request, for the host's own page", show),
+		bodyRoute("POST /admin/api/authorizations/:id/approve", onOwnPage, "Grant a request as oneself", func(r *request, a route.Allowance) (route.Redirect, error) {
 			return api.store.Approve(r.ctx, r.caller, r.param("id"), route.Consent{Principal: business.OperatorPrincipal(r.caller), Allowance: a})
 		}),
-		reply("POST /admin/api/authorizations/:id/deny", onOwnPage, "Refuse a request, on the host's own page", deny),
+		jsonRoute("POST /admin/api/authorizations/:id/deny", onOwnPage, "Refuse a request, on the host's own page", deny),
 	}
 }

@@ -17,28 +17,28 @@ type chatAPI struct {
 }
 
 func (api chatAPI) routes() []httpRoute {
-	read, write := can(access.SessionsRead), can(access.SessionsWrite)
+	read, write := needs(access.SessionsRead), needs(access.SessionsWrite)
 	return []httpRoute{
-		exchange("POST /api/v1/chats", write, "Find the chat of a conversation, or make it", func(r *request, place agent.ConversationRef) (control.ChatView, error) {
+		bodyRoute("POST /api/v1/chats", write, "Find the chat of a conversation, or make it", func(r *request, place agent.ConversationRef) (control.ChatView, error) {
 			chat, err := api.agent.OpenChat(r.ctx, r.caller, place)
 			if err != nil {
 				return control.ChatView{}, err
 			}
 			return api.controls.View(r.ctx, r.caller, chat.ChatID)
 		}),
-		reply("GET /api/v1/chats/:id", read, "Read a chat's controls, each with its state",
+		jsonRoute("GET /api/v1/chats/:id", read, "Read a chat's controls, each with its state",
 			func(r *request) (control.ChatView, error) { return api.controls.View(r.ctx, r.caller, r.param("id")) }),
-		exchange("PUT /api/v1/chats/:id", write, "Pause or resume the agent in a chat; as an admin, change its controls and managers",
+		bodyRoute("PUT /api/v1/chats/:id", write, "Pause or resume the agent in a chat; as an admin, change its controls and managers",
 			func(r *request, e control.ChatEdit) (control.ChatView, error) {
 				return api.controls.Edit(r.ctx, r.caller, r.param("id"), e)
 			}),
-		reply("GET /api/v1/chats/:id/notes", read, "Read a chat's instructions and memory",
+		jsonRoute("GET /api/v1/chats/:id/notes", read, "Read a chat's instructions and memory",
 			func(r *request) (workspace.Notes, error) { return api.controls.Notes(r.ctx, r.caller, r.param("id")) }),
-		exchange("PUT /api/v1/chats/:id/notes", write, "Save a chat's instructions and memory",
+		bodyRoute("PUT /api/v1/chats/:id/notes", write, "Save a chat's instructions and memory",
 			func(r *request, n workspace.Notes) (workspace.Notes, error) {
 				return api.controls.SaveNotes(r.ctx, r.caller, r.param("id"), n)
 			}),
-		reply("POST /api/v1/chats/:id/drive-sync", write, "Sync a chat's Drive folder now", func(r *request) (control.SyncResult, error) {
+		jsonRoute("POST /api/v1/chats/:id/drive-sync", write, "Sync a chat's Drive folder now", func(r *request) (control.SyncResult, error) {
 			chat, err := api.sessions.Chat(r.ctx, r.caller, r.param("id"))
 			if err != nil {
 				return control.SyncResult{}, err

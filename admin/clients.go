@@ -16,52 +16,52 @@ type clientAPI struct {
 }
 
 func (api clientAPI) routes() []httpRoute {
-	read, write := can(access.ClientsRead), can(access.ClientsWrite)
+	read, write := needs(access.ClientsRead), needs(access.ClientsWrite)
 	return []httpRoute{
-		reply("GET /admin/api/clients?q&after&limit", read, "List clients",
+		jsonRoute("GET /admin/api/clients?q&after&limit", read, "List clients",
 			paged(func(r *request, p page.Request) (route.Clients, error) { return api.store.Clients(r.ctx, p) })),
-		exchange("POST /admin/api/clients", write, "Register a client; its token is shown once", func(r *request, n route.NewClient) (route.IssuedClient, error) {
+		bodyRoute("POST /admin/api/clients", write, "Register a client; its token is shown once", func(r *request, n route.NewClient) (route.IssuedClient, error) {
 			return api.store.CreateClient(r.ctx, r.caller, n)
-		}).answering(http.StatusCreated),
-		reply("GET /admin/api/clients/:app_id", read, "Read a client", func(r *request) (route.Client, error) { return api.store.Client(r.ctx, r.param("app_id")) }),
-		exchange("PUT /admin/api/clients/:app_id", write, "Save a client's advanced settings", func(r *request, e route.ClientEdit) (route.Client, error) {
+		}).withStatus(http.StatusCreated),
+		jsonRoute("GET /admin/api/clients/:app_id", read, "Read a client", func(r *request) (route.Client, error) { return api.store.Client(r.ctx, r.param("app_id")) }),
+		bodyRoute("PUT /admin/api/clients/:app_id", write, "Save a client's advanced settings", func(r *request, e route.ClientEdit) (route.Client, error) {
 			return api.store.SaveClient(r.ctx, r.caller, r.param("app_id"), e)
 		}),
-		reply("DELETE /admin/api/clients/:app_id?revision", write, "Delete a client, and end its agent sessions", func(r *request) (done, error) {
-			return done{}, api.store.DeleteClient(r.ctx, r.caller, r.param("app_id"), r.query("revision"))
+		jsonRoute("DELETE /admin/api/clients/:app_id?revision", write, "Delete a client, and end its agent sessions", func(r *request) (noContent, error) {
+			return noContent{}, api.store.DeleteClient(r.ctx, r.caller, r.param("app_id"), r.query("revision"))
 		}),
-		reply("POST /admin/api/clients/:app_id/rotate-token", write, "Replace a client's token", func(r *request) (route.IssuedClient, error) {
+		jsonRoute("POST /admin/api/clients/:app_id/rotate-token", write, "Replace a client's token", func(r *request) (route.IssuedClient, error) {
 			return api.store.RotateToken(r.ctx, r.caller, r.param("app_id"))
 		}),
-		reply("GET /admin/api/clients/:app_id/agent-setup", read, "Read a client's agent setup", func(r *request) (route.Client, error) {
+		jsonRoute("GET /admin/api/clients/:app_id/agent-setup", read, "Read a client's agent setup", func(r *request) (route.Client, error) {
 			return api.store.ClientSetup(r.ctx, r.param("app_id"))
 		}),
-		reply("PUT /admin/api/clients/:app_id/agent-setup", write, "Save a client's agent setup, and nothing else", func(r *request) (route.Client, error) {
+		jsonRoute("PUT /admin/api/clients/:app_id/agent-setup", write, "Save a client's agent setup, and nothing else", func(r *request) (route.Client, error) {
 			var e route.ClientSetupEdit
 			if err := r.decode(&e, "agent_authorize_url"); err != nil {
 				return route.Client{}, route.InvalidSetup(err)
 			}
 			return api.store.SaveClientSetup(r.ctx, r.caller, r.param("app_id"), e)
-		}).taking(route.ClientSetupEdit{}),
-		reply("GET /admin/api/clients/:app_id/connection-settings?workspace&name", read, "Make a local agent's connection settings, which hold no token",
+		}).withBody(route.ClientSetupEdit{}),
+		jsonRoute("GET /admin/api/clients/:app_id/connection-settings?workspace&name", read, "Make a local agent's connection settings, which hold no token",
 			func(r *request) (route.ConnectionSettings, error) {
 				return api.store.ConnectionSettings(r.ctx, r.caller, r.server.publicURL, r.param("app_id"), r.query("workspace"), r.query("name"))
 			}),
 
-		reply("GET /admin/api/agent-sessions?client&q&after&limit", read, "List authorized devices with their usage",
+		jsonRoute("GET /admin/api/agent-sessions?client&q&after&limit", read, "List authorized devices with their usage",
 			paged(func(r *request, p page.Request) (business.Devices, error) {
 				return api.hub.Devices(r.ctx, r.query("client"), p)
 			})),
-		reply("DELETE /admin/api/agent-sessions/:id", write, "Revoke an agent session", func(r *request) (done, error) {
-			return done{}, api.store.Revoke(r.ctx, r.caller, r.number("id"))
+		jsonRoute("DELETE /admin/api/agent-sessions/:id", write, "Revoke an agent session", func(r *request) (noContent, error) {
+			return noContent{}, api.store.Revoke(r.ctx, r.caller, r.intParam("id"))
 		}),
-		reply("GET /admin/api/invocations?client&q&after&limit", read, "Read the journal of business calls, newest first",
+		jsonRoute("GET /admin/api/invocations?client&q&after&limit", read, "Read the journal of business calls, newest first",
 			paged(func(r *request, p page.Request) (business.Calls, error) {
 				return api.hub.Calls(r.ctx, r.caller, r.query("client"), p)
 			})),
-		exchange("POST /admin/api/invocations/:entry/reconcile", write, "Record whether an uncertain write took effect; nothing is sent",
-			func(r *request, f business.Reconciliation) (done, error) {
-				return done{}, api.hub.Reconcile(r.ctx, r.caller, r.number("entry"), f)
+		bodyRoute("POST /admin/api/invocations/:entry/reconcile", write, "Record whether an uncertain write took effect; nothing is sent",
+			func(r *request, f business.Reconciliation) (noContent, error) {
+				return noContent{}, api.hub.Reconcile(r.ctx, r.caller, r.intParam("entry"), f)
 			}),
 	}
 }

@@ -13,7 +13,7 @@ import (
 // linger is how long a closed connection's input is still read and dropped.
 const linger = 2 * time.Second
 
-// lingeringListener keeps a refusal from being lost. Closing a socket with
+// lingeringListener makes sure that a client sees an early error response. Closing a socket with
 // unread input resets it, and a client that is still sending its oversized
 // body would see only that, and not the 413.
 type lingeringListener struct{ net.Listener }
@@ -38,7 +38,7 @@ type lingeringConn struct {
 	ended *atomic.Bool
 }
 
-// Read keeps an error that comes with data for the next call, which meets it again.
+// Read returns data without its error, which the next call gets again.
 func (c lingeringConn) Read(p []byte) (int, error) {
 	n, err := c.halfCloser.Read(p)
 	if n > 0 {
@@ -55,14 +55,14 @@ func hungUp(conn net.Conn) bool {
 	return ok && c.ended.Load()
 }
 
-// Close returns at once. What it starts ends by itself within linger.
+// Close returns at once. Its goroutine drains the input, and ends within linger.
 func (c lingeringConn) Close() error {
 	if err := c.CloseWrite(); err != nil {
 		return c.halfCloser.Close()
 	}
 	timer := time.AfterFunc(linger, func() { c.halfCloser.Close() })
 	go func() {
-		_, _ = io.Copy(io.Discard, c.halfCloser) // Any end will do.
+		_, _ = io.Copy(io.Discard, c.halfCloser) // The connection is closed whatever the error.
 		timer.Stop()
 		c.halfCloser.Close()
 	}()
@@ -82,7 +82,7 @@ func (c lingeringConn) SetWriteDeadline(t time.Time) error {
 }
 
 // untilHangUp returns a context for a request that may wait long, which ends if its client
-// leaves or the server stops. Watching costs the connection, so a request that will not wait does without.
+// leaves or the server stops. A watched connection cannot be reused, so only a request that may wait is watched.
 func (r *request) untilHangUp(mayWait bool) (_ context.Context, stop func()) {
 	if !mayWait {
 		return r.ctx, func() {}

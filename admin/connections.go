@@ -20,7 +20,7 @@ type connectionAPI struct {
 
 func (api connectionAPI) routes() []httpRoute {
 	return []httpRoute{
-		reply("GET /admin/api/connections?q&after&limit", can(access.ConnectionsRead), "Discover connectors and connections",
+		jsonRoute("GET /admin/api/connections?q&after&limit", needs(access.ConnectionsRead), "Discover connectors and connections",
 			func(r *request) (supervisor.Discovery, error) {
 				p, err := r.page(page.MaxLimit)
 				if err != nil {
@@ -28,25 +28,25 @@ func (api connectionAPI) routes() []httpRoute {
 				}
 				return api.connections.Discover(r.ctx, r.caller, p)
 			}),
-		reply("GET /admin/api/connections/:id", can(access.ConnectionsRead), "Read a connection", func(r *request) (supervisor.Revised, error) {
+		jsonRoute("GET /admin/api/connections/:id", needs(access.ConnectionsRead), "Read a connection", func(r *request) (supervisor.Revised, error) {
 			return api.connections.Get(r.ctx, r.caller, r.param("id"))
 		}),
-		reply("PUT /admin/api/connections/:id", can(access.ConnectionsWrite), "Save a connection and apply it", api.saveConnection).taking(catalog.Edit{}),
-		reply("DELETE /admin/api/connections/:id?revision", can(access.ConnectionsWrite), "Delete a connection", func(r *request) (supervisor.Deleted, error) {
+		jsonRoute("PUT /admin/api/connections/:id", needs(access.ConnectionsWrite), "Save a connection and apply it", api.saveConnection).withBody(catalog.Edit{}),
+		jsonRoute("DELETE /admin/api/connections/:id?revision", needs(access.ConnectionsWrite), "Delete a connection", func(r *request) (supervisor.Deleted, error) {
 			return api.connections.Delete(r.ctx, r.caller, r.param("id"), r.query("revision"))
 		}),
-		reply("GET /admin/api/connections/:id/log?q&after&limit", can(access.ConnectionsRead), "Read a connection's log, newest first",
+		jsonRoute("GET /admin/api/connections/:id/log?q&after&limit", needs(access.ConnectionsRead), "Read a connection's log, newest first",
 			paged(func(r *request, p page.Request) (supervisor.Lines, error) {
 				return api.logs.Read(r.ctx, r.caller, r.param("id"), p)
 			})),
-		reply("GET /admin/api/connections/:id/refused", can(access.ConnectionsRead), "List the senders that a connection refuses",
+		jsonRoute("GET /admin/api/connections/:id/refused", needs(access.ConnectionsRead), "List the senders that a connection refuses",
 			func(r *request) (messages.RefusedList, error) {
 				return api.inbox.Refused(r.ctx, r.caller, r.param("id"))
 			}),
 
-		reply("GET /admin/api/catalog", can(access.ConnectionsRead), "Export every connection, without secrets",
+		jsonRoute("GET /admin/api/catalog", needs(access.ConnectionsRead), "Export every connection, without secrets",
 			func(r *request) (catalog.File, error) { return api.catalog.Export(r.ctx, r.caller) }),
-		reply("POST /admin/api/catalog?revision", can(access.ConnectionsWrite), "Save all of a file's connections, or none", api.importCatalog).taking(catalog.File{}),
+		jsonRoute("POST /admin/api/catalog?revision", needs(access.ConnectionsWrite), "Save all of a file's connections, or none", api.importCatalog).withBody(catalog.File{}),
 	}
 }
 
@@ -57,7 +57,7 @@ func (api connectionAPI) saveConnection(r *request) (saved supervisor.Saved, err
 	}
 	edit, err := catalog.ParseEdit(body)
 	if err == nil {
-		err = api.mayAllowLinks(r, r.param("id"), edit.OperatorSettings)
+		err = api.checkSenderLinks(r, r.param("id"), edit.OperatorSettings)
 	}
 	if err != nil {
 		return saved, err
@@ -65,12 +65,12 @@ func (api connectionAPI) saveConnection(r *request) (saved supervisor.Saved, err
 	return api.connections.Save(r.ctx, r.caller, r.param("id"), edit)
 }
 
-type imported struct {
+type importResult struct {
 	Revision    string `json:"revision"`
 	Connections int    `json:"connections"`
 }
 
-func (api connectionAPI) importCatalog(r *request) (done imported, err error) {
+func (api connectionAPI) importCatalog(r *request) (result importResult, err error) {
 	var file catalog.File
 	body, err := r.body(catalog.MaxFile)
 	if err == nil {
@@ -78,20 +78,20 @@ func (api connectionAPI) importCatalog(r *request) (done imported, err error) {
 	}
 	for id, entry := range file.Connections {
 		if err == nil {
-			err = api.mayAllowLinks(r, id, entry.OperatorSettings)
+			err = api.checkSenderLinks(r, id, entry.OperatorSettings)
 		}
 	}
 	if err != nil {
-		return done, err
+		return result, err
 	}
-	done.Connections = len(file.Connections)
-	done.Revision, err = api.catalog.Import(r.ctx, r.caller, r.query("revision"), file)
-	return done, err
+	result.Connections = len(file.Connections)
+	result.Revision, err = api.catalog.Import(r.ctx, r.caller, r.query("revision"), file)
+	return result, err
 }
 
-// mayAllowLinks keeps all but admins from saving a connection that can speak for an admin:
-// whoever sets its server chooses what its senders say. The edit's revision covers this read.
-func (api connectionAPI) mayAllowLinks(r *request, id string, edit catalog.OperatorSettings) error {
+// checkSenderLinks lets only an admin save a connection whose senders can be linked to operators.
+// Whoever sets its server address could forge a linked admin's messages. If the connection changes after this read, the edit's revision is stale.
+func (api connectionAPI) checkSenderLinks(r *request, id string, edit catalog.OperatorSettings) error {
 	if r.caller.IsAdmin() {
 		return nil
 	}

@@ -18,41 +18,41 @@ type connectorAPI struct {
 }
 
 func (api connectorAPI) routes() []httpRoute {
-	read, write := can(access.ConnectorsRead), can(access.ConnectorsWrite)
+	read, write := needs(access.ConnectorsRead), needs(access.ConnectorsWrite)
 	return []httpRoute{
-		reply("GET /admin/api/connectors", read, "List connectors with their versions", func(r *request) (list connectorList, err error) {
+		jsonRoute("GET /admin/api/connectors", read, "List connectors with their versions", func(r *request) (list connectorList, err error) {
 			list.Connectors, err = api.registry.List(r.ctx)
 			return list, err
 		}),
-		reply("POST /admin/api/connectors", write, "Upload a module", func(r *request) (registry.Version, error) {
+		jsonRoute("POST /admin/api/connectors", write, "Upload a module", func(r *request) (registry.Version, error) {
 			wasm, err := r.body(pack.MaxModule)
 			if err != nil {
 				return registry.Version{}, err
 			}
 			return api.registry.Upload(r.ctx, r.caller, wasm)
-		}).taking([]byte{}).answering(http.StatusCreated),
-		exchange("POST /admin/api/connectors/pull", write, "Install a module from an OCI registry",
+		}).withBody([]byte{}).withStatus(http.StatusCreated),
+		bodyRoute("POST /admin/api/connectors/pull", write, "Install a module from an OCI registry",
 			func(r *request, source registry.Source) (registry.Version, error) {
 				return api.registry.Pull(r.ctx, r.caller, source)
-			}).answering(http.StatusCreated),
-		reply("GET /admin/api/connectors/:id/versions/:digest", write, "See what activating a version would change",
+			}).withStatus(http.StatusCreated),
+		jsonRoute("GET /admin/api/connectors/:id/versions/:digest", write, "See what activating a version would change",
 			func(r *request) (registry.Version, error) {
 				return api.registry.Preview(r.ctx, r.param("id"), r.param("digest"))
 			}),
-		exchange("POST /admin/api/connectors/:id/activate", write, "Accept, upgrade to or roll back to a version",
+		bodyRoute("POST /admin/api/connectors/:id/activate", write, "Accept, upgrade to or roll back to a version",
 			func(r *request, a registry.Activation) (registry.Version, error) {
 				return api.registry.Activate(r.ctx, r.caller, r.param("id"), a)
 			}),
-		reply("DELETE /admin/api/connectors/:id/versions/:digest", write, "Remove an inactive version", func(r *request) (done, error) {
-			return done{}, api.registry.RemoveVersion(r.ctx, r.caller, r.param("id"), r.param("digest"))
+		jsonRoute("DELETE /admin/api/connectors/:id/versions/:digest", write, "Remove an inactive version", func(r *request) (noContent, error) {
+			return noContent{}, api.registry.RemoveVersion(r.ctx, r.caller, r.param("id"), r.param("digest"))
 		}),
-		reply("DELETE /admin/api/connectors/:id", write, "Remove a connector that no connection uses", func(r *request) (done, error) {
-			return done{}, api.registry.Remove(r.ctx, r.caller, r.param("id"))
+		jsonRoute("DELETE /admin/api/connectors/:id", write, "Remove a connector that no connection uses", func(r *request) (noContent, error) {
+			return noContent{}, api.registry.Remove(r.ctx, r.caller, r.param("id"))
 		}),
 
-		reply("GET /admin/api/signing", read, "Read the trusted keys, and whether signatures are required",
+		jsonRoute("GET /admin/api/signing", read, "Read the trusted keys, and whether signatures are required",
 			func(r *request) (registry.RevisedPolicy, error) { return api.registry.Policy(r.ctx) }),
-		exchange("PUT /admin/api/signing", can(access.SystemWrite), "Replace the signature policy",
+		bodyRoute("PUT /admin/api/signing", needs(access.SystemWrite), "Replace the signature policy",
 			func(r *request, policy registry.RevisedPolicy) (registry.RevisedPolicy, error) {
 				return api.registry.SetPolicy(r.ctx, r.caller, policy)
 			}),

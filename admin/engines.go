@@ -35,10 +35,10 @@ type engineAPI struct {
 func (api engineAPI) routes() []httpRoute {
 	return []httpRoute{
 		// An engine reads every transcript, and acts with each author's authority.
-		exchange("POST /api/v1/runs/claim", can(access.SystemWrite), "Claim the next run for an outside engine; 204 if none is due", api.claim),
-		reply("POST /api/v1/runs/:id/heartbeat", theRun, "Renew a claim",
+		bodyRoute("POST /api/v1/runs/claim", needs(access.SystemWrite), "Claim the next run for an outside engine; 204 if none is due", api.claim),
+		jsonRoute("POST /api/v1/runs/:id/heartbeat", runToken, "Renew a claim",
 			func(r *request) (runStatus, error) { return runStatus{r.agent.Run.ID, r.agent.Run.Status}, nil }),
-		reply("POST /api/v1/runs/:id/tools/:name", theRun, "Call a tool, and wait out its approval", func(r *request) (out toolResult, err error) {
+		jsonRoute("POST /api/v1/runs/:id/tools/:name", runToken, "Call a tool, and wait out its approval", func(r *request) (out toolResult, err error) {
 			arguments, err := r.body(maxJSON)
 			if err != nil {
 				return out, err
@@ -47,10 +47,10 @@ func (api engineAPI) routes() []httpRoute {
 			defer stop()
 			out.Result, err = api.agent.CallTool(ctx, r.agent.Run, r.param("name"), arguments)
 			return out, err
-		}).taking(json.RawMessage{}),
-		raw("GET /api/v1/runs/:id/attachments/:index", theRun, "Download a file of the message that started the run",
+		}).withBody(json.RawMessage{}),
+		rawRoute("GET /api/v1/runs/:id/attachments/:index", runToken, "Download a file of the message that started the run",
 			func(r *request) error { return sendAttachment(r, api.connections, r.agent.By(), r.agent.Run.Message) }),
-		exchange("POST /api/v1/runs/:id/finish", theRun, "End a run with its answer",
+		bodyRoute("POST /api/v1/runs/:id/finish", runToken, "End a run with its answer",
 			func(r *request, f agent.Finish) (runStatus, error) {
 				return runStatus{r.agent.Run.ID, f.Status}, api.agent.Finish(r.ctx, r.agent.Run, f)
 			}),
@@ -58,15 +58,15 @@ func (api engineAPI) routes() []httpRoute {
 }
 
 func (api engineAPI) claim(r *request, c claimRequest) (agent.Claim, error) {
-	wait, cancel, err := r.patience(c.Wait)
+	wait, cancel, err := r.longPoll(c.Wait)
 	if err != nil {
 		return agent.Claim{}, err
 	}
 	defer cancel()
-	// A run that goes to an engine that has left would be lost with its lease.
-	present, stop := r.untilHangUp(c.Wait > 0)
+	// Stop waiting if the engine hangs up, or it would claim a run and never answer it.
+	connected, stop := r.untilHangUp(c.Wait > 0)
 	defer stop()
-	defer context.AfterFunc(present, cancel)()
+	defer context.AfterFunc(connected, cancel)()
 	claim, err := api.agent.Claim(r.ctx, wait)
 	if errors.Is(err, agent.ErrNoRun) {
 		r.Status(http.StatusNoContent)

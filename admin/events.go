@@ -37,19 +37,19 @@ type notifier interface {
 
 func (api eventAPI) routes() []httpRoute {
 	return []httpRoute{
-		raw("GET /api/v1/sessions/:id/events", can(access.SessionsRead), "Server-sent entry, run, text and approval events of one session", api.sessionEvents),
-		raw("GET /api/v1/events", can(access.SessionsRead), `The same for every session that the caller may see, with "change" events that name what to read again`, api.sessionEvents),
+		rawRoute("GET /api/v1/sessions/:id/events", needs(access.SessionsRead), "Server-sent entry, run, text and approval events of one session", api.sessionEvents),
+		rawRoute("GET /api/v1/events", needs(access.SessionsRead), `The same for every session that the caller may see, with "change" events that name what to read again`, api.sessionEvents),
 	}
 }
 
-// sessionEvents counts as someone to ask before its headers leave.
+// sessionEvents registers the listener as an approver before it responds.
 func (api eventAPI) sessionEvents(r *request) error {
 	caller, session := r.caller, r.param("id")
 	feed, err := api.agent.Watch(r.ctx, caller, session)
 	if err != nil {
 		return err
 	}
-	return r.stream(func(ctx context.Context, e *events) {
+	return r.stream(func(ctx context.Context, e *eventWriter) {
 		ctx, cancel := context.WithCancel(ctx)
 		var following sync.WaitGroup
 		defer following.Wait()
@@ -62,8 +62,8 @@ func (api eventAPI) sessionEvents(r *request) error {
 	})
 }
 
-// changeTopics lists what a page can follow, and what that takes.
-var changeTopics = map[string]access.Permission{
+// topicPermissions lists the topics that a page can follow, with the permission that each needs.
+var topicPermissions = map[string]access.Permission{
 	registry.Topic:         access.ConnectorsRead,
 	catalog.Topic:          access.ConnectionsRead,
 	supervisor.StatusTopic: access.ConnectionsRead,
@@ -82,10 +82,10 @@ var changeTopics = map[string]access.Permission{
 }
 
 // followChanges sends each topic at most a few times a second, however busy it is.
-func (api eventAPI) followChanges(ctx context.Context, caller access.Caller, e *events) {
+func (api eventAPI) followChanges(ctx context.Context, caller access.Caller, e *eventWriter) {
 	const pace = 150 * time.Millisecond
 	var changed sync.Map
-	for topic, permission := range changeTopics {
+	for topic, permission := range topicPermissions {
 		if caller.Can(permission) {
 			// Whatever changed before the subscription is covered by a first event.
 			changed.Store(topic, true)
@@ -93,7 +93,7 @@ func (api eventAPI) followChanges(ctx context.Context, caller access.Caller, e *
 		}
 	}
 	for tick := time.Tick(pace); ctx.Err() == nil; <-tick {
-		for topic := range changeTopics {
+		for topic := range topicPermissions {
 			if _, due := changed.LoadAndDelete(topic); due && e.send("change", "", topic) != nil {
 				return
 			}
@@ -104,15 +104,15 @@ func (api eventAPI) followChanges(ctx context.Context, caller access.Caller, e *
 // heartbeat is how often a stream is written to and its caller checked again.
 const heartbeat = 5 * time.Second
 
-// events writes server-sent events.
-type events struct {
+// eventWriter writes server-sent events.
+type eventWriter struct {
 	conn net.Conn
 	mu   sync.Mutex
 	out  *bufio.Writer
 }
 
 // send writes one event. id may be empty.
-func (e *events) send(name, id string, data any) error {
+func (e *eventWriter) send(name, id string, data any) error {
 	encoded, err := json.Marshal(data)
 	if err != nil {
 		return err
@@ -123,7 +123,7 @@ func (e *events) send(name, id string, data any) error {
 	return e.write(fmt.Sprintf("%sevent: %s\ndata: %s\n\n", id, name, encoded))
 }
 
-func (e *events) write(text string) error {
+func (e *eventWriter) write(text string) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := e.conn.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
@@ -137,13 +137,13 @@ func (e *events) write(text string) error {
 
 // stream answers with server-sent events. produce runs after the handler has
 // returned, until the client leaves, its permissions change, or the server stops.
-func (r *request) stream(produce func(context.Context, *events)) error {
+func (r *request) stream(produce func(context.Context, *eventWriter)) error {
 	r.Set("Content-Type", "text/event-stream")
 	r.Set("X-Accel-Buffering", "no")
 	r.Context().SetConnectionClose()
 	conn, stopping, check, caller := r.Context().Conn(), r.server.stopping, r.credential(), r.caller
 	r.Context().SetBodyStreamWriter(func(out *bufio.Writer) {
-		e := &events{conn: conn, out: out}
+		e := &eventWriter{conn: conn, out: out}
 		ctx, cancel := context.WithCancel(stopping)
 		var watching sync.WaitGroup
 		defer watching.Wait()
@@ -161,7 +161,7 @@ func (r *request) stream(produce func(context.Context, *events)) error {
 	return nil
 }
 
-func (e *events) keepAlive(ctx context.Context, caller access.Caller, check func() (access.Caller, error)) {
+func (e *eventWriter) keepAlive(ctx context.Context, caller access.Caller, check func() (access.Caller, error)) {
 	for tick := time.Tick(heartbeat); ; {
 		select {
 		case <-ctx.Done():

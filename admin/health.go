@@ -17,10 +17,10 @@ type health struct {
 func (s *Server) healthRoutes(ready func(context.Context) error) []httpRoute {
 	document := sync.OnceValue(s.openAPI)
 	return []httpRoute{
-		reply("GET /healthz", anyone, "Whether the process answers", func(*request) (health, error) { return health{"ok", s.version}, nil }).byAnyName(),
-		reply("GET /readyz", anyone, "Whether the host can serve", func(*request) (health, error) { return s.checkReady(ready) }).byAnyName(),
-		raw("GET /metrics", can(access.SystemRead), "Prometheus metrics", s.metrics.serve).byAnyName(),
-		reply("GET /openapi.json", anyone, "This document", func(*request) (object, error) { return document(), nil }),
+		jsonRoute("GET /healthz", public, "Whether the process answers", func(*request) (health, error) { return health{"ok", s.version}, nil }).onAnyHost(),
+		jsonRoute("GET /readyz", public, "Whether the host can serve", func(*request) (health, error) { return s.checkReady(ready) }).onAnyHost(),
+		rawRoute("GET /metrics", needs(access.SystemRead), "Prometheus metrics", s.metrics.serve).onAnyHost(),
+		jsonRoute("GET /openapi.json", public, "This document", func(*request) (object, error) { return document(), nil }),
 	}
 }
 

@@ -17,29 +17,29 @@ type localAgentAPI struct {
 
 func (api localAgentAPI) routes() []httpRoute {
 	return []httpRoute{
-		reply("GET /agent-api/v1/workspaces", anAgentSession, "List the systems that this agent session can use",
+		jsonRoute("GET /agent-api/v1/workspaces", agentToken, "List the systems that this agent session can use",
 			func(r *request) (business.Systems, error) { return api.hub.Systems(r.ctx, r.agent) }),
-		reply("GET /agent-api/v1/workspaces/:route/system-info", anAgentSession, "Describe a system",
+		jsonRoute("GET /agent-api/v1/workspaces/:route/system-info", agentToken, "Describe a system",
 			func(r *request) (business.System, error) { return api.hub.System(r.ctx, r.agent, r.param("route")) }),
-		reply("GET /agent-api/v1/tools?route&q", anAgentSession, "Search a system's operations", func(r *request) (business.Found, error) {
+		jsonRoute("GET /agent-api/v1/tools?route&q", agentToken, "Search a system's operations", func(r *request) (business.Found, error) {
 			return api.hub.Search(r.ctx, r.agent, business.Query{Route: r.query("route"), Query: r.query("q")})
 		}),
-		exchange("POST /agent-api/v1/conversations", anAgentSession, "Open a conversation with its targets",
+		bodyRoute("POST /agent-api/v1/conversations", agentToken, "Open a conversation with its targets",
 			func(r *request, t business.Targets) (business.Conversation, error) {
 				return api.hub.SetTargets(r.ctx, r.agent, "", t)
-			}).answering(http.StatusCreated),
-		exchange("PUT /agent-api/v1/conversations/:id", anAgentSession, "Change the targets of a conversation that has not been used",
+			}).withStatus(http.StatusCreated),
+		bodyRoute("PUT /agent-api/v1/conversations/:id", agentToken, "Change the targets of a conversation that has not been used",
 			func(r *request, t business.Targets) (business.Conversation, error) {
 				return api.hub.SetTargets(r.ctx, r.agent, r.param("id"), t)
 			}),
-		exchange("POST /agent-api/v1/tool-invocations", anAgentSession, "Call an operation; an id runs at most once",
+		bodyRoute("POST /agent-api/v1/tool-invocations", agentToken, "Call an operation; an id runs at most once",
 			func(r *request, in business.Invocation) (business.Result, error) {
 				if in.ID == "" {
 					return business.Result{}, fault.Request("invocation_id", `"invocation_id" is required, so that a retry cannot run the call twice`)
 				}
 				return api.invoke(r, business.CallTool, in)
 			}),
-		reply("POST /agent-api/v1/tool-invocations/:id/resume", anAgentSession, "Continue a call that awaited approval",
+		jsonRoute("POST /agent-api/v1/tool-invocations/:id/resume", agentToken, "Continue a call that awaited approval",
 			func(r *request) (business.Result, error) {
 				return api.invoke(r, business.Resume, business.Continuation{ID: r.param("id")})
 			}),

@@ -11,13 +11,13 @@ type maintenanceAPI struct {
 }
 
 func (api maintenanceAPI) routes() []httpRoute {
-	read, send := can(access.SystemRead), can(access.MessagesWrite)
+	read, send := needs(access.SystemRead), needs(access.MessagesWrite)
 	return []httpRoute{
-		reply("GET /admin/api/overview", read, "Count what needs attention, with the last 24 hours of traffic",
+		jsonRoute("GET /admin/api/overview", read, "Count what needs attention, with the last 24 hours of traffic",
 			func(r *request) (maintenance.Overview, error) { return api.maintenance.Overview(r.ctx) }),
-		reply("GET /admin/api/replicas", read, "List the running replicas", func(r *request) (maintenance.ReplicaList, error) { return api.maintenance.Replicas(r.ctx) }),
-		reply("GET /admin/api/retention", read, "Read how long things are kept", func(r *request) (maintenance.RevisedRetention, error) { return api.maintenance.Retention(r.ctx) }),
-		exchange("PUT /admin/api/retention", can(access.SystemWrite), "Save how long things are kept", func(r *request, e maintenance.RevisedRetention) (maintenance.RevisedRetention, error) {
+		jsonRoute("GET /admin/api/replicas", read, "List the running replicas", func(r *request) (maintenance.ReplicaList, error) { return api.maintenance.Replicas(r.ctx) }),
+		jsonRoute("GET /admin/api/retention", read, "Read how long things are kept", func(r *request) (maintenance.RevisedRetention, error) { return api.maintenance.Retention(r.ctx) }),
+		bodyRoute("PUT /admin/api/retention", needs(access.SystemWrite), "Save how long things are kept", func(r *request, e maintenance.RevisedRetention) (maintenance.RevisedRetention, error) {
 			// Shortening the audit log's life is a write to it.
 			if err := r.caller.Require(access.AuditWrite); err != nil {
 				return e, err
@@ -25,16 +25,16 @@ func (api maintenanceAPI) routes() []httpRoute {
 			return api.maintenance.SaveRetention(r.ctx, r.caller, e)
 		}),
 
-		reply("DELETE /api/v1/connections/:id/history?conversation_id", send, "Erase a conversation: its messages, files, sessions and default workspace",
-			func(r *request) (done, error) {
+		jsonRoute("DELETE /api/v1/connections/:id/history?conversation_id", send, "Erase a conversation: its messages, files, sessions and default workspace",
+			func(r *request) (noContent, error) {
 				if err := r.caller.Require(access.SessionsWrite); err != nil {
-					return done{}, err
+					return noContent{}, err
 				}
-				return done{}, api.maintenance.EraseConversation(r.ctx, r.caller, r.param("id"), r.query("conversation_id"))
+				return noContent{}, api.maintenance.EraseConversation(r.ctx, r.caller, r.param("id"), r.query("conversation_id"))
 			}),
-		reply("DELETE /api/v1/sessions/:id", can(access.SessionsWrite), "Erase one's own web root",
-			func(r *request) (done, error) {
-				return done{}, api.maintenance.EraseRoot(r.ctx, r.caller, r.param("id"))
+		jsonRoute("DELETE /api/v1/sessions/:id", needs(access.SessionsWrite), "Erase one's own web root",
+			func(r *request) (noContent, error) {
+				return noContent{}, api.maintenance.EraseRoot(r.ctx, r.caller, r.param("id"))
 			}),
 	}
 }

@@ -26,7 +26,7 @@ const (
 
 var safeLink = regexp.MustCompile(`(?i)^(https?://|mailto:)`)
 
-// markdown knows no HTML and no link definitions, so both stay the text that they are.
+// markdown does not parse HTML or link definitions, so both are shown as plain text.
 var markdown = goldmark.New(
 	goldmark.WithParser(parser.NewParser(
 		parser.WithBlockParsers(inOrder(parser.NewSetextHeadingParser(), parser.NewThematicBreakParser(), parser.NewListParser(),
@@ -46,7 +46,7 @@ func inOrder(parsers ...any) (list []util.PrioritizedValue) {
 	return list
 }
 
-// links writes only links to the web and to mail. An image becomes one too, since fetching it could carry a secret away.
+// links writes only links to the web and to mail. An image becomes a link too, since loading it could leak a secret in its address.
 type links struct{}
 
 func (links) RegisterFuncs(r renderer.NodeRendererFuncRegisterer) {

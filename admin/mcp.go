@@ -24,8 +24,8 @@ type mcpAPI struct {
 
 func (api mcpAPI) routes() []httpRoute {
 	return []httpRoute{
-		raw("POST /mcp", aToolUser, "The Model Context Protocol over streamable HTTP, stateless", api.mcp).taking(json.RawMessage{}),
-		raw("GET,DELETE /mcp", aToolUser, "", api.mcp),
+		rawRoute("POST /mcp", agentOrRunToken, "The Model Context Protocol over streamable HTTP, stateless", api.mcp).withBody(json.RawMessage{}),
+		rawRoute("GET,DELETE /mcp", agentOrRunToken, "", api.mcp),
 	}
 }
 
@@ -57,7 +57,7 @@ func (api mcpAPI) mcp(r *request) error {
 }
 
 func (api mcpAPI) mcpServer(ctx context.Context, r *request) (*mcp.Server, error) {
-	caller, explain := r.agent, r.server.explain
+	caller, explain := r.agent, r.server.toFault
 	options := &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		// The tools and instructions are this caller's, and the protocol's default would let a cache share them.

@@ -18,12 +18,12 @@ type metrics struct {
 	serve    func(*request) error
 }
 
-func newMetrics(u *maintenance.Service) *metrics {
+func newMetrics(service *maintenance.Service) *metrics {
 	requests := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "bulkhead_http_request_duration_seconds", Help: "Time to answer a request, by route and status.",
 	}, []string{"route", "status"})
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(requests, figures{u}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(requests, stateCollector{service}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	handler := adaptor.HTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	return &metrics{requests: requests, serve: func(r *request) error {
 		// The adaptor would read a body of any size.
@@ -38,23 +38,23 @@ func (m *metrics) observe(rt httpRoute, status int, took time.Duration) {
 	m.requests.WithLabelValues(rt.method+" "+rt.path, strconv.Itoa(status)).Observe(took.Seconds())
 }
 
-// figures reads the database at each scrape. The gauges are the same on every replica.
-type figures struct{ upkeep *maintenance.Service }
+// stateCollector reads the database at each scrape. The gauges are the same on every replica.
+type stateCollector struct{ maintenance *maintenance.Service }
 
-func (figures) Describe(chan<- *prometheus.Desc) {}
+func (stateCollector) Describe(chan<- *prometheus.Desc) {}
 
-func (f figures) Collect(out chan<- prometheus.Metric) {
+func (s stateCollector) Collect(out chan<- prometheus.Metric) {
 	emit := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("bulkhead_"+name, help, nil, labels), kind, value)
 	}
 	gauge := func(name, help string, value int64) { emit(prometheus.GaugeValue, name, help, float64(value), nil) }
-	calls, spent := f.upkeep.GuestTime()
+	calls, spent := s.maintenance.GuestTime()
 	emit(prometheus.CounterValue, "guest_calls_total", "Calls into connectors on this replica.", float64(calls), nil)
 	emit(prometheus.CounterValue, "guest_seconds_total", "Time that connectors have executed on this replica.", spent.Seconds(), nil)
 
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	c, err := f.upkeep.Counts(ctx)
+	c, err := s.maintenance.Counts(ctx)
 	var up int64
 	if err == nil {
 		up = 1

@@ -11,7 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
-// object is JSON whose shape another specification owns.
+// object is a JSON object of the OpenAPI document.
 type object = map[string]any
 
 var pathParameter = regexp.MustCompile(`:(\w+)`)
@@ -52,7 +52,7 @@ func (rt httpRoute) operation() object {
 		"summary": rt.summary, "x-permission": rt.auth.needs, "parameters": parameters,
 		"responses": object{strconv.Itoa(rt.status): success, "default": object{"$ref": "#/components/responses/fault"}},
 	}
-	if rt.auth.needs != anyone.needs {
+	if rt.auth.needs != public.needs {
 		operation["security"] = []object{{"token": []string{}}}
 	}
 	if rt.out != nil {

@@ -20,7 +20,7 @@ type panelPage struct {
 	path, name, title string
 	// needs is empty for a page that every operator may open.
 	needs access.Permission
-	// section is where the menu lists the page. A page that it does not list is under the path of one that it does.
+	// section is where the menu lists the page. An unlisted page highlights the menu entry whose path is in under.
 	section, under string
 }
 
@@ -55,14 +55,14 @@ var panelPages = []panelPage{
 
 func pageRoutes() []httpRoute {
 	routes := []httpRoute{
-		raw("GET /static/*", anyone, "", serveAsset),
-		raw("POST /admin/api/markdown", can(access.SessionsRead), "", renderMarkdown),
-		raw("GET /setup", anyone, "", publicPage("setup", "Set up")),
-		raw("GET /sign-in", anyone, "", publicPage("sign-in", "Sign in")),
+		rawRoute("GET /static/*", public, "", serveAsset),
+		rawRoute("POST /admin/api/markdown", needs(access.SessionsRead), "", renderMarkdown),
+		rawRoute("GET /setup", public, "", publicPage("setup", "Set up")),
+		rawRoute("GET /sign-in", public, "", publicPage("sign-in", "Sign in")),
 	}
 	for _, p := range panelPages {
 		// The page checks its own caller, so that a person gets the sign-in page and not JSON.
-		routes = append(routes, raw("GET "+p.path, anyone, "", p.serve))
+		routes = append(routes, rawRoute("GET "+p.path, public, "", p.serve))
 	}
 	return routes
 }

@@ -32,7 +32,7 @@ type request struct {
 	*fiber.Ctx
 	ctx    context.Context
 	server *Server
-	// One of these says who it is from: an operator, a client's backend, or an agent.
+	// caller is set for an operator or a client's backend, and agent for a local agent or an outside engine.
 	caller access.Caller
 	agent  gate.Caller
 }
@@ -45,7 +45,7 @@ func (r *request) body(limit int) ([]byte, error) {
 	if encoding := r.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return nil, fault.Request("", "send the body without a Content-Encoding")
 	}
-	tooLarge := fault.New(fault.TooLarge, "too_large", "the body is larger than this route's limit of %s", size(limit))
+	tooLarge := fault.New(fault.TooLarge, "too_large", "the body is larger than this route's limit of %s", formatSize(limit))
 	length := r.Request().Header.ContentLength()
 	if length > limit {
 		return nil, tooLarge
@@ -58,7 +58,7 @@ func (r *request) body(limit int) ([]byte, error) {
 		return nil, err
 	}
 	body, err := io.ReadAll(io.LimitReader(stream, int64(limit)+1))
-	// fasthttp takes a hang-up between two chunks for the body's end.
+	// fasthttp mistakes a hang-up between two chunks for the end of the body.
 	if err != nil || len(body) < length || hungUp(r.Context().Conn()) {
 		return nil, fault.Request("", "the body was cut off, or came too slowly")
 	} else if len(body) > limit {
@@ -79,7 +79,7 @@ func (r *request) decode(into any, nullable ...string) error {
 	return strictjson.Complete(body, into, nullable...)
 }
 
-func size(bytes int) string {
+func formatSize(bytes int) string {
 	if bytes%(1<<20) == 0 {
 		return strconv.Itoa(bytes>>20) + " MiB"
 	}
@@ -88,18 +88,18 @@ func size(bytes int) string {
 
 // param returns a path parameter, decoded, as text that the database can hold.
 func (r *request) param(name string) string {
-	decoded, _ := url.PathUnescape(r.Params(name)) // What is not encoded properly names nothing.
-	return storable(decoded)
+	decoded, _ := url.PathUnescape(r.Params(name)) // A badly encoded name becomes "", which matches nothing.
+	return validText(decoded)
 }
 
-func (r *request) query(name string) string { return storable(r.Query(name)) }
+func (r *request) query(name string) string { return validText(r.Query(name)) }
 
-func storable(text string) string {
+func validText(text string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }
 
-// number returns a path parameter that is a record's number, or -1, which no record has.
-func (r *request) number(name string) int64 {
+// intParam returns a path parameter that is a record's number, or -1, which no record has.
+func (r *request) intParam(name string) int64 {
 	n, err := strconv.ParseInt(r.Params(name), 10, 64)
 	if err != nil {
 		return -1
@@ -130,8 +130,8 @@ func paged[Out any](list func(*request, page.Request) (Out, error)) func(*reques
 	}
 }
 
-// patience returns a context for a long poll, which ends after so many seconds or when the server stops.
-func (r *request) patience(seconds float64) (context.Context, context.CancelFunc, error) {
+// longPoll returns a context for a long poll, which ends after the given seconds or when the server stops.
+func (r *request) longPoll(seconds float64) (context.Context, context.CancelFunc, error) {
 	if inRange := seconds >= 0 && seconds <= maxWait.Seconds(); !inRange {
 		return nil, nil, fault.Request("wait", `"wait" must be a number of seconds from 0 to %.0f`, maxWait.Seconds())
 	}

@@ -57,8 +57,8 @@ type Server struct {
 	// anonymous limits the requests that need no credential.
 	anonymous *throttle
 	// stopping ends long polls and streams as soon as the server stops. working ends other requests after drainTimeout.
-	stopping, working context.Context
-	stop, abandon     context.CancelFunc
+	stopping, working    context.Context
+	stop, cancelRequests context.CancelFunc
 }
 
 // apiRoutes is the only place that hands out the host's parts.
@@ -91,7 +91,7 @@ func New(h *host.Host, version string) (*Server, error) {
 		operators: h.Operators, clients: h.Routes, sessions: h.Sessions,
 		origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance), anonymous: newThrottle(5, 100),
 	}
-	s.working, s.abandon = context.WithCancel(context.Background())
+	s.working, s.cancelRequests = context.WithCancel(context.Background())
 	s.stopping, s.stop = context.WithCancel(s.working)
 	public, err := url.Parse(h.PublicURL)
 	if err = errors.Join(err, s.origins.AddTrustedOrigin(h.PublicURL)); err != nil {
@@ -99,13 +99,13 @@ func New(h *host.Host, version string) (*Server, error) {
 	}
 	s.publicName = strings.ToLower(public.Hostname())
 	s.app = fiber.New(fiber.Config{
-		Immutable: true, CaseSensitive: true, DisableStartupMessage: true, ErrorHandler: s.fail,
+		Immutable: true, CaseSensitive: true, DisableStartupMessage: true, ErrorHandler: s.writeError,
 		// A body is read only once its caller is known, and then within its route's limit.
 		StreamRequestBody: true, BodyLimit: 8 << 10, DisablePreParseMultipartForm: true,
 		ReadBufferSize: 16 << 10, ReadTimeout: headerTimeout, WriteTimeout: writeTimeout, IdleTimeout: 2 * time.Minute,
 	})
 	s.app.Server().Handler = closeUnlessRead(s.app.Server().Handler)
-	s.app.Use(protect, recover.New(recover.Config{EnableStackTrace: true}))
+	s.app.Use(setDefaultHeaders, recover.New(recover.Config{EnableStackTrace: true}))
 	s.routes = slices.Concat(apiRoutes(h), s.healthRoutes(h.Ready), pageRoutes())
 	for _, rt := range s.routes {
 		if rt.auth.identify == nil {
@@ -120,7 +120,7 @@ func New(h *host.Host, version string) (*Server, error) {
 
 // Serve answers requests until ctx ends, and then lets those in flight finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	defer s.abandon()
+	defer s.cancelRequests()
 	served := make(chan error, 1)
 	go func() { served <- s.app.Listener(lingeringListener{listener}) }()
 	select {
@@ -137,8 +137,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return nil
 }
 
-// protect sets what every response has. Pages replace the content policy with their own.
-func protect(c *fiber.Ctx) error {
+// setDefaultHeaders sets the security headers and the request id. Pages replace the content policy with their own.
+func setDefaultHeaders(c *fiber.Ctx) error {
 	c.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
 	c.Set("X-Content-Type-Options", "nosniff")
 	c.Set("Referrer-Policy", "same-origin")
@@ -147,8 +147,8 @@ func protect(c *fiber.Ctx) error {
 	return c.Next()
 }
 
-// closeUnlessRead keeps what is left of a body from being read as the next request.
-// It stands outside Fiber, which answers an unknown method before any middleware.
+// closeUnlessRead closes the connection if the body was not read, so that it is not parsed as the next request.
+// It wraps Fiber, which answers an unknown method before any middleware.
 func closeUnlessRead(next fasthttp.RequestHandler) fasthttp.RequestHandler {
 	return func(c *fasthttp.RequestCtx) {
 		next(c)
@@ -161,12 +161,12 @@ func closeUnlessRead(next fasthttp.RequestHandler) fasthttp.RequestHandler {
 // requestID is also in the log line of anything that went wrong with the request.
 func requestID(c *fiber.Ctx) string { return c.GetRespHeader(fiber.HeaderXRequestID) }
 
-// fail writes any error in the one shape, unless a browser asks for a page that does not exist.
-func (s *Server) fail(c *fiber.Ctx, err error) error {
+// writeError answers with the error as a JSON fault, or with an HTML page if a browser asked for an unknown address.
+func (s *Server) writeError(c *fiber.Ctx, err error) error {
 	if wantsUnknownPage(c, err) {
-		return s.handler(raw("GET /*", anyone, "", unknownPage))(c)
+		return s.handler(rawRoute("GET /*", public, "", unknownPage))(c)
 	}
-	status, f := s.explain(err, "request_id", requestID(c), "method", c.Method(), "route", c.Route().Path)
+	status, f := s.toFault(err, "request_id", requestID(c), "method", c.Method(), "route", c.Route().Path)
 	switch status {
 	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
 		c.Set("Retry-After", "5")
@@ -176,8 +176,8 @@ func (s *Server) fail(c *fiber.Ctx, err error) error {
 	return c.Status(status).JSON(f)
 }
 
-// explain returns what a caller may be told of an error, and logs one that is the host's own, with where it happened.
-func (s *Server) explain(err error, where ...any) (status int, _ *fault.Error) {
+// toFault returns the status and fault that the caller may see. An internal error is logged with the attributes in where, and its text is hidden.
+func (s *Server) toFault(err error, where ...any) (status int, _ *fault.Error) {
 	f, isFault := errors.AsType[*fault.Error](err)
 	routing, isRouting := errors.AsType[*fiber.Error](err)
 	switch {

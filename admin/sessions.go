@@ -17,7 +17,7 @@ import (
 
 type empty struct{}
 
-type said struct {
+type newMessage struct {
 	Text string `json:"text"`
 }
 
@@ -42,44 +42,46 @@ type sessionAPI struct {
 }
 
 func (api sessionAPI) routes() []httpRoute {
-	read, write := can(access.SessionsRead), can(access.SessionsWrite)
+	read, write := needs(access.SessionsRead), needs(access.SessionsWrite)
 	return []httpRoute{
-		reply("GET /api/v1/sessions?chat&q&after&limit", read, "List chats' sessions and one's own web roots, the most recently active first",
+		jsonRoute("GET /api/v1/sessions?chat&q&after&limit", read, "List chats' sessions and one's own web roots, the most recently active first",
 			paged(func(r *request, p page.Request) (session.List, error) {
 				return api.sessions.List(r.ctx, r.caller, r.query("chat"), p)
 			})),
-		exchange("POST /api/v1/sessions", write, "Open a web root",
-			func(r *request, _ empty) (session.Session, error) { return api.sessions.OpenRoot(r.ctx, r.caller) }).answering(http.StatusCreated),
-		reply("GET /api/v1/sessions/:id", read, "Read a session", api.session),
-		reply("GET /api/v1/sessions/:id/entries?after&limit", read, "Read a transcript, newest first", inSession(api, api.sessions.Transcript)),
-		reply("GET /api/v1/sessions/:id/runs?after&limit", read, "List a session's runs, newest first", inSession(api, api.sessions.Runs)),
-		exchange("POST /api/v1/sessions/:id/messages", write, "Say something to the agent", func(r *request, m said) (run queuedRun, err error) {
+		bodyRoute("POST /api/v1/sessions", write, "Open a web root",
+			func(r *request, _ empty) (session.Session, error) { return api.sessions.OpenRoot(r.ctx, r.caller) }).withStatus(http.StatusCreated),
+		jsonRoute("GET /api/v1/sessions/:id", read, "Read a session", api.session),
+		jsonRoute("GET /api/v1/sessions/:id/entries?after&limit", read, "Read a transcript, newest first", inSession(api, api.sessions.Transcript)),
+		jsonRoute("GET /api/v1/sessions/:id/runs?after&limit", read, "List a session's runs, newest first", inSession(api, api.sessions.Runs)),
+		bodyRoute("POST /api/v1/sessions/:id/messages", write, "Say something to the agent", func(r *request, m newMessage) (run queuedRun, err error) {
 			run.RunID, err = api.agent.Post(r.ctx, r.caller, r.param("id"), m.Text)
 			return run, err
-		}).answering(http.StatusAccepted),
+		}).withStatus(http.StatusAccepted),
 
-		reply("GET /api/v1/runs/:id", read, "Read a run", api.visibleRun),
-		reply("POST /api/v1/runs/:id/cancel", write, "Stop a run, or drop a wake-up", func(r *request) (*session.Run, error) {
+		jsonRoute("GET /api/v1/runs/:id", read, "Read a run", api.visibleRun),
+		jsonRoute("POST /api/v1/runs/:id/cancel", write, "Stop a run, or drop a wake-up", func(r *request) (*session.Run, error) {
 			if err := api.agent.Cancel(r.ctx, r.caller, r.param("id")); err != nil {
 				return nil, err
 			}
 			return api.visibleRun(r)
 		}),
-		exchange("POST /api/v1/runs/:id/draft", can(access.MessagesWrite), "Send a run's draft, or a text in its place",
+		bodyRoute("POST /api/v1/runs/:id/draft", needs(access.MessagesWrite), "Send a run's draft, or a text in its place",
 			func(r *request, d editedDraft) (messages.Receipt, error) {
 				return api.agent.SendDraft(r.ctx, r.caller, r.param("id"), d.Text)
-			}).answering(http.StatusAccepted),
-		reply("DELETE /api/v1/runs/:id/draft", can(access.MessagesWrite), "Discard a run's draft",
-			func(r *request) (done, error) { return done{}, api.agent.DiscardDraft(r.ctx, r.caller, r.param("id")) }),
-		reply("GET /api/v1/messages/:id/trace", read, "Follow a received message through its run to the replies", func(r *request) (agent.Trace, error) {
+			}).withStatus(http.StatusAccepted),
+		jsonRoute("DELETE /api/v1/runs/:id/draft", needs(access.MessagesWrite), "Discard a run's draft",
+			func(r *request) (noContent, error) {
+				return noContent{}, api.agent.DiscardDraft(r.ctx, r.caller, r.param("id"))
+			}),
+		jsonRoute("GET /api/v1/messages/:id/trace", read, "Follow a received message through its run to the replies", func(r *request) (agent.Trace, error) {
 			if err := r.caller.Require(access.MessagesRead); err != nil {
 				return agent.Trace{}, err
 			}
-			return api.agent.Trace(r.ctx, r.caller, r.number("id"))
+			return api.agent.Trace(r.ctx, r.caller, r.intParam("id"))
 		}),
 
-		reply("GET /api/v1/approvals?status&session&q&after&limit", read, "List approvals, newest first, with secrets masked. A status is pending, approved, denied or expired; decided means all but pending", paged(api.listApprovals)),
-		exchange("POST /api/v1/approvals/:id", can(access.ApprovalsWrite), "Decide an approval",
+		jsonRoute("GET /api/v1/approvals?status&session&q&after&limit", read, "List approvals, newest first, with secrets masked. A status is pending, approved, denied or expired; decided means all but pending", paged(api.listApprovals)),
+		bodyRoute("POST /api/v1/approvals/:id", needs(access.ApprovalsWrite), "Decide an approval",
 			func(r *request, d decision) (approval.Approval, error) {
 				return api.gate.Decide(r.ctx, r.caller, r.param("id"), d.Allow)
 			}),

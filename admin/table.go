@@ -30,9 +30,9 @@ type httpRoute struct {
 
 func (rt httpRoute) methods() []string { return strings.Split(rt.method, ",") }
 
-// raw declares a route whose handler writes its own response. The pattern is
+// rawRoute declares a route whose handler writes its own response. The pattern is
 // a method, a path and any query parameters: "GET /things/:id?after&limit".
-func raw(pattern string, a auth, summary string, handle func(*request) error) httpRoute {
+func rawRoute(pattern string, a auth, summary string, handle func(*request) error) httpRoute {
 	method, target, _ := strings.Cut(pattern, " ")
 	path, query, _ := strings.Cut(target, "?")
 	rt := httpRoute{method: method, path: path, auth: a, summary: summary, status: http.StatusOK, handle: handle}
@@ -40,48 +40,48 @@ func raw(pattern string, a auth, summary string, handle func(*request) error) ht
 	return rt
 }
 
-// done is the reply of a route that has nothing to say: 204.
-type done struct{}
+// noContent is the reply of a route that answers 204.
+type noContent struct{}
 
-// reply declares a route that answers with JSON.
-func reply[Out any](pattern string, a auth, summary string, handle func(*request) (Out, error)) httpRoute {
-	rt := raw(pattern, a, summary, func(r *request) error {
+// jsonRoute declares a route that answers with JSON.
+func jsonRoute[Out any](pattern string, a auth, summary string, handle func(*request) (Out, error)) httpRoute {
+	rt := rawRoute(pattern, a, summary, func(r *request) error {
 		out, err := handle(r)
 		if err != nil || r.Response().StatusCode() == http.StatusNoContent {
 			return err
 		}
 		return r.JSON(out)
 	})
-	if rt.out = reflect.TypeFor[Out](); rt.out == reflect.TypeFor[done]() {
+	if rt.out = reflect.TypeFor[Out](); rt.out == reflect.TypeFor[noContent]() {
 		rt.out, rt.status = nil, http.StatusNoContent
 	}
 	return rt
 }
 
-// exchange declares a route that takes strict JSON and answers with JSON. Each key
+// bodyRoute declares a route that takes strict JSON and answers with JSON. Each key
 // of In that is not marked omitempty is required, and those in nullable may be null.
-func exchange[In, Out any](pattern string, a auth, summary string, handle func(*request, In) (Out, error), nullable ...string) httpRoute {
-	return reply(pattern, a, summary, func(r *request) (out Out, err error) {
+func bodyRoute[In, Out any](pattern string, a auth, summary string, handle func(*request, In) (Out, error), nullable ...string) httpRoute {
+	return jsonRoute(pattern, a, summary, func(r *request) (out Out, err error) {
 		var in In
 		if err := r.decode(&in, nullable...); err != nil {
 			return out, err
 		}
 		return handle(r, in)
-	}).taking(*new(In))
+	}).withBody(*new(In))
 }
 
-// taking documents the body of a route that reads it itself.
-func (rt httpRoute) taking(example any) httpRoute {
+// withBody documents the body of a route that reads it itself.
+func (rt httpRoute) withBody(example any) httpRoute {
 	rt.in = reflect.TypeOf(example)
 	return rt
 }
 
-func (rt httpRoute) byAnyName() httpRoute {
+func (rt httpRoute) onAnyHost() httpRoute {
 	rt.anyHost = true
 	return rt
 }
 
-func (rt httpRoute) answering(status int) httpRoute {
+func (rt httpRoute) withStatus(status int) httpRoute {
 	rt.status = status
 	return rt
 }
@@ -91,7 +91,7 @@ func (s *Server) handler(rt httpRoute) fiber.Handler {
 		began := time.Now()
 		r := &request{Ctx: c, ctx: s.working, server: s}
 		var err error
-		// Platforms and probes come by any name, and carry a proof or learn nothing.
+		// Webhooks and health probes may use any Host header, since they are signed or reveal nothing.
 		if !rt.anyHost {
 			err = r.checkHost()
 		}
@@ -103,10 +103,10 @@ func (s *Server) handler(rt httpRoute) fiber.Handler {
 			err = rt.handle(r)
 		}
 		if err != nil {
-			err = s.fail(c, err)
+			err = s.writeError(c, err)
 		}
 		if s.draining() {
-			// A kept connection would be closed under a later request.
+			// The host is stopping, and would otherwise close this connection during a later request.
 			c.Context().SetConnectionClose()
 		}
 		s.metrics.observe(rt, c.Response().StatusCode(), time.Since(began))

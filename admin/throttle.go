@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-// throttle has a bucket for each caller, so that one cannot use up another's.
+// throttle is a rate limiter with a bucket for each caller.
 type throttle struct {
 	perSecond rate.Limit
 	burst     int
@@ -26,20 +26,20 @@ func newThrottle(perSecond rate.Limit, burst int) *throttle {
 	return &throttle{perSecond: perSecond, burst: burst, buckets: map[string]*rate.Limiter{}}
 }
 
-// spent reports whether the caller has used up their bucket.
-func (t *throttle) spent(key string) bool {
+// exhausted reports whether the caller has used up their bucket.
+func (t *throttle) exhausted(key string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	bucket := t.buckets[key]
 	return bucket != nil && bucket.Tokens() < 1
 }
 
-// take charges the caller once, and reports whether they could pay.
-func (t *throttle) take(key string) bool {
+// allow takes a token from the caller's bucket, and reports whether there was one.
+func (t *throttle) allow(key string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.buckets) >= maxBuckets {
-		// Forgetting lets a caller off, where refusing newcomers would lock out everyone else.
+		// Dropping buckets resets some callers' limits. Refusing new callers instead would lock everyone else out.
 		maps.DeleteFunc(t.buckets, func(string, *rate.Limiter) bool { return len(t.buckets) > maxBuckets/2 })
 	}
 	if t.buckets[key] == nil {

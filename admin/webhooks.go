@@ -20,23 +20,24 @@ type webhookAPI struct {
 
 func (api webhookAPI) routes() []httpRoute {
 	return []httpRoute{
-		raw("POST /hooks/:connection", anyone, "Deliver a webhook, with the proof that the connector declares", api.webhook).taking([]byte{}).byAnyName(),
+		rawRoute("POST /hooks/:connection", public, "Receive a webhook, and verify it as the connector declares", api.webhook).withBody([]byte{}).onAnyHost(),
 		// A manifest may declare further methods and sub-paths.
-		raw("GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS /hooks/:connection/*", anyone, "", api.webhook).byAnyName(),
+		rawRoute("GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS /hooks/:connection/*", public, "", api.webhook).onAnyHost(),
 	}
 }
 
+// webhook hands the request to its connection. The reply leaves only after the messages in it are stored.
 func (api webhookAPI) webhook(r *request) error {
-	// Only refusals count, so a platform's own bursts are never held back.
-	caller := fmt.Sprintf("%s %.64s", r.source(), r.param("connection"))
-	if api.refused.spent(caller) {
+	// Only refused webhooks count against the limit, so a burst of valid ones is never throttled.
+	caller := fmt.Sprintf("%s %.64s", r.clientAddress(), r.param("connection"))
+	if api.refused.exhausted(caller) {
 		return errThrottled
 	}
 	target := &url.URL{Path: strings.TrimRight("/"+r.Params("*"), "/"), RawQuery: string(r.Request().URI().QueryString())}
 	hook := &http.Request{Method: r.Method(), URL: target, Header: r.header()}
 	response, err := api.connections.Webhook(r.ctx, r.param("connection"), hook, r.body)
 	if code := fault.Code(err); code == "unauthorized" || code == "too_large" || errors.Is(err, supervisor.ErrNoWebhook) {
-		api.refused.take(caller)
+		api.refused.allow(caller)
 	}
 	if err != nil {
 		return err

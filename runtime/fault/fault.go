@@ -71,7 +71,7 @@ func Code(err error) string {
 	return ""
 }
 
-// Locate has a fault name another field. Any other error passes as it is.
+// Locate returns a fault with its field replaced, and any other error unchanged.
 func Locate(err error, field string) error {
 	if f, ok := errors.AsType[*Error](err); ok {
 		return f.At(field)

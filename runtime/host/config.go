@@ -49,12 +49,12 @@ type Config struct {
 	WorkspaceRoot, AllowedRoot, OperatorHome string
 	Shell                                    shell.Limits
 
-	// Restart has the process stop and execute its binary again.
+	// Restart stops the process and executes its binary again.
 	Restart func()
 	Version string
 	// CacheDir holds built and compiled connectors. The default is in DataDir.
 	CacheDir string
-	// Network, Waits and Programs are for tests, which reach only loopback, cannot wait for minutes, and start many hosts.
+	// Tests set these three: to share compiled modules between hosts, to reach only loopback, and to shorten timeouts.
 	Programs *sandbox.Programs
 	Network  egress.Network
 	Timeouts Timeouts
@@ -65,7 +65,7 @@ type Config struct {
 	proxies []netip.Prefix
 }
 
-// Timeouts each have a default.
+// Timeouts are the longer waits of a host. Zero means the default.
 type Timeouts struct {
 	// Turns is how long the model's turns may go on once the host is stopping.
 	Turns               time.Duration
@@ -74,7 +74,7 @@ type Timeouts struct {
 
 func (c *Config) pluginPath() string { return filepath.Join(c.DataDir, "plugins") }
 
-// ownURL is how this machine reaches this very replica. A certificate is good only for the public name.
+// ownURL is the address of this replica, bypassing any load balancer. With TLS it is the public URL, which the certificate names.
 func (c *Config) ownURL() string {
 	own := c.Listener
 	if own.Addr().IsUnspecified() {

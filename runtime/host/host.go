@@ -1,4 +1,8 @@
-// Package host wires the parts together. It is the only place that knows all of them.
+// Package host wires the parts together, and is the only package that knows all of them.
+//
+// Open connects to the database, builds each part in wire.go, and starts their
+// loops from the lowest layer up. Close stops them in reverse. The commands that
+// work on a database with no host running are in commands.go.
 package host
 
 import (
@@ -29,7 +33,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// Host is a running replica, as the HTTP layer uses it.
+// Host is a running replica. Only admin.New reads its parts, to give each group of routes the ones that it uses.
 type Host struct {
 	PublicURL      string
 	TrustedProxies []netip.Prefix
@@ -82,7 +86,7 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	return h, nil
 }
 
-// Close stops everything, lets sends that are on their way finish, and hands the leases back.
+// Close stops everything, lets sends in flight finish, and releases the leases.
 func (h *Host) Close() {
 	for _, stop := range slices.Backward(h.stops) {
 		stop()
@@ -139,7 +143,7 @@ func (h *Host) Drain() {
 	h.keeper.Drain()
 }
 
-// Draining reports whether Leave has been called.
+// Draining reports whether Drain has been called.
 func (h *Host) Draining() bool { return h.keeper.Draining() }
 
 // Unavailable reports whether an error that is no fault means that the same request may work later.

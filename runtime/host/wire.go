@@ -46,7 +46,7 @@ type wiring struct {
 // wire makes every part, and then starts them from the bottom up.
 func (h *Host) wire(ctx context.Context, config Config) error {
 	w := &wiring{Host: h, config: config}
-	for _, step := range []func(context.Context) error{w.foundations, w.messaging, w.tools} {
+	for _, step := range []func(context.Context) error{w.wireStorage, w.wireConnections, w.wireAgent} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 	return nil
 }
 
-func (w *wiring) foundations(ctx context.Context) (err error) {
+func (w *wiring) wireStorage(ctx context.Context) (err error) {
 	if w.vault, err = vault.Open(ctx, w.DB, w.config.DataDir, w.config.MasterKey); err != nil {
 		return err
 	}
@@ -73,13 +73,13 @@ func (w *wiring) foundations(ctx context.Context) (err error) {
 	} else if err != nil {
 		return fmt.Errorf("--allow-private: %w", err)
 	}
-	machine, _ := os.Hostname() // It is only a label.
+	machine, _ := os.Hostname() // The name is only a label, so it may be empty.
 	self := lease.Identity{Name: fmt.Sprintf("%s:%d", machine, w.config.Listener.Port()), Version: w.config.Version}
 	w.keeper, err = lease.NewKeeper(ctx, w.DB, w.Log, self, w.config.DatabaseURL == "")
 	return err
 }
 
-func (w *wiring) messaging(context.Context) error {
+func (w *wiring) wireConnections(context.Context) error {
 	engine, err := sandbox.NewEngine(sandbox.Config{
 		CacheDir: filepath.Join(w.config.CacheDir, "machine-code"), CompileCommand: w.config.child(compileChild), Programs: w.config.Programs,
 	})
@@ -103,7 +103,7 @@ func (w *wiring) messaging(context.Context) error {
 	return nil
 }
 
-func (w *wiring) tools(context.Context) (err error) {
+func (w *wiring) wireAgent(context.Context) (err error) {
 	c := w.config
 	sh := shell.New(shell.Config{Limits: c.Shell, Helper: c.child(shellChild), Private: []string{c.DataDir, c.WorkspaceRoot}})
 	paths := workspace.Paths{Root: c.WorkspaceRoot, Allowed: c.AllowedRoot, Data: c.DataDir, Plugins: c.pluginPath(), Home: c.OperatorHome}

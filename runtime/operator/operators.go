@@ -82,7 +82,9 @@ type Account struct {
 
 var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_.@+-]{0,63}$`)
 
-func normalName(name string) string { return postgres.Text(strings.ToLower(strings.TrimSpace(name))) }
+func normalizeName(name string) string {
+	return postgres.Text(strings.ToLower(strings.TrimSpace(name)))
+}
 
 func checkRole(role access.Role) error {
 	if len(role.Permissions()) == 0 {
@@ -97,7 +99,7 @@ func (s *Store) Create(ctx context.Context, by access.Caller, account Account) (
 }
 
 func (s *Store) create(ctx context.Context, by access.Caller, account Account, allowed func(*sqlx.Tx) error) (created Operator, err error) {
-	name := normalName(account.Name)
+	name := normalizeName(account.Name)
 	if !namePattern.MatchString(name) || name == access.Automation {
 		return created, fault.Request("name", `a name has up to 64 letters, digits and "_.@+-", and is not %q`, access.Automation)
 	}
@@ -142,9 +144,9 @@ func (s *Store) Update(ctx context.Context, by access.Caller, name string, chang
 			return updated, err
 		}
 	}
-	name = normalName(name)
+	name = normalizeName(name)
 	err = s.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := mayChange(ctx, tx, name, &change.Revision, change.Role); err != nil {
+		if err := checkChange(ctx, tx, name, &change.Revision, change.Role); err != nil {
 			return err
 		}
 		if hash != "" {
@@ -163,9 +165,9 @@ func (s *Store) Update(ctx context.Context, by access.Caller, name string, chang
 
 // Delete removes an operator, with their sign-ins and tokens.
 func (s *Store) Delete(ctx context.Context, by access.Caller, name string) error {
-	name = normalName(name)
+	name = normalizeName(name)
 	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := mayChange(ctx, tx, name, nil, ""); err != nil {
+		if err := checkChange(ctx, tx, name, nil, ""); err != nil {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `DELETE FROM operators WHERE name = $1`, name); err != nil {
@@ -175,13 +177,13 @@ func (s *Store) Delete(ctx context.Context, by access.Caller, name string) error
 	})
 }
 
-// lockOperators makes changes take turns, so that two admins cannot each remove the other.
+// lockOperators serializes changes, so that two admins cannot each remove the other.
 func lockOperators(ctx context.Context, tx *sqlx.Tx) error {
 	_, err := tx.ExecContext(ctx, `LOCK TABLE operators IN SHARE ROW EXCLUSIVE MODE`)
 	return err
 }
 
-func mayChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, next access.Role) error {
+func checkChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, next access.Role) error {
 	if err := lockOperators(ctx, tx); err != nil {
 		return err
 	}
@@ -202,4 +204,54 @@ func mayChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, 
 		return fault.New(fault.Conflict, "last_admin", "this is the only admin; make another operator an admin first")
 	}
 	return nil
+}
+
+// Empty reports whether there is no operator yet.
+func (s *Store) Empty(ctx context.Context) (empty bool, err error) {
+	err = s.db.GetContext(ctx, &empty, `SELECT NOT EXISTS (SELECT FROM operators)`)
+	return empty, err
+}
+
+// SetupToken returns a token that creates the first operator within a day, or "" if there is one already.
+func (s *Store) SetupToken(ctx context.Context) (string, error) {
+	if empty, err := s.Empty(ctx); err != nil || !empty {
+		return "", err
+	}
+	token, hash := access.NewToken("bhi")
+	_, err := s.db.ExecContext(ctx, `INSERT INTO setup_links VALUES ($1, now() + interval '1 day')`, hash)
+	return token, err
+}
+
+// First is the first operator, with the token from the one-time link.
+type First struct {
+	Token string `json:"token"`
+	Login
+}
+
+// CreateFirst makes the first operator, an admin, and invalidates every setup link.
+func (s *Store) CreateFirst(ctx context.Context, first First) error {
+	check := func(q sqlx.QueryerContext) error {
+		var valid bool
+		err := sqlx.GetContext(ctx, q, &valid, `
+			SELECT EXISTS (SELECT FROM setup_links WHERE hash = $1 AND expires_at > now()) AND NOT EXISTS (SELECT FROM operators)`, access.Hash(first.Token))
+		if err == nil && !valid {
+			return fault.New(fault.Forbidden, "forbidden", "this link has been used or has expired; sign in, or start the host again for a new link")
+		}
+		return err
+	}
+	// Checking first keeps an anonymous caller from making the host hash passwords.
+	if err := check(s.db); err != nil {
+		return err
+	}
+	_, err := s.create(ctx, access.Operator(normalizeName(first.Name), access.Admin), Account{Name: first.Name, Role: access.Admin, Password: first.Password}, func(tx *sqlx.Tx) error {
+		if err := lockOperators(ctx, tx); err != nil {
+			return err
+		}
+		if err := check(tx); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, `DELETE FROM setup_links`)
+		return err
+	})
+	return err
 }

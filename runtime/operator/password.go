@@ -15,16 +15,18 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
 const (
 	minPassword = 10
 	maxPassword = 1024
-	// parameters are OWASP's for argon2id, in the PHC string format.
-	parameters = "$argon2id$v=19$m=19456,t=2,p=1$"
+	// argonParameters are OWASP's for argon2id, in the PHC string format.
+	argonParameters = "$argon2id$v=19$m=19456,t=2,p=1$"
 )
 
-// hashing bounds the memory that a crowd of sign-ins can take.
+// hashing limits concurrent hashes, since each takes 19 MiB.
 var hashing = semaphore.NewWeighted(2)
 
 func hashPassword(ctx context.Context, password string, salt []byte) (string, error) {
@@ -34,7 +36,7 @@ func hashPassword(ctx context.Context, password string, salt []byte) (string, er
 	defer hashing.Release(1)
 	// Keyboards differ in how they compose an accented letter.
 	key := argon2.IDKey([]byte(norm.NFC.String(password)), salt, 2, 19456, 1, 32)
-	return fmt.Sprintf("%s%s$%s", parameters, base64.RawStdEncoding.EncodeToString(salt), base64.RawStdEncoding.EncodeToString(key)), nil
+	return fmt.Sprintf("%s%s$%s", argonParameters, base64.RawStdEncoding.EncodeToString(salt), base64.RawStdEncoding.EncodeToString(key)), nil
 }
 
 func hashNewPassword(ctx context.Context, field, password string) (string, error) {
@@ -46,18 +48,51 @@ func hashNewPassword(ctx context.Context, field, password string) (string, error
 	return hashPassword(ctx, password, salt)
 }
 
-// passwordMatches takes as long for an empty hash, which stands for an unknown operator.
+// passwordMatches takes the same time for an unknown operator, whose hash is empty, so timing reveals no names.
 func passwordMatches(ctx context.Context, password, hash string) (bool, error) {
-	encodedSalt, _, _ := strings.Cut(strings.TrimPrefix(hash, parameters), "$")
+	encodedSalt, _, _ := strings.Cut(strings.TrimPrefix(hash, argonParameters), "$")
 	salt, _ := base64.RawStdEncoding.DecodeString(encodedSalt) // a damaged hash matches nothing
 	again, err := hashPassword(ctx, password, salt)
 	return subtle.ConstantTimeCompare([]byte(again), []byte(hash)) == 1, err
 }
 
-// setPassword ends every sign-in of the operator but the one to keep.
+// setPassword stores the hash, and signs the operator out everywhere except for the cookie in keep.
 func setPassword(ctx context.Context, tx *sqlx.Tx, name, hash string, keep []byte) error {
 	_, err := tx.ExecContext(ctx, `
 		WITH ended AS (DELETE FROM operator_sessions WHERE operator = $1 AND hash IS DISTINCT FROM $3)
 		UPDATE operators SET password_hash = $2 WHERE name = $1`, name, hash, keep)
 	return err
+}
+
+func newPassword() string { return strings.ToLower(rand.Text()) }
+
+// Add makes an operator from the host's own machine, and returns their generated password.
+func (s *Store) Add(ctx context.Context, name string, role access.Role) (password string, err error) {
+	password = newPassword()
+	_, err = s.Create(ctx, access.CommandLine, Account{Name: name, Role: role, Password: password})
+	return password, err
+}
+
+// ResetPassword gives an operator a generated password, ends their sign-ins, and lifts any lock-out.
+func (s *Store) ResetPassword(ctx context.Context, name string) (password string, err error) {
+	name, password = normalizeName(name), newPassword()
+	hash, err := hashNewPassword(ctx, "password", password)
+	if err != nil {
+		return "", err
+	}
+	return password, s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if current, err := s.Current(ctx, tx, name); err != nil {
+			return err
+		} else if current.Role == "" {
+			return fault.New(fault.NotFound, "not_found", "there is no operator named %.80q; `bulkhead operator list` shows them", name)
+		}
+		if err := setPassword(ctx, tx, name, hash, nil); err != nil {
+			return err
+		}
+		// The counts are kept by a hash of name and address, so one operator's cannot be picked out.
+		if _, err := tx.ExecContext(ctx, `DELETE FROM password_attempts`); err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, access.CommandLine, "operator.reset_password", name, nil)
+	})
 }

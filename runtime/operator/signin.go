@@ -17,7 +17,7 @@ import (
 // SignInLasts is how long a cookie is good for.
 const SignInLasts = 7 * 24 * time.Hour
 
-// Attempts are counted by source address, so that a stranger cannot lock an operator out.
+// Attempts are counted by source address, so that an attacker elsewhere cannot lock an operator out.
 const (
 	attemptsPerName   = 10
 	attemptsPerSource = 100
@@ -34,7 +34,7 @@ type Login struct {
 
 // SignIn checks a password, and returns the value for a cookie. source is the caller's address.
 func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie string, err error) {
-	name := normalName(login.Name)
+	name := normalizeName(login.Name)
 	checked, err := s.checkPassword(ctx, name, login.Password, source)
 	if err != nil {
 		return "", err

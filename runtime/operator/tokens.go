@@ -36,7 +36,7 @@ const (
 	tokenColumns = `id, ` + tokenOwner + ` AS operator, name, permissions, created_at, expires_at`
 )
 
-// ByToken returns the caller for a bearer token. It has what both the token and its operator have now.
+// ByToken returns the caller for a bearer token. Its permissions are those of the token that the operator's role still has.
 func (s *Store) ByToken(ctx context.Context, token string) (access.Caller, error) {
 	hash := access.Hash(token)
 	if subtle.ConstantTimeCompare(hash, s.adminToken) == 1 {
@@ -76,8 +76,8 @@ type IssuedToken struct {
 	Value string `json:"token"`
 }
 
-// mayManageTokens keeps a leaked token from making others that outlive it.
-func mayManageTokens(by access.Caller) error {
+// requireTokenAccess keeps a leaked token from making others that outlive it.
+func requireTokenAccess(by access.Caller) error {
 	if by.SignedIn() {
 		return nil
 	}
@@ -105,7 +105,7 @@ func (r *TokenRequest) check(by access.Caller) error {
 		}
 	}
 	r.Permissions = slices.Compact(slices.Sorted(slices.Values(r.Permissions)))
-	return mayManageTokens(by)
+	return requireTokenAccess(by)
 }
 
 // IssueToken makes a token for the caller.
@@ -150,7 +150,7 @@ func (s *Store) Tokens(ctx context.Context, by access.Caller, r page.Request) (l
 
 // RevokeToken ends one of the caller's tokens, or anyone's for a caller who may write operators.
 func (s *Store) RevokeToken(ctx context.Context, by access.Caller, id string) error {
-	if err := mayManageTokens(by); err != nil {
+	if err := requireTokenAccess(by); err != nil {
 		return err
 	}
 	number, _ := strconv.ParseInt(id, 10, 64) // no token has the number 0

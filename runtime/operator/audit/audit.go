@@ -17,7 +17,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-// Detail is what else is worth knowing of an event. It must hold no secret.
+// Detail is further facts about an event. It must hold no secret.
 type Detail map[string]any
 
 // Record writes an event. The action is a noun and a verb, such as "connection.save".

@@ -1,5 +1,7 @@
-// Package settings keeps the host's own settings, such as its model, each under
-// a revision and with room for one sealed secret.
+// Package settings keeps the host's own settings, such as its model. Each
+// setting is a JSON value with a revision, and may have one secret, which is
+// sealed under the master key. A feature declares its own Kind with Of, so this
+// package knows none of them.
 package settings
 
 import (
@@ -114,7 +116,7 @@ func (k Kind[T]) Save(ctx context.Context, by access.Caller, name, revision stri
 	return r, err
 }
 
-// Change applies a change to a setting as it is now. Changes within a kind take turns.
+// Change applies a change to a setting as it is now. Changes within a kind are serialized.
 func (k Kind[T]) Change(ctx context.Context, tx *sqlx.Tx, name string, change func(*Record[T]) error) (r Record[T], err error) {
 	if err = postgres.Lock(ctx, tx, "settings", k.kind); err == nil {
 		r, err = k.In(ctx, tx, name)

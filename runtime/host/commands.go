@@ -15,7 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator"
 )
 
-// withDatabase runs a command's work on a host's database, whether or not a host is running on it.
+// withDatabase calls work with a host's database, whether or not a host is running on it.
 func withDatabase(ctx context.Context, config *Config, create bool, work func(*postgres.DB) error) error {
 	if err := config.completeStorage(); err != nil {
 		return err
@@ -53,7 +53,7 @@ func currentKey(ctx context.Context, db *postgres.DB, config Config) (*vault.Vau
 	return vault.Open(ctx, db, config.DataDir, config.MasterKey)
 }
 
-// Backup writes an archive to a new file, which appears only once it is whole and on disk.
+// Backup writes an archive to a new file, which appears under its name only once it is complete and synced.
 func Backup(ctx context.Context, config Config, path string, withKey bool) (header maintenance.Header, err error) {
 	if _, err := os.Lstat(path); err == nil {
 		return header, fmt.Errorf("%s exists, and a backup never replaces a file; choose another name", path)
@@ -109,7 +109,7 @@ func Restore(ctx context.Context, config Config, archive io.ReadSeeker) (mainten
 	})
 }
 
-// RotateKey encrypts everything under a new master key: newKey if the present one is a variable's, and otherwise a generated file.
+// RotateKey encrypts everything under a new master key. That is newKey if the present key comes from the environment, and otherwise a generated key file.
 func RotateKey(ctx context.Context, config Config, newKey string) (values int, err error) {
 	if (config.MasterKey == "") != (newKey == "") {
 		return 0, errors.New("with a key file, set neither BULKHEAD_MASTER_KEY nor BULKHEAD_NEW_MASTER_KEY; otherwise set both")
