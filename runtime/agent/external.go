@@ -73,15 +73,6 @@ func (a *Agent) waitForRun(ctx, wait context.Context) (*turn, error) {
 	}
 }
 
-// attachments returns those of the message that started a run, if that is still stored.
-func (a *Agent) attachments(ctx context.Context, run *session.Run) []abi.Attachment {
-	if run.Message == 0 {
-		return nil
-	}
-	m, _ := messages.Get(ctx, a.config.DB, run.Caller(), run.Message) // The input names them either way.
-	return m.Attachments
-}
-
 // CallTool runs a tool for an outside engine, and keeps the call in the transcript.
 func (a *Agent) CallTool(ctx context.Context, run *session.Run, name string, arguments []byte) (json.RawMessage, error) {
 	call := model.Call{ID: "call_" + rand.Text(), Name: fmt.Sprintf("%.64s", name), Arguments: cmp.Or(string(arguments), "{}")}

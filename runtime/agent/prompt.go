@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -106,4 +108,13 @@ func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Messag
 		}
 		m.Images = append(m.Images, model.Image{MediaType: attachment.MediaType, Data: file.Data})
 	}
+}
+
+// attachments returns those of the message that started a run, if that is still stored.
+func (a *Agent) attachments(ctx context.Context, run *session.Run) []abi.Attachment {
+	if run.Message == 0 {
+		return nil
+	}
+	m, _ := messages.Get(ctx, a.config.DB, run.Caller(), run.Message) // The input names them either way.
+	return m.Attachments
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
-	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
@@ -154,50 +153,4 @@ func (s *Store) Runs(ctx context.Context, session string, r page.Request) (list 
 // Waiting returns a session's runs that have not started, the next first.
 func (s *Store) Waiting(ctx context.Context, session string) ([]*Run, error) {
 	return s.selectRuns(ctx, s.db, `WHERE session = $1 AND status = 'queued' ORDER BY due_at, seq`, session)
-}
-
-// RunRequest asks for a run.
-type RunRequest struct {
-	SessionID string
-	Origin    Origin
-	Author    Author
-	Message   int64
-	Input     string
-	// After puts off a wake-up.
-	After time.Duration
-}
-
-// MaxWaiting is how many runs of one session may wait, wake-ups among them.
-const MaxWaiting = 100
-
-// Enqueue adds a run to its session's queue.
-func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, t RunRequest) (string, error) {
-	var waiting int
-	if err := sqlx.GetContext(ctx, q, &waiting, `SELECT count(*) FROM runs WHERE session = $1 AND status = 'queued'`, t.SessionID); err != nil {
-		return "", err
-	} else if waiting >= MaxWaiting {
-		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", MaxWaiting)
-	}
-	id := newID()
-	if err := sqlx.GetContext(ctx, q, &id, `
-		INSERT INTO runs (id, session, origin, author, message, thread_id, input, due_at)
-		SELECT $1, id, $3, $4, $5, thread_id, $6, now() + $7 * interval '1 second' FROM sessions WHERE id = $2 RETURNING id`,
-		id, t.SessionID, t.Origin, postgres.AsJSON(t.Author), t.Message, s.seal(t.SessionID, []byte(t.Input)), t.After.Seconds()); err != nil {
-		return "", found(err, "session")
-	}
-	return id, postgres.Notify(ctx, q, RunTopic, id)
-}
-
-// RecordSent notes an outbox entry as the run's own, which settles any draft.
-func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error {
-	_, err := tx.ExecContext(ctx, `UPDATE runs SET outbox_ids = outbox_ids || $2::bigint, draft = false WHERE id = $1`, run, entry)
-	return err
-}
-
-// TakeDraft ends a run's draft, for the one caller who comes first.
-func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string) error {
-	if err := tx.GetContext(ctx, &run, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING id`, run); err != nil {
-		return found(err, "draft; it may have been sent or discarded")
-	}
-	return postgres.Notify(ctx, tx, RunTopic, run)
 }

@@ -24,6 +24,38 @@ const TokenPrefix = "bhn"
 // ErrRunEnded is the answer to anything that a run does after its end.
 var ErrRunEnded = fault.New(fault.Conflict, "run_ended", "the run has ended; it may have been stopped, or its lease may have run out")
 
+// RunRequest asks for a run.
+type RunRequest struct {
+	SessionID string
+	Origin    Origin
+	Author    Author
+	Message   int64
+	Input     string
+	// After puts off a wake-up.
+	After time.Duration
+}
+
+// MaxWaiting is how many runs of one session may wait, wake-ups among them.
+const MaxWaiting = 100
+
+// Enqueue adds a run to its session's queue.
+func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, t RunRequest) (string, error) {
+	var waiting int
+	if err := sqlx.GetContext(ctx, q, &waiting, `SELECT count(*) FROM runs WHERE session = $1 AND status = 'queued'`, t.SessionID); err != nil {
+		return "", err
+	} else if waiting >= MaxWaiting {
+		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", MaxWaiting)
+	}
+	id := newID()
+	if err := sqlx.GetContext(ctx, q, &id, `
+		INSERT INTO runs (id, session, origin, author, message, thread_id, input, due_at)
+		SELECT $1, id, $3, $4, $5, thread_id, $6, now() + $7 * interval '1 second' FROM sessions WHERE id = $2 RETURNING id`,
+		id, t.SessionID, t.Origin, postgres.AsJSON(t.Author), t.Message, s.seal(t.SessionID, []byte(t.Input)), t.After.Seconds()); err != nil {
+		return "", found(err, "session")
+	}
+	return id, postgres.Notify(ctx, q, RunTopic, id)
+}
+
 // NextRun locks the run whose turn it is: one at a time in each session, in order. It returns sql.ErrNoRows if none is due.
 func (s *Store) NextRun(ctx context.Context, tx *sqlx.Tx) (*Run, error) {
 	if s.holds.Load() > 0 {

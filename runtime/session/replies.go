@@ -8,6 +8,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
 // The authors of outbox entries that no operator wrote. An operator's name cannot hold a space.
@@ -25,6 +26,20 @@ func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, order messages.
 		order.Connection, order.ConversationID, order.ThreadID = run.Connection, run.ConversationID, run.ThreadID
 	}
 	return s.outbox.EnqueueIn(ctx, tx, order)
+}
+
+// RecordSent notes an outbox entry as the run's own, which settles any draft.
+func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error {
+	_, err := tx.ExecContext(ctx, `UPDATE runs SET outbox_ids = outbox_ids || $2::bigint, draft = false WHERE id = $1`, run, entry)
+	return err
+}
+
+// TakeDraft ends a run's draft, for the one caller who comes first.
+func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string) error {
+	if err := tx.GetContext(ctx, &run, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING id`, run); err != nil {
+		return found(err, "draft; it may have been sent or discarded")
+	}
+	return postgres.Notify(ctx, tx, RunTopic, run)
 }
 
 // Report tells a run's conversation how something went that outlasted the run.
