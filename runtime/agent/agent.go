@@ -1,9 +1,13 @@
-// Package agent turns messages into runs, and runs into answers.
+// Package agent turns received messages into runs, and runs into answers.
 //
-// dispatch.go follows the inbox, and arrival.go makes a run of a message. turn.go
-// starts and ends a run, the same for either engine: the built-in loop over a model
-// (loop.go), or an outside program that claims runs over HTTP. An engine only decides
-// what to say and which tool to call; identity, approvals and delivery stay with the host.
+// An engine only decides what to say and which tool to call. Identity, approvals and delivery stay with the host,
+// and are the same for the built-in engine (loop.go) and for an external one (external.go). To follow one turn,
+// read:
+//
+//   - dispatch.go, which reads the inbox and queues a run for each message that is addressed to the bot;
+//   - startNextRun in turn.go, which starts a run and sets its tool policy;
+//   - loop.go, which calls the model and passes its tool calls through the gate;
+//   - finishRun in turn.go, which stores the answer, and queues it in the outbox or keeps it as a draft.
 package agent
 
 import (
@@ -29,17 +33,17 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// Engine is what answers.
+// Engine selects what answers messages.
 type Engine string
 
-// The engines. Without a choice it is Model once a model is set, and None before.
+// The engines. The default is Model if a model is set, and None otherwise.
 const (
 	None     Engine = "none"
 	Model    Engine = "model"
 	External Engine = "external"
 )
 
-// Config is what an Agent is made of.
+// Config holds an Agent's dependencies and settings.
 type Config struct {
 	DB          *postgres.DB
 	Vault       *vault.Vault
@@ -59,9 +63,9 @@ type Config struct {
 	Engine Engine
 	// Model is used unless one is set in the panel.
 	Model model.Settings
-	// Transport reaches the model.
+	// Transport carries the requests to the model.
 	Transport http.RoundTripper
-	// Grace is how long turns may go on once the host is stopping.
+	// Grace is how long running turns may continue once the host is stopping.
 	Grace time.Duration
 }
 
@@ -72,19 +76,19 @@ type Agent struct {
 	limits settings.Kind[Limits]
 }
 
-// New returns an agent, which answers nothing until Run.
+// New returns an agent. It answers nothing until Run is called.
 func New(config Config) *Agent {
 	return &Agent{config: config, model: settings.Of[ModelSettings](config.Settings, "model"), limits: settings.Of[Limits](config.Settings, "limits")}
 }
 
-// Run answers until ctx ends.
+// Run dispatches messages, runs the built-in engine and interrupts abandoned runs, until ctx ends.
 func (a *Agent) Run(ctx context.Context) {
-	var parts sync.WaitGroup
-	defer parts.Wait()
-	parts.Go(func() { a.followInbox(ctx) })
-	parts.Go(func() { a.runModel(ctx) })
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(func() { a.followInbox(ctx) })
+	workers.Go(func() { a.runModel(ctx) })
 	for tick := time.Tick(2 * time.Second); ctx.Err() == nil; {
-		a.complain(ctx, "ending runs that were cut off", a.config.Sessions.Interrupt(ctx))
+		a.logError(ctx, "interrupting abandoned runs", a.config.Sessions.Interrupt(ctx))
 		select {
 		case <-ctx.Done():
 		case <-tick:
@@ -92,8 +96,8 @@ func (a *Agent) Run(ctx context.Context) {
 	}
 }
 
-// complain logs an error that waiting will not mend.
-func (a *Agent) complain(ctx context.Context, doing string, err error) {
+// logError logs an error, unless ctx has ended or the database is unavailable.
+func (a *Agent) logError(ctx context.Context, doing string, err error) {
 	if err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
 		a.config.Log.Error(doing, "error", err)
 	}
@@ -113,7 +117,8 @@ func (a *Agent) watch(topics ...string) (_ postgres.Signal, cancel func()) {
 	}
 }
 
-func pause(ctx context.Context, wake <-chan struct{}, limit time.Duration) {
+// sleep returns when ctx ends, wake fires, or the limit has passed.
+func sleep(ctx context.Context, wake <-chan struct{}, limit time.Duration) {
 	select {
 	case <-ctx.Done():
 	case <-wake:

@@ -10,11 +10,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// listedSessions is how many /sessions shows.
+// listedSessions is how many sessions /sessions shows.
 const listedSessions = 10
 
-// command returns what the host itself does with a message, or nil if it is for the engine. It answers with a text for the sender.
-func (in *arrival) command() func(context.Context) (string, error) {
+// command returns the handler for a chat command or an approval decision, or nil if the message is for the engine.
+// The handler returns the text to reply with.
+func (in *incoming) command() func(context.Context) (string, error) {
 	if in.m.Approval != nil {
 		return in.decide
 	} else if in.m.Command == nil {
@@ -25,7 +26,7 @@ func (in *arrival) command() func(context.Context) (string, error) {
 	}[in.m.Command.Name]
 }
 
-func (in *arrival) decide(ctx context.Context) (string, error) {
+func (in *incoming) decide(ctx context.Context) (string, error) {
 	answer := *in.m.Approval
 	err := in.config.Gate.DecideInChat(ctx, in.tx, in.chat, session.SenderAuthor(in.m), answer)
 	switch {
@@ -37,12 +38,12 @@ func (in *arrival) decide(ctx context.Context) (string, error) {
 	return "Denied.", err
 }
 
-func (in *arrival) newSession(ctx context.Context) (string, error) {
+func (in *incoming) newSession(ctx context.Context) (string, error) {
 	id, err := session.Start(ctx, in.tx, in.chat.ChatID, in.thread)
 	return fmt.Sprintf("Started the new session `%s`.", id), err
 }
 
-func (in *arrival) listSessions(ctx context.Context) (string, error) {
+func (in *incoming) listSessions(ctx context.Context) (string, error) {
 	current, err := session.Current(ctx, in.tx, in.chat.ChatID, in.thread)
 	if err != nil {
 		return "", err
@@ -52,18 +53,18 @@ func (in *arrival) listSessions(ctx context.Context) (string, error) {
 		return "This chat has no sessions yet.", err
 	}
 	text := "This chat's latest sessions. Send `/session ID` to go back to one.\n"
-	for _, session := range list {
-		// A title is a person's words, which stay plain inside code.
-		text += fmt.Sprintf("\n- `%s` `%s`", session.ID, strings.ReplaceAll(cmp.Or(session.Title, "empty"), "`", "'"))
-		if session.ID == current {
+	for _, s := range list {
+		// A title is user input. A code span keeps it from being rendered as Markdown.
+		text += fmt.Sprintf("\n- `%s` `%s`", s.ID, strings.ReplaceAll(cmp.Or(s.Title, "empty"), "`", "'"))
+		if s.ID == current {
 			text += " (current)"
 		}
 	}
 	return text, err
 }
 
-// selectSession answers alike for another's session and for one that does not exist.
-func (in *arrival) selectSession(ctx context.Context) (string, error) {
+// selectSession gives the same reply for another chat's session as for one that does not exist.
+func (in *incoming) selectSession(ctx context.Context) (string, error) {
 	id := strings.ToLower(strings.Trim(in.m.Command.Arguments, " `"))
 	if owned, err := session.Select(ctx, in.tx, in.chat.ChatID, in.thread, id); !owned {
 		return "This chat has no such session. `/sessions` lists those that it has.", err
@@ -71,8 +72,8 @@ func (in *arrival) selectSession(ctx context.Context) (string, error) {
 	return fmt.Sprintf("Continuing the session `%s`.", id), nil
 }
 
-// stop reaches one thread's session from inside it, and otherwise the whole chat.
-func (in *arrival) stop(ctx context.Context) (_ string, err error) {
+// stop cancels the runs of the thread's session. Sent outside a thread, it cancels the runs of the whole chat.
+func (in *incoming) stop(ctx context.Context) (_ string, err error) {
 	sessionID, stopped := "", 0
 	if in.thread != "" {
 		sessionID, err = session.Current(ctx, in.tx, in.chat.ChatID, in.thread)
@@ -86,7 +87,7 @@ func (in *arrival) stop(ctx context.Context) (_ string, err error) {
 	return "Stopped.", err
 }
 
-func (in *arrival) link(ctx context.Context) (string, error) {
+func (in *incoming) link(ctx context.Context) (string, error) {
 	operator, err := session.Link(ctx, in.tx, in.connection, session.SenderAuthor(in.m), in.m.Command.Arguments)
 	if fault.Code(err) != "" {
 		return err.Error(), nil

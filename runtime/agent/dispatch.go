@@ -21,25 +21,26 @@ import (
 
 const batchSize = 50
 
-// followInbox looks at each stored message once. The cursor moves in the
-// transaction that queues the message's run, so a crash neither loses nor repeats one.
+// followInbox handles each stored message once. The cursor moves in the transaction that queues the message's run,
+// so a crash neither loses nor duplicates a run.
 func (a *Agent) followInbox(ctx context.Context) {
-	stored, cancel := a.watch(messages.InboxTopic, settings.Topic)
+	wake, cancel := a.watch(messages.InboxTopic, settings.Topic)
 	defer cancel()
-	chosen, cancelChosen := a.config.DB.Watch(settings.Topic)
-	defer cancelChosen()
+	settingsChanged, cancelSettings := a.config.DB.Watch(settings.Topic)
+	defer cancelSettings()
 	for ctx.Err() == nil {
 		engine, more, err := a.dispatch(ctx)
-		if a.complain(ctx, "reading the inbox for the agent", err); err != nil || engine == None {
-			// Nothing waits for this, so a busy inbox need not pay for it at each message.
-			pause(ctx, chosen, time.Second)
+		if a.logError(ctx, "reading the inbox for the agent", err); err != nil || engine == None {
+			// Back off after an error. Do the same with no engine, so that a busy inbox does not move the cursor at every message.
+			sleep(ctx, settingsChanged, time.Second)
 		}
 		if err == nil && !more {
-			pause(ctx, stored, time.Minute)
+			sleep(ctx, wake, time.Minute)
 		}
 	}
 }
 
+// dispatch handles the next batch of messages and moves the cursor. With no engine, it only moves the cursor.
 func (a *Agent) dispatch(ctx context.Context) (engine Engine, more bool, err error) {
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		var after, newest int64
@@ -50,7 +51,7 @@ func (a *Agent) dispatch(ctx context.Context) (engine Engine, more bool, err err
 		if err := tx.QueryRowContext(ctx, `SELECT after, restored_at FROM agent_cursor FOR UPDATE`).Scan(&after, &restored); err != nil {
 			return err
 		}
-		_, view, err := a.current(ctx, tx)
+		_, view, err := a.currentModel(ctx, tx)
 		if engine = view.Engine; err == nil && engine != None {
 			newest, more, err = a.handleBatch(ctx, tx, after, restored.Time)
 		}
@@ -62,28 +63,28 @@ func (a *Agent) dispatch(ctx context.Context) (engine Engine, more bool, err err
 	return engine, more, err
 }
 
-// handleBatch leaves out what was sent before a restore, which may have been answered since the backup.
+// handleBatch skips messages that were sent before the last restore, since they may have been answered after the backup.
 func (a *Agent) handleBatch(ctx context.Context, tx *sqlx.Tx, after int64, restored time.Time) (last int64, more bool, err error) {
 	batch, err := messages.After(ctx, tx, after, batchSize)
 	if err != nil {
 		return 0, false, err
 	}
-	limits, err := a.limitsIn(ctx, tx)
+	limits, err := a.readLimits(ctx, tx)
 	if err != nil {
 		return 0, false, err
 	}
-	last, known := after, map[string]*catalog.Connection{}
+	last, connections := after, map[string]*catalog.Connection{}
 	for _, m := range batch {
-		connection, seen := known[m.Connection]
+		connection, seen := connections[m.Connection]
 		if !seen {
 			if connection, err = catalog.Get(ctx, tx, m.Connection); err != nil && fault.Code(err) == "" {
 				return 0, false, err
 			}
-			known[m.Connection] = connection
+			connections[m.Connection] = connection
 		}
 		replayed := m.SentAt != nil && m.SentAt.Before(restored)
 		if last = m.ID; !replayed && connection != nil && connection.Key == m.ConnectionKey && connection.Agent && connection.Enabled {
-			if err := a.handleAlone(ctx, &arrival{Agent: a, tx: tx, m: m, connection: connection, limits: limits.Limits}); err != nil {
+			if err := a.handleInSavepoint(ctx, &incoming{Agent: a, tx: tx, m: m, connection: connection, limits: limits.Limits}); err != nil {
 				return 0, false, err
 			}
 		}
@@ -91,8 +92,8 @@ func (a *Agent) handleBatch(ctx context.Context, tx *sqlx.Tx, after int64, resto
 	return last, len(batch) > 0, nil
 }
 
-// handleAlone keeps one message that cannot be handled from holding up all later ones.
-func (a *Agent) handleAlone(ctx context.Context, in *arrival) error {
+// handleInSavepoint logs and skips a message that cannot be handled, so that it does not block later ones.
+func (a *Agent) handleInSavepoint(ctx context.Context, in *incoming) error {
 	if _, err := in.tx.ExecContext(ctx, `SAVEPOINT message`); err != nil {
 		return err
 	}
@@ -105,8 +106,8 @@ func (a *Agent) handleAlone(ctx context.Context, in *arrival) error {
 	return err
 }
 
-// arrival is one message, while it is handled.
-type arrival struct {
+// incoming is a received message, with the state needed to handle it.
+type incoming struct {
 	*Agent
 	tx         *sqlx.Tx
 	m          messages.Message
@@ -115,19 +116,20 @@ type arrival struct {
 
 	channel abi.Channel
 	chat    session.Chat
-	// thread is where its session is, and its answers go.
+	// thread is the thread that the message's session belongs to, and that answers go to.
 	thread string
 }
 
-func (in *arrival) handle(ctx context.Context) error {
+// handle runs a chat command, queues a run, or tells the sender that they have reached a limit.
+func (in *incoming) handle(ctx context.Context) error {
 	m := in.m
 	version, err := in.config.Registry.Active(ctx, in.tx, in.connection.Plugin)
 	if err != nil {
 		return err
 	}
 	in.channel, in.thread = *cmp.Or(version.Manifest.Channel, &abi.Channel{}), m.ThreadID
-	obey := in.command()
-	if obey == nil {
+	command := in.command()
+	if command == nil {
 		if addressed, err := in.addressed(ctx); err != nil || !addressed {
 			return err
 		}
@@ -135,35 +137,36 @@ func (in *arrival) handle(ctx context.Context) error {
 	if in.chat, err = session.OpenChat(ctx, in.tx, in.connection, m.ConversationID); err != nil {
 		return err
 	}
-	if obey == nil && in.chat.Paused {
-		return in.overhear(ctx)
+	if command == nil && in.chat.Paused {
+		return in.recordWhilePaused(ctx)
 	}
-	notice, err := pace(ctx, in.tx, m, in.limits)
+	notice, err := countMessage(ctx, in.tx, m, in.limits)
 	if err != nil {
 		return err
 	}
-	if obey != nil && (notice == "" || m.Approval != nil || m.Command.Name == "stop") {
-		// Stopping and deciding work past any limit, though then without a word.
-		answer, err := obey(ctx)
+	if command != nil && (notice == "" || m.Approval != nil || m.Command.Name == "stop") {
+		// /stop and approval decisions also work for a sender who is over a limit, but get no reply then.
+		answer, err := command(ctx)
 		if err != nil || notice != "" {
 			return err
 		}
-		return in.tell(ctx, answer)
+		return in.reply(ctx, answer)
 	}
 	if notice == "" {
 		if notice, err = in.queueRun(ctx); err != nil {
 			return err
 		}
 	}
-	// Telling a sender only once ends an exchange with a bot that answers everything.
-	if news, err := firstTold(ctx, in.tx, m, notice != ""); err != nil || !news {
+	// Send a limit's notice only once, or a bot that answers everything would keep the exchange going.
+	if changed, err := markLimited(ctx, in.tx, m, notice != ""); err != nil || !changed {
 		return err
 	}
-	return in.tell(ctx, notice)
+	return in.reply(ctx, notice)
 }
 
-// addressed also holds, where threads are the custom, for a message in a thread that has a session.
-func (in *arrival) addressed(ctx context.Context) (bool, error) {
+// addressed reports whether the message is meant for the bot. On threaded platforms, any message in a thread that
+// has a session counts as addressed.
+func (in *incoming) addressed(ctx context.Context) (bool, error) {
 	if in.m.Addressed || !in.channel.Threads || in.m.ThreadID == "" {
 		return in.m.Addressed, nil
 	}
@@ -173,11 +176,13 @@ func (in *arrival) addressed(ctx context.Context) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	session, err := session.Current(ctx, in.tx, chat.ChatID, in.thread)
-	return session != "", err
+	current, err := session.Current(ctx, in.tx, chat.ChatID, in.thread)
+	return current != "", err
 }
 
-func (in *arrival) session(ctx context.Context) (string, error) {
+// openSession returns the message's session, and starts one if need be. On threaded platforms, a top-level message
+// in a group starts a thread of its own.
+func (in *incoming) openSession(ctx context.Context) (string, error) {
 	if in.channel.Threads && in.thread == "" && !in.m.Private {
 		in.thread = in.m.MessageID
 	}
@@ -188,35 +193,35 @@ func (in *arrival) session(ctx context.Context) (string, error) {
 	return current, err
 }
 
-// overhear keeps a message that a person is to answer, so that the agent knows of it when it resumes.
-func (in *arrival) overhear(ctx context.Context) error {
-	current, err := in.session(ctx)
+// recordWhilePaused adds the message to the transcript without a run, so that the agent sees it when it resumes.
+func (in *incoming) recordWhilePaused(ctx context.Context) error {
+	current, err := in.openSession(ctx)
 	if err != nil {
 		return err
 	}
 	return in.config.Sessions.Append(ctx, in.tx, current, "", session.AuthoredMessage{
-		Message: model.Message{Role: model.RoleUser, Text: inputOf(in.m)}, Author: cmp.Or(in.m.SenderName, in.m.SenderID),
+		Message: model.Message{Role: model.RoleUser, Text: inputText(in.m)}, Author: cmp.Or(in.m.SenderName, in.m.SenderID),
 	})
 }
 
-// queueRun returns a notice for the sender if there can be no run.
-func (in *arrival) queueRun(ctx context.Context) (notice string, err error) {
+// queueRun queues a run for the message. If a limit prevents that, it returns a notice for the sender.
+func (in *incoming) queueRun(ctx context.Context) (notice string, err error) {
 	if over, err := overBudget(ctx, in.tx, in.connection.ID, in.limits); err != nil || over {
-		return budgetSpent, err
+		return budgetNotice, err
 	}
-	current, err := in.session(ctx)
+	current, err := in.openSession(ctx)
 	if err == nil {
 		_, err = in.config.Sessions.Enqueue(ctx, in.tx, session.RunRequest{
-			SessionID: current, Origin: session.Channel, Author: session.SenderAuthor(in.m), Message: in.m.ID, Input: inputOf(in.m),
+			SessionID: current, Origin: session.Channel, Author: session.SenderAuthor(in.m), Message: in.m.ID, Input: inputText(in.m),
 		})
 	}
 	if fault.Code(err) != "" {
-		return tooFast, nil
+		return rateLimitNotice, nil
 	}
 	return "", err
 }
 
-func inputOf(m messages.Message) string {
+func inputText(m messages.Message) string {
 	text := m.Text
 	for _, attachment := range m.Attachments {
 		text += "\n[attached: " + cmp.Or(attachment.Name, attachment.MediaType, "a file") + "]"
@@ -224,8 +229,8 @@ func inputOf(m messages.Message) string {
 	return text
 }
 
-// tell sends the host's own words to the sender, who asked for them, whatever auto_reply says.
-func (in *arrival) tell(ctx context.Context, text string) error {
+// reply sends a command's result or a limit's notice. These come from the host, so auto_reply does not apply.
+func (in *incoming) reply(ctx context.Context, text string) error {
 	if text == "" {
 		return nil
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// Claim is a run for an outside engine.
+// Claim is a run for an external engine.
 type Claim struct {
 	RunID string `json:"run_id"`
 	// Token is the run's own credential. Any call with it renews the lease.
@@ -34,12 +34,19 @@ type Claim struct {
 	Tools       []gate.Tool               `json:"tools"`
 }
 
-// Claim starts the next run for an outside engine, and waits for one until wait ends.
+// Claim starts the next run for an external engine. If none is due, it waits for one until the wait context ends.
 func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	if a.config.Engine != External {
 		return Claim{}, fault.New(fault.Conflict, "wrong_engine", "runs can be claimed only from a host that was started with --engine external")
 	}
-	t, err := a.waitForRun(ctx, wait)
+	changed, cancel := a.config.DB.Watch(session.RunTopic)
+	defer cancel()
+	t, err := a.startNextRun(ctx, "")
+	for errors.Is(err, ErrNoRun) && wait.Err() == nil {
+		if sleep(wait, changed, a.config.Sessions.NextDue(ctx, time.Minute)); wait.Err() == nil {
+			t, err = a.startNextRun(ctx, "")
+		}
+	}
 	if err != nil {
 		return Claim{}, err
 	}
@@ -55,52 +62,38 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 		entry.Opaque = nil
 		c.History = append(c.History, entry.AuthoredMessage)
 	}
-	c.System, err = a.system(ctx, t)
+	c.System, err = a.systemPrompt(ctx, t)
 	return c, err
 }
 
-// waitForRun starts the next run as soon as one is due, or returns ErrNoRun when wait ends.
-func (a *Agent) waitForRun(ctx, wait context.Context) (*turn, error) {
-	changed, cancel := a.config.DB.Watch(session.RunTopic)
-	defer cancel()
-	for {
-		if t, err := a.next(ctx, ""); !errors.Is(err, ErrNoRun) || wait.Err() != nil {
-			return t, err
-		}
-		if pause(wait, changed, a.config.Sessions.NextDue(ctx, time.Minute)); wait.Err() != nil {
-			return nil, ErrNoRun
-		}
-	}
-}
-
-// CallTool runs a tool for an outside engine, and keeps the call in the transcript.
+// CallTool runs a tool for an external engine, and keeps the call in the transcript.
 func (a *Agent) CallTool(ctx context.Context, run *session.Run, name string, arguments []byte) (json.RawMessage, error) {
 	call := model.Call{ID: "call_" + rand.Text(), Name: fmt.Sprintf("%.64s", name), Arguments: cmp.Or(string(arguments), "{}")}
-	if err := a.say(ctx, run, model.Message{Role: model.RoleAssistant, Calls: []model.Call{call}}); err != nil {
+	if err := a.appendToRun(ctx, run, model.Message{Role: model.RoleAssistant, Calls: []model.Call{call}}); err != nil {
 		return nil, err
 	}
-	result, refusal, err := a.useTool(ctx, run, call)
-	return json.RawMessage(result.Text), cmp.Or(err, refusal)
+	result, toolErr, err := a.runTool(ctx, run, call)
+	return json.RawMessage(result.Text), cmp.Or(err, toolErr)
 }
 
-// Finish is an outside engine's end of a run.
+// Finish is an external engine's report of how a run ended.
 type Finish struct {
 	Status session.Status `json:"status"`
-	// Text is for the person, also after a failure.
+	// Text is shown to the person, even if the run failed.
 	Text  string       `json:"text,omitempty"`
 	Usage *model.Usage `json:"usage,omitempty"`
 }
 
 // Finish ends a claimed run.
 func (a *Agent) Finish(ctx context.Context, run *session.Run, f Finish) error {
-	ending := session.RunResult{Status: f.Status}
+	result := session.RunResult{Status: f.Status}
 	switch {
 	case len(f.Text) > messages.MaxText:
 		return fault.New(fault.TooLarge, "too_large", "an answer may have %d KiB of text; send the rest as a file", messages.MaxText>>10).At("text")
 	case f.Status == session.Failed:
-		f.Text, ending.Error = cmp.Or(f.Text, hostFailed), "the engine reported a failure"
+		f.Text, result.Error = cmp.Or(f.Text, failureNotice), "the engine reported a failure"
 	case f.Status != session.Succeeded:
 		return fault.Request("status", `"status" must be "succeeded" or "failed"`)
 	}
-	return a.finish(ctx, run.ID, ending, model.Message{Text: f.Text}, *cmp.Or(f.Usage, &model.Usage{}))
+	return a.finishRun(ctx, run.ID, result, model.Message{Text: f.Text}, *cmp.Or(f.Usage, &model.Usage{}))
 }

@@ -18,29 +18,29 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
 
-// maxBacklog notices may wait for a slow reader. One more ends its stream, so that it reconnects and reads afresh.
+// maxBacklog is how many notices may wait for a slow reader. One more ends its stream, so that it reconnects and reloads.
 const maxBacklog = 1024
 
 type notice struct{ topic, payload string }
 
-// Feed is what happens in one session, or in all that an operator may see.
+// Feed streams the events of one session, or of every session that an operator may see.
 type Feed struct {
-	agent   *Agent
-	by      access.Caller
-	session string
-	notices chan notice
-	behind  postgres.Signal
-	closers []func()
+	agent      *Agent
+	by         access.Caller
+	session    string
+	notices    chan notice
+	overflowed postgres.Signal
+	closers    []func()
 
-	// visible is by session, and pending holds the approvals that the reader has been shown.
+	// visible caches the access check for each session. pending holds the pending approvals that have been sent.
 	visible map[string]bool
 	pending map[string]bool
 }
 
-// Watch starts a feed. From its return until Close, an operator who may approve counts as someone to ask.
+// Watch starts a feed. An operator who may approve is registered as an approver until Close is called.
 func (a *Agent) Watch(ctx context.Context, by access.Caller, sessionID string) (*Feed, error) {
 	f := &Feed{
-		agent: a, by: by, session: sessionID, notices: make(chan notice, maxBacklog), behind: postgres.NewSignal(),
+		agent: a, by: by, session: sessionID, notices: make(chan notice, maxBacklog), overflowed: postgres.NewSignal(),
 		visible: map[string]bool{}, pending: map[string]bool{},
 	}
 	if sessionID != "" {
@@ -49,11 +49,11 @@ func (a *Agent) Watch(ctx context.Context, by access.Caller, sessionID string) (
 		}
 	}
 	if by.Can(access.ApprovalsWrite) {
-		leave, err := a.config.Approvals.Subscribe(ctx, by, sessionID)
+		unsubscribe, err := a.config.Approvals.Subscribe(ctx, by, sessionID)
 		if err != nil {
 			return nil, err
 		}
-		f.closers = append(f.closers, leave)
+		f.closers = append(f.closers, unsubscribe)
 	}
 	f.notices <- notice{topic: approval.Topic}
 	for _, topic := range []string{session.Topic, session.RunTopic, approval.Topic, textTopic} {
@@ -61,7 +61,7 @@ func (a *Agent) Watch(ctx context.Context, by access.Caller, sessionID string) (
 			select {
 			case f.notices <- notice{topic, payload}:
 			default:
-				f.behind.Raise()
+				f.overflowed.Raise()
 			}
 		}))
 	}
@@ -81,10 +81,10 @@ func (f *Feed) Run(ctx context.Context, send func(event string, data any) error)
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.behind:
+		case <-f.overflowed:
 			return
 		case n := <-f.notices:
-			// A fault means that the subject has gone meanwhile.
+			// A fault means that the run or entry has since been deleted.
 			if err := f.relay(ctx, n, send); err != nil && fault.Code(err) == "" {
 				return
 			}
@@ -94,8 +94,8 @@ func (f *Feed) Run(ctx context.Context, send func(event string, data any) error)
 
 func (f *Feed) relay(ctx context.Context, n notice, send func(string, any) error) error {
 	store := f.agent.config.Sessions
-	sendIn := func(session, event string, data any) error {
-		if sees, err := f.sees(ctx, session); !sees {
+	sendIfVisible := func(session, event string, data any) error {
+		if visible, err := f.canSee(ctx, session); !visible {
 			return err
 		}
 		return send(event, data)
@@ -110,23 +110,23 @@ func (f *Feed) relay(ctx context.Context, n notice, send func(string, any) error
 		if err != nil {
 			return err
 		}
-		return sendIn(piece.SessionID, "text", piece)
+		return sendIfVisible(piece.SessionID, "text", piece)
 	case n.topic == session.RunTopic:
 		run, err := store.Run(ctx, f.agent.config.DB, n.payload)
 		if err != nil {
 			return err
 		}
-		return sendIn(run.SessionID, "run", run)
+		return sendIfVisible(run.SessionID, "run", run)
 	}
 	id, _ := strconv.ParseInt(n.payload, 10, 64) // No entry has the id 0.
 	entry, err := store.Entry(ctx, id)
 	if err != nil {
 		return err
 	}
-	return sendIn(entry.SessionID, "entry", entry)
+	return sendIfVisible(entry.SessionID, "entry", entry)
 }
 
-func (f *Feed) sees(ctx context.Context, session string) (bool, error) {
+func (f *Feed) canSee(ctx context.Context, session string) (bool, error) {
 	if f.session != "" {
 		return session == f.session, nil
 	}
@@ -148,66 +148,66 @@ func (f *Feed) sees(ctx context.Context, session string) (bool, error) {
 func (f *Feed) relayApprovals(ctx context.Context, send func(string, any) error) error {
 	store := f.agent.config.Approvals
 	list, err := store.List(ctx, f.by, approval.Filter{Status: approval.Pending, SessionID: f.session}, page.Request{Limit: page.DefaultLimit})
-	now := map[string]bool{}
+	stillPending := map[string]bool{}
 	for _, a := range list.Approvals {
-		if now[a.ID] = true; !f.pending[a.ID] && err == nil {
+		if stillPending[a.ID] = true; !f.pending[a.ID] && err == nil {
 			err = send("approval", a)
 		}
 	}
 	for id := range f.pending {
-		if !now[id] && err == nil {
-			settled, failure := store.Get(ctx, f.agent.config.DB, id)
-			if failure != nil {
+		if !stillPending[id] && err == nil {
+			settled, getErr := store.Get(ctx, f.agent.config.DB, id)
+			if getErr != nil {
 				settled = approval.Approval{ID: id, Status: approval.Expired}
 			}
 			err = send("approval", settled)
 		}
 	}
-	f.pending = now
+	f.pending = stillPending
 	return err
 }
 
-// textTopic carries a model's words to whichever replica a browser watches from. They are sealed, as in a transcript.
+// textTopic carries a model's partial answer to the feeds on every replica. Payloads are sealed, as transcripts are.
 const textTopic = "text"
 
 const (
-	textPace = 60 * time.Millisecond
-	// maxPiece fits in a notice even if JSON escapes every byte.
+	textInterval = 60 * time.Millisecond
+	// maxPiece is the most bytes of text in one notice. That many fit even if JSON escapes every byte.
 	maxPiece = 900
 )
 
-// Text is a piece of an answer that is still being written. The entry that follows replaces all of them.
+// Text is a piece of an answer that is still being written. The finished transcript entry replaces all the pieces.
 type Text struct {
 	SessionID string `json:"session_id"`
 	RunID     string `json:"run_id"`
 	Text      string `json:"text"`
-	// Restart voids the pieces before this one.
+	// Restart tells the reader to discard the earlier pieces.
 	Restart bool `json:"restart,omitempty"`
 }
 
-// textStream gathers a model's words, and passes them on a few times a second.
+// textStream buffers a model's output, and publishes a piece of it every textInterval.
 type textStream struct {
 	model.Stream
 	stop func()
 
-	mu      sync.Mutex
-	waiting Text
+	mu     sync.Mutex
+	unsent Text
 }
 
 func (a *Agent) streamText(ctx context.Context, run *session.Run) *textStream {
-	s := &textStream{waiting: Text{SessionID: run.SessionID, RunID: run.ID}}
+	s := &textStream{unsent: Text{SessionID: run.SessionID, RunID: run.ID}}
 	s.Text = func(delta string) { s.change(func(t *Text) { t.Text += delta }) }
 	s.Restart = func() { s.change(func(t *Text) { t.Text, t.Restart = "", true }) }
 	stopped := make(chan struct{})
-	var passing sync.WaitGroup
-	passing.Go(func() {
-		for tick := time.Tick(textPace); ; {
+	var publisher sync.WaitGroup
+	publisher.Go(func() {
+		for tick := time.Tick(textInterval); ; {
 			select {
 			case <-stopped:
 				return
 			case <-tick:
 			}
-			if piece := s.take(); piece.Text != "" || piece.Restart {
+			if piece := s.nextPiece(); piece.Text != "" || piece.Restart {
 				encoded, _ := json.Marshal(piece) // Strings always encode.
 				// A lost piece only makes the answer appear later.
 				_ = postgres.Notify(ctx, a.config.DB, textTopic, base64.StdEncoding.EncodeToString(a.config.Vault.Seal(encoded, textTopic)))
@@ -216,7 +216,7 @@ func (a *Agent) streamText(ctx context.Context, run *session.Run) *textStream {
 	})
 	s.stop = func() {
 		close(stopped)
-		passing.Wait()
+		publisher.Wait()
 	}
 	return s
 }
@@ -224,10 +224,10 @@ func (a *Agent) streamText(ctx context.Context, run *session.Run) *textStream {
 func (s *textStream) change(change func(*Text)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	change(&s.waiting)
+	change(&s.unsent)
 }
 
-func (s *textStream) take() (piece Text) {
+func (s *textStream) nextPiece() (piece Text) {
 	s.change(func(t *Text) {
 		end := min(len(t.Text), maxPiece)
 		for end > 0 && end < len(t.Text) && !utf8.RuneStart(t.Text[end]) {

@@ -15,23 +15,24 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// streakPause is the silence that ends a sender's streak.
+// streakPause is how long a sender must be silent to end a streak.
 const streakPause = 10 * time.Minute
 
-// What a sender is told, once, when a limit is reached.
+// The notices that a sender gets, once, on reaching a limit.
 const (
-	tooFast     = "You are sending messages faster than I may answer them. Please wait a minute, then send yours again."
-	tooLong     = "We have gone on for a long time without a break, so I am stopping here. Write again after ten quiet minutes."
-	budgetSpent = "I have used up today's budget on this connection. It starts again at midnight UTC."
+	rateLimitNotice   = "You are sending messages faster than I may answer them. Please wait a minute, then send yours again."
+	streakLimitNotice = "We have gone on for a long time without a break, so I am stopping here. Write again after ten quiet minutes."
+	budgetNotice      = "I have used up today's budget on this connection. It starts again at midnight UTC."
 )
 
 // Limits bound what senders can make the agent do.
 type Limits struct {
 	RunsPerMinute int64 `json:"runs_per_sender_per_minute"`
-	// Streak is how many runs one sender gets without a pause of ten minutes. It ends the talk of two bots, however slow.
+	// Streak is how many runs one sender gets without a pause of ten minutes. It stops two bots that answer each
+	// other, even if they stay under the rate limit.
 	Streak       int64 `json:"runs_per_sender_without_pause"`
 	TokensPerDay int64 `json:"tokens_per_connection_per_day"`
-	// Steps is how often one run may ask the model.
+	// Steps is how many requests one run may make to the model.
 	Steps int64 `json:"steps_per_run"`
 }
 
@@ -41,17 +42,17 @@ type RevisedLimits struct {
 	Limits
 }
 
-func (a *Agent) limitsIn(ctx context.Context, q sqlx.QueryerContext) (RevisedLimits, error) {
+func (a *Agent) readLimits(ctx context.Context, q sqlx.QueryerContext) (RevisedLimits, error) {
 	r, err := a.limits.In(ctx, q, "")
 	return RevisedLimits{r.Revision, cmp.Or(r.Value, Limits{RunsPerMinute: 20, Streak: 200, TokensPerDay: 5_000_000, Steps: 40})}, err
 }
 
-// Limits returns the limits.
+// Limits returns the saved limits, or the defaults.
 func (a *Agent) Limits(ctx context.Context) (RevisedLimits, error) {
-	return a.limitsIn(ctx, a.config.DB)
+	return a.readLimits(ctx, a.config.DB)
 }
 
-// SaveLimits stores the limits.
+// SaveLimits refuses a limit below 1, and an edit of a stale revision.
 func (a *Agent) SaveLimits(ctx context.Context, by access.Caller, edit RevisedLimits) (RevisedLimits, error) {
 	for field, value := range map[string]int64{
 		"runs_per_sender_per_minute": edit.RunsPerMinute, "runs_per_sender_without_pause": edit.Streak,
@@ -68,8 +69,8 @@ func (a *Agent) SaveLimits(ctx context.Context, by access.Caller, edit RevisedLi
 	return RevisedLimits{saved.Revision, saved.Value}, err
 }
 
-// pace counts a message against its sender, and returns the notice of a limit that this passes.
-func pace(ctx context.Context, tx *sqlx.Tx, m messages.Message, limits Limits) (notice string, err error) {
+// countMessage counts a message against its sender's limits. If one is exceeded, it returns the notice to send.
+func countMessage(ctx context.Context, tx *sqlx.Tx, m messages.Message, limits Limits) (notice string, err error) {
 	var inMinute, streak int64
 	if err := tx.QueryRowContext(ctx, `
 		INSERT INTO sender_pace AS p VALUES ($1, $2, $3, 1, 1, $3) ON CONFLICT (connection_key, sender_id) DO UPDATE SET
@@ -80,39 +81,43 @@ func pace(ctx context.Context, tx *sqlx.Tx, m messages.Message, limits Limits) (
 		return "", err
 	}
 	if streak > limits.Streak {
-		return tooLong, nil
+		return streakLimitNotice, nil
 	} else if inMinute > limits.RunsPerMinute {
-		return tooFast, nil
+		return rateLimitNotice, nil
 	}
 	return "", nil
 }
 
-// firstTold records whether a sender is being turned away, and reports whether that is news.
-func firstTold(ctx context.Context, tx *sqlx.Tx, m messages.Message, turnedAway bool) (news bool, err error) {
-	err = tx.GetContext(ctx, &news, `
+// markLimited records whether a sender is over a limit, and reports whether that has changed.
+func markLimited(ctx context.Context, tx *sqlx.Tx, m messages.Message, limited bool) (changed bool, err error) {
+	err = tx.GetContext(ctx, &changed, `
 		WITH changed AS (UPDATE sender_pace SET told = $3 WHERE connection_key = $1 AND sender_id = $2 AND told <> $3 RETURNING told)
-		SELECT EXISTS (SELECT FROM changed)`, m.ConnectionKey, m.SenderID, turnedAway)
-	return news, err
+		SELECT EXISTS (SELECT FROM changed)`, m.ConnectionKey, m.SenderID, limited)
+	return changed, err
 }
 
-const today = `(now() AT TIME ZONE 'UTC')::date`
+const todaySQL = `(now() AT TIME ZONE 'UTC')::date`
 
-// overBudget is never true of a web root, whose operator holds the purse.
+// overBudget reports whether a connection has used up the day's tokens. Web roots have no budget.
 func overBudget(ctx context.Context, q sqlx.QueryerContext, connection string, limits Limits) (over bool, err error) {
 	err = sqlx.GetContext(ctx, q, &over, `
-		SELECT EXISTS (SELECT FROM token_usage WHERE connection = $1 AND connection <> '' AND day = `+today+` AND input + output >= $2)`, connection, limits.TokensPerDay)
+		SELECT EXISTS (SELECT FROM token_usage WHERE connection = $1 AND connection <> '' AND day = `+todaySQL+` AND input + output >= $2)`, connection, limits.TokensPerDay)
 	return over, err
 }
 
-func recordUsage(ctx context.Context, q sqlx.ExecerContext, run *session.Run, usage model.Usage) error {
-	_, err := q.ExecContext(ctx, `
-		WITH own AS (UPDATE runs SET input_tokens = input_tokens + $3, output_tokens = output_tokens + $4 WHERE id = $1)
-		INSERT INTO token_usage AS u VALUES ($2, `+today+`, $3, $4)
-		ON CONFLICT (connection, day) DO UPDATE SET input = u.input + $3, output = u.output + $4`, run.ID, run.Connection, max(usage.Input, 0), max(usage.Output, 0))
+// recordUsage adds tokens to the run's count, and to its connection's count for the day.
+func recordUsage(ctx context.Context, tx *sqlx.Tx, run *session.Run, usage model.Usage) error {
+	input, output := max(usage.Input, 0), max(usage.Output, 0)
+	if err := session.AddTokens(ctx, tx, run.ID, input, output); err != nil {
+		return err
+	}
+	_, err := tx.ExecContext(ctx, `
+		INSERT INTO token_usage AS u VALUES ($1, `+todaySQL+`, $2, $3)
+		ON CONFLICT (connection, day) DO UPDATE SET input = u.input + $2, output = u.output + $3`, run.Connection, input, output)
 	return err
 }
 
-// DayUsage is the tokens that one connection, or with none the web chat, used on one day.
+// DayUsage is the tokens that one connection used on one day. Connection is empty for the web roots.
 type DayUsage struct {
 	Day        string `db:"day" json:"day"`
 	Connection string `db:"connection" json:"connection"`
@@ -124,7 +129,7 @@ type DayUsage struct {
 func (a *Agent) Usage(ctx context.Context) ([]DayUsage, error) {
 	days := []DayUsage{}
 	err := a.config.DB.SelectContext(ctx, &days, `
-		SELECT to_char(day, 'YYYY-MM-DD') AS day, connection, input, output FROM token_usage u WHERE u.day > `+today+` - 30
+		SELECT to_char(day, 'YYYY-MM-DD') AS day, connection, input, output FROM token_usage u WHERE u.day > `+todaySQL+` - 30
 		ORDER BY u.day DESC, input + output DESC LIMIT 1000`)
 	return days, err
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jmoiron/sqlx"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -19,100 +20,101 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// maxTurns is how many runs one replica has under way at once. Most of them only wait.
+// maxTurns is how many runs one replica executes at once. Most of them are only waiting for a model or a person.
 const maxTurns = 256
 
-// runModel takes runs while the engine is the model, until ctx ends. Those under way then get their grace.
+// runModel is the built-in engine. It starts runs until ctx ends, and then gives the running ones Config.Grace to finish.
 func (a *Agent) runModel(ctx context.Context) {
 	changed, cancel := a.watch(session.RunTopic, settings.Topic)
 	defer cancel()
-	working, interrupt := context.WithCancel(context.WithoutCancel(ctx))
+	turnCtx, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
 	var turns sync.WaitGroup
 	for slots := semaphore.NewWeighted(maxTurns); ctx.Err() == nil && slots.Acquire(ctx, 1) == nil; {
-		t, chosen, idle, err := a.take(ctx, working)
-		if a.complain(ctx, "starting a run", err); t == nil || err != nil {
+		t, modelSettings, idle, err := a.startModelRun(ctx, turnCtx)
+		if a.logError(ctx, "starting a run", err); t == nil || err != nil {
 			slots.Release(1)
-			pause(ctx, changed, idle)
+			sleep(ctx, changed, idle)
 			continue
 		}
 		turns.Go(func() {
 			defer slots.Release(1)
-			a.answer(working, t, model.New(chosen, a.config.Transport))
+			a.runTurn(turnCtx, t, model.New(modelSettings, a.config.Transport))
 		})
 	}
 	defer time.AfterFunc(a.config.Grace, interrupt).Stop()
 	turns.Wait()
 }
 
-// take starts a run for the model, or says how long there is surely none.
-func (a *Agent) take(ctx, working context.Context) (t *turn, chosen model.Settings, idle time.Duration, err error) {
-	chosen, view, err := a.current(ctx, a.config.DB)
+// startModelRun starts the next run for the built-in engine. If it starts none, idle is how long to wait before retrying.
+func (a *Agent) startModelRun(ctx, turnCtx context.Context) (t *turn, modelSettings model.Settings, idle time.Duration, err error) {
+	modelSettings, view, err := a.currentModel(ctx, a.config.DB)
 	if err != nil || view.Engine != Model {
-		return nil, chosen, 15 * time.Second, err
+		return nil, modelSettings, 15 * time.Second, err
 	}
 	replica, err := a.config.Keeper.Replica(ctx)
 	if err != nil {
-		return nil, chosen, time.Second, nil //nolint:nilerr // The keeper has said why.
+		return nil, modelSettings, time.Second, nil //nolint:nilerr // The keeper logs the error.
 	}
-	if t, err = a.next(working, replica); !errors.Is(err, ErrNoRun) {
-		return t, chosen, time.Second, err
+	if t, err = a.startNextRun(turnCtx, replica); !errors.Is(err, ErrNoRun) {
+		return t, modelSettings, time.Second, err
 	}
-	return nil, chosen, a.config.Sessions.NextDue(ctx, time.Minute), nil
+	return nil, modelSettings, a.config.Sessions.NextDue(ctx, time.Minute), nil
 }
 
-// outcome is how the loop ended.
+// outcome is the result of modelLoop, with the final message and the tokens that it used.
 type outcome struct {
 	session.RunResult
 	last  model.Message
 	usage model.Usage
 }
 
-func failure(told, cause string) outcome {
-	return outcome{RunResult: session.RunResult{Status: session.Failed, Error: cause}, last: model.Message{Text: told}}
+func failure(notice, cause string) outcome {
+	return outcome{RunResult: session.RunResult{Status: session.Failed, Error: cause}, last: model.Message{Text: notice}}
 }
 
-const hostFailed = "Something went wrong on my side, so I could not finish. Please try again."
+const failureNotice = "Something went wrong on my side, so I could not finish. Please try again."
 
-// answer takes a run to its end, whatever happens.
-func (a *Agent) answer(working context.Context, t *turn, client *model.Client) {
-	ctx, stop := a.config.Sessions.KeepAlive(working, t.ID)
+// runTurn runs the model loop, and records the run's end whether the loop succeeded or failed.
+func (a *Agent) runTurn(turnCtx context.Context, t *turn, client *model.Client) {
+	ctx, stop := a.config.Sessions.KeepAlive(turnCtx, t.ID)
 	defer stop()
-	o, err := a.converse(ctx, t, client)
-	switch refusal, isModels := errors.AsType[*model.Error](err); {
+	o, err := a.modelLoop(ctx, t, client)
+	switch modelErr, isModelErr := errors.AsType[*model.Error](err); {
 	case err == nil:
 	case errors.Is(err, session.ErrRunEnded) || errors.Is(context.Cause(ctx), session.ErrRunEnded):
 		return
-	case working.Err() != nil:
+	case turnCtx.Err() != nil:
 		o = failure("I was interrupted by a restart. Please ask again.", "the host stopped")
 		o.Status = session.Interrupted
-	case isModels:
-		o = failure(refusal.Message, refusal.Detail)
+	case isModelErr:
+		o = failure(modelErr.Message, modelErr.Detail)
 	default:
-		a.complain(ctx, "a run failed", err)
-		o = failure(hostFailed, "the host failed; its log has the cause")
+		a.logError(ctx, "a run failed", err)
+		o = failure(failureNotice, "the host failed; its log has the cause")
 	}
-	// The session's next run waits for this record, so it outlasts a database that is away.
+	// The session's next run cannot start until this one has ended, so retry while the database is unavailable.
 	for {
-		err := a.finish(context.WithoutCancel(ctx), t.ID, o.RunResult, o.last, o.usage)
-		if err == nil || errors.Is(err, session.ErrRunEnded) || working.Err() != nil {
+		err := a.finishRun(context.WithoutCancel(ctx), t.ID, o.RunResult, o.last, o.usage)
+		if err == nil || errors.Is(err, session.ErrRunEnded) || turnCtx.Err() != nil {
 			return
 		} else if !postgres.Unavailable(err) {
-			a.complain(working, "ending a run", errors.Join(err, session.Cancel(working, a.config.DB, t.ID, "its end could not be recorded")))
+			a.logError(turnCtx, "ending a run", errors.Join(err, session.Cancel(turnCtx, a.config.DB, t.ID, "its end could not be recorded")))
 			return
 		}
-		pause(working, nil, time.Second)
+		sleep(turnCtx, nil, time.Second)
 	}
 }
 
-func (a *Agent) converse(ctx context.Context, t *turn, client *model.Client) (o outcome, err error) {
+// modelLoop calls the model and runs the tools that it asks for, until it answers or a limit is reached.
+func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o outcome, err error) {
 	defer func() {
-		// A model's output is a stranger's input, and must not take the host down.
+		// A model's output is untrusted, so a panic while handling it must not crash the host.
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	request, err := a.request(ctx, t)
+	request, err := a.buildRequest(ctx, t)
 	if err != nil {
 		return o, err
 	}
@@ -122,22 +124,23 @@ func (a *Agent) converse(ctx context.Context, t *turn, client *model.Client) (o 
 	}
 	for range limits.Steps {
 		if over, err := overBudget(ctx, a.config.DB, t.Connection, limits.Limits); err != nil || over {
-			return failure(budgetSpent, "the connection's tokens for today are used up"), err
+			return failure(budgetNotice, "the connection's tokens for today are used up"), err
 		}
 		text := a.streamText(ctx, t.Run)
 		reply, err := client.Complete(ctx, request, text.Stream)
 		if text.stop(); err != nil {
 			return o, err
 		} else if reply.Stop != model.StopTools {
-			return concluded(reply), nil
+			return outcomeOf(reply), nil
 		}
-		if err := errors.Join(recordUsage(ctx, a.config.DB, t.Run, reply.Usage), a.say(ctx, t.Run, reply.Message)); err != nil {
+		err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return recordUsage(ctx, tx, t.Run, reply.Usage) })
+		if err := errors.Join(err, a.appendToRun(ctx, t.Run, reply.Message)); err != nil {
 			return o, err
 		}
 		request.Messages = append(request.Messages, reply.Message)
-		// Calls that came together still run in order, since one may depend on another's effect.
+		// Run the calls in order, since one may depend on another's effect.
 		for _, call := range reply.Message.Calls {
-			result, _, err := a.useTool(ctx, t.Run, call)
+			result, _, err := a.runTool(ctx, t.Run, call)
 			if err != nil {
 				return o, err
 			}
@@ -147,17 +150,17 @@ func (a *Agent) converse(ctx context.Context, t *turn, client *model.Client) (o 
 	return failure(fmt.Sprintf("I stopped after %d steps without finishing. Tell me if I should go on.", limits.Steps), "the step limit was reached"), nil
 }
 
-func (a *Agent) request(ctx context.Context, t *turn) (request model.Request, err error) {
+func (a *Agent) buildRequest(ctx context.Context, t *turn) (request model.Request, err error) {
 	for _, tool := range a.config.Gate.Tools(gate.Caller{Run: t.Run}) {
 		request.Tools = append(request.Tools, model.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
 	}
-	if request.System, err = a.system(ctx, t); err == nil {
+	if request.System, err = a.systemPrompt(ctx, t); err == nil {
 		request.Messages, err = a.transcript(ctx, t)
 	}
 	return request, err
 }
 
-func concluded(reply model.Reply) outcome {
+func outcomeOf(reply model.Reply) outcome {
 	o := outcome{session.RunResult{Status: session.Succeeded}, reply.Message, reply.Usage}
 	switch reply.Stop {
 	case model.StopLength:
@@ -170,24 +173,24 @@ func concluded(reply model.Reply) outcome {
 	return o
 }
 
-func (a *Agent) say(ctx context.Context, run *session.Run, m model.Message) error {
+func (a *Agent) appendToRun(ctx context.Context, run *session.Run, m model.Message) error {
 	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, run.SessionID, run.ID, session.AuthoredMessage{Message: m})
 }
 
-// useTool passes a call through the gate, and adds its result to the transcript.
-// refusal is why the call failed, which the engine may try to mend; err ends the run.
-func (a *Agent) useTool(ctx context.Context, run *session.Run, call model.Call) (result model.Message, refusal, err error) {
-	encoded, refusal := a.config.Gate.Call(ctx, gate.Caller{Run: run}, call.Name, json.RawMessage(call.Arguments))
-	if refusal != nil && (ctx.Err() != nil || errors.Is(refusal, session.ErrRunEnded)) {
-		return result, nil, refusal
-	} else if refusal != nil {
-		shown, isFault := errors.AsType[*fault.Error](refusal)
+// runTool passes a call through the gate, and adds its result to the transcript. toolErr is a failure of the call,
+// which the engine sees and may recover from. err ends the run.
+func (a *Agent) runTool(ctx context.Context, run *session.Run, call model.Call) (result model.Message, toolErr, err error) {
+	encoded, toolErr := a.config.Gate.Call(ctx, gate.Caller{Run: run}, call.Name, json.RawMessage(call.Arguments))
+	if toolErr != nil && (ctx.Err() != nil || errors.Is(toolErr, session.ErrRunEnded)) {
+		return result, nil, toolErr
+	} else if toolErr != nil {
+		shown, isFault := errors.AsType[*fault.Error](toolErr)
 		if !isFault {
-			a.complain(ctx, "the tool "+call.Name+" failed", refusal)
+			a.logError(ctx, "the tool "+call.Name+" failed", toolErr)
 			shown = &fault.Error{Code: "internal", Message: "the host failed; its log has the cause"}
 		}
 		encoded, _ = json.Marshal(shown) // Strings always encode.
 	}
-	result = model.Message{Role: model.RoleTool, CallID: call.ID, Text: string(encoded), IsError: refusal != nil}
-	return result, refusal, a.say(ctx, run, result)
+	result = model.Message{Role: model.RoleTool, CallID: call.ID, Text: string(encoded), IsError: toolErr != nil}
+	return result, toolErr, a.appendToRun(ctx, run, result)
 }

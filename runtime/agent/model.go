@@ -24,11 +24,11 @@ type ModelSettings struct {
 	ContextTokens int            `json:"context_tokens,omitempty"`
 }
 
-func (m ModelSettings) with(key string) model.Settings {
+func (m ModelSettings) withKey(key string) model.Settings {
 	return model.Settings{Provider: m.Provider, BaseURL: m.BaseURL, Model: m.Model, Key: key, MaxTokens: m.MaxTokens, ContextTokens: m.ContextTokens}
 }
 
-func public(s model.Settings) ModelSettings {
+func withoutKey(s model.Settings) ModelSettings {
 	return ModelSettings{s.Provider, s.BaseURL, s.Model, s.MaxTokens, s.ContextTokens}
 }
 
@@ -42,38 +42,38 @@ type ModelView struct {
 	Engine Engine `json:"engine"`
 }
 
-// current returns the model and the engine that are in force.
-func (a *Agent) current(ctx context.Context, q sqlx.QueryerContext) (model.Settings, ModelView, error) {
+// currentModel returns the model and the engine in effect. The panel's model overrides the environment's.
+func (a *Agent) currentModel(ctx context.Context, q sqlx.QueryerContext) (model.Settings, ModelView, error) {
 	stored, err := a.model.In(ctx, q, "")
-	chosen, view := a.config.Model, ModelView{Revision: stored.Revision, Engine: None}
+	active, view := a.config.Model, ModelView{Revision: stored.Revision, Engine: None}
 	if stored.Saved() {
-		chosen, view.Source = stored.Value.with(stored.Secret), "panel"
-	} else if chosen.Model != "" {
+		active, view.Source = stored.Value.withKey(stored.Secret), "panel"
+	} else if active.Model != "" {
 		view.Source = "environment"
 	}
 	if view.Source != "" {
 		view.Engine = Model
 	}
-	view.ModelSettings, view.KeyConfigured, view.Engine = public(chosen), chosen.Key != "", cmp.Or(a.config.Engine, view.Engine)
-	return chosen, view, err
+	view.ModelSettings, view.KeyConfigured, view.Engine = withoutKey(active), active.Key != "", cmp.Or(a.config.Engine, view.Engine)
+	return active, view, err
 }
 
 // Model returns the model's settings, without the key.
 func (a *Agent) Model(ctx context.Context) (ModelView, error) {
-	_, view, err := a.current(ctx, a.config.DB)
+	_, view, err := a.currentModel(ctx, a.config.DB)
 	return view, err
 }
 
-// ModelEdit is a save of the model. A key that is left out is kept, and an empty one is cleared.
+// ModelEdit is a request to save or test a model. A key that is left out is kept, and an empty one is cleared.
 type ModelEdit struct {
 	Revision string `json:"revision"`
 	ModelSettings
 	Key *string `json:"key,omitempty"`
 }
 
-// over returns the edit's settings. A saved key goes only to the address that it was saved for.
-func (e ModelEdit) over(saved model.Settings) (model.Settings, error) {
-	edited, err := e.with(*cmp.Or(e.Key, &saved.Key)).Normalize()
+// apply returns the edited settings. It refuses to reuse the saved key with a different address.
+func (e ModelEdit) apply(saved model.Settings) (model.Settings, error) {
+	edited, err := e.withKey(*cmp.Or(e.Key, &saved.Key)).Normalize()
 	if before, _ := saved.Normalize(); err == nil && e.Key == nil && saved.Key != "" && edited.BaseURL != before.BaseURL {
 		err = fault.New(fault.Invalid, "secret_rebind_required", "the key was saved for another address; enter it again to send it there").At("key")
 	}
@@ -83,14 +83,15 @@ func (e ModelEdit) over(saved model.Settings) (model.Settings, error) {
 // SaveModel stores the model, which answers from the next message on.
 func (a *Agent) SaveModel(ctx context.Context, by access.Caller, edit ModelEdit) (ModelView, error) {
 	if _, err := a.model.Save(ctx, by, "", edit.Revision, func(tx *sqlx.Tx, r *settings.Record[ModelSettings]) error {
-		before, view, err := a.current(ctx, tx)
+		before, view, err := a.currentModel(ctx, tx)
 		if err != nil {
 			return err
 		}
-		edited, err := edit.over(before)
-		if r.Value, r.Secret = public(edited), edited.Key; err != nil || view.Engine != None {
+		edited, err := edit.apply(before)
+		if r.Value, r.Secret = withoutKey(edited), edited.Key; err != nil || view.Engine != None {
 			return err
 		}
+		// This save turns the engine on. Skip the messages that were received while it was off.
 		_, err = tx.ExecContext(ctx, `UPDATE agent_cursor SET after = greatest(after, (SELECT max(id) FROM inbox))`)
 		return err
 	}); err != nil {
@@ -104,10 +105,10 @@ func (a *Agent) DeleteModel(ctx context.Context, by access.Caller, revision stri
 	return a.model.Delete(ctx, by, "", revision)
 }
 
-// ModelTest is how a test of a model went.
+// ModelTest is the result of TestModel.
 type ModelTest struct {
 	OK bool `json:"ok"`
-	// Message is the model's answer, or the cause in plain words. Detail is what the server said.
+	// Message is the model's answer, or a plain explanation of the failure. Detail is the server's own error.
 	Message      string `json:"message"`
 	Detail       string `json:"detail"`
 	Milliseconds int64  `json:"milliseconds"`
@@ -115,9 +116,9 @@ type ModelTest struct {
 
 // TestModel asks a model one short question, and saves nothing.
 func (a *Agent) TestModel(ctx context.Context, edit ModelEdit) (ModelTest, error) {
-	chosen, _, err := a.current(ctx, a.config.DB)
+	active, _, err := a.currentModel(ctx, a.config.DB)
 	if err == nil {
-		chosen, err = edit.over(chosen)
+		active, err = edit.apply(active)
 	}
 	if err != nil {
 		return ModelTest{}, err
@@ -125,16 +126,16 @@ func (a *Agent) TestModel(ctx context.Context, edit ModelEdit) (ModelTest, error
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	began := time.Now()
-	reply, err := model.New(chosen, a.config.Transport).Complete(ctx, model.Request{
+	reply, err := model.New(active, a.config.Transport).Complete(ctx, model.Request{
 		Messages: []model.Message{{Role: model.RoleUser, Text: "Answer with the one word: ready"}},
-		// Some local models refuse any request that has tools, and the agent's always do.
+		// The agent always sends tools, and some local models refuse any request that has them.
 		Tools: []model.Tool{{Name: "wait", Description: "Does nothing. Do not call it."}},
 	}, model.Stream{})
-	trial := ModelTest{OK: err == nil, Message: strings.TrimSpace(reply.Message.Text), Milliseconds: time.Since(began).Milliseconds()}
-	if failure, ok := errors.AsType[*model.Error](err); ok {
-		trial.Message, trial.Detail = failure.Message, failure.Detail
+	result := ModelTest{OK: err == nil, Message: strings.TrimSpace(reply.Message.Text), Milliseconds: time.Since(began).Milliseconds()}
+	if modelErr, ok := errors.AsType[*model.Error](err); ok {
+		result.Message, result.Detail = modelErr.Message, modelErr.Detail
 	} else if err != nil {
-		trial.Message = "The model did not answer within a minute."
+		result.Message = "The model did not answer within a minute."
 	}
-	return trial, nil
+	return result, nil
 }

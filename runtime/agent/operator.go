@@ -53,24 +53,24 @@ func (a *Agent) Cancel(ctx context.Context, by access.Caller, id string) error {
 	})
 }
 
-// SendDraft sends a run's draft, or text in its place.
+// SendDraft sends a run's draft. If text is not empty, it is sent instead.
 func (a *Agent) SendDraft(ctx context.Context, by access.Caller, id, text string) (receipt messages.Receipt, err error) {
-	err = a.settleDraft(ctx, by, id, func(tx *sqlx.Tx, run *session.Run) error {
+	err = a.takeDraft(ctx, by, id, func(tx *sqlx.Tx, run *session.Run) error {
 		text = cmp.Or(strings.TrimSpace(text), run.Output)
 		if receipt, err = a.sendAnswer(ctx, tx, run, by.Name, text); err != nil || text == run.Output {
 			return err
 		}
-		return a.sayFor(ctx, tx, run.SessionID, by.Name, text)
+		return a.appendOperatorReply(ctx, tx, run.SessionID, by.Name, text)
 	})
 	return receipt, err
 }
 
 // DiscardDraft drops a run's draft.
 func (a *Agent) DiscardDraft(ctx context.Context, by access.Caller, id string) error {
-	return a.settleDraft(ctx, by, id, func(*sqlx.Tx, *session.Run) error { return nil })
+	return a.takeDraft(ctx, by, id, func(*sqlx.Tx, *session.Run) error { return nil })
 }
 
-func (a *Agent) settleDraft(ctx context.Context, by access.Caller, id string, then func(*sqlx.Tx, *session.Run) error) error {
+func (a *Agent) takeDraft(ctx context.Context, by access.Caller, id string, then func(*sqlx.Tx, *session.Run) error) error {
 	run, err := a.config.Sessions.VisibleRun(ctx, by, id)
 	if err != nil {
 		return err
@@ -83,31 +83,31 @@ func (a *Agent) settleDraft(ctx context.Context, by access.Caller, id string, th
 	})
 }
 
-func (a *Agent) sayFor(ctx context.Context, tx *sqlx.Tx, sessionID, author, text string) error {
+func (a *Agent) appendOperatorReply(ctx context.Context, tx *sqlx.Tx, sessionID, author, text string) error {
 	return a.config.Sessions.Append(ctx, tx, sessionID, "", session.AuthoredMessage{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: author})
 }
 
-// Reply queues an operator's order. A message also enters the conversation's transcript, if it has one.
-func (a *Agent) Reply(ctx context.Context, by access.Caller, order messages.SendRequest) (receipt messages.Receipt, err error) {
-	if err := by.Scope.Connections.Require(order.Connection); err != nil {
+// Reply queues an operator's message or action. A message is also added to the conversation's transcript, if it has one.
+func (a *Agent) Reply(ctx context.Context, by access.Caller, request messages.SendRequest) (receipt messages.Receipt, err error) {
+	if err := by.Scope.Connections.Require(request.Connection); err != nil {
 		return receipt, err
 	}
-	order.Author = by.Name
+	request.Author = by.Name
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, order); err != nil || receipt.Repeated || order.Action != "" || order.Text == "" {
+		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, request); err != nil || receipt.Repeated || request.Action != "" || request.Text == "" {
 			return err
 		}
-		chat, err := session.FindChat(ctx, tx, receipt.ConnectionKey, order.ConversationID)
+		chat, err := session.FindChat(ctx, tx, receipt.ConnectionKey, request.ConversationID)
 		if errors.Is(err, sql.ErrNoRows) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		session, err := session.Current(ctx, tx, chat.ChatID, order.ThreadID)
-		if err != nil || session == "" {
+		sessionID, err := session.Current(ctx, tx, chat.ChatID, request.ThreadID)
+		if err != nil || sessionID == "" {
 			return err
 		}
-		return a.sayFor(ctx, tx, session, order.Author, order.Text)
+		return a.appendOperatorReply(ctx, tx, sessionID, request.Author, request.Text)
 	})
 	return receipt, err
 }
@@ -119,21 +119,21 @@ type ConversationRef struct {
 }
 
 // OpenChat returns a conversation's chat, so that it can be set up before its first message.
-func (a *Agent) OpenChat(ctx context.Context, by access.Caller, p ConversationRef) (session.Chat, error) {
-	if err := by.Scope.Connections.Require(p.Connection); err != nil {
+func (a *Agent) OpenChat(ctx context.Context, by access.Caller, ref ConversationRef) (session.Chat, error) {
+	if err := by.Scope.Connections.Require(ref.Connection); err != nil {
 		return session.Chat{}, err
 	}
-	if err := (messages.SendRequest{Action: "open", Send: messages.Send{ConversationID: p.ConversationID}}).Check(); err != nil {
+	if err := (messages.SendRequest{Action: "open", Send: messages.Send{ConversationID: ref.ConversationID}}).Check(); err != nil {
 		return session.Chat{}, err
 	}
-	connection, err := catalog.Get(ctx, a.config.DB, p.Connection)
+	connection, err := catalog.Get(ctx, a.config.DB, ref.Connection)
 	if err != nil {
 		return session.Chat{}, err
 	}
-	return session.OpenChat(ctx, a.config.DB, connection, p.ConversationID)
+	return session.OpenChat(ctx, a.config.DB, connection, ref.ConversationID)
 }
 
-// Trace is one message from its arrival to the replies.
+// Trace is a received message, with the run that it started and that run's replies.
 type Trace struct {
 	Message messages.Message `json:"message"`
 	// Run is absent if the message started none.
@@ -142,7 +142,7 @@ type Trace struct {
 	Replies []messages.Entry `json:"replies"`
 }
 
-// Trace follows a received message.
+// Trace returns the trace of a message in the caller's scope.
 func (a *Agent) Trace(ctx context.Context, by access.Caller, message int64) (t Trace, err error) {
 	t.Entries, t.Replies = []session.Entry{}, []messages.Entry{}
 	if t.Message, err = messages.Get(ctx, a.config.DB, by, message); err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
-// wakeUp is the author of a background run's input.
-const wakeUp = "wake-up"
+// wakeUpAuthor is the author of a background run's input.
+const wakeUpAuthor = "wake-up"
 
 const (
 	maxImages    = 5
@@ -25,8 +25,8 @@ const (
 
 var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
-// system returns what the engine is told before the transcript. What changes most comes last, for a provider's cache.
-func (a *Agent) system(ctx context.Context, t *turn) (string, error) {
+// systemPrompt builds the system prompt. The parts that change most come last, so that a provider can cache the rest.
+func (a *Agent) systemPrompt(ctx context.Context, t *turn) (string, error) {
 	guide, err := a.config.Guide.Prompt(ctx)
 	if err != nil {
 		return "", err
@@ -69,13 +69,13 @@ func (t *turn) situation() string {
 	return fmt.Sprintf("%s The author's authority here: %s. The time is %s.", place, t.Terms.Rank, time.Now().UTC().Format("Monday 2006-01-02 15:04 UTC"))
 }
 
-// transcript returns the session for the model, ending with the turn's own input and its pictures.
+// transcript returns the session's messages for the model, ending with this turn's input and its pictures.
 func (a *Agent) transcript(ctx context.Context, t *turn) ([]model.Message, error) {
 	history, err := a.config.Sessions.History(ctx, t.SessionID)
 	var list []model.Message
 	for _, entry := range history {
 		m := entry.Message
-		if m.Role == model.RoleUser && (t.OnPlatform() || entry.Author == wakeUp) {
+		if m.Role == model.RoleUser && (t.OnPlatform() || entry.Author == wakeUpAuthor) {
 			m.Text = fmt.Sprintf("%.80q: %s", entry.Author, m.Text)
 		} else if m.Role == model.RoleAssistant && entry.Author != "" {
 			m.Text = fmt.Sprintf("[written by %s in your place] %s", entry.Author, m.Text)
@@ -100,7 +100,7 @@ func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Messag
 		}
 		file, err := a.config.Connections.Attachment(ctx, run.Caller(), run.Message, index)
 		if err != nil && fault.Code(err) == "" {
-			a.complain(ctx, "fetching a picture", err)
+			a.logError(ctx, "fetching a picture", err)
 		}
 		if err != nil || len(file.Data) > maxImageSize || !slices.Contains(imageTypes, attachment.MediaType) {
 			m.Text += "\n[a picture could not be fetched, or is too large or of a kind that you cannot be shown]"
@@ -110,11 +110,11 @@ func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Messag
 	}
 }
 
-// attachments returns those of the message that started a run, if that is still stored.
+// attachments returns the attachments of the message that started a run, if that message is still stored.
 func (a *Agent) attachments(ctx context.Context, run *session.Run) []abi.Attachment {
 	if run.Message == 0 {
 		return nil
 	}
-	m, _ := messages.Get(ctx, a.config.DB, run.Caller(), run.Message) // The input names them either way.
+	m, _ := messages.Get(ctx, a.config.DB, run.Caller(), run.Message) // If this fails, the run's input still names them.
 	return m.Attachments
 }

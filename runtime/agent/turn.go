@@ -19,7 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
-// turn is a run that has started, with what was true at its start.
+// turn is a started run, with its connection and routes as they were when it started.
 type turn struct {
 	*session.Run
 	token string
@@ -31,18 +31,19 @@ type turn struct {
 // ErrNoRun means that no run is due.
 var ErrNoRun = errors.New("no run is due")
 
-// next starts the next run that is due, or returns ErrNoRun. replica is empty for an outside engine.
-func (a *Agent) next(ctx context.Context, replica string) (t *turn, err error) {
+// startNextRun starts the next run that is due, or returns ErrNoRun. It cancels runs that may not start, and moves
+// on. replica is empty for an external engine.
+func (a *Agent) startNextRun(ctx context.Context, replica string) (t *turn, err error) {
 	for started := false; !started && err == nil; {
 		err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 			t = &turn{}
 			if t.Run, err = a.config.Sessions.NextRun(ctx, tx); err != nil {
 				return err
 			}
-			if obstacle, err := a.fixTerms(ctx, tx, t); err != nil {
+			if cancelReason, err := a.setPolicy(ctx, tx, t); err != nil {
 				return err
-			} else if obstacle != "" {
-				return session.Cancel(ctx, tx, t.ID, obstacle)
+			} else if cancelReason != "" {
+				return session.Cancel(ctx, tx, t.ID, cancelReason)
 			}
 			started = true
 			return a.begin(ctx, tx, t, replica)
@@ -54,8 +55,8 @@ func (a *Agent) next(ctx context.Context, replica string) (t *turn, err error) {
 	return t, err
 }
 
-// fixTerms settles what the run may do, or says why it is not to run at all.
-func (a *Agent) fixTerms(ctx context.Context, tx *sqlx.Tx, t *turn) (obstacle string, err error) {
+// setPolicy sets the run's rank, modes and routes. If the run must not start, it returns the reason.
+func (a *Agent) setPolicy(ctx context.Context, tx *sqlx.Tx, t *turn) (cancelReason string, err error) {
 	chat, err := session.GetChat(ctx, tx, t.ChatID)
 	if err != nil {
 		return "", err
@@ -78,13 +79,14 @@ func (a *Agent) fixTerms(ctx context.Context, tx *sqlx.Tx, t *turn) (obstacle st
 	return "", err
 }
 
+// begin marks the run as running, adds its input to the transcript, and shows the chat that the bot is typing.
 func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string) (err error) {
 	if t.token, err = session.Begin(ctx, tx, t.Run, replica); err != nil {
 		return err
 	}
 	author := cmp.Or(t.Author.Name, t.Author.SenderID)
 	if t.Origin == session.Background {
-		author = wakeUp
+		author = wakeUpAuthor
 	}
 	if err := a.config.Sessions.Append(ctx, tx, t.SessionID, t.ID, session.AuthoredMessage{Message: model.Message{Role: model.RoleUser, Text: t.Input}, Author: author}); err != nil {
 		return err
@@ -102,9 +104,10 @@ func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string)
 	return err
 }
 
-// finish ends a run, and delivers its last words or keeps them as a draft. last is them as the transcript is to have them.
-func (a *Agent) finish(ctx context.Context, id string, ending session.RunResult, last model.Message, usage model.Usage) error {
-	ending.Output = strings.TrimSpace(last.Text)
+// finishRun ends a run in one transaction: it adds the final message to the transcript, and queues it in the
+// outbox or keeps it as a draft.
+func (a *Agent) finishRun(ctx context.Context, id string, result session.RunResult, last model.Message, usage model.Usage) error {
+	result.Output = strings.TrimSpace(last.Text)
 	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := session.LockRun(ctx, tx, id); err != nil {
 			return err
@@ -113,21 +116,21 @@ func (a *Agent) finish(ctx context.Context, id string, ending session.RunResult,
 		if err == nil && usage != (model.Usage{}) {
 			err = recordUsage(ctx, tx, run, usage)
 		}
-		if last.Role = model.RoleAssistant; err == nil && ending.Output != "" {
+		if last.Role = model.RoleAssistant; err == nil && result.Output != "" {
 			err = a.config.Sessions.Append(ctx, tx, run.SessionID, id, session.AuthoredMessage{Message: last})
 		}
-		// What a run sent itself is its answer, but a failure after that is still news.
-		if err == nil && run.OnPlatform() && ending.Output != "" && (len(run.Sent) == 0 || ending.Status != session.Succeeded) {
-			ending.Draft, err = a.deliver(ctx, tx, run, ending.Output)
+		// A run that sent messages with a tool has already answered, so its final text is sent only if it failed.
+		if err == nil && run.OnPlatform() && result.Output != "" && (len(run.Sent) == 0 || result.Status != session.Succeeded) {
+			result.Draft, err = a.deliver(ctx, tx, run, result.Output)
 		}
 		if err != nil {
 			return err
 		}
-		return a.config.Sessions.End(ctx, tx, run, ending)
+		return a.config.Sessions.End(ctx, tx, run, result)
 	})
 }
 
-// deliver sends an answer if the connection lets the agent do so, and otherwise reports that it stays a draft.
+// deliver queues the answer if the connection has auto_reply. Otherwise, or if the outbox refuses it, it stays a draft.
 func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, text string) (draft bool, err error) {
 	connection, err := run.Channel(ctx, tx)
 	if err == nil && connection.AutoReply {
@@ -139,16 +142,17 @@ func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, text
 	return err == nil && !connection.AutoReply, err
 }
 
+// sendAnswer queues an answer in the outbox. In a group it is sent as a reply to the message that started the run.
 func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.Receipt, error) {
-	order := messages.SendRequest{Author: author, Send: messages.Send{Text: text}}
+	request := messages.SendRequest{Author: author, Send: messages.Send{Text: text}}
 	if run.Message != 0 && !run.Author.Private {
-		asked, err := messages.Get(ctx, tx, run.Caller(), run.Message)
+		received, err := messages.Get(ctx, tx, run.Caller(), run.Message)
 		if err != nil && fault.Code(err) == "" {
 			return messages.Receipt{}, err
 		}
-		order.ReplyTo = asked.MessageID
+		request.ReplyTo = received.MessageID
 	}
-	receipt, err := a.config.Sessions.Send(ctx, tx, run, order)
+	receipt, err := a.config.Sessions.Send(ctx, tx, run, request)
 	if err != nil {
 		return receipt, err
 	}

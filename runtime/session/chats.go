@@ -18,27 +18,27 @@ import (
 // ChatTopic is notified with a chat's id when its settings change, and with "" when chats are erased.
 const ChatTopic = "chats"
 
-// Owner says whose a session is. It never changes.
+// Owner identifies the chat that a session belongs to. It never changes.
 type Owner struct {
 	ChatID string `db:"chat_id" json:"chat_id"`
-	// Connection and ConversationID are empty for a web root, and Operator for any other chat.
+	// A web root has only an Operator. Any other chat has only a connection and a ConversationID.
 	Connection     string `db:"connection" json:"connection"`
 	ConnectionKey  int64  `db:"connection_key" json:"-"`
 	ConversationID string `db:"conversation_id" json:"conversation_id"`
 	Operator       string `db:"operator" json:"operator"`
-	// Trusted is a web root that an admin opened.
+	// Trusted is true for a web root that an admin opened.
 	Trusted bool `db:"trusted" json:"trusted"`
 }
 
 const ownerColumns = `c.id AS chat_id, c.connection, c.connection_key, c.conversation_id, c.operator, c.trusted`
 
-// OnPlatform reports whether a conversation on a platform is the owner.
+// OnPlatform reports whether the chat is a conversation on a platform, and not a web root.
 func (o Owner) OnPlatform() bool { return o.ConnectionKey != 0 }
 
-// ErrOrphaned is the answer for a chat whose connection is gone.
+// ErrOrphaned is returned for a chat whose connection is gone.
 var ErrOrphaned = fault.New(fault.Conflict, "connection_disabled", "the chat's connection was deleted, or given another connector")
 
-// Channel returns the owner's connection as it is now. A later one with the same id is not it.
+// Channel returns the chat's connection, or ErrOrphaned. A newer connection that reuses the id does not count.
 func (o Owner) Channel(ctx context.Context, q sqlx.QueryerContext) (*catalog.Connection, error) {
 	connection, err := catalog.Get(ctx, q, o.Connection)
 	if fault.Code(err) != "" || err == nil && connection.Key != o.ConnectionKey {
@@ -47,7 +47,7 @@ func (o Owner) Channel(ctx context.Context, q sqlx.QueryerContext) (*catalog.Con
 	return connection, err
 }
 
-// Modes are the settings that a run keeps from its start to its end.
+// Modes are the chat settings that a run copies when it starts, so a change applies from the next run.
 type Modes struct {
 	AdminMode bool `db:"admin_mode" json:"admin_mode"`
 	Bash      bool `db:"bash" json:"bash"`
@@ -56,7 +56,7 @@ type Modes struct {
 	Workdir string `db:"workdir" json:"workdir"`
 }
 
-// Chat is a conversation or a web root, with what operators and controls have set for it.
+// Chat is a conversation or a web root, with its settings.
 type Chat struct {
 	Owner
 	Revision string `db:"revision" json:"revision"`
@@ -77,26 +77,33 @@ const selectChats = `
 	SELECT ` + ownerColumns + `, revision, paused, flag, managers, admin_mode, bash, auto_mode, workdir, network, vpn_profile, vpn, drive_folder, drive_verified
 	FROM chats c `
 
-// GetChat returns a chat.
+// GetChat returns a chat, with no access check.
 func GetChat(ctx context.Context, q sqlx.QueryerContext, id string) (chat Chat, err error) {
 	err = sqlx.GetContext(ctx, q, &chat, selectChats+`WHERE id = $1`, id)
-	return chat, found(err, "chat")
+	return chat, orNotFound(err, "chat")
 }
 
-// Chat returns a chat that the operator may see.
+// Chat returns a chat that the caller may see.
 func (s *Store) Chat(ctx context.Context, by access.Caller, id string) (chat Chat, err error) {
-	err = s.db.GetContext(ctx, &chat, selectChats+`WHERE id = $1 AND `+VisibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
-	return chat, found(err, "chat")
+	err = s.db.GetContext(ctx, &chat, selectChats+`WHERE id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
+	return chat, orNotFound(err, "chat")
 }
+
+const notOrphanedSQL = `(connection_key = 0 OR connection_key IN (SELECT key FROM connections))`
 
 // WithServices returns the chats that have a VPN or a Drive folder, and whose connection still exists.
 func WithServices(ctx context.Context, q sqlx.QueryerContext) (chats []Chat, err error) {
-	err = sqlx.SelectContext(ctx, q, &chats, selectChats+`
-		WHERE (vpn OR drive_folder <> '') AND (connection_key = 0 OR connection_key IN (SELECT key FROM connections))`)
+	err = sqlx.SelectContext(ctx, q, &chats, selectChats+`WHERE (vpn OR drive_folder <> '') AND `+notOrphanedSQL)
 	return chats, err
 }
 
-// FindChat returns the chat of a conversation, by any id that it has had, or sql.ErrNoRows.
+// VPNProfileInUse reports whether a VPN profile is assigned to a chat other than the given one.
+func VPNProfileInUse(ctx context.Context, q sqlx.QueryerContext, profile, exceptChat string) (inUse bool, err error) {
+	err = sqlx.GetContext(ctx, q, &inUse, `SELECT EXISTS (SELECT FROM chats WHERE vpn_profile = $1 AND id <> $2 AND `+notOrphanedSQL+`)`, profile, exceptChat)
+	return inUse, err
+}
+
+// FindChat returns the chat of a conversation, by its current or any former id. It returns sql.ErrNoRows if there is none.
 func FindChat(ctx context.Context, q sqlx.QueryerContext, key int64, conversation string) (chat Chat, err error) {
 	first, _, err := messages.Resolve(ctx, q, key, conversation)
 	if err == nil {
@@ -106,7 +113,7 @@ func FindChat(ctx context.Context, q sqlx.QueryerContext, key int64, conversatio
 	return chat, err
 }
 
-// OpenChat returns the chat of a conversation, and makes it if there is none.
+// OpenChat returns the chat of a conversation, and creates it if there is none.
 func OpenChat(ctx context.Context, q sqlx.ExtContext, connection *catalog.Connection, conversation string) (Chat, error) {
 	chat, err := FindChat(ctx, q, connection.Key, conversation)
 	if !errors.Is(err, sql.ErrNoRows) {
@@ -120,10 +127,10 @@ func OpenChat(ctx context.Context, q sqlx.ExtContext, connection *catalog.Connec
 	return FindChat(ctx, q, connection.Key, conversation)
 }
 
-// ChangeChat applies a change to a chat as it is now, under a new revision.
+// ChangeChat locks a chat, applies the change, and saves the chat with a new revision.
 func ChangeChat(ctx context.Context, tx *sqlx.Tx, id string, change func(*Chat) error) (chat Chat, err error) {
 	if err := tx.GetContext(ctx, &chat, selectChats+`WHERE id = $1 FOR NO KEY UPDATE`, id); err != nil {
-		return chat, found(err, "chat")
+		return chat, orNotFound(err, "chat")
 	}
 	if err := change(&chat); err != nil {
 		return chat, err
@@ -139,11 +146,11 @@ func ChangeChat(ctx context.Context, tx *sqlx.Tx, id string, change func(*Chat) 
 	return chat, postgres.Notify(ctx, tx, ChatTopic, id)
 }
 
-// EraseChats removes the chats that a condition picks, with their sessions, and returns whose they were.
+// EraseChats deletes the chats that match an SQL condition, with their sessions, and returns them.
 func EraseChats(ctx context.Context, tx *sqlx.Tx, condition string, args ...any) (erased []Owner, err error) {
 	if err := tx.SelectContext(ctx, &erased, `DELETE FROM chats c WHERE `+condition+` RETURNING `+ownerColumns, args...); err != nil {
 		return nil, err
 	}
-	// Running turns, tunnels and pages look whether their chat is still there.
+	// The notices make running turns, VPN tunnels and open pages check whether their chat still exists.
 	return erased, errors.Join(postgres.Notify(ctx, tx, ChatTopic, ""), postgres.Notify(ctx, tx, RunTopic, ""), postgres.Notify(ctx, tx, Topic, ""))
 }

@@ -16,29 +16,29 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-const linkCodeLasts = 10 * time.Minute
+const linkCodeLifetime = 10 * time.Minute
 
-// LinkCode is what an operator sends to a bot, to show that a sender is them.
+// LinkCode is a one-time code. An operator sends it to a bot to prove that an account on the platform is theirs.
 type LinkCode struct {
 	Code      string `json:"code"`
 	ExpiresIn int    `json:"expires_in"`
 }
 
-// NewLinkCode replaces the operator's code.
+// NewLinkCode issues a code for the operator, which replaces any earlier one.
 func (s *Store) NewLinkCode(ctx context.Context, by access.Caller) (LinkCode, error) {
-	// A link carries the whole of a role, so a narrowed token must not make one.
+	// A linked sender gets the operator's whole role, so a narrowed token must not create a link.
 	if by.Name == access.Automation || !by.HasWholeRole() {
 		return LinkCode{}, fault.New(fault.Forbidden, "forbidden", "sign in to the panel as a person to link a chat account")
 	}
 	code := rand.Text()[:16]
 	_, err := s.db.ExecContext(ctx, `
 		INSERT INTO link_codes VALUES ($1, $2, now() + $3 * interval '1 second')
-		ON CONFLICT (operator) DO UPDATE SET hash = excluded.hash, expires_at = excluded.expires_at`, by.Name, access.Hash(code), linkCodeLasts.Seconds())
-	return LinkCode{code, int(linkCodeLasts.Seconds())}, err
+		ON CONFLICT (operator) DO UPDATE SET hash = excluded.hash, expires_at = excluded.expires_at`, by.Name, access.Hash(code), linkCodeLifetime.Seconds())
+	return LinkCode{code, int(linkCodeLifetime.Seconds())}, err
 }
 
-// Link links a sender to the operator whose code this is. A fault says why not.
-// The code is spent either way, since others in the chat may have read it.
+// Link links a sender to the operator who was issued the code, or returns a fault that can be shown in the chat. A
+// refused attempt also uses up the code, since others in the chat may have read it.
 func Link(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, sender Author, code string) (operator string, err error) {
 	err = tx.GetContext(ctx, &operator, `DELETE FROM link_codes WHERE hash = $1 AND expires_at > now() RETURNING operator`,
 		access.Hash(strings.ToUpper(strings.TrimSpace(code))))
@@ -61,7 +61,17 @@ func Link(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, send
 	return operator, audit.Record(ctx, tx, access.Operator(operator, ""), "sender.link", connection.ID, audit.Detail{"sender_id": sender.SenderID})
 }
 
-// SenderLink says that a sender is an operator.
+// linkedOperator returns the operator that a sender is linked to, or the zero Caller.
+func (s *Store) linkedOperator(ctx context.Context, q sqlx.QueryerContext, connectionKey int64, sender string) (access.Caller, error) {
+	var names []string
+	err := sqlx.SelectContext(ctx, q, &names, `SELECT operator FROM sender_links WHERE connection_key = $1 AND sender_id = $2`, connectionKey, sender)
+	if err != nil || len(names) == 0 {
+		return access.Caller{}, err
+	}
+	return s.operators.Current(ctx, q, names[0])
+}
+
+// SenderLink records that a sender on a connection is an operator.
 type SenderLink struct {
 	Connection string    `db:"connection" json:"connection"`
 	SenderID   string    `db:"sender_id" json:"sender_id"`
@@ -69,7 +79,7 @@ type SenderLink struct {
 	LinkedAt   time.Time `db:"linked_at" json:"linked_at"`
 }
 
-// Links lists an operator's links, or with operators:read everyone's.
+// Links lists the caller's own links. With operators:read it lists everyone's.
 func (s *Store) Links(ctx context.Context, by access.Caller) ([]SenderLink, error) {
 	links := []SenderLink{}
 	err := s.db.SelectContext(ctx, &links, `
@@ -78,13 +88,13 @@ func (s *Store) Links(ctx context.Context, by access.Caller) ([]SenderLink, erro
 	return links, err
 }
 
-// Unlink removes one of the operator's links, or with operators:write anyone's.
+// Unlink removes one of the caller's own links. With operators:write it can remove anyone's.
 func (s *Store) Unlink(ctx context.Context, by access.Caller, connection, sender string) error {
 	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, new(string), `
 			DELETE FROM sender_links USING connections WHERE key = connection_key AND id = $1 AND sender_id = $2 AND (operator = $3 OR $4) RETURNING id`,
 			connection, sender, by.Name, by.Can(access.OperatorsWrite)); err != nil {
-			return found(err, "link")
+			return orNotFound(err, "link")
 		}
 		return audit.Record(ctx, tx, by, "sender.unlink", connection, audit.Detail{"sender_id": sender})
 	})

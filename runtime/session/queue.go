@@ -15,13 +15,13 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-// Lease is how long an outside engine may stay silent.
-const Lease = 60 * time.Second
+// leaseDuration is how long an external engine may go without a request before its run is interrupted.
+const leaseDuration = 60 * time.Second
 
 // TokenPrefix starts every run token.
 const TokenPrefix = "bhn"
 
-// ErrRunEnded is the answer to anything that a run does after its end.
+// ErrRunEnded is returned for any action on a run that has ended.
 var ErrRunEnded = fault.New(fault.Conflict, "run_ended", "the run has ended; it may have been stopped, or its lease may have run out")
 
 // RunRequest asks for a run.
@@ -31,34 +31,36 @@ type RunRequest struct {
 	Author    Author
 	Message   int64
 	Input     string
-	// After puts off a wake-up.
+	// After delays the run, which makes it a wake-up.
 	After time.Duration
 }
 
-// MaxWaiting is how many runs of one session may wait, wake-ups among them.
-const MaxWaiting = 100
+// maxWaiting is how many runs may be queued in one session, including wake-ups.
+const maxWaiting = 100
 
-// Enqueue adds a run to its session's queue.
-func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, t RunRequest) (string, error) {
+// Enqueue adds a run to its session's queue, and returns the run's id.
+func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, r RunRequest) (string, error) {
 	var waiting int
-	if err := sqlx.GetContext(ctx, q, &waiting, `SELECT count(*) FROM runs WHERE session = $1 AND status = 'queued'`, t.SessionID); err != nil {
+	if err := sqlx.GetContext(ctx, q, &waiting, `SELECT count(*) FROM runs WHERE session = $1 AND status = 'queued'`, r.SessionID); err != nil {
 		return "", err
-	} else if waiting >= MaxWaiting {
-		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", MaxWaiting)
+	} else if waiting >= maxWaiting {
+		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", maxWaiting)
 	}
 	id := newID()
 	if err := sqlx.GetContext(ctx, q, &id, `
 		INSERT INTO runs (id, session, origin, author, message, thread_id, input, due_at)
 		SELECT $1, id, $3, $4, $5, thread_id, $6, now() + $7 * interval '1 second' FROM sessions WHERE id = $2 RETURNING id`,
-		id, t.SessionID, t.Origin, postgres.AsJSON(t.Author), t.Message, s.seal(t.SessionID, []byte(t.Input)), t.After.Seconds()); err != nil {
-		return "", found(err, "session")
+		id, r.SessionID, r.Origin, postgres.AsJSON(r.Author), r.Message, s.seal(r.SessionID, []byte(r.Input)), r.After.Seconds()); err != nil {
+		return "", orNotFound(err, "session")
 	}
 	return id, postgres.Notify(ctx, q, RunTopic, id)
 }
 
-// NextRun locks the run whose turn it is: one at a time in each session, in order. It returns sql.ErrNoRows if none is due.
+// NextRun locks and returns the next run to start, or sql.ErrNoRows if none is due. A run is eligible when it is
+// first in its session's queue and that session has no running run. The caller calls Begin or Cancel in the same
+// tx.
 func (s *Store) NextRun(ctx context.Context, tx *sqlx.Tx) (*Run, error) {
-	if s.holds.Load() > 0 {
+	if s.pauses.Load() > 0 {
 		return nil, sql.ErrNoRows
 	}
 	var id string
@@ -72,16 +74,16 @@ func (s *Store) NextRun(ctx context.Context, tx *sqlx.Tx) (*Run, error) {
 	return s.Run(ctx, tx, id)
 }
 
-// PauseRuns keeps runs from starting on this replica, until release. They stay queued.
+// PauseRuns stops runs from starting on this replica until release is called. They stay queued.
 func (s *Store) PauseRuns() (release func()) {
-	s.holds.Add(1)
+	s.pauses.Add(1)
 	return func() {
-		s.holds.Add(-1)
+		s.pauses.Add(-1)
 		_ = postgres.Notify(context.Background(), s.db, RunTopic, "") // The periodic poll makes up for a lost notice.
 	}
 }
 
-// NextDue returns how long it is until the next wake-up, or at most limit.
+// NextDue returns the time until the next queued run becomes due, but at most limit.
 func (s *Store) NextDue(ctx context.Context, limit time.Duration) time.Duration {
 	seconds := limit.Seconds()
 	// If this fails, the caller looks again after limit.
@@ -90,7 +92,8 @@ func (s *Store) NextDue(ctx context.Context, limit time.Duration) time.Duration 
 	return time.Duration(seconds * float64(time.Second))
 }
 
-// Begin starts a run under its terms. With a replica it lasts as long as that does; without, it gets a token and a lease.
+// Begin marks a run as running and stores its tool policy. The built-in engine passes its replica, and the run is
+// interrupted if that replica dies. An external engine passes "", and the run gets a token and a lease instead.
 func Begin(ctx context.Context, tx *sqlx.Tx, run *Run, replica string) (token string, err error) {
 	var hash []byte
 	if replica == "" {
@@ -99,14 +102,14 @@ func Begin(ctx context.Context, tx *sqlx.Tx, run *Run, replica string) (token st
 	if _, err := tx.ExecContext(ctx, `
 		UPDATE runs SET status = 'running', terms = $2, replica = nullif($3, ''), token_hash = nullif($4::bytea, ''), started_at = now(),
 			lease_until = CASE WHEN $3 = '' THEN now() + $5 * interval '1 second' END
-		WHERE id = $1`, run.ID, postgres.AsJSON(run.Terms), replica, hash, Lease.Seconds()); err != nil {
+		WHERE id = $1`, run.ID, postgres.AsJSON(run.Terms), replica, hash, leaseDuration.Seconds()); err != nil {
 		return "", err
 	}
 	run.Status = Running
 	return token, postgres.Notify(ctx, tx, RunTopic, run.ID)
 }
 
-// RunByToken returns an outside engine's run, and renews its lease.
+// RunByToken returns an external engine's run, and renews its lease.
 func (s *Store) RunByToken(ctx context.Context, token string) (*Run, error) {
 	runs, err := s.selectRuns(ctx, s.db, `WHERE token_hash = $1`, access.Hash(token))
 	if err != nil {
@@ -117,32 +120,37 @@ func (s *Store) RunByToken(ctx context.Context, token string) (*Run, error) {
 	return runs[0], s.renew(ctx, runs[0].ID)
 }
 
-const stillRuns = `id = $1 AND status = 'running' AND coalesce(lease_until > now(), true)`
+// RunningSQL is a subquery for the ids of the running runs.
+const RunningSQL = `(SELECT id FROM runs WHERE status = 'running')`
+
+const activeRunSQL = `id = $1 AND status = 'running' AND coalesce(lease_until > now(), true)`
 
 func (s *Store) renew(ctx context.Context, id string) error {
-	return ended(s.db.GetContext(ctx, &id, `
-		UPDATE runs SET lease_until = CASE WHEN replica IS NULL THEN now() + $2 * interval '1 second' END WHERE `+stillRuns+` RETURNING id`, id, Lease.Seconds()))
+	return orRunEnded(s.db.GetContext(ctx, &id, `
+		UPDATE runs SET lease_until = CASE WHEN replica IS NULL THEN now() + $2 * interval '1 second' END WHERE `+activeRunSQL+` RETURNING id`, id, leaseDuration.Seconds()))
 }
 
-// LockRun keeps a run from ending until tx does, or fails if it has ended.
+// LockRun stops anyone else from ending a run until tx ends. It returns ErrRunEnded if the run is not running.
 func LockRun(ctx context.Context, tx *sqlx.Tx, id string) error {
-	return ended(tx.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+stillRuns+` FOR NO KEY UPDATE`, id))
+	return orRunEnded(tx.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+activeRunSQL+` FOR NO KEY UPDATE`, id))
 }
 
-func ended(err error) error {
+func orRunEnded(err error) error {
 	if errors.Is(err, sql.ErrNoRows) {
 		return ErrRunEnded
 	}
 	return err
 }
 
-// KeepAlive returns a context that ends with the run, with ErrRunEnded as its cause, and keeps the run's lease until stop.
+// KeepAlive renews a run's lease until stop is called. The returned context is cancelled when the run ends, with
+// ErrRunEnded as its cause.
 func (s *Store) KeepAlive(ctx context.Context, id string) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	changed, unwatch := s.db.Watch(RunTopic, id)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		// Watch also wakes every 15 seconds, which is well within the lease. The first look covers an end just before it.
+		// Watch also wakes every 15 seconds, which is well within the lease. The first check catches a run that ended just
+		// before Watch was called.
 		for first := time.After(200 * time.Millisecond); ctx.Err() == nil; {
 			select {
 			case <-ctx.Done():
@@ -170,21 +178,21 @@ type RunResult struct {
 	Draft         bool
 }
 
-// End records the end of a run that tx holds.
-func (s *Store) End(ctx context.Context, tx *sqlx.Tx, run *Run, e RunResult) error {
+// End records a run's result. The caller must have called LockRun in the same transaction.
+func (s *Store) End(ctx context.Context, tx *sqlx.Tx, run *Run, result RunResult) error {
 	if _, err := tx.ExecContext(ctx, `UPDATE runs SET status = $2, output = $3, error = $4, draft = $5, ended_at = now() WHERE id = $1`,
-		run.ID, e.Status, s.seal(run.SessionID, []byte(e.Output)), postgres.Text(e.Error), e.Draft); err != nil {
+		run.ID, result.Status, s.seal(run.SessionID, []byte(result.Output)), postgres.Text(result.Error), result.Draft); err != nil {
 		return err
 	}
 	return postgres.Notify(ctx, tx, RunTopic, run.ID)
 }
 
-// endWhere ends the unfinished runs that a condition picks, and returns how many.
-func endWhere(ctx context.Context, q sqlx.ExtContext, status Status, why, condition string, args ...any) (int, error) {
+// endMatching ends the queued and running runs that match an SQL condition, and returns how many it ended.
+func endMatching(ctx context.Context, q sqlx.ExtContext, status Status, reason, condition string, args ...any) (int, error) {
 	var ids []string
 	if err := sqlx.SelectContext(ctx, q, &ids, `
 		UPDATE runs SET status = $1, error = $2, ended_at = now() WHERE status IN ('queued', 'running') AND `+condition+` RETURNING id`,
-		append([]any{status, why}, args...)...); err != nil {
+		append([]any{status, reason}, args...)...); err != nil {
 		return 0, err
 	}
 	for _, id := range ids {
@@ -195,35 +203,36 @@ func endWhere(ctx context.Context, q sqlx.ExtContext, status Status, why, condit
 	return len(ids), nil
 }
 
-// Cancel stops a run, or takes it out of its queue.
-func Cancel(ctx context.Context, q sqlx.ExtContext, id, why string) error {
-	stopped, err := endWhere(ctx, q, Cancelled, why, `id = $3`, id)
+// Cancel stops a running run, or removes a queued one from its queue.
+func Cancel(ctx context.Context, q sqlx.ExtContext, id, reason string) error {
+	stopped, err := endMatching(ctx, q, Cancelled, reason, `id = $3`, id)
 	if err == nil && stopped == 0 {
 		return ErrRunEnded
 	}
 	return err
 }
 
-// CancelDue stops what runs or is due in a session, or with none in a whole chat. Later wake-ups stay.
-func CancelDue(ctx context.Context, tx *sqlx.Tx, chat, session, why string) (int, error) {
-	return endWhere(ctx, tx, Cancelled, why, `due_at <= now() AND session IN (SELECT id FROM sessions WHERE chat = $3 AND $4 IN ('', id))`, chat, session)
+// CancelDue cancels the running and due runs of a session, or of the whole chat if session is empty. Wake-ups that
+// are not yet due stay queued.
+func CancelDue(ctx context.Context, tx *sqlx.Tx, chat, session, reason string) (int, error) {
+	return endMatching(ctx, tx, Cancelled, reason, `due_at <= now() AND session IN (SELECT id FROM sessions WHERE chat = $3 AND $4 IN ('', id))`, chat, session)
 }
 
-// Interrupt ends the runs whose replica has died, or whose outside engine has fallen silent.
+// Interrupt ends the runs whose replica has died or whose lease has expired.
 func (s *Store) Interrupt(ctx context.Context) error {
-	_, err := endWhere(ctx, s.db, Interrupted, "its host or engine went away",
+	_, err := endMatching(ctx, s.db, Interrupted, "its host or engine went away",
 		`status = 'running' AND (lease_until < now() OR replica IS NOT NULL AND replica NOT IN `+lease.LiveReplicasSQL+`)`)
 	return err
 }
 
-// CountRunning returns how many runs are under way on a connection.
+// CountRunning returns how many runs are running in a connection's chats.
 func (s *Store) CountRunning(ctx context.Context, connection string) (n int, err error) {
 	err = s.db.GetContext(ctx, &n, `
 		SELECT count(*) FROM runs JOIN sessions s ON s.id = session JOIN chats c ON c.id = chat WHERE status = 'running' AND connection = $1`, connection)
 	return n, err
 }
 
-// Busy reports whether a turn is under way that a restart of the replica would disturb.
+// Busy reports whether a restart of the replica could disturb a run: one of its own, or any of an external engine's.
 func (s *Store) Busy(ctx context.Context, replica string) (busy bool, err error) {
 	err = s.db.GetContext(ctx, &busy, `SELECT EXISTS (SELECT FROM runs WHERE status = 'running' AND coalesce(replica, $1) = $1)`, replica)
 	return busy, err

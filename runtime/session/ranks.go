@@ -31,7 +31,7 @@ func (r Rank) AtLeast(needed Rank) bool { return slices.Index(ranks, r) >= slice
 // Author is a person: an operator in the panel, or a sender in a conversation.
 type Author struct {
 	Operator string `json:"operator,omitempty"`
-	// Permissions are those of the operator's credential, which may be narrower than their role.
+	// Permissions are those of the operator's credential. A narrowed token has fewer than the operator's role.
 	Permissions []access.Permission `json:"permissions,omitempty"`
 
 	SenderID string `json:"sender_id,omitempty"`
@@ -51,32 +51,33 @@ func SenderAuthor(m messages.Message) Author {
 	return Author{SenderID: m.SenderID, Name: m.SenderName, Username: m.SenderUsername, Verified: m.SenderVerified, Private: m.Private}
 }
 
-// Caller returns the author of something in a chat as a caller. It has no role: AsOperator reads the present one.
-func (a Author) Caller(in Owner) access.Caller {
+// Caller returns the author as a caller, for scope checks and the audit log. It has no permissions; AsOperator gives those.
+func (a Author) Caller(chat Owner) access.Caller {
 	if a.Operator != "" {
 		return access.Operator(a.Operator, "")
 	}
-	return access.Sender(in.Connection, a.SenderID)
+	return access.Sender(chat.Connection, a.SenderID)
 }
 
-// AsOperator returns what an operator's credential allowed, less what their role has lost since. A sender gets nothing.
+// AsOperator returns the author with the permissions that both their credential and their current role have. For a
+// sender it returns the zero Caller.
 func (s *Store) AsOperator(ctx context.Context, q sqlx.QueryerContext, a Author) (access.Caller, error) {
 	if a.Operator == "" {
 		return access.Caller{}, nil
 	}
-	now, err := s.operators.Current(ctx, q, a.Operator)
-	return now.Narrow(a.Permissions), err
+	current, err := s.operators.Current(ctx, q, a.Operator)
+	return current.Narrow(a.Permissions), err
 }
 
-// RankOf returns a person's authority in a chat as it is now.
+// RankOf returns a person's current rank in a chat.
 func (s *Store) RankOf(ctx context.Context, q sqlx.QueryerContext, chat Chat, a Author) (Rank, error) {
 	if a.Operator == "" {
 		return s.senderRank(ctx, q, chat, a)
 	}
-	switch now, err := s.AsOperator(ctx, q, a); {
-	case err != nil || !now.Can(access.SessionsWrite) && !now.Can(access.ApprovalsWrite):
+	switch current, err := s.AsOperator(ctx, q, a); {
+	case err != nil || !current.Can(access.SessionsWrite) && !current.Can(access.ApprovalsWrite):
 		return Stranger, err
-	case now.IsAdmin():
+	case current.IsAdmin():
 		return Admin, nil
 	case chat.Operator == a.Operator && slices.Contains(chat.Managers, a.Operator):
 		return Manager, nil
@@ -96,17 +97,14 @@ func (s *Store) senderRank(ctx context.Context, q sqlx.QueryerContext, chat Chat
 	if err != nil || !admitted || !connection.Enabled {
 		return Stranger, err
 	}
-	// Anyone can claim an id that the platform does not vouch for.
+	// Anyone can claim an unverified id, so links and the list of managers do not apply to it.
 	if !a.Verified {
 		return Participant, nil
 	}
 	if connection.SenderLinks {
-		var isAdmin bool
-		if err := sqlx.GetContext(ctx, q, &isAdmin, `
-			SELECT EXISTS (SELECT FROM sender_links JOIN operators ON name = operator WHERE connection_key = $1 AND sender_id = $2 AND role = $3)`,
-			connection.Key, a.SenderID, access.Admin); err != nil {
+		if linked, err := s.linkedOperator(ctx, q, connection.Key, a.SenderID); err != nil {
 			return Stranger, err
-		} else if isAdmin {
+		} else if linked.IsAdmin() {
 			return Admin, nil
 		}
 	}
@@ -116,8 +114,7 @@ func (s *Store) senderRank(ctx context.Context, q sqlx.QueryerContext, chat Chat
 	return Participant, nil
 }
 
-// RunRank returns the authority of a run as it is now. Nobody is at the keyboard
-// in a wake-up, so it has no more than a participant's.
+// RunRank returns the current rank of a run's author. A wake-up runs unattended, so its rank is at most Participant.
 func (s *Store) RunRank(ctx context.Context, q sqlx.QueryerContext, run *Run) (Rank, error) {
 	chat, err := GetChat(ctx, q, run.ChatID)
 	if err != nil {

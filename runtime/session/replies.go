@@ -11,38 +11,39 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
-// The authors of outbox entries that no operator wrote. An operator's name cannot hold a space.
+// The authors of outbox entries that no operator wrote. They cannot clash with an operator's name, which has no spaces.
 const (
 	ByAgent = "the agent"
 	ByHost  = "the host"
 )
 
-// Send queues an order of a run's. For an owned session it goes to the owning chat, whatever the order names.
-func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, order messages.SendRequest) (messages.Receipt, error) {
+// Send queues a message or an action for a run. A run on a platform can reach only its own conversation and
+// thread, so those replace the request's destination.
+func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, request messages.SendRequest) (messages.Receipt, error) {
 	if run.OnPlatform() {
 		if _, err := run.Channel(ctx, tx); err != nil {
 			return messages.Receipt{}, err
 		}
-		order.Connection, order.ConversationID, order.ThreadID = run.Connection, run.ConversationID, run.ThreadID
+		request.Connection, request.ConversationID, request.ThreadID = run.Connection, run.ConversationID, run.ThreadID
 	}
-	return s.outbox.EnqueueIn(ctx, tx, order)
+	return s.outbox.EnqueueIn(ctx, tx, request)
 }
 
-// RecordSent notes an outbox entry as the run's own, which settles any draft.
+// RecordSent adds an outbox entry to what the run has sent, and clears the run's draft.
 func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error {
 	_, err := tx.ExecContext(ctx, `UPDATE runs SET outbox_ids = outbox_ids || $2::bigint, draft = false WHERE id = $1`, run, entry)
 	return err
 }
 
-// TakeDraft ends a run's draft, for the one caller who comes first.
+// TakeDraft clears a run's draft so that the caller can send or discard it. Only the first caller succeeds.
 func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string) error {
 	if err := tx.GetContext(ctx, &run, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING id`, run); err != nil {
-		return found(err, "draft; it may have been sent or discarded")
+		return orNotFound(err, "draft; it may have been sent or discarded")
 	}
 	return postgres.Notify(ctx, tx, RunTopic, run)
 }
 
-// Report tells a run's conversation how something went that outlasted the run.
+// Report posts the result of work that finished after its run ended, such as a restart, to the run's chat.
 func (s *Store) Report(ctx context.Context, runID, text string) error {
 	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		run, err := s.Run(ctx, tx, runID)
@@ -50,7 +51,7 @@ func (s *Store) Report(ctx context.Context, runID, text string) error {
 			return err
 		}
 		if run.OnPlatform() {
-			// A chat that cannot be reached any more still has it in its transcript.
+			// A fault means that the chat is unreachable. The text still goes into the transcript.
 			if _, err := s.Send(ctx, tx, run, messages.SendRequest{Author: ByHost, Send: messages.Send{Text: text}}); err != nil && fault.Code(err) == "" {
 				return err
 			}

@@ -18,31 +18,30 @@ const RunTopic = "runs"
 // Origin is what started a run.
 type Origin string
 
-// The origins.
 const (
 	Web        Origin = "web"
 	Channel    Origin = "channel"
 	Background Origin = "background"
 )
 
-// Status is how far a run has come.
+// Status is a run's state.
 type Status string
 
-// The statuses. All but the first two are final.
+// Every status after Running is final.
 const (
 	Queued      Status = "queued"
 	Running     Status = "running"
 	Succeeded   Status = "succeeded"
 	Failed      Status = "failed"
 	Cancelled   Status = "cancelled"
-	Interrupted Status = "interrupted" // its host or engine went away; it is not run again
+	Interrupted Status = "interrupted" // its replica died or its engine timed out; it is not retried
 )
 
-// ToolPolicy decide which tools a run has. They are fixed when it starts.
+// ToolPolicy decides which tools a run has. It is fixed when the run starts.
 type ToolPolicy struct {
 	Modes
 	Rank Rank `json:"rank"`
-	// Business says that it had routes.
+	// Business is true if the run has routes, and so the business tools.
 	Business bool `json:"business"`
 }
 
@@ -58,12 +57,12 @@ type Run struct {
 	Message  int64  `db:"message" json:"message,string"`
 	ThreadID string `db:"thread_id" json:"thread_id"`
 	Status   Status `db:"status" json:"status"`
-	// Error is for operators: it may hold a model server's own words.
+	// Error is only for operators, since it may quote the model's server.
 	Error  string     `db:"error" json:"error"`
 	Terms  ToolPolicy `db:"-" json:"terms"`
 	Input  string     `db:"-" json:"input"`
 	Output string     `db:"-" json:"output"`
-	// Draft says that Output waits for an operator to send it. Sent holds the ids of outbox entries.
+	// Draft is true while Output waits for an operator to send it. Sent holds the ids of the run's outbox entries.
 	Draft        bool           `db:"draft" json:"draft"`
 	Sent         pq.StringArray `db:"outbox_ids" json:"sent"`
 	InputTokens  int64          `db:"input_tokens" json:"input_tokens"`
@@ -89,7 +88,7 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 	var rows []struct {
 		Run
 		StoredAuthor postgres.JSON[Author]     `db:"author"`
-		StoredTerms  postgres.JSON[ToolPolicy] `db:"terms"`
+		StoredPolicy postgres.JSON[ToolPolicy] `db:"terms"`
 		SealedInput  []byte                    `db:"input"`
 		SealedOutput []byte                    `db:"output"`
 	}
@@ -109,28 +108,28 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 		if err != nil {
 			return nil, err
 		}
-		row.Author, row.Terms, row.Input, row.Output = row.StoredAuthor.V, row.StoredTerms.V, string(input), string(output)
+		row.Author, row.Terms, row.Input, row.Output = row.StoredAuthor.V, row.StoredPolicy.V, string(input), string(output)
 		runs[i] = &row.Run
 	}
 	return runs, nil
 }
 
-// Run returns a run.
+// Run returns a run, with no access check.
 func (s *Store) Run(ctx context.Context, q sqlx.QueryerContext, id string) (*Run, error) {
 	runs, err := s.selectRuns(ctx, q, `WHERE r.id = $1`, id)
-	return one(runs, err, "run")
+	return firstRow(runs, err, "run")
 }
 
-// VisibleRun returns a run that the operator may see.
+// VisibleRun returns a run that the caller may see.
 func (s *Store) VisibleRun(ctx context.Context, by access.Caller, id string) (*Run, error) {
-	runs, err := s.selectRuns(ctx, s.db, `WHERE r.id = $1 AND `+VisibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
-	return one(runs, err, "run")
+	runs, err := s.selectRuns(ctx, s.db, `WHERE r.id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
+	return firstRow(runs, err, "run")
 }
 
 // RunOf returns the run that a received message started.
 func (s *Store) RunOf(ctx context.Context, message int64) (*Run, error) {
 	runs, err := s.selectRuns(ctx, s.db, `WHERE message = $1 AND message <> 0`, message)
-	return one(runs, err, "run")
+	return firstRow(runs, err, "run")
 }
 
 // Runs is a page of runs, newest first.
@@ -150,7 +149,13 @@ func (s *Store) Runs(ctx context.Context, session string, r page.Request) (list 
 	return list, err
 }
 
-// Waiting returns a session's runs that have not started, the next first.
+// Waiting returns a session's queued runs, in the order in which they will start.
 func (s *Store) Waiting(ctx context.Context, session string) ([]*Run, error) {
 	return s.selectRuns(ctx, s.db, `WHERE session = $1 AND status = 'queued' ORDER BY due_at, seq`, session)
+}
+
+// AddTokens adds to the count of tokens that a run has used.
+func AddTokens(ctx context.Context, tx *sqlx.Tx, run string, input, output int64) error {
+	_, err := tx.ExecContext(ctx, `UPDATE runs SET input_tokens = input_tokens + $2, output_tokens = output_tokens + $3 WHERE id = $1`, run, input, output)
+	return err
 }

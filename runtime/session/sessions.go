@@ -1,9 +1,12 @@
-// Package session keeps what the agent has been told and has said.
+// Package session stores the agent's chats, transcripts and runs, and decides what rank a person has in a chat.
 //
-// A chat, which is a conversation on a platform or an operator's web root, owns
-// its sessions for good. A session is a transcript, and a run is one turn in it,
-// whose author and terms are fixed when it starts. Whatever people or the model
-// wrote is sealed under the master key, since a credential may be typed into a chat.
+// A chat is a conversation on a platform, or a web root: one operator's private chat in the panel. A session is a
+// transcript, and always belongs to the same chat. A run is one turn of the agent in a session. A session's runs
+// execute one at a time and in order, and each ends once. Whatever people or the model wrote is sealed under the
+// master key, since someone may type a credential into a chat.
+//
+// A method that takes an access.Caller returns only what that caller may see (see visibleSQL). One that takes only
+// an id trusts its caller to have checked. Start with queue.go, which has the life of a run, and then ranks.go.
 package session
 
 import (
@@ -36,26 +39,26 @@ type Store struct {
 	vault     *vault.Vault
 	operators *operator.Store
 	outbox    *messages.Outbox
-	// holds counts those who want no run to start on this replica.
-	holds atomic.Int32
+	// pauses counts the calls of PauseRuns that have not been released.
+	pauses atomic.Int32
 }
 
-// NewStore returns the records in db.
+// NewStore returns a store that seals text with the vault, and queues replies in the outbox.
 func NewStore(db *postgres.DB, v *vault.Vault, operators *operator.Store, outbox *messages.Outbox) *Store {
 	return &Store{db: db, vault: v, operators: operators, outbox: outbox}
 }
 
-// newID is short enough to type after /session.
+// newID returns a random id that is short enough to type after /session.
 func newID() string { return strings.ToLower(rand.Text()[:16]) }
 
-func missing(what string) error {
+func notFound(what string) error {
 	return fault.New(fault.NotFound, "not_found", "there is no such %s", what)
 }
 
-// found turns the absence of a row into a fault.
-func found(err error, what string) error {
+// orNotFound turns sql.ErrNoRows into a not-found fault.
+func orNotFound(err error, what string) error {
 	if errors.Is(err, sql.ErrNoRows) {
-		return missing(what)
+		return notFound(what)
 	}
 	return err
 }
@@ -71,13 +74,13 @@ func (s *Store) unseal(session string, sealed []byte) ([]byte, error) {
 	return s.vault.Unseal(sealed, "session", session)
 }
 
-// Session is a transcript's heading.
+// Session describes a transcript, without its entries.
 type Session struct {
 	ID string `db:"id" json:"id"`
 	Owner
 	ThreadID string `db:"thread_id" json:"thread_id"`
 	Title    string `db:"-" json:"title"`
-	// MainSessionID is the web root that its connection's sessions are grouped under.
+	// MainSessionID is the web root under which the panel groups the sessions of this one's connection.
 	MainSessionID string    `db:"main_session_id" json:"main_session_id"`
 	Running       bool      `db:"running" json:"running"`
 	Paused        bool      `db:"paused" json:"paused"`
@@ -110,35 +113,40 @@ func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, rest 
 	return list, nil
 }
 
-func one[T any](list []T, err error, what string) (first T, _ error) {
+func firstRow[T any](list []T, err error, what string) (first T, _ error) {
 	if err != nil {
 		return first, err
 	} else if len(list) == 0 {
-		return first, missing(what)
+		return first, notFound(what)
 	}
 	return list[0], nil
 }
 
-// VisibleSQL is an SQL condition on the chat c: it is the caller's own web root, or a conversation in their scope.
-// The query passes by.OperatorName() as the parameter of this number, and by.Scope.Connections as the next.
-func VisibleSQL(parameter int) string {
+// visibleSQL is an SQL condition on the chat c: it is the caller's own web root, or a conversation in their scope.
+// The query must pass by.OperatorName() as the numbered parameter, and by.Scope.Connections as the next one.
+func visibleSQL(parameter int) string {
 	return fmt.Sprintf(`(c.operator IN ('', $%d) AND (c.operator <> '' OR %s))`, parameter, access.InScopeSQL("c.connection", parameter+1))
 }
 
-// Get returns a session that the caller may see. Any other does not exist for them.
-func (s *Store) Get(ctx context.Context, by access.Caller, id string) (Session, error) {
-	list, err := s.selectSessions(ctx, s.db, `WHERE s.id = $1 AND `+VisibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
-	return one(list, err, "session")
+// ChatVisibleSQL is visibleSQL for another package's query, whose column holds a chat's id.
+func ChatVisibleSQL(column string, parameter int) string {
+	return `EXISTS (SELECT FROM chats c WHERE c.id = ` + column + ` AND ` + visibleSQL(parameter) + `)`
 }
 
-// OpenRoot makes a web root, which is trusted if an admin opens it.
+// Get returns a session that the caller may see. Any other session is reported as not found.
+func (s *Store) Get(ctx context.Context, by access.Caller, id string) (Session, error) {
+	list, err := s.selectSessions(ctx, s.db, `WHERE s.id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
+	return firstRow(list, err, "session")
+}
+
+// OpenRoot creates a web root with its first session. The root is trusted if an admin opens it.
 func (s *Store) OpenRoot(ctx context.Context, by access.Caller) (Session, error) {
 	var id string
 	err := s.db.Tx(ctx, func(tx *sqlx.Tx) (err error) {
 		chat := newID()
 		if _, err := tx.ExecContext(ctx, `
-			INSERT INTO chats (id, operator, account, trusted, revision) VALUES ($1, $2, (SELECT name FROM operators WHERE name = $2), $3, $4)`,
-			chat, by.Name, by.IsAdmin(), postgres.NewRevision()); err != nil {
+			INSERT INTO chats (id, operator, account, trusted, revision) VALUES ($1, $2, nullif($2, $5), $3, $4)`,
+			chat, by.Name, by.IsAdmin(), postgres.NewRevision(), access.Automation); err != nil {
 			return err
 		}
 		id, err = Start(ctx, tx, chat, "")
@@ -150,7 +158,7 @@ func (s *Store) OpenRoot(ctx context.Context, by access.Caller) (Session, error)
 	return s.Get(ctx, by, id)
 }
 
-// Start begins a new session in a chat's thread, which later messages there enter.
+// Start creates a session in a chat's thread, and makes it the thread's current one.
 func Start(ctx context.Context, tx *sqlx.Tx, chat, thread string) (string, error) {
 	id := newID()
 	if _, err := tx.ExecContext(ctx, `INSERT INTO sessions (id, chat, thread_id) VALUES ($1, $2, $3)`, id, chat, thread); err != nil {
@@ -159,14 +167,14 @@ func Start(ctx context.Context, tx *sqlx.Tx, chat, thread string) (string, error
 	return id, postgres.Notify(ctx, tx, Topic, "")
 }
 
-// Current returns the session that a thread's messages enter, or "" if it has none.
+// Current returns the session that a thread's new messages go to, or "" if the thread has none.
 func Current(ctx context.Context, q sqlx.QueryerContext, chat, thread string) (id string, err error) {
 	err = sqlx.GetContext(ctx, q, &id, `
 		SELECT coalesce((SELECT id FROM sessions WHERE chat = $1 AND thread_id = $2 ORDER BY selected_at DESC LIMIT 1), '')`, chat, thread)
 	return id, err
 }
 
-// Select makes one of the chat's own sessions the thread's current one, and reports whether the chat has it.
+// Select makes a session the thread's current one. It reports false if the session does not belong to the chat.
 func Select(ctx context.Context, tx *sqlx.Tx, chat, thread, id string) (owned bool, err error) {
 	err = tx.GetContext(ctx, &owned, `
 		WITH moved AS (UPDATE sessions SET thread_id = $2, selected_at = clock_timestamp() WHERE chat = $1 AND id = $3 RETURNING id)
@@ -174,13 +182,13 @@ func Select(ctx context.Context, tx *sqlx.Tx, chat, thread, id string) (owned bo
 	return owned, err
 }
 
-// CheckConnection is a catalog.Reference: a connection's main session is a web root.
+// CheckConnection is a catalog.Reference. It refuses a save that changes main_session_id to anything but a web root.
 func CheckConnection(ctx context.Context, tx *sqlx.Tx, before, after *catalog.Connection) error {
-	kept := []string{""}
+	unchecked := []string{""}
 	if before != nil {
-		kept = append(kept, before.MainSessionID)
+		unchecked = append(unchecked, before.MainSessionID)
 	}
-	if after == nil || slices.Contains(kept, after.MainSessionID) {
+	if after == nil || slices.Contains(unchecked, after.MainSessionID) {
 		return nil
 	}
 	err := tx.GetContext(ctx, new(string), `SELECT s.id FROM sessions s JOIN chats c ON c.id = chat WHERE s.id = $1 AND operator <> ''`, after.MainSessionID)
@@ -190,8 +198,9 @@ func CheckConnection(ctx context.Context, tx *sqlx.Tx, before, after *catalog.Co
 	return err
 }
 
-// searchedTitles is how many of the latest sessions a search finds by title. Titles are sealed, so the database cannot look into them.
-const searchedTitles = 10_000
+// maxTitlesSearched is how many of the latest sessions a search by title covers. Titles are sealed, so the host has
+// to unseal and compare each one itself.
+const maxTitlesSearched = 10_000
 
 // List is a page of sessions, the most recently active first.
 type List struct {
@@ -199,26 +208,26 @@ type List struct {
 	Next     string    `json:"next"`
 }
 
-// List returns the sessions that the operator may see, of one chat or of all.
+// List returns the sessions that the caller may see. If chat is not empty, it returns only that chat's.
 func (s *Store) List(ctx context.Context, by access.Caller, chat string, r page.Request) (list List, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
 	}
-	titled, err := s.titled(ctx, by, chat, r.Search)
+	titleMatches, err := s.searchTitles(ctx, by, chat, r.Search)
 	if err != nil {
 		return list, err
 	}
 	list.Sessions, err = s.selectSessions(ctx, s.db, `
-		WHERE activity < $1 AND $2 IN ('', chat) AND `+VisibleSQL(6)+`
+		WHERE activity < $1 AND $2 IN ('', chat) AND `+visibleSQL(6)+`
 			AND (concat_ws(' ', s.id, connection, conversation_id, flag) ILIKE $4 OR s.id = ANY($5))
-		ORDER BY activity DESC LIMIT $3`, before, chat, r.Limit+1, r.Pattern(), pq.Array(titled), by.OperatorName(), by.Scope.Connections)
+		ORDER BY activity DESC LIMIT $3`, before, chat, r.Limit+1, r.Pattern(), pq.Array(titleMatches), by.OperatorName(), by.Scope.Connections)
 	list.Sessions, list.Next = page.Cut(r, list.Sessions, func(s Session) int64 { return s.Activity })
 	return list, err
 }
 
-// titled returns the ids of the sessions whose title holds a text, in any letter case.
-func (s *Store) titled(ctx context.Context, by access.Caller, chat, text string) (ids []string, err error) {
+// searchTitles returns the ids of the visible sessions whose title contains the text, ignoring case.
+func (s *Store) searchTitles(ctx context.Context, by access.Caller, chat, text string) (ids []string, err error) {
 	if text = strings.ToLower(strings.Join(strings.Fields(text), " ")); text == "" {
 		return nil, nil
 	}
@@ -227,8 +236,8 @@ func (s *Store) titled(ctx context.Context, by access.Caller, chat, text string)
 		Sealed []byte `db:"title"`
 	}
 	if err := s.db.SelectContext(ctx, &rows, `
-		SELECT s.id, title FROM sessions s JOIN chats c ON c.id = chat WHERE title IS NOT NULL AND $1 IN ('', chat) AND `+VisibleSQL(3)+`
-		ORDER BY activity DESC LIMIT $2`, chat, searchedTitles, by.OperatorName(), by.Scope.Connections); err != nil {
+		SELECT s.id, title FROM sessions s JOIN chats c ON c.id = chat WHERE title IS NOT NULL AND $1 IN ('', chat) AND `+visibleSQL(3)+`
+		ORDER BY activity DESC LIMIT $2`, chat, maxTitlesSearched, by.OperatorName(), by.Scope.Connections); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {

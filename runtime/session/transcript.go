@@ -17,10 +17,10 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-// Topic is notified when a session is made, and with an entry's id when one is added.
+// Topic is notified with an entry's id when one is appended, and with "" when sessions are created or erased.
 const Topic = "sessions"
 
-// A run is given at most this much of its transcript, which is more than any model's context.
+// The most of its transcript that a run is given. These limits are meant to exceed a model's context.
 const (
 	maxHistory      = 2000
 	maxHistoryBytes = 8 << 20
@@ -29,7 +29,7 @@ const (
 // AuthoredMessage is one message of a transcript.
 type AuthoredMessage struct {
 	model.Message
-	// Author names a person who wrote it, also one who answered in the agent's place.
+	// Author names who wrote the message. It is empty for the agent's own messages and for tool results.
 	Author string `json:"author,omitempty"`
 }
 
@@ -42,14 +42,15 @@ type Entry struct {
 	AuthoredMessage `db:"-"`
 }
 
-// Append adds to a transcript. run is empty for what is said outside any run.
-func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, session, run string, said AuthoredMessage) error {
-	encoded, err := json.Marshal(said)
+// Append adds a message to a transcript. run is empty for a message outside any run. The start of the first user
+// message becomes the session's title.
+func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, session, run string, message AuthoredMessage) error {
+	encoded, err := json.Marshal(message)
 	if err != nil {
 		return err
 	}
 	var title []byte
-	if start := strings.Join(strings.Fields(fmt.Sprintf("%.80s", said.Text)), " "); said.Role == model.RoleUser && start != "" {
+	if start := strings.Join(strings.Fields(fmt.Sprintf("%.80s", message.Text)), " "); message.Role == model.RoleUser && start != "" {
 		title = s.seal(session, []byte(start))
 	}
 	var id int64
@@ -58,7 +59,7 @@ func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, session, run stri
 			UPDATE sessions SET title = coalesce(title, nullif($4::bytea, '')), activity = nextval('session_activity'), active_at = now() WHERE id = $1 RETURNING id
 		)
 		INSERT INTO entries (session, run, sealed) SELECT id, $2, $3 FROM touched RETURNING id`, session, run, s.seal(session, encoded), title); err != nil {
-		return found(err, "session")
+		return orNotFound(err, "session")
 	}
 	return postgres.Notify(ctx, q, Topic, strconv.FormatInt(id, 10))
 }
@@ -85,8 +86,8 @@ func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]
 	return entries, nil
 }
 
-// latest returns the entries before an id, newest first, and whether a limit left earlier ones out.
-func (s *Store) latest(ctx context.Context, session string, before int64, limit int) (entries []Entry, more bool, err error) {
+// entriesBefore returns the entries before an id, newest first, and whether the limits left out earlier ones.
+func (s *Store) entriesBefore(ctx context.Context, session string, before int64, limit int) (entries []Entry, more bool, err error) {
 	entries, err = s.selectEntries(ctx, `(
 		SELECT *, sum(octet_length(sealed)) OVER (ORDER BY id DESC) - octet_length(sealed) AS later
 		FROM (SELECT * FROM entries WHERE session = $1 AND id < $2 ORDER BY id DESC LIMIT $3) picked
@@ -97,20 +98,20 @@ func (s *Store) latest(ctx context.Context, session string, before int64, limit 
 	return entries, more, err
 }
 
-// Entry returns one entry.
+// Entry returns an entry, with no access check.
 func (s *Store) Entry(ctx context.Context, id int64) (Entry, error) {
 	entries, err := s.selectEntries(ctx, `entries WHERE id = $1`, id)
-	return one(entries, err, "entry")
+	return firstRow(entries, err, "entry")
 }
 
-// EntriesOf returns what was said in a run, oldest first.
+// EntriesOf returns a run's entries, oldest first.
 func (s *Store) EntriesOf(ctx context.Context, run *Run) ([]Entry, error) {
 	return s.selectEntries(ctx, `entries WHERE session = $1 AND run = $2 ORDER BY id`, run.SessionID, run.ID)
 }
 
-// History returns the end of a transcript, oldest first.
+// History returns the latest entries of a transcript, oldest first.
 func (s *Store) History(ctx context.Context, session string) ([]Entry, error) {
-	entries, _, err := s.latest(ctx, session, math.MaxInt64, maxHistory)
+	entries, _, err := s.entriesBefore(ctx, session, math.MaxInt64, maxHistory)
 	slices.Reverse(entries)
 	return entries, err
 }
@@ -121,14 +122,14 @@ type Transcript struct {
 	Next    string  `json:"next"`
 }
 
-// Transcript returns a page of a session.
+// Transcript returns a page of a session's entries.
 func (s *Store) Transcript(ctx context.Context, session string, r page.Request) (t Transcript, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return t, err
 	}
 	var more bool
-	if t.Entries, more, err = s.latest(ctx, session, before, r.Limit); more {
+	if t.Entries, more, err = s.entriesBefore(ctx, session, before, r.Limit); more {
 		t.Next = strconv.FormatInt(t.Entries[len(t.Entries)-1].ID, 10)
 	}
 	return t, err

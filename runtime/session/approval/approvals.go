@@ -1,6 +1,9 @@
-// Package approval keeps people's decisions about tool calls. An approval is
-// for one call with exact arguments, expires, and is used once. Who may decide
-// one is the gate's business.
+// Package approval stores people's decisions about tool calls.
+//
+// An approval covers one call with its exact arguments. Create makes it pending, Decide approves or denies it
+// once, and Consume spends it once. One that has not been spent expires when its time is up, or when the run that
+// waits for it ends. Every query works that out through currentStatus, so no background job has to. The gate, and
+// not this package, checks who may decide. approvers.go tracks whether anyone who could decide has the panel open.
 package approval
 
 import (
@@ -23,28 +26,26 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// Topic is notified with an approval's id when it is asked for or decided.
+// Topic is notified with an approval's id when it is created, decided or withdrawn.
 const Topic = "approvals"
 
-// How long an approval waits: in a run, and in the queue.
+// How long an approval is valid: one that a run waits for, and a queued one.
 const (
-	Lasts       = 5 * time.Minute
-	QueuedLasts = 24 * time.Hour
+	runLifetime    = 5 * time.Minute
+	queuedLifetime = 24 * time.Hour
 )
 
-// Kind says what can stand in for a person's decision.
+// Kind says what sort of call needs the approval.
 type Kind string
 
-// The kinds.
 const (
-	Tool    Kind = "tool"    // a mode can approve some of these
-	Control Kind = "control" // only a person with the control's own authority can
+	Tool    Kind = "tool"    // a chat's modes approve some of these without asking
+	Control Kind = "control" // always needs a person with the rank that the control requires
 )
 
-// Status is where an approval stands.
+// Status is an approval's state.
 type Status string
 
-// The statuses.
 const (
 	Pending  Status = "pending"
 	Approved Status = "approved"
@@ -59,14 +60,14 @@ type Card struct {
 	Notes []string `json:"notes"`
 }
 
-// Approval is a question to a person.
+// Approval is a request for a person to allow one tool call.
 type Approval struct {
 	ID   string `db:"id" json:"id"`
 	Seq  int64  `db:"seq" json:"-"`
 	Kind Kind   `db:"kind" json:"kind"`
-	// Queued says that no run waits for it: the caller comes back for the decision.
+	// Queued is true if no run waits for the decision. The caller resumes the call later.
 	Queued bool `db:"queued" json:"queued"`
-	// Authority is the rank that deciding it in a chat takes, and for a control also in the panel.
+	// Authority is the rank needed to decide from a chat. For a control it is needed in the panel too.
 	Authority session.Rank `db:"authority" json:"authority"`
 	ChatID    string       `db:"chat" json:"chat_id"`
 	SessionID string       `db:"session" json:"session_id"`
@@ -74,7 +75,7 @@ type Approval struct {
 	AskedBy   string       `db:"asked_by" json:"asked_by"`
 	Tool      string       `db:"tool" json:"tool"`
 	Card      `db:"-"`
-	// Handle stands for it in a chat. It is empty unless it was asked there.
+	// Handle is the short code that identifies the approval in a chat. It is empty unless the chat was asked.
 	Handle    string    `db:"handle" json:"-"`
 	Status    Status    `db:"status" json:"status"`
 	DecidedBy string    `db:"decided_by" json:"decided_by"`
@@ -88,10 +89,10 @@ type Store struct {
 	vault *vault.Vault
 }
 
-// NewStore returns the records in db.
+// NewStore returns a store that seals cards with the vault.
 func NewStore(db *postgres.DB, v *vault.Vault) *Store { return &Store{db: db, vault: v} }
 
-// NewHandle returns eight letters and digits, of which one is always a digit, so that no word is mistaken for one.
+// NewHandle returns eight random letters and digits. At least one is a digit, so that no word is mistaken for a handle.
 func NewHandle() string {
 	for {
 		if handle := rand.Text()[:8]; strings.ContainsAny(handle, "234567") {
@@ -103,22 +104,23 @@ func NewHandle() string {
 // ErrBusy means that another call of the same run is waiting for its decision.
 var ErrBusy = errors.New("the run has a pending approval")
 
-// Create asks, and fills in the approval's id and status.
+// Create stores a pending approval, and fills in its id, status and expiry. A run waits for one approval at a
+// time, so a second one that is not queued gets ErrBusy.
 func (s *Store) Create(ctx context.Context, tx *sqlx.Tx, a *Approval) error {
 	a.ID, a.Status, a.Notes = strings.ToLower(rand.Text()), Pending, append([]string{}, a.Notes...)
 	card, err := json.Marshal(a.Card)
 	if err != nil {
 		return err
 	}
-	lasts := Lasts
+	lifetime := runLifetime
 	if a.Queued {
-		lasts = QueuedLasts
+		lifetime = queuedLifetime
 	}
 	err = tx.GetContext(ctx, &a.ExpiresAt, `
 		INSERT INTO approvals (id, kind, queued, authority, chat, session, run, asked_by, tool, card, handle, expires_at)
 		VALUES ($1, $2, $3, $4, nullif($5, ''), $6, $7, $8, $9, $10, $11, now() + $12 * interval '1 second') ON CONFLICT DO NOTHING RETURNING expires_at`,
 		a.ID, a.Kind, a.Queued, a.Authority, a.ChatID, a.SessionID, a.RunID, postgres.Text(a.AskedBy), postgres.Text(a.Tool),
-		s.vault.Seal(card, "approval", a.ID), a.Handle, lasts.Seconds())
+		s.vault.Seal(card, "approval", a.ID), a.Handle, lifetime.Seconds())
 	if errors.Is(err, sql.ErrNoRows) {
 		return ErrBusy
 	} else if err != nil {
@@ -127,9 +129,10 @@ func (s *Store) Create(ctx context.Context, tx *sqlx.Tx, a *Approval) error {
 	return postgres.Notify(ctx, tx, Topic, a.ID)
 }
 
-// currentStatus is SQL. What nobody can use any more has expired, whether or not its row says so yet.
+// currentStatus is an SQL expression for an approval's effective status. An unused approval is expired once its
+// time is up or the run that waits for it has ended, whatever its row says.
 const currentStatus = `CASE WHEN status IN ('pending', 'approved') AND NOT used AND (expires_at <= now()
-	OR NOT queued AND NOT EXISTS (SELECT FROM runs r WHERE r.id = run AND r.status = 'running')) THEN 'expired' ELSE status END`
+	OR NOT queued AND run NOT IN ` + session.RunningSQL + `) THEN 'expired' ELSE status END`
 
 func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Approval, error) {
 	var rows []struct {
@@ -156,7 +159,7 @@ func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest
 	return list, nil
 }
 
-func first(list []Approval, err error) (Approval, error) {
+func firstRow(list []Approval, err error) (Approval, error) {
 	if err != nil {
 		return Approval{}, err
 	} else if len(list) == 0 {
@@ -165,14 +168,14 @@ func first(list []Approval, err error) (Approval, error) {
 	return list[0], nil
 }
 
-// Get returns an approval.
+// Get returns an approval, with no access check.
 func (s *Store) Get(ctx context.Context, q sqlx.QueryerContext, id string) (Approval, error) {
-	return first(s.selectApprovals(ctx, q, `WHERE id = $1`, id))
+	return firstRow(s.selectApprovals(ctx, q, `WHERE id = $1`, id))
 }
 
-// ByHandle returns what was asked in a chat under a handle.
+// ByHandle returns a chat's latest approval with the handle, ignoring case.
 func (s *Store) ByHandle(ctx context.Context, q sqlx.QueryerContext, chat, handle string) (Approval, error) {
-	return first(s.selectApprovals(ctx, q, `WHERE chat = $1 AND handle = $2 AND handle <> '' ORDER BY seq DESC LIMIT 1`, chat, postgres.Text(strings.ToUpper(handle))))
+	return firstRow(s.selectApprovals(ctx, q, `WHERE chat = $1 AND handle = $2 AND handle <> '' ORDER BY seq DESC LIMIT 1`, chat, postgres.Text(strings.ToUpper(handle))))
 }
 
 // List is a page of approvals, newest first.
@@ -181,10 +184,10 @@ type List struct {
 	Next      string     `json:"next"`
 }
 
-// Decided, in a Filter, picks every status but Pending.
+// Decided, in a Filter, matches every status but Pending.
 const Decided Status = "decided"
 
-// Filter picks approvals. An empty field picks all.
+// Filter selects approvals. An empty field matches all.
 type Filter struct {
 	Status    Status
 	SessionID string
@@ -201,17 +204,17 @@ func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Req
 		WHERE seq < $1 AND ($2 <> 'pending' OR status = 'pending') AND $3 IN ('', session)
 			AND ($2 IN ('', `+currentStatus+`) OR $2 = 'decided' AND `+currentStatus+` <> 'pending')
 			AND concat_ws(' ', tool, asked_by) ILIKE $6
-			AND ($4 OR chat IS NULL AND '*' = ANY($9) OR EXISTS (SELECT FROM chats c WHERE c.id = chat AND `+session.VisibleSQL(7)+`))
+			AND ($4 OR chat IS NULL AND '*' = ANY($9) OR `+session.ChatVisibleSQL("chat", 7)+`)
 		ORDER BY seq DESC LIMIT $5`, before, f.Status, f.SessionID, by.IsAdmin() && f.Status == Pending, r.Limit+1, r.Pattern(),
 		by.OperatorName(), by.Scope.Connections, by.Scope.Routes)
 	list.Approvals, list.Next = page.Cut(r, list.Approvals, func(a Approval) int64 { return a.Seq })
 	return list, err
 }
 
-// ErrDecided is the answer to a decision that comes second, or too late.
+// ErrDecided is returned for a decision on an approval that is already decided or has expired.
 var ErrDecided = fault.New(fault.Conflict, "already_decided", "this was decided already, or has expired")
 
-// Decide records a decision, if it is the first and in time.
+// Decide records and audits a decision on a pending approval. The caller must have checked that by may decide it.
 func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, allow bool) error {
 	status := Denied
 	if allow {
@@ -231,7 +234,7 @@ func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, all
 	return postgres.Notify(ctx, tx, Topic, a.ID)
 }
 
-// Consume spends an approval, and reports whether it was still there to spend.
+// Consume spends an approval. It reports false unless the approval is approved, unspent and unexpired.
 func Consume(ctx context.Context, tx *sqlx.Tx, id string) (spent bool, err error) {
 	err = tx.GetContext(ctx, &spent, `
 		WITH spent AS (UPDATE approvals SET used = true WHERE id = $1 AND NOT used AND `+currentStatus+` = 'approved' RETURNING id)
@@ -239,13 +242,13 @@ func Consume(ctx context.Context, tx *sqlx.Tx, id string) (spent bool, err error
 	return spent, err
 }
 
-// Wait returns an approval once it is no longer pending. If ctx ends first, the question is withdrawn.
+// Wait returns an approval once it is decided or has expired. If ctx ends first, Wait withdraws the approval.
 func (s *Store) Wait(ctx context.Context, id string) (a Approval, err error) {
 	changed, cancel := s.db.Watch(Topic, id)
 	defer cancel()
 	defer s.withdraw(context.WithoutCancel(ctx), id)
-	for deadline := time.After(Lasts); ; {
-		// While the database is away, the question stays open.
+	for deadline := time.After(runLifetime); ; {
+		// Keep waiting while the database is unavailable.
 		if a, err = s.Get(ctx, s.db, id); err == nil && a.Status != Pending || err != nil && !postgres.Unavailable(err) {
 			return a, err
 		}
@@ -258,7 +261,8 @@ func (s *Store) Wait(ctx context.Context, id string) (a Approval, err error) {
 	}
 }
 
-// withdraw frees the run's place for its next question. If it fails, the approval still expires by its time.
+// withdraw marks a pending approval as expired, so that its run can request another. If this fails, the approval
+// still expires when its time is up.
 func (s *Store) withdraw(ctx context.Context, id string) {
 	if s.db.GetContext(ctx, &id, `UPDATE approvals SET status = 'expired' WHERE id = $1 AND status = 'pending' RETURNING id`, id) == nil {
 		_ = postgres.Notify(ctx, s.db, Topic, id)

@@ -20,24 +20,24 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// workspaceMount is where a shell sees its workspace. File tools take paths under it too.
+// workspaceMount is where a shell sees its workspace. The file tools accept paths under it too.
 const workspaceMount = "/workspace"
 
 // codeNoFile is the code of the fault for a file that does not exist.
 const codeNoFile = "file_not_found"
 
-func local(name string) (string, error) {
+func relativePath(name string) (string, error) {
 	if name = path.Clean(cmp.Or(name, ".")); within(name, workspaceMount) {
 		name = path.Clean("." + strings.TrimPrefix(name, workspaceMount))
 	}
 	if !fs.ValidPath(name) {
-		return "", refuse("the path must be inside the workspace, such as notes/today.md")
+		return "", invalidPath("the path must be inside the workspace, such as notes/today.md")
 	}
 	return name, nil
 }
 
-// explain leaves out the host's own paths.
-func explain(name string, err error) error {
+// fileFault turns a file system error into a fault that does not show the host's own paths.
+func fileFault(name string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fault.New(fault.NotFound, codeNoFile, "there is no %q in the workspace", name).At("path")
 	} else if inner, ok := errors.AsType[*fs.PathError](err); ok {
@@ -45,7 +45,7 @@ func explain(name string, err error) error {
 	} else if inner, ok := errors.AsType[*os.LinkError](err); ok {
 		err = inner.Err
 	}
-	return refuse("%q cannot be used: %v", name, err)
+	return invalidPath("%q cannot be used: %v", name, err)
 }
 
 func openDir(root *os.Root, name string) (*os.File, error) {
@@ -54,52 +54,52 @@ func openDir(root *os.Root, name string) (*os.File, error) {
 
 // Read returns up to limit bytes of a regular file from an offset, and the file's whole size.
 func Read(root *os.Root, name string, offset, limit int64) (data []byte, size int64, err error) {
-	if name, err = local(name); err != nil {
+	if name, err = relativePath(name); err != nil {
 		return nil, 0, err
 	}
-	// Opening a named pipe would otherwise wait for ever.
+	// Without O_NONBLOCK, opening a named pipe would block forever.
 	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, 0, explain(name, err)
+		return nil, 0, fileFault(name, err)
 	}
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
-		return nil, 0, refuse("%q is not a regular file", name)
+		return nil, 0, invalidPath("%q is not a regular file", name)
 	}
 	if data, err = io.ReadAll(io.NewSectionReader(file, offset, limit)); err != nil {
-		return nil, 0, explain(name, err)
+		return nil, 0, fileFault(name, err)
 	}
 	return data, info.Size(), nil
 }
 
-// Write replaces a file in one step, and makes the folders above it.
+// Write replaces a file atomically, and creates its parent folders.
 func (f *Folders) Write(root *os.Root, name string, data []byte) (err error) {
-	if name, err = local(name); err != nil {
+	if name, err = relativePath(name); err != nil {
 		return err
 	}
 	dir := "."
 	for part := range strings.SplitSeq(path.Dir(name), "/") {
 		if dir = path.Join(dir, part); root.Mkdir(dir, 0o755) == nil {
-			err = errors.Join(err, f.own(root, dir))
+			err = errors.Join(err, f.chownDir(root, dir))
 		}
 	}
 	mode := fs.FileMode(0o644)
 	if before, err := root.Lstat(name); err == nil && before.Mode().IsRegular() {
 		mode = before.Mode().Perm()
 	}
-	draft := path.Join(dir, ".write-"+rand.Text())
-	file, failure := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if failure != nil {
-		return explain(name, failure)
+	temporary := path.Join(dir, ".write-"+rand.Text())
+	file, fileErr := root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if fileErr != nil {
+		return fileFault(name, fileErr)
 	}
-	defer root.Remove(draft) //nolint:errcheck // After the rename it is gone.
-	_, failure = file.Write(data)
-	if err = errors.Join(err, failure, f.Chown(file), file.Sync(), file.Close()); err == nil {
-		err = root.Rename(draft, name)
+	defer root.Remove(temporary) //nolint:errcheck // After the rename it is gone.
+	_, fileErr = file.Write(data)
+	if err = errors.Join(err, fileErr, f.Chown(file), file.Sync(), file.Close()); err == nil {
+		err = root.Rename(temporary, name)
 	}
 	if err != nil {
-		return explain(name, err)
+		return fileFault(name, err)
 	}
 	return nil
 }
@@ -120,17 +120,17 @@ type Files struct {
 
 // ReadDir lists a folder of a workspace.
 func ReadDir(root *os.Root, name string) (list Files, err error) {
-	if name, err = local(name); err != nil {
+	if name, err = relativePath(name); err != nil {
 		return list, err
 	}
 	dir, err := openDir(root, name)
 	if err != nil {
-		return list, explain(name, err)
+		return list, fileFault(name, err)
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(maxListed + 1)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return list, explain(name, err)
+		return list, fileFault(name, err)
 	}
 	slices.Sort(names)
 	list.Files, list.Truncated = []File{}, len(names) > maxListed
@@ -146,21 +146,21 @@ func ReadDir(root *os.Root, name string) (list Files, err error) {
 	return list, nil
 }
 
-// The files of a workspace that the engine is given at each turn.
+// The notes are the files of a workspace that go into the engine's prompt at each turn.
 const (
 	InstructionsFile = "INSTRUCTIONS.md"
 	MemoryFile       = "MEMORY.md"
-	// maxNote is how much of each it is given.
+	// maxNote is how many bytes of each file go into the prompt.
 	maxNote = 32 << 10
 )
 
-// Notes are a chat's standing instructions and its memory.
+// Notes are a chat's instructions and memory.
 type Notes struct {
 	Instructions string `json:"instructions"`
 	Memory       string `json:"memory"`
-	// Revision changes with either file, whoever changed it.
+	// Revision is a hash of both texts, so it also changes when a shell edits a file.
 	Revision string `json:"revision"`
-	// Cut says that a file is longer than what is here.
+	// Cut is true if a file is longer than maxNote, and was truncated.
 	Cut bool `json:"cut,omitempty"`
 }
 
@@ -186,29 +186,31 @@ func (f *Folders) Notes(owner session.Owner, workdir string) (Notes, error) {
 	return readNotes(root)
 }
 
-// SaveNotes writes those that differ, unless either has changed since the edit's revision. Callers take turns.
+// SaveNotes writes the notes that the edit changes. It fails if either file has changed since the edit's revision.
+// The caller must serialize calls for one workspace.
 func (f *Folders) SaveNotes(owner session.Owner, workdir string, edit Notes) (Notes, error) {
 	root, err := f.Open(owner, workdir)
 	if err != nil {
 		return Notes{}, err
 	}
 	defer root.Close()
-	switch before, err := readNotes(root); {
+	before, err := readNotes(root)
+	switch {
 	case err != nil:
 		return before, err
 	case before.Revision != edit.Revision:
 		return before, settings.ErrStale
 	case before.Cut || max(len(edit.Instructions), len(edit.Memory)) > maxNote:
 		return before, fault.New(fault.TooLarge, "too_large", "instructions and memory may each have %d KiB; a longer file must be shortened in the workspace", maxNote>>10)
-	default:
-		for name, texts := range map[string][2]string{InstructionsFile: {before.Instructions, edit.Instructions}, MemoryFile: {before.Memory, edit.Memory}} {
-			if texts[0] != texts[1] && err == nil {
-				err = f.Write(root, name, []byte(texts[1]))
-			}
-		}
-		if err != nil {
-			return before, err
-		}
+	}
+	if edit.Instructions != before.Instructions {
+		err = f.Write(root, InstructionsFile, []byte(edit.Instructions))
+	}
+	if err == nil && edit.Memory != before.Memory {
+		err = f.Write(root, MemoryFile, []byte(edit.Memory))
+	}
+	if err != nil {
+		return before, err
 	}
 	return readNotes(root)
 }

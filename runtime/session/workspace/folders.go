@@ -1,8 +1,9 @@
-// Package workspace gives each chat a folder, a shell in it, and that shell's way out.
+// Package workspace gives each chat a folder, a sandboxed shell in that folder, and the shell's network access.
 //
-// A shell can plant a symlink at any moment, so no path is trusted twice: a
-// folder is opened one step at a time without following any, and files are
-// reached only through the os.Root that this yields.
+// A shell command can create a symlink at any moment, so a path that was checked earlier is never trusted.
+// Folders.Open opens a workspace one path component at a time, without following symlinks, and files are reached
+// only through the os.Root that it returns. Start with folders.go. shell.go runs commands, and network.go routes
+// their connections, directly or through the chat's VPN.
 package workspace
 
 import (
@@ -18,17 +19,18 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// No connection's id can be one of these.
+// Reserved folders in the workspace root. Neither name is a valid connection id, so they cannot clash with one.
 const (
 	webRoots  = "_web"
 	syncState = ".drive"
 )
 
+// maxListed is the most entries in a listing.
 const maxListed = 1000
 
-// Paths says where folders are.
+// Paths configures where the folders are.
 type Paths struct {
-	// Root holds the default workspaces, and Allowed bounds the custom ones.
+	// Root holds the default workspaces. A custom workspace must be inside Allowed.
 	Root, Allowed string
 	Data, Plugins string
 	// Home, if set, is mounted for an admin in Admin mode.
@@ -41,7 +43,7 @@ type Folders struct {
 	shell *shell.Shell
 }
 
-// NewFolders makes the root if need be, and resolves every path.
+// NewFolders creates the workspace root and the plugins folder if they are missing, and resolves symlinks in the paths.
 func NewFolders(paths Paths, sh *shell.Shell) (*Folders, error) {
 	if err := errors.Join(os.MkdirAll(paths.Root, 0o700), os.MkdirAll(paths.Plugins, 0o700)); err != nil {
 		return nil, fmt.Errorf("--workspace-root: %w", err)
@@ -61,7 +63,7 @@ func NewFolders(paths Paths, sh *shell.Shell) (*Folders, error) {
 		}
 	}
 	f := &Folders{paths: paths, shell: sh}
-	if paths.Home != "" && f.private(paths.Home) {
+	if paths.Home != "" && f.exposesHost(paths.Home) {
 		return nil, errors.New("--operator-home must not hold the data directory or the workspace root; move those with --data and --workspace-root")
 	}
 	return f, nil
@@ -71,8 +73,8 @@ func within(path, dir string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
-// private reports whether a folder would show the host's own files, or every workspace at once.
-func (f *Folders) private(path string) bool {
+// exposesHost reports whether a folder would expose the host's own files, or all workspaces at once.
+func (f *Folders) exposesHost(path string) bool {
 	inWorkspaces := within(path, f.paths.Root) && !within(f.paths.Data, f.paths.Root)
 	return within(f.paths.Data, path) || within(path, f.paths.Data) && !inWorkspaces ||
 		within(f.paths.Root, path) || within(path, filepath.Join(f.paths.Root, syncState))
@@ -86,12 +88,12 @@ func (f *Folders) Default(owner session.Owner) string {
 	return filepath.Join(f.paths.Root, webRoots, owner.ChatID)
 }
 
-// SyncState returns a folder of the chat's that no shell can reach.
+// SyncState returns the folder for a chat's Drive sync state, which no shell can reach.
 func (f *Folders) SyncState(owner session.Owner) string {
 	return filepath.Join(f.paths.Root, syncState, owner.ChatID)
 }
 
-// Erase removes a chat's default workspace. A custom one belongs to whoever made it.
+// Erase removes a chat's default workspace and its sync state. A custom workspace is left alone.
 func (f *Folders) Erase(owner session.Owner) error {
 	root, err := os.OpenRoot(f.paths.Root)
 	if err != nil {
@@ -102,12 +104,12 @@ func (f *Folders) Erase(owner session.Owner) error {
 	return errors.Join(removeAll(root, relative(f.Default(owner))), removeAll(root, relative(f.SyncState(owner))))
 }
 
-// removeAll also removes folders that a command has made read-only, as Go's module cache and many archives do.
+// removeAll also removes folders that a command has created read-only, as Go's module cache and many archives do.
 func removeAll(root *os.Root, name string) error {
 	if err := root.RemoveAll(name); !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	// The second removal reports whatever this could not open up.
+	// Errors are ignored here, since the second RemoveAll reports whatever is left.
 	_ = fs.WalkDir(root.FS(), name, func(path string, entry fs.DirEntry, _ error) error {
 		if entry != nil && entry.IsDir() {
 			_ = root.Chmod(path, 0o700)
@@ -117,27 +119,27 @@ func removeAll(root *os.Root, name string) error {
 	return root.RemoveAll(name)
 }
 
-func refuse(format string, args ...any) error {
+func invalidPath(format string, args ...any) error {
 	return fault.New(fault.Invalid, "invalid_path", format, args...).At("path")
 }
 
-// resolve returns the real path of a folder inside the allowed root. It tells nothing of what lies outside.
+// resolve returns the real path of a folder inside the allowed root. Its errors do not reveal what exists outside that.
 func (f *Folders) resolve(path string) (string, error) {
 	if path = strings.TrimSpace(path); !filepath.IsAbs(path) {
-		return "", refuse("the path must be absolute, and inside %s", f.paths.Allowed)
+		return "", invalidPath("the path must be absolute, and inside %s", f.paths.Allowed)
 	} else if strings.Contains(path+"/", "/../") {
-		return "", refuse(`the path must not hold ".."`)
+		return "", invalidPath(`the path must not hold ".."`)
 	}
 	real, err := filepath.EvalSymlinks(path)
 	if err != nil && within(filepath.Clean(path), f.paths.Allowed) {
-		return "", refuse("there is no folder %s; make it first", path)
+		return "", invalidPath("there is no folder %s; make it first", path)
 	} else if err != nil || !within(real, f.paths.Allowed) {
-		return "", refuse("the path leads outside the allowed root, %s; --allowed-root sets that", f.paths.Allowed)
+		return "", invalidPath("the path leads outside the allowed root, %s; --allowed-root sets that", f.paths.Allowed)
 	}
 	return real, nil
 }
 
-// Check returns the real path of a folder that may be a workspace.
+// Check returns the real path of a folder, or a fault if the folder cannot be a workspace.
 func (f *Folders) Check(path string) (string, error) {
 	real, err := f.resolve(path)
 	if err != nil {
@@ -150,56 +152,57 @@ func (f *Folders) Check(path string) (string, error) {
 	return real, root.Close()
 }
 
-// Open returns a chat's workspace: workdir if that is set, and otherwise its default one, which it makes.
+// Open opens a chat's workspace: workdir if that is set, or else the default one, which it creates if need be.
 func (f *Folders) Open(owner session.Owner, workdir string) (*os.Root, error) {
 	if workdir == "" {
-		return f.descend(f.paths.Root, f.Default(owner), true)
+		return f.openBelow(f.paths.Root, f.Default(owner), true)
 	} else if !within(workdir, f.paths.Allowed) {
-		return nil, refuse("the workspace is no longer inside the allowed root; an admin must set or clear it")
-	} else if f.private(workdir) {
-		return nil, refuse("a workspace cannot hold the data directory or the workspace root, or be part of the host's own files")
+		return nil, invalidPath("the workspace is no longer inside the allowed root; an admin must set or clear it")
+	} else if f.exposesHost(workdir) {
+		return nil, invalidPath("a workspace cannot hold the data directory or the workspace root, or be part of the host's own files")
 	}
-	return f.descend(f.paths.Allowed, workdir, false)
+	return f.openBelow(f.paths.Allowed, workdir, false)
 }
 
-// descend opens path, which lies under the trusted folder top, and follows no symlink on the way.
-func (f *Folders) descend(top, path string, create bool) (*os.Root, error) {
+// openBelow opens path, which is inside the trusted folder top, without following any symlink.
+func (f *Folders) openBelow(top, path string, create bool) (*os.Root, error) {
 	root, err := os.OpenRoot(top)
-	steps := strings.FieldsFunc(strings.TrimPrefix(path, top), func(r rune) bool { return r == '/' })
-	for i := 0; err == nil && i < len(steps); i++ {
+	components := strings.FieldsFunc(strings.TrimPrefix(path, top), func(r rune) bool { return r == '/' })
+	for i := 0; err == nil && i < len(components); i++ {
 		parent := root
-		made := create && parent.Mkdir(steps[i], 0o700) == nil
-		root, err = step(parent, steps[i])
-		if parent.Close(); err == nil && made && i == len(steps)-1 {
-			err = f.own(root, ".")
+		created := create && parent.Mkdir(components[i], 0o700) == nil
+		root, err = openChild(parent, components[i])
+		if parent.Close(); err == nil && created && i == len(components)-1 {
+			err = f.chownDir(root, ".")
 		}
 	}
 	if err != nil {
-		return nil, refuse("%s is missing, is not a folder, or has become a symlink", path)
+		return nil, invalidPath("%s is missing, is not a folder, or has become a symlink", path)
 	}
 	return root, nil
 }
 
-func step(parent *os.Root, name string) (*os.Root, error) {
-	seen, err := parent.Lstat(name)
-	if err != nil || !seen.IsDir() {
+// openChild opens a subfolder, and fails if it is a symlink or was replaced while it was being opened.
+func openChild(parent *os.Root, name string) (*os.Root, error) {
+	checked, err := parent.Lstat(name)
+	if err != nil || !checked.IsDir() {
 		return nil, fs.ErrInvalid
 	}
 	child, err := parent.OpenRoot(name)
 	if err != nil {
 		return nil, err
 	}
-	if opened, err := child.Stat("."); err != nil || !os.SameFile(seen, opened) {
+	if opened, err := child.Stat("."); err != nil || !os.SameFile(checked, opened) {
 		child.Close()
 		return nil, fs.ErrInvalid
 	}
 	return child, nil
 }
 
-// Chown gives what the host has made in a workspace to the account that its shell runs as.
+// Chown gives a file that the host created in a workspace to the account that the shell runs as.
 func (f *Folders) Chown(file *os.File) error { return f.shell.Chown(file) }
 
-func (f *Folders) own(root *os.Root, dir string) error {
+func (f *Folders) chownDir(root *os.Root, dir string) error {
 	file, err := openDir(root, dir)
 	if err != nil {
 		return err
@@ -217,7 +220,7 @@ type Listing struct {
 	Truncated bool     `json:"truncated"`
 }
 
-// List browses the allowed root. An empty path is the root itself.
+// List returns the subfolders of a folder inside the allowed root. An empty path means the root itself.
 func (f *Folders) List(path string) (list Listing, err error) {
 	if list.Path = f.paths.Allowed; path != "" {
 		if list.Path, err = f.resolve(path); err != nil {
@@ -225,19 +228,19 @@ func (f *Folders) List(path string) (list Listing, err error) {
 		}
 	}
 	hidden := func(path string) bool {
-		return f.private(path) && !within(f.paths.Root, path) && (path == f.paths.Data || !within(f.paths.Data, path))
+		return f.exposesHost(path) && !within(f.paths.Root, path) && (path == f.paths.Data || !within(f.paths.Data, path))
 	}
 	if hidden(list.Path) {
-		return list, refuse("that folder is part of the host's own files")
+		return list, invalidPath("that folder is part of the host's own files")
 	}
-	root, err := f.descend(f.paths.Allowed, list.Path, false)
+	root, err := f.openBelow(f.paths.Allowed, list.Path, false)
 	if err != nil {
 		return list, err
 	}
 	defer root.Close()
 	entries, err := fs.ReadDir(root.FS(), ".")
 	if err != nil {
-		return list, refuse("the host may not read %s", list.Path)
+		return list, invalidPath("the host may not read %s", list.Path)
 	}
 	if list.Folders = []string{}; list.Path != f.paths.Allowed {
 		list.Parent = filepath.Dir(list.Path)

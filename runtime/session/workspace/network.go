@@ -17,13 +17,13 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// ServiceTopic is notified when a chat's VPN or Drive sync has news.
+// ServiceTopic is notified with a chat's id when the state of its VPN or Drive sync changes.
 const ServiceTopic = "services"
 
-// Network is every shell's way out, and keeps the chats' tunnels.
+// Network makes the shells' outbound connections, and runs the chats' VPN tunnels.
 //
-// A WireGuard key can be in one place at a time, so a row names the replica that
-// has a chat's tunnel. A shell on another replica takes the tunnel over.
+// A WireGuard key works from only one place at a time, so chat_services records which replica runs each chat's
+// tunnel. When a shell on another replica dials, that replica takes the tunnel over.
 type Network struct {
 	db       *postgres.DB
 	dialer   *egress.Dialer
@@ -33,16 +33,16 @@ type Network struct {
 	log      *slog.Logger
 
 	mu sync.Mutex
-	// tunnels is by chat, and nil once Run has ended.
+	// tunnels is keyed by chat id. It is nil once Run has returned.
 	tunnels map[string]*tunnel
 }
 
-// tunnel is one revision of a profile, running or not.
+// tunnel is the tunnel for one revision of a profile. Tunnel is nil if it failed to start.
 type tunnel struct {
 	*vpn.Tunnel
 	revision string
-	// broken is why there is no Tunnel, and reported what the database says of it.
-	broken, reported string
+	// startError is why the tunnel failed to start. reported is the state and reason last written to the database.
+	startError, reported string
 }
 
 // NewNetwork returns a network, whose tunnels start with Run.
@@ -50,7 +50,7 @@ func NewNetwork(db *postgres.DB, dialer *egress.Dialer, keeper *lease.Keeper, st
 	return &Network{db: db, dialer: dialer, keeper: keeper, profiles: settings.Of[struct{}](store, "vpn"), options: options, log: log, tunnels: map[string]*tunnel{}}
 }
 
-// Dialer returns what a chat's shell dials with. It reads the chat's settings anew for each request.
+// Dialer returns the dial function for a chat's shell. It reads the chat's settings again for each connection.
 func (n *Network) Dialer(chatID string) func(context.Context, string, uint16) (net.Conn, error) {
 	return func(ctx context.Context, host string, port uint16) (net.Conn, error) {
 		chat, err := session.GetChat(ctx, n.db, chatID)
@@ -60,8 +60,8 @@ func (n *Network) Dialer(chatID string) func(context.Context, string, uint16) (n
 			return nil, errors.New("the network is off for this conversation; an admin can turn it on with set_channel_network")
 		}
 		if chat.VPN {
-			// Without the tunnel nobody knows what belongs in it, so nothing may go around it.
-			if t, err := n.hold(ctx, chat, true); err != nil || t == nil || t.Tunnel == nil {
+			// Only the tunnel knows which addresses it routes. If it cannot start, refuse everything so that nothing leaks.
+			if t, err := n.acquire(ctx, chat, true); err != nil || t == nil || t.Tunnel == nil {
 				return nil, errors.New("this conversation's VPN is on, but cannot start; get_channel_vpn_status says why")
 			} else if t.Routes(ctx, host) {
 				return t.Dial(ctx, host, port)
@@ -71,8 +71,9 @@ func (n *Network) Dialer(chatID string) func(context.Context, string, uint16) (n
 	}
 }
 
-// hold returns the chat's tunnel, started, or nil if another living replica has it and force is false.
-func (n *Network) hold(ctx context.Context, chat session.Chat, force bool) (*tunnel, error) {
+// acquire claims a chat's tunnel for this replica, and starts it if need be. Unless force is set, it returns nil
+// when another live replica has the tunnel.
+func (n *Network) acquire(ctx context.Context, chat session.Chat, force bool) (*tunnel, error) {
 	replica, err := n.keeper.Replica(ctx)
 	if err != nil {
 		return nil, err
@@ -83,45 +84,45 @@ func (n *Network) hold(ctx context.Context, chat session.Chat, force bool) (*tun
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	var taken, kept bool
+	var claimed, alreadyHeld bool
 	if err := n.db.QueryRowContext(ctx, `
-		WITH taken AS (
+		WITH claimed AS (
 			INSERT INTO chat_services AS s (chat, vpn_replica) VALUES ($1, $2)
 			ON CONFLICT (chat) DO UPDATE SET vpn_replica = $2, vpn_state = 'connecting', vpn_reason = ''
 			WHERE s.vpn_replica <> $2 AND ($3 OR s.vpn_replica NOT IN `+lease.LiveReplicasSQL+`) RETURNING vpn_replica
 		)
-		SELECT EXISTS (SELECT FROM taken), EXISTS (SELECT FROM chat_services WHERE chat = $1 AND vpn_replica = $2)`,
-		chat.ChatID, replica, force).Scan(&taken, &kept); err != nil {
+		SELECT EXISTS (SELECT FROM claimed), EXISTS (SELECT FROM chat_services WHERE chat = $1 AND vpn_replica = $2)`,
+		chat.ChatID, replica, force).Scan(&claimed, &alreadyHeld); err != nil {
 		return nil, err
 	}
 	t := n.tunnels[chat.ChatID]
-	// A tunnel that was not held throughout starts afresh, since the peer may have gone on to another's session.
-	if t != nil && (!kept || t.revision != profile.Revision) {
-		n.drop(chat.ChatID)
+	// Restart a tunnel whose profile changed, or that another replica had meanwhile: the peer may have switched to that one.
+	if t != nil && (!alreadyHeld || t.revision != profile.Revision) {
+		n.closeTunnel(chat.ChatID)
 		t = nil
 	}
-	if t == nil && (taken || kept) && n.tunnels != nil {
+	if t == nil && (claimed || alreadyHeld) && n.tunnels != nil {
 		t = &tunnel{revision: profile.Revision}
 		parsed, err := parseProfile(profile)
 		if err == nil {
 			t.Tunnel, err = vpn.Start(parsed, n.options)
 		}
 		if n.tunnels[chat.ChatID] = t; err != nil {
-			t.broken = err.Error()
+			t.startError = err.Error()
 		}
 	}
 	return t, nil
 }
 
-func (n *Network) drop(chat string) {
+func (n *Network) closeTunnel(chat string) {
 	n.tunnels[chat].Close()
 	delete(n.tunnels, chat)
 }
 
-// Run keeps a tunnel for every chat whose VPN is on, until ctx ends.
+// Run maintains a tunnel for every chat whose VPN is on, until ctx ends.
 func (n *Network) Run(ctx context.Context) {
 	changed := postgres.NewSignal()
-	// ServiceTopic tells of a replica that has taken a tunnel over.
+	// ServiceTopic is how this replica learns that another has taken over a tunnel.
 	for _, topic := range []string{session.ChatTopic, settings.Topic, ServiceTopic} {
 		defer n.db.Subscribe(topic, func(string) { changed.Raise() })()
 	}
@@ -135,13 +136,13 @@ func (n *Network) Run(ctx context.Context) {
 		case <-tick:
 		}
 		if err = errors.Join(err, n.report(ctx)); err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
-			n.log.Warn("keeping the VPN tunnels", "error", err)
+			n.log.Warn("maintaining the VPN tunnels", "error", err)
 		}
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for chat := range n.tunnels {
-		n.drop(chat)
+		n.closeTunnel(chat)
 	}
 	n.tunnels = nil
 }
@@ -153,29 +154,29 @@ func (n *Network) reconcile(ctx context.Context) error {
 	}
 	chats = slices.DeleteFunc(chats, func(c session.Chat) bool { return !c.VPN })
 	for _, chat := range chats {
-		_, failure := n.hold(ctx, chat, false)
-		err = errors.Join(err, failure)
+		_, chatErr := n.acquire(ctx, chat, false)
+		err = errors.Join(err, chatErr)
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for id := range n.tunnels {
 		if !slices.ContainsFunc(chats, func(c session.Chat) bool { return c.ChatID == id }) {
-			n.drop(id)
-			_, failure := n.db.ExecContext(ctx, `UPDATE chat_services SET vpn_replica = '' WHERE chat = $1`, id)
-			err = errors.Join(err, failure)
+			n.closeTunnel(id)
+			_, chatErr := n.db.ExecContext(ctx, `UPDATE chat_services SET vpn_replica = '' WHERE chat = $1`, id)
+			err = errors.Join(err, chatErr)
 		}
 	}
 	return err
 }
 
-// report stores each state that has changed.
+// report writes each tunnel's state to the database, if it has changed.
 func (n *Network) report(ctx context.Context) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for chat, t := range n.tunnels {
 		state, reason := t.State()
-		if t.broken != "" {
-			state, reason = vpn.Failed, t.broken
+		if t.startError != "" {
+			state, reason = vpn.Failed, t.startError
 		}
 		if t.reported == string(state)+reason {
 			continue

@@ -19,20 +19,21 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// ProfileText is a WireGuard profile, and keys that are kept apart from it. All of it is sealed. What is left out of an edit is kept.
+// ProfileText is a WireGuard profile, with keys that may be entered separately. All of it is sealed. An edit keeps
+// the fields that it leaves empty, except that a new Profile drops the saved keys.
 type ProfileText struct {
 	Profile      string `json:"profile,omitempty"`
 	PrivateKey   string `json:"private_key,omitempty"`
 	PresharedKey string `json:"preshared_key,omitempty"`
 }
 
-// ProfileEdit is a save of a profile. A new one has no revision.
+// ProfileEdit is a request to save a profile. Revision is empty for a new profile.
 type ProfileEdit struct {
 	Revision string `json:"revision,omitempty"`
 	ProfileText
 }
 
-// Profile is all that is ever shown of one.
+// Profile is what the API shows of a VPN profile. It holds no keys.
 type Profile struct {
 	Name           string   `json:"name"`
 	Revision       string   `json:"revision"`
@@ -40,7 +41,7 @@ type Profile struct {
 	MissingSecrets []string `json:"missing_secrets"`
 }
 
-// ErrNoProfile is the answer for a VPN that nobody has provisioned.
+// ErrNoProfile is returned when a chat has no VPN profile.
 var ErrNoProfile = fault.New(fault.Conflict, "vpn_not_provisioned", "no VPN profile is assigned to this conversation; an admin adds one under Host, and assigns it in the conversation's controls")
 
 func parseProfile(r settings.Record[struct{}]) (*vpn.Profile, error) {
@@ -72,14 +73,14 @@ func (n *Network) Profiles(ctx context.Context) ([]Profile, error) {
 	return list, err
 }
 
-// SaveProfile stores a profile. One that only lacks its keys is kept, so that they can follow.
+// SaveProfile stores a profile. It accepts one whose keys are missing, so that they can be added later.
 func (n *Network) SaveProfile(ctx context.Context, by access.Caller, name string, edit ProfileEdit) (Profile, error) {
 	if err := catalog.CheckID("name", name); err != nil {
 		return Profile{}, err
 	}
 	saved, err := n.profiles.Save(ctx, by, name, cmp.Or(edit.Revision, settings.Unset), func(_ *sqlx.Tx, r *settings.Record[struct{}]) error {
 		var text ProfileText
-		// A new profile may name another peer, which must not get the old keys.
+		// A new profile text may name a different peer, so the old keys are kept only if the text is.
 		if edit.Profile == "" {
 			_ = json.Unmarshal([]byte(r.Secret), &text) // A profile that is new has nothing to keep.
 		}
@@ -97,12 +98,12 @@ func (n *Network) SaveProfile(ctx context.Context, by access.Caller, name string
 	return describeProfile(saved), err
 }
 
-// DeleteProfile removes a profile. A chat that has its VPN on then reaches nothing, until that is turned off.
+// DeleteProfile removes a profile. A chat that uses it then has no network access until its VPN is turned off.
 func (n *Network) DeleteProfile(ctx context.Context, by access.Caller, name, revision string) error {
 	return n.profiles.Delete(ctx, by, name, revision)
 }
 
-// CheckAssignment refuses a profile that does not exist, or that another chat has: one key serves one tunnel.
+// CheckAssignment refuses a profile that does not exist or that another chat uses, since a key can serve only one tunnel.
 func (n *Network) CheckAssignment(ctx context.Context, tx *sqlx.Tx, chat, name string) error {
 	if err := postgres.Lock(ctx, tx, "vpn profile", name); err != nil {
 		return err
@@ -112,16 +113,14 @@ func (n *Network) CheckAssignment(ctx context.Context, tx *sqlx.Tx, chat, name s
 	} else if !profile.Saved() {
 		return fault.Request("vpn_profile", "there is no VPN profile %.80q", name)
 	}
-	var taken bool
-	err := tx.GetContext(ctx, &taken, `
-		SELECT EXISTS (SELECT FROM chats WHERE vpn_profile = $1 AND id <> $2 AND (connection_key = 0 OR connection_key IN (SELECT key FROM connections)))`, name, chat)
-	if err == nil && taken {
+	inUse, err := session.VPNProfileInUse(ctx, tx, name, chat)
+	if err == nil && inUse {
 		return fault.New(fault.Conflict, "in_use", "another conversation has this profile, and one WireGuard key serves one tunnel; add a profile with its own key").At("vpn_profile")
 	}
 	return err
 }
 
-// VPNStatus holds nothing of a profile's text.
+// VPNStatus is the state of a chat's VPN. It includes none of the profile's text.
 type VPNStatus struct {
 	Configured     bool      `json:"configured"`
 	Enabled        bool      `json:"enabled"`
@@ -132,20 +131,20 @@ type VPNStatus struct {
 	Network bool `json:"network"`
 }
 
-// Status says how a chat's VPN is doing, on whichever replica it runs.
+// Status returns the state of a chat's VPN, whichever replica runs it.
 func (n *Network) Status(ctx context.Context, chat session.Chat) (VPNStatus, error) {
 	profile, err := n.profiles.Get(ctx, chat.VPNProfile)
 	if err != nil {
 		return VPNStatus{}, err
 	}
-	_, broken := parseProfile(profile)
-	s := VPNStatus{Configured: profile.Saved(), Enabled: chat.VPN, State: vpn.Off, Network: chat.Network, MissingSecrets: append([]string{}, vpn.Missing(broken)...)}
-	if broken != nil {
-		s.Reason = broken.Error()
+	_, parseErr := parseProfile(profile)
+	s := VPNStatus{Configured: profile.Saved(), Enabled: chat.VPN, State: vpn.Off, Network: chat.Network, MissingSecrets: append([]string{}, vpn.Missing(parseErr)...)}
+	if parseErr != nil {
+		s.Reason = parseErr.Error()
 	}
 	switch {
 	case !chat.VPN:
-	case broken != nil:
+	case parseErr != nil:
 		s.State = vpn.Failed
 	default:
 		err = n.db.QueryRowContext(ctx, `SELECT vpn_state, vpn_reason FROM chat_services WHERE chat = $1 AND vpn_replica IN `+lease.LiveReplicasSQL, chat.ChatID).Scan(&s.State, &s.Reason)

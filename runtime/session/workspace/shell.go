@@ -18,12 +18,12 @@ func Writes(modes session.Modes, rank session.Rank) bool {
 	return modes.Bash || AutoApproved(modes, rank)
 }
 
-// AutoApproved reports whether the modes approve those tools for an author of this rank.
+// AutoApproved reports whether an author of this rank may use write_file and bash without an approval.
 func AutoApproved(modes session.Modes, rank session.Rank) bool {
 	return modes.AutoMode || modes.AdminMode && rank == session.Admin
 }
 
-// Policy says how a turn may write.
+// Policy says whether a turn may write to its workspace, and whether that needs an approval.
 type Policy string
 
 const (
@@ -32,19 +32,19 @@ const (
 	policyAuto     Policy = "auto"
 )
 
-// Facts say what a chat's tools can really touch.
+// Facts describe what a chat's tools can reach.
 type Facts struct {
 	Workspace string `json:"workspace"`
 	Custom    bool   `json:"custom"`
 	Policy    Policy `json:"policy"`
-	// Shell is "available", or why it is not.
+	// Shell is "available", or the reason that the shell is unavailable.
 	Shell string `json:"shell"`
 	// Extra holds the mounts beyond those that every shell has.
 	Extra       []ExtraMount      `json:"extra_mounts"`
 	Enforcement shell.Enforcement `json:"enforcement"`
 }
 
-// ExtraMount is a writable folder of the host's.
+// ExtraMount is a folder of the host that the shell can write to.
 type ExtraMount struct {
 	At     string `json:"at"`
 	Source string `json:"source"`
@@ -61,16 +61,16 @@ func (f *Folders) extraMounts(run *session.Run) []ExtraMount {
 	return mounts
 }
 
-// Facts returns what a turn like this one would get under the given modes.
-func (f *Folders) Facts(like session.Run, modes session.Modes) Facts {
-	like.Terms.Modes = modes
+// Facts returns what a run with the same chat, origin and rank would get under the given modes.
+func (f *Folders) Facts(run session.Run, modes session.Modes) Facts {
+	run.Terms.Modes = modes
 	facts := Facts{
-		Workspace: cmp.Or(modes.Workdir, f.Default(like.Owner)), Custom: modes.Workdir != "", Policy: policyReadOnly, Shell: "available",
-		Extra: f.extraMounts(&like), Enforcement: f.shell.Enforcement(),
+		Workspace: cmp.Or(modes.Workdir, f.Default(run.Owner)), Custom: modes.Workdir != "", Policy: policyReadOnly, Shell: "available",
+		Extra: f.extraMounts(&run), Enforcement: f.shell.Enforcement(),
 	}
-	if AutoApproved(modes, like.Terms.Rank) {
+	if AutoApproved(modes, run.Terms.Rank) {
 		facts.Policy = policyAuto
-	} else if Writes(modes, like.Terms.Rank) {
+	} else if Writes(modes, run.Terms.Rank) {
 		facts.Policy = policyAsk
 	}
 	if err := f.ShellAvailable(); err != nil {
@@ -96,7 +96,7 @@ func (f *Folders) Bash(ctx context.Context, run *session.Run, command string, di
 	defer root.Close()
 	job := shell.Job{Command: command, Dial: dial}
 	if job.Workspace, err = openDir(root, "."); err != nil {
-		return shell.Result{}, explain(".", err)
+		return shell.Result{}, fileFault(".", err)
 	}
 	defer job.Workspace.Close()
 	for _, mount := range f.extraMounts(run) {

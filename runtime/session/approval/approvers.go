@@ -1,0 +1,68 @@
+package approval
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+)
+
+// subscriberLifetime is how long a subscription lifetime unless it is renewed, and so how long it outlives a dead replica.
+const subscriberLifetime = 15 * time.Second
+
+// navigationGrace keeps a browser's subscription after its stream closes, since that happens at every page load.
+const navigationGrace = 5 * time.Second
+
+// Subscribe registers an operator as an approver for a session, or for all sessions if session is empty, until
+// unsubscribe is called. The caller must have checked that the operator may approve.
+func (s *Store) Subscribe(ctx context.Context, by access.Caller, session string) (unsubscribe func(), err error) {
+	id := rand.Text()
+	extend := func(lifetime time.Duration) error {
+		_, err := s.db.ExecContext(ctx, `
+			WITH gone AS (DELETE FROM subscribers WHERE expires_at < now() - interval '1 hour' AND id <> $1)
+			INSERT INTO subscribers VALUES ($1, $2, $3, $4, now() + $5 * interval '1 second')
+			ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at`, id, by.Name, by.IsAdmin(), session, lifetime.Seconds())
+		return err
+	}
+	if err := extend(subscriberLifetime); err != nil {
+		return nil, err
+	}
+	stopped := make(chan struct{})
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		// Errors are ignored here, since the row expires by itself.
+		for tick := time.Tick(subscriberLifetime / 3); ctx.Err() == nil; {
+			select {
+			case <-stopped:
+				if by.SignedIn() {
+					_ = extend(navigationGrace)
+				} else {
+					_, _ = s.db.ExecContext(ctx, `DELETE FROM subscribers WHERE id = $1`, id)
+				}
+				return
+			case <-ctx.Done():
+			case <-tick:
+				_ = extend(subscriberLifetime)
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		renewing.Wait()
+	}, nil
+}
+
+// HasApprover reports whether an operator who could decide a run's approval is subscribed. An admin always could,
+// and so could a web root's own operator. Any other operator could decide only a tool call in a chat on a
+// platform.
+func HasApprover(ctx context.Context, q sqlx.QueryerContext, run *session.Run, kind Kind) (found bool, err error) {
+	err = sqlx.GetContext(ctx, q, &found, `
+		SELECT EXISTS (SELECT FROM subscribers WHERE expires_at > now() AND session IN ('', $1) AND (admin OR operator = $2 OR $2 = '' AND $3))`,
+		run.SessionID, run.Operator, kind == Tool)
+	return found, err
+}
