@@ -79,21 +79,23 @@ type SenderLink struct {
 	LinkedAt   time.Time `db:"linked_at" json:"linked_at"`
 }
 
-// Links lists the caller's own links. With operators:read it lists everyone's.
+// Links lists the caller's own links, or with operators:read everyone's, on the connections in the caller's scope.
 func (s *Store) Links(ctx context.Context, by access.Caller) ([]SenderLink, error) {
 	links := []SenderLink{}
 	err := s.db.SelectContext(ctx, &links, `
 		SELECT id AS connection, sender_id, operator, linked_at FROM sender_links JOIN connections ON key = connection_key
-		WHERE operator = $1 OR $2 ORDER BY operator, id, sender_id`, by.Name, by.Can(access.OperatorsRead))
+		WHERE (operator = $1 OR $2) AND `+access.InScopeSQL("id", 3)+` ORDER BY operator, id, sender_id`,
+		by.OperatorName(), by.Can(access.OperatorsRead), by.Scope.Connections)
 	return links, err
 }
 
-// Unlink removes one of the caller's own links. With operators:write it can remove anyone's.
+// Unlink removes one of the caller's own links, or with operators:write anyone's, on a connection in the caller's scope.
 func (s *Store) Unlink(ctx context.Context, by access.Caller, connection, sender string) error {
 	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, new(string), `
-			DELETE FROM sender_links USING connections WHERE key = connection_key AND id = $1 AND sender_id = $2 AND (operator = $3 OR $4) RETURNING id`,
-			connection, sender, by.Name, by.Can(access.OperatorsWrite)); err != nil {
+			DELETE FROM sender_links USING connections WHERE key = connection_key AND id = $1 AND sender_id = $2
+				AND (operator = $3 OR $4) AND `+access.InScopeSQL("id", 5)+` RETURNING id`,
+			connection, sender, by.OperatorName(), by.Can(access.OperatorsWrite), by.Scope.Connections); err != nil {
 			return orNotFound(err, "link")
 		}
 		return audit.Record(ctx, tx, by, "sender.unlink", connection, audit.Detail{"sender_id": sender})

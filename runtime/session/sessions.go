@@ -141,6 +141,9 @@ func (s *Store) Get(ctx context.Context, by access.Caller, id string) (Session, 
 
 // OpenRoot creates a web root with its first session. The root is trusted if an admin opens it.
 func (s *Store) OpenRoot(ctx context.Context, by access.Caller) (Session, error) {
+	if by.OperatorName() == "" {
+		return Session{}, fault.New(fault.Forbidden, "forbidden", "only an operator can open a web root")
+	}
 	var id string
 	err := s.db.Tx(ctx, func(tx *sqlx.Tx) (err error) {
 		chat := newID()

@@ -193,19 +193,20 @@ type Filter struct {
 	SessionID string
 }
 
-// List returns a page of the approvals that the caller may see. An admin also
-// sees those of other operators' web roots, but only while they are pending.
+// List returns a page of the approvals that the caller may see. An admin with an unlimited scope who asks for
+// pending approvals also sees those of other operators' web roots.
 func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Request) (list List, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
 	}
+	seesAll := by.IsAdmin() && f.Status == Pending && by.Scope.Connections.Contains("*") && by.Scope.Routes.Contains("*")
 	list.Approvals, err = s.selectApprovals(ctx, s.db, `
 		WHERE seq < $1 AND ($2 <> 'pending' OR status = 'pending') AND $3 IN ('', session)
 			AND ($2 IN ('', `+currentStatus+`) OR $2 = 'decided' AND `+currentStatus+` <> 'pending')
 			AND concat_ws(' ', tool, asked_by) ILIKE $6
 			AND ($4 OR chat IS NULL AND '*' = ANY($9) OR `+session.ChatVisibleSQL("chat", 7)+`)
-		ORDER BY seq DESC LIMIT $5`, before, f.Status, f.SessionID, by.IsAdmin() && f.Status == Pending, r.Limit+1, r.Pattern(),
+		ORDER BY seq DESC LIMIT $5`, before, f.Status, f.SessionID, seesAll, r.Limit+1, r.Pattern(),
 		by.OperatorName(), by.Scope.Connections, by.Scope.Routes)
 	list.Approvals, list.Next = page.Cut(r, list.Approvals, func(a Approval) int64 { return a.Seq })
 	return list, err

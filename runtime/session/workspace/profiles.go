@@ -63,7 +63,7 @@ func describeProfile(r settings.Record[struct{}]) Profile {
 	return p
 }
 
-// Profiles lists the VPN profiles.
+// Profiles lists the VPN profiles, without their keys.
 func (n *Network) Profiles(ctx context.Context) ([]Profile, error) {
 	records, err := n.profiles.All(ctx, n.db)
 	list := []Profile{}
