@@ -1,71 +1,134 @@
 package runtime
 
 import (
+	"bytes"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 const module = "github.com/bulkhead-host/bulkhead/"
 
-// layers reads the manual's table: the row of each package, counted from the top.
-func layers(t *testing.T) map[string]int {
-	page, err := os.ReadFile("../docs/architecture.md")
-	if err != nil {
-		t.Fatal(err)
+// goPackage is a package as `go list` describes it, without its test files. This module's paths have lost its prefix.
+type goPackage struct {
+	ImportPath, Doc string
+	Imports, Deps   []string
+}
+
+func listPackages(t *testing.T) (all []goPackage) {
+	list := testenv.Must(exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Doc,Imports,Deps", module+"...").Output())(t)
+	list = bytes.ReplaceAll(list, []byte(module), []byte("./"))
+	for decoder := json.NewDecoder(bytes.NewReader(list)); decoder.More(); {
+		var p goPackage
+		testenv.Check(t, decoder.Decode(&p))
+		all = append(all, p)
 	}
-	_, table, _ := strings.Cut(string(page), "## Layers")
-	table, _, _ = strings.Cut(table, "\n## ")
-	rows := map[string]int{}
-	for row, cell := range regexp.MustCompile("(?m)^\\| `[^|]*").FindAllString(table, -1) {
-		folder := ""
+	return all
+}
+
+// forTests matches the packages that exist for tests or as examples.
+var forTests = regexp.MustCompile(`^\./(docs/|guests/internal/|runtime/testsupport/|.*test$)`)
+
+func manualSection(t *testing.T, start, end string) string {
+	_, rest, found := strings.Cut(string(testenv.Must(os.ReadFile("../docs/architecture.md"))(t)), start)
+	if !found {
+		t.Fatalf("the architecture page has no %q", start)
+	}
+	section, _, _ := strings.Cut(rest, end)
+	return section
+}
+
+// layers maps each folder in the manual's table to its row, counted from the top.
+type layers map[string]int
+
+func readLayers(t *testing.T) layers {
+	rows := layers{}
+	for row, cell := range regexp.MustCompile("(?m)^\\| `[^|]*").FindAllString(manualSection(t, "## Layers", "\n## "), -1) {
 		for _, name := range regexp.MustCompile("`(.*?)`").FindAllStringSubmatch(cell, -1) {
-			if strings.HasSuffix(name[1], "/") {
-				folder = name[1]
-			} else {
-				rows[folder+name[1]] = row
-			}
+			rows["./"+name[1]] = row
 		}
 	}
 	return rows
 }
 
+// folderOf returns the nearest folder of the table that holds a package, or "".
+func (l layers) folderOf(name string) string {
+	for ; strings.HasPrefix(name, "./") && name != "./."; name = "./" + path.Dir(name) {
+		if _, found := l[name]; found {
+			return name
+		}
+	}
+	return ""
+}
+
 func TestImportsFollowTheManualsLayers(t *testing.T) {
-	rows := layers(t)
-	// A package lies in the row of the nearest folder that the table names.
-	rowOf := func(name string) (int, bool) {
-		for ; name != "." && name != "runtime"; name = path.Dir(name) {
-			if row, found := rows[name]; found {
-				return row, true
-			}
+	rows := readLayers(t)
+	for _, p := range listPackages(t) {
+		if p.Doc == "" {
+			t.Errorf("%s has no package comment", p.ImportPath)
 		}
-		return 0, false
-	}
-	list, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{ne .Doc ""}} {{join .Imports " "}}`, module+"...").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	forTests := regexp.MustCompile(`^docs/|^guests/internal/|^runtime$|^runtime/testsupport/|test$`)
-	for line := range strings.Lines(string(list)) {
-		fields := strings.Fields(line)
-		name := strings.TrimPrefix(fields[0], module)
-		if fields[1] != "true" {
-			t.Errorf("%s has no package comment", name)
-		}
-		if _, named := rows[name]; !named && forTests.MatchString(name) {
+		// Package runtime only embeds source files.
+		if _, named := rows[p.ImportPath]; !named && forTests.MatchString(p.ImportPath) || p.ImportPath == "./runtime" {
 			continue
 		}
-		row, found := rowOf(name)
-		if !found {
-			t.Errorf("%s is not in the table", name)
+		own := rows.folderOf(p.ImportPath)
+		if own == "" {
+			t.Errorf("%s is not in the table", p.ImportPath)
 		}
-		for _, imported := range fields[2:] {
-			if other, found := rowOf(strings.TrimPrefix(imported, module)); found && other < row {
-				t.Errorf("%s imports %s, which lies above it", name, imported)
+		for _, imported := range p.Imports {
+			if other := rows.folderOf(imported); other != "" && other != own && rows[other] <= rows[own] {
+				t.Errorf("%s imports %s, which is not in a lower row", p.ImportPath, imported)
 			}
 		}
+	}
+}
+
+func TestTheTrustedCodeImportsNoFeatureAndNoDatabase(t *testing.T) {
+	allowed := regexp.MustCompile(`^\./(abi|runtime/(fault|strictjson|internal/textfile|internal/trust/.*))$`)
+	database := regexp.MustCompile(`^(database/sql|github.com/lib/pq|github.com/jmoiron/sqlx)`)
+	trusted := slices.DeleteFunc(listPackages(t), func(p goPackage) bool { return !strings.HasPrefix(p.ImportPath, "./runtime/internal/trust/") })
+	if len(trusted) == 0 {
+		t.Fatal("found no trusted package")
+	}
+	for _, p := range trusted {
+		for _, dependency := range p.Deps {
+			if strings.HasPrefix(dependency, "./") && !allowed.MatchString(dependency) || database.MatchString(dependency) {
+				t.Errorf("%s depends on %s", p.ImportPath, dependency)
+			}
+		}
+	}
+}
+
+func TestTheBinaryHoldsNoTestCode(t *testing.T) {
+	all := listPackages(t)
+	binary := all[slices.IndexFunc(all, func(p goPackage) bool { return p.ImportPath == "./cmd/bulkhead" })]
+	// The model providers' SDKs only judge our requests in tests. Each would slow every first start.
+	judges := regexp.MustCompile(`^github.com/.*(anthropic|openai)`)
+	for _, dependency := range binary.Deps {
+		if forTests.MatchString(dependency) || judges.MatchString(dependency) {
+			t.Errorf("the binary depends on %s", dependency)
+		}
+	}
+}
+
+func TestTheDiagramNamesEveryFolder(t *testing.T) {
+	var drawn, folders []string
+	for _, match := range regexp.MustCompile(`(?m)(?:^|\s)(\w+)/`).FindAllStringSubmatch(manualSection(t, "```text", "```"), -1) {
+		drawn = append(drawn, match[1])
+	}
+	for _, entry := range testenv.Must(os.ReadDir("."))(t) {
+		if entry.IsDir() {
+			folders = append(folders, entry.Name())
+		}
+	}
+	if drawn = slices.Compact(slices.Sorted(slices.Values(drawn))); !slices.Equal(drawn, folders) {
+		t.Errorf("the diagram has %q, and runtime has %q", drawn, folders)
 	}
 }
