@@ -10,6 +10,14 @@ run *flags:
 test:
     go test ./...
 
+# Run every test with the race detector. Most start a host, and so goroutines.
+race:
+    go test -race -timeout 20m ./...
+
+# Test the benchmark, which is a module of its own so that the root does not depend on Extism.
+test-bench:
+    cd cmd/bench && go test ./...
+
 # Run every linter. The panel's need `npm install --prefix .ci` first.
 lint:
     #!/usr/bin/env bash
@@ -28,7 +36,7 @@ lint:
     npm run --silent --prefix .ci lint
     npm run --silent --prefix .ci types
 
-# Measure speed against its targets. `just bench -write` updates docs/performance.md; -help lists the rest.
+# Measure speed. `just bench -write` updates docs/performance.md; -help lists the rest.
 bench *flags:
     cd cmd/bench && go run -mod=mod . {{flags}}
 
