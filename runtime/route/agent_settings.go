@@ -33,7 +33,7 @@ type AgentSettings struct {
 	AgentDirect *AgentDirect `json:"agent_direct"`
 }
 
-// AgentClient switches the local agent on, and tells it what the system is for.
+// AgentClient enables the route for agents, and tells them what the system is for.
 type AgentClient struct {
 	Enabled         *bool       `json:"enabled"`
 	Instructions    *string     `json:"instructions,omitempty"`
@@ -49,21 +49,22 @@ type SystemInfo struct {
 	Boundaries []string `json:"boundaries"`
 }
 
-// AgentDirect switches tool calls on, and names the writes that are allowed.
+// AgentDirect enables tool calls, and lists the operations that may write and those that need approval.
 type AgentDirect struct {
 	Enabled            *bool    `json:"enabled"`
 	WriteTools         []string `json:"write_tools,omitzero"`
 	ForceApprovalTools []string `json:"force_approval_tools,omitzero"`
 }
 
-// ToolSource is a Source, with any further keys that its author keeps in it.
+// ToolSource is a Source as it is stored. It may have extra keys, which are preserved.
 type ToolSource map[string]json.RawMessage
 
-// Source takes tools from a provider.
+// Source selects the operations that a route uses from one provider.
 type Source struct {
 	Provider string
-	// Allow lists scopes.
-	Allow        []string
+	// Allow lists the scopes whose operations the route includes.
+	Allow []string
+	// SubjectField names the argument that the host fills with the acting user's id.
 	SubjectField string
 	// ReadOnly names operations that only read, whatever their method.
 	ReadOnly []string
@@ -73,101 +74,101 @@ func (s *Source) fields() map[string]any {
 	return map[string]any{"provider": &s.Provider, "allow": &s.Allow, "subject_field": &s.SubjectField, "readonly_tools": &s.ReadOnly}
 }
 
-// parse returns the known keys, or the name of one that has the wrong type.
-func (t ToolSource) parse() (s Source, wrong string) {
-	for key, into := range s.fields() {
-		if value, given := t[key]; given && json.Unmarshal(value, into) != nil {
+// parse decodes the known keys. If one has the wrong type, it returns that key's name.
+func (t ToolSource) parse() (s Source, badKey string) {
+	for key, field := range s.fields() {
+		if value, given := t[key]; given && json.Unmarshal(value, field) != nil {
 			return s, key
 		}
 	}
 	return s, ""
 }
 
-// Sources returns the known keys of each tool source.
-func (w AgentSettings) Sources() []Source {
-	sources := make([]Source, len(w.ToolSources))
-	for i, stored := range w.ToolSources {
+// Sources returns the tool sources, decoded.
+func (a AgentSettings) Sources() []Source {
+	sources := make([]Source, len(a.ToolSources))
+	for i, stored := range a.ToolSources {
 		sources[i], _ = stored.parse() // It was checked when it was saved.
 	}
 	return sources
 }
 
 // AgentOn reports whether the local agent is enabled.
-func (w AgentSettings) AgentOn() bool { return w.AgentClient != nil && *w.AgentClient.Enabled }
+func (a AgentSettings) AgentOn() bool { return a.AgentClient != nil && *a.AgentClient.Enabled }
 
 // ToolsOn reports whether tool calls are enabled.
-func (w AgentSettings) ToolsOn() bool { return w.AgentDirect != nil && *w.AgentDirect.Enabled }
+func (a AgentSettings) ToolsOn() bool { return a.AgentDirect != nil && *a.AgentDirect.Enabled }
 
 // ToolLimit is how many tools one search returns.
-func (w AgentSettings) ToolLimit() int {
-	if w.AgentClient == nil || w.AgentClient.ActiveToolLimit == nil {
+func (a AgentSettings) ToolLimit() int {
+	if a.AgentClient == nil || a.AgentClient.ActiveToolLimit == nil {
 		return defaultToolLimit
 	}
-	return *w.AgentClient.ActiveToolLimit
+	return *a.AgentClient.ActiveToolLimit
 }
 
-// RouteSetupEdit is the narrow update of a route. Every key is required.
+// RouteSetupEdit holds the settings that agent setup saves for a route. Every key is required.
 type RouteSetupEdit struct {
 	ExpectedRevision string `json:"expected_revision"`
 	AgentSettings
 }
 
-// Check tidies the edit, and says what is wrong with it whatever the records hold.
+// Check normalizes and validates the edit, without reading the database.
 func (e *RouteSetupEdit) Check() error {
-	var c checker
-	c.revision(e.ExpectedRevision)
+	var v validator
+	v.revision(e.ExpectedRevision)
 	if e.AgentClient != nil {
-		c.agentClient(e.AgentClient)
+		v.agentClient(e.AgentClient)
 	}
 	if direct := e.AgentDirect; direct != nil {
-		c.require(direct.Enabled != nil, "agent_direct.enabled", "is required: true or false")
-		c.operations("agent_direct.write_tools", &direct.WriteTools)
-		c.operations("agent_direct.force_approval_tools", &direct.ForceApprovalTools)
+		v.require(direct.Enabled != nil, "agent_direct.enabled", "is required: true or false")
+		v.operations("agent_direct.write_tools", &direct.WriteTools)
+		v.operations("agent_direct.force_approval_tools", &direct.ForceApprovalTools)
 	}
-	c.require(len(e.ToolSources) <= maxSources, "tool_sources", "may have %d entries", maxSources)
+	v.require(len(e.ToolSources) <= maxSources, "tool_sources", "may have %d entries", maxSources)
 	seen := map[string]bool{}
 	for i, source := range e.ToolSources {
-		at := fmt.Sprintf("tool_sources.%d", i)
-		provider := c.source(at, source)
-		c.require(!seen[provider], at+".provider", "is listed twice; merge the two entries")
+		path := fmt.Sprintf("tool_sources.%d", i)
+		provider := v.source(path, source)
+		v.require(!seen[provider], path+".provider", "is listed twice; merge the two entries")
 		seen[provider] = true
 	}
-	return c.err
+	return v.err
 }
 
-func (c *checker) agentClient(a *AgentClient) {
-	c.require(a.Enabled != nil, "agent_client.enabled", "is required: true or false")
+func (v *validator) agentClient(a *AgentClient) {
+	v.require(a.Enabled != nil, "agent_client.enabled", "is required: true or false")
 	if a.Instructions != nil {
-		c.text("agent_client.instructions", a.Instructions, catalog.MaxInstructions)
+		v.text("agent_client.instructions", a.Instructions, catalog.MaxInstructions)
 	}
 	if limit := a.ActiveToolLimit; limit != nil {
-		c.require(1 <= *limit && *limit <= maxToolLimit, "agent_client.active_tool_limit", "must be from 1 to %d", maxToolLimit)
+		v.require(1 <= *limit && *limit <= maxToolLimit, "agent_client.active_tool_limit", "must be from 1 to %d", maxToolLimit)
 	}
 	if info := a.SystemInfo; info != nil {
-		const at = "agent_client.system_info."
-		c.text(at+"name", &info.Name, maxName)
-		c.text(at+"summary", &info.Summary, 400)
-		c.list(at+"domains", &info.Domains, 6, 120)
-		c.list(at+"boundaries", &info.Boundaries, 6, 160)
+		const path = "agent_client.system_info."
+		v.text(path+"name", &info.Name, maxName)
+		v.text(path+"summary", &info.Summary, 400)
+		v.list(path+"domains", &info.Domains, 6, 120)
+		v.list(path+"boundaries", &info.Boundaries, 6, 160)
 	}
 }
 
-func (c *checker) operations(field string, names *[]string) {
+func (v *validator) operations(field string, names *[]string) {
 	if *names != nil {
-		c.list(field, names, maxOperations, abi.MaxID)
+		v.list(field, names, maxOperations, abi.MaxID)
 	}
-	c.require(!slices.ContainsFunc(*names, func(name string) bool { return strings.Contains(name, All) }), field, `takes exact operation ids, and no "*"`)
+	v.require(!slices.ContainsFunc(*names, func(name string) bool { return strings.Contains(name, All) }), field, `takes exact operation ids, and no "*"`)
 }
 
-// source tidies a tool source in place, and returns its provider.
-func (c *checker) source(at string, t ToolSource) string {
-	s, wrong := t.parse()
-	c.require(wrong == "", at+"."+wrong, "has the wrong type: provider and subject_field are text, and allow and readonly_tools are lists of text")
-	c.line(at+".provider", &s.Provider, 64)
-	c.require(s.Allow != nil, at+".allow", `is required: a list of scopes, or ["*"]`)
-	c.scopes(at+".allow", &s.Allow)
-	c.text(at+".subject_field", &s.SubjectField, maxName)
-	c.operations(at+".readonly_tools", &s.ReadOnly)
+// source normalizes and validates a tool source in place, and returns its provider.
+func (v *validator) source(path string, t ToolSource) string {
+	s, badKey := t.parse()
+	v.require(badKey == "", path+"."+badKey, "has the wrong type: provider and subject_field are text, and allow and readonly_tools are lists of text")
+	v.line(path+".provider", &s.Provider, 64)
+	v.require(s.Allow != nil, path+".allow", `is required: a list of scopes, or ["*"]`)
+	v.scopes(path+".allow", &s.Allow)
+	v.text(path+".subject_field", &s.SubjectField, maxName)
+	v.operations(path+".readonly_tools", &s.ReadOnly)
 	for key, value := range s.fields() {
 		if _, given := t[key]; given {
 			t[key], _ = json.Marshal(value) // Strings and lists of them always encode.
@@ -176,7 +177,7 @@ func (c *checker) source(at string, t ToolSource) string {
 	return s.Provider
 }
 
-// SaveRouteSetup stores a checked edit, and changes nothing else of the route.
+// SaveRouteSetup stores an edit that has passed Check. The route's advanced settings stay unchanged.
 func (s *Store) SaveRouteSetup(ctx context.Context, by access.Caller, key string, e RouteSetupEdit) (RouteSetup, error) {
 	saved, err := s.changeRoute(ctx, by, key, func(tx *sqlx.Tx) error {
 		before, err := getRoute(ctx, tx, key)
@@ -197,19 +198,20 @@ func (s *Store) SaveRouteSetup(ctx context.Context, by access.Caller, key string
 	return saved.RouteSetup, err
 }
 
-// keepExtraKeys carries over what an editor that knows only the documented keys left out. A null removes one.
-func (w AgentSettings) keepExtraKeys(before AgentSettings) {
-	known, earlier := new(Source).fields(), before.Sources()
-	for i, source := range w.Sources() {
-		now := w.ToolSources[i]
-		if at := slices.IndexFunc(earlier, func(s Source) bool { return s.Provider == source.Provider }); at >= 0 {
-			for key, value := range before.ToolSources[at] {
-				if now[key] == nil && known[key] == nil {
-					now[key] = value
+// keepExtraKeys copies each source's extra keys from the saved settings, since an editor
+// that knows only the documented keys leaves them out. Setting a key to null removes it.
+func (a AgentSettings) keepExtraKeys(before AgentSettings) {
+	known, saved := new(Source).fields(), before.Sources()
+	for i, source := range a.Sources() {
+		edited := a.ToolSources[i]
+		if index := slices.IndexFunc(saved, func(s Source) bool { return s.Provider == source.Provider }); index >= 0 {
+			for key, value := range before.ToolSources[index] {
+				if edited[key] == nil && known[key] == nil {
+					edited[key] = value
 				}
 			}
 		}
-		maps.DeleteFunc(now, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+		maps.DeleteFunc(edited, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
 	}
 }
 
@@ -219,17 +221,17 @@ func (s *Store) requireProviders(ctx context.Context, tx *sqlx.Tx, sources []Sou
 	}
 	providers := []string{}
 	for i, source := range sources {
-		at := fmt.Sprintf("tool_sources.%d.provider", i)
+		path := fmt.Sprintf("tool_sources.%d.provider", i)
 		connection, err := catalog.Get(ctx, tx, source.Provider)
 		if fault.Code(err) != "" {
-			return nil, fault.Request(at, "%v; add the provider as a connection first", err)
+			return nil, fault.Request(path, "%v; add the provider as a connection first", err)
 		} else if err != nil {
 			return nil, err
 		}
 		if version, err := s.registry.Active(ctx, tx, connection.Plugin); err != nil {
 			return nil, err
 		} else if version.Manifest.Tools == nil {
-			return nil, fault.Request(at, "the connection %q offers no tools", source.Provider)
+			return nil, fault.Request(path, "the connection %q offers no tools", source.Provider)
 		}
 		providers = append(providers, source.Provider)
 	}

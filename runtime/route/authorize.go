@@ -23,11 +23,11 @@ import (
 const OwnPage = "/agent-auth/authorize"
 
 const (
-	requestLasts = 10 * time.Minute
-	codeLasts    = 2 * time.Minute
+	requestLifetime = 10 * time.Minute
+	codeLifetime    = 2 * time.Minute
 )
 
-// ErrClientDisabled refuses everything that a disabled client's agents ask.
+// ErrClientDisabled is returned for any request of a disabled client's agents.
 var ErrClientDisabled = fault.New(fault.Forbidden, "client_disabled", "the client is disabled; an operator can enable it in Agent Clients")
 
 var (
@@ -46,7 +46,7 @@ type AuthorizationRequest struct {
 	CodeChallengeMethod string   `json:"code_challenge_method"`
 }
 
-// AuthorizationStart says where the user is to go.
+// AuthorizationStart holds the URL of the page where the user decides the request.
 type AuthorizationStart struct {
 	ID        string `json:"authorization_id"`
 	URL       string `json:"authorization_url"`
@@ -54,18 +54,18 @@ type AuthorizationStart struct {
 }
 
 func (r *AuthorizationRequest) check() error {
-	var c checker
-	c.line("redirect_uri", &r.RedirectURI, 2048)
-	u, ok := plainURL(r.RedirectURI)
-	c.require(ok && onLoopback(u), "redirect_uri", "must be a loopback address with a port, such as http://127.0.0.1:53123/callback")
-	// The state is not tidied, since the agent must get back exactly what it sent.
-	c.require(r.State != "" && len(r.State) <= 512 && !strings.ContainsFunc(r.State, unicode.IsControl), "state", "must be one line of 1 to 512 bytes")
-	c.list("requested_routes", &r.RequestedRoutes, maxListed, 64)
-	c.require(len(r.RequestedRoutes) > 0, "requested_routes", "must name a route")
-	c.text("device_label", &r.DeviceLabel, maxName)
-	c.require(r.CodeChallengeMethod == "S256", "code_challenge_method", `must be "S256"`)
-	c.require(challengePattern.MatchString(r.CodeChallenge), "code_challenge", "must be the verifier's SHA-256 in base64url, without padding")
-	return c.err
+	var v validator
+	v.line("redirect_uri", &r.RedirectURI, 2048)
+	u, ok := parseStrictURL(r.RedirectURI)
+	v.require(ok && isLoopback(u), "redirect_uri", "must be a loopback address with a port, such as http://127.0.0.1:53123/callback")
+	// The state is not trimmed, since the agent must get back exactly what it sent.
+	v.require(r.State != "" && len(r.State) <= 512 && !strings.ContainsFunc(r.State, unicode.IsControl), "state", "must be one line of 1 to 512 bytes")
+	v.list("requested_routes", &r.RequestedRoutes, maxListed, 64)
+	v.require(len(r.RequestedRoutes) > 0, "requested_routes", "must name a route")
+	v.text("device_label", &r.DeviceLabel, maxName)
+	v.require(r.CodeChallengeMethod == "S256", "code_challenge_method", `must be "S256"`)
+	v.require(challengePattern.MatchString(r.CodeChallenge), "code_challenge", "must be the verifier's SHA-256 in base64url, without padding")
+	return v.err
 }
 
 // BeginAuthorization records a request. It grants nothing.
@@ -83,8 +83,8 @@ func (s *Store) BeginAuthorization(ctx context.Context, r AuthorizationRequest) 
 		return AuthorizationStart{}, fault.New(fault.Conflict, "authorization_not_configured", "the client has no authorization page; an operator sets it in step 1 of Configure Connection")
 	}
 	for _, key := range r.RequestedRoutes {
-		if key != All && !RouteListed(client.AllowedRoutes, key) {
-			return AuthorizationStart{}, RouteNotForClient(key).At("requested_routes")
+		if key != All && !access.Names(client.AllowedRoutes).Contains(key) {
+			return AuthorizationStart{}, NotAllowedForClient(key).At("requested_routes")
 		}
 	}
 	id, _ := access.NewToken("bha")
@@ -92,12 +92,12 @@ func (s *Store) BeginAuthorization(ctx context.Context, r AuthorizationRequest) 
 		WITH expired AS (DELETE FROM authorizations WHERE expires_at < now() - interval '1 hour')
 		INSERT INTO authorizations (id, client, redirect_uri, state, requested_routes, device_label, code_challenge, expires_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, now() + $8 * interval '1 second')`,
-		id, client.AppID, r.RedirectURI, r.State, pq.Array(r.RequestedRoutes), r.DeviceLabel, r.CodeChallenge, requestLasts.Seconds())
-	return AuthorizationStart{id, withQuery(*client.AuthorizeURL, url.Values{"authorization_id": {id}}), int(requestLasts.Seconds())}, err
+		id, client.AppID, r.RedirectURI, r.State, pq.Array(r.RequestedRoutes), r.DeviceLabel, r.CodeChallenge, requestLifetime.Seconds())
+	return AuthorizationStart{id, withQuery(*client.AuthorizeURL, url.Values{"authorization_id": {id}}), int(requestLifetime.Seconds())}, err
 }
 
-// RouteNotForClient refuses a route that is not among a client's.
-func RouteNotForClient(key string) *fault.Error {
+// NotAllowedForClient returns the fault for a route that is not among a client's allowed routes.
+func NotAllowedForClient(key string) *fault.Error {
 	return fault.New(fault.Forbidden, "route_not_allowed_by_client", "the client may not use the route %.80q; an operator can allow it in step 1 of Configure Connection", key)
 }
 
@@ -108,7 +108,7 @@ func withQuery(address string, query url.Values) string {
 	return address + "?" + query.Encode()
 }
 
-// Authorization is a request, as the page that decides it sees it.
+// Authorization is a stored request, as the authorization page shows it.
 type Authorization struct {
 	ID              string         `db:"id" json:"authorization_id"`
 	ClientAppID     string         `db:"client" json:"client_app_id"`
@@ -124,12 +124,14 @@ type Authorization struct {
 	Enabled      bool   `db:"enabled" json:"-"`
 }
 
+// getAuthorization returns a request if the caller may decide it. That is the client's
+// backend, or an operator if the client uses the host's own authorization page.
 func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by access.Caller, id string) (a Authorization, err error) {
 	if err := sqlx.GetContext(ctx, q, &a, `
 		SELECT id, client, name AS client_name, requested_routes, device_label, status, expires_at, redirect_uri, state,
 			coalesce(agent_authorize_url, '') AS authorize_url, enabled
 		FROM authorizations JOIN clients ON app_id = client WHERE id = $1 AND expires_at > now()`, id); err != nil {
-		return a, orElse(err, errNoAuthorization)
+		return a, ifNoRows(err, errNoAuthorization)
 	}
 	page, _, _ := strings.Cut(a.AuthorizeURL, "?")
 	switch {
@@ -144,7 +146,7 @@ func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by access.Call
 	return a, nil
 }
 
-// Authorization returns a request to the one who may decide it.
+// Authorization returns a request, if the caller may decide it.
 func (s *Store) Authorization(ctx context.Context, by access.Caller, id string) (Authorization, error) {
 	return getAuthorization(ctx, s.db, by, id)
 }
@@ -166,13 +168,13 @@ type Redirect struct {
 	URI string `json:"redirect_uri"`
 }
 
-// Approve makes the agent session, which has no tokens until the code is exchanged.
+// Approve grants a request and creates its agent session, which has no tokens until the code is exchanged.
 func (s *Store) Approve(ctx context.Context, by access.Caller, id string, consent Consent) (Redirect, error) {
-	c := checker{consent.Principal.Check("principal")}
-	c.list("allowed_routes", &consent.AllowedRoutes, maxListed, 64)
-	c.require(len(consent.AllowedRoutes) > 0, "allowed_routes", "must name a route; to allow none, deny the request")
-	if c.scopes("scopes", &consent.Scopes); c.err != nil {
-		return Redirect{}, c.err
+	v := validator{consent.Principal.Check("principal")}
+	v.list("allowed_routes", &consent.AllowedRoutes, maxListed, 64)
+	v.require(len(consent.AllowedRoutes) > 0, "allowed_routes", "must name a route; to allow none, deny the request")
+	if v.scopes("scopes", &consent.Scopes); v.err != nil {
+		return Redirect{}, v.err
 	}
 	code, hash := access.NewToken("bhx")
 	return s.decide(ctx, by, id, "approved", url.Values{"code": {code}}, func(tx *sqlx.Tx, a Authorization) error {
@@ -180,7 +182,7 @@ func (s *Store) Approve(ctx context.Context, by access.Caller, id string, consen
 			consent.AllowedRoutes = a.RequestedRoutes
 		}
 		for _, key := range consent.AllowedRoutes {
-			if !RouteListed(a.RequestedRoutes, key) {
+			if !access.Names(a.RequestedRoutes).Contains(key) {
 				return fault.Request("allowed_routes", "the agent did not ask for the route %q", key)
 			}
 		}
@@ -191,7 +193,7 @@ func (s *Store) Approve(ctx context.Context, by access.Caller, id string, consen
 			)
 			UPDATE authorizations SET code_hash = $8, agent_session = made.id, expires_at = made.expires_at FROM made WHERE authorizations.id = $1`,
 			id, a.ClientAppID, by.OperatorName(), postgres.AsJSON(consent.Principal), pq.Array(consent.AllowedRoutes), pq.Array(consent.Scopes),
-			a.DeviceLabel, hash, codeLasts.Seconds())
+			a.DeviceLabel, hash, codeLifetime.Seconds())
 		if err != nil {
 			return err
 		}
@@ -207,17 +209,18 @@ func (s *Store) Deny(ctx context.Context, by access.Caller, id string) (Redirect
 	})
 }
 
-func (s *Store) decide(ctx context.Context, by access.Caller, id, status string, answer url.Values, record func(*sqlx.Tx, Authorization) error) (r Redirect, err error) {
+// decide sets a pending request's status, and runs record in the same transaction. The redirect carries query to the agent.
+func (s *Store) decide(ctx context.Context, by access.Caller, id, status string, query url.Values, record func(*sqlx.Tx, Authorization) error) (r Redirect, err error) {
 	err = s.change(ctx, func(tx *sqlx.Tx) error {
 		a, err := getAuthorization(ctx, tx, by, id)
 		if err != nil {
 			return err
 		}
 		if err := tx.GetContext(ctx, &id, `UPDATE authorizations SET status = $2 WHERE id = $1 AND status = 'pending' RETURNING id`, id, status); err != nil {
-			return orElse(err, fault.New(fault.Conflict, "already_decided", "this request has been decided already"))
+			return ifNoRows(err, fault.New(fault.Conflict, "already_decided", "this request has been decided already"))
 		}
-		answer.Set("state", a.State)
-		r.URI = withQuery(a.RedirectURI, answer)
+		query.Set("state", a.State)
+		r.URI = withQuery(a.RedirectURI, query)
 		return record(tx, a)
 	})
 	return r, err

@@ -23,7 +23,7 @@ type Client struct {
 	Enabled       bool           `db:"enabled" json:"enabled"`
 	AuthorizeURL  *string        `db:"agent_authorize_url" json:"agent_authorize_url"`
 	AllowedRoutes pq.StringArray `db:"allowed_routes" json:"allowed_routes"`
-	// Revision covers the whole record, or in the view of agent setup only its three settings.
+	// Revision covers the whole record. From ClientSetup and SaveClientSetup, it covers only agent setup's three settings.
 	Revision string `db:"revision" json:"revision"`
 }
 
@@ -36,7 +36,7 @@ var errNoClient = fault.New(fault.NotFound, "client_not_found", "there is no suc
 
 func getClient(ctx context.Context, q sqlx.QueryerContext, columns, appID string) (c Client, err error) {
 	err = sqlx.GetContext(ctx, q, &c, `SELECT `+columns+` FROM clients WHERE app_id = $1`, postgres.Text(appID))
-	return c, orElse(err, errNoClient)
+	return c, ifNoRows(err, errNoClient)
 }
 
 // Client returns a client.
@@ -52,10 +52,10 @@ func (s *Store) ClientSetup(ctx context.Context, appID string) (Client, error) {
 // ClientByToken returns the client that a business backend's token belongs to.
 func (s *Store) ClientByToken(ctx context.Context, token string) (c Client, err error) {
 	err = s.db.GetContext(ctx, &c, `SELECT `+clientColumns+` FROM clients WHERE token_hash = $1`, access.Hash(token))
-	return c, orElse(err, fault.New(fault.Unauthorized, "unauthorized", `send the client token as "Authorization: Bearer <token>"`))
+	return c, ifNoRows(err, fault.New(fault.Unauthorized, "unauthorized", `send the client token as "Authorization: Bearer <token>"`))
 }
 
-// Clients is a page of clients, by id.
+// Clients is a page of clients, sorted by id.
 type Clients struct {
 	Clients []Client `json:"clients"`
 	Next    string   `json:"next"`
@@ -70,23 +70,23 @@ func (s *Store) Clients(ctx context.Context, r page.Request) (list Clients, err 
 	return list, err
 }
 
-// NewClient registers an application.
+// NewClient is the request to register an application.
 type NewClient struct {
 	AppID string `json:"app_id"`
 	Name  string `json:"name"`
 }
 
-// IssuedClient is a client with its token, which is shown this once.
+// IssuedClient is a client with its new token. Only a hash is stored, so the token cannot be shown again.
 type IssuedClient struct {
 	Client
 	Token string `json:"client_token"`
 }
 
-// CreateClient registers an application, enabled.
+// CreateClient registers an application as an enabled client.
 func (s *Store) CreateClient(ctx context.Context, by access.Caller, n NewClient) (issued IssuedClient, err error) {
-	c := checker{catalog.CheckID("app_id", n.AppID)}
-	if c.line("name", &n.Name, maxName); c.err != nil {
-		return issued, c.err
+	v := validator{catalog.CheckID("app_id", n.AppID)}
+	if v.line("name", &n.Name, maxName); v.err != nil {
+		return issued, v.err
 	}
 	var hash []byte
 	issued.Token, hash = access.NewToken("bhc")
@@ -94,7 +94,7 @@ func (s *Store) CreateClient(ctx context.Context, by access.Caller, n NewClient)
 		if err := tx.GetContext(ctx, &issued.Client, `
 			INSERT INTO clients (app_id, name, token_hash, revision, setup_revision) VALUES ($1, $2, $3, $4, $4)
 			ON CONFLICT (app_id) DO NOTHING RETURNING `+clientColumns, n.AppID, n.Name, hash, postgres.NewRevision()); err != nil {
-			return orElse(err, fault.New(fault.Conflict, "already_exists", "a client with this id exists; configure that one, or choose another id").At("app_id"))
+			return ifNoRows(err, fault.New(fault.Conflict, "already_exists", "a client with this id exists; configure that one, or choose another id").At("app_id"))
 		}
 		return audit.Record(ctx, tx, by, "client.create", n.AppID, nil)
 	})
@@ -121,32 +121,32 @@ func (s *Store) RotateToken(ctx context.Context, by access.Caller, appID string)
 	issued.Token, hash = access.NewToken("bhc")
 	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &issued.Client, `UPDATE clients SET token_hash = $2 WHERE app_id = $1 RETURNING `+clientColumns, appID, hash); err != nil {
-			return orElse(err, errNoClient)
+			return ifNoRows(err, errNoClient)
 		}
 		return audit.Record(ctx, tx, by, "client.rotate_token", appID, nil)
 	})
 	return issued, err
 }
 
-// ClientEdit is a save of a client's advanced page.
+// ClientEdit holds a client's advanced settings.
 type ClientEdit struct {
 	ExpectedRevision string `json:"expected_revision"`
 	Name             string `json:"name"`
 	Enabled          bool   `json:"enabled"`
 }
 
-// SaveClient stores the advanced settings.
+// SaveClient stores a client's advanced settings.
 func (s *Store) SaveClient(ctx context.Context, by access.Caller, appID string, e ClientEdit) (saved Client, err error) {
-	var c checker
-	c.revision(e.ExpectedRevision)
-	if c.line("name", &e.Name, maxName); c.err != nil {
-		return saved, c.err
+	var v validator
+	v.revision(e.ExpectedRevision)
+	if v.line("name", &e.Name, maxName); v.err != nil {
+		return saved, v.err
 	}
 	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &saved, `
 			UPDATE clients SET name = $3, enabled = $4, revision = $5, setup_revision = CASE WHEN enabled = $4 THEN setup_revision ELSE $5 END
 			WHERE app_id = $1 AND revision = $2 RETURNING `+clientColumns, appID, e.ExpectedRevision, e.Name, e.Enabled, postgres.NewRevision()); err != nil {
-			return orElse(err, errConflict)
+			return ifNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "client.save", appID, audit.Detail{"enabled": e.Enabled})
 	})
@@ -157,13 +157,13 @@ func (s *Store) SaveClient(ctx context.Context, by access.Caller, appID string, 
 func (s *Store) DeleteClient(ctx context.Context, by access.Caller, appID, revision string) error {
 	return s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &appID, `DELETE FROM clients WHERE app_id = $1 AND revision = $2 RETURNING app_id`, appID, revision); err != nil {
-			return orElse(err, errConflict)
+			return ifNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "client.delete", appID, nil)
 	})
 }
 
-// ClientSetupEdit is the narrow update of a client. Every key is required.
+// ClientSetupEdit holds the settings that agent setup saves for a client. Every key is required.
 type ClientSetupEdit struct {
 	ExpectedRevision string   `json:"expected_revision"`
 	Enabled          bool     `json:"enabled"`
@@ -171,7 +171,7 @@ type ClientSetupEdit struct {
 	AllowedRoutes    []string `json:"allowed_routes"`
 }
 
-// InvalidSetup gives a fault about a client's narrow update the code that such faults have.
+// InvalidSetup gives a fault about a malformed ClientSetupEdit the code invalid_agent_setup. Other errors are returned unchanged.
 func InvalidSetup(err error) error {
 	if f, ok := errors.AsType[*fault.Error](err); ok && f.Kind == fault.Malformed {
 		return fault.New(fault.Malformed, "invalid_agent_setup", "%s", f.Message).At(f.Field)
@@ -179,19 +179,19 @@ func InvalidSetup(err error) error {
 	return err
 }
 
-// SaveClientSetup stores the three settings, and nothing else.
+// SaveClientSetup stores the edit. The client's name and token stay unchanged.
 func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID string, e ClientSetupEdit) (saved Client, err error) {
-	var c checker
-	c.revision(e.ExpectedRevision)
-	c.list("allowed_routes", &e.AllowedRoutes, maxListed, 64)
+	var v validator
+	v.revision(e.ExpectedRevision)
+	v.list("allowed_routes", &e.AllowedRoutes, maxListed, 64)
 	if e.AuthorizeURL != nil {
-		c.line("agent_authorize_url", e.AuthorizeURL, 2048)
-		u, ok := plainURL(*e.AuthorizeURL)
-		c.require(ok && (u.Scheme == "https" || onLoopback(u)), "agent_authorize_url",
+		v.line("agent_authorize_url", e.AuthorizeURL, 2048)
+		u, ok := parseStrictURL(*e.AuthorizeURL)
+		v.require(ok && (u.Scheme == "https" || isLoopback(u)), "agent_authorize_url",
 			"must start with https://, or with http:// for a loopback address with a port, and have no user or #fragment")
 	}
-	if c.err != nil {
-		return saved, InvalidSetup(c.err)
+	if v.err != nil {
+		return saved, InvalidSetup(v.err)
 	} else if err := requireScope(by, e.AllowedRoutes); err != nil {
 		return saved, err
 	}
@@ -203,7 +203,7 @@ func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID str
 			UPDATE clients SET enabled = $3, agent_authorize_url = $4, allowed_routes = $5, revision = $6, setup_revision = $6
 			WHERE app_id = $1 AND setup_revision = $2 RETURNING `+clientSetupColumns,
 			appID, e.ExpectedRevision, e.Enabled, e.AuthorizeURL, pq.Array(e.AllowedRoutes), postgres.NewRevision()); err != nil {
-			return orElse(err, errConflict)
+			return ifNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "client.agent_setup", appID, audit.Detail{"enabled": e.Enabled, "allowed_routes": e.AllowedRoutes})
 	})
@@ -218,18 +218,18 @@ type ConnectionSettings struct {
 	ConnectionName string `json:"connectionName"`
 }
 
-// ConnectionSettings returns the settings for one of a client's workspaces. The name is only a label, and may be empty.
-func (s *Store) ConnectionSettings(ctx context.Context, by access.Caller, hubURL, appID, workspace, name string) (ConnectionSettings, error) {
+// ConnectionSettings returns the settings for one of a client's routes. The name is only a label, and may be empty.
+func (s *Store) ConnectionSettings(ctx context.Context, by access.Caller, hubURL, appID, key, name string) (ConnectionSettings, error) {
 	client, err := s.Client(ctx, appID)
 	if err != nil {
 		return ConnectionSettings{}, err
 	}
-	if _, err := s.Route(ctx, by, workspace); err != nil {
+	if _, err := s.Route(ctx, by, key); err != nil {
 		return ConnectionSettings{}, err
-	} else if !RouteListed(client.AllowedRoutes, workspace) {
-		return ConnectionSettings{}, RouteNotForClient(workspace).At("workspace")
+	} else if !access.Names(client.AllowedRoutes).Contains(key) {
+		return ConnectionSettings{}, NotAllowedForClient(key).At("workspace")
 	}
-	var c checker
-	c.text("name", &name, maxName)
-	return ConnectionSettings{hubURL, appID, workspace, cmp.Or(name, workspace)}, c.err
+	var v validator
+	v.text("name", &name, maxName)
+	return ConnectionSettings{hubURL, appID, key, cmp.Or(name, key)}, v.err
 }

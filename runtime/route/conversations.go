@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-// Target is one account on one system.
+// Target is a route, and the agent session whose account is used on it.
 type Target struct {
 	Session int64
 	Route   string
@@ -24,20 +24,20 @@ func (s *Store) OpenConversation(ctx context.Context, owner int64, targets []Tar
 	return id, err
 }
 
-// Retarget replaces the targets of a conversation that has not been used yet.
-func (s *Store) Retarget(ctx context.Context, owner int64, id string, targets []Target) error {
+// ReplaceTargets replaces the targets of a conversation that has not been used yet.
+func (s *Store) ReplaceTargets(ctx context.Context, owner int64, id string, targets []Target) error {
 	var fixed bool
 	if err := s.db.GetContext(ctx, &fixed, `
 		UPDATE agent_conversations SET targets = CASE WHEN fixed THEN targets ELSE $3 END WHERE id = $1 AND agent_session = $2 RETURNING fixed`,
 		id, owner, postgres.AsJSON(targets)); err != nil {
-		return orElse(err, errNoConversation)
+		return ifNoRows(err, errNoConversation)
 	} else if fixed {
 		return fault.New(fault.Conflict, "targets_fixed", "the conversation has been used, so its targets are fixed; open a new one")
 	}
 	return nil
 }
 
-// UseConversation fixes a conversation's targets, and returns the routes that the agent session has among them.
+// UseConversation returns the agent session's routes among a conversation's targets. If it has any, the targets become read-only.
 func (s *Store) UseConversation(ctx context.Context, session int64, id string) (routes []string, err error) {
 	var row struct {
 		Targets postgres.JSON[[]Target] `db:"targets"`
@@ -54,5 +54,5 @@ func (s *Store) UseConversation(ctx context.Context, session int64, id string) (
 			routes = append(routes, target.Route)
 		}
 	}
-	return routes, orElse(err, errNoConversation)
+	return routes, ifNoRows(err, errNoConversation)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-// Permission says whether a route lets anything be written.
+// Permission says whether a route allows writes.
 type Permission string
 
 // The permissions of a route.
@@ -24,7 +24,7 @@ const (
 	ReadWrite Permission = "readwrite"
 )
 
-// RouteSetup is a route as agent setup sees it.
+// RouteSetup is the part of a route that agent setup shows.
 type RouteSetup struct {
 	Key           string     `db:"route_key" json:"route_key"`
 	Name          string     `db:"name" json:"name"`
@@ -34,17 +34,17 @@ type RouteSetup struct {
 	AgentSettings `db:"-"`
 }
 
-// Route is a workspace: a business system's description, tools and rules.
+// Route is a business system's description, tools and rules.
 type Route struct {
 	RouteSetup
-	// Audience lists the roles that may use it. Empty is all.
+	// Audience lists the roles that may use the route. If it is empty, every role may.
 	Audience pq.StringArray `db:"audience" json:"audience"`
 }
 
-// ErrNoRoute is the answer to a key that no route has.
+// ErrNoRoute means that no route has the key.
 var ErrNoRoute = fault.New(fault.NotFound, "route_not_found", "there is no such route")
 
-func selectRoutes(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Route, error) {
+func selectRoutes(ctx context.Context, q sqlx.QueryerContext, clauses string, args ...any) ([]Route, error) {
 	var rows []struct {
 		Route
 		Client  postgres.JSON[*AgentClient] `db:"agent_client"`
@@ -52,7 +52,7 @@ func selectRoutes(ctx context.Context, q sqlx.QueryerContext, rest string, args 
 		Direct  postgres.JSON[*AgentDirect] `db:"agent_direct"`
 	}
 	err := sqlx.SelectContext(ctx, q, &rows, `
-		SELECT route_key, name, enabled, permission, revision, audience, agent_client, tool_sources, agent_direct FROM routes `+rest, args...)
+		SELECT route_key, name, enabled, permission, revision, audience, agent_client, tool_sources, agent_direct FROM routes `+clauses, args...)
 	routes := make([]Route, len(rows))
 	for i, row := range rows {
 		routes[i] = row.Route
@@ -71,7 +71,7 @@ func getRoute(ctx context.Context, q sqlx.QueryerContext, key string) (Route, er
 	return routes[0], nil
 }
 
-// Route returns a route.
+// Route returns a route in the caller's scope.
 func (s *Store) Route(ctx context.Context, by access.Caller, key string) (Route, error) {
 	if err := by.Scope.Routes.Require(key); err != nil {
 		return Route{}, err
@@ -79,18 +79,18 @@ func (s *Store) Route(ctx context.Context, by access.Caller, key string) (Route,
 	return getRoute(ctx, s.db, key)
 }
 
-// RoutesByKey returns the routes that a list covers, by key.
+// RoutesByKey returns the routes with the given keys, sorted by key. The keys may include All.
 func RoutesByKey(ctx context.Context, q sqlx.QueryerContext, keys []string) ([]Route, error) {
 	return selectRoutes(ctx, q, `WHERE route_key = ANY($1) OR '*' = ANY($1) ORDER BY route_key`, pq.Array(keys))
 }
 
-// Routes is a page of routes, by key.
+// Routes is a page of routes, sorted by key.
 type Routes struct {
 	Routes []Route `json:"routes"`
 	Next   string  `json:"next"`
 }
 
-// Routes lists the routes.
+// Routes lists the routes in the caller's scope.
 func (s *Store) Routes(ctx context.Context, by access.Caller, r page.Request) (list Routes, err error) {
 	list.Routes, err = selectRoutes(ctx, s.db, `WHERE route_key > $1 AND concat_ws(' ', route_key, name) ILIKE $3
 		AND `+access.InScopeSQL("route_key", 4)+` ORDER BY route_key LIMIT $2`, r.After, r.Limit+1, r.Pattern(), by.Scope.Routes)
@@ -98,35 +98,31 @@ func (s *Store) Routes(ctx context.Context, by access.Caller, r page.Request) (l
 	return list, err
 }
 
-// NewRoute makes a route.
+// NewRoute is the request to create a route.
 type NewRoute struct {
 	Key        string     `json:"route_key"`
 	Name       string     `json:"name"`
 	Permission Permission `json:"permission"`
 }
 
-func (c *checker) permission(p Permission) {
-	c.require(p == Read || p == ReadWrite, "permission", `must be "read" or "readwrite"`)
-}
-
-// CreateRoute makes a route, enabled and with no tools.
+// CreateRoute creates an enabled route with no tools.
 func (s *Store) CreateRoute(ctx context.Context, by access.Caller, n NewRoute) (Route, error) {
-	c := checker{catalog.CheckID("route_key", n.Key)}
-	c.line("name", &n.Name, maxName)
-	if c.permission(n.Permission); c.err != nil {
-		return Route{}, c.err
+	v := validator{catalog.CheckID("route_key", n.Key)}
+	v.line("name", &n.Name, maxName)
+	if v.permission(n.Permission); v.err != nil {
+		return Route{}, v.err
 	}
 	return s.changeRoute(ctx, by, n.Key, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &n.Key, `
 			INSERT INTO routes (route_key, name, permission, revision) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING route_key`,
 			n.Key, n.Name, n.Permission, postgres.NewRevision()); err != nil {
-			return orElse(err, fault.New(fault.Conflict, "already_exists", "a route with this key exists; choose another key").At("route_key"))
+			return ifNoRows(err, fault.New(fault.Conflict, "already_exists", "a route with this key exists; choose another key").At("route_key"))
 		}
 		return audit.Record(ctx, tx, by, "route.create", n.Key, audit.Detail{"permission": n.Permission})
 	})
 }
 
-// changeRoute runs a write, and returns the route as that left it.
+// changeRoute runs a write on a route in the caller's scope, and returns the saved route.
 func (s *Store) changeRoute(ctx context.Context, by access.Caller, key string, write func(*sqlx.Tx) error) (saved Route, err error) {
 	if err := by.Scope.Routes.Require(key); err != nil {
 		return saved, err
@@ -141,17 +137,17 @@ func (s *Store) changeRoute(ctx context.Context, by access.Caller, key string, w
 	return saved, err
 }
 
-// updateRoute sets columns, whose values start at $4, if the route still has the revision.
+// updateRoute runs the assignments in columns if the route still has the revision. Their parameters start at $4.
 func updateRoute(ctx context.Context, tx *sqlx.Tx, key, revision, columns string, values ...any) error {
 	if _, err := getRoute(ctx, tx, key); err != nil {
 		return err
 	}
-	return orElse(tx.GetContext(ctx, &key, `
+	return ifNoRows(tx.GetContext(ctx, &key, `
 		UPDATE routes SET revision = $3, updated_at = now(), `+columns+` WHERE route_key = $1 AND revision = $2 RETURNING route_key`,
 		append([]any{key, revision, postgres.NewRevision()}, values...)...), errConflict)
 }
 
-// RouteEdit is a save of a route's advanced page.
+// RouteEdit holds a route's advanced settings.
 type RouteEdit struct {
 	ExpectedRevision string     `json:"expected_revision"`
 	Name             string     `json:"name"`
@@ -160,14 +156,14 @@ type RouteEdit struct {
 	Audience         []string   `json:"audience"`
 }
 
-// SaveRoute stores the advanced settings.
+// SaveRoute stores a route's advanced settings.
 func (s *Store) SaveRoute(ctx context.Context, by access.Caller, key string, e RouteEdit) (Route, error) {
-	var c checker
-	c.revision(e.ExpectedRevision)
-	c.line("name", &e.Name, maxName)
-	c.permission(e.Permission)
-	if c.list("audience", &e.Audience, maxListed, maxName); c.err != nil {
-		return Route{}, c.err
+	var v validator
+	v.revision(e.ExpectedRevision)
+	v.line("name", &e.Name, maxName)
+	v.permission(e.Permission)
+	if v.list("audience", &e.Audience, maxListed, maxName); v.err != nil {
+		return Route{}, v.err
 	}
 	return s.changeRoute(ctx, by, key, func(tx *sqlx.Tx) error {
 		if err := updateRoute(ctx, tx, key, e.ExpectedRevision, `name = $4, enabled = $5, permission = $6, audience = $7`,
@@ -178,7 +174,7 @@ func (s *Store) SaveRoute(ctx context.Context, by access.Caller, key string, e R
 	})
 }
 
-// DeleteRoute removes a route that no client or connection names.
+// DeleteRoute deletes a route, unless a client or a connection refers to it.
 func (s *Store) DeleteRoute(ctx context.Context, by access.Caller, key, revision string) error {
 	if err := by.Scope.Routes.Require(key); err != nil {
 		return err
@@ -190,16 +186,16 @@ func (s *Store) DeleteRoute(ctx context.Context, by access.Caller, key, revision
 		if _, err := getRoute(ctx, tx, key); err != nil {
 			return err
 		}
-		var users []string
-		if err := tx.SelectContext(ctx, &users, `
+		var usedBy []string
+		if err := tx.SelectContext(ctx, &usedBy, `
 			SELECT 'the client ' || app_id FROM clients WHERE $1 = ANY(allowed_routes)
 			UNION ALL SELECT 'the connection ' || id FROM connections WHERE $1 = ANY(routes) LIMIT 5`, key); err != nil {
 			return err
-		} else if len(users) > 0 {
-			return fault.New(fault.Conflict, "in_use", "the route is used by %s; take it out there first", strings.Join(users, ", "))
+		} else if len(usedBy) > 0 {
+			return fault.New(fault.Conflict, "in_use", "the route is used by %s; remove it there first", strings.Join(usedBy, ", "))
 		}
 		if err := tx.GetContext(ctx, &key, `DELETE FROM routes WHERE route_key = $1 AND revision = $2 RETURNING route_key`, key, revision); err != nil {
-			return orElse(err, errConflict)
+			return ifNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "route.delete", key, nil)
 	})

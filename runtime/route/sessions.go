@@ -33,19 +33,19 @@ type AgentSession struct {
 	CreatedAt time.Time `db:"created_at" json:"created_at"`
 	ExpiresAt time.Time `db:"expires_at" json:"expires_at"`
 
-	// These are the client's settings as they are now.
+	// These are the client's current settings.
 	ClientEnabled bool           `db:"enabled" json:"-"`
 	ClientRoutes  pq.StringArray `db:"allowed_routes" json:"-"`
 }
 
-func (s *Store) selectSessions(ctx context.Context, rest string, args ...any) ([]AgentSession, error) {
+func (s *Store) selectSessions(ctx context.Context, clauses string, args ...any) ([]AgentSession, error) {
 	var rows []struct {
 		AgentSession
 		Stored postgres.JSON[catalog.Principal] `db:"principal"`
 	}
 	err := s.db.SelectContext(ctx, &rows, `
 		SELECT id, client, principal, routes, scopes, device_label, NOT revoked AND expires_at > now() AS active, created_at, expires_at, enabled, allowed_routes
-		FROM agent_sessions JOIN clients ON app_id = client `+rest, args...)
+		FROM agent_sessions JOIN clients ON app_id = client `+clauses, args...)
 	sessions := make([]AgentSession, len(rows))
 	for i, row := range rows {
 		sessions[i] = row.AgentSession
@@ -59,8 +59,8 @@ var (
 	errUnknownSession = fault.New(fault.NotFound, "not_found", "there is no such agent session")
 )
 
-func (s *Store) activeSession(ctx context.Context, rest string, arg any) (AgentSession, error) {
-	sessions, err := s.selectSessions(ctx, rest, arg)
+func (s *Store) activeSession(ctx context.Context, clauses string, arg any) (AgentSession, error) {
+	sessions, err := s.selectSessions(ctx, clauses, arg)
 	if err != nil {
 		return AgentSession{}, err
 	} else if len(sessions) == 0 || !sessions[0].Active {
@@ -74,7 +74,7 @@ func (s *Store) SessionByToken(ctx context.Context, token string) (AgentSession,
 	return s.activeSession(ctx, `WHERE access_hash = $1 AND access_expires_at > now()`, access.Hash(token))
 }
 
-// Session returns an agent session as it is now, if it is still active.
+// Session returns an agent session, if it is still active.
 func (s *Store) Session(ctx context.Context, id int64) (AgentSession, error) {
 	return s.activeSession(ctx, `WHERE id = $1`, id)
 }
@@ -93,8 +93,8 @@ func (s *Store) Sessions(ctx context.Context, appID string, r page.Request) (lis
 }
 
 const (
-	accessLasts  = 15 * time.Minute
-	refreshLasts = 30 * 24 * time.Hour
+	accessTokenLifetime  = 15 * time.Minute
+	refreshTokenLifetime = 30 * 24 * time.Hour
 )
 
 // TokenRequest exchanges a code or a refresh token.
@@ -119,13 +119,13 @@ func invalidGrant(cause string) error {
 	return fault.New(fault.Malformed, "invalid_grant", "%s; log in again", cause)
 }
 
-// redemption is what a code or a refresh token turned out to be.
+// redemption is the agent session that a code or refresh token belongs to, and whether the credential was used before.
 type redemption struct {
 	Session int64 `db:"agent_session"`
 	Reused  bool  `db:"reused"`
 }
 
-// Exchange issues tokens. A code or refresh token that comes a second time has been copied, so it ends its session.
+// Exchange issues new tokens for a code or a refresh token. A second use of either means that it was copied, and revokes the session.
 func (s *Store) Exchange(ctx context.Context, r TokenRequest) (tokens Tokens, err error) {
 	redeem := map[string]func(context.Context, *sqlx.Tx, TokenRequest) (redemption, error){
 		"authorization_code": redeemCode, "refresh_token": redeemRefreshToken,
@@ -145,7 +145,7 @@ func (s *Store) Exchange(ctx context.Context, r TokenRequest) (tokens Tokens, er
 		} else if !client.Enabled {
 			return ErrClientDisabled
 		}
-		tokens, err = issue(ctx, tx, found.Session)
+		tokens, err = issueTokens(ctx, tx, found.Session)
 		return err
 	})
 	if err == nil && found.Reused {
@@ -165,7 +165,7 @@ func redeemCode(ctx context.Context, tx *sqlx.Tx, r TokenRequest) (found redempt
 		SELECT agent_session, status = 'used' AS reused FROM authorizations
 		WHERE code_hash = $1 AND client = $2 AND redirect_uri = $3 AND code_challenge = $4 AND (status = 'used' OR expires_at > now()) FOR UPDATE`,
 		access.Hash(r.Code), postgres.Text(r.ClientAppID), postgres.Text(r.RedirectURI), oauth2.S256ChallengeFromVerifier(r.CodeVerifier)); err != nil {
-		return found, orElse(err, invalidGrant("the code is unknown or has expired, or the client, redirect_uri or code_verifier is not the one that it was issued for"))
+		return found, ifNoRows(err, invalidGrant("the code is unknown or has expired, or the client, redirect_uri or code_verifier is not the one that it was issued for"))
 	}
 	_, err = tx.ExecContext(ctx, `UPDATE authorizations SET status = 'used' WHERE code_hash = $1`, access.Hash(r.Code))
 	return found, err
@@ -180,28 +180,28 @@ func redeemRefreshToken(ctx context.Context, tx *sqlx.Tx, r TokenRequest) (found
 		err = tx.GetContext(ctx, &found, `
 			SELECT agent_session, true AS reused FROM spent_refresh_tokens JOIN agent_sessions ON id = agent_session WHERE hash = $1 AND client = $2`, hash, client)
 	}
-	return found, orElse(err, invalidGrant("the refresh token is unknown, or belongs to another client"))
+	return found, ifNoRows(err, invalidGrant("the refresh token is unknown, or belongs to another client"))
 }
 
-func issue(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error) {
+func issueTokens(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error) {
 	accessToken, accessHash := access.NewToken("bhs")
 	refreshToken, refreshHash := access.NewToken("bhr")
 	if err := tx.GetContext(ctx, &session, `
 		UPDATE agent_sessions SET access_hash = $2, access_expires_at = now() + $3 * interval '1 second',
 			refresh_hash = $4, expires_at = now() + $5 * interval '1 second'
 		WHERE id = $1 AND NOT revoked AND expires_at > now() RETURNING id`,
-		session, accessHash, accessLasts.Seconds(), refreshHash, refreshLasts.Seconds()); err != nil {
-		return Tokens{}, orElse(err, invalidGrant("the agent session has expired or was revoked"))
+		session, accessHash, accessTokenLifetime.Seconds(), refreshHash, refreshTokenLifetime.Seconds()); err != nil {
+		return Tokens{}, ifNoRows(err, invalidGrant("the agent session has expired or was revoked"))
 	}
-	return Tokens{accessToken, refreshToken, "Bearer", int(accessLasts.Seconds())}, nil
+	return Tokens{accessToken, refreshToken, "Bearer", int(accessTokenLifetime.Seconds())}, nil
 }
 
-func revoke(ctx context.Context, tx *sqlx.Tx, by access.Caller, session int64, why string) error {
+func revoke(ctx context.Context, tx *sqlx.Tx, by access.Caller, session int64, reason string) error {
 	var client string
 	if err := tx.GetContext(ctx, &client, `UPDATE agent_sessions SET revoked = true WHERE id = $1 RETURNING client`, session); err != nil {
-		return orElse(err, errUnknownSession)
+		return ifNoRows(err, errUnknownSession)
 	}
-	return audit.Record(ctx, tx, by, "agent.revoke", client, audit.Detail{"agent_session": strconv.FormatInt(session, 10), "reason": why})
+	return audit.Record(ctx, tx, by, "agent.revoke", client, audit.Detail{"agent_session": strconv.FormatInt(session, 10), "reason": reason})
 }
 
 // Revoke ends an agent session for an operator. All of its routes must be in their scope.
@@ -224,7 +224,7 @@ func (s *Store) RevokeByToken(ctx context.Context, token string) error {
 			SELECT id FROM agent_sessions
 			WHERE ($1 IN (access_hash, refresh_hash) OR id = (SELECT agent_session FROM spent_refresh_tokens WHERE hash = $1)) AND NOT revoked`,
 			access.Hash(token)); err != nil {
-			return orElse(err, nil)
+			return ifNoRows(err, nil)
 		}
 		return revoke(ctx, tx, access.AgentSession(session), session, "the agent logged out")
 	})

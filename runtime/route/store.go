@@ -1,9 +1,13 @@
-// Package route keeps the records that say what a local agent may call: clients,
-// routes, and the agent sessions that users have authorized.
+// Package route stores the records that say which business tools an agent may
+// call. A route holds one business system's description, providers and rules
+// (routes.go, agent_settings.go). A client is an application whose users may
+// authorize local agents for some routes (clients.go). That authorization is an
+// OAuth code flow with PKCE (authorize.go), and its result is an agent session
+// with rotating tokens (sessions.go). Package business enforces these records.
 //
-// A client and a route each have a narrow update, which touches only the
-// settings of the four-step panel, beside an advanced one for the rest. Both
-// compare a revision in the statement that writes, so neither overwrites the other.
+// Clients and routes are each saved in two ways: agent setup changes only the
+// settings of the panel's four steps, and the advanced page changes the rest.
+// Each UPDATE compares a revision, so that concurrent saves cannot overwrite each other.
 package route
 
 import (
@@ -34,13 +38,13 @@ const (
 	maxName   = 120
 )
 
-// Store is safe for concurrent use.
+// Store reads and writes the records. It is safe for concurrent use.
 type Store struct {
 	db       *postgres.DB
 	registry *registry.Registry
 }
 
-// NewStore returns the records in db.
+// NewStore returns a Store on db.
 func NewStore(db *postgres.DB, registry *registry.Registry) *Store {
 	return &Store{db: db, registry: registry}
 }
@@ -52,7 +56,7 @@ var (
 		"the database is read-only, so nothing was saved; point the host at a server that takes writes")
 )
 
-// change runs a write, and tells those who follow the records.
+// change runs a write in a transaction that also notifies Topic.
 func (s *Store) change(ctx context.Context, write func(*sqlx.Tx) error) error {
 	err := s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := write(tx); err != nil {
@@ -66,24 +70,19 @@ func (s *Store) change(ctx context.Context, write func(*sqlx.Tx) error) error {
 	return err
 }
 
-// orElse turns the absence of a row into a fault.
-func orElse(err, absent error) error {
+// ifNoRows replaces sql.ErrNoRows with another error.
+func ifNoRows(err, replacement error) error {
 	if errors.Is(err, sql.ErrNoRows) {
-		return absent
+		return replacement
 	}
 	return err
 }
 
-// RouteListed reports whether a list of routes covers the key.
-func RouteListed(list []string, key string) bool {
-	return slices.Contains(list, All) || slices.Contains(list, key)
-}
-
-// ScopeCovered reports whether a list of scopes, in which "orders.*" stands for all that start with "orders.", covers the scope.
+// ScopeCovered reports whether a list of operation scopes covers the scope. "orders.*" covers all that start with "orders.".
 func ScopeCovered(list []string, scope string) bool {
 	return slices.ContainsFunc(list, func(entry string) bool {
-		prefix, open := strings.CutSuffix(entry, All)
-		return entry == scope || open && strings.HasPrefix(scope, prefix)
+		prefix, wildcard := strings.CutSuffix(entry, All)
+		return entry == scope || wildcard && strings.HasPrefix(scope, prefix)
 	})
 }
 
@@ -97,7 +96,7 @@ func requireScope(by access.Caller, keys []string) error {
 	return nil
 }
 
-// lockReferences keeps a record from being deleted while another that names it is saved.
+// lockReferences prevents a route or provider from being deleted while a record that refers to it is being saved.
 func lockReferences(ctx context.Context, tx *sqlx.Tx) error {
 	return postgres.Lock(ctx, tx, "route references")
 }
@@ -109,12 +108,13 @@ func requireRoutes(ctx context.Context, tx *sqlx.Tx, field string, keys []string
 	var missing []string
 	err := tx.SelectContext(ctx, &missing, `SELECT unnest($1::text[]) EXCEPT SELECT route_key FROM routes EXCEPT SELECT '*'`, pq.Array(keys))
 	if err == nil && len(missing) > 0 {
-		return fault.Request(field, "there is no route %q; create it first, or take it out of %q", missing[0], field)
+		return fault.Request(field, "there is no route %q; create it first, or remove it from %q", missing[0], field)
 	}
 	return err
 }
 
-// CheckConnection is a catalog.Reference: a connection names only routes that exist, and stays while a route takes tools from it.
+// CheckConnection is a catalog.Reference. A connection may list only routes that exist,
+// and cannot be deleted or given another connector while it is a route's provider.
 func CheckConnection(ctx context.Context, tx *sqlx.Tx, before, after *catalog.Connection) error {
 	if after != nil && len(after.Routes) > 0 && (before == nil || !slices.Equal(before.Routes, after.Routes)) {
 		if err := requireRoutes(ctx, tx, "routes", after.Routes); err != nil {
@@ -127,10 +127,10 @@ func CheckConnection(ctx context.Context, tx *sqlx.Tx, before, after *catalog.Co
 	if err := lockReferences(ctx, tx); err != nil {
 		return err
 	}
-	var users []string
-	err := tx.SelectContext(ctx, &users, `SELECT route_key FROM routes WHERE $1 = ANY(providers) ORDER BY 1 LIMIT 5`, before.ID)
-	if err == nil && len(users) > 0 {
-		return fault.New(fault.Conflict, "in_use", "the route %s takes tools from this connection; take it out there first", strings.Join(users, ", "))
+	var usedBy []string
+	err := tx.SelectContext(ctx, &usedBy, `SELECT route_key FROM routes WHERE $1 = ANY(providers) ORDER BY 1 LIMIT 5`, before.ID)
+	if err == nil && len(usedBy) > 0 {
+		return fault.New(fault.Conflict, "in_use", "the route %s uses this connection's tools; remove the connection from its tool sources first", strings.Join(usedBy, ", "))
 	}
 	return err
 }

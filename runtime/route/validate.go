@@ -11,60 +11,64 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
-// checker tidies what people typed, and keeps the first thing that is wrong.
-type checker struct{ err error }
+// validator trims and validates a request's fields in place, and keeps the first error.
+type validator struct{ err error }
 
-func (c *checker) require(ok bool, field, format string, args ...any) {
-	if !ok && c.err == nil {
-		c.err = fault.Request(field, "%q "+format, append([]any{field}, args...)...)
+func (v *validator) require(ok bool, field, format string, args ...any) {
+	if !ok && v.err == nil {
+		v.err = fault.Request(field, "%q "+format, append([]any{field}, args...)...)
 	}
 }
 
-func (c *checker) text(field string, value *string, limit int) {
+func (v *validator) text(field string, value *string, maxLength int) {
 	*value = strings.TrimSpace(*value)
-	c.require(utf8.RuneCountInString(*value) <= limit, field, "may have %d characters", limit)
-	c.require(postgres.Text(*value) == *value, field, "must not hold a NUL character")
+	v.require(utf8.RuneCountInString(*value) <= maxLength, field, "may have %d characters", maxLength)
+	v.require(postgres.Text(*value) == *value, field, "must not hold a NUL character")
 }
 
-// line is for text that must be there, on one line.
-func (c *checker) line(field string, value *string, limit int) {
-	c.text(field, value, limit)
-	c.require(*value != "", field, "must not be empty")
-	c.require(!strings.ContainsFunc(*value, unicode.IsControl), field, "must be one line of text")
+// line validates required text of one line.
+func (v *validator) line(field string, value *string, maxLength int) {
+	v.text(field, value, maxLength)
+	v.require(*value != "", field, "must not be empty")
+	v.require(!strings.ContainsFunc(*value, unicode.IsControl), field, "must be one line of text")
 }
 
-// list also drops repeats, and never leaves nil.
-func (c *checker) list(field string, values *[]string, entries, limit int) {
-	c.require(len(*values) <= entries, field, "may have %d entries", entries)
-	tidy, seen := []string{}, map[string]bool{}
+// list validates each entry as a line and removes duplicates. The result is never nil.
+func (v *validator) list(field string, values *[]string, maxEntries, maxLength int) {
+	v.require(len(*values) <= maxEntries, field, "may have %d entries", maxEntries)
+	unique, seen := []string{}, map[string]bool{}
 	for _, value := range *values {
-		if c.line(field, &value, limit); !seen[value] {
-			tidy, seen[value] = append(tidy, value), true
+		if v.line(field, &value, maxLength); !seen[value] {
+			unique, seen[value] = append(unique, value), true
 		}
 	}
-	*values = tidy
+	*values = unique
 }
 
-func (c *checker) scopes(field string, values *[]string) {
-	c.list(field, values, 4*maxListed, 200)
+func (v *validator) scopes(field string, values *[]string) {
+	v.list(field, values, 4*maxListed, 200)
 	for _, scope := range *values {
 		prefix := strings.TrimSuffix(scope, ".*")
-		c.require(scope == All || !strings.Contains(prefix, All), field, `has %q; "*" may stand alone, or at the end after a dot`, scope)
+		v.require(scope == All || !strings.Contains(prefix, All), field, `has %q; "*" may stand alone, or at the end after a dot`, scope)
 	}
 }
 
-func (c *checker) revision(value string) {
-	c.require(len(value) == 64 && strings.Trim(value, "0123456789abcdef") == "", "expected_revision",
+func (v *validator) permission(p Permission) {
+	v.require(p == Read || p == ReadWrite, "permission", `must be "read" or "readwrite"`)
+}
+
+func (v *validator) revision(value string) {
+	v.require(len(value) == 64 && strings.Trim(value, "0123456789abcdef") == "", "expected_revision",
 		"must be the 64 hexadecimal characters of the revision that was read")
 }
 
-// plainURL parses an absolute address that a browser would read the same way.
-func plainURL(text string) (*url.URL, bool) {
+// parseStrictURL parses an absolute URL. It rejects a user, a fragment, and characters that a browser would parse differently.
+func parseStrictURL(text string) (*url.URL, bool) {
 	u, err := url.Parse(text)
 	return u, err == nil && u.Hostname() != "" && u.User == nil && !strings.ContainsAny(text, `#\ `)
 }
 
-func onLoopback(u *url.URL) bool {
+func isLoopback(u *url.URL) bool {
 	address, _ := netip.ParseAddr(u.Hostname())
 	return u.Scheme == "http" && u.Port() != "" && (address.IsLoopback() || u.Hostname() == "localhost")
 }

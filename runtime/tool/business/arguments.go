@@ -16,19 +16,21 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// maxSchemas is how many compiled schemas are kept.
+// maxSchemas is how many compiled schemas are cached.
 const maxSchemas = 1024
 
-// argumentSchema is an operation's schema, less the field that the host fills with the subject.
+// argumentSchema is an operation's input schema. The subject is the id of the acting user.
+// The host fills in the fields that hold it, so that an agent cannot act as someone else.
 type argumentSchema struct {
+	// shown is the schema for agents, which lacks the subject's fields. compiled is the whole schema.
 	shown    json.RawMessage
 	compiled *jsonschema.Schema
-	subject  []subjectPlace
+	subject  []subjectPosition
 }
 
-// subjectPlace is a declared argument that names who is acting.
-type subjectPlace struct {
-	// group is empty for one at the top of the arguments.
+// subjectPosition locates an argument that holds the subject.
+type subjectPosition struct {
+	// group is the enclosing object, such as "path" or "body". It is empty for a top-level argument.
 	group, name string
 	numeric     bool
 }
@@ -38,17 +40,17 @@ type schemaCache struct {
 	schemas map[[2]string]*argumentSchema
 }
 
-func (c *schemaCache) get(o offer) (*argumentSchema, error) {
-	key := [2]string{o.Schema, o.source.SubjectField}
+func (c *schemaCache) get(op routeOperation) (*argumentSchema, error) {
+	key := [2]string{op.Schema, op.source.SubjectField}
 	c.mu.Lock()
 	schema := c.schemas[key]
 	c.mu.Unlock()
 	if schema != nil {
 		return schema, nil
 	}
-	schema, err := compile(o.Schema, o.source.SubjectField)
+	schema, err := compile(op.Schema, op.source.SubjectField)
 	if err != nil {
-		return nil, fault.New(fault.Upstream, errProvider.Code, "the schema of %q is not valid JSON Schema; an operator must correct its provider", o.Name)
+		return nil, fault.New(fault.Upstream, errProvider.Code, "the schema of %q is not valid JSON Schema; an operator must correct its provider", op.Name)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -65,17 +67,17 @@ func compile(text, subjectField string) (*argumentSchema, error) {
 		return nil, err
 	}
 	s := &argumentSchema{}
-	// The original is what must hold once the subject is in.
+	// Validation uses the whole schema. A second copy is decoded below, to be edited.
 	if s.compiled, err = manifest.CompileSchema(root); err != nil {
 		return nil, err
 	}
 	if root, err = grant.DecodeObject([]byte(text)); err == nil && subjectField != "" {
-		s.hide(root, root, "", subjectField, 0)
+		s.hideSubject(root, root, "", subjectField, 0)
 		groups, _ := root["properties"].(map[string]any)
 		for name, group := range groups {
-			s.hide(root, group, name, subjectField, 0)
+			s.hideSubject(root, group, name, subjectField, 0)
 			if group, _ := group.(map[string]any); len(s.subject) > 0 && s.subject[len(s.subject)-1].group == name && group["required"] == nil {
-				unrequire(root, name)
+				removeRequired(root, name)
 			}
 		}
 	}
@@ -85,8 +87,8 @@ func compile(text, subjectField string) (*argumentSchema, error) {
 	return s, err
 }
 
-// hide takes the subject's field out of an object's schema and those that it is composed of, and notes its place.
-func (s *argumentSchema) hide(root map[string]any, value any, group, field string, depth int) {
+// hideSubject removes the subject's field from an object's schema, following allOf and $ref, and records its position.
+func (s *argumentSchema) hideSubject(root map[string]any, value any, group, field string, depth int) {
 	const maxDepth = 4
 	schema, _ := value.(map[string]any)
 	if schema == nil || depth > maxDepth {
@@ -95,9 +97,9 @@ func (s *argumentSchema) hide(root map[string]any, value any, group, field strin
 	properties, _ := schema["properties"].(map[string]any)
 	for name, property := range properties {
 		if property, _ := property.(map[string]any); strings.EqualFold(name, field) {
-			s.subject = append(s.subject, subjectPlace{group, name, property["type"] == "integer" || property["type"] == "number"})
+			s.subject = append(s.subject, subjectPosition{group, name, property["type"] == "integer" || property["type"] == "number"})
 			delete(properties, name)
-			unrequire(schema, name)
+			removeRequired(schema, name)
 		}
 	}
 	parts, _ := schema["allOf"].([]any)
@@ -106,11 +108,11 @@ func (s *argumentSchema) hide(root map[string]any, value any, group, field strin
 		parts = append(parts, definitions[strings.TrimPrefix(reference, "#/$defs/")])
 	}
 	for _, part := range parts {
-		s.hide(root, part, group, field, depth+1)
+		s.hideSubject(root, part, group, field, depth+1)
 	}
 }
 
-func unrequire(schema map[string]any, name string) {
+func removeRequired(schema map[string]any, name string) {
 	required, _ := schema["required"].([]any)
 	if schema["required"] = slices.DeleteFunc(required, func(entry any) bool { return entry == name }); len(schema["required"].([]any)) == 0 {
 		delete(schema, "required")
@@ -119,28 +121,28 @@ func unrequire(schema map[string]any, name string) {
 
 var wholeNumber = regexp.MustCompile(`^(0|-?[1-9][0-9]*)$`)
 
-// fill puts the subject in, whatever the caller gave there, and checks the whole.
-func (s *argumentSchema) fill(given json.RawMessage, subject string) (map[string]any, error) {
+// prepare sets the subject's fields, overwriting any values that the caller gave, and validates the arguments.
+func (s *argumentSchema) prepare(given json.RawMessage, subject string) (map[string]any, error) {
 	arguments, err := grant.DecodeObject(given)
 	if err != nil {
 		return nil, fault.Request("arguments", `"arguments" must be an object`)
 	}
-	for _, place := range s.subject {
-		into := arguments
-		if place.group != "" {
-			if arguments[place.group] == nil {
-				arguments[place.group] = map[string]any{}
+	for _, position := range s.subject {
+		parent := arguments
+		if position.group != "" {
+			if arguments[position.group] == nil {
+				arguments[position.group] = map[string]any{}
 			}
-			into, _ = arguments[place.group].(map[string]any)
+			parent, _ = arguments[position.group].(map[string]any)
 		}
-		if into != nil && place.numeric && wholeNumber.MatchString(subject) {
-			into[place.name] = json.Number(subject)
-		} else if into != nil {
-			into[place.name] = subject
+		if parent != nil && position.numeric && wholeNumber.MatchString(subject) {
+			parent[position.name] = json.Number(subject)
+		} else if parent != nil {
+			parent[position.name] = subject
 		}
 	}
-	if misfit, ok := errors.AsType[*jsonschema.ValidationError](s.compiled.Validate(arguments)); ok {
-		_, causes, _ := strings.Cut(misfit.Error(), "\n")
+	if invalid, ok := errors.AsType[*jsonschema.ValidationError](s.compiled.Validate(arguments)); ok {
+		_, causes, _ := strings.Cut(invalid.Error(), "\n")
 		return nil, fault.New(fault.Invalid, "invalid_arguments", "the arguments do not fit the operation's schema:\n%.1000s", causes).At("arguments")
 	}
 	return arguments, nil
@@ -148,22 +150,22 @@ func (s *argumentSchema) fill(given json.RawMessage, subject string) (map[string
 
 var secretName = regexp.MustCompile(`(?i)(password|passphrase|secret|token|api[-_]?key|authorization)$`)
 
-// masked returns arguments with a mark in place of each text whose name says that it is a credential.
-func masked(value any) any {
+// maskSecrets returns a copy of the arguments in which each string whose name suggests a credential is masked.
+func maskSecrets(value any) any {
 	switch value := value.(type) {
 	case []any:
 		shown := make([]any, len(value))
 		for i, item := range value {
-			shown[i] = masked(item)
+			shown[i] = maskSecrets(item)
 		}
 		return shown
 	case map[string]any:
 		shown := make(map[string]any, len(value))
 		for name, item := range value {
-			if _, isText := item.(string); isText && secretName.MatchString(name) {
+			if _, isString := item.(string); isString && secretName.MatchString(name) {
 				item = gate.Mask
 			}
-			shown[name] = masked(item)
+			shown[name] = maskSecrets(item)
 		}
 		return shown
 	}

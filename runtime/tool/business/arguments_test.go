@@ -13,8 +13,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 )
 
-// echoing makes the route "orders" take its tools from a server that answers with each request.
-func echoing(tb testing.TB, h *hosttest.Host, document string, source object) (url string) {
+// useEchoProvider gives the route "orders" a provider whose server echoes each request.
+func useEchoProvider(tb testing.TB, h *hosttest.Host, document string, source object) (url string) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		w.Header().Set("Content-Type", "text/plain")
@@ -53,7 +53,7 @@ components:
 
 func TestNoArgumentChangesWhoIsActing(t *testing.T) {
 	h, shop := open(t)
-	echoing(t, h, stock, object{"subject_field": "clerk_id"})
+	useEchoProvider(t, h, stock, object{"subject_field": "clerk_id"})
 	agent, calls := h.LocalAgent(shop, "42", "*"), 0
 	call := func(tool, arguments string) hosttest.Reply {
 		calls++
@@ -81,7 +81,7 @@ func BenchmarkRead(b *testing.B) {
 			for i := range operations {
 				fmt.Fprintf(document, "  /things%d/{id}: {get: {operationId: get%[1]d, parameters: [{name: id, in: path, required: true, schema: {type: string}}]}}\n", i)
 			}
-			direct, agent := hosttest.NewClient(b, echoing(b, h, document.String(), nil), ""), h.LocalAgent(shop, "clerk", "*")
+			direct, agent := hosttest.NewClient(b, useEchoProvider(b, h, document.String(), nil), ""), h.LocalAgent(shop, "clerk", "*")
 			var times [2][]time.Duration
 			for i := 0; b.Loop(); i++ {
 				began := time.Now()

@@ -20,22 +20,22 @@ func refresh(tokens hosttest.Reply) object {
 
 func TestARequestIsForOneClientAndOneDecision(t *testing.T) {
 	h, shop := open(t)
-	stranger, backend, asked := h.As(""), h.As(shop.ClientToken), hosttest.AuthorizationRequest("orders")
+	anonymous, backend, request := h.As(""), h.As(shop.ClientToken), hosttest.AuthorizationRequest("orders")
 	for _, uri := range []string{"https://evil.example/cb", "http://127.0.0.1.evil.example:80/", "http://127.0.0.1:80@evil.example/", "http://127.0.0.1/", `http://127.0.0.1:80\.evil.example`} {
-		stranger.Post(authorizations, with(asked, object{"redirect_uri": uri})).Fault(400, "invalid_request", "loopback")
+		anonymous.Post(authorizations, with(request, object{"redirect_uri": uri})).Fault(400, "invalid_request", "loopback")
 	}
-	stranger.Post(authorizations, with(asked, object{"code_challenge_method": "plain"})).Fault(400, "invalid_request", "S256")
-	stranger.Post(authorizations, hosttest.AuthorizationRequest("other")).Fault(403, "route_not_allowed_by_client")
+	anonymous.Post(authorizations, with(request, object{"code_challenge_method": "plain"})).Fault(400, "invalid_request", "S256")
+	anonymous.Post(authorizations, hosttest.AuthorizationRequest("other")).Fault(403, "route_not_allowed_by_client")
 
-	begun := stranger.Post(authorizations, with(asked, object{"state": " as & it=was "})).Want(201).Is("expires_in", "600")
-	path := authorizations + "/" + begun.Text("authorization_id")
-	begun.Is("authorization_url", shop.URL+"/authorize?authorization_id="+begun.Text("authorization_id"))
+	started := anonymous.Post(authorizations, with(request, object{"state": " as & it=was "})).Want(201).Is("expires_in", "600")
+	path := authorizations + "/" + started.Text("authorization_id")
+	started.Is("authorization_url", shop.URL+"/authorize?authorization_id="+started.Text("authorization_id"))
 	consent := object{"principal": object{"id": "clerk"}, "allowed_routes": []string{"orders"}, "scopes": []string{"*"}}
 	other := h.As(h.Post("/admin/api/clients", object{"app_id": "other", "name": "Other"}).Text("client_token"))
 	other.Get(path).Fault(404, "not_found")
 	other.Post(path+"/approve", consent).Fault(404, "not_found")
 	h.Post(path+"/approve", consent).Fault(401, "unauthorized")
-	h.Get("/admin/api/authorizations/"+begun.Text("authorization_id")).Fault(403, "forbidden", "its own page")
+	h.Get("/admin/api/authorizations/"+started.Text("authorization_id")).Fault(403, "forbidden", "its own page")
 
 	backend.Get(path).Want(200).Is("device_label", "laptop", "status", "pending").Lacks(hosttest.RedirectURI)
 	backend.Post(path+"/approve", with(consent, object{"allowed_routes": []string{"more"}})).Fault(400, "invalid_request", "did not ask")
@@ -43,7 +43,7 @@ func TestARequestIsForOneClientAndOneDecision(t *testing.T) {
 	backend.Post(path+"/deny", nil).Is("redirect_uri", hosttest.RedirectURI+"?error=access_denied&state="+url.QueryEscape(" as & it=was "))
 	backend.Post(path+"/approve", consent).Fault(409, "already_decided")
 
-	late := stranger.Post(authorizations, asked).Text("authorization_id")
+	late := anonymous.Post(authorizations, request).Text("authorization_id")
 	h.SQL(`UPDATE authorizations SET expires_at = now()`)
 	backend.Post(authorizations+"/"+late+"/approve", consent).Fault(404, "not_found", "expired")
 }
@@ -51,21 +51,21 @@ func TestARequestIsForOneClientAndOneDecision(t *testing.T) {
 func TestACodeWorksOnceForItsVerifier(t *testing.T) {
 	h, shop := open(t)
 	h.Post("/admin/api/clients", object{"app_id": "other", "name": "Other"}).Want(201)
-	stranger, exchange := h.As(""), h.Authorize(shop, object{"id": "clerk"}, []string{"orders"}, "*")
+	anonymous, exchange := h.As(""), h.Authorize(shop, object{"id": "clerk"}, []string{"orders"}, "*")
 	for key, wrong := range map[string]string{"code_verifier": hosttest.Verifier + "x", "client_app_id": "other", "redirect_uri": "http://127.0.0.1:1/", "code": "bhx_x"} {
-		stranger.Post(token, with(exchange, object{key: wrong})).Fault(400, "invalid_grant")
+		anonymous.Post(token, with(exchange, object{key: wrong})).Fault(400, "invalid_grant")
 	}
-	stranger.Post(token, with(exchange, object{"code_verifier": "short"})).Fault(400, "invalid_grant", "43 to 128")
-	stranger.Post(token, with(exchange, object{"grant_type": "password"})).Fault(400, "unsupported_grant_type")
-	tokens := stranger.Post(token, exchange).Want(200).Is("expires_in", "900")
+	anonymous.Post(token, with(exchange, object{"code_verifier": "short"})).Fault(400, "invalid_grant", "43 to 128")
+	anonymous.Post(token, with(exchange, object{"grant_type": "password"})).Fault(400, "unsupported_grant_type")
+	tokens := anonymous.Post(token, exchange).Want(200).Is("expires_in", "900")
 	agent := h.As(tokens.Text("access_token"))
 	agent.Get(workspaces).Is("workspaces.0.system_info.summary", "Customers' orders and refunds")
-	stranger.Post(token, exchange).Fault(400, "invalid_grant", "used before")
+	anonymous.Post(token, exchange).Fault(400, "invalid_grant", "used before")
 	agent.Get(workspaces).Fault(401, "unauthorized")
 
 	exchange = h.Authorize(shop, object{"id": "clerk"}, []string{"orders"}, "*")
 	h.SQL(`UPDATE authorizations SET expires_at = now()`)
-	stranger.Post(token, exchange).Fault(400, "invalid_grant")
+	anonymous.Post(token, exchange).Fault(400, "invalid_grant")
 	for _, secret := range []string{tokens.Text("access_token"), tokens.Text("refresh_token"), exchange["code"].(string), shop.ClientToken} {
 		if strings.Contains(h.Dump()+h.Log(), secret) {
 			t.Errorf("%s is stored or logged", secret)
@@ -75,9 +75,9 @@ func TestACodeWorksOnceForItsVerifier(t *testing.T) {
 
 func TestRefreshTokensRotate(t *testing.T) {
 	h, shop := open(t)
-	stranger := h.As("")
+	anonymous := h.As("")
 	login := func() hosttest.Reply {
-		return stranger.Post(token, h.Authorize(shop, object{"id": "clerk"}, []string{"orders"}, "*")).Want(200)
+		return anonymous.Post(token, h.Authorize(shop, object{"id": "clerk"}, []string{"orders"}, "*")).Want(200)
 	}
 	works := func(tokens hosttest.Reply, status int) {
 		t.Helper()
@@ -86,25 +86,25 @@ func TestRefreshTokensRotate(t *testing.T) {
 	first := login()
 	h.SQL(`UPDATE agent_sessions SET access_expires_at = now()`)
 	works(first, 401)
-	stranger.Post(token, with(refresh(first), object{"client_app_id": "other"})).Fault(400, "invalid_grant")
-	second := stranger.Post(token, refresh(first)).Want(200)
+	anonymous.Post(token, with(refresh(first), object{"client_app_id": "other"})).Fault(400, "invalid_grant")
+	second := anonymous.Post(token, refresh(first)).Want(200)
 	works(second, 200)
-	stranger.Post(token, refresh(first)).Fault(400, "invalid_grant", "revoked")
+	anonymous.Post(token, refresh(first)).Fault(400, "invalid_grant", "revoked")
 	works(second, 401)
-	stranger.Post(token, refresh(second)).Fault(400, "invalid_grant")
+	anonymous.Post(token, refresh(second)).Fault(400, "invalid_grant")
 
 	raced := login()
-	if statuses := hosttest.Race(8, func(int) hosttest.Reply { return stranger.Post(token, refresh(raced)) }); statuses[200] != 1 {
+	if statuses := hosttest.Race(8, func(int) hosttest.Reply { return anonymous.Post(token, refresh(raced)) }); statuses[200] != 1 {
 		t.Errorf("one refresh token was exchanged: %v", statuses)
 	}
 
-	robbed := login()
-	thief := stranger.Post(token, refresh(robbed)).Want(200)
-	stranger.Post("/agent-auth/v1/revoke", object{"token": robbed.Text("refresh_token")}).Want(200)
+	victim := login()
+	thief := anonymous.Post(token, refresh(victim)).Want(200)
+	anonymous.Post("/agent-auth/v1/revoke", object{"token": victim.Text("refresh_token")}).Want(200)
 	works(thief, 401)
 
 	own, operators := login(), login()
-	stranger.Post("/agent-auth/v1/revoke", object{"token": own.Text("refresh_token")}).Want(200)
+	anonymous.Post("/agent-auth/v1/revoke", object{"token": own.Text("refresh_token")}).Want(200)
 	works(own, 401)
 	works(operators, 200)
 	devices := h.Get("/admin/api/agent-sessions?client=shop").Is("agent_sessions.#.active", "[true,false,false,false,false]")

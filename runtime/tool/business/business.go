@@ -1,9 +1,13 @@
-// Package business offers the operations of business systems as tools, to local
-// agents and to the chat agent alike.
+// Package business lets local agents and the chat agent call the operations of
+// business systems. An operation comes from a provider, which is a connection
+// whose connector offers tools, and a route says who may call it.
 //
-// standing.go says who a caller is to the business system, and rules.go what a
-// route lets them do; both are read anew for every call. invoke.go plans a call,
-// and journal.go records it before it leaves, so that an id runs at most once.
+// Agents get four fixed tools, however many operations there are. To follow a
+// call, read call.go from the top: planCall, planOperation, invoke. On every
+// call, rules.go reads who the caller is and what the route allows, and
+// arguments.go validates the arguments and fills in the acting user. journal.go
+// commits the call before it is sent, so that an invocation id runs at most once
+// and a write with an unknown outcome is never retried.
 package business
 
 import (
@@ -19,7 +23,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// Config is what a Hub is made of.
+// Config holds a Hub's dependencies.
 type Config struct {
 	DB          *postgres.DB
 	Vault       *vault.Vault
@@ -29,18 +33,18 @@ type Config struct {
 	Keeper      *lease.Keeper
 }
 
-// Hub is safe for concurrent use.
+// Hub provides the business tools and their journal. It is safe for concurrent use.
 type Hub struct {
-	config  Config
-	schemas schemaCache
-	sending atomic.Int32
+	config   Config
+	schemas  schemaCache
+	inFlight atomic.Int32
 }
 
-// NewHub returns a hub.
+// NewHub returns a Hub.
 func NewHub(config Config) *Hub { return &Hub{config: config} }
 
-// Busy reports whether a call is on its way from this replica.
-func (h *Hub) Busy() bool { return h.sending.Load() > 0 }
+// Busy reports whether this replica has a call in flight.
+func (h *Hub) Busy() bool { return h.inFlight.Load() > 0 }
 
 // The names of the tools.
 const (
@@ -62,12 +66,12 @@ func (h *Hub) Tools() []gate.Tool {
 		gate.Define(tool(ListSystems, "List the business systems that you can use here, with what each is for and what it is not."),
 			func(ctx context.Context, caller gate.Caller, _ struct{}) (gate.Plan, error) {
 				systems, err := h.Systems(ctx, caller)
-				return gate.Answer(systems), err
+				return gate.Return(systems), err
 			}),
 		gate.Define(tool(SearchTools, "Find operations of a business system by keywords. Returns a few, each with the schema of its arguments."),
 			func(ctx context.Context, caller gate.Caller, query Query) (gate.Plan, error) {
 				found, err := h.Search(ctx, caller, query)
-				return gate.Answer(found), err
+				return gate.Return(found), err
 			}),
 		gate.Define(tool(CallTool, "Call an operation that search_tools returned. If the state is awaiting_approval, tell the person, and call resume "+
 			"once it has been decided. If it is reconciliation_required, the write may have happened: never repeat it, and ask the person to check."), h.planCall),

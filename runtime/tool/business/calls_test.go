@@ -82,28 +82,30 @@ func TestEachConditionRefusesOnItsOwn(t *testing.T) {
 	allow := func(scope string) object {
 		return object{"tool_sources": []object{{"provider": "orders-api", "allow": []string{scope}}}}
 	}
-	amends := func(path string, withdrawn, restored object) func(bool) {
-		return func(holds bool) { h.Amend(path, map[bool]object{false: withdrawn, true: restored}[holds]).Want(200) }
+	byEdit := func(path string, withdrawn, restored object) func(bool) {
+		return func(allowed bool) {
+			h.Amend(path, map[bool]object{false: withdrawn, true: restored}[allowed]).Want(200)
+		}
 	}
-	// No route narrows an agent session.
-	narrows := func(column string) func(bool) {
-		return func(holds bool) {
-			h.SQL(`UPDATE agent_sessions SET `+column+` = ARRAY[$1]`, map[bool]string{false: "orders.read", true: "*"}[holds])
+	// The API cannot narrow an agent session, so this changes its row.
+	byNarrowing := func(column string) func(bool) {
+		return func(allowed bool) {
+			h.SQL(`UPDATE agent_sessions SET `+column+` = ARRAY[$1]`, map[bool]string{false: "orders.read", true: "*"}[allowed])
 		}
 	}
 	agent := h.LocalAgent(shop, "clerk", "*")
-	for code, set := range map[string]func(holds bool){
-		"client_disabled":              amends(clientSetup, object{"enabled": false}, object{"enabled": true}),
-		"route_not_allowed_by_client":  amends(clientSetup, object{"allowed_routes": []string{}}, object{"allowed_routes": []string{"*"}}),
-		"route_not_allowed_by_session": narrows("routes"),
-		"route_disabled":               amends(routePath, object{"enabled": false}, object{"enabled": true}),
-		"audience_mismatch":            amends(routePath, object{"audience": []string{"supervisor"}}, object{"audience": []string{}}),
-		"local_agent_disabled":         amends(routeSetup, object{"agent_client": nil}, object{"agent_client": object{"enabled": true}}),
-		"tool_calls_disabled":          amends(routeSetup, direct(false, "addNote", "refundOrder"), direct(true, "addNote", "refundOrder")),
-		"scope_not_allowed_by_route":   amends(routeSetup, allow("orders.read"), allow("orders.*")),
-		"scope_not_allowed_by_session": narrows("scopes"),
-		"route_read_only":              amends(routePath, object{"permission": "read"}, object{"permission": "readwrite"}),
-		"write_not_allowed":            amends(routeSetup, direct(true, "addnote"), direct(true, "addNote", "refundOrder")),
+	for code, set := range map[string]func(allowed bool){
+		"client_disabled":              byEdit(clientSetup, object{"enabled": false}, object{"enabled": true}),
+		"route_not_allowed_by_client":  byEdit(clientSetup, object{"allowed_routes": []string{}}, object{"allowed_routes": []string{"*"}}),
+		"route_not_allowed_by_session": byNarrowing("routes"),
+		"route_disabled":               byEdit(routePath, object{"enabled": false}, object{"enabled": true}),
+		"audience_mismatch":            byEdit(routePath, object{"audience": []string{"supervisor"}}, object{"audience": []string{}}),
+		"local_agent_disabled":         byEdit(routeSetup, object{"agent_client": nil}, object{"agent_client": object{"enabled": true}}),
+		"tool_calls_disabled":          byEdit(routeSetup, direct(false, "addNote", "refundOrder"), direct(true, "addNote", "refundOrder")),
+		"scope_not_allowed_by_route":   byEdit(routeSetup, allow("orders.read"), allow("orders.*")),
+		"scope_not_allowed_by_session": byNarrowing("scopes"),
+		"route_read_only":              byEdit(routePath, object{"permission": "read"}, object{"permission": "readwrite"}),
+		"write_not_allowed":            byEdit(routeSetup, direct(true, "addnote"), direct(true, "addNote", "refundOrder")),
 	} {
 		agent.Post(invocations, refund(code)).Is("state", "awaiting_approval")
 		h.Decide(true)
@@ -137,9 +139,9 @@ func TestApprovalsAreOnlyEverAdded(t *testing.T) {
 func TestAnIDRunsOnce(t *testing.T) {
 	h, shop := open(t)
 	agent := h.LocalAgent(shop, "clerk", "*")
-	elsewhere := hosttest.NewClient(t, h.Replica().URL, "").As(h.As("").Post(token, h.Authorize(shop, object{"id": "clerk"}, []string{"orders"}, "*")).Text("access_token"))
+	onReplica := hosttest.NewClient(t, h.Replica().URL, "").As(h.As("").Post(token, h.Authorize(shop, object{"id": "clerk"}, []string{"orders"}, "*")).Text("access_token"))
 	hosttest.Race(32, func(i int) hosttest.Reply {
-		return []*hosttest.Client{agent, elsewhere}[i%2].Post(invocations, note("once")).Is("state", "executed").Has("Call first")
+		return []*hosttest.Client{agent, onReplica}[i%2].Post(invocations, note("once")).Is("state", "executed").Has("Call first")
 	})
 	agent.Post(invocations, refund("asked once")).Fault(400, "invalid_request", "invocation_id")
 	hosttest.Race(32, func(int) hosttest.Reply {
@@ -169,7 +171,7 @@ func TestAWriteThatMayHaveArrivedIsNeverRepeated(t *testing.T) {
 	h.Post(reconcile(), object{"took_effect": true}).Fault(409, "not_uncertain")
 	agent.Post(invocations, note("cut")).Is("state", "failed", "reason", "reconciled").Has("did not take effect")
 
-	// A write whose host died is uncertain before anyone has repeated it.
+	// A write whose host died is uncertain even before anyone has retried it.
 	h.SQL(`UPDATE invocations SET state = 'running', replica = 'dead'`)
 	h.Post(reconcile(), object{"took_effect": true}).Want(204)
 	agent.Post(invocations, note("cut")).Is("state", "executed", "reason", "reconciled")

@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// ConversationHeader names a conversation for all of a request, which MCP has no other place for.
+// ConversationHeader is the HTTP header in which a local agent names its conversation, since MCP has no field for that.
 const ConversationHeader = "Bulkhead-Conversation"
 
 const maxTargets = 32
@@ -19,7 +19,7 @@ type Targets struct {
 	Targets []Target `json:"targets"`
 }
 
-// Target is a system. AccessToken names another account than the caller's own, and proves the right to it.
+// Target is a route and an account on it. The account is the caller's own, or that of the agent session with AccessToken.
 type Target struct {
 	Route       string `json:"route"`
 	AccessToken string `json:"access_token,omitempty"`
@@ -31,13 +31,13 @@ type Conversation struct {
 	Targets []DescribedTarget `json:"targets"`
 }
 
-// DescribedTarget is an account on a system.
+// DescribedTarget is a target with its system's description and its account's identity.
 type DescribedTarget struct {
 	System
 	Principal catalog.Principal `json:"principal"`
 }
 
-// SetTargets opens a conversation, or given its id changes the targets of one that has not been used.
+// SetTargets opens a conversation if id is empty. Otherwise it replaces the targets of one that has not been used yet.
 func (h *Hub) SetTargets(ctx context.Context, caller gate.Caller, id string, t Targets) (c Conversation, err error) {
 	if len(t.Targets) == 0 || len(t.Targets) > maxTargets {
 		return c, fault.Request("targets", `"targets" must list 1 to %d systems`, maxTargets)
@@ -52,15 +52,15 @@ func (h *Hub) SetTargets(ctx context.Context, caller gate.Caller, id string, t T
 			}
 			account.AgentSession = session.ID
 		}
-		s, r, err := h.enter(ctx, account, target.Route)
+		auth, r, err := h.authorizeRoute(ctx, account, target.Route)
 		if err != nil {
 			return c, err
 		}
 		targets = append(targets, route.Target{Session: account.AgentSession, Route: r.Key})
-		c.Targets = append(c.Targets, DescribedTarget{describe(r), s.principal})
+		c.Targets = append(c.Targets, DescribedTarget{describe(r), auth.principal})
 	}
 	if c.ID = id; id != "" {
-		return c, h.config.Routes.Retarget(ctx, caller.AgentSession, id, targets)
+		return c, h.config.Routes.ReplaceTargets(ctx, caller.AgentSession, id, targets)
 	}
 	c.ID, err = h.config.Routes.OpenConversation(ctx, caller.AgentSession, targets)
 	return c, err

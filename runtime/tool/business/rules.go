@@ -18,93 +18,96 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-var everything = []string{route.All}
+var unrestricted = []string{route.All}
 
-// standing is who a caller is to business systems, and the limits on them, at this moment.
-type standing struct {
+// authorization is a caller's identity in business systems, and the routes and scopes that it may use now.
+type authorization struct {
 	gate.Caller
 	principal catalog.Principal
 	client    string
 	// A route must be in all three lists: the client's, the caller's own, and the conversation's.
-	clientRoutes, routes, targets []string
+	clientRoutes, routes, targets access.Names
 	scopes                        []string
 }
 
-// owner is the same for all who may repeat or resume each other's calls.
-func (s standing) owner() string {
-	session := ""
-	if s.Run != nil {
-		session = s.Run.SessionID
+// owner identifies the caller in the journal. Callers with the same owner can retry and resume each other's calls.
+func (auth authorization) owner() string {
+	sessionID := ""
+	if auth.Run != nil {
+		sessionID = auth.Run.SessionID
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q", s.client, session, s.principal.Tenant, s.principal.ID)))
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q", auth.client, sessionID, auth.principal.Tenant, auth.principal.ID)))
 }
 
-func (h *Hub) standing(ctx context.Context, caller gate.Caller) (standing, error) {
+// authorizationOf reads a caller's current authorization. If it refuses a caller whom it has
+// identified, it returns the authorization with the error, so that their journal entries can be found.
+func (h *Hub) authorizationOf(ctx context.Context, caller gate.Caller) (authorization, error) {
 	if caller.Run != nil {
-		return h.runStanding(ctx, h.config.DB, caller.Run)
+		return h.runAuthorization(ctx, h.config.DB, caller.Run)
 	}
-	session, err := h.config.Routes.Session(ctx, caller.AgentSession)
+	agent, err := h.config.Routes.Session(ctx, caller.AgentSession)
 	if err != nil {
-		return standing{}, err
+		return authorization{}, err
 	}
-	s := standing{
-		Caller: caller, principal: session.Principal, client: session.Client,
-		clientRoutes: session.ClientRoutes, routes: session.Routes, targets: everything, scopes: session.Scopes,
+	auth := authorization{
+		Caller: caller, principal: agent.Principal, client: agent.Client,
+		clientRoutes: access.Names(agent.ClientRoutes), routes: access.Names(agent.Routes), targets: unrestricted, scopes: agent.Scopes,
 	}
-	if !session.ClientEnabled {
-		return s, route.ErrClientDisabled
+	if !agent.ClientEnabled {
+		return auth, route.ErrClientDisabled
 	}
 	if caller.Conversation != "" {
-		s.targets, err = h.config.Routes.UseConversation(ctx, session.ID, caller.Conversation)
+		auth.targets, err = h.config.Routes.UseConversation(ctx, agent.ID, caller.Conversation)
 	}
-	return s, err
+	return auth, err
 }
 
-func (h *Hub) runStanding(ctx context.Context, q sqlx.QueryerContext, run *session.Run) (standing, error) {
-	s := standing{Caller: gate.Caller{Run: run}, clientRoutes: everything, targets: everything, scopes: everything}
+// runAuthorization gives a run its author's identity, and its connection's routes. An admin in a trusted web root has every route.
+func (h *Hub) runAuthorization(ctx context.Context, q sqlx.QueryerContext, run *session.Run) (authorization, error) {
+	auth := authorization{Caller: gate.Caller{Run: run}, clientRoutes: unrestricted, targets: unrestricted, scopes: unrestricted}
 	author := run.Author
 	if author.Operator != "" {
 		operator, err := h.config.Sessions.AsOperator(ctx, q, author)
 		if err != nil {
-			return s, err
+			return auth, err
 		}
-		s.principal = OperatorPrincipal(operator)
+		auth.principal = OperatorPrincipal(operator)
 		if run.Trusted && operator.IsAdmin() {
-			s.routes = everything
+			auth.routes = unrestricted
 		}
 	}
 	if !run.OnPlatform() {
-		return s, nil
+		return auth, nil
 	}
 	connection, err := run.Channel(ctx, q)
 	if err != nil {
-		return s, err
+		return auth, err
 	}
-	s.routes = connection.Routes
+	auth.routes = access.Names(connection.Routes)
 	switch mapped, isMapped := connection.Principals.V[author.SenderID]; {
-	case author.Operator != "":
+	case author.Operator != "": // The principal is already set.
 	case isMapped && author.Verified:
-		s.principal = mapped
+		auth.principal = mapped
 	default:
-		s.principal = catalog.Principal{ID: connection.ID + ":" + author.SenderID}
+		auth.principal = catalog.Principal{ID: connection.ID + ":" + author.SenderID}
 	}
-	return s, nil
+	return auth, nil
 }
 
-// OperatorPrincipal is an operator as business systems see them.
+// OperatorPrincipal returns an operator's identity in business systems.
 func OperatorPrincipal(operator access.Caller) catalog.Principal {
 	return catalog.Principal{ID: "operator:" + operator.Name, Roles: []string{string(operator.Role)}}
 }
 
-// admit returns the first rule that keeps the caller from a route.
-func (s standing) admit(r route.Route) error {
+// checkRoute returns a fault for the first rule that denies the caller the route, or nil.
+func (auth authorization) checkRoute(r route.Route) error {
 	refuse := func(code, format string) error { return fault.New(fault.Forbidden, code, format, r.Key) }
 	switch {
-	case !route.RouteListed(s.clientRoutes, r.Key):
-		return route.RouteNotForClient(r.Key)
-	case !route.RouteListed(s.routes, r.Key):
+	case !auth.clientRoutes.Contains(r.Key):
+		return route.NotAllowedForClient(r.Key)
+	case !auth.routes.Contains(r.Key):
 		return refuse("route_not_allowed_by_session", "the route %.80q was not authorized for this session")
-	case !route.RouteListed(s.targets, r.Key):
+	case !auth.targets.Contains(r.Key):
 		return refuse("target_not_in_conversation", "this account on the route %.80q is not among the conversation's targets; open a new conversation")
 	case r.Revision == "":
 		return route.ErrNoRoute
@@ -112,28 +115,28 @@ func (s standing) admit(r route.Route) error {
 		return refuse("route_disabled", "the route %q is disabled; an operator can enable it in its advanced settings")
 	case !r.AgentOn():
 		return refuse("local_agent_disabled", "the local agent is off for the route %q; an operator can turn it on in step 2 of Configure Connection")
-	case len(r.Audience) > 0 && !slices.ContainsFunc(s.principal.Roles, func(role string) bool { return slices.Contains(r.Audience, role) }):
+	case len(r.Audience) > 0 && !slices.ContainsFunc(auth.principal.Roles, func(role string) bool { return slices.Contains(r.Audience, role) }):
 		return refuse("audience_mismatch", "the route %q is only for roles that this user does not have")
 	}
 	return nil
 }
 
-// usable returns the routes that admit the caller.
-func (s standing) usable(ctx context.Context, q sqlx.QueryerContext) ([]route.Route, error) {
-	if len(s.routes) == 0 {
+// usableRoutes returns the routes that pass checkRoute.
+func (auth authorization) usableRoutes(ctx context.Context, q sqlx.QueryerContext) ([]route.Route, error) {
+	if len(auth.routes) == 0 {
 		return nil, nil
 	}
-	routes, err := route.RoutesByKey(ctx, q, s.routes)
-	return slices.DeleteFunc(routes, func(route route.Route) bool { return s.admit(route) != nil }), err
+	routes, err := route.RoutesByKey(ctx, q, auth.routes)
+	return slices.DeleteFunc(routes, func(r route.Route) bool { return auth.checkRoute(r) != nil }), err
 }
 
-// route returns a route that admits the caller. With no key, it is their only one.
-func (h *Hub) route(ctx context.Context, s standing, key string) (route.Route, error) {
-	if key == "" && len(s.routes) == 1 && s.routes[0] != route.All {
-		key = s.routes[0]
+// resolveRoute returns a route if the caller may use it. The key may be empty if the caller has exactly one route.
+func (h *Hub) resolveRoute(ctx context.Context, auth authorization, key string) (route.Route, error) {
+	if key == "" && len(auth.routes) == 1 && auth.routes[0] != route.All {
+		key = auth.routes[0]
 	}
 	if key == "" {
-		routes, err := s.usable(ctx, h.config.DB)
+		routes, err := auth.usableRoutes(ctx, h.config.DB)
 		if err != nil {
 			return route.Route{}, err
 		} else if len(routes) != 1 {
@@ -141,107 +144,107 @@ func (h *Hub) route(ctx context.Context, s standing, key string) (route.Route, e
 		}
 		return routes[0], nil
 	}
-	route, err := h.config.Routes.Route(ctx, access.Host, key)
+	r, err := h.config.Routes.Route(ctx, access.Host, key)
 	if err != nil && fault.Code(err) == "" {
-		return route, err
+		return r, err
 	}
-	// Whether a route exists is told only to one who could use it.
-	route.Key = key
-	return route, s.admit(route)
+	// A missing route is checked like any other, so that only a caller who could use it learns that it is missing.
+	r.Key = key
+	return r, auth.checkRoute(r)
 }
 
-// offer is an operation as one route takes it from one provider.
-type offer struct {
+// routeOperation is a provider's operation, with the route and the tool source whose rules apply to it.
+type routeOperation struct {
 	*abi.Operation
 	route  *route.Route
 	source *route.Source
 }
 
-func (o offer) writes() bool { return o.Writes && !slices.Contains(o.source.ReadOnly, o.Name) }
+func (op routeOperation) writes() bool {
+	return op.Writes && !slices.Contains(op.source.ReadOnly, op.Name)
+}
 
-func (o offer) inScope() bool { return route.ScopeCovered(o.source.Allow, o.Scope) }
+func (op routeOperation) inScope() bool { return route.ScopeCovered(op.source.Allow, op.Scope) }
 
-func (o offer) direct() route.AgentDirect {
-	if o.route.AgentDirect == nil {
+func (op routeOperation) callSettings() route.AgentDirect {
+	if op.route.AgentDirect == nil {
 		return route.AgentDirect{}
 	}
-	return *o.route.AgentDirect
+	return *op.route.AgentDirect
 }
 
-// needsApproval only ever adds to what the business system declared.
-func (o offer) needsApproval() bool {
-	return o.Approval || slices.Contains(o.direct().ForceApprovalTools, o.Name)
+// needsApproval reports whether a call must be approved. A route can add this requirement, but cannot remove the provider's.
+func (op routeOperation) needsApproval() bool {
+	return op.Approval || slices.Contains(op.callSettings().ForceApprovalTools, op.Name)
 }
 
-// refusal returns the first rule that stands between an operation and a caller who has these scopes.
-func (o offer) refusal(scopes []string) *fault.Error {
+// refusal returns a fault for the first rule that denies the operation to a caller with these scopes, or nil.
+func (op routeOperation) refusal(scopes []string) *fault.Error {
 	switch {
-	case !o.inScope():
-		return fault.New(fault.Forbidden, "scope_not_allowed_by_route", "the route does not allow the scope %q", o.Scope)
-	case !route.ScopeCovered(scopes, o.Scope):
-		return fault.New(fault.Forbidden, "scope_not_allowed_by_session", "the scope %q was not authorized for this session", o.Scope)
-	case o.writes() && o.route.Permission != route.ReadWrite:
-		return fault.New(fault.Forbidden, "route_read_only", "the route is read-only, and %q writes", o.Name)
-	case o.writes() && !slices.Contains(o.direct().WriteTools, o.Name):
-		return fault.New(fault.Forbidden, "write_not_allowed", "%q is not among the route's allowed write operations", o.Name)
+	case !op.inScope():
+		return fault.New(fault.Forbidden, "scope_not_allowed_by_route", "the route does not allow the scope %q", op.Scope)
+	case !route.ScopeCovered(scopes, op.Scope):
+		return fault.New(fault.Forbidden, "scope_not_allowed_by_session", "the scope %q was not authorized for this session", op.Scope)
+	case op.writes() && op.route.Permission != route.ReadWrite:
+		return fault.New(fault.Forbidden, "route_read_only", "the route is read-only, and %q writes", op.Name)
+	case op.writes() && !slices.Contains(op.callSettings().WriteTools, op.Name):
+		return fault.New(fault.Forbidden, "write_not_allowed", "%q is not among the route's allowed write operations", op.Name)
 	}
 	return nil
 }
 
-// shelf is a provider's operations for a route, or why they cannot be read.
-type shelf struct {
+// providerTools holds the operations of one of a route's providers, or the error from reading them.
+type providerTools struct {
 	route  *route.Route
-	source route.Source
+	source *route.Source
 	tools  *supervisor.Toolset
 	err    error
 }
 
-func (s *shelf) offer(operation *abi.Operation) offer { return offer{operation, s.route, &s.source} }
-
-func (s *shelf) offers() (offers []offer) {
-	for i := 0; s.err == nil && i < len(s.tools.Operations); i++ {
-		offers = append(offers, s.offer(&s.tools.Operations[i]))
+func (p providerTools) operations() (operations []routeOperation) {
+	for i := 0; p.err == nil && i < len(p.tools.Operations); i++ {
+		operations = append(operations, routeOperation{&p.tools.Operations[i], p.route, p.source})
 	}
-	return offers
+	return operations
 }
 
-func (h *Hub) shelves(ctx context.Context, route *route.Route, again bool) []*shelf {
-	var shelves []*shelf
-	for _, source := range route.Sources() {
-		tools, err := h.config.Connections.Tools(ctx, source.Provider, again)
-		shelves = append(shelves, &shelf{route, source, tools, err})
+// readProviders returns the operations of each of a route's providers. Without refresh, they may come from the supervisor's cache.
+func (h *Hub) readProviders(ctx context.Context, r *route.Route, refresh bool) (providers []providerTools) {
+	for _, source := range r.Sources() {
+		tools, err := h.config.Connections.Tools(ctx, source.Provider, refresh)
+		providers = append(providers, providerTools{r, &source, tools, err})
 	}
-	return shelves
+	return providers
 }
 
 var (
 	errToolsOff = fault.New(fault.Forbidden, "tool_calls_disabled", "tool calls are off for this route; an operator can turn them on in step 3 of Configure Connection")
-	// errProvider has none of the connector's own words.
+	// errProvider leaves out the connector's error text, which is for operators only.
 	errProvider = fault.New(fault.Upstream, "provider_unavailable", "the business system's operations cannot be read now; an operator can see why in Read Tool Catalog")
 )
 
-// find returns the operation that a name stands for, if the caller may call it.
-func (h *Hub) find(ctx context.Context, s standing, route *route.Route, name string) (offer, error) {
-	if !route.ToolsOn() {
-		return offer{}, errToolsOff
+// findOperation returns the route's operation of that name, if the caller may call it.
+func (h *Hub) findOperation(ctx context.Context, auth authorization, r *route.Route, name string) (routeOperation, error) {
+	if !r.ToolsOn() {
+		return routeOperation{}, errToolsOff
 	}
-	var found []offer
+	var found []routeOperation
 	missing := fault.New(fault.NotFound, "tool_not_found", "the route has no operation %.80q; search for it first", name).At("tool")
-	for _, shelf := range h.shelves(ctx, route, false) {
-		if shelf.err != nil {
+	for _, p := range h.readProviders(ctx, r, false) {
+		if p.err != nil {
 			missing = errProvider
-		} else if operation := shelf.tools.ByName[name]; operation != nil && shelf.offer(operation).inScope() {
-			found = append(found, shelf.offer(operation))
-		} else if operation != nil {
-			missing = shelf.offer(operation).refusal(s.scopes)
+		} else if op := (routeOperation{p.tools.ByName[name], r, p.source}); op.Operation != nil && op.inScope() {
+			found = append(found, op)
+		} else if op.Operation != nil {
+			missing = op.refusal(auth.scopes)
 		}
 	}
 	if len(found) == 0 {
-		return offer{}, missing
+		return routeOperation{}, missing
 	} else if len(found) > 1 {
-		return offer{}, fault.New(fault.Conflict, "ambiguous_tool", "two of the route's providers now offer %q; an operator must narrow their scopes", name)
-	} else if refusal := found[0].refusal(s.scopes); refusal != nil {
-		return offer{}, refusal
+		return routeOperation{}, fault.New(fault.Conflict, "ambiguous_tool", "two of the route's providers now offer %q; an operator must narrow their scopes", name)
+	} else if refusal := found[0].refusal(auth.scopes); refusal != nil {
+		return routeOperation{}, refusal
 	}
 	return found[0], nil
 }

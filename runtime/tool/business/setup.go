@@ -12,26 +12,26 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 )
 
-// checkWait is how long a save waits for providers. A name clash that it misses is refused at the call.
-const checkWait = 30 * time.Second
+// providerTimeout is how long a save waits for providers' operations. If it misses a name clash, findOperation refuses the call.
+const providerTimeout = 30 * time.Second
 
-// SaveRouteSetup stores a route's workspace settings, unless two of its providers would offer one name.
+// SaveRouteSetup stores a route's agent settings, unless two of its providers would offer operations of the same name.
 func (h *Hub) SaveRouteSetup(ctx context.Context, by access.Caller, key string, edit route.RouteSetupEdit) (route.RouteSetup, error) {
 	// The store checks the scope too, but only after the providers have been read.
 	if err := cmp.Or(by.Scope.Routes.Require(key), edit.Check()); err != nil {
 		return route.RouteSetup{}, err
 	}
 	if len(edit.ToolSources) > 1 {
-		reading, cancel := context.WithTimeout(ctx, checkWait)
+		readCtx, cancel := context.WithTimeout(ctx, providerTimeout)
 		defer cancel()
-		providers := map[string]string{}
-		for i, shelf := range h.shelves(reading, &route.Route{RouteSetup: route.RouteSetup{AgentSettings: edit.AgentSettings}}, false) {
-			for _, o := range shelf.offers() {
-				if other := providers[o.Name]; o.inScope() && other != "" {
+		providerOf := map[string]string{}
+		for i, p := range h.readProviders(readCtx, &route.Route{RouteSetup: route.RouteSetup{AgentSettings: edit.AgentSettings}}, false) {
+			for _, op := range p.operations() {
+				if other := providerOf[op.Name]; op.inScope() && other != "" {
 					return route.RouteSetup{}, fault.Request(fmt.Sprintf("tool_sources.%d.allow", i),
-						"both %s and %s offer %q; narrow the scopes of one, or give it a route of its own", other, shelf.source.Provider, o.Name)
-				} else if o.inScope() {
-					providers[o.Name] = shelf.source.Provider
+						"both %s and %s offer %q; narrow the scopes of one, or give it a route of its own", other, p.source.Provider, op.Name)
+				} else if op.inScope() {
+					providerOf[op.Name] = p.source.Provider
 				}
 			}
 		}
@@ -39,17 +39,17 @@ func (h *Hub) SaveRouteSetup(ctx context.Context, by access.Caller, key string, 
 	return h.config.Routes.SaveRouteSetup(ctx, by, key, edit)
 }
 
-// Provider is a provider's catalog, for an operator.
+// Provider lists one provider's operations for an operator.
 type Provider struct {
 	ID string `json:"provider"`
-	// Error says why it cannot be read, and may hold the connector's own words.
+	// Error says why the operations cannot be read. It may contain the connector's error text.
 	Error      string        `json:"error"`
 	Signed     bool          `json:"signed"`
 	Operations []Operation   `json:"operations"`
 	Skipped    []abi.Skipped `json:"skipped"`
 }
 
-// Operation is an operation, and what a route's settings make of it.
+// Operation is a provider's operation with the route's rules applied.
 type Operation struct {
 	Name             string `json:"name"`
 	Description      string `json:"description"`
@@ -63,12 +63,12 @@ type Operation struct {
 	Refusal string `json:"refusal"`
 }
 
-// Catalog is what a route's providers offer.
+// Catalog lists the operations of all of a route's providers.
 type Catalog struct {
 	Providers []Provider `json:"providers"`
 }
 
-// ReadCatalog reads the providers' operations afresh, and calls none. A draft, if given, stands in for the saved settings.
+// ReadCatalog reloads the providers' operations without calling any. If draft is not nil, it is used in place of the saved settings.
 func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, draft *route.AgentSettings) (Catalog, error) {
 	saved, err := h.config.Routes.Route(ctx, by, key)
 	if err == nil && draft != nil {
@@ -80,16 +80,16 @@ func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, dra
 		return Catalog{}, err
 	}
 	catalog := Catalog{Providers: []Provider{}}
-	for _, shelf := range h.shelves(ctx, &saved, true) {
-		provider := Provider{ID: shelf.source.Provider, Operations: []Operation{}, Skipped: []abi.Skipped{}}
-		if shelf.err == nil {
-			provider.Signed, provider.Skipped = shelf.tools.Signed, append(provider.Skipped, shelf.tools.Skipped...)
-		} else if provider.Error = shelf.err.Error(); fault.Code(shelf.err) == "" {
-			return Catalog{}, shelf.err
+	for _, p := range h.readProviders(ctx, &saved, true) {
+		provider := Provider{ID: p.source.Provider, Operations: []Operation{}, Skipped: []abi.Skipped{}}
+		if p.err == nil {
+			provider.Signed, provider.Skipped = p.tools.Signed, append(provider.Skipped, p.tools.Skipped...)
+		} else if provider.Error = p.err.Error(); fault.Code(p.err) == "" {
+			return Catalog{}, p.err
 		}
-		for _, o := range shelf.offers() {
-			operation := Operation{o.Name, o.Description, o.Method, o.Path, o.Scope, !o.writes(), o.Approval, o.needsApproval(), ""}
-			if refusal := o.refusal(everything); refusal != nil {
+		for _, op := range p.operations() {
+			operation := Operation{op.Name, op.Description, op.Method, op.Path, op.Scope, !op.writes(), op.Approval, op.needsApproval(), ""}
+			if refusal := op.refusal(unrestricted); refusal != nil {
 				operation.Refusal = refusal.Code
 			}
 			provider.Operations = append(provider.Operations, operation)

@@ -148,7 +148,7 @@ func TestAReadOnlyDatabaseSavesNothing(t *testing.T) {
 		h.WaitFor(path, "enabled", "true")
 		reply := h.Amend(path, nil)
 		for range 30 {
-			// The pool finds its cut connections one at a time.
+			// The pool discovers its closed connections one at a time.
 			if reply.Text("error") == "unavailable" {
 				reply = h.Amend(path, nil)
 			}

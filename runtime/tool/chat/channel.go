@@ -36,31 +36,31 @@ type destination struct {
 	Conversation string `json:"conversation_id,omitempty" jsonschema:"From channel_list. Leave it out in a chat's own session."`
 }
 
-// reach returns an order for the destination, and the approval that sending there takes.
-func (c Config) reach(ctx context.Context, run *session.Run, to destination) (messages.SendRequest, *gate.ApprovalRequest, error) {
-	order := messages.SendRequest{Connection: to.Connection, Author: session.ByAgent, Send: messages.Send{ConversationID: to.Conversation}}
+// addressTo checks that the run may send to the destination. It returns a request addressed there, and the approval needed, if any.
+func (c Config) addressTo(ctx context.Context, run *session.Run, to destination) (messages.SendRequest, *gate.ApprovalRequest, error) {
+	request := messages.SendRequest{Connection: to.Connection, Author: session.ByAgent, Send: messages.Send{ConversationID: to.Conversation}}
 	if !run.OnPlatform() {
 		if to.Connection == "" {
-			return order, nil, fault.Request("connection_id", `"connection_id" and "conversation_id" are required here; take them from channel_list`)
+			return request, nil, fault.Request("connection_id", `"connection_id" and "conversation_id" are required here; take them from channel_list`)
 		}
-		return order, &gate.ApprovalRequest{Kind: approval.Tool}, c.require(ctx, run, access.MessagesWrite)
+		return request, &gate.ApprovalRequest{Kind: approval.Tool}, c.requirePermission(ctx, run, access.MessagesWrite)
 	}
 	connection, err := run.Channel(ctx, c.DB)
 	if err != nil {
-		return order, nil, err
+		return request, nil, err
 	}
-	first, _, err := messages.Resolve(ctx, c.DB, run.ConnectionKey, cmp.Or(to.Conversation, run.ConversationID))
-	if err == nil && (first != run.ConversationID || cmp.Or(to.Connection, run.Connection) != run.Connection) {
+	originalID, _, err := messages.Resolve(ctx, c.DB, run.ConnectionKey, cmp.Or(to.Conversation, run.ConversationID))
+	if err == nil && (originalID != run.ConversationID || cmp.Or(to.Connection, run.Connection) != run.Connection) {
 		err = fault.New(fault.Forbidden, "forbidden", "this session belongs to one chat, and reaches no other")
 	}
-	if order.Connection, order.ConversationID = run.Connection, run.ConversationID; connection.AutoReply {
-		return order, nil, err
+	if request.Connection, request.ConversationID = run.Connection, run.ConversationID; connection.AutoReply {
+		return request, nil, err
 	}
-	return order, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
+	return request, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
 }
 
-// require keeps a web root's agent within what its operator could do by hand.
-func (c Config) require(ctx context.Context, run *session.Run, permission access.Permission) error {
+// requirePermission limits the agent in a web root to its operator's current permissions.
+func (c Config) requirePermission(ctx context.Context, run *session.Run, permission access.Permission) error {
 	operator, err := c.Sessions.AsOperator(ctx, c.DB, run.Author)
 	if err != nil {
 		return err
@@ -68,12 +68,12 @@ func (c Config) require(ctx context.Context, run *session.Run, permission access
 	return operator.Require(permission)
 }
 
-func (c Config) enqueue(ctx context.Context, run *session.Run, order messages.SendRequest) (receipt messages.Receipt, err error) {
+func (c Config) enqueue(ctx context.Context, run *session.Run, request messages.SendRequest) (receipt messages.Receipt, err error) {
 	err = c.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := session.LockRun(ctx, tx, run.ID); err != nil {
 			return err
 		}
-		if receipt, err = c.Sessions.Send(ctx, tx, run, order); err != nil || order.Action != "" {
+		if receipt, err = c.Sessions.Send(ctx, tx, run, request); err != nil || request.Action != "" {
 			return err
 		}
 		return session.RecordSent(ctx, tx, run.ID, receipt.ID)
@@ -90,21 +90,21 @@ type sendArguments struct {
 }
 
 func (c Config) send(ctx context.Context, caller gate.Caller, a sendArguments) (gate.Plan, error) {
-	order, ask, err := c.reach(ctx, caller.Run, a.destination)
+	request, approvalRequest, err := c.addressTo(ctx, caller.Run, a.destination)
 	if err != nil {
 		return gate.Plan{}, err
 	}
-	order.Text, order.ThreadID, order.ReplyTo, order.Files = a.Text, a.ThreadID, a.ReplyTo, a.Files
-	return gate.Plan{Ask: ask, Audited: a.destination, Do: func(ctx context.Context) (any, error) {
-		if order.Files, err = c.store(ctx, caller.Run, a.Files); err != nil {
+	request.Text, request.ThreadID, request.ReplyTo, request.Files = a.Text, a.ThreadID, a.ReplyTo, a.Files
+	return gate.Plan{Approval: approvalRequest, Audited: a.destination, Do: func(ctx context.Context) (any, error) {
+		if request.Files, err = c.storeFiles(ctx, caller.Run, a.Files); err != nil {
 			return nil, err
 		}
-		return c.enqueue(ctx, caller.Run, order)
-	}}, order.Check()
+		return c.enqueue(ctx, caller.Run, request)
+	}}, request.Check()
 }
 
-// store copies files of the workspace to where the outbox can read them.
-func (c Config) store(ctx context.Context, run *session.Run, names []string) (ids []string, err error) {
+// storeFiles copies files from the workspace to the outbox's storage, and returns their ids.
+func (c Config) storeFiles(ctx context.Context, run *session.Run, names []string) (ids []string, err error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
@@ -137,18 +137,18 @@ type actionArguments struct {
 }
 
 func (c Config) act(ctx context.Context, caller gate.Caller, a actionArguments) (gate.Plan, error) {
-	order, ask, err := c.reach(ctx, caller.Run, a.destination)
+	request, approvalRequest, err := c.addressTo(ctx, caller.Run, a.destination)
 	if err != nil {
 		return gate.Plan{}, err
 	} else if a.Action == "" {
 		return gate.Plan{}, fault.Request("action", `"action" is empty`)
 	}
-	order.Action, order.MessageID, order.Text = a.Action, a.MessageID, a.Text
-	a.Text = ""
-	return gate.Plan{Ask: ask, Audited: a, Do: func(ctx context.Context) (any, error) { return c.enqueue(ctx, caller.Run, order) }}, order.Check()
+	request.Action, request.MessageID, request.Text = a.Action, a.MessageID, a.Text
+	a.Text = "" // The audit log holds no message text.
+	return gate.Plan{Approval: approvalRequest, Audited: a, Do: func(ctx context.Context) (any, error) { return c.enqueue(ctx, caller.Run, request) }}, request.Check()
 }
 
-// recentMessages is how many of its own chat's messages channel_list shows.
+// recentMessages is how many messages channel_list shows of the run's own chat.
 const recentMessages = 10
 
 type listedChat struct {
@@ -173,9 +173,9 @@ func (c Config) list(ctx context.Context, caller gate.Caller, a listArguments) (
 	run, chats := caller.Run, []listedChat{}
 	if run.OnPlatform() {
 		own, err := c.ownChat(ctx, run)
-		return gate.Answer(map[string]any{"chats": append(chats, own)}), err
+		return gate.Return(map[string]any{"chats": append(chats, own)}), err
 	}
-	if err := c.require(ctx, run, access.MessagesRead); err != nil {
+	if err := c.requirePermission(ctx, run, access.MessagesRead); err != nil {
 		return gate.Plan{}, err
 	}
 	found, err := c.Inbox.Conversations(ctx, run.Caller(), "", page.Request{Limit: page.DefaultLimit, Search: a.Query})
@@ -186,7 +186,7 @@ func (c Config) list(ctx context.Context, caller gate.Caller, a listArguments) (
 			chats = append(chats, chat)
 		}
 	}
-	return gate.Answer(map[string]any{"chats": chats, "more": found.Next != ""}), err
+	return gate.Return(map[string]any{"chats": chats, "more": found.Next != ""}), err
 }
 
 func (c Config) describe(ctx context.Context, connection *catalog.Connection, conversation string) listedChat {
@@ -208,9 +208,9 @@ func (c Config) ownChat(ctx context.Context, run *session.Run) (listedChat, erro
 	}
 	chat := c.describe(ctx, connection, current)
 	history, err := c.Inbox.History(ctx, run.Caller(), connection.ID, current, page.Request{Limit: recentMessages})
-	// An earlier connection with the same id may have had a chat with the same id.
-	for _, turn := range slices.Backward(history.History) {
-		if in, out := turn.In, turn.Out; in != nil && in.ConnectionKey == connection.Key && in.Approval == nil && in.Command == nil {
+	// The key is compared because the history may include a deleted connection that had the same id.
+	for _, item := range slices.Backward(history.History) {
+		if in, out := item.In, item.Out; in != nil && in.ConnectionKey == connection.Key && in.Approval == nil && in.Command == nil {
 			chat.Recent = append(chat.Recent, listedMessage{[]string{in.MessageID}, cmp.Or(in.SenderName, in.SenderID), fmt.Sprintf("%.200s", in.Text)})
 		} else if out != nil && out.ConnectionKey == connection.Key && out.Action == "" && out.Author != session.ByHost {
 			chat.Recent = append(chat.Recent, listedMessage{out.MessageIDs, out.Author, fmt.Sprintf("%.200s", out.Text)})

@@ -1,7 +1,11 @@
-// Package chat has the agent's everyday tools: talking in chats, waking up
-// later, and working in the conversation's folder.
+// Package chat has the agent's everyday tools. channel.go lists chats and sends
+// to them, turns.go schedules wake-ups and hands a conversation to a person, and
+// files.go works on the chat's workspace, with or without the shell.
 //
-// In a session that a chat owns, no argument can name another chat.
+// The run decides what a tool can reach, and no argument widens that. A run in a
+// platform's conversation reaches only that conversation. A run in an operator's
+// web root reaches other chats within the operator's permissions, and each
+// message that it sends needs approval.
 package chat
 
 import (
@@ -15,7 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// Config is what the tools are made of.
+// Config holds the tools' dependencies.
 type Config struct {
 	DB       *postgres.DB
 	Sessions *session.Store
@@ -26,7 +30,7 @@ type Config struct {
 	Network  *workspace.Network
 }
 
-// Tools returns the tools.
+// Tools returns all of the package's tools.
 func Tools(c Config) []gate.Tool {
 	return slices.Concat(c.channelTools(), c.turnTools(), c.fileTools())
 }

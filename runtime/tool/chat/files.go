@@ -29,7 +29,7 @@ func (c Config) fileTools() []gate.Tool {
 	}
 }
 
-// inWorkspace returns the plan of a call that works on files.
+// inWorkspace returns a plan that opens the run's workspace and calls do on it.
 func (c Config) inWorkspace(run *session.Run, do func(*os.Root) (any, error)) gate.Plan {
 	return gate.Plan{Do: func(context.Context) (any, error) {
 		root, err := c.Folders.Open(run.Owner, run.Terms.Workdir)
@@ -41,8 +41,9 @@ func (c Config) inWorkspace(run *session.Run, do func(*os.Root) (any, error)) ga
 	}}
 }
 
-// workspaceAsk returns the approval that a writing tool takes. What a run had only as an admin's, it loses with that rank.
-func (c Config) workspaceAsk(ctx context.Context, run *session.Run) (ask *gate.ApprovalRequest, err error) {
+// writeApproval returns the approval that write_file and bash need, or nil in a mode that needs none.
+// An admin's run has extra access, so it is refused both tools once its author is no longer an admin.
+func (c Config) writeApproval(ctx context.Context, run *session.Run) (request *gate.ApprovalRequest, err error) {
 	rank := run.Terms.Rank
 	if rank == session.Admin {
 		if rank, err = c.Sessions.RunRank(ctx, c.DB, run); err == nil && rank != session.Admin {
@@ -50,9 +51,9 @@ func (c Config) workspaceAsk(ctx context.Context, run *session.Run) (ask *gate.A
 		}
 	}
 	if !workspace.AutoApproved(run.Terms.Modes, rank) {
-		ask = &gate.ApprovalRequest{Kind: approval.Tool}
+		request = &gate.ApprovalRequest{Kind: approval.Tool}
 	}
-	return ask, err
+	return request, err
 }
 
 type readArguments struct {
@@ -100,7 +101,7 @@ func (c Config) writeFile(ctx context.Context, caller gate.Caller, a writeArgume
 	written := audit.Detail{"path": a.Path, "size": len(a.Content)}
 	plan = c.inWorkspace(caller.Run, func(root *os.Root) (any, error) { return written, c.Folders.Write(root, a.Path, []byte(a.Content)) })
 	plan.Audited = written
-	plan.Ask, err = c.workspaceAsk(ctx, caller.Run)
+	plan.Approval, err = c.writeApproval(ctx, caller.Run)
 	return plan, err
 }
 
@@ -123,13 +124,13 @@ func (c Config) bash(ctx context.Context, caller gate.Caller, a bashArguments) (
 		return plan, err
 	}
 	if !run.OnPlatform() {
-		// A web root's words are its operator's alone, and may hold a credential.
+		// A web root is private to its operator, and a command there may contain a credential.
 		plan.Audited = audit.Detail{"size": len(a.Command)}
 	}
 	plan.Do = func(ctx context.Context) (any, error) {
 		r, err := c.Folders.Bash(ctx, run, a.Command, c.Network.Dialer(run.ChatID))
 		return bashResult{r.Output, r.ExitCode, r.Truncated, r.Stopped, r.Refused}, err
 	}
-	plan.Ask, err = c.workspaceAsk(ctx, run)
+	plan.Approval, err = c.writeApproval(ctx, run)
 	return plan, err
 }

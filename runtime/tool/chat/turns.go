@@ -18,8 +18,8 @@ import (
 const (
 	maxWakeUps = 20
 	maxDelay   = 366 * 24 * time.Hour
-	// minChained keeps a wake-up that schedules another from spinning.
-	minChained = time.Minute
+	// minChainedDelay prevents a busy loop of wake-ups that each schedule the next.
+	minChainedDelay = time.Minute
 )
 
 func (c Config) turnTools() []gate.Tool {
@@ -54,7 +54,7 @@ func (a scheduleArguments) delay(run *session.Run) (time.Duration, error) {
 	}
 	if seconds < 0 || seconds > maxDelay.Seconds() {
 		return 0, fault.Request("delay_seconds", "the time must be from now to a year from now; it is now %s", time.Now().UTC().Format(time.RFC3339))
-	} else if run.Origin == session.Background && seconds < minChained.Seconds() {
+	} else if run.Origin == session.Background && seconds < minChainedDelay.Seconds() {
 		return 0, fault.Request("delay_seconds", "a wake-up can schedule another no sooner than a minute later")
 	}
 	return time.Duration(seconds * float64(time.Second)), nil
@@ -99,10 +99,10 @@ func (c Config) schedule(ctx context.Context, caller gate.Caller, a scheduleArgu
 	case len(existing) >= maxWakeUps:
 		err = fault.New(fault.Conflict, "too_many_runs", "a session may have %d wake-ups; cancel one first", maxWakeUps)
 	default:
-		turn := session.RunRequest{SessionID: run.SessionID, Origin: session.Background, Author: run.Author, Input: a.Prompt}
-		turn.After, err = a.delay(run)
+		request := session.RunRequest{SessionID: run.SessionID, Origin: session.Background, Author: run.Author, Input: a.Prompt}
+		request.After, err = a.delay(run)
 		plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
-			_, err := c.Sessions.Enqueue(ctx, tx, turn)
+			_, err := c.Sessions.Enqueue(ctx, tx, request)
 			return err
 		}
 	}
@@ -114,7 +114,7 @@ type handoffArguments struct {
 }
 
 func handoff(_ context.Context, caller gate.Caller, a handoffArguments) (gate.Plan, error) {
-	plan := gate.Answer(map[string]any{"paused": true})
+	plan := gate.Return(map[string]any{"paused": true})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 		_, err := session.ChangeChat(ctx, tx, caller.Run.ChatID, func(chat *session.Chat) error {
 			chat.Paused, chat.Flag = true, postgres.Text(fmt.Sprintf("%.300s", cmp.Or(strings.TrimSpace(a.Reason), "The agent asked for a person.")))

@@ -9,33 +9,33 @@ import (
 )
 
 func TestCatalogVersions(t *testing.T) {
-	d := open(t)
-	load := func(file any) hosttest.Reply { return d.Post("/admin/api/catalog?revision="+d.Revision(), file) }
+	f := open(t)
+	load := func(file any) hosttest.Reply { return f.Post("/admin/api/catalog?revision="+f.Revision(), file) }
 	entry := object{"plugin": "tiny", "enabled": true, "auto_reply": true, "config": object{"allowed_user_ids": []int{7}}, "secrets": object{"token": secret}}
 	load(object{"version": 3, "connections": object{}}).Fault(400, "invalid_request", "version")
 	load(object{"version": 2, "connections": object{"a": entry, "b": object{"plugin": "none", "enabled": true}}}).Fault(422, "invalid_config", "connections.b.plugin")
-	d.Get("/admin/api/catalog").Is("connections", "{}")
+	f.Get("/admin/api/catalog").Is("connections", "{}")
 
 	load(object{"version": 1, "connections": object{"a": entry}}).Is("connections", "1")
-	d.Host = d.Restart()
-	d.Get("/admin/api/connections/a").Is("auto_reply", "false", "configured_secrets.#", "1")
-	d.Get("/admin/api/catalog").Is("version", "1", "connections.a.config.allowed_user_ids", `["7"]`).Lacks(secret, "auto_reply")
-	d.Save("b", object{"plugin": "tiny", "auto_reply": true}).Want(200)
-	exported := d.Get("/admin/api/catalog").Is("version", "2", "connections.b.auto_reply", "true").Body
+	f.Host = f.Restart()
+	f.Get("/admin/api/connections/a").Is("auto_reply", "false", "configured_secrets.#", "1")
+	f.Get("/admin/api/catalog").Is("version", "1", "connections.a.config.allowed_user_ids", `["7"]`).Lacks(secret, "auto_reply")
+	f.Save("b", object{"plugin": "tiny", "auto_reply": true}).Want(200)
+	exported := f.Get("/admin/api/catalog").Is("version", "2", "connections.b.auto_reply", "true").Body
 	load(exported).Want(200)
-	d.Get("/admin/api/connections/a").Is("configured_secrets.#", "1")
-	if again := d.Get("/admin/api/catalog").Body; again != exported {
+	f.Get("/admin/api/connections/a").Is("configured_secrets.#", "1")
+	if again := f.Get("/admin/api/catalog").Body; again != exported {
 		t.Errorf("a round trip changed\n%s\nto\n%s", exported, again)
 	}
 }
 
 func TestSettingsAsPeopleGiveThem(t *testing.T) {
-	d, server := open(t), telegramtest.Start(t)
+	f, server := open(t), telegramtest.Start(t)
 	file := func(version, entry string) string {
 		return fmt.Sprintf("\uFEFF{\"version\": %s,\r\n\"connections\": {\"bot\": {\"plugin\": \"telegram\", %s}}}\r\n", version, entry)
 	}
 	load := func(version, entry string) hosttest.Reply {
-		return d.Post("/admin/api/catalog?revision="+d.Revision(), file(version, entry))
+		return f.Post("/admin/api/catalog?revision="+f.Revision(), file(version, entry))
 	}
 	for entry, cause := range map[string]string{
 		`"secrets": {"token": 12345}`:                  "in quotes",
@@ -61,5 +61,5 @@ func TestSettingsAsPeopleGiveThem(t *testing.T) {
 	for _, sender := range []int64{300, 100, 200} {
 		server.PushText(sender, sender, "hello")
 	}
-	d.WaitFor("/api/v1/messages?connection=bot", "messages.#.sender_id", `["100","200"]`)
+	f.WaitFor("/api/v1/messages?connection=bot", "messages.#.sender_id", `["100","200"]`)
 }

@@ -1,8 +1,10 @@
 // Package configure lets an admin set up a connection by asking the agent.
 //
-// The agent only proposes. A person approves the proposal, it waits in this
-// process until the turn has succeeded, and then it is saved under the revision
-// that the agent discovered, like any other edit.
+// The agent only proposes a change (configure.go). After an admin approves it,
+// the proposal waits in memory until the turn has succeeded (queue.go). It is
+// then saved like any other edit, with the catalog revision that the agent read,
+// so it fails if the catalog has changed since. Only one proposal can be pending
+// across all replicas.
 package configure
 
 import (
@@ -31,7 +33,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// Config is what a Queue is made of.
+// Config holds a Queue's dependencies.
 type Config struct {
 	DB          *postgres.DB
 	Catalog     *catalog.Catalog
@@ -53,16 +55,16 @@ const configureSchema = `{"type": "object", "required": ["connection_id", "confi
 		"secrets": {"type": "object", "additionalProperties": {"type": "string"}, "description": "The secret_fields. One that is left out is kept, and an empty one is cleared."},
 		"main_session_id": {"type": "string"}}}}}`
 
-// Tools returns the two management tools, which only an admin's own turn in a trusted web root has.
+// Tools returns the two configuration tools. They are offered only to an admin's own turn in a trusted web root.
 func (q *Queue) Tools() []gate.Tool {
 	return []gate.Tool{
 		gate.Define(gate.Tool{
-			Name: "channel_configuration", Needs: session.Admin, Offered: (*session.Run).InTrustedRoot,
+			Name: "channel_configuration", MinRank: session.Admin, Offered: (*session.Run).InTrustedRoot,
 			Description: "discover: the installed connectors with their schemas, the saved connections, the revision and plugin_path. " +
 				"status: how earlier channel_configure requests went.",
 		}, q.planRead),
 		gate.Define(gate.Tool{
-			Name: "channel_configure", Needs: session.Admin, Offered: (*session.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
+			Name: "channel_configure", MinRank: session.Admin, Offered: (*session.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
 			Description: "Propose one connection's settings, after discovery. Once approved, they are saved when this turn ends successfully, " +
 				"so finish your answer then, and do not say that the connection is running yet.",
 		}, q.planConfigure),
@@ -75,7 +77,7 @@ type readArguments struct {
 }
 
 func (q *Queue) planRead(_ context.Context, caller gate.Caller, a readArguments) (gate.Plan, error) {
-	plan := gate.Plan{Ask: &gate.ApprovalRequest{Kind: approval.Tool}}
+	plan := gate.Plan{Approval: &gate.ApprovalRequest{Kind: approval.Tool}}
 	switch a.Operation {
 	case "discover":
 		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, caller.By(), a.After) }
@@ -92,7 +94,7 @@ type configureArguments struct {
 	Configuration json.RawMessage `json:"configuration"`
 }
 
-// proposal has none of the keys that only an operator may set.
+// proposal is a catalog.Edit without the keys that only an operator may set.
 type proposal struct {
 	Revision string `json:"revision"`
 	catalog.Settings
@@ -103,7 +105,7 @@ func (q *Queue) planConfigure(ctx context.Context, caller gate.Caller, a configu
 	if err := errors.Join(catalog.CheckID("connection_id", a.ConnectionID), strictjson.Decode(a.Configuration, &p)); err != nil {
 		return gate.Plan{}, err
 	}
-	if err := q.refuseSecond(ctx, caller.Run); err != nil {
+	if err := q.checkNonePending(ctx, caller.Run); err != nil {
 		return gate.Plan{}, err
 	}
 	edit := catalog.Edit{Revision: p.Revision, Settings: p.Settings}
@@ -121,20 +123,20 @@ func (q *Queue) planConfigure(ctx context.Context, caller gate.Caller, a configu
 		}
 	}
 	return gate.Plan{
-		Shown: map[string]any{"connection_id": a.ConnectionID, "configuration": p},
-		Ask:   &gate.ApprovalRequest{Kind: approval.Control, Authority: session.Admin, Notes: notes(preview)},
-		Do:    func(ctx context.Context) (any, error) { return q.add(ctx, caller.Run, a.ConnectionID, edit) },
+		Shown:    map[string]any{"connection_id": a.ConnectionID, "configuration": p},
+		Approval: &gate.ApprovalRequest{Kind: approval.Control, Authority: session.Admin, Notes: cardNotes(preview)},
+		Do:       func(ctx context.Context) (any, error) { return q.add(ctx, caller.Run, a.ConnectionID, edit) },
 	}, nil
 }
 
-// notes say where the connector may connect and where each secret goes, under these very settings.
-func notes(p catalog.Preview) []string {
-	what := fmt.Sprintf("Adds the connection %s, with the connector %s.", p.After.ID, p.After.Plugin)
+// cardNotes tells the approver where the connector may connect and where each secret is sent, under the proposed settings.
+func cardNotes(p catalog.Preview) []string {
+	summary := fmt.Sprintf("Adds the connection %s, with the connector %s.", p.After.ID, p.After.Plugin)
 	if p.Before != nil {
-		what = fmt.Sprintf("Replaces the settings of %s, which uses the connector %s.", p.After.ID, p.Before.Plugin)
+		summary = fmt.Sprintf("Replaces the settings of %s, which uses the connector %s.", p.After.ID, p.Before.Plugin)
 	}
 	capabilities := pack.Describe(p.Manifest, p.Config)
-	notes := slices.Concat([]string{what}, capabilities.Network, capabilities.Secrets, capabilities.Inbound)
+	notes := slices.Concat([]string{summary}, capabilities.Network, capabilities.Secrets, capabilities.Inbound)
 	if admission := p.After.Admission.V; slices.Contains(slices.Concat(admission.UserIDs, admission.Usernames, admission.ConversationIDs), catalog.Everyone) {
 		notes = append(notes, "Everyone who can reach the bot may use it.")
 	}
@@ -147,7 +149,7 @@ func notes(p catalog.Preview) []string {
 	return notes
 }
 
-// discovery is what an agent is told. It has no word of a connector's errors, and nothing that only an operator sets.
+// discovery is the agent's view of the catalog. It leaves out connections' error texts, and the settings that only an operator may set.
 type discovery struct {
 	Revision     string                 `json:"revision"`
 	PluginPath   string                 `json:"plugin_path"`
@@ -170,7 +172,7 @@ type connection struct {
 	MainSessionID     string                     `json:"main_session_id"`
 	HookURL           string                     `json:"hook_url,omitempty"`
 	Status            abi.State                  `json:"status"`
-	// NeedsOperator says that it was kept from a private address, which only an operator can allow.
+	// NeedsOperator is set if the connection was refused a private address, which only an operator can allow.
 	NeedsOperator bool `json:"needs_private_address_allowed,omitempty"`
 }
 

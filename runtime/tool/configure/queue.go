@@ -18,16 +18,16 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// Topic is notified when a request is queued or settled.
+// Topic is notified when a request is queued or ends.
 const Topic = "configure"
 
 const (
 	maxSummaries = 32
 	claimName    = "configuration"
-	// idleWait is how long a request waits for the turns of the connection that it changes.
-	idleWait = 30 * time.Second
-	// startWait is how long it waits to tell how the connector took it. A first use may have to build the connector.
-	startWait = 2 * time.Minute
+	// idleTimeout is how long a request waits for its connection's running turns to end.
+	idleTimeout = 30 * time.Second
+	// startTimeout is how long it then waits for the connector's status. A connector may have to be built first.
+	startTimeout = 2 * time.Minute
 )
 
 // Queue holds the one pending request, and the summaries of earlier ones.
@@ -41,7 +41,7 @@ type Queue struct {
 	stopped   bool
 }
 
-// NewQueue returns a queue, which applies nothing until Run.
+// NewQueue returns a Queue, which applies nothing until Run is called.
 func NewQueue(config Config) *Queue { return &Queue{config: config, wake: postgres.NewSignal()} }
 
 type request struct {
@@ -67,8 +67,9 @@ func (q *Queue) Busy() bool {
 
 var errPending = fault.New(fault.Conflict, "configuration_pending", "another configuration is waiting to be applied; try again in a later turn")
 
-// refuseSecond spares a person a card that could not be queued. A request is pending for as long as its run lasts, so one check serves both rules.
-func (q *Queue) refuseSecond(ctx context.Context, run *session.Run) error {
+// checkNonePending fails if a request is pending on any replica, so that nobody is asked to approve one that could not be queued.
+// A request stays pending until its run ends, so this also limits each turn to one.
+func (q *Queue) checkNonePending(ctx context.Context, run *session.Run) error {
 	q.mu.Lock()
 	own := q.pending != nil && q.pending.run.ID == run.ID
 	q.mu.Unlock()
@@ -101,7 +102,7 @@ func (q *Queue) add(ctx context.Context, run *session.Run, id string, edit catal
 	return r.Summary, nil
 }
 
-// Run applies requests until ctx ends. It then discards one that still waits, and finishes one that it has begun to save.
+// Run applies requests until ctx ends. It then cancels a request that is still waiting, but completes a save that has started.
 func (q *Queue) Run(ctx context.Context) {
 	for stopped := false; !stopped; {
 		select {
@@ -114,37 +115,39 @@ func (q *Queue) Run(ctx context.Context) {
 		stopped = q.stopped
 		q.mu.Unlock()
 		if r != nil {
-			q.announce(ctx)
-			q.settle(ctx, r)
+			q.notify(ctx)
+			q.process(ctx, r)
 		}
 	}
 }
 
-func (q *Queue) settle(ctx context.Context, r *request) {
-	finishing := context.WithoutCancel(ctx)
+// process applies or cancels a request, records the outcome, and frees the queue.
+func (q *Queue) process(ctx context.Context, r *request) {
+	uncancelled := context.WithoutCancel(ctx)
 	if r.Status, r.Reason = q.awaitTurn(ctx, r); r.Status == Queued {
 		q.apply(ctx, r)
 	}
 	q.config.Log.Info("a configuration request was settled", "connection", r.ConnectionID, "status", r.Status, "reason", r.Reason)
-	if err := audit.Record(finishing, q.config.DB, r.run.Caller(), "connection.request", r.ConnectionID, audit.Detail{"status": r.Status, "reason": r.Reason}); err != nil {
+	if err := audit.Record(uncancelled, q.config.DB, r.run.Caller(), "connection.request", r.ConnectionID, audit.Detail{"status": r.Status, "reason": r.Reason}); err != nil {
 		q.config.Log.Warn("could not record how a configuration request went", "error", err)
 	}
 	q.mu.Lock()
 	r.release()
 	q.pending, q.summaries[slices.IndexFunc(q.summaries, func(s Summary) bool { return s.RequestID == r.RequestID })] = nil, r.Summary
 	q.mu.Unlock()
-	q.announce(finishing)
+	q.notify(uncancelled)
 }
 
-// announce only has open pages look again, so it may fail.
-func (q *Queue) announce(ctx context.Context) { _ = postgres.Notify(ctx, q.config.DB, Topic, "") }
+// notify makes open pages reload the summaries. A failure only delays that, so it is ignored.
+func (q *Queue) notify(ctx context.Context) { _ = postgres.Notify(ctx, q.config.DB, Topic, "") }
 
-// awaitTurn returns Queued once the request may be applied, and otherwise why it will not be.
+// awaitTurn waits until the request's run has succeeded and its connection is idle, and returns Queued.
+// If the request must not be applied, it returns the final status and reason.
 func (q *Queue) awaitTurn(ctx context.Context, r *request) (Status, Reason) {
 	changed, cancel := q.config.DB.Watch(session.RunTopic)
 	defer cancel()
 	var deadline <-chan time.Time
-	for impatient := false; ctx.Err() == nil; {
+	for timedOut := false; ctx.Err() == nil; {
 		switch run, err := q.config.Sessions.Run(ctx, q.config.DB, r.run.ID); {
 		case fault.Code(err) != "":
 			return Failed, OriginNotEligible
@@ -152,35 +155,35 @@ func (q *Queue) awaitTurn(ctx context.Context, r *request) (Status, Reason) {
 		case run.Status != session.Succeeded:
 			return Cancelled, OriginNotSuccessful
 		default:
-			if busy, err := q.config.Sessions.CountRunning(ctx, r.ConnectionID); impatient || err == nil && busy == 0 {
+			if busy, err := q.config.Sessions.CountRunning(ctx, r.ConnectionID); timedOut || err == nil && busy == 0 {
 				return Queued, AwaitingSuccessfulRun
 			} else if deadline == nil {
-				deadline = time.After(idleWait)
+				deadline = time.After(idleTimeout)
 			}
 		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
 		case <-deadline:
-			impatient = true
+			timedOut = true
 		}
 	}
 	return Cancelled, HostStopping
 }
 
 func (q *Queue) apply(ctx context.Context, r *request) {
-	finishing := context.WithoutCancel(ctx)
+	uncancelled := context.WithoutCancel(ctx)
 	r.Status, r.Reason = Failed, ApplyFailed
-	if rank, err := q.config.Sessions.RunRank(finishing, q.config.DB, r.run); err != nil && fault.Code(err) == "" {
+	if rank, err := q.config.Sessions.RunRank(uncancelled, q.config.DB, r.run); err != nil && fault.Code(err) == "" {
 		q.config.Log.Warn("the author of a configuration from chat could not be checked", "connection", r.ConnectionID, "error", err)
 		return
 	} else if rank != session.Admin {
 		r.Reason = OriginNotEligible
 		return
 	}
-	waiting, cancel := context.WithTimeout(ctx, startWait)
+	waitCtx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	saved, err := q.config.Connections.SaveAndWait(finishing, waiting, r.run.Caller(), r.ConnectionID, r.edit)
+	saved, err := q.config.Connections.SaveAndWait(uncancelled, waitCtx, r.run.Caller(), r.ConnectionID, r.edit)
 	switch {
 	case errors.Is(err, catalog.ErrStale):
 		r.Reason = StaleRevision
@@ -191,7 +194,7 @@ func (q *Queue) apply(ctx context.Context, r *request) {
 	}
 }
 
-// Status is where a request stands.
+// Status is the state of a request.
 type Status string
 
 // The statuses.
@@ -202,7 +205,7 @@ const (
 	Cancelled Status = "CANCELLED"
 )
 
-// Reason is one of a fixed few, so that it can hold nobody's words.
+// Reason explains a status. It is a fixed code, so that no text from a connector reaches the agent through it.
 type Reason string
 
 // The reasons.
@@ -216,7 +219,7 @@ const (
 	HostStopping          Reason = "HOST_STOPPING"
 )
 
-// Summary is all that is kept of a request, and only until the process ends.
+// Summary describes a request and its outcome. It is kept only in memory.
 type Summary struct {
 	RequestID       string    `json:"request_id"`
 	ConnectionID    string    `json:"connection_id"`

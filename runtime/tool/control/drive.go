@@ -22,7 +22,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// DriveConfig is what a Drive is made of.
+// DriveConfig holds a Drive's dependencies.
 type DriveConfig struct {
 	DB       *postgres.DB
 	Settings *settings.Store
@@ -33,27 +33,28 @@ type DriveConfig struct {
 	Wait time.Duration
 }
 
-// Drive syncs workspaces with their linked folders: one pass per chat at a time, across replicas.
+// Drive syncs workspaces with their linked folders. One run of the sync is a pass.
+// A chat has at most one pass at a time, across all replicas.
 type Drive struct {
 	config   DriveConfig
 	settings settings.Kind[DriveSettings]
-	// life bounds every pass, which outlasts the request that began it.
-	life    context.Context
-	end     context.CancelFunc
-	mu      sync.Mutex
-	passes  sync.WaitGroup
-	running atomic.Int32
+	// passCtx is the context of all passes, since a pass can outlive its request. mu keeps one from starting after it is cancelled.
+	passCtx      context.Context
+	cancelPasses context.CancelFunc
+	mu           sync.Mutex
+	passes       sync.WaitGroup
+	running      atomic.Int32
 }
 
-// NewDrive returns a Drive. Run must follow.
+// NewDrive returns a Drive. The caller must call Run.
 func NewDrive(config DriveConfig) *Drive {
 	config.Wait = cmp.Or(config.Wait, 40*time.Second)
 	d := &Drive{config: config, settings: settings.Of[DriveSettings](config.Settings, "drive")}
-	d.life, d.end = context.WithCancel(context.Background())
+	d.passCtx, d.cancelPasses = context.WithCancel(context.Background())
 	return d
 }
 
-// DriveStatus is a chat's link. It holds no key, and no file's name.
+// DriveStatus describes a chat's linked folder. It contains no key and no file name.
 type DriveStatus struct {
 	Folder        string      `json:"folder"`
 	Verified      bool        `json:"verified"`
@@ -65,7 +66,7 @@ type DriveStatus struct {
 	Last          *SyncResult `json:"last_sync,omitempty"`
 }
 
-// Status says how a chat's link is doing.
+// Status returns the state of a chat's linked folder.
 func (d *Drive) Status(ctx context.Context, chat session.Chat) (DriveStatus, error) {
 	view, err := d.Settings(ctx)
 	s := DriveStatus{
@@ -73,7 +74,7 @@ func (d *Drive) Status(ctx context.Context, chat session.Chat) (DriveStatus, err
 		KeyConfigured: view.Account != "" || view.Remote != "", ShareWith: view.Account, Problem: view.Problem,
 	}
 	if err == nil {
-		s.Running, err = d.config.Keeper.Claimed(ctx, claimOf(chat))
+		s.Running, err = d.config.Keeper.Claimed(ctx, syncClaim(chat))
 	}
 	if err == nil {
 		s.Last, err = d.lastPass(ctx, chat)
@@ -81,21 +82,21 @@ func (d *Drive) Status(ctx context.Context, chat session.Chat) (DriveStatus, err
 	return s, err
 }
 
-// Verify runs the read-only test of a chat's link, and records a success.
+// Verify tests access by listing the chat's linked folder, and marks the link as verified if that succeeds.
 func (d *Drive) Verify(ctx context.Context, chat session.Chat) (DriveStatus, error) {
-	config, _, failure := d.ready(ctx)
-	if failure == nil {
-		failure = config.Test(ctx, chat.DriveFolder)
+	config, _, verifyErr := d.loadConfig(ctx)
+	if verifyErr == nil {
+		verifyErr = config.Test(ctx, chat.DriveFolder)
 	}
-	if failure == nil {
-		failure = d.markVerified(ctx, &chat)
+	if verifyErr == nil {
+		verifyErr = d.markVerified(ctx, &chat)
 	}
-	if failure != nil && fault.Code(failure) == "" {
-		return DriveStatus{}, failure
+	if verifyErr != nil && fault.Code(verifyErr) == "" {
+		return DriveStatus{}, verifyErr
 	}
 	status, err := d.Status(ctx, chat)
-	if failure != nil {
-		status.Problem = "The link is saved, but not verified. " + failure.Error()
+	if verifyErr != nil {
+		status.Problem = "The link is saved, but not verified. " + verifyErr.Error()
 	}
 	return status, err
 }
@@ -110,7 +111,7 @@ func (d *Drive) markVerified(ctx context.Context, chat *session.Chat) error {
 
 const defaultSyncMinutes = 15
 
-// DriveSettings hold for every conversation.
+// DriveSettings apply to every conversation.
 type DriveSettings struct {
 	Enabled bool `json:"enabled"`
 	// Remote names another rclone remote, or a local folder, in place of Drive.
@@ -124,23 +125,23 @@ type DriveView struct {
 	Revision string `json:"revision"`
 	// Account is the service account's address, which folders must be shared with. It is empty without a key.
 	Account string `json:"account"`
-	// Problem is what stands in the way of any sync.
+	// Problem says why no sync can run, or is empty.
 	Problem string `json:"problem"`
 }
 
-// DriveEdit is a save of the settings. A key that is left out is kept, and an empty one is cleared.
+// DriveEdit holds new settings. If Key is nil the saved key is kept, and if it is empty the key is cleared.
 type DriveEdit struct {
 	Revision string `json:"revision"`
 	DriveSettings
 	Key *string `json:"key,omitempty"`
 }
 
-// ready returns how to reach the remote, or a fault that says what is missing.
-func (d *Drive) ready(ctx context.Context) (drive.Config, DriveView, error) {
+// loadConfig returns the remote's configuration and the settings. If no sync can run, it also returns a fault that says why.
+func (d *Drive) loadConfig(ctx context.Context) (drive.Config, DriveView, error) {
 	r, err := d.settings.Get(ctx, "")
 	config, view := drive.Config{Key: r.Secret, Remote: r.Value.Remote}, DriveView{DriveSettings: r.Value, Revision: r.Revision}
 	view.Minutes = cmp.Or(view.Minutes, defaultSyncMinutes)
-	view.Account, _ = drive.CheckKey(r.Secret) // A saved key has passed this, and no key has no account.
+	view.Account, _ = drive.CheckKey(r.Secret) // A saved key is valid, and without one the account is empty.
 	switch {
 	case err != nil:
 		return config, view, err
@@ -161,7 +162,7 @@ func (d *Drive) ready(ctx context.Context) (drive.Config, DriveView, error) {
 
 // Settings returns the settings, without the key.
 func (d *Drive) Settings(ctx context.Context) (DriveView, error) {
-	_, view, err := d.ready(ctx)
+	_, view, err := d.loadConfig(ctx)
 	if view.Problem != "" {
 		err = nil
 	}
@@ -186,20 +187,20 @@ func (c *Controls) reportDrive(ctx context.Context, chat session.Chat) (any, err
 	return c.config.Drive.Status(ctx, chat)
 }
 
-func (c *Controls) driveStatus(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
-	return c.reads(run, c.reportDrive)
+func (c *Controls) driveStatus(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
+	return c.planReport(run, c.reportDrive)
 }
 
-func (c *Controls) syncDrive(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
-	return c.reads(run, func(ctx context.Context, chat session.Chat) (any, error) { return c.config.Drive.Sync(ctx, chat) })
+func (c *Controls) syncDrive(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
+	return c.planReport(run, func(ctx context.Context, chat session.Chat) (any, error) { return c.config.Drive.Sync(ctx, chat) })
 }
 
 type driveLink struct {
 	Link string `json:"link" jsonschema:"The folder's address in Drive, or its id."`
 }
 
-func linksTo(folder string) func(*sqlx.Tx, *session.Chat) error {
-	return func(_ *sqlx.Tx, chat *session.Chat) error {
+func setDriveFolder(folder string) func(*session.Chat) error {
+	return func(chat *session.Chat) error {
 		chat.DriveFolder, chat.DriveVerified = folder, false
 		return nil
 	}
@@ -207,9 +208,9 @@ func linksTo(folder string) func(*sqlx.Tx, *session.Chat) error {
 
 func (c *Controls) linkDrive(_ context.Context, run *session.Run, l driveLink) (gate.Plan, error) {
 	folder, err := drive.ParseLink(l.Link)
-	return changes(run, linksTo(folder), func(ctx context.Context, chat session.Chat) (any, error) { return c.config.Drive.Verify(ctx, chat) }), err
+	return planChange(run, setDriveFolder(folder), func(ctx context.Context, chat session.Chat) (any, error) { return c.config.Drive.Verify(ctx, chat) }), err
 }
 
-func (c *Controls) unlinkDrive(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
-	return changes(run, linksTo(""), c.reportDrive), nil
+func (c *Controls) unlinkDrive(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
+	return planChange(run, setDriveFolder(""), c.reportDrive), nil
 }

@@ -20,13 +20,13 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
-// passLimit ends a pass that hangs, so that later ones can run.
-const passLimit = 2 * time.Hour
+// passTimeout ends a pass that hangs, so that later ones can run.
+const passTimeout = 2 * time.Hour
 
-// SyncStatus is how a pass stands.
+// SyncStatus is the state of a pass.
 type SyncStatus string
 
-// Only the first two are stored. The others answer a request.
+// Only the first two are stored. Sync returns the others when it has no finished pass to report.
 const (
 	passSynced  SyncStatus = "synced"
 	passFailed  SyncStatus = "failed"
@@ -34,7 +34,7 @@ const (
 	passBusy    SyncStatus = "busy"
 )
 
-// SyncResult is a sync.
+// SyncResult is the outcome of a pass.
 type SyncResult struct {
 	Status  SyncStatus `json:"status"`
 	Folder  string     `json:"folder"`
@@ -43,9 +43,9 @@ type SyncResult struct {
 	drive.Result
 }
 
-func claimOf(chat session.Chat) string { return "drive " + chat.ChatID }
+func syncClaim(chat session.Chat) string { return "drive " + chat.ChatID }
 
-// lastPass returns nil if the present link has had none.
+// lastPass returns the latest pass on the chat's current folder, or nil if there was none.
 func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (last *SyncResult, err error) {
 	var stored postgres.JSON[*SyncResult]
 	if err = d.config.DB.GetContext(ctx, &stored, `SELECT drive_pass FROM chat_services WHERE chat = $1`, chat.ChatID); errors.Is(err, sql.ErrNoRows) {
@@ -57,7 +57,7 @@ func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (last *SyncResu
 	return last, err
 }
 
-// Sync starts a pass, and returns when it ends or the wait does.
+// Sync starts a pass and returns its result. If the pass takes longer than DriveConfig.Wait, it continues in the background.
 func (d *Drive) Sync(ctx context.Context, chat session.Chat) (SyncResult, error) {
 	unfinished := SyncResult{Status: passRunning, Folder: chat.DriveFolder, Message: "The pass goes on; get_channel_drive_folder tells how it ends.", At: time.Now()}
 	done, err := d.start(ctx, chat)
@@ -80,34 +80,34 @@ func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan SyncResult
 	if chat.DriveFolder == "" {
 		return nil, fault.New(fault.Conflict, "drive_not_ready", "No Drive folder is linked; an admin links one with set_channel_drive_folder.")
 	}
-	config, _, err := d.ready(ctx)
+	config, _, err := d.loadConfig(ctx)
 	if err != nil {
 		return nil, err
 	}
-	release, err := d.config.Keeper.Claim(ctx, claimOf(chat))
+	release, err := d.config.Keeper.Claim(ctx, syncClaim(chat))
 	if err != nil {
 		return nil, err
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.life.Err() != nil {
+	if d.passCtx.Err() != nil {
 		release()
-		return nil, d.life.Err()
+		return nil, d.passCtx.Err()
 	}
 	done := make(chan SyncResult, 1)
 	d.running.Add(1)
 	d.passes.Go(func() {
-		_ = postgres.Notify(d.life, d.config.DB, workspace.ServiceTopic, chat.ChatID) // Without it, a page only misses that a pass runs.
-		pass := d.pass(chat, config)
-		finishing := context.WithoutCancel(d.life)
-		_, err := d.config.DB.ExecContext(finishing, `
+		_ = postgres.Notify(d.passCtx, d.config.DB, workspace.ServiceTopic, chat.ChatID) // If this fails, open pages just do not show the pass as running.
+		pass := d.runPass(chat, config)
+		uncancelled := context.WithoutCancel(d.passCtx)
+		_, err := d.config.DB.ExecContext(uncancelled, `
 			INSERT INTO chat_services (chat, drive_pass) SELECT id, $2 FROM chats WHERE id = $1 ON CONFLICT (chat) DO UPDATE SET drive_pass = $2`,
 			chat.ChatID, postgres.AsJSON(pass))
 		if err == nil && pass.Status == passSynced && !chat.DriveVerified {
-			err = d.markVerified(finishing, &chat)
+			err = d.markVerified(uncancelled, &chat)
 		}
 		release()
-		if err = errors.Join(err, postgres.Notify(finishing, d.config.DB, workspace.ServiceTopic, chat.ChatID)); err != nil {
+		if err = errors.Join(err, postgres.Notify(uncancelled, d.config.DB, workspace.ServiceTopic, chat.ChatID)); err != nil {
 			d.config.Log.Warn("could not record a Drive sync", "error", err)
 		}
 		d.running.Add(-1)
@@ -116,8 +116,8 @@ func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan SyncResult
 	return done, nil
 }
 
-func (d *Drive) pass(chat session.Chat, config drive.Config) SyncResult {
-	ctx, cancel := context.WithTimeout(d.life, passLimit)
+func (d *Drive) runPass(chat session.Chat, config drive.Config) SyncResult {
+	ctx, cancel := context.WithTimeout(d.passCtx, passTimeout)
 	defer cancel()
 	pass := SyncResult{Status: passSynced, Folder: chat.DriveFolder}
 	root, err := d.config.Folders.Open(chat.Owner, chat.Workdir)
@@ -128,22 +128,23 @@ func (d *Drive) pass(chat session.Chat, config drive.Config) SyncResult {
 	if pass.At = time.Now(); fault.Code(err) != "" {
 		pass.Status, pass.Message = passFailed, err.Error()
 	} else if err != nil {
-		pass.Status, pass.Message = passFailed, "The pass was cut off. The next one takes up its work."
+		pass.Status, pass.Message = passFailed, "The pass was interrupted. The next one continues its work."
 	}
 	return pass
 }
 
-// stateDir starts afresh when either side changes, so that another folder never looks like the old one with its files deleted.
+// stateDir returns the directory for the sync's state. It is a new one whenever either folder is
+// replaced, because with the old state the new folder would look as if its files had been deleted.
 func (d *Drive) stateDir(chat session.Chat, config drive.Config) string {
 	parent := d.config.Folders.SyncState(chat.Owner)
 	name := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q", config.Remote, chat.DriveFolder, chat.Workdir)))
 	if _, err := os.Stat(filepath.Join(parent, name)); err != nil {
-		_ = os.RemoveAll(parent) // What stays behind only takes up room.
+		_ = os.RemoveAll(parent) // A failure only wastes disk space.
 	}
 	return filepath.Join(parent, name)
 }
 
-// Run starts the passes that are due, one after another, until ctx ends. It then ends those that run.
+// Run starts scheduled passes until ctx ends. It then cancels the running passes, and waits for them.
 func (d *Drive) Run(ctx context.Context) {
 	changed, cancel := d.config.DB.Watch(settings.Topic, "drive/")
 	defer cancel()
@@ -157,7 +158,7 @@ func (d *Drive) Run(ctx context.Context) {
 		}
 	}
 	d.mu.Lock()
-	d.end()
+	d.cancelPasses()
 	d.mu.Unlock()
 	d.passes.Wait()
 }
@@ -169,7 +170,7 @@ func (d *Drive) syncDue(ctx context.Context) error {
 	}
 	chats, err := session.WithServices(ctx, d.config.DB)
 	for _, listed := range chats {
-		// An earlier pass may have taken long, and the link may have gone meanwhile.
+		// Read the chat again, since its folder may have been unlinked during an earlier pass.
 		chat, err := session.GetChat(ctx, d.config.DB, listed.ChatID)
 		if err != nil || chat.DriveFolder == "" {
 			continue

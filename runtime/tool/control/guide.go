@@ -37,12 +37,12 @@ type Guide struct {
 	overrides settings.Kind[string]
 }
 
-// NewGuide returns the guide.
+// NewGuide returns a Guide whose overrides are kept in the settings store.
 func NewGuide(db *postgres.DB, store *settings.Store) *Guide {
 	return &Guide{db, settings.Of[string](store, "guide")}
 }
 
-// GuideOrigin says whose text a file has.
+// GuideOrigin says whether a file has the shipped text or an override.
 type GuideOrigin string
 
 const (
@@ -50,7 +50,7 @@ const (
 	originOverride GuideOrigin = "override"
 )
 
-// GuideFile is one file as it is now.
+// GuideFile is the current version of one of the guide's files.
 type GuideFile struct {
 	File     string      `json:"file"`
 	Origin   GuideOrigin `json:"origin"`
@@ -82,7 +82,7 @@ func (g *Guide) Files(ctx context.Context) ([]GuideFile, error) {
 	return slices.SortedFunc(maps.Values(files), func(a, b GuideFile) int { return strings.Compare(a.File, b.File) }), err
 }
 
-// Prompt is what every engine is given: SKILL.md, what operators wrote, and the names of the other references.
+// Prompt returns the text that every engine is given: SKILL.md, all overrides, and the names of the other files.
 func (g *Guide) Prompt(ctx context.Context) (string, error) {
 	files, err := g.Files(ctx)
 	var text, others []string
@@ -124,7 +124,7 @@ func (g *Guide) check(ctx context.Context, q sqlx.QueryerContext, file, content 
 	return err
 }
 
-// GuideEdit is an operator's save of one file. A new one has no revision.
+// GuideEdit is an operator's override of one file. Revision is empty for a new file.
 type GuideEdit struct {
 	File     string `json:"file"`
 	Content  string `json:"content"`
@@ -153,14 +153,14 @@ func (c *Controls) readGuide(ctx context.Context, _ *session.Run, name guideName
 	files, err := c.config.Guide.Files(ctx)
 	for i, f := range files {
 		if f.Revision = ""; f.File == name.File {
-			return gate.Answer(f), err
+			return gate.Return(f), err
 		}
 		files[i] = GuideFile{File: f.File, Origin: f.Origin}
 	}
 	if name.File != "" {
 		err = cmp.Or[error](err, checkGuidePath(name.File), fault.New(fault.NotFound, "not_found", "the guide has no such file; list them first").At("file"))
 	}
-	return gate.Answer(GuideFiles{files}), err
+	return gate.Return(GuideFiles{files}), err
 }
 
 type guideChange struct {
@@ -177,7 +177,7 @@ type guideText struct {
 
 func (c *Controls) writeGuide(ctx context.Context, _ *session.Run, t guideText) (gate.Plan, error) {
 	g, file := c.config.Guide, cmp.Or(t.File, mainGuide)
-	plan := gate.Answer(guideChange{File: file, Origin: originOverride, Applies: nextMessage})
+	plan := gate.Return(guideChange{File: file, Origin: originOverride, Applies: nextMessage})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 		_, err := g.overrides.Change(ctx, tx, file, func(r *settings.Record[string]) error {
 			r.Value = t.Content
@@ -189,7 +189,7 @@ func (c *Controls) writeGuide(ctx context.Context, _ *session.Run, t guideText) 
 }
 
 func (c *Controls) resetGuide(_ context.Context, _ *session.Run, name guideName) (gate.Plan, error) {
-	plan := gate.Answer(guideChange{Reset: cmp.Or(name.File, "all"), Applies: nextMessage})
+	plan := gate.Return(guideChange{Reset: cmp.Or(name.File, "all"), Applies: nextMessage})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 		return c.config.Guide.overrides.Remove(ctx, tx, name.File)
 	}

@@ -27,15 +27,16 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-// These files in the data directory name the run that is to be told, once the process has been replaced.
+// These files in the data directory hold the id of the run that asked for a restart
+// or an update, so that the next process can report the outcome to its chat.
 const (
-	restartMark = "restart-asked-by"
-	updateMark  = "update-asked-by"
+	restartRequesterFile = "restart-asked-by"
+	updateRequesterFile  = "update-asked-by"
 )
 
-// Process is how the host's own process can be replaced.
+// Process describes the host's own process, and how to restart it.
 type Process struct {
-	// Restart has the process stop and execute its binary again. Without it, restart and update are unavailable.
+	// Restart makes the process stop and execute its binary again. Without it, restart and update are unavailable.
 	Restart func()
 	Version string
 	// ReadyURL is this process's /readyz, and UpdateArgs make its binary call update.RunChild.
@@ -45,7 +46,7 @@ type Process struct {
 	DrainTimeout time.Duration
 }
 
-// LifecycleConfig is what a Lifecycle is made of.
+// LifecycleConfig holds a Lifecycle's dependencies.
 type LifecycleConfig struct {
 	DB       *postgres.DB
 	Settings *settings.Store
@@ -54,7 +55,7 @@ type LifecycleConfig struct {
 	Drive    *Drive
 	Log      *slog.Logger
 	DataDir  string
-	// Busy reports work of this replica's that is not a run, a sync or an update.
+	// Busy reports whether this replica has work in progress other than runs, syncs and updates.
 	Busy func() bool
 	Process
 }
@@ -63,21 +64,21 @@ type LifecycleConfig struct {
 type Lifecycle struct {
 	config LifecycleConfig
 	source settings.Kind[UpdateSource]
-	// asked carries the id of the run that asked for a restart, or "" for an operator.
-	asked      chan string
-	restarting atomic.Bool
-	updating   postgres.Signal
+	// restartRequests carries the id of the run that asked for a restart, or "" for an operator.
+	restartRequests chan string
+	restarting      atomic.Bool
+	updateStarted   postgres.Signal
 }
 
-// NewLifecycle returns a Lifecycle. Run must follow.
+// NewLifecycle returns a Lifecycle. The caller must call Run.
 func NewLifecycle(config LifecycleConfig) *Lifecycle {
 	config.DrainTimeout = cmp.Or(config.DrainTimeout, 5*time.Minute)
-	return &Lifecycle{config: config, source: settings.Of[UpdateSource](config.Settings, "update"), asked: make(chan string, 1), updating: postgres.NewSignal()}
+	return &Lifecycle{config: config, source: settings.Of[UpdateSource](config.Settings, "update"), restartRequests: make(chan string, 1), updateStarted: postgres.NewSignal()}
 }
 
 var errEmbedded = fault.New(fault.Conflict, "unsupported", "this host was not started by `bulkhead serve`, so it cannot replace its own process")
 
-// Queued says that something has been begun, and is not done.
+// Queued is the response to a restart request.
 type Queued struct {
 	Status  string `json:"status"`
 	Message string `json:"message"`
@@ -91,38 +92,38 @@ func (l *Lifecycle) Restart(ctx context.Context, by access.Caller) (Queued, erro
 	return l.queueRestart("")
 }
 
-// queueRestart returns at once. If run is not empty, its chat is told how the restart went.
-func (l *Lifecycle) queueRestart(run string) (Queued, error) {
+// queueRestart returns at once. If runID is not empty, the outcome is reported to that run's chat.
+func (l *Lifecycle) queueRestart(runID string) (Queued, error) {
 	if l.config.Restart == nil {
 		return Queued{}, errEmbedded
 	} else if l.restarting.Swap(true) {
 		return Queued{}, fault.New(fault.Conflict, "busy", "a restart is queued already")
 	}
-	l.asked <- run
+	l.restartRequests <- runID
 	return Queued{"queued", "The host restarts once running work has finished, this turn included. If work remains after " + l.config.DrainTimeout.String() + ", it does not."}, nil
 }
 
-// Run reports on a restart or update that has just happened, and carries out those that are asked for, until ctx ends.
+// Run reports a restart or update that has just happened, and then performs queued restarts until ctx ends.
 func (l *Lifecycle) Run(ctx context.Context) {
-	var following sync.WaitGroup
-	defer following.Wait()
-	following.Go(func() { l.followUpdates(ctx) })
-	l.report(ctx, restartMark, "Bulkhead has restarted, and is running "+l.config.Version+".")
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() { l.watchUpdates(ctx) })
+	l.report(ctx, restartRequesterFile, "Bulkhead has restarted, and is running "+l.config.Version+".")
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case run := <-l.asked:
-			l.restart(ctx, run)
+		case runID := <-l.restartRequests:
+			l.restart(ctx, runID)
 			l.restarting.Store(false)
 		}
 	}
 }
 
-func (l *Lifecycle) restart(ctx context.Context, run string) {
+func (l *Lifecycle) restart(ctx context.Context, runID string) {
 	defer l.config.Sessions.PauseRuns()()
 	idle := l.drain(ctx, true)
-	if err := l.mark(restartMark, run); err != nil {
+	if err := l.saveRequester(restartRequesterFile, runID); err != nil {
 		l.config.Log.Warn("the restart cannot be reported to the conversation that asked for it", "error", err)
 	}
 	if idle {
@@ -130,11 +131,11 @@ func (l *Lifecycle) restart(ctx context.Context, run string) {
 		<-ctx.Done()
 	} else if ctx.Err() == nil {
 		l.config.Log.Warn("a restart was cancelled, because work remained")
-		l.report(ctx, restartMark, "The restart was cancelled, because other work was still running after "+l.config.DrainTimeout.String()+".")
+		l.report(ctx, restartRequesterFile, "The restart was cancelled, because other work was still running after "+l.config.DrainTimeout.String()+".")
 	}
 }
 
-// Drain stops taking runs for good, and waits until running work has finished or patience has run out.
+// Drain permanently stops new runs from starting, and waits up to DrainTimeout for work in progress to finish.
 func (l *Lifecycle) Drain(ctx context.Context) {
 	l.config.Sessions.PauseRuns()
 	l.drain(ctx, false)
@@ -150,37 +151,37 @@ func (l *Lifecycle) drain(ctx context.Context, awaitUpdate bool) (idle bool) {
 		case <-ctx.Done():
 			return false
 		case <-changed:
-		case <-time.After(30 * time.Second): // Only turns announce their end.
+		case <-time.After(30 * time.Second): // Only runs send a notification when they end, so other work is polled.
 		}
 	}
 	return true
 }
 
-// busy reports whether work remains. A failure to find out counts as work.
+// busy reports whether work is in progress. If the database cannot be read, it assumes so.
 func (l *Lifecycle) busy(ctx context.Context, awaitUpdate bool) bool {
 	replica, err := l.config.Keeper.Replica(ctx)
 	if err != nil {
 		return true
 	}
 	running, err := l.config.Sessions.Busy(ctx, replica)
-	status, _ := update.ReadStatus(l.config.DataDir) // An unreadable status is not that of a running update.
+	status, _ := update.ReadStatus(l.config.DataDir) // An unreadable status counts as no update.
 	return err != nil || running || l.config.Busy() || l.config.Drive.running.Load() > 0 || awaitUpdate && status.State == update.Running
 }
 
-func (l *Lifecycle) mark(name, run string) error {
-	if run == "" {
+func (l *Lifecycle) saveRequester(name, runID string) error {
+	if runID == "" {
 		return nil
 	}
-	return os.WriteFile(filepath.Join(l.config.DataDir, name), []byte(run), 0o600)
+	return os.WriteFile(filepath.Join(l.config.DataDir, name), []byte(runID), 0o600)
 }
 
-// report tells the run that a mark names, if there is one, and removes the mark.
+// report sends text to the chat of the run in a requester file, if the file exists, and removes the file.
 func (l *Lifecycle) report(ctx context.Context, name, text string) {
 	path := filepath.Join(l.config.DataDir, name)
-	run, err := os.ReadFile(path)
+	runID, err := os.ReadFile(path)
 	if err == nil {
-		// A fault means that the conversation has gone.
-		if err = l.config.Sessions.Report(ctx, string(run), text); err == nil || fault.Code(err) != "" {
+		// A fault means that the conversation has been deleted.
+		if err = l.config.Sessions.Report(ctx, string(runID), text); err == nil || fault.Code(err) != "" {
 			err = os.Remove(path)
 		}
 	}
@@ -189,14 +190,14 @@ func (l *Lifecycle) report(ctx context.Context, name, text string) {
 	}
 }
 
-func (c *Controls) restart(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
+func (c *Controls) restart(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
 	return gate.Plan{Do: func(context.Context) (any, error) { return c.config.Lifecycle.queueRestart(run.ID) }}, nil
 }
 
 const manualUpdate = "No update source is set, so the host cannot update itself. To update by hand, replace the bulkhead binary with a newer " +
 	"release and restart it; its data is migrated as it starts. An admin can set a source and its public key under Host."
 
-// UpdateSource is the public part of where releases come from. The address is sealed, since it may hold credentials.
+// UpdateSource is the public part of the update settings. The source's URL is encrypted, since it may contain credentials.
 type UpdateSource struct {
 	PublicKey string `json:"public_key"`
 }
@@ -211,7 +212,7 @@ type UpdateView struct {
 	Last    update.Status `json:"last"`
 }
 
-// UpdateEdit is a save of the source. An address that is left out is kept.
+// UpdateEdit holds new update settings. If URL is empty, the saved one is kept.
 type UpdateEdit struct {
 	Revision string `json:"revision"`
 	URL      string `json:"url,omitempty"`
@@ -232,7 +233,7 @@ func (l *Lifecycle) Source(ctx context.Context) (UpdateView, error) {
 	return view, err
 }
 
-// SaveSource stores where updates come from, and whose signature they need.
+// SaveSource stores the URL of releases, and the public key that verifies them.
 func (l *Lifecycle) SaveSource(ctx context.Context, by access.Caller, e UpdateEdit) (UpdateView, error) {
 	if _, err := l.source.Save(ctx, by, "", e.Revision, func(_ *sqlx.Tx, r *settings.Record[UpdateSource]) error {
 		r.Value.PublicKey, r.Secret = strings.TrimSpace(e.PublicKey), cmp.Or(strings.TrimSpace(e.URL), r.Secret)
@@ -243,7 +244,7 @@ func (l *Lifecycle) SaveSource(ctx context.Context, by access.Caller, e UpdateEd
 	return l.Source(ctx)
 }
 
-// DeleteSource ends managed updates.
+// DeleteSource removes the update source, after which the host cannot update itself.
 func (l *Lifecycle) DeleteSource(ctx context.Context, by access.Caller, revision string) error {
 	return l.source.Delete(ctx, by, "", revision)
 }
@@ -256,8 +257,8 @@ func (l *Lifecycle) Update(ctx context.Context, by access.Caller) (update.Status
 	return l.startUpdate(ctx, "")
 }
 
-// startUpdate returns at once. If run is not empty, its chat is told how the update went.
-func (l *Lifecycle) startUpdate(ctx context.Context, run string) (update.Status, error) {
+// startUpdate returns at once. If runID is not empty, the outcome is reported to that run's chat.
+func (l *Lifecycle) startUpdate(ctx context.Context, runID string) (update.Status, error) {
 	r, err := l.source.Get(ctx, "")
 	switch {
 	case err != nil:
@@ -274,29 +275,29 @@ func (l *Lifecycle) startUpdate(ctx context.Context, run string) (update.Status,
 	if err != nil && fault.Code(err) == "" {
 		return status, fault.New(fault.Conflict, "update_failed", "the update could not start: %v", err)
 	} else if err == nil {
-		err = l.mark(updateMark, run)
-		l.updating.Raise()
+		err = l.saveRequester(updateRequesterFile, runID)
+		l.updateStarted.Raise()
 	}
 	return status, err
 }
 
-// followUpdates reports each update when it ends, whichever binary is running by then.
-func (l *Lifecycle) followUpdates(ctx context.Context) {
+// watchUpdates reports each update when it ends, whichever binary is running by then.
+func (l *Lifecycle) watchUpdates(ctx context.Context) {
 	for ctx.Err() == nil {
-		var again <-chan time.Time
+		var poll <-chan time.Time
 		if status, err := update.ReadStatus(l.config.DataDir); err != nil || status.State == update.Running {
-			again = time.After(time.Second)
+			poll = time.After(time.Second)
 		} else {
-			l.report(ctx, updateMark, "The update has ended ("+strings.ReplaceAll(string(status.State), "_", " ")+"). "+status.Message)
+			l.report(ctx, updateRequesterFile, "The update has ended ("+strings.ReplaceAll(string(status.State), "_", " ")+"). "+status.Message)
 		}
 		select {
 		case <-ctx.Done():
-		case <-again:
-		case <-l.updating:
+		case <-poll:
+		case <-l.updateStarted:
 		}
 	}
 }
 
-func (c *Controls) update(_ context.Context, run *session.Run, _ none) (gate.Plan, error) {
+func (c *Controls) update(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
 	return gate.Plan{Do: func(ctx context.Context) (any, error) { return c.config.Lifecycle.startUpdate(ctx, run.ID) }}, nil
 }

@@ -93,7 +93,7 @@ func TestAVPNServesOneConversation(t *testing.T) {
 	bash(other, fetch).Lacks(vpntest.Page)
 	other.Finish("")
 
-	// This is what a replica finds after its lease has lapsed, or another has had the tunnel and gone.
+	// A replica finds this row after its lease has expired, or after another replica that ran the tunnel has died.
 	r.SQL(`UPDATE chat_services SET vpn_replica = 'gone'`)
 	r.set(object{"bash": true})
 	state("connected")

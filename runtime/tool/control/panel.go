@@ -20,10 +20,10 @@ import (
 
 const maxManagers = 256
 
-// ChatView is a chat's settings, each with its state.
+// ChatView is a chat's settings, with the status of its workspace, VPN and Drive link.
 type ChatView struct {
 	session.Chat
-	// Workspace is what the viewer's own turn here would get.
+	// Workspace describes the access that a turn of the viewing operator would have.
 	Workspace workspace.Facts     `json:"workspace"`
 	VPNStatus workspace.VPNStatus `json:"vpn_status"`
 	Drive     DriveStatus         `json:"drive"`
@@ -34,18 +34,18 @@ func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v Cha
 	if v.Chat, err = c.config.Sessions.Chat(ctx, by, id); err != nil {
 		return v, err
 	}
-	like := session.Run{Owner: v.Owner, Origin: session.Web}
-	if like.Terms.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, session.OperatorAuthor(by)); err != nil {
+	sampleRun := session.Run{Owner: v.Owner, Origin: session.Web}
+	if sampleRun.Terms.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, session.OperatorAuthor(by)); err != nil {
 		return v, err
 	}
-	v.Workspace = c.config.Folders.Facts(like, v.Modes)
+	v.Workspace = c.config.Folders.Facts(sampleRun, v.Modes)
 	if v.VPNStatus, err = c.config.Network.Status(ctx, v.Chat); err == nil {
 		v.Drive, err = c.config.Drive.Status(ctx, v.Chat)
 	}
 	return v, err
 }
 
-// ChatEdit is an operator's change. What is left out is kept. All but Paused takes an admin.
+// ChatEdit is an operator's change to a chat. A nil field is left unchanged. Only an admin may set any field but Paused.
 type ChatEdit struct {
 	Revision string `json:"revision"`
 	Paused   *bool  `json:"paused,omitempty"`
@@ -64,13 +64,13 @@ type adminEdit struct {
 	DriveLink  *string   `json:"drive_link,omitempty"`
 }
 
-func set[T any](field, given *T) {
+func setIfGiven[T any](field, given *T) {
 	if given != nil {
 		*field = *given
 	}
 }
 
-// Edit changes a chat for an operator, who is the person that a control would have asked.
+// Edit changes a chat for an operator. It needs no approval, since a person is making the change.
 func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e ChatEdit) (ChatView, error) {
 	if e.adminEdit != (adminEdit{}) && !by.IsAdmin() {
 		return ChatView{}, fault.New(fault.Forbidden, "forbidden", "only an admin can change a conversation's controls and managers")
@@ -80,7 +80,7 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 		return ChatView{}, err
 	}
 	if err := c.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		// Runs are locked before their chat everywhere.
+		// Every transaction locks runs before their chat, to avoid deadlocks.
 		if e.Paused != nil && *e.Paused && !chat.Paused {
 			if _, err := session.CancelDue(ctx, tx, id, "", "paused by "+by.Name); err != nil {
 				return err
@@ -96,12 +96,12 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 	if e.DriveLink == nil || chat.DriveFolder == "" {
 		return c.View(ctx, by, id)
 	}
-	tested, err := c.config.Drive.Verify(ctx, chat)
+	status, err := c.config.Drive.Verify(ctx, chat)
 	if err != nil {
 		return ChatView{}, err
 	}
 	view, err := c.View(ctx, by, id)
-	view.Drive = tested
+	view.Drive = status
 	return view, err
 }
 
@@ -109,15 +109,15 @@ func (c *Controls) apply(ctx context.Context, tx *sqlx.Tx, chat *session.Chat, e
 	if chat.Revision != e.Revision {
 		return settings.ErrStale
 	}
-	if set(&chat.Paused, e.Paused); !chat.Paused {
+	if setIfGiven(&chat.Paused, e.Paused); !chat.Paused {
 		chat.Flag = ""
 	}
-	set(&chat.AdminMode, e.AdminMode)
-	set(&chat.Bash, e.Bash)
-	set(&chat.AutoMode, e.AutoMode)
-	set(&chat.Network, e.Network)
-	set(&chat.VPN, e.VPN)
-	set(&chat.VPNProfile, e.VPNProfile)
+	setIfGiven(&chat.AdminMode, e.AdminMode)
+	setIfGiven(&chat.Bash, e.Bash)
+	setIfGiven(&chat.AutoMode, e.AutoMode)
+	setIfGiven(&chat.Network, e.Network)
+	setIfGiven(&chat.VPN, e.VPN)
+	setIfGiven(&chat.VPNProfile, e.VPNProfile)
 	if chat.VPN && chat.VPNProfile == "" {
 		return workspace.ErrNoProfile.At("vpn_profile")
 	}
@@ -127,32 +127,32 @@ func (c *Controls) apply(ctx context.Context, tx *sqlx.Tx, chat *session.Chat, e
 		}
 	}
 	if e.Managers != nil {
-		if chat.Managers, err = managers(*e.Managers); err != nil {
+		if chat.Managers, err = parseManagers(*e.Managers); err != nil {
 			return err
 		}
 	}
 	if e.Workdir != nil {
-		if chat.Workdir, err = orEmpty(*e.Workdir, "workdir", c.config.Folders.Check); err != nil {
+		if chat.Workdir, err = parseOptional(*e.Workdir, "workdir", c.config.Folders.Check); err != nil {
 			return err
 		}
 	}
 	if e.DriveLink != nil {
 		chat.DriveVerified = false
-		chat.DriveFolder, err = orEmpty(*e.DriveLink, "drive_link", drive.ParseLink)
+		chat.DriveFolder, err = parseOptional(*e.DriveLink, "drive_link", drive.ParseLink)
 	}
 	return err
 }
 
-// orEmpty reads a field that may be cleared.
-func orEmpty(given, field string, read func(string) (string, error)) (string, error) {
+// parseOptional parses a field that a blank value clears.
+func parseOptional(given, field string, parse func(string) (string, error)) (string, error) {
 	if strings.TrimSpace(given) == "" {
 		return "", nil
 	}
-	value, err := read(given)
+	value, err := parse(given)
 	return value, fault.Locate(err, field)
 }
 
-func managers(given []string) ([]string, error) {
+func parseManagers(given []string) ([]string, error) {
 	list := []string{}
 	for _, id := range given {
 		if id = strings.TrimSpace(id); id == "" || len(id) > abi.MaxID || postgres.Text(id) != id || len(given) > maxManagers {

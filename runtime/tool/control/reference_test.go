@@ -16,7 +16,7 @@ var rewrite = flag.Bool("rewrite", false, "write the table of controls into docs
 
 func TestTheReferencePageIsMadeFromTheTable(t *testing.T) {
 	const page = "../../../docs/controls.md"
-	made := "| Control | Arguments | Authority | Approval | Effect |\n| --- | --- | --- | --- | --- |\n"
+	generated := "| Control | Arguments | Authority | Approval | Effect |\n| --- | --- | --- | --- | --- |\n"
 	for i, tool := range New(Config{}).Tools() {
 		var schema struct {
 			Properties map[string]any
@@ -29,13 +29,13 @@ func TestTheReferencePageIsMadeFromTheTable(t *testing.T) {
 		for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
 			arguments = append(arguments, "`"+name+map[bool]string{false: "?"}[slices.Contains(schema.Required, name)]+"`")
 		}
-		made += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", tool.Name, strings.Join(arguments, ", "), tool.Needs, table[i].approval, tool.Description)
+		generated += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", tool.Name, strings.Join(arguments, ", "), tool.MinRank, table[i].approval, tool.Description)
 	}
 	text, err := os.ReadFile(page)
-	current := regexp.MustCompile(`(?m)^\| Control \|.*\n(\|.*\n)*`).ReplaceAllLiteral(text, []byte(made))
+	current := regexp.MustCompile(`(?m)^\| Control \|.*\n(\|.*\n)*`).ReplaceAllLiteral(text, []byte(generated))
 	if *rewrite && err == nil {
 		err = os.WriteFile(page, current, 0o644)
-	} else if !strings.Contains(string(text), made) {
+	} else if !strings.Contains(string(text), generated) {
 		t.Error("the page differs from the table; run this test with -rewrite")
 	}
 	if err != nil {

@@ -16,7 +16,7 @@ type object = hosttest.Object
 
 var on, off = object{"enabled": true}, object{"enabled": false}
 
-// room is the conversation "a", in which pat takes part, max manages, and ada is an admin. The panel is open.
+// room is a host with the conversation "a", in which pat is a participant, max a manager and ada an admin. The panel is open.
 type room struct {
 	*hosttest.Host
 	bot  *hosttest.Bot

@@ -81,7 +81,7 @@ func TestTheShellSeesOnlyItsOwn(t *testing.T) {
 	admin.Call("get_channel_workdir", nil).Is("result.extra_mounts.#.at", `["/home/operator"]`)
 	bash(admin, "cat /home/operator/notes.txt").Is("result.output", "the operator's own")
 
-	// The modes are apart from each other, and from the network.
+	// The modes are independent of each other and of the network.
 	r.Approved(admin, "set_channel_bash", off).Is("result.policy", "auto", "result.admin_mode", "true")
 	r.Approved(admin, "set_channel_admin_mode", off).Is("result.policy", "read-only", "result.extra_mounts.#", "0")
 	r.Approved(admin, "set_channel_bash", on).Is("result.policy", "ask", "result.extra_mounts.#", "0", "result.network", "false")

@@ -20,10 +20,11 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
 
-// maxPrompt is the most bytes of arguments that a chat is asked about. A person must see all that they approve.
+// maxPrompt limits the arguments in a chat's prompt, in bytes. A longer call
+// is approved in the panel, because a person must see everything that they approve.
 const maxPrompt = 3000
 
-var errNobody = fault.New(fault.Forbidden, "approval_denied",
+var errNoApprover = fault.New(fault.Forbidden, "approval_denied",
 	"this needs a person's approval, and there is nobody to ask: no operator has the panel open, and it cannot be asked in this chat")
 
 func notApproved(a approval.Approval) error {
@@ -33,10 +34,11 @@ func notApproved(a approval.Approval) error {
 	return fault.New(fault.Forbidden, "approval_denied", "nobody approved this call in time")
 }
 
-// decision returns the approval of a call: as it stands if the call is queued, and otherwise once it is settled.
-func (g *Gate) decision(ctx context.Context, caller Caller, plan Plan) (approval.Approval, error) {
-	if later := plan.Ask.Later; later != nil && later.Approval != "" {
-		a, err := g.config.Approvals.Get(ctx, g.config.DB, later.Approval)
+// getApproval requests a call's approval, and waits until it is decided or expires.
+// For a deferred call it does not wait, and returns the approval in its current state.
+func (g *Gate) getApproval(ctx context.Context, caller Caller, plan Plan) (approval.Approval, error) {
+	if deferred := plan.Approval.Deferred; deferred != nil && deferred.ApprovalID != "" {
+		a, err := g.config.Approvals.Get(ctx, g.config.DB, deferred.ApprovalID)
 		if fault.Code(err) != "" {
 			return approval.Approval{Status: approval.Expired}, nil
 		}
@@ -45,13 +47,13 @@ func (g *Gate) decision(ctx context.Context, caller Caller, plan Plan) (approval
 	changed, cancel := g.config.DB.Watch(approval.Topic)
 	defer cancel()
 	for {
-		a, err := g.ask(ctx, caller, plan)
+		a, err := g.createApproval(ctx, caller, plan)
 		if err == nil && !a.Queued {
 			return g.config.Approvals.Wait(ctx, a.ID)
 		} else if !errors.Is(err, approval.ErrBusy) {
 			return a, err
 		}
-		// Parallel calls of one run ask one after the other.
+		// A run waits for one approval at a time, so this call retries when the other's is decided.
 		select {
 		case <-changed:
 		case <-ctx.Done():
@@ -60,18 +62,19 @@ func (g *Gate) decision(ctx context.Context, caller Caller, plan Plan) (approval
 	}
 }
 
-func (g *Gate) ask(ctx context.Context, caller Caller, plan Plan) (a approval.Approval, err error) {
-	ask, run := plan.Ask, caller.Run
+// createApproval stores a pending approval. If the run's chat can decide it, it also queues a prompt there.
+func (g *Gate) createApproval(ctx context.Context, caller Caller, plan Plan) (a approval.Approval, err error) {
+	request, run := plan.Approval, caller.Run
 	a = approval.Approval{
-		Kind: ask.Kind, Queued: ask.Later != nil, Authority: cmp.Or(ask.Authority, session.Participant), AskedBy: caller.By().Name, Tool: plan.Name,
+		Kind: request.Kind, Queued: request.Deferred != nil, Authority: cmp.Or(request.Authority, session.Participant),
+		AskedBy: caller.By().Name, Tool: plan.Name, Card: approval.Card{Notes: request.Notes},
 	}
-	a.Notes = ask.Notes
-	if a.Arguments, err = indented(plan.Shown); err != nil {
+	if a.Arguments, err = indentedJSON(plan.Shown); err != nil {
 		return a, err
 	}
 	err = g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if run != nil {
-			if err := g.findSomeone(ctx, tx, run, &a); err != nil {
+			if err := g.findApprover(ctx, tx, run, &a); err != nil {
 				return err
 			}
 		}
@@ -79,40 +82,41 @@ func (g *Gate) ask(ctx context.Context, caller Caller, plan Plan) (a approval.Ap
 			return err
 		}
 		if a.Queued {
-			if err := ask.Later.Keep(ctx, tx, a.ID); err != nil {
+			if err := request.Deferred.Save(ctx, tx, a.ID); err != nil {
 				return err
 			}
 		}
 		if a.Handle == "" {
 			return nil
 		}
-		_, err := g.config.Sessions.Send(ctx, tx, run, messages.SendRequest{Author: session.ByHost, Prompt: a.Handle, Send: messages.Send{Text: prompt(a)}})
+		_, err := g.config.Sessions.Send(ctx, tx, run, messages.SendRequest{Author: session.ByHost, Prompt: a.Handle, Send: messages.Send{Text: promptText(a)}})
 		return err
 	})
 	return a, err
 }
 
-// findSomeone ties the approval to its run, gives it a handle if the chat can be asked, and fails if a run would wait for nobody.
-func (g *Gate) findSomeone(ctx context.Context, tx *sqlx.Tx, run *session.Run, a *approval.Approval) error {
+// findApprover links the approval to its run, and gives it a handle if the chat can decide it.
+// It fails if the run would have to wait and no approver has the panel open either.
+func (g *Gate) findApprover(ctx context.Context, tx *sqlx.Tx, run *session.Run, a *approval.Approval) error {
 	a.ChatID, a.SessionID, a.RunID = run.ChatID, run.SessionID, run.ID
 	if err := session.LockRun(ctx, tx, run.ID); err != nil {
 		return err
 	}
-	if decides, err := g.chatDecides(ctx, tx, run.Owner, a.Kind); err != nil {
+	if allowed, err := g.chatMayDecide(ctx, tx, run.Owner, a.Kind); err != nil {
 		return err
-	} else if decides && len(a.Arguments) <= maxPrompt {
+	} else if allowed && len(a.Arguments) <= maxPrompt {
 		a.Handle = approval.NewHandle()
 		return nil
 	}
-	watched, err := approval.HasApprover(ctx, tx, run, a.Kind)
-	if err == nil && !watched && !a.Queued {
-		return errNobody
+	hasApprover, err := approval.HasApprover(ctx, tx, run, a.Kind)
+	if err == nil && !hasApprover && !a.Queued {
+		return errNoApprover
 	}
 	return err
 }
 
-// chatDecides reports whether the owning chat may be asked, as its connection is set now.
-func (g *Gate) chatDecides(ctx context.Context, tx *sqlx.Tx, owner session.Owner, kind approval.Kind) (bool, error) {
+// chatMayDecide reports whether the connection's current settings allow this kind of approval in the owner's chat.
+func (g *Gate) chatMayDecide(ctx context.Context, tx *sqlx.Tx, owner session.Owner, kind approval.Kind) (bool, error) {
 	if !owner.OnPlatform() {
 		return false, nil
 	}
@@ -130,8 +134,8 @@ func (g *Gate) chatDecides(ctx context.Context, tx *sqlx.Tx, owner session.Owner
 	return connection.Enabled && channel != nil && channel.Approvals && (connection.ChatApprovals || kind == approval.Control), nil
 }
 
-// indented leaves "<" and "&" as they are, so that a command reads as it will run.
-func indented(value any) (json.RawMessage, error) {
+// indentedJSON does not escape "<" and "&", so that a person sees a command exactly as it will run.
+func indentedJSON(value any) (json.RawMessage, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
@@ -140,28 +144,29 @@ func indented(value any) (json.RawMessage, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-// prompt puts all that an agent wrote into an indented block, which no text can break out of.
-func prompt(a approval.Approval) string {
+// promptText puts the agent's text in an indented Markdown block, which unlike a fenced one no content can end.
+func promptText(a approval.Approval) string {
 	who := map[session.Rank]string{session.Manager: " by a manager", session.Admin: " by an admin"}[a.Authority]
 	block := strings.Join(slices.Concat([]string{a.Tool}, a.Notes, []string{string(a.Arguments)}), "\n")
 	return fmt.Sprintf("**Approval needed%s:**\n\n    %s", who, strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(block))
 }
 
-// sameCard reports whether a plan would still show the person what they approved.
+// sameCard reports whether a new plan has the arguments and notes that the person approved.
 func sameCard(a approval.Approval, plan Plan) bool {
 	approved, err := json.Marshal(a.Arguments)
-	now, _ := json.Marshal(plan.Shown) // It was encoded for the card.
-	return err == nil && bytes.Equal(approved, now) && slices.Equal(a.Notes, plan.Ask.Notes)
+	current, _ := json.Marshal(plan.Shown) // A value that fails to encode matches no card.
+	return err == nil && bytes.Equal(approved, current) && slices.Equal(a.Notes, plan.Approval.Notes)
 }
 
-// Decide takes an operator's decision. A control also needs the control's own authority.
+// Decide records an operator's decision. The approval must be in the operator's scope and,
+// unless they are an admin, not in another operator's web root. For a control they also need its rank.
 func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bool) (a approval.Approval, err error) {
 	err = g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if a, err = g.config.Approvals.Get(ctx, tx, id); err != nil {
 			return err
 		}
 		if a.ChatID == "" {
-			// A local agent's approval names no route, so deciding it takes access to all.
+			// A local agent's approval names no route, so deciding it requires access to every route.
 			if err := by.Scope.Routes.Require("*"); err != nil {
 				return err
 			}
@@ -177,17 +182,17 @@ func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bo
 				return err
 			}
 			if a.Kind == approval.Control {
-				if err := g.requireAuthority(ctx, tx, chat, session.OperatorAuthor(by), a); err != nil {
+				if err := g.requireRank(ctx, tx, chat, session.OperatorAuthor(by), a); err != nil {
 					return err
 				}
 			}
 		}
-		return g.record(ctx, tx, &a, by, allow)
+		return g.recordDecision(ctx, tx, &a, by, allow)
 	})
 	return a, err
 }
 
-// DecideInChat takes a sender's answer to a prompt. A fault says why it decided nothing.
+// DecideInChat records a sender's answer to a prompt. If the answer does not count, the fault says why.
 func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat session.Chat, sender session.Author, answer abi.Approval) error {
 	a, err := g.config.Approvals.ByHandle(ctx, tx, chat.ChatID, answer.Handle)
 	if fault.Code(err) != "" || err == nil && a.Status != approval.Pending {
@@ -195,18 +200,18 @@ func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat session.Chat,
 	} else if err != nil {
 		return err
 	}
-	if decides, err := g.chatDecides(ctx, tx, chat.Owner, a.Kind); err != nil {
+	if allowed, err := g.chatMayDecide(ctx, tx, chat.Owner, a.Kind); err != nil {
 		return err
-	} else if !decides {
+	} else if !allowed {
 		return fault.New(fault.Forbidden, "forbidden", "this can now be decided only in the panel")
 	}
-	if err := g.requireAuthority(ctx, tx, chat, sender, a); err != nil {
+	if err := g.requireRank(ctx, tx, chat, sender, a); err != nil {
 		return err
 	}
-	return g.record(ctx, tx, &a, sender.Caller(chat.Owner), answer.Allow)
+	return g.recordDecision(ctx, tx, &a, sender.Caller(chat.Owner), answer.Allow)
 }
 
-func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat session.Chat, person session.Author, a approval.Approval) error {
+func (g *Gate) requireRank(ctx context.Context, tx *sqlx.Tx, chat session.Chat, person session.Author, a approval.Approval) error {
 	rank, err := g.config.Sessions.RankOf(ctx, tx, chat, person)
 	if err == nil && !rank.AtLeast(a.Authority) {
 		return fault.New(fault.Forbidden, "forbidden", "only this conversation's %s can decide this, so it is still open", a.Authority)
@@ -214,8 +219,8 @@ func (g *Gate) requireAuthority(ctx context.Context, tx *sqlx.Tx, chat session.C
 	return err
 }
 
-// record stores the decision, and wakes a session whose run did not wait for it.
-func (g *Gate) record(ctx context.Context, tx *sqlx.Tx, a *approval.Approval, by access.Caller, allow bool) error {
+// recordDecision stores the decision. If a run deferred the call, it queues a new run to resume it.
+func (g *Gate) recordDecision(ctx context.Context, tx *sqlx.Tx, a *approval.Approval, by access.Caller, allow bool) error {
 	if err := approval.Decide(ctx, tx, a, by, allow); err != nil || !a.Queued || a.RunID == "" {
 		return err
 	}

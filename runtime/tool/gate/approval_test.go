@@ -117,13 +117,13 @@ func TestACallIsPlannedAgainAfterItsApproval(t *testing.T) {
 			return nil
 		}},
 		"the card has other notes": {code: "approval_outdated", change: func(plan *gate.Plan) error {
-			plan.Ask.Notes = []string{"Another note."}
+			plan.Approval.Notes = []string{"Another note."}
 			return nil
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var s spy
-			f := newFixture(t, s.tool(gate.Tool{Name: "tool", Needs: session.Manager}, needsApproval(approval.Tool, ""), func(plan *gate.Plan) error {
+			f := newFixture(t, s.tool(gate.Tool{Name: "tool", MinRank: session.Manager}, needsApproval(approval.Tool, ""), func(plan *gate.Plan) error {
 				if s.plans.Load() == 1 {
 					return nil
 				}
@@ -149,7 +149,7 @@ func TestACallIsPlannedAgainAfterItsApproval(t *testing.T) {
 func TestAChatPromptShowsTheCallInOneIndentedBlock(t *testing.T) {
 	var s spy
 	f := newFixture(t, s.tool(gate.Tool{Name: "tool"}, needsApproval(approval.Tool, session.Manager), func(plan *gate.Plan) error {
-		plan.Ask.Notes = []string{"one\n**two**\r**three**"}
+		plan.Approval.Notes = []string{"one\n**two**\r**three**"}
 		return nil
 	}))
 	waiting := f.begin(f.chatRun(participant), "tool", `{"text": "a < b && c"}`)

@@ -1,9 +1,14 @@
-// Package gate runs every tool call, from any caller, through one function:
-// who is asking, may they, is approval needed, check again, audit it, do it.
+// Package gate authorizes, audits and runs every tool call, whether it comes
+// from the built-in engine, an outside engine or a local agent.
 //
-// A tool only plans: it checks its arguments and returns what it would do. So
-// the gate can plan again after a person has decided, and nothing happens
-// unless the audit record of it has been committed.
+// Calling a tool has no effect by itself: the tool checks its arguments and
+// returns a Plan. If the plan needs approval, the gate asks a person and then
+// plans again, so that every rule is checked at the moment of use. One
+// transaction spends the approval and writes the audit record, and the plan runs
+// only after it has committed.
+//
+// Start at Gate.Call. tool.go has the types that a tool is defined with, and
+// approval.go says who is asked for an approval and who may decide it.
 package gate
 
 import (
@@ -27,13 +32,14 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
-// MaxArguments is the most bytes of JSON in a call.
-const MaxArguments = 1 << 20
+const (
+	// MaxArguments limits a call's arguments, in bytes of JSON.
+	MaxArguments = 1 << 20
+	// maxAudited is how much of the arguments the audit log keeps.
+	maxAudited = 2000
+)
 
-// maxAudited is how much of a call's arguments the audit log keeps.
-const maxAudited = 2000
-
-// Config is what a Gate is made of.
+// Config holds a Gate's dependencies.
 type Config struct {
 	DB        *postgres.DB
 	Sessions  *session.Store
@@ -43,7 +49,7 @@ type Config struct {
 	Log       *slog.Logger
 }
 
-// Gate is safe for concurrent use.
+// Gate runs tool calls. It is safe for concurrent use.
 type Gate struct {
 	config Config
 	tools  []Tool
@@ -58,15 +64,16 @@ func (t Tool) offeredTo(caller Caller) bool {
 	if caller.Run == nil {
 		return t.Local
 	}
-	return caller.Run.Terms.Rank.AtLeast(cmp.Or(t.Needs, session.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
+	return caller.Run.Terms.Rank.AtLeast(cmp.Or(t.MinRank, session.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
 }
 
-// Tools returns what the caller may call.
+// Tools returns the tools that are offered to the caller.
 func (g *Gate) Tools(caller Caller) []Tool {
 	return slices.DeleteFunc(slices.Clone(g.tools), func(t Tool) bool { return !t.offeredTo(caller) })
 }
 
-// ErrSuperseded, from a plan's Commit or Keep, means that the same call came twice and the other was first. The gate plans again.
+// ErrSuperseded means that a duplicate of the call, made at the same time, committed first.
+// When a plan returns it, the gate plans the call again, so that the tool can return the duplicate's result.
 var ErrSuperseded = fault.New(fault.Conflict, "conflict", "the same call is being made elsewhere; ask again")
 
 // Call runs a tool, and returns its result as JSON.
@@ -76,9 +83,9 @@ func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments j
 		ctx, stop = g.config.Sessions.KeepAlive(ctx, caller.Run.ID)
 		defer stop()
 	}
-	result, err := g.call(ctx, caller, name, arguments)
-	for try := 0; try < 2 && errors.Is(err, ErrSuperseded); try++ {
-		result, err = g.call(ctx, caller, name, arguments)
+	result, err := g.attempt(ctx, caller, name, arguments)
+	for retries := 0; retries < 2 && errors.Is(err, ErrSuperseded); retries++ {
+		result, err = g.attempt(ctx, caller, name, arguments)
 	}
 	if err := audit.Refusal(ctx, g.config.DB, caller.By(), "tool.refuse", name, err); err != nil {
 		g.config.Log.Warn("could not record a refused tool call", "error", err)
@@ -86,37 +93,40 @@ func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments j
 	if err != nil && errors.Is(context.Cause(ctx), session.ErrRunEnded) {
 		return nil, session.ErrRunEnded
 	}
-	return g.release(ctx, caller, result, err)
+	return g.encodeResult(ctx, caller, result, err)
 }
 
-func (g *Gate) call(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (any, error) {
+// attempt takes a call through its steps: plan, get approval, plan again, commit, run.
+func (g *Gate) attempt(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (any, error) {
 	plan, err := g.plan(ctx, caller, name, arguments)
 	if err != nil {
 		return nil, err
 	}
-	var granted approval.Approval
-	if ask := plan.Ask; ask != nil {
-		switch granted, err = g.decision(ctx, caller, plan); {
+	var decision approval.Approval
+	if request := plan.Approval; request != nil {
+		switch decision, err = g.getApproval(ctx, caller, plan); {
 		case err != nil:
 			return nil, err
-		case granted.Status != approval.Approved && ask.Later != nil:
-			return ask.Later.Answer(ctx, granted)
-		case granted.Status != approval.Approved:
-			return nil, notApproved(granted)
+		case decision.Status != approval.Approved && request.Deferred != nil:
+			return request.Deferred.Result(ctx, decision)
+		case decision.Status != approval.Approved:
+			return nil, notApproved(decision)
 		}
-		// Much may have changed while the person thought.
+		// Ranks, rules and the call's effect may have changed while the approval was pending.
+		// A deferred call did not wait: its tool matches it to its approval by the saved arguments.
 		if plan, err = g.plan(ctx, caller, name, arguments); err != nil {
 			return nil, err
-		} else if plan.Ask != nil && plan.Ask.Later == nil && !sameCard(granted, plan) {
+		} else if plan.Approval != nil && plan.Approval.Deferred == nil && !sameCard(decision, plan) {
 			return nil, fault.New(fault.Conflict, "approval_outdated", "what this call would do has changed since it was approved; ask again")
 		}
 	}
-	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, caller, plan, granted) }); err != nil {
+	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, caller, plan, decision) }); err != nil {
 		return nil, err
 	}
 	return plan.Do(ctx)
 }
 
+// plan checks that the caller may use the tool now, and asks the tool for its plan.
 func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (Plan, error) {
 	index := slices.IndexFunc(g.tools, func(t Tool) bool { return t.Name == name })
 	if index < 0 || !g.tools[index].offeredTo(caller) {
@@ -126,11 +136,11 @@ func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments j
 	if len(arguments) > MaxArguments {
 		return Plan{}, fault.New(fault.TooLarge, "too_large", "the arguments may have %d MiB of JSON, nested %d deep", MaxArguments>>20, strictjson.MaxDepth)
 	}
-	if needs := cmp.Or(tool.Needs, session.Participant); caller.Run != nil {
+	if minRank := cmp.Or(tool.MinRank, session.Participant); caller.Run != nil {
 		if rank, err := g.config.Sessions.RunRank(ctx, g.config.DB, caller.Run); err != nil {
 			return Plan{}, err
-		} else if !rank.AtLeast(needs) {
-			return Plan{}, fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer this conversation's %s", needs)
+		} else if !rank.AtLeast(minRank) {
+			return Plan{}, fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer this conversation's %s", minRank)
 		}
 	}
 	if len(arguments) == 0 {
@@ -141,24 +151,25 @@ func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments j
 	return plan, err
 }
 
-func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, granted approval.Approval) error {
-	detail := audit.Detail{"arguments": audited(plan)}
+// commit spends the approval, makes the plan's own writes and records the call, all in one transaction.
+func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, decision approval.Approval) error {
+	detail := audit.Detail{"arguments": auditedArguments(plan)}
 	if caller.Run != nil {
 		if err := session.LockRun(ctx, tx, caller.Run.ID); err != nil {
 			return err
 		}
 		detail["run"], detail["session"] = caller.Run.ID, caller.Run.SessionID
 	}
-	if plan.Ask != nil {
-		switch spent, err := approval.Consume(ctx, tx, granted.ID); {
+	if plan.Approval != nil {
+		switch spent, err := approval.Consume(ctx, tx, decision.ID); {
 		case err != nil:
 			return err
-		case !spent && plan.Ask.Later != nil:
+		case !spent && plan.Approval.Deferred != nil:
 			return ErrSuperseded
 		case !spent:
 			return notApproved(approval.Approval{Status: approval.Expired})
 		}
-		detail["approval"], detail["approved_by"] = granted.ID, granted.DecidedBy
+		detail["approval"], detail["approved_by"] = decision.ID, decision.DecidedBy
 	}
 	if plan.Commit != nil {
 		if err := plan.Commit(ctx, tx); err != nil {
@@ -168,7 +179,7 @@ func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, granted 
 	return audit.Record(ctx, tx, caller.By(), "tool.call", plan.Name, detail)
 }
 
-func audited(plan Plan) any {
+func auditedArguments(plan Plan) any {
 	if plan.Audited != nil {
 		return plan.Audited
 	}
@@ -178,24 +189,24 @@ func audited(plan Plan) any {
 	return plan.Shown
 }
 
-// release encodes a result, and keeps from a run any result or fault that holds a connection's secret.
-func (g *Gate) release(ctx context.Context, caller Caller, result any, failure error) (encoded json.RawMessage, err error) {
-	if failure != nil && fault.Code(failure) == "" {
-		return nil, failure
-	} else if failure == nil {
+// encodeResult returns a call's result as JSON. A run is given no result or fault that contains a connection's secret.
+func (g *Gate) encodeResult(ctx context.Context, caller Caller, result any, callErr error) (encoded json.RawMessage, err error) {
+	if callErr != nil && fault.Code(callErr) == "" {
+		return nil, callErr
+	} else if callErr == nil {
 		if encoded, err = json.Marshal(result); err != nil {
 			return nil, err
 		}
 	}
 	if caller.Run == nil {
-		return encoded, failure
+		return encoded, callErr
 	}
 	secrets, err := g.config.Catalog.Guard(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if secrets.Contains(encoded) || failure != nil && secrets.Contains([]byte(failure.Error())) {
+	if secrets.Contains(encoded) || callErr != nil && secrets.Contains([]byte(callErr.Error())) {
 		return nil, fault.New(fault.Invalid, "withheld", "the call was handled, but its answer is withheld, because it holds a saved credential")
 	}
-	return encoded, failure
+	return encoded, callErr
 }

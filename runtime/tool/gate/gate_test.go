@@ -28,8 +28,8 @@ func TestACallerCanCallExactlyTheToolsThatItIsOffered(t *testing.T) {
 	var s spy
 	tools := []gate.Tool{
 		s.tool(gate.Tool{Name: "anyone"}),
-		s.tool(gate.Tool{Name: "managers", Needs: session.Manager}),
-		s.tool(gate.Tool{Name: "admins", Needs: session.Admin}),
+		s.tool(gate.Tool{Name: "managers", MinRank: session.Manager}),
+		s.tool(gate.Tool{Name: "admins", MinRank: session.Admin}),
 		s.tool(gate.Tool{Name: "platform", Offered: func(run *session.Run) bool { return run.OnPlatform() }}),
 		s.tool(gate.Tool{Name: "local", Local: true}),
 	}
@@ -65,7 +65,7 @@ func TestACallerCanCallExactlyTheToolsThatItIsOffered(t *testing.T) {
 
 func TestARunNeedsTheRankAtItsStartAndAtEachCall(t *testing.T) {
 	var s spy
-	f := newFixture(t, s.tool(gate.Tool{Name: "managers", Needs: session.Manager}), s.tool(gate.Tool{Name: "anyone"}))
+	f := newFixture(t, s.tool(gate.Tool{Name: "managers", MinRank: session.Manager}), s.tool(gate.Tool{Name: "anyone"}))
 	demoted, promoted, viewer := f.chatRun(manager), f.chatRun(participant), f.webRun(editor)
 	wantCode(t, f.call(demoted, "managers", "").err, "")
 	wantCode(t, f.call(viewer, "anyone", "").err, "")
@@ -166,7 +166,7 @@ func TestRefusalsAreAuditedAndOtherErrorsAreNot(t *testing.T) {
 	var s spy
 	fails := func(err error) func(*gate.Plan) error { return func(*gate.Plan) error { return err } }
 	f := newFixture(t,
-		s.tool(gate.Tool{Name: "admins", Needs: session.Admin}),
+		s.tool(gate.Tool{Name: "admins", MinRank: session.Admin}),
 		s.tool(gate.Tool{Name: "refuses"}, fails(fault.New(fault.Forbidden, "own_rule", "the tool's own rule"))),
 		s.tool(gate.Tool{Name: "missing"}, fails(fault.New(fault.NotFound, "not_found", "no such thing"))),
 		s.tool(gate.Tool{Name: "ask"}, needsApproval(approval.Tool, "")))

@@ -262,7 +262,7 @@ func (s *spy) wantRuns(t *testing.T, want int32) {
 // needsApproval makes a plan ask for an approval, which its run waits for.
 func needsApproval(kind approval.Kind, authority session.Rank) func(*gate.Plan) error {
 	return func(plan *gate.Plan) error {
-		plan.Ask = &gate.ApprovalRequest{Kind: kind, Authority: authority, Notes: []string{"A note."}}
+		plan.Approval = &gate.ApprovalRequest{Kind: kind, Authority: authority, Notes: []string{"A note."}}
 		return nil
 	}
 }
@@ -271,13 +271,13 @@ func needsApproval(kind approval.Kind, authority session.Rank) func(*gate.Plan) 
 // in saved. The result is the approval's status until it is approved.
 func deferApproval(saved *string) func(*gate.Plan) error {
 	return func(plan *gate.Plan) error {
-		plan.Ask = &gate.ApprovalRequest{Kind: approval.Tool, Authority: session.Manager, Later: &gate.Deferred{
-			Approval: *saved,
-			Keep: func(_ context.Context, _ *sqlx.Tx, id string) error {
+		plan.Approval = &gate.ApprovalRequest{Kind: approval.Tool, Authority: session.Manager, Deferred: &gate.Deferred{
+			ApprovalID: *saved,
+			Save: func(_ context.Context, _ *sqlx.Tx, id string) error {
 				*saved = id
 				return nil
 			},
-			Answer: func(_ context.Context, a approval.Approval) (any, error) { return a.Status, nil },
+			Result: func(_ context.Context, a approval.Approval) (any, error) { return a.Status, nil },
 		}}
 		return nil
 	}

@@ -13,10 +13,11 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
-// Caller is who is asking: a run of the agent, or a local agent's session. No argument can change it.
+// Caller is the agent that calls a tool: a run of the host's agent, or a local agent's session.
+// It comes from authentication, so no argument of a call can change it.
 type Caller struct {
 	Run *session.Run
-	// AgentSession is 0 for a run. Conversation is the local agent's, if it names one for every call.
+	// AgentSession is 0 for a run. Conversation is set if a local agent names one in its request's header.
 	AgentSession int64
 	Conversation string
 }
@@ -34,19 +35,20 @@ type Tool struct {
 	Name        string          `json:"name"`
 	Description string          `json:"description"`
 	Schema      json.RawMessage `json:"input_schema"`
-	// Needs is the rank that a run's author must have at its start, and still have at each call. The default is a participant.
-	Needs session.Rank `json:"-"`
-	// Offered narrows which runs have the tool. It looks only at what is fixed for a run.
+	// MinRank is the rank that a run's author must have at the run's start and at each call. The default is participant.
+	MinRank session.Rank `json:"-"`
+	// Offered, if set, selects the runs that have the tool. It must read only what is fixed when a run starts.
 	Offered func(*session.Run) bool `json:"-"`
-	// Local offers it to local agents too.
+	// Local offers the tool to local agents too.
 	Local bool `json:"-"`
 	// ReadOnly tells an MCP client that it need not ask its user first.
 	ReadOnly bool `json:"-"`
-	// plan checks a call and says what it would do. It changes nothing, and may be asked twice.
+	// plan checks a call and returns what it would do. It must have no effect, since it can run several times for one call.
 	plan func(context.Context, Caller, json.RawMessage) (Plan, error)
 }
 
-// Define completes a tool whose arguments are the struct A. Unless it is given, their schema comes from its json and jsonschema tags.
+// Define returns the tool with its plan function, whose arguments are decoded strictly into the struct A.
+// Unless tool.Schema is set, the schema comes from A's json and jsonschema tags.
 func Define[A any](tool Tool, plan func(context.Context, Caller, A) (Plan, error)) Tool {
 	if tool.Schema == nil {
 		options := strictjson.SchemaOptions{Raw: strictjson.Schema{Type: "object"}}
@@ -66,19 +68,19 @@ func Define[A any](tool Tool, plan func(context.Context, Caller, A) (Plan, error
 	return tool
 }
 
-// Mask stands for a secret on a card.
+// Mask replaces a secret on an approval card.
 const Mask = "••••••••"
 
-// Plan is a call that has been checked.
+// Plan is a checked call that has not run yet.
 type Plan struct {
-	// Name is what cards and the audit log call it. The default is the tool's name.
+	// Name is the call's name on its approval card and in the audit log. The default is the tool's name.
 	Name string
-	// Shown is what a card shows, without secrets. The default is the arguments.
+	// Shown is what the card shows, and must hold no secret. The default is the arguments.
 	Shown any
-	// Audited takes the place of Shown in the audit log, which is not sealed.
+	// Audited, if set, replaces Shown in the audit log, which unlike a card is not encrypted.
 	Audited any
-	// Ask is nil if no approval is needed.
-	Ask *ApprovalRequest
+	// Approval is nil if no approval is needed.
+	Approval *ApprovalRequest
 	// Commit, if set, runs in the transaction that audits the call and spends its approval.
 	Commit func(context.Context, *sqlx.Tx) error
 	// Do runs after that commit, and returns the result.
@@ -90,20 +92,20 @@ type ApprovalRequest struct {
 	Kind      approval.Kind
 	Authority session.Rank
 	Notes     []string
-	// Later, if set, has the call wait in the queue instead of in its run.
-	Later *Deferred
+	// Deferred, if set, makes the call return at once instead of waiting for the decision.
+	Deferred *Deferred
 }
 
-// Deferred is how a call that does not wait keeps its place.
+// Deferred describes a call that its agent makes again after a person has decided.
 type Deferred struct {
-	// Approval is what an earlier call left in the queue, if one did. Otherwise Keep stores the call with a new one.
-	Approval string
-	Keep     func(ctx context.Context, tx *sqlx.Tx, approval string) error
-	// Answer is the result while it is pending, and once it is denied or has expired.
-	Answer func(context.Context, approval.Approval) (any, error)
+	// ApprovalID is empty the first time. The gate then creates an approval, and calls Save in the same transaction.
+	ApprovalID string
+	Save       func(ctx context.Context, tx *sqlx.Tx, approvalID string) error
+	// Result returns the call's result if the approval is pending, denied or expired.
+	Result func(context.Context, approval.Approval) (any, error)
 }
 
-// Answer returns the plan of a call whose result is known already.
-func Answer(result any) Plan {
+// Return makes a plan that only returns the given result.
+func Return(result any) Plan {
 	return Plan{Do: func(context.Context) (any, error) { return result, nil }}
 }
