@@ -2,6 +2,7 @@ package route
 
 import (
 	"context"
+	"database/sql"
 	"net/url"
 	"regexp"
 	"slices"
@@ -186,13 +187,15 @@ func (s *Store) Approve(ctx context.Context, by access.Caller, id string, consen
 				return fault.Request("allowed_routes", "the agent did not ask for the route %q", key)
 			}
 		}
+		// A session that an operator authorized is deleted with their account. The admin token has no account.
+		account := sql.NullString{String: by.Name, Valid: by.Kind == access.KindOperator && by.Name != access.Automation}
 		_, err := tx.ExecContext(ctx, `
 			WITH made AS (
 				INSERT INTO agent_sessions (client, operator, principal, routes, scopes, device_label, expires_at)
-				VALUES ($2, (SELECT name FROM operators WHERE name = $3), $4, $5, $6, $7, now() + $9 * interval '1 second') RETURNING id, expires_at
+				VALUES ($2, $3, $4, $5, $6, $7, now() + $9 * interval '1 second') RETURNING id, expires_at
 			)
 			UPDATE authorizations SET code_hash = $8, agent_session = made.id, expires_at = made.expires_at FROM made WHERE authorizations.id = $1`,
-			id, a.ClientAppID, by.OperatorName(), postgres.AsJSON(consent.Principal), pq.Array(consent.AllowedRoutes), pq.Array(consent.Scopes),
+			id, a.ClientAppID, account, postgres.AsJSON(consent.Principal), pq.Array(consent.AllowedRoutes), pq.Array(consent.Scopes),
 			a.DeviceLabel, hash, codeLifetime.Seconds())
 		if err != nil {
 			return err
