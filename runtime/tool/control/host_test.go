@@ -2,10 +2,12 @@ package control_test
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestAnOverrideOfTheGuideReachesEveryConversation(t *testing.T) {
@@ -51,6 +53,19 @@ func TestAnOverrideOfTheGuideReachesEveryConversation(t *testing.T) {
 	wantSystem("a", map[string]bool{"Be terse.": false, "Operating guide": true, "Dutch": true, "tea": true})
 }
 
+func TestOneRestartIsQueuedAndWaitsForItsTurnToEnd(t *testing.T) {
+	var restarted atomic.Bool
+	r := open(t, func(c *host.Config) { c.Restart = func() { restarted.Store(true) } })
+	turn := r.turn("ada")
+	r.Approved(turn, "restart_gateway", nil).Is("result.status", "queued")
+	r.Post("/admin/api/restart", nil).Fault(409, "busy")
+	if restarted.Load() {
+		t.Error("the host restarted during a turn")
+	}
+	turn.Finish("")
+	testenv.Eventually(t, "the host restarts", restarted.Load)
+}
+
 func TestARestartIsCancelledWhileWorkRemains(t *testing.T) {
 	r := open(t, func(c *host.Config) {
 		c.Restart, c.Timeouts.Restart = func() { t.Error("the host restarted") }, 1500*time.Millisecond
@@ -62,7 +77,6 @@ func TestARestartIsCancelledWhileWorkRemains(t *testing.T) {
 	turn.Call("restart_gateway", object{"force": true}).Fault(400, "invalid_request", "force")
 	r.Approved(turn, "restart_gateway", nil).Is("result.status", "queued")
 	r.bot.Prompt("a")
-	r.Post("/admin/api/restart", nil).Fault(409, "busy")
 	turn.Finish("")
 	r.bot.Say("c", "pat", "held back")
 	r.Claim().Is("input", "held back")
