@@ -31,13 +31,13 @@ import (
 
 const extismTimeoutMS = 2000
 
-func (l *lab) calls() (rows []row) {
-	l.build()
-	c := loadConnector(l.dir)
+func (b *suite) calls() (rows []row) {
+	b.build()
+	c := loadConnector(b.dir)
 	defer c.engine.Close()
-	newExtism, unloadExtism := loadExtism(l.dir, extismTimeoutMS)
+	newExtism, unloadExtism := loadExtism(b.dir, extismTimeoutMS)
 	defer unloadExtism()
-	newWithoutTimeout, unloadWithoutTimeout := loadExtism(l.dir, 0)
+	newWithoutTimeout, unloadWithoutTimeout := loadExtism(b.dir, 0)
 	defer unloadWithoutTimeout()
 
 	compare := func(name string, target float64, step func(newGuest func() guest) func()) {
@@ -93,11 +93,11 @@ func (c *connector) metering() row {
 }
 
 // instances measures memory in a new process each round, so that no free heap is left from earlier rounds.
-func (l *lab) instances() []row {
-	l.build()
+func (b *suite) instances() []row {
+	b.build()
 	probe := func(side string) func() float64 {
 		return func() float64 {
-			return must(strconv.ParseFloat(string(must(self(asMemoryProbe, l.dir, side).Output())), 64))
+			return must(strconv.ParseFloat(string(must(childCommand(asMemoryProbe, b.dir, side).Output())), 64))
 		}
 	}
 	s := interleave(size.loadRounds, probe("bulkhead"), probe("extism"))
@@ -194,7 +194,7 @@ type connector struct {
 func loadConnector(dir string) *connector {
 	c := &connector{wasm: must(os.ReadFile(guestPath(dir, "bulkhead")))}
 	m := must(manifest.FromModule(c.wasm))
-	c.engine = must(sandbox.NewEngine(sandbox.Config{CacheDir: filepath.Join(dir, "machine-code"), CompileCommand: self(asCompiler).Args}))
+	c.engine = must(sandbox.NewEngine(sandbox.Config{CacheDir: filepath.Join(dir, "machine-code"), CompileCommand: childCommand(asCompiler).Args}))
 	c.module = must(c.engine.Load(ctx, c.wasm, manifest.SandboxLimits(m)))
 	c.grant = must(grant.New(m, grant.Settings{Config: map[string]any{}, Secrets: map[string]string{"token": token}}, ""))
 	c.dialer = must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))

@@ -16,7 +16,7 @@ import (
 const stillRunning = `leases JOIN replicas ON replicas.id = holder WHERE state = 'running' AND reported_epoch = epoch`
 
 // populate saves polling connections, and returns the seconds from a restart until all of them run.
-func (s *site) populate(t *telegram, count int) float64 {
+func (s *hostProcess) populate(t *telegram, count int) float64 {
 	s.connect("bot-0", t.bot(0, true)) // This builds and compiles the connector, outside the timed start.
 	for i := 1; i < count; i++ {
 		s.save(fmt.Sprint("bot-", i), t.bot(i, false))
@@ -30,12 +30,12 @@ func (s *site) populate(t *telegram, count int) float64 {
 	return time.Since(began).Seconds()
 }
 
-func (l *lab) connections() []row {
+func (b *suite) connections() []row {
 	count := size.connections
 	t, fewT := newTelegram(), newTelegram()
 	defer t.Close()
 	defer fewT.Close()
-	many := l.newSite()
+	many := b.startHost()
 	defer many.stop()
 	start := many.populate(t, count)
 	peak, pid := t.peakSignIns(), many.process.Process.Pid
@@ -50,7 +50,7 @@ func (l *lab) connections() []row {
 	})
 	idle := idleCPU(t, pid, count)
 
-	few := l.newSite()
+	few := b.startHost()
 	defer few.stop()
 	few.populate(fewT, count/10)
 	saves := interleave(size.queryRounds, many.saveTime(t, count), few.saveTime(fewT, count/10))
@@ -84,7 +84,7 @@ func idleCPU(t *telegram, pid, count int) float64 {
 }
 
 // saveTime times saves of a new token. Each restarts a connection, and returns when that runs again.
-func (s *site) saveTime(t *telegram, count int) func() float64 {
+func (s *hostProcess) saveTime(t *telegram, count int) func() float64 {
 	saves := 0
 	return timed(size.queryPeriod, func() {
 		saves++
@@ -95,12 +95,12 @@ func (s *site) saveTime(t *telegram, count int) func() float64 {
 
 // soak watches memory while connections poll and receive, and 50 webhooks a second arrive. The first
 // fifth of the time is a warm-up. Memory in the last fifth must be within 10% of that in the second.
-func (l *lab) soak(duration time.Duration) []row {
+func (b *suite) soak(duration time.Duration) []row {
 	const fifths, samplesEach = 5, 12
 	t := newTelegram()
 	defer t.Close()
 	t.sendMessages.Store(true)
-	s := l.newSite()
+	s := b.startHost()
 	defer s.stop()
 	s.connectWebhook("")
 	log.Printf("all ran after %.1f s", s.populate(t, size.connections))

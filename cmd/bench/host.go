@@ -30,7 +30,7 @@ const adminToken = "the-admin-token-of-a-benchmark"
 
 type object = map[string]any
 
-// serve is a host as `bulkhead serve` wires it, but with a dialer that reaches only loopback.
+// serve runs a host as `bulkhead serve` does, but with a dialer that reaches only loopback.
 func serve(dir, name, databaseURL string) {
 	defer profile(name)()
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
@@ -46,8 +46,8 @@ func serve(dir, name, databaseURL string) {
 	check(server.Serve(ctx, listener))
 }
 
-// site is a host in a process of its own, with a database of its own.
-type site struct {
+// hostProcess is a host in a child process, with its own database.
+type hostProcess struct {
 	dir, name, databaseURL string
 
 	db       *postgres.DB
@@ -56,19 +56,19 @@ type site struct {
 	revision string
 }
 
-func (l *lab) newSite() *site {
-	l.databases++
-	s := &site{dir: l.dir, name: fmt.Sprint("host", l.databases)}
-	cluster := must(postgres.Open(ctx, l.clusterURL()))
+func (b *suite) startHost() *hostProcess {
+	b.databases++
+	s := &hostProcess{dir: b.dir, name: fmt.Sprint("host", b.databases)}
+	cluster := must(postgres.Open(ctx, b.clusterURL()))
 	defer cluster.Close()
 	must(cluster.ExecContext(ctx, "CREATE DATABASE "+s.name))
-	s.databaseURL = strings.Replace(l.clusterURL(), "/postgres?", "/"+s.name+"?", 1)
+	s.databaseURL = strings.Replace(b.clusterURL(), "/postgres?", "/"+s.name+"?", 1)
 	s.start()
 	return s
 }
 
-func (s *site) start() {
-	s.process = self("-profiles", *profiles, asHost, s.dir, s.name, s.databaseURL)
+func (s *hostProcess) start() {
+	s.process = childCommand("-profiles", *profiles, asHost, s.dir, s.name, s.databaseURL)
 	output := must(s.process.StdoutPipe())
 	check(s.process.Start())
 	address := strings.TrimSpace(must(bufio.NewReader(output).ReadString('\n')))
@@ -76,7 +76,7 @@ func (s *site) start() {
 	s.revision = s.get("/admin/api/connections?limit=1").Get("revision").Str
 }
 
-func (s *site) stop() {
+func (s *hostProcess) stop() {
 	if s.db != nil {
 		s.db.Close()
 		s.db = nil
@@ -85,21 +85,21 @@ func (s *site) stop() {
 	check(s.process.Wait())
 }
 
-// sql is for filling and counting, behind the host's back.
-func (s *site) sql() *postgres.DB {
+// sql opens the host's database directly, to fill tables and count rows.
+func (s *hostProcess) sql() *postgres.DB {
 	if s.db == nil {
 		s.db = must(postgres.Open(ctx, s.databaseURL))
 	}
 	return s.db
 }
 
-func (s *site) count(rest string) (count int) {
+func (s *hostProcess) count(rest string) (count int) {
 	check(s.sql().GetContext(ctx, &count, "SELECT count(*) FROM "+rest))
 	return count
 }
 
-// request takes headers as names and values in turn. A failure to get an answer has the status 0.
-func (s *site) request(method, path string, body []byte, headers ...string) (status int, reply string) {
+// request takes headers as alternating names and values. The status is 0 if no response came.
+func (s *hostProcess) request(method, path string, body []byte, headers ...string) (status int, reply string) {
 	request, response := fasthttp.AcquireRequest(), fasthttp.AcquireResponse()
 	defer fasthttp.ReleaseRequest(request)
 	defer fasthttp.ReleaseResponse(response)
@@ -116,28 +116,28 @@ func (s *site) request(method, path string, body []byte, headers ...string) (sta
 	return response.StatusCode(), string(response.Body())
 }
 
-func (s *site) api(method, path string, body []byte) gjson.Result {
+func (s *hostProcess) api(method, path string, body []byte) gjson.Result {
 	check(ctx.Err())
 	status, reply := s.request(method, path, body, "Authorization", "Bearer "+adminToken)
 	expect(status/100 == 2, "%s %s: %d %s", method, path, status, reply)
 	return gjson.Parse(reply)
 }
 
-func (s *site) get(path string) gjson.Result { return s.api(http.MethodGet, path, nil) }
+func (s *hostProcess) get(path string) gjson.Result { return s.api(http.MethodGet, path, nil) }
 
-func (s *site) post(path string, body object) gjson.Result {
+func (s *hostProcess) post(path string, body object) gjson.Result {
 	return s.api(http.MethodPost, path, must(json.Marshal(body)))
 }
 
-// save returns the status in which the save left the connection.
-func (s *site) save(id string, edit object) string {
+// save saves a connection, and returns its resulting status.
+func (s *hostProcess) save(id string, edit object) string {
 	edit["revision"] = s.revision
 	saved := s.api(http.MethodPut, "/admin/api/connections/"+id, must(json.Marshal(edit)))
 	s.revision = saved.Get("revision").Str
 	return saved.Get("connector_status").Str
 }
 
-func (s *site) connect(id string, edit object) {
+func (s *hostProcess) connect(id string, edit object) {
 	edit["enabled"] = true
 	s.save(id, edit)
 	await(id+" runs", func() bool { return s.get("/admin/api/connections/"+id).Get("status").Str == "running" })

@@ -63,9 +63,9 @@ var size = struct {
 
 var groups = []struct {
 	name    string
-	measure func(*lab) []row
+	measure func(*suite) []row
 }{
-	{"calls", (*lab).calls}, {"instances", (*lab).instances}, {"webhooks", (*lab).webhooks}, {"stored", (*lab).stored}, {"connections", (*lab).connections},
+	{"calls", (*suite).calls}, {"instances", (*suite).instances}, {"webhooks", (*suite).webhooks}, {"stored", (*suite).stored}, {"connections", (*suite).connections},
 }
 
 // ctx is cancelled by an interrupt, which makes the next step panic.
@@ -99,17 +99,17 @@ func run() {
 		log.Fatal("-write needs the whole table; leave out -only")
 	}
 	defer profile("bench")()
-	l := newLab()
-	defer l.close()
+	b := newSuite()
+	defer b.close()
 	if *soakTime > 0 {
-		fmt.Print(table(l.soak(*soakTime)))
+		fmt.Print(table(b.soak(*soakTime)))
 		return
 	}
 	var rows []row
 	for _, group := range groups {
 		if must(regexp.MatchString(*only, group.name)) {
 			log.Println("measuring", group.name)
-			measured := group.measure(l)
+			measured := group.measure(b)
 			for _, r := range measured {
 				log.Println(strings.Join(r.cells(), " | "))
 			}
@@ -154,30 +154,30 @@ func expect(condition bool, format string, args ...any) {
 	}
 }
 
-// lab is a run's temporary directory, with its built guests and its PostgreSQL cluster.
-type lab struct {
+// suite has what the groups share: a temporary directory, the built guests and a PostgreSQL cluster.
+type suite struct {
 	dir       string
 	build     func()
 	cluster   *postgres.Cluster
 	databases int
 }
 
-func newLab() *lab {
-	l := &lab{dir: must(os.MkdirTemp("", "bulkhead-bench-"))}
-	l.build = sync.OnceFunc(l.buildGuests)
-	return l
+func newSuite() *suite {
+	b := &suite{dir: must(os.MkdirTemp("", "bulkhead-bench-"))}
+	b.build = sync.OnceFunc(b.buildGuests)
+	return b
 }
 
-func (l *lab) close() {
-	if l.cluster != nil {
-		l.cluster.Stop()
+func (b *suite) close() {
+	if b.cluster != nil {
+		b.cluster.Stop()
 	}
-	check(os.RemoveAll(l.dir))
+	check(os.RemoveAll(b.dir))
 }
 
-func (l *lab) buildGuests() {
-	check(os.WriteFile(guestPath(l.dir, "bulkhead"), must(pack.Build(ctx, "guest/bulkhead")), 0o600))
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-buildmode=c-shared", "-o", guestPath(l.dir, "extism"), "./guest/extism")
+func (b *suite) buildGuests() {
+	check(os.WriteFile(guestPath(b.dir, "bulkhead"), must(pack.Build(ctx, "guest/bulkhead")), 0o600))
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-buildmode=c-shared", "-o", guestPath(b.dir, "extism"), "./guest/extism")
 	build.Env, build.Stderr = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm"), os.Stderr
 	check(build.Run())
 }
@@ -185,15 +185,15 @@ func (l *lab) buildGuests() {
 func guestPath(dir, name string) string { return filepath.Join(dir, name+".wasm") }
 
 // clusterURL starts a private cluster on first use, with the same settings as a host's.
-func (l *lab) clusterURL() string {
-	if l.cluster == nil {
-		l.cluster = must(postgres.StartCluster(ctx, postgrestest.Config(l.dir)))
+func (b *suite) clusterURL() string {
+	if b.cluster == nil {
+		b.cluster = must(postgres.StartCluster(ctx, postgrestest.Config(b.dir)))
 	}
-	return l.cluster.URL()
+	return b.cluster.URL()
 }
 
-// self returns a command that runs this program in another role.
-func self(arguments ...string) *exec.Cmd {
+// childCommand returns a command that runs this program in another role.
+func childCommand(arguments ...string) *exec.Cmd {
 	command := exec.Command(must(os.Executable()), arguments...)
 	command.Stderr = os.Stderr
 	return command

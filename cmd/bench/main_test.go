@@ -34,19 +34,19 @@ func TestEveryRowRunsAtATinySize(t *testing.T) {
 	size.callRounds, size.loadRounds, size.queryRounds = 1, 1, 1
 	size.callPeriod, size.loadPeriod, size.queryPeriod, size.pollPeriod = 50*time.Millisecond, time.Second, 50*time.Millisecond, time.Second
 	size.messages, size.connections = 5000, 10
-	l := newLab()
-	defer l.close()
+	b := newSuite()
+	defer b.close()
 
 	var rows []row
 	for _, group := range groups {
-		rows = append(rows, group.measure(l)...)
+		rows = append(rows, group.measure(b)...)
 	}
 	page := string(testenv.Must(os.ReadFile("../../docs/performance.md"))(t))
 	if got, want := rowNames(table(rows)), rowNames(page); !slices.Equal(got, want) {
 		t.Errorf("the benchmark has the rows\n%s\nand docs/performance.md has\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 	invalid := func(figure float64) bool { return math.IsNaN(figure) || math.IsInf(figure, 0) || figure < 0 }
-	for _, r := range append(rows, l.soak(time.Second)...) {
+	for _, r := range append(rows, b.soak(time.Second)...) {
 		if len(r.ours) == 0 || r.against != "" && len(r.theirs) != len(r.ours) || slices.ContainsFunc(slices.Concat(r.ours, r.theirs), invalid) {
 			t.Errorf("%s: the figures are %v and %v", r.name, r.ours, r.theirs)
 		}

@@ -12,39 +12,39 @@ import (
 	"golang.org/x/text/message"
 )
 
-func (l *lab) stored() (rows []row) {
+func (b *suite) stored() (rows []row) {
 	many, few := size.messages, size.messages/10
 	withCommas := message.NewPrinter(language.English)
 	arrived := make(chan struct{}, 1)
 	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { arrived <- struct{}{} }))
 	defer receiver.Close()
-	sites := map[int]*site{}
+	hosts := map[int]*hostProcess{}
 	for _, count := range []int{many, few} {
-		s := l.newSite()
+		s := b.startHost()
 		defer s.stop()
 		s.connectWebhook(receiver.Listener.Addr().String())
 		s.fill(count)
-		sites[count] = s
+		hosts[count] = s
 	}
 
 	random := rand.New(rand.NewPCG(1, 2))
 	chat := func() string { return fmt.Sprint("chat-", random.IntN(conversations)) }
-	compare := func(verb string, step func(s *site, count int)) {
-		side := func(count int) func() float64 { return timed(size.queryPeriod, func() { step(sites[count], count) }) }
+	compare := func(verb string, step func(s *hostProcess, count int)) {
+		side := func(count int) func() float64 { return timed(size.queryPeriod, func() { step(hosts[count], count) }) }
 		s := interleave(size.queryRounds, side(many), side(few))
 		rows = append(rows, row{
 			name: withCommas.Sprintf("%s at %d stored messages", verb, many), unit: "µs", ours: s[0],
 			against: withCommas.Sprintf("at %d", few), theirs: s[1], goal: atMost, target: 1.5,
 		})
 	}
-	compare("Storing", func(s *site, _ int) { check(s.hook()) })
-	compare("Listing", func(s *site, count int) {
+	compare("Storing", func(s *hostProcess, _ int) { check(s.hook()) })
+	compare("Listing", func(s *hostProcess, count int) {
 		page := s.get(fmt.Sprint("/api/v1/messages?connection=hook&limit=50&after=", 1+random.IntN(count/2)))
 		expect(page.Get("messages.#").Int() == 50, "a page has too few messages")
 		s.get("/api/v1/connections/hook/history?limit=50&conversation_id=" + chat())
 		s.get("/api/v1/conversations?limit=50")
 	})
-	compare("Sending", func(s *site, _ int) {
+	compare("Sending", func(s *hostProcess, _ int) {
 		s.post("/api/v1/connections/hook/messages", object{"conversation_id": chat(), "text": hookText})
 		select {
 		case <-arrived:
@@ -56,7 +56,7 @@ func (l *lab) stored() (rows []row) {
 }
 
 // fill stores a history in which every fifth message was sent, and the rest received.
-func (s *site) fill(count int) {
+func (s *hostProcess) fill(count int) {
 	const batch = 50_000
 	const given = `WITH given AS (
 		SELECT n, key, 'chat-' || (n / 5 % $3) AS chat, $4::text AS text

@@ -29,7 +29,7 @@ const (
 var hooksSent atomic.Int64
 
 // connectWebhook adds the bundled webhook connector as "hook". replyTo is a host:port, or empty.
-func (s *site) connectWebhook(replyTo string) {
+func (s *hostProcess) connectWebhook(replyTo string) {
 	config := object{"allowed_user_ids": []string{"*"}}
 	edit := object{"plugin": "webhook", "config": config, "secrets": object{"secret": "whsec_" + base64.StdEncoding.EncodeToString([]byte(hookKey))}}
 	if replyTo != "" {
@@ -39,7 +39,7 @@ func (s *site) connectWebhook(replyTo string) {
 }
 
 // hook delivers a new message, with a Standard Webhooks signature.
-func (s *site) hook() error {
+func (s *hostProcess) hook() error {
 	n := hooksSent.Add(1)
 	id, now := fmt.Sprint("msg_", n), strconv.FormatInt(time.Now().Unix(), 10)
 	body := fmt.Appendf(nil, `{"conversation_id":"chat-%d","sender_id":"ada","text":"%s"}`, n%conversations, hookText)
@@ -54,15 +54,15 @@ func (s *site) hook() error {
 	return nil
 }
 
-func (l *lab) webhooks() []row {
-	s := l.newSite()
+func (b *suite) webhooks() []row {
+	s := b.startHost()
 	defer s.stop()
 	s.connectWebhook("")
 	must(s.sql().ExecContext(ctx, `CREATE TABLE pgbench_rows (id bigserial PRIMARY KEY, text text NOT NULL)`))
 	rates := interleave(size.loadRounds, s.webhookRate, s.pgbenchRate)
 
-	l.build()
-	version := s.api(http.MethodPost, "/admin/api/connectors", must(os.ReadFile(guestPath(l.dir, "bulkhead"))))
+	b.build()
+	version := s.api(http.MethodPost, "/admin/api/connectors", must(os.ReadFile(guestPath(b.dir, "bulkhead"))))
 	s.post("/admin/api/connectors/bench/activate", object{"digest": version.Get("digest").Str})
 	s.connect("spinner", object{"plugin": "bench", "config": object{}, "secrets": object{"token": token}})
 	latencies := interleave(size.loadRounds, s.p99WithSpinners, s.p99)
@@ -72,7 +72,7 @@ func (l *lab) webhooks() []row {
 	}
 }
 
-func (s *site) webhookRate() float64 {
+func (s *hostProcess) webhookRate() float64 {
 	stored, sent, began := s.count("inbox"), hooksSent.Load(), time.Now()
 	var senders errgroup.Group
 	for range clients {
@@ -90,7 +90,7 @@ func (s *site) webhookRate() float64 {
 	return float64(stored) / took.Seconds()
 }
 
-func (s *site) pgbenchRate() float64 {
+func (s *hostProcess) pgbenchRate() float64 {
 	script := filepath.Join(s.dir, "insert.sql")
 	check(os.WriteFile(script, []byte("INSERT INTO pgbench_rows (text) VALUES ('"+hookText+"');\n"), 0o600))
 	output, err := exec.CommandContext(ctx, "pgbench", "--no-vacuum", "--file", script, "--jobs", "2",
@@ -101,7 +101,7 @@ func (s *site) pgbenchRate() float64 {
 }
 
 // p99 is the 99th percentile of one client's webhook latency, in ms.
-func (s *site) p99() float64 {
+func (s *hostProcess) p99() float64 {
 	var times sample
 	for began := time.Now(); time.Since(began) < size.loadPeriod; {
 		sent := time.Now()
@@ -112,7 +112,7 @@ func (s *site) p99() float64 {
 }
 
 // p99WithSpinners is p99 while other calls loop until they reach their execution time limit.
-func (s *site) p99WithSpinners() float64 {
+func (s *hostProcess) p99WithSpinners() float64 {
 	var measured atomic.Bool
 	var spinning errgroup.Group
 	for range spinners {

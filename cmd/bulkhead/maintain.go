@@ -22,7 +22,7 @@ type backupCommand struct {
 }
 
 func (backupCommand) Help() string {
-	return "It may run while hosts are serving.\n\n" + examples("bulkhead backup bulkhead-$(date +%F).gz")
+	return "It is safe to run while hosts are serving.\n\n" + examples("bulkhead backup bulkhead-$(date +%F).gz")
 }
 
 func (c backupCommand) Run(ctx context.Context) error {
@@ -35,7 +35,7 @@ func (c backupCommand) Run(ctx context.Context) error {
 }
 
 type restoreCommand struct {
-	File string `arg:"" type:"existingfile" help:"An archive that backup wrote."`
+	File string `arg:"" type:"existingfile" help:"An archive from bulkhead backup."`
 	storage
 }
 
@@ -62,18 +62,18 @@ func (c restoreCommand) Run(ctx context.Context) error {
 type rotateKeyCommand struct{ storage }
 
 func (rotateKeyCommand) Help() string {
-	return "Stop every replica first. If it is interrupted, run it again. A key file is replaced by a generated one; " +
+	return "Stop every replica first. If it is interrupted, run it again. A key file is replaced with a generated key; " +
 		"for a key in BULKHEAD_MASTER_KEY, give the new one in BULKHEAD_NEW_MASTER_KEY.\n\n" + examples("bulkhead rotate-key --data /srv/bulkhead")
 }
 
 func (c rotateKeyCommand) Run(ctx context.Context) error {
 	newKey := os.Getenv("BULKHEAD_NEW_MASTER_KEY")
-	fmt.Fprintln(os.Stderr, "Encrypting everything again…")
+	fmt.Fprintln(os.Stderr, "Re-encrypting all secrets…")
 	values, err := host.RotateKey(ctx, c.config(), newKey)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("The new key is in force; %d values were encrypted again.\n", values)
+	fmt.Printf("The new key is in force; %d values were re-encrypted.\n", values)
 	if newKey == "" {
 		fmt.Println("Copy master.key to every replica, and to wherever you keep it. The old one is now master.key.previous: earlier backups need it.")
 	} else {
@@ -116,7 +116,7 @@ type operatorCommands struct {
 }
 
 func (operatorCommands) Help() string {
-	return "These work on the database itself, so they need no token.\n\n" + examples("bulkhead operator reset-password ada")
+	return "These commands use the database directly, so they need no token.\n\n" + examples("bulkhead operator reset-password ada")
 }
 
 type operatorListCommand struct {
@@ -141,7 +141,7 @@ func (c operatorListCommand) Run(ctx context.Context) error {
 }
 
 type operatorAddCommand struct {
-	Name string `arg:""`
+	Name string `arg:"" help:"The operator's name."`
 	Role string `enum:"admin,editor,viewer" default:"admin" help:"admin, editor or viewer."`
 	storage
 }
@@ -153,7 +153,7 @@ func (c operatorAddCommand) Run(ctx context.Context) error {
 }
 
 type operatorResetCommand struct {
-	Name string `arg:""`
+	Name string `arg:"" help:"The operator's name."`
 	storage
 }
 

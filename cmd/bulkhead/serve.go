@@ -19,7 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 )
 
-// storage is the part of a command that opens a host's data.
+// storage has the flags of the commands that open a host's database.
 type storage struct {
 	Data        string `env:"BULKHEAD_DATA" default:"${data}" type:"path" help:"Data directory."`
 	DatabaseURL string `env:"BULKHEAD_DATABASE_URL,DATABASE_URL" placeholder:"URL" help:"PostgreSQL server. Without one, a private cluster runs in the data directory."`
@@ -33,16 +33,16 @@ type serveCommand struct {
 	Listen string `env:"BULKHEAD_LISTEN" default:"127.0.0.1:8080" help:"Address to listen on."`
 	storage
 	PublicURL     string         `env:"BULKHEAD_PUBLIC_URL" placeholder:"URL" help:"Address at which people and platforms reach the host."`
-	Engine        string         `env:"BULKHEAD_ENGINE" placeholder:"none|model|external" help:"What answers messages. The default is model once a model is set, and none before."`
+	Engine        string         `env:"BULKHEAD_ENGINE" placeholder:"none|model|external" help:"What answers messages. The default is model if a model is set, and otherwise none."`
 	WorkspaceRoot string         `env:"BULKHEAD_WORKSPACE_ROOT" type:"path" placeholder:"DIR" help:"Folder for conversations' workspaces. The default is in the data directory."`
 	AllowedRoot   string         `env:"BULKHEAD_ALLOWED_ROOT" type:"path" placeholder:"DIR" help:"Folder inside which an admin may choose a workspace. The default is the workspace root."`
-	OperatorHome  string         `env:"BULKHEAD_OPERATOR_HOME" type:"path" placeholder:"DIR" help:"Folder that an admin's shell in Admin mode can also write."`
-	AllowPrivate  []string       `env:"BULKHEAD_ALLOW_PRIVATE" placeholder:"HOST:PORT" help:"Private or plain-text address that every connection may reach. Repeatable."`
-	EgressProxy   string         `env:"BULKHEAD_EGRESS_PROXY" placeholder:"URL" help:"HTTP proxy through which public addresses are reached, after the host's own checks."`
-	TrustedProxy  []string       `env:"BULKHEAD_TRUSTED_PROXY" placeholder:"ADDRESS" help:"Address or CIDR range of a reverse proxy whose X-Forwarded-For is believed. Repeatable."`
-	TLSCert       string         `env:"BULKHEAD_TLS_CERT" type:"existingfile" and:"tls" placeholder:"FILE" help:"Certificate chain to serve HTTPS with. SIGHUP reads it again."`
-	TLSKey        string         `env:"BULKHEAD_TLS_KEY" type:"existingfile" and:"tls" placeholder:"FILE" help:"Its private key."`
-	Drain         *time.Duration `env:"BULKHEAD_DRAIN" placeholder:"TIME" help:"How long to go on answering after a stop has made /readyz fail. The default is 3s with a PostgreSQL server, and 0 without."`
+	OperatorHome  string         `env:"BULKHEAD_OPERATOR_HOME" type:"path" placeholder:"DIR" help:"Extra folder that the shell may write to in Admin mode."`
+	AllowPrivate  []string       `env:"BULKHEAD_ALLOW_PRIVATE" placeholder:"HOST:PORT" help:"Private or unencrypted address that every connection may reach. Repeatable."`
+	EgressProxy   string         `env:"BULKHEAD_EGRESS_PROXY" placeholder:"URL" help:"HTTP proxy for requests to public addresses. The host's own checks still apply."`
+	TrustedProxy  []string       `env:"BULKHEAD_TRUSTED_PROXY" placeholder:"ADDRESS" help:"Address or CIDR range of a reverse proxy whose X-Forwarded-For is trusted. Repeatable."`
+	TLSCert       string         `env:"BULKHEAD_TLS_CERT" type:"existingfile" and:"tls" placeholder:"FILE" help:"Certificate chain for HTTPS. SIGHUP reloads it."`
+	TLSKey        string         `env:"BULKHEAD_TLS_KEY" type:"existingfile" and:"tls" placeholder:"FILE" help:"The certificate's private key."`
+	Drain         *time.Duration `env:"BULKHEAD_DRAIN" placeholder:"TIME" help:"How long to keep answering during shutdown, after /readyz starts to fail. The default is 3s with a PostgreSQL server, and 0 without."`
 	LogFormat     string         `env:"BULKHEAD_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
 	LogLevel      string         `env:"BULKHEAD_LOG_LEVEL" enum:"debug,info,warn,error" default:"info" help:"debug also logs every request."`
 }
@@ -53,7 +53,7 @@ func (serveCommand) Help() string {
 	BULKHEAD_MASTER_KEY    32 bytes in base64, in place of the key file in the data directory
 	BULKHEAD_ADMIN_TOKEN   a token of the built-in admin, "automation"
 
-So is a model, unless one is set in the panel: BULKHEAD_MODEL, BULKHEAD_MODEL_PROVIDER (anthropic or openai), BULKHEAD_MODEL_URL and BULKHEAD_MODEL_KEY.
+Unless a model is set in the panel, it is read from BULKHEAD_MODEL, BULKHEAD_MODEL_PROVIDER (anthropic or openai), BULKHEAD_MODEL_URL and BULKHEAD_MODEL_KEY.
 
 ` + examples("bulkhead serve", "bulkhead serve --listen 0.0.0.0:8080 --public-url https://bulkhead.example.com --trusted-proxy 10.0.0.2")
 }
@@ -68,24 +68,24 @@ func defaultDataDir() string {
 
 var errRestart = errors.New("restarting")
 
-// Run serves until a signal stops it. After SIGHUP, or a restart from within, it executes the binary's path again.
+// Run serves until a signal stops it. After SIGHUP, or when the host asks for a restart, it executes the binary again.
 func (c serveCommand) Run(ctx context.Context) error {
-	// An update replaces the file, after which this process's own link no longer names it.
+	// Read the path first: once an update has replaced the file, the system reports it as deleted.
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	hangUp := make(chan os.Signal, 1)
-	signal.Notify(hangUp, syscall.SIGHUP)
+	sighup := make(chan os.Signal, 1)
+	signal.Notify(sighup, syscall.SIGHUP)
 	serving, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	if err := c.serve(serving, hangUp, func() { stop(errRestart) }); err != nil || ctx.Err() != nil || !errors.Is(context.Cause(serving), errRestart) {
+	if err := c.serve(serving, sighup, func() { stop(errRestart) }); err != nil || ctx.Err() != nil || !errors.Is(context.Cause(serving), errRestart) {
 		return err
 	}
 	return fmt.Errorf("starting %s again: %w", self, syscall.Exec(self, os.Args, os.Environ()))
 }
 
-func (c serveCommand) serve(ctx context.Context, hangUp <-chan os.Signal, restart func()) error {
+func (c serveCommand) serve(ctx context.Context, sighup <-chan os.Signal, restart func()) error {
 	listener, err := c.listen()
 	if err != nil {
 		return err
@@ -108,30 +108,31 @@ func (c serveCommand) serve(ctx context.Context, hangUp <-chan os.Signal, restar
 	}
 	fmt.Printf("Bulkhead is running at %s\n", h.PublicURL)
 	if token != "" {
-		// A fragment reaches no proxy's log.
+		// The token is in the fragment, which browsers do not send, so no proxy can log it.
 		fmt.Printf("Create the first operator with this one-time link:\n\n  %s/setup#%s\n\n", h.PublicURL, token)
 	}
-	answering, stop := context.WithCancel(context.WithoutCancel(ctx))
+	httpCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	go func() {
 		defer stop()
 		select {
-		case <-answering.Done():
+		case <-httpCtx.Done():
 			return
 		case <-ctx.Done():
-		case <-hangUp:
+		case <-sighup:
 			h.Log.Info("restarting once running work has finished")
 			h.Lifecycle.Drain(ctx)
 			restart()
 		}
 		h.Drain()
-		time.Sleep(c.drain())
+		time.Sleep(c.drainTime())
 	}()
-	return server.Serve(answering, listener)
+	return server.Serve(httpCtx, listener)
 }
 
-// drain gives a load balancer time to notice. A private cluster has no other replica to turn to.
-func (c serveCommand) drain() time.Duration {
+// drainTime is how long the host keeps httpCtx after /readyz starts to fail, so that a load
+// balancer can switch to another replica. A host with a private cluster has no other replica.
+func (c serveCommand) drainTime() time.Duration {
 	if c.Drain != nil {
 		return *c.Drain
 	} else if c.DatabaseURL != "" {
@@ -165,7 +166,7 @@ func (c serveCommand) hostConfig() host.Config {
 	config.ModelName, config.ModelKey = os.Getenv("BULKHEAD_MODEL"), os.Getenv("BULKHEAD_MODEL_KEY")
 
 	var level slog.Level
-	_ = level.UnmarshalText([]byte(c.LogLevel)) // The flag takes only names that it knows.
+	_ = level.UnmarshalText([]byte(c.LogLevel)) // The flag's enum has only valid levels.
 	options := &slog.HandlerOptions{Level: level}
 	if config.Log = slog.New(slog.NewTextHandler(os.Stderr, options)); c.LogFormat == "json" {
 		config.Log = slog.New(slog.NewJSONHandler(os.Stderr, options))

@@ -207,8 +207,8 @@ func (d *deployment) faults() []func() {
 		},
 		func() {
 			_, r := d.pickReplica()
-			r.link.Lock()
-			defer r.link.Unlock()
+			r.proxy.Lock()
+			defer r.proxy.Unlock()
 			d.awaitTakeover(r, "a hang of the database's connections", 15*time.Second)
 		},
 	}

@@ -36,7 +36,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// serve is a host that reaches only loopback, on the socket that it inherits.
+// serve runs a host that can reach only loopback, on an inherited listening socket.
 func serve(data, cache, database string) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
@@ -54,10 +54,10 @@ func serve(data, cache, database string) {
 
 type replica struct {
 	*hosttest.Client
-	port int
-	cmd  *exec.Cmd
-	wait func()
-	link *link
+	port  int
+	cmd   *exec.Cmd
+	wait  func()
+	proxy *proxy
 }
 
 // startReplica starts a host process, through the wrapper if there is one. With no database it runs a private cluster in data.
@@ -66,8 +66,8 @@ func startReplica(t *testing.T, data, database string, wrapper ...string) *repli
 	defer listener.Close()
 	r := &replica{port: listener.Addr().(*net.TCPAddr).Port, Client: hosttest.NewClient(t, "http://"+listener.Addr().String(), hosttest.AdminToken)}
 	if database != "" {
-		r.link = startLink(t, filepath.Join(testenv.Must(url.Parse(database))(t).Query().Get("host"), ".s.PGSQL.5432"))
-		database = fmt.Sprintf("postgres://bulkhead@%s/postgres?sslmode=disable&application_name=%d", r.link.Addr(), r.port)
+		r.proxy = startProxy(t, filepath.Join(testenv.Must(url.Parse(database))(t).Query().Get("host"), ".s.PGSQL.5432"))
+		database = fmt.Sprintf("postgres://bulkhead@%s/postgres?sslmode=disable&application_name=%d", r.proxy.Addr(), r.port)
 	}
 	log, socket := testenv.Must(os.Create(filepath.Join(t.TempDir(), "log")))(t), testenv.Must(listener.File())(t)
 	defer log.Close()
@@ -95,44 +95,44 @@ func startReplica(t *testing.T, data, database string, wrapper ...string) *repli
 
 func (r *replica) signal(s syscall.Signal) { _ = r.cmd.Process.Signal(s) }
 
-// link is one replica's way to the database. While it is locked, no byte passes.
-type link struct {
+// proxy carries one replica's database connections. Locking it stalls them.
+type proxy struct {
 	net.Listener
 	sync.RWMutex
 }
 
-func startLink(t *testing.T, socket string) *link {
-	l := &link{Listener: testenv.Must(net.Listen("tcp", "127.0.0.1:0"))(t)}
-	t.Cleanup(func() { l.Close() })
+func startProxy(t *testing.T, socket string) *proxy {
+	p := &proxy{Listener: testenv.Must(net.Listen("tcp", "127.0.0.1:0"))(t)}
+	t.Cleanup(func() { p.Close() })
 	go func() {
 		for {
-			client, err := l.Accept()
+			client, err := p.Accept()
 			if err != nil {
 				return
 			}
 			if server, err := net.Dial("unix", socket); err != nil {
 				client.Close()
 			} else {
-				go l.pass(client, server)
-				go l.pass(server, client)
+				go p.copy(client, server)
+				go p.copy(server, client)
 			}
 		}
 	}()
-	return l
+	return p
 }
 
-func (l *link) pass(to, from net.Conn) {
+func (p *proxy) copy(to, from net.Conn) {
 	defer to.Close()
-	_, _ = io.Copy(gated{to, l}, struct{ io.Reader }{from})
+	_, _ = io.Copy(pausableWriter{to, p}, struct{ io.Reader }{from})
 }
 
-type gated struct {
-	to   io.Writer
-	link *link
+type pausableWriter struct {
+	to    io.Writer
+	proxy *proxy
 }
 
-func (g gated) Write(p []byte) (int, error) {
-	g.link.RLock()
-	g.link.RUnlock() //nolint:staticcheck // Only the wait is wanted.
-	return g.to.Write(p)
+func (w pausableWriter) Write(data []byte) (int, error) {
+	w.proxy.RLock()
+	w.proxy.RUnlock() //nolint:staticcheck // The lock is taken only to wait while the proxy is stalled.
+	return w.to.Write(data)
 }
