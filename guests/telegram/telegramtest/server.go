@@ -4,9 +4,9 @@
 //	server.PushText(100, 100, "hello")
 //	reply := server.WaitSent(1)[0].Text()
 //
-// If a directory above the test has shared/data/telegram-bot-api.json (the Bot
-// API as data, from PaulSonOfLars/telegram-bot-api-spec), a request that
-// disagrees with it fails the test.
+// A request that disagrees with telegram-bot-api.json, a description of the Bot API from
+// PaulSonOfLars/telegram-bot-api-spec, fails the test. Package publicdata finds that file. Without it, Start adds
+// a subtest that is skipped, or fails when CI=true.
 package telegramtest
 
 import (
@@ -63,7 +63,7 @@ type Failure struct {
 }
 
 // Start runs a server until the test ends.
-func Start(t testing.TB) *Server {
+func Start(t *testing.T) *Server {
 	t.Helper()
 	s := &Server{
 		t: t, spec: loadSpec(t), pushed: make(chan struct{}), nextID: 1000,

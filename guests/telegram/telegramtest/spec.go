@@ -3,14 +3,15 @@ package telegramtest
 import (
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
+	"github.com/bulkhead-host/bulkhead/guests/internal/publicdata"
 )
 
-// spec is the Bot API as data.
+// spec is a machine-readable description of the Bot API.
 type spec struct {
 	Methods, Types map[string]struct {
 		Fields   []field
@@ -24,28 +25,28 @@ type field struct {
 	Required bool
 }
 
-// loadSpec returns nil if the file is in no directory above the test.
-func loadSpec(t testing.TB) *spec {
+const specFile = "telegram-bot-api.json"
+
+// loadSpec returns nil if the data is absent. It reports that in a subtest, which is
+// skipped, or fails when CI=true, so that the rest of the caller's test still runs.
+func loadSpec(t *testing.T) *spec {
 	t.Helper()
-	dir, err := os.Getwd()
-	if err != nil {
-		t.Fatal(err)
+	data, found := publicdata.Find(t, specFile)
+	if !found {
+		t.Run("requests match the Bot API", func(t *testing.T) { publicdata.Missing(t, specFile) })
+		return nil
 	}
-	for ; ; dir = filepath.Dir(dir) {
-		if data, err := os.ReadFile(filepath.Join(dir, "shared", "data", "telegram-bot-api.json")); err == nil {
-			var s spec
-			if err := json.Unmarshal(data, &s); err != nil {
-				t.Fatal(err)
-			}
-			return &s
-		}
-		if dir == filepath.Dir(dir) {
-			t.Log("telegram-bot-api.json is absent, so requests are not checked against it")
-			return nil
-		}
-	}
+	return parseSpec(t, data)
 }
 
+func parseSpec(t *testing.T, data []byte) *spec {
+	t.Helper()
+	var s spec
+	expect.NoError(t, json.Unmarshal(data, &s))
+	return &s
+}
+
+// check accepts every request if there is no spec. loadSpec has reported that.
 func (s *spec) check(r Request) error {
 	if s == nil {
 		return nil

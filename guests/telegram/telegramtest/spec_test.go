@@ -1,12 +1,13 @@
 package telegramtest
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/guests/internal/publicdata"
+)
 
 func TestTheSpecRefusesWrongRequests(t *testing.T) {
-	s := loadSpec(t)
-	if s == nil {
-		t.Skip()
-	}
+	s := parseSpec(t, publicdata.Read(t, specFile))
 	for body, valid := range map[string]bool{
 		`{"chat_id": 1, "text": "a", "reply_parameters": {"message_id": 1}}`: true,
 		`{"chat_id": 1, "text": "a", "reply_parameters": {"message": 1}}`:    false,

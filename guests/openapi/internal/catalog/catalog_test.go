@@ -3,32 +3,30 @@ package catalog
 import (
 	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/bulkhead-host/bulkhead/guests/internal/publicdata"
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 )
 
 func TestTheOpenAPIInitiativesExamples(t *testing.T) {
 	for name, count := range map[string]int{"callback-example.yaml": 1, "link-example.yaml": 6, "petstore-expanded.yaml": 4} {
-		data, err := os.ReadFile(filepath.Join("../../../../../shared/data/openapi", name))
-		if os.IsNotExist(err) {
-			t.Skip("the example documents are not here")
-		}
-		toolset := read(t, string(data))
-		if len(toolset.Operations) != count || len(toolset.Skipped) > 0 {
-			t.Errorf("%s: got %d operations, and skipped %v", name, len(toolset.Operations), toolset.Skipped)
-		}
-		document, _ := tree.Parse(data)
-		for _, variant := range []string{"\uFEFF" + strings.ReplaceAll(string(data), "\n", "\r\n"), string(document.AppendJSON(nil))} {
-			if !reflect.DeepEqual(read(t, variant), toolset) {
-				t.Errorf("%s gives other tools as %.30q", name, variant)
+		t.Run(name, func(t *testing.T) {
+			data := publicdata.Read(t, "openapi/"+name)
+			toolset := read(t, string(data))
+			if len(toolset.Operations) != count || len(toolset.Skipped) > 0 {
+				t.Errorf("%s: got %d operations, and skipped %v", name, len(toolset.Operations), toolset.Skipped)
 			}
-		}
+			document, _ := tree.Parse(data)
+			for _, variant := range []string{"\uFEFF" + strings.ReplaceAll(string(data), "\n", "\r\n"), string(document.AppendJSON(nil))} {
+				if !reflect.DeepEqual(read(t, variant), toolset) {
+					t.Errorf("%s gives other tools as %.30q", name, variant)
+				}
+			}
+		})
 	}
 }
 

@@ -1,0 +1,47 @@
+// Package publicdata reads test data that other projects publish. The data is not
+// in the repository: it lies in shared/data, beside the checkout or a folder above it.
+package publicdata
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+)
+
+// Read returns a data file. If it is absent, the test is skipped, or fails when CI=true.
+func Read(t testing.TB, name string) []byte {
+	t.Helper()
+	data, found := Find(t, name)
+	if !found {
+		Missing(t, name)
+	}
+	return data
+}
+
+// Missing skips the test for lack of a data file, or fails it when CI=true.
+func Missing(t testing.TB, name string) {
+	t.Helper()
+	testenv.Missing(t, "the test data shared/data/"+name)
+}
+
+// Find returns a data file, and reports whether there is one.
+func Find(t testing.TB, name string) (data []byte, found bool) {
+	t.Helper()
+	dir, err := os.Getwd()
+	expect.NoError(t, err)
+	for ; ; dir = filepath.Dir(dir) {
+		data, err := os.ReadFile(filepath.Join(dir, "shared", "data", name))
+		if !errors.Is(err, fs.ErrNotExist) {
+			expect.NoError(t, err)
+			return data, true
+		}
+		if dir == filepath.Dir(dir) {
+			return nil, false
+		}
+	}
+}
