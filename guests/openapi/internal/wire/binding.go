@@ -6,7 +6,9 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
@@ -126,4 +128,120 @@ func (p Parameter) absent(value *tree.Node) bool {
 
 func (p Parameter) refuse(format string, args ...any) error {
 	return fmt.Errorf("%s.%.80s %s", p.In, p.Name, fmt.Sprintf(format, args...))
+}
+
+// escape leaves only unreserved characters. A space becomes %20, as "+" is a space only to some servers.
+func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+// spelt writes the separators that cannot stand in a URL.
+var spelt = strings.NewReplacer(" ", "%20", "|", "%7C")
+
+// entries returns the members of a list or object that holds only plain values.
+func (p Parameter) entries(value *tree.Node) ([]tree.Member, error) {
+	entries := value.Items()
+	if value.Kind() == tree.Object {
+		entries = value.Members()
+	}
+	if len(entries) == 0 {
+		return nil, p.refuse("is empty, which cannot be told from no value; give it an entry or leave it out")
+	}
+	for _, entry := range entries {
+		if !entry.Value.Scalar() {
+			return nil, p.refuse("may hold only strings, numbers and booleans")
+		}
+	}
+	return entries, nil
+}
+
+// join writes a value as one text, with separator between its entries and
+// equals between a key and its value. Servers often decode before they split,
+// so no escape can protect a separator inside an entry.
+func (p Parameter) join(value *tree.Node, separator, equals string, encode func(string) string) (string, error) {
+	if p.Style == JSON {
+		return encode(string(value.AppendJSON(nil))), nil
+	}
+	if value.Scalar() {
+		return encode(value.Text()), nil
+	}
+	entries, err := p.entries(value)
+	if err != nil {
+		return "", err
+	}
+	texts := make([]string, len(entries))
+	for i, entry := range entries {
+		if strings.Contains(entry.Value.Text(), separator) || strings.Contains(entry.Key, separator) {
+			return "", p.refuse("has an entry with %q in it, which separates the entries", separator)
+		}
+		texts[i] = encode(entry.Value.Text())
+		if value.Kind() == tree.Object {
+			if strings.Contains(entry.Key, equals) {
+				return "", p.refuse("has a key with %q in it, which ends a key", equals)
+			}
+			texts[i] = encode(entry.Key) + spelt.Replace(equals) + texts[i]
+		}
+	}
+	if len(texts) == 1 && texts[0] == "" {
+		return "", p.refuse("holds only an empty string, which cannot be told from an empty list")
+	}
+	return strings.Join(texts, spelt.Replace(separator)), nil
+}
+
+// simple writes a value in the style of headers and most paths.
+func (p Parameter) simple(value *tree.Node, encode func(string) string) (string, error) {
+	if p.Explode {
+		return p.join(value, ",", "=", encode)
+	}
+	return p.join(value, ",", ",", encode)
+}
+
+var reservedHeaders = []string{
+	// OpenAPI says to ignore parameters with these names.
+	"accept", "content-type", "authorization",
+	// The host refuses these from a connector.
+	"host", "content-length", "expect", "referer", "cookie", "cookie2",
+	"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "http2-settings",
+	"range", "if-range", "request-range", "accept-encoding", "accept-charset",
+	"x-http-method", "x-http-method-override", "x-method-override", "x-rewrite-url", "x-host", "x-http-host-override",
+	"forwarded", "x-forwarded", "via", "x-real-ip", "x-client-ip", "true-client-ip",
+}
+
+var reservedPrefixes = []string{"proxy-", "x-forwarded-", "x-original-", "x-bulkhead-"}
+
+// FoldHeader returns a header's name as servers in the CGI tradition compare it.
+func FoldHeader(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
+
+// ReservedHeader reports whether no argument may set this header.
+func ReservedHeader(name string) bool {
+	name = FoldHeader(name)
+	return slices.Contains(reservedHeaders, name) ||
+		slices.ContainsFunc(reservedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+func (b *Binding) headers(values *tree.Node) (map[string]string, error) {
+	headers, size := map[string]string{"Accept": "application/json, */*;q=0.8"}, 0
+	for _, p := range b.Parameters {
+		value := values.Get(p.Name)
+		if p.In != "header" || p.absent(value) {
+			continue
+		}
+		// Headers have no escapes. Servers trim them, and differ on bytes beyond ASCII.
+		intact := true
+		text, err := p.simple(value, func(piece string) string {
+			intact = intact && piece != "" && piece == strings.TrimSpace(piece) &&
+				!strings.ContainsFunc(piece, func(r rune) bool { return r < ' ' || r > '~' })
+			return piece
+		})
+		if err != nil {
+			return nil, err
+		}
+		if !intact {
+			return nil, p.refuse("must be printable ASCII on one line, not empty, with no space at either end")
+		}
+		headers[p.Name] = text
+		size += len(p.Name) + len(text)
+	}
+	if size > maxHeaders {
+		return nil, fmt.Errorf("the headers may have %d KiB together", maxHeaders>>10)
+	}
+	return headers, nil
 }
