@@ -1,7 +1,7 @@
 package abi
 
-// Calls into the guest. The first four are the lane: they run on one replica,
-// one at a time, in order.
+// Calls into the guest. The first four make up the connection's event loop: they run on one replica, one at a
+// time, in order.
 const (
 	OpOpen    Op = "open"    // Open
 	OpFetched Op = "fetched" // Fetched
@@ -15,13 +15,13 @@ const (
 	OpAttachment Op = "attachment" // Attachment, answered with File
 )
 
-// Open starts an attempt.
+// Open starts an attempt: one run of a connection, which lasts until an error or until its socket closes.
 type Open struct {
 	// Attempt is 1, plus the attempts that failed since the connection last ran.
 	Attempt int `json:"attempt"`
 }
 
-// Fetched is the end of a Fetch. It holds a response or an error.
+// Fetched is the result of a Fetch. It holds a response or an error.
 type Fetched struct {
 	ID       string    `json:"id"`
 	Response *Response `json:"response,omitempty"`
@@ -52,7 +52,7 @@ type SocketEvent struct {
 	Error *Error `json:"error,omitempty"`
 }
 
-// WebhookRequest is a request that passed verification, without its proof.
+// WebhookRequest is a request that the host has verified, with its signature or secret removed.
 type WebhookRequest struct {
 	Method string `json:"method"`
 	// Path is what follows the connection's webhook address: "" or "/sub/path".
@@ -71,8 +71,8 @@ type Outgoing struct {
 	// Text is Markdown.
 	Text  string `json:"text"`
 	Files []File `json:"files,omitempty"`
-	// Prompt, if set, is the handle of an approval that Text describes. The
-	// connector adds the way to answer: buttons, or a code to type.
+	// Prompt, if set, is the handle of an approval that Text asks for. The connector adds buttons, or a code to
+	// type.
 	Prompt string `json:"prompt,omitempty"`
 }
 
@@ -82,7 +82,7 @@ type Rendered struct {
 	Parts []Part `json:"parts,omitempty"`
 }
 
-// Part is what one request or line delivers. The host stores it unread.
+// Part is what one request or line delivers. The host stores it and passes it to send unchanged.
 type Part struct {
 	Text string `json:"text,omitempty"`
 	// Data is anything else that the connector needs when it sends the part.
@@ -119,7 +119,7 @@ const (
 
 // Action is something done in a conversation other than sending.
 type Action struct {
-	// Key is as in Delivery.
+	// Key is an idempotency key, the same on every retry.
 	Key            string `json:"key"`
 	Name           string `json:"name"`
 	ConversationID string `json:"conversation_id"`
@@ -129,7 +129,7 @@ type Action struct {
 	Text string `json:"text,omitempty"`
 }
 
-// File stands for a body that stays in the host.
+// File refers to a file whose content stays in the host.
 type File struct {
 	Handle    string `json:"handle"`
 	Name      string `json:"name,omitempty"`
@@ -137,8 +137,8 @@ type File struct {
 	Size      int64  `json:"size,omitempty"`
 }
 
-// Attachment describes a file on a received message. The host hands it back
-// when someone asks for the file, so nothing is fetched for a refused sender.
+// Attachment describes a file on a received message. The host passes it back to the guest only when someone asks
+// for the file, so nothing is fetched for a refused sender.
 type Attachment struct {
 	// Ref is whatever the connector needs to fetch the file.
 	Ref       string `json:"ref"`
@@ -155,7 +155,7 @@ const (
 
 // Tools says that a connector offers operations.
 type Tools struct {
-	// Endpoint is where the operations lead.
+	// Endpoint names the endpoint that the operations call.
 	Endpoint string `json:"endpoint"`
 	// Sign names the secret with which the host signs each operation's request.
 	Sign string `json:"sign,omitempty"`
@@ -182,7 +182,7 @@ type Operation struct {
 	// identity. In Path, "{name}" stands for some or all of one segment.
 	Method string `json:"method"`
 	Path   string `json:"path"`
-	// Binding is whatever invoke needs. The host hands it back unread.
+	// Binding is whatever invoke needs. The host passes it back unchanged.
 	Binding Bytes `json:"binding,omitempty"`
 }
 

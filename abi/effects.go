@@ -18,17 +18,17 @@ type Config struct {
 // StateKey names an entry of the connection's state.
 type StateKey struct {
 	Key string `json:"key"`
-	// Volatile state ends with the attempt, and costs no commit.
+	// Volatile state is cleared when the attempt ends, and costs no database commit.
 	Volatile bool `json:"volatile,omitempty"`
 }
 
-// StateValue is an entry as it stood when the call began.
+// StateValue is an entry as it was when the call began.
 type StateValue struct {
 	Found bool  `json:"found"`
 	Value Bytes `json:"value,omitempty"`
 }
 
-// Target is a place within a declared endpoint.
+// Target is an address within a declared endpoint.
 type Target struct {
 	Endpoint string `json:"endpoint"`
 	// Host picks the subdomain, where the endpoint's origin is a pattern.
@@ -96,7 +96,7 @@ const MaxID = 512
 
 // Message is a message received from the platform.
 type Message struct {
-	// MessageID is unique within the conversation. An empty one is never a duplicate.
+	// MessageID is unique within the conversation. A message without one is never a duplicate.
 	MessageID      string `json:"message_id"`
 	ConversationID string `json:"conversation_id"`
 	SenderID       string `json:"sender_id"`
@@ -143,7 +143,7 @@ type Move struct {
 	To   string `json:"to"`
 }
 
-// Fetch starts a request that holds no instance while it waits.
+// Fetch starts a request in the background. No instance of the guest is busy while it waits.
 type Fetch struct {
 	ID      string  `json:"id"`
 	Request Request `json:"request"`
@@ -171,7 +171,7 @@ type Timer struct {
 	AfterMS int64  `json:"after_ms,omitempty"`
 }
 
-// State is how a connection is doing.
+// State is a connection's health.
 type State string
 
 // The states of a connection. A guest may report the first two.
@@ -182,7 +182,7 @@ const (
 	Disabled State = "disabled"
 )
 
-// Status reports a state, with a remark for the operator.
+// Status reports a state, with a detail for the operator.
 type Status struct {
 	Status State  `json:"status"`
 	Detail string `json:"detail,omitempty"`

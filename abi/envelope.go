@@ -1,7 +1,10 @@
-// Package abi is the contract between the host and a connector: the manifest
-// that says what a connector may do, and the CBOR messages that cross the
-// sandbox. Host and guests compile these same types. docs/abi.md describes them
-// for other languages.
+// Package abi is the contract between the host and a connector (the guest): the manifest that says what a
+// connector may do, and the CBOR messages that cross the sandbox. Host and guests compile these same types.
+// docs/abi.md describes them for other languages.
+//
+// Every exchange is a [Call] answered by a [Reply]. The host calls the guest with an event (calls.go). The guest
+// may make host calls meanwhile, and returns effects, which the host carries out only if the call succeeds
+// (effects.go). Start reading at envelope.go.
 package abi
 
 import (
@@ -43,7 +46,7 @@ type Error struct {
 	Message string `json:"message,omitempty"`
 	// RetryAfterMS is the least delay that the platform asked for.
 	RetryAfterMS int64 `json:"retry_after_ms,omitempty"`
-	// Permanent says that trying again cannot help.
+	// Permanent says that a retry cannot help.
 	Permanent bool `json:"permanent,omitempty"`
 }
 
@@ -101,7 +104,7 @@ var (
 		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
 		MaxNestedLevels:   64,
 		TagsMd:            cbor.TagsForbidden,
-		// Platforms deliver broken text, and that must not block a connection.
+		// Platforms deliver invalid UTF-8, and that must not block a connection.
 		UTF8: cbor.UTF8DecodeInvalid,
 	}.DecMode())
 )
@@ -116,7 +119,7 @@ func must[T any](value T, err error) T {
 // Marshal encodes a value as deterministic CBOR.
 func Marshal(value any) ([]byte, error) { return Append(nil, value) }
 
-// Append is Marshal for a caller that reuses a buffer.
+// Append is like Marshal, but appends to a buffer that the caller reuses.
 func Append(buffer []byte, value any) ([]byte, error) {
 	if c := (coder{data: buffer}); c.write(value) {
 		return c.data, nil
@@ -128,11 +131,11 @@ func Append(buffer []byte, value any) ([]byte, error) {
 	return append(buffer, encoded...), err
 }
 
-// Unmarshal decodes CBOR, ignoring unknown keys. No data leaves value as it is,
-// because absent arguments and results mean the empty map.
+// Unmarshal decodes CBOR, ignoring unknown keys. Empty data leaves value unchanged, because absent arguments and
+// results mean the empty map.
 func Unmarshal(data []byte, value any) error { return unmarshal(data, value, false) }
 
-// Borrow is Unmarshal, but a Raw or a body in the value may point into data.
+// Borrow is like Unmarshal, but avoids copies: a Raw or a body in the value may point into data.
 func Borrow(data []byte, value any) error { return unmarshal(data, value, true) }
 
 func unmarshal(data []byte, value any, borrowing bool) error {

@@ -8,17 +8,16 @@ import (
 	"slices"
 )
 
-// Reflection is slow in WebAssembly, so the envelopes that every message
-// passes through have a shortcut. It handles only their common shapes, with
-// keys in deterministic order, and leaves everything else, errors included, to
-// the library. A test holds the two to the same results.
+// Reflection is slow in WebAssembly, so the envelopes that every message passes through have a fast path. It
+// handles only their common shapes, with keys in deterministic order. Everything else, errors included, falls back
+// to the CBOR library. A test checks that both give the same results.
 
-// coder writes or reads, so that one list of a type's fields serves both ways.
+// coder either encodes or decodes, so that one list of a type's fields serves for both.
 type coder struct {
 	reading, borrowing, failed bool
 	// data is what was written, or what is left to read.
 	data []byte
-	// pairs counts those of the current map that were written, or are left to read.
+	// pairs counts the current map's entries that were written, or that are left to read.
 	pairs int
 }
 
@@ -35,15 +34,15 @@ func (c *coder) open() (start, outer int) {
 
 func (c *coder) close(start, outer int) {
 	if c.reading {
-		c.refuse(c.pairs != 0)
+		c.fallBackIf(c.pairs != 0)
 	} else {
 		c.data[start] |= byte(c.pairs) // no struct has more than 23 fields
 	}
 	c.pairs = outer
 }
 
-// refuse leaves the whole value to the library.
-func (c *coder) refuse(unusual bool) { c.failed = c.failed || unusual }
+// fallBackIf leaves the whole value to the library if the condition holds.
+func (c *coder) fallBackIf(unsupported bool) { c.failed = c.failed || unsupported }
 
 // key reports whether a field's value comes next.
 func (c *coder) key(name string, write bool) bool {
@@ -91,13 +90,13 @@ func (c *coder) raw(name string, value *Raw) {
 	}
 	if !c.reading {
 		check := coder{data: *value}
-		check.skip(quickDepth)
-		c.refuse(check.failed || len(check.data) > 0)
+		check.skip(fastDepth)
+		c.fallBackIf(check.failed || len(check.data) > 0)
 		c.data = append(c.data, *value...)
 		return
 	}
 	from := c.data
-	c.skip(quickDepth)
+	c.skip(fastDepth)
 	*value = c.keep(from[:len(from)-len(c.data)])
 }
 
@@ -115,11 +114,11 @@ func number[N int | int64](c *coder, name string, value *N) {
 	if c.reading {
 		major, argument := c.readHead()
 		*value = N(argument)
-		c.refuse(major != majorUint || uint64(*value) != argument)
+		c.fallBackIf(major != majorUint || uint64(*value) != argument)
 	} else {
 		c.writeHead(majorUint, uint64(*value))
 	}
-	c.refuse(*value < 0)
+	c.fallBackIf(*value < 0)
 }
 
 func (c *coder) flag(name string, value *bool) {
@@ -138,7 +137,7 @@ func (c *coder) boolean(value bool) bool {
 	switch {
 	case c.reading:
 		simple := c.take(1)
-		c.refuse(len(simple) == 0 || simple[0] != simpleFalse && simple[0] != simpleTrue)
+		c.fallBackIf(len(simple) == 0 || simple[0] != simpleFalse && simple[0] != simpleTrue)
 		return !c.failed && simple[0] == simpleTrue
 	case value:
 		c.data = append(c.data, simpleTrue)
@@ -153,14 +152,14 @@ func (c *coder) headers(name string, value *map[string]string, required bool) {
 		return
 	}
 	if c.reading {
-		c.refuse(*value != nil) // the library would add to it
+		c.fallBackIf(*value != nil) // the library would add to it
 		count := c.readSize(majorMap)
 		*value = make(map[string]string, count)
 		for range count {
 			key := string(c.readString(majorText))
 			(*value)[key] = string(c.readString(majorText))
 		}
-		c.refuse(len(*value) != count)
+		c.fallBackIf(len(*value) != count)
 		return
 	}
 	keys := make([]string, 0, len(*value))
@@ -180,7 +179,7 @@ func (c *coder) calls(name string, value *[]Call) {
 		return
 	}
 	if c.reading {
-		c.refuse(*value != nil)
+		c.fallBackIf(*value != nil)
 		*value = make([]Call, c.readSize(majorArray))
 	} else {
 		c.writeHead(majorArray, uint64(len(*value)))
@@ -190,7 +189,7 @@ func (c *coder) calls(name string, value *[]Call) {
 	}
 }
 
-// CBOR's major types, in place.
+// CBOR's major types, shifted into the top three bits of a byte.
 const (
 	majorUint   = 0 << 5
 	majorBytes  = 2 << 5
@@ -203,7 +202,7 @@ const (
 	simpleFalse, simpleTrue, simpleNull = 0xf4, 0xf5, 0xf6
 
 	// These are well inside the library's limits.
-	quickDepth, quickItems = 16, 4096
+	fastDepth, fastItems = 16, 4096
 )
 
 func (c *coder) writeHead(major byte, argument uint64) {
@@ -227,20 +226,21 @@ func (c *coder) writeText(text string) {
 }
 
 func (c *coder) take(size uint64) (taken []byte) {
-	if c.refuse(size > uint64(len(c.data))); !c.failed {
+	if c.fallBackIf(size > uint64(len(c.data))); !c.failed {
 		taken, c.data = c.data[:size], c.data[size:]
 	}
 	return taken
 }
 
-// readHead refuses indefinite lengths, tags, floats and rare simple values.
+// readHead reads an item's type and argument. It falls back for indefinite lengths, tags, floats and rare simple
+// values.
 func (c *coder) readHead() (major byte, argument uint64) {
-	if c.refuse(len(c.data) == 0); c.failed {
+	if c.fallBackIf(len(c.data) == 0); c.failed {
 		return 0, 0
 	}
 	first := c.data[0]
 	major, argument, c.data = first&0xe0, uint64(first&0x1f), c.data[1:]
-	c.refuse(argument > 27 || major == majorTag || major == majorSimple && (first < simpleFalse || first > simpleNull))
+	c.fallBackIf(argument > 27 || major == majorTag || major == majorSimple && (first < simpleFalse || first > simpleNull))
 	if argument >= 24 {
 		size := uint64(1) << (argument - 24)
 		argument = 0
@@ -253,25 +253,25 @@ func (c *coder) readHead() (major byte, argument uint64) {
 
 func (c *coder) readString(want byte) []byte {
 	major, size := c.readHead()
-	c.refuse(major != want)
+	c.fallBackIf(major != want)
 	return c.take(size)
 }
 
 func (c *coder) readSize(want byte) int {
 	major, size := c.readHead()
-	if c.refuse(major != want || size > quickItems); c.failed {
+	if c.fallBackIf(major != want || size > fastItems); c.failed {
 		return 0
 	}
 	return int(size)
 }
 
-// skip passes one well-formed item.
+// skip moves past one well-formed item.
 func (c *coder) skip(depth int) {
 	switch major, size := c.readHead(); major {
 	case majorBytes, majorText:
 		c.take(size)
 	case majorArray, majorMap:
-		c.refuse(depth == 0 || size > quickItems)
+		c.fallBackIf(depth == 0 || size > fastItems)
 		if major == majorMap {
 			size *= 2
 		}
@@ -326,7 +326,7 @@ func readInto[T any](c *coder, value *T, fields func(*coder, *T)) bool {
 	}
 	before := *value
 	fields(c, value)
-	if c.refuse(len(c.data) > 0); c.failed {
+	if c.fallBackIf(len(c.data) > 0); c.failed {
 		*value = before
 	}
 	return !c.failed
@@ -342,7 +342,7 @@ func (c *coder) call(v *Call) {
 }
 
 func (c *coder) reply(v *Reply) {
-	c.refuse(v.Err != nil)
+	c.fallBackIf(v.Err != nil)
 	start, outer := c.open()
 	c.raw("ok", &v.OK)
 	c.calls("effects", &v.Effects)
@@ -360,7 +360,7 @@ func (c *coder) webhookRequest(v *WebhookRequest) {
 }
 
 func (c *coder) response(v *Response) {
-	c.refuse(v.File != nil)
+	c.fallBackIf(v.File != nil)
 	start, outer := c.open()
 	c.bytes("body", &v.Body, optional)
 	number(c, "status", &v.Status)
@@ -369,7 +369,7 @@ func (c *coder) response(v *Response) {
 }
 
 func (c *coder) message(v *Message) {
-	c.refuse(len(v.Attachments) > 0 || v.Command != nil || v.Approval != nil)
+	c.fallBackIf(len(v.Attachments) > 0 || v.Command != nil || v.Approval != nil)
 	start, outer := c.open()
 	c.text("text", &v.Text, required)
 	c.flag("private", &v.Private)

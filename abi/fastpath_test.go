@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-// fill gives any field of any struct a value, so that a field which the shortcut lacks is noticed.
+// fill gives any field of any struct a value, so that a field which the fast path lacks is noticed.
 func fill(t *rapid.T, v reflect.Value) {
 	switch kind := v.Kind(); {
 	case v.Type() == reflect.TypeFor[Raw]():
@@ -41,7 +41,7 @@ func fill(t *rapid.T, v reflect.Value) {
 }
 
 func agreesWithLibrary[T any](t *testing.T) {
-	shortcuts := 0
+	fastReads := 0
 	rapid.Check(t, func(t *rapid.T) {
 		var value T
 		fill(t, reflect.ValueOf(&value).Elem())
@@ -49,16 +49,16 @@ func agreesWithLibrary[T any](t *testing.T) {
 		if got := must(Append([]byte("before"), value)); !bytes.Equal(got, append([]byte("before"), data...)) {
 			t.Fatalf("wrote %.200x; the library writes %.200x", got, data)
 		}
-		// First as it is, then ever more damaged.
+		// The first round reads the data intact, and each later round damages one more byte.
 		for range 8 {
 			var got, want T
 			c := coder{reading: true, data: data}
 			if err := decoder.Unmarshal(data, &want); c.read(&got) {
-				if shortcuts++; err != nil || !reflect.DeepEqual(got, want) {
+				if fastReads++; err != nil || !reflect.DeepEqual(got, want) {
 					t.Fatalf("read %.200x as %.200v; the library gives %.200v, %v", data, got, want, err)
 				}
 			} else if !reflect.ValueOf(got).IsZero() {
-				t.Fatalf("a refusal left %.200v behind", got)
+				t.Fatalf("a fallback left %.200v behind", got)
 			}
 			at := rapid.IntRange(0, len(data)-1).Draw(t, "at")
 			if data[at] = rapid.Byte().Draw(t, "damage"); rapid.IntRange(0, 7).Draw(t, "cut") == 3 {
@@ -66,8 +66,8 @@ func agreesWithLibrary[T any](t *testing.T) {
 			}
 		}
 	})
-	if shortcuts == 0 {
-		t.Error("the shortcut was never taken")
+	if fastReads == 0 {
+		t.Error("the fast path was never used")
 	}
 }
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// FuzzEnvelope holds the reader of a guest's reply to the library's, and has what it accepts survive a round trip.
+// FuzzEnvelope checks that Unmarshal agrees with the CBOR library, and that what it accepts survives a round trip.
 func FuzzEnvelope(f *testing.F) {
 	message := must(Marshal(Message{MessageID: "1", ConversationID: "c", SenderID: "s", Text: "t", Command: &Command{Name: "new"}}))
 	f.Add(must(Marshal(Reply{OK: must(Marshal(Sent{MessageID: "7"})), Effects: []Call{{Op: OpEmit, Args: message}}})))

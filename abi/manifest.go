@@ -2,9 +2,8 @@ package abi
 
 import "errors"
 
-// Manifest says what a connector is and everything that it may do. Unlike an
-// envelope it admits no unknown key, since a misspelt limit would grant more
-// than its author meant.
+// Manifest says what a connector is and everything that it may do. Unlike an envelope it may have no unknown key,
+// since a misspelt limit would grant more than its author meant.
 type Manifest struct {
 	ABI         int    `json:"abi"`
 	ID          string `json:"id"`
@@ -37,8 +36,7 @@ const (
 	Lines     SocketKind = "lines"
 )
 
-// Endpoint is a place that a connector may reach: by HTTP with the listed
-// methods, or as a socket.
+// Endpoint is a server that a connector may reach: by HTTP with the listed methods, or as a socket.
 type Endpoint struct {
 	When    When     `json:"when,omitempty"`
 	Origin  Origin   `json:"origin"`
@@ -112,16 +110,18 @@ type Channel struct {
 	Approvals bool     `json:"approvals,omitempty"`
 	Files     bool     `json:"files,omitempty"`
 	Actions   []string `json:"actions,omitempty"`
-	// Threads says that a message in a group is answered in a thread of its own, whose id is that message's.
+	// Threads says that a message in a group is answered in a new thread, which has that message's id.
 	Threads bool `json:"threads,omitempty"`
-	// LowerCaseIDs says that the platform ignores case in the ids of senders and conversations, and the connector gives them in lower case.
+	// LowerCaseIDs says that the platform ignores case in the ids of senders and conversations, and that the
+	// connector emits them in lower case.
 	LowerCaseIDs bool `json:"lower_case_ids,omitempty"`
-	// RepeatSafe says that the platform drops a repeat with the same key.
+	// RepeatSafe says that the platform drops a duplicate send with the same key, so an uncertain send can be
+	// retried.
 	RepeatSafe bool  `json:"repeat_safe,omitempty"`
 	Rate       *Rate `json:"rate,omitempty"`
 }
 
-// Rate is in parts per second. Zero is unpaced.
+// Rate limits sending, in parts per second. Zero means no limit.
 type Rate struct {
 	Conversation float64 `json:"conversation,omitempty"`
 	Total        float64 `json:"total,omitempty"`
@@ -139,9 +139,8 @@ type Limits struct {
 	StateKiB    int64 `json:"state_kib,omitempty"`
 }
 
-// Capture keeps from the guest a credential that the platform hands out, such
-// as a socket's ticket. The guest gets a handle in its place, and writes that
-// where the value would go. It has one of Endpoint and Webhook.
+// Capture hides from the guest a credential that the platform issues, such as a socket's ticket. The guest gets a
+// handle instead, and writes that where the value would go. A capture has one of Endpoint and Webhook.
 type Capture struct {
 	// Endpoint names the source of the responses or frames that hold the value.
 	Endpoint string `json:"endpoint,omitempty"`
@@ -150,15 +149,14 @@ type Capture struct {
 	// Webhook says that the value is in a webhook's body.
 	Webhook bool `json:"webhook,omitempty"`
 
-	// Form names the field of a webhook's form that holds the value, or the JSON.
+	// Form names the field of a webhook's form that holds the value, or that holds the JSON with the value.
 	Form string `json:"form,omitempty"`
 	// JSON points at a string (RFC 6901).
 	JSON string `json:"json,omitempty"`
-	// Parameter says that the string is a URL, and the value this part of its query.
+	// Parameter says that the string is a URL, and names the query parameter that is the value.
 	Parameter string `json:"parameter,omitempty"`
 
-	// Spend lists where the host turns the handle back into the value. With
-	// none, the value is discarded.
+	// Spend lists where the host replaces the handle with the value. With none, the value is discarded.
 	Spend []Spend `json:"spend,omitempty"`
 	// Seal names the generated secret with which the value is encrypted into the handle.
 	Seal string `json:"seal,omitempty"`
@@ -175,29 +173,29 @@ type Spend struct {
 	Path string `json:"path,omitempty"`
 }
 
-// Webhook says that a connector takes POST requests at its connection's
-// address, and how the host tells genuine ones.
+// Webhook says that a connector receives POST requests at its connection's address, and how the host verifies
+// them.
 type Webhook struct {
 	When   When    `json:"when,omitempty"`
 	Verify Verify  `json:"verify"`
 	Routes []Route `json:"routes,omitempty"`
 }
 
-// Route is a further method or sub-path, with a proof of its own.
+// Route is a further method or sub-path of a webhook, with its own verification.
 type Route struct {
 	Method string `json:"method"`
 	Path   string `json:"path,omitempty"`
 	Verify Verify `json:"verify"`
 }
 
-// Verify is written as "none", one proof, or a list of proofs of which the
-// first whose When holds is used. If none holds, every request is refused.
+// Verify says how to verify a webhook. It is written as "none", one Proof, or a list of them, of which the first
+// whose When matches is used. If none matches, every request is refused.
 type Verify struct {
 	None   bool
 	Proofs []Proof
 }
 
-// Proof has one of Equals, HMAC and Ed25519.
+// Proof is a secret or signature that a webhook must carry. It has one of Equals, HMAC and Ed25519.
 type Proof struct {
 	When When `json:"when,omitempty"`
 	// Equals names the secret that the header or query parameter must hold.
@@ -211,7 +209,7 @@ type Proof struct {
 	Signature
 }
 
-// Encoding is a way to write bytes as text.
+// Encoding says how bytes are written as text.
 type Encoding string
 
 // The encodings of keys and signatures.
@@ -227,14 +225,14 @@ type Signature struct {
 	Separator string `json:"separator,omitempty"`
 	// Prefix comes before the value, as in "sha256=".
 	Prefix string `json:"prefix,omitempty"`
-	// Encoding is that of the signature; default Hex.
+	// Encoding is the signature's encoding; default Hex.
 	Encoding Encoding `json:"encoding,omitempty"`
 	// Signed is the signed text, in which {body}, {body_sha256}, {timestamp},
 	// {method}, {path}, {query} and {header:Name} stand for parts of the request.
 	Signed    string     `json:"signed,omitempty"`
 	Timestamp *Timestamp `json:"timestamp,omitempty"`
-	// KeyPrefix is cut from the key, if it is there, before KeyEncoding is
-	// undone. With no KeyEncoding the key is its text.
+	// KeyPrefix is removed from the key, if it is there, and the rest is decoded by KeyEncoding. With no
+	// KeyEncoding, the key's text is used as it is.
 	KeyPrefix   string   `json:"key_prefix,omitempty"`
 	KeyEncoding Encoding `json:"key_encoding,omitempty"`
 }
@@ -243,7 +241,7 @@ type Signature struct {
 type Timestamp struct {
 	Header string `json:"header"`
 	Prefix string `json:"prefix,omitempty"`
-	// ToleranceS is how far off it may be either way; default 300.
+	// ToleranceS is how many seconds it may differ from the host's clock; default 300.
 	ToleranceS int64 `json:"tolerance_s,omitempty"`
 }
 

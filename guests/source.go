@@ -1,5 +1,6 @@
-// Package guests holds the SDK and the bundled connectors, each in a folder of
-// its own. The connectors use only the public SDK, as an outsider's would.
+// Package guests holds the SDK and the bundled connectors, each in a folder of its own. The connectors use only
+// the public API, as an outside author's would. A folder whose name ends in "test" holds the server that a
+// connector is tested against. Start reading at package sdk.
 package guests
 
 import "embed"

@@ -55,7 +55,7 @@ func signIns(t *testing.T, server *discordtest.Server, count int) (ops []int) {
 	return ops
 }
 
-// Each connection starts with an empty store, which would keep a message that was emitted again.
+// A restarted connection has an empty message store, so an event that was emitted twice would show up there.
 func TestResumeLosesAndDoublesNothing(t *testing.T) {
 	c, server := start(t)
 	said := 0
@@ -70,12 +70,12 @@ func TestResumeLosesAndDoublesNothing(t *testing.T) {
 		drop()
 		burst()
 		signIns(t, server, i+2)
-		for heard := said - 10; heard < said; heard++ {
-			expect.Equal(t, c.NextMessage().Text, fmt.Sprint(heard))
+		for received := said - 10; received < said; received++ {
+			expect.Equal(t, c.NextMessage().Text, fmt.Sprint(received))
 		}
 		c.WaitStatus(abi.Running)
 	}
-	// What could not be stored is asked for again, by whoever comes next.
+	// An event that could not be stored is replayed to the next connection.
 	c.Outage(func() { say(server, "not stored") })
 	c.Stop()
 	s := settings(server)
@@ -89,7 +89,7 @@ func TestResumeLosesAndDoublesNothing(t *testing.T) {
 func TestADeadSessionIsGivenUp(t *testing.T) {
 	t.Parallel()
 	c, server := start(t)
-	server.Behave(func(s *script) { s.DropResumes = true })
+	server.SetScript(func(s *script) { s.DropResumes = true })
 	server.Close(0)
 	expect.Equal(t, signIns(t, server, 5), []int{opIdentify, opResume, opResume, opResume, opIdentify})
 	frames := server.Frames(opIdentify, opResume)
@@ -115,9 +115,9 @@ func TestAnEndedSessionIsNotResumed(t *testing.T) {
 func TestOneMissedHeartbeatIsOneReconnect(t *testing.T) {
 	t.Parallel()
 	server := discordtest.Start(t)
-	server.Behave(func(s *script) { s.HeartbeatMS = 1000 })
+	server.SetScript(func(s *script) { s.HeartbeatMS = 1000 })
 	run(t, settings(server)).WaitStatus(abi.Running)
-	server.Behave(func(s *script) { s.WithheldAcks = 1 })
+	server.SetScript(func(s *script) { s.WithheldAcks = 1 })
 	signIns(t, server, 2)
 	before := len(server.Frames(opHeartbeat))
 	testenv.Eventually(t, "three more heartbeats", func() bool { return len(server.Frames(opHeartbeat)) >= before+3 })
@@ -148,7 +148,7 @@ func TestWhatStopsTheConnection(t *testing.T) {
 	s.Secrets["token"] = "not-the-token"
 	expect.Contains(t, run(t, s).WaitStatus(abi.Failing).Detail, "Stopped")
 
-	server.Behave(func(s *script) { s.SessionsLeft = 3 })
+	server.SetScript(func(s *script) { s.SessionsLeft = 3 })
 	expect.Contains(t, run(t, settings(server)).WaitStatus(abi.Failing).Error, "used up")
 	expect.Equal(t, len(server.Frames(opIdentify)), 0)
 }

@@ -48,7 +48,7 @@ func TestReceiving(t *testing.T) {
 	for _, ignored := range []object{{"type": 7}, {"webhook_id": "5"}, {"author": object{"id": "8", "bot": true}}, {"content": 5}} {
 		push(general, ignored)
 	}
-	// The first message must outlast a look-up that fails.
+	// The first message must survive a channel lookup that fails.
 	server.Fail("channel", failure{Status: 500})
 	bot := object{"id": discordtest.BotID, "username": "mybot"}
 	for _, test := range []struct {
@@ -73,7 +73,7 @@ func TestAnInteractionIsAnsweredOnceStored(t *testing.T) {
 	c.Send(abi.Outgoing{ConversationID: general, ThreadID: thread, Text: strings.Repeat("a", 2500), Prompt: "ABCD2345"})
 	shown := server.WaitShown(2)
 	expect.Equal(t, len(shown[0].Buttons), 0)
-	// This follows the echoes of the prompt, whose commits the outage must not catch.
+	// Wait until the gateway's echoes of the prompt are committed, so that the outage affects only the click.
 	say(server, "caught up")
 	c.NextMessage()
 
@@ -105,8 +105,8 @@ func TestOutcomes(t *testing.T) {
 	for scripted, want := range map[failure]connectortest.Outcome{
 		{Status: 429, Message: "You are being rate limited.", RetryAfter: 1.5}: connectortest.Retry,
 		{Status: 403, Code: 50013, Message: "Missing Permissions"}:             connectortest.Failed,
-		{Status: 502}: connectortest.Retry,
-		{Late: true}:  connectortest.Unknown,
+		{Status: 502}:         connectortest.Retry,
+		{AfterApplying: true}: connectortest.Unknown,
 	} {
 		server.Fail("send", scripted)
 		result := c.Send(abi.Outgoing{ConversationID: general, Text: "hi"})
@@ -118,11 +118,11 @@ func TestOutcomes(t *testing.T) {
 
 func TestAUsedUpRateLimitIsNotTriedAgain(t *testing.T) {
 	c, server := start(t)
-	// Each instance of the guest learns it for itself.
+	// Each instance of the guest has its own cache of rate limits.
 	var result connectortest.Result
 	sent := 0
 	for ; sent < 8; sent++ {
-		server.Fail("send", failure{Refill: 3600.5})
+		server.Fail("send", failure{ResetAfter: 3600.5})
 		if result = c.Send(abi.Outgoing{ConversationID: general, Text: "hi"}); result.Outcome != connectortest.Sent {
 			break
 		}

@@ -32,7 +32,7 @@ func TestConformance(t *testing.T) {
 	})
 }
 
-// read finds no ping, since IRC has no mention that a server acts on.
+// read never reports a ping, since IRC servers do not act on mentions.
 func read(line string) (shown connectortest.Shown) {
 	for _, code := range []string{"\x02", "\x1d", "\x1e"} {
 		if strings.Count(line, code)%2 != 0 {

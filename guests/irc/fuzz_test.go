@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// FuzzLine has whatever a server sends parse into text that could be written back into a line.
+// FuzzLine checks that whatever a server sends parses into text that is safe to write back in a line.
 func FuzzLine(f *testing.F) {
 	f.Add(`@account=ann;time=2030-01-01T00:00:00.000Z;x=a\sb\ :ann!a@host PRIVMSG #ops :hello there`)
 	f.Add("PING :\xe9\r\x00")

@@ -25,8 +25,8 @@ func settings(server *irctest.Server, password string) connectortest.Settings {
 	}
 }
 
-// meet puts alice, as its operator, and then the bot into #test.
-func meet(t *testing.T, options irctest.Options) (*connectortest.Connection, *irctest.Client) {
+// joinTestChannel puts alice into #test, which makes her its operator, and then the bot.
+func joinTestChannel(t *testing.T, options irctest.Options) (*connectortest.Connection, *irctest.Client) {
 	connectortest.Build(t, ".")
 	server := irctest.Start(t, options)
 	alice := server.Connect(t, "Alice")
@@ -46,7 +46,7 @@ func say(t *testing.T, c *connectortest.Connection, target, text string) {
 func TestBothWays(t *testing.T) {
 	for name, options := range map[string]irctest.Options{"plain": {Password: "two words here"}, "tls": {TLS: true}} {
 		t.Run(name, func(t *testing.T) {
-			c, alice := meet(t, options)
+			c, alice := joinTestChannel(t, options)
 			alice.Say("#test", "bot: hello")
 			m := c.NextMessage()
 			expect.Equal(t, [3]string{m.ConversationID, m.SenderID, m.Text}, [3]string{"#test", "alice", "bot: hello"})
@@ -83,7 +83,7 @@ func TestNickInUse(t *testing.T) {
 }
 
 func TestLongLinesArriveWhole(t *testing.T) {
-	c, alice := meet(t, irctest.Options{})
+	c, alice := joinTestChannel(t, irctest.Options{})
 	text := strings.Repeat("я", 400)
 	say(t, c, "#test", text+"\nend")
 	joined := ""
@@ -95,7 +95,7 @@ func TestLongLinesArriveWhole(t *testing.T) {
 }
 
 func TestAReplyStartsNoCommand(t *testing.T) {
-	c, alice := meet(t, irctest.Options{})
+	c, alice := joinTestChannel(t, irctest.Options{})
 	say(t, c, "#test", "a\r\nQUIT :one\rPART #test\nNICK x&#13;&#10;QUIT\x00\n\x01VERSION\x01")
 	for _, want := range []string{"a", "QUIT :one", "PART #test", "NICK x", "QUIT", "VERSION"} {
 		expect.Equal(t, alice.NextMessage(), irctest.Message{From: "bot", To: "#test", Text: want})
@@ -107,7 +107,7 @@ func TestAReplyStartsNoCommand(t *testing.T) {
 }
 
 func TestRefusalsReachTheOperator(t *testing.T) {
-	c, alice := meet(t, irctest.Options{})
+	c, alice := joinTestChannel(t, irctest.Options{})
 	alice.Send("KICK #test bot :out")
 	testenv.Eventually(t, "the kick shows", func() bool { return strings.Contains(c.Status().Detail, "Not in #Test: kicked (out)") })
 	expect.Equal(t, c.Send(abi.Outgoing{ConversationID: "#test", Text: "x"}).Outcome, connectortest.Retry)
@@ -119,7 +119,7 @@ func TestRefusalsReachTheOperator(t *testing.T) {
 }
 
 func TestTheLargestMessageRenders(t *testing.T) {
-	c, _ := meet(t, irctest.Options{})
+	c, _ := joinTestChannel(t, irctest.Options{})
 	for _, unit := range []string{"Some **bold** prose, and then more of it, for the length of a usual line.\n\n", "[a](", "*a_ ", "> ", "я"} {
 		parts, err := c.Render(abi.Outgoing{ConversationID: "#test", Text: strings.Repeat(unit, 256<<10/len(unit))})
 		if err != nil || len(parts) < 500 {
@@ -129,7 +129,7 @@ func TestTheLargestMessageRenders(t *testing.T) {
 }
 
 func TestAPromptIsAnsweredByItsCode(t *testing.T) {
-	c, alice := meet(t, irctest.Options{})
+	c, alice := joinTestChannel(t, irctest.Options{})
 	expect.Equal(t, c.Send(abi.Outgoing{ConversationID: "#test", Text: "May I?", Prompt: "ABCD2345"}).Outcome, connectortest.Sent)
 	expect.Equal(t, alice.NextMessage().Text, "May I?")
 	instruction := alice.NextMessage().Text

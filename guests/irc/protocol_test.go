@@ -101,7 +101,7 @@ func TestANickCannotPassForAnAccount(t *testing.T) {
 	m = c.NextMessage()
 	expect.Equal(t, [2]any{m.SenderID, *m.SenderVerified}, [2]any{"~alice", false})
 
-	// Nor later, on a server of the network that names no accounts.
+	// The nick keeps its "~" later too, on a server of the network that has no account-tag.
 	c, server = script(t, "", c.State())
 	welcome(c, server, "")
 	server.Send("@account=alice :alice!u@h PRIVMSG #a :three")

@@ -44,7 +44,7 @@ func TestConformance(t *testing.T) {
 	})
 }
 
-// pings follows the specification: names in the body count, unless m.mentions is there to say who is meant.
+// pings follows the specification: names in the body notify people, unless m.mentions lists who is meant.
 func pings(content object) bool {
 	mentions, stated := content["m.mentions"].(object)
 	return !stated || len(mentions) > 0

@@ -17,16 +17,16 @@ func settings(homeserver, token string) connectortest.Settings {
 	return connectortest.Settings{Config: map[string]any{"homeserver": homeserver}, Secrets: map[string]string{"access_token": token}}
 }
 
-// scene is a running bot, and a person who has yet to invite it.
-type scene struct {
+// fixture is a running bot, and a person who has not yet invited it.
+type fixture struct {
 	*testing.T
 	server     *matrixtest.Server
 	bot, alice *matrixtest.User
 	c          *connectortest.Connection
 }
 
-// restart keeps only the state, so a message that is emitted again would show.
-func (s *scene) restart(meanwhile func()) {
+// restart keeps the state but not the messages, so that a message that is emitted twice shows up.
+func (s *fixture) restart(meanwhile func()) {
 	next := settings(s.server.URL, s.bot.Token)
 	if s.c != nil {
 		s.c.Stop()
@@ -37,13 +37,13 @@ func (s *scene) restart(meanwhile func()) {
 	s.c.WaitStatus(abi.Running)
 }
 
-func (s *scene) room(options object) string {
+func (s *fixture) room(options object) string {
 	room := s.alice.CreateRoom(s.bot, options)
 	s.alice.WaitJoined(room, s.bot)
 	return room
 }
 
-func (s *scene) send(message abi.Outgoing) []string {
+func (s *fixture) send(message abi.Outgoing) []string {
 	s.Helper()
 	result := s.c.Send(message)
 	if result.Outcome != connectortest.Sent {
@@ -54,20 +54,20 @@ func (s *scene) send(message abi.Outgoing) []string {
 
 func TestWithDendrite(t *testing.T) {
 	server := matrixtest.Start(t)
-	for name, play := range map[string]func(*scene){
-		"invitation to restart": (*scene).invitationToRestart, "history": (*scene).history, "gap": (*scene).gap,
-		"group": (*scene).group, "encrypted room": (*scene).encryptedRoom, "long text": (*scene).longText,
-		"actions": (*scene).actions, "revoked token": (*scene).revokedToken,
+	for name, test := range map[string]func(*fixture){
+		"invitation to restart": (*fixture).invitationToRestart, "history": (*fixture).history, "gap": (*fixture).gap,
+		"group": (*fixture).group, "encrypted room": (*fixture).encryptedRoom, "long text": (*fixture).longText,
+		"actions": (*fixture).actions, "revoked token": (*fixture).revokedToken,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := &scene{T: t, server: server, bot: server.Register(t), alice: server.Register(t)}
+			s := &fixture{T: t, server: server, bot: server.Register(t), alice: server.Register(t)}
 			s.restart(func() {})
-			play(s)
+			test(s)
 		})
 	}
 }
 
-func (s *scene) invitationToRestart() {
+func (s *fixture) invitationToRestart() {
 	t, room := s.T, s.room(object{"name": "Orders"})
 	root := s.alice.Say(room, "hello")
 	m := s.c.NextMessage()
@@ -107,7 +107,7 @@ func (s *scene) invitationToRestart() {
 	expect.Equal(t, s.c.Saw(s.bot.Token), false)
 }
 
-func (s *scene) history() {
+func (s *fixture) history() {
 	room := s.alice.CreateRoom(nil, nil)
 	s.alice.Say(room, "before the invitation")
 	s.restart(func() {
@@ -124,7 +124,7 @@ func (s *scene) history() {
 	expect.Equal(s.T, s.c.NextMessage().Text, "new")
 }
 
-func (s *scene) gap() {
+func (s *fixture) gap() {
 	const missed = 2*timelineLimit + 7
 	room := s.room(nil)
 	s.alice.Say(room, "seen")
@@ -142,7 +142,7 @@ func (s *scene) gap() {
 	}
 }
 
-func (s *scene) group() {
+func (s *fixture) group() {
 	room, bob := s.room(nil), s.server.Register(s.T)
 	s.alice.Say(room, "two of us")
 	expect.Equal(s.T, s.c.NextMessage().Private, true)
@@ -175,7 +175,7 @@ func (s *scene) group() {
 	}
 }
 
-func (s *scene) encryptedRoom() {
+func (s *fixture) encryptedRoom() {
 	algorithm := object{"algorithm": "m.megolm.v1.aes-sha2"}
 	room := s.room(object{"initial_state": []object{{"type": "m.room.encryption", "state_key": "", "content": algorithm}}})
 	s.alice.Send(room, "m.room.encrypted", algorithm)
@@ -190,8 +190,8 @@ func (s *scene) encryptedRoom() {
 	testenv.Eventually(s, "the status is clear", func() bool { return !strings.Contains(s.c.Status().Detail, "encrypted") })
 }
 
-// Dendrite refuses an event over 65,536 bytes, and answers a repeated txnId with the first event.
-func (s *scene) longText() {
+// Dendrite refuses an event over 65,536 bytes, and answers a duplicate txnId with the first event.
+func (s *fixture) longText() {
 	room := s.room(nil)
 	for _, unit := range []string{"a", `"`, "\u2028x", "👋"} {
 		text := "x" + strings.Repeat(unit, 40_000/len(unit))
@@ -204,7 +204,7 @@ func (s *scene) longText() {
 	}
 }
 
-func (s *scene) actions() {
+func (s *fixture) actions() {
 	room := s.room(nil)
 	id := s.send(abi.Outgoing{ConversationID: room, Text: "first"})[0]
 	long := strings.Repeat("a", 14_900)
@@ -216,16 +216,16 @@ func (s *scene) actions() {
 		expect.Equal(s.T, s.c.Act(action), connectortest.Result{Outcome: connectortest.Sent})
 	}
 	s.alice.Say(room, "done")
-	var story []string
+	var events []string
 	for _, e := range slices.DeleteFunc(s.alice.Timeline(room), func(e matrixtest.Event) bool { return e.Sender != s.bot.ID }) {
 		related, _ := e.Content["m.relates_to"].(object)
-		story = append(story, fmt.Sprint(e.Type, " ", related["rel_type"], " ", related["event_id"] == id))
+		events = append(events, fmt.Sprint(e.Type, " ", related["rel_type"], " ", related["event_id"] == id))
 	}
-	expect.Equal(s.T, story[2:], []string{"m.room.message m.replace true", "m.reaction m.annotation true", "m.room.redaction <nil> false"})
+	expect.Equal(s.T, events[2:], []string{"m.room.message m.replace true", "m.reaction m.annotation true", "m.room.redaction <nil> false"})
 	expect.Equal(s.T, s.c.Send(abi.Outgoing{ConversationID: s.alice.CreateRoom(nil, nil), Text: "not in it"}).Outcome, connectortest.Failed)
 }
 
-func (s *scene) revokedToken() {
+func (s *fixture) revokedToken() {
 	room := s.room(nil)
 	s.bot.Call("POST", "/logout", object{}, nil)
 	s.alice.Say(room, "this ends the poll that was under way")

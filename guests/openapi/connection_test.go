@@ -42,7 +42,7 @@ func TestTheHostPutsInEachKindOfCredential(t *testing.T) {
 			if result.Outcome != connectortest.Executed || result.Text != "fine" {
 				t.Fatalf("got %+v", result)
 			}
-			r := s.take()
+			r := s.popRequest()
 			if strings.HasPrefix(r.URL.Path, "//") {
 				t.Errorf("the path is %q", r.URL.Path)
 			}
@@ -51,7 +51,7 @@ func TestTheHostPutsInEachKindOfCredential(t *testing.T) {
 			}
 		})
 	}
-	if got := login.take().body; !strings.Contains(got, "scope=orders") {
+	if got := login.popRequest().body; !strings.Contains(got, "scope=orders") {
 		t.Errorf("the token request was %q", got)
 	}
 }
@@ -100,7 +100,7 @@ func TestAnExternalReferenceIsNotFetched(t *testing.T) {
 	if err != nil || len(toolset.Operations) != 2 || len(toolset.Skipped) != 1 || !strings.Contains(toolset.Skipped[0].Reason, "is not fetched") {
 		t.Errorf("got %+v, %v", toolset, err)
 	}
-	if r := s.take(); r.Request != nil {
+	if r := s.popRequest(); r.Request != nil {
 		t.Errorf("%s was fetched", r.URL)
 	}
 }

@@ -22,7 +22,7 @@ func TestAWriteArrivesOnceWithItsSubjectAndSignature(t *testing.T) {
 	if got.Outcome != connectortest.Executed || got.Text != `{"ok":true}` {
 		t.Fatalf("got %+v", got)
 	}
-	r := s.take()
+	r := s.popRequest()
 	if r.Method != http.MethodPut || r.RequestURI != "/v1/orders/a%20b%3Fc" || r.body != body || r.Header.Get("Content-Type") != "application/json" {
 		t.Errorf("got %s %s %s %v", r.Method, r.RequestURI, r.body, r.Header)
 	}
@@ -40,7 +40,7 @@ func TestOutcomes(t *testing.T) {
 		w.WriteHeader(status)
 		_, _ = io.WriteString(w, "because")
 	})
-	// A write on a kept connection that the system is just closing is rightly uncertain.
+	// Without this, a write could use a kept-alive connection that the system is closing, and be uncertain.
 	s.Config.SetKeepAlivesEnabled(false)
 	c := s.connect(t, nil, nil)
 	put := operations(t, c)["putOrder"]
@@ -56,7 +56,7 @@ func TestOutcomes(t *testing.T) {
 		if got.Outcome != want.Outcome || !strings.Contains(got.Text, want.Text) {
 			t.Errorf("%s: got %+v, want %+v", id, got, want)
 		}
-		if arrived := s.take().Request != nil; arrived == (want.Outcome == connectortest.Refused) {
+		if arrived := s.popRequest().Request != nil; arrived == (want.Outcome == connectortest.Refused) {
 			t.Errorf("%s: arrived is %v", id, arrived)
 		}
 	}
@@ -77,7 +77,7 @@ func TestValuesArriveExactlyOrAreRefused(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		id, key, value := texts.Draw(t, "id"), "k"+texts.Draw(t, "key"), texts.Draw(t, "value")
 		arguments, _ := json.Marshal(fields{"path": fields{"id": id}, "query": fields{"filter": fields{key: value}}})
-		got, r := c.Invoke(get, string(arguments), alice), s.take()
+		got, r := c.Invoke(get, string(arguments), alice), s.popRequest()
 		if got.Outcome == connectortest.Refused && r.Request == nil {
 			return
 		}

@@ -1,5 +1,8 @@
-// Command openapi is the connector for business systems that describe
-// themselves with OpenAPI. It offers a document's operations as tools.
+// Command openapi is the connector for business systems that describe themselves with OpenAPI. It offers a
+// document's operations as tools. docs/connectors/openapi.md is its manual.
+//
+// tools parses the document (package tree) and lists its operations (packages catalog and schema). Each operation
+// carries a binding, from which invoke builds the request (package wire) without reading the document again.
 package main
 
 import (
@@ -25,8 +28,8 @@ func tools(c *sdk.Call) (sdk.Toolset, error) {
 	if err != nil {
 		return sdk.Toolset{}, err
 	}
-	// Nearly all that parsing allocates stays in use, so collecting early only
-	// costs time. The limit lies below memory_mib in the manifest.
+	// Nearly everything that parsing allocates stays in use, so frequent garbage collection only costs time. The
+	// limit is below memory_mib in the manifest.
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(400 << 20))
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	document, err := s.document(c)

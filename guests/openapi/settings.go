@@ -25,12 +25,12 @@ type config struct {
 	ClientID   string `json:"client_id"`
 }
 
-// settings are a config that has been checked.
+// settings is a config that has been checked.
 type settings struct {
 	options catalog.Options
 	pasted  string
-	// places are where the document may be, the likeliest first.
-	places []sdk.Target
+	// specTargets are where the document may be, the likeliest first.
+	specTargets []sdk.Target
 }
 
 func readSettings(c *sdk.Call) (settings, error) {
@@ -70,7 +70,7 @@ func (c config) check(hasSecret func(string) bool) (s settings, err error) {
 	case pasted:
 		s.pasted = c.Spec
 	default:
-		s.places, err = places(base, path)
+		s.specTargets, err = specTargets(base, path)
 	}
 	return s, err
 }
@@ -100,9 +100,9 @@ func (c config) missingForAuth(hasSecret func(string) bool) (missing []string) {
 	return missing
 }
 
-// places returns what spec_path may mean. With the base URL https://host/api,
-// "/api/openapi.json" most likely repeats the base's path, but need not.
-func places(base *url.URL, specPath string) ([]sdk.Target, error) {
+// specTargets returns the addresses that spec_path may mean, the likeliest first. With the base URL
+// https://host/api, "/api/openapi.json" probably includes the base's path, but may be relative to it.
+func specTargets(base *url.URL, specPath string) ([]sdk.Target, error) {
 	if host, _, _ := strings.Cut(specPath, "/"); strings.EqualFold(host, base.Host) {
 		specPath = base.Scheme + "://" + specPath
 	}
@@ -135,16 +135,16 @@ func (s settings) document(c *sdk.Call) ([]byte, error) {
 	}
 	var response sdk.Response
 	var tried []string
-	for _, place := range s.places {
+	for _, target := range s.specTargets {
 		var err error
-		response, err = c.HTTP(sdk.Request{Target: place, Headers: map[string]string{"Accept": "application/json, application/yaml, */*;q=0.8"}})
+		response, err = c.HTTP(sdk.Request{Target: target, Headers: map[string]string{"Accept": "application/json, application/yaml, */*;q=0.8"}})
 		if err != nil {
 			return nil, fmt.Errorf("the document cannot be fetched: %w", err)
 		}
 		if response.Status/100 == 2 {
 			return response.Body, nil
 		}
-		tried = append(tried, strings.TrimRight(s.options.BaseURL.EscapedPath(), "/")+place.Path)
+		tried = append(tried, strings.TrimRight(s.options.BaseURL.EscapedPath(), "/")+target.Path)
 		if response.Status != 404 {
 			break
 		}

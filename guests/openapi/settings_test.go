@@ -23,7 +23,7 @@ func TestSpecPathAsPeopleTypeIt(t *testing.T) {
 		"http://shop.example/api/openapi.json":      "",
 		"../openapi.json":                           "",
 	} {
-		targets, err := places(base, typed)
+		targets, err := specTargets(base, typed)
 		if want == "" {
 			wantError(t, err, "not under base_url")
 		}

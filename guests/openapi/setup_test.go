@@ -31,8 +31,8 @@ paths:
 
 var alice = connectortest.Caller{Subject: "alice"}
 
-// arrival is a request as the business system saw it.
-type arrival struct {
+// receivedRequest is a request as the business system saw it.
+type receivedRequest struct {
 	*http.Request
 	body string
 }
@@ -40,28 +40,28 @@ type arrival struct {
 // system is a business system that keeps its latest request.
 type system struct {
 	*httptest.Server
-	arrivals chan arrival
+	requests chan receivedRequest
 }
 
 func newSystem(t testing.TB, answer http.HandlerFunc) *system {
-	s := &system{arrivals: make(chan arrival, 1)}
+	s := &system{requests: make(chan receivedRequest, 1)}
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		s.take()
-		s.arrivals <- arrival{r, string(body)}
+		s.popRequest()
+		s.requests <- receivedRequest{r, string(body)}
 		answer(w, r)
 	}))
 	t.Cleanup(s.Close)
 	return s
 }
 
-// take returns the latest request, which is nil if none came since the last take.
-func (s *system) take() arrival {
+// popRequest returns the latest request, which is nil if none has arrived since the last call.
+func (s *system) popRequest() receivedRequest {
 	select {
-	case latest := <-s.arrivals:
+	case latest := <-s.requests:
 		return latest
 	default:
-		return arrival{}
+		return receivedRequest{}
 	}
 }
 

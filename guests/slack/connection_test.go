@@ -58,7 +58,7 @@ func TestConformance(t *testing.T) {
 
 func chat(t *testing.T, mode string) connectortest.Chat {
 	server, read := slacktest.Start(t), 0
-	tell := func(c *connectortest.Connection, p slacktest.Payload) {
+	deliver := func(c *connectortest.Connection, p slacktest.Payload) {
 		if mode == "socket" {
 			server.Push(p)
 		} else {
@@ -68,7 +68,7 @@ func chat(t *testing.T, mode string) connectortest.Chat {
 	return connectortest.Chat{
 		Settings: settingstest.Pasted(settings(server, mode)), Replays: mode == "socket",
 		Say: func(c *connectortest.Connection, text string) {
-			tell(c, slacktest.Event(server.Message("D1", "U1", text)))
+			deliver(c, slacktest.Event(server.Message("D1", "U1", text)))
 		},
 		Next: func() connectortest.Shown {
 			read++
@@ -76,12 +76,12 @@ func chat(t *testing.T, mode string) connectortest.Chat {
 			return connectortest.Shown{Text: shown.Text, File: shown.File, Pings: shown.Pings}
 		},
 		Decide: func(c *connectortest.Connection, _ connectortest.Shown, allow bool) {
-			tell(c, server.Click(server.WaitShown(read)[read-1], "U1", map[bool]string{true: "Approve", false: "Deny"}[allow]))
+			deliver(c, server.Click(server.WaitShown(read)[read-1], "U1", map[bool]string{true: "Approve", false: "Deny"}[allow]))
 		},
 		Share: func(c *connectortest.Connection, name string, data []byte) {
 			message := server.Message("D1", "U1", "")
 			message["subtype"], message["files"] = "file_share", []object{server.AddFile(name, "application/octet-stream", data)}
-			tell(c, slacktest.Event(message))
+			deliver(c, slacktest.Event(message))
 		},
 	}
 }
@@ -102,7 +102,7 @@ func TestAMentionIsOneMessage(t *testing.T) {
 func TestAcknowledgedOnlyOnceStored(t *testing.T) {
 	c, server := start(t)
 	end := c.Outage(func() { server.Push(slacktest.Event(server.Message("D1", "U1", "one"))) })
-	expect.Equal(t, server.Waiting(), 1)
+	expect.Equal(t, server.Unacknowledged(), 1)
 	// The acknowledgement is lost with the socket, so Slack sends the event again.
 	server.Drop()
 	server.Push(slacktest.Event(server.Message("D1", "U1", "two")))

@@ -78,9 +78,9 @@ func (s *Server) apply(kind string, r *Request) (Object, Failure) {
 // Shown is a message of the bot's, or an edit.
 type Shown struct {
 	ID, Channel string
-	// Content is as it was sent, and Text as it shows.
+	// Content is what was sent, and Text is what a client would show.
 	Content, Text string
-	// Flaw says that a mark in it is never closed.
+	// Flaw is set if a Markdown mark is never closed.
 	Flaw error
 	// Pings says that it would notify someone.
 	Pings bool
@@ -130,7 +130,7 @@ func (s *Server) post(channel, id string, r *Request) (Object, Failure) {
 		}
 	}
 	if id == "" {
-		// Discord tells a bot of its own messages too.
+		// Discord sends a bot's own messages to it too.
 		own := s.message(channel, BotID, body.Content)
 		shown.ID, s.nonces[body.Nonce] = own["id"].(string), own["id"].(string)
 		s.dispatch("MESSAGE_CREATE", own)

@@ -35,8 +35,8 @@ type gateway struct {
 	frames  []Frame
 }
 
-// Behave changes the script.
-func (s *Server) Behave(change func(*Script)) {
+// SetScript changes the script.
+func (s *Server) SetScript(change func(*Script)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.script)
@@ -49,7 +49,7 @@ func (s *Server) Frames(ops ...int) []Frame {
 	return slices.DeleteFunc(slices.Clone(s.frames), func(f Frame) bool { return !slices.Contains(ops, f.Op) })
 }
 
-// Dispatch adds an event to the session. While no socket has it, a resume replays it.
+// Dispatch adds an event to the session. If no socket is connected, the next resume replays it.
 func (s *Server) Dispatch(kind string, data Object) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -73,7 +73,7 @@ func (s *Server) Write(frame string) {
 
 func (s *Server) write(frame []byte) {
 	if s.conn != nil {
-		_ = s.conn.Write(s.readers.Context, websocket.MessageText, frame) // the reader sees a broken socket
+		_ = s.conn.Write(s.sockets.Context, websocket.MessageText, frame) // the reader sees a broken socket
 	}
 }
 
@@ -103,19 +103,19 @@ func (s *Server) serveGateway(w http.ResponseWriter, r *http.Request) {
 	s.conn, s.live = conn, false
 	s.write(fmt.Appendf(nil, `{"op":10,"d":{"heartbeat_interval":%d}}`, s.script.HeartbeatMS))
 	s.mu.Unlock()
-	for goOn := true; goOn; {
-		_, data, err := conn.Read(s.readers.Context)
+	for open := true; open; {
+		_, data, err := conn.Read(s.sockets.Context)
 		s.mu.Lock()
 		if code := websocket.CloseStatus(err); s.conn == conn && (code == websocket.StatusNormalClosure || code == websocket.StatusGoingAway) {
 			s.session = ""
 		}
-		goOn = err == nil && s.conn == conn && s.hear(r.PathValue("gate"), data)
+		open = err == nil && s.conn == conn && s.handleFrame(r.PathValue("gate"), data)
 		s.mu.Unlock()
 	}
 }
 
-// hear handles a frame, and reports whether the socket stays open.
-func (s *Server) hear(gate string, data []byte) bool {
+// handleFrame handles a frame, and reports whether the socket stays open.
+func (s *Server) handleFrame(gate string, data []byte) bool {
 	var f struct {
 		Op int
 		D  json.RawMessage
@@ -148,7 +148,7 @@ func (s *Server) hear(gate string, data []byte) bool {
 	case f.Op == 6 && signsIn && gate == "resume":
 		return s.resume(d.Session, d.Seq)
 	default:
-		s.t.Errorf("the gateway at /%s does not take the frame %s", gate, data)
+		s.t.Errorf("the gateway at /%s does not accept the frame %s", gate, data)
 		return false
 	}
 	return true

@@ -10,7 +10,7 @@ import (
 // A rule matches at the start of the rest of a message. Its first group is what shows.
 type rule struct {
 	pattern *regexp.Regexp
-	// nested says that the group is Markdown again, and lineStart that the rule applies only there.
+	// nested says that the group holds more Markdown. lineStart limits the rule to the start of a line.
 	nested, lineStart bool
 }
 

@@ -48,7 +48,7 @@ type Server struct {
 	URL string
 
 	t        testing.TB
-	readers  *servertest.Sockets
+	sockets  *servertest.Sockets
 	mu       sync.Mutex
 	serial   int
 	failures map[string][]Failure
@@ -73,10 +73,11 @@ type Failure struct {
 	Status, Code int
 	Message      string
 	RetryAfter   float64
-	// Refill, in seconds, has the headers say that the route has no request left until then.
-	Refill float64
-	// Late carries the request out first. With no Status the connection then closes with no answer.
-	Late bool
+	// ResetAfter, in seconds, makes the headers say that the rate limit is used up for that long.
+	ResetAfter float64
+	// AfterApplying carries the request out before it fails. With no Status, the connection closes with no
+	// response.
+	AfterApplying bool
 }
 
 // Start runs a server until the test ends.
@@ -86,23 +87,23 @@ func Start(t testing.TB) *Server {
 		messages: map[string]Object{}, nonces: map[string]string{}, files: map[string][]byte{}, tokens: map[string]string{},
 	}
 	s.script = Script{HeartbeatMS: 41250, SessionsLeft: 1000}
-	s.readers = servertest.NewSockets()
+	s.sockets = servertest.NewSockets()
 	mux := http.NewServeMux()
 	for name, route := range routes {
 		mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) { s.serve(name, w, r) })
 	}
-	mux.HandleFunc("GET /{gate}/{$}", s.readers.Own(s.serveGateway))
+	mux.HandleFunc("GET /{gate}/{$}", s.sockets.Track(s.serveGateway))
 	mux.HandleFunc("GET /attachments/{id}/name", s.serveFile)
 	server := httptest.NewServer(mux)
 	t.Cleanup(func() {
 		server.Close()
-		s.readers.Close()
+		s.sockets.Close()
 	})
 	s.URL = server.URL
 	return s
 }
 
-// Config returns the settings that lead a connection here.
+// Config returns the settings that point a connection at this server.
 func (s *Server) Config() Object {
 	return Object{"api_base": s.URL + "/api/v10", "socket_base": "ws" + s.URL[4:], "files_base": s.URL}
 }
@@ -145,7 +146,7 @@ func (s *Server) serve(kind string, w http.ResponseWriter, r *http.Request) {
 	if !botAgent.MatchString(r.UserAgent()) {
 		s.t.Errorf("%q is not a bot's User-Agent", r.UserAgent())
 	}
-	request, refusal := read(r)
+	request, rejection := read(r)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests[kind] = append(s.requests[kind], request)
@@ -154,21 +155,21 @@ func (s *Server) serve(kind string, w http.ResponseWriter, r *http.Request) {
 		failure, s.failures[kind] = script[0], script[1:]
 	}
 	var answer Object
-	if refusal.Status == 0 && (failure.Status == 0 || failure.Late) {
-		answer, refusal = s.apply(kind, request)
+	if rejection.Status == 0 && (failure.Status == 0 || failure.AfterApplying) {
+		answer, rejection = s.apply(kind, request)
 	}
-	if refusal.Status != 0 {
-		failure = refusal
+	if rejection.Status != 0 {
+		failure = rejection
 	}
-	if failure.Refill > 0 {
+	if failure.ResetAfter > 0 {
 		w.Header().Set("X-RateLimit-Remaining", "0")
-		w.Header().Set("X-RateLimit-Reset-After", fmt.Sprint(failure.Refill))
+		w.Header().Set("X-RateLimit-Reset-After", fmt.Sprint(failure.ResetAfter))
 	}
 	switch {
 	case failure.Status != 0:
 		w.WriteHeader(failure.Status)
 		answer = Object{"code": failure.Code, "message": failure.Message, "retry_after": failure.RetryAfter}
-	case failure.Late:
+	case failure.AfterApplying:
 		panic(http.ErrAbortHandler)
 	case answer == nil:
 		w.WriteHeader(http.StatusNoContent)
@@ -177,7 +178,7 @@ func (s *Server) serve(kind string, w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(answer)
 }
 
-// serveFile wants the signature that only a message read afresh has.
+// serveFile requires the URL signature of a message that was read again, and not the event's.
 func (s *Server) serveFile(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Authorization") != "" {
 		s.t.Error("the token was sent to the file server")

@@ -1,5 +1,5 @@
-// Package servertest has what the connectors' test servers need alike: an address,
-// and an owner for their processes and sockets that ends them with the test.
+// Package servertest has what the connectors' test servers share: a free address, and owners for processes and
+// sockets that end them with the test.
 package servertest
 
 import (
@@ -24,9 +24,9 @@ func FreeAddress(t testing.TB) string {
 	return listener.Addr().String()
 }
 
-// Serve starts a process that was made with the test's context, and waits until
-// it answers. A failed test prints the end of its output.
-func Serve(t testing.TB, process *exec.Cmd, answers func() bool) {
+// Serve starts a process that was made with the test's context, and waits until ready reports true. If the test
+// fails, it logs the end of the process's output.
+func Serve(t testing.TB, process *exec.Cmd, ready func() bool) {
 	t.Helper()
 	var output bytes.Buffer
 	process.Stdout, process.Stderr = &output, &output
@@ -47,11 +47,11 @@ func Serve(t testing.TB, process *exec.Cmd, answers func() bool) {
 			t.Fatalf("%s stopped", process.Path)
 		default:
 		}
-		return answers()
+		return ready()
 	})
 }
 
-// Sockets owns the handlers that take their connection over, for which an httptest.Server does not wait.
+// Sockets tracks handlers that hijack their connection, which an httptest.Server does not wait for.
 type Sockets struct {
 	// Context is for their reads and writes.
 	Context context.Context
@@ -60,14 +60,14 @@ type Sockets struct {
 	running sync.WaitGroup
 }
 
-// NewSockets returns an owner, to be closed after the server.
+// NewSockets returns a Sockets. Close it after the server.
 func NewSockets() *Sockets {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Sockets{Context: ctx, cancel: cancel}
 }
 
-// Own returns the handler as one that Close waits for.
-func (s *Sockets) Own(handler http.HandlerFunc) http.HandlerFunc {
+// Track wraps a handler so that Close waits for it.
+func (s *Sockets) Track(handler http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s.running.Add(1)
 		defer s.running.Done()

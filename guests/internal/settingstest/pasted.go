@@ -1,4 +1,4 @@
-// Package settingstest gives a test's settings the marks of being copied by hand.
+// Package settingstest adds to a test's settings the stray characters that come with copying and pasting.
 package settingstest
 
 import (

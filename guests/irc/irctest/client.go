@@ -11,8 +11,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// Client is a person on the server. Methods that wait discard the lines that
-// they pass over, and fail the test after testenv.Timeout.
+// Client is a person on the server. Methods that wait discard the lines before the one that they want, and fail
+// the test after testenv.Timeout.
 type Client struct {
 	t      testing.TB
 	conn   net.Conn

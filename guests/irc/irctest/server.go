@@ -33,7 +33,7 @@ import (
 type Options struct {
 	// Password is the server password. There is always one, so this has a default.
 	Password string
-	// TLS makes the server take only TLS, with a certificate of its own.
+	// TLS makes the server accept only TLS, with a certificate of its own.
 	TLS bool
 }
 

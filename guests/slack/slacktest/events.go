@@ -16,7 +16,7 @@ import (
 	"github.com/coder/websocket"
 )
 
-// Payload is something that Slack tells an app, by socket or by webhook.
+// Payload is something that Slack sends to an app, by socket or by webhook.
 type Payload struct {
 	// Kind is the type of its envelope.
 	Kind string
@@ -102,7 +102,7 @@ func (s *Server) Push(p Payload) {
 
 func (s *Server) push(p Payload) {
 	envelope := Object{"envelope_id": rand.Text(), "type": p.Kind, "payload": p.Body}
-	s.waiting = append(s.waiting, envelope)
+	s.unacknowledged = append(s.unacknowledged, envelope)
 	s.write(envelope)
 }
 
@@ -115,7 +115,7 @@ func (s *Server) Write(frame Object) {
 
 func (s *Server) write(frame Object) {
 	if encoded, err := json.Marshal(frame); err == nil && s.conn != nil {
-		_ = s.conn.Write(s.readers.Context, websocket.MessageText, encoded) // the reader sees a broken socket
+		_ = s.conn.Write(s.handlers.Context, websocket.MessageText, encoded) // the reader sees a broken socket
 	}
 }
 
@@ -143,17 +143,17 @@ func (s *Server) Sockets() int {
 	return s.sockets
 }
 
-// Waiting counts the payloads that are not acknowledged.
-func (s *Server) Waiting() int {
+// Unacknowledged counts the payloads that are not acknowledged.
+func (s *Server) Unacknowledged() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.waiting)
+	return len(s.unacknowledged)
 }
 
 // WaitAcknowledged waits until every payload so far is acknowledged.
 func (s *Server) WaitAcknowledged() {
 	s.t.Helper()
-	s.await("every envelope is acknowledged", func() bool { return len(s.waiting) == 0 })
+	s.await("every envelope is acknowledged", func() bool { return len(s.unacknowledged) == 0 })
 }
 
 func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request) {
@@ -163,7 +163,7 @@ func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request) {
 	}
 	defer conn.CloseNow() //nolint:errcheck // it fails only when already closed
 	for {
-		_, data, err := conn.Read(s.readers.Context)
+		_, data, err := conn.Read(s.handlers.Context)
 		if err != nil {
 			return
 		}
@@ -172,7 +172,7 @@ func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request) {
 			s.t.Errorf("the frame %s is not an acknowledgement", data)
 		}
 		s.mu.Lock()
-		s.waiting = slices.DeleteFunc(s.waiting, func(envelope Object) bool { return envelope["envelope_id"] == ack["envelope_id"] })
+		s.unacknowledged = slices.DeleteFunc(s.unacknowledged, func(envelope Object) bool { return envelope["envelope_id"] == ack["envelope_id"] })
 		s.mu.Unlock()
 	}
 }
@@ -198,7 +198,7 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request) *websocket.Conn 
 		return conn
 	}
 	s.write(Object{"type": "hello", "num_connections": 1})
-	for _, envelope := range s.waiting {
+	for _, envelope := range s.unacknowledged {
 		s.write(envelope)
 	}
 	return conn

@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 )
 
-// arguments lists what each method takes here. Those before "|" are required.
+// arguments lists what each method accepts here. Those before "|" are required.
 var arguments = map[string]string{
 	"auth.test":                    "|",
 	"apps.connections.open":        "|",
@@ -24,7 +24,7 @@ var arguments = map[string]string{
 	"files.completeUploadExternal": "files | channel_id thread_ts",
 }
 
-func readArguments(method string, r *http.Request) (params Object, refusal string) {
+func readArguments(method string, r *http.Request) (params Object, errorCode string) {
 	token := BotToken
 	if method == "apps.connections.open" || method == "auth.test" && bearer(r) == AppToken {
 		token = AppToken
@@ -70,13 +70,13 @@ func text(object Object, name string) string {
 	return value
 }
 
-// next returns a new number, and the timestamp that has it.
+// next returns a new id, and a message timestamp made from it.
 func (s *Server) next() (id, ts string) {
 	s.serial++
 	return strconv.Itoa(s.serial), fmt.Sprintf("1700000000.%06d", s.serial*100)
 }
 
-func (s *Server) apply(method string, params Object) (answer Object, refusal string) {
+func (s *Server) apply(method string, params Object) (answer Object, errorCode string) {
 	id, ts := s.next()
 	answer = Object{}
 	switch method {
@@ -86,13 +86,13 @@ func (s *Server) apply(method string, params Object) (answer Object, refusal str
 		s.tickets[Confidential+id] = true
 		answer["url"] = "ws" + s.URL[4:] + "/link/?ticket=" + Confidential + id + "&app_id=A1"
 	case "chat.postMessage", "chat.update":
-		shown, refusal := show(params)
-		if refusal != "" {
-			return answer, refusal
+		shown, errorCode := show(params)
+		if errorCode != "" {
+			return answer, errorCode
 		}
 		if shown.TS == "" {
 			shown.TS = ts
-			// Slack tells an app of its own messages too.
+			// Slack sends an app's own messages to it too.
 			s.push(Event(Object{"type": "message", "channel": shown.Channel, "user": BotID, "bot_id": "B1", "ts": ts, "text": params["text"]}))
 		}
 		s.shown, answer["ts"] = append(s.shown, shown), shown.TS
@@ -150,10 +150,10 @@ var (
 	sectionTypes    = []string{"rich_text_section", "rich_text_quote", "rich_text_preformatted"}
 )
 
-func show(params Object) (shown Shown, refusal string) {
+func show(params Object) (shown Shown, errorCode string) {
 	fallback := text(params, "text")
 	shown = Shown{Channel: text(params, "channel"), Thread: text(params, "thread_ts"), TS: text(params, "ts"), Buttons: map[string]Object{}}
-	// A new message is not searched for names by default, and an edit is.
+	// By default Slack looks for @names in an edit, but not in a new message.
 	searched := params["link_names"] == true || params["parse"] != "none" && (params["parse"] != nil || shown.TS != "")
 	shown.Pings = explicitMention.MatchString(fallback) || searched && typedMention.MatchString(fallback)
 	if len(utf16.Encode([]rune(fallback))) > 4000 {

@@ -4,8 +4,8 @@
 //	server.Push(slacktest.Event(server.Message("D1", "U1", "hello")))
 //	reply := server.WaitShown(1)[0].Text
 //
-// It refuses a wrong token, an argument that the method does not have, a ticket
-// that is used twice, and blocks that Slack would.
+// It rejects a wrong token, an argument that the method does not have, a ticket that is used twice, and invalid
+// blocks.
 package slacktest
 
 import (
@@ -43,7 +43,7 @@ type Server struct {
 	URL string
 
 	t        testing.TB
-	readers  *servertest.Sockets
+	handlers *servertest.Sockets
 	mu       sync.Mutex
 	serial   int
 	failures map[string][]Failure
@@ -51,11 +51,11 @@ type Server struct {
 	shown    []Shown
 	files    map[string]*file
 
-	tickets   map[string]bool
-	greetings []Object
-	conn      *websocket.Conn
-	sockets   int
-	waiting   []Object
+	tickets        map[string]bool
+	greetings      []Object
+	conn           *websocket.Conn
+	sockets        int
+	unacknowledged []Object
 }
 
 type file struct {
@@ -67,7 +67,7 @@ type file struct {
 // Failure is a scripted answer to one request.
 type Failure struct {
 	Error string
-	// Status is 200 unless it is set. A download gets a sign-in page with it.
+	// Status defaults to 200. If it is set for a download, the response is a sign-in page.
 	Status, RetryAfter int
 	// Drop carries the request out, and then closes the connection with no answer.
 	Drop bool
@@ -76,22 +76,22 @@ type Failure struct {
 // Start runs a server until the test ends.
 func Start(t testing.TB) *Server {
 	s := &Server{t: t, failures: map[string][]Failure{}, requests: map[string][]Object{}, files: map[string]*file{}, tickets: map[string]bool{}}
-	s.readers = servertest.NewSockets()
+	s.handlers = servertest.NewSockets()
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /api/{method}", s.serveMethod)
-	mux.HandleFunc("GET /link/", s.readers.Own(s.serveSocket))
+	mux.HandleFunc("GET /link/", s.handlers.Track(s.serveSocket))
 	mux.HandleFunc("GET /files-pri/{id}/name", s.serveDownload)
 	mux.HandleFunc("POST /upload/v1/{id}", s.serveUpload)
 	server := httptest.NewServer(mux)
 	t.Cleanup(func() {
 		server.Close()
-		s.readers.Close()
+		s.handlers.Close()
 	})
 	s.URL = server.URL
 	return s
 }
 
-// Config returns the settings that lead a connection here, in socket mode.
+// Config returns the settings that point a connection at this server, in socket mode.
 func (s *Server) Config() Object {
 	return Object{"api_base": s.URL + "/api", "socket_base": "ws" + s.URL[4:], "files_base": s.URL}
 }
@@ -132,24 +132,24 @@ func (s *Server) WaitShown(count int) (shown []Shown) {
 	return shown
 }
 
-func (s *Server) await(what string, holds func() bool) {
+func (s *Server) await(what string, condition func() bool) {
 	s.t.Helper()
 	testenv.Eventually(s.t, what, func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		return holds()
+		return condition()
 	})
 }
 
 func (s *Server) serveMethod(w http.ResponseWriter, r *http.Request) {
 	method := r.PathValue("method")
-	params, refusal := readArguments(method, r)
+	params, errorCode := readArguments(method, r)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests[method] = append(s.requests[method], params)
 	failure, answer := s.nextFailure(method), Object{}
-	if refusal != "" {
-		failure = Failure{Error: refusal}
+	if errorCode != "" {
+		failure = Failure{Error: errorCode}
 	} else if method == "auth.test" && bearer(r) == AppToken {
 		answer = Object{"app_name": "Test", "app_id": "A1"}
 	} else if failure.Error == "" {

@@ -17,7 +17,7 @@ type Request struct {
 	Method string
 	// Params has numbers as json.Number, and a form's file as a File.
 	Params Object
-	// MessageID is that of the message it made, if it made one.
+	// MessageID is the id of the message that the request created, if any.
 	MessageID int64
 }
 

@@ -89,7 +89,7 @@ func (s *Server) AddFile(id string, data []byte) {
 	s.files[id] = data
 }
 
-// Requests returns the requests so far for a method, refused ones among them.
+// Requests returns the requests so far for a method, including refused ones.
 func (s *Server) Requests(method string) []Request {
 	return s.matching(func(r Request) bool { return r.Method == method })
 }
@@ -124,7 +124,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	request, err := readRequest(method, r)
 	if err != nil {
-		// A client that is stopped in mid-request is not at fault.
+		// This does not fail the test, since a connection can be stopped in mid-request.
 		answer(w, nil, badRequest(err.Error()))
 		return
 	}

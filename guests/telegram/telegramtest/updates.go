@@ -82,7 +82,7 @@ func (s *Server) WaitConfirmed() {
 	})
 }
 
-// awaitUpdates holds a poll for at most a second, so that tests see empty ones too.
+// awaitUpdates waits at most a second for updates, so that tests see empty polls too.
 func (s *Server) awaitUpdates(ctx context.Context, r Request) []json.RawMessage {
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(min(r.number("timeout"), 1))*time.Second)
 	defer cancel()

@@ -1,5 +1,8 @@
-// Package catalog reads an OpenAPI 3.0 or 3.1 document as a set of tools. A
-// fault in one operation skips that operation, and leaves the others alone.
+// Package catalog turns an OpenAPI 3.0 or 3.1 document into a set of tools. A fault in one operation skips only
+// that operation.
+//
+// Read first collects every operation as an entry, since names and overlapping paths depend on the whole document.
+// It then converts each entry (operation.go) into a schema for its arguments and a wire.Binding for its request.
 package catalog
 
 import (
@@ -17,14 +20,14 @@ import (
 const (
 	maxDocument   = 16 << 20
 	maxOperations = 5000
-	// schemaRoom is shared evenly by the operations' schemas.
-	schemaRoom = 12 << 20
+	// schemaBudget is shared evenly by the operations' schemas.
+	schemaBudget = 12 << 20
 	// maxToolset leaves room in an envelope for the operations that are skipped.
 	maxToolset = 24 << 20
 	maxReason  = 400
 )
 
-// Options are the connection's settings that bear on the tools.
+// Options are the connection's settings that affect the tools.
 type Options struct {
 	BaseURL *url.URL
 	// KeyHeader or KeyQuery is where the host puts the API key.
@@ -37,12 +40,12 @@ type reader struct {
 	options     Options
 	schemas     *schema.Converter
 	credentials credentials
-	routes      route
-	// declared says that the document chooses its tools with x-agent-capability.
-	declared bool
+	paths       pathTree
+	// usesCapabilities says that the document chooses its tools with x-agent-capability.
+	usesCapabilities bool
 }
 
-// entry is an operation as the document has it.
+// entry is an operation of the document, before it is converted.
 type entry struct {
 	name, method, path string
 	item, operation    *tree.Node
@@ -97,7 +100,7 @@ func (r *reader) entries() ([]*entry, error) {
 		if err != nil {
 			e := &entry{path: path.Key, err: err}
 			if template, err := r.template(e); err == nil {
-				r.routes.add(template)
+				r.paths.add(template)
 			}
 			entries = append(entries, e)
 		}
@@ -120,19 +123,19 @@ func (r *reader) entry(path string, item *tree.Node, member tree.Member) *entry 
 	e := &entry{method: strings.ToUpper(member.Key), path: path, item: item}
 	var unresolved error
 	e.operation, unresolved = r.document.Follow(member.Value)
-	// An operation that is not offered still has its path on the server.
+	// A skipped operation still exists on the server, so its path can shadow another.
 	if e.template, e.err = r.template(e); e.err == nil {
-		r.routes.add(e.template)
+		r.paths.add(e.template)
 		e.err = unresolved
 	}
-	r.declared = r.declared || e.operation.Get(capabilityKey) != nil
+	r.usesCapabilities = r.usesCapabilities || e.operation.Get(capabilityKey) != nil
 	return e
 }
 
 func (r *reader) toolset(entries []*entry) sdk.Toolset {
 	candidates := 0
 	for _, e := range entries {
-		if e.err == nil && (!r.declared || e.operation.Get(capabilityKey) != nil) {
+		if e.err == nil && (!r.usesCapabilities || e.operation.Get(capabilityKey) != nil) {
 			candidates++
 		}
 	}
@@ -145,7 +148,7 @@ func (r *reader) toolset(entries []*entry) sdk.Toolset {
 			err = fmt.Errorf("the operations before it fill the limit of %d MiB for all tools", maxToolset>>20)
 		}
 		if err == nil {
-			operation, err = r.operation(e, schemaRoom/max(candidates, 1))
+			operation, err = r.operation(e, schemaBudget/max(candidates, 1))
 		}
 		if err != nil {
 			toolset.Skipped = append(toolset.Skipped, sdk.Skipped{Name: e.name, Reason: tree.Shorten(err.Error(), maxReason)})

@@ -85,7 +85,7 @@ func TestNamesDoNotDependOnOrder(t *testing.T) {
 	names := func() map[string]string {
 		paths := map[string]string{}
 		for _, operation := range read(t, "paths:\n"+strings.Join(items, "\n")).Operations {
-			if paths[operation.Name] = operation.Path; len(operation.Name) > maxMadeName {
+			if paths[operation.Name] = operation.Path; len(operation.Name) > maxGeneratedName {
 				t.Errorf("%s is too long", operation.Name)
 			}
 		}
@@ -159,11 +159,11 @@ paths:
         - {name: theme, in: cookie}
 `)
 	const least = `{"path":{"forgotten":7},"query":{"limit":1`
-	admits(t, operation, true, least+`}}`, least+`},"header":{"X-Note":"a"}}`)
-	admits(t, operation, false, `{"query":{"limit":1}}`, `{"path":{"forgotten":7},"query":{"limit":"a"}}`, least+`,"token":"a"}}`, least+`},"body":{}}`)
+	validates(t, operation, true, least+`}}`, least+`},"header":{"X-Note":"a"}}`)
+	validates(t, operation, false, `{"query":{"limit":1}}`, `{"path":{"forgotten":7},"query":{"limit":"a"}}`, least+`,"token":"a"}}`, least+`},"body":{}}`)
 	for _, name := range []string{"x_key", "X-Bulkhead-Subject", "X-HTTP-Method-Override", "Authorization"} {
 		arguments := least + `},"header":{"` + name + `":"a"}}`
-		admits(t, operation, false, arguments)
+		validates(t, operation, false, arguments)
 		if _, err := request(t, operation, arguments); err == nil {
 			t.Errorf("%s was sent", name)
 		}

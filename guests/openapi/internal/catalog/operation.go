@@ -20,7 +20,7 @@ const (
 	maxBinding     = 256 << 10
 )
 
-func (r *reader) operation(e *entry, room int) (sdk.Operation, error) {
+func (r *reader) operation(e *entry, budget int) (sdk.Operation, error) {
 	operation := sdk.Operation{Name: e.name, Description: describe(e), Method: e.method, Path: e.template}
 	if e.operation.Kind() != tree.Object {
 		return operation, errors.New("it is not an object")
@@ -28,10 +28,10 @@ func (r *reader) operation(e *entry, room int) (sdk.Operation, error) {
 	if e.method == "TRACE" {
 		return operation, errors.New("TRACE would echo the request's credentials")
 	}
-	if err := r.govern(e, &operation); err != nil {
+	if err := r.setPolicy(e, &operation); err != nil {
 		return operation, err
 	}
-	binding := wire.Binding{Method: e.method, Path: e.template, Rivals: r.routes.rivals(e.template), Reserved: r.credentials.query}
+	binding := wire.Binding{Method: e.method, Path: e.template, Shadowing: r.paths.shadowing(e.template), Reserved: r.credentials.query}
 	inputs, err := r.parameters(e, &binding)
 	if err != nil {
 		return operation, err
@@ -40,12 +40,12 @@ func (r *reader) operation(e *entry, room int) (sdk.Operation, error) {
 	if err != nil {
 		return operation, err
 	}
-	if operation.Schema, err = r.schemas.Arguments(append(inputs, body...), room); err != nil {
+	if operation.Schema, err = r.schemas.Arguments(append(inputs, body...), budget); err != nil {
 		return operation, err
 	}
 	operation.Binding, err = abi.Marshal(binding)
 	if len(operation.Binding) > maxBinding {
-		return operation, fmt.Errorf("its parameters, and the paths that they could spell, take more than %d KiB", maxBinding>>10)
+		return operation, fmt.Errorf("its parameters, and the paths that their values could match, take more than %d KiB", maxBinding>>10)
 	}
 	return operation, err
 }
@@ -68,24 +68,23 @@ const (
 	maxScope      = 128
 )
 
-// govern sets an operation's scope, and whether it writes and needs approval.
-// A declaration that cannot be understood skips the operation: a guess could
-// drop an approval that its author meant.
-func (r *reader) govern(e *entry, operation *sdk.Operation) error {
+// setPolicy sets an operation's scope, and whether it writes and needs approval. An invalid x-agent-capability
+// skips the operation, since a guess could drop an approval that its author meant.
+func (r *reader) setPolicy(e *entry, operation *sdk.Operation) error {
 	operation.Writes = e.method != "GET" && e.method != "HEAD"
 	capability := e.operation.Get(capabilityKey)
-	if capability == nil && r.declared {
+	if capability == nil && r.usesCapabilities {
 		return errors.New("it has no x-agent-capability, while other operations in the document do")
 	}
 	if capability != nil {
-		if err := declare(capability, operation); err != nil {
+		if err := applyCapability(capability, operation); err != nil {
 			return fmt.Errorf("its x-agent-capability %w", err)
 		}
 	}
 	if operation.Scope == "" && operation.Writes {
-		operation.Scope = area(e) + ".write"
+		operation.Scope = scopePrefix(e) + ".write"
 	}
-	operation.Scope = cmp.Or(operation.Scope, area(e)+".read")
+	operation.Scope = cmp.Or(operation.Scope, scopePrefix(e)+".read")
 	return nil
 }
 
@@ -105,7 +104,7 @@ var capabilityFields = []struct {
 	{[]string{"execution", "readonly"}, tree.Bool, "true or false"},
 }
 
-func declare(capability *tree.Node, operation *sdk.Operation) error {
+func applyCapability(capability *tree.Node, operation *sdk.Operation) error {
 	if version := capability.Get("version").Text(); version != "1" && version != "1.0" {
 		return errors.New("must have version: 1")
 	}
@@ -122,14 +121,14 @@ func declare(capability *tree.Node, operation *sdk.Operation) error {
 		return errors.New("does not have enabled: true")
 	}
 	operation.Scope = capability.Get("scope").Text()
-	if len(operation.Scope) > maxScope || strings.ContainsFunc(operation.Scope, unfitForScope) {
+	if len(operation.Scope) > maxScope || strings.ContainsFunc(operation.Scope, invalidInScope) {
 		return fmt.Errorf(`must give a scope of up to %d bytes, with no space, comma or "*"`, maxScope)
 	}
 	level := strings.ToLower(capability.Get("risk").Get("level").Text())
 	if level != "" && level != "low" && level != "medium" && level != "high" {
 		return errors.New("must give risk.level as low, medium or high")
 	}
-	// Conditions are not evaluated, so an approval that is sometimes needed always is.
+	// Conditions are not evaluated, so a conditional approval is always required.
 	approval := capability.Get("approval")
 	operation.Approval = level == "high" || approval.Get("required").True() || len(approval.Get("when").Items()) > 0
 	if readonly := capability.Get("execution").Get("readonly"); readonly != nil {
@@ -138,12 +137,12 @@ func declare(capability *tree.Node, operation *sdk.Operation) error {
 	return nil
 }
 
-func unfitForScope(r rune) bool {
+func invalidInScope(r rune) bool {
 	return r == '*' || r == ',' || unicode.IsSpace(r) || unicode.IsControl(r)
 }
 
-// area is the first tag, or else the first segment of the path that is not a variable.
-func area(e *entry) string {
+// scopePrefix returns the first tag, or else the first segment of the path that is not a variable.
+func scopePrefix(e *entry) string {
 	var candidates []string
 	if tags := e.operation.Get("tags").Items(); len(tags) > 0 {
 		candidates = append(candidates, tags[0].Value.Text())
@@ -154,7 +153,7 @@ func area(e *entry) string {
 		}
 	}
 	for _, candidate := range candidates {
-		if words := strings.FieldsFunc(tree.Shorten(candidate, maxScope-len(".write")), unfitForScope); len(words) > 0 {
+		if words := strings.FieldsFunc(tree.Shorten(candidate, maxScope-len(".write")), invalidInScope); len(words) > 0 {
 			return strings.Join(words, "-")
 		}
 	}
@@ -163,32 +162,32 @@ func area(e *entry) string {
 
 const (
 	maxID = 256
-	// maxMadeName is the longest tool name that model APIs accept.
-	maxMadeName = 64
+	// maxGeneratedName is the longest tool name that model APIs accept.
+	maxGeneratedName = 64
 )
 
-// assignNames gives each entry a name that does not depend on the document's
-// order. Permissions are given by name, so where two operations want the same
-// one, neither gets it, unless only one of them has it as its operationId.
+// assignNames gives each entry a name that does not depend on the document's order, since permissions are granted
+// by name. Operations that would share a name each get a suffix. If just one of them has the name as its
+// operationId, it keeps the name.
 func assignNames(entries []*entry) {
-	ids, made := map[string]int{}, map[string]int{}
+	ids, generated := map[string]int{}, map[string]int{}
 	for _, e := range entries {
 		if e.name = operationID(e); e.name != "" {
 			ids[e.name]++
 		} else {
-			e.name = madeName(e)
-			made[e.name]++
+			e.name = generatedName(e)
+			generated[e.name]++
 		}
 	}
-	holders := map[string]int{}
+	uses := map[string]int{}
 	for _, e := range entries {
-		if ids[e.name] > 1 || operationID(e) == "" && ids[e.name]+made[e.name] > 1 {
-			e.name = distinguish(e.name, e)
+		if ids[e.name] > 1 || operationID(e) == "" && ids[e.name]+generated[e.name] > 1 {
+			e.name = withHashSuffix(e.name, e)
 		}
-		holders[e.name]++
+		uses[e.name]++
 	}
 	for _, e := range entries {
-		if holders[e.name] > 1 {
+		if uses[e.name] > 1 {
 			e.err = errors.New("another operation has the same name; give each its own operationId")
 		}
 	}
@@ -202,19 +201,19 @@ func operationID(e *entry) string {
 	return id
 }
 
-// madeName turns GET /orders/{id} into get_orders_by_id.
-func madeName(e *entry) string {
+// generatedName turns GET /orders/{id} into get_orders_by_id.
+func generatedName(e *entry) string {
 	text := strings.ToLower(e.method) + " " + strings.ReplaceAll(e.path, "{", " by ")
 	words := strings.FieldsFunc(text, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	name := strings.Join(words, "_")
-	if len(name) > maxMadeName || name == "" {
-		return distinguish(name, e)
+	if len(name) > maxGeneratedName || name == "" {
+		return withHashSuffix(name, e)
 	}
 	return name
 }
 
-func distinguish(name string, e *entry) string {
+func withHashSuffix(name string, e *entry) string {
 	sum := sha256.Sum256([]byte(e.method + " " + e.path))
 	suffix := "_" + hex.EncodeToString(sum[:4])
-	return strings.ToValidUTF8(name[:min(len(name), maxMadeName-len(suffix))], "") + suffix
+	return strings.ToValidUTF8(name[:min(len(name), maxGeneratedName-len(suffix))], "") + suffix
 }

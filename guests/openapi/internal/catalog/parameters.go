@@ -14,14 +14,14 @@ import (
 
 const maxParameters = 1000
 
-// styles has those of each location, the default first.
+// styles lists the styles that each location allows, the default first.
 var styles = map[string][]wire.Style{
 	"path":   {wire.Simple, wire.Label, wire.Matrix},
 	"query":  {wire.Form, wire.SpaceDelimited, wire.PipeDelimited, wire.DeepObject},
 	"header": {wire.Simple},
 }
 
-// credentials are the parameters in which an API key travels.
+// credentials are the names of the parameters that carry an API key.
 type credentials struct{ header, query []string }
 
 func findCredentials(document *tree.Node, options Options) (found credentials) {
@@ -45,7 +45,7 @@ func findCredentials(document *tree.Node, options Options) (found credentials) {
 
 // parameters adds an operation's parameters to its binding, and returns them as inputs.
 func (r *reader) parameters(e *entry, binding *wire.Binding) ([]schema.Input, error) {
-	nodes, err := r.inherited(e)
+	nodes, err := r.mergedParameters(e)
 	if err != nil {
 		return nil, err
 	}
@@ -83,14 +83,14 @@ func (r *reader) parameters(e *entry, binding *wire.Binding) ([]schema.Input, er
 	return inputs, nil
 }
 
-// inherited returns the path's parameters, with the operation's own in their place or after them.
-func (r *reader) inherited(e *entry) ([]*tree.Node, error) {
+// mergedParameters returns the parameters of the path and the operation. The operation's override the path's.
+func (r *reader) mergedParameters(e *entry) ([]*tree.Node, error) {
 	shared, own := e.item.Get("parameters").Items(), e.operation.Get("parameters").Items()
 	if len(shared)+len(own) > maxParameters {
 		return nil, fmt.Errorf("it has more than %d parameters", maxParameters)
 	}
 	var nodes []*tree.Node
-	places := map[[2]string]int{}
+	positions := map[[2]string]int{}
 	for _, item := range slices.Concat(shared, own) {
 		node, err := r.document.Follow(item.Value)
 		if err != nil {
@@ -103,10 +103,10 @@ func (r *reader) inherited(e *entry) ([]*tree.Node, error) {
 		if in == "header" {
 			name = strings.ToLower(name)
 		}
-		if at, seen := places[[2]string{in, name}]; seen {
+		if at, seen := positions[[2]string{in, name}]; seen {
 			nodes[at] = node
 		} else {
-			places[[2]string{in, name}] = len(nodes)
+			positions[[2]string{in, name}] = len(nodes)
 			nodes = append(nodes, node)
 		}
 	}
@@ -137,7 +137,7 @@ func encoding(node *tree.Node, p *wire.Parameter) (*tree.Node, error) {
 	if len(content) == 0 {
 		return node.Get("schema"), style(node, allowed, p)
 	}
-	switch mediaType := essence(content[0].Key); {
+	switch mediaType := baseType(content[0].Key); {
 	case isJSON(mediaType):
 		p.Style = wire.JSON
 	case mediaType == "text/plain":
@@ -160,7 +160,7 @@ func style(node *tree.Node, allowed []wire.Style, p *wire.Parameter) error {
 	return nil
 }
 
-// body adds an operation's body to its binding, and returns it as the one input, if it has any.
+// body adds an operation's request body to its binding. It returns one input, or none if there is no body.
 func (r *reader) body(e *entry, binding *wire.Binding) ([]schema.Input, error) {
 	body, err := r.document.Follow(e.operation.Get("requestBody"))
 	content := body.Get("content").Members()
@@ -186,20 +186,20 @@ func (r *reader) body(e *entry, binding *wire.Binding) ([]schema.Input, error) {
 	return []schema.Input{{Group: "body", Required: required, Description: body.Get("description").Text(), Schema: media.Get("schema")}}, nil
 }
 
-// chooseMedia prefers plain JSON, then other JSON, then a form, then a range that admits JSON.
+// chooseMedia prefers plain JSON, then other JSON, then a form, then a wildcard that includes JSON.
 func chooseMedia(content []tree.Member) (mediaType string, media *tree.Node) {
 	best := 0
 	for _, member := range content {
 		// Parameters such as "version=2" can matter to the server, so they stay.
 		rank, sent := 0, member.Key
-		switch essence := essence(member.Key); {
-		case essence == "*/*" || essence == "application/*" || essence == "application/*+json":
+		switch base := baseType(member.Key); {
+		case base == "*/*" || base == "application/*" || base == "application/*+json":
 			rank, sent = 1, "application/json"
-		case essence == wire.FormType:
+		case base == wire.FormType:
 			rank, sent = 2, wire.FormType
-		case essence == "application/json":
+		case base == "application/json":
 			rank = 4
-		case isJSON(essence):
+		case isJSON(base):
 			rank = 3
 		}
 		if rank > best {
@@ -209,13 +209,13 @@ func chooseMedia(content []tree.Member) (mediaType string, media *tree.Node) {
 	return mediaType, media
 }
 
-func essence(mediaType string) string {
-	essence, _, _ := strings.Cut(mediaType, ";")
-	return strings.ToLower(strings.TrimSpace(essence))
+func baseType(mediaType string) string {
+	base, _, _ := strings.Cut(mediaType, ";")
+	return strings.ToLower(strings.TrimSpace(base))
 }
 
-func isJSON(essence string) bool {
-	return strings.HasSuffix(essence, "/json") || strings.HasSuffix(essence, "+json")
+func isJSON(base string) bool {
+	return strings.HasSuffix(base, "/json") || strings.HasSuffix(base, "+json")
 }
 
 func fields(encodings *tree.Node) ([]wire.Parameter, error) {
@@ -227,7 +227,7 @@ func fields(encodings *tree.Node) ([]wire.Parameter, error) {
 			if err := style(node, styles["query"], &p); err != nil {
 				return nil, fmt.Errorf("its form field %.80q %w", p.Name, err)
 			}
-		case isJSON(essence(node.Get("contentType").Text())):
+		case isJSON(baseType(node.Get("contentType").Text())):
 			p.Style = wire.JSON
 		default:
 			continue

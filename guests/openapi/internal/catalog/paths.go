@@ -27,7 +27,7 @@ func (r *reader) template(e *entry) (string, error) {
 	var template strings.Builder
 	for _, segment := range wire.Segments(path) {
 		template.WriteByte('/')
-		if strings.ContainsAny(strings.Join(segment.Literals, ""), "{}") || wire.Escapes(wire.Fold(strings.Join(segment.Literals, "x"))) {
+		if strings.ContainsAny(strings.Join(segment.Literals, ""), "{}") || wire.Traverses(wire.Fold(strings.Join(segment.Literals, "x"))) {
 			return "", errors.New("its path has an unmatched brace, a dot segment, or a character that paths cannot hold")
 		}
 		for i, literal := range segment.Literals {
@@ -58,9 +58,8 @@ func encodeLiteral(literal string) string {
 	return out.String()
 }
 
-// serverPrefix returns what the document's servers put between the base URL and
-// a path. The operator chooses the host, so a server counts only if it lies under
-// the base URL.
+// serverPrefix returns the path that the document's servers add between the base URL and an operation's path. The
+// operator chooses the host, so a server counts only if it is under the base URL.
 func (r *reader) serverPrefix(e *entry) (string, error) {
 	general := r.serverURLs(r.document.Get("servers"))
 	servers := r.serverURLs(cmp.Or(e.operation.Get("servers"), e.item.Get("servers")))
@@ -111,53 +110,54 @@ func origin(address *url.URL) string {
 	return address.Scheme + " " + strings.ToLower(address.Hostname()) + " " + cmp.Or(address.Port(), port)
 }
 
-// route is a tree of the document's paths, by segment. It finds the paths that
+// pathTree is a tree of the document's paths, by segment. It finds the paths that
 // overlap without comparing each with every other.
-type route struct {
+type pathTree struct {
 	segment wire.Segment
 	// template is the path that ends here, if any.
 	template          string
-	literal, variable map[string]*route
+	literal, variable map[string]*pathTree
 }
 
-// routeSegments drops a final slash, as many routers do.
-func routeSegments(template string) []wire.Segment {
+// pathSegments drops a final slash, as many routers do.
+func pathSegments(template string) []wire.Segment {
 	if template == "/" {
 		return nil
 	}
 	return wire.Segments(strings.TrimSuffix(template, "/"))
 }
 
-// shape is a segment without the names of its variables.
+// shape returns a segment without the names of its variables.
 func shape(segment wire.Segment) string { return wire.Fold(strings.Join(segment.Literals, "{}")) }
 
-func (r *route) add(template string) {
-	for _, segment := range routeSegments(template) {
+func (r *pathTree) add(template string) {
+	for _, segment := range pathSegments(template) {
 		children := &r.literal
 		if len(segment.Variables) > 0 {
 			children = &r.variable
 		}
 		if *children == nil {
-			*children = map[string]*route{}
+			*children = map[string]*pathTree{}
 		}
 		key := shape(segment)
 		if (*children)[key] == nil {
-			(*children)[key] = &route{segment: segment}
+			(*children)[key] = &pathTree{segment: segment}
 		}
 		r = (*children)[key]
 	}
 	r.template = template
 }
 
-// rivals returns the paths that a router could prefer for some values of this template.
-func (r *route) rivals(template string) []string {
+// shadowing returns the paths that a server's router could choose instead of this template, for some values of its
+// variables.
+func (r *pathTree) shadowing(template string) []string {
 	var found []string
-	r.collect(routeSegments(template), false, &found)
+	r.collect(pathSegments(template), false, &found)
 	slices.Sort(found)
 	return found
 }
 
-func (r *route) collect(rest []wire.Segment, preferred bool, found *[]string) {
+func (r *pathTree) collect(rest []wire.Segment, preferred bool, found *[]string) {
 	if len(rest) == 0 {
 		if preferred && r.template != "" {
 			*found = append(*found, r.template)
@@ -183,8 +183,8 @@ func (r *route) collect(rest []wire.Segment, preferred bool, found *[]string) {
 	}
 	for other, child := range r.variable {
 		// "{name}.json" is more specific than "{name}".
-		child.collect(rest[1:], preferred || other != own && fixed(child.segment) >= fixed(segment), found)
+		child.collect(rest[1:], preferred || other != own && literalLength(child.segment) >= literalLength(segment), found)
 	}
 }
 
-func fixed(segment wire.Segment) int { return len(strings.Join(segment.Literals, "")) }
+func literalLength(segment wire.Segment) int { return len(strings.Join(segment.Literals, "")) }

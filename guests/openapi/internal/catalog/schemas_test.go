@@ -31,7 +31,7 @@ func TestSchemasKeepTheirMeaning(t *testing.T) {
 		operation := only(t, withBody(test.version, test.schema, components))
 		for want, bodies := range map[bool]string{true: test.good, false: test.bad} {
 			for body := range strings.FieldsSeq(bodies) {
-				admits(t, operation, want, `{"body":`+body+`}`)
+				validates(t, operation, want, `{"body":`+body+`}`)
 			}
 		}
 	}
@@ -40,8 +40,8 @@ func TestSchemasKeepTheirMeaning(t *testing.T) {
 // Such a schema overflowed the stack in PrefectHQ/fastmcp#1016.
 func TestARecursiveSchemaIsFinite(t *testing.T) {
 	operation := only(t, withBody("3.0.3", ref("Comment"), "Comment: {type: object, properties: {text: {type: string}, parent: "+ref("Comment")+"}}"))
-	admits(t, operation, true, `{"body":{"parent":{"parent":{"parent":{"text":"a"}}}}}`)
-	admits(t, operation, false, `{"body":{"parent":{"parent":{"parent":{"text":1}}}}}`)
+	validates(t, operation, true, `{"body":{"parent":{"parent":{"parent":{"text":"a"}}}}}`)
+	validates(t, operation, false, `{"body":{"parent":{"parent":{"parent":{"text":1}}}}}`)
 	if len(operation.Schema) > 500 {
 		t.Errorf("got %s", operation.Schema)
 	}
@@ -52,16 +52,16 @@ func TestReferencesToTheSameValueEnd(t *testing.T) {
 		"Cat: {allOf: [" + ref("Pet") + ", {required: [lives]}]}, Dog: {allOf: [" + ref("Pet") + ", {required: [bark]}]}"
 	for _, name := range []string{"Pet", "Cat"} {
 		operation := only(t, withBody("3.0.3", ref(name), pets))
-		admits(t, operation, true, `{"body":{"kind":"cat","lives":9}}`)
-		admits(t, operation, false, `{"body":{"kind":"cat"}}`)
+		validates(t, operation, true, `{"body":{"kind":"cat","lives":9}}`)
+		validates(t, operation, false, `{"body":{"kind":"cat"}}`)
 	}
 	doubling := "S100: {}"
 	for i := range 100 {
 		doubling += fmt.Sprintf(", S%d: {type: object, allOf: [%s, %[2]s]}", i, ref(fmt.Sprint("S", i+1)))
 	}
 	operation := only(t, withBody("3.1.0", ref("S0"), doubling))
-	admits(t, operation, true, `{"body":{}}`)
-	admits(t, operation, false, `{"body":1}`)
+	validates(t, operation, true, `{"body":{}}`)
+	validates(t, operation, false, `{"body":1}`)
 }
 
 func TestSharedSchemasDoNotMultiply(t *testing.T) {
@@ -82,14 +82,14 @@ func TestSharedSchemasDoNotMultiply(t *testing.T) {
 	for _, operation := range toolset.Operations {
 		size += len(operation.Schema)
 	}
-	if err != nil || len(toolset.Operations) != 1000 || size > schemaRoom+1000*200 {
+	if err != nil || len(toolset.Operations) != 1000 || size > schemaBudget+1000*200 {
 		t.Fatalf("got %d operations in %d bytes, %v", len(toolset.Operations), size, err)
 	}
 	small, large := toolset.Operations[0], toolset.Operations[1]
-	admits(t, small, true, `{"body":{"p1":1,"next":{"next":{"next":{"p1":1}}}}}`)
-	admits(t, small, false, `{"body":{"p1":0}}`)
-	admits(t, large, true, `{"body":{"p219":1}}`)
-	admits(t, large, false, `{"body":{"p219":"a"}}`)
+	validates(t, small, true, `{"body":{"p1":1,"next":{"next":{"next":{"p1":1}}}}}`)
+	validates(t, small, false, `{"body":{"p1":0}}`)
+	validates(t, large, true, `{"body":{"p219":1}}`)
+	validates(t, large, false, `{"body":{"p219":"a"}}`)
 }
 
 func TestAnyCarelessSchemaCompiles(t *testing.T) {

@@ -67,7 +67,7 @@ func decode(t failer, text string) any {
 	return value
 }
 
-func admits(t *testing.T, operation abi.Operation, want bool, arguments ...string) {
+func validates(t *testing.T, operation abi.Operation, want bool, arguments ...string) {
 	t.Helper()
 	compiled := compile(t, operation)
 	for _, text := range arguments {

@@ -6,7 +6,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 )
 
-// MaxBytes is the most room that one operation's schemas get.
+// MaxBytes is the largest budget for one operation's schemas.
 const MaxBytes = 128 << 10
 
 // Input is a parameter or the body of an operation.
@@ -19,19 +19,19 @@ type Input struct {
 }
 
 const (
-	leftOut = `{"description":"Too large to describe here."}`
+	placeholder = `{"description":"Too large to describe here."}`
 	// definitionCost is the least that a reference adds, besides its name.
-	definitionCost = len(`,"":`) + len(leftOut)
+	definitionCost = len(`,"":`) + len(placeholder)
 )
 
-// Arguments returns the schema of an operation's arguments. Apart from the
-// names of its inputs it takes at most room bytes: the schemas nearest to the
-// arguments are kept whole, and the rest in outline or not at all.
-func (c *Converter) Arguments(inputs []Input, room int) (string, error) {
-	a := assembly{Converter: c, level: exact, room: min(room, MaxBytes)}
+// Arguments returns the schema of an operation's arguments. Apart from the names of its inputs, it has at most
+// budget bytes. The schemas nearest to the arguments are kept whole, and the rest are reduced to an outline or a
+// placeholder.
+func (c *Converter) Arguments(inputs []Input, budget int) (string, error) {
+	a := assembly{Converter: c, level: exact, budget: min(budget, MaxBytes)}
 	c.assembled = a.arguments(inputs)
 	if a.lossy && a.err == nil {
-		a = assembly{Converter: c, level: loose, room: min(room, MaxBytes)}
+		a = assembly{Converter: c, level: loose, budget: min(budget, MaxBytes)}
 		c.assembled = a.arguments(inputs)
 	}
 	return string(c.assembled), a.err
@@ -41,7 +41,7 @@ func (c *Converter) Arguments(inputs []Input, room int) (string, error) {
 type assembly struct {
 	*Converter
 	level  detail
-	room   int
+	budget int
 	queue  []*tree.Node
 	queued map[*tree.Node]bool
 	lossy  bool
@@ -72,7 +72,7 @@ func (a *assembly) arguments(inputs []Input) []byte {
 		w.raw(`,"$defs":{`)
 		for i := 0; i < len(a.queue) && !a.abandoned(); i++ {
 			w.key(a.names[a.queue[i]])
-			a.place(w, a.queue[i], "")
+			a.writeFitted(w, a.queue[i], "")
 		}
 		w.raw("}")
 	}
@@ -116,7 +116,7 @@ func closeProperties(w *writer, required []string) {
 	}
 }
 
-// input writes a bare reference out, since models do better without the detour.
+// input writes the schema of one input. It inlines a bare $ref, since models handle that better.
 func (a *assembly) input(w *writer, input Input) {
 	node := input.Schema
 	if len(node.Members()) == 1 && node.Get("$ref") != nil {
@@ -124,24 +124,24 @@ func (a *assembly) input(w *writer, input Input) {
 			node = target
 		}
 	}
-	a.place(w, node, tree.Shorten(input.Description, maxDescription))
+	a.writeFitted(w, node, tree.Shorten(input.Description, maxDescription))
 }
 
-// place writes as much of a schema as there is room for.
-func (a *assembly) place(w *writer, node *tree.Node, description string) {
+// writeFitted writes a schema whole, as an outline or as a placeholder, whichever the budget allows.
+func (a *assembly) writeFitted(w *writer, node *tree.Node, description string) {
 	f := a.fragment(node, a.level)
 	a.err, a.lossy = cmp.Or(a.err, f.err), a.lossy || f.lossy
-	if !a.admit(f) {
+	if !a.reserve(f) {
 		a.lossy = true
-		if f = a.fragment(node, outline); !a.admit(f) {
-			w.raw(leftOut)
+		if f = a.fragment(node, outline); !a.reserve(f) {
+			w.raw(placeholder)
 			return
 		}
 	}
 	w.raw("{")
 	if description = cmp.Or(description, f.description); description != "" {
-		if member := tree.AppendString([]byte(`"description":`), description); len(member) < a.room {
-			a.room -= len(member) + 1
+		if member := tree.AppendString([]byte(`"description":`), description); len(member) < a.budget {
+			a.budget -= len(member) + 1
 			w.out = append(w.out, member...)
 		}
 	}
@@ -151,18 +151,19 @@ func (a *assembly) place(w *writer, node *tree.Node, description string) {
 	w.out = append(w.out, f.keywords[1:]...)
 }
 
-// admit takes the room for a fragment, and for a stand-in for all that it refers to.
-func (a *assembly) admit(f *fragment) bool {
+// reserve deducts a fragment from the budget, with a placeholder for each schema that it refers to. It reports
+// whether they fit.
+func (a *assembly) reserve(f *fragment) bool {
 	cost := len(f.keywords)
-	for i := 0; i < len(f.refs) && cost <= a.room; i++ {
+	for i := 0; i < len(f.refs) && cost <= a.budget; i++ {
 		if !a.queued[f.refs[i]] {
 			cost += len(a.names[f.refs[i]]) + definitionCost
 		}
 	}
-	if cost > a.room {
+	if cost > a.budget {
 		return false
 	}
-	a.room -= cost
+	a.budget -= cost
 	for _, target := range f.refs {
 		if !a.queued[target] {
 			a.queued[target] = true

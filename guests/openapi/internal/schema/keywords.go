@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 )
 
-// maxExample is the most bytes of an example or default that is worth a model's attention.
+// maxExample is the size in bytes above which an example or default is dropped, to keep prompts short.
 const maxExample = 256
 
 // plain writes a keyword that holds no schema.
@@ -59,19 +59,19 @@ func (w *writer) plain(node *tree.Node, name string, value *tree.Node, nullable 
 		}
 		w.raw("}")
 	case "default":
-		w.short(name, "", value, "")
+		w.writeIfShort(name, "", value, "")
 	case "example":
 		if node.Get("examples") == nil {
-			w.short("examples", "[", value, "]")
+			w.writeIfShort("examples", "[", value, "]")
 		}
 	case "examples":
 		if value.Kind() == tree.Array {
-			w.short(name, "", value, "")
+			w.writeIfShort(name, "", value, "")
 		}
 	}
 }
 
-func (w *writer) short(name, before string, value *tree.Node, after string) {
+func (w *writer) writeIfShort(name, before string, value *tree.Node, after string) {
 	start := len(w.out)
 	w.key(name)
 	w.raw(before)
@@ -83,7 +83,7 @@ func (w *writer) short(name, before string, value *tree.Node, after string) {
 }
 
 func (w *writer) number(name string, value *tree.Node, valid bool) {
-	// A validator computes with exact fractions, so an exponent is a number of digits.
+	// A validator computes with exact fractions, so a large exponent would make it allocate that many digits.
 	_, exponent, _ := strings.Cut(strings.ToLower(value.Text()), "e")
 	if valid && value.Kind() == tree.Number && len(strings.TrimLeft(exponent, "+-")) <= 3 {
 		w.copy(name, value)

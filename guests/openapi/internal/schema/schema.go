@@ -1,7 +1,9 @@
-// Package schema turns the schemas of an OpenAPI document into JSON Schema
-// 2020-12 that stands alone. Each schema is converted once, however many
-// operations share it. Whatever cannot be carried over is left out in a way that
-// only admits more, since the business system checks its input too.
+// Package schema turns the schemas of an OpenAPI document into self-contained JSON Schema 2020-12. A constraint
+// that cannot be converted is dropped so that the result only accepts more values, since the business system
+// checks its input too.
+//
+// Each schema is converted once into a fragment (writer.go), however many operations share it. Converter.Arguments
+// then assembles the fragments of one operation within a size budget. Start reading there.
 package schema
 
 import (
@@ -14,8 +16,8 @@ import (
 
 const (
 	maxDescription = 1000
-	// These bound the references that apply to one and the same value: the
-	// length of a chain, and how many a validator would have to visit.
+	// These limit the references that apply to the same value: the length of one chain, and how many a validator
+	// would visit in all.
 	maxChain  = 32
 	maxVisits = 5000
 )
@@ -31,9 +33,9 @@ type Converter struct {
 	readOnly  map[*tree.Node]map[string]bool
 	patterns  map[string]bool
 	chain     int
-	// These are written into again and again, since growing new ones costs more than the rest.
+	// These buffers are reused, since growing new ones costs more than the conversion itself.
 	assembled []byte
-	spare     [maxChain + 2][]byte
+	scratch   [maxChain + 2][]byte
 }
 
 // NewConverter returns a converter for a document.
@@ -54,8 +56,8 @@ type detail int
 
 const (
 	exact detail = iota
-	// loose is for an operation that lost some constraint. Under "oneOf", "not"
-	// or "if" that loss could refuse a valid value, so those are relaxed.
+	// loose is for an operation that has lost a constraint. Inside "oneOf", "not" or "if", a lost constraint could
+	// reject a valid value, so those keywords are relaxed.
 	loose
 	// outline keeps only the type, and the names and types of properties.
 	outline
@@ -85,7 +87,7 @@ func (c *Converter) fragment(node *tree.Node, level detail) *fragment {
 	}
 	f := &fragment{unfinished: true, visits: 1, description: tree.Shorten(node.Get("description").Text(), maxDescription)}
 	c.fragments[key] = f
-	w := writer{Converter: c, into: f, loose: level != exact, referred: map[*tree.Node]bool{}, out: c.spare[c.chain][:0]}
+	w := writer{Converter: c, into: f, loose: level != exact, referred: map[*tree.Node]bool{}, out: c.scratch[c.chain][:0]}
 	c.chain++
 	if level == outline {
 		w.outline(node)
@@ -93,7 +95,7 @@ func (c *Converter) fragment(node *tree.Node, level detail) *fragment {
 		w.schema(node, position{top: true, inPlace: true, owner: node})
 	}
 	c.chain--
-	f.keywords, f.unfinished, c.spare[c.chain] = bytes.Clone(w.out), false, w.out
+	f.keywords, f.unfinished, c.scratch[c.chain] = bytes.Clone(w.out), false, w.out
 	return f
 }
 
@@ -115,7 +117,7 @@ func (c *Converter) name(target *tree.Node, reference string) string {
 	return name
 }
 
-// readOnlyIn returns the properties that the server sets, and so cannot require of a request.
+// readOnlyIn returns the readOnly properties. The server sets those, so a request need not have them.
 func (c *Converter) readOnlyIn(owner *tree.Node) map[string]bool {
 	if names, ok := c.readOnly[owner]; ok {
 		return names
@@ -137,7 +139,7 @@ func (c *Converter) readOnlyIn(owner *tree.Node) map[string]bool {
 	return names
 }
 
-// parts returns a schema and the nearest of those that it includes by $ref and allOf.
+// parts returns a schema and those that it includes by $ref and allOf, nearest first and up to a limit.
 func (c *Converter) parts(node *tree.Node) []*tree.Node {
 	const maxParts = 64
 	parts := []*tree.Node{node}

@@ -6,8 +6,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 )
 
-// writer writes one fragment. It admits keywords by name and type, so that its
-// output is a valid schema whatever the document holds.
+// writer writes one fragment. It copies only known keywords of the right type, so that its output is a valid
+// schema whatever the document holds.
 type writer struct {
 	*Converter
 	into     *fragment
@@ -16,7 +16,7 @@ type writer struct {
 	out      []byte
 }
 
-// position is where a schema stands within its fragment.
+// position is where a schema is within its fragment.
 type position struct {
 	top bool
 	// inPlace says that it describes the same value as the fragment does.
@@ -25,7 +25,7 @@ type position struct {
 	owner *tree.Node
 }
 
-func (at position) beside() position { return position{inPlace: at.inPlace, owner: at.owner} }
+func (at position) sameValue() position { return position{inPlace: at.inPlace, owner: at.owner} }
 
 func (w *writer) raw(text string) { w.out = append(w.out, text...) }
 
@@ -47,7 +47,7 @@ func (w *writer) copy(name string, value *tree.Node) {
 
 func (w *writer) schema(node *tree.Node, at position) {
 	if len(w.out) > MaxBytes {
-		w.raw("{}") // no operation has room for this fragment any more
+		w.raw("{}") // the fragment already exceeds every operation's budget
 		return
 	}
 	if node.Kind() == tree.Bool && !at.top {
@@ -64,7 +64,7 @@ func (w *writer) schema(node *tree.Node, at position) {
 	case node.Kind() == tree.Bool && !node.True():
 		w.raw(`"not":{}`)
 	case node.Get("nullable").True() && composed(node):
-		// A wider "type" would not get null past the schemas that this one includes.
+		// Adding null to "type" is not enough, since the included schemas would still reject it.
 		w.key("anyOf")
 		w.raw("[{")
 		w.keywords(node, at, false)
@@ -91,15 +91,15 @@ func (w *writer) keywords(node *tree.Node, at position, nullable bool) {
 		case "properties", "patternProperties":
 			w.schemaMap(name, value, position{})
 		case "dependentSchemas":
-			w.schemaMap(name, value, at.beside())
+			w.schemaMap(name, value, at.sameValue())
 		case "allOf", "anyOf":
-			w.schemaList(name, value, at.beside())
+			w.schemaList(name, value, at.sameValue())
 		case "oneOf":
 			// With a discriminator the choices often overlap, and its value decides.
 			if !w.loose && node.Get("discriminator") == nil {
-				w.schemaList(name, value, at.beside())
+				w.schemaList(name, value, at.sameValue())
 			} else if node.Get("anyOf") == nil {
-				w.schemaList("anyOf", value, at.beside())
+				w.schemaList("anyOf", value, at.sameValue())
 			}
 		case "prefixItems":
 			w.schemaList(name, value, position{})
@@ -145,8 +145,8 @@ func (w *writer) reference(reference string, at position) {
 	w.raw(`"#/$defs/` + w.name(target, reference) + `"`)
 }
 
-// terminates reports whether a validator that follows a reference, without
-// moving into the value, would come to an end in good time.
+// terminates reports whether a validator would finish within maxChain and maxVisits when it follows a reference
+// that applies to the same value.
 func (w *writer) terminates(target *tree.Node) bool {
 	if w.chain > maxChain {
 		return false
@@ -195,7 +195,7 @@ func (w *writer) schemaMap(name string, schemas *tree.Node, at position) {
 	w.raw("}")
 }
 
-// outline writes what helps most where a schema has no room.
+// outline writes only a schema's type, and the names and types of its properties.
 func (w *writer) outline(node *tree.Node) {
 	parts, seen := w.parts(node), map[string]bool{}
 	w.raw("{")

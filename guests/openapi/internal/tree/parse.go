@@ -34,7 +34,7 @@ func Parse(data []byte) (*Node, error) {
 		if err == nil {
 			return node, nil
 		}
-		// YAML's flow style also starts with a brace, but with no quotes on its first key.
+		// YAML's flow style also starts with a brace. An unquoted first key suggests that this is YAML.
 		if rest := bytes.TrimSpace(start[1:]); start[0] == '{' && len(rest) > 0 && rest[0] != '"' && rest[0] != '/' {
 			break
 		}
@@ -58,7 +58,7 @@ func unfence(data []byte) []byte {
 	return data
 }
 
-// parseEditedJSON also takes comments and trailing commas.
+// parseEditedJSON also accepts comments and trailing commas.
 func parseEditedJSON(data []byte) (*Node, error) {
 	node, err := ParseJSON(data)
 	if err == nil || errors.Is(err, errTooDeep) {
@@ -77,7 +77,7 @@ const maxDepth = 200
 
 var errTooDeep = fmt.Errorf("it is nested more than %d levels deep", maxDepth)
 
-// ParseJSON reads exactly one JSON value. It refuses repeated keys and broken text.
+// ParseJSON reads exactly one JSON value. It refuses duplicate keys and invalid Unicode.
 func ParseJSON(data []byte) (*Node, error) {
 	reader := jsonReader{decoder: jsontext.NewDecoder(bytes.NewBuffer(data))}
 	node, err := reader.value(0)

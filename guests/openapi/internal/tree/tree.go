@@ -1,6 +1,6 @@
-// Package tree holds JSON or YAML as one kind of value. Members keep their
-// order and numbers their digits. Reading a nil *Node gives zero values, so
-// that a walk through a careless document needs no check at each step.
+// Package tree parses JSON or YAML into one type of value, Node. Members keep their order, and numbers keep their
+// digits. Reading a nil *Node gives zero values, so code that walks a malformed document needs no check at each
+// step. Start reading at Parse.
 package tree
 
 import (
@@ -16,7 +16,7 @@ import (
 // Kind is a JSON type.
 type Kind uint8
 
-// The kinds. Missing is that of a nil *Node.
+// The kinds. A nil *Node has the kind Missing.
 const (
 	Missing Kind = iota
 	Null
@@ -129,7 +129,7 @@ func (n *Node) AppendJSON(out []byte) []byte {
 
 // AppendString appends text as a JSON string.
 func AppendString(out []byte, text string) []byte {
-	out, _ = jsontext.AppendQuote(out, text) // its one error is for bytes that it has replaced
+	out, _ = jsontext.AppendQuote(out, text) // the only error reports invalid UTF-8, which it has replaced
 	return out
 }
 
@@ -173,7 +173,7 @@ func (n *Node) Resolve(reference string) (*Node, error) {
 	return n, nil
 }
 
-// Follow returns the value that a chain of $ref objects in the document n ends at.
+// Follow resolves a chain of $ref objects within the document n, and returns the value at its end.
 func (n *Node) Follow(value *Node) (*Node, error) {
 	const maxChain = 32
 	for range maxChain {

@@ -13,8 +13,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// maxExpansion bounds what aliases add to a document, in about the bytes that
-// it would take as JSON. Nodes are shared, but a walk visits them each time.
+// maxExpansion limits what aliases add to a document, roughly in bytes of JSON. An alias shares its node, but a
+// walk visits that node once for each alias.
 const maxExpansion = 64 << 20
 
 func parseYAML(data []byte) (*Node, error) {
@@ -41,10 +41,10 @@ func parseYAML(data []byte) (*Node, error) {
 	}
 }
 
-// versionDirective finds the line that names YAML 1.2, which the library reads but refuses by name.
+// versionDirective matches a "%YAML 1.2" line. The library reads YAML 1.2, but rejects that directive.
 var versionDirective = regexp.MustCompile(`^(?:\s*#.*\n)*\s*(%YAML[ \t]+1\.2)`)
 
-// explain adds the likely cause of a syntax error, where an editor would not show it.
+// explain adds the likely cause to a syntax error, if it is white space that an editor would not show.
 func explain(err error, data []byte) error {
 	failure, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -69,7 +69,7 @@ func explain(err error, data []byte) error {
 
 type yamlReader struct {
 	anchors map[*yaml.Node]anchored
-	// size is that of all values so far; expansion is the part that came from aliases.
+	// size is the size of all values so far, and expansion is the part that came from aliases.
 	size, expansion int
 	deepest         int
 }
@@ -176,7 +176,7 @@ func scalar(from *yaml.Node) *Node {
 	case "!!bool":
 		return &Node{kind: Bool, text: strconv.FormatBool(strings.EqualFold(from.Value, "true"))}
 	}
-	// The library calls a number text once it is too large for a float.
+	// The library tags a number as a string if it is too large for a float.
 	if from.Style == 0 || from.Tag == "!!int" || from.Tag == "!!float" {
 		if digits, ok := number(from.Value); ok {
 			return &Node{kind: Number, text: digits}
@@ -187,8 +187,8 @@ func scalar(from *yaml.Node) *Node {
 
 var decimal = regexp.MustCompile(`^(?:\+|(-))?(0|[1-9][0-9]*)?(?:\.([0-9]*))?([eE][-+]?[0-9]+)?$`)
 
-// number respells a YAML number as JSON. One with a leading zero, such as a
-// postcode, stays text: YAML's versions disagree about its value.
+// number converts a YAML number to JSON. One with a leading zero, such as a postcode, stays a string, since YAML's
+// versions disagree about its value.
 func number(text string) (string, bool) {
 	if text == "" || strings.IndexByte("+-.0123456789", text[0]) < 0 {
 		return "", false

@@ -1,6 +1,6 @@
-// Package wire turns an operation's arguments into its HTTP request, and the
-// response into a result. It refuses a value that a server could read as
-// another value, another parameter or another operation.
+// Package wire turns an operation's arguments into its HTTP request, and the response into a result. It refuses a
+// value that a server could read as another value, another parameter or another operation. Start reading at
+// Binding.Request.
 package wire
 
 import (
@@ -26,23 +26,23 @@ const (
 	maxHeaders = 16 << 10
 )
 
-// Binding is all that a call needs to know of the document.
+// Binding holds everything from the document that is needed to call one operation.
 type Binding struct {
 	Method string `json:"method"`
 	// Path is a percent-encoded template.
 	Path string `json:"path"`
-	// Rivals are the document's more specific templates that some value of Path would match.
-	Rivals     []string    `json:"rivals,omitempty"`
+	// Shadowing lists the document's more specific paths, which some values in Path would match.
+	Shadowing  []string    `json:"rivals,omitempty"`
 	Parameters []Parameter `json:"parameters,omitempty"`
 	// Reserved are query parameters that carry credentials.
 	Reserved []string `json:"reserved,omitempty"`
-	// MediaType is that of the body: FormType or a kind of JSON.
+	// MediaType is the body's type: FormType or a kind of JSON.
 	MediaType string `json:"media_type,omitempty"`
-	// Fields are those of a form that have a style of their own.
+	// Fields lists the fields of a form body that have their own style.
 	Fields []Parameter `json:"fields,omitempty"`
 }
 
-// Style is a way to write a parameter.
+// Style says how a parameter is serialised.
 type Style string
 
 // OpenAPI's styles, and JSON for a parameter with that content.
@@ -76,14 +76,14 @@ func (b *Binding) Request(argumentsJSON string) (sdk.Request, error) {
 		return sdk.Request{}, err
 	}
 	request := sdk.Request{Method: b.Method, Target: sdk.Target{Endpoint: Endpoint}}
-	var problems [4]error
-	request.Path, problems[0] = b.path(arguments.Get("path"))
-	request.Query, problems[1] = b.query(arguments.Get("query"))
-	request.Headers, problems[2] = b.headers(arguments.Get("header"))
+	var errs [4]error
+	request.Path, errs[0] = b.path(arguments.Get("path"))
+	request.Query, errs[1] = b.query(arguments.Get("query"))
+	request.Headers, errs[2] = b.headers(arguments.Get("header"))
 	if body := arguments.Get("body"); body != nil {
-		request.Body, problems[3] = b.body(body)
+		request.Body, errs[3] = b.body(body)
 	}
-	if err := errors.Join(problems[:]...); err != nil {
+	if err := errors.Join(errs[:]...); err != nil {
 		return sdk.Request{}, err
 	}
 	if len(request.Path)+len(request.Query) > maxTarget {
@@ -95,7 +95,7 @@ func (b *Binding) Request(argumentsJSON string) (sdk.Request, error) {
 	return request, nil
 }
 
-// check makes sure that no argument is dropped unseen, and none is missing.
+// check refuses unknown arguments, which would be dropped silently, and missing ones.
 func (b *Binding) check(arguments *tree.Node) error {
 	if arguments.Kind() != tree.Object {
 		return errors.New("the arguments must be an object")
@@ -121,7 +121,7 @@ func (b *Binding) check(arguments *tree.Node) error {
 	return nil
 }
 
-// absent reports whether there is nothing to send. Only JSON can spell null.
+// absent reports whether there is nothing to send. Only the JSON style can send null.
 func (p Parameter) absent(value *tree.Node) bool {
 	return value == nil || value.Kind() == tree.Null && p.Style != JSON
 }
@@ -133,8 +133,8 @@ func (p Parameter) refuse(format string, args ...any) error {
 // escape leaves only unreserved characters. A space becomes %20, as "+" is a space only to some servers.
 func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
-// spelt writes the separators that cannot stand in a URL.
-var spelt = strings.NewReplacer(" ", "%20", "|", "%7C")
+// escapeSeparator encodes the separators that a URL cannot hold.
+var escapeSeparator = strings.NewReplacer(" ", "%20", "|", "%7C")
 
 // entries returns the members of a list or object that holds only plain values.
 func (p Parameter) entries(value *tree.Node) ([]tree.Member, error) {
@@ -177,13 +177,13 @@ func (p Parameter) join(value *tree.Node, separator, equals string, encode func(
 			if strings.Contains(entry.Key, equals) {
 				return "", p.refuse("has a key with %q in it, which ends a key", equals)
 			}
-			texts[i] = encode(entry.Key) + spelt.Replace(equals) + texts[i]
+			texts[i] = encode(entry.Key) + escapeSeparator.Replace(equals) + texts[i]
 		}
 	}
 	if len(texts) == 1 && texts[0] == "" {
 		return "", p.refuse("holds only an empty string, which cannot be told from an empty list")
 	}
-	return strings.Join(texts, spelt.Replace(separator)), nil
+	return strings.Join(texts, escapeSeparator.Replace(separator)), nil
 }
 
 // simple writes a value in the style of headers and most paths.
@@ -207,7 +207,7 @@ var reservedHeaders = []string{
 
 var reservedPrefixes = []string{"proxy-", "x-forwarded-", "x-original-", "x-bulkhead-"}
 
-// FoldHeader returns a header's name as servers in the CGI tradition compare it.
+// FoldHeader normalises a header's name. CGI-style servers ignore case, and treat "_" as "-".
 func FoldHeader(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 
 // ReservedHeader reports whether no argument may set this header.

@@ -15,23 +15,23 @@ const MethodOverride = "_method"
 // form writes a query or a form body.
 type form struct {
 	pairs []string
-	// owners has the parameter that each name and each stem belongs to.
+	// owners maps each key, and its serverName, to the parameter that it belongs to.
 	owners map[string]string
 }
 
 func newForm(reserved []string) *form {
 	f := &form{owners: map[string]string{MethodOverride: ""}}
 	for _, name := range reserved {
-		f.owners[stem(name)] = ""
+		f.owners[serverName(name)] = ""
 	}
 	return f
 }
 
 var underscores = strings.NewReplacer(".", "_", " ", "_")
 
-// stem returns the variable that a key sets on the most lenient server. To
-// PHP, "a.b[c]" is a part of "a_b"; to qs, "[a]" is "a".
-func stem(key string) string {
+// serverName returns the variable that a key sets on the most lenient server. PHP reads "a.b[c]" as part of "a_b",
+// and the qs library reads "[a]" as "a".
+func serverName(key string) string {
 	key = strings.TrimLeft(key, " []")
 	if end := strings.IndexAny(key, "[]\x00"); end >= 0 {
 		key = key[:end]
@@ -40,7 +40,7 @@ func stem(key string) string {
 }
 
 func (f *form) declare(name string) {
-	for _, key := range []string{stem(name), strings.ToLower(name)} {
+	for _, key := range []string{serverName(name), strings.ToLower(name)} {
 		if _, taken := f.owners[key]; !taken {
 			f.owners[key] = name
 		}
@@ -74,18 +74,18 @@ func (f *form) exploded(p Parameter, value *tree.Node) error {
 		key := p.Name
 		if value.Kind() == tree.Object {
 			key = entry.Key
-			if owner, taken := f.owners[stem(key)]; taken && owner != p.Name || stem(key) == "" {
+			if owner, taken := f.owners[serverName(key)]; taken && owner != p.Name || serverName(key) == "" {
 				return p.refuse("cannot have the key %.80q, which would be read as another parameter", key)
 			}
-			f.owners[stem(key)] = p.Name
+			f.owners[serverName(key)] = p.Name
 		}
 		f.add(key, escape(entry.Value.Text()))
 	}
 	return err
 }
 
-// deep writes a[b]=1. OpenAPI defines only that level; below it, this follows
-// the custom of a[b][c]=1 and a[b][0]=1.
+// deep writes a[b]=1. OpenAPI defines only that level. Deeper levels follow the common convention a[b][c]=1 and
+// a[b][0]=1.
 func (f *form) deep(p Parameter, key string, value *tree.Node) error {
 	if owner, taken := f.owners[strings.ToLower(key)]; taken && owner != p.Name && key != p.Name {
 		return p.refuse("cannot set %.80q, which is another parameter", key)
@@ -139,7 +139,7 @@ func (b *Binding) query(values *tree.Node) (string, error) {
 func (b *Binding) body(body *tree.Node) ([]byte, error) {
 	isForm := b.MediaType == FormType
 	for _, member := range body.Members() {
-		if member.Key == MethodOverride || isForm && stem(member.Key) == MethodOverride {
+		if member.Key == MethodOverride || isForm && serverName(member.Key) == MethodOverride {
 			return nil, errors.New(`the body cannot have a field "_method", by which servers choose another operation`)
 		}
 	}

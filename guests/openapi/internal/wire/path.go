@@ -10,8 +10,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 )
 
-// Segment is one segment of a path template. Its variables stand between its
-// literals, of which there is one more.
+// Segment is one segment of a path template. Literals and variables alternate, starting and ending with a literal,
+// which may be empty.
 type Segment struct {
 	Literals  []string
 	Variables []string
@@ -45,7 +45,7 @@ func Fold(encoded string) string {
 	return strings.ToLower(encoded)
 }
 
-// Matches reports whether some values would give this folded text.
+// Matches reports whether some values of the variables would produce text, which has been through Fold.
 func (s Segment) Matches(text string) bool {
 	text, ok := strings.CutPrefix(text, Fold(s.Literals[0]))
 	last := len(s.Literals) - 1
@@ -60,7 +60,8 @@ func (s Segment) Matches(text string) bool {
 	return strings.HasSuffix(text, Fold(s.Literals[last]))
 }
 
-// path refuses values that spell a rival, also for a server that decodes twice or drops what follows ";".
+// path fills in the template. It refuses values that match a shadowing path, even on a server that decodes twice
+// or drops what follows ";".
 func (b *Binding) path(values *tree.Node) (string, error) {
 	var path strings.Builder
 	var plain, lenient []string
@@ -75,10 +76,10 @@ func (b *Binding) path(values *tree.Node) (string, error) {
 			plain, lenient = append(plain, Fold(text)), append(lenient, strings.TrimSpace(name))
 		}
 	}
-	for _, rival := range b.Rivals {
-		segments := Segments(strings.TrimSuffix(rival, "/"))
+	for _, other := range b.Shadowing {
+		segments := Segments(strings.TrimSuffix(other, "/"))
 		if slices.EqualFunc(segments, plain, Segment.Matches) || slices.EqualFunc(segments, lenient, Segment.Matches) {
-			return "", fmt.Errorf("these path values spell %s, which is another operation", rival)
+			return "", fmt.Errorf("these path values spell %s, which is another operation", other)
 		}
 	}
 	return path.String(), nil
@@ -110,7 +111,7 @@ func (b *Binding) segment(segment Segment, values *tree.Node) (string, error) {
 		}
 		text += value + segment.Literals[i+1]
 	}
-	if len(segment.Variables) > 0 && (Escapes(Fold(text)) || strings.HasPrefix(text, "%3B")) {
+	if len(segment.Variables) > 0 && (Traverses(Fold(text)) || strings.HasPrefix(text, "%3B")) {
 		return "", p.refuse(`cannot be "." or "..", start with ";", or hold a slash, backslash or control character`)
 	}
 	return text, nil
@@ -118,9 +119,9 @@ func (b *Binding) segment(segment Segment, values *tree.Node) (string, error) {
 
 var decodedAgain = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", `\`)
 
-// Escapes reports whether a folded segment could lead to another path. Many
+// Traverses reports whether a folded segment could lead to another path. Many
 // servers decode before they route, some twice, and some drop what follows ";".
-func Escapes(segment string) bool {
+func Traverses(segment string) bool {
 	segment = decodedAgain.Replace(segment)
 	name, _, _ := strings.Cut(segment, ";")
 	return name == "." || name == ".." || strings.ContainsAny(segment, `/\`) || strings.ContainsFunc(segment, unicode.IsControl)

@@ -70,7 +70,7 @@ func TestNumbersKeepTheirDigitsAndNullIsLeftOut(t *testing.T) {
 	}
 }
 
-// Each case has one awkward value among plain ones, so that a refusal hides no other.
+// Each case has one awkward value among plain ones, so that refusing one value cannot hide a fault in another.
 func TestEachValueArrivesAsGiven(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /orders/export", http.NotFound)
@@ -84,7 +84,7 @@ func TestEachValueArrivesAsGiven(t *testing.T) {
 	})
 	server := httptest.NewServer(mux)
 	defer server.Close()
-	binding := Binding{Method: "POST", Path: "/orders/{id}", Rivals: []string{"/orders/export"}, MediaType: FormType, Parameters: []Parameter{
+	binding := Binding{Method: "POST", Path: "/orders/{id}", Shadowing: []string{"/orders/export"}, MediaType: FormType, Parameters: []Parameter{
 		{In: "path", Name: "id", Style: Simple}, {In: "header", Name: "X-Note", Style: Simple},
 		{In: "query", Name: "plain", Style: Form}, {In: "query", Name: "many", Style: Form, Explode: true},
 		{In: "query", Name: "deep", Style: DeepObject}, {In: "query", Name: "json", Style: JSON}, {In: "query", Name: "commas", Style: Form},

@@ -15,7 +15,7 @@ import (
 // MaxText is the most bytes of a response that a result holds.
 const MaxText = 256 << 10
 
-// Result says what a response means for the call.
+// Result turns a response into the result of the call.
 func Result(response sdk.Response) (sdk.ToolResult, error) {
 	text := bodyText(response)
 	switch class := response.Status / 100; {
@@ -26,7 +26,8 @@ func Result(response sdk.Response) (sdk.ToolResult, error) {
 	case class >= 5:
 		return sdk.ToolResult{}, sdk.Uncertain("%s", tree.Shorten(StatusLine(response.Status)+"\n"+text, 500))
 	default:
-		// 302 and 303 are how a server points at the outcome of a write; the others ask for it again elsewhere.
+		// 302 and 303 point at the outcome of a write. 301, 307 and 308 ask for the request to be made elsewhere,
+		// so it was not carried out.
 		rejected := class == 4 || response.Status == 301 || response.Status == 307 || response.Status == 308
 		return sdk.ToolResult{Text: strings.TrimSuffix(StatusLine(response.Status)+"\n"+text, "\n"), Rejected: rejected}, nil
 	}
