@@ -57,11 +57,11 @@ static Value get(Value map, const char *key) {
   return NULL;
 }
 
-/* What is written goes here. It holds any request's text with the keys around it. */
+/* The output buffer. It is large enough for any request's text and the keys around it. */
 static uint8_t out[(4 << 20) + 1024];
 static uint32_t written;
 
-/* A length need not have its shortest form, so this writes only two. */
+/* A length need not have its shortest form, so this uses only the 1-byte and 5-byte forms. */
 static void put_head(int type, uint32_t n) {
   out[written++] = type << 5 | (n < 24 ? n : 26);
   for (int shift = 24; n >= 24 && shift >= 0; shift -= 8) out[written++] = n >> shift;

@@ -17,7 +17,7 @@ static void fail(String code, String message, int permanent) {
   PUT("permanent"), put_bool(permanent);
 }
 
-/* The host has checked the secret. It drops a repeated X-Id. */
+/* The host has verified the secret. It drops a message with a duplicate X-Id. */
 static void receive(Value args) {
   put_head(MAP, 1);
   PUT("effects"), put_head(ARRAY, 1), put_head(MAP, 2);

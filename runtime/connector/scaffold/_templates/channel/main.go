@@ -1,5 +1,5 @@
-// This connector takes messages by webhook, and posts replies to an API.
-// What it may reach, and where its secrets go, is in connector.json.
+// This connector receives messages by webhook, and posts replies to an API.
+// connector.json declares what it may reach, and where the host puts its secrets.
 package main
 
 import (
@@ -32,7 +32,7 @@ func send(c *sdk.Call, d sdk.Delivery) (messageID string, err error) {
 	case err != nil:
 		return "", err
 	case response.Status == 429 || response.Status >= 500:
-		return "", fmt.Errorf("the API answered %d", response.Status) // The host tries again.
+		return "", fmt.Errorf("the API answered %d", response.Status) // The host retries.
 	case response.Status >= 300:
 		return "", sdk.Permanent("the API answered %d", response.Status)
 	}

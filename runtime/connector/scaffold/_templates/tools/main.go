@@ -1,5 +1,5 @@
 // This connector offers an operation of a business system as a tool.
-// What it may reach, and where its secrets go, is in connector.json.
+// connector.json declares what it may reach, and where the host puts its secrets.
 package main
 
 import (
