@@ -15,17 +15,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // parseDir returns the files that a package has outside WebAssembly and outside tests.
 func parseDir(t *testing.T, positions *token.FileSet, dir string) (files []*ast.File) {
 	names, err := filepath.Glob(filepath.Join(dir, "*.go"))
-	expect.NoError(t, err)
+	testenv.Check(t, err)
 	for _, name := range names {
 		if !strings.HasSuffix(name, "_test.go") && !strings.HasSuffix(name, "_wasip1.go") {
 			file, err := parser.ParseFile(positions, name, nil, parser.ParseComments)
-			expect.NoError(t, err)
+			testenv.Check(t, err)
 			files = append(files, file)
 		}
 	}
@@ -56,9 +56,9 @@ func TestTheDocumentationListsEveryFieldOfAnAlias(t *testing.T) {
 	for _, dir := range []string{".", "jsonapi", "markdown"} {
 		files := parseDir(t, positions, dir)
 		checked, err := config.Check(dir, positions, files, nil)
-		expect.NoError(t, err)
+		testenv.Check(t, err)
 		documented, err := doc.NewFromFiles(positions, files, dir)
-		expect.NoError(t, err)
+		testenv.Check(t, err)
 
 		for _, declared := range documented.Types {
 			name := checked.Scope().Lookup(declared.Name).(*types.TypeName)

@@ -22,11 +22,3 @@ func Contains(t testing.TB, text, part string) {
 		t.Errorf("%q does not say %q", text, part)
 	}
 }
-
-// NoError ends the test at an error.
-func NoError(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -19,7 +18,7 @@ import (
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	expect.NoError(t, err)
+	testenv.Check(t, err)
 	defer listener.Close()
 	return listener.Addr().String()
 }
@@ -30,7 +29,7 @@ func Serve(t testing.TB, process *exec.Cmd, ready func() bool) {
 	t.Helper()
 	var output bytes.Buffer
 	process.Stdout, process.Stderr = &output, &output
-	expect.NoError(t, process.Start())
+	testenv.Check(t, process.Start())
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)

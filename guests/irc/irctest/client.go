@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -26,7 +25,7 @@ type Message struct{ From, To, Text string }
 func (s *Server) Connect(t testing.TB, nick string) *Client {
 	t.Helper()
 	conn, err := s.dial()
-	expect.NoError(t, err)
+	testenv.Check(t, err)
 	c := NewClient(t, conn)
 	c.Send("PASS :"+s.Password, "NICK "+nick, "USER test 0 * :Test")
 	c.WaitFor(" 001 ")
@@ -43,7 +42,7 @@ func NewClient(t testing.TB, conn net.Conn) *Client {
 func (c *Client) Send(lines ...string) {
 	c.t.Helper()
 	_, err := c.conn.Write([]byte(strings.Join(lines, "\r\n") + "\r\n"))
-	expect.NoError(c.t, err)
+	testenv.Check(c.t, err)
 }
 
 // Join returns once the client is in the channel.
@@ -62,7 +61,7 @@ func (c *Client) Say(target, text string) {
 // WaitFor returns the next line that contains the text.
 func (c *Client) WaitFor(text string) string {
 	c.t.Helper()
-	expect.NoError(c.t, c.conn.SetReadDeadline(time.Now().Add(testenv.Timeout)))
+	testenv.Check(c.t, c.conn.SetReadDeadline(time.Now().Add(testenv.Timeout)))
 	for {
 		line, err := c.reader.ReadString('\n')
 		if err != nil {

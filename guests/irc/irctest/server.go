@@ -24,7 +24,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/guests/internal/servertest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -85,7 +84,7 @@ func Start(t testing.TB, options Options) *Server {
 		s.CA, s.tls = writeCertificate(t, dir)
 	}
 	path := filepath.Join(dir, "ngircd.ini")
-	expect.NoError(t, os.WriteFile(path, []byte(fmt.Sprintf(configuration, s.Password, ports, dir)+secure), 0o600))
+	testenv.Check(t, os.WriteFile(path, []byte(fmt.Sprintf(configuration, s.Password, ports, dir)+secure), 0o600))
 
 	servertest.Serve(t, exec.CommandContext(t.Context(), program, "--nodaemon", "--passive", "--config", path), func() bool {
 		conn, err := s.dial()
@@ -105,7 +104,7 @@ func (s *Server) dial() (net.Conn, error) {
 // writeCertificate puts a self-signed cert.pem and its key.pem into dir.
 func writeCertificate(t testing.TB, dir string) (certificate string, trusting *tls.Config) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	expect.NoError(t, err)
+	testenv.Check(t, err)
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "irc.test"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
@@ -115,14 +114,14 @@ func writeCertificate(t testing.TB, dir string) (certificate string, trusting *t
 	}
 	write := func(name, kind string, der []byte) []byte {
 		encoded := pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
-		expect.NoError(t, os.WriteFile(filepath.Join(dir, name), encoded, 0o600))
+		testenv.Check(t, os.WriteFile(filepath.Join(dir, name), encoded, 0o600))
 		return encoded
 	}
 	der, err := x509.MarshalPKCS8PrivateKey(key)
-	expect.NoError(t, err)
+	testenv.Check(t, err)
 	write("key.pem", "PRIVATE KEY", der)
 	der, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	expect.NoError(t, err)
+	testenv.Check(t, err)
 	encoded := write("cert.pem", "CERTIFICATE", der)
 
 	roots := x509.NewCertPool()

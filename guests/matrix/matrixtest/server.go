@@ -17,7 +17,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/guests/internal/servertest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -65,8 +64,8 @@ func Start(t testing.TB) *Server {
 	t.Helper()
 	program, dir, address := testenv.Program(t, "dendrite"), t.TempDir(), servertest.FreeAddress(t)
 	key := &pem.Block{Type: "MATRIX PRIVATE KEY", Headers: map[string]string{"Key-ID": "ed25519:test"}, Bytes: []byte(rand.Text() + rand.Text())}
-	expect.NoError(t, os.WriteFile(filepath.Join(dir, "key.pem"), pem.EncodeToMemory(key), 0o600))
-	expect.NoError(t, os.WriteFile(filepath.Join(dir, "dendrite.yaml"), []byte(configuration), 0o600))
+	testenv.Check(t, os.WriteFile(filepath.Join(dir, "key.pem"), pem.EncodeToMemory(key), 0o600))
+	testenv.Check(t, os.WriteFile(filepath.Join(dir, "dendrite.yaml"), []byte(configuration), 0o600))
 
 	process := exec.CommandContext(t.Context(), program,
 		"-config", "dendrite.yaml", "-http-bind-address", address, "-really-enable-open-registration")

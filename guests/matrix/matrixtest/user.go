@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -49,12 +48,12 @@ func (s *Server) Register(t testing.TB) *User {
 func (u *User) exchange(method, path string, body []byte) []byte {
 	u.t.Helper()
 	request, err := http.NewRequest(method, u.server.URL+path, bytes.NewReader(body))
-	expect.NoError(u.t, err)
+	testenv.Check(u.t, err)
 	if u.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+u.Token)
 	}
 	response, err := http.DefaultClient.Do(request)
-	expect.NoError(u.t, err)
+	testenv.Check(u.t, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != http.StatusOK {
@@ -71,7 +70,7 @@ func (u *User) Call(method, path string, body Object, result any) {
 		encoded, _ = json.Marshal(body) // tests give plain values
 	}
 	if answer := u.exchange(method, "/_matrix/client/v3"+path, encoded); result != nil {
-		expect.NoError(u.t, json.Unmarshal(answer, result))
+		testenv.Check(u.t, json.Unmarshal(answer, result))
 	}
 }
 
@@ -127,7 +126,7 @@ func (u *User) Say(room, text string) string {
 func (u *User) Share(room, name string, data []byte) {
 	u.t.Helper()
 	var stored Object
-	expect.NoError(u.t, json.Unmarshal(u.exchange("POST", "/_matrix/media/v3/upload?filename="+url.QueryEscape(name), data), &stored))
+	testenv.Check(u.t, json.Unmarshal(u.exchange("POST", "/_matrix/media/v3/upload?filename="+url.QueryEscape(name), data), &stored))
 	u.Send(room, "m.room.message", Object{"msgtype": "m.file", "body": name, "url": stored["content_uri"]})
 }
 

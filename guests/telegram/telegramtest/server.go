@@ -5,7 +5,7 @@
 //	reply := server.WaitSent(1)[0].Text()
 //
 // A request that disagrees with telegram-bot-api.json, a description of the Bot API from
-// PaulSonOfLars/telegram-bot-api-spec, fails the test. Package publicdata finds that file. Without it, Start adds
+// PaulSonOfLars/telegram-bot-api-spec, fails the test. Package datatest finds that file. Without it, Start adds
 // a subtest that is skipped, or fails when CI=true.
 package telegramtest
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
-	"github.com/bulkhead-host/bulkhead/guests/internal/publicdata"
+	"github.com/bulkhead-host/bulkhead/guests/internal/datatest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // spec is a machine-readable description of the Bot API.
@@ -31,9 +31,9 @@ const specFile = "telegram-bot-api.json"
 // skipped, or fails when CI=true, so that the rest of the caller's test still runs.
 func loadSpec(t *testing.T) *spec {
 	t.Helper()
-	data, found := publicdata.Find(t, specFile)
+	data, found := datatest.Find(t, specFile)
 	if !found {
-		t.Run("requests match the Bot API", func(t *testing.T) { publicdata.Missing(t, specFile) })
+		t.Run("requests match the Bot API", func(t *testing.T) { datatest.Missing(t, specFile) })
 		return nil
 	}
 	return parseSpec(t, data)
@@ -42,7 +42,7 @@ func loadSpec(t *testing.T) *spec {
 func parseSpec(t *testing.T, data []byte) *spec {
 	t.Helper()
 	var s spec
-	expect.NoError(t, json.Unmarshal(data, &s))
+	testenv.Check(t, json.Unmarshal(data, &s))
 	return &s
 }
 

@@ -3,11 +3,11 @@ package telegramtest
 import (
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/publicdata"
+	"github.com/bulkhead-host/bulkhead/guests/internal/datatest"
 )
 
 func TestTheSpecRefusesWrongRequests(t *testing.T) {
-	s := parseSpec(t, publicdata.Read(t, specFile))
+	s := parseSpec(t, datatest.Read(t, specFile))
 	for body, valid := range map[string]bool{
 		`{"chat_id": 1, "text": "a", "reply_parameters": {"message_id": 1}}`: true,
 		`{"chat_id": 1, "text": "a", "reply_parameters": {"message": 1}}`:    false,

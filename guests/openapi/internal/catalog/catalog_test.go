@@ -8,14 +8,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/publicdata"
+	"github.com/bulkhead-host/bulkhead/guests/internal/datatest"
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 )
 
 func TestTheOpenAPIInitiativesExamples(t *testing.T) {
 	for name, count := range map[string]int{"callback-example.yaml": 1, "link-example.yaml": 6, "petstore-expanded.yaml": 4} {
 		t.Run(name, func(t *testing.T) {
-			data := publicdata.Read(t, "openapi/"+name)
+			data := datatest.Read(t, "openapi/"+name)
 			toolset := read(t, string(data))
 			if len(toolset.Operations) != count || len(toolset.Skipped) > 0 {
 				t.Errorf("%s: got %d operations, and skipped %v", name, len(toolset.Operations), toolset.Skipped)

@@ -1,6 +1,6 @@
-// Package publicdata reads test data that other projects publish. The data is not
+// Package datatest reads test data that other projects publish. The data is not
 // in the repository: it lies in shared/data, beside the checkout or a folder above it.
-package publicdata
+package datatest
 
 import (
 	"errors"
@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -33,11 +32,11 @@ func Missing(t testing.TB, name string) {
 func Find(t testing.TB, name string) (data []byte, found bool) {
 	t.Helper()
 	dir, err := os.Getwd()
-	expect.NoError(t, err)
+	testenv.Check(t, err)
 	for ; ; dir = filepath.Dir(dir) {
 		data, err := os.ReadFile(filepath.Join(dir, "shared", "data", name))
 		if !errors.Is(err, fs.ErrNotExist) {
-			expect.NoError(t, err)
+			testenv.Check(t, err)
 			return data, true
 		}
 		if dir == filepath.Dir(dir) {
