@@ -70,7 +70,7 @@ var errRestart = errors.New("restarting")
 
 // Run serves until a signal stops it. After SIGHUP, or when the host asks for a restart, it executes the binary again.
 func (c serveCommand) Run(ctx context.Context) error {
-	// Read the path first: once an update has replaced the file, the system reports it as deleted.
+	// Read the path first: after an update, os.Executable may name the old file instead of its replacement.
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (c serveCommand) serve(ctx context.Context, sighup <-chan os.Signal, restar
 	return server.Serve(httpCtx, listener)
 }
 
-// drainTime is how long the host keeps httpCtx after /readyz starts to fail, so that a load
+// drainTime is how long the host keeps answering after /readyz starts to fail, so that a load
 // balancer can switch to another replica. A host with a private cluster has no other replica.
 func (c serveCommand) drainTime() time.Duration {
 	if c.Drain != nil {
