@@ -115,6 +115,12 @@ func (c *Catalog) validate(ctx context.Context, tx *sqlx.Tx, by access.Caller, i
 	if d.after, err = edit.apply(id, d.before, m, config); err != nil {
 		return d, err
 	}
+	// A route gives the connection's chats its tools, so the caller may add only routes in their scope.
+	for _, route := range d.after.Routes {
+		if err := by.Scope.Routes.Require(route); err != nil && (d.before == nil || !slices.Contains(d.before.Routes, route)) {
+			return d, err
+		}
+	}
 	stored, err := c.readSecrets(ctx, tx, d.after.Key, edit.Secrets)
 	if err != nil {
 		return d, err
