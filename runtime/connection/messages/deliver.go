@@ -27,7 +27,8 @@ const (
 	maxSending = 16
 	// sendGrace is how long a part in flight may still take once its connection is stopping.
 	sendGrace = 10 * time.Second
-	// maxTries of one part take about an hour, with their backoff.
+	// maxTries limits the attempts at one part, which with backoff take about an hour.
+	// maxCrashedTries is the limit when the guest crashed on the last attempt.
 	maxTries        = 24
 	maxCrashedTries = 3
 	// typingLifetime is the age at which a typing notice is not worth sending.
