@@ -113,6 +113,7 @@ func TestUpgradeAndRollBackUnderTraffic(t *testing.T) {
 	defer traffic.Wait()
 	defer enough.Store(true)
 	traffic.Go(func() {
+		// The tick only limits the rate of the traffic. Nothing below depends on its length.
 		for tick := time.Tick(20 * time.Millisecond); !enough.Load() && len(texts) < 5000; <-tick {
 			text := fmt.Sprint("number ", len(texts))
 			texts = append(texts, text)

@@ -1,0 +1,241 @@
+package supervisor_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/conntest"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+)
+
+func TestMain(m *testing.M) { os.Exit(conntest.Main(m)) }
+
+// marker is in every record of the connection "theirs".
+const marker = "confidential"
+
+var firstPage = page.Request{Limit: page.DefaultLimit}
+
+// fixture has the connections "mine" and "theirs". Theirs has one record of every kind.
+type fixture struct {
+	*conntest.Stores
+	ctx         context.Context
+	inbox       *messages.Inbox
+	outbox      *messages.Outbox
+	logs        *supervisor.Logs
+	supervisor  *supervisor.Supervisor
+	maintenance *maintenance.Service
+
+	message, entry int64
+	edit           catalog.Edit
+}
+
+func fetchAttachment(messages.Message, abi.Attachment) (driver.File, error) {
+	return driver.File{File: abi.File{Name: marker}, Data: []byte(marker)}, nil
+}
+
+func setup(t *testing.T) *fixture {
+	s := conntest.Open(t, `{"abi": 1, "id": "chat", "version": "1", "channel": {}}`)
+	f := &fixture{
+		Stores: s, ctx: t.Context(), inbox: messages.NewInbox(s.DB, s.Log),
+		outbox: messages.NewOutbox(s.DB, s.Registry, s.Log), logs: supervisor.NewLogs(s.DB, s.Log),
+	}
+	keeper := testenv.Must(lease.NewKeeper(f.ctx, s.DB, s.Log, lease.Identity{}, true))(t)
+	paths := workspace.Paths{Root: t.TempDir(), Plugins: t.TempDir()}
+	f.maintenance = maintenance.New(maintenance.Config{DB: s.DB, Settings: s.Settings, Folders: testenv.Must(workspace.NewFolders(paths, nil))(t)})
+	f.supervisor = supervisor.New(supervisor.Config{
+		DB: s.DB, Catalog: s.Catalog, Registry: s.Registry, Keeper: keeper, Inbox: f.inbox, Outbox: f.outbox, Logs: f.logs, Log: s.Log,
+		Dialer: testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t), PluginPath: paths.Plugins,
+	})
+	conntest.Start(t, keeper.Run)
+	conntest.Start(t, f.inbox.Run)
+	f.addRecords(t)
+	conntest.Start(t, f.supervisor.Run)
+	return f
+}
+
+func (f *fixture) addRecords(t *testing.T) {
+	f.Save(t, "mine", `{"plugin": "chat"}`)
+	theirs := f.Save(t, "theirs", `{"plugin": "chat", "instructions": "`+marker+`", "config": {"allowed_user_ids": ["ann"]}}`)
+	f.edit = f.Edit(t, `{"plugin": "chat"}`)
+
+	testenv.Check(t, f.inbox.Commit(f.ctx, theirs.Fingerprint(), driver.Commit{Messages: []abi.Message{
+		{ConversationID: "room", SenderID: "ann", Text: marker, Attachments: []abi.Attachment{{Ref: "1"}}},
+		{ConversationID: "room", SenderID: "eve", SenderName: marker},
+	}}))
+	testenv.Check(t, f.DB.Get(&f.message, `SELECT id FROM inbox`))
+	testenv.Must(f.inbox.Attachment(f.ctx, access.Host, f.message, 0, fetchAttachment))(t)
+	testenv.Check(t, f.DB.Tx(f.ctx, func(tx *sqlx.Tx) error {
+		receipt, err := f.outbox.EnqueueIn(f.ctx, tx, messages.SendRequest{Connection: "theirs", Send: messages.Send{ConversationID: "room", Text: marker}})
+		f.entry = receipt.ID
+		return err
+	}))
+	f.DB.MustExec(`UPDATE outbox SET status = 'failed', due_at = NULL`)
+	f.DB.MustExec(`INSERT INTO connection_logs (connection_key, at, level, text) VALUES ($1, now(), 'info', $2)`, theirs.Key, marker)
+	f.DB.MustExec(`INSERT INTO chats (id, connection, connection_key, conversation_id, operator, revision)
+		VALUES ('room', 'theirs', $1, 'room', '', '1'), ('web', '', 0, '', 'owner', '1')`, theirs.Key)
+	f.DB.MustExec(`INSERT INTO sessions (id, chat) VALUES ('room', 'room'), ('web', 'web')`)
+}
+
+// operations has every exported operation that takes a caller, aimed at the connection "theirs".
+// After a space, a name may say which variant it is.
+var operations = map[string]func(f *fixture, by access.Caller) (any, error){
+	"Catalog.Get":    func(f *fixture, by access.Caller) (any, error) { return f.Catalog.Get(f.ctx, by, "theirs") },
+	"Catalog.Export": func(f *fixture, by access.Caller) (any, error) { return f.Catalog.Export(f.ctx, by) },
+	"Catalog.List": func(f *fixture, by access.Caller) (any, error) {
+		list, _, err := f.Catalog.List(f.ctx, by, firstPage)
+		return list, err
+	},
+	"Catalog.Preview": func(f *fixture, by access.Caller) (any, error) { return f.Catalog.Preview(f.ctx, by, "theirs", f.edit) },
+	"Catalog.Save": func(f *fixture, by access.Caller) (any, error) {
+		saved, _, err := f.Catalog.Save(f.ctx, by, "theirs", f.edit)
+		return saved, err
+	},
+	"Catalog.Delete": func(f *fixture, by access.Caller) (any, error) {
+		return f.Catalog.Delete(f.ctx, by, "theirs", f.edit.Revision)
+	},
+	"Catalog.Import": func(f *fixture, by access.Caller) (any, error) {
+		entry := catalog.FileEntry{Settings: f.edit.Settings}
+		return f.Catalog.Import(f.ctx, by, f.edit.Revision, catalog.File{Version: 2, Connections: map[string]catalog.FileEntry{"mine": entry, "theirs": entry}})
+	},
+
+	"messages.Get": func(f *fixture, by access.Caller) (any, error) { return messages.Get(f.ctx, f.DB, by, f.message) },
+	"Inbox.List": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.List(f.ctx, by, "", firstPage, noWait())
+	},
+	"Inbox.List of one": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.List(f.ctx, by, "theirs", firstPage, noWait())
+	},
+	"Inbox.Conversations": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.Conversations(f.ctx, by, "", firstPage)
+	},
+	"Inbox.Conversations of one": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.Conversations(f.ctx, by, "theirs", firstPage)
+	},
+	"Inbox.History": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.History(f.ctx, by, "theirs", "room", firstPage)
+	},
+	"Inbox.Refused": func(f *fixture, by access.Caller) (any, error) { return f.inbox.Refused(f.ctx, by, "theirs") },
+	"Inbox.Attachment": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.Attachment(f.ctx, by, f.message, 0, fetchAttachment)
+	},
+	"Outbox.Get": func(f *fixture, by access.Caller) (any, error) { return f.outbox.Get(f.ctx, by, f.entry) },
+	"Outbox.GetMany": func(f *fixture, by access.Caller) (any, error) {
+		return f.outbox.GetMany(f.ctx, by, []string{fmt.Sprint(f.entry)})
+	},
+	"Outbox.NeedsAttention": func(f *fixture, by access.Caller) (any, error) { return f.outbox.NeedsAttention(f.ctx, by, firstPage) },
+	"Outbox.Retry":          func(f *fixture, by access.Caller) (any, error) { return f.outbox.Retry(f.ctx, by, f.entry) },
+	"Outbox.Discard":        func(f *fixture, by access.Caller) (any, error) { return nil, f.outbox.Discard(f.ctx, by, f.entry) },
+
+	"Logs.Read":           func(f *fixture, by access.Caller) (any, error) { return f.logs.Read(f.ctx, by, "theirs", firstPage) },
+	"Supervisor.Get":      func(f *fixture, by access.Caller) (any, error) { return f.supervisor.Get(f.ctx, by, "theirs") },
+	"Supervisor.Discover": func(f *fixture, by access.Caller) (any, error) { return f.supervisor.Discover(f.ctx, by, firstPage) },
+	"Supervisor.Attachment": func(f *fixture, by access.Caller) (any, error) {
+		return f.supervisor.Attachment(f.ctx, by, f.message, 0)
+	},
+	"Supervisor.Save": func(f *fixture, by access.Caller) (any, error) { return f.supervisor.Save(f.ctx, by, "theirs", f.edit) },
+	"Supervisor.SaveAndWait": func(f *fixture, by access.Caller) (any, error) {
+		return f.supervisor.SaveAndWait(f.ctx, f.ctx, by, "theirs", f.edit)
+	},
+	"Supervisor.Delete": func(f *fixture, by access.Caller) (any, error) {
+		return f.supervisor.Delete(f.ctx, by, "theirs", f.edit.Revision)
+	},
+
+	"Service.EraseConversation": func(f *fixture, by access.Caller) (any, error) {
+		return nil, f.maintenance.EraseConversation(f.ctx, by, "theirs", "room")
+	},
+	// Only the owner's web chat can be erased this way. A connection's chat never can.
+	"Service.EraseRoot": func(f *fixture, by access.Caller) (any, error) {
+		if err := f.maintenance.EraseRoot(f.ctx, by, "room"); fault.Code(err) != "not_found" {
+			return nil, fmt.Errorf("erasing a connection's chat as a web chat: %v", err) //nolint:errorlint // It must not pass for a refusal.
+		}
+		return nil, f.maintenance.EraseRoot(f.ctx, by, "web")
+	},
+}
+
+func noWait() <-chan struct{} {
+	closed := make(chan struct{})
+	close(closed)
+	return closed
+}
+
+func operatorOf(name string, connections ...string) access.Caller {
+	operator := access.Operator(name, access.Admin)
+	operator.Scope = access.Scope{Connections: connections}
+	return operator
+}
+
+func (f *fixture) dump(t *testing.T) string {
+	return f.Dump(t, "catalog", "connections", "inbox", "outbox", "conversations", "refused_senders", "files", "chats", "sessions", "audit_log")
+}
+
+func TestNoOperationReachesAConnectionOutsideTheCallersScope(t *testing.T) {
+	outsiders := map[string]access.Caller{
+		"the zero caller":                {},
+		"a sender on another connection": access.Sender("mine", "ann"),
+		"an admin of other connections":  operatorOf("ada", "mine", "their", "theirs2", "THEIRS", "%"),
+	}
+	for name, operation := range operations {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := setup(t)
+			before := f.dump(t)
+			try := func(by access.Caller) (read, changed bool, err error) {
+				result, err := operation(f, by)
+				shown := fmt.Sprintf("%s %v", testenv.Must(json.Marshal(result))(t), err)
+				return strings.Contains(shown, marker), f.dump(t) != before, err
+			}
+			for who, by := range outsiders {
+				if read, changed, err := try(by); read || changed || err != nil && fault.Code(err) == "" {
+					t.Fatalf("%s: read %t, changed %t, error %v", who, read, changed, err)
+				}
+			}
+			// The same call works within the scope, so it was the scope that stopped the others.
+			if read, changed, err := try(operatorOf("owner", "mine", "theirs")); err != nil || !read && !changed {
+				t.Errorf("the owner: read %t, changed %t, error %v", read, changed, err)
+			}
+		})
+	}
+}
+
+func TestErasingAConversationSparesItsNamesakeOnAnotherConnection(t *testing.T) {
+	t.Parallel()
+	f := setup(t)
+	tables := []string{"inbox", "outbox", "conversations", "refused_senders", "files", "chats", "sessions"}
+	before := f.Dump(t, tables...)
+	testenv.Check(t, f.maintenance.EraseConversation(f.ctx, operatorOf("ada", "mine"), "mine", "room"))
+	conntest.Equal(t, "the tables", f.Dump(t, tables...), before)
+}
+
+func TestEveryMethodThatTakesACallerHasAScopeTest(t *testing.T) {
+	for _, store := range []any{&catalog.Catalog{}, &messages.Inbox{}, &messages.Outbox{}, &supervisor.Supervisor{}, &supervisor.Logs{}, &maintenance.Service{}} {
+		storeType := reflect.TypeOf(store)
+		for method := range storeType.Methods() {
+			name := storeType.Elem().Name() + "." + method.Name
+			takesCaller := slices.Contains(slices.Collect(method.Type.Ins()), reflect.TypeFor[access.Caller]())
+			// Retention is a setting of the whole host, which a permission guards.
+			if takesCaller && operations[name] == nil && name != "Service.SaveRetention" {
+				t.Errorf("%s takes a caller, and is not in operations", name)
+			}
+		}
+	}
+}
