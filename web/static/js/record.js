@@ -2,12 +2,12 @@
 
 import { Fault } from "./api.js";
 import { el, find } from "./dom.js";
+import { Field } from "./fields.js";
 import { onSubmit } from "./forms.js";
 import { follow } from "./live.js";
 import { problem, toast } from "./widgets.js";
-import { Field } from "./connection/field.js";
 
-/** @typedef {import("./connection/types.js").Schema & {control?: import("./connection/controls.js").Control}} Property */
+/** @typedef {import("./connection/types.js").Schema & {control?: import("./fields.js").Control}} Property */
 
 /**
  * Adds a field for each property to the form's fieldset.

@@ -1,8 +1,154 @@
-// The form of a connection, made from its connector's schema.
+// Every setting of a connection, the connector's and the host's, in the groups and order of its form.
 
+import { Fault } from "../api.js";
 import { el, fill, permissions } from "../dom.js";
-import { Field } from "./field.js";
-import { groupsOf } from "./settings.js";
+import { Field } from "../fields.js";
+import { button } from "../widgets.js";
+
+/** @import {Plugin, Schema} from "./types.js" */
+
+/**
+ * @typedef {object} Setting
+ * @property {"config" | "secrets" | "host"} place where a save has it; the host's are at the top
+ * @property {string} key
+ * @property {Schema} schema
+ * @property {boolean} required
+ * @property {import("./controls.js").Control} [control] in place of the one that the schema would yield
+ */
+
+/** @typedef {{name: string, title: string, folded: boolean, settings: Setting[]}} Group */
+
+const list = { type: "array", items: { type: "string" }, default: [] };
+
+/** @type {Record<string, Schema>} */
+const everyConnection = {
+  enabled: { type: "boolean", default: true, title: "Enabled", description: "A disabled connection keeps its settings, and neither receives nor sends." },
+  allow_private: {
+    ...list, "x-group": "network", title: "Private addresses",
+    description: "Addresses on this machine or a private network are refused unless they are listed here, as host:port.",
+  },
+  ca: {
+    type: "string", default: "", contentMediaType: "application/x-pem-file", "x-group": "network", title: "Certificate authority",
+    description: "A certificate in PEM form to trust as well, for a server whose certificate is not a public one.",
+  },
+};
+
+/** @type {Record<string, Schema>} */
+const everyChannel = {
+  agent: { type: "boolean", default: true, "x-group": "agent", title: "Let the agent read messages", description: "Without this, messages are only stored." },
+  auto_reply: { type: "boolean", "x-group": "agent", title: "Reply without approval", description: "The agent answers in the chat that it was asked in. Without this, its answers wait as drafts on the Chat page." },
+  chat_approvals: {
+    type: "boolean", "x-group": "agent", title: "Take approvals in chat",
+    description: "Anyone who is admitted can then approve the agent's privileged tools, so admit only people whom you trust.",
+  },
+  instructions: {
+    type: "string", default: "", contentMediaType: "text/plain", "x-group": "agent", title: "Instructions",
+    description: "What the agent should know or do on this connection.",
+  },
+  routes: { ...list, "x-group": "agent", title: "Routes", description: "The keys of the routes whose business tools the agent may use here." },
+  principals: {
+    "x-group": "agent", title: "Principals",
+    description: "Who a verified sender is in those business systems, with roles separated by commas. Anyone else acts as connection:sender, with no roles.",
+  },
+  sender_links: {
+    type: "boolean", "x-group": "agent", title: "Let operators link their chat accounts",
+    description: "A linked admin has an admin's authority in chat, so allow this only if you trust the server to say who wrote. " +
+      "Only an admin can set it, or save the connection while it is on.",
+  },
+};
+
+/** Groups that a connector names itself stand between the first two of these. */
+const knownGroups = new Map([
+  ["", { title: "", folded: false }],
+  ["admission", { title: "Who may write", folded: false }],
+  ["advanced", { title: "Advanced", folded: true }],
+  ["network", { title: "Network", folded: true }],
+  ["agent", { title: "Agent", folded: true }],
+]);
+
+/**
+ * Follows a reference. The host has checked that each leads somewhere in the same schema, and never in a circle.
+ * @param {Schema} schema
+ * @param {Schema} root
+ * @returns {Schema}
+ */
+function resolve({ $ref, ...schema }, root) {
+  if (schema.items) schema.items = resolve(schema.items, root);
+  if (!$ref) return schema;
+  const steps = decodeURIComponent($ref).split("/").slice(1).map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+  return { ...resolve(steps.reduce((/** @type {any} */ at, step) => at[step], root), root), ...schema };
+}
+
+/**
+ * @param {Plugin} plugin
+ * @returns {Group[]}
+ */
+function groupsOf({ schema: root, channel }) {
+  /** @type {Setting[]} */
+  const own = Object.entries(root.properties ?? {}).map(([key, property]) => ({
+    place: property.writeOnly ? "secrets" : "config",
+    key,
+    schema: { title: key, ...resolve(property, root), writeOnly: property.writeOnly },
+    required: root.required?.includes(key) ?? false,
+  }));
+  const order = (/** @type {Setting} */ setting) => setting.schema["x-order"] ?? Number.MAX_SAFE_INTEGER;
+  own.sort((a, b) => order(a) - order(b));
+
+  /** @type {Setting[]} */
+  const hosts = Object.entries({ ...everyConnection, ...(channel && everyChannel) })
+    .map(([key, schema]) => ({ place: "host", key, schema, required: false, control: key === "principals" ? principals() : undefined }));
+
+  const grouped = Map.groupBy([...own, ...hosts], (setting) => String(setting.schema["x-group"] ?? ""));
+  const rank = (/** @type {Group} */ group) => (knownGroups.has(group.name) ? [...knownGroups.keys()].indexOf(group.name) : 0.5);
+  return [...grouped]
+    .map(([name, settings]) => ({ name, title: name, folded: false, ...knownGroups.get(name), settings }))
+    .sort((a, b) => rank(a) - rank(b));
+}
+
+// The input that says which user of a business system each sender is.
+
+/** @typedef {{id: string, tenant?: string, roles?: string[]}} Principal */
+
+const columns = ["Sender id", "User id", "Tenant", "Roles"];
+
+/** @returns {import("./controls.js").Control} */
+function principals() {
+  const rows = el("div", { className: "stack tight" });
+
+  /** @param {string[]} values */
+  function line(values) {
+    /** @type {HTMLElement} */
+    const element = el("div", { className: "principal" },
+      ...columns.map((title, index) => el("label", {}, title, el("input", { value: values[index] ?? "", autocomplete: "off", spellcheck: false }))),
+      button("Remove", () => element.remove()));
+    return element;
+  }
+
+  const add = button("Add a sender", () => rows.appendChild(line([])).querySelector("input")?.focus());
+  const input = el("fieldset", { ariaLabel: "Principals", className: "principals" }, rows, add);
+  const typed = () => [...rows.children]
+    .map((row) => [...row.querySelectorAll("input")].map(({ value }) => value.trim()))
+    .filter((values) => values.some(Boolean));
+
+  return {
+    input,
+    state: () => JSON.stringify(typed()),
+    write(/** @type {Record<string, Principal> | undefined} */ saved) {
+      fill(rows, ...Object.entries(saved ?? {}).map(([sender, { id, tenant = "", roles = [] }]) => line([sender, id, tenant, roles.join(", ")])));
+    },
+    read() {
+      const seen = new Set();
+      return Object.fromEntries(typed().map(([sender, id, tenant, roles]) => {
+        if (!sender || !id) throw new Fault({ field: input.name, message: "each line needs a sender id and a user id" });
+        if (seen.has(sender)) throw new Fault({ field: input.name, message: `the sender ${sender} is listed twice` });
+        seen.add(sender);
+        return [sender, { id, tenant, roles: roles.split(",").map((role) => role.trim()).filter(Boolean) }];
+      }));
+    },
+  };
+}
+
+// The form of a connection, made from its connector's schema.
 
 /** @import {Connection, Plugin} from "./types.js" */
 

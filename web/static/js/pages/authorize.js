@@ -2,7 +2,7 @@ import { api, Fault, url } from "../api.js";
 import { el, fill, find, parameter } from "../dom.js";
 import { onSubmit } from "../forms.js";
 import { explain, onPress, start } from "../widgets.js";
-import { tick, ticked } from "../setup/fields.js";
+import { tick, ticked } from "../setup/form.js";
 import { covers, readRoutes } from "../setup/records.js";
 
 /** @import {Client, Provider, Route} from "../setup/records.js" */

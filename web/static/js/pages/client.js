@@ -2,8 +2,7 @@ import { api, url } from "../api.js";
 import { find, permissions, setTitle, subject } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { onPress, start } from "../widgets.js";
-import { leave, RecordEditor } from "../setup/editing.js";
-import { control } from "../setup/fields.js";
+import { control, leave, RecordEditor } from "../setup/form.js";
 import { showToken, stepsAddress } from "../setup/records.js";
 
 /** @import {Client} from "../setup/records.js" */

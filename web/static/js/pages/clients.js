@@ -1,10 +1,125 @@
+// Devices and Activity: the agent sessions, and the journal of calls.
+
 import { api, url } from "../api.js";
-import { el, find, permissions } from "../dom.js";
-import { ask } from "../forms.js";
+import { el, fill, find, permissions } from "../dom.js";
+import { ask, confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
-import { badge, onPress, start } from "../widgets.js";
-import { showActivity } from "../setup/activity.js";
-import { showToken, stepsAddress } from "../setup/records.js";
+import { badge, button, onPress, start, time, toast } from "../widgets.js";
+import { readClients, showToken, stepsAddress } from "../setup/records.js";
+
+/**
+ * @typedef {{
+ *   id: string, client_app_id: string, device_label: string, principal: {id: string, tenant?: string}, routes: string[], scopes: string[],
+ *   active: boolean, created_at: string, usage: {calls: number, writes: number, last_call_at: string | null},
+ * }} Device
+ * @typedef {{
+ *   entry: string, invocation_id: string, client_app_id: string, subject: string, route: string, tool: string,
+ *   writes: boolean, state: string, reason: string, created_at: string,
+ * }} Call
+ */
+
+const uncertain = "reconciliation_required";
+
+/** @type {Record<string, import("../widgets.js").Tone>} */
+const tones = { executed: "good", awaiting_approval: "warning", business_rejected: "warning", denied: "bad", failed: "bad", [uncertain]: "bad" };
+
+/** @type {(count: number, noun: string) => string} */
+const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+/**
+ * @param {Device} device
+ * @param {() => Promise<void>} refresh
+ */
+function deviceRow({ id, client_app_id, device_label, principal, routes, scopes, active, created_at, usage }, refresh) {
+  const label = device_label || "Unnamed device";
+  const question = { title: `Revoke ${label}?`, text: [`It can no longer act for ${principal.id}, until they log in again.`], verb: "Revoke", danger: true };
+  const revoke = () => confirmThen(question, async () => {
+    await api("DELETE", url`/admin/api/agent-sessions/${id}`);
+    await refresh();
+    toast("Revoked.");
+  });
+  return row(
+    el("div", {}, el("bdi", {}, label), el("small", {}, "Since ", time(created_at))),
+    el("div", {}, el("bdi", {}, principal.id), el("small", {}, [principal.tenant, client_app_id].filter(Boolean).join(" · "))),
+    el("div", {}, routes.join(", "), el("small", { className: "clamped", title: scopes.join(", ") }, scopes.join(", ") || "No scopes")),
+    el("div", {}, `${counted(usage.calls, "call")}, ${counted(usage.writes, "write")}`, usage.last_call_at && el("small", {}, "Last ", time(usage.last_call_at))),
+    el("div", { className: "actions" },
+      active ? badge("Active", "good") : badge("Ended"),
+      active && permissions.has("clients:write") && button("Revoke", revoke, "small danger")));
+}
+
+/**
+ * @param {Call} call an uncertain write
+ * @param {() => Promise<void>} refresh
+ */
+async function reconcile({ entry, tool, invocation_id }, refresh) {
+  fill(find("#reconcile-title"), `Reconcile ${tool} (${invocation_id})`);
+  const recorded = await ask(find("#reconcile"), ({ took_effect }) =>
+    api("POST", url`/admin/api/invocations/${entry}/reconcile`, { took_effect: took_effect === "true" }));
+  await refresh();
+  if (!recorded) return;
+  // The button that had the focus has gone.
+  find("#calls").focus();
+  toast("Recorded.");
+}
+
+/**
+ * @param {Call} call
+ * @param {() => Promise<void>} refresh
+ */
+function callRow(call, refresh) {
+  const { invocation_id, client_app_id, subject, route, tool, writes, state, reason, created_at } = call;
+  const line = row(
+    el("div", {}, tool, el("small", {}, `${writes ? "Write" : "Read"} on ${route} · ${invocation_id}`)),
+    el("div", {},
+      badge(state, tones[state]),
+      reason && el("small", {}, reason),
+      state === "awaiting_approval" && el("small", {}, el("a", { href: "/approvals" }, "Go to approvals")),
+      state === uncertain && el("small", {}, "It may have taken effect, and is never repeated. Look in the business system."),
+      state === uncertain && permissions.has("clients:write") && button("Reconcile", () => reconcile(call, refresh))),
+    el("div", {}, el("bdi", {}, subject), el("small", {}, client_app_id || "Chat agent")),
+    time(created_at));
+  line.classList.toggle("uncertain", state === uncertain);
+  return line;
+}
+
+/** Fills both lists, and returns a function that reads them and the choice of clients again. */
+function showActivity() {
+  /** @type {HTMLSelectElement} */
+  const client = find("#client");
+  /** @type {ReturnType<typeof showList>} */
+  const devices = showList(find("#devices"), {
+    path: () => url`/admin/api/agent-sessions?client=${client.value}`,
+    key: "agent_sessions",
+    topics: ["setup"],
+    search: "Search by device or user",
+    limit: 10,
+    render: (/** @type {Device} */ device) => deviceRow(device, () => devices.refresh()),
+  });
+  /** @type {ReturnType<typeof showList>} */
+  const calls = showList(find("#calls"), {
+    path: () => url`/admin/api/invocations?client=${client.value}`,
+    key: "calls",
+    search: "Search by operation, user, state or ID",
+    limit: 25,
+    render: (/** @type {Call} */ call) => callRow(call, () => calls.refresh()),
+    shown: (entries) => { if (entries.length > 0) find("#uncertain").hidden = false; },
+  });
+
+  const refresh = async () => {
+    const [clients] = await Promise.all([readClients(), devices.refresh(), calls.refresh()]);
+    const { value } = client;
+    fill(client, client.options[0], ...clients.map(({ app_id, name }) => new Option(name, app_id)));
+    client.value = clients.some(({ app_id }) => app_id === value) ? value : "";
+  };
+  client.onchange = () => Promise.all([devices.rewind(), calls.rewind()]);
+  onPress(find("#refresh"), refresh);
+  onPress(find("#uncertain"), () => {
+    Object.assign(find("#calls [type=search]"), { value: uncertain });
+    return calls.rewind();
+  });
+  return refresh;
+}
 
 /** @import {Client} from "../setup/records.js" */
 

@@ -3,12 +3,11 @@ import { el, fill, find, parameter, permissions } from "../dom.js";
 import { onSubmit } from "../forms.js";
 import { badge, button, explain, start, toast } from "../widgets.js";
 import { readCatalog } from "../connection/catalog.js";
-import { showChecks } from "../setup/check-step.js";
+import { showChecks, showHandover } from "../setup/check-step.js";
 import { editClient, readClientSetup } from "../setup/client-step.js";
-import { mayDiscard } from "../setup/editing.js";
-import { showHandover } from "../setup/handover.js";
+import { mayDiscard } from "../setup/form.js";
 import { covers, readClients, readRoutes, routeState } from "../setup/records.js";
-import { editWorkspace, readWorkspace } from "../setup/workspace-steps.js";
+import { editWorkspace, readWorkspace } from "../setup/route-steps.js";
 
 /** @import {Connection} from "../connection/types.js" */
 /** @import {Client, Route} from "../setup/records.js" */

@@ -4,11 +4,9 @@ import { confirmThen, onSubmit } from "../forms.js";
 import { reconciler, row, showList } from "../list.js";
 import { follow, pause } from "../live.js";
 import { badge, button, copyable, explain, onPress, sentence, start, time, toast } from "../widgets.js";
-import { describe } from "../connection/capabilities.js";
-import { readPlugins } from "../connection/catalog.js";
+import { describe, readPlugins, statusBadge } from "../connection/catalog.js";
 import { Editor } from "../connection/editor.js";
 import { SettingsForm } from "../connection/form.js";
-import { statusBadge } from "../connection/status.js";
 
 /** @import {Connection} from "../connection/types.js" */
 

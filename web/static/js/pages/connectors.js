@@ -1,11 +1,179 @@
+// The trusted keys, and whether signatures are required.
+
 import { api, Fault, url } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
-import { ask } from "../forms.js";
+import { ask, confirmThen } from "../forms.js";
 import { innerList, showList } from "../list.js";
-import { badge, button, explain, onPress } from "../widgets.js";
-import { describe } from "../connection/capabilities.js";
-import { showSigning } from "../connector/signing.js";
-import { rejected, remove, signature, versionItem } from "../connector/versions.js";
+import { follow } from "../live.js";
+import { badge, button, explain, onPress, problem, sentence, time, toast } from "../widgets.js";
+import { bullets, describe } from "../connection/catalog.js";
+
+/** @typedef {{name: string, key: string}} Key */
+/** @typedef {{required: boolean, keys: Key[], revision: string}} Policy */
+
+const signingPath = "/admin/api/signing";
+const admin = permissions.has("system:write");
+
+/**
+ * Applies one change to the policy as it is now, so that a dialog left open overwrites nothing.
+ * @param {(policy: Policy) => Partial<Policy>} change
+ */
+async function save(change) {
+  const policy = await api("GET", signingPath);
+  try {
+    await api("PUT", signingPath, { ...policy, ...change(policy) });
+  } catch (error) {
+    // The form has one key, where the API has a list.
+    if (error instanceof Fault) error.field = error.field.replace(/^keys\.\d+\./, "");
+    throw error;
+  }
+}
+
+function trust() {
+  return ask(find("#trust"), ({ name, key }) => save(({ keys }) => ({ keys: [...keys, { name, key }] })));
+}
+
+/** @param {Key} key */
+function distrust({ name, key }) {
+  const text = ["What it signed goes on running. While signatures are required, none of that can be installed or activated."];
+  return confirmThen({ title: `Stop trusting ${name}?`, text, verb: "Stop trusting", danger: true },
+    () => save(({ keys }) => ({ keys: keys.filter((other) => other.key !== key) })));
+}
+
+/** @param {boolean} required */
+function setRequired(required) {
+  const question = required
+    ? { title: "Require signatures?", text: ["Only what a trusted key has signed can then be installed or activated. What runs now goes on running."], verb: "Require" }
+    : { title: "Allow unsigned connectors?", text: ["Anyone who may change connectors can then install any module."], verb: "Allow", danger: true };
+  return confirmThen(question, () => save(() => ({ required })));
+}
+
+/** @param {Key} key */
+function keyItem(key) {
+  return el("li", { className: "actions" },
+    el("strong", {}, key.name),
+    el("code", { className: "muted" }, key.key),
+    admin && button("Stop trusting", () => distrust(key), "small danger apart"));
+}
+
+/** @param {Policy} policy */
+function render({ required, keys }) {
+  const summary = required
+    ? "A connector needs a trusted key's signature, unless it comes with Bulkhead."
+    : "Connectors can be installed with no signature.";
+  return [
+    el("header", { className: "heading" },
+      el("div", {},
+        el("h2", {}, "Signatures ", required ? badge("Required", "good") : badge("Optional")),
+        el("p", {}, summary, keys.length === 0 && " No key is trusted yet.")),
+      admin && el("div", { className: "actions" },
+        button("Trust a key", trust),
+        button(required ? "Allow unsigned" : "Require signatures", () => setRequired(!required)))),
+    keys.length > 0 && el("div", { className: "versions" }, innerList({ entries: keys, search: "Search keys", words: ({ name, key }) => [name, key], render: keyItem })),
+  ];
+}
+
+/** @param {HTMLElement} section */
+function showSigning(section) {
+  let shown = "";
+  follow(["connectors"], async () => {
+    try {
+      /** @type {Policy} */
+      const policy = await api("GET", signingPath);
+      if (policy.revision !== shown) fill(section, ...render(policy));
+      shown = policy.revision;
+    } catch (error) {
+      shown = "";
+      fill(section, problem(error));
+    }
+    section.hidden = false;
+  });
+}
+
+// A connector's versions, and moving between them.
+
+/**
+ * @typedef {{
+ *   id: string, name: string, description: string, version: string, digest: string, active: boolean, bundled: boolean,
+ *   capabilities: import("../connection/types.js").Capabilities, widens?: string[], rejects?: {connection: string, cause: string}[],
+ *   signer?: string, trusted_as?: string, untrusted?: boolean, reference?: string, uploaded_by?: string, uploaded_at?: string,
+ * }} Version
+ */
+
+/** @param {Version} version */
+function rejected({ rejects }) {
+  return rejects && el("div", {}, "These connections would stop until they are saved again:", el("ul", {}, ...rejects.map(
+    ({ connection, cause }) => el("li", {}, el("a", { href: url`/connections/${connection}` }, connection), `: ${sentence(cause)}`))));
+}
+
+/**
+ * Reports a change, which outdates what the page said of the last upload.
+ * @param {string} text
+ */
+function done(text) {
+  fill(Object.assign(find("#outcome"), { className: "" }));
+  toast(text);
+}
+
+/** @param {Version} listed */
+async function activate({ id, digest }) {
+  /** @type {Version} */
+  const preview = await api("GET", url`/admin/api/connectors/${id}/versions/${digest}`);
+  const { version, widens, rejects } = preview;
+  const text = [
+    widens ? el("div", {}, "It asks for more than the active version:", bullets(widens)) : "It asks for nothing more than the active version. ",
+    rejected(preview) ?? "Its connections will restart.",
+  ];
+  const force = Boolean(rejects);
+  return confirmThen({ title: `Activate ${id} ${version}?`, text, verb: force ? "Activate anyway" : "Activate", danger: force }, async () => {
+    await api("POST", url`/admin/api/connectors/${id}/activate`, { digest, force });
+    done(`${id} ${version} is active.`);
+  });
+}
+
+/**
+ * Removes a version, or with the active one the whole connector.
+ * @param {Version} version
+ */
+function remove({ id, version, digest, active, uploaded_by: by }) {
+  const subject = active ? id : `${id} ${version}`;
+  const text = [
+    active ? "All its versions are deleted. " : "You can no longer go back to it. ",
+    by === "plugin_path" && "Delete its file from the plugin folder too, or it will be installed again.",
+  ];
+  return confirmThen({ title: `Remove ${subject}?`, text, verb: "Remove", danger: true }, async () => {
+    await api("DELETE", url`/admin/api/connectors/${id}` + (active ? "" : url`/versions/${digest}`));
+    done(`${subject} is removed.`);
+  });
+}
+
+/** @param {Version} version */
+function signature({ bundled, signer, trusted_as: name, untrusted }) {
+  if (bundled) return null;
+  if (name) return badge("Signed", "good");
+  return badge(signer ? "Unknown key" : "Not signed", untrusted ? "bad" : "");
+}
+
+/** @param {Version} version */
+function versionItem(version) {
+  const { active, bundled, digest, widens, signer, trusted_as: name, untrusted, reference, uploaded_by: by, uploaded_at: at } = version;
+  const changeable = !active && permissions.has("connectors:write");
+  return el("li", { className: "stack tight" },
+    el("div", { className: "actions" },
+      el("strong", {}, version.version),
+      active && badge("Active", "good"),
+      signature(version),
+      el("small", {}, bundled ? "Comes with Bulkhead" : `Installed by ${by}, `, !bundled && at && time(at)),
+      digest.startsWith("sha256:") && el("code", { className: "muted", title: digest }, digest.slice(0, 19)),
+      changeable && el("div", { className: "actions apart" },
+        !untrusted && button("Activate", () => activate(version)),
+        !bundled && button("Remove", () => remove(version), "small danger"))),
+    signer && el("small", {}, "Signed by ", name ?? el("code", {}, signer)),
+    reference && el("small", {}, "From ", el("code", {}, reference)),
+    untrusted && el("p", { className: "notice bad" },
+      "No trusted key has signed this version. ", active ? "It goes on running, but could not be activated again." : "It cannot be activated."),
+    widens && el("div", { className: "notice warning" }, "This version asks for more than the active one:", bullets(widens)));
+}
 
 /** @typedef {import("../connector/versions.js").Version} Version */
 

@@ -1,10 +1,10 @@
 import { api, url } from "../api.js";
 import { el, fill, find } from "../dom.js";
+import { titledChoice } from "../fields.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
 import { recordForm } from "../record.js";
 import { onPress, problem } from "../widgets.js";
-import { titledChoice } from "../agent/inputs.js";
 
 const path = "/admin/api/model";
 const trial = find("#trial");

@@ -2,8 +2,7 @@ import { api, Fault, url } from "../api.js";
 import { el, fill, find, parameter, setTitle } from "../dom.js";
 import { onSubmit } from "../forms.js";
 import { start } from "../widgets.js";
-import { describe } from "../connection/capabilities.js";
-import { readCatalog, readPlugins } from "../connection/catalog.js";
+import { describe, readCatalog, readPlugins } from "../connection/catalog.js";
 import { rewordStale } from "../connection/editor.js";
 import { SettingsForm } from "../connection/form.js";
 

@@ -2,8 +2,8 @@ import { api, url } from "../api.js";
 import { el, find, permissions } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
-import { badge, button, sentence, time, toast } from "../widgets.js";
 import { fileLabel, sendBadge } from "../outgoing.js";
+import { badge, button, sentence, time, toast } from "../widgets.js";
 import { conversationPath } from "../agent/sessions.js";
 
 /** @typedef {import("../outgoing.js").Outgoing & {id: string, connection: string, conversation_id: string, message_ids: string[] | null}} Entry */

@@ -2,8 +2,7 @@ import { api, url } from "../api.js";
 import { el, fill, find, permissions, setTitle, subject } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { onPress, start } from "../widgets.js";
-import { leave, RecordEditor } from "../setup/editing.js";
-import { control, Names } from "../setup/fields.js";
+import { control, leave, Names, RecordEditor } from "../setup/form.js";
 import { covers, readClients, stepsAddress } from "../setup/records.js";
 
 /** @import {Client, Route} from "../setup/records.js" */

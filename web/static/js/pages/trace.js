@@ -2,8 +2,8 @@ import { api, url } from "../api.js";
 import { el, fill, find, subject } from "../dom.js";
 import { reconciler } from "../list.js";
 import { follow } from "../live.js";
-import { badge, facts, problem, sentence, time } from "../widgets.js";
 import { outgoing } from "../outgoing.js";
+import { badge, facts, problem, sentence, time } from "../widgets.js";
 import { draft, partsOf, renderPart, runLooks } from "../agent/entries.js";
 import { conversationPath } from "../agent/sessions.js";
 

@@ -3,8 +3,7 @@
 import { api, url } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { onPress } from "../widgets.js";
-import { RecordEditor } from "./editing.js";
-import { control, tick, ticked } from "./fields.js";
+import { control, RecordEditor, tick, ticked } from "./form.js";
 import { createRoute, readRoutes } from "./records.js";
 
 /** @import {Client, Route} from "./records.js" */

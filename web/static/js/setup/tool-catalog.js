@@ -4,12 +4,11 @@ import { api, url } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { reconciler, row } from "../list.js";
 import { badge, onPress, problem, sentence } from "../widgets.js";
-import { withNextStep } from "./editing.js";
-import { tick } from "./fields.js";
+import { tick, withNextStep } from "./form.js";
 import { covers } from "./records.js";
 
 /** @import {Operation, Provider, Route} from "./records.js" */
-/** @import {WorkspaceFields} from "./workspace-steps.js" */
+/** @import {WorkspaceFields} from "./route-steps.js" */
 /** @typedef {Operation & {provider: string}} Entry */
 
 const pageSize = 25;
@@ -141,7 +140,7 @@ export class ToolCatalog {
   /** @param {Entry} entry */
   #row(entry) {
     const { provider, name, description, method, path, scope, readonly, approval_declared: declared } = entry;
-    /** @type {(words: string, names: () => import("./fields.js").Names, fixed?: boolean) => ReturnType<typeof tick>} */
+    /** @type {(words: string, names: () => import("./form.js").Names, fixed?: boolean) => ReturnType<typeof tick>} */
     const setting = (words, names, fixed = false) => {
       const made = tick({ disabled: fixed || !mayWrite, ariaLabel: `${words}: ${name}` }, words);
       made.box.oninput = () => names().toggle(name, made.box.checked);

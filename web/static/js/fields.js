@@ -1,7 +1,80 @@
-// The input for each kind of property in a JSON Schema.
+// One setting in a form: its label, its control, and whether it has been edited.
 
-import { Fault, parseJSON } from "../api.js";
-import { el } from "../dom.js";
+import { Fault, parseJSON } from "./api.js";
+import { el, fill } from "./dom.js";
+
+/** @import {Connection} from "./types.js" */
+
+export class Field {
+  /** @type {unknown} */
+  #saved;
+  #written = "";
+
+  /** @param {import("./settings.js").Setting} setting */
+  constructor({ place, key, schema, required, control }) {
+    this.place = place;
+    this.key = key;
+    this.schema = schema;
+    this.required = required;
+    /** The name is the one that the API's errors give the field. */
+    this.name = place === "host" ? key : `${place}.${key}`;
+    this.control = control ?? controlFor(schema, place === "host" || schema["x-group"] === "admission");
+
+    const { input, extra, hint } = this.control;
+    const id = `field-${this.name}`;
+    Object.assign(input, { id, name: this.name });
+    input.setAttribute("aria-describedby", `${id}-hint`);
+    const isCheckbox = input.type === "checkbox";
+    if (required && !isCheckbox) input.ariaRequired = "true";
+    this.element = el("div", { className: "field" },
+      el("label", { htmlFor: id }, isCheckbox && input, schema.title, required && !isCheckbox && el("small", { ariaHidden: "true" }, "Required")),
+      !isCheckbox && input,
+      extra,
+      el("p", { className: "hint", id: `${id}-hint` }, [schema.description, hint].filter(Boolean).join(" ")));
+    this.load(undefined);
+  }
+
+  /**
+   * Returns what a connection has for this setting. Of a secret, that is only whether there is one.
+   * @param {Connection} connection
+   */
+  of(connection) {
+    if (this.place === "secrets") return connection.configured_secrets.includes(this.key) || undefined;
+    return new Map(Object.entries(this.place === "config" ? connection.config : connection)).get(this.key);
+  }
+
+  /** @param {unknown} saved */
+  load(saved) {
+    this.#saved = saved;
+    this.control.write(saved);
+    this.#written = this.#state();
+  }
+
+  #state() {
+    const { input } = this.control;
+    if (this.schema.writeOnly) return JSON.stringify(this.control.read()) ?? "";
+    if (input instanceof HTMLFieldSetElement) return this.control.state?.() ?? "";
+    return input instanceof HTMLInputElement && input.type === "checkbox" ? String(input.checked) : input.value;
+  }
+
+  get edited() {
+    return this.#state() !== this.#written;
+  }
+
+  get holdsSecret() {
+    return this.place === "secrets" && this.#saved === true;
+  }
+
+  /** Returns what to save. A setting that was left alone goes back exactly as it came, so it restarts nothing. */
+  value() {
+    if (this.place === "secrets") return this.control.read();
+    // The host keeps a setting of its own that is left out, so an empty one has to be sent.
+    if (this.place === "host") return this.control.read() ?? this.schema.default;
+    return this.edited || (this.required && this.#saved === undefined) ? this.control.read() : this.#saved;
+  }
+}
+
+// The input for each kind of property in a JSON Schema.
 
 /** @import {Schema} from "./types.js" */
 
@@ -20,7 +93,7 @@ import { el } from "../dom.js";
  * @param {boolean} commas whether a list may also be written "a, b"
  * @returns {Control}
  */
-export function controlFor(schema, commas) {
+function controlFor(schema, commas) {
   const type = [schema.type].flat().filter((name) => name !== "null").join();
   if (schema.writeOnly) return secret();
   if (schema.enum) return choice(schema.enum, schema.default);
@@ -149,5 +222,66 @@ function json(input, schema, complaint) {
         throw new Fault({ message: complaint, field: input.name });
       }
     },
+  };
+}
+
+// Inputs that the agent's settings need, beyond those that a schema yields.
+
+/** @import {Control} from "../connection/controls.js" */
+
+/**
+ * A choice among values that have titles. A saved value that is not among them is offered too.
+ * @param {Record<string, string>} titles
+ * @returns {Control & {offer: (titles: Record<string, string>) => void}}
+ */
+export function titledChoice(titles) {
+  const input = el("select");
+  /** @param {string} value */
+  const write = (value = Object.keys(titles)[0]) => {
+    fill(input, ...Object.entries({ ...titles, [value]: titles[value] ?? value }).map(([key, title]) => el("option", { value: key }, title)));
+    input.value = value;
+  };
+  return {
+    input,
+    write,
+    read: () => input.value,
+    offer(others) {
+      if (JSON.stringify(others) === JSON.stringify(titles)) return;
+      titles = others;
+      write(input.value);
+    },
+  };
+}
+
+/**
+ * A text of many lines, which is empty and not absent when nothing is typed.
+ * @param {number} rows
+ * @returns {Control}
+ */
+export function prose(rows) {
+  const input = el("textarea", { rows, className: "document", dir: "auto" });
+  return { input, write: (value = "") => { input.value = value; }, read: () => input.value };
+}
+
+/**
+ * A secret of many lines, pasted or read from a file. What is written says whether one is stored.
+ * @param {string} title
+ * @param {{clearable?: boolean}} [options]
+ * @returns {Control}
+ */
+export function secretDocument(title, { clearable = false } = {}) {
+  const { input, extra: picker, read } = controlFor({ type: "string", contentMediaType: "text/plain", title }, false);
+  const clear = el("input", { type: "checkbox", oninput: () => Object.assign(input, { value: "" }) });
+  const label = el("label", { className: "clear" }, clear, "Clear the saved secret");
+  return {
+    input,
+    extra: el("div", { className: "field" }, picker, label),
+    write(stored) {
+      Object.assign(input, { value: "", placeholder: stored ? "Saved. Leave blank to keep it." : "" });
+      Object.assign(picker ?? {}, { value: "" });
+      clear.checked = false;
+      label.hidden = !stored || !clearable;
+    },
+    read: () => read() ?? (clear.checked ? "" : undefined),
   };
 }

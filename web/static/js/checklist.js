@@ -1,6 +1,10 @@
 // A webhook connection to try the host with, and a signed message to it.
 
-import { api, Fault, url } from "../api.js";
+import { api, Fault, url } from "./api.js";
+import { el, fill, find, permissions } from "./dom.js";
+import { follow } from "./live.js";
+import { copyable, onPress, problem } from "./widgets.js";
+import { conversationPath } from "./agent/sessions.js";
 
 /** @typedef {{id: string, address: string, secret: string}} Trial */
 
@@ -12,13 +16,13 @@ const base64 = (/** @type {Uint8Array} */ bytes) => btoa(String.fromCharCode(...
 const random = (/** @type {number} */ size) => crypto.getRandomValues(new Uint8Array(size));
 
 /** A browser signs only on HTTPS, or on this machine. */
-export const canSign = Boolean(crypto.subtle);
+const canSign = Boolean(crypto.subtle);
 
 /**
  * Saves a connection under a name that is free, so that no secret in use is replaced.
  * @returns {Promise<Trial>}
  */
-export async function create() {
+async function create() {
   const { revision, connections } = await api("GET", `/admin/api/connections?q=${baseName}`);
   const taken = new Set(connections.map((/** @type {{id: string}} */ { id }) => id.toLowerCase()));
   let id = baseName;
@@ -33,7 +37,7 @@ export async function create() {
  * Waits until the connection runs.
  * @param {Trial} trial
  */
-export async function started({ id }) {
+async function started({ id }) {
   for (;;) {
     const { status, error } = await api("GET", url`/admin/api/connections/${id}`);
     if (status === "running") return;
@@ -46,7 +50,7 @@ export async function started({ id }) {
  * Signs as Standard Webhooks does. The page may call only its own origin, which need not be the public one.
  * @param {Trial} trial
  */
-export async function send({ id, secret }) {
+async function send({ id, secret }) {
   const body = JSON.stringify(message);
   const delivery = crypto.randomUUID();
   const now = String(Math.floor(Date.now() / 1000));
@@ -66,7 +70,7 @@ export async function send({ id, secret }) {
  * Returns a shell script that does what send does.
  * @param {Trial} trial
  */
-export function command({ address, secret }) {
+function command({ address, secret }) {
   const quoted = (/** @type {string} */ text) => `'${text.replaceAll("'", "'\\''")}'`;
   return [
     `URL=${quoted(address)}`,
@@ -79,4 +83,79 @@ export function command({ address, secret }) {
     'curl --fail-with-body "$URL" --data-binary "$body" \\',
     '  -H "Webhook-Id: $id" -H "Webhook-Timestamp: $now" -H "Webhook-Signature: v1,$signature"',
   ].join("\n");
+}
+
+// The checklist of a host that has yet to receive a message.
+
+const section = find("#first");
+/** @type {import("./trial.js").Trial | undefined} */
+let trial;
+let arrived = false;
+
+/** @param {string} text */
+function say(text) {
+  fill(find("#outcome"), el("p", { className: "hint" }, text));
+}
+
+/** @param {boolean} byHand */
+async function attempt(byHand) {
+  const progress = find("#trial progress");
+  if (!progress.hidden) return;
+  progress.hidden = false;
+  try {
+    if (!trial) {
+      say("Building and starting the connector. The first time can take a minute.");
+      trial = await create();
+      fill(find("#command div"), el("p", { className: "hint" }, "It has the secret, which is not shown again once you leave this page."), copyable(command(trial)));
+    }
+    await started(trial);
+    find("#command").hidden = false;
+    if (byHand) {
+      find("#command").setAttribute("open", "");
+      if (!arrived) say(`${trial.id} is running. Run this command, and the message will show here.`);
+    } else {
+      say(`${trial.id} is running. Sending the message…`);
+      await send(trial);
+    }
+  } catch (error) {
+    fill(find("#outcome"), problem(error));
+  } finally {
+    progress.hidden = true;
+  }
+}
+
+/** @param {{connection: string, conversation_id: string}} message */
+function finish(message) {
+  find("#trial").className = "done";
+  if (!permissions.has("connections:write")) return;
+  const link = el("a", { href: conversationPath(message) }, "Open the conversation");
+  fill(find("#outcome"), el("p", { className: "notice good" }, `Your first message has arrived on ${message.connection}. `, link));
+  const buttons = find("#trial .actions");
+  if (buttons.contains(document.activeElement)) link.focus();
+  buttons.hidden = true;
+}
+
+/**
+ * Shows the checklist if there is no message. It then stays until the page is left, for the sake of its next steps.
+ * @param {() => unknown} onArrival
+ */
+export function offerChecklist(onArrival) {
+  follow(["inbox"], async () => {
+    if (arrived) return;
+    // The figures say when the host cannot be reached.
+    const reply = await api("GET", "/api/v1/messages?limit=1").catch(() => undefined);
+    if (!reply) return;
+    arrived = reply.messages.length > 0;
+    if (!arrived) section.hidden = false;
+    if (!arrived || section.hidden) return;
+    finish(reply.messages[0]);
+    onArrival();
+  });
+  if (!permissions.has("connections:write")) return;
+  onPress(find("#try"), () => attempt(!canSign));
+  onPress(find("#by-hand"), () => attempt(true));
+  if (canSign) return;
+  fill(find("#try"), "Get a command to send one");
+  find("#by-hand").hidden = true;
+  say("A browser cannot sign a message on a page without HTTPS, so you will send it from a terminal.");
 }
