@@ -22,4 +22,5 @@ export default [
       }],
     },
   },
+  { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
 ];

@@ -31,7 +31,7 @@ var vacant = map[string]visit{
 	"outbox":         at("/outbox", "Nothing needs attention"),
 	"chat":           at("/chat", "No model is set"),
 	"approvals":      at("/approvals", "Nothing is waiting", "Nothing has been decided"),
-	"model":          at("/model", "No model is set", "not been asked"),
+	"model":          at("/model", "No model is set", "not been used"),
 	"clients":        at("/agent-clients", "No clients yet"),
 	"activity":       at("/agent-clients#activity", "No devices yet", "No calls yet"),
 	"routes":         at("/routes", "No routes yet"),

@@ -83,7 +83,7 @@ func TestFromTheFourStepsToAnApprovedWrite(t *testing.T) {
 	b.See(operationRow("addNote"), "Can be called")
 	b.See(operationRow("refundOrder"), "After approval", "Approval, as declared")
 	b.Click("Save workspace")
-	b.SeeNo("#workspace-form", "Unsaved changes")
+	b.SeeNo("#route-form", "Unsaved changes")
 	b.Check("step-3")
 
 	b.Click("Next")

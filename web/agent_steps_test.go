@@ -37,7 +37,7 @@ func TestTheStepsLoseNothing(t *testing.T) {
 	before := h.Get(ordersSetup)
 
 	b.Open(fourSteps + "&step=2")
-	b.See("#workspace-notes", "shared with the client <b>Till</b>")
+	b.See("#route-notes", "shared with the client <b>Till</b>")
 	equal(t, "a warning with nothing changed", stopsUnload(b), false)
 	b.Fill("Short purpose", "Mine")
 	equal(t, "a warning on closing the tab", stopsUnload(b), true)
@@ -63,7 +63,7 @@ func TestTheStepsLoseNothing(t *testing.T) {
 	b.SeeError("Allowed write operations", "exact operation ids")
 	b.Fill("Allowed write operations", "addNote, refundOrder")
 	b.Click("Save workspace")
-	b.SeeNo("#workspace-form", "Unsaved changes")
+	b.SeeNo("#route-form", "Unsaved changes")
 	after := h.Get(ordersSetup).Has(`"summary":"Mine"`, "Quote order numbers.", `"active_tool_limit":5`, "9007199254740993", `["addNote","refundOrder"]`)
 	equal(t, "the sources", after.Get("tool_sources").Raw, before.Get("tool_sources").Raw)
 
@@ -76,23 +76,23 @@ func TestTheStepsLoseNothing(t *testing.T) {
 	h.Amend(ordersSetup, object{"agent_client": object{"enabled": true, "instructions": "Theirs"}}).Want(200)
 	b.ExpectRefusal(409)
 	b.Click("Save workspace")
-	b.See("#workspace-form", "Configuration changed concurrently", "Press Reopen")
+	b.See("#route-form", "Configuration changed concurrently", "Press Reopen")
 	b.Check("steps-conflict")
 	equal(t, "what was typed", b.Value("Active tool limit"), "3")
 	h.Get(ordersSetup).Has("Theirs").Lacks("active_tool_limit")
 	b.Click("Reopen")
 	b.Click("Discard")
-	b.SeeNo("#workspace-form", "concurrently")
+	b.SeeNo("#route-form", "concurrently")
 	equal(t, "the current value", b.Value("Instructions"), "Theirs")
 	b.Fill("Active tool limit", "3")
 	b.Click("Save workspace")
-	b.SeeNo("#workspace-form", "Unsaved changes")
+	b.SeeNo("#route-form", "Unsaved changes")
 	h.Get(ordersSetup).Has("Theirs", `"active_tool_limit":3`)
 
 	b.Fill("Instructions", "Never saved")
 	b.Choose("Workspace", "Stock (stock)")
 	b.Click("Discard")
-	b.See("#workspace-notes", "Workspace read-only")
+	b.See("#route-notes", "Workspace read-only")
 	equal(t, "the other workspace's instructions", b.Value("Instructions"), "")
 	b.Click("Tool calls enabled")
 	b.Click("Save workspace")
@@ -111,7 +111,7 @@ func TestTheStepsLoseNothing(t *testing.T) {
 	b.Click("Close")
 	b.See("dialog", "the client")
 	b.Click("Discard")
-	b.See("#clients", "Disabled", "Every workspace")
+	b.See("#clients", "Disabled", "Every route")
 	b.Check("clients")
 }
 
@@ -129,7 +129,7 @@ func TestEachProblemHasItsNextStep(t *testing.T) {
 	b.Click("Go to step 3")
 	b.Click("Tool calls enabled")
 	b.Click("Save workspace")
-	b.SeeNo("#workspace-form", "Unsaved changes")
+	b.SeeNo("#route-form", "Unsaved changes")
 	b.Click("Next")
 	b.See("#verdict", "Connection settings ready")
 	b.SeeNo("#findings", "Description missing")
@@ -176,9 +176,9 @@ func TestEachProblemHasItsNextStep(t *testing.T) {
 	b.See("#client-form", "Permission denied", "clients:write", "Ask an operator")
 	b.Click("Client enabled")
 	b.Open(fourSteps + "&step=3")
-	b.See("#workspace-notes", "Permission denied", "routes:write")
+	b.See("#route-notes", "Permission denied", "routes:write")
 	b.SeeNo("main", "Save workspace")
-	equal(t, "fields that work", b.Eval(`document.querySelectorAll(":is(#client-form, #workspace-form) [name]:enabled").length`), "0")
+	equal(t, "fields that work", b.Eval(`document.querySelectorAll(":is(#client-form, #route-form) [name]:enabled").length`), "0")
 }
 
 func TestACatalogOfAThousandOperations(t *testing.T) {
@@ -228,7 +228,7 @@ func TestACatalogOfAThousandOperations(t *testing.T) {
 	const saved = "/admin/api/routes/stock"
 	h.Get(saved).Has(`"tool_sources":[]`)
 	b.Click("Save workspace")
-	b.SeeNo("#workspace-form", "Unsaved changes")
+	b.SeeNo("#route-form", "Unsaved changes")
 	h.Get(saved).Has(`"write_tools":["setItem490"]`, `"force_approval_tools":["getItem490"]`, `"readonly_tools":["setItem491"]`)
 
 	// The page's verdicts are the host's.

@@ -85,7 +85,7 @@ func TestSignedConnectorsFromARegistry(t *testing.T) {
 
 	b.Click("Stop trusting")
 	b.ClickIn("#confirm", "Stop trusting")
-	b.See("#connector-alerts", "Unknown key", "It goes on running", "It cannot be activated")
+	b.See("#connector-alerts", "Unknown key", "It keeps running", "It cannot be activated")
 	b.Check("connectors-untrusted")
 	b.ClickIn("#connector-alerts", "Remove")
 	b.ClickIn("#confirm", "Remove")

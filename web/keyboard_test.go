@@ -70,7 +70,7 @@ func TestTheMainFlowsByKeyboard(t *testing.T) {
 	b.ClickIn("#providers", "orders.note")
 	b.ClickIn(operationRow("addNote"), "Allow this write")
 	b.Click("Save workspace")
-	b.SeeNo("#workspace-form", "Unsaved changes")
+	b.SeeNo("#route-form", "Unsaved changes")
 	b.Click("Next")
 	b.See("#verdict", "Connection settings ready")
 	b.Click("Generate connection settings")

@@ -28,7 +28,7 @@ func TestTheFirstFiveMinutesByKeyboard(t *testing.T) {
 
 	b.UseKeyboard()
 	b.Click("Send a test message")
-	b.See("#outcome", "has arrived on first-webhook")
+	b.See("#outcome", "was received on first-webhook")
 	b.See("#charts", "1 received")
 	b.See(":focus", "Open the conversation")
 	b.Press(kb.Enter)
@@ -50,7 +50,7 @@ func TestTheFirstMessageFromATerminal(t *testing.T) {
 	if output, err := shell.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	b.See("#outcome", "has arrived on first-webhook-2")
+	b.See("#outcome", "was received on first-webhook-2")
 	b.Check("overview-command")
 	h.Get("/admin/api/connections/first-webhook").Is("status", "disabled")
 }
@@ -94,7 +94,7 @@ func TestTheOverviewOfABusyDay(t *testing.T) {
 
 	b.Open("/")
 	b.See("#failing", "team-chat", cause[1:])
-	b.See("#figures", "Connections running\n2", "Connections failing\n1", "Sends to look at\n3")
+	b.See("#figures", "Connections running\n2", "Connections failing\n1", "Failed or unknown sends\n3")
 	b.See("#charts", "79 received", "3 failed or unknown", "Peak: 14")
 	equal(t, "bars of failures", b.Eval(`[...document.querySelectorAll("rect.failed")].map((bar) => bar.getAttribute("height"))`), "49.5,99")
 	b.SeeNo("main", "first five minutes")

@@ -11,7 +11,7 @@ func TestRetryAndDiscardInTheOutbox(t *testing.T) {
 	t.Parallel()
 	h, b := signedIn(t)
 	b.Click("Outbox")
-	b.See("#troubled", "Nothing needs attention")
+	b.See("#undelivered", "Nothing needs attention")
 	b.Check("outbox-empty")
 
 	// With no address to reply to, each send fails.
@@ -22,13 +22,13 @@ func TestRetryAndDiscardInTheOutbox(t *testing.T) {
 	h.WaitFor("/admin/api/overview", "outbox_troubled", "52")
 	h.SQL(`UPDATE outbox SET status = 'unknown', reason = 'no answer in time' WHERE conversation_id = 'order-00'`)
 	bot := h.OpenBot("shop", nil)
-	b.See("#troubled", "order-51", "Failed")
+	b.See("#undelivered", "order-51", "Failed")
 	b.Click("Older")
-	b.See("#troubled", "order-01", "May not have arrived", "No answer in time")
+	b.See("#undelivered", "order-01", "May not have arrived", "No answer in time")
 	b.Check("outbox")
 
-	searchIn(b, "#troubled", "UNKNOWN")
-	b.SeeNo("#troubled", "Failed")
+	searchIn(b, "#undelivered", "UNKNOWN")
+	b.SeeNo("#undelivered", "Failed")
 	b.Click("Retry")
 	b.See("dialog", "may have arrived already")
 	b.Check("outbox-retry")
@@ -36,9 +36,9 @@ func TestRetryAndDiscardInTheOutbox(t *testing.T) {
 	bot.Hears("order-00", "Parcel 0")
 	b.See("#toasts", "Queued again")
 
-	searchIn(b, "#troubled", "order-07")
-	b.See("#troubled", "Parcel 7")
-	b.SeeNo("#troubled", "order-08")
+	searchIn(b, "#undelivered", "order-07")
+	b.See("#undelivered", "Parcel 7")
+	b.SeeNo("#undelivered", "order-08")
 	b.Click("Discard")
 	b.ClickIn("dialog", "Discard")
 	b.See("#toasts", "Discarded")
@@ -84,7 +84,7 @@ func TestReplicasRetentionAndErasing(t *testing.T) {
 	b.Open("/chat?session=" + session)
 	b.See("#sessions", "Web chat of ann")
 	b.Click("Delete")
-	b.See("dialog", "erased for good")
+	b.See("dialog", "permanently erased")
 	b.ClickIn("dialog", "Delete")
 	b.See("#sessions", "Your own chats will be listed here")
 }

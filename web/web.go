@@ -4,6 +4,10 @@
 // with the module static/js/pages/NAME.js; admin/pages.go lists them. A template
 // knows only who is signed in. Everything else is read and changed through the
 // JSON API, so the panel can do nothing that a token could not.
+//
+// Start with static/js/api.js, which makes every API call. The scripts are served
+// as they are written. tsc checks them against the types that types/generate.mjs
+// derives from /openapi.json.
 package web
 
 import (
@@ -28,7 +32,7 @@ const Policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 //go:embed templates static
 var files embed.FS
 
-// View is what a template is given.
+// View is the data that a template is executed with.
 type View struct {
 	// Page names the template and the script.
 	Page, Title, Version string
@@ -41,7 +45,7 @@ type View struct {
 	Problem string
 }
 
-// SortedPermissions returns the caller's permissions, with those of one kind together.
+// SortedPermissions returns the caller's permissions, in alphabetical order.
 func (v View) SortedPermissions() []access.Permission {
 	return slices.Sorted(slices.Values(v.Permissions))
 }
@@ -85,7 +89,7 @@ type Asset struct {
 	MediaType, ETag string
 }
 
-// The system's own table can be wrong, and a browser runs no module of the wrong type.
+// The operating system's table of media types can be wrong, and a browser refuses a module with the wrong type.
 var mediaTypes = map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}
 
 // Static returns the asset with this path under static/.

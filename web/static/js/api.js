@@ -1,8 +1,8 @@
-// Calls to the JSON API.
+// Calls to the JSON API. The types of requests and replies come from /openapi.json; see web/types.
 
-/** An error in the API's one shape. The field is a dotted path, or "". */
+/** An error to show to the operator. Its field is the dotted path of the input that caused it, or "". */
 export class Fault extends Error {
-  /** @param {{error?: string, message: string, field?: string}} body */
+  /** @param {Partial<API.ErrorReply>} body */
   constructor({ error = "", message, field = "" }) {
     super(message);
     this.code = error;
@@ -11,7 +11,7 @@ export class Fault extends Error {
 }
 
 /**
- * A tag that encodes each value in a path: url`/things/${id}`.
+ * A template tag that encodes each value in a link: url`/things/${id}`.
  * @param {TemplateStringsArray} parts
  * @param {string[]} values
  */
@@ -20,9 +20,10 @@ export function url(parts, ...values) {
 }
 
 /**
- * Parses JSON. A whole number too large for JavaScript, such as a chat's id in
- * a setting, keeps its digits when it is written out again.
+ * Parses JSON. An integer too large for JavaScript, such as a chat's id in
+ * a setting, keeps its digits when it is serialized again.
  * @param {string} text
+ * @returns {unknown}
  */
 export function parseJSON(text) {
   const { rawJSON } = /** @type {{rawJSON?: (source: string) => unknown}} */ (/** @type {unknown} */ (JSON));
@@ -33,14 +34,35 @@ export function parseJSON(text) {
 }
 
 /**
- * Calls the API and returns its reply, or throws a Fault. A file is sent as it is, and any other body as JSON.
- * @param {"GET" | "POST" | "PUT" | "DELETE"} method
- * @param {string} path
- * @param {object} [body]
- * @param {Record<string, string>} [headers]
- * @returns {Promise<any>}
+ * Calls the API and returns its reply, or throws a Fault. A parameter that the path does not name goes in the query:
+ *
+ *     api("GET /api/v1/sessions/{id}/runs", { id, limit: "10" })
+ *     api("POST /api/v1/approvals/{id}", { id, body: { allow: true } })
+ *
+ * @template {API.Endpoint} E
+ * @param {E} endpoint
+ * @param {API.Arguments<E>} request
  */
-export async function api(method, path, body, headers = {}) {
+export async function api(endpoint, ...request) {
+  const { body, headers, ...parameters } = /** @type {{body?: unknown, headers?: Record<string, string>}} */ (request[0] ?? {});
+  const [method, pattern] = endpoint.split(" ");
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value !== undefined).map(([name, value]) => [name, String(value)]));
+  const path = pattern.replace(/\{(\w+)\}/g, (_match, name) => {
+    const value = query.get(name) ?? "";
+    query.delete(name);
+    return encodeURIComponent(value);
+  });
+  return /** @type {API.Reply<E>} */ (await send(method, query.size > 0 ? `${path}?${query}` : path, body, headers));
+}
+
+/**
+ * Sends a Blob as it is, and any other body as JSON.
+ * @param {string} method
+ * @param {string} path
+ * @param {unknown} body
+ * @param {Record<string, string>} [headers]
+ */
+async function send(method, path, body, headers) {
   const request = body === undefined || body instanceof Blob
     ? { method, headers, body }
     : { method, headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body) };
@@ -62,13 +84,13 @@ export async function api(method, path, body, headers = {}) {
 
 /**
  * Yields the reply for each page of a list.
- * @param {string} path one with no query
- * @returns {AsyncGenerator<any>}
+ * @template {{next: string}} Page
+ * @param {(query: {limit: string, after: string}) => Promise<Page>} read
  */
-export async function* pagesOf(path) {
+export async function* pagesOf(read) {
   let after = "";
   do {
-    const page = await api("GET", path + url`?limit=1000&after=${after}`);
+    const page = await read({ limit: "1000", after });
     yield page;
     after = page.next;
   } while (after);

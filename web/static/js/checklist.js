@@ -1,12 +1,12 @@
-// A webhook connection to try the host with, and a signed message to it.
+// The overview's checklist for a host that has not received a message yet. It can create a webhook connection and send it a signed message.
 
 import { api, Fault, url } from "./api.js";
 import { el, fill, find, permissions } from "./dom.js";
 import { follow } from "./live.js";
-import { copyable, onPress, problem } from "./widgets.js";
+import { copyable, errorNotice, onPress } from "./widgets.js";
 import { conversationPath } from "./agent/sessions.js";
 
-/** @typedef {{id: string, address: string, secret: string}} Trial */
+/** @typedef {{id: string, address: string, secret: string}} TestHook */
 
 const baseName = "first-webhook";
 const message = { conversation_id: "welcome", sender_id: "you", text: "Hello from the first five minutes" };
@@ -15,31 +15,31 @@ const recheckMilliseconds = 500;
 const base64 = (/** @type {Uint8Array} */ bytes) => btoa(String.fromCharCode(...bytes));
 const random = (/** @type {number} */ size) => crypto.getRandomValues(new Uint8Array(size));
 
-/** A browser signs only on HTTPS, or on this machine. */
+/** Browsers provide crypto.subtle only on HTTPS and on loopback. */
 const canSign = Boolean(crypto.subtle);
 
 /**
- * Saves a connection under a name that is free, so that no secret in use is replaced.
- * @returns {Promise<Trial>}
+ * Saves a connection under an unused name, so that no secret in use is replaced.
+ * @returns {Promise<TestHook>}
  */
 async function create() {
-  const { revision, connections } = await api("GET", `/admin/api/connections?q=${baseName}`);
-  const taken = new Set(connections.map((/** @type {{id: string}} */ { id }) => id.toLowerCase()));
+  const { revision, connections } = await api("GET /admin/api/connections", { q: baseName });
+  const existing = new Set(connections.map(({ id }) => id.toLowerCase()));
   let id = baseName;
-  for (let number = 2; taken.has(id); number++) id = `${baseName}-${number}`;
+  for (let number = 2; existing.has(id); number++) id = `${baseName}-${number}`;
   const secret = `whsec_${base64(random(32))}`;
-  const path = url`/admin/api/connections/${id}`;
-  await api("PUT", path, { revision, plugin: "webhook", enabled: true, config: { allowed_user_ids: [message.sender_id] }, secrets: { secret } });
-  return { id, secret, address: (await api("GET", path)).hook_url };
+  const body = { revision, plugin: "webhook", enabled: true, config: { allowed_user_ids: [message.sender_id] }, secrets: { secret } };
+  await api("PUT /admin/api/connections/{id}", { id, body });
+  return { id, secret, address: (await api("GET /admin/api/connections/{id}", { id })).hook_url };
 }
 
 /**
  * Waits until the connection runs.
- * @param {Trial} trial
+ * @param {TestHook} hook
  */
-async function started({ id }) {
+async function waitUntilRunning({ id }) {
   for (;;) {
-    const { status, error } = await api("GET", url`/admin/api/connections/${id}`);
+    const { status, error } = await api("GET /admin/api/connections/{id}", { id });
     if (status === "running") return;
     if (status !== "starting") throw new Fault({ message: `${id} is not running: ${error || "it is disabled"}` });
     await new Promise((resolve) => setTimeout(resolve, recheckMilliseconds));
@@ -47,8 +47,8 @@ async function started({ id }) {
 }
 
 /**
- * Signs as Standard Webhooks does. The page may call only its own origin, which need not be the public one.
- * @param {Trial} trial
+ * Sends the message with a Standard Webhooks signature. It goes to the page's own origin, the only one that the page may call.
+ * @param {TestHook} hook
  */
 async function send({ id, secret }) {
   const body = JSON.stringify(message);
@@ -68,7 +68,7 @@ async function send({ id, secret }) {
 
 /**
  * Returns a shell script that does what send does.
- * @param {Trial} trial
+ * @param {TestHook} hook
  */
 function command({ address, secret }) {
   const quoted = (/** @type {string} */ text) => `'${text.replaceAll("'", "'\\''")}'`;
@@ -85,77 +85,75 @@ function command({ address, secret }) {
   ].join("\n");
 }
 
-// The checklist of a host that has yet to receive a message.
-
 const section = find("#first");
-/** @type {import("./trial.js").Trial | undefined} */
-let trial;
-let arrived = false;
+/** @type {TestHook | undefined} */
+let hook;
+let received = false;
 
 /** @param {string} text */
-function say(text) {
+function showHint(text) {
   fill(find("#outcome"), el("p", { className: "hint" }, text));
 }
 
-/** @param {boolean} byHand */
-async function attempt(byHand) {
-  const progress = find("#trial progress");
+/** @param {boolean} fromTerminal */
+async function runTest(fromTerminal) {
+  const progress = find("#test-message progress");
   if (!progress.hidden) return;
   progress.hidden = false;
   try {
-    if (!trial) {
-      say("Building and starting the connector. The first time can take a minute.");
-      trial = await create();
-      fill(find("#command div"), el("p", { className: "hint" }, "It has the secret, which is not shown again once you leave this page."), copyable(command(trial)));
+    if (!hook) {
+      showHint("Building and starting the connector. The first time can take a minute.");
+      hook = await create();
+      fill(find("#command div"), el("p", { className: "hint" }, "The command contains the secret, which is not shown again after you leave this page."), copyable(command(hook)));
     }
-    await started(trial);
+    await waitUntilRunning(hook);
     find("#command").hidden = false;
-    if (byHand) {
+    if (fromTerminal) {
       find("#command").setAttribute("open", "");
-      if (!arrived) say(`${trial.id} is running. Run this command, and the message will show here.`);
+      if (!received) showHint(`${hook.id} is running. Run this command, and the message will show here.`);
     } else {
-      say(`${trial.id} is running. Sending the message…`);
-      await send(trial);
+      showHint(`${hook.id} is running. Sending the message…`);
+      await send(hook);
     }
   } catch (error) {
-    fill(find("#outcome"), problem(error));
+    fill(find("#outcome"), errorNotice(error));
   } finally {
     progress.hidden = true;
   }
 }
 
-/** @param {{connection: string, conversation_id: string}} message */
+/** @param {API.Message} message */
 function finish(message) {
-  find("#trial").className = "done";
+  find("#test-message").className = "done";
   if (!permissions.has("connections:write")) return;
   const link = el("a", { href: conversationPath(message) }, "Open the conversation");
-  fill(find("#outcome"), el("p", { className: "notice good" }, `Your first message has arrived on ${message.connection}. `, link));
-  const buttons = find("#trial .actions");
+  fill(find("#outcome"), el("p", { className: "notice good" }, `Your first message was received on ${message.connection}. `, link));
+  const buttons = find("#test-message .actions");
   if (buttons.contains(document.activeElement)) link.focus();
   buttons.hidden = true;
 }
 
 /**
- * Shows the checklist if there is no message. It then stays until the page is left, for the sake of its next steps.
- * @param {() => unknown} onArrival
+ * Shows the checklist if there is no message. It stays after the first one, since it also lists the next steps.
+ * @param {() => unknown} onFirstMessage
  */
-export function offerChecklist(onArrival) {
+export function showChecklist(onFirstMessage) {
   follow(["inbox"], async () => {
-    if (arrived) return;
-    // The figures say when the host cannot be reached.
-    const reply = await api("GET", "/api/v1/messages?limit=1").catch(() => undefined);
+    if (received) return;
+    // The rest of the page already reports an unreachable host.
+    const reply = await api("GET /api/v1/messages", { limit: "1" }).catch(() => undefined);
     if (!reply) return;
-    arrived = reply.messages.length > 0;
-    if (!arrived) section.hidden = false;
-    if (!arrived || section.hidden) return;
+    received = reply.messages.length > 0;
+    if (!received) section.hidden = false;
+    if (!received || section.hidden) return;
     finish(reply.messages[0]);
-    onArrival();
+    onFirstMessage();
   });
   if (!permissions.has("connections:write")) return;
-  onPress(find("#try"), () => attempt(!canSign));
-  onPress(find("#by-hand"), () => attempt(true));
+  onPress(find("#try"), () => runTest(!canSign));
+  onPress(find("#by-hand"), () => runTest(true));
   if (canSign) return;
   fill(find("#try"), "Get a command to send one");
   find("#by-hand").hidden = true;
-  say("A browser cannot sign a message on a page without HTTPS, so you will send it from a terminal.");
+  showHint("A browser cannot sign a message on a page without HTTPS, so you will send it from a terminal.");
 }

@@ -1,4 +1,4 @@
-// Finding and making elements. A string always becomes a text node, never markup.
+// Finding and creating elements. A string always becomes a text node, never markup.
 
 /** @typedef {Node | string | false | null | undefined} Child */
 
@@ -16,7 +16,7 @@ export function find(selector, within = document) {
 }
 
 /**
- * Makes an element. Children that are false, empty or absent are left out.
+ * Creates an element. Children that are false, empty or absent are left out.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Partial<Omit<HTMLElementTagNameMap[Tag], "autocomplete">> & {autocomplete?: string}} [properties] the full type of autocomplete is too large to check
@@ -29,7 +29,7 @@ export function el(tag, properties = {}, ...children) {
 }
 
 /**
- * Replaces what an element holds.
+ * Replaces an element's children.
  * @param {Element} element
  * @param {Child[]} children
  */
@@ -38,7 +38,7 @@ export function fill(element, ...children) {
 }
 
 /**
- * Names a page after its subject.
+ * Sets the page's heading and the tab's title.
  * @param {string} title
  */
 export function setTitle(title) {
@@ -47,17 +47,17 @@ export function setTitle(title) {
 }
 
 /** The last part of the page's path, such as a connection's id. */
-export function subject() {
+export function lastPathSegment() {
   return decodeURIComponent(location.pathname.split("/").findLast(Boolean) ?? "");
 }
 
 /**
- * Returns a parameter of the page's address, or "".
+ * Returns a query parameter of the page's URL, or "".
  * @param {string} name
  */
 export function parameter(name) {
   return new URLSearchParams(location.search).get(name) ?? "";
 }
 
-/** What the operator may do. It decides only what is offered; the API decides what is allowed. */
+/** The operator's permissions. They only decide which controls are shown; the API enforces them. */
 export const permissions = new Set(document.body.dataset.permissions?.trim().split(" "));

@@ -1,22 +1,29 @@
-// One setting in a form: its label, its control, and whether it has been edited.
+// Form fields that are built from a JSON Schema. A Field is one setting with its label, and a Control is its input.
 
 import { Fault, parseJSON } from "./api.js";
 import { el, fill } from "./dom.js";
 
-/** @import {Connection} from "./types.js" */
+/**
+ * @typedef {object} Setting
+ * @property {"config" | "secrets" | "host"} place where it goes in the body of a save; "host" is the top level
+ * @property {string} key
+ * @property {API.Schema} schema
+ * @property {boolean} required
+ * @property {Control} [control] replaces the control that the schema would give
+ */
 
 export class Field {
   /** @type {unknown} */
   #saved;
   #written = "";
 
-  /** @param {import("./settings.js").Setting} setting */
+  /** @param {Setting} setting */
   constructor({ place, key, schema, required, control }) {
     this.place = place;
     this.key = key;
     this.schema = schema;
     this.required = required;
-    /** The name is the one that the API's errors give the field. */
+    /** The field's name in the API's errors. */
     this.name = place === "host" ? key : `${place}.${key}`;
     this.control = control ?? controlFor(schema, place === "host" || schema["x-group"] === "admission");
 
@@ -35,10 +42,10 @@ export class Field {
   }
 
   /**
-   * Returns what a connection has for this setting. Of a secret, that is only whether there is one.
-   * @param {Connection} connection
+   * Returns a connection's value for this setting. For a secret, that is only whether one is stored.
+   * @param {API.Connection} connection
    */
-  of(connection) {
+  valueIn(connection) {
     if (this.place === "secrets") return connection.configured_secrets.includes(this.key) || undefined;
     return new Map(Object.entries(this.place === "config" ? connection.config : connection)).get(this.key);
   }
@@ -65,31 +72,27 @@ export class Field {
     return this.place === "secrets" && this.#saved === true;
   }
 
-  /** Returns what to save. A setting that was left alone goes back exactly as it came, so it restarts nothing. */
+  /** Returns what to save. An unedited setting is sent back unchanged, so that it does not restart the connection. */
   value() {
     if (this.place === "secrets") return this.control.read();
-    // The host keeps a setting of its own that is left out, so an empty one has to be sent.
+    // Leaving out a top-level setting keeps its saved value, so an empty one must be sent explicitly.
     if (this.place === "host") return this.control.read() ?? this.schema.default;
     return this.edited || (this.required && this.#saved === undefined) ? this.control.read() : this.#saved;
   }
 }
 
-// The input for each kind of property in a JSON Schema.
-
-/** @import {Schema} from "./types.js" */
-
 /**
  * @typedef {object} Control
  * @property {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement | HTMLFieldSetElement} input
- * @property {(value: any) => void} write is given undefined for a value that is not set
+ * @property {(value: unknown) => void} write receives undefined for a value that is not set
  * @property {() => unknown} read returns undefined for a value that is not set, or throws a Fault
- * @property {() => string} [state] is all that has been typed, for an input that is a fieldset
- * @property {HTMLElement} [extra] stands below the input
+ * @property {() => string} [state] returns everything that was typed, if the input is a fieldset
+ * @property {HTMLElement} [extra] is shown below the input
  * @property {string} [hint]
  */
 
 /**
- * @param {Schema} schema
+ * @param {API.Schema} schema
  * @param {boolean} commas whether a list may also be written "a, b"
  * @returns {Control}
  */
@@ -106,7 +109,7 @@ function controlFor(schema, commas) {
 }
 
 /**
- * The value that is written says whether a secret is stored, since the API never returns one.
+ * The API never returns a secret, so write receives only whether one is stored.
  * @returns {Control}
  */
 function secret() {
@@ -129,15 +132,15 @@ function secret() {
 
 /**
  * @param {unknown[]} values
- * @param {unknown} preset
+ * @param {unknown} defaultValue
  * @returns {Control}
  */
-function choice(values, preset) {
-  const offered = preset === undefined ? [undefined, ...values] : values;
+function choice(values, defaultValue) {
+  const offered = defaultValue === undefined ? [undefined, ...values] : values;
   const input = el("select", {}, ...offered.map((value) => el("option", {}, typeof value === "string" ? value : JSON.stringify(value) ?? "Not set")));
   return {
     input,
-    write(value = preset) {
+    write(value = defaultValue) {
       input.selectedIndex = offered.findIndex((option) => JSON.stringify(option) === JSON.stringify(value));
     },
     read: () => offered[input.selectedIndex],
@@ -145,27 +148,27 @@ function choice(values, preset) {
 }
 
 /**
- * @param {boolean} preset
+ * @param {boolean} defaultValue
  * @returns {Control}
  */
-function checkbox(preset) {
+function checkbox(defaultValue) {
   const input = el("input", { type: "checkbox" });
-  return { input, write: (value = preset) => { input.checked = value; }, read: () => input.checked };
+  return { input, write: (value = defaultValue) => { input.checked = Boolean(value); }, read: () => input.checked };
 }
 
 /**
  * @param {HTMLInputElement | HTMLTextAreaElement} input
- * @param {Schema} schema
+ * @param {API.Schema} schema
  * @returns {Control}
  */
 function text(input, schema) {
   Object.assign(input, { placeholder: schema.default ?? "", autocomplete: "off", autocapitalize: "none", spellcheck: false });
-  return { input, write: (value = "") => { input.value = value; }, read: () => input.value.trim() || undefined };
+  return { input, write: (value = "") => { input.value = String(value); }, read: () => input.value.trim() || undefined };
 }
 
 /**
  * A document can be pasted, or read from a file. Its white space may matter, so it is not trimmed.
- * @param {Schema} schema
+ * @param {API.Schema} schema
  * @returns {Control}
  */
 function longText(schema) {
@@ -175,14 +178,14 @@ function longText(schema) {
     const file = extra.files?.[0];
     if (!file) return;
     const bytes = new Uint8Array(await file.arrayBuffer());
-    // Windows tools often save as UTF-16, with a mark that says so.
+    // Windows tools often save as UTF-16, with a byte order mark.
     input.value = new TextDecoder({ 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0]]).decode(bytes);
   };
   return { ...text(input, schema), extra, read: () => (input.value.trim() ? input.value : undefined) };
 }
 
 /**
- * @param {Schema} schema
+ * @param {API.Schema} schema
  * @param {RegExp} separator
  * @returns {Control}
  */
@@ -192,8 +195,9 @@ function lines(schema, separator) {
     input,
     hint: "One on each line.",
     write(value = schema.default ?? []) {
-      input.value = value.join("\n");
-      input.rows = Math.min(Math.max(value.length + 1, 2), 8);
+      const entries = [value].flat();
+      input.value = entries.join("\n");
+      input.rows = Math.min(Math.max(entries.length + 1, 2), 8);
     },
     read() {
       const entries = input.value.split(separator).map((entry) => entry.trim()).filter(Boolean);
@@ -204,11 +208,11 @@ function lines(schema, separator) {
 
 /**
  * @param {HTMLInputElement | HTMLTextAreaElement} input
- * @param {Schema} schema
- * @param {string} complaint
+ * @param {API.Schema} schema
+ * @param {string} errorMessage
  * @returns {Control}
  */
-function json(input, schema, complaint) {
+function json(input, schema, errorMessage) {
   Object.assign(input, { placeholder: JSON.stringify(schema.default) ?? "", autocomplete: "off", spellcheck: false });
   return {
     input,
@@ -219,25 +223,22 @@ function json(input, schema, complaint) {
       try {
         return input.value.trim() ? parseJSON(input.value) : undefined;
       } catch {
-        throw new Fault({ message: complaint, field: input.name });
+        throw new Fault({ message: errorMessage, field: input.name });
       }
     },
   };
 }
 
-// Inputs that the agent's settings need, beyond those that a schema yields.
-
-/** @import {Control} from "../connection/controls.js" */
-
 /**
- * A choice among values that have titles. A saved value that is not among them is offered too.
+ * A list of values that have titles. A saved value that is not among them is offered too.
  * @param {Record<string, string>} titles
- * @returns {Control & {offer: (titles: Record<string, string>) => void}}
+ * @returns {Control & {setOptions: (titles: Record<string, string>) => void}}
  */
 export function titledChoice(titles) {
   const input = el("select");
-  /** @param {string} value */
-  const write = (value = Object.keys(titles)[0]) => {
+  /** @param {unknown} saved */
+  const write = (saved) => {
+    const value = String(saved ?? Object.keys(titles)[0]);
     fill(input, ...Object.entries({ ...titles, [value]: titles[value] ?? value }).map(([key, title]) => el("option", { value: key }, title)));
     input.value = value;
   };
@@ -245,7 +246,7 @@ export function titledChoice(titles) {
     input,
     write,
     read: () => input.value,
-    offer(others) {
+    setOptions(others) {
       if (JSON.stringify(others) === JSON.stringify(titles)) return;
       titles = others;
       write(input.value);
@@ -254,17 +255,17 @@ export function titledChoice(titles) {
 }
 
 /**
- * A text of many lines, which is empty and not absent when nothing is typed.
+ * A multi-line text, which reads as "" and not undefined when nothing is typed.
  * @param {number} rows
  * @returns {Control}
  */
-export function prose(rows) {
+export function textArea(rows) {
   const input = el("textarea", { rows, className: "document", dir: "auto" });
-  return { input, write: (value = "") => { input.value = value; }, read: () => input.value };
+  return { input, write: (value = "") => { input.value = String(value); }, read: () => input.value };
 }
 
 /**
- * A secret of many lines, pasted or read from a file. What is written says whether one is stored.
+ * A multi-line secret, pasted or read from a file. write receives only whether one is stored.
  * @param {string} title
  * @param {{clearable?: boolean}} [options]
  * @returns {Control}

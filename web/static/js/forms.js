@@ -2,7 +2,7 @@
 
 import { Fault } from "./api.js";
 import { el, fill, find } from "./dom.js";
-import { explain, problem, sentence } from "./widgets.js";
+import { errorNotice, errorText, sentence } from "./widgets.js";
 
 /** @param {HTMLFormElement} form */
 function clearErrors(form) {
@@ -23,14 +23,14 @@ function showError(form, error) {
   /** @type {HTMLElement | null} */
   const control = form.querySelector(`.field:not([hidden]) [name="${CSS.escape(name)}"]`);
   if (!control) {
-    const notice = problem(error);
+    const notice = errorNotice(error);
     notice.dataset.error = "";
     find(":scope > .actions", form).before(notice);
     notice.scrollIntoView({ block: "nearest" });
     return;
   }
-  // Beside its field, a message need not start with the field's key.
-  const text = sentence(explain(error).replace(/^"[\w.]+": /, ""));
+  // The API starts a message with the field's key, which is redundant beside the field.
+  const text = sentence(errorText(error).replace(/^"[\w.]+": /, ""));
   const message = el("p", { className: "error", id: `error-${name}`, role: "alert" }, text);
   message.dataset.error = "";
   control.closest(".field")?.append(message);
@@ -63,7 +63,7 @@ export function onSubmit(form, action) {
 }
 
 /**
- * Has Enter submit a text area's form. Shift+Enter starts a new line.
+ * Makes Enter submit a text area's form. Shift+Enter starts a new line.
  * @param {HTMLTextAreaElement} area
  */
 export function submitOnEnter(area) {
@@ -78,14 +78,14 @@ export function submitOnEnter(area) {
  * Opens a dialog with an empty form, and closes it once the action has succeeded.
  * @param {HTMLDialogElement} dialog
  * @param {(values: Record<string, string>, form: HTMLFormElement) => Promise<unknown>} action
- * @returns {Promise<boolean>} whether it was submitted, and not cancelled
+ * @returns {Promise<boolean>} true if it was submitted, and false if it was cancelled
  */
-export function ask(dialog, action) {
+export function showDialog(dialog, action) {
   /** @type {HTMLFormElement} */
   const form = find("form", dialog);
   form.reset();
   clearErrors(form);
-  // "close" comes a frame late. So the last question may still be unanswered, and its event must not answer this one.
+  // The browser fires "close" a frame late. Settle the dialog's previous use here, and ignore its event when that comes.
   dialog.dispatchEvent(new Event("close"));
   dialog.showModal();
   find("[data-close]", dialog).onclick = () => dialog.close();
@@ -100,7 +100,7 @@ export function ask(dialog, action) {
 }
 
 /**
- * Asks before an action that is hard to take back.
+ * Asks for confirmation before an action that is hard to undo.
  * @param {{title: string, text: import("./dom.js").Child[], verb: string, danger?: boolean}} question
  * @param {() => Promise<unknown>} action
  */
@@ -108,5 +108,5 @@ export function confirmThen({ title, text, verb, danger = false }, action) {
   fill(find("#confirm-title"), title);
   fill(find("#confirm-text"), ...text);
   Object.assign(find("#confirm button:not([data-close])"), { textContent: verb, className: danger ? "danger" : "primary" });
-  return ask(find("#confirm"), action);
+  return showDialog(find("#confirm"), action);
 }

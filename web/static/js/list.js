@@ -1,61 +1,58 @@
-// Lists that are searched, shown a page at a time, and kept current.
+// Lists with search and paging, which reload when their data changes.
 
-import { api } from "./api.js";
 import { el, find } from "./dom.js";
 import { follow } from "./live.js";
-import { problem } from "./widgets.js";
+import { errorNotice } from "./widgets.js";
 
 /**
  * @template Entry
- * @typedef {object} List
- * @property {string | (() => string)} [path] a function, if a filter can change it
- * @property {string} [key] where the reply has its entries
- * @property {Entry[]} [entries] in place of a path, for a part of something larger. It gets a search box only if it needs a second page.
+ * @typedef {object} Options
  * @property {(entry: Entry) => HTMLElement} render
- * @property {string[]} [topics] the changes that have it read again
+ * @property {string[]} [topics] the change events that reload the list
  * @property {string} [search] the label of a search box, whose text is sent as "q"
- * @property {(entry: Entry) => string[]} [words] what to search, for a list that comes whole and is searched and paged here
- * @property {number} [limit]
- * @property {[string, string]} [turns] the labels for the page before and the page after
- * @property {(reply: any) => void} [read] is told of each reply as it came
- * @property {(entries: Entry[]) => Entry[]} [arrange] is called just before the entries are shown
- * @property {(entries: Entry[], sought: string) => void} [shown]
+ * @property {(entry: Entry) => string[]} [words] the texts to search, if the API returns the whole list and the browser does the paging
+ * @property {number} [limit] the size of a page
+ * @property {[string, string]} [pagerLabels] for the previous page and the next
+ * @property {boolean} [compact] hides the search box until there is a second page
+ * @property {(entries: Entry[], search: string) => void} [onShow]
+ */
+
+/**
+ * @template Reply, Entry
+ * @typedef {Options<Entry> & {
+ *   read: (query: {limit?: string, after?: string, q?: string}) => Promise<Reply>,
+ *   entries: (reply: Reply) => Entry[],
+ * }} List
  */
 
 /**
  * Reads one page of a list.
+ * @template {object} Reply
  * @template Entry
- * @param {List<Entry>} list
+ * @param {List<Reply, Entry>} list
  * @param {string} after
- * @param {string} sought
- * @returns {Promise<{entries: Entry[], next: string}>}
+ * @param {string} q
  */
-async function readPage({ path = "", key = "", entries, words, read, limit = 50 }, after, sought) {
-  /** @param {Record<string, string>} query */
-  const get = async (query) => {
-    const target = new URL(typeof path === "string" ? path : path(), location.origin);
-    for (const [name, value] of Object.entries(query)) target.searchParams.set(name, value);
-    const reply = await api("GET", target.href);
-    read?.(reply);
-    return { entries: /** @type {Entry[]} */ (reply[key]), next: reply.next ?? "" };
-  };
-  if (!words) return get({ limit: String(limit), after, q: sought });
-
-  const all = entries ?? (await get({})).entries;
-  const matching = all.filter((entry) => words(entry).join(" ").toLowerCase().includes(sought.toLowerCase()));
+async function readPage({ read, entries, words, limit = 50 }, after, q) {
+  if (!words) {
+    const reply = await read({ limit: String(limit), after, q });
+    return { entries: entries(reply), next: "next" in reply ? String(reply.next) : "" };
+  }
+  const matching = entries(await read({})).filter((entry) => words(entry).join(" ").toLowerCase().includes(q.toLowerCase()));
   const end = Number(after) + limit;
   return { entries: matching.slice(Number(after), end), next: end < matching.length ? String(end) : "" };
 }
 
 /**
  * Fills the [data-rows] element of a section, or shows its .empty element.
+ * @template {object} Reply
  * @template Entry
  * @param {HTMLElement} section
- * @param {List<Entry>} list
- * @returns {{refresh: () => Promise<void>, rewind: () => Promise<void>}} to read this page, or the first, again
+ * @param {List<Reply, Entry>} list
+ * @returns {{refresh: () => Promise<void>, rewind: () => Promise<void>}} refresh reloads the current page, and rewind goes to the first
  */
 export function showList(section, list) {
-  const { render, topics = [], search, turns = ["Newer", "Older"], arrange, shown } = list;
+  const { render, topics = [], search, pagerLabels = ["Newer", "Older"], compact, onShow } = list;
   const rows = find("[data-rows]", section);
   const body = rows.closest("table") ?? rows;
   const update = reconciler(rows, render);
@@ -65,50 +62,50 @@ export function showList(section, list) {
   /** @type {HTMLElement | undefined} */
   let failure;
 
-  const [back, onward] = turns.map((label) => el("button", { type: "button", className: "small" }, label));
-  const pager = el("div", { className: "actions pager", hidden: true }, back, onward);
+  const [back, forward] = pagerLabels.map((label) => el("button", { type: "button", className: "small" }, label));
+  const pager = el("div", { className: "actions pager", hidden: true }, back, forward);
   section.append(pager);
   body.hidden = true;
 
   const box = el("input", { type: "search", ariaLabel: search, placeholder: search, oninput: () => rewind() });
   // It belongs to no form, so that Enter does not submit a dialog around it.
   box.setAttribute("form", "");
-  const unmatched = el("p", { className: "unmatched", role: "status", hidden: true }, "Nothing matches this search.");
-  const finder = el("div", { className: "search", hidden: true }, box, unmatched);
-  if (search) body.before(finder);
+  const noMatches = el("p", { className: "unmatched", role: "status", hidden: true }, "Nothing matches this search.");
+  const searchBar = el("div", { className: "search", hidden: true }, box, noMatches);
+  if (search) body.before(searchBar);
 
   const refresh = follow(topics, async () => {
-    const sought = box.value.trim();
+    const searchText = box.value.trim();
     let page;
     try {
-      page = await readPage(list, cursors.at(-1) ?? "", sought);
+      page = await readPage(list, cursors.at(-1) ?? "", searchText);
     } catch (error) {
       failure?.remove();
-      failure = problem(error);
+      failure = errorNotice(error);
       section.before(failure);
       return;
     }
     failure?.remove();
-    const entries = arrange?.(page.entries) ?? page.entries;
-    ({ next } = page);
+    const { entries } = page;
+    next = page.next;
     update(entries);
     body.hidden = entries.length === 0;
-    section.querySelector(".empty")?.toggleAttribute("hidden", entries.length > 0 || cursors.length > 0 || sought !== "");
-    if (list.entries ? next : entries.length > 0) finder.hidden = false;
-    unmatched.hidden = entries.length > 0 || sought === "";
+    section.querySelector(".empty")?.toggleAttribute("hidden", entries.length > 0 || cursors.length > 0 || searchText !== "");
+    if (compact ? next : entries.length > 0) searchBar.hidden = false;
+    noMatches.hidden = entries.length > 0 || searchText === "";
     pager.hidden = !next && cursors.length === 0;
     back.ariaDisabled = String(cursors.length === 0);
-    onward.ariaDisabled = String(!next);
-    shown?.(entries, sought);
+    forward.ariaDisabled = String(!next);
+    onShow?.(entries, searchText);
   });
 
-  const turn = async () => {
+  const showPage = async () => {
     next = "";
     await refresh();
     section.scrollIntoView({ block: "nearest" });
   };
-  back.onclick = () => cursors.pop() && turn();
-  onward.onclick = () => next && cursors.push(next) && turn();
+  back.onclick = () => cursors.pop() && showPage();
+  forward.onclick = () => next && cursors.push(next) && showPage();
   const rewind = () => {
     cursors.length = 0;
     return refresh();
@@ -117,15 +114,16 @@ export function showList(section, list) {
 }
 
 /**
- * Makes a list of entries that are at hand.
+ * Creates a short list of entries that are already loaded, for use inside a card or a dialog.
  * @template Entry
- * @param {List<Entry>} list
+ * @param {Entry[]} entries
+ * @param {Options<Entry>} options
  */
-export function innerList(list) {
+export function innerList(entries, options) {
   const rows = el("ul", {});
   rows.dataset.rows = "";
   const section = el("div", { className: "inner" }, rows);
-  showList(section, { limit: 5, turns: ["Previous", "Next"], ...list });
+  showList(section, { read: async () => entries, entries: () => entries, limit: 5, pagerLabels: ["Previous", "Next"], compact: true, ...options });
   return section;
 }
 

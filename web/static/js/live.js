@@ -1,11 +1,11 @@
-// Following what happens on the host. A page has one stream. While it is open, a run has someone to ask for approval.
+// The page's one event stream. A run can request approval in the panel only while an approver has a stream open.
 
 import { api } from "./api.js";
 import { find } from "./dom.js";
 
 const retryMilliseconds = 3000;
 
-/** Passes on the events of whichever stream is open. */
+/** Relays the stream's events, so that listeners survive a reconnect. */
 const events = new EventTarget();
 const otherTabs = new BroadcastChannel("stream");
 /** @type {EventSource | undefined} */
@@ -19,7 +19,7 @@ function disconnect() {
   stream = undefined;
 }
 
-// A new stream starts by naming every topic, which makes up for whatever was missed.
+// A new stream starts with a change event for every topic, so the page reloads whatever it missed.
 function connect() {
   if (stream) return;
   clearTimeout(retry);
@@ -37,10 +37,10 @@ function connect() {
   });
 }
 
-// A stream does not say why it failed. A call does, and shows when the operator has been signed out.
+// EventSource does not report why it failed. An API call does, and shows the notice if the operator was signed out.
 async function reconnect() {
   try {
-    await api("GET", "/admin/api/me");
+    await api("GET /admin/api/me");
     connect();
   } catch {
     find("#offline").hidden = !find("#signed-out").hidden;
@@ -49,28 +49,29 @@ async function reconnect() {
   }
 }
 
-function connectInSight() {
+function connectIfVisible() {
   if (!document.hidden) connect();
 }
 
-// A browser allows six connections to a host. So a tab that is out of sight
-// gives up its stream, but only once another tab has one.
+// A browser allows six connections to a host. So a hidden tab
+// closes its stream, but only once another tab has one.
 otherTabs.onmessage = () => document.hidden && disconnect();
-document.addEventListener("visibilitychange", connectInSight);
+document.addEventListener("visibilitychange", connectIfVisible);
 addEventListener("pagehide", disconnect);
-connectInSight();
+connectIfVisible();
 
 /**
  * Calls a function with each event of one name.
- * @param {"open" | "change" | "entry" | "run" | "text"} name
- * @param {(data: any) => unknown} listener
+ * @template {keyof API.Events} Name
+ * @param {Name} name
+ * @param {(data: API.Events[Name]) => unknown} listener
  */
 export function on(name, listener) {
   events.addEventListener(name, (event) => listener(/** @type {CustomEvent} */ (event).detail));
 }
 
-/** Waits until the stream is open, or for as long as one try to open it is worth. */
-export async function watching() {
+/** Waits until the stream is open, but no longer than one retry interval. */
+export async function waitForStream() {
   if (stream?.readyState === EventSource.OPEN) return;
   connect();
   await new Promise((resolve) => {
@@ -79,7 +80,7 @@ export async function watching() {
   });
 }
 
-/** Stops following, as before the page's subject is deleted, and returns a function that resumes. */
+/** Ignores change events, so that a record that is being deleted is not reloaded. Returns a function that resumes them. */
 export function pause() {
   paused = true;
   return () => {
@@ -92,7 +93,7 @@ export function pause() {
 /**
  * Runs load now, and again whenever one of the topics changes. Runs never overlap,
  * so a slow reply cannot replace a newer one.
- * @param {string[]} topics as listed in admin/system.go
+ * @param {string[]} topics keys of changeTopics in package admin
  * @param {() => Promise<void>} load
  * @returns {() => Promise<void>} a function that runs it again
  */

@@ -1,21 +1,21 @@
-// A form for something that is saved under a revision. A save that loses to another edit says so, and keeps what was typed.
+// A form for a record that is saved with a revision. If someone else saved first, it reports the conflict and keeps what was typed.
 
 import { Fault } from "./api.js";
 import { el, find } from "./dom.js";
 import { Field } from "./fields.js";
 import { onSubmit } from "./forms.js";
 import { follow } from "./live.js";
-import { problem, toast } from "./widgets.js";
+import { errorNotice, toast } from "./widgets.js";
 
-/** @typedef {import("./connection/types.js").Schema & {control?: import("./fields.js").Control}} Property */
+/** @typedef {API.Schema & {control?: import("./fields.js").Control}} Property */
 
 /**
  * Adds a field for each property to the form's fieldset.
  * @param {HTMLElement} form
- * @param {Record<string, Property>} properties
+ * @param {Record<string, Property | undefined>} properties
  */
 export function addFields(form, properties) {
-  const fields = Object.entries(properties).map(([key, { control, ...schema }]) => new Field({ place: "host", key, schema, required: false, control }));
+  const fields = Object.entries(properties).map(([key, { control, ...schema } = {}]) => new Field({ place: "host", key, schema, required: false, control }));
   find("fieldset", form).append(...fields.map((field) => field.element));
   return fields;
 }
@@ -26,48 +26,51 @@ export function valuesOf(fields) {
 }
 
 /**
- * @typedef {object} Revised
- * @property {Record<string, Property>} properties
- * @property {() => Promise<any>} read returns the record, with its revision
- * @property {(edit: Record<string, unknown>) => Promise<any>} write saves the values with their revision, and returns the record
- * @property {(record: any) => Record<string, unknown>} [values] for the fields; of a secret, whether there is one
- * @property {(record: any) => void} [shown] is told of the newest record, also while the form is being edited
- * @property {string[]} [topics] the changes that have it read again
- * @property {boolean} [shared] says that its revision also covers what this form does not have
+ * @template Saved, Edit
+ * @typedef {object} Options
+ * @property {NoInfer<{[Key in keyof Edit]?: Property}>} properties the fields, by their keys in the body of a save
+ * @property {() => Promise<Saved>} read returns the record, with its revision
+ * @property {(edit: Edit) => Promise<Saved>} write saves the fields' values with the revision, and returns the record
+ * @property {(record: Saved) => Record<string, unknown>} [values] returns the fields' values; for a secret, whether one is stored
+ * @property {(record: Saved) => void} [onShow] receives the newest record, even while the form has unsaved edits
+ * @property {string[]} [topics] the change events that reload the record
+ * @property {boolean} [sharedRevision] is true if the revision also covers fields that this form does not have
  */
 
 /**
  * Sets up a form that has a fieldset and a row of actions.
+ * @template {{revision?: string}} Saved
+ * @template Edit
  * @param {HTMLFormElement} form
- * @param {Revised} record
+ * @param {Options<Saved, Edit>} options
  */
-export function recordForm(form, { properties, read, write, values = (record) => record, shown, topics = [], shared = false }) {
+export function recordForm(form, { properties, read, write, values = (record) => record, onShow, topics = [], sharedRevision = false }) {
   const fields = addFields(form, properties);
   /** @type {HTMLFieldSetElement} */
   const fieldset = find("fieldset", form);
   const readOnly = fieldset.disabled;
-  /** @type {any} What the edits started from. */
+  /** @type {Saved} The record that the edits started from. */
   let base;
   /** @type {HTMLElement | undefined} */
   let failure;
 
-  /** @param {any} record */
-  const differing = (record) => fields.filter(({ key }) => JSON.stringify(values(record)[key]) !== JSON.stringify(values(base)[key]));
+  /** @param {Saved} record */
+  const changedFields = (record) => fields.filter(({ key }) => JSON.stringify(values(record)[key]) !== JSON.stringify(values(base)[key]));
 
   /**
-   * @param {any} record
+   * @param {Saved} record
    * @param {Field[]} loaded
    */
   function adopt(record, loaded) {
     for (const field of loaded) field.load(values(record)[field.key]);
     base = record;
     fieldset.disabled = readOnly;
-    shown?.(record);
+    onShow?.(record);
   }
 
-  /** @param {any} theirs */
+  /** @param {Saved} theirs */
   function conflict(theirs) {
-    const changed = differing(theirs);
+    const changed = changedFields(theirs);
     for (const field of changed.filter(({ edited, schema }) => edited && !schema.writeOnly)) {
       const { key, element, control } = field;
       const typed = control.read();
@@ -83,6 +86,12 @@ export function recordForm(form, { properties, read, write, values = (record) =>
     return new Fault({ message: `not saved: someone else changed ${what} while you were editing. What you typed is still here. Check it, and save again.` });
   }
 
+  /**
+   * The fields hold whatever was typed, and the host validates it.
+   * @param {string} [revision]
+   */
+  const edit = (revision) => /** @type {Edit} */ ({ ...valuesOf(fields), revision });
+
   // Until the first read has ended, there is nothing to edit or to save.
   fieldset.disabled = true;
   form.ariaBusy = "true";
@@ -92,24 +101,23 @@ export function recordForm(form, { properties, read, write, values = (record) =>
       const record = await read();
       failure?.remove();
       if (base !== before) refresh();
-      else if (base && fields.some((field) => field.edited)) shown?.(record);
-      else adopt(record, base ? differing(record) : fields);
+      else if (base && fields.some((field) => field.edited)) onShow?.(record);
+      else adopt(record, base ? changedFields(record) : fields);
     } catch (error) {
       failure?.remove();
-      fieldset.before(failure = problem(error));
+      fieldset.before(failure = errorNotice(error));
     }
     if (!before) form.ariaBusy = null;
   });
 
   onSubmit(form, async () => {
     if (!base) return;
-    const edit = valuesOf(fields);
     // The reply reloads the form, which would drop whatever was typed meanwhile.
     fieldset.disabled = true;
     try {
-      const now = shared ? await read() : base;
-      if (differing(now).length > 0) throw conflict(now);
-      adopt(await write({ ...edit, revision: now.revision }), fields);
+      const now = sharedRevision ? await read() : base;
+      if (changedFields(now).length > 0) throw conflict(now);
+      adopt(await write(edit(now.revision)), fields);
       toast("Saved.");
     } catch (error) {
       throw error instanceof Fault && error.code === "stale_revision" ? conflict(await read()) : error;
@@ -122,7 +130,7 @@ export function recordForm(form, { properties, read, write, values = (record) =>
     fields,
     refresh,
     /** Returns what a save would send. */
-    edit: () => ({ ...valuesOf(fields), revision: base?.revision }),
+    edit: () => edit(base?.revision),
     /** Drops what was typed, and shows what is saved. */
     reload: async () => adopt(await read(), fields),
   };

@@ -1,4 +1,4 @@
-// What every page does once an operator is signed in.
+// What every signed-in page has: the menu, signing out, and the notice of pending approvals.
 
 import { api, Fault } from "./api.js";
 import { el, fill, find, parameter } from "./dom.js";
@@ -12,17 +12,17 @@ menuButton.addEventListener("click", () => {
 
 onPress(find("#sign-out"), async () => {
   try {
-    await api("POST", "/admin/api/logout");
+    await api("POST /admin/api/logout");
   } catch (error) {
     if (!(error instanceof Fault && error.code === "unauthorized")) throw error;
   }
   location.assign("/sign-in");
 });
 
-/** @type {import("./agent/approvals.js").Approval[]} */
+/** @type {API.Approval[]} */
 let pending = [];
 
-// Pending approvals are announced, but for those whose cards this page shows.
+// The notice leaves out the approvals whose cards this page already shows.
 function announce() {
   const shown = location.pathname === "/chat" && parameter("session");
   const { length } = pending.filter(({ session_id: session }) => !shown || session !== shown);

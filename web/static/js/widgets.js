@@ -4,6 +4,7 @@ import { Fault } from "./api.js";
 import { el, find } from "./dom.js";
 
 /** @typedef {"" | "good" | "warning" | "bad"} Tone */
+/** @typedef {[text: string, tone: Tone]} Look how a status is shown as a badge */
 
 /**
  * @param {string} text
@@ -32,27 +33,27 @@ export function sentence(text) {
  * Returns what to tell the operator. Anything but a Fault is a bug, so it also goes to the console.
  * @param {unknown} error
  */
-export function explain(error) {
+export function errorText(error) {
   if (error instanceof Fault) return sentence(error.message);
   reportError(error);
   return "Something went wrong in this page. Reload it, and try again.";
 }
 
 /** @param {unknown} error */
-export function problem(error) {
-  return el("p", { className: "notice bad", role: "alert" }, explain(error));
+export function errorNotice(error) {
+  return el("p", { className: "notice bad", role: "alert" }, errorText(error));
 }
 
 /**
- * Loads a page's subject, and says so on the page if that fails.
+ * Loads a page's data, and shows the error on the page if that fails.
  * @param {() => Promise<void>} load
  */
-export function start(load) {
-  load().catch((error) => find("main").append(problem(error)));
+export function loadPage(load) {
+  load().catch((error) => find("main").append(errorNotice(error)));
 }
 
 /**
- * Says in passing how an action ended.
+ * Shows the outcome of an action for a few seconds.
  * @param {string} text
  * @param {Tone} [tone]
  */
@@ -63,7 +64,7 @@ export function toast(text, tone = "good") {
 }
 
 /**
- * Makes a button that runs one action at a time, and reports its failure.
+ * Creates a button that runs one action at a time, and reports its failure.
  * @param {string} label
  * @param {() => unknown} action
  * @param {string} [className]
@@ -81,12 +82,12 @@ export function button(label, action, className = "small") {
 export function onPress(element, action) {
   element.addEventListener("click", async () => {
     if (element.ariaDisabled) return;
-    // A button that is truly disabled would lose the keyboard's focus.
+    // The disabled attribute would make the button lose the keyboard's focus.
     Object.assign(element, { ariaDisabled: "true", ariaBusy: "true" });
     try {
       await action();
     } catch (error) {
-      toast(explain(error), "bad");
+      toast(errorText(error), "bad");
     } finally {
       Object.assign(element, { ariaDisabled: null, ariaBusy: null });
     }
@@ -106,14 +107,14 @@ export function copyable(value) {
     } catch {
       // A page on plain HTTP has no clipboard, unless it is on this machine.
       getSelection()?.selectAllChildren(code);
-      toast("It is selected. Press Ctrl+C or ⌘C to copy it.", "");
+      toast("The text is selected. Press Ctrl+C or ⌘C to copy it.", "");
     }
   };
   return el("div", { className: "copy" }, code, button("Copy", copy));
 }
 
 /**
- * Lists values under their names. One that has nothing to show is left out.
+ * Lists values under their names. Empty values are left out.
  * @param {Record<string, import("./dom.js").Child[]>} values
  */
 export function facts(values) {

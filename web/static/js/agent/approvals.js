@@ -1,38 +1,29 @@
-// The approvals that are waiting, and the card on which one is decided.
+// Pending approvals, and the card on which an operator decides one.
 
-import { api, url } from "../api.js";
+import { api } from "../api.js";
 import { el, permissions } from "../dom.js";
 import { follow } from "../live.js";
 import { badge, button, time, toast } from "../widgets.js";
 
-/**
- * @typedef {{
- *   id: string, kind: "tool" | "control", authority: string, session_id: string, run_id: string, asked_by: string, tool: string,
- *   arguments: unknown, notes: string[], status: "pending" | "approved" | "denied" | "expired", decided_by: string,
- *   created_at: string, expires_at: string,
- * }} Approval
- */
-
-const limit = 100;
-// Nothing announces that an approval has run out of time.
+// No event is sent when an approval expires, so they are also polled.
 const recheckMilliseconds = 15000;
 
-/** @typedef {(pending: Approval[]) => unknown} Listener */
+/** @typedef {(pending: API.Approval[]) => unknown} Listener */
 
 /** @type {Listener[]} */
 const listeners = [];
-/** @type {{approvals: Approval[]} | undefined} */
+/** @type {{approvals: API.Approval[]} | undefined} */
 let latest;
 
 const refresh = follow(["approvals"], async () => {
-  // The shell says when the host cannot be reached, and the next stream has this read again.
-  latest = await api("GET", `/api/v1/approvals?status=pending&limit=${limit}`).catch(() => latest);
-  listeners.forEach(tell);
+  // On an error, keep the last list: live.js reports an unreachable host, and reloads this when it reconnects.
+  latest = await api("GET /api/v1/approvals", { status: "pending", limit: "100" }).catch(() => latest);
+  listeners.forEach(notify);
 });
 setInterval(() => latest?.approvals.length && refresh(), recheckMilliseconds);
 
 /** @param {Listener} listener */
-function tell(listener) {
+function notify(listener) {
   if (latest) listener(latest.approvals.toReversed());
 }
 
@@ -42,31 +33,31 @@ function tell(listener) {
  */
 export function onPending(listener) {
   listeners.push(listener);
-  tell(listener);
+  notify(listener);
 }
 
 /**
- * Shows JSON. Characters that are invisible, or that reorder the text around them, are spelt out.
+ * Shows JSON. Characters that are invisible, or that reorder the text around them, are escaped.
  * @param {unknown} value
  */
-export function json(value) {
+export function jsonBlock(value) {
   const escape = (/** @type {string} */ character) => `\\u{${character.codePointAt(0)?.toString(16)}}`;
   return el("pre", { className: "code" }, JSON.stringify(value ?? {}, null, 2).replace(/\p{Cf}/gu, escape));
 }
 
-/** @param {Approval} approval */
-export function request({ notes, arguments: values }) {
-  return [notes.length > 0 && el("ul", { className: "notes" }, ...notes.map((note) => el("li", {}, note))), json(values)];
+/** @param {API.Approval} approval */
+export function callDetails({ notes, arguments: values }) {
+  return [notes.length > 0 && el("ul", { className: "notes" }, ...notes.map((note) => el("li", {}, note))), jsonBlock(values)];
 }
 
 /**
- * @param {Approval} approval
- * @param {import("../dom.js").Child} [extra] stands beside the buttons
+ * @param {API.Approval} approval
+ * @param {import("../dom.js").Child} [extra] is shown beside the buttons
  */
 export function approvalCard(approval, extra) {
   /** @param {boolean} allow */
   const decide = async (allow) => {
-    await api("POST", url`/api/v1/approvals/${approval.id}`, { allow }).finally(refresh);
+    await api("POST /api/v1/approvals/{id}", { id: approval.id, body: { allow } }).finally(refresh);
     toast(`${allow ? "Approved" : "Denied"}: ${approval.tool}.`);
   };
   const mayDecide = permissions.has("approvals:write");
@@ -75,7 +66,7 @@ export function approvalCard(approval, extra) {
       el("h3", {}, "Allow ", el("code", {}, approval.tool), "?"),
       approval.kind === "control" && badge("Lasting change", "warning")),
     el("p", { className: "hint" }, "Asked by ", el("bdi", {}, approval.asked_by), " · Expires ", time(approval.expires_at)),
-    ...request(approval),
+    ...callDetails(approval),
     el("div", { className: "actions" },
       mayDecide && button("Approve", () => decide(true), "primary"),
       mayDecide && button("Deny", () => decide(false), "danger"),

@@ -1,51 +1,49 @@
-// How the parts of a transcript look: messages, tool calls, and runs that need a word.
+// Rendering the parts of a transcript: messages, tool calls, drafts, and runs that are queued or did not succeed.
 
 import { api, parseJSON, url } from "../api.js";
 import { el, permissions } from "../dom.js";
 import { onSubmit } from "../forms.js";
 import { badge, button, sentence, time, toast } from "../widgets.js";
-import { json } from "./approvals.js";
+import { jsonBlock } from "./approvals.js";
 import { showMarkdown } from "./markdown.js";
 
-/** @import {Call, Entry, Run} from "./types.js" */
-
 /**
- * @typedef {{said: Entry, message?: string}} Said the message is the received one that it came from
- * @typedef {{call: Call, entry: string, result?: Entry, open: boolean}} Used open says that a result may still come
+ * @typedef {{said: API.Entry, message?: string}} TextPart message is the id of the received message that it came from
+ * @typedef {{call: NonNullable<API.Entry["calls"]>[number], entry: string, result?: API.Entry, pending: boolean}} CallPart
  */
 
 /**
- * Splits entries into what was said and the tools that were used, each call with its result.
- * @param {Entry[]} entries oldest first
- * @param {(id: string) => Run | undefined} runOf
- * @returns {(Said | Used)[][]} for each entry
+ * Splits entries into texts and tool calls, and pairs each call with its result.
+ * @param {API.Entry[]} entries oldest first
+ * @param {(id: string) => API.Run | undefined} runOf
+ * @returns {(TextPart | CallPart)[][]} for each entry
  */
 export function partsOf(entries, runOf) {
-  /** @type {Map<string, Used>} */
+  /** @type {Map<string, CallPart>} */
   const unanswered = new Map();
   return entries.map((entry) => {
     const run = runOf(entry.run_id);
     if (entry.role === "tool") {
       const key = `${entry.run_id} ${entry.call_id}`;
-      const used = unanswered.get(key);
+      const part = unanswered.get(key);
       unanswered.delete(key);
-      if (used) Object.assign(used, { result: entry, open: false });
+      if (part) Object.assign(part, { result: entry, pending: false });
       return [];
     }
-    const calls = (entry.calls ?? []).map((call) => ({ call, entry: entry.id, open: run?.status === "running" }));
-    for (const used of calls) unanswered.set(`${entry.run_id} ${used.call.id}`, used);
+    const calls = (entry.calls ?? []).map((call) => ({ call, entry: entry.id, pending: run?.status === "running" }));
+    for (const part of calls) unanswered.set(`${entry.run_id} ${part.call.id}`, part);
     const message = entry.role === "user" && run?.origin === "channel" ? run.message : undefined;
     return entry.text?.trim() ? [{ said: entry, message }, ...calls] : calls;
   });
 }
 
-/** @param {Said | Used} part */
+/** @param {TextPart | CallPart} part */
 export function renderPart(part) {
-  return "said" in part ? said(part) : used(part);
+  return "said" in part ? textPart(part) : callPart(part);
 }
 
-/** @param {Said} part */
-function said({ said: { role, author, text = "", at }, message }) {
+/** @param {TextPart} part */
+function textPart({ said: { role, author, text = "", at }, message }) {
   const bubble = el("div", { className: "bubble", dir: "auto" });
   if (role === "user") bubble.append(text);
   else showMarkdown(bubble, text);
@@ -60,18 +58,18 @@ function said({ said: { role, author, text = "", at }, message }) {
 /** @param {string} text what a model or a tool wrote, which is mostly JSON */
 function code(text) {
   try {
-    return json(parseJSON(text));
+    return jsonBlock(parseJSON(text));
   } catch {
     return el("pre", { className: "code" }, text);
   }
 }
 
-/** @param {Used} part */
-function used({ call, result, open }) {
-  const unfinished = open ? badge("Under way", "warning") : badge("No result");
+/** @param {CallPart} part */
+function callPart({ call, result, pending }) {
+  const unfinished = pending ? badge("Running", "warning") : badge("No result");
   const finished = result?.is_error ? badge("Failed", "bad") : badge("Done", "good");
   const details = el("details", { className: "call" }, el("summary", {}, el("code", {}, call.name), " ", result ? finished : unfinished));
-  // A result can be long, so it is laid out only for someone who wants it.
+  // A result can be long, so it is rendered only when it is opened.
   details.addEventListener("toggle", () => {
     details.append(el("h4", {}, "Arguments"), code(call.arguments));
     if (result) details.append(el("h4", {}, "Result"), code(result.text ?? ""));
@@ -79,7 +77,7 @@ function used({ call, result, open }) {
   return details;
 }
 
-/** @type {Record<Run["status"], [string, import("../widgets.js").Tone]>} */
+/** @type {Record<string, import("../widgets.js").Look>} */
 export const runLooks = {
   queued: ["Waiting", "warning"],
   running: ["Running", "warning"],
@@ -89,33 +87,32 @@ export const runLooks = {
   interrupted: ["Interrupted", "warning"],
 };
 
-/** @param {Run} run one that did not succeed */
-export function ending({ status, error, input, started_at: started }) {
+/** @param {API.Run} run one that did not succeed */
+export function runOutcome({ status, error, input, started_at: started }) {
   return el("div", { className: "ending" },
-    el("p", {}, badge(...runLooks[status]), " ", error && sentence(error), status === "interrupted" && " It will not be run again by itself."),
+    el("p", {}, badge(...runLooks[status]), " ", error && sentence(error), status === "interrupted" && " It will not be retried automatically."),
     !started && el("p", { className: "hint clamped", dir: "auto" }, "Never started: ", input));
 }
 
-/** @param {Pick<Run, "id">} run */
-export function cancel({ id }) {
-  return api("POST", url`/api/v1/runs/${id}/cancel`);
+/** @param {API.Run} run */
+export function cancelRun({ id }) {
+  return api("POST /api/v1/runs/{id}/cancel", { id });
 }
 
-/** @param {Run} run one that has not started */
-export function queued(run) {
+/** @param {API.Run} run one that has not started */
+export function queuedRun(run) {
   const wakeUp = run.origin === "background";
   return el("article", { className: "message outgoing queued" },
     el("header", {},
       el("strong", {}, el("bdi", {}, wakeUp ? "Wake-up" : run.author.name || run.author.sender_id)),
       badge("Waiting", "warning"),
       wakeUp && time(run.due_at),
-      permissions.has("sessions:write") && button("Cancel", () => cancel(run))),
+      permissions.has("sessions:write") && button("Cancel", () => cancelRun(run))),
     el("div", { className: "bubble", dir: "auto" }, run.input));
 }
 
-/** @param {Run} run one whose answer has not been sent */
-export function draft({ id, output, conversation_id: conversation }) {
-  const path = url`/api/v1/runs/${id}/draft`;
+/** @param {API.Run} run one whose answer has not been sent */
+export function draftForm({ id, output, conversation_id: conversation }) {
   const maySend = permissions.has("messages:write");
   const text = el("textarea", { id: `draft-${id}`, name: "text", value: output, rows: 3, dir: "auto", required: true, disabled: !maySend });
   const form = el("form", { className: "draft" },
@@ -124,12 +121,12 @@ export function draft({ id, output, conversation_id: conversation }) {
       text),
     el("div", { className: "actions", hidden: !maySend },
       el("button", { className: "primary" }, "Send draft"),
-      button("Discard", () => api("DELETE", path), "")));
-  // To the API, no text means the draft as it was.
+      button("Discard", () => api("DELETE /api/v1/runs/{id}/draft", { id }), "")));
+  // Given an empty text, the API would send the original draft.
   text.oninput = () => text.setCustomValidity(text.value.trim() ? "" : "Write something, or discard the draft.");
   onSubmit(form, async () => {
-    await api("POST", path, { text: text.value });
-    toast("The draft is on its way.");
+    await api("POST /api/v1/runs/{id}/draft", { id, body: { text: text.value } });
+    toast("The draft is queued to be sent.");
   });
   return form;
 }

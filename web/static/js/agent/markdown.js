@@ -1,15 +1,15 @@
 // Showing the agent's Markdown, which the host turns into HTML (admin/markdown.go).
 //
-// No script may make markup of a string, so the browser parses the reply as a
-// document of its own, in which nothing runs or loads. Only plain elements are copied from it.
+// The content policy forbids turning a string into markup, so the browser parses the reply as a
+// separate document, in which nothing runs or loads. Only allowed elements are copied from it.
 
 import { el, fill } from "../dom.js";
 
 const maxTexts = 32;
-// A request may have 1 MiB, and JSON spends at most six bytes on a character. A longer text stays as it was written.
+// A request may have 1 MiB, and JSON spends at most six bytes on a character. A longer text is shown unrendered.
 const maxCharacters = 150_000;
 
-const plain = new Set("p br hr em strong del code pre blockquote ul ol li h1 h2 h3 h4 h5 h6 table thead tbody tr th td".split(" "));
+const allowedTags = new Set("p br hr em strong del code pre blockquote ul ol li h1 h2 h3 h4 h5 h6 table thead tbody tr th td".split(" "));
 
 /** @type {Map<HTMLElement, string>} */
 const waiting = new Map();
@@ -24,8 +24,8 @@ function copy(node) {
   if (node instanceof HTMLAnchorElement && /^(https?|mailto):$/.test(node.protocol)) {
     return el("a", { href: node.href, title: node.href, target: "_blank", rel: "noreferrer" }, ...children);
   }
-  if (!(node instanceof Element) || !plain.has(node.localName)) return node.textContent ?? "";
-  // The page has its own headings, which those of a message stand under.
+  if (!(node instanceof Element) || !allowedTags.has(node.localName)) return node.textContent ?? "";
+  // A message's headings rank below the page's own h1 and h2.
   const element = document.createElement(node.localName.replace(/^h[12]$/, "h3"));
   for (const name of ["start", "align"]) {
     if (node.hasAttribute(name)) element.setAttribute(name, node.getAttribute(name) ?? "");
@@ -62,7 +62,7 @@ function put(element, text, section) {
   element.classList.remove("unrendered");
 }
 
-// One request is under way at a time, which also paces an answer that is still being written.
+// One request at a time also limits how often a streaming answer is rendered.
 async function drain() {
   while (waiting.size > 0) {
     let room = maxCharacters;
@@ -75,14 +75,14 @@ async function drain() {
 }
 
 /**
- * Has an element show a text, soon.
+ * Queues a text to be rendered into an element.
  * @param {HTMLElement} element
  * @param {string} text
  */
 export function showMarkdown(element, text) {
   if (text.length > maxCharacters) return put(element, text);
   if (!element.hasChildNodes()) {
-    // Unseen, the text as written holds about the room that it will need.
+    // The source text is added invisibly, to reserve about the space that its rendering needs.
     element.append(text);
     element.classList.add("unrendered");
   }

@@ -1,39 +1,37 @@
-// The list of sessions, and what is said of a session's chat wherever it is shown.
+// The list of sessions, and the name, link and paused notice of a chat.
 
 import { api, url } from "../api.js";
 import { el, permissions } from "../dom.js";
 import { showList } from "../list.js";
 import { badge, button, time } from "../widgets.js";
 
-/** @import {Owner, Session} from "./types.js" */
-
-/** @param {Owner} owner */
+/** @param {API.Session | API.Chat} owner */
 export function ownerName({ connection, conversation_id: conversation, operator }) {
   return connection ? `${conversation} on ${connection}` : `Web chat of ${operator}`;
 }
 
-/** @param {Pick<Owner, "connection" | "conversation_id">} place */
+/** @param {Pick<API.Chat, "connection" | "conversation_id">} place */
 export function conversationPath({ connection, conversation_id: conversation }) {
   return url`/conversations/${connection}?id=${conversation}`;
 }
 
 /**
- * @param {string} chat
+ * @param {string} id a chat's
  * @param {boolean} paused
  */
-export async function setPaused(chat, paused) {
-  const path = url`/api/v1/chats/${chat}`;
-  await api("PUT", path, { revision: (await api("GET", path)).revision, paused });
+export async function setPaused(id, paused) {
+  const { revision } = await api("GET /api/v1/chats/{id}", { id });
+  await api("PUT /api/v1/chats/{id}", { id, body: { revision, paused } });
 }
 
-/** @param {{chat_id: string, flag: string}} chat one that is paused */
+/** @param {Pick<API.Chat, "chat_id" | "flag">} chat one that is paused */
 export function pausedNotice({ chat_id: chat, flag }) {
   return el("div", { className: "notice warning actions" },
     el("span", {}, flag ? "The agent asked for a person, and is paused here: " : "The agent is paused here, so only people answer.", el("bdi", {}, flag)),
     permissions.has("sessions:write") && button("Resume", () => setPaused(chat, false), "small apart"));
 }
 
-/** @param {Session} session */
+/** @param {API.Session} session */
 function link(session) {
   return el("a", { href: url`/chat?session=${session.id}` },
     el("bdi", { className: "title" }, session.title || "New chat"),
@@ -46,8 +44,7 @@ function link(session) {
 
 /**
  * Puts each connection's sessions under its main session. The most recently active group comes first.
- * @param {Session[]} sessions
- * @returns {{session: Session, nested: boolean, heading: string}[]}
+ * @param {API.Session[]} sessions
  */
 function grouped(sessions) {
   return [...Map.groupBy(sessions, (session) => session.main_session_id || session.id)].flatMap(([main, group]) => {
@@ -61,16 +58,15 @@ function grouped(sessions) {
 
 /**
  * @param {HTMLElement} section
- * @param {() => void} shown
+ * @param {() => void} onShow
  */
-export function showSessions(section, shown) {
+export function showSessions(section, onShow) {
   showList(section, {
-    path: "/api/v1/sessions",
-    key: "sessions",
+    read: (query) => api("GET /api/v1/sessions", query),
+    entries: ({ sessions }) => grouped(sessions),
     topics: ["sessions", "runs", "chats", "catalog"],
     search: "Search by conversation",
-    arrange: (/** @type {any[]} */ sessions) => grouped(sessions),
     render: ({ session, nested, heading }) => el("li", { className: nested ? "nested" : "" }, heading && el("h3", {}, heading), link(session)),
-    shown,
+    onShow,
   });
 }

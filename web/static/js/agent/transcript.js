@@ -1,22 +1,19 @@
 // The transcript of one session at a time: read from the API, and then kept current by events.
 
-import { api, url } from "../api.js";
+import { api } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { reconciler } from "../list.js";
 import { on } from "../live.js";
 import { onPress } from "../widgets.js";
 import { approvalCard, onPending } from "./approvals.js";
-import { draft, ending, partsOf, queued, renderPart } from "./entries.js";
+import { draftForm, partsOf, queuedRun, renderPart, runOutcome } from "./entries.js";
 import { showMarkdown } from "./markdown.js";
 
-/** @import {Approval} from "./approvals.js" */
-/** @import {Entry, Run} from "./types.js" */
-
-/** @typedef {import("./entries.js").Said | import("./entries.js").Used | {ended: Run} | {draft: Run}} Row */
+/** @typedef {import("./entries.js").TextPart | import("./entries.js").CallPart | {ended: API.Run} | {draft: API.Run}} Row */
 
 /**
- * A reply and an event can pass each other. A run only moves forward, so the further one is the newer.
- * @param {Run} run
+ * Replies and events can arrive out of order. A run only moves forward, so the copy with more progress is the newer.
+ * @param {API.Run} run
  */
 function progress({ status, draft: unsent }) {
   return ["queued", "running"].includes(status) ? Number(status === "running") : 3 - Number(unsent);
@@ -24,51 +21,51 @@ function progress({ status, draft: unsent }) {
 
 /** @param {Row} row */
 function renderRow(row) {
-  if ("ended" in row) return ending(row.ended);
-  return "draft" in row ? draft(row.draft) : renderPart(row);
+  if ("ended" in row) return runOutcome(row.ended);
+  return "draft" in row ? draftForm(row.draft) : renderPart(row);
 }
 
 export class Transcript {
   #session = "";
-  /** @type {Map<string, Entry>} */
+  /** @type {Map<string, API.Entry>} */
   #entries = new Map();
-  /** @type {Map<string, Run>} */
+  /** @type {Map<string, API.Run>} */
   #runs = new Map();
-  /** @type {Approval[]} */
+  /** @type {API.Approval[]} */
   #pending = [];
-  /** The cursor of the entries before those that are held. */
+  /** The cursor of the entries before those that are loaded. */
   #earlier = "";
-  /** The answer so far. It starts with a mark if the page may have missed its beginning. */
+  /** The streaming answer so far. It starts with an ellipsis if the page may have missed its beginning. */
   #writing = "… ";
   #atEnd = true;
   #changed;
 
   #showRows = reconciler(find("#rows"), renderRow);
-  #showApprovals = reconciler(find("#asked"), (/** @type {Approval} */ approval) => approvalCard(approval));
-  #showQueued = reconciler(find("#queued"), queued);
+  #showApprovals = reconciler(find("#asked"), (/** @type {API.Approval} */ approval) => approvalCard(approval));
+  #showQueued = reconciler(find("#queued"), queuedRun);
 
-  /** @param {(running: Run | undefined) => void} changed */
+  /** @param {(running: API.Run | undefined) => void} changed */
   constructor(changed) {
     this.#changed = changed;
-    /** @type {(name: "entry" | "run" | "text", take: (data: any) => void) => void} */
-    const onOwn = (name, take) => on(name, (data) => data.session_id === this.#session && take(data));
-    onOwn("entry", (/** @type {Entry} */ entry) => {
+    /** @type {<Name extends "entry" | "run" | "text">(name: Name, listener: (data: API.Events[Name]) => void) => void} */
+    const onSessionEvent = (name, listener) => on(name, (data) => data.session_id === this.#session && listener(data));
+    onSessionEvent("entry", (entry) => {
       this.#entries.set(entry.id, entry);
       if (entry.run_id) this.#write("");
       this.#show();
     });
-    onOwn("run", (/** @type {Run} */ run) => {
-      this.#keep(run);
+    onSessionEvent("run", (run) => {
+      this.#updateRun(run);
       this.#show();
     });
-    onOwn("text", ({ text, restart }) => this.#write(restart ? text : this.#writing + text));
+    onSessionEvent("text", ({ text, restart }) => this.#write(restart ? text : this.#writing + text));
     onPending((pending) => {
       this.#pending = pending;
       this.#show();
     });
     onPress(find("#earlier"), () => this.#readEarlier());
 
-    // New words keep the end in view, unless the operator has scrolled up to read.
+    // Scroll to the end as text is added, unless the operator has scrolled up to read.
     const box = find(".transcript");
     let top = 0;
     box.addEventListener("scroll", () => {
@@ -99,22 +96,22 @@ export class Transcript {
     this.#show();
   }
 
-  /** Reads the end of the transcript, as is needed after the stream has been closed. */
+  /** Reads the end of the transcript, to catch up after the stream was closed. */
   async read() {
     const session = this.#session;
-    const held = [...this.#entries.keys()];
+    const loaded = [...this.#entries.keys()];
     const [{ entries, next }, { runs }] = await Promise.all([
-      api("GET", url`/api/v1/sessions/${session}/entries`),
-      api("GET", url`/api/v1/sessions/${session}/runs?limit=1000`),
+      api("GET /api/v1/sessions/{id}/entries", { id: session }),
+      api("GET /api/v1/sessions/{id}/runs", { id: session, limit: "1000" }),
     ]);
     if (session !== this.#session) return;
-    // Unless what was read joins up with what was held, something between them may be missing.
-    if (!held.includes(entries.at(-1)?.id)) {
-      for (const id of held) this.#entries.delete(id);
+    // If the new page does not overlap the loaded entries, some may be missing between them, so the old ones are dropped.
+    if (!loaded.includes(entries.at(-1)?.id ?? "")) {
+      for (const id of loaded) this.#entries.delete(id);
       this.#earlier = next;
     }
     for (const entry of entries) this.#entries.set(entry.id, entry);
-    for (const run of runs) this.#keep(run);
+    for (const run of runs) this.#updateRun(run);
     this.#show();
   }
 
@@ -124,15 +121,15 @@ export class Transcript {
 
   async #readEarlier() {
     const session = this.#session;
-    const { entries, next } = await api("GET", url`/api/v1/sessions/${session}/entries?after=${this.#earlier}`);
+    const { entries, next } = await api("GET /api/v1/sessions/{id}/entries", { id: session, after: this.#earlier });
     if (session !== this.#session) return;
     for (const entry of entries) this.#entries.set(entry.id, entry);
     this.#earlier = next;
     this.#show();
   }
 
-  /** @param {Run} run */
-  #keep(run) {
+  /** @param {API.Run} run */
+  #updateRun(run) {
     const known = this.#runs.get(run.id);
     if (known && progress(known) >= progress(run)) return;
     this.#runs.set(run.id, run);

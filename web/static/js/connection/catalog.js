@@ -1,28 +1,20 @@
-// Reading the catalog of connections.
+// Reading the catalog of connections, and showing a connection's status and a connector's capabilities.
 
 import { api, pagesOf } from "../api.js";
 import { el } from "../dom.js";
 import { badge } from "../widgets.js";
 
-/** @import {Connection, Plugin} from "./types.js" */
-
-/** @returns {Promise<Plugin[]>} */
 export async function readPlugins() {
-  return (await api("GET", "/admin/api/connections?limit=1")).plugins;
+  return (await api("GET /admin/api/connections", { limit: "1" })).plugins;
 }
 
-/**
- * Reads every connection. The revision is the first page's, so a save that names it fails if any page was outdated.
- * @returns {Promise<{revision: string, plugins: Plugin[], connections: Connection[]}>}
- */
+/** Reads every connection. The revision is the first page's, so a save that names it fails if any page was outdated. */
 export async function readCatalog() {
-  const pages = await Array.fromAsync(pagesOf("/admin/api/connections"));
+  const pages = await Array.fromAsync(pagesOf((query) => api("GET /admin/api/connections", query)));
   return { ...pages[0], connections: pages.flatMap((page) => page.connections) };
 }
 
-// How a connection's status is shown.
-
-/** @type {Record<import("./types.js").Status, [string, import("../widgets.js").Tone]>} */
+/** @type {Record<string, import("../widgets.js").Look>} */
 const looks = {
   starting: ["Starting", "warning"],
   running: ["Running", "good"],
@@ -30,20 +22,18 @@ const looks = {
   disabled: ["Disabled", ""],
 };
 
-/** @param {import("./types.js").Status} status */
+/** @param {string} status */
 export function statusBadge(status) {
   return badge(...looks[status]);
 }
-
-// What a connector may do, in the host's plain words.
 
 /** @param {string[]} sentences */
 export function bullets(sentences) {
   return el("ul", {}, ...sentences.map((sentence) => el("li", {}, sentence)));
 }
 
-/** @param {import("./types.js").Capabilities} capabilities */
-export function describe({ network, secrets, inbound, features }) {
+/** @param {API.Plugin["capabilities"]} capabilities */
+export function describeCapabilities({ network, secrets, inbound, features }) {
   const parts = Object.entries({ "Where it connects": network, "Where secrets go": secrets, "What it accepts": inbound, "What it does": features });
   return el("dl", { className: "facts" }, ...parts
     .filter(([, sentences]) => sentences.length > 0)

@@ -1,17 +1,16 @@
 // Changing a saved connection without overwriting what someone else has saved.
 //
-// The whole catalog has one revision, so a save of any other connection outdates this
-// page's. That alone is no reason to trouble the operator: the editor compares this
-// connection with what the form was loaded from, and objects only if that has changed.
+// The whole catalog has one revision, so saving any other connection makes this page's stale.
+// That is not a real conflict, so the editor compares this connection with the copy that the
+// form was loaded from, and reports a conflict only if they differ.
 
-import { api, Fault, url } from "../api.js";
+import { api, Fault } from "../api.js";
 
-/** @import {Connection} from "./types.js" */
+/** @typedef {API.Reply<"GET /admin/api/connections/{id}">} Connection */
 
 export class Editor {
   #form;
   #base;
-  #path;
 
   /**
    * @param {import("./form.js").SettingsForm} form
@@ -20,18 +19,16 @@ export class Editor {
   constructor(form, connection) {
     this.#form = form;
     this.#base = connection;
-    this.#path = url`/admin/api/connections/${connection.id}`;
     form.load(connection);
   }
 
-  /** @returns {Promise<Connection>} */
   read() {
-    return api("GET", this.#path);
+    return api("GET /admin/api/connections/{id}", { id: this.#base.id });
   }
 
   /** @param {Connection} current */
   #changedFields(current) {
-    return this.#form.fields.filter((field) => JSON.stringify(field.of(current)) !== JSON.stringify(field.of(this.#base)));
+    return this.#form.fields.filter((field) => JSON.stringify(field.valueIn(current)) !== JSON.stringify(field.valueIn(this.#base)));
   }
 
   /** Saves the form, or throws a Fault that says what another edit has changed. */
@@ -39,7 +36,7 @@ export class Editor {
     const edit = this.#form.read();
     const current = await this.read();
     this.#checkUnchanged(current);
-    await api("PUT", this.#path, { ...edit, revision: current.revision }).catch(rewordStale);
+    await api("PUT /admin/api/connections/{id}", { id: current.id, body: { ...edit, revision: current.revision } }).catch(rewordStale);
     this.#base = await this.read();
     this.#form.load(this.#base);
   }
@@ -47,14 +44,14 @@ export class Editor {
   /** @param {Connection} current */
   #checkUnchanged(current) {
     if (current.plugin !== this.#base.plugin) {
-      throw new Fault({ message: `not saved: someone else has given this connection the connector ${current.plugin}; reload the page to edit it` });
+      throw new Fault({ message: `not saved: someone else has switched this connection to the connector ${current.plugin}; reload the page to edit it` });
     }
     const changed = this.#changedFields(current);
     // A secret cannot be compared, so any save since may have replaced it.
-    const unsure = current.revision !== this.#base.revision && this.#form.fields.some((field) => field.holdsSecret && field.edited);
-    if (changed.length === 0 && !unsure) return;
+    const secretMayDiffer = current.revision !== this.#base.revision && this.#form.fields.some((field) => field.holdsSecret && field.edited);
+    if (changed.length === 0 && !secretMayDiffer) return;
 
-    const titles = changed.map((field) => field.schema.title + (field.edited ? ` (to ${brief(field.of(current))})` : ""));
+    const titles = changed.map((field) => field.schema.title + (field.edited ? ` (to ${brief(field.valueIn(current))})` : ""));
     const what = changed.length > 0 ? `changed ${new Intl.ListFormat("en").format(titles)}` : "saved a connection, perhaps with a new secret for this one,";
     this.#base = current;
     this.#form.load(current, { keepEdits: true });
@@ -73,24 +70,24 @@ export class Editor {
     const current = await this.read();
     const field = this.#form.field(name);
     if (!field) throw new Fault({ message: "this connector has no such setting" });
-    const plus = (/** @type {unknown} */ list) => [...new Set([.../** @type {string[]} */ (list ?? []), entry])];
-    const change = { [field.key]: plus(field.of(current)) };
+    const withEntry = (/** @type {unknown} */ list) => [...new Set([.../** @type {string[]} */ (list ?? []), entry])];
+    const change = { [field.key]: withEntry(field.valueIn(current)) };
     const changes = field.place === "config" ? { config: { ...current.config, ...change } } : change;
-    const { plugin, enabled, config, revision } = current;
-    const saved = await api("PUT", this.#path, { plugin, enabled, config, revision, ...changes }).catch(rewordStale);
+    const { id, plugin, enabled, config, revision } = current;
+    const saved = await api("PUT /admin/api/connections/{id}", { id, body: { plugin, enabled, config, revision, ...changes } }).catch(rewordStale);
 
-    const typed = field.edited && plus(field.control.read());
-    // Another's edit is not taken as seen here, so the next save still reports it.
+    const typed = field.edited && withEntry(field.control.read());
+    // If someone else has saved meanwhile, keep the old revision, so that the next save still reports their edit.
     if (revision === this.#base.revision) this.#base = { ...this.#base, revision: saved.revision };
-    const list = { [field.key]: plus(field.of(this.#base)) };
+    const list = { [field.key]: withEntry(field.valueIn(this.#base)) };
     this.#base = { ...this.#base, ...(field.place === "config" ? { config: { ...this.#base.config, ...list } } : list) };
-    field.load(field.of(this.#base));
+    field.load(field.valueIn(this.#base));
     if (typed) field.control.write(typed);
   }
 
   async remove() {
-    const { revision } = await this.read();
-    await api("DELETE", this.#path + url`?revision=${revision}`).catch(rewordStale);
+    const { id, revision } = await this.read();
+    await api("DELETE /admin/api/connections/{id}", { id, revision }).catch(rewordStale);
   }
 }
 

@@ -1,26 +1,16 @@
-// Every setting of a connection, the connector's and the host's, in the groups and order of its form.
+// The form of a connection: the settings in its connector's schema, and those that the host adds.
 
 import { Fault } from "../api.js";
 import { el, fill, permissions } from "../dom.js";
 import { Field } from "../fields.js";
 import { button } from "../widgets.js";
 
-/** @import {Plugin, Schema} from "./types.js" */
-
-/**
- * @typedef {object} Setting
- * @property {"config" | "secrets" | "host"} place where a save has it; the host's are at the top
- * @property {string} key
- * @property {Schema} schema
- * @property {boolean} required
- * @property {import("./controls.js").Control} [control] in place of the one that the schema would yield
- */
-
+/** @import {Setting} from "../fields.js" */
 /** @typedef {{name: string, title: string, folded: boolean, settings: Setting[]}} Group */
 
 const list = { type: "array", items: { type: "string" }, default: [] };
 
-/** @type {Record<string, Schema>} */
+/** @type {Record<string, API.Schema>} */
 const everyConnection = {
   enabled: { type: "boolean", default: true, title: "Enabled", description: "A disabled connection keeps its settings, and neither receives nor sends." },
   allow_private: {
@@ -29,16 +19,16 @@ const everyConnection = {
   },
   ca: {
     type: "string", default: "", contentMediaType: "application/x-pem-file", "x-group": "network", title: "Certificate authority",
-    description: "A certificate in PEM form to trust as well, for a server whose certificate is not a public one.",
+    description: "An extra certificate to trust, in PEM form, for a server whose certificate is not signed by a public authority.",
   },
 };
 
-/** @type {Record<string, Schema>} */
+/** @type {Record<string, API.Schema>} */
 const everyChannel = {
   agent: { type: "boolean", default: true, "x-group": "agent", title: "Let the agent read messages", description: "Without this, messages are only stored." },
   auto_reply: { type: "boolean", "x-group": "agent", title: "Reply without approval", description: "The agent answers in the chat that it was asked in. Without this, its answers wait as drafts on the Chat page." },
   chat_approvals: {
-    type: "boolean", "x-group": "agent", title: "Take approvals in chat",
+    type: "boolean", "x-group": "agent", title: "Allow approvals in chat",
     description: "Anyone who is admitted can then approve the agent's privileged tools, so admit only people whom you trust.",
   },
   instructions: {
@@ -48,16 +38,16 @@ const everyChannel = {
   routes: { ...list, "x-group": "agent", title: "Routes", description: "The keys of the routes whose business tools the agent may use here." },
   principals: {
     "x-group": "agent", title: "Principals",
-    description: "Who a verified sender is in those business systems, with roles separated by commas. Anyone else acts as connection:sender, with no roles.",
+    description: "Maps each verified sender to a user of those business systems. Separate roles with commas. Anyone else acts as connection:sender, with no roles.",
   },
   sender_links: {
     type: "boolean", "x-group": "agent", title: "Let operators link their chat accounts",
-    description: "A linked admin has an admin's authority in chat, so allow this only if you trust the server to say who wrote. " +
+    description: "A linked admin has an admin's authority in chat, so allow this only if you trust the chat server to identify senders. " +
       "Only an admin can set it, or save the connection while it is on.",
   },
 };
 
-/** Groups that a connector names itself stand between the first two of these. */
+/** A connector's own groups are shown between the first two of these. */
 const knownGroups = new Map([
   ["", { title: "", folded: false }],
   ["admission", { title: "Who may write", folded: false }],
@@ -67,20 +57,20 @@ const knownGroups = new Map([
 ]);
 
 /**
- * Follows a reference. The host has checked that each leads somewhere in the same schema, and never in a circle.
- * @param {Schema} schema
- * @param {Schema} root
- * @returns {Schema}
+ * Resolves a $ref. The host has checked that each one points into the same schema, and that there are no cycles.
+ * @param {API.Schema} schema
+ * @param {API.Schema} root
+ * @returns {API.Schema}
  */
 function resolve({ $ref, ...schema }, root) {
   if (schema.items) schema.items = resolve(schema.items, root);
   if (!$ref) return schema;
   const steps = decodeURIComponent($ref).split("/").slice(1).map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
-  return { ...resolve(steps.reduce((/** @type {any} */ at, step) => at[step], root), root), ...schema };
+  return { ...resolve(steps.reduce((parent, step) => Reflect.get(parent, step), root), root), ...schema };
 }
 
 /**
- * @param {Plugin} plugin
+ * @param {API.Plugin} plugin
  * @returns {Group[]}
  */
 function groupsOf({ schema: root, channel }) {
@@ -105,13 +95,12 @@ function groupsOf({ schema: root, channel }) {
     .sort((a, b) => rank(a) - rank(b));
 }
 
-// The input that says which user of a business system each sender is.
-
-/** @typedef {{id: string, tenant?: string, roles?: string[]}} Principal */
-
 const columns = ["Sender id", "User id", "Tenant", "Roles"];
 
-/** @returns {import("./controls.js").Control} */
+/**
+ * The input that maps each sender to a user of a business system.
+ * @returns {import("../fields.js").Control}
+ */
 function principals() {
   const rows = el("div", { className: "stack tight" });
 
@@ -133,8 +122,9 @@ function principals() {
   return {
     input,
     state: () => JSON.stringify(typed()),
-    write(/** @type {Record<string, Principal> | undefined} */ saved) {
-      fill(rows, ...Object.entries(saved ?? {}).map(([sender, { id, tenant = "", roles = [] }]) => line([sender, id, tenant, roles.join(", ")])));
+    write(value) {
+      const saved = /** @type {API.Connection["principals"]} */ (value ?? {});
+      fill(rows, ...Object.entries(saved).map(([sender, { id, tenant = "", roles = [] }]) => line([sender, id, tenant, roles.join(", ")])));
     },
     read() {
       const seen = new Set();
@@ -148,19 +138,15 @@ function principals() {
   };
 }
 
-// The form of a connection, made from its connector's schema.
-
-/** @import {Connection, Plugin} from "./types.js" */
-
 export class SettingsForm {
   /** @type {Field[]} */
   fields = [];
-  #exposed = el("p", { className: "notice warning", role: "status", hidden: true },
+  #exposureWarning = el("p", { className: "notice warning", role: "status", hidden: true },
     'Everyone ("*") is admitted, so anyone who can reach the bot can use the business tools of these routes.');
 
   /**
    * @param {HTMLElement} container
-   * @param {Plugin} plugin
+   * @param {API.Plugin} plugin
    */
   constructor(container, plugin) {
     this.plugin = plugin;
@@ -170,7 +156,7 @@ export class SettingsForm {
       const heading = title && el(folded ? "summary" : "h3", { className: "sentence" }, title);
       return el(folded ? "details" : "div", { className: "group" }, heading, ...fields.map((field) => field.element));
     }));
-    this.field("routes")?.element.append(this.#exposed);
+    this.field("routes")?.element.append(this.#exposureWarning);
     if (!permissions.has("system:write")) this.field("sender_links")?.control.input.setAttribute("disabled", "");
     container.addEventListener("input", () => this.#applyConditions());
     this.#applyConditions();
@@ -178,12 +164,12 @@ export class SettingsForm {
 
   /**
    * Shows a saved connection.
-   * @param {Connection} connection
+   * @param {API.Connection} connection
    * @param {{keepEdits?: boolean}} [options]
    */
   load(connection, { keepEdits = false } = {}) {
     for (const field of this.fields) {
-      if (!keepEdits || !field.edited) field.load(field.of(connection));
+      if (!keepEdits || !field.edited) field.load(field.valueIn(connection));
     }
     this.#applyConditions();
   }
@@ -197,11 +183,11 @@ export class SettingsForm {
   #applyConditions() {
     for (const field of this.fields) {
       const applies = Object.entries(field.schema["x-when"] ?? {}).every(([key, values]) => [values].flat().includes(this.#current(key)));
-      // A secret that no longer applies stays in sight until it has been cleared.
+      // A secret that no longer applies stays visible until it has been cleared.
       field.element.hidden = !applies && !field.holdsSecret;
     }
     const admitted = ["allowed_user_ids", "allowed_usernames", "allowed_conversation_ids"].flatMap((key) => this.#current(key));
-    this.#exposed.hidden = !admitted.includes("*") || String(this.field("routes")?.value() ?? "") === "";
+    this.#exposureWarning.hidden = !admitted.includes("*") || String(this.field("routes")?.value() ?? "") === "";
   }
 
   /** @param {string} key */
@@ -210,7 +196,7 @@ export class SettingsForm {
     try {
       return field?.value() ?? field?.schema.default ?? field?.control.read();
     } catch {
-      return undefined; // It is half typed.
+      return undefined; // The value cannot be parsed yet.
     }
   }
 
@@ -220,6 +206,8 @@ export class SettingsForm {
     const values = (place) => Object.fromEntries(this.fields
       .filter((field) => field.place === place && !field.element.hidden)
       .map((field) => [field.key, field.value()]));
-    return { ...values("host"), plugin: this.plugin.id, config: values("config"), secrets: values("secrets") };
+    // Every secret's control reads as a string.
+    const secrets = /** @type {Record<string, string>} */ (values("secrets"));
+    return { ...values("host"), enabled: Boolean(this.field("enabled")?.value()), plugin: this.plugin.id, config: values("config"), secrets };
   }
 }

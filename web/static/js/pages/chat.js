@@ -1,16 +1,14 @@
-// Choosing a session loads no new page: an answer that is being written, and what was typed in another session, would be lost.
+// The Chat page. Sessions are switched without loading a new page, which would lose a streaming answer and any unsent text.
 
 import { api, url } from "../api.js";
 import { el, fill, find, parameter, permissions } from "../dom.js";
 import { confirmThen, onSubmit, submitOnEnter } from "../forms.js";
 import { reconciler } from "../list.js";
-import { follow, on, pause, watching } from "../live.js";
-import { onPress, problem } from "../widgets.js";
-import { cancel } from "../agent/entries.js";
+import { follow, on, pause, waitForStream } from "../live.js";
+import { errorNotice, onPress } from "../widgets.js";
+import { cancelRun } from "../agent/entries.js";
 import { conversationPath, ownerName, pausedNotice, showSessions } from "../agent/sessions.js";
 import { Transcript } from "../agent/transcript.js";
-
-/** @import {Run, Session} from "../agent/types.js" */
 
 /** @type {HTMLFormElement} */
 const form = find("#say");
@@ -22,7 +20,7 @@ const showPaused = reconciler(find("#paused"), pausedNotice);
 /** What was typed in each session, and not sent. */
 const unsent = new Map();
 let current = "";
-/** @type {Run | undefined} */
+/** @type {API.Run | undefined} */
 let running;
 
 const transcript = new Transcript((run) => {
@@ -30,7 +28,7 @@ const transcript = new Transcript((run) => {
   find("#stop").hidden = !run;
 });
 
-/** @param {Session} [session] */
+/** @param {API.Session} [session] */
 function showHeading(session) {
   fill(find("#title"), el("bdi", {}, session?.title || "New chat"));
   showOwner(session ? [{ name: ownerName(session), href: session.connection && conversationPath(session) }] : []);
@@ -44,7 +42,7 @@ let stale = false;
 const refresh = follow(["sessions", "chats"], async () => {
   const id = current;
   try {
-    const session = id ? await api("GET", url`/api/v1/sessions/${id}`) : undefined;
+    const session = id ? await api("GET /api/v1/sessions/{id}", { id }) : undefined;
     if (id !== current) return;
     showHeading(session);
     fill(find("#failure"));
@@ -53,11 +51,11 @@ const refresh = follow(["sessions", "chats"], async () => {
     await transcript.read();
   } catch (error) {
     stale = true;
-    if (id === current) fill(find("#failure"), problem(error));
+    if (id === current) fill(find("#failure"), errorNotice(error));
   }
 });
 
-function readAfresh() {
+function reloadTranscript() {
   stale = true;
   refresh();
 }
@@ -76,11 +74,11 @@ function openChosen() {
   transcript.open(current);
   showHeading();
   markCurrent();
-  readAfresh();
+  reloadTranscript();
 }
 
 /** @param {string} path */
-function go(path) {
+function navigate(path) {
   history.pushState(null, "", path);
   dispatchEvent(new PopStateEvent("popstate"));
 }
@@ -90,7 +88,7 @@ find("main").addEventListener("click", (event) => {
   const link = event.target instanceof Element && event.target.closest("a");
   if (!link || link.target || link.pathname !== "/chat" || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  go(link.href);
+  navigate(link.href);
   if (link.id === "new-chat") text.focus();
 });
 
@@ -98,37 +96,37 @@ onSubmit(form, async () => {
   if (!text.value.trim()) return;
   const typed = text.value;
   if (!current) {
-    const { id } = await api("POST", "/api/v1/sessions", {});
+    const { id } = await api("POST /api/v1/sessions", { body: {} });
     unsent.set(id, text.value);
     text.value = "";
-    go(url`/chat?session=${id}`);
+    navigate(url`/chat?session=${id}`);
   }
   const id = current;
-  await watching();
+  await waitForStream();
   transcript.toEnd();
-  await api("POST", url`/api/v1/sessions/${id}/messages`, { text: typed });
-  // The next message may have been begun meanwhile, even in another session.
+  await api("POST /api/v1/sessions/{id}/messages", { id, body: { text: typed } });
+  // The operator may have started the next message meanwhile, even in another session.
   if (id !== current) unsent.delete(id);
   else if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
 });
 submitOnEnter(text);
-onPress(find("#stop"), () => running && cancel(running));
+onPress(find("#stop"), () => running && cancelRun(running));
 onPress(find("#delete"), () => {
   const id = current;
-  const warning = "Its transcript, its controls and its default workspace, with the files in it, are erased for good. Connections that it made stay.";
+  const warning = "Its transcript, its controls and its default workspace, with the files in it, are permanently erased. Connections that it created are kept.";
   return confirmThen({ title: "Delete this chat?", text: [warning], verb: "Delete", danger: true }, async () => {
     const resume = pause();
-    await api("DELETE", url`/api/v1/sessions/${id}`).then(() => go("/chat")).finally(resume);
+    await api("DELETE /api/v1/sessions/{id}", { id }).then(() => navigate("/chat")).finally(resume);
   });
 });
 
 follow(["settings"], async () => {
-  // The shell says when the host cannot be reached.
-  const { engine } = await api("GET", "/admin/api/model").catch(() => ({}));
+  // live.js already reports an unreachable host.
+  const { engine } = await api("GET /admin/api/model").catch(() => ({ engine: "" }));
   find("#no-engine").hidden = engine !== "none";
   form.hidden = engine === "none" || !permissions.has("sessions:write");
 });
 
-on("open", readAfresh);
+on("open", reloadTranscript);
 showSessions(find("#sessions"), markCurrent);
 openChosen();

@@ -1,22 +1,14 @@
-// Devices and Activity: the agent sessions, and the journal of calls.
+// The Agent Clients page: the list of clients, their devices (agent sessions), and the journal of tool calls.
 
 import { api, url } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
-import { ask, confirmThen } from "../forms.js";
+import { confirmThen, showDialog } from "../forms.js";
 import { row, showList } from "../list.js";
-import { badge, button, onPress, start, time, toast } from "../widgets.js";
-import { readClients, showToken, stepsAddress } from "../setup/records.js";
+import { badge, button, loadPage, onPress, time, toast } from "../widgets.js";
+import { readClients, showToken, stepsURL } from "../setup/records.js";
 
-/**
- * @typedef {{
- *   id: string, client_app_id: string, device_label: string, principal: {id: string, tenant?: string}, routes: string[], scopes: string[],
- *   active: boolean, created_at: string, usage: {calls: number, writes: number, last_call_at: string | null},
- * }} Device
- * @typedef {{
- *   entry: string, invocation_id: string, client_app_id: string, subject: string, route: string, tool: string,
- *   writes: boolean, state: string, reason: string, created_at: string,
- * }} Call
- */
+/** @typedef {API.Reply<"GET /admin/api/agent-sessions">["agent_sessions"][number]} Device */
+/** @typedef {API.Reply<"GET /admin/api/invocations">["calls"][number]} Call */
 
 const uncertain = "reconciliation_required";
 
@@ -34,7 +26,7 @@ function deviceRow({ id, client_app_id, device_label, principal, routes, scopes,
   const label = device_label || "Unnamed device";
   const question = { title: `Revoke ${label}?`, text: [`It can no longer act for ${principal.id}, until they log in again.`], verb: "Revoke", danger: true };
   const revoke = () => confirmThen(question, async () => {
-    await api("DELETE", url`/admin/api/agent-sessions/${id}`);
+    await api("DELETE /admin/api/agent-sessions/{id}", { id });
     await refresh();
     toast("Revoked.");
   });
@@ -54,8 +46,8 @@ function deviceRow({ id, client_app_id, device_label, principal, routes, scopes,
  */
 async function reconcile({ entry, tool, invocation_id }, refresh) {
   fill(find("#reconcile-title"), `Reconcile ${tool} (${invocation_id})`);
-  const recorded = await ask(find("#reconcile"), ({ took_effect }) =>
-    api("POST", url`/admin/api/invocations/${entry}/reconcile`, { took_effect: took_effect === "true" }));
+  const recorded = await showDialog(find("#reconcile"), ({ took_effect }) =>
+    api("POST /admin/api/invocations/{entry}/reconcile", { entry, body: { took_effect: took_effect === "true" } }));
   await refresh();
   if (!recorded) return;
   // The button that had the focus has gone.
@@ -75,7 +67,7 @@ function callRow(call, refresh) {
       badge(state, tones[state]),
       reason && el("small", {}, reason),
       state === "awaiting_approval" && el("small", {}, el("a", { href: "/approvals" }, "Go to approvals")),
-      state === uncertain && el("small", {}, "It may have taken effect, and is never repeated. Look in the business system."),
+      state === uncertain && el("small", {}, "It may have taken effect, and is never retried. Look in the business system."),
       state === uncertain && permissions.has("clients:write") && button("Reconcile", () => reconcile(call, refresh))),
     el("div", {}, el("bdi", {}, subject), el("small", {}, client_app_id || "Chat agent")),
     time(created_at));
@@ -83,27 +75,27 @@ function callRow(call, refresh) {
   return line;
 }
 
-/** Fills both lists, and returns a function that reads them and the choice of clients again. */
+/** Fills both lists, and returns a function that reloads them and the client filter. */
 function showActivity() {
   /** @type {HTMLSelectElement} */
   const client = find("#client");
   /** @type {ReturnType<typeof showList>} */
   const devices = showList(find("#devices"), {
-    path: () => url`/admin/api/agent-sessions?client=${client.value}`,
-    key: "agent_sessions",
+    read: (query) => api("GET /admin/api/agent-sessions", { ...query, client: client.value }),
+    entries: (reply) => reply.agent_sessions,
     topics: ["setup"],
     search: "Search by device or user",
     limit: 10,
-    render: (/** @type {Device} */ device) => deviceRow(device, () => devices.refresh()),
+    render: (device) => deviceRow(device, () => devices.refresh()),
   });
   /** @type {ReturnType<typeof showList>} */
   const calls = showList(find("#calls"), {
-    path: () => url`/admin/api/invocations?client=${client.value}`,
-    key: "calls",
+    read: (query) => api("GET /admin/api/invocations", { ...query, client: client.value }),
+    entries: (reply) => reply.calls,
     search: "Search by operation, user, state or ID",
     limit: 25,
-    render: (/** @type {Call} */ call) => callRow(call, () => calls.refresh()),
-    shown: (entries) => { if (entries.length > 0) find("#uncertain").hidden = false; },
+    render: (call) => callRow(call, () => calls.refresh()),
+    onShow: (entries) => { if (entries.length > 0) find("#uncertain").hidden = false; },
   });
 
   const refresh = async () => {
@@ -121,30 +113,33 @@ function showActivity() {
   return refresh;
 }
 
-/** @import {Client} from "../setup/records.js" */
-
-const path = "/admin/api/clients";
-
-/** @param {Client} client */
+/** @param {API.Client} client */
 function state({ enabled, agent_authorize_url, allowed_routes }) {
   if (!enabled) return badge("Disabled", "bad");
   if (!agent_authorize_url) return badge("No authorization page", "warning");
-  return allowed_routes.length > 0 ? badge("Enabled", "good") : badge("No workspace", "warning");
+  return allowed_routes.length > 0 ? badge("Enabled", "good") : badge("No route", "warning");
 }
 
-/** @param {Client} client */
+/** @param {API.Client} client */
 function render(client) {
   const { app_id, name, allowed_routes } = client;
   return row(
     el("div", {}, el("bdi", {}, name), el("small", {}, app_id)),
     state(client),
-    el("span", { className: "clamped" }, allowed_routes.includes("*") ? "Every workspace" : allowed_routes.join(", ") || "None"),
+    el("span", { className: "clamped" }, allowed_routes.includes("*") ? "Every route" : allowed_routes.join(", ") || "None"),
     el("div", { className: "actions" },
-      el("a", { className: "button small primary", href: stepsAddress({ client: app_id }) }, "Configure Connection"),
+      el("a", { className: "button small primary", href: stepsURL({ client: app_id }) }, "Configure Connection"),
       el("a", { className: "button small", href: url`/agent-clients/${app_id}` }, "Advanced")));
 }
 
-const list = showList(find("#clients"), { path, key: "clients", topics: ["setup"], search: "Search by name or ID", turns: ["Previous", "Next"], render });
+const list = showList(find("#clients"), {
+  read: (query) => api("GET /admin/api/clients", query),
+  entries: ({ clients }) => clients,
+  topics: ["setup"],
+  search: "Search by name or ID",
+  pagerLabels: ["Previous", "Next"],
+  render,
+});
 
 /** @type {(() => Promise<void>) | undefined} */
 let refreshActivity;
@@ -155,7 +150,7 @@ function showView() {
     link.ariaCurrent = link.hash === view ? "page" : null;
     find(`[data-view="${link.hash}"]`).hidden = link.hash !== view;
   }
-  if (view === "#activity") start(refreshActivity ??= showActivity());
+  if (view === "#activity") loadPage(refreshActivity ??= showActivity());
 }
 
 addEventListener("hashchange", showView);
@@ -163,11 +158,11 @@ showView();
 
 if (permissions.has("clients:write")) {
   onPress(find("#new-client"), async () => {
-    const made = await ask(find("#create"), async ({ name, app_id }) => {
-      showToken(await api("POST", path, { name, app_id: app_id.trim() }));
+    const created = await showDialog(find("#create"), async ({ name, app_id }) => {
+      showToken(await api("POST /admin/api/clients", { body: { name, app_id: app_id.trim() } }));
       await list.refresh();
     });
-    if (!made) return;
+    if (!created) return;
     location.hash = "#setup";
     find("#issued").focus();
   });

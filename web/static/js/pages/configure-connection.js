@@ -1,54 +1,53 @@
+// The four steps of agent setup. Their labels, and the page's URL, call a route a workspace.
+
 import { api, Fault, url } from "../api.js";
 import { el, fill, find, parameter, permissions } from "../dom.js";
 import { onSubmit } from "../forms.js";
-import { badge, button, explain, start, toast } from "../widgets.js";
+import { badge, button, errorText, loadPage, toast } from "../widgets.js";
 import { readCatalog } from "../connection/catalog.js";
-import { showChecks, showHandover } from "../setup/check-step.js";
+import { showChecks, showLoginSettings } from "../setup/check-step.js";
 import { editClient, readClientSetup } from "../setup/client-step.js";
 import { mayDiscard } from "../setup/form.js";
 import { covers, readClients, readRoutes, routeState } from "../setup/records.js";
-import { editWorkspace, readWorkspace } from "../setup/route-steps.js";
+import { editRoute, readRouteSetup } from "../setup/route-steps.js";
 
-/** @import {Connection} from "../connection/types.js" */
-/** @import {Client, Route} from "../setup/records.js" */
-
-// Without a client, the page edits one workspace alone, such as one that only chats use.
+// Without a client, the page edits only a route, such as one that only chats use.
 const id = parameter("client");
 const steps = id ? ["1", "2", "3", "4"] : ["2", "3"];
 /** @type {HTMLSelectElement} */
-const chooser = find("#workspace");
+const chooser = find("#route");
 
 /**
  * @param {string} name
  * @param {string} value
  */
-function keepInAddress(name, value) {
+function setURLParameter(name, value) {
   const query = new URLSearchParams(location.search);
   query.set(name, value);
   history.replaceState(null, "", `?${query}`);
 }
 
 /**
- * @param {Route} route
- * @param {Client[]} clients
- * @param {Connection[]} connections
+ * @param {API.RouteSetup} route
+ * @param {API.Client[]} clients
+ * @param {API.Connection[]} connections
  */
 function showRouteNotes(route, clients, connections) {
   const key = route.route_key;
   const advanced = () => el("a", { href: url`/routes/${key}` }, "advanced route settings");
-  const sharers = [
+  const otherUsers = [
     ...clients.filter((other) => other.app_id !== id && covers(other.allowed_routes, key)).map((other) => `the client ${other.name}`),
     ...connections.filter((other) => covers(other.routes, key)).map((other) => `the connection ${other.id}`),
   ];
   /** @type {(title: string, ...text: import("../dom.js").Child[]) => HTMLElement} */
   const warning = (title, ...text) => el("p", { className: "notice warning" }, el("strong", {}, `${title}.`), " ", ...text);
-  fill(find("#workspace-state"), routeState(route), badge(route.permission === "read" ? "Read-only" : "Read and write"));
-  fill(find("#workspace-notes"),
-    !permissions.has("routes:write") && warning("Permission denied", "You can look, but saving takes an operator with routes:write."),
+  fill(find("#route-state"), routeState(route), badge(route.permission === "read" ? "Read-only" : "Read and write"));
+  fill(find("#route-notes"),
+    !permissions.has("routes:write") && warning("Permission denied", "You can view these settings, but saving them needs the permission routes:write."),
     !route.enabled && warning("Workspace disabled", "Every call is refused until it is enabled in its ", advanced(), "."),
     route.permission === "read" && warning("Workspace read-only", "No write can run, whatever is ticked here. That is set in its ", advanced(), "."),
-    sharers.length > 0 && el("p", { className: "notice" },
-      `This workspace is ${id ? "shared with" : "used by"} ${new Intl.ListFormat("en").format(sharers)}. `,
+    otherUsers.length > 0 && el("p", { className: "notice" },
+      `This workspace is ${id ? "shared with" : "used by"} ${new Intl.ListFormat("en").format(otherUsers)}. `,
       "What you save applies there too; for different settings, make another workspace."));
 }
 
@@ -57,19 +56,19 @@ class Panel {
   #routes;
 
   /**
-   * @param {Route[]} routes
-   * @param {Client[]} clients
+   * @param {API.Route[]} routes
+   * @param {API.Client[]} clients
    * @param {Awaited<ReturnType<typeof readCatalog>>} catalog
    */
   constructor(routes, clients, { connections, plugins }) {
-    const offersTools = new Set(plugins.filter((plugin) => "tools" in plugin && plugin.tools).map((plugin) => plugin.id));
+    const offersTools = new Set(plugins.filter((plugin) => plugin.tools).map((plugin) => plugin.id));
     this.#routes = routes;
-    this.client = editClient(routes, () => this.offerWorkspaces().catch((error) => toast(explain(error), "bad")));
-    this.workspace = editWorkspace(connections.filter(({ plugin }) => offersTools.has(plugin)), (route) => {
+    this.client = editClient(routes, () => this.listRoutes().catch((error) => toast(errorText(error), "bad")));
+    this.route = editRoute(connections.filter(({ plugin }) => offersTools.has(plugin)), (route) => {
       showRouteNotes(route, clients, connections);
       fill(find("#generated"));
       Object.assign(find("#connection-name"), { placeholder: route.route_key });
-      keepInAddress("workspace", route.route_key);
+      setURLParameter("workspace", route.route_key);
       this.goTo();
     }, (step) => this.goTo(step));
 
@@ -82,42 +81,42 @@ class Panel {
         find(".steps [aria-current]").focus();
       });
     }
-    chooser.onchange = () => this.#switchTo(chooser.value).catch((error) => toast(explain(error), "bad"));
+    chooser.onchange = () => this.#switchTo(chooser.value).catch((error) => toast(errorText(error), "bad"));
     onSubmit(find("#generate"), async ({ name }) => {
-      const settings = await api("GET", url`/admin/api/clients/${id}/connection-settings?workspace=${this.#key}&name=${name}`);
-      showHandover(find("#generated"), settings);
+      const settings = await api("GET /admin/api/clients/{app_id}/connection-settings", { app_id: id, workspace: this.#key, name });
+      showLoginSettings(find("#generated"), settings);
       find("#generated").focus();
     });
   }
 
   get #key() {
-    return this.workspace.saved?.route_key ?? "";
+    return this.route.saved?.route_key ?? "";
   }
 
-  /** @param {string} [step] the present one, unless given */
+  /** @param {string} [step] defaults to the current step */
   goTo(step = this.#step) {
     this.#step = step;
-    keepInAddress("step", step);
+    setURLParameter("step", step);
     for (const each of steps) find(`[data-go="${each}"]`).ariaCurrent = each === step ? "step" : null;
     for (const part of document.querySelectorAll("[data-step]")) part.toggleAttribute("hidden", !part.getAttribute("data-step")?.includes(step));
-    find("#workspace-form [data-next]").hidden = step === steps.at(-1);
+    find("#route-form [data-next]").hidden = step === steps.at(-1);
     find("#chooser .scope-bar").hidden = !this.#key;
     if (!this.#key) find("#chosen").hidden = true;
-    else if (step === "4") showChecks({ client: id, workspace: this.#key, unsaved: this.client.unsaved || this.workspace.unsaved }, (to) => this.goTo(to));
+    else if (step === "4") showChecks({ client: id, routeKey: this.#key, unsaved: this.client.unsaved || this.route.unsaved }, (to) => this.goTo(to));
   }
 
-  /** Lists the workspaces that the saved client may use, and opens one. */
-  async offerWorkspaces() {
+  /** Lists the routes that the saved client may use, and opens one. */
+  async listRoutes() {
     const allowed = this.client.saved?.allowed_routes ?? [parameter("workspace")];
-    // One that has just been taken from the client stays for as long as it has unsaved changes.
-    const offered = this.#routes.filter(({ route_key }) => covers(allowed, route_key) || (route_key === this.#key && this.workspace.unsaved));
+    // A route that was just removed from the client stays listed while it has unsaved changes.
+    const offered = this.#routes.filter(({ route_key }) => covers(allowed, route_key) || (route_key === this.#key && this.route.unsaved));
     const chosen = offered.find(({ route_key }) => route_key === (this.#key || parameter("workspace"))) ?? offered.at(0);
     fill(chooser, ...offered.map(({ route_key, name }) => new Option(`${name} (${route_key})`, route_key)));
     chooser.value = chosen?.route_key ?? "";
     if (!chosen) {
-      this.workspace.saved = undefined;
-      fill(find("#workspace-notes"), el("div", { className: "empty" },
-        el("h2", {}, "No workspace yet"), el("p", {}, "Allow this client a workspace, and save it."), button("Go to step 1", () => this.goTo("1"), "")));
+      this.route.saved = undefined;
+      fill(find("#route-notes"), el("div", { className: "empty" },
+        el("h2", {}, "No workspace yet"), el("p", {}, "Choose a workspace for this client in step 1, and save the client."), button("Go to step 1", () => this.goTo("1"), "")));
       this.goTo();
     } else if (chosen.route_key !== this.#key) {
       await this.#switchTo(chosen.route_key);
@@ -127,26 +126,27 @@ class Panel {
   /** @param {string} key */
   async #switchTo(key) {
     try {
-      // Asking after the read also covers what was typed during it.
-      const route = await readWorkspace(key);
-      if (chooser.value === key && await mayDiscard([this.workspace])) this.workspace.show(route);
+      // Confirm after the read, so that anything typed during it is covered too.
+      const route = await readRouteSetup(key);
+      if (chooser.value === key && await mayDiscard([this.route])) this.route.show(route);
     } finally {
       if (chooser.value === key) chooser.value = this.#key;
     }
   }
 }
 
-start(async () => {
-  if (!id && !parameter("workspace")) throw new Fault({ message: "this address names no client; choose one under Agent Clients" });
-  const subject = await (id ? readClientSetup(id) : readWorkspace(parameter("workspace")));
+loadPage(async () => {
+  if (!id && !parameter("workspace")) throw new Fault({ message: "this address does not name a client; choose one under Agent Clients" });
+  const client = id ? await readClientSetup(id) : undefined;
+  const { name } = client ?? await readRouteSetup(parameter("workspace"));
   const panel = new Panel(...await Promise.all([readRoutes(), readClients(), readCatalog()]));
-  const advanced = id ? url`/agent-clients/${id}` : url`/routes/${subject.route_key}`;
-  fill(find("#about"), el("bdi", {}, subject.name), " · ", el("a", { href: advanced }, "Advanced settings"));
-  if (id) {
-    panel.client.show(subject);
+  const advanced = id ? url`/agent-clients/${id}` : url`/routes/${parameter("workspace")}`;
+  fill(find("#about"), el("bdi", {}, name), " · ", el("a", { href: advanced }, "Advanced settings"));
+  if (client) {
+    panel.client.show(client);
   } else {
     Object.assign(find("#close"), { href: advanced });
-    await panel.offerWorkspaces();
+    await panel.listRoutes();
   }
   panel.goTo();
   find("#panel").hidden = false;

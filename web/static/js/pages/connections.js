@@ -1,26 +1,26 @@
-// Importing a catalog file, through the dialog #catalog.
+// The Connections page: the list, importing a catalog, and the changes that were requested in chat.
 
 import { api, Fault, url } from "../api.js";
 import { el, find, permissions } from "../dom.js";
-import { ask } from "../forms.js";
+import { showDialog } from "../forms.js";
 import { row, showList } from "../list.js";
 import { follow } from "../live.js";
 import { addFields } from "../record.js";
 import { badge, onPress, toast } from "../widgets.js";
 import { statusBadge } from "../connection/catalog.js";
 
-const readRevision = async () => (await api("GET", "/admin/api/connections?limit=1")).revision;
+const readRevision = async () => (await api("GET /admin/api/connections", { limit: "1" })).revision;
 
 /** @param {HTMLElement} opener */
-function offerImport(opener) {
+function setUpImport(opener) {
   const [field] = addFields(find("#catalog"), { catalog: { type: "string", contentMediaType: "application/json", title: "Catalog" } });
   onPress(opener, async () => {
     let revision = await readRevision();
-    await ask(find("#catalog"), async () => {
+    await showDialog(find("#catalog"), async () => {
       const text = field.value();
       if (!text) throw new Fault({ field: "catalog", message: "paste a catalog, or choose its file" });
       try {
-        const { connections } = await api("POST", url`/admin/api/catalog?revision=${revision}`, new Blob([String(text)], { type: "application/json" }));
+        const { connections } = await api("POST /admin/api/catalog", { revision, body: new Blob([String(text)], { type: "application/json" }) });
         toast(connections === 1 ? "Imported 1 connection." : `Imported ${connections} connections.`);
       } catch (error) {
         if (!(error instanceof Fault && error.code === "stale_revision")) throw error;
@@ -28,34 +28,26 @@ function offerImport(opener) {
         throw new Fault({ message: "not imported: someone else saved a connection meanwhile. The catalog is still here; import it again to go ahead." });
       }
     });
-    // It may hold secrets.
+    // Clear the catalog from the page, since it may hold secrets.
     field.load(undefined);
   });
 }
 
-// What the agent was asked in chat to configure, and how each request went.
-
-/**
- * @typedef {{
- *   request_id: string, connection_id: string, status: string, reason: string, saved: boolean, connector_status?: import("./types.js").Status,
- * }} Request
- */
-
-/** @type {Record<string, [string, import("../widgets.js").Tone]>} */
+/** @type {Record<string, import("../widgets.js").Look>} */
 const looks = { QUEUED: ["Queued", "warning"], APPLIED: ["Applied", "good"], FAILED: ["Failed", "bad"], CANCELLED: ["Cancelled", ""] };
 
 /** @type {Record<string, string>} */
 const reasons = {
-  AWAITING_SUCCESSFUL_RUN: "It is applied once the agent's turn has ended well.",
+  AWAITING_SUCCESSFUL_RUN: "It will be applied when the agent's turn succeeds.",
   SAVED: "The settings were saved.",
   STALE_REVISION: "Someone else saved a connection first. Ask the agent again.",
   ORIGIN_NOT_SUCCESSFUL: "The agent's turn failed or was stopped.",
-  ORIGIN_NOT_ELIGIBLE: "Whoever asked may no longer configure connections.",
+  ORIGIN_NOT_ELIGIBLE: "The person who asked is no longer allowed to configure connections.",
   APPLY_FAILED: "The host could not apply it. Its log has the cause.",
   HOST_STOPPING: "The host was stopping.",
 };
 
-/** @param {Request} request */
+/** @param {API.Reply<"GET /admin/api/configuration-requests">["requests"][number]} request */
 function requestRow({ connection_id: id, status, reason, saved, connector_status: connector }) {
   return row(
     saved ? el("a", { href: url`/connections/${id}` }, id) : id,
@@ -67,18 +59,17 @@ function requestRow({ connection_id: id, status, reason, saved, connector_status
 /** @param {HTMLElement} section */
 function showRequests(section) {
   showList(section, {
-    path: "/admin/api/configuration-requests",
-    key: "requests",
+    read: () => api("GET /admin/api/configuration-requests"),
+    entries: ({ requests }) => requests.toReversed(),
     topics: ["configure"],
     search: "Search requests",
     words: ({ connection_id: id, status, reason }) => [id, status, reasons[reason] ?? reason],
     render: requestRow,
-    arrange: (requests) => requests.toReversed(),
-    shown: (requests, sought) => { section.hidden = requests.length === 0 && !sought; },
+    onShow: (requests, search) => { section.hidden = requests.length === 0 && !search; },
   });
 }
 
-/** @param {import("../connection/types.js").Connection} connection */
+/** @param {API.Connection} connection */
 function render({ id, plugin, status, error, detail, replica }) {
   const cause = error || detail;
   const state = el("div", {}, statusBadge(status), replica && el("small", { className: "replica" }, `On ${replica}`));
@@ -86,17 +77,17 @@ function render({ id, plugin, status, error, detail, replica }) {
 }
 
 showList(find("#connections"), {
-  path: "/admin/api/connections",
-  key: "connections",
+  read: (query) => api("GET /admin/api/connections", query),
+  entries: ({ connections }) => connections,
   topics: ["catalog", "status"],
   search: "Search connections",
-  turns: ["Previous", "Next"],
+  pagerLabels: ["Previous", "Next"],
   render,
 });
 follow(["status"], async () => {
-  // The list says when the host cannot be reached.
-  const reply = await api("GET", "/admin/api/replicas").catch(() => undefined);
+  // The list already reports an unreachable host.
+  const reply = await api("GET /admin/api/replicas").catch(() => undefined);
   if (reply) find("#connections").classList.toggle("shared", reply.replicas.length > 1);
 });
 showRequests(find("#requests"));
-if (permissions.has("connections:write")) offerImport(find("#import"));
+if (permissions.has("connections:write")) setUpImport(find("#import"));

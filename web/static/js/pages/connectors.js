@@ -1,27 +1,26 @@
-// The trusted keys, and whether signatures are required.
+// The Connectors page: the signing policy, each connector's versions, and installing a connector.
 
 import { api, Fault, url } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
-import { ask, confirmThen } from "../forms.js";
+import { confirmThen, showDialog } from "../forms.js";
 import { innerList, showList } from "../list.js";
 import { follow } from "../live.js";
-import { badge, button, explain, onPress, problem, sentence, time, toast } from "../widgets.js";
-import { bullets, describe } from "../connection/catalog.js";
+import { badge, button, errorNotice, errorText, onPress, sentence, time, toast } from "../widgets.js";
+import { bullets, describeCapabilities } from "../connection/catalog.js";
 
-/** @typedef {{name: string, key: string}} Key */
-/** @typedef {{required: boolean, keys: Key[], revision: string}} Policy */
+/** @typedef {API.Reply<"GET /admin/api/signing">} Policy */
+/** @typedef {Policy["keys"][number]} Key */
 
-const signingPath = "/admin/api/signing";
 const admin = permissions.has("system:write");
 
 /**
- * Applies one change to the policy as it is now, so that a dialog left open overwrites nothing.
+ * Applies one change to a freshly read policy, so that a dialog left open does not overwrite other changes.
  * @param {(policy: Policy) => Partial<Policy>} change
  */
-async function save(change) {
-  const policy = await api("GET", signingPath);
+async function savePolicy(change) {
+  const policy = await api("GET /admin/api/signing");
   try {
-    await api("PUT", signingPath, { ...policy, ...change(policy) });
+    await api("PUT /admin/api/signing", { body: { ...policy, ...change(policy) } });
   } catch (error) {
     // The form has one key, where the API has a list.
     if (error instanceof Fault) error.field = error.field.replace(/^keys\.\d+\./, "");
@@ -30,22 +29,22 @@ async function save(change) {
 }
 
 function trust() {
-  return ask(find("#trust"), ({ name, key }) => save(({ keys }) => ({ keys: [...keys, { name, key }] })));
+  return showDialog(find("#trust"), ({ name, key }) => savePolicy(({ keys }) => ({ keys: [...keys, { name, key }] })));
 }
 
 /** @param {Key} key */
 function distrust({ name, key }) {
-  const text = ["What it signed goes on running. While signatures are required, none of that can be installed or activated."];
+  const text = ["Connectors signed with this key keep running. While signatures are required, they cannot be installed or activated again."];
   return confirmThen({ title: `Stop trusting ${name}?`, text, verb: "Stop trusting", danger: true },
-    () => save(({ keys }) => ({ keys: keys.filter((other) => other.key !== key) })));
+    () => savePolicy(({ keys }) => ({ keys: keys.filter((other) => other.key !== key) })));
 }
 
 /** @param {boolean} required */
 function setRequired(required) {
   const question = required
-    ? { title: "Require signatures?", text: ["Only what a trusted key has signed can then be installed or activated. What runs now goes on running."], verb: "Require" }
+    ? { title: "Require signatures?", text: ["Only connectors signed with a trusted key can then be installed or activated. Active connectors keep running."], verb: "Require" }
     : { title: "Allow unsigned connectors?", text: ["Anyone who may change connectors can then install any module."], verb: "Allow", danger: true };
-  return confirmThen(question, () => save(() => ({ required })));
+  return confirmThen(question, () => savePolicy(() => ({ required })));
 }
 
 /** @param {Key} key */
@@ -57,7 +56,7 @@ function keyItem(key) {
 }
 
 /** @param {Policy} policy */
-function render({ required, keys }) {
+function renderPolicy({ required, keys }) {
   const summary = required
     ? "A connector needs a trusted key's signature, unless it comes with Bulkhead."
     : "Connectors can be installed with no signature.";
@@ -69,7 +68,7 @@ function render({ required, keys }) {
       admin && el("div", { className: "actions" },
         button("Trust a key", trust),
         button(required ? "Allow unsigned" : "Require signatures", () => setRequired(!required)))),
-    keys.length > 0 && el("div", { className: "versions" }, innerList({ entries: keys, search: "Search keys", words: ({ name, key }) => [name, key], render: keyItem })),
+    keys.length > 0 && el("div", { className: "versions" }, innerList(keys, { search: "Search keys", words: ({ name, key }) => [name, key], render: keyItem })),
   ];
 }
 
@@ -78,62 +77,50 @@ function showSigning(section) {
   let shown = "";
   follow(["connectors"], async () => {
     try {
-      /** @type {Policy} */
-      const policy = await api("GET", signingPath);
-      if (policy.revision !== shown) fill(section, ...render(policy));
+      const policy = await api("GET /admin/api/signing");
+      if (policy.revision !== shown) fill(section, ...renderPolicy(policy));
       shown = policy.revision;
     } catch (error) {
       shown = "";
-      fill(section, problem(error));
+      fill(section, errorNotice(error));
     }
     section.hidden = false;
   });
 }
 
-// A connector's versions, and moving between them.
-
-/**
- * @typedef {{
- *   id: string, name: string, description: string, version: string, digest: string, active: boolean, bundled: boolean,
- *   capabilities: import("../connection/types.js").Capabilities, widens?: string[], rejects?: {connection: string, cause: string}[],
- *   signer?: string, trusted_as?: string, untrusted?: boolean, reference?: string, uploaded_by?: string, uploaded_at?: string,
- * }} Version
- */
-
-/** @param {Version} version */
-function rejected({ rejects }) {
+/** @param {API.ConnectorVersion} version */
+function rejectedConnections({ rejects }) {
   return rejects && el("div", {}, "These connections would stop until they are saved again:", el("ul", {}, ...rejects.map(
     ({ connection, cause }) => el("li", {}, el("a", { href: url`/connections/${connection}` }, connection), `: ${sentence(cause)}`))));
 }
 
 /**
- * Reports a change, which outdates what the page said of the last upload.
+ * Reports a change, and clears the outcome of the last upload, which may be out of date.
  * @param {string} text
  */
-function done(text) {
-  fill(Object.assign(find("#outcome"), { className: "" }));
+function reportChange(text) {
+  report("");
   toast(text);
 }
 
-/** @param {Version} listed */
+/** @param {API.ConnectorVersion} listed */
 async function activate({ id, digest }) {
-  /** @type {Version} */
-  const preview = await api("GET", url`/admin/api/connectors/${id}/versions/${digest}`);
+  const preview = await api("GET /admin/api/connectors/{id}/versions/{digest}", { id, digest });
   const { version, widens, rejects } = preview;
   const text = [
-    widens ? el("div", {}, "It asks for more than the active version:", bullets(widens)) : "It asks for nothing more than the active version. ",
-    rejected(preview) ?? "Its connections will restart.",
+    widens ? el("div", {}, "It asks for more access than the active version:", bullets(widens)) : "It asks for no more access than the active version. ",
+    rejectedConnections(preview) ?? "Its connections will restart.",
   ];
   const force = Boolean(rejects);
   return confirmThen({ title: `Activate ${id} ${version}?`, text, verb: force ? "Activate anyway" : "Activate", danger: force }, async () => {
-    await api("POST", url`/admin/api/connectors/${id}/activate`, { digest, force });
-    done(`${id} ${version} is active.`);
+    await api("POST /admin/api/connectors/{id}/activate", { id, body: { digest, force } });
+    reportChange(`${id} ${version} is active.`);
   });
 }
 
 /**
- * Removes a version, or with the active one the whole connector.
- * @param {Version} version
+ * Removes a version. Removing the active version removes the whole connector.
+ * @param {API.ConnectorVersion} version
  */
 function remove({ id, version, digest, active, uploaded_by: by }) {
   const subject = active ? id : `${id} ${version}`;
@@ -142,19 +129,19 @@ function remove({ id, version, digest, active, uploaded_by: by }) {
     by === "plugin_path" && "Delete its file from the plugin folder too, or it will be installed again.",
   ];
   return confirmThen({ title: `Remove ${subject}?`, text, verb: "Remove", danger: true }, async () => {
-    await api("DELETE", url`/admin/api/connectors/${id}` + (active ? "" : url`/versions/${digest}`));
-    done(`${subject} is removed.`);
+    await (active ? api("DELETE /admin/api/connectors/{id}", { id }) : api("DELETE /admin/api/connectors/{id}/versions/{digest}", { id, digest }));
+    reportChange(`${subject} is removed.`);
   });
 }
 
-/** @param {Version} version */
+/** @param {API.ConnectorVersion} version */
 function signature({ bundled, signer, trusted_as: name, untrusted }) {
   if (bundled) return null;
   if (name) return badge("Signed", "good");
   return badge(signer ? "Unknown key" : "Not signed", untrusted ? "bad" : "");
 }
 
-/** @param {Version} version */
+/** @param {API.ConnectorVersion} version */
 function versionItem(version) {
   const { active, bundled, digest, widens, signer, trusted_as: name, untrusted, reference, uploaded_by: by, uploaded_at: at } = version;
   const changeable = !active && permissions.has("connectors:write");
@@ -171,16 +158,13 @@ function versionItem(version) {
     signer && el("small", {}, "Signed by ", name ?? el("code", {}, signer)),
     reference && el("small", {}, "From ", el("code", {}, reference)),
     untrusted && el("p", { className: "notice bad" },
-      "No trusted key has signed this version. ", active ? "It goes on running, but could not be activated again." : "It cannot be activated."),
-    widens && el("div", { className: "notice warning" }, "This version asks for more than the active one:", bullets(widens)));
+      "No trusted key has signed this version. ", active ? "It keeps running, but cannot be activated again." : "It cannot be activated."),
+    widens && el("div", { className: "notice warning" }, "This version asks for more access than the active one:", bullets(widens)));
 }
 
-/** @typedef {import("../connector/versions.js").Version} Version */
-
-const path = "/admin/api/connectors";
 const maxModule = 32 << 20;
 
-/** @param {Version & {versions: Version[]}} connector */
+/** @param {API.Reply<"GET /admin/api/connectors">["connectors"][number]} connector */
 function card(connector) {
   const { id, name, description, version, capabilities, versions } = connector;
   const removable = permissions.has("connectors:write") && !versions.some((other) => other.bundled);
@@ -190,11 +174,10 @@ function card(connector) {
       el("div", { className: "actions" },
         permissions.has("connections:write") && el("a", { className: "button small", href: url`/new-connection?connector=${id}` }, "New connection"),
         removable && button("Remove connector", () => remove(connector), "small danger"))),
-    describe(capabilities),
+    describeCapabilities(capabilities),
     el("details", { className: "versions", open: !versions[0].active || versions.some((other) => other.widens || other.untrusted) },
       el("summary", {}, versions.length === 1 ? "1 version" : `${versions.length} versions`),
-      innerList({
-        entries: versions,
+      innerList(versions, {
         search: `Search versions of ${id}`,
         words: (other) => [other.version, other.digest, other.uploaded_by ?? ""],
         render: versionItem,
@@ -202,37 +185,38 @@ function card(connector) {
 }
 
 const list = showList(find("#connectors"), {
-  path,
-  key: "connectors",
+  read: () => api("GET /admin/api/connectors"),
+  entries: ({ connectors }) => connectors,
   topics: ["connectors"],
   search: "Search connectors",
   words: ({ id, name, description }) => [id, name, description],
-  turns: ["Previous", "Next"],
+  pagerLabels: ["Previous", "Next"],
   render: card,
 });
 
-/** @param {Version} installed */
+/** @param {API.ConnectorVersion} installed */
 async function announce(installed) {
   const { id, version, active, widens } = installed;
   await list.refresh();
   const link = el("a", { href: `#connector-${id}` }, active ? "Read what it can do" : "Review it");
-  const cause = widens ? ", since it asks for more than the active version" : "";
+  const cause = widens ? ", since it asks for more access than the active version" : "";
   if (active) report("notice good", `${id} ${version} is installed and active. `, link);
-  else report("notice warning", `${id} ${version} is stored but not active${cause}. `, link, rejected(installed));
+  else report("notice warning", `${id} ${version} is stored but not active${cause}. `, link, rejectedConnections(installed));
 }
 
 /** @param {File} file */
 async function upload(file) {
   // The host refuses before it has read the body, which a browser may report as a broken connection.
-  if (file.size > maxModule) throw new Fault({ message: `a module may have ${maxModule >> 20} MiB` });
-  await announce(await api("POST", path, file));
+  if (file.size > maxModule) throw new Fault({ message: `a module can be at most ${maxModule >> 20} MiB` });
+  await announce(await api("POST /admin/api/connectors", { body: file }));
 }
 
 async function pull() {
-  await ask(find("#pull"), async (source) => announce(await api("POST", `${path}/pull`, source)));
+  await showDialog(find("#pull"), async ({ reference, username, password }) =>
+    announce(await api("POST /admin/api/connectors/pull", { body: { reference, username, password } })));
   /** @type {HTMLFormElement} */
   const form = find("#pull form");
-  // The password does not stay in the closed dialog.
+  // Clear the password from the closed dialog.
   form.reset();
 }
 
@@ -245,23 +229,23 @@ function report(className, ...children) {
 }
 
 /** @param {HTMLElement} zone */
-function takeFiles(zone) {
+function acceptUploads(zone) {
   /** @type {HTMLInputElement} */
   const input = find("#module");
   const progress = find("#uploading");
   /** @param {FileList | null | undefined} files */
-  const take = async (files) => {
+  const install = async (files) => {
     if (!files?.length || !progress.hidden) return;
     if (files.length > 1) return report("notice bad", "Drop one file at a time.");
     const [file] = files;
     progress.hidden = false;
     report("hint", `Uploading and checking ${file.name}. A large module can take a minute.`);
-    await upload(file).catch((error) => report("notice bad", `${file.name} was not installed. ${explain(error)}`));
+    await upload(file).catch((error) => report("notice bad", `${file.name} was not installed. ${errorText(error)}`));
     progress.hidden = true;
     input.value = "";
   };
-  input.addEventListener("change", () => take(input.files));
-  // The whole page takes a drop, since a browser would leave it to open a file that missed.
+  input.addEventListener("change", () => install(input.files));
+  // The whole page accepts a drop. Otherwise the browser would navigate to a file that is dropped outside the zone.
   addEventListener("dragover", (event) => {
     event.preventDefault();
     zone.classList.add("over");
@@ -270,12 +254,12 @@ function takeFiles(zone) {
   addEventListener("drop", (event) => {
     event.preventDefault();
     zone.classList.remove("over");
-    take(event.dataTransfer?.files);
+    install(event.dataTransfer?.files);
   });
 }
 
 showSigning(find("#signing"));
 if (permissions.has("connectors:write")) {
-  takeFiles(find("#drop"));
+  acceptUploads(find("#drop"));
   onPress(find("#from-registry"), pull);
 }

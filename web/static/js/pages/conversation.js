@@ -1,25 +1,24 @@
-// The box in which an operator writes to a conversation.
+// The page of one conversation: its history, and the form in which an operator replies.
 
 import { api, Fault, url } from "../api.js";
-import { el, fill, find, parameter, permissions, setTitle, subject } from "../dom.js";
+import { el, fill, find, lastPathSegment, parameter, permissions, setTitle } from "../dom.js";
 import { confirmThen, onSubmit, submitOnEnter } from "../forms.js";
 import { reconciler, showList } from "../list.js";
 import { follow } from "../live.js";
-import { bubble, fileLabel, outgoing } from "../outgoing.js";
-import { badge, button, onPress, start, time } from "../widgets.js";
+import { bubble, fileLabel, outgoingMessage } from "../messages.js";
+import { badge, button, loadPage, onPress, time } from "../widgets.js";
 import { pausedNotice } from "../agent/sessions.js";
 import { readCatalog } from "../connection/catalog.js";
 
-/** @typedef {{message_id: string, thread_id?: string}} Original */
+const connection = lastPathSegment();
+const conversation = parameter("id");
 
 /**
- * Sets up the form #reply.
- * @param {string} connection
- * @param {string} conversation
- * @param {() => Promise<void>} queued is called once a message is in the outbox
- * @returns {{answer: (original: Original, sender: string) => void}} to aim the next message at one that was received
+ * Sets up the reply form.
+ * @param {() => Promise<void>} onQueued is called once a message is in the outbox
+ * @returns {{replyTo: (message: API.Message, sender: string) => void}} replyTo makes the next message a reply to a received one
  */
-function composer(connection, conversation, queued) {
+function composer(onQueued) {
   /** @type {HTMLFormElement} */
   const form = find("#reply");
   /** @type {HTMLTextAreaElement} */
@@ -27,25 +26,26 @@ function composer(connection, conversation, queued) {
   /** @type {HTMLInputElement} */
   const picker = find("#files");
   const answering = find("#answering");
-  /** @type {Original | undefined} */
+  /** @type {API.Message | undefined} */
   let original;
-  // Sending the same message again after a lost answer reuses its key and its files, so it arrives once.
+  // If the reply is lost, a retry of the same message reuses its idempotency key and its files, so it is sent only once.
   let attempt = { body: "", key: "" };
   /** @type {WeakMap<File, string>} */
-  const stored = new WeakMap();
+  const uploaded = new WeakMap();
 
-  /** @param {Original} [message] */
-  function aim(message) {
+  /** @param {API.Message} [message] */
+  function setOriginal(message) {
     original = message;
     answering.hidden = !message;
     text.focus();
   }
 
   /** @param {File} file */
-  async function store(file) {
+  async function upload(file) {
     try {
-      if (!stored.has(file)) stored.set(file, (await api("POST", url`/api/v1/files?name=${file.name}`, file)).id);
-      return stored.get(file);
+      const id = uploaded.get(file) ?? (await api("POST /api/v1/files", { name: file.name, body: file })).id;
+      uploaded.set(file, id);
+      return id;
     } catch (error) {
       throw error instanceof Fault ? new Fault({ field: "files", message: `could not attach ${file.name}: ${error.message}` }) : error;
     }
@@ -54,55 +54,42 @@ function composer(connection, conversation, queued) {
   onSubmit(form, async () => {
     const typed = text.value;
     const message = { conversation_id: conversation, text: typed, reply_to: original?.message_id, thread_id: original?.thread_id };
-    const files = await Promise.all([...picker.files ?? []].map(store));
+    const files = await Promise.all([...picker.files ?? []].map(upload));
     const body = JSON.stringify([message, files]);
     if (body !== attempt.body) attempt = { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-    await api("POST", url`/api/v1/connections/${connection}/messages`, { ...message, files }, { "Idempotency-Key": attempt.key });
+    await api("POST /api/v1/connections/{id}/messages", { id: connection, body: { ...message, files }, headers: { "Idempotency-Key": attempt.key } });
     attempt = { body: "", key: "" };
-    // The next message may have been begun meanwhile.
+    // The operator may have started the next message meanwhile.
     if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
     picker.value = "";
-    aim();
-    queued();
+    setOriginal();
+    onQueued();
   });
 
   submitOnEnter(text);
-  find("button", answering).addEventListener("click", () => aim());
+  find("button", answering).addEventListener("click", () => setOriginal());
 
-  start(async () => {
+  loadPage(async () => {
     const { plugins, connections } = await readCatalog();
     const plugin = connections.find(({ id }) => id === connection)?.plugin;
     find("#attach").hidden = !plugins.find(({ id }) => id === plugin)?.channel?.files;
   });
 
   return {
-    answer(message, sender) {
+    replyTo(message, sender) {
       fill(find("span", answering), "Replying to ", el("bdi", {}, sender), message.thread_id && ` in thread ${message.thread_id}`);
-      aim(message);
+      setOriginal(message);
     },
   };
 }
 
-/** @import {Attachment, Outgoing} from "../outgoing.js" */
-
-/**
- * @typedef {{
- *   id: string, message_id: string, thread_id?: string, conversation_name?: string, text: string, received_at: string,
- *   sender_id: string, sender_name?: string, sender_username?: string, sender_verified: boolean, attachments?: Attachment[],
- * }} Incoming
- * @typedef {{in: Incoming, out?: undefined} | {in?: undefined, out: Outgoing}} Turn
- */
-
-const connection = subject();
-const conversation = parameter("id");
-const path = url`/api/v1/connections/${connection}/history?conversation_id=${conversation}`;
 const transcript = find(".transcript");
-const box = permissions.has("messages:write") && composer(connection, conversation, async () => {
+const box = permissions.has("messages:write") && composer(async () => {
   await list.rewind();
   transcript.scrollTop = transcript.scrollHeight;
 });
 
-/** @param {Incoming} message */
+/** @param {API.Message} message */
 function incoming(message) {
   const sender = message.sender_name || message.sender_username || message.sender_id;
   return el("article", { className: "message" },
@@ -111,7 +98,7 @@ function incoming(message) {
       !message.sender_verified && badge("Unverified"),
       time(message.received_at),
       message.thread_id && el("small", {}, `Thread ${message.thread_id}`),
-      box && button("Reply", () => box.answer(message, sender)),
+      box && button("Reply", () => box.replyTo(message, sender)),
       el("a", { href: url`/trace/${message.id}` }, "Trace")),
     bubble(message),
     ...(message.attachments ?? []).map((file, index) =>
@@ -121,20 +108,20 @@ function incoming(message) {
 setTitle(conversation || "Conversation");
 fill(Object.assign(find("#connection"), { href: url`/connections/${connection}` }), connection);
 
-// New messages keep the end in view, unless the operator has scrolled up to read.
+// Scroll to the end as messages are added, unless the operator has scrolled up to read.
 let atEnd = true;
 const list = showList(find("#history"), {
-  path,
-  key: "history",
+  read: (query) => api("GET /api/v1/connections/{id}/history", { ...query, id: connection, conversation_id: conversation }),
+  entries({ history }) {
+    atEnd = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
+    return history.toReversed();
+  },
   topics: ["inbox", "outbox"],
   search: "Search this conversation",
-  render: (/** @type {Turn} */ turn) => (turn.in ? incoming(turn.in) : outgoing(turn.out)),
-  arrange(turns) {
-    atEnd = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
-    return turns.toReversed();
-  },
-  shown(turns) {
-    const name = turns.findLast((turn) => turn.in?.conversation_name)?.in?.conversation_name;
+  // Each entry has either "in" or "out".
+  render: (entry) => (entry.in ? incoming(entry.in) : outgoingMessage(/** @type {API.OutboxEntry} */ (entry.out))),
+  onShow(entries) {
+    const name = entries.findLast((entry) => entry.in?.conversation_name)?.in?.conversation_name;
     if (name) setTitle(name);
     if (atEnd) transcript.scrollTop = transcript.scrollHeight;
   },
@@ -142,10 +129,9 @@ const list = showList(find("#history"), {
 
 const showPaused = reconciler(find("#paused"), pausedNotice);
 follow(["sessions", "chats"], async () => {
-  // The list of messages says when the host cannot be reached.
-  const reply = await api("GET", url`/api/v1/sessions?q=${`${connection} ${conversation}`}`).catch(() => undefined);
-  /** @type {import("../agent/types.js").Session | undefined} */
-  const session = reply?.sessions.find((/** @type {any} */ found) => found.connection === connection && found.conversation_id === conversation);
+  // The list of messages already reports an unreachable host.
+  const reply = await api("GET /api/v1/sessions", { q: `${connection} ${conversation}` }).catch(() => undefined);
+  const session = reply?.sessions.find((found) => found.connection === connection && found.conversation_id === conversation);
   const chat = session ? url`chat=${session.chat_id}` : url`connection=${connection}&conversation=${conversation}`;
   Object.assign(find("#controls"), { href: `/controls?${chat}`, hidden: !session && !permissions.has("sessions:write") });
   Object.assign(find("#agent"), { href: url`/chat?session=${session?.id ?? ""}`, hidden: !session });
@@ -154,9 +140,9 @@ follow(["sessions", "chats"], async () => {
 
 function erase() {
   const gone = ["every message, received, sent or still queued, and their files", "the agent's transcripts and this conversation's controls", "its default workspace, with the files in it"];
-  const text = ["This erases for good:", el("ul", {}, ...gone.map((item) => el("li", {}, item))), "Copies on the platform and in backups stay, and so does the audit log."];
+  const text = ["This permanently erases:", el("ul", {}, ...gone.map((item) => el("li", {}, item))), "The audit log, and copies on the platform and in backups, are kept."];
   return confirmThen({ title: "Erase this conversation?", text, verb: "Erase", danger: true }, async () => {
-    await api("DELETE", path);
+    await api("DELETE /api/v1/connections/{id}/history", { id: connection, conversation_id: conversation });
     location.assign("/conversations");
   });
 }

@@ -1,11 +1,11 @@
-import { url } from "../api.js";
+import { api, url } from "../api.js";
 import { el, find, parameter } from "../dom.js";
 import { row, showList } from "../list.js";
-import { start, time } from "../widgets.js";
+import { loadPage, time } from "../widgets.js";
 import { conversationPath } from "../agent/sessions.js";
 import { readCatalog } from "../connection/catalog.js";
 
-/** @param {{connection: string, conversation_id: string, name: string, private: boolean, last_text: string, last_at: string}} chat */
+/** @param {API.Reply<"GET /api/v1/conversations">["conversations"][number]} chat */
 function render(chat) {
   const link = el("a", { href: conversationPath(chat) }, chat.name || chat.conversation_id);
   return row(
@@ -21,8 +21,8 @@ const chosen = parameter("connection");
 if (chosen) filter.append(el("option", { value: chosen, selected: true }, chosen));
 
 const list = showList(find("#conversations"), {
-  path: () => url`/api/v1/conversations?connection=${filter.value}`,
-  key: "conversations",
+  read: (query) => api("GET /api/v1/conversations", { ...query, connection: filter.value }),
+  entries: ({ conversations }) => conversations,
   topics: ["inbox", "outbox"],
   search: "Search conversations",
   render,
@@ -33,7 +33,7 @@ filter.addEventListener("change", () => {
   list.rewind();
 });
 
-start(async () => {
+loadPage(async () => {
   const { connections } = await readCatalog();
   filter.append(...connections.filter(({ id }) => id !== chosen).map(({ id }) => el("option", { value: id }, id)));
 });

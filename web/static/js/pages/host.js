@@ -1,79 +1,76 @@
-// The editor of the operating guide, one file at a time.
+// The Host page: the operating guide, VPN profiles, Drive, updates, restart, replicas and retention.
 
 import { api, Fault, url } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
-import { prose, secretDocument, titledChoice } from "../fields.js";
-import { ask, confirmThen } from "../forms.js";
+import { secretDocument, textArea, titledChoice } from "../fields.js";
+import { confirmThen, showDialog } from "../forms.js";
 import { reconciler, row, showList } from "../list.js";
 import { on } from "../live.js";
 import { addFields, recordForm, valuesOf } from "../record.js";
-import { badge, button, copyable, explain, facts, onPress, sentence, time, toast } from "../widgets.js";
+import { badge, button, copyable, errorText, facts, onPress, sentence, time, toast } from "../widgets.js";
 import { readCatalog } from "../connection/catalog.js";
 
-/** @typedef {{file: string, origin: "shipped" | "override" | "new", content?: string, revision?: string}} GuideFile */
+/** @typedef {API.Reply<"GET /admin/api/guide">["files"][number]} GuideFile */
+/** @typedef {API.Reply<"GET /admin/api/vpn-profiles">["profiles"][number]} Profile */
 
-const guidePath = "/admin/api/guide";
-const main = "SKILL.md";
+const mainFile = "SKILL.md";
+/** @type {Record<string, import("../widgets.js").Look>} */
+const origins = { shipped: ["As shipped", ""], override: ["Changed here", "warning"], new: ["Not saved yet", "warning"] };
 
 function editGuide() {
-  let name = main;
+  let name = mainFile;
   /** @type {GuideFile} */
   let latest;
-  const picker = titledChoice({ [main]: main });
+  const picker = titledChoice({ [mainFile]: mainFile });
   find("label[for=guide-file]").after(Object.assign(picker.input, { id: "guide-file" }));
 
   const form = recordForm(find("#guide"), {
-    properties: { content: { title: "Text", description: "In Markdown. A change reaches every conversation with its next message.", control: prose(16) } },
+    properties: { content: { title: "Text", description: "In Markdown. A change applies to every conversation from its next message.", control: textArea(16) } },
     topics: ["settings"],
     async read() {
-      /** @type {{files: GuideFile[]}} */
-      const { files } = await api("GET", guidePath);
-      picker.offer(Object.fromEntries(files.map(({ file }) => [file, file])));
+      const { files } = await api("GET /admin/api/guide");
+      picker.setOptions(Object.fromEntries(files.map(({ file }) => [file, file])));
       return files.find(({ file }) => file === name) ?? { file: name, origin: "new" };
     },
-    write: (edit) => api("PUT", guidePath, { ...edit, file: name }),
-    shown(/** @type {GuideFile} */ file) {
+    /** @param {Omit<API.Body<"PUT /admin/api/guide">, "file">} edit */
+    write: (edit) => api("PUT /admin/api/guide", { body: { ...edit, file: name } }),
+    onShow(file) {
       latest = file;
       picker.write(name);
-      fill(find("#origin"), { shipped: badge("As shipped"), override: badge("Changed here", "warning"), new: badge("Not saved yet", "warning") }[file.origin]);
+      fill(find("#origin"), badge(...origins[file.origin]));
       find("#reset").hidden = file.origin !== "override";
     },
   });
 
   /** @param {string} file */
   async function open(file) {
-    const question = { title: `Drop your changes to ${name}?`, text: ["They have not been saved."], verb: "Drop them", danger: true };
+    const question = { title: `Discard your changes to ${name}?`, text: ["They have not been saved."], verb: "Discard", danger: true };
     picker.write(name);
     if (form.fields[0].edited && !await confirmThen(question, async () => {})) return;
     name = file;
     await form.reload();
   }
 
-  picker.input.addEventListener("change", () => open(String(picker.read())).catch((error) => toast(error.message, "bad")));
+  picker.input.addEventListener("change", () => open(String(picker.read())).catch((error) => toast(errorText(error), "bad")));
   onPress(find("#add-reference"), async () => {
     let file = "";
-    if (await ask(find("#reference"), async ({ reference }) => { file = `references/${reference.replace(/\.md$/, "")}.md`; })) await open(file);
+    if (await showDialog(find("#reference"), async ({ reference }) => { file = `references/${reference.replace(/\.md$/, "")}.md`; })) await open(file);
   });
   onPress(find("#reset"), () => {
-    const { file, revision = "" } = latest;
-    const question = { title: `Reset ${file}?`, text: ["The shipped text comes back. A file that was added here is deleted."], verb: "Reset", danger: true };
+    const { file, revision } = latest;
+    const question = { title: `Reset ${file}?`, text: ["The text that ships with Bulkhead is restored. A file that was added here is deleted."], verb: "Reset", danger: true };
     return confirmThen(question, async () => {
-      await api("DELETE", guidePath + url`?file=${file}&revision=${revision}`);
+      await api("DELETE /admin/api/guide", { file, revision });
       await form.reload();
-      if (latest.origin === "new") await open(main);
+      if (latest.origin === "new") await open(mainFile);
     });
   });
 }
 
-// The VPN profiles. Their text goes in, and never comes back.
-
-/** @typedef {{name: string, revision: string, routes: string[], missing_secrets: string[]}} Profile */
-
-const profilesPath = "/admin/api/vpn-profiles";
-
+/** The API never returns a profile's text or keys, so the dialog always starts without them. */
 function editProfiles() {
   const fields = addFields(find("#profile"), {
-    name: { type: "string", default: "", title: "Name", description: "Letters, digits and _ . - with a letter first." },
+    name: { type: "string", default: "", title: "Name", description: "Start with a letter, then use letters, digits, _ . or -." },
     profile: {
       writeOnly: true, title: "WireGuard profile", control: secretDocument("the profile"),
       description: "The .conf file, with [Interface] and [Peer]. A new one replaces the saved keys too.",
@@ -87,16 +84,16 @@ function editProfiles() {
   /** @param {Profile} [saved] */
   async function edit(saved) {
     let revision = saved?.revision;
-    const asked = ask(find("#profile"), async () => {
+    const asked = showDialog(find("#profile"), async () => {
       const { name, ...secrets } = valuesOf(fields);
       if (!/^[a-z]/i.test(String(name))) throw new Fault({ field: "name", message: "the name must start with a letter" });
       try {
-        const { missing_secrets: missing } = await api("PUT", profilesPath + url`/${String(name)}`, { ...secrets, revision });
+        const { missing_secrets: missing } = await api("PUT /admin/api/vpn-profiles/{name}", { name: String(name), body: { ...secrets, revision } });
         toast(missing.length > 0 ? `Saved, but it still lacks: ${missing.join(", ")}.` : "Saved.", missing.length > 0 ? "warning" : "good");
       } catch (error) {
         if (!(error instanceof Fault && error.code === "stale_revision")) throw error;
         if (!saved) throw new Fault({ field: "name", message: "there is already a profile with this name; choose another" });
-        revision = (await api("GET", profilesPath)).profiles.find((/** @type {Profile} */ profile) => profile.name === name)?.revision;
+        revision = (await api("GET /admin/api/vpn-profiles")).profiles.find((profile) => profile.name === name)?.revision;
         throw new Fault({ message: "not saved: someone else changed this profile while you were editing. What you typed is still here; save again to replace theirs." });
       }
     });
@@ -110,8 +107,8 @@ function editProfiles() {
 
   /** @param {Profile} profile */
   function remove({ name, revision }) {
-    const question = { title: `Delete ${name}?`, text: ["A conversation that uses it can then reach nothing, until its VPN is turned off."], verb: "Delete", danger: true };
-    return confirmThen(question, () => api("DELETE", profilesPath + url`/${name}?revision=${revision}`));
+    const question = { title: `Delete ${name}?`, text: ["A conversation that uses it loses all network access until its VPN is turned off."], verb: "Delete", danger: true };
+    return confirmThen(question, () => api("DELETE /admin/api/vpn-profiles/{name}", { name, revision }));
   }
 
   /** @param {Profile} profile */
@@ -122,111 +119,100 @@ function editProfiles() {
     permissions.has("system:write") && el("div", { className: "actions" }, button("Change", () => edit(profile)), button("Delete", () => remove(profile), "small danger")));
 
   showList(find("#profiles"), {
-    path: profilesPath,
-    key: "profiles",
+    read: () => api("GET /admin/api/vpn-profiles"),
+    entries: ({ profiles }) => profiles,
     topics: ["settings"],
-    search: "Search by name or route",
+    search: "Search by name or network",
     words: ({ name, routes }) => [name, ...routes],
-    turns: ["Previous", "Next"],
+    pagerLabels: ["Previous", "Next"],
     render,
   });
   onPress(find("#add-profile"), () => edit());
 }
 
-// Updating and restarting the host's process.
-
-/**
- * @typedef {{state: string, from?: string, to?: string, message?: string, started?: string, finished?: string}} Update
- * @typedef {{revision: string, source: string, public_key: string, version: string, last: Update}} Source
- */
-
-const path = "/admin/api/update-source";
 const pollMilliseconds = 1000;
 
-/** @type {Record<string, [string, import("../widgets.js").Tone]>} */
-const looks = {
-  running: ["Under way", "warning"],
+/** @type {Record<string, import("../widgets.js").Look>} */
+const updateLooks = {
+  running: ["Running", "warning"],
   updated: ["Updated", "good"],
   refused: ["Refused", "bad"],
   rolled_back: ["Rolled back", "bad"],
   failed: ["Failed", "bad"],
 };
 
-/** @param {Source} view */
-function describe({ version, source, last: { state, from, to, message, started, finished } }) {
+/** @param {API.Reply<"GET /admin/api/update-source">} view */
+function updateState({ version, source, last: { state, from, to, message, started, finished } }) {
   const at = finished ?? started;
   return facts({
     "This version": [version],
     Source: [source ? el("code", {}, source) : "None. To update by hand, replace the binary and restart."],
-    "Last update": looks[state] ? [badge(...looks[state]), " ", to && `${from} → ${to} `, at && time(at), message && el("p", {}, sentence(message))] : ["None yet."],
+    "Last update": updateLooks[state] ? [badge(...updateLooks[state]), " ", to && `${from} → ${to} `, at && time(at), message && el("p", {}, sentence(message))] : ["None yet."],
   });
 }
 
-function offerUpdates() {
-  const showState = reconciler(find("#update .state"), describe);
+function editUpdates() {
+  const showState = reconciler(find("#update .state"), updateState);
   let revision = "";
   let running = false;
   const form = recordForm(find("#update"), {
     properties: {
-      url: { type: "string", title: "Source address", description: "The folder that holds the releases. It may carry credentials, so leave it blank to keep the saved one." },
+      url: { type: "string", title: "Source address", description: "The URL of the folder that holds the releases. It may contain credentials, so this field stays empty. Leave it blank to keep the saved one." },
       public_key: { type: "string", default: "", title: "Public key", description: "The Ed25519 key that a release must be signed with." },
     },
     topics: ["settings"],
-    read: () => api("GET", path),
-    write: (edit) => api("PUT", path, edit),
-    shown(/** @type {Source} */ view) {
+    read: () => api("GET /admin/api/update-source"),
+    /** @param {API.Body<"PUT /admin/api/update-source">} body */
+    write: (body) => api("PUT /admin/api/update-source", { body }),
+    onShow(view) {
       ({ revision } = view);
       running = view.last.state === "running";
       showState([view]);
       for (const id of ["#update-now", "#remove-source"]) find(id).hidden = !view.source;
     },
   });
-  // Another process does the update, and announces nothing.
+  // The update runs in another process, which sends no events, so poll it.
   setInterval(() => running && form.refresh(), pollMilliseconds);
 
-  const update = { title: "Update now?", text: ["The host fetches the release, checks its signature and restarts with it. If it does not come up, this version comes back."], verb: "Update" };
+  const update = { title: "Update now?", text: ["The host downloads the release, verifies its signature and restarts. If the new version fails to start, this one is restored."], verb: "Update" };
   onPress(find("#update-now"), () => confirmThen(update, async () => {
-    await api("POST", "/admin/api/update");
+    await api("POST /admin/api/update");
     await form.refresh();
   }));
   const removal = { title: "Remove the update source?", text: ["The host can then be updated only by hand."], verb: "Remove", danger: true };
   onPress(find("#remove-source"), () => confirmThen(removal, async () => {
-    await api("DELETE", path + url`?revision=${revision}`);
+    await api("DELETE /admin/api/update-source", { revision });
     await form.reload();
   }));
 }
 
-function offerRestart() {
+function setUpRestart() {
   const outcome = find("#restart .state");
-  const question = { title: "Restart the host?", text: ["It takes no new runs, waits for those under way, and starts again. Connections drop for a moment."], verb: "Restart", danger: true };
+  const question = { title: "Restart the host?", text: ["The host stops starting new runs, waits for the current ones to finish, and restarts. Connections drop for a moment."], verb: "Restart", danger: true };
   onPress(find("#restart button"), () => confirmThen(question, async () => {
-    const { message } = await api("POST", "/admin/api/restart");
+    const { message } = await api("POST /admin/api/restart");
     fill(outcome, el("p", { className: "notice warning" }, message));
   }));
   on("open", () => outcome.hasChildNodes() && fill(outcome, el("p", { className: "notice good" }, "The host is answering again.")));
 }
 
-// The replicas, and how long things are kept.
-
-/** @typedef {{name: string, version: string, started_at: string, draining: boolean, connections: number}} Replica */
-
-// Nothing announces a replica that holds no connection.
+// No event is sent for a replica that runs no connection, so the list is also polled.
 const recheckMilliseconds = 10000;
 
-/** @param {Replica} replica */
-function render({ name, version, started_at: started, draining, connections }) {
-  const holds = connections === 1 ? "1 connection" : `${connections.toLocaleString()} connections`;
-  return row(el("span", {}, name, " ", draining && badge("Stopping", "warning")), connections > 0 ? held(name, holds) : holds, version, time(started));
+/** @param {API.Reply<"GET /admin/api/replicas">["replicas"][number]} replica */
+function replicaRow({ name, version, started_at: started, draining, connections }) {
+  const count = connections === 1 ? "1 connection" : `${connections.toLocaleString()} connections`;
+  return row(el("span", {}, name, " ", draining && badge("Stopping", "warning")), connections > 0 ? connectionNames(name, count) : count, version, time(started));
 }
 
 /**
- * Names a replica's connections once it is opened.
+ * Lists a replica's connections when the operator expands their count.
  * @param {string} name
- * @param {string} holds
+ * @param {string} count
  */
-function held(name, holds) {
+function connectionNames(name, count) {
   const names = el("p", {});
-  const element = el("details", {}, el("summary", {}, holds), names);
+  const element = el("details", {}, el("summary", {}, count), names);
   element.addEventListener("toggle", async () => {
     if (!element.open) return;
     try {
@@ -234,7 +220,7 @@ function held(name, holds) {
       const links = connections.filter(({ replica }) => replica === name).map(({ id }) => el("a", { href: url`/connections/${id}` }, id));
       fill(names, ...links.flatMap((link) => [", ", link]).slice(1));
     } catch (error) {
-      fill(names, explain(error));
+      fill(names, errorText(error));
     }
   });
   return element;
@@ -242,13 +228,13 @@ function held(name, holds) {
 
 function showReplicas() {
   const { refresh } = showList(find("#replicas"), {
-    path: "/admin/api/replicas",
-    key: "replicas",
+    read: () => api("GET /admin/api/replicas"),
+    entries: ({ replicas }) => replicas,
     topics: ["status"],
     search: "Search replicas",
     words: ({ name, version }) => [name, version],
-    turns: ["Previous", "Next"],
-    render,
+    pagerLabels: ["Previous", "Next"],
+    render: replicaRow,
   });
   setInterval(() => document.hidden || refresh(), recheckMilliseconds);
 }
@@ -256,19 +242,20 @@ function showReplicas() {
 function editRetention() {
   recordForm(find("#retention"), {
     properties: {
-      messages_days: { type: "integer", title: "Days to keep messages", description: "Received and sent. At least 7, so that a repeat is still recognized." },
+      messages_days: { type: "integer", title: "Days to keep messages", description: "Received and sent. At least 7, so that a duplicate is still recognized." },
       files_days: { type: "integer", title: "Days to keep files", description: "Attachments, received and sent." },
-      runs_days: { type: "integer", title: "Days to keep runs", description: "With their transcripts and approvals." },
+      runs_days: { type: "integer", title: "Days to keep runs", description: "Includes their transcripts and approvals." },
       logs_days: { type: "integer", title: "Days to keep logs", description: "Each connection's log." },
-      audit_days: { type: "integer", title: "Days to keep the audit log", description: "With business tool calls and token usage. At least 7." },
+      audit_days: { type: "integer", title: "Days to keep the audit log", description: "Includes business tool calls and token usage. At least 7." },
     },
     topics: ["settings"],
-    read: () => api("GET", "/admin/api/retention"),
-    write: (edit) => api("PUT", "/admin/api/retention", edit),
+    read: () => api("GET /admin/api/retention"),
+    /** @param {API.Body<"PUT /admin/api/retention">} body */
+    write: (body) => api("PUT /admin/api/retention", { body }),
   });
 }
 
-/** @param {{enabled: boolean, problem: string, account: string}} drive */
+/** @param {API.Reply<"GET /admin/api/drive">} drive */
 function driveState({ enabled, problem, account }) {
   const state = problem ? badge("Not ready", "warning") : badge("Ready", "good");
   return el("div", { className: "stack tight" },
@@ -285,15 +272,16 @@ recordForm(find("#drive"), {
     interval_minutes: { type: "integer", title: "Minutes between syncs" },
   },
   topics: ["settings"],
-  read: () => api("GET", "/admin/api/drive"),
-  write: (edit) => api("PUT", "/admin/api/drive", edit),
+  read: () => api("GET /admin/api/drive"),
+  /** @param {API.Body<"PUT /admin/api/drive">} body */
+  write: (body) => api("PUT /admin/api/drive", { body }),
   values: (drive) => ({ ...drive, key: Boolean(drive.account) }),
-  shown: (drive) => showDrive([drive]),
+  onShow: (drive) => showDrive([drive]),
 });
 
 editGuide();
 editProfiles();
-offerUpdates();
-offerRestart();
+editUpdates();
+setUpRestart();
 showReplicas();
 editRetention();

@@ -1,21 +1,20 @@
-import { api, url } from "../api.js";
+import { api } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { titledChoice } from "../fields.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
 import { recordForm } from "../record.js";
-import { onPress, problem } from "../widgets.js";
+import { errorNotice, onPress } from "../widgets.js";
 
-const path = "/admin/api/model";
-const trial = find("#trial");
+const testResult = find("#test-result");
 let revision = "";
 
-/** @param {{engine: string, source: string, model: string}} view */
+/** @param {API.Reply<"GET /admin/api/model">} view */
 function describe({ engine, source, model }) {
-  if (engine === "external") return "The host was started with --engine external, so another program answers, and no model is asked.";
-  if (engine === "none" && source) return "The host was started with --engine none, so this model is not asked.";
+  if (engine === "external") return "The host was started with --engine external, so another program answers, and no model is used.";
+  if (engine === "none" && source) return "The host was started with --engine none, so this model is not used.";
   if (!source) return "No model is set. Messages are stored, and the agent answers none of them.";
-  return source === "environment" ? `The agent uses ${model}, as the host's environment says. A model saved here takes its place.` : `The agent uses ${model}.`;
+  return source === "environment" ? `The agent uses ${model}, which is set in the host's environment. A model saved here overrides it.` : `The agent uses ${model}.`;
 }
 
 const form = recordForm(find("#model"), {
@@ -28,10 +27,11 @@ const form = recordForm(find("#model"), {
     max_tokens: { type: "integer", title: "Longest answer", description: "In tokens. Blank means 8,192, or a quarter of the context if that is less." },
   },
   topics: ["settings"],
-  read: () => api("GET", path),
-  write: (edit) => api("PUT", path, edit),
+  read: () => api("GET /admin/api/model"),
+  /** @param {API.Body<"PUT /admin/api/model">} body */
+  write: (body) => api("PUT /admin/api/model", { body }),
   values: (view) => ({ ...view, provider: view.provider || undefined, key: view.key_configured }),
-  shown(view) {
+  onShow(view) {
     ({ revision } = view);
     fill(find("#engine"), describe(view));
     find("#remove").hidden = view.source !== "panel";
@@ -39,19 +39,19 @@ const form = recordForm(find("#model"), {
 });
 
 onPress(find("#test"), async () => {
-  fill(trial, el("p", { className: "notice" }, "Asking the model…"));
+  fill(testResult, el("p", { className: "notice" }, "Asking the model…"));
   try {
-    const { ok, message, detail, milliseconds } = await api("POST", `${path}/test`, form.edit());
-    fill(trial, el("div", { className: ok ? "notice good" : "notice bad" },
+    const { ok, message, detail, milliseconds } = await api("POST /admin/api/model/test", { body: form.edit() });
+    fill(testResult, el("div", { className: ok ? "notice good" : "notice bad" },
       el("p", {}, el("strong", {}, ok ? `It answered in ${milliseconds.toLocaleString()} ms: ` : "The test failed. "), el("bdi", {}, message)),
       detail && el("p", {}, el("code", {}, detail))));
   } catch (error) {
-    fill(trial, problem(error));
+    fill(testResult, errorNotice(error));
   }
 });
-find("#model").addEventListener("input", () => fill(trial));
+find("#model").addEventListener("input", () => fill(testResult));
 
-// A blank address is saved as the provider's own, which must not be given another provider's key.
+// Clear the previous provider's default address, so that the new provider's key is not sent there.
 find("[name=provider]").addEventListener("change", () => {
   /** @type {HTMLInputElement} */
   const address = find("[name=base_url]");
@@ -60,7 +60,7 @@ find("[name=provider]").addEventListener("change", () => {
 
 const removal = { title: "Remove the model?", text: ["Its key is erased. The agent stops answering, unless the environment names a model."], verb: "Remove", danger: true };
 onPress(find("#remove"), () => confirmThen(removal, async () => {
-  await api("DELETE", path + url`?revision=${revision}`);
+  await api("DELETE /admin/api/model", { revision });
   await form.reload();
 }));
 
@@ -69,23 +69,24 @@ const limit = (title, description) => ({ type: "integer", title, description });
 recordForm(find("#limits"), {
   properties: {
     runs_per_sender_per_minute: limit("Runs per sender in a minute", "A sender who writes faster is asked to wait."),
-    runs_per_sender_without_pause: limit("Runs per sender without a pause", "Ten quiet minutes start the count again. This ends the talk of two bots."),
+    runs_per_sender_without_pause: limit("Runs per sender without a pause", "The count resets after ten quiet minutes. This stops two bots from answering each other for ever."),
     tokens_per_connection_per_day: limit("Tokens per connection in a day", "The day starts at midnight UTC. The web chat has no such limit."),
-    steps_per_run: limit("Steps per run", "How often one run may ask the model."),
+    steps_per_run: limit("Steps per run", "How many requests one run may make to the model."),
   },
   topics: ["settings"],
-  read: () => api("GET", "/admin/api/limits"),
-  write: (edit) => api("PUT", "/admin/api/limits", edit),
+  read: () => api("GET /admin/api/limits"),
+  /** @param {API.Body<"PUT /admin/api/limits">} body */
+  write: (body) => api("PUT /admin/api/limits", { body }),
 });
 
-/** @param {{day: string, connection: string, input_tokens: number, output_tokens: number}} used */
+/** @param {API.Reply<"GET /admin/api/usage">["days"][number]} usage */
 function usageRow({ day, connection, input_tokens: input, output_tokens: output }) {
   return row(day, connection || "Web chat", input.toLocaleString(), output.toLocaleString());
 }
 
 showList(find("#usage"), {
-  path: "/admin/api/usage",
-  key: "days",
+  read: () => api("GET /admin/api/usage"),
+  entries: ({ days }) => days,
   search: "Search by day or connection",
   words: ({ day, connection }) => [day, connection || "Web chat"],
   render: usageRow,

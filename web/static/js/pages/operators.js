@@ -1,12 +1,11 @@
-import { api, url } from "../api.js";
+import { api } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
-import { ask, confirmThen } from "../forms.js";
+import { confirmThen, showDialog } from "../forms.js";
 import { row, showList } from "../list.js";
 import { badge, button, onPress, time, toast } from "../widgets.js";
 
-/** @typedef {{name: string, role: string, revision: string, created_at: string}} Operator */
+/** @typedef {API.Reply<"GET /admin/api/operators">["operators"][number]} Operator */
 
-const path = "/admin/api/operators";
 const mayWrite = permissions.has("operators:write");
 const isSelf = (/** @type {Operator} */ operator) => operator.name === document.body.dataset.operator;
 
@@ -17,11 +16,11 @@ let current = new Map();
 async function edit(operator) {
   let { revision } = operator;
   fill(find("#edit-title"), `Change ${operator.name}`);
-  const saved = ask(find("#edit"), async ({ role, password }) => {
+  const saved = showDialog(find("#edit"), async ({ role, password }) => {
     try {
-      await api("PUT", path + url`/${operator.name}`, { revision, role, password });
+      await api("PUT /admin/api/operators/{name}", { name: operator.name, body: { revision, role, password } });
     } finally {
-      // Once a conflict has been reported, saving again is meant.
+      // Take the new revision, so that saving again after a reported conflict overwrites the other edit.
       await list.refresh();
       revision = current.get(operator.name)?.revision ?? revision;
     }
@@ -36,7 +35,7 @@ async function edit(operator) {
 function remove(operator) {
   const question = { title: `Remove ${operator.name}?`, text: ["Their sign-ins and tokens stop working at once."], verb: "Remove", danger: true };
   return confirmThen(question, async () => {
-    await api("DELETE", path + url`/${operator.name}`);
+    await api("DELETE /admin/api/operators/{name}", { name: operator.name });
     if (isSelf(operator)) location.assign("/sign-in");
     else await list.refresh();
   });
@@ -52,17 +51,17 @@ function render(operator) {
 }
 
 const list = showList(find("#operators"), {
-  path,
-  key: "operators",
+  read: (query) => api("GET /admin/api/operators", query),
+  entries: ({ operators }) => operators,
   search: "Search operators",
-  turns: ["Previous", "Next"],
+  pagerLabels: ["Previous", "Next"],
   render,
-  shown: (operators) => { current = new Map(operators.map((operator) => [operator.name, operator])); },
+  onShow: (operators) => { current = new Map(operators.map((operator) => [operator.name, operator])); },
 });
 
 if (mayWrite) {
-  onPress(find("#add-operator"), () => ask(find("#add"), async ({ name, role, password }) => {
-    await api("POST", path, { name, role, password });
+  onPress(find("#add-operator"), () => showDialog(find("#add"), async ({ name, role, password }) => {
+    await api("POST /admin/api/operators", { body: { name, role, password } });
     await list.refresh();
     toast("Added. Give them the password; they can change it under Your account.");
   }));

@@ -1,17 +1,17 @@
-// Bar charts of the last 24 hours.
+// The Overview page: current figures, failing connections, and bar charts of the last 24 hours.
 
 import { api, pagesOf, url } from "../api.js";
-import { offerChecklist } from "../checklist.js";
+import { showChecklist } from "../checklist.js";
 import { el, fill, find } from "../dom.js";
 import { reconciler, row } from "../list.js";
 import { follow } from "../live.js";
-import { problem, sentence } from "../widgets.js";
+import { errorNotice, sentence } from "../widgets.js";
 
-/** @typedef {{start: string, received: number, sent: number, failed: number, guest_seconds: number}} Hour */
+/** @typedef {API.Reply<"GET /admin/api/overview">["hours"][number]} Hour */
 /** @typedef {{key: Exclude<keyof Hour, "start">, name: string}} Series */
 /** @typedef {{title: string, series: Series[], format: (value: number) => string}} Chart */
 
-const slot = 10;
+const barWidth = 10;
 const height = 100;
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 
@@ -26,7 +26,7 @@ const duration = (seconds) => (seconds < 1 ? `${Math.ceil(seconds * 1000)} ms` :
 const charts = [
   { title: "Traffic", series: [{ key: "received", name: "received" }, { key: "sent", name: "sent" }], format: count },
   { title: "Failures", series: [{ key: "failed", name: "failed or unknown" }], format: count },
-  { title: "Guest time", series: [{ key: "guest_seconds", name: "in connectors" }], format: duration },
+  { title: "Connector time", series: [{ key: "guest_seconds", name: "in connectors" }], format: duration },
 ];
 
 /**
@@ -58,7 +58,7 @@ function draw({ title, series, format }, hours) {
       // A single message stays visible beside a busy hour.
       const size = Math.max(1, (hour[key] / peak) * (height - 1));
       y -= size;
-      return svg("rect", { class: key, x: index * slot + 1, y, width: slot - 2, height: size }, svg("title", {}, `${hourName(hour)}: ${format(hour[key])} ${name}`));
+      return svg("rect", { class: key, x: index * barWidth + 1, y, width: barWidth - 2, height: size }, svg("title", {}, `${hourName(hour)}: ${format(hour[key])} ${name}`));
     });
   });
   const label = `${title} by hour: ${totals.join(", ")}. ${busiest}.`;
@@ -67,32 +67,30 @@ function draw({ title, series, format }, hours) {
     el("p", { className: "actions" }, ...series.map(({ key }, index) => el("span", { className: `key ${key}` }, totals[index]))),
     el("div", {},
       el("small", {}, busiest),
-      svg("svg", { viewBox: `0 0 ${hours.length * slot} ${height}`, preserveAspectRatio: "none", role: "img", "aria-label": label }, ...bars),
+      svg("svg", { viewBox: `0 0 ${hours.length * barWidth} ${height}`, preserveAspectRatio: "none", role: "img", "aria-label": label }, ...bars),
       el("small", { className: "axis", ariaHidden: "true" }, el("span", {}, "24 hours ago"), el("span", {}, "Now"))));
 }
 
-/** @import {Connection} from "../connection/types.js" */
-/** @import {Hour} from "./overview.js" */
 /** @typedef {{title: string, value: number, note: string, href: string, tone: import("../widgets.js").Tone}} Figure */
 
-// Traffic is read by the clock: counting a day's messages at each new one would slow a busy host.
+// Traffic is polled, because counting a day's messages at each new one would slow a busy host.
 const recheckMilliseconds = 10000;
-const mostFailing = 10;
+const maxFailing = 10;
 
 /**
- * @param {Record<string, number>} now
+ * @param {Omit<API.Reply<"GET /admin/api/overview">, "hours">} now
  * @returns {Figure[]}
  */
 function figures(now) {
-  const { connections_error: failing, approvals_pending: pending, outbox_troubled: troubled } = now;
+  const { connections_error: failing, approvals_pending: pending, outbox_troubled: undelivered } = now;
   return [
     {
       title: "Connections running", value: now.connections_running, href: "/connections", tone: "",
       note: `${count(now.connections_starting)} starting, ${count(now.connections_disabled)} disabled`,
     },
     { title: "Connections failing", value: failing, href: "/connections", tone: failing ? "bad" : "", note: failing ? "The causes are below" : "None has an error" },
-    { title: "Pending approvals", value: pending, href: "/approvals", tone: pending ? "warning" : "", note: `Runs under way: ${count(now.runs_running)}` },
-    { title: "Sends to look at", value: troubled, href: "/outbox", tone: troubled ? "bad" : "", note: `Queued to be sent: ${count(now.outbox_queued)}` },
+    { title: "Pending approvals", value: pending, href: "/approvals", tone: pending ? "warning" : "", note: `Runs in progress: ${count(now.runs_running)}` },
+    { title: "Failed or unknown sends", value: undelivered, href: "/outbox", tone: undelivered ? "bad" : "", note: `Queued to be sent: ${count(now.outbox_queued)}` },
   ];
 }
 
@@ -100,8 +98,8 @@ function figures(now) {
 async function readFailing(wanted) {
   if (wanted === 0) return [];
   const failing = [];
-  for await (const { connections } of pagesOf("/admin/api/connections")) {
-    failing.push(...connections.filter((/** @type {Connection} */ { status }) => status === "error"));
+  for await (const { connections } of pagesOf((query) => api("GET /admin/api/connections", query))) {
+    failing.push(...connections.filter(({ status }) => status === "error"));
     if (failing.length >= wanted) break;
   }
   return failing.slice(0, wanted);
@@ -109,29 +107,29 @@ async function readFailing(wanted) {
 
 const showFigures = reconciler(find("#figures"), (/** @type {Figure} */ { title, value, note, href, tone }) =>
   el("a", { className: `card figure ${tone}`, href }, el("span", {}, title), el("strong", {}, count(value)), el("small", {}, note)));
-const showFailing = reconciler(find("#failing [data-rows]"), (/** @type {Connection} */ { id, plugin, error }) =>
+const showFailing = reconciler(find("#failing [data-rows]"), (/** @type {API.Connection} */ { id, plugin, error }) =>
   row(el("a", { href: url`/connections/${id}` }, id), plugin, sentence(error)));
-const showCharts = reconciler(find("#charts"), (/** @type {{chart: import("./overview.js").Chart, hours: Hour[]}} */ { chart, hours }) => draw(chart, hours));
+const showCharts = reconciler(find("#charts"), (/** @type {{chart: Chart, hours: Hour[]}} */ { chart, hours }) => draw(chart, hours));
 const showHours = reconciler(find("#hours [data-rows]"), (/** @type {Hour} */ hour) =>
   row(hourName(hour), count(hour.received), count(hour.sent), count(hour.failed), duration(hour.guest_seconds)));
 
 const refresh = follow(["status", "catalog", "approvals"], async () => {
   const failure = find("#failure");
   try {
-    const { hours, ...now } = await api("GET", "/admin/api/overview");
-    const failing = await readFailing(Math.min(now.connections_error, mostFailing));
+    const { hours, ...now } = await api("GET /admin/api/overview");
+    const failing = await readFailing(Math.min(now.connections_error, maxFailing));
     showFigures(figures(now));
     showFailing(failing);
     find("#failing").hidden = failing.length === 0;
-    find("#more-failing").hidden = now.connections_error <= mostFailing;
+    find("#more-failing").hidden = now.connections_error <= maxFailing;
     showCharts(charts.map((chart) => ({ chart, hours })));
     showHours(hours.toReversed());
     find("#hours").hidden = false;
     failure.hidden = true;
   } catch (error) {
-    if (failure.hidden) fill(failure, problem(error));
+    if (failure.hidden) fill(failure, errorNotice(error));
     failure.hidden = false;
   }
 });
 setInterval(() => document.hidden || refresh(), recheckMilliseconds);
-offerChecklist(refresh);
+showChecklist(refresh);

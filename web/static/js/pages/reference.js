@@ -1,14 +1,6 @@
 import { api } from "../api.js";
 import { el, fill, find } from "../dom.js";
-import { badge, facts, start } from "../widgets.js";
-
-/** @typedef {{type?: string | string[], properties?: Record<string, Schema>, required?: string[], items?: Schema, additionalProperties?: Schema | boolean}} Schema */
-/** @typedef {{description?: string, content?: Record<string, {schema?: Schema}>}} Body */
-/**
- * @typedef {{
- *   summary: string, "x-permission": string, parameters: {name: string, in: string}[], requestBody?: Body, responses: Record<string, Body>,
- * }} Operation
- */
+import { badge, facts, loadPage } from "../widgets.js";
 
 /** @type {[string, string][]} The first prefix that a path has decides its group. */
 const groups = [["/api/", "Messages and the agent"], ["/admin/", "Administration"], ["/agent-", "Agent clients"], ["/", "Webhooks and the host"]];
@@ -17,7 +9,7 @@ const tones = { GET: "good", POST: "warning", PUT: "warning", DELETE: "bad" };
 
 /**
  * Writes a schema in the shape of the JSON that it describes. A key that may be left out has a question mark.
- * @param {Schema} schema
+ * @param {API.Schema} schema
  * @returns {string}
  */
 function outline({ type = "any JSON", properties, required = [], items, additionalProperties: values }, indent = "") {
@@ -31,12 +23,12 @@ function outline({ type = "any JSON", properties, required = [], items, addition
   }).join(" or ");
 }
 
-/** @param {Body} [body] */
+/** @param {API.OpenAPIBody} [body] */
 function shapes(body) {
   return Object.entries(body?.content ?? {}).map(([mediaType, { schema }]) => el("pre", { className: "code" }, schema ? outline(schema) : mediaType));
 }
 
-/** @param {Operation} operation */
+/** @param {API.OpenAPIOperation} operation */
 function details(operation) {
   const names = (/** @type {string} */ place) => operation.parameters.filter((parameter) => parameter.in === place).map(({ name }) => name).join(", ");
   const replies = Object.entries(operation.responses).filter(([status]) => status !== "default");
@@ -52,7 +44,7 @@ function details(operation) {
 /**
  * @param {string} method
  * @param {string} path
- * @param {Operation} operation
+ * @param {API.OpenAPIOperation} operation
  */
 function entry(method, path, operation) {
   const breakable = path.split(/(?=\/)/).flatMap((part) => [el("wbr"), part]);
@@ -63,9 +55,8 @@ function entry(method, path, operation) {
   return { element, words, group: groups.find(([prefix]) => path.startsWith(prefix))?.[1] };
 }
 
-start(async () => {
-  /** @type {{paths: Record<string, Record<string, Operation>>, components: {responses: {fault: Body}}}} */
-  const { paths, components } = await api("GET", "/openapi.json");
+loadPage(async () => {
+  const { paths, components } = await api("GET /openapi.json");
   const entries = Object.entries(paths).flatMap(([path, methods]) => Object.entries(methods).map(([method, operation]) => entry(method.toUpperCase(), path, operation)));
   const sections = groups.map(([, title]) =>
     el("section", { className: "card list" }, el("h2", {}, title), ...entries.filter(({ group }) => group === title).map(({ element }) => element)));
@@ -75,8 +66,8 @@ start(async () => {
   /** @type {HTMLInputElement} */
   const box = find("#search");
   const filter = () => {
-    const sought = box.value.toLowerCase().split(/\s+/);
-    for (const { element, words } of entries) element.hidden = !sought.every((word) => words.includes(word));
+    const terms = box.value.toLowerCase().split(/\s+/);
+    for (const { element, words } of entries) element.hidden = !terms.every((word) => words.includes(word));
     for (const section of sections) section.hidden = !section.querySelector("details:not([hidden])");
     const { length } = entries.filter(({ element }) => !element.hidden);
     fill(find("#count"), length > 0 ? `${length} of ${entries.length} calls` : "Nothing matches this search.");

@@ -2,7 +2,7 @@ import { api } from "../api.js";
 import { find } from "../dom.js";
 import { onSubmit } from "../forms.js";
 
-// The token is in the fragment, which a browser sends to no server and no proxy's log.
+// The token is in the fragment, which browsers do not send, so it stays out of server and proxy logs.
 const token = () => location.hash.slice(1);
 
 const form = document.querySelector("form");
@@ -14,7 +14,7 @@ if (form) {
   checkLink();
   addEventListener("hashchange", checkLink);
   onSubmit(form, async ({ name, password }) => {
-    await api("POST", "/admin/api/setup", { token: token(), name, password });
+    await api("POST /admin/api/setup", { body: { token: token(), name, password } });
     location.replace("/");
   });
 }

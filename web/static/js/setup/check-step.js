@@ -1,92 +1,89 @@
-// Step 4: what the saved records say, and the next step for whatever is amiss.
+// Step 4: checks of the saved client and route, and the settings that a user needs to log in.
 
 import { api, url } from "../api.js";
 import { el, fill, find } from "../dom.js";
-import { badge, button, copyable, problem } from "../widgets.js";
+import { badge, button, copyable, errorNotice } from "../widgets.js";
 import { readClientSetup } from "./client-step.js";
 import { covers } from "./records.js";
-
-/** @import {Connection} from "../connection/types.js" */
-/** @import {Client, Route} from "./records.js" */
 
 /**
  * @typedef {object} Finding
  * @property {string} title
  * @property {string} [text]
- * @property {"login" | "calls" | "nothing"} [stops] is absent when all is well
- * @property {string} [step] the step that mends it
- * @property {[string, string]} [link] or else the words and address of the page that does
+ * @property {"login" | "calls" | "nothing"} [blocks] what the problem prevents; it is absent if there is no problem
+ * @property {string} [step] the step where it is fixed
+ * @property {[string, string]} [link] or else the label and URL of the page where it is fixed
  */
 
 /**
- * @param {Client} client
- * @param {Route} route
+ * @param {API.Client} client
+ * @param {API.Route} route
  * @returns {Finding[]}
  */
-function access(client, { route_key, enabled, permission, audience = [], agent_client: agent }) {
+function accessFindings(client, { route_key, enabled, permission, audience, agent_client: agent }) {
   /** @type {[string, string]} */
   const link = ["Advanced route settings", url`/routes/${route_key}`];
   /** @type {(Finding | false)[]} */
   const findings = [
-    client.enabled ? { title: "Client enabled" } : { title: "Client disabled", text: "Nobody can log in or call.", stops: "login", step: "1" },
+    client.enabled ? { title: "Client enabled" } : { title: "Client disabled", text: "Nobody can log in or call.", blocks: "login", step: "1" },
     client.agent_authorize_url
       ? { title: "Authorization page", text: client.agent_authorize_url }
-      : { title: "Authorization page missing", text: "Users have nowhere to log in.", stops: "login", step: "1" },
-    !covers(client.allowed_routes, route_key) && { title: "Workspace not allowed", text: "The client may not use it.", stops: "login", step: "1" },
-    enabled ? { title: "Workspace enabled" } : { title: "Workspace disabled", text: "These steps leave that switch alone.", stops: "login", link },
-    permission === "read" && { title: "Workspace read-only", text: "Every write is refused, also one that is allowed in step 3.", stops: "nothing", link },
-    audience.length > 0 && { title: "Limited audience", text: `Only for the roles ${audience.join(", ")}.`, stops: "nothing", link },
-    agent?.enabled ? { title: "Local agent enabled" } : { title: "Local agent disabled", text: "Agents cannot see this workspace.", stops: "login", step: "2" },
+      : { title: "Authorization page missing", text: "Users have nowhere to log in.", blocks: "login", step: "1" },
+    !covers(client.allowed_routes, route_key) && { title: "Workspace not allowed", text: "The client may not use it.", blocks: "login", step: "1" },
+    enabled ? { title: "Workspace enabled" } : { title: "Workspace disabled", text: "It can be enabled only in its advanced settings.", blocks: "login", link },
+    permission === "read" && { title: "Workspace read-only", text: "Every write is refused, even one that is allowed in step 3.", blocks: "nothing", link },
+    audience.length > 0 && { title: "Limited audience", text: `Only for the roles ${audience.join(", ")}.`, blocks: "nothing", link },
+    agent?.enabled ? { title: "Local agent enabled" } : { title: "Local agent disabled", text: "Agents cannot see this workspace.", blocks: "login", step: "2" },
     agent?.system_info?.summary
       ? { title: "Description", text: agent.system_info.summary }
-      : { title: "Description missing", text: "Agents are told “System purpose unknown”, and can still search for tools. It can be added later.", stops: "nothing", step: "2" },
+      : { title: "Description missing", text: "Agents are told “System purpose unknown”, and can still search for tools. It can be added later.", blocks: "nothing", step: "2" },
   ];
   return findings.filter((finding) => finding !== false);
 }
 
 /**
- * @param {Route} route
- * @param {Connection[]} connections one for each source
+ * @param {API.Route} route
+ * @param {API.Connection[]} connections one for each source
  * @returns {Finding[]}
  */
-function tools({ agent_direct: direct, tool_sources: sources }, connections) {
+function toolFindings({ agent_direct: direct, tool_sources: sources }, connections) {
   /** @type {Finding[]} */
   const findings = [direct?.enabled
     ? { title: "Tool calls enabled", text: `Allowed writes: ${direct.write_tools?.length ?? 0}. Additional approvals: ${direct.force_approval_tools?.length ?? 0}.` }
-    : { title: "Tool calls disabled", text: "Turn them on, and look over the providers and their scopes.", stops: "calls", step: "3" }];
-  if (sources.length === 0) findings.push({ title: "No tool provider", text: "There is nothing to call.", stops: "calls", step: "3" });
+    : { title: "Tool calls disabled", text: "Turn them on, and review the providers and their scopes.", blocks: "calls", step: "3" }];
+  if (sources.length === 0) findings.push({ title: "No tool provider", text: "There is nothing to call.", blocks: "calls", step: "3" });
   const usable = sources.map(({ allow }, index) => allow.length > 0 && connections[index].status === "running");
-  const stops = usable.includes(true) ? "nothing" : "calls";
+  const blocks = usable.includes(true) ? "nothing" : "calls";
   return findings.concat(sources.map(({ provider, allow }, index) => {
     const { status, error } = connections[index];
     if (usable[index]) return { title: `Provider ${provider}`, text: `Scopes: ${allow.join(", ")}` };
-    if (allow.length === 0) return { title: `No scope of ${provider} is allowed`, stops, step: "3" };
-    return { title: `Provider ${provider} is not running`, text: error || `It is ${status}.`, stops, link: ["Open the connection", url`/connections/${provider}`] };
+    if (allow.length === 0) return { title: `No scope of ${provider} is allowed`, blocks, step: "3" };
+    return { title: `Provider ${provider} is not running`, text: error || `It is ${status}.`, blocks, link: ["Open the connection", url`/connections/${provider}`] };
   }));
 }
 
 /** @param {Finding[]} findings */
 function verdict(findings) {
-  const stopped = new Set(findings.map((finding) => finding.stops));
+  const blocked = new Set(findings.map((finding) => finding.blocks));
   const [tone, title, text] =
-    (stopped.has("login") && ["bad", "Connection not ready", "Mend what is marked below."]) ||
-    (stopped.has("calls") && ["warning", "Connection ready, tool calls disabled", "Users can log in, but their agents can call nothing."]) ||
-    ["good", "Connection settings ready", "This check calls nothing. Log in, then try a read, a write and an approval."];
+    (blocked.has("login") && ["bad", "Connection not ready", "Fix the problems listed below."]) ||
+    (blocked.has("calls") && ["warning", "Connection ready, tool calls disabled", "Users can log in, but their agents can call nothing."]) ||
+    ["good", "Connection settings ready", "This check does not call the business system. Log in, then try a read, a write and an approval."];
   return el("p", { className: `notice ${tone}` }, el("strong", {}, `${title}.`), " ", text);
 }
 
-let latest = 0;
+let latestCheck = 0;
 
 /**
- * Reads the records afresh, and shows what they say.
- * @param {{client: string, workspace: string, unsaved: boolean}} subject
+ * Reads the saved client and route, and shows the findings.
+ * @param {{client: string, routeKey: string, unsaved: boolean}} subject
  * @param {(step: string) => void} goTo
  */
-export async function showChecks({ client: id, workspace, unsaved }, goTo) {
-  const turn = ++latest;
+export async function showChecks({ client: id, routeKey, unsaved }, goTo) {
+  const thisCheck = ++latestCheck;
   /** @param {Finding} finding */
-  const item = ({ title, text, stops, step, link }) => el("li", {},
-    (!stops && badge("OK", "good")) || (stops === "nothing" ? badge("Note", "warning") : badge("Fix", "bad")),
+  const item = ({ title, text, blocks, step, link }) => el("li", {},
+    (!blocks && badge("OK", "good")) || (blocks === "nothing" ? badge("Note", "warning") : badge("Fix", "bad")),
     el("div", { className: "actions" },
       el("div", {}, el("strong", {}, title), text && el("small", { className: "clamped" }, text)),
       step && button(`Go to step ${step}`, () => goTo(step)),
@@ -95,22 +92,17 @@ export async function showChecks({ client: id, workspace, unsaved }, goTo) {
   fill(find("#verdict"), el("p", { className: "muted" }, "Checking…"));
   fill(find("#findings"));
   try {
-    /** @type {[Client, Route]} */
-    const [client, route] = await Promise.all([readClientSetup(id), api("GET", url`/admin/api/routes/${workspace}`)]);
-    const connections = await Promise.all(route.tool_sources.map(({ provider }) => api("GET", url`/admin/api/connections/${provider}`)));
-    if (turn !== latest) return;
-    const findings = [...access(client, route), ...tools(route, connections)];
+    const [client, route] = await Promise.all([readClientSetup(id), api("GET /admin/api/routes/{route_key}", { route_key: routeKey })]);
+    const connections = await Promise.all(route.tool_sources.map(({ provider }) => api("GET /admin/api/connections/{id}", { id: provider })));
+    if (thisCheck !== latestCheck) return;
+    const findings = [...accessFindings(client, route), ...toolFindings(route, connections)];
     fill(find("#verdict"), verdict(findings),
-      unsaved && el("p", { className: "notice warning" }, "You have unsaved changes in an earlier step. They do not count here."));
+      unsaved && el("p", { className: "notice warning" }, "You have unsaved changes in an earlier step. This check uses only what is saved."));
     fill(find("#findings"), ...findings.map(item));
   } catch (error) {
-    if (turn === latest) fill(find("#verdict"), problem(error));
+    if (thisCheck === latestCheck) fill(find("#verdict"), errorNotice(error));
   }
 }
-
-// What a user needs on their own machine: the settings, the login command, and an entry for their MCP client.
-
-/** @typedef {{hubUrl: string, clientAppId: string, workspace: string, connectionName: string}} Settings */
 
 /** @param {unknown} value */
 const pretty = (value) => JSON.stringify(value, null, 2);
@@ -140,7 +132,7 @@ function snippetChooser(login) {
   const shown = el("div", { id: "snippet", className: "field" });
   const show = () => {
     const { where, text } = choices[select.selectedIndex];
-    fill(shown, copyable(text), el("p", { className: "hint" }, where, " If the client cannot find bulkhead, give the program's whole path."));
+    fill(shown, copyable(text), el("p", { className: "hint" }, where, " If the client cannot find bulkhead, give the program's full path."));
   };
   select.onchange = show;
   show();
@@ -156,10 +148,11 @@ function download(name, text) {
 }
 
 /**
+ * Shows what a user needs on their own machine: the settings, the login command, and an entry for their MCP client.
  * @param {HTMLElement} parent
- * @param {Settings} settings
+ * @param {API.Reply<"GET /admin/api/clients/{app_id}/connection-settings">} settings
  */
-export function showHandover(parent, settings) {
+export function showLoginSettings(parent, settings) {
   const file = `${settings.workspace}.json`;
   const { protocol, hostname } = new URL(settings.hubUrl);
   const local = /^(localhost|127\.[\d.]+|\[::1\])$/.test(hostname);

@@ -1,4 +1,4 @@
-// Editing a record that has a revision: what is unsaved, and what to do when a save is refused.
+// The forms of clients and routes: tracking unsaved changes, explaining a refused save, and fields that hold lists.
 
 import { Fault } from "../api.js";
 import { el, find } from "../dom.js";
@@ -8,13 +8,13 @@ import { onPress, toast } from "../widgets.js";
 /** @type {Record<string, (message: string) => string>} */
 const nextSteps = {
   agent_setup_conflict: () =>
-    "Configuration changed concurrently, so nothing was saved. Press Reopen, look over the current values, and make your change again",
+    "Configuration changed concurrently, so nothing was saved. Press Reopen, review the current values, and make your change again",
   agent_setup_unsupported: (message) => `Host cannot save these settings: ${message}. What you typed is still here`,
   forbidden: (message) => `Permission denied: ${message}. Ask an operator who has that permission`,
 };
 
 /**
- * Rethrows a refusal with its name and its next step.
+ * Rethrows an API error, reworded to say what the operator should do next.
  * @param {unknown} error
  * @returns {never}
  */
@@ -46,7 +46,7 @@ export function leave(address) {
   location.assign(address);
 }
 
-// The page's own links get the panel's dialog. Any other way out gets the browser's.
+// The page's own links get the panel's dialog. Leaving in any other way gets the browser's prompt.
 document.addEventListener("click", async (event) => {
   const link = event.target instanceof Element ? event.target.closest("a") : null;
   const stays = !link || link.target || link.download || link.getAttribute("href")?.startsWith("#") || event.ctrlKey || event.metaKey || event.shiftKey;
@@ -65,9 +65,9 @@ addEventListener("pageshow", () => { leaving = false; });
  * @property {string} what names the record in a warning
  * @property {() => Values} read returns what the form holds
  * @property {(values: Values) => void} write
- * @property {(values: Values, saved: Saved, untouched: Values) => Promise<Saved>} save
+ * @property {(values: Values, saved: Saved, original: Values) => Promise<Saved>} save
  * @property {(saved: Saved) => Promise<Saved>} reread
- * @property {(saved: Saved) => void} [shown] is called once the form holds a newly read or saved record
+ * @property {(saved: Saved) => void} [onShow] is called once the form holds a newly read or saved record
  */
 
 /**
@@ -77,7 +77,7 @@ addEventListener("pageshow", () => { leaving = false; });
 export class RecordEditor {
   /** @type {Saved | undefined} */
   saved;
-  #untouched = "";
+  #original = "";
   #form;
   #binding;
 
@@ -101,22 +101,22 @@ export class RecordEditor {
   }
 
   get unsaved() {
-    return this.saved !== undefined && JSON.stringify(this.#binding.read()) !== this.#untouched;
+    return this.saved !== undefined && JSON.stringify(this.#binding.read()) !== this.#original;
   }
 
   /**
    * @param {Saved} saved
-   * @param {Values} [typed] what the form is to hold in its place
+   * @param {Values} [typed] unsaved values to put back in the form afterwards
    */
   show(saved, typed) {
     this.saved = saved;
     this.#binding.write(saved);
-    this.#untouched = JSON.stringify(this.#binding.read());
+    this.#original = JSON.stringify(this.#binding.read());
     if (typed) this.#binding.write(typed);
     for (const error of this.#form.querySelectorAll("[data-error]")) error.remove();
     for (const invalid of this.#form.querySelectorAll("[aria-invalid]")) invalid.removeAttribute("aria-invalid");
     this.#form.querySelector("[data-reopen]")?.setAttribute("hidden", "");
-    this.#binding.shown?.(saved);
+    this.#binding.onShow?.(saved);
     this.#mark();
   }
 
@@ -128,19 +128,17 @@ export class RecordEditor {
     const { saved: before } = this;
     if (!before) return;
     const sent = this.#binding.read();
-    const saved = await this.#binding.save(sent, before, JSON.parse(this.#untouched)).catch((error) => {
-      if (error.code === "agent_setup_conflict") find("[data-reopen]", this.#form).hidden = false;
+    const saved = await this.#binding.save(sent, before, JSON.parse(this.#original)).catch((/** @type {unknown} */ error) => {
+      if (error instanceof Fault && error.code === "agent_setup_conflict") find("[data-reopen]", this.#form).hidden = false;
       return withNextStep(error);
     });
     toast("Saved.");
-    // While the save was on its way, the form may have moved on to another record, or been typed in.
+    // During the save, the operator may have opened another record, or typed more.
     if (this.saved !== before) return;
     const typed = this.#binding.read();
     this.show(saved, JSON.stringify(typed) === JSON.stringify(sent) ? undefined : typed);
   }
 }
-
-// Fields that hold lists.
 
 /**
  * @template {HTMLElement} [T=HTMLInputElement]
@@ -157,10 +155,10 @@ export function lines(text) {
   return text.split("\n").map((line) => line.trim()).filter(Boolean);
 }
 
-/** A text area of names, one on each line. Commas part them too, except within a name that came from the host. */
+/** A text area of names, one on each line. Commas also separate them, except inside a name that came from the host. */
 export class Names {
   /** @type {Set<string>} */
-  #whole = new Set();
+  #verbatim = new Set();
 
   /** @param {HTMLTextAreaElement} area */
   constructor(area) {
@@ -168,13 +166,13 @@ export class Names {
   }
 
   get() {
-    const names = lines(this.area.value).flatMap((line) => (this.#whole.has(line) ? [line] : lines(line.replaceAll(",", "\n"))));
+    const names = lines(this.area.value).flatMap((line) => (this.#verbatim.has(line) ? [line] : lines(line.replaceAll(",", "\n"))));
     return [...new Set(names)];
   }
 
   /** @param {string[]} [names] */
   set(names = []) {
-    for (const name of names) this.#whole.add(name);
+    for (const name of names) this.#verbatim.add(name);
     this.area.value = names.join("\n");
   }
 
@@ -189,20 +187,20 @@ export class Names {
 }
 
 /**
- * Makes a checkbox with its label.
+ * Creates a checkbox with its label.
  * @param {Partial<HTMLInputElement>} properties
- * @param {import("../dom.js").Child[]} words
+ * @param {import("../dom.js").Child[]} text
  */
-export function tick(properties, ...words) {
+export function labeledCheckbox(properties, ...text) {
   const box = el("input", { ...properties, type: "checkbox" });
-  return { box, label: el("label", {}, box, ...words) };
+  return { box, label: el("label", {}, box, ...text) };
 }
 
 /**
- * Returns the values of the ticked boxes with a name.
+ * Returns the values of the checked boxes with a name.
  * @param {ParentNode} form
  * @param {string} name
  */
-export function ticked(form, name) {
+export function checkedValues(form, name) {
   return [...form.querySelectorAll(`[name="${name}"]:checked`)].map((box) => /** @type {HTMLInputElement} */ (box).value);
 }

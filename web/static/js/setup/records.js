@@ -1,46 +1,22 @@
-// Clients and routes, as the API gives them.
+// Reading and creating clients and routes, and the parts that their pages share.
 
 import { api, pagesOf } from "../api.js";
 import { el, fill, find } from "../dom.js";
-import { ask } from "../forms.js";
+import { showDialog } from "../forms.js";
 import { badge, copyable } from "../widgets.js";
 
-/** @typedef {{app_id: string, name: string, enabled: boolean, agent_authorize_url: string | null, allowed_routes: string[], revision: string}} Client */
-/** @typedef {{provider: string, allow: string[], subject_field?: string, readonly_tools?: string[]}} Source */
-/** @typedef {{name: string, summary: string, domains: string[], boundaries: string[]}} SystemInfo */
-
-/**
- * @typedef {object} Workspace the part of a route that steps 2 and 3 edit
- * @property {{enabled: boolean, instructions?: string, active_tool_limit?: number, system_info?: SystemInfo} | null} agent_client
- * @property {Source[]} tool_sources
- * @property {{enabled: boolean, write_tools?: string[], force_approval_tools?: string[]} | null} agent_direct
- */
-
-/** @typedef {Workspace & {route_key: string, name: string, enabled: boolean, permission: "read" | "readwrite", revision: string, audience?: string[]}} Route */
-
-/**
- * @typedef {{name: string, description: string, method: string, path: string, scope: string, readonly: boolean, approval_declared: boolean}} Operation
- * @typedef {{provider: string, error: string, signed: boolean, operations: Operation[], skipped: {name: string, reason: string}[]}} Provider
- */
-
-/** @param {"clients" | "routes"} kind */
-async function readAll(kind) {
-  const pages = await Array.fromAsync(pagesOf(`/admin/api/${kind}`));
-  return pages.flatMap((page) => page[kind]);
+export async function readClients() {
+  const pages = await Array.fromAsync(pagesOf((query) => api("GET /admin/api/clients", query)));
+  return pages.flatMap((page) => page.clients);
 }
 
-/** @returns {Promise<Client[]>} */
-export function readClients() {
-  return readAll("clients");
-}
-
-/** @returns {Promise<Route[]>} */
-export function readRoutes() {
-  return readAll("routes");
+export async function readRoutes() {
+  const pages = await Array.fromAsync(pagesOf((query) => api("GET /admin/api/routes", query)));
+  return pages.flatMap((page) => page.routes);
 }
 
 /**
- * Reports whether a list of routes or scopes takes one in, by name or by a trailing "*".
+ * Reports whether a list of routes or scopes includes one, by name or by a trailing "*".
  * @param {string[]} list
  * @param {string} name
  */
@@ -49,14 +25,14 @@ export function covers(list, name) {
 }
 
 /**
- * The address of the four steps. Without a client, only the workspace's two are shown.
- * @param {{client?: string, workspace?: string}} subject
+ * Returns the URL of the four steps. Without a client, only steps 2 and 3, which edit the route, are shown.
+ * @param {{client?: string, workspace?: string}} query workspace is a route's key
  */
-export function stepsAddress(subject) {
-  return `/configure-connection?${new URLSearchParams(subject)}`;
+export function stepsURL(query) {
+  return `/configure-connection?${new URLSearchParams(query)}`;
 }
 
-/** @param {Route} route */
+/** @param {API.RouteSetup} route */
 export function routeState({ enabled, agent_client, agent_direct }) {
   if (!enabled) return badge("Disabled", "bad");
   if (!agent_client?.enabled) return badge("Local agent off");
@@ -64,26 +40,26 @@ export function routeState({ enabled, agent_client, agent_direct }) {
 }
 
 /**
- * Asks for a new route, and makes it.
- * @returns {Promise<Route | undefined>} nothing, if the dialog was cancelled
+ * Asks for a new route, and creates it.
+ * @returns {Promise<API.Route | undefined>} nothing, if the dialog was cancelled
  */
 export async function createRoute() {
-  let made;
-  await ask(find("#create-route"), async ({ name, route_key, permission }) => {
-    made = await api("POST", "/admin/api/routes", { name, route_key: route_key.trim(), permission });
+  let created;
+  await showDialog(find("#create-route"), async ({ name, route_key, permission }) => {
+    created = await api("POST /admin/api/routes", { body: { name, route_key: route_key.trim(), permission } });
   });
-  return made;
+  return created;
 }
 
 /**
- * Shows a token that the host will never give again.
- * @param {Client & {client_token: string}} client
+ * Shows a new client token. The host returns it only once.
+ * @param {API.Reply<"POST /admin/api/clients">} client
  */
 export function showToken({ name, client_token }) {
   const issued = find("#issued");
   fill(issued,
     el("p", {}, el("strong", {}, `Copy the client token of ${name} now.`), " It will not be shown again."),
     copyable(client_token),
-    el("p", {}, "It belongs in the application's backend, behind its authorization page. No browser or local agent needs it."));
+    el("p", {}, "Give it to the backend that serves the application's authorization page. No browser or local agent needs it."));
   issued.hidden = false;
 }

@@ -1,14 +1,13 @@
-// The tool providers of step 3, each with its scopes.
+// Steps 2 and 3, which edit a route in one form with one save: its description, tool providers and approvals.
 
-import { api, Fault, url } from "../api.js";
+import { api, Fault } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { statusBadge } from "../connection/catalog.js";
-import { control, lines, Names, RecordEditor, tick } from "./form.js";
+import { control, labeledCheckbox, lines, Names, RecordEditor } from "./form.js";
 import { covers } from "./records.js";
 import { ToolCatalog } from "./tool-catalog.js";
 
-/** @import {Connection} from "../connection/types.js" */
-/** @import {Source} from "./records.js" */
+/** @typedef {Omit<API.Body<"PUT /admin/api/routes/{route_key}/agent-setup">, "expected_revision">} RouteValues */
 
 /**
  * @param {string} label
@@ -23,15 +22,15 @@ function field(label, input, hint) {
 class SourceFields {
   /**
    * @param {string} provider
-   * @param {Connection} [connection] is absent if it was made after the page was opened
+   * @param {API.Connection} [connection] is absent if it was created after the page was opened
    */
   constructor(provider, connection) {
     const area = (/** @type {string} */ key) => new Names(el("textarea", { id: `${key}:${provider}`, className: "document", rows: 2, spellcheck: false }));
-    const { box, label } = tick({}, el("strong", {}, provider), connection && statusBadge(connection.status));
+    const { box, label } = labeledCheckbox({}, el("strong", {}, provider), connection && statusBadge(connection.status));
     this.provider = provider;
     this.used = box;
     this.allow = area("allow");
-    this.marks = area("readonly");
+    this.readOnly = area("readonly");
     this.subject = el("input", { id: `subject:${provider}`, autocomplete: "off", spellcheck: false });
     this.scopes = el("div", { className: "ticks", role: "group", ariaLabel: `Scopes of ${provider}` });
     this.settings = el("div", { className: "group" },
@@ -41,14 +40,14 @@ class SourceFields {
         el("summary", {}, "Advanced provider settings"),
         el("div", { className: "group" },
           field("Subject field", this.subject, "A parameter or body field that names the user. The host fills it in, and the agent never sees it."),
-          field("Operations marked read-only", this.marks.area, "They count as reads whatever their method, such as a search by POST. Mark only what changes nothing."))));
+          field("Operations marked read-only", this.readOnly.area, "These count as reads whatever their HTTP method, such as a search by POST. List only operations that change nothing."))));
     this.element = el("div", { className: "provider" }, label, this.settings);
   }
 
-  /** @param {string[]} scopes those that the catalog has */
-  offerScopes(scopes) {
+  /** @param {string[]} scopes the scopes in the tool catalog */
+  showScopes(scopes) {
     fill(this.scopes, ...scopes.map((scope) => {
-      const { box, label } = tick({ value: scope }, scope);
+      const { box, label } = labeledCheckbox({ value: scope }, scope);
       box.oninput = () => this.allow.toggle(scope, box.checked);
       return label;
     }));
@@ -70,7 +69,7 @@ class Sources {
   #fields = new Map();
   #connections;
 
-  /** @param {Connection[]} connections those that offer tools */
+  /** @param {API.Connection[]} connections those that offer tools */
   constructor(connections) {
     this.#connections = new Map(connections.map((connection) => [connection.id, connection]));
   }
@@ -82,7 +81,7 @@ class Sources {
     return fields;
   }
 
-  /** @param {Source[]} sources */
+  /** @param {API.Route["tool_sources"]} sources */
   write(sources) {
     const ordered = [...new Set([...sources.map((source) => source.provider), ...this.#connections.keys()])].map((provider) => this.of(provider));
     this.#fields = new Map(ordered.map((fields) => [fields.provider, fields]));
@@ -90,58 +89,51 @@ class Sources {
       const source = sources.find(({ provider }) => provider === fields.provider);
       fields.used.checked = source !== undefined;
       fields.allow.set(source?.allow);
-      fields.marks.set(source?.readonly_tools);
+      fields.readOnly.set(source?.readonly_tools);
       fields.subject.value = source?.subject_field ?? "";
     }
     fill(find("#providers"), ...ordered.map((fields) => fields.element));
   }
 
-  /**
-   * Leaves out any further keys that a source has: the host keeps those exactly as they are.
-   * @returns {Source[]}
-   */
+  /** Leaves out any other keys that a source has. The host keeps those unchanged. */
   read() {
-    return [...this.#fields.values()].filter((fields) => fields.used.checked).map(({ provider, allow, marks, subject }) => ({
+    return [...this.#fields.values()].filter((fields) => fields.used.checked).map(({ provider, allow, readOnly, subject }) => ({
       provider,
       allow: allow.get(),
       subject_field: subject.value.trim() || undefined,
-      readonly_tools: marks.get().length > 0 ? marks.get() : undefined,
+      readonly_tools: readOnly.get().length > 0 ? readOnly.get() : undefined,
     }));
   }
 
-  /** Shows what follows from the ticks, and names each field as an error would. */
+  /** Shows the fields of the selected providers, and gives each field the name that the API's errors use. */
   update() {
     let index = 0;
     for (const fields of this.#fields.values()) {
       const at = fields.used.checked ? `tool_sources.${index++}` : "unused";
       fields.allow.area.name = `${at}.allow`;
-      fields.marks.area.name = `${at}.readonly_tools`;
+      fields.readOnly.area.name = `${at}.readonly_tools`;
       fields.subject.name = `${at}.subject_field`;
       fields.update();
     }
   }
 
-  forgetScopes() {
-    for (const fields of this.#fields.values()) fields.offerScopes([]);
+  clearScopes() {
+    for (const fields of this.#fields.values()) fields.showScopes([]);
   }
 }
 
-// Steps 2 and 3, which are one form and one save.
-
-/** @import {Route, Workspace} from "./records.js" */
-
 /** @param {string} key */
-export function readWorkspace(key) {
-  return api("GET", url`/admin/api/routes/${key}/agent-setup`);
+export function readRouteSetup(key) {
+  return api("GET /admin/api/routes/{route_key}/agent-setup", { route_key: key });
 }
 
-class WorkspaceFields {
+export class RouteFields {
   #agent;
   #toolsOn;
 
   /**
    * @param {HTMLFormElement} form
-   * @param {Connection[]} providers
+   * @param {API.Connection[]} providers
    */
   constructor(form, providers) {
     this.#agent = (/** @type {string} */ name) => control(form, `agent_client.${name}`);
@@ -151,7 +143,7 @@ class WorkspaceFields {
     this.sources = new Sources(providers);
   }
 
-  /** @returns {Workspace} */
+  /** @returns {RouteValues} */
   read() {
     const [name, summary, domains, boundaries] = ["name", "summary", "domains", "boundaries"].map((key) => this.#agent(`system_info.${key}`).value.trim());
     const limit = this.#agent("active_tool_limit").value.trim();
@@ -160,7 +152,7 @@ class WorkspaceFields {
         enabled: this.#agent("enabled").checked,
         system_info: name || summary || domains || boundaries ? { name, summary, domains: lines(domains), boundaries: lines(boundaries) } : undefined,
         instructions: this.#agent("instructions").value || undefined,
-        // What is not a small whole number becomes one that the host refuses, naming the range.
+        // Invalid input is sent as 0, so that the host's error states the allowed range.
         active_tool_limit: limit ? Number(/^\d{1,9}$/.test(limit) ? limit : 0) : undefined,
       },
       tool_sources: this.sources.read(),
@@ -168,7 +160,7 @@ class WorkspaceFields {
     };
   }
 
-  /** @param {Workspace} workspace */
+  /** @param {RouteValues} values */
   write({ agent_client: agent, tool_sources, agent_direct: direct }) {
     const texts = {
       "system_info.name": agent?.system_info?.name,
@@ -188,43 +180,44 @@ class WorkspaceFields {
 }
 
 /**
- * @param {Connection[]} providers
- * @param {(route: Route) => void} shown
+ * @param {API.Connection[]} providers
+ * @param {(route: API.RouteSetup) => void} onShow
  * @param {(step: string) => void} goTo
  */
-export function editWorkspace(providers, shown, goTo) {
+export function editRoute(providers, onShow, goTo) {
   /** @type {HTMLFormElement} */
-  const form = find("#workspace-form");
-  const fields = new WorkspaceFields(form, providers);
+  const form = find("#route-form");
+  const fields = new RouteFields(form, providers);
   let key = "";
 
-  /** @type {RecordEditor<Workspace, Route>} */
+  /** @type {RecordEditor<RouteValues, API.RouteSetup>} */
   const editor = new RecordEditor(form, {
     what: "the workspace",
     read: () => fields.read(),
-    write: (workspace) => fields.write(workspace),
-    async save(values, saved, untouched) {
-      // A part that nobody touched goes back as it came, even if that is null.
-      const part = (/** @type {"agent_client" | "agent_direct"} */ name) => (JSON.stringify(values[name]) === JSON.stringify(untouched[name]) ? saved : values)[name];
-      const edit = { expected_revision: saved.revision, agent_client: part("agent_client"), tool_sources: values.tool_sources, agent_direct: part("agent_direct") };
+    write: (values) => fields.write(values),
+    async save(values, saved, original) {
+      // An unedited part is sent back as it was read, even if that is null.
+      /** @type {<Name extends keyof RouteValues>(name: Name) => RouteValues[Name]} */
+      const part = (name) => (JSON.stringify(values[name]) === JSON.stringify(original[name]) ? saved : values)[name];
+      const body = { expected_revision: saved.revision, agent_client: part("agent_client"), tool_sources: values.tool_sources, agent_direct: part("agent_direct") };
       try {
-        return await api("PUT", url`/admin/api/routes/${saved.route_key}/agent-setup`, edit);
+        return await api("PUT /admin/api/routes/{route_key}/agent-setup", { route_key: saved.route_key, body });
       } catch (error) {
         const step = error instanceof Fault && form.querySelector(`[name="${CSS.escape(error.field)}"]`)?.closest("[data-step]");
         if (step instanceof HTMLElement) goTo(step.dataset.step ?? "");
         throw error;
       }
     },
-    reread: ({ route_key }) => readWorkspace(route_key),
-    shown(route) {
+    reread: ({ route_key }) => readRouteSetup(route_key),
+    onShow(route) {
       if (route.route_key !== key) catalog.clear();
       key = route.route_key;
       update();
-      shown(route);
+      onShow(route);
     },
   });
 
-  const catalog = new ToolCatalog(fields, () => ({ .../** @type {Route} */ (editor.saved), ...fields.read() }));
+  const catalog = new ToolCatalog(fields, () => ({ .../** @type {API.RouteSetup} */ (editor.saved), ...fields.read() }));
   const update = () => {
     fields.sources.update();
     catalog.update();

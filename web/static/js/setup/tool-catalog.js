@@ -1,24 +1,24 @@
-// Read Tool Catalog: the providers' operations, and what the form as it stands makes of each.
+// Read Tool Catalog: the providers' operations, and whether the form's current values allow each one.
 
 import { api, url } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { reconciler, row } from "../list.js";
-import { badge, onPress, problem, sentence } from "../widgets.js";
-import { tick, withNextStep } from "./form.js";
+import { badge, errorNotice, onPress, sentence } from "../widgets.js";
+import { labeledCheckbox, withNextStep } from "./form.js";
 import { covers } from "./records.js";
 
-/** @import {Operation, Provider, Route} from "./records.js" */
-/** @import {WorkspaceFields} from "./route-steps.js" */
-/** @typedef {Operation & {provider: string}} Entry */
+/** @import {RouteFields} from "./route-steps.js" */
+/** @typedef {API.Reply<"GET /admin/api/routes/{route_key}/tool-catalog">["providers"][number]} Provider */
+/** @typedef {Provider["operations"][number] & {provider: string}} Entry */
 
 const pageSize = 25;
 const mayWrite = permissions.has("routes:write");
 
 /**
- * Applies the rules of runtime/tool/business/rules.go, since asking the host at each tick would fetch every document again.
- * @param {Route} route
+ * Applies the same rules as package business. Asking the host after each click would fetch every provider's document again.
+ * @param {API.RouteSetup} route
  */
-function judge({ enabled, permission, agent_client, agent_direct, tool_sources }) {
+function evaluator({ enabled, permission, agent_client, agent_direct, tool_sources }) {
   const [listed, forced] = [agent_direct?.write_tools, agent_direct?.force_approval_tools].map((names) => new Set(names));
   const sources = new Map(tool_sources.map(({ provider, allow, readonly_tools }) => [provider, { allow, marks: new Set(readonly_tools) }]));
   return (/** @type {Entry} */ { provider, name, scope, readonly, approval_declared }) => {
@@ -43,7 +43,7 @@ function notes({ provider, error, signed, skipped }) {
   if (error) return [el("p", { className: "notice bad" }, sentence(error), " Check the connection ", connection, ".")];
   return [
     !signed && el("p", { className: "notice warning" },
-      "Calls to ", connection, " are unsigned, so the system cannot check who they are for. Give the connection a signing secret."),
+      "Calls to ", connection, " are unsigned, so the system cannot verify which user they are for. Give the connection a signing secret."),
     skipped.length > 0 && el("details", { className: "notice" },
       el("summary", {}, `${provider} has ${skipped.length} skipped ${skipped.length === 1 ? "operation" : "operations"}`),
       el("ul", { className: "skipped", tabIndex: 0 }, ...skipped.map(({ name, reason }) => el("li", {}, el("code", {}, name), ": ", reason)))),
@@ -53,10 +53,10 @@ function notes({ provider, error, signed, skipped }) {
 export class ToolCatalog {
   /** @type {Entry[]} */
   #entries = [];
-  /** @type {Entry[]} those that the search and the filter let through when they were last changed */
+  /** @type {Entry[]} the entries that matched when the search or the filter last changed */
   #matches = [];
   #page = 0;
-  /** @type {WeakMap<Element, (verdictOf: ReturnType<typeof judge>) => void>} */
+  /** @type {WeakMap<Element, (verdictOf: ReturnType<typeof evaluator>) => void>} */
   #updates = new WeakMap();
   #section = find("#catalog");
   #showRows = reconciler(find("#catalog tbody"), (/** @type {Entry} */ entry) => this.#row(entry));
@@ -64,47 +64,48 @@ export class ToolCatalog {
   #draft;
 
   /**
-   * @param {WorkspaceFields} fields
-   * @param {() => Route} draft the route as the form would save it
+   * @param {RouteFields} fields
+   * @param {() => API.RouteSetup} draft the route as the form would save it
    */
   constructor(fields, draft) {
     this.#fields = fields;
     this.#draft = draft;
     onPress(find("#read-catalog"), () => this.#read());
     find(".filters", this.#section).addEventListener("input", () => this.#filter());
-    for (const turn of [-1, 1]) {
-      const button = find(`[data-turn="${turn}"]`);
-      button.onclick = () => button.ariaDisabled === "true" || this.#turnTo(this.#page + turn);
+    for (const step of [-1, 1]) {
+      const button = find(`[data-turn="${step}"]`);
+      button.onclick = () => button.ariaDisabled === "true" || this.#showPage(this.#page + step);
     }
   }
 
   clear() {
     this.#section.hidden = true;
-    this.#fields.sources.forgetScopes();
+    this.#fields.sources.clearScopes();
     fill(find("#catalog-notes"));
   }
 
   update() {
-    const verdictOf = judge(this.#draft());
+    const verdictOf = evaluator(this.#draft());
     for (const line of find("tbody", this.#section).children) this.#updates.get(line)?.(verdictOf);
   }
 
   async #read() {
     const { route_key, tool_sources } = this.#draft();
-    const path = url`/admin/api/routes/${route_key}/tool-catalog`;
     const status = find("#catalog-notes");
     this.clear();
     if (tool_sources.length === 0) return fill(status, el("p", { className: "notice" }, "Tick a tool provider first."));
     fill(status, el("p", { className: "muted" }, "Reading the catalog…"));
-    // Without the marks, the reply says what each operation is by itself, so that a mark can be taken off again.
-    const unmarked = { agent_client: null, agent_direct: null, tool_sources: tool_sources.map(({ provider }) => ({ provider, allow: [] })) };
+    // The read-only marks are left out, so that the reply gives each operation's own kind and a mark can be removed again.
+    const body = { agent_client: null, agent_direct: null, tool_sources: tool_sources.map(({ provider }) => ({ provider, allow: [] })) };
+    const reading = mayWrite
+      ? api("POST /admin/api/routes/{route_key}/tool-catalog", { route_key, body })
+      : api("GET /admin/api/routes/{route_key}/tool-catalog", { route_key });
     /** @type {{providers: Provider[], error?: unknown}} */
-    const { providers, error } = await (mayWrite ? api("POST", path, unmarked) : api("GET", path))
-      .catch(withNextStep).catch((failure) => ({ providers: [], error: failure }));
+    const { providers, error } = await reading.catch(withNextStep).catch((failure) => ({ providers: [], error: failure }));
     if (this.#draft().route_key !== route_key) return;
-    fill(status, error ? problem(error) : null, ...providers.flatMap(notes));
+    fill(status, error ? errorNotice(error) : null, ...providers.flatMap(notes));
     for (const { provider, operations } of providers) {
-      this.#fields.sources.of(provider).offerScopes([...new Set(operations.map(({ scope }) => scope))].sort());
+      this.#fields.sources.of(provider).showScopes([...new Set(operations.map(({ scope }) => scope))].sort());
     }
     this.#fields.sources.update();
     this.#entries = providers.flatMap(({ provider, operations }) => operations.map((operation) => ({ ...operation, provider })));
@@ -115,17 +116,17 @@ export class ToolCatalog {
   #filter() {
     const words = /** @type {HTMLInputElement} */ (find("[type=search]", this.#section)).value.toLowerCase().split(/\s+/);
     const { value: kind } = /** @type {HTMLSelectElement} */ (find("select", this.#section));
-    const verdictOf = judge(this.#draft());
+    const verdictOf = evaluator(this.#draft());
     this.#matches = this.#entries.filter((entry) => {
       const text = [entry.description, entry.name, entry.method, entry.path, entry.scope, entry.provider].join(" ").toLowerCase();
       const { writes, refusal } = verdictOf(entry);
       return words.every((word) => text.includes(word)) && ({ reads: !writes, writes, offered: !refusal }[kind] ?? true);
     });
-    this.#turnTo(0);
+    this.#showPage(0);
   }
 
   /** @param {number} page */
-  #turnTo(page) {
+  #showPage(page) {
     const { length } = this.#matches;
     const [first, end] = [page * pageSize, Math.min(length, (page + 1) * pageSize)];
     this.#page = page;
@@ -140,15 +141,15 @@ export class ToolCatalog {
   /** @param {Entry} entry */
   #row(entry) {
     const { provider, name, description, method, path, scope, readonly, approval_declared: declared } = entry;
-    /** @type {(words: string, names: () => import("./form.js").Names, fixed?: boolean) => ReturnType<typeof tick>} */
+    /** @type {(words: string, names: () => import("./form.js").Names, fixed?: boolean) => ReturnType<typeof labeledCheckbox>} */
     const setting = (words, names, fixed = false) => {
-      const made = tick({ disabled: fixed || !mayWrite, ariaLabel: `${words}: ${name}` }, words);
-      made.box.oninput = () => names().toggle(name, made.box.checked);
-      return made;
+      const created = labeledCheckbox({ disabled: fixed || !mayWrite, ariaLabel: `${words}: ${name}` }, words);
+      created.box.oninput = () => names().toggle(name, created.box.checked);
+      return created;
     };
     const write = setting("Allow this write", () => this.#fields.writes);
     const approval = setting(declared ? "Approval, as declared" : "Needs approval", () => this.#fields.approvals, declared);
-    const mark = setting("Only reads", () => this.#fields.sources.of(provider).marks);
+    const mark = setting("Only reads", () => this.#fields.sources.of(provider).readOnly);
     const [kind, state] = [el("span"), el("span")];
     const line = row(
       el("div", {}, el("span", { className: "clamped", title: description }, description), el("small", {}, `${method} ${path}`)),

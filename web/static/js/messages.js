@@ -1,25 +1,17 @@
-// How a message in the outbox looks, and the parts that it shares with a received one.
+// Rendering a message in the outbox, and the parts that it shares with a received message.
 
 import { el } from "./dom.js";
 import { badge, sentence, time } from "./widgets.js";
 
-/**
- * @typedef {{name?: string, size?: number}} Attachment
- * @typedef {{
- *   status: "queued" | "sent" | "failed" | "unknown", reason: string, author: string, text: string, created_at: string,
- *   thread_id?: string, action?: string, files?: Attachment[],
- * }} Outgoing
- */
-
-/** @type {Record<Outgoing["status"], [string, import("./widgets.js").Tone]>} */
+/** @type {Record<string, import("./widgets.js").Look>} */
 const statuses = { queued: ["Queued", "warning"], sent: ["Sent", "good"], failed: ["Failed", "bad"], unknown: ["May not have arrived", "warning"] };
 
-/** @param {Outgoing} entry */
+/** @param {API.OutboxEntry} entry */
 export function sendBadge({ status }) {
   return badge(...statuses[status]);
 }
 
-/** @param {Attachment} file */
+/** @param {{name?: string, size?: number}} file */
 export function fileLabel({ name, size }) {
   return (name || "File") + (size ? ` (${Math.ceil(size / 1024).toLocaleString()} KiB)` : "");
 }
@@ -29,8 +21,8 @@ export function bubble({ text }) {
   return text && el("p", { className: "bubble", dir: "auto" }, text);
 }
 
-/** @param {Outgoing} entry */
-export function outgoing(entry) {
+/** @param {API.OutboxEntry} entry */
+export function outgoingMessage(entry) {
   return el("article", { className: "message outgoing" },
     el("header", {},
       el("strong", {}, entry.author),
