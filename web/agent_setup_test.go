@@ -105,17 +105,17 @@ func TestFromTheFourStepsToAnApprovedWrite(t *testing.T) {
 	testenv.Check(t, outcome())
 
 	agent := connectMCP(t, logins, "orders")
-	holds(t, "the instructions", agent.InitializeResult().Instructions, "Handles: order status; refunds, whole or not")
-	holds(t, "a search", agent.text("search_tools", object{"query": "refund"}), `"name":"refundOrder"`)
+	contains(t, "the instructions", agent.InitializeResult().Instructions, "Handles: order status; refunds, whole or not")
+	contains(t, "a search", agent.text("search_tools", object{"query": "refund"}), `"name":"refundOrder"`)
 	order := object{"path": object{"id": "1002"}}
-	holds(t, "the read", agent.call("getOrder", order).Get("text").Str, "Desk lamp")
+	contains(t, "the read", agent.call("getOrder", order).Get("text").Str, "Desk lamp")
 	noted := agent.call("addNote", object{"path": order["path"], "body": object{"text": "It flickers"}})
 	equal(t, "the permitted write", noted.Get("state").Str, "executed")
-	holds(t, "the permitted write", noted.Get("text").Str, "supervisor: It flickers")
+	contains(t, "the permitted write", noted.Get("text").Str, "supervisor: It flickers")
 	waiting := agent.call("refundOrder", order)
 	equal(t, "the refund", waiting.Get("state").Str, "awaiting_approval")
 	resume := object{"invocation_id": waiting.Get("invocation_id").Str}
-	holds(t, "before the decision", agent.text("resume", resume), "awaiting_approval")
+	contains(t, "before the decision", agent.text("resume", resume), "awaiting_approval")
 	equal(t, "calls before the decision", len(system.Calls()), 2)
 
 	b.Open("/agent-clients#activity")
@@ -124,7 +124,7 @@ func TestFromTheFourStepsToAnApprovedWrite(t *testing.T) {
 	b.See("main", "refundOrder", "as supervisor")
 	b.ClickIn("main", "Approve")
 	h.WaitFor("/api/v1/approvals?status=approved", "approvals.#", "1")
-	holds(t, "the approved write", gjson.Get(agent.text("resume", resume), "text").Str, `"status":"refunded"`)
+	contains(t, "the approved write", gjson.Get(agent.text("resume", resume), "text").Str, `"status":"refunded"`)
 	equal(t, "what the system saw", strings.Join(system.Calls(), "\n"), `GET /orders/1002 as "supervisor", with a valid signature
 POST /orders/1002/notes as "supervisor", with a valid signature
 POST /orders/1002/refund as "supervisor", with a valid signature`)
@@ -134,7 +134,7 @@ POST /orders/1002/refund as "supervisor", with a valid signature`)
 	b.Click("Revoke")
 	b.ClickIn("dialog", "Revoke")
 	b.See("#devices", "Ended")
-	holds(t, "a call after Revoke", agent.text("call_tool", object{"tool": "listOrders"}), "revoked")
+	contains(t, "a call after Revoke", agent.text("call_tool", object{"tool": "listOrders"}), "revoked")
 	equal(t, "calls after Revoke", len(system.Calls()), 3)
 }
 
@@ -166,7 +166,7 @@ func TestTheHostsOwnAuthorizationPage(t *testing.T) {
 	b.See("#consent", "Shop", "Ann's desk on ", "Orders", "operator:ann")
 	b.Click("Deny")
 	b.See("main", "The agent was not authorized")
-	holds(t, "the denied login", outcome().Error(), "denied")
+	contains(t, "the denied login", outcome().Error(), "denied")
 	b.Visit(address)
 	b.See("main", "decided already")
 

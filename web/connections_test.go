@@ -43,6 +43,7 @@ func TestALostSaveKeepsWhatWasTyped(t *testing.T) {
 	equal(t, "the list being typed", b.Value("Allowed user IDs"), "7\n9\n8")
 	b.Click("Save")
 	h.WaitFor(shop, "config.allowed_user_ids", `["7","9","8"]`)
+	b.See("#toasts", "Saved")
 
 	h.Hook("shop", "2", object{"conversation_id": "c", "sender_id": "*", "text": "hello"})
 	b.See("#refused", "ID *")

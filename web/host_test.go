@@ -96,8 +96,9 @@ func TestHostAndControlsHaveRealEffects(t *testing.T) {
 	site := filepath.Join(allowed, "projects", "site")
 	b.Fill("Drive folder", "https://drive.google.com/drive/folders/folder1")
 	b.ClickIn("#drive", "Save")
-	// The first pass starts by itself.
+	// The first sync starts by itself. Its result is stored just before it ends, and until then another would be refused.
 	b.See("#drive .state", "Synced")
+	b.SeeNo("#drive .state", "Syncing")
 	testenv.Check(t, os.WriteFile(filepath.Join(remote, "folder1", "prices.txt"), []byte("Kettle: 20"), 0o644))
 	b.Click("Sync now")
 	b.See("#drive .state", "both sides: 1")

@@ -52,6 +52,7 @@ func TestUploadConfigureAndTalkOverIRC(t *testing.T) {
 	b.See("#status", "Error", server.Addr+" is a private address")
 	b.Check("connection-private")
 	b.Click("Allow")
+	b.See("#toasts", "is allowed")
 	b.See("#status", "password")
 	b.Fill("Server password", " "+server.Password+" ")
 	b.Click("Save")

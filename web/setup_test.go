@@ -44,7 +44,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	}
 }
 
-func holds(t *testing.T, what, got, want string) {
+func contains(t *testing.T, what, got, want string) {
 	t.Helper()
 	if !strings.Contains(got, want) {
 		t.Errorf("%s: %q is missing from %q", what, want, got)

@@ -7,6 +7,7 @@
     [...element.childNodes, element.querySelector("h2")?.firstChild].some((part) => part?.textContent.trim() === name));
   const control = (label) => named(usable("label"), label)?.control;
   const loaded = () => document.readyState === "complete";
+  // A form is busy until the reply to its last submit has arrived, and ignores another submit until then.
   const ready = (element) => (loaded() && element && !element.closest("[aria-disabled=true], [aria-busy=true], :disabled") ? element : null);
   const pressable = (name, within) => ready(named(usable(`${within} :is(a, button, summary, label)`), name));
 
@@ -48,15 +49,15 @@
       return point;
     },
     focus(label) {
-      const element = control(label);
-      if (!loaded() || !element || element.matches(":disabled")) return null;
+      const element = ready(control(label));
+      if (!element) return null;
       element.focus();
       element.select?.();
       return element.id;
     },
     choose(label, text) {
-      const option = [...control(label)?.options ?? []].find((candidate) => candidate.text === text);
-      if (!loaded() || !option) return null;
+      const option = [...ready(control(label))?.options ?? []].find((candidate) => candidate.text === text);
+      if (!option) return null;
       option.selected = true;
       for (const type of ["input", "change"]) option.parentElement.dispatchEvent(new Event(type, { bubbles: true }));
       return true;

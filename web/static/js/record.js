@@ -63,8 +63,8 @@ export function recordForm(form, { properties, read, write, values = (record) =>
    */
   function adopt(record, loaded) {
     for (const field of loaded) field.load(values(record)[field.key]);
+    if (!base) fieldset.disabled = readOnly;
     base = record;
-    fieldset.disabled = readOnly;
     onShow?.(record);
   }
 
@@ -92,28 +92,48 @@ export function recordForm(form, { properties, read, write, values = (record) =>
    */
   const edit = (revision) => /** @type {Edit} */ ({ ...valuesOf(fields), revision });
 
+  // Reads and saves run one at a time. A save's change event can arrive before its reply, and
+  // a read in between would show the record as saved while the form still holds what was typed.
+  let queue = Promise.resolve();
+  const enqueue = (/** @type {() => Promise<void>} */ action) => (queue = queue.then(action, action));
+
+  let locks = 0;
+  /**
+   * Disables the form during an action that ends by loading every field, which would drop anything typed meanwhile.
+   * @param {() => Promise<void>} action
+   */
+  async function whileLocked(action) {
+    locks++;
+    fieldset.disabled = true;
+    form.ariaBusy = "true";
+    try {
+      await enqueue(action);
+    } finally {
+      if (--locks === 0) {
+        fieldset.disabled = readOnly;
+        form.ariaBusy = null;
+      }
+    }
+  }
+
   // Until the first read has ended, there is nothing to edit or to save.
   fieldset.disabled = true;
   form.ariaBusy = "true";
-  const refresh = follow(topics, async () => {
-    const before = base;
+  const refresh = follow(topics, () => enqueue(async () => {
+    const isFirst = !base;
     try {
       const record = await read();
       failure?.remove();
-      if (base !== before) refresh();
-      else if (base && fields.some((field) => field.edited)) onShow?.(record);
+      if (base && fields.some((field) => field.edited)) onShow?.(record);
       else adopt(record, base ? changedFields(record) : fields);
     } catch (error) {
       failure?.remove();
       fieldset.before(failure = errorNotice(error));
     }
-    if (!before) form.ariaBusy = null;
-  });
+    if (isFirst) form.ariaBusy = null;
+  }));
 
-  onSubmit(form, async () => {
-    if (!base) return;
-    // The reply reloads the form, which would drop whatever was typed meanwhile.
-    fieldset.disabled = true;
+  async function save() {
     try {
       const now = sharedRevision ? await read() : base;
       if (changedFields(now).length > 0) throw conflict(now);
@@ -121,10 +141,9 @@ export function recordForm(form, { properties, read, write, values = (record) =>
       toast("Saved.");
     } catch (error) {
       throw error instanceof Fault && error.code === "stale_revision" ? conflict(await read()) : error;
-    } finally {
-      fieldset.disabled = readOnly;
     }
-  });
+  }
+  onSubmit(form, async () => base && whileLocked(save));
 
   return {
     fields,
@@ -132,6 +151,6 @@ export function recordForm(form, { properties, read, write, values = (record) =>
     /** Returns what a save would send. */
     edit: () => edit(base?.revision),
     /** Drops what was typed, and shows what is saved. */
-    reload: async () => adopt(await read(), fields),
+    reload: () => whileLocked(async () => adopt(await read(), fields)),
   };
 }
