@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/oci"
+	"github.com/bulkhead-host/bulkhead/runtime/connector/oci/ocitest"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -71,4 +73,93 @@ func TestConnectors(t *testing.T) {
 	b.See("#toasts", "Saved")
 	equal(t, "config", h.Get("/admin/api/connections/kinds").Get("config").Raw, `{"chat":9007199254740993,"labels":{"team":"ops"},"size":"large"}`)
 	equal(t, "elements made from the manifest", b.Eval(`document.querySelectorAll(".injected").length`), "0")
+}
+
+func TestSignedConnectorsFromARegistry(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	built, err := pack.Build(t.Context(), "../guests/webhook")
+	testenv.Check(t, err)
+	public, private, err := pack.GenerateKey()
+	testenv.Check(t, err)
+	key, err := pack.ParsePrivateKey(private)
+	testenv.Check(t, err)
+	repository := ocitest.Start(t).Host + "/acme/alerts"
+	reference, err := oci.ParseReference(repository)
+	testenv.Check(t, err)
+	for version, required := range map[string][]any{"1.0.0": {}, "2.0.0": {"reply_url"}} {
+		wasm, err := os.ReadFile(repacked(t, built, func(m *abi.Manifest) {
+			m.ID, m.Name, m.Version, m.Schema["required"] = "alerts", "Alerts", version, required
+		}))
+		testenv.Check(t, err)
+		wasm, err = pack.Sign(wasm, key)
+		testenv.Check(t, err)
+		_, err = oci.Client{Reference: reference, Credential: oci.Credential{Username: ocitest.Username, Password: ocitest.Password}}.Push(t.Context(), wasm)
+		testenv.Check(t, err)
+	}
+	install := func(version, password string) {
+		b.Fill("Reference", repository+":"+version)
+		b.Fill("User name", ocitest.Username)
+		b.Fill("Password or token", password)
+		b.Click("Install")
+	}
+
+	b.Open("/connectors")
+	b.Click("Require signatures")
+	b.Click("Require")
+	b.See("#signing", "Required", "No key is trusted")
+	b.Click("Install from a registry")
+	b.ExpectRefusal(422)
+	install("1.0.0", "mistyped")
+	b.SeeError("Password or token", "refused the user name")
+	b.ExpectRefusal(422)
+	install("1.0.0", ocitest.Password)
+	b.See("#pull", "unknown key "+string(public))
+	b.Check("connectors-pull")
+	b.Click("Cancel")
+
+	b.Click("Trust a key")
+	b.Fill("Whose key it is", "Acme "+markup)
+	b.Fill("Public key", string(private))
+	b.ExpectRefusal(400)
+	b.Click("Trust")
+	b.SeeError("Public key", "private key")
+	b.Check("connectors-trust")
+	b.Fill("Public key", string(public))
+	b.Click("Trust")
+	b.See("#signing", markup, string(public))
+	b.Click("Install from a registry")
+	install("1.0.0", ocitest.Password)
+	b.See("#outcome", "alerts 1.0.0 is installed and active")
+	b.See("#connector-alerts h2", "Signed")
+
+	// The next version needs a setting that a saved connection lacks.
+	h.Connect("pager", object{"plugin": "alerts", "secrets": object{"secret": "whsec_YSBrZXkgZm9yIHRlc3Rz"}})
+	b.Click("Install from a registry")
+	install("2.0.0", ocitest.Password)
+	b.See("#outcome", "alerts 2.0.0 is stored but not active", "pager", "reply_url")
+	equal(t, "the password left in the page", b.Eval(`document.querySelector("#password").value.length`), "0")
+	b.Check("connectors-signed")
+	b.ClickIn("#connector-alerts", "Activate")
+	b.See("#confirm", "pager", "reply_url")
+	b.Check("connectors-rejects")
+	b.Click("Activate anyway")
+	b.See("#connector-alerts h2", "alerts 2.0.0")
+	b.SeeNo("#outcome", "not active")
+
+	b.Click("Stop trusting")
+	b.ClickIn("#confirm", "Stop trusting")
+	b.See("#connector-alerts", "Unknown key", "It keeps running", "It cannot be activated")
+	b.Check("connectors-untrusted")
+	b.ClickIn("#connector-alerts", "Remove")
+	b.ClickIn("#confirm", "Remove")
+	b.See("#connector-alerts summary", "1 version")
+	b.Click("Remove connector")
+	b.ExpectRefusal(409)
+	b.ClickIn("#confirm", "Remove")
+	b.See("#confirm", "used by pager")
+	h.Delete("/admin/api/connections/pager?revision=" + h.Revision()).Want(200)
+	b.ClickIn("#confirm", "Remove")
+	b.SeeNo("#connectors", "Alerts")
+	equal(t, "elements made from a key's name", b.Eval(`document.querySelectorAll(".injected").length`), "0")
 }

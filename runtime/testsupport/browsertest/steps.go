@@ -1,12 +1,16 @@
 package browsertest
 
 import (
+	"context"
 	_ "embed"
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -139,4 +143,57 @@ func (b *Browser) SeeNo(selector, text string) {
 func (b *Browser) SeeError(label, text string) {
 	b.t.Helper()
 	await(b, func(message string) bool { return strings.Contains(message, text) }, "error", label, text)
+}
+
+// UseKeyboard puts the mouse away. Click, Fill and Choose then reach their
+// element with the Tab key, and fail the test if it does not show that it has the focus.
+func (b *Browser) UseKeyboard() { b.keyboard = true }
+
+// bearing is where an element is from the focus.
+type bearing struct {
+	Focused, Behind, Outlined bool
+	// Key is the one that presses the element.
+	Key string
+}
+
+// tabTo moves the focus to the element that a function of page.js finds, and returns the key that presses it.
+func (b *Browser) tabTo(function string, args ...string) string {
+	b.t.Helper()
+	there := await(b, func(now bearing) bool {
+		if now.Behind {
+			b.do(chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(chromedp.ModifierShift)))
+		} else if !now.Focused {
+			b.Press(kb.Tab)
+		}
+		return now.Focused
+	}, function, args...)
+	if !there.Outlined {
+		b.t.Errorf("%q does not show that it has the focus", args[0])
+	}
+	return there.Key
+}
+
+// Visit goes to a whole address, such as that of another loopback server.
+func (b *Browser) Visit(address string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(address))
+}
+
+// Download clicks what has these words, and returns the file that the browser then saves under the name.
+func (b *Browser) Download(words, name string) string {
+	b.t.Helper()
+	dir := b.t.TempDir()
+	b.do(chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
+		_, err := chromedp.CallBrowser(ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
+			Behavior: browser.SetDownloadBehaviorBehaviorAllow, DownloadPath: dir, BrowserContextID: chromedp.FromContext(ctx).BrowserContextID,
+		})
+		return err
+	}))
+	b.Click(words)
+	var data []byte
+	testenv.Eventually(b.t, "the browser has saved "+name, func() bool {
+		data, _ = os.ReadFile(filepath.Join(dir, name)) // It is absent or empty until it is whole.
+		return len(data) > 0
+	})
+	return string(data)
 }
