@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// visit is an address of a page, and words that show there once it has its data.
+// visit is an address of a page, and texts that it shows once it has its data.
 type visit struct {
 	path  string
 	words []string
@@ -22,8 +22,8 @@ type visit struct {
 
 func at(path string, words ...string) visit { return visit{path, words} }
 
-// vacant is what each page with a list says on a new host.
-var vacant = map[string]visit{
+// emptyPages is what each page with a list says on a new host.
+var emptyPages = map[string]visit{
 	"connections":    at("/connections", "No connections yet"),
 	"new-connection": at("/new-connection", "Telegram"),
 	"conversations":  at("/conversations", "No conversations yet"),
@@ -38,8 +38,8 @@ var vacant = map[string]visit{
 	"tokens":         at("/tokens", "No tokens yet"),
 }
 
-// furnish gives every page something to show, and returns where to find each, by its template's name.
-func furnish(h *hosttest.Host) map[string]visit {
+// populate gives every page something to show, and returns where to find each, by its template's name.
+func populate(h *hosttest.Host) map[string]visit {
 	system := h.OpenShop()
 	h.LocalAgent(system, "clerk", "orders.read")
 	h.Amend("/admin/api/clients/shop/agent-setup", object{"agent_authorize_url": h.URL + route.OwnPage}).Want(200)
@@ -119,13 +119,13 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	b.SignIn("ann", hosttest.Password)
 	audit("checklist", at("/", "first five minutes", "0 received"))
 
-	for name, v := range vacant {
+	for name, v := range emptyPages {
 		b.Open(v.path)
 		b.See("main", v.words...)
-		b.Check("vacant-" + name)
+		b.Check("empty-" + name)
 	}
 
-	visits := furnish(h)
+	visits := populate(h)
 	templates, err := os.ReadDir("templates/pages")
 	testenv.Check(t, err)
 	for _, template := range templates {

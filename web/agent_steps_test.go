@@ -231,7 +231,7 @@ func TestACatalogOfAThousandOperations(t *testing.T) {
 	b.SeeNo("#route-form", "Unsaved changes")
 	h.Get(saved).Has(`"write_tools":["setItem490"]`, `"force_approval_tools":["getItem490"]`, `"readonly_tools":["setItem491"]`)
 
-	// The page's verdicts are the host's.
+	// The page and the host agree on which operations can be called.
 	catalog := h.Get(saved + "/tool-catalog")
 	operations := catalog.Get(`providers.0.operations.#(scope%"aisle49.*")#`).Array()
 	equal(t, "the operations in scope", len(operations), 20)

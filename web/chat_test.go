@@ -23,8 +23,8 @@ func tellAgent(b *browsertest.Browser, text string) {
 	b.Press(kb.Enter)
 }
 
-// heldUntil keeps the model from taking a step until the channel is closed.
-func heldUntil(released <-chan struct{}, step modeltest.Step) modeltest.Step {
+// blockUntil keeps the model from taking a step until the channel is closed.
+func blockUntil(released <-chan struct{}, step modeltest.Step) modeltest.Step {
 	return modeltest.Do(func(r modeltest.Request) modeltest.Step {
 		select {
 		case <-released:
@@ -53,7 +53,7 @@ func TestAskInChatForAnIRCBotThatAnswersFromTheShop(t *testing.T) {
 				"config": {"server": %q, "tls": false, "nick": "bot", "channels": ["#support"], "allowed_user_ids": ["*"]}}}`,
 				gjson.Get(r.Last().Text, "revision").Str, password, server.Addr))
 		}),
-		heldUntil(turnMayEnd, modeltest.Say("I have queued **office**. It starts once this turn ends.")),
+		blockUntil(turnMayEnd, modeltest.Say("I have queued **office**. It starts once this turn ends.")),
 	)
 	b.ClickIn("nav", "Chat")
 	tellAgent(b, "Join #support on "+server.Addr+" as bot. The password is "+server.Password)
@@ -130,8 +130,8 @@ func TestAnApprovalOutlastsAReload(t *testing.T) {
 	db, err := sql.Open("postgres", h.Config.DatabaseURL)
 	testenv.Check(t, err)
 	defer db.Close()
-	between := make(chan struct{})
-	h.StartModel("openai").Play(heldUntil(between, modeltest.Call("channel_configuration", `{"operation": "discover"}`)), modeltest.Say("Done."))
+	mayContinue := make(chan struct{})
+	h.StartModel("openai").Play(blockUntil(mayContinue, modeltest.Call("channel_configuration", `{"operation": "discover"}`)), modeltest.Say("Done."))
 	b.ClickIn("nav", "Chat")
 	tellAgent(b, "What is connected?")
 	b.See("#working", "working")
@@ -143,9 +143,9 @@ func TestAnApprovalOutlastsAReload(t *testing.T) {
 			SELECT coalesce(max(expires_at) BETWEEN $1::timestamptz + interval '5 s' AND now() + interval '5 s', false) FROM subscribers`, left).Scan(&closed))
 		return closed
 	})
-	// Those seconds stand still, however slow this machine is.
+	// Extend those five seconds, so that a slow machine does not use them up.
 	h.SQL(`UPDATE subscribers SET expires_at = expires_at + interval '1 hour'`)
-	close(between)
+	close(mayContinue)
 	testenv.Eventually(t, "the run asks", func() (asked bool) {
 		testenv.Check(t, db.QueryRowContext(t.Context(), `SELECT EXISTS (SELECT FROM approvals)`).Scan(&asked))
 		return asked
@@ -209,7 +209,7 @@ func TestSetAModelThenChatAndStop(t *testing.T) {
 	b.SeeNo("#say", "Stop")
 	b.Check("chat-stopped")
 
-	// A save that loses to another keeps what was typed, and takes on the rest.
+	// After a conflict, the form keeps what was typed and loads the other fields.
 	b.ClickIn("nav", "Model")
 	b.See("#usage", "Web chat")
 	searchIn(b, "#usage", "desk")

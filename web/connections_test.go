@@ -51,7 +51,7 @@ func TestALostSaveKeepsWhatWasTyped(t *testing.T) {
 	b.See("#toasts", "cannot be admitted alone")
 	h.Get(shop).Lacks(`"*"`)
 
-	// A secret cannot be compared, so another's save stops a change to one.
+	// A secret cannot be compared, so any other save counts as a conflict when a secret is edited.
 	b.Click("Clear the saved secret")
 	h.Save("other", object{"plugin": "webhook", "enabled": false}).Want(200)
 	b.Click("Save")

@@ -87,7 +87,7 @@ func TestDraftsHandoverAndLinks(t *testing.T) {
 	b.ClickIn("dialog", "Unlink")
 	h.WaitFor("/admin/api/links", "links.#", "0")
 
-	// What Export gives, Import takes.
+	// An exported catalog can be imported.
 	b.Open("/connections")
 	exported := b.Eval(`fetch(document.querySelector("a[download]").href).then((reply) => reply.text())`)
 	b.Click("Import")

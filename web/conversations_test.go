@@ -45,7 +45,7 @@ func TestMarkupShowsAsText(t *testing.T) {
 	b.See(".outgoing .error", h.Get("/api/v1/outbox/" + h.Get("/api/v1/conversations").Text("conversations.0.last_id")).Want(200).Text("reason")[1:])
 	inert("markup-conversation")
 
-	// Were a script ever to try, the policy would stop it.
+	// The content policy would also stop a script that tried to turn text into markup.
 	if policy := h.Get("/conversations").Header.Get("Content-Security-Policy"); strings.Contains(policy, "unsafe") || !strings.Contains(policy, "trusted-types 'none'") {
 		t.Errorf("the policy is %s", policy)
 	}
@@ -71,7 +71,7 @@ func TestFilesGoBothWays(t *testing.T) {
 
 	b.Click("Reply")
 	b.Press("Paid")
-	b.Upload("Files to attach", file(t, "receipt.txt", []byte("paid: 12")))
+	b.Upload("Files to attach", tempFile(t, "receipt.txt", []byte("paid: 12")))
 	b.Check("conversation-files")
 	b.Click("Send")
 	b.See(".outgoing", "Paid", "receipt.txt", "Sent")

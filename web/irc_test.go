@@ -19,7 +19,7 @@ func repacked(t *testing.T, wasm []byte, change func(*abi.Manifest)) string {
 	change(m)
 	packed, err := pack.Pack(wasm, m)
 	testenv.Check(t, err)
-	return file(t, m.ID+".wasm", packed)
+	return tempFile(t, m.ID+".wasm", packed)
 }
 
 func TestUploadConfigureAndTalkOverIRC(t *testing.T) {

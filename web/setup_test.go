@@ -30,7 +30,7 @@ func signedIn(t *testing.T, options ...func(*host.Config)) (*hosttest.Host, *bro
 	return h, b
 }
 
-func file(t *testing.T, name string, data []byte) string {
+func tempFile(t *testing.T, name string, data []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
 	testenv.Check(t, os.WriteFile(path, data, 0o600))

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """An outside engine for a host started with --engine external.
 
-It answers "files" with a tool's result, and repeats anything else.
+It answers "files" with a tool's result, and echoes anything else.
 Set BULKHEAD_URL, and BULKHEAD_TOKEN to a token with system:write.
 """
 import json
@@ -42,7 +42,7 @@ def main() -> None:
             if run:
                 post(f"/api/v1/runs/{run['run_id']}/finish", run["token"], {"status": "succeeded", "text": answer(run)})
         except OSError as failure:
-            print("trying again in five seconds:", failure)
+            print("retrying in five seconds:", failure)
             time.sleep(5)
 
 

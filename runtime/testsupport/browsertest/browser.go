@@ -1,5 +1,5 @@
 // Package browsertest drives the panel in a real Chromium, the way a person
-// would: it finds buttons and fields by their words, and uses mouse and keys.
+// would: it finds buttons and fields by their labels, and uses mouse and keys.
 // A test fails on any console error, uncaught exception or breach of the content policy.
 //
 //	b := browsertest.Start(t, h.URL)
@@ -9,7 +9,8 @@
 //	b.Check("tokens")
 //
 // A package's tests share one Chromium, so its TestMain must call Close.
-// With BULKHEAD_SCREENSHOTS set to a directory, Check saves pictures there.
+// With BULKHEAD_SCREENSHOTS set to a directory, Check saves screenshots there.
+// The steps are in steps.go. Each polls a function of page.js, which runs in the page.
 package browsertest
 
 import (
@@ -32,8 +33,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// Browser is a tab with cookies and storage of its own. Methods wait for what they
-// need, and end the test after testenv.Timeout.
+// Browser is a tab with cookies and storage of its own. Its methods wait for the
+// element that they need, and fail the test after testenv.Timeout.
 type Browser struct {
 	t    testing.TB
 	ctx  context.Context
@@ -49,7 +50,7 @@ type Browser struct {
 // base, so that the page closes first. Without Chromium the test is skipped.
 func Start(t testing.TB, base string) *Browser {
 	t.Helper()
-	// The tab outlives t.Context(), to be looked at after a failure.
+	// The tab outlives t.Context(), so that its text can be logged after a failure.
 	ctx, cancel := chromedp.NewContext(chromium(t), chromedp.WithNewBrowserContext())
 	b := &Browser{t: t, ctx: ctx, base: base}
 
@@ -59,7 +60,7 @@ func Start(t testing.TB, base string) *Browser {
 		for message, err := range messages {
 			if err != nil {
 				return
-			} else if b.unwanted(message) {
+			} else if b.isUnexpectedError(message) {
 				t.Errorf("the browser's console has %s (%s:%d)", message, message.URL, message.Line+1)
 			}
 		}
@@ -73,21 +74,21 @@ func Start(t testing.TB, base string) *Browser {
 		watching.Wait()
 	})
 	b.do(chromedp.EmulateViewport(wide.width, wide.height),
-		// Only one window can really have the focus.
+		// Parallel tabs must each behave as if they had the focus.
 		command(emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true}),
-		// Nothing here reads their many events.
+		// These two domains send many events that no test reads.
 		command(network.Disable, cdp.Empty{}), command(css.Disable, cdp.Empty{}))
 	return b
 }
 
-// ExpectRefusal lets the host answer one request with this status, which a browser logs as an error.
+// ExpectRefusal allows one response with this status. The browser logs it as an error, which would otherwise fail the test.
 func (b *Browser) ExpectRefusal(status int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.refusals = append(b.refusals, fmt.Sprintf("status of %d", status))
 }
 
-func (b *Browser) unwanted(m chromedp.ConsoleMessage) bool {
+func (b *Browser) isUnexpectedError(m chromedp.ConsoleMessage) bool {
 	if m.Type != chromedp.ConsoleError && !m.IsException() && m.Source != "security" {
 		return false
 	}
@@ -154,7 +155,7 @@ func Close() {
 
 func chromium(t testing.TB) context.Context {
 	t.Helper()
-	// The whole browser draws a window's toolbars for each tab, which costs more than most tests do.
+	// Prefer the headless shell: full Chromium draws a window for each tab, which takes longer than most tests.
 	path, err := exec.LookPath("chromium-headless-shell")
 	if err != nil {
 		path = testenv.Program(t, "chromium")

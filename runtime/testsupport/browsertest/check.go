@@ -16,7 +16,7 @@ type screen struct {
 
 var wide, phone = screen{"wide", 1280, 800}, screen{"phone", 390, 844}
 
-// OnPhone takes some steps in a window as narrow as a phone's.
+// OnPhone runs steps in a window as narrow as a phone's.
 func (b *Browser) OnPhone(steps func()) {
 	b.t.Helper()
 	b.do(chromedp.EmulateViewport(phone.width, phone.height))
@@ -25,24 +25,24 @@ func (b *Browser) OnPhone(steps func()) {
 }
 
 // Check fails the test if the page, wide or on a phone, scrolls sideways, overflows a card, has a
-// field with no label, or repeats an id. If screenshots are wanted, it saves four under the name.
+// field with no label, or has a duplicate id. With BULKHEAD_SCREENSHOTS set, it saves both widths in both colour schemes.
 func (b *Browser) Check(name string) {
 	b.t.Helper()
 	for _, s := range []screen{phone, wide} {
 		b.do(chromedp.EmulateViewport(s.width, s.height))
-		for _, flaw := range await[[]string](b, nil, "flaws") {
-			b.t.Errorf("%s, %s: %s", name, s.name, flaw)
+		for _, problem := range await[[]string](b, nil, "layoutProblems") {
+			b.t.Errorf("%s, %s: %s", name, s.name, problem)
 		}
 		if dir := os.Getenv("BULKHEAD_SCREENSHOTS"); dir != "" {
 			b.Eval("scrollTo(0, 0)")
 			for _, scheme := range []string{"dark", "light"} {
-				b.do(prefer(scheme), screenshot(filepath.Join(dir, name+"-"+s.name+"-"+scheme+".png")))
+				b.do(setColorScheme(scheme), screenshot(filepath.Join(dir, name+"-"+s.name+"-"+scheme+".png")))
 			}
 		}
 	}
 }
 
-// Audit is Check, and also fails on whatever axe-core, given as its source, finds serious or critical.
+// Audit is Check, and also fails on any serious or critical finding of axe-core. axe is that library's source.
 func (b *Browser) Audit(name, axe string) {
 	b.t.Helper()
 	b.Check(name)
@@ -53,7 +53,7 @@ func (b *Browser) Audit(name, axe string) {
 	passes := [][2]string{{"dark", `runOnly: ["color-contrast", "link-in-text-block"]`}, {"light", ""}}
 	for _, s := range []screen{phone, wide} {
 		for _, pass := range passes {
-			b.do(chromedp.EmulateViewport(s.width, s.height), prefer(pass[0]))
+			b.do(chromedp.EmulateViewport(s.width, s.height), setColorScheme(pass[0]))
 			found := b.Eval(`axe.run({resultTypes: ["violations"], preload: false, ` + pass[1] + `}).then(({violations}) => violations
 				.filter(({impact}) => impact === "serious" || impact === "critical")
 				.flatMap(({id, nodes}) => nodes.map((node) => id + " at " + node.target + ": " + node.failureSummary)).join("\n"))`)
@@ -64,7 +64,7 @@ func (b *Browser) Audit(name, axe string) {
 	}
 }
 
-func prefer(scheme string) chromedp.Action[chromedp.Void] {
+func setColorScheme(scheme string) chromedp.Action[chromedp.Void] {
 	return command(emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
 }
 

@@ -1,4 +1,4 @@
-// Runs in the page, to find things as a person would. A function that returns null is tried again.
+// Runs in the page, to find things as a person would. A function that returns null is retried.
 (() => {
   const all = (selector, within = document) => [...within.querySelectorAll(selector)].filter((element) => element.checkVisibility());
   // While a dialog is open, nothing else can be used.
@@ -11,33 +11,33 @@
   const ready = (element) => (loaded() && element && !element.closest("[aria-disabled=true], [aria-busy=true], :disabled") ? element : null);
   const pressable = (name, within) => ready(named(usable(`${within} :is(a, button, summary, label)`), name));
 
-  // The page can move before the click comes. One that lands elsewhere is dropped, and Click tries again.
-  function aimAt(element) {
-    globalThis.missing = true;
-    globalThis.aiming?.abort();
-    globalThis.aiming = new AbortController();
+  // The page can move before the click comes. One that lands elsewhere is dropped, and Click retries.
+  function guardClick(element) {
+    globalThis.clickMissed = true;
+    globalThis.clickGuard?.abort();
+    globalThis.clickGuard = new AbortController();
     addEventListener("click", (event) => {
-      globalThis.missing = !element.contains(event.target);
-      if (!globalThis.missing) return;
+      globalThis.clickMissed = !element.contains(event.target);
+      if (!globalThis.clickMissed) return;
       event.preventDefault();
       event.stopPropagation();
-    }, { capture: true, once: true, signal: globalThis.aiming.signal });
+    }, { capture: true, once: true, signal: globalThis.clickGuard.signal });
   }
 
-  function bearing(found) {
+  function focusState(found) {
     if (!found) return null;
     const element = found.control ?? found;
     return {
       Focused: element === document.activeElement,
-      Behind: Boolean(document.activeElement.compareDocumentPosition(element) & Node.DOCUMENT_POSITION_PRECEDING),
+      BeforeFocus: Boolean(document.activeElement.compareDocumentPosition(element) & Node.DOCUMENT_POSITION_PRECEDING),
       Outlined: getComputedStyle(element).outlineStyle !== "none",
       Key: element.type === "checkbox" ? " " : "\r",
     };
   }
 
   return {
-    bearingOfWords: (name, within) => bearing(pressable(name, within)),
-    bearingOfField: (label) => bearing(ready(control(label))),
+    focusStateOfButton: (name, within) => focusState(pressable(name, within)),
+    focusStateOfField: (label) => focusState(ready(control(label))),
     point(name, within) {
       const element = pressable(name, within);
       if (!element) return null;
@@ -45,7 +45,7 @@
       const [box] = element.getClientRects();
       const point = [box.x + box.width / 2, box.y + box.height / 2];
       if (!element.contains(document.elementFromPoint(...point))) return null;
-      aimAt(element);
+      guardClick(element);
       return point;
     },
     focus(label) {
@@ -71,7 +71,7 @@
       (document.querySelector("main") ?? document.body).innerText,
       ...all("dialog").map((dialog) => dialog.innerText),
     ].join("\n"),
-    flaws() {
+    layoutProblems() {
       const { scrollWidth, clientWidth } = document.documentElement;
       const unlabelled = all("input, select, textarea").filter((element) => element.labels.length === 0 && !element.ariaLabel);
       const ids = [...document.querySelectorAll("[id]")].map((element) => element.getAttribute("id"));

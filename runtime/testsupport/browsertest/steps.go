@@ -21,7 +21,7 @@ import (
 //go:embed page.js
 var pageScript string
 
-// await calls a function of page.js until it returns a value that is accepted. A nil accept takes any.
+// await calls a function of page.js until accept is true for its result. With a nil accept, any result but null will do.
 func await[T any](b *Browser, accept func(T) bool, function string, args ...string) T {
 	b.t.Helper()
 	encoded, _ := json.Marshal(append([]string{}, args...)) // Strings always encode.
@@ -30,11 +30,11 @@ func await[T any](b *Browser, accept func(T) bool, function string, args ...stri
 	var err error
 	defer func() {
 		if err != nil {
-			b.t.Logf("the last try: %v", err)
+			b.t.Logf("the last attempt: %v", err)
 		}
 	}()
 	testenv.Eventually(b.t, fmt.Sprintf("the page has the wanted %s for %q", function, args), func() bool {
-		// A call fails while one page gives way to the next.
+		// A call fails during a navigation.
 		value, err = run(b, call)
 		return err == nil && value != nil && (accept == nil || accept(*value))
 	})
@@ -62,7 +62,7 @@ func (b *Browser) SignInAt(path, name, password string) {
 	b.See("nav", name)
 }
 
-// Click clicks the first link, button, summary or label with these words.
+// Click clicks the first link, button, summary or label with this text.
 func (b *Browser) Click(name string) {
 	b.t.Helper()
 	b.ClickIn("", name)
@@ -72,13 +72,13 @@ func (b *Browser) Click(name string) {
 func (b *Browser) ClickIn(selector, name string) {
 	b.t.Helper()
 	if b.keyboard {
-		b.Press(b.tabTo("bearingOfWords", name, selector))
+		b.Press(b.tabTo("focusStateOfButton", name, selector))
 		return
 	}
 	await(b, func(point [2]float64) bool {
 		b.do(chromedp.MouseClickXY(point[0], point[1]))
 		// This fails only if the click has led to another page.
-		missed, _ := run(b, chromedp.Evaluate[bool]("globalThis.missing === true"))
+		missed, _ := run(b, chromedp.Evaluate[bool]("globalThis.clickMissed === true"))
 		return !missed
 	}, "point", name, selector)
 }
@@ -87,7 +87,7 @@ func (b *Browser) ClickIn(selector, name string) {
 func (b *Browser) Fill(label, text string) {
 	b.t.Helper()
 	if b.keyboard {
-		b.tabTo("bearingOfField", label)
+		b.tabTo("focusStateOfField", label)
 	}
 	await[string](b, nil, "focus", label)
 	b.do(chromedp.KeyEvent(kb.Backspace), command(input.InsertText, input.InsertTextParams{Text: text}))
@@ -103,7 +103,7 @@ func (b *Browser) Press(keys string) {
 func (b *Browser) Choose(label, option string) {
 	b.t.Helper()
 	if b.keyboard {
-		b.tabTo("bearingOfField", label)
+		b.tabTo("focusStateOfField", label)
 		b.Press(option)
 		return
 	}
@@ -133,7 +133,7 @@ func (b *Browser) See(selector string, texts ...string) (seen string) {
 }
 
 // SeeNo waits until the visible text of what a CSS selector matches lacks the text.
-// A page that has not loaded its subject lacks every text, so See something first.
+// That is also true of a page that has not loaded its data yet, so call See first.
 func (b *Browser) SeeNo(selector, text string) {
 	b.t.Helper()
 	await(b, func(all string) bool { return !strings.Contains(all, text) }, "text", selector, "no "+text)
@@ -145,13 +145,13 @@ func (b *Browser) SeeError(label, text string) {
 	await(b, func(message string) bool { return strings.Contains(message, text) }, "error", label, text)
 }
 
-// UseKeyboard puts the mouse away. Click, Fill and Choose then reach their
+// UseKeyboard stops using the mouse. Click, Fill and Choose then reach their
 // element with the Tab key, and fail the test if it does not show that it has the focus.
 func (b *Browser) UseKeyboard() { b.keyboard = true }
 
-// bearing is where an element is from the focus.
-type bearing struct {
-	Focused, Behind, Outlined bool
+// focusState says where an element is relative to the focus.
+type focusState struct {
+	Focused, BeforeFocus, Outlined bool
 	// Key is the one that presses the element.
 	Key string
 }
@@ -159,28 +159,28 @@ type bearing struct {
 // tabTo moves the focus to the element that a function of page.js finds, and returns the key that presses it.
 func (b *Browser) tabTo(function string, args ...string) string {
 	b.t.Helper()
-	there := await(b, func(now bearing) bool {
-		if now.Behind {
+	final := await(b, func(state focusState) bool {
+		if state.BeforeFocus {
 			b.do(chromedp.KeyEvent(kb.Tab, chromedp.KeyModifiers(chromedp.ModifierShift)))
-		} else if !now.Focused {
+		} else if !state.Focused {
 			b.Press(kb.Tab)
 		}
-		return now.Focused
+		return state.Focused
 	}, function, args...)
-	if !there.Outlined {
+	if !final.Outlined {
 		b.t.Errorf("%q does not show that it has the focus", args[0])
 	}
-	return there.Key
+	return final.Key
 }
 
-// Visit goes to a whole address, such as that of another loopback server.
+// Visit goes to a full URL, such as that of another loopback server.
 func (b *Browser) Visit(address string) {
 	b.t.Helper()
 	b.do(chromedp.Navigate(address))
 }
 
-// Download clicks what has these words, and returns the file that the browser then saves under the name.
-func (b *Browser) Download(words, name string) string {
+// Download clicks the link or button with this label, and returns the file that the browser then saves under the name.
+func (b *Browser) Download(label, name string) string {
 	b.t.Helper()
 	dir := b.t.TempDir()
 	b.do(chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
@@ -189,10 +189,10 @@ func (b *Browser) Download(words, name string) string {
 		})
 		return err
 	}))
-	b.Click(words)
+	b.Click(label)
 	var data []byte
 	testenv.Eventually(b.t, "the browser has saved "+name, func() bool {
-		data, _ = os.ReadFile(filepath.Join(dir, name)) // It is absent or empty until it is whole.
+		data, _ = os.ReadFile(filepath.Join(dir, name)) // It is absent or empty until the download ends.
 		return len(data) > 0
 	})
 	return string(data)

@@ -9,7 +9,7 @@ import (
 	"net/url"
 )
 
-// accounts stand in for a login: a real system takes the user from its own session. Each has its scopes.
+// accounts maps each user to their scopes. It replaces a login: a real system takes the user from its own session.
 var accounts = map[string][]string{"clerk": {"orders.read", "orders.note"}, "supervisor": {"orders.*"}}
 
 var page = template.Must(template.New("").Parse(`<!doctype html>
@@ -25,16 +25,16 @@ var page = template.Must(template.New("").Parse(`<!doctype html>
   </form>
 </main>`))
 
-// answer is what Bulkhead says of a request, of a decision, or of an error.
-type answer struct {
+// hubReply has the fields of Bulkhead's replies: an authorization request, a decision or an error.
+type hubReply struct {
 	Device   string   `json:"device_label"`
 	Routes   []string `json:"requested_routes"`
 	Redirect string   `json:"redirect_uri"`
 	Message  string   `json:"message"`
 }
 
-// ask calls Bulkhead about the request that the page was opened for. The client token never reaches the browser.
-func (s *shop) ask(r *http.Request, method, action string, body any) (a answer, err error) {
+// callHub calls Bulkhead about the authorization request that the page was opened for. The client token never reaches the browser.
+func (s *shop) callHub(r *http.Request, method, action string, body any) (a hubReply, err error) {
 	var encoded []byte
 	if body != nil {
 		encoded, _ = json.Marshal(body) // Maps of strings always encode.
@@ -58,9 +58,9 @@ func (s *shop) ask(r *http.Request, method, action string, body any) (a answer, 
 
 func (s *shop) showRequest(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("X-Frame-Options", "DENY")
-	asked, err := s.ask(r, http.MethodGet, "", nil)
+	authorization, err := s.callHub(r, http.MethodGet, "", nil)
 	if err == nil {
-		err = page.Execute(w, asked)
+		err = page.Execute(w, authorization)
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
@@ -74,7 +74,7 @@ func (s *shop) decideRequest(w http.ResponseWriter, r *http.Request) {
 			"principal": map[string]any{"id": account, "roles": []string{account}}, "allowed_routes": []string{"*"}, "scopes": accounts[account],
 		}
 	}
-	decided, err := s.ask(r, http.MethodPost, action, consent)
+	decided, err := s.callHub(r, http.MethodPost, action, consent)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return

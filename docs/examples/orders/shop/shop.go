@@ -1,5 +1,5 @@
-// Package shop is the example's three parts: an API of orders, the check of
-// Bulkhead's signature, and the page on which a user authorizes a local agent.
+// Package shop is an example business system: an API of orders (shop.go), verification of
+// Bulkhead's signature (signature.go), and the page on which a user authorizes a local agent (authorize.go).
 package shop
 
 import (
@@ -68,7 +68,7 @@ func addNote(r *http.Request, subject string, order *Order) (int, any) {
 	return http.StatusCreated, order
 }
 
-// refund shows that the business system has the last word, whatever was approved.
+// refund shows that the business system can still refuse a call that was approved.
 func refund(_ *http.Request, _ string, order *Order) (int, any) {
 	if order.Status != "paid" {
 		return http.StatusConflict, problem("only a paid order that has not shipped can be refunded")
@@ -82,5 +82,5 @@ func problem(text string) any { return map[string]string{"error": text} }
 func reply(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // A caller who has left needs no answer.
+	_ = json.NewEncoder(w).Encode(body) // This fails only if the caller has disconnected.
 }

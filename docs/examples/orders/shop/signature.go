@@ -12,13 +12,13 @@ import (
 	"time"
 )
 
-// subjectOf returns who is acting, if Bulkhead signed this very request in the last five minutes.
-func subjectOf(r *http.Request, body []byte, secret string) (subject string, ok bool) {
+// verify checks that Bulkhead signed this request in the last five minutes, and returns the user that it acts for.
+func verify(r *http.Request, body []byte, secret string) (subject string, ok bool) {
 	header := func(name string) string { return r.Header.Get("X-Bulkhead-" + name) }
 	mac := hmac.New(sha256.New, []byte(secret))
 	fmt.Fprintf(mac, "%s\n%s\n%s\n%s\n%x\n%s\n%s\n%s", header("Timestamp"), r.Method, r.URL.EscapedPath(), r.URL.RawQuery,
 		sha256.Sum256(body), header("Subject"), header("Tenant"), header("Invocation"))
-	seconds, _ := strconv.ParseInt(header("Timestamp"), 10, 64) // What is not a number is long ago.
+	seconds, _ := strconv.ParseInt(header("Timestamp"), 10, 64) // An invalid timestamp becomes 0, which is too old.
 	subject, err := url.PathUnescape(header("Subject"))
 	return subject, err == nil && subject != "" && time.Since(time.Unix(seconds, 0)).Abs() < 5*time.Minute &&
 		hmac.Equal([]byte(header("Signature")), fmt.Appendf(nil, "v1=%x", mac.Sum(nil)))
@@ -27,7 +27,7 @@ func subjectOf(r *http.Request, body []byte, secret string) (subject string, ok 
 func (s *shop) signed(handle func(r *http.Request, subject string) (int, any)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 1<<20))
-		subject, ok := subjectOf(r, body, s.SigningSecret)
+		subject, ok := verify(r, body, s.SigningSecret)
 		if err != nil || !ok {
 			reply(w, http.StatusUnauthorized, problem("the signature is missing or wrong"))
 			return
