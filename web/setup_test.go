@@ -54,9 +54,12 @@ func contains(t *testing.T, what, got, want string) {
 // searchIn types in a section's search box, in place of what it held.
 func searchIn(b *browsertest.Browser, section, text string) {
 	b.Eval(`(async () => {
+		// The box cannot take the focus while it is hidden, or behind a dialog that is about to close.
 		const box = () => document.querySelector("` + section + ` [type=search]");
-		while (!box()?.checkVisibility()) await new Promise(requestAnimationFrame);
-		box().focus();
+		do {
+			await new Promise(requestAnimationFrame);
+			box()?.focus();
+		} while (document.activeElement !== box());
 		box().select();
 	})()`)
 	b.Press(text)
