@@ -165,6 +165,24 @@ func TestARunEndsOnce(t *testing.T) {
 	}
 }
 
+func TestASecondEndWaitsForTheFirstAndFails(t *testing.T) {
+	f, a, _, _ := setup(t)
+	run := f.Running(a.ID, "hello")
+	second := make(chan error, 1)
+	testenv.Check(t, f.Tx(func(tx *sqlx.Tx) error {
+		testenv.Check(t, session.LockRun(t.Context(), tx, run.ID), f.Store.End(t.Context(), tx, run, succeeded))
+		go func() { second <- f.End(run, session.RunResult{Status: session.Failed}) }()
+		testenv.Eventually(t, "the second end waits for a lock", func() (waits bool) {
+			testenv.Check(t, f.DB.GetContext(t.Context(), &waits, `
+				SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock')`))
+			return waits || len(second) > 0
+		})
+		return nil
+	}))
+	f.WantFault(<-second, "run_ended")
+	f.wantStatus(session.Succeeded, run.ID)
+}
+
 func TestCancellingARunEndsItsContextAndFreesItsSession(t *testing.T) {
 	f, a, _, _ := setup(t)
 	run := f.Running(a.ID, "running")
