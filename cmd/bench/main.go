@@ -52,7 +52,7 @@ var size = struct {
 	callRounds, loadRounds, queryRounds int
 	// callPeriod is long enough to include the guests' garbage collections. pgbench needs loadPeriod in whole seconds.
 	callPeriod, loadPeriod, queryPeriod time.Duration
-	// pollPeriod is how long a long poll lasts.
+	// pollPeriod is how long polling connections are watched. At full size it is the length of one long poll.
 	pollPeriod            time.Duration
 	messages, connections int
 }{
