@@ -50,7 +50,7 @@ func (api clientAPI) routes() []httpRoute {
 
 		jsonRoute("GET /admin/api/agent-sessions?client&q&after&limit", read, "List authorized devices with their usage",
 			paged(func(r *request, p page.Request) (business.Devices, error) {
-				return api.hub.Devices(r.ctx, r.query("client"), p)
+				return api.hub.Devices(r.ctx, r.caller, r.query("client"), p)
 			})),
 		jsonRoute("DELETE /admin/api/agent-sessions/:id", write, "Revoke an agent session", func(r *request) (noContent, error) {
 			return noContent{}, api.store.Revoke(r.ctx, r.caller, r.intParam("id"))

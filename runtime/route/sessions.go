@@ -79,15 +79,16 @@ func (s *Store) Session(ctx context.Context, id int64) (AgentSession, error) {
 	return s.activeSession(ctx, `WHERE id = $1`, id)
 }
 
-// Sessions returns a page of a client's agent sessions, newest first.
-func (s *Store) Sessions(ctx context.Context, appID string, r page.Request) (list []AgentSession, next string, err error) {
+// Sessions returns a page of a client's agent sessions, newest first. It lists only those whose routes are all in the caller's scope.
+func (s *Store) Sessions(ctx context.Context, by access.Caller, appID string, r page.Request) (list []AgentSession, next string, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return nil, "", err
 	}
 	list, err = s.selectSessions(ctx, `
-		WHERE $1 IN ('', client) AND id < $2 AND refresh_hash IS NOT NULL AND concat_ws(' ', device_label, principal) ILIKE $4 ORDER BY id DESC LIMIT $3`,
-		appID, before, r.Limit+1, r.Pattern())
+		WHERE $1 IN ('', client) AND id < $2 AND refresh_hash IS NOT NULL AND concat_ws(' ', device_label, principal) ILIKE $4
+			AND ('*' = ANY($5) OR routes <@ $5) ORDER BY id DESC LIMIT $3`,
+		appID, before, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list, next = page.Cut(r, list, func(a AgentSession) int64 { return a.ID })
 	return list, next, err
 }

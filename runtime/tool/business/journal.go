@@ -228,8 +228,8 @@ type Devices struct {
 }
 
 // Devices lists the agent sessions of one client, or of all.
-func (h *Hub) Devices(ctx context.Context, client string, request page.Request) (Devices, error) {
-	sessions, next, err := h.config.Routes.Sessions(ctx, client, request)
+func (h *Hub) Devices(ctx context.Context, by access.Caller, client string, request page.Request) (Devices, error) {
+	sessions, next, err := h.config.Routes.Sessions(ctx, by, client, request)
 	if err != nil {
 		return Devices{}, err
 	}

@@ -39,6 +39,10 @@ func TestACallerListsOnlyTheRoutesAndCallsInItsScope(t *testing.T) {
 		for _, call := range testenv.Must(h.Runtime.Business.Calls(t.Context(), by, "", page.Request{Limit: 10}))(t).Calls {
 			calls = append([]string{call.Route}, calls...)
 		}
+		devices := testenv.Must(h.Runtime.Business.Devices(t.Context(), by, "", page.Request{Limit: 10}))(t).Devices
+		if (len(devices) > 0) != by.Scope.Routes.Contains("orders") {
+			t.Errorf("the scope %q lists %d agent sessions of the route orders", by.Scope.Routes, len(devices))
+		}
 		if strings.Join(routes, " ") != want || strings.Join(calls, " ") != want {
 			t.Errorf("the scope %q lists the routes %q and calls on %q, want %q", by.Scope.Routes, routes, calls, want)
 		}
