@@ -149,7 +149,7 @@ type field struct {
 const specFile = "telegram-bot-api.json"
 
 // loadSpec returns nil if the data is absent. It reports that in a subtest, which is
-// skipped, or fails when CI=true, so that the rest of the caller's test still runs.
+// skipped, so that the rest of the caller's test still runs.
 func loadSpec(t *testing.T) *spec {
 	t.Helper()
 	data, found := datatest.Find(t, specFile)

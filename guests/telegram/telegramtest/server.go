@@ -6,7 +6,7 @@
 //
 // A request that disagrees with telegram-bot-api.json, a description of the Bot API from
 // PaulSonOfLars/telegram-bot-api-spec, fails the test. Package datatest finds that file. Without it, Start adds
-// a subtest that is skipped, or fails when CI=true.
+// a subtest that is skipped.
 package telegramtest
 
 import (
