@@ -25,22 +25,16 @@ type agentAPI struct {
 func (api agentAPI) routes() []httpRoute {
 	read, write := needs(access.SystemRead), needs(access.SystemWrite)
 	return []httpRoute{
-		jsonRoute("GET /admin/api/model", read, "Read the model and the engine", func(r *request) (agent.ModelView, error) { return api.agent.Model(r.ctx) }),
-		bodyRoute("PUT /admin/api/model", write, "Save the model",
-			func(r *request, e agent.ModelEdit) (agent.ModelView, error) {
-				return api.agent.SaveModel(r.ctx, r.caller, e)
-			}),
+		jsonRoute("GET /admin/api/model", read, "Read the model and the engine", noArguments(api.agent.Model)),
+		bodyRoute("PUT /admin/api/model", write, "Save the model", withInput(api.agent.SaveModel)),
 		jsonRoute("DELETE /admin/api/model?revision", write, "Remove the model and its key",
 			func(r *request) (noContent, error) {
 				return noContent{}, api.agent.DeleteModel(r.ctx, r.caller, r.query("revision"))
 			}),
 		bodyRoute("POST /admin/api/model/test", write, "Ask a model one question, and save nothing",
 			func(r *request, e agent.ModelEdit) (agent.ModelTest, error) { return api.agent.TestModel(r.ctx, e) }),
-		jsonRoute("GET /admin/api/limits", read, "Read the agent's limits", func(r *request) (agent.RevisedLimits, error) { return api.agent.Limits(r.ctx) }),
-		bodyRoute("PUT /admin/api/limits", write, "Save the agent's limits",
-			func(r *request, e agent.RevisedLimits) (agent.RevisedLimits, error) {
-				return api.agent.SaveLimits(r.ctx, r.caller, e)
-			}),
+		jsonRoute("GET /admin/api/limits", read, "Read the agent's limits", noArguments(api.agent.Limits)),
+		bodyRoute("PUT /admin/api/limits", write, "Save the agent's limits", withInput(api.agent.SaveLimits)),
 		jsonRoute("GET /admin/api/usage", read, "Read the tokens used in the last 30 days", func(r *request) (list usageList, err error) {
 			list.Days, err = api.agent.Usage(r.ctx)
 			return list, err
@@ -48,8 +42,7 @@ func (api agentAPI) routes() []httpRoute {
 		jsonRoute("GET /admin/api/configuration-requests", needs(access.ConnectionsRead), "List what this process was asked in chat to configure",
 			func(*request) (configure.Summaries, error) { return api.configure.Summaries(), nil }),
 
-		jsonRoute("POST /admin/api/me/link-code", anyOperator, "Make a code that links a chat account to oneself",
-			func(r *request) (session.LinkCode, error) { return api.sessions.NewLinkCode(r.ctx, r.caller) }),
+		jsonRoute("POST /admin/api/me/link-code", anyOperator, "Make a code that links a chat account to oneself", withCaller(api.sessions.NewLinkCode)),
 		jsonRoute("GET /admin/api/links", anyOperator, "List one's own linked chat accounts, or all with operators:read", func(r *request) (list linkList, err error) {
 			list.Links, err = api.sessions.Links(r.ctx, r.caller)
 			return list, err

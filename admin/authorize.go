@@ -27,19 +27,15 @@ type authorizeAPI struct {
 
 func (api authorizeAPI) routes() []httpRoute {
 	onOwnPage := needs(access.ClientsWrite)
-	show := func(r *request) (route.Authorization, error) {
-		return api.store.Authorization(r.ctx, r.caller, r.param("id"))
-	}
-	deny := func(r *request) (route.Redirect, error) { return api.store.Deny(r.ctx, r.caller, r.param("id")) }
+	show := withName(api.store.Authorization)
+	deny := withName(api.store.Deny)
 	return []httpRoute{
 		bodyRoute("POST /agent-auth/v1/authorizations", anonymous, "Ask for a user's authorization, with PKCE",
 			func(r *request, asked route.AuthorizationRequest) (route.AuthorizationStart, error) {
 				return api.store.BeginAuthorization(r.ctx, asked)
 			}).withStatus(http.StatusCreated),
 		jsonRoute("GET /agent-auth/v1/authorizations/:id", clientToken, "Read a request, for the business system's page", show),
-		bodyRoute("POST /agent-auth/v1/authorizations/:id/approve", clientToken, "Grant a request for a user", func(r *request, consent route.Consent) (route.Redirect, error) {
-			return api.store.Approve(r.ctx, r.caller, r.param("id"), consent)
-		}),
+		bodyRoute("POST /agent-auth/v1/authorizations/:id/approve", clientToken, "Grant a request for a user", withNameAndInput(api.store.Approve)),
 		jsonRoute("POST /agent-auth/v1/authorizations/:id/deny", clientToken, "Refuse a request", deny),
 		bodyRoute("POST /agent-auth/v1/token", anonymous, "Exchange a code or a refresh token",
 			func(r *request, asked route.TokenRequest) (route.Tokens, error) {

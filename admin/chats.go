@@ -4,7 +4,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
-	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/control"
 )
 
@@ -26,18 +25,11 @@ func (api chatAPI) routes() []httpRoute {
 			}
 			return api.controls.View(r.ctx, r.caller, chat.ChatID)
 		}),
-		jsonRoute("GET /api/v1/chats/:id", read, "Read a chat's controls, each with its state",
-			func(r *request) (control.ChatView, error) { return api.controls.View(r.ctx, r.caller, r.param("id")) }),
+		jsonRoute("GET /api/v1/chats/:id", read, "Read a chat's controls, each with its state", withName(api.controls.View)),
 		bodyRoute("PUT /api/v1/chats/:id", write, "Pause or resume the agent in a chat; as an admin, change its controls and managers",
-			func(r *request, e control.ChatEdit) (control.ChatView, error) {
-				return api.controls.Edit(r.ctx, r.caller, r.param("id"), e)
-			}),
-		jsonRoute("GET /api/v1/chats/:id/notes", read, "Read a chat's instructions and memory",
-			func(r *request) (workspace.Notes, error) { return api.controls.Notes(r.ctx, r.caller, r.param("id")) }),
-		bodyRoute("PUT /api/v1/chats/:id/notes", write, "Save a chat's instructions and memory",
-			func(r *request, n workspace.Notes) (workspace.Notes, error) {
-				return api.controls.SaveNotes(r.ctx, r.caller, r.param("id"), n)
-			}),
+			withNameAndInput(api.controls.Edit)),
+		jsonRoute("GET /api/v1/chats/:id/notes", read, "Read a chat's instructions and memory", withName(api.controls.Notes)),
+		bodyRoute("PUT /api/v1/chats/:id/notes", write, "Save a chat's instructions and memory", withNameAndInput(api.controls.SaveNotes)),
 		jsonRoute("POST /api/v1/chats/:id/drive-sync", write, "Sync a chat's Drive folder now", func(r *request) (control.SyncResult, error) {
 			chat, err := api.sessions.Chat(r.ctx, r.caller, r.param("id"))
 			if err != nil {

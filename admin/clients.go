@@ -20,19 +20,11 @@ func (api clientAPI) routes() []httpRoute {
 	return []httpRoute{
 		jsonRoute("GET /admin/api/clients?q&after&limit", read, "List clients",
 			paged(func(r *request, p page.Request) (route.Clients, error) { return api.store.Clients(r.ctx, p) })),
-		bodyRoute("POST /admin/api/clients", write, "Register a client; its token is shown once", func(r *request, n route.NewClient) (route.IssuedClient, error) {
-			return api.store.CreateClient(r.ctx, r.caller, n)
-		}).withStatus(http.StatusCreated),
+		bodyRoute("POST /admin/api/clients", write, "Register a client; its token is shown once", withInput(api.store.CreateClient)).withStatus(http.StatusCreated),
 		jsonRoute("GET /admin/api/clients/:app_id", read, "Read a client", func(r *request) (route.Client, error) { return api.store.Client(r.ctx, r.param("app_id")) }),
-		bodyRoute("PUT /admin/api/clients/:app_id", write, "Save a client's advanced settings", func(r *request, e route.ClientEdit) (route.Client, error) {
-			return api.store.SaveClient(r.ctx, r.caller, r.param("app_id"), e)
-		}),
-		jsonRoute("DELETE /admin/api/clients/:app_id?revision", write, "Delete a client, and end its agent sessions", func(r *request) (noContent, error) {
-			return noContent{}, api.store.DeleteClient(r.ctx, r.caller, r.param("app_id"), r.query("revision"))
-		}),
-		jsonRoute("POST /admin/api/clients/:app_id/rotate-token", write, "Replace a client's token", func(r *request) (route.IssuedClient, error) {
-			return api.store.RotateToken(r.ctx, r.caller, r.param("app_id"))
-		}),
+		bodyRoute("PUT /admin/api/clients/:app_id", write, "Save a client's advanced settings", withNameAndInput(api.store.SaveClient)),
+		jsonRoute("DELETE /admin/api/clients/:app_id?revision", write, "Delete a client, and end its agent sessions", deletionAtRevision(api.store.DeleteClient)),
+		jsonRoute("POST /admin/api/clients/:app_id/rotate-token", write, "Replace a client's token", withName(api.store.RotateToken)),
 		jsonRoute("GET /admin/api/clients/:app_id/agent-setup", read, "Read a client's agent setup", func(r *request) (route.Client, error) {
 			return api.store.ClientSetup(r.ctx, r.param("app_id"))
 		}),

@@ -28,24 +28,17 @@ func (api connectionAPI) routes() []httpRoute {
 				}
 				return api.connections.Discover(r.ctx, r.caller, p)
 			}),
-		jsonRoute("GET /admin/api/connections/:id", needs(access.ConnectionsRead), "Read a connection", func(r *request) (supervisor.Revised, error) {
-			return api.connections.Get(r.ctx, r.caller, r.param("id"))
-		}),
+		jsonRoute("GET /admin/api/connections/:id", needs(access.ConnectionsRead), "Read a connection", withName(api.connections.Get)),
 		jsonRoute("PUT /admin/api/connections/:id", needs(access.ConnectionsWrite), "Save a connection and apply it", api.saveConnection).withBody(catalog.Edit{}),
 		jsonRoute("DELETE /admin/api/connections/:id?revision", needs(access.ConnectionsWrite), "Delete a connection", func(r *request) (supervisor.Deleted, error) {
 			return api.connections.Delete(r.ctx, r.caller, r.param("id"), r.query("revision"))
 		}),
 		jsonRoute("GET /admin/api/connections/:id/log?q&after&limit", needs(access.ConnectionsRead), "Read a connection's log, newest first",
-			paged(func(r *request, p page.Request) (supervisor.Lines, error) {
-				return api.logs.Read(r.ctx, r.caller, r.param("id"), p)
-			})),
+			paged(withNameAndInput(api.logs.Read))),
 		jsonRoute("GET /admin/api/connections/:id/refused", needs(access.ConnectionsRead), "List the senders that a connection refuses",
-			func(r *request) (messages.RefusedList, error) {
-				return api.inbox.Refused(r.ctx, r.caller, r.param("id"))
-			}),
+			withName(api.inbox.Refused)),
 
-		jsonRoute("GET /admin/api/catalog", needs(access.ConnectionsRead), "Export every connection, without secrets",
-			func(r *request) (catalog.File, error) { return api.catalog.Export(r.ctx, r.caller) }),
+		jsonRoute("GET /admin/api/catalog", needs(access.ConnectionsRead), "Export every connection, without secrets", withCaller(api.catalog.Export)),
 		jsonRoute("POST /admin/api/catalog?revision", needs(access.ConnectionsWrite), "Save all of a file's connections, or none", api.importCatalog).withBody(catalog.File{}),
 	}
 }

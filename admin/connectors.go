@@ -31,30 +31,18 @@ func (api connectorAPI) routes() []httpRoute {
 			}
 			return api.registry.Upload(r.ctx, r.caller, wasm)
 		}).withBody([]byte{}).withStatus(http.StatusCreated),
-		bodyRoute("POST /admin/api/connectors/pull", write, "Install a module from an OCI registry",
-			func(r *request, source registry.Source) (registry.Version, error) {
-				return api.registry.Pull(r.ctx, r.caller, source)
-			}).withStatus(http.StatusCreated),
+		bodyRoute("POST /admin/api/connectors/pull", write, "Install a module from an OCI registry", withInput(api.registry.Pull)).withStatus(http.StatusCreated),
 		jsonRoute("GET /admin/api/connectors/:id/versions/:digest", write, "See what activating a version would change",
 			func(r *request) (registry.Version, error) {
 				return api.registry.Preview(r.ctx, r.param("id"), r.param("digest"))
 			}),
-		bodyRoute("POST /admin/api/connectors/:id/activate", write, "Accept, upgrade to or roll back to a version",
-			func(r *request, a registry.Activation) (registry.Version, error) {
-				return api.registry.Activate(r.ctx, r.caller, r.param("id"), a)
-			}),
+		bodyRoute("POST /admin/api/connectors/:id/activate", write, "Accept, upgrade to or roll back to a version", withNameAndInput(api.registry.Activate)),
 		jsonRoute("DELETE /admin/api/connectors/:id/versions/:digest", write, "Remove an inactive version", func(r *request) (noContent, error) {
 			return noContent{}, api.registry.RemoveVersion(r.ctx, r.caller, r.param("id"), r.param("digest"))
 		}),
-		jsonRoute("DELETE /admin/api/connectors/:id", write, "Remove a connector that no connection uses", func(r *request) (noContent, error) {
-			return noContent{}, api.registry.Remove(r.ctx, r.caller, r.param("id"))
-		}),
+		jsonRoute("DELETE /admin/api/connectors/:id", write, "Remove a connector that no connection uses", deletion(api.registry.Remove)),
 
-		jsonRoute("GET /admin/api/signing", read, "Read the trusted keys, and whether signatures are required",
-			func(r *request) (registry.RevisedPolicy, error) { return api.registry.Policy(r.ctx) }),
-		bodyRoute("PUT /admin/api/signing", needs(access.SystemWrite), "Replace the signature policy",
-			func(r *request, policy registry.RevisedPolicy) (registry.RevisedPolicy, error) {
-				return api.registry.SetPolicy(r.ctx, r.caller, policy)
-			}),
+		jsonRoute("GET /admin/api/signing", read, "Read the trusted keys, and whether signatures are required", noArguments(api.registry.Policy)),
+		bodyRoute("PUT /admin/api/signing", needs(access.SystemWrite), "Replace the signature policy", withInput(api.registry.SetPolicy)),
 	}
 }

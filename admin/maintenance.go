@@ -13,10 +13,9 @@ type maintenanceAPI struct {
 func (api maintenanceAPI) routes() []httpRoute {
 	read, send := needs(access.SystemRead), needs(access.MessagesWrite)
 	return []httpRoute{
-		jsonRoute("GET /admin/api/overview", read, "Count what needs attention, with the last 24 hours of traffic",
-			func(r *request) (maintenance.Overview, error) { return api.maintenance.Overview(r.ctx) }),
-		jsonRoute("GET /admin/api/replicas", read, "List the running replicas", func(r *request) (maintenance.ReplicaList, error) { return api.maintenance.Replicas(r.ctx) }),
-		jsonRoute("GET /admin/api/retention", read, "Read how long things are kept", func(r *request) (maintenance.RevisedRetention, error) { return api.maintenance.Retention(r.ctx) }),
+		jsonRoute("GET /admin/api/overview", read, "Count what needs attention, with the last 24 hours of traffic", noArguments(api.maintenance.Overview)),
+		jsonRoute("GET /admin/api/replicas", read, "List the running replicas", noArguments(api.maintenance.Replicas)),
+		jsonRoute("GET /admin/api/retention", read, "Read how long things are kept", noArguments(api.maintenance.Retention)),
 		bodyRoute("PUT /admin/api/retention", needs(access.SystemWrite), "Save how long things are kept", func(r *request, e maintenance.RevisedRetention) (maintenance.RevisedRetention, error) {
 			// Shortening the audit log's life is a write to it.
 			if err := r.caller.Require(access.AuditWrite); err != nil {
@@ -32,9 +31,6 @@ func (api maintenanceAPI) routes() []httpRoute {
 				}
 				return noContent{}, api.maintenance.EraseConversation(r.ctx, r.caller, r.param("id"), r.query("conversation_id"))
 			}),
-		jsonRoute("DELETE /api/v1/sessions/:id", needs(access.SessionsWrite), "Erase one's own web root",
-			func(r *request) (noContent, error) {
-				return noContent{}, api.maintenance.EraseRoot(r.ctx, r.caller, r.param("id"))
-			}),
+		jsonRoute("DELETE /api/v1/sessions/:id", needs(access.SessionsWrite), "Erase one's own web root", deletion(api.maintenance.EraseRoot)),
 	}
 }

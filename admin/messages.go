@@ -59,9 +59,7 @@ func (api messageAPI) routes() []httpRoute {
 			return api.outbox.Get(r.ctx, r.caller, r.intParam("id"))
 		}),
 		jsonRoute("GET /api/v1/outbox?q&after&limit", read, "List the failed and unknown entries that wait for an operator",
-			paged(func(r *request, p page.Request) (messages.Entries, error) {
-				return api.outbox.NeedsAttention(r.ctx, r.caller, p)
-			})),
+			paged(withInput(api.outbox.NeedsAttention))),
 		jsonRoute("POST /api/v1/outbox/:id/retry", write, "Queue a failed or unknown entry again",
 			func(r *request) (messages.Receipt, error) {
 				return api.outbox.Retry(r.ctx, r.caller, r.intParam("id"))

@@ -38,28 +38,14 @@ func (api operatorAPI) routes() []httpRoute {
 
 		jsonRoute("GET /admin/api/operators?q&after&limit", needs(access.OperatorsRead), "List operators",
 			paged(func(r *request, p page.Request) (operator.OperatorList, error) { return api.operators.List(r.ctx, p) })),
-		bodyRoute("POST /admin/api/operators", needs(access.OperatorsWrite), "Add an operator", func(r *request, account operator.Account) (operator.Operator, error) {
-			return api.operators.Create(r.ctx, r.caller, account)
-		}).withStatus(http.StatusCreated),
-		bodyRoute("PUT /admin/api/operators/:name", needs(access.OperatorsWrite), "Change an operator's role or password",
-			func(r *request, change operator.Change) (operator.Operator, error) {
-				return api.operators.Update(r.ctx, r.caller, r.param("name"), change)
-			}),
-		jsonRoute("DELETE /admin/api/operators/:name", needs(access.OperatorsWrite), "Remove an operator", func(r *request) (noContent, error) {
-			return noContent{}, api.operators.Delete(r.ctx, r.caller, r.param("name"))
-		}),
+		bodyRoute("POST /admin/api/operators", needs(access.OperatorsWrite), "Add an operator", withInput(api.operators.Create)).withStatus(http.StatusCreated),
+		bodyRoute("PUT /admin/api/operators/:name", needs(access.OperatorsWrite), "Change an operator's role or password", withNameAndInput(api.operators.Update)),
+		jsonRoute("DELETE /admin/api/operators/:name", needs(access.OperatorsWrite), "Remove an operator", deletion(api.operators.Delete)),
 
-		jsonRoute("GET /admin/api/tokens?q&after&limit", anyOperator, "List one's own tokens, or all with operators:read",
-			paged(func(r *request, p page.Request) (operator.TokenList, error) {
-				return api.operators.Tokens(r.ctx, r.caller, p)
-			})),
+		jsonRoute("GET /admin/api/tokens?q&after&limit", anyOperator, "List one's own tokens, or all with operators:read", paged(withInput(api.operators.Tokens))),
 		bodyRoute("POST /admin/api/tokens", anyOperator, "Make a token; one token makes another only with operators:write",
-			func(r *request, asked operator.TokenRequest) (operator.IssuedToken, error) {
-				return api.operators.IssueToken(r.ctx, r.caller, asked)
-			}).withStatus(http.StatusCreated),
-		jsonRoute("DELETE /admin/api/tokens/:id", anyOperator, "Revoke one's own token, or any with operators:write", func(r *request) (noContent, error) {
-			return noContent{}, api.operators.RevokeToken(r.ctx, r.caller, r.param("id"))
-		}),
+			withInput(api.operators.IssueToken)).withStatus(http.StatusCreated),
+		jsonRoute("DELETE /admin/api/tokens/:id", anyOperator, "Revoke one's own token, or any with operators:write", deletion(api.operators.RevokeToken)),
 
 		jsonRoute("GET /admin/api/audit?q&after&limit", needs(access.AuditRead), "Read the audit log, newest first",
 			paged(func(r *request, p page.Request) (audit.Events, error) { return api.audit.List(r.ctx, p) })),

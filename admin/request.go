@@ -92,6 +92,9 @@ func (r *request) param(name string) string {
 	return validText(decoded)
 }
 
+// name returns the first path parameter.
+func (r *request) name() string { return r.param(r.Route().Params[0]) }
+
 func (r *request) query(name string) string { return validText(r.Query(name)) }
 
 func validText(text string) string {

@@ -69,10 +69,7 @@ func (api sessionAPI) routes() []httpRoute {
 			func(r *request, d editedDraft) (messages.Receipt, error) {
 				return api.agent.SendDraft(r.ctx, r.caller, r.param("id"), d.Text)
 			}).withStatus(http.StatusAccepted),
-		jsonRoute("DELETE /api/v1/runs/:id/draft", needs(access.MessagesWrite), "Discard a run's draft",
-			func(r *request) (noContent, error) {
-				return noContent{}, api.agent.DiscardDraft(r.ctx, r.caller, r.param("id"))
-			}),
+		jsonRoute("DELETE /api/v1/runs/:id/draft", needs(access.MessagesWrite), "Discard a run's draft", deletion(api.agent.DiscardDraft)),
 		jsonRoute("GET /api/v1/messages/:id/trace", read, "Follow a received message through its run to the replies", func(r *request) (agent.Trace, error) {
 			if err := r.caller.Require(access.MessagesRead); err != nil {
 				return agent.Trace{}, err

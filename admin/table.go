@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"reflect"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
+
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // maxJSON is the most bytes in a JSON body, unless a route says otherwise.
@@ -86,6 +89,40 @@ func (rt httpRoute) withStatus(status int) httpRoute {
 	return rt
 }
 
+// Most handlers only call a store. These adapters make the handler from the store's method, and are named for
+// what it takes: the caller, the name that is the path's one parameter, and an input, which is a body or a page.
+
+func noArguments[Out any](method func(context.Context) (Out, error)) func(*request) (Out, error) {
+	return func(r *request) (Out, error) { return method(r.ctx) }
+}
+
+func withCaller[Out any](method func(context.Context, access.Caller) (Out, error)) func(*request) (Out, error) {
+	return func(r *request) (Out, error) { return method(r.ctx, r.caller) }
+}
+
+func withName[Out any](method func(context.Context, access.Caller, string) (Out, error)) func(*request) (Out, error) {
+	return func(r *request) (Out, error) { return method(r.ctx, r.caller, r.name()) }
+}
+
+func withInput[In, Out any](method func(context.Context, access.Caller, In) (Out, error)) func(*request, In) (Out, error) {
+	return func(r *request, in In) (Out, error) { return method(r.ctx, r.caller, in) }
+}
+
+func withNameAndInput[In, Out any](method func(context.Context, access.Caller, string, In) (Out, error)) func(*request, In) (Out, error) {
+	return func(r *request, in In) (Out, error) { return method(r.ctx, r.caller, r.name(), in) }
+}
+
+func deletion(method func(context.Context, access.Caller, string) error) func(*request) (noContent, error) {
+	return func(r *request) (noContent, error) { return noContent{}, method(r.ctx, r.caller, r.name()) }
+}
+
+func deletionAtRevision(method func(ctx context.Context, by access.Caller, name, revision string) error) func(*request) (noContent, error) {
+	return func(r *request) (noContent, error) {
+		return noContent{}, method(r.ctx, r.caller, r.name(), r.query("revision"))
+	}
+}
+
+// handler checks the Host header and the caller, runs the route, and records the request.
 func (s *Server) handler(rt httpRoute) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		began := time.Now()
