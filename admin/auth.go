@@ -65,7 +65,7 @@ var (
 
 func identifyAgentSession(r *request) error {
 	session, err := r.server.clients.SessionByToken(r.ctx, r.bearer())
-	r.agent = gate.Caller{AgentSession: session.ID, Conversation: validText(r.Get(business.ConversationHeader))}
+	r.agent = gate.Agent{AgentSession: session.ID, Conversation: validText(r.Get(business.ConversationHeader))}
 	return err
 }
 

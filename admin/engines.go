@@ -49,7 +49,9 @@ func (api engineAPI) routes() []httpRoute {
 			return out, err
 		}).withBody(json.RawMessage{}),
 		rawRoute("GET /api/v1/runs/:id/attachments/:index", runToken, "Download a file of the message that started the run",
-			func(r *request) error { return sendAttachment(r, api.connections, r.agent.By(), r.agent.Run.Message) }),
+			func(r *request) error {
+				return sendAttachment(r, api.connections, r.agent.Caller(), r.agent.Run.Message)
+			}),
 		bodyRoute("POST /api/v1/runs/:id/finish", runToken, "End a run with its answer",
 			func(r *request, f agent.Finish) (runStatus, error) {
 				return runStatus{r.agent.Run.ID, f.Status}, api.agent.Finish(r.ctx, r.agent.Run, f)

@@ -21,7 +21,7 @@ func (api localAgentAPI) routes() []httpRoute {
 			func(r *request) (business.Systems, error) { return api.hub.Systems(r.ctx, r.agent) }),
 		jsonRoute("GET /agent-api/v1/workspaces/:route/system-info", agentToken, "Describe a system",
 			func(r *request) (business.System, error) { return api.hub.System(r.ctx, r.agent, r.param("route")) }),
-		jsonRoute("GET /agent-api/v1/tools?route&q", agentToken, "Search a system's operations", func(r *request) (business.Found, error) {
+		jsonRoute("GET /agent-api/v1/tools?route&q", agentToken, "Search a system's operations", func(r *request) (business.SearchResult, error) {
 			return api.hub.Search(r.ctx, r.agent, business.Query{Route: r.query("route"), Query: r.query("q")})
 		}),
 		bodyRoute("POST /agent-api/v1/conversations", agentToken, "Open a conversation with its targets",
@@ -41,7 +41,7 @@ func (api localAgentAPI) routes() []httpRoute {
 			}),
 		jsonRoute("POST /agent-api/v1/tool-invocations/:id/resume", agentToken, "Continue a call that awaited approval",
 			func(r *request) (business.Result, error) {
-				return api.invoke(r, business.Resume, business.Continuation{ID: r.param("id")})
+				return api.invoke(r, business.Resume, business.ResumeRequest{ID: r.param("id")})
 			}),
 	}
 }

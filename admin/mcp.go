@@ -85,7 +85,7 @@ func (api mcpAPI) mcpServer(ctx context.Context, r *request) (*mcp.Server, error
 	return server, nil
 }
 
-func (api mcpAPI) callTool(ctx context.Context, caller gate.Caller, name string, arguments json.RawMessage) (_ json.RawMessage, err error) {
+func (api mcpAPI) callTool(ctx context.Context, caller gate.Agent, name string, arguments json.RawMessage) (_ json.RawMessage, err error) {
 	defer func() {
 		// The SDK calls this on a goroutine of its own, where the server's recovery does not reach.
 		if cause := recover(); cause != nil {

@@ -67,7 +67,7 @@ func (s stateCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge("outbox_queued", "Outbox entries that wait to be sent.", c.Queued)
 	gauge("outbox_oldest_seconds", "Age of the oldest of them.", int64(c.OldestQueued))
-	gauge("outbox_troubled", "Failed and unknown entries that wait for an operator.", c.Troubled)
+	gauge("outbox_troubled", "Failed and unknown entries that wait for an operator.", c.NeedsAttention)
 	gauge("approvals_pending", "Approvals that wait for a person.", c.PendingApprovals)
 	gauge("runs_running", "Turns of the agent that are under way.", c.RunsRunning)
 	gauge("runs_due", "Turns that wait to start.", c.RunsDue)

@@ -37,7 +37,7 @@ func (api operatorAPI) routes() []httpRoute {
 		}),
 
 		jsonRoute("GET /admin/api/operators?q&after&limit", needs(access.OperatorsRead), "List operators",
-			paged(func(r *request, p page.Request) (operator.OperatorList, error) { return api.operators.List(r.ctx, p) })),
+			paged(func(r *request, p page.Request) (operator.List, error) { return api.operators.List(r.ctx, p) })),
 		bodyRoute("POST /admin/api/operators", needs(access.OperatorsWrite), "Add an operator", withInput(api.operators.Create)).withStatus(http.StatusCreated),
 		bodyRoute("PUT /admin/api/operators/:name", needs(access.OperatorsWrite), "Change an operator's role or password", withNameAndInput(api.operators.Update)),
 		jsonRoute("DELETE /admin/api/operators/:name", needs(access.OperatorsWrite), "Remove an operator", deletion(api.operators.Delete)),

@@ -45,7 +45,7 @@ var panelPages = []panelPage{
 	{path: "/configure-connection", name: "configure-connection", title: "Configure Connection", needs: access.RoutesRead, under: "/agent-clients"},
 	{path: "/routes", name: "routes", title: "Routes", needs: access.RoutesRead, section: "Business systems"},
 	{path: "/routes/:key", name: "route", title: "Route", needs: access.RoutesRead, under: "/routes"},
-	{path: route.OwnPage, name: "authorize", title: "Authorize an agent", needs: access.ClientsWrite},
+	{path: route.AuthorizePath, name: "authorize", title: "Authorize an agent", needs: access.ClientsWrite},
 	{path: "/operators", name: "operators", title: "Operators", needs: access.OperatorsRead, section: "Access"},
 	{path: "/tokens", name: "tokens", title: "Tokens", section: "Access"},
 	{path: "/reference", name: "reference", title: "API reference", section: "Access"},

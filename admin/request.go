@@ -34,7 +34,7 @@ type request struct {
 	server *Server
 	// caller is set for an operator or a client's backend, and agent for a local agent or an outside engine.
 	caller access.Caller
-	agent  gate.Caller
+	agent  gate.Agent
 }
 
 // bodyRead is the key of a local that is set once the whole body has been read.

@@ -22,9 +22,9 @@ func (api routeAPI) routes() []httpRoute {
 		jsonRoute("GET /admin/api/routes/:route_key", read, "Read a route", withName(api.store.Route)),
 		bodyRoute("PUT /admin/api/routes/:route_key", write, "Save a route's advanced settings", withNameAndInput(api.store.SaveRoute)),
 		jsonRoute("DELETE /admin/api/routes/:route_key?revision", write, "Delete a route that nothing uses", deletionAtRevision(api.store.DeleteRoute)),
-		jsonRoute("GET /admin/api/routes/:route_key/agent-setup", read, "Read a route's agent setup", func(r *request) (route.RouteSetup, error) {
+		jsonRoute("GET /admin/api/routes/:route_key/agent-setup", read, "Read a route's agent setup", func(r *request) (route.Setup, error) {
 			route, err := api.store.Route(r.ctx, r.caller, r.param("route_key"))
-			return route.RouteSetup, err
+			return route.Setup, err
 		}),
 		bodyRoute("PUT /admin/api/routes/:route_key/agent-setup", write, "Save a route's agent setup, and nothing else",
 			withNameAndInput(api.hub.SaveRouteSetup), "agent_client", "agent_direct"),

@@ -42,7 +42,7 @@ var emptyPages = map[string]visit{
 func populate(h *hosttest.Host) map[string]visit {
 	system := h.OpenShop()
 	h.LocalAgent(system, "clerk", "orders.read")
-	h.Amend("/admin/api/clients/shop/agent-setup", object{"agent_authorize_url": h.URL + route.OwnPage}).Want(200)
+	h.Amend("/admin/api/clients/shop/agent-setup", object{"agent_authorize_url": h.URL + route.AuthorizePath}).Want(200)
 	authorization := h.As("").Post("/agent-auth/v1/authorizations", hosttest.AuthorizationRequest("orders")).Want(201).Text("authorization_id")
 	h.Post("/admin/api/tokens", object{"name": "Help desk", "permissions": []string{"messages:read"}}).Want(201)
 
@@ -56,7 +56,7 @@ func populate(h *hosttest.Host) map[string]visit {
 	bot.Admit("uma")
 	bot.Say("ticket-7", "victor", "Let me in")
 	bot.Say("ticket-7", "uma", "Where is my kettle?")
-	bot.Hears("ticket-7", "Monday")
+	bot.WaitReply("ticket-7", "Monday")
 	session := h.Get("/api/v1/sessions?q=ticket-7")
 	h.Connect("mute", hosttest.WebhookConnection(""))
 	h.Post("/api/v1/connections/mute/messages", object{"conversation_id": "orders", "text": "Your parcel is late."}).Want(202)
@@ -84,7 +84,7 @@ func populate(h *hosttest.Host) map[string]visit {
 		"configure-connection": at("/configure-connection?client=shop", "Configure Connection"),
 		"routes":               at("/routes", "orders-api"),
 		"route":                at("/routes/orders", "Delete route"),
-		"authorize":            at(route.OwnPage+"?authorization_id="+authorization, "orders.read"),
+		"authorize":            at(route.AuthorizePath+"?authorization_id="+authorization, "orders.read"),
 		"operators":            at("/operators", "You"),
 		"tokens":               at("/tokens", "Help desk"),
 		"reference":            at("/reference", "/api/v1/outbox"),

@@ -33,7 +33,7 @@ func TestRetryAndDiscardInTheOutbox(t *testing.T) {
 	b.See("dialog", "may have arrived already")
 	b.Check("outbox-retry")
 	b.ClickIn("dialog", "Retry")
-	bot.Hears("order-00", "Parcel 0")
+	bot.WaitReply("order-00", "Parcel 0")
 	b.See("#toasts", "Queued again")
 
 	searchIn(b, "#undelivered", "order-07")

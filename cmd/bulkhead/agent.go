@@ -52,7 +52,7 @@ func (c agentLoginCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
-	name := cmp.Or(c.Name, settings.ConnectionName, settings.Workspace)
+	name := cmp.Or(c.Name, settings.ConnectionName, settings.Route)
 	if err := c.file().Login(ctx, name, settings, func(address string) {
 		fmt.Printf("Open this address in a browser on this machine, and authorize the agent:\n\n  %s\n\n", printable(address))
 	}); err != nil {
@@ -87,7 +87,7 @@ func (c agentListCommand) Run(ctx context.Context) error {
 		return printJSON(list)
 	}
 	for _, name := range slices.Sorted(maps.Keys(list)) {
-		fmt.Println(printable(fmt.Sprintf("%s: the route %s at %s", name, list[name].Workspace, list[name].HubURL)))
+		fmt.Println(printable(fmt.Sprintf("%s: the route %s at %s", name, list[name].Route, list[name].HubURL)))
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ func TestADecisionInChatMustMatchInEverything(t *testing.T) {
 	earlier := bot.Prompt("a")
 	bot.Answer("a", "bob", earlier, false)
 	call().Fault(403, "approval_denied", "denied")
-	bot.Hears("a", "Denied.")
+	bot.WaitReply("a", "Denied.")
 
 	call = turn.Begin("channel_send", send)
 	handle := bot.Prompt("a")
@@ -54,25 +54,25 @@ func TestADecisionInChatMustMatchInEverything(t *testing.T) {
 		conversation, handle string
 	}{{bot, "b", handle}, {twin, "a", handle}, {bot, "a", earlier}, {bot, "a", ""}} {
 		wrong.bot.Answer(wrong.conversation, "ann", wrong.handle, true)
-		wrong.bot.Hears(wrong.conversation, "decided nothing")
+		wrong.bot.WaitReply(wrong.conversation, "decided nothing")
 		h.Pending()
 	}
 	bot.Change(object{"chat_approvals": false})
 	bot.Answer("a", "ann", handle, true)
-	bot.Hears("a", "only in the panel")
+	bot.WaitReply("a", "only in the panel")
 	bot.Change(object{"chat_approvals": true})
 	bot.Answer("a", "ann", strings.ToLower(handle), true)
 	call().Want(200)
-	bot.Hears("a", "Approved.")
-	bot.Hears("a", "privileged")
+	bot.WaitReply("a", "Approved.")
+	bot.WaitReply("a", "privileged")
 	bot.Answer("a", "ann", handle, true)
-	bot.Hears("a", "decided nothing")
+	bot.WaitReply("a", "decided nothing")
 
 	call = turn.Begin("channel_send", send)
 	late := bot.Prompt("a")
 	h.SQL(`UPDATE approvals SET expires_at = now()`)
 	bot.Answer("a", "ann", late, true)
-	bot.Hears("a", "decided nothing")
+	bot.WaitReply("a", "decided nothing")
 	turn.Finish("")
 	if reply := call(); reply.Status == 200 {
 		t.Errorf("a late decision approved: %s", reply.Body)
@@ -121,16 +121,16 @@ func TestALinkNeedsAnAdminsLeaveAndACode(t *testing.T) {
 	}
 	overheard := code()
 	bot.Say("a", "ann", "/link "+overheard)
-	bot.Hears("a", "cannot be linked here")
+	bot.WaitReply("a", "cannot be linked here")
 	h.Operator("eda", "editor").Save("bot", object{"plugin": "webhook", "sender_links": true}).Fault(403, "forbidden", "sender_links")
 	bot.Change(object{"sender_links": true})
 	bot.Say("a", "eve", "/link "+overheard)
-	bot.Hears("a", "wrong or has expired")
+	bot.WaitReply("a", "wrong or has expired")
 	narrowed := ada.Post("/admin/api/tokens", object{"name": "x", "permissions": []string{"sessions:read"}}).Text("token")
 	h.As(narrowed).Post("/admin/api/me/link-code", nil).Fault(403, "forbidden")
 
 	bot.Say("a", "ann", "/link "+strings.ToLower(code()))
-	bot.Hears("a", "linked to the operator `ada`")
+	bot.WaitReply("a", "linked to the operator `ada`")
 	if !isAdmin("ann") || isAdmin("eve") {
 		t.Error("the link did not make exactly its sender an admin")
 	}
@@ -163,7 +163,7 @@ func TestARunTokenGetsItsRunsToolsOverMCP(t *testing.T) {
 	if result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "channel_send", Arguments: send}); err != nil || result.IsError {
 		t.Errorf("a good call: %v, %v", result, err)
 	}
-	bot.Hears("a", "privileged")
+	bot.WaitReply("a", "privileged")
 }
 
 func TestAnAgentSessionGetsTheBusinessToolsOverMCP(t *testing.T) {
@@ -184,7 +184,7 @@ func TestTheExampleEngineAnswers(t *testing.T) {
 	h, bot := external(t, automatic)
 	startProgram(t, []string{"BULKHEAD_URL=" + h.URL, "BULKHEAD_TOKEN=" + hosttest.AdminToken}, python, "../../docs/examples/engine/engine.py")
 	bot.Say("a", "ann", "héllo")
-	bot.Hears("a", "You said: héllo")
+	bot.WaitReply("a", "You said: héllo")
 	bot.Say("a", "ann", "files")
-	bot.Hears("a", "0 entries")
+	bot.WaitReply("a", "0 entries")
 }

@@ -46,12 +46,12 @@ func TestRunsOfASessionTakeTurns(t *testing.T) {
 
 	other.Engine.Post("/api/v1/runs/"+first.ID+"/finish", object{"status": "succeeded"}).Fault(403, "forbidden", "another run")
 	thread.Finish("in the thread")
-	if reply := bot.Hears("a", "in the thread"); reply.Get("thread_id").String() != "t" {
+	if reply := bot.WaitReply("a", "in the thread"); reply.Get("thread_id").String() != "t" {
 		t.Errorf("the reply left its thread: %s", reply)
 	}
 	first.Finish("first answer")
 	first.Call("list_files", nil).Fault(409, "run_ended")
-	bot.Hears("a", "first answer")
+	bot.WaitReply("a", "first answer")
 	h.Claim().Is("input", "two", "history.#.text", `["one","first answer"]`, "session_id", first.Text("session_id"))
 
 	message := h.Get("/api/v1/messages").Text("messages.0.id")
@@ -73,7 +73,7 @@ func TestWithoutAnEngineMessagesAreOnlyStored(t *testing.T) {
 	quiet := h.OpenBot("quiet", object{"agent": false})
 	quiet.Say("a", "ann", "/sessions")
 	bot.Say("a", "ann", "/sessions")
-	bot.Hears("a", "no sessions yet")
+	bot.WaitReply("a", "no sessions yet")
 	if replies := quiet.Replies("a"); len(replies) > 0 {
 		t.Errorf("a connection without the agent answered: %v", replies)
 	}
@@ -89,7 +89,7 @@ func TestAnAnswerStaysADraftWithoutAutoReply(t *testing.T) {
 	if statuses := hosttest.Race(4, func(int) hosttest.Reply { return h.Post(run+"/draft", object{"text": "edited"}) }); statuses[202] != 1 {
 		t.Errorf("the draft was sent: %v", statuses)
 	}
-	bot.Hears("a", "edited")
+	bot.WaitReply("a", "edited")
 	turnIn(h, bot, "a", "ann", "again").Is("history.@reverse.0.text", "edited", "history.@reverse.0.author", "automation")
 }
 
@@ -111,27 +111,27 @@ func TestAChatReachesOnlyItsOwn(t *testing.T) {
 	}
 	turn.Call("channel_send", object{"conversation_id": "a", "text": "sent by itself"}).Want(200)
 	turn.Finish("so this is not sent")
-	bot.Hears("a", "sent by itself")
+	bot.WaitReply("a", "sent by itself")
 
 	for _, id := range []string{theirs.Text("session_id"), root, "missing"} {
 		bot.Say("a", "ann", "/session "+id)
-		bot.Hears("a", "This chat has no such session.")
+		bot.WaitReply("a", "This chat has no such session.")
 	}
 	bot.Say("a", "ann", "/new")
-	bot.Hears("a", "new session")
+	bot.WaitReply("a", "new session")
 	fresh := turnIn(h, bot, "a", "ann", "anew")
 	fresh.Is("history.#", "0")
 	bot.Say("b", "bob", "/stop")
-	bot.Hears("b", "Nothing is running")
+	bot.WaitReply("b", "Nothing is running")
 	bot.Say("a", "ann", "/stop")
-	bot.Hears("a", "Stopped")
+	bot.WaitReply("a", "Stopped")
 	fresh.Call("list_files", nil).Fault(409, "run_ended")
 	bot.Say("a", "ann", "/sessions")
-	if list := bot.Hears("a", turn.Text("session_id")).String(); strings.Contains(list, theirs.Text("session_id")) {
+	if list := bot.WaitReply("a", turn.Text("session_id")).String(); strings.Contains(list, theirs.Text("session_id")) {
 		t.Errorf("another chat's session is listed: %s", list)
 	}
 	bot.Say("a", "ann", "/session "+strings.ToUpper(turn.Text("session_id")))
-	bot.Hears("a", "Continuing")
+	bot.WaitReply("a", "Continuing")
 	back := turnIn(h, bot, "a", "ann", "back")
 	back.Is("history.0.text", "hello").Is("session_id", turn.Text("session_id"))
 
@@ -143,7 +143,7 @@ func TestAChatReachesOnlyItsOwn(t *testing.T) {
 	heir.Is("history.#", "0")
 	heir.Call("channel_list", nil).Lacks("hello")
 	heir.Finish("new here")
-	successor.Hears("a", "new here")
+	successor.WaitReply("a", "new here")
 	if replies := append(second.Replies("a"), bot.Replies("b")[1:]...); len(replies) > 0 {
 		t.Errorf("another chat got %v", replies)
 	}
@@ -167,7 +167,7 @@ func TestAWebRootIsItsOperatorsAlone(t *testing.T) {
 	h.Operator("ed", "editor").Post("/api/v1/approvals/"+eda.Pending().Get("id").String(), object{"allow": true}).Fault(403, "forbidden")
 	eda.Decide(true)
 	sent().Want(200)
-	bot.Hears("a", "from the panel")
+	bot.WaitReply("a", "from the panel")
 	turn.Finish("noted")
 	mine.WaitFor("entry", "noted")
 	mine.WaitFor("run", "succeeded")
@@ -193,7 +193,7 @@ func TestScheduledWorkReachesItsChatAfterARestart(t *testing.T) {
 	other.Finish("")
 	turn.Call("schedule", object{"cancel": dropped}).Is("result.wake_ups.#.prompt", `["say tea"]`)
 	turn.Finish("will do")
-	bot.Hears("a", "will do")
+	bot.WaitReply("a", "will do")
 	noRun(h)
 
 	h.EditChat(bot.Chat("a"), object{"bash": true}).Want(200)
@@ -211,9 +211,9 @@ func TestScheduledWorkReachesItsChatAfterARestart(t *testing.T) {
 	written := woken.Begin("write_file", note)
 	bot.Answer("a", "ann", bot.Prompt("a"), true)
 	written().Want(200)
-	bot.Hears("a", "Approved.")
+	bot.WaitReply("a", "Approved.")
 	woken.Finish("tea time")
-	bot.Hears("a", "tea time")
+	bot.WaitReply("a", "tea time")
 	if replies := bot.Replies("b"); len(replies) > 0 {
 		t.Errorf("another chat got %v", replies)
 	}
@@ -224,7 +224,7 @@ func TestAPersonTakesOver(t *testing.T) {
 	turn := turnIn(h, bot, "a", "ann", "a human, please")
 	turn.Call("handoff", object{"reason": "She asked."}).Want(200)
 	turn.Finish("Someone will be with you.")
-	bot.Hears("a", "Someone will")
+	bot.WaitReply("a", "Someone will")
 	bot.Say("a", "ann", "still there?")
 	h.WaitFor("/api/v1/sessions/"+turn.Text("session_id")+"/entries", "entries.0.text", "still there?")
 	noRun(h)
@@ -264,7 +264,7 @@ func TestRunsWorkAcrossReplicas(t *testing.T) {
 	sent().Want(200)
 	other.As(turn.Text("token")).Post("/api/v1/runs/"+turn.ID+"/finish", object{"status": "succeeded", "text": "done"}).Want(200)
 	events.WaitFor("run", "succeeded")
-	bot.Hears("a", "approved elsewhere")
+	bot.WaitReply("a", "approved elsewhere")
 }
 
 func TestTheChatAgentUsesBusinessTools(t *testing.T) {
@@ -284,7 +284,7 @@ func TestTheChatAgentUsesBusinessTools(t *testing.T) {
 	turn.Finish("")
 	handle := bot.Prompt("a")
 	bot.Answer("a", "ann", handle, true)
-	bot.Hears("a", "only this conversation's manager")
+	bot.WaitReply("a", "only this conversation's manager")
 	h.EditChat(bot.Chat("a"), object{"managers": []string{"sam"}}).Want(200)
 	bot.Answer("a", "sam", handle, true)
 	woken := h.Claim()

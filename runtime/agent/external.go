@@ -52,7 +52,7 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	}
 	c := Claim{
 		RunID: t.ID, Token: t.token, SessionID: t.SessionID, Origin: t.Origin, Author: cmp.Or(t.Author.Name, t.Author.SenderID), Input: t.Input,
-		History: []session.AuthoredMessage{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Caller{Run: t.Run}),
+		History: []session.AuthoredMessage{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Agent{Run: t.Run}),
 	}
 	history, err := a.config.Sessions.History(ctx, t.SessionID)
 	if err != nil {

@@ -151,7 +151,7 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 }
 
 func (a *Agent) buildRequest(ctx context.Context, t *turn) (request model.Request, err error) {
-	for _, tool := range a.config.Gate.Tools(gate.Caller{Run: t.Run}) {
+	for _, tool := range a.config.Gate.Tools(gate.Agent{Run: t.Run}) {
 		request.Tools = append(request.Tools, model.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
 	}
 	if request.System, err = a.systemPrompt(ctx, t); err == nil {
@@ -180,7 +180,7 @@ func (a *Agent) appendToRun(ctx context.Context, run *session.Run, m model.Messa
 // runTool passes a call through the gate, and adds its result to the transcript. toolErr is a failure of the call,
 // which the engine sees and may recover from. err ends the run.
 func (a *Agent) runTool(ctx context.Context, run *session.Run, call model.Call) (result model.Message, toolErr, err error) {
-	encoded, toolErr := a.config.Gate.Call(ctx, gate.Caller{Run: run}, call.Name, json.RawMessage(call.Arguments))
+	encoded, toolErr := a.config.Gate.Call(ctx, gate.Agent{Run: run}, call.Name, json.RawMessage(call.Arguments))
 	if toolErr != nil && (ctx.Err() != nil || errors.Is(toolErr, session.ErrRunEnded)) {
 		return result, nil, toolErr
 	} else if toolErr != nil {

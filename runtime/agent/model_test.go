@@ -54,7 +54,7 @@ func TestBothEnginesSurviveWhatModelsDo(t *testing.T) {
 				modeltest.Calls(modeltest.Call("list_files", `{"path": `), modeltest.Call("list_files", `{}`), modeltest.Call("bash", `{"command": "id"}`)),
 				modeltest.Say("All **done**."))
 			bot.Say("a", "ann", "look around")
-			bot.Hears("a", "All **done**.")
+			bot.WaitReply("a", "All **done**.")
 			results := server.Requests()[3].Messages[2:]
 			if len(results) != 3 || !results[0].IsError || results[1].IsError || !strings.Contains(results[2].Text, "not available") {
 				t.Errorf("results: %+v", results)
@@ -62,7 +62,7 @@ func TestBothEnginesSurviveWhatModelsDo(t *testing.T) {
 
 			server.Play(modeltest.Fail(401, "invalid key "+server.Key))
 			bot.Say("a", "ann", "again")
-			if told := bot.Hears("a", "model").String(); strings.Contains(told, server.Key) || strings.Contains(told, server.URL) {
+			if told := bot.WaitReply("a", "model").String(); strings.Contains(told, server.Key) || strings.Contains(told, server.URL) {
 				t.Errorf("the chat was told %s", told)
 			}
 			session := h.Get("/api/v1/sessions").Text("sessions.0.id")
@@ -75,7 +75,7 @@ func TestBothEnginesSurviveWhatModelsDo(t *testing.T) {
 			setLimits(h, object{"steps_per_run": 2})
 			server.Play(modeltest.Call("list_files", "{}"), modeltest.Call("list_files", "{}"))
 			bot.Say("a", "ann", "for ever")
-			bot.Hears("a", "stopped after 2 steps")
+			bot.WaitReply("a", "stopped after 2 steps")
 		})
 	}
 }
@@ -103,10 +103,10 @@ func TestASlowChatDelaysNoOtherAndAStopInterruptsIt(t *testing.T) {
 	})
 	bot.Say("a", "ann", "slow")
 	bot.Say("b", "bob", "quick")
-	bot.Hears("b", "quick answer")
+	bot.WaitReply("b", "quick answer")
 	testenv.Eventually(t, "both have been asked", func() bool { return len(server.Requests()) == 2 })
 	h = h.Restart()
-	bot.Hears("a", "interrupted")
+	bot.WaitReply("a", "interrupted")
 	session := h.Get("/api/v1/sessions?chat=" + h.Get("/api/v1/sessions").Text(`sessions.#(conversation_id=="a").chat_id`)).Text("sessions.0.id")
 	if h.Get("/api/v1/sessions/"+session+"/runs").Is("runs.#.status", `["interrupted"]`); len(server.Requests()) != 2 {
 		t.Error("the run was replayed")
@@ -132,22 +132,22 @@ func TestASenderIsToldOfALimitOnce(t *testing.T) {
 	setLimits(h, object{"runs_per_sender_per_minute": 2})
 	for range 2 {
 		bot.Say("a", "ann", "hello")
-		bot.Hears("a", "an answer")
+		bot.WaitReply("a", "an answer")
 	}
 	for range 3 {
 		bot.Say("a", "ann", "hello")
 	}
-	bot.Hears("a", "wait a minute")
+	bot.WaitReply("a", "wait a minute")
 	bot.Say("a", "bob", "hello")
-	bot.Hears("a", "an answer")
+	bot.WaitReply("a", "an answer")
 
 	setLimits(h, object{"tokens_per_connection_per_day": 10})
 	bot.Say("a", "bob", "hello")
-	bot.Hears("a", "today's budget")
+	bot.WaitReply("a", "today's budget")
 	h.SQL(`UPDATE token_usage SET day = day - 1`)
 	h.SQL(`UPDATE sender_pace SET minute_began = now() - interval '1 minute'`)
 	bot.Say("a", "ann", "hello")
-	bot.Hears("a", "an answer")
+	bot.WaitReply("a", "an answer")
 }
 
 func TestTwoBotsFallSilent(t *testing.T) {
@@ -217,12 +217,12 @@ func BenchmarkReply(b *testing.B) {
 	var mu sync.Mutex
 	var stored time.Time
 	var times []time.Duration
-	defer h.Runtime.Subscribe(messages.InboxTopic, func(string) {
+	defer h.Runtime.DB.Subscribe(messages.InboxTopic, func(string) {
 		mu.Lock()
 		defer mu.Unlock()
 		stored = time.Now()
 	})()
-	defer h.Runtime.Subscribe(messages.OutboxTopic, func(string) {
+	defer h.Runtime.DB.Subscribe(messages.OutboxTopic, func(string) {
 		mu.Lock()
 		defer mu.Unlock()
 		if !stored.IsZero() {
@@ -232,7 +232,7 @@ func BenchmarkReply(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		chat := fmt.Sprint("chat", i/10)
 		bot.Say(chat, chat, "hello")
-		bot.Hears(chat, "an answer")
+		bot.WaitReply(chat, "an answer")
 	}
 	mu.Lock()
 	defer mu.Unlock()

@@ -94,7 +94,7 @@ func (a *Agent) Reply(ctx context.Context, by access.Caller, request messages.Se
 	}
 	request.Author = by.Name
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, request); err != nil || receipt.Repeated || request.Action != "" || request.Text == "" {
+		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, request); err != nil || receipt.Duplicate || request.Action != "" || request.Text == "" {
 			return err
 		}
 		chat, err := session.FindChat(ctx, tx, receipt.ConnectionKey, request.ConversationID)

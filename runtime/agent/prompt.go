@@ -40,10 +40,10 @@ func (a *Agent) systemPrompt(ctx context.Context, t *turn) (string, error) {
 	if t.connection != nil {
 		add("The operator's instructions for this connection", t.connection.Instructions)
 	}
-	if t.Terms.Business {
+	if t.Policy.Business {
 		add("Business systems", t.systems.String())
 	}
-	notes, err := a.config.Folders.Notes(t.Owner, t.Terms.Workdir)
+	notes, err := a.config.Folders.Notes(t.Owner, t.Policy.Workdir)
 	if err != nil {
 		add("The workspace cannot be read", err.Error())
 	}
@@ -66,7 +66,7 @@ func (t *turn) situation() string {
 	if t.Origin == session.Background {
 		place += " This turn is a wake-up: nobody has just written."
 	}
-	return fmt.Sprintf("%s The author's authority here: %s. The time is %s.", place, t.Terms.Rank, time.Now().UTC().Format("Monday 2006-01-02 15:04 UTC"))
+	return fmt.Sprintf("%s The author's authority here: %s. The time is %s.", place, t.Policy.Rank, time.Now().UTC().Format("Monday 2006-01-02 15:04 UTC"))
 }
 
 // transcript returns the session's messages for the model, ending with this turn's input and its pictures.

@@ -71,11 +71,11 @@ func (a *Agent) setPolicy(ctx context.Context, tx *sqlx.Tx, t *turn) (cancelReas
 			return "the agent is paused or switched off here", nil
 		}
 	}
-	if t.Terms.Rank, err = a.config.Sessions.RunRank(ctx, tx, t.Run); err != nil || t.Terms.Rank == session.Stranger {
+	if t.Policy.Rank, err = a.config.Sessions.RunRank(ctx, tx, t.Run); err != nil || t.Policy.Rank == session.Stranger {
 		return "its author no longer has access", err
 	}
-	t.systems, err = a.config.Business.SystemsOf(ctx, tx, t.Run)
-	t.Terms.Modes, t.Terms.Business = chat.Modes, len(t.systems.Workspaces) > 0
+	t.systems, err = a.config.Business.SystemsOfRun(ctx, tx, t.Run)
+	t.Policy.Modes, t.Policy.Business = chat.Modes, len(t.systems.Routes) > 0
 	return "", err
 }
 

@@ -148,8 +148,3 @@ func (h *Host) Draining() bool { return h.keeper.Draining() }
 
 // Unavailable reports whether an error that is no fault means that the same request may work later.
 func Unavailable(err error) bool { return postgres.Unavailable(err) }
-
-// Subscribe calls fn after each change on a topic, on any replica, until cancel. fn must not block.
-func (h *Host) Subscribe(topic string, fn func(payload string)) (cancel func()) {
-	return h.DB.Subscribe(topic, fn)
-}

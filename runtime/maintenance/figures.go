@@ -16,7 +16,7 @@ type Counts struct {
 	Disabled         int64   `db:"disabled" json:"connections_disabled"`
 	Queued           int64   `db:"queued" json:"outbox_queued"`
 	OldestQueued     float64 `db:"oldest_queued" json:"outbox_oldest_seconds"`
-	Troubled         int64   `db:"troubled" json:"outbox_troubled"`
+	NeedsAttention   int64   `db:"troubled" json:"outbox_troubled"`
 	PendingApprovals int64   `db:"pending_approvals" json:"approvals_pending"`
 	RunsRunning      int64   `db:"runs_running" json:"runs_running"`
 	RunsDue          int64   `db:"runs_due" json:"runs_due"`

@@ -28,7 +28,7 @@ func exchange(h *hosttest.Host, bot *hosttest.Bot, conversation, text string) (w
 	turn := h.Claim()
 	workspace = turn.Call("get_channel_workdir", nil).Text("result.workspace")
 	turn.Finish(text)
-	bot.Hears(conversation, text)
+	bot.WaitReply(conversation, text)
 	h.WaitFor("/admin/api/overview", "outbox_queued", "0")
 	return workspace
 }
@@ -90,7 +90,7 @@ func TestATroubledEntryIsRetriedOrDiscardedOnce(t *testing.T) {
 	if statuses := hosttest.Race(4, func(int) hosttest.Reply { return h.Post(failed+"/retry", nil) }); statuses[202] != 1 || statuses[409] != 3 {
 		t.Errorf("retries: %v", statuses)
 	}
-	bot.Hears("a", "first")
+	bot.WaitReply("a", "first")
 	h.Post(unknown+"/discard", nil).Want(204)
 	h.Post(unknown+"/retry", nil).Fault(409, "not_troubled")
 	h.Get(unknown).Is("status", "unknown")

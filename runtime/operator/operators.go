@@ -48,14 +48,14 @@ type Operator struct {
 
 const operatorColumns = `name, role, revision, created_at`
 
-// OperatorList is a page of operators, by name.
-type OperatorList struct {
+// List is a page of operators, by name.
+type List struct {
 	Operators []Operator `json:"operators"`
 	Next      string     `json:"next"`
 }
 
 // List returns a page of operators.
-func (s *Store) List(ctx context.Context, r page.Request) (list OperatorList, err error) {
+func (s *Store) List(ctx context.Context, r page.Request) (list List, err error) {
 	err = s.db.SelectContext(ctx, &list.Operators,
 		`SELECT `+operatorColumns+` FROM operators WHERE name > $1 AND concat_ws(' ', name, role) ILIKE $3 ORDER BY name LIMIT $2`, r.After, r.Limit+1, r.Pattern())
 	list.Operators, list.Next = page.Cut(r, list.Operators, func(o Operator) string { return o.Name })

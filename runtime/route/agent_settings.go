@@ -107,14 +107,14 @@ func (a AgentSettings) ToolLimit() int {
 	return *a.AgentClient.ActiveToolLimit
 }
 
-// RouteSetupEdit holds the settings that agent setup saves for a route. Every key is required.
-type RouteSetupEdit struct {
+// SetupEdit holds the settings that agent setup saves for a route. Every key is required.
+type SetupEdit struct {
 	ExpectedRevision string `json:"expected_revision"`
 	AgentSettings
 }
 
 // Check normalizes and validates the edit, without reading the database.
-func (e *RouteSetupEdit) Check() error {
+func (e *SetupEdit) Check() error {
 	var v validator
 	v.revision(e.ExpectedRevision)
 	if e.AgentClient != nil {
@@ -178,7 +178,7 @@ func (v *validator) source(path string, t ToolSource) string {
 }
 
 // SaveRouteSetup stores an edit that has passed Check. The route's advanced settings stay unchanged.
-func (s *Store) SaveRouteSetup(ctx context.Context, by access.Caller, key string, e RouteSetupEdit) (RouteSetup, error) {
+func (s *Store) SaveRouteSetup(ctx context.Context, by access.Caller, key string, e SetupEdit) (Setup, error) {
 	saved, err := s.changeRoute(ctx, by, key, func(tx *sqlx.Tx) error {
 		before, err := getRoute(ctx, tx, key)
 		if err != nil {
@@ -195,7 +195,7 @@ func (s *Store) SaveRouteSetup(ctx context.Context, by access.Caller, key string
 		}
 		return audit.Record(ctx, tx, by, "route.agent_setup", key, audit.Detail{"agent": e.AgentOn(), "providers": providers, "agent_direct": e.AgentDirect})
 	})
-	return saved.RouteSetup, err
+	return saved.Setup, err
 }
 
 // keepExtraKeys copies each source's extra keys from the saved settings, since an editor

@@ -20,8 +20,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-// OwnPage is the path of the host's authorization page, for a business system that has none.
-const OwnPage = "/agent-auth/authorize"
+// AuthorizePath is the path of the host's authorization page, for a business system that has none.
+const AuthorizePath = "/agent-auth/authorize"
 
 const (
 	requestLifetime = 10 * time.Minute
@@ -139,7 +139,7 @@ func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by access.Call
 	case by.Kind != access.KindOperator && !by.Is(access.Client(a.ClientAppID)),
 		by.Kind == access.KindOperator && requireScope(by, a.RequestedRoutes) != nil:
 		return Authorization{}, errNoAuthorization
-	case by.Kind == access.KindOperator && !strings.HasSuffix(strings.TrimSuffix(page, "/"), OwnPage):
+	case by.Kind == access.KindOperator && !strings.HasSuffix(strings.TrimSuffix(page, "/"), AuthorizePath):
 		return Authorization{}, fault.New(fault.Forbidden, "forbidden", "this client's users authorize on its own page")
 	case !a.Enabled:
 		return Authorization{}, ErrClientDisabled

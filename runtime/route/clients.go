@@ -214,7 +214,7 @@ func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID str
 type ConnectionSettings struct {
 	HubURL         string `json:"hubUrl"`
 	ClientAppID    string `json:"clientAppId"`
-	Workspace      string `json:"workspace"`
+	Route          string `json:"workspace"`
 	ConnectionName string `json:"connectionName"`
 }
 

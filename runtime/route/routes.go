@@ -24,8 +24,8 @@ const (
 	ReadWrite Permission = "readwrite"
 )
 
-// RouteSetup is the part of a route that agent setup shows.
-type RouteSetup struct {
+// Setup is the part of a route that agent setup shows.
+type Setup struct {
 	Key           string     `db:"route_key" json:"route_key"`
 	Name          string     `db:"name" json:"name"`
 	Enabled       bool       `db:"enabled" json:"enabled"`
@@ -36,7 +36,7 @@ type RouteSetup struct {
 
 // Route is a business system's description, tools and rules.
 type Route struct {
-	RouteSetup
+	Setup
 	// Audience lists the roles that may use the route. If it is empty, every role may.
 	Audience pq.StringArray `db:"audience" json:"audience"`
 }

@@ -102,7 +102,7 @@ func Begin(ctx context.Context, tx *sqlx.Tx, run *Run, replica string) (token st
 	if _, err := tx.ExecContext(ctx, `
 		UPDATE runs SET status = 'running', terms = $2, replica = nullif($3, ''), token_hash = nullif($4::bytea, ''), started_at = now(),
 			lease_until = CASE WHEN $3 = '' THEN now() + $5 * interval '1 second' END
-		WHERE id = $1`, run.ID, postgres.AsJSON(run.Terms), replica, hash, leaseDuration.Seconds()); err != nil {
+		WHERE id = $1`, run.ID, postgres.AsJSON(run.Policy), replica, hash, leaseDuration.Seconds()); err != nil {
 		return "", err
 	}
 	run.Status = Running

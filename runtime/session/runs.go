@@ -59,7 +59,7 @@ type Run struct {
 	Status   Status `db:"status" json:"status"`
 	// Error is only for operators, since it may quote the model's server.
 	Error  string     `db:"error" json:"error"`
-	Terms  ToolPolicy `db:"-" json:"terms"`
+	Policy ToolPolicy `db:"-" json:"terms"`
 	Input  string     `db:"-" json:"input"`
 	Output string     `db:"-" json:"output"`
 	// Draft is true while Output waits for an operator to send it. Sent holds the ids of the run's outbox entries.
@@ -75,14 +75,14 @@ type Run struct {
 // Caller returns the run's author as a caller. A sender who is linked to an admin reaches every connection.
 func (r *Run) Caller() access.Caller {
 	by := r.Author.Caller(r.Owner)
-	if r.Terms.Rank == Admin {
+	if r.Policy.Rank == Admin {
 		by.Scope = access.Unlimited
 	}
 	return by
 }
 
 // InTrustedRoot reports whether an admin typed this turn into a web root that an admin opened.
-func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Terms.Rank == Admin }
+func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Policy.Rank == Admin }
 
 func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]*Run, error) {
 	var rows []struct {
@@ -108,7 +108,7 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 		if err != nil {
 			return nil, err
 		}
-		row.Author, row.Terms, row.Input, row.Output = row.StoredAuthor.V, row.StoredPolicy.V, string(input), string(output)
+		row.Author, row.Policy, row.Input, row.Output = row.StoredAuthor.V, row.StoredPolicy.V, string(input), string(output)
 		runs[i] = &row.Run
 	}
 	return runs, nil

@@ -26,7 +26,7 @@ func ParseSettings(data []byte) (s route.ConnectionSettings, err error) {
 	if err := strictjson.Complete(data, &s); err != nil {
 		return s, err
 	}
-	for _, value := range []*string{&s.HubURL, &s.ClientAppID, &s.Workspace, &s.ConnectionName} {
+	for _, value := range []*string{&s.HubURL, &s.ClientAppID, &s.Route, &s.ConnectionName} {
 		*value = strings.TrimSpace(*value)
 	}
 	s.HubURL = strings.TrimRight(s.HubURL, "/")
@@ -50,7 +50,7 @@ func (f File) Login(ctx context.Context, name string, settings route.ConnectionS
 	verifier := oauth2.GenerateVerifier()
 	request := route.AuthorizationRequest{
 		ClientAppID: settings.ClientAppID, RedirectURI: "http://" + listener.Addr().String() + "/callback", State: rand.Text(),
-		RequestedRoutes: []string{settings.Workspace}, DeviceLabel: fmt.Sprintf("%.50s on %.60s", name, cmp.Or(device, "a computer")),
+		RequestedRoutes: []string{settings.Route}, DeviceLabel: fmt.Sprintf("%.50s on %.60s", name, cmp.Or(device, "a computer")),
 		CodeChallenge: oauth2.S256ChallengeFromVerifier(verifier), CodeChallengeMethod: "S256",
 	}
 	var started route.AuthorizationStart

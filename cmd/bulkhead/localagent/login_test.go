@@ -16,7 +16,7 @@ func TestTokensGoOnlyOverHTTPSOrToLoopback(t *testing.T) {
 		got, err := ParseSettings(fmt.Appendf(nil, `{"hubUrl": %q, "clientAppId": " shop", "workspace": "orders\n", "connectionName": "Work "}`, given))
 		if want == "" && (err == nil || !strings.Contains(err.Error(), "hubUrl")) {
 			t.Errorf("%q: got %v, want a refusal that names the key", given, err)
-		} else if want != "" && (err != nil || got != route.ConnectionSettings{HubURL: want, ClientAppID: "shop", Workspace: "orders", ConnectionName: "Work"}) {
+		} else if want != "" && (err != nil || got != route.ConnectionSettings{HubURL: want, ClientAppID: "shop", Route: "orders", ConnectionName: "Work"}) {
 			t.Errorf("%q: got %+v, %v", given, got, err)
 		}
 	}

@@ -92,7 +92,7 @@ func (f File) openConversations(ctx context.Context, names []string) (targets []
 		}
 		t := &target{Name: name, file: f, hostURL: login.HubURL}
 		targets, byHost[t.hostURL] = append(targets, t), append(byHost[t.hostURL], t)
-		requested[t.hostURL] = append(requested[t.hostURL], business.Target{Route: login.Workspace, AccessToken: login.AccessToken})
+		requested[t.hostURL] = append(requested[t.hostURL], business.Target{Route: login.Route, AccessToken: login.AccessToken})
 	}
 	for hostURL, members := range byHost {
 		var opened business.Conversation

@@ -231,7 +231,7 @@ func (s *sender) sendPart(ctx context.Context, d *delivery) error {
 	}
 	d.followMoves(result.Moves)
 	if result.Outcome != driver.Sent {
-		d.InDoubt = wasInDoubt || result.Doubt
+		d.InDoubt = wasInDoubt || result.MayHaveArrived
 		d.fail(result)
 		return nil
 	}

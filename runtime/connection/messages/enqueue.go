@@ -67,8 +67,8 @@ func (a Action) SendRequest() (SendRequest, error) {
 type Receipt struct {
 	ID     int64  `db:"id" json:"id,string"`
 	Status Status `db:"status" json:"status"`
-	// Repeated is set for a duplicate: an earlier request had the same idempotency key.
-	Repeated      bool  `db:"-" json:"-"`
+	// Duplicate is set for a duplicate: an earlier request had the same idempotency key.
+	Duplicate     bool  `db:"-" json:"-"`
 	ConnectionKey int64 `db:"-" json:"-"`
 }
 
@@ -160,7 +160,7 @@ func findDuplicate(ctx context.Context, tx *sqlx.Tx, key int64, idempotencyKey s
 	if err == nil && !bytes.Equal(row.Hash, hash) {
 		err = fault.New(fault.Conflict, "idempotency_conflict", "this Idempotency-Key was used for a different request; use a new key")
 	}
-	row.Repeated = err == nil
+	row.Duplicate = err == nil
 	return row.Receipt, err
 }
 

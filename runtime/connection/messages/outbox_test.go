@@ -170,7 +170,7 @@ func TestRequestsWithOneIdempotencyKeyShareOneEntry(t *testing.T) {
 	id, originals := receipts[0].ID, 0
 	for _, receipt := range receipts {
 		conntest.Equal(t, "the entry", receipt.ID, id)
-		if !receipt.Repeated {
+		if !receipt.Duplicate {
 			originals++
 		}
 	}
@@ -178,7 +178,7 @@ func TestRequestsWithOneIdempotencyKeyShareOneEntry(t *testing.T) {
 
 	f.startSender()
 	f.waitFinal(id)
-	conntest.Equal(t, "a duplicate after the send", testenv.Must(f.enqueue(keyed))(t), Receipt{ID: id, Status: Sent, Repeated: true})
+	conntest.Equal(t, "a duplicate after the send", testenv.Must(f.enqueue(keyed))(t), Receipt{ID: id, Status: Sent, Duplicate: true})
 	for _, different := range []SendRequest{request("room", "b"), request("hall", "a")} {
 		different.IdempotencyKey = "key"
 		_, err := f.enqueue(different)
@@ -186,7 +186,7 @@ func TestRequestsWithOneIdempotencyKeyShareOneEntry(t *testing.T) {
 	}
 	f.Save(t, "other", f.edit)
 	keyed.Connection = "other"
-	conntest.Equal(t, "the key on another connection is a duplicate", testenv.Must(f.enqueue(keyed))(t).Repeated, false)
+	conntest.Equal(t, "the key on another connection is a duplicate", testenv.Must(f.enqueue(keyed))(t).Duplicate, false)
 
 	f.send("room", "a")
 	f.waitFinal(f.send("room", "a"))

@@ -130,7 +130,7 @@ func (s *Supervisor) views(ctx context.Context, active map[string]registry.Versi
 		if err != nil {
 			return nil, err
 		}
-		if version, installed := active[c.Plugin]; installed && grant.TakesWebhooks(version.Manifest, config) {
+		if version, installed := active[c.Plugin]; installed && grant.ReceivesWebhooks(version.Manifest, config) {
 			view.HookURL = s.hookURL(c.ID)
 		}
 		views = append(views, view)

@@ -82,8 +82,8 @@ func (b *Bot) Replies(conversation string) []gjson.Result {
 	return slices.DeleteFunc(slices.Clone(b.replies), func(r gjson.Result) bool { return r.Get("conversation_id").String() != conversation })
 }
 
-// Hears waits for a conversation's next reply, which must hold the text.
-func (b *Bot) Hears(conversation, text string) gjson.Result {
+// WaitReply waits for a conversation's next reply, which must hold the text.
+func (b *Bot) WaitReply(conversation, text string) gjson.Result {
 	t := b.Client.t
 	t.Helper()
 	b.mu.Lock()
@@ -101,7 +101,7 @@ func (b *Bot) Hears(conversation, text string) gjson.Result {
 // Prompt waits for an approval prompt as a conversation's next reply, and returns its handle.
 func (b *Bot) Prompt(conversation string) string {
 	b.Client.t.Helper()
-	return b.Hears(conversation, "Approval needed").Get("prompt").String()
+	return b.WaitReply(conversation, "Approval needed").Get("prompt").String()
 }
 
 // Chat returns the id of a conversation's chat.
@@ -116,6 +116,6 @@ func (b *Bot) LinkAdmin(name string) *Client {
 	b.Change(Object{"sender_links": true})
 	admin := b.Client.Operator(name, "admin")
 	b.Say("links", name, "/link "+admin.Post("/admin/api/me/link-code", nil).Want(http.StatusOK).Text("code"))
-	b.Hears("links", "now linked")
+	b.WaitReply("links", "now linked")
 	return admin
 }

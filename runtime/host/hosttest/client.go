@@ -48,9 +48,6 @@ func (c *Client) With(name, value string) *Client {
 	return other
 }
 
-// For returns a client that reports to another test, such as a subtest.
-func (c *Client) For(t testing.TB) *Client { return &Client{URL: c.URL, t: t, header: c.header} }
-
 // Reply is a response, read whole.
 type Reply struct {
 	Status int

@@ -55,7 +55,7 @@ func (f *Folders) extraMounts(run *session.Run) []ExtraMount {
 	if run.InTrustedRoot() {
 		mounts = append(mounts, ExtraMount{f.paths.Plugins, f.paths.Plugins})
 	}
-	if f.paths.Home != "" && run.Terms.AdminMode && run.Terms.Rank == session.Admin {
+	if f.paths.Home != "" && run.Policy.AdminMode && run.Policy.Rank == session.Admin {
 		mounts = append(mounts, ExtraMount{homeMount, f.paths.Home})
 	}
 	return mounts
@@ -63,14 +63,14 @@ func (f *Folders) extraMounts(run *session.Run) []ExtraMount {
 
 // Facts returns what a run with the same chat, origin and rank would get under the given modes.
 func (f *Folders) Facts(run session.Run, modes session.Modes) Facts {
-	run.Terms.Modes = modes
+	run.Policy.Modes = modes
 	facts := Facts{
 		Workspace: cmp.Or(modes.Workdir, f.Default(run.Owner)), Custom: modes.Workdir != "", Policy: policyReadOnly, Shell: "available",
 		Extra: f.extraMounts(&run), Enforcement: f.shell.Enforcement(),
 	}
-	if AutoApproved(modes, run.Terms.Rank) {
+	if AutoApproved(modes, run.Policy.Rank) {
 		facts.Policy = policyAuto
-	} else if Writes(modes, run.Terms.Rank) {
+	} else if Writes(modes, run.Policy.Rank) {
 		facts.Policy = policyAsk
 	}
 	if err := f.ShellAvailable(); err != nil {
@@ -89,7 +89,7 @@ func (f *Folders) ShellAvailable() error {
 
 // Bash runs a command in a run's workspace.
 func (f *Folders) Bash(ctx context.Context, run *session.Run, command string, dial func(context.Context, string, uint16) (net.Conn, error)) (shell.Result, error) {
-	root, err := f.Open(run.Owner, run.Terms.Workdir)
+	root, err := f.Open(run.Owner, run.Policy.Workdir)
 	if err != nil {
 		return shell.Result{}, err
 	}

@@ -59,17 +59,17 @@ func (h *Hub) Tools() []gate.Tool {
 	tool := func(name, description string) gate.Tool {
 		return gate.Tool{
 			Name: name, Description: description, Local: true, ReadOnly: name == ListSystems || name == SearchTools,
-			Offered: func(run *session.Run) bool { return run.Terms.Business },
+			Offered: func(run *session.Run) bool { return run.Policy.Business },
 		}
 	}
 	return []gate.Tool{
 		gate.Define(tool(ListSystems, "List the business systems that you can use here, with what each is for and what it is not."),
-			func(ctx context.Context, caller gate.Caller, _ struct{}) (gate.Plan, error) {
+			func(ctx context.Context, caller gate.Agent, _ struct{}) (gate.Plan, error) {
 				systems, err := h.Systems(ctx, caller)
 				return gate.Return(systems), err
 			}),
 		gate.Define(tool(SearchTools, "Find operations of a business system by keywords. Returns a few, each with the schema of its arguments."),
-			func(ctx context.Context, caller gate.Caller, query Query) (gate.Plan, error) {
+			func(ctx context.Context, caller gate.Agent, query Query) (gate.Plan, error) {
 				found, err := h.Search(ctx, caller, query)
 				return gate.Return(found), err
 			}),

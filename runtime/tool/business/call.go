@@ -36,7 +36,7 @@ var idPattern = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,128}$`)
 
 // planCall is where the gate enters for call_tool. A new call goes on to
 // planOperation, and one that the journal already has to planExisting.
-func (h *Hub) planCall(ctx context.Context, caller gate.Caller, in Invocation) (gate.Plan, error) {
+func (h *Hub) planCall(ctx context.Context, caller gate.Agent, in Invocation) (gate.Plan, error) {
 	if in.ID != "" && !idPattern.MatchString(in.ID) {
 		return gate.Plan{}, fault.Request("invocation_id", `"invocation_id" must be up to 128 letters, digits and "_.:-", such as a UUID`)
 	}
@@ -166,12 +166,12 @@ func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, op routeO
 	}}
 }
 
-// Continuation holds the arguments of resume.
-type Continuation struct {
+// ResumeRequest holds the arguments of resume.
+type ResumeRequest struct {
 	ID string `json:"invocation_id"`
 }
 
-func (h *Hub) planResume(ctx context.Context, caller gate.Caller, c Continuation) (gate.Plan, error) {
+func (h *Hub) planResume(ctx context.Context, caller gate.Agent, c ResumeRequest) (gate.Plan, error) {
 	auth, refusal := h.authorizationOf(ctx, caller)
 	if refusal != nil && auth.principal.ID == "" {
 		return gate.Plan{}, refusal

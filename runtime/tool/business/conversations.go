@@ -38,13 +38,13 @@ type DescribedTarget struct {
 }
 
 // SetTargets opens a conversation if id is empty. Otherwise it replaces the targets of one that has not been used yet.
-func (h *Hub) SetTargets(ctx context.Context, caller gate.Caller, id string, t Targets) (c Conversation, err error) {
+func (h *Hub) SetTargets(ctx context.Context, caller gate.Agent, id string, t Targets) (c Conversation, err error) {
 	if len(t.Targets) == 0 || len(t.Targets) > maxTargets {
 		return c, fault.Request("targets", `"targets" must list 1 to %d systems`, maxTargets)
 	}
 	var targets []route.Target
 	for _, target := range t.Targets {
-		account := gate.Caller{AgentSession: caller.AgentSession}
+		account := gate.Agent{AgentSession: caller.AgentSession}
 		if target.AccessToken != "" {
 			session, err := h.config.Routes.SessionByToken(ctx, target.AccessToken)
 			if err != nil {

@@ -22,7 +22,7 @@ var unrestricted = []string{route.All}
 
 // authorization is a caller's identity in business systems, and the routes and scopes that it may use now.
 type authorization struct {
-	gate.Caller
+	gate.Agent
 	principal catalog.Principal
 	client    string
 	// A route must be in all three lists: the client's, the caller's own, and the conversation's.
@@ -41,7 +41,7 @@ func (auth authorization) owner() string {
 
 // authorizationOf reads a caller's current authorization. If it refuses a caller whom it has
 // identified, it returns the authorization with the error, so that their journal entries can be found.
-func (h *Hub) authorizationOf(ctx context.Context, caller gate.Caller) (authorization, error) {
+func (h *Hub) authorizationOf(ctx context.Context, caller gate.Agent) (authorization, error) {
 	if caller.Run != nil {
 		return h.runAuthorization(ctx, h.config.DB, caller.Run)
 	}
@@ -50,7 +50,7 @@ func (h *Hub) authorizationOf(ctx context.Context, caller gate.Caller) (authoriz
 		return authorization{}, err
 	}
 	auth := authorization{
-		Caller: caller, principal: agent.Principal, client: agent.Client,
+		Agent: caller, principal: agent.Principal, client: agent.Client,
 		clientRoutes: access.Names(agent.ClientRoutes), routes: access.Names(agent.Routes), targets: unrestricted, scopes: agent.Scopes,
 	}
 	if !agent.ClientEnabled {
@@ -64,7 +64,7 @@ func (h *Hub) authorizationOf(ctx context.Context, caller gate.Caller) (authoriz
 
 // runAuthorization gives a run its author's identity, and its connection's routes. An admin in a trusted web root has every route.
 func (h *Hub) runAuthorization(ctx context.Context, q sqlx.QueryerContext, run *session.Run) (authorization, error) {
-	auth := authorization{Caller: gate.Caller{Run: run}, clientRoutes: unrestricted, targets: unrestricted, scopes: unrestricted}
+	auth := authorization{Agent: gate.Agent{Run: run}, clientRoutes: unrestricted, targets: unrestricted, scopes: unrestricted}
 	author := run.Author
 	if author.Operator != "" {
 		operator, err := h.config.Sessions.AsOperator(ctx, q, author)

@@ -56,7 +56,7 @@ func TestACallerCannotReadOrChangeARouteOutsideItsScope(t *testing.T) {
 	h.Post("/admin/api/clients", object{"app_id": "empty", "name": "No routes"}).Want(201)
 	h.LocalAgent(shop, "clerk", "*").Post(invocations, note("1")).Is("state", "executed")
 	h.SQL(`UPDATE invocations SET state = 'reconciliation_required'`)
-	h.Amend(clientSetup, object{"agent_authorize_url": h.URL + route.OwnPage}).Want(200)
+	h.Amend(clientSetup, object{"agent_authorize_url": h.URL + route.AuthorizePath}).Want(200)
 
 	number := func(path, key string) int64 { return testenv.Must(strconv.ParseInt(h.Get(path).Text(key), 10, 64))(t) }
 	entry, session := number("/admin/api/invocations", "calls.0.entry"), number("/admin/api/agent-sessions", "agent_sessions.0.id")
@@ -65,8 +65,8 @@ func TestACallerCannotReadOrChangeARouteOutsideItsScope(t *testing.T) {
 	}
 	toApprove, toDeny := newRequest(), newRequest()
 	revision := func(path string) string { return h.Get(path).Text("revision") }
-	setup := func(providers ...string) route.RouteSetupEdit {
-		edit := route.RouteSetupEdit{ExpectedRevision: revision(routePath)}
+	setup := func(providers ...string) route.SetupEdit {
+		edit := route.SetupEdit{ExpectedRevision: revision(routePath)}
 		for _, provider := range providers {
 			edit.ToolSources = append(edit.ToolSources, route.ToolSource{"provider": fmt.Appendf(nil, "%q", provider), "allow": []byte(`["*"]`)})
 		}

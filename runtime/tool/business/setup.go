@@ -16,19 +16,19 @@ import (
 const providerTimeout = 30 * time.Second
 
 // SaveRouteSetup stores a route's agent settings, unless two of its providers would offer operations of the same name.
-func (h *Hub) SaveRouteSetup(ctx context.Context, by access.Caller, key string, edit route.RouteSetupEdit) (route.RouteSetup, error) {
+func (h *Hub) SaveRouteSetup(ctx context.Context, by access.Caller, key string, edit route.SetupEdit) (route.Setup, error) {
 	// The store checks the scope too, but only after the providers have been read.
 	if err := cmp.Or(by.Scope.Routes.Require(key), edit.Check()); err != nil {
-		return route.RouteSetup{}, err
+		return route.Setup{}, err
 	}
 	if len(edit.ToolSources) > 1 {
 		readCtx, cancel := context.WithTimeout(ctx, providerTimeout)
 		defer cancel()
 		providerOf := map[string]string{}
-		for i, p := range h.readProviders(readCtx, &route.Route{RouteSetup: route.RouteSetup{AgentSettings: edit.AgentSettings}}, false) {
+		for i, p := range h.readProviders(readCtx, &route.Route{Setup: route.Setup{AgentSettings: edit.AgentSettings}}, false) {
 			for _, op := range p.operations() {
 				if other := providerOf[op.Name]; op.inScope() && other != "" {
-					return route.RouteSetup{}, fault.Request(fmt.Sprintf("tool_sources.%d.allow", i),
+					return route.Setup{}, fault.Request(fmt.Sprintf("tool_sources.%d.allow", i),
 						"both %s and %s offer %q; narrow the scopes of one, or give it a route of its own", other, p.source.Provider, op.Name)
 				} else if op.inScope() {
 					providerOf[op.Name] = p.source.Provider
@@ -72,7 +72,7 @@ type Catalog struct {
 func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, draft *route.AgentSettings) (Catalog, error) {
 	saved, err := h.config.Routes.Route(ctx, by, key)
 	if err == nil && draft != nil {
-		edit := route.RouteSetupEdit{ExpectedRevision: saved.Revision, AgentSettings: *draft}
+		edit := route.SetupEdit{ExpectedRevision: saved.Revision, AgentSettings: *draft}
 		err = edit.Check()
 		saved.AgentSettings = edit.AgentSettings
 	}

@@ -89,7 +89,7 @@ type sendArguments struct {
 	Files    []string `json:"files,omitempty" jsonschema:"Paths in the workspace."`
 }
 
-func (c Config) send(ctx context.Context, caller gate.Caller, a sendArguments) (gate.Plan, error) {
+func (c Config) send(ctx context.Context, caller gate.Agent, a sendArguments) (gate.Plan, error) {
 	request, approvalRequest, err := c.addressTo(ctx, caller.Run, a.destination)
 	if err != nil {
 		return gate.Plan{}, err
@@ -108,7 +108,7 @@ func (c Config) storeFiles(ctx context.Context, run *session.Run, names []string
 	if len(names) == 0 {
 		return nil, nil
 	}
-	root, err := c.Folders.Open(run.Owner, run.Terms.Workdir)
+	root, err := c.Folders.Open(run.Owner, run.Policy.Workdir)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ type actionArguments struct {
 	Text      string `json:"text,omitempty" jsonschema:"The new text, or the emoji."`
 }
 
-func (c Config) act(ctx context.Context, caller gate.Caller, a actionArguments) (gate.Plan, error) {
+func (c Config) act(ctx context.Context, caller gate.Agent, a actionArguments) (gate.Plan, error) {
 	request, approvalRequest, err := c.addressTo(ctx, caller.Run, a.destination)
 	if err != nil {
 		return gate.Plan{}, err
@@ -169,7 +169,7 @@ type listArguments struct {
 	Query string `json:"query,omitempty" jsonschema:"Part of a chat's name or id, or of its connection's."`
 }
 
-func (c Config) list(ctx context.Context, caller gate.Caller, a listArguments) (gate.Plan, error) {
+func (c Config) list(ctx context.Context, caller gate.Agent, a listArguments) (gate.Plan, error) {
 	run, chats := caller.Run, []listedChat{}
 	if run.OnPlatform() {
 		own, err := c.ownChat(ctx, run)

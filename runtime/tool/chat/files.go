@@ -19,7 +19,7 @@ import (
 const maxRead = 64 << 10
 
 func (c Config) fileTools() []gate.Tool {
-	writes := func(run *session.Run) bool { return workspace.Writes(run.Terms.Modes, run.Terms.Rank) }
+	writes := func(run *session.Run) bool { return workspace.Writes(run.Policy.Modes, run.Policy.Rank) }
 	return []gate.Tool{
 		gate.Define(gate.Tool{Name: "read_file", Description: "Read a text file of this conversation's workspace, 64 KiB at a time."}, c.readFile),
 		gate.Define(gate.Tool{Name: "list_files", Description: "List a folder of this conversation's workspace."}, c.listFiles),
@@ -32,7 +32,7 @@ func (c Config) fileTools() []gate.Tool {
 // inWorkspace returns a plan that opens the run's workspace and calls do on it.
 func (c Config) inWorkspace(run *session.Run, do func(*os.Root) (any, error)) gate.Plan {
 	return gate.Plan{Do: func(context.Context) (any, error) {
-		root, err := c.Folders.Open(run.Owner, run.Terms.Workdir)
+		root, err := c.Folders.Open(run.Owner, run.Policy.Workdir)
 		if err != nil {
 			return nil, err
 		}
@@ -44,13 +44,13 @@ func (c Config) inWorkspace(run *session.Run, do func(*os.Root) (any, error)) ga
 // writeApproval returns the approval that write_file and bash need, or nil in a mode that needs none.
 // An admin's run has extra access, so it is refused both tools once its author is no longer an admin.
 func (c Config) writeApproval(ctx context.Context, run *session.Run) (request *gate.ApprovalRequest, err error) {
-	rank := run.Terms.Rank
+	rank := run.Policy.Rank
 	if rank == session.Admin {
 		if rank, err = c.Sessions.RunRank(ctx, c.DB, run); err == nil && rank != session.Admin {
 			err = fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer an admin")
 		}
 	}
-	if !workspace.AutoApproved(run.Terms.Modes, rank) {
+	if !workspace.AutoApproved(run.Policy.Modes, rank) {
 		request = &gate.ApprovalRequest{Kind: approval.Tool}
 	}
 	return request, err
@@ -67,7 +67,7 @@ type readResult struct {
 	Next    int64  `json:"next_offset,omitempty"`
 }
 
-func (c Config) readFile(_ context.Context, caller gate.Caller, a readArguments) (gate.Plan, error) {
+func (c Config) readFile(_ context.Context, caller gate.Agent, a readArguments) (gate.Plan, error) {
 	return c.inWorkspace(caller.Run, func(root *os.Root) (any, error) {
 		data, size, err := workspace.Read(root, a.Path, int64(a.Offset), maxRead+utf8.UTFMax)
 		result := readResult{Size: size}
@@ -88,7 +88,7 @@ type listFilesArguments struct {
 	Path string `json:"path,omitempty" jsonschema:"The default is the workspace itself."`
 }
 
-func (c Config) listFiles(_ context.Context, caller gate.Caller, a listFilesArguments) (gate.Plan, error) {
+func (c Config) listFiles(_ context.Context, caller gate.Agent, a listFilesArguments) (gate.Plan, error) {
 	return c.inWorkspace(caller.Run, func(root *os.Root) (any, error) { return workspace.ReadDir(root, a.Path) }), nil
 }
 
@@ -97,7 +97,7 @@ type writeArguments struct {
 	Content string `json:"content"`
 }
 
-func (c Config) writeFile(ctx context.Context, caller gate.Caller, a writeArguments) (plan gate.Plan, err error) {
+func (c Config) writeFile(ctx context.Context, caller gate.Agent, a writeArguments) (plan gate.Plan, err error) {
 	written := audit.Detail{"path": a.Path, "size": len(a.Content)}
 	plan = c.inWorkspace(caller.Run, func(root *os.Root) (any, error) { return written, c.Folders.Write(root, a.Path, []byte(a.Content)) })
 	plan.Audited = written
@@ -118,7 +118,7 @@ type bashResult struct {
 	Refused []string `json:"refused_requests,omitempty"`
 }
 
-func (c Config) bash(ctx context.Context, caller gate.Caller, a bashArguments) (plan gate.Plan, err error) {
+func (c Config) bash(ctx context.Context, caller gate.Agent, a bashArguments) (plan gate.Plan, err error) {
 	run := caller.Run
 	if err := c.Folders.ShellAvailable(); err != nil {
 		return plan, err

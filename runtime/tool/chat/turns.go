@@ -77,7 +77,7 @@ func (c Config) wakeUps(ctx context.Context, sessionID string) ([]wakeUp, error)
 	return list, err
 }
 
-func (c Config) schedule(ctx context.Context, caller gate.Caller, a scheduleArguments) (gate.Plan, error) {
+func (c Config) schedule(ctx context.Context, caller gate.Agent, a scheduleArguments) (gate.Plan, error) {
 	run := caller.Run
 	existing, err := c.wakeUps(ctx, run.SessionID)
 	plan := gate.Plan{Audited: scheduleArguments{Delay: a.Delay, At: a.At, Cancel: a.Cancel}, Do: func(ctx context.Context) (any, error) {
@@ -113,7 +113,7 @@ type handoffArguments struct {
 	Reason string `json:"reason,omitempty" jsonschema:"One sentence for the operator."`
 }
 
-func handoff(_ context.Context, caller gate.Caller, a handoffArguments) (gate.Plan, error) {
+func handoff(_ context.Context, caller gate.Agent, a handoffArguments) (gate.Plan, error) {
 	plan := gate.Return(map[string]any{"paused": true})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 		_, err := session.ChangeChat(ctx, tx, caller.Run.ChatID, func(chat *session.Chat) error {

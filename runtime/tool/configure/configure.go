@@ -76,11 +76,11 @@ type readArguments struct {
 	After     string `json:"after,omitempty" jsonschema:"The next of an earlier discovery, for more connections."`
 }
 
-func (q *Queue) planRead(_ context.Context, caller gate.Caller, a readArguments) (gate.Plan, error) {
+func (q *Queue) planRead(_ context.Context, caller gate.Agent, a readArguments) (gate.Plan, error) {
 	plan := gate.Plan{Approval: &gate.ApprovalRequest{Kind: approval.Tool}}
 	switch a.Operation {
 	case "discover":
-		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, caller.By(), a.After) }
+		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, caller.Caller(), a.After) }
 	case "status":
 		plan.Do = func(context.Context) (any, error) { return q.Summaries(), nil }
 	default:
@@ -100,7 +100,7 @@ type proposal struct {
 	catalog.Settings
 }
 
-func (q *Queue) planConfigure(ctx context.Context, caller gate.Caller, a configureArguments) (gate.Plan, error) {
+func (q *Queue) planConfigure(ctx context.Context, caller gate.Agent, a configureArguments) (gate.Plan, error) {
 	var p proposal
 	if err := errors.Join(catalog.CheckID("connection_id", a.ConnectionID), strictjson.Decode(a.Configuration, &p)); err != nil {
 		return gate.Plan{}, err
@@ -109,7 +109,7 @@ func (q *Queue) planConfigure(ctx context.Context, caller gate.Caller, a configu
 		return gate.Plan{}, err
 	}
 	edit := catalog.Edit{Revision: p.Revision, Settings: p.Settings}
-	preview, err := q.config.Catalog.Preview(ctx, caller.By(), a.ConnectionID, edit)
+	preview, err := q.config.Catalog.Preview(ctx, caller.Caller(), a.ConnectionID, edit)
 	if err != nil {
 		return gate.Plan{}, err
 	}

@@ -209,7 +209,7 @@ func TestOnlyAnAdminsOwnTurnInATrustedRootHasTheTools(t *testing.T) {
 	bot := f.OpenBot("bot", nil)
 	bot.LinkAdmin("ada")
 	bot.Say("a", "ada", "/session "+f.root)
-	bot.Hears("a", "no such session")
+	bot.WaitReply("a", "no such session")
 	bot.Say("a", "ada", "configure")
 	f.Watch("/api/v1/sessions/" + f.root + "/events")
 	f.Say(lacks("an admin's channel turn").Text("session_id"), "configure")

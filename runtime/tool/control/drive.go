@@ -29,8 +29,8 @@ type DriveConfig struct {
 	Folders  *workspace.Folders
 	Keeper   *lease.Keeper
 	Log      *slog.Logger
-	// Wait is how long a request waits for its pass. The default is 40 seconds.
-	Wait time.Duration
+	// SyncTimeout is how long a request waits for its pass. The default is 40 seconds.
+	SyncTimeout time.Duration
 }
 
 // Drive syncs workspaces with their linked folders. One run of the sync is a pass.
@@ -48,7 +48,7 @@ type Drive struct {
 
 // NewDrive returns a Drive. The caller must call Run.
 func NewDrive(config DriveConfig) *Drive {
-	config.Wait = cmp.Or(config.Wait, 40*time.Second)
+	config.SyncTimeout = cmp.Or(config.SyncTimeout, 40*time.Second)
 	d := &Drive{config: config, settings: settings.Of[DriveSettings](config.Settings, "drive")}
 	d.passCtx, d.cancelPasses = context.WithCancel(context.Background())
 	return d

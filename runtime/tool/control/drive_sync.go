@@ -70,7 +70,7 @@ func (d *Drive) Sync(ctx context.Context, chat session.Chat) (SyncResult, error)
 	select {
 	case pass := <-done:
 		return pass, nil
-	case <-time.After(d.config.Wait):
+	case <-time.After(d.config.SyncTimeout):
 	case <-ctx.Done():
 	}
 	return unfinished, nil

@@ -83,6 +83,6 @@ func TestARestartIsCancelledWhileWorkRemains(t *testing.T) {
 	if replies := r.Get("/api/v1/sessions/" + turn.Text("session_id") + "/entries").Body; !strings.Contains(replies, "restart was cancelled") {
 		t.Errorf("a run started while the host was draining: %s", replies)
 	}
-	r.bot.Hears("a", "restart was cancelled")
+	r.bot.WaitReply("a", "restart was cancelled")
 	endless.Finish("")
 }

@@ -78,29 +78,29 @@ func NewLifecycle(config LifecycleConfig) *Lifecycle {
 
 var errEmbedded = fault.New(fault.Conflict, "unsupported", "this host was not started by `bulkhead serve`, so it cannot replace its own process")
 
-// Queued is the response to a restart request.
-type Queued struct {
+// RestartStatus is the response to a restart request.
+type RestartStatus struct {
 	Status  string `json:"status"`
 	Message string `json:"message"`
 }
 
 // Restart audits an operator's request for a restart, and queues it.
-func (l *Lifecycle) Restart(ctx context.Context, by access.Caller) (Queued, error) {
+func (l *Lifecycle) Restart(ctx context.Context, by access.Caller) (RestartStatus, error) {
 	if err := audit.Record(ctx, l.config.DB, by, "host.restart", "", nil); err != nil {
-		return Queued{}, err
+		return RestartStatus{}, err
 	}
 	return l.queueRestart("")
 }
 
 // queueRestart returns at once. If runID is not empty, the outcome is reported to that run's chat.
-func (l *Lifecycle) queueRestart(runID string) (Queued, error) {
+func (l *Lifecycle) queueRestart(runID string) (RestartStatus, error) {
 	if l.config.Restart == nil {
-		return Queued{}, errEmbedded
+		return RestartStatus{}, errEmbedded
 	} else if l.restarting.Swap(true) {
-		return Queued{}, fault.New(fault.Conflict, "busy", "a restart is queued already")
+		return RestartStatus{}, fault.New(fault.Conflict, "busy", "a restart is queued already")
 	}
 	l.restartRequests <- runID
-	return Queued{"queued", "The host restarts once running work has finished, this turn included. If work remains after " + l.config.DrainTimeout.String() + ", it does not."}, nil
+	return RestartStatus{"queued", "The host restarts once running work has finished, this turn included. If work remains after " + l.config.DrainTimeout.String() + ", it does not."}, nil
 }
 
 // Run reports a restart or update that has just happened, and then performs queued restarts until ctx ends.

@@ -35,7 +35,7 @@ func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v Cha
 		return v, err
 	}
 	sampleRun := session.Run{Owner: v.Owner, Origin: session.Web}
-	if sampleRun.Terms.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, session.OperatorAuthor(by)); err != nil {
+	if sampleRun.Policy.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, session.OperatorAuthor(by)); err != nil {
 		return v, err
 	}
 	v.Workspace = c.config.Folders.Facts(sampleRun, v.Modes)

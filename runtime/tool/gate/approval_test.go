@@ -77,7 +77,7 @@ func TestAnApprovalThatExpiresBeforeItIsSpentRunsNothing(t *testing.T) {
 func TestACallThatNobodyCouldApproveIsRefusedAtOnce(t *testing.T) {
 	var s spy
 	f := newFixture(t, askingTools(&s)...)
-	wantRefused := func(caller gate.Caller, name, arguments string) {
+	wantRefused := func(caller gate.Agent, name, arguments string) {
 		t.Helper()
 		if err := f.begin(caller, name, arguments)().err; fault.Code(err) != "approval_denied" || !strings.Contains(err.Error(), "nobody to ask") {
 			t.Errorf("%s: got the error %v", name, err)
@@ -256,7 +256,7 @@ func TestWhoMayDecideInThePanel(t *testing.T) {
 	inChat, inPanel := f.chatRun(participant), f.webRun(editor)
 	for _, test := range []struct {
 		name    string
-		caller  gate.Caller
+		caller  gate.Agent
 		tool    string
 		refused []access.Caller
 		allowed access.Caller

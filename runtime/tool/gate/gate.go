@@ -60,15 +60,15 @@ func New(config Config, tools ...[]Tool) *Gate {
 	return &Gate{config: config, tools: slices.Concat(tools...)}
 }
 
-func (t Tool) offeredTo(caller Caller) bool {
+func (t Tool) offeredTo(caller Agent) bool {
 	if caller.Run == nil {
 		return t.Local
 	}
-	return caller.Run.Terms.Rank.AtLeast(cmp.Or(t.MinRank, session.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
+	return caller.Run.Policy.Rank.AtLeast(cmp.Or(t.MinRank, session.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
 }
 
 // Tools returns the tools that are offered to the caller.
-func (g *Gate) Tools(caller Caller) []Tool {
+func (g *Gate) Tools(caller Agent) []Tool {
 	return slices.DeleteFunc(slices.Clone(g.tools), func(t Tool) bool { return !t.offeredTo(caller) })
 }
 
@@ -77,7 +77,7 @@ func (g *Gate) Tools(caller Caller) []Tool {
 var ErrSuperseded = fault.New(fault.Conflict, "conflict", "the same call is being made elsewhere; ask again")
 
 // Call runs a tool, and returns its result as JSON.
-func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (json.RawMessage, error) {
+func (g *Gate) Call(ctx context.Context, caller Agent, name string, arguments json.RawMessage) (json.RawMessage, error) {
 	if caller.Run != nil {
 		var stop func()
 		ctx, stop = g.config.Sessions.KeepAlive(ctx, caller.Run.ID)
@@ -87,7 +87,7 @@ func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments j
 	for retries := 0; retries < 2 && errors.Is(err, ErrSuperseded); retries++ {
 		result, err = g.attempt(ctx, caller, name, arguments)
 	}
-	if err := audit.Refusal(ctx, g.config.DB, caller.By(), "tool.refuse", name, err); err != nil {
+	if err := audit.Refusal(ctx, g.config.DB, caller.Caller(), "tool.refuse", name, err); err != nil {
 		g.config.Log.Warn("could not record a refused tool call", "error", err)
 	}
 	if err != nil && errors.Is(context.Cause(ctx), session.ErrRunEnded) {
@@ -97,7 +97,7 @@ func (g *Gate) Call(ctx context.Context, caller Caller, name string, arguments j
 }
 
 // attempt takes a call through its steps: plan, get approval, plan again, commit, run.
-func (g *Gate) attempt(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (any, error) {
+func (g *Gate) attempt(ctx context.Context, caller Agent, name string, arguments json.RawMessage) (any, error) {
 	plan, err := g.plan(ctx, caller, name, arguments)
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (g *Gate) attempt(ctx context.Context, caller Caller, name string, argument
 }
 
 // plan checks that the caller may use the tool now, and asks the tool for its plan.
-func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments json.RawMessage) (Plan, error) {
+func (g *Gate) plan(ctx context.Context, caller Agent, name string, arguments json.RawMessage) (Plan, error) {
 	index := slices.IndexFunc(g.tools, func(t Tool) bool { return t.Name == name })
 	if index < 0 || !g.tools[index].offeredTo(caller) {
 		return Plan{}, fault.New(fault.Forbidden, "forbidden", "the tool %.80q is not available here; use only the tools that are listed", name)
@@ -152,7 +152,7 @@ func (g *Gate) plan(ctx context.Context, caller Caller, name string, arguments j
 }
 
 // commit spends the approval, makes the plan's own writes and records the call, all in one transaction.
-func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, decision approval.Approval) error {
+func commit(ctx context.Context, tx *sqlx.Tx, caller Agent, plan Plan, decision approval.Approval) error {
 	detail := audit.Detail{"arguments": auditedArguments(plan)}
 	if caller.Run != nil {
 		if err := session.LockRun(ctx, tx, caller.Run.ID); err != nil {
@@ -176,7 +176,7 @@ func commit(ctx context.Context, tx *sqlx.Tx, caller Caller, plan Plan, decision
 			return err
 		}
 	}
-	return audit.Record(ctx, tx, caller.By(), "tool.call", plan.Name, detail)
+	return audit.Record(ctx, tx, caller.Caller(), "tool.call", plan.Name, detail)
 }
 
 func auditedArguments(plan Plan) any {
@@ -190,7 +190,7 @@ func auditedArguments(plan Plan) any {
 }
 
 // encodeResult returns a call's result as JSON. A run is given no result or fault that contains a connection's secret.
-func (g *Gate) encodeResult(ctx context.Context, caller Caller, result any, callErr error) (encoded json.RawMessage, err error) {
+func (g *Gate) encodeResult(ctx context.Context, caller Agent, result any, callErr error) (encoded json.RawMessage, err error) {
 	if callErr != nil && fault.Code(callErr) == "" {
 		return nil, callErr
 	} else if callErr == nil {

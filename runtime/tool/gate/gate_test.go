@@ -35,7 +35,7 @@ func TestACallerCanCallExactlyTheToolsThatItIsOffered(t *testing.T) {
 	}
 	f := newFixture(t, tools...)
 	for who, test := range map[string]struct {
-		caller gate.Caller
+		caller gate.Agent
 		want   []string
 	}{
 		"a stranger":    {f.chatRun(stranger), nil},

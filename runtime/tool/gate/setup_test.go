@@ -42,7 +42,7 @@ var (
 	manager     = session.Author{SenderID: "max", Verified: true}
 	stranger    = session.Author{SenderID: "sam", Verified: true}
 
-	localAgent = gate.Caller{AgentSession: 7}
+	localAgent = gate.Agent{AgentSession: 7}
 )
 
 // fixture is a gate with its stores, on a database of its own. It has the operators above, and the connection
@@ -126,7 +126,7 @@ func (f *fixture) wantColumn(query string, want ...string) {
 }
 
 // chatRun starts a sender's run in a new session of the chat.
-func (f *fixture) chatRun(author session.Author) gate.Caller {
+func (f *fixture) chatRun(author session.Author) gate.Agent {
 	var id string
 	f.tx(func(tx *sqlx.Tx) (err error) {
 		id, err = session.Start(f.t.Context(), tx, f.chat.ChatID, "")
@@ -136,21 +136,21 @@ func (f *fixture) chatRun(author session.Author) gate.Caller {
 }
 
 // webRun starts an operator's run in a new web root.
-func (f *fixture) webRun(by access.Caller) gate.Caller {
+func (f *fixture) webRun(by access.Caller) gate.Agent {
 	root := testenv.Must(f.Sessions.OpenRoot(f.t.Context(), by))(f.t)
 	return f.startRun(session.RunRequest{SessionID: root.ID, Origin: session.Web, Author: session.OperatorAuthor(by)})
 }
 
-func (f *fixture) startRun(request session.RunRequest) gate.Caller {
+func (f *fixture) startRun(request session.RunRequest) gate.Agent {
 	ctx := f.t.Context()
 	id := testenv.Must(f.Sessions.Enqueue(ctx, f.DB, request))(f.t)
 	run := testenv.Must(f.Sessions.Run(ctx, f.DB, id))(f.t)
-	run.Terms.Rank = testenv.Must(f.Sessions.RunRank(ctx, f.DB, run))(f.t)
+	run.Policy.Rank = testenv.Must(f.Sessions.RunRank(ctx, f.DB, run))(f.t)
 	f.tx(func(tx *sqlx.Tx) error {
 		_, err := session.Begin(ctx, tx, run, "a replica")
 		return err
 	})
-	return gate.Caller{Run: run}
+	return gate.Agent{Run: run}
 }
 
 // openPanel subscribes an operator to approvals, as an open panel does.
@@ -164,13 +164,13 @@ type reply struct {
 	err    error
 }
 
-func (f *fixture) call(caller gate.Caller, name, arguments string) reply {
+func (f *fixture) call(caller gate.Agent, name, arguments string) reply {
 	result, err := f.gate.Call(f.t.Context(), caller, name, json.RawMessage(arguments))
 	return reply{string(result), err}
 }
 
 // begin makes a call in the background. The function that it returns waits for the reply.
-func (f *fixture) begin(caller gate.Caller, name, arguments string) func() reply {
+func (f *fixture) begin(caller gate.Agent, name, arguments string) func() reply {
 	replies := make(chan reply, 1)
 	go func() { replies <- f.call(caller, name, arguments) }()
 	return func() reply {
@@ -239,7 +239,7 @@ type spy struct{ plans, runs atomic.Int32 }
 
 // tool returns a tool whose result is its argument "text". Each of the changes is applied to every plan.
 func (s *spy) tool(tool gate.Tool, changes ...func(*gate.Plan) error) gate.Tool {
-	return gate.Define(tool, func(_ context.Context, _ gate.Caller, a arguments) (plan gate.Plan, err error) {
+	return gate.Define(tool, func(_ context.Context, _ gate.Agent, a arguments) (plan gate.Plan, err error) {
 		s.plans.Add(1)
 		plan.Do = func(context.Context) (any, error) {
 			s.runs.Add(1)

@@ -13,17 +13,17 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
-// Caller is the agent that calls a tool: a run of the host's agent, or a local agent's session.
+// Agent is the agent that calls a tool: a run of the host's agent, or a local agent's session.
 // It comes from authentication, so no argument of a call can change it.
-type Caller struct {
+type Agent struct {
 	Run *session.Run
 	// AgentSession is 0 for a run. Conversation is set if a local agent names one in its request's header.
 	AgentSession int64
 	Conversation string
 }
 
-// By returns the agent as the stores and the audit log know it.
-func (c Caller) By() access.Caller {
+// Caller returns the agent as the stores and the audit log know it.
+func (c Agent) Caller() access.Caller {
 	if c.Run != nil {
 		return c.Run.Caller()
 	}
@@ -44,17 +44,17 @@ type Tool struct {
 	// ReadOnly tells an MCP client that it need not ask its user first.
 	ReadOnly bool `json:"-"`
 	// plan checks a call and returns what it would do. It must have no effect, since it can run several times for one call.
-	plan func(context.Context, Caller, json.RawMessage) (Plan, error)
+	plan func(context.Context, Agent, json.RawMessage) (Plan, error)
 }
 
 // Define returns the tool with its plan function, whose arguments are decoded strictly into the struct A.
 // Unless tool.Schema is set, the schema comes from A's json and jsonschema tags.
-func Define[A any](tool Tool, plan func(context.Context, Caller, A) (Plan, error)) Tool {
+func Define[A any](tool Tool, plan func(context.Context, Agent, A) (Plan, error)) Tool {
 	if tool.Schema == nil {
 		options := strictjson.SchemaOptions{Raw: strictjson.Schema{Type: "object"}}
 		tool.Schema, _ = json.Marshal(options.Describe(reflect.TypeFor[A]())) // A Schema always encodes.
 	}
-	tool.plan = func(ctx context.Context, caller Caller, raw json.RawMessage) (Plan, error) {
+	tool.plan = func(ctx context.Context, caller Agent, raw json.RawMessage) (Plan, error) {
 		var arguments A
 		if err := strictjson.Complete(raw, &arguments); err != nil {
 			return Plan{}, err

@@ -29,9 +29,9 @@ type Result struct {
 	RetryAfter time.Duration
 	// Crashed is set if the guest trapped or hit a limit. A retry rarely helps then.
 	Crashed bool
-	// Doubt is set if the message may have arrived, even when the outcome is Retry.
-	Doubt     bool
-	MessageID string
+	// MayHaveArrived is set if the message may have arrived, even when the outcome is Retry.
+	MayHaveArrived bool
+	MessageID      string
 	// Moves are for the caller to store with the outcome.
 	Moves []abi.Move
 }
@@ -133,7 +133,7 @@ func (c *call) classify(err error) Result {
 	case !doubt && (abiErr.Permanent || abiErr.Code == abi.CodeDenied || abiErr.Code == abi.CodeUnsupported):
 		result.Outcome = Failed
 	}
-	result.Doubt = doubt
+	result.MayHaveArrived = doubt
 	c.driver.log(slog.LevelWarn, "%s: %s", c.op, result.Reason)
 	return result
 }

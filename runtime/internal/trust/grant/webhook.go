@@ -45,8 +45,8 @@ func (g *Grant) Unverified(r verify.Request) bool {
 	})
 }
 
-// TakesWebhooks reports whether a connection with this configuration has a webhook address.
-func TakesWebhooks(m *abi.Manifest, config map[string]any) bool {
+// ReceivesWebhooks reports whether a connection with this configuration has a webhook address.
+func ReceivesWebhooks(m *abi.Manifest, config map[string]any) bool {
 	return len(routes(m, withDefaults(m, config))) > 0
 }
 
