@@ -14,9 +14,13 @@ test:
 race:
     go test -race -timeout 20m ./...
 
+# Have the model providers' own SDKs judge our requests. They take minutes to compile, so other runs leave them out.
+test-sdk:
+    go test -tags sdk ./runtime/internal/model
+
 # Test the benchmark, which is a module of its own so that the root does not depend on Extism.
 test-bench:
-    cd cmd/bench && go test ./...
+    cd cmd/bench && go mod tidy -diff && go test ./...
 
 # Run every linter. The panel's need `npm install --prefix .ci` first.
 lint:
@@ -24,21 +28,21 @@ lint:
     set -euo pipefail
     unformatted=$(git ls-files -z '*.go' | xargs -0 gofmt -l)
     [ -z "$unformatted" ] || { echo "not formatted: $unformatted"; exit 1; }
-    go vet ./...
+    go vet -tags sdk ./...
     # Vet is given files, since the guests' tests run on the host and do not build as Wasm.
     guests=$(for manifest in guests/*/connector.json; do echo "./${manifest%/*}"; done)
     files='{{{{if and .Module .Module.Main}}{{{{.Dir}} {{{{join .GoFiles " "}}{{{{end}}'
     GOOS=wasip1 GOARCH=wasm go list -deps -f "$files" $guests | while read -r dir names; do
         (cd "$dir" && GOOS=wasip1 GOARCH=wasm go vet $names)
     done
-    golangci-lint run ./...
+    golangci-lint run --build-tags sdk ./...
     (cd cmd/bench && go vet ./... && golangci-lint run ./...)
     npm run --silent --prefix .ci lint
     npm run --silent --prefix .ci types
 
 # Measure speed. `just bench -write` updates docs/performance.md; -help lists the rest.
 bench *flags:
-    cd cmd/bench && go run -mod=mod . {{flags}}
+    cd cmd/bench && go run . {{flags}}
 
 # Send 100,000 messages through three replicas while things break, and check the history.
 chaos seed="1":
