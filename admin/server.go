@@ -186,11 +186,11 @@ func (s *Server) toFault(err error, where ...any) (status int, _ *fault.Error) {
 		f = fault.New(fault.NotFound, "not_found", "there is no such route; /openapi.json lists them")
 	case isRouting:
 		return routing.Code, fault.Request("", "the request cannot be read: %s", http.StatusText(routing.Code))
-	case host.Unavailable(err) || errors.Is(err, context.Canceled):
-		f = fault.New(fault.Unavailable, "unavailable", "the database cannot be used now, or the host is stopping; try again shortly")
 	default:
-		s.log.Error("a request failed", append(where, "error", err)...)
-		return http.StatusInternalServerError, &fault.Error{Code: "internal", Message: "the host failed; its log has the cause"}
+		if f = host.Outage(err); f == nil {
+			s.log.Error("a request failed", append(where, "error", err)...)
+			return http.StatusInternalServerError, &fault.Error{Code: "internal", Message: "the host failed; its log has the cause"}
+		}
 	}
 	return f.Kind.Status(), f
 }

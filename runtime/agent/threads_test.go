@@ -34,7 +34,7 @@ func TestWhereThreadsAreTheCustomTheBotGoesOnListeningInItsOwn(t *testing.T) {
 
 	first := h.Claim()
 	if first.Is("input", "mention"); first.Offers("set_channel_bash") {
-		t.Error("a webhook that asks for no proof vouched for a manager")
+		t.Error("an unverified webhook vouched for a manager")
 	}
 	first.Finish("an answer")
 	h.Get("/api/v1/connections/bot/history?conversation_id=a").Is("history.0.out.thread_id", "mention")

@@ -49,7 +49,7 @@ func TestAVersionThatAsksForMoreWaits(t *testing.T) {
 	}
 	latest := func(text string) { h.WaitFor("/api/v1/messages", "messages|@reverse|0.text", text) }
 
-	first := h.Post("/admin/api/connectors", emitting(t, "mine", says("one"))).Want(201).Has(`"active":true`, "Connects nowhere", "no proof")
+	first := h.Post("/admin/api/connectors", emitting(t, "mine", says("one"))).Want(201).Has(`"active":true`, "Connects nowhere", "without verification")
 	h.Connect("c", object{"plugin": "mine", "config": object{"allowed_user_ids": []string{"*"}}})
 	latest("one")
 	h.Post("/admin/api/connectors", emitting(t, "mine", says("two"))).Want(201).Has(`"active":true`)
@@ -70,7 +70,7 @@ func TestAVersionThatAsksForMoreWaits(t *testing.T) {
 	h.Post("/admin/api/connectors/webhook/activate", object{"digest": first.Text("digest")}).Fault(404, "not_found")
 
 	// An upload under a bundled id is compared with the bundled version.
-	h.Post("/admin/api/connectors", quiet(t, "telegram", "")).Want(201).Has(`"active":false`, "no proof")
+	h.Post("/admin/api/connectors", quiet(t, "telegram", "")).Want(201).Has(`"active":false`, "without verification")
 }
 
 func TestRunawayModulesCommitNothingAndHoldUpNobody(t *testing.T) {

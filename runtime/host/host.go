@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
@@ -146,5 +147,10 @@ func (h *Host) Drain() {
 // Draining reports whether Drain has been called.
 func (h *Host) Draining() bool { return h.keeper.Draining() }
 
-// Unavailable reports whether an error that is no fault means that the same request may work later.
-func Unavailable(err error) bool { return postgres.Unavailable(err) }
+// Outage returns the fault for an error that means that the database is away or the host is stopping, and otherwise nil.
+func Outage(err error) *fault.Error {
+	if !postgres.Unavailable(err) && !errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return fault.New(fault.Unavailable, "unavailable", "the database cannot be used now, or the host is stopping; try again shortly")
+}

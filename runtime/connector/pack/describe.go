@@ -152,7 +152,7 @@ func (d describer) inbound() []string {
 	for _, route := range append([]abi.Route{{Method: "POST", Verify: hook.Verify}}, hook.Routes...) {
 		receives := strings.TrimSpace("Receives " + route.Method + " webhooks " + route.Path)
 		if route.Verify.None {
-			sentences = append(sentences, sentence(receives+" from anyone who knows its address, with no proof", hook.When))
+			sentences = append(sentences, sentence(receives+" from anyone who knows its address, without verification", hook.When))
 		}
 		for _, proof := range route.Verify.Proofs {
 			when := abi.When{}

@@ -44,7 +44,7 @@ func TestWidens(t *testing.T) {
 		"Opens a WebSocket":              func(m *abi.Manifest) { m.Endpoints["live"] = abi.Endpoint{Socket: abi.WebSocket} },
 		"only for /sendMessage":          func(m *abi.Manifest) { m.Credentials[2].Request = "/sendMessage" },
 		"No longer so":                   func(m *abi.Manifest) { m.Credentials = m.Credentials[:3] },
-		"with no proof":                  func(m *abi.Manifest) { m.Webhook.Verify = abi.Verify{None: true} },
+		"without verification":           func(m *abi.Manifest) { m.Webhook.Verify = abi.Verify{None: true} },
 		`secrets are now ["hook_token"]`: func(m *abi.Manifest) { delete(manifest.Properties(m)["token"], "writeOnly") },
 		`default of "api_base"`:          func(m *abi.Manifest) { manifest.Properties(m)["api_base"]["default"] = "https://new.example" },
 		`default of "mode"`:              func(m *abi.Manifest) { manifest.Properties(m)["mode"]["default"] = "webhook" },
