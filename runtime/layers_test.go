@@ -132,3 +132,19 @@ func TestTheDiagramNamesEveryFolder(t *testing.T) {
 		t.Errorf("the diagram has %q, and runtime has %q", drawn, folders)
 	}
 }
+
+func TestThePathsNameRealFunctions(t *testing.T) {
+	steps := regexp.MustCompile("(?m)^\\| \\d \\| `(\\S+)`: ([^|]*)").FindAllStringSubmatch(manualSection(t, "## From a webhook", "## Reasons"), -1)
+	if len(steps) == 0 {
+		t.Fatal("found no steps")
+	}
+	for _, step := range steps {
+		file := strings.NewReplacer("trust/", "internal/trust/", "admin/", "../admin/").Replace(step[1])
+		source := testenv.Must(os.ReadFile(file))(t)
+		for _, name := range regexp.MustCompile(`\w+`).FindAllString(step[2], -1) {
+			if !regexp.MustCompile(`(?m)^func (\(.*?\) )?` + name + `\(`).Match(source) {
+				t.Errorf("%s has no function %s", step[1], name)
+			}
+		}
+	}
+}
