@@ -65,7 +65,7 @@ func TestResumeLosesAndDoublesNothing(t *testing.T) {
 			said++
 		}
 	}
-	for i, drop := range []func(){func() { server.Close(0) }, func() { server.Write(`{"op":7,"d":null}`) }, func() { server.Close(4000) }} {
+	for i, drop := range []func(){func() { server.CloseSocket(0) }, func() { server.Write(`{"op":7,"d":null}`) }, func() { server.CloseSocket(4000) }} {
 		burst()
 		drop()
 		burst()
@@ -90,7 +90,7 @@ func TestADeadSessionIsGivenUp(t *testing.T) {
 	t.Parallel()
 	c, server := start(t)
 	server.SetScript(func(s *script) { s.DropResumes = true })
-	server.Close(0)
+	server.CloseSocket(0)
 	expect.Equal(t, signIns(t, server, 5), []int{opIdentify, opResume, opResume, opResume, opIdentify})
 	frames := server.Frames(opIdentify, opResume)
 	for i := 2; i < len(frames); i++ {
@@ -108,7 +108,7 @@ func TestAnEndedSessionIsNotResumed(t *testing.T) {
 	server.Write(`{"op":9,"d":false}`)
 	signIns(t, server, 2)
 	c.WaitStatus(abi.Running)
-	server.Close(4009)
+	server.CloseSocket(4009)
 	expect.Equal(t, signIns(t, server, 3), []int{opIdentify, opIdentify, opIdentify})
 }
 
@@ -138,7 +138,7 @@ func TestAHeartbeatOnRequestHasTheLastSequence(t *testing.T) {
 func TestWhatStopsTheConnection(t *testing.T) {
 	for code, cause := range map[int]string{4004: "bot token", 4014: "Message Content Intent"} {
 		c, server := start(t)
-		server.Close(code)
+		server.CloseSocket(code)
 		status := c.WaitStatus(abi.Failing)
 		expect.Contains(t, status.Error, cause)
 		expect.Contains(t, status.Detail, "Stopped")

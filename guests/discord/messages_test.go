@@ -23,11 +23,11 @@ func TestConformance(t *testing.T) {
 			Say: func(_ *connectortest.Connection, text string) { say(server, text) },
 			Next: func() connectortest.Shown {
 				read++
-				shown := server.WaitShown(read)[read-1]
+				shown := server.WaitSent(read)[read-1]
 				return connectortest.Shown{Text: shown.Text, File: shown.File, Pings: shown.Pings, Flaw: shown.Flaw}
 			},
 			Decide: func(_ *connectortest.Connection, _ connectortest.Shown, allow bool) {
-				server.Click(server.WaitShown(read)[read-1], "7", map[bool]string{true: "Approve", false: "Deny"}[allow])
+				server.Click(server.WaitSent(read)[read-1], "7", map[bool]string{true: "Approve", false: "Deny"}[allow])
 			},
 			Share: func(_ *connectortest.Connection, name string, data []byte) {
 				message := server.Message(direct, "7", "")
@@ -71,7 +71,7 @@ func TestReceiving(t *testing.T) {
 func TestAnInteractionIsAnsweredOnceStored(t *testing.T) {
 	c, server := start(t)
 	c.Send(abi.Outgoing{ConversationID: general, ThreadID: thread, Text: strings.Repeat("a", 2500), Prompt: "ABCD2345"})
-	shown := server.WaitShown(2)
+	shown := server.WaitSent(2)
 	expect.Equal(t, len(shown[0].Buttons), 0)
 	// Wait until the gateway's echoes of the prompt are committed, so that the outage affects only the click.
 	say(server, "caught up")
@@ -96,7 +96,7 @@ func TestAThreadMustBeInItsConversation(t *testing.T) {
 		expect.Equal(t, c.Send(abi.Outgoing{ConversationID: to[0], ThreadID: to[1], Text: "x"}).Outcome, connectortest.Failed)
 	}
 	c.Send(abi.Outgoing{ConversationID: general, ThreadID: thread, ReplyTo: "5", Text: "x"})
-	expect.Equal(t, server.WaitShown(1)[0].Channel, thread)
+	expect.Equal(t, server.WaitSent(1)[0].Channel, thread)
 	expect.Equal[any](t, server.Requests("send")[1].JSON["message_reference"], object{"message_id": "5", "fail_if_not_exists": false})
 }
 
@@ -113,7 +113,7 @@ func TestOutcomes(t *testing.T) {
 		expect.Equal(t, []any{result.Outcome, result.RetryAfter}, []any{want, time.Duration(scripted.RetryAfter * float64(time.Second))})
 		expect.Contains(t, result.Reason, scripted.Message)
 	}
-	expect.Equal(t, len(server.WaitShown(1)), 1)
+	expect.Equal(t, len(server.WaitSent(1)), 1)
 }
 
 func TestAUsedUpRateLimitIsNotTriedAgain(t *testing.T) {

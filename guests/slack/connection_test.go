@@ -72,11 +72,11 @@ func chat(t *testing.T, mode string) connectortest.Chat {
 		},
 		Next: func() connectortest.Shown {
 			read++
-			shown := server.WaitShown(read)[read-1]
+			shown := server.WaitSent(read)[read-1]
 			return connectortest.Shown{Text: shown.Text, File: shown.File, Pings: shown.Pings}
 		},
 		Decide: func(c *connectortest.Connection, _ connectortest.Shown, allow bool) {
-			deliver(c, server.Click(server.WaitShown(read)[read-1], "U1", map[bool]string{true: "Approve", false: "Deny"}[allow]))
+			deliver(c, server.Click(server.WaitSent(read)[read-1], "U1", map[bool]string{true: "Approve", false: "Deny"}[allow]))
 		},
 		Share: func(c *connectortest.Connection, name string, data []byte) {
 			message := server.Message("D1", "U1", "")
@@ -104,7 +104,7 @@ func TestAcknowledgedOnlyOnceStored(t *testing.T) {
 	end := c.Outage(func() { server.Push(slacktest.Event(server.Message("D1", "U1", "one"))) })
 	expect.Equal(t, server.Unacknowledged(), 1)
 	// The acknowledgement is lost with the socket, so Slack sends the event again.
-	server.Drop()
+	server.CloseSocket(0)
 	server.Push(slacktest.Event(server.Message("D1", "U1", "two")))
 	end()
 	server.WaitAcknowledged()
@@ -117,7 +117,7 @@ func TestARefreshUnderTrafficLosesNothing(t *testing.T) {
 	var want []string
 	for i := range 30 {
 		if i == 10 {
-			server.Write(object{"type": "disconnect", "reason": "refresh_requested"})
+			server.Write(`{"type":"disconnect","reason":"refresh_requested"}`)
 		}
 		want = append(want, fmt.Sprint(i))
 		server.Push(slacktest.Event(server.Message("D1", "U1", want[i])))
@@ -192,7 +192,7 @@ func TestWebhookMode(t *testing.T) {
 
 	c.Send(abi.Outgoing{ConversationID: "D1", Text: "May I?", Prompt: "ABCD2345"})
 	post(slacktest.Command("C1", "U1", "session 7"))
-	post(server.Click(server.WaitShown(1)[0], "U2", "Deny"))
+	post(server.Click(server.WaitSent(1)[0], "U2", "Deny"))
 	expect.Equal(t, texts(c), []string{"hello", "session 7", ""})
 	expect.Equal(t, c.Messages()[1].Command, &abi.Command{Name: "session", Arguments: "7"})
 	expect.Equal(t, []any{c.Messages()[2].SenderID, c.Messages()[2].Approval}, []any{"U2", &abi.Approval{Handle: "ABCD2345"}})

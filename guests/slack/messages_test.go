@@ -49,7 +49,7 @@ func TestReceiving(t *testing.T) {
 	expect.Equal(t, c.NextMessage().Command, &abi.Command{Name: "stop"})
 
 	c.Send(abi.Outgoing{ConversationID: "C1", ThreadID: "1.2", Text: "May I?", Prompt: "ABCD2345"})
-	server.Push(server.Click(server.WaitShown(1)[0], "U2", "Approve"))
+	server.Push(server.Click(server.WaitSent(1)[0], "U2", "Approve"))
 	m := c.NextMessage()
 	expect.Equal(t, []any{m.SenderID, m.ThreadID, m.Approval}, []any{"U2", "1.2", &abi.Approval{Handle: "ABCD2345", Allow: true}})
 }
@@ -79,7 +79,7 @@ func TestThreadsAndReplies(t *testing.T) {
 	c, server := start(t)
 	for i, test := range [][4]string{{"C1", "1.1", "2.2", "1.1"}, {"C1", "", "2.2", "2.2"}, {"D1", "", "2.2", ""}, {"C1", "", "click:U1:2.2", ""}} {
 		c.Send(abi.Outgoing{ConversationID: test[0], ThreadID: test[1], ReplyTo: test[2], Text: "x", Files: []abi.File{c.File("a", "", []byte("a"))}})
-		for _, shown := range server.WaitShown(2 * (i + 1))[2*i:] {
+		for _, shown := range server.WaitSent(2 * (i + 1))[2*i:] {
 			expect.Equal(t, []string{shown.Channel, shown.Thread}, []string{test[0], test[3]})
 		}
 	}

@@ -70,7 +70,7 @@ func (s *Server) apply(kind string, r *Request) (Object, Failure) {
 		delete(s.messages, message)
 	case "answer":
 		if s.tokens[r.PathValue("id")] != r.PathValue("token") {
-			s.t.Errorf("an interaction was answered twice, or with the token %.40q", r.PathValue("token"))
+			s.T.Errorf("an interaction was answered twice, or with the token %.40q", r.PathValue("token"))
 		}
 		delete(s.tokens, r.PathValue("id"))
 	}
@@ -137,7 +137,7 @@ func (s *Server) post(channel, id string, r *Request) (Object, Failure) {
 		shown.ID, s.nonces[body.Nonce] = own["id"].(string), own["id"].(string)
 		s.dispatch("MESSAGE_CREATE", own)
 	}
-	s.shown = append(s.shown, shown)
+	s.AddSentLocked(shown)
 	return Object{"id": shown.ID}, Failure{}
 }
 

@@ -28,8 +28,7 @@ type Frame struct {
 // gateway has one session at a time, with every event since it began.
 type gateway struct {
 	script  Script
-	conn    *websocket.Conn
-	live    bool
+	live    bool // the current socket has signed in
 	session string
 	events  [][]byte
 	frames  []Frame
@@ -37,22 +36,22 @@ type gateway struct {
 
 // SetScript changes the script.
 func (s *Server) SetScript(change func(*Script)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	change(&s.script)
 }
 
 // Frames returns the frames so far that have one of the ops.
 func (s *Server) Frames(ops ...int) []Frame {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(s.frames), func(f Frame) bool { return !slices.Contains(ops, f.Op) })
 }
 
 // Dispatch adds an event to the session. If no socket is connected, the next resume replays it.
 func (s *Server) Dispatch(kind string, data Object) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	s.dispatch(kind, data)
 }
 
@@ -60,57 +59,31 @@ func (s *Server) dispatch(kind string, data Object) {
 	encoded, _ := json.Marshal(data) // it holds plain values
 	event := fmt.Appendf(nil, `{"t":%q,"s":%d,"op":0,"d":%s}`, kind, len(s.events)+1, encoded)
 	if s.events = append(s.events, event); s.live {
-		s.write(event)
-	}
-}
-
-// Write sends a frame as it is.
-func (s *Server) Write(frame string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.write([]byte(frame))
-}
-
-func (s *Server) write(frame []byte) {
-	if s.conn != nil {
-		_ = s.conn.Write(s.sockets.Context, websocket.MessageText, frame) // the reader sees a broken socket
-	}
-}
-
-// Close closes the socket with a code, or cuts it with 0.
-func (s *Server) Close(code int) {
-	s.mu.Lock()
-	conn := s.conn
-	s.conn, s.live = nil, false
-	s.mu.Unlock()
-	if conn != nil && code != 0 {
-		conn.Close(websocket.StatusCode(code), "")
-	} else if conn != nil {
-		_ = conn.CloseNow() // it fails only when already closed
+		s.WriteLocked(event)
 	}
 }
 
 func (s *Server) serveGateway(w http.ResponseWriter, r *http.Request) {
 	if r.URL.RawQuery != "v=10&encoding=json" {
-		s.t.Errorf("the gateway was opened with %q", r.URL.RawQuery)
+		s.T.Errorf("the gateway was opened with %q", r.URL.RawQuery)
 	}
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return
 	}
 	defer conn.CloseNow() //nolint:errcheck // it fails only when already closed
-	s.mu.Lock()
-	s.conn, s.live = conn, false
-	s.write(fmt.Appendf(nil, `{"op":10,"d":{"heartbeat_interval":%d}}`, s.script.HeartbeatMS))
-	s.mu.Unlock()
+	s.Mu.Lock()
+	s.Socket, s.live = conn, false
+	s.WriteLocked(fmt.Appendf(nil, `{"op":10,"d":{"heartbeat_interval":%d}}`, s.script.HeartbeatMS))
+	s.Mu.Unlock()
 	for open := true; open; {
-		_, data, err := conn.Read(s.sockets.Context)
-		s.mu.Lock()
-		if code := websocket.CloseStatus(err); s.conn == conn && (code == websocket.StatusNormalClosure || code == websocket.StatusGoingAway) {
+		_, data, err := conn.Read(s.Context)
+		s.Mu.Lock()
+		if code := websocket.CloseStatus(err); s.Socket == conn && (code == websocket.StatusNormalClosure || code == websocket.StatusGoingAway) {
 			s.session = ""
 		}
-		open = err == nil && s.conn == conn && s.handleFrame(r.PathValue("gate"), data)
-		s.mu.Unlock()
+		open = err == nil && s.Socket == conn && s.handleFrame(r.PathValue("gate"), data)
+		s.Mu.Unlock()
 	}
 }
 
@@ -138,7 +111,7 @@ func (s *Server) handleFrame(gate string, data []byte) bool {
 	switch {
 	case f.Op == 1 && err == nil && d.Seq <= len(s.events):
 		if s.script.WithheldAcks--; s.script.WithheldAcks < 0 {
-			s.write([]byte(`{"op":11}`))
+			s.WriteLocked([]byte(`{"op":11}`))
 		}
 	case f.Op == 2 && signsIn && gate == "first" && d.Intents&needed == needed && d.Properties.OS != "":
 		s.session, s.events, s.live = s.newID(), nil, true
@@ -148,7 +121,7 @@ func (s *Server) handleFrame(gate string, data []byte) bool {
 	case f.Op == 6 && signsIn && gate == "resume":
 		return s.resume(d.Session, d.Seq)
 	default:
-		s.t.Errorf("the gateway at /%s does not accept the frame %s", gate, data)
+		s.T.Errorf("the gateway at /%s does not accept the frame %s", gate, data)
 		return false
 	}
 	return true
@@ -159,10 +132,10 @@ func (s *Server) resume(session string, seq int) bool {
 	case s.script.DropResumes:
 		return false
 	case session != s.session || seq > len(s.events):
-		s.write([]byte(`{"op":9,"d":false}`))
+		s.WriteLocked([]byte(`{"op":9,"d":false}`))
 	default:
 		for _, event := range s.events[seq:] {
-			s.write(event)
+			s.WriteLocked(event)
 		}
 		s.live = true
 		s.dispatch("RESUMED", Object{})
@@ -174,8 +147,8 @@ func person(id string) Object { return Object{"id": id, "username": "user" + id,
 
 // Message returns a message with a new id, for MESSAGE_CREATE.
 func (s *Server) Message(channel, userID, content string) Object {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return s.message(channel, userID, content)
 }
 
@@ -191,8 +164,8 @@ func (s *Server) message(channel, userID, content string) Object {
 
 // Attach adds a file to a message. The address in the event has already expired.
 func (s *Server) Attach(message Object, name string, data []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	id := s.newID()
 	s.files[id] = data
 	signed := func(signature string) []Object {
@@ -203,9 +176,9 @@ func (s *Server) Attach(message Object, name string, data []byte) {
 
 // Click dispatches a click on a button of a message, by its label.
 func (s *Server) Click(message Shown, userID, label string) {
-	s.t.Helper()
+	s.T.Helper()
 	if message.Buttons[label] == "" {
-		s.t.Fatalf("the message has no button %q", label)
+		s.T.Fatalf("the message has no button %q", label)
 	}
 	s.interact(message.Channel, userID, Object{"type": 3, "message": Object{"id": message.ID}, "data": Object{"custom_id": message.Buttons[label]}})
 }
@@ -216,8 +189,8 @@ func (s *Server) Command(channel, userID, text string) {
 }
 
 func (s *Server) interact(channel, userID string, interaction Object) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	id := s.newID()
 	s.tokens[id] = Confidential + id
 	interaction["id"], interaction["token"], interaction["channel"] = id, s.tokens[id], channels[channel]

@@ -2,7 +2,7 @@
 //
 //	server := discordtest.Start(t) // the settings are server.Config(), and the token is Token
 //	server.Dispatch("MESSAGE_CREATE", server.Message(discordtest.Direct, "7", "hello"))
-//	reply := server.WaitShown(1)[0].Text
+//	reply := server.WaitSent(1)[0].Text
 //
 // A frame that Discord would close the gateway for fails the test, and so does
 // a request without a bot's User-Agent.
@@ -12,15 +12,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
-	"slices"
 	"strconv"
-	"sync"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/guests/internal/servertest"
-	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // The one bot that a server knows, and its channels.
@@ -43,17 +39,12 @@ var channels = map[string]Object{
 	OtherChannel: {"id": OtherChannel, "type": 0, "name": "other", "parent_id": "2"},
 }
 
-// Server is a running Discord. It is safe for concurrent use.
+// Server is a running Discord. It is safe for concurrent use. The kinds of request are gateway, channel, send, read,
+// edit, delete, react, typing, command and answer.
 type Server struct {
-	URL string
+	servertest.Platform[*Request, Failure, Shown]
 
-	t        testing.TB
-	sockets  *servertest.Sockets
-	mu       sync.Mutex
 	serial   int
-	failures map[string][]Failure
-	requests map[string][]*Request
-	shown    []Shown
 	messages map[string]Object
 	nonces   map[string]string
 	files    map[string][]byte
@@ -82,57 +73,21 @@ type Failure struct {
 
 // Start runs a server until the test ends.
 func Start(t testing.TB) *Server {
-	s := &Server{
-		t: t, serial: 1000, failures: map[string][]Failure{}, requests: map[string][]*Request{},
-		messages: map[string]Object{}, nonces: map[string]string{}, files: map[string][]byte{}, tokens: map[string]string{},
-	}
+	s := &Server{serial: 1000, messages: map[string]Object{}, nonces: map[string]string{}, files: map[string][]byte{}, tokens: map[string]string{}}
 	s.script = Script{HeartbeatMS: 41250, SessionsLeft: 1000}
-	s.sockets = servertest.NewSockets()
 	mux := http.NewServeMux()
 	for name, route := range routes {
 		mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) { s.serve(name, w, r) })
 	}
-	mux.HandleFunc("GET /{gate}/{$}", s.sockets.Track(s.serveGateway))
+	mux.HandleFunc("GET /{gate}/{$}", s.serveGateway)
 	mux.HandleFunc("GET /attachments/{id}/name", s.serveFile)
-	server := httptest.NewServer(mux)
-	t.Cleanup(func() {
-		server.Close()
-		s.sockets.Close()
-	})
-	s.URL = server.URL
+	s.Listen(t, mux)
 	return s
 }
 
 // Config returns the settings that point a connection at this server.
 func (s *Server) Config() Object {
 	return Object{"api_base": s.URL + "/api/v10", "socket_base": "ws" + s.URL[4:], "files_base": s.URL}
-}
-
-// Fail scripts the answers to the next requests of a kind, one each. The kinds
-// are gateway, channel, send, read, edit, delete, react, typing, command and answer.
-func (s *Server) Fail(kind string, failures ...Failure) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.failures[kind] = append(s.failures[kind], failures...)
-}
-
-// Requests returns the requests of a kind so far.
-func (s *Server) Requests(kind string) []*Request {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.requests[kind])
-}
-
-// WaitShown returns the bot's messages and edits, once there are at least count.
-func (s *Server) WaitShown(count int) (shown []Shown) {
-	s.t.Helper()
-	testenv.Eventually(s.t, "the bot has sent enough", func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		shown = slices.Clone(s.shown)
-		return len(shown) >= count
-	})
-	return shown
 }
 
 func (s *Server) newID() string {
@@ -144,16 +99,13 @@ var botAgent = regexp.MustCompile(`^DiscordBot \(\S+, \S+\)`)
 
 func (s *Server) serve(kind string, w http.ResponseWriter, r *http.Request) {
 	if !botAgent.MatchString(r.UserAgent()) {
-		s.t.Errorf("%q is not a bot's User-Agent", r.UserAgent())
+		s.T.Errorf("%q is not a bot's User-Agent", r.UserAgent())
 	}
 	request, rejection := read(r)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.requests[kind] = append(s.requests[kind], request)
-	var failure Failure
-	if script := s.failures[kind]; len(script) > 0 {
-		failure, s.failures[kind] = script[0], script[1:]
-	}
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
+	s.RecordLocked(kind, request)
+	failure := s.NextFailureLocked(kind)
 	var answer Object
 	if rejection.Status == 0 && (failure.Status == 0 || failure.AfterApplying) {
 		answer, rejection = s.apply(kind, request)
@@ -181,10 +133,10 @@ func (s *Server) serve(kind string, w http.ResponseWriter, r *http.Request) {
 // serveFile requires the URL signature of a message that was read again, and not the event's.
 func (s *Server) serveFile(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Authorization") != "" {
-		s.t.Error("the token was sent to the file server")
+		s.T.Error("the token was sent to the file server")
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	data, found := s.files[r.PathValue("id")]
 	if !found || r.URL.RawQuery != "hm=fresh&" {
 		w.WriteHeader(http.StatusNotFound)

@@ -31,9 +31,7 @@ func Missing(t testing.TB, name string) {
 // Find returns a data file, and reports whether there is one.
 func Find(t testing.TB, name string) (data []byte, found bool) {
 	t.Helper()
-	dir, err := os.Getwd()
-	testenv.Check(t, err)
-	for ; ; dir = filepath.Dir(dir) {
+	for dir := testenv.Must(os.Getwd())(t); ; dir = filepath.Dir(dir) {
 		data, err := os.ReadFile(filepath.Join(dir, "shared", "data", name))
 		if !errors.Is(err, fs.ErrNotExist) {
 			testenv.Check(t, err)

@@ -1,14 +1,11 @@
-// Package servertest has what the connectors' test servers share: a free address, and owners for processes and
-// sockets that end them with the test.
+// Package servertest has what the connectors' test servers share. Serve runs a real server's process until the test
+// ends, and Platform (platform.go) is the common part of the stand-ins.
 package servertest
 
 import (
 	"bytes"
-	"context"
 	"net"
-	"net/http"
 	"os/exec"
-	"sync"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
@@ -17,8 +14,7 @@ import (
 // FreeAddress returns "127.0.0.1:port" for a port that is not in use.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testenv.Check(t, err)
+	listener := testenv.Must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	defer listener.Close()
 	return listener.Addr().String()
 }
@@ -48,34 +44,4 @@ func Serve(t testing.TB, process *exec.Cmd, ready func() bool) {
 		}
 		return ready()
 	})
-}
-
-// Sockets tracks handlers that hijack their connection, which an httptest.Server does not wait for.
-type Sockets struct {
-	// Context is for their reads and writes.
-	Context context.Context
-
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-}
-
-// NewSockets returns a Sockets. Close it after the server.
-func NewSockets() *Sockets {
-	ctx, cancel := context.WithCancel(context.Background())
-	return &Sockets{Context: ctx, cancel: cancel}
-}
-
-// Track wraps a handler so that Close waits for it.
-func (s *Sockets) Track(handler http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		s.running.Add(1)
-		defer s.running.Done()
-		handler(w, r)
-	}
-}
-
-// Close ends the handlers, and waits for them.
-func (s *Sockets) Close() {
-	s.cancel()
-	s.running.Wait()
 }

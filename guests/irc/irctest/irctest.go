@@ -10,15 +10,13 @@ package irctest
 import (
 	"bufio"
 	"cmp"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,12 +32,12 @@ import (
 type Options struct {
 	// Password is the server password. There is always one, so this has a default.
 	Password string
-	// TLS makes the server accept only TLS, with a certificate of its own.
+	// TLS makes the server accept only TLS, with a self-signed certificate.
 	TLS bool
 }
 
-// Server is a running ngircd. It relays every client with a host name of 63
-// bytes, the longest there is, so that a line that is too long gets cut.
+// Server is a running ngircd. It gives every client a host name of 63 bytes, the longest allowed. A relayed line
+// includes that name, so a test sees the cut if the bot leaves too little room for it.
 type Server struct {
 	// Addr is "127.0.0.1:port".
 	Addr     string
@@ -103,32 +101,18 @@ func (s *Server) dial() (net.Conn, error) {
 	return dialer.Dial("tcp", s.Addr)
 }
 
-// writeCertificate puts a self-signed cert.pem and its key.pem into dir.
+// writeCertificate puts package httptest's self-signed certificate for 127.0.0.1 into dir, as cert.pem and key.pem.
 func writeCertificate(t testing.TB, dir string) (certificate string, trusting *tls.Config) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	testenv.Check(t, err)
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "irc.test"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore:   time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
-		KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
-		IsCA:     true, BasicConstraintsValid: true,
-	}
+	source := httptest.NewTLSServer(http.NotFoundHandler())
+	defer source.Close()
 	write := func(name, kind string, der []byte) []byte {
 		encoded := pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 		testenv.Check(t, os.WriteFile(filepath.Join(dir, name), encoded, 0o600))
 		return encoded
 	}
-	der, err := x509.MarshalPKCS8PrivateKey(key)
-	testenv.Check(t, err)
-	write("key.pem", "PRIVATE KEY", der)
-	der, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	testenv.Check(t, err)
-	encoded := write("cert.pem", "CERTIFICATE", der)
-
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(encoded)
-	return string(encoded), &tls.Config{RootCAs: roots}
+	write("key.pem", "PRIVATE KEY", testenv.Must(x509.MarshalPKCS8PrivateKey(source.TLS.Certificates[0].PrivateKey))(t))
+	encoded := write("cert.pem", "CERTIFICATE", source.Certificate().Raw)
+	return string(encoded), source.Client().Transport.(*http.Transport).TLSClientConfig
 }
 
 // Client is a person on the server. Methods that wait discard the lines before the one that they want, and fail
@@ -145,9 +129,7 @@ type Message struct{ From, To, Text string }
 // Connect returns a client that the server has welcomed.
 func (s *Server) Connect(t testing.TB, nick string) *Client {
 	t.Helper()
-	conn, err := s.dial()
-	testenv.Check(t, err)
-	c := NewClient(t, conn)
+	c := NewClient(t, testenv.Must(s.dial())(t))
 	c.Send("PASS :"+s.Password, "NICK "+nick, "USER test 0 * :Test")
 	c.WaitFor(" 001 ")
 	return c

@@ -117,8 +117,7 @@ func (s *Server) Register(t testing.TB) *User {
 
 func (u *User) exchange(method, path string, body []byte) []byte {
 	u.t.Helper()
-	request, err := http.NewRequest(method, u.server.URL+path, bytes.NewReader(body))
-	testenv.Check(u.t, err)
+	request := testenv.Must(http.NewRequest(method, u.server.URL+path, bytes.NewReader(body)))(u.t)
 	if u.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+u.Token)
 	}

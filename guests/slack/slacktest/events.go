@@ -27,8 +27,8 @@ const responseURL = "https://hooks.example/actions/T1/1/" + Confidential
 
 // Message returns a message event with a new timestamp. A channel that starts with D is a direct chat.
 func (s *Server) Message(channel, user, text string) Object {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	_, ts := s.next()
 	kind := "channel"
 	if strings.HasPrefix(channel, "D") {
@@ -53,12 +53,12 @@ func Command(channel, user, text string) Payload {
 
 // Click is a click on a button of a message, by its label.
 func (s *Server) Click(message Shown, user, label string) Payload {
-	s.t.Helper()
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.T.Helper()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	button := message.Buttons[label]
 	if button == nil {
-		s.t.Fatalf("the message has no button %q", label)
+		s.T.Fatalf("the message has no button %q", label)
 	}
 	_, ts := s.next()
 	return Payload{"interactive", Object{
@@ -95,8 +95,8 @@ func (p Payload) Request(address string) *http.Request {
 
 // Push sends a payload on the socket, and again on each new one until it is acknowledged.
 func (s *Server) Push(p Payload) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	s.push(p)
 }
 
@@ -106,54 +106,36 @@ func (s *Server) push(p Payload) {
 	s.write(envelope)
 }
 
-// Write sends a frame, if a socket is open.
-func (s *Server) Write(frame Object) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.write(frame)
-}
-
 func (s *Server) write(frame Object) {
-	if encoded, err := json.Marshal(frame); err == nil && s.conn != nil {
-		_ = s.conn.Write(s.handlers.Context, websocket.MessageText, encoded) // the reader sees a broken socket
-	}
+	encoded, _ := json.Marshal(frame) // it holds plain values
+	s.WriteLocked(encoded)
 }
 
 // Greet makes a frame the first and only one of the next socket, in place of hello.
 func (s *Server) Greet(frame Object) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	s.greetings = append(s.greetings, frame)
-}
-
-// Drop cuts the socket without a close frame.
-func (s *Server) Drop() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.conn != nil {
-		_ = s.conn.CloseNow() // it fails only when already closed
-		s.conn = nil
-	}
 }
 
 // Sockets counts the sockets that were opened.
 func (s *Server) Sockets() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return s.sockets
 }
 
 // Unacknowledged counts the payloads that are not acknowledged.
 func (s *Server) Unacknowledged() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return len(s.unacknowledged)
 }
 
 // WaitAcknowledged waits until every payload so far is acknowledged.
 func (s *Server) WaitAcknowledged() {
-	s.t.Helper()
-	s.await("every envelope is acknowledged", func() bool { return len(s.unacknowledged) == 0 })
+	s.T.Helper()
+	s.Await("every envelope is acknowledged", func() bool { return len(s.unacknowledged) == 0 })
 }
 
 func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request) {
@@ -163,23 +145,23 @@ func (s *Server) serveSocket(w http.ResponseWriter, r *http.Request) {
 	}
 	defer conn.CloseNow() //nolint:errcheck // it fails only when already closed
 	for {
-		_, data, err := conn.Read(s.handlers.Context)
+		_, data, err := conn.Read(s.Context)
 		if err != nil {
 			return
 		}
 		var ack map[string]string
 		if json.Unmarshal(data, &ack) != nil || len(ack) != 1 || ack["envelope_id"] == "" {
-			s.t.Errorf("the frame %s is not an acknowledgement", data)
+			s.T.Errorf("the frame %s is not an acknowledgement", data)
 		}
-		s.mu.Lock()
+		s.Mu.Lock()
 		s.unacknowledged = slices.DeleteFunc(s.unacknowledged, func(envelope Object) bool { return envelope["envelope_id"] == ack["envelope_id"] })
-		s.mu.Unlock()
+		s.Mu.Unlock()
 	}
 }
 
 func (s *Server) accept(w http.ResponseWriter, r *http.Request) *websocket.Conn {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	ticket := r.URL.Query().Get("ticket")
 	if !s.tickets[ticket] || r.URL.Query().Get("app_id") != "A1" {
 		w.WriteHeader(http.StatusUnauthorized)
@@ -190,11 +172,11 @@ func (s *Server) accept(w http.ResponseWriter, r *http.Request) *websocket.Conn 
 	if err != nil {
 		return nil
 	}
-	s.conn = conn
+	s.Socket = conn
 	s.sockets++
 	if len(s.greetings) > 0 {
 		s.write(s.greetings[0])
-		s.greetings, s.conn = s.greetings[1:], nil
+		s.greetings, s.Socket = s.greetings[1:], nil
 		return conn
 	}
 	s.write(Object{"type": "hello", "num_connections": 1})

@@ -95,7 +95,8 @@ func (s *Server) apply(method string, params Object) (answer Object, errorCode s
 			// Slack sends an app's own messages to it too.
 			s.push(Event(Object{"type": "message", "channel": shown.Channel, "user": BotID, "bot_id": "B1", "ts": ts, "text": params["text"]}))
 		}
-		s.shown, answer["ts"] = append(s.shown, shown), shown.TS
+		s.AddSentLocked(shown)
+		answer["ts"] = shown.TS
 	case "files.info":
 		f := s.files[text(params, "file")]
 		if f == nil {
@@ -111,15 +112,15 @@ func (s *Server) apply(method string, params Object) (answer Object, errorCode s
 		if json.Unmarshal([]byte(text(params, "files")), &list) != nil || len(list) != 1 || s.files[list[0].ID] == nil || s.files[list[0].ID].data == nil {
 			return answer, "file_not_found"
 		}
-		s.shown = append(s.shown, Shown{Channel: text(params, "channel_id"), Thread: text(params, "thread_ts"), File: s.files[list[0].ID].data})
+		s.AddSentLocked(Shown{Channel: text(params, "channel_id"), Thread: text(params, "thread_ts"), File: s.files[list[0].ID].data})
 	}
 	return answer, ""
 }
 
 // AddFile stores a file, and returns it as an entry of a message's files.
 func (s *Server) AddFile(name, mediaType string, data []byte) Object {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	id, _ := s.next()
 	s.files["F"+id] = &file{name, mediaType, len(data), data}
 	return Object{"id": "F" + id, "name": name, "mimetype": mediaType, "size": len(data)}

@@ -12,14 +12,12 @@ package telegramtest
 import (
 	"encoding/json"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"unicode/utf16"
 
-	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+	"github.com/bulkhead-host/bulkhead/guests/internal/servertest"
 )
 
 // The one bot that a server knows.
@@ -32,22 +30,18 @@ const (
 // Object is a JSON object.
 type Object = map[string]any
 
-// Server is a running Bot API. It is safe for concurrent use.
+// Server is a running Bot API. It is safe for concurrent use. The kind of a request is its method. Sent lists the
+// messages, photos and documents, but not edits.
 type Server struct {
-	URL string
+	servertest.Platform[Request, Failure, Request]
 
-	t    testing.TB
-	spec *spec
-
-	mu       sync.Mutex
+	spec     *spec
 	pushed   chan struct{}
 	pending  []update
 	nextID   int64
 	offset   int64
 	messages int64
 	webhook  bool
-	requests []Request
-	failures map[string][]Failure
 	files    map[string][]byte
 }
 
@@ -65,51 +59,16 @@ type Failure struct {
 // Start runs a server until the test ends.
 func Start(t *testing.T) *Server {
 	t.Helper()
-	s := &Server{
-		t: t, spec: loadSpec(t), pushed: make(chan struct{}), nextID: 1000,
-		failures: map[string][]Failure{}, files: map[string][]byte{},
-	}
-	server := httptest.NewServer(http.HandlerFunc(s.serve))
-	t.Cleanup(server.Close)
-	s.URL = server.URL
+	s := &Server{spec: loadSpec(t), pushed: make(chan struct{}), nextID: 1000, files: map[string][]byte{}}
+	s.Listen(t, http.HandlerFunc(s.serve))
 	return s
-}
-
-// Fail scripts the answers to the next requests for a method, one each.
-func (s *Server) Fail(method string, failures ...Failure) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.failures[method] = append(s.failures[method], failures...)
 }
 
 // AddFile makes a file_id downloadable.
 func (s *Server) AddFile(id string, data []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	s.files[id] = data
-}
-
-// Requests returns the requests so far for a method, including refused ones.
-func (s *Server) Requests(method string) []Request {
-	return s.matching(func(r Request) bool { return r.Method == method })
-}
-
-// Sent returns the messages, photos and documents that a chat would show, in order.
-func (s *Server) Sent() []Request {
-	return s.matching(func(r Request) bool { return r.MessageID != 0 })
-}
-
-// WaitSent returns Sent, once it has at least count entries.
-func (s *Server) WaitSent(count int) []Request {
-	s.t.Helper()
-	testenv.Eventually(s.t, "the bot has sent enough", func() bool { return len(s.Sent()) >= count })
-	return s.Sent()
-}
-
-func (s *Server) matching(match func(Request) bool) []Request {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(s.requests), func(r Request) bool { return !match(r) })
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
@@ -129,7 +88,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if err := s.spec.check(request); err != nil {
-		s.t.Errorf("the request disagrees with the Bot API: %v", err)
+		s.T.Errorf("the request disagrees with the Bot API: %v", err)
 		answer(w, nil, badRequest(err.Error()))
 		return
 	}
@@ -144,9 +103,9 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) download(w http.ResponseWriter, id string) {
-	s.mu.Lock()
+	s.Mu.Lock()
 	data, found := s.files[id]
-	s.mu.Unlock()
+	s.Mu.Unlock()
 	if !found {
 		answer(w, nil, Failure{Code: http.StatusNotFound, Description: "Not Found"})
 		return
@@ -183,19 +142,16 @@ func answer(w http.ResponseWriter, result any, failure Failure) {
 
 // run records a request, and carries it out unless a failure is scripted.
 func (s *Server) run(r Request) (result any, failure Failure) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if script := s.failures[r.Method]; len(script) > 0 {
-		failure, s.failures[r.Method] = script[0], script[1:]
-	}
-	if failure.Code == 0 {
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
+	if failure = s.NextFailureLocked(r.Method); failure.Code == 0 {
 		if refusal := s.refuse(r); refusal.Code != 0 {
 			failure = refusal
 		} else {
 			result = s.apply(&r)
 		}
 	}
-	s.requests = append(s.requests, r)
+	s.RecordLocked(r.Method, r)
 	return result, failure
 }
 
@@ -248,6 +204,7 @@ func (s *Server) apply(r *Request) any {
 	case "sendMessage", "sendPhoto", "sendDocument":
 		s.messages++
 		r.MessageID = s.messages
+		s.AddSentLocked(*r)
 		return Object{"message_id": r.MessageID, "date": 1, "chat": chat(r.number("chat_id"))}
 	case "editMessageText":
 		return Object{"message_id": r.number("message_id"), "date": 1, "chat": chat(r.number("chat_id"))}

@@ -18,13 +18,10 @@ type update struct {
 
 // Push queues an update of a kind such as "message", and returns its id.
 func (s *Server) Push(kind string, content Object) int64 {
-	s.t.Helper()
-	encoded, err := json.Marshal(content)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.T.Helper()
+	encoded := testenv.Must(json.Marshal(content))(s.T)
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	id := s.nextID
 	s.nextID++
 	s.pending = append(s.pending, update{id, fmt.Appendf(nil, `{"update_id":%d,%q:%s}`, id, kind, encoded)})
@@ -35,15 +32,15 @@ func (s *Server) Push(kind string, content Object) int64 {
 
 // PushText queues a text message, and returns the update's id.
 func (s *Server) PushText(chatID, userID int64, text string) int64 {
-	s.t.Helper()
+	s.T.Helper()
 	return s.Push("message", s.Message(chatID, userID, text))
 }
 
 // Message returns a message with a new id, from the username "user<userID>".
 // A chat with a negative id is a group.
 func (s *Server) Message(chatID, userID int64, text string) Object {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	s.messages++
 	return Object{
 		"message_id": s.messages, "date": time.Now().Unix(), "chat": chat(chatID), "text": text,
@@ -60,26 +57,22 @@ func chat(id int64) Object {
 
 // Renumber sets the next update's id, as Telegram does after a quiet week.
 func (s *Server) Renumber(id int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	s.nextID = id
 }
 
 // Offset returns the last offset that a poll gave: the updates below it are confirmed.
 func (s *Server) Offset() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
 	return s.offset
 }
 
 // WaitConfirmed waits until every update so far is confirmed.
 func (s *Server) WaitConfirmed() {
-	s.t.Helper()
-	testenv.Eventually(s.t, "every update is confirmed", func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return len(s.pending) == 0
-	})
+	s.T.Helper()
+	s.Await("every update is confirmed", func() bool { return len(s.pending) == 0 })
 }
 
 // awaitUpdates waits at most a second for updates, so that tests see empty polls too.
@@ -88,14 +81,14 @@ func (s *Server) awaitUpdates(ctx context.Context, r Request) []json.RawMessage 
 	defer cancel()
 	for {
 		batch := []json.RawMessage{}
-		s.mu.Lock()
+		s.Mu.Lock()
 		for _, u := range s.pending {
 			if u.id >= r.number("offset") && int64(len(batch)) < cmp.Or(r.number("limit"), 100) {
 				batch = append(batch, u.json)
 			}
 		}
 		pushed := s.pushed
-		s.mu.Unlock()
+		s.Mu.Unlock()
 		if len(batch) > 0 {
 			return batch
 		}
@@ -109,10 +102,10 @@ func (s *Server) awaitUpdates(ctx context.Context, r Request) []json.RawMessage 
 
 // Tap queues a user's tap on a sent message's button, by its label.
 func (s *Server) Tap(message Request, userID int64, label string) {
-	s.t.Helper()
+	s.T.Helper()
 	data, found := message.Buttons()[label]
 	if !found {
-		s.t.Fatalf("the message has no button %q", label)
+		s.T.Fatalf("the message has no button %q", label)
 	}
 	s.Push("callback_query", Object{
 		"id": rand.Text(), "data": data, "from": s.Message(0, userID, "")["from"],
