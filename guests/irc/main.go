@@ -29,10 +29,8 @@ const (
 )
 
 func open(c *sdk.Call, _ sdk.Open) error {
-	s, err := loadSession(c)
+	s := loadSession(c)
 	switch {
-	case err != nil:
-		return err
 	case s.config.Account != "" && !c.HasSecret("password"):
 		return sdk.Permanent("the account %q has no password; enter it, or clear the account", s.config.Account)
 	case s.config.Account == "" && c.HasSecret("password"):
@@ -45,10 +43,7 @@ func open(c *sdk.Call, _ sdk.Open) error {
 }
 
 func socket(c *sdk.Call, event sdk.SocketEvent) error {
-	s, err := loadSession(c)
-	if err != nil {
-		return err
-	}
+	s := loadSession(c)
 	defer s.save()
 	switch event.Event {
 	case sdk.SocketOpened:
@@ -94,10 +89,8 @@ func (s *session) handle(l line) error {
 
 // timer detects a dead connection, and retries any channels and the nick that the bot does not have.
 func timer(c *sdk.Call, _ string) error {
-	s, err := loadSession(c)
+	s := loadSession(c)
 	switch {
-	case err != nil:
-		return err
 	case !s.Welcomed:
 		return errors.New("the server did not welcome the bot within two minutes; check the port and the TLS setting")
 	case s.AwaitingPong:

@@ -19,17 +19,13 @@ const (
 )
 
 func render(c *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
-	s, err := loadSession(c)
-	if err != nil {
-		return nil, err
-	}
 	if len(message.Files) > 0 {
 		return nil, sdk.Permanent("IRC carries no files")
 	}
 	if err := checkTarget(message.ConversationID); err != nil {
 		return nil, err
 	}
-	limit := maxLine - len(":!@ PRIVMSG  :\r\n") - max(len(s.Nick), maxNick) - maxUser - maxHost - len(message.ConversationID)
+	limit := maxLine - len(":!@ PRIVMSG  :\r\n") - max(len(loadSession(c).Nick), maxNick) - maxUser - maxHost - len(message.ConversationID)
 	measure := func(t markdown.Text) int { return len(styled(t)) }
 	toPart := func(t markdown.Text) sdk.Part { return sdk.Part{Text: styled(t)} }
 	var parts []sdk.Part
@@ -75,10 +71,7 @@ func checkTarget(target string) error {
 }
 
 func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
-	s, err := loadSession(c)
-	if err != nil {
-		return "", err
-	}
+	s := loadSession(c)
 	if err := checkTarget(delivery.ConversationID); err != nil {
 		return "", err
 	}

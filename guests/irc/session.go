@@ -43,13 +43,13 @@ const sessionKey = "session"
 // These apply until the server announces other values, and again if it withdraws them.
 const defaultCaseMapping, defaultChannelTypes = "rfc1459", "#&"
 
-func loadSession(c *sdk.Call) (*session, error) {
+func loadSession(c *sdk.Call) *session {
 	s := &session{
-		call: c, CaseMapping: defaultCaseMapping, ChannelTypes: defaultChannelTypes,
+		call: c, config: sdk.Settings[config](c), CaseMapping: defaultCaseMapping, ChannelTypes: defaultChannelTypes,
 		Joined: map[string]bool{}, JoinErrors: map[string]string{},
 	}
 	c.Volatile().Get(sessionKey, s)
-	return s, c.Config(&s.config)
+	return s
 }
 
 func (s *session) save() { s.call.Volatile().Set(sessionKey, s) }

@@ -32,12 +32,16 @@ func (c *Call) Config(v any) error {
 	return abi.Unmarshal(config.Config, v)
 }
 
+// Settings is like [Call.Config], but returns the settings. If they do not decode into a T, the whole call fails.
+func Settings[T any](c *Call) (settings T) {
+	c.fail(c.Config(&settings))
+	return settings
+}
+
 // Setting returns one of the connection's public settings, or the zero value if
 // it is not set. If it is not a T, the whole call fails.
 func Setting[T any](c *Call, name string) (value T) {
-	var settings map[string]abi.Raw
-	c.fail(c.Config(&settings))
-	c.fail(abi.Unmarshal(settings[name], &value))
+	c.fail(abi.Unmarshal(Settings[map[string]abi.Raw](c)[name], &value))
 	return value
 }
 

@@ -69,6 +69,21 @@ func ExampleSetting() {
 	// Output: status {"detail": "Mode poll, port 0.", "status": "running"}
 }
 
+func ExampleSettings() {
+	type settings struct {
+		Server string `json:"server"`
+		Port   int    `json:"port"`
+	}
+	connector := sdk.Connector{Open: func(c *sdk.Call, _ sdk.Open) error {
+		s := sdk.Settings[settings](c)
+		c.Starting(fmt.Sprintf("Connecting to %s:%d.", s.Server, s.Port))
+		return nil
+	}}
+
+	sdk.TestHost{Settings: map[string]any{"server": "chat.example", "port": 6697}}.Run(connector, "open", sdk.Open{})
+	// Output: status {"detail": "Connecting to chat.example:6697.", "status": "starting"}
+}
+
 func ExampleCall_Download() {
 	connector := sdk.Connector{Attachment: func(c *sdk.Call, a sdk.Attachment) (sdk.File, error) {
 		return c.Download(sdk.Target{Endpoint: "files", Path: "/" + a.Ref})

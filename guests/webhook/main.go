@@ -51,10 +51,7 @@ func (i *id) UnmarshalJSON(data []byte) error {
 }
 
 func receive(c *sdk.Call, r sdk.WebhookRequest) error {
-	var config settings
-	if err := c.Config(&config); err != nil {
-		return err
-	}
+	config := sdk.Settings[settings](c)
 	if config.Scheme == "standard" && r.Headers["webhook-id"] == "" {
 		c.Respond(sdk.Response{Status: 400, Body: []byte("the request has no Webhook-Id header\n")})
 		return nil
@@ -146,10 +143,7 @@ func render(_ *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 }
 
 func send(c *sdk.Call, d sdk.Delivery) (string, error) {
-	var config settings
-	if err := c.Config(&config); err != nil {
-		return "", err
-	}
+	config := sdk.Settings[settings](c)
 	if config.ReplyURL == "" {
 		return "", sdk.Permanent("this connection has no reply_url, so it only receives")
 	}
