@@ -106,7 +106,7 @@ const (
 	opHello          = 10
 	opAck            = 11
 
-	// Servers and their threads, messages in them, direct messages, and their content.
+	// intents subscribes to GUILDS, GUILD_MESSAGES, DIRECT_MESSAGES and MESSAGE_CONTENT.
 	intents = 1<<0 | 1<<9 | 1<<12 | 1<<15
 )
 

@@ -54,8 +54,8 @@ func receive(c *sdk.Call, bot user, data []byte) error {
 	ch := channel{ID: m.Channel}
 	if m.Server != "" {
 		var err error
-		// After an error, the resume delivers this event again. A channel that is hidden or deleted must not block
-		// it.
+		// An error ends the attempt, and the resume delivers this event again. A lookup of a hidden or deleted channel
+		// would fail every time, so then the message is emitted without the channel's details.
 		if ch, err = lookUpChannel(c, m.Channel); err != nil && jsonapi.ErrorOf(err).Status != 403 && jsonapi.ErrorOf(err).Status != 404 {
 			return err
 		}
@@ -150,7 +150,7 @@ func receiveInteraction(c *sdk.Call, data []byte) {
 	inBackground(c, "answer an interaction", request("POST", "/interactions/"+i.ID+"/"+url.PathEscape(i.Token)+"/callback", answer))
 }
 
-const maxFetches = 8
+const maxFetches = 8 // the host runs no more at once
 
 var runningFetches = sdk.Entry[int]{Key: "fetches", Volatile: true}
 

@@ -51,7 +51,7 @@ func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
 	}
 	parent := eventID(delivery.ReplyTo)
 	if delivery.ThreadID != "" {
-		// Clients without threads show it as a reply.
+		// Reply is for clients without threads, which show the message as a reply instead.
 		body["m.relates_to"] = relation{
 			Type: "m.thread", Event: delivery.ThreadID,
 			Fallback: parent == "" || delivery.Index > 0, Reply: reference{cmp.Or(parent, delivery.ThreadID)},
@@ -143,7 +143,7 @@ func mediaPath(address string) string {
 
 func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
 	var err error
-	// Servers older than Matrix 1.11 have only the second.
+	// Servers older than Matrix 1.11 serve only the second path.
 	for _, prefix := range []string{"/_matrix/client/v1/media/download", "/_matrix/media/v3/download"} {
 		var response sdk.Response
 		response, err = c.HTTP(sdk.Request{Target: sdk.Target{Endpoint: "media", Path: prefix + mediaPath(attachment.Ref)}, Save: true})

@@ -60,7 +60,7 @@ func (at cursor) advance(c *sdk.Call, limit int, wait time.Duration) {
 	}
 	id, query := syncFetch, url.Values{"timeout": {strconv.FormatInt(wait.Milliseconds(), 10)}}
 	if at.Since == "" {
-		limit = 1 // history is not answered
+		limit = 1 // the first sync only finds the cursor, and its messages are dropped
 	} else {
 		query.Set("since", at.Since)
 	}

@@ -8,7 +8,6 @@ package main
 import (
 	"runtime/debug"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/catalog"
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/wire"
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
@@ -42,7 +41,7 @@ func tools(c *sdk.Call) (sdk.Toolset, error) {
 // invoke reads neither the settings nor the document, which may be large.
 func invoke(c *sdk.Call, call sdk.Invocation) (sdk.ToolResult, error) {
 	var binding wire.Binding
-	if err := abi.Unmarshal(call.Binding, &binding); err != nil || binding.Path == "" {
+	if err := sdk.Unpack(call.Binding, &binding); err != nil || binding.Path == "" {
 		return sdk.ToolResult{}, sdk.Permanent("the operation's binding cannot be read; read the tool catalog again")
 	}
 	request, err := binding.Request(call.Arguments)

@@ -104,7 +104,8 @@ func callWithForm(c *sdk.Call, method string, form url.Values, result any) error
 	}, result)
 }
 
-// fileTarget keeps the address's host name, so that Bulkhead refuses an address outside the endpoint.
+// fileTarget turns an address from Slack into a target. It keeps the host name, so that the host refuses an
+// address outside the endpoint.
 func fileTarget(endpoint, address string) (sdk.Target, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" {

@@ -27,7 +27,7 @@ func main() {}
 // botUser is the bot's own user. It is durable because webhooks reach every replica.
 var botUser = sdk.Entry[user]{Key: "bot"}
 
-// Telegram remembers the last list that it was given, so every poll and setWebhook sends this one.
+// allowedUpdates goes with every poll and setWebhook. Without it, Telegram would keep a list that another program set.
 var allowedUpdates = []string{"message", "callback_query"}
 
 func open(c *sdk.Call, _ sdk.Open) error {

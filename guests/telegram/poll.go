@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
 
 const pollSeconds = 30
@@ -16,8 +17,8 @@ var currentPoll = sdk.Entry[poll]{Key: "poll", Volatile: true}
 
 // poll holds the parameters of a getUpdates request.
 type poll struct {
-	// Offset confirms every update below it. After a quiet week ids can start
-	// lower, so it is sent only straight after the updates that it confirms.
+	// Offset confirms every update below it. It is sent only in the poll that follows those updates: after a quiet
+	// week Telegram may restart at a lower id, and an old offset would discard the new updates.
 	Offset int64 `json:"offset,omitempty"`
 	// Limit is 1 while the connector looks for the update that made the host withhold a response.
 	Limit int `json:"limit,omitempty"`
@@ -98,22 +99,12 @@ func (p poll) skip(c *sdk.Call, event sdk.Fetched) error {
 		p.start(c)
 		return nil
 	}
-	id, found := firstUpdateID(event.Head)
-	if !found {
+	_, first, _ := bytes.Cut(event.Head, []byte("[")) // the response's first list holds the updates
+	id, err := strconv.ParseInt(jsonapi.Field(first, "update_id"), 10, 64)
+	if err != nil {
 		return event.Error
 	}
 	fmt.Printf("skipped update %d: %v\n", id, event.Error)
 	poll{Offset: id + 1, Timeout: p.Timeout}.start(c)
 	return nil
-}
-
-// firstUpdateID reads the first update_id from the start of a response.
-func firstUpdateID(head []byte) (id int64, found bool) {
-	_, rest, _ := bytes.Cut(head, []byte(`"update_id"`))
-	end := bytes.IndexAny(rest, ",}")
-	if end < 0 {
-		return 0, false
-	}
-	id, err := strconv.ParseInt(string(bytes.Trim(rest[:end], ": \t\r\n")), 10, 64)
-	return id, err == nil
 }

@@ -132,7 +132,7 @@ func act(c *sdk.Call, action sdk.Action) error {
 	case sdk.ActionEdit:
 		parts := format(action.Text)
 		if len(parts) != 1 {
-			return sdk.Permanent("an edit needs text that fits one message: %d characters and %d styled stretches", maxText, maxEntities)
+			return sdk.Permanent("an edit needs text that fits one message: %d characters and %d styled ranges", maxText, maxEntities)
 		}
 		return ignore(sendText(c, "editMessageText", to, parts[0], nil), "message is not modified")
 	case sdk.ActionDelete:

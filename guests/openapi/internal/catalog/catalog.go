@@ -22,7 +22,7 @@ const (
 	maxOperations = 5000
 	// schemaBudget is shared evenly by the operations' schemas.
 	schemaBudget = 12 << 20
-	// maxToolset leaves room in an envelope for the operations that are skipped.
+	// maxToolset is below the host's limit for one reply, which must also hold the list of skipped operations.
 	maxToolset = 24 << 20
 	maxReason  = 400
 )

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/wire"
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
@@ -43,11 +42,11 @@ func (r *reader) operation(e *entry, budget int) (sdk.Operation, error) {
 	if operation.Schema, err = r.schemas.Arguments(append(inputs, body...), budget); err != nil {
 		return operation, err
 	}
-	operation.Binding, err = abi.Marshal(binding)
+	operation.Binding = sdk.Pack(binding)
 	if len(operation.Binding) > maxBinding {
 		return operation, fmt.Errorf("its parameters, and the paths that their values could match, take more than %d KiB", maxBinding>>10)
 	}
-	return operation, err
+	return operation, nil
 }
 
 func describe(e *entry) string {

@@ -99,7 +99,7 @@ func (w *writer) keywords(node *tree.Node, at position, nullable bool) {
 		case "allOf", "anyOf":
 			w.schemaList(name, value, at.sameValue())
 		case "oneOf":
-			// With a discriminator the choices often overlap, and its value decides.
+			// Choices with a discriminator often overlap, so "oneOf" would reject a valid value that matches two.
 			if !w.loose && node.Get("discriminator") == nil {
 				w.schemaList(name, value, at.sameValue())
 			} else if node.Get("anyOf") == nil {

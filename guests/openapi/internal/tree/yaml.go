@@ -2,6 +2,7 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -204,10 +205,7 @@ func number(text string) (string, bool) {
 	if parts == nil || parts[2]+parts[3] == "" {
 		return "", false
 	}
-	sign, whole, fraction, exponent := parts[1], parts[2], parts[3], parts[4]
-	if whole == "" {
-		whole = "0"
-	}
+	sign, whole, fraction, exponent := parts[1], cmp.Or(parts[2], "0"), parts[3], parts[4]
 	if fraction != "" {
 		fraction = "." + fraction
 	}

@@ -97,7 +97,7 @@ func (f *form) deep(p Parameter, key string, value *tree.Node) error {
 	if len(value.Members())+len(value.Items()) == 0 {
 		return p.refuse("cannot hold null, or an empty list or object")
 	}
-	// Each value repeats the keys above it, so long ones would multiply.
+	// The key of each nested value repeats this key, so a long one would make the form very large.
 	if len(key) > maxDeepKey {
 		return p.refuse("has nested keys of more than %d bytes together", maxDeepKey)
 	}
