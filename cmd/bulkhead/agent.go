@@ -27,10 +27,8 @@ func (agentCommands) Help() string {
 
 // logins has the flag of the commands that use the token file.
 type logins struct {
-	Logins string `env:"BULKHEAD_LOGINS" default:"${logins}" type:"path" help:"File that stores the tokens."`
+	Logins localagent.File `env:"BULKHEAD_LOGINS" default:"${logins}" type:"path" help:"File that stores the tokens."`
 }
-
-func (l logins) file() localagent.File { return localagent.File(l.Logins) }
 
 func defaultLogins() string {
 	dir, _ := os.UserConfigDir() // If there is none, the path is relative to the working directory.
@@ -53,7 +51,7 @@ func (c agentLoginCommand) Run(ctx context.Context) error {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
 	name := cmp.Or(c.Name, settings.ConnectionName, settings.Route)
-	if err := c.file().Login(ctx, name, settings, func(address string) {
+	if err := c.Logins.Login(ctx, name, settings, func(address string) {
 		fmt.Printf("Open this address in a browser on this machine, and authorize the agent:\n\n  %s\n\n", printable(address))
 	}); err != nil {
 		return err
@@ -68,7 +66,7 @@ type agentMCPCommand struct {
 }
 
 func (c agentMCPCommand) Run(ctx context.Context) error {
-	if err := c.file().Serve(ctx, c.Names, currentVersion(), &mcp.StdioTransport{}); ctx.Err() == nil {
+	if err := c.Logins.Serve(ctx, c.Names, currentVersion(), &mcp.StdioTransport{}); ctx.Err() == nil {
 		return err
 	}
 	return nil
@@ -80,7 +78,7 @@ type agentListCommand struct {
 }
 
 func (c agentListCommand) Run(ctx context.Context) error {
-	list, err := c.file().List(ctx)
+	list, err := c.Logins.List(ctx)
 	if err != nil {
 		return err
 	} else if c.JSON {
@@ -97,4 +95,4 @@ type agentLogoutCommand struct {
 	logins
 }
 
-func (c agentLogoutCommand) Run(ctx context.Context) error { return c.file().Logout(ctx, c.Name) }
+func (c agentLogoutCommand) Run(ctx context.Context) error { return c.Logins.Logout(ctx, c.Name) }

@@ -25,7 +25,11 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 )
 
-const testTimeout = 30 * time.Second
+const (
+	testTimeout = 30 * time.Second
+	maxBytes    = 20 << 30 // of synced files, on each side
+	maxKeyBytes = 32 << 10
+)
 
 // Config holds the settings that all conversations share.
 type Config struct {
@@ -34,9 +38,8 @@ type Config struct {
 	// Remote names another rclone remote, or an absolute local path, in place
 	// of Drive. A folder's id is then the name of a folder there.
 	Remote string
-	// MaxFiles and MaxBytes bound what is synced, on each side. The defaults are 100,000 and 20 GiB.
+	// MaxFiles limits how many files are synced, on each side. The default is 100,000.
 	MaxFiles int
-	MaxBytes int64
 }
 
 // CheckRemote validates a value for Config.Remote.
@@ -71,15 +74,13 @@ func (c Config) Test(ctx context.Context, folder string) error {
 }
 
 func (c Config) checkSize(side string, files int, bytes int64) error {
-	maxFiles, maxBytes := cmp.Or(c.MaxFiles, 100_000), cmp.Or(c.MaxBytes, 20<<30)
+	maxFiles := cmp.Or(c.MaxFiles, 100_000)
 	if files > maxFiles || bytes > maxBytes {
 		return fault.New(fault.TooLarge, "too_large", "The %s holds more than %d files or %d MiB. Remove some, or list them in %s.",
 			side, maxFiles, maxBytes>>20, ignoreFile)
 	}
 	return nil
 }
-
-const maxKeyBytes = 32 << 10
 
 var (
 	folderID   = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)

@@ -156,8 +156,8 @@ func (p *pass) sync(ctx context.Context) error {
 	return p.bisync(ctx, "--check-access", "--check-filename", marker, "--max-delete", fmt.Sprint(percent))
 }
 
-// resync lets the remote overwrite the mirror. It first forgets the unsent files,
-// so that an overwritten one conflicts with the workspace and both versions are kept.
+// resync merges the remote into the mirror, and the remote's version wins. It first drops the records of unsent
+// files. If one is overwritten, the next exchange then sees a conflict and keeps both versions.
 func (p *pass) resync(ctx context.Context) error {
 	p.state.Filters, p.result.Resynced = "", true
 	maps.DeleteFunc(p.state.Files, func(_ string, synced syncedFile) bool { return synced.Unsent })

@@ -7,14 +7,15 @@ import (
 	"time"
 )
 
+// maxPrinted is how many bytes of output end a run.
+const maxPrinted = 16 << 20
+
 // Limits bound one run. A zero field takes its default.
 type Limits struct {
 	// Time defaults to 2 minutes.
 	Time time.Duration
 	// Output is how many bytes are kept, half from each end. The default is 64 KiB.
 	Output int
-	// Printed is how many bytes of output end the run. The default is 16 MiB.
-	Printed int64
 	// Processes counts threads too, and reaching it ends the run. The default is 256.
 	// Before Linux 5.14 the kernel counts all of the account's processes against it.
 	Processes int
@@ -33,7 +34,6 @@ func (l Limits) withDefaults() Limits {
 	return Limits{
 		Time:        cmp.Or(l.Time, 2*time.Minute),
 		Output:      cmp.Or(l.Output, 64<<10),
-		Printed:     cmp.Or(l.Printed, 16<<20),
 		Processes:   cmp.Or(l.Processes, 256),
 		Memory:      cmp.Or(l.Memory, 1<<30),
 		FileSize:    cmp.Or(l.FileSize, 1<<30),
@@ -75,7 +75,7 @@ func (s *Shell) Enforcement() Enforcement {
 	l := s.limits
 	return Enforcement{
 		Sandbox: "bubblewrap", Mounts: mounts,
-		Seconds: l.Time.Seconds(), OutputBytes: l.Output, PrintedBytes: l.Printed, Processes: l.Processes,
+		Seconds: l.Time.Seconds(), OutputBytes: l.Output, PrintedBytes: maxPrinted, Processes: l.Processes,
 		MemoryBytes: l.Memory, FileBytes: l.FileSize, TempBytes: l.Temp, Connections: l.Connections,
 	}
 }
@@ -107,8 +107,8 @@ type output struct {
 }
 
 func (o *output) Write(p []byte) (int, error) {
-	if o.total += int64(len(p)); o.total > o.limits.Printed {
-		o.stop(limitReached("output", formatSize(o.limits.Printed)))
+	if o.total += int64(len(p)); o.total > maxPrinted {
+		o.stop(limitReached("output", formatSize(maxPrinted)))
 	}
 	half := o.limits.Output / 2
 	n := min(len(p), o.limits.Output-half-len(o.head))

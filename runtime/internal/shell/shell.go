@@ -182,7 +182,8 @@ func (j Job) checkMounts() error {
 // account is the user that commands run as when the host runs as root.
 type account struct{ UID, GID int }
 
-// unprivilegedAccount picks a user other than root, and avoids those that the private PostgreSQL cluster prefers.
+// unprivilegedAccount picks a user other than root. It never picks bulkhead or postgres, which may own the files of
+// the private PostgreSQL cluster.
 var unprivilegedAccount = sync.OnceValues(func() (account, error) {
 	for _, name := range []string{"bulkhead-shell", "nobody"} {
 		found, err := user.Lookup(name)
