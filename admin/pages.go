@@ -139,7 +139,7 @@ func (r *request) render(view web.View, problem error) error {
 func serveAsset(r *request) error {
 	asset, exists := web.Static(r.param("*"))
 	if !exists {
-		return fault.New(fault.NotFound, "not_found", "there is no such file")
+		return fault.NoSuch("file")
 	}
 	r.Set("Cache-Control", "no-cache")
 	r.Set("ETag", asset.ETag)

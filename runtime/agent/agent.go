@@ -87,41 +87,8 @@ func (a *Agent) Run(ctx context.Context) {
 	defer workers.Wait()
 	workers.Go(func() { a.followInbox(ctx) })
 	workers.Go(func() { a.runModel(ctx) })
-	for tick := time.Tick(2 * time.Second); ctx.Err() == nil; {
-		a.logError(ctx, "interrupting abandoned runs", a.config.Sessions.Interrupt(ctx))
-		select {
-		case <-ctx.Done():
-		case <-tick:
-		}
-	}
-}
-
-// logError logs an error, unless ctx has ended or the database is unavailable.
-func (a *Agent) logError(ctx context.Context, doing string, err error) {
-	if err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
-		a.config.Log.Error(doing, "error", err)
-	}
-}
-
-// watch returns a signal that is raised by any of the topics.
-func (a *Agent) watch(topics ...string) (_ postgres.Signal, cancel func()) {
-	signal := postgres.NewSignal()
-	var cancels []func()
-	for _, topic := range topics {
-		cancels = append(cancels, a.config.DB.Subscribe(topic, func(string) { signal.Raise() }))
-	}
-	return signal, func() {
-		for _, cancel := range cancels {
-			cancel()
-		}
-	}
-}
-
-// sleep returns when ctx ends, wake fires, or the limit has passed.
-func sleep(ctx context.Context, wake <-chan struct{}, limit time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(limit):
+	for ctx.Err() == nil {
+		postgres.LogUnexpected(ctx, a.config.Log.Error, "interrupting abandoned runs", a.config.Sessions.Interrupt(ctx))
+		postgres.Sleep(ctx, 2*time.Second)
 	}
 }

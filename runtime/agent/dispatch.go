@@ -24,18 +24,19 @@ const batchSize = 50
 // followInbox handles each stored message once. The cursor moves in the transaction that queues the message's run,
 // so a crash neither loses nor duplicates a run.
 func (a *Agent) followInbox(ctx context.Context) {
-	wake, cancel := a.watch(messages.InboxTopic, settings.Topic)
+	wake, cancel := a.config.DB.WatchAll(messages.InboxTopic, settings.Topic)
 	defer cancel()
 	settingsChanged, cancelSettings := a.config.DB.Watch(settings.Topic)
 	defer cancelSettings()
 	for ctx.Err() == nil {
 		engine, more, err := a.dispatch(ctx)
-		if a.logError(ctx, "reading the inbox for the agent", err); err != nil || engine == None {
+		postgres.LogUnexpected(ctx, a.config.Log.Error, "reading the inbox for the agent", err)
+		if err != nil || engine == None {
 			// Back off after an error. Do the same with no engine, so that a busy inbox does not move the cursor at every message.
-			sleep(ctx, settingsChanged, time.Second)
+			settingsChanged.WaitAtMost(ctx, time.Second)
 		}
 		if err == nil && !more {
-			sleep(ctx, wake, time.Minute)
+			wake.WaitAtMost(ctx, time.Minute)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	defer cancel()
 	t, err := a.startNextRun(ctx, "")
 	for errors.Is(err, ErrNoRun) && wait.Err() == nil {
-		if sleep(wait, changed, a.config.Sessions.NextDue(ctx, time.Minute)); wait.Err() == nil {
+		if changed.WaitAtMost(wait, a.config.Sessions.NextDue(ctx, time.Minute)); wait.Err() == nil {
 			t, err = a.startNextRun(ctx, "")
 		}
 	}

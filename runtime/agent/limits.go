@@ -10,6 +10,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -90,10 +91,8 @@ func countMessage(ctx context.Context, tx *sqlx.Tx, m messages.Message, limits L
 
 // markLimited records whether a sender is over a limit, and reports whether that has changed.
 func markLimited(ctx context.Context, tx *sqlx.Tx, m messages.Message, limited bool) (changed bool, err error) {
-	err = tx.GetContext(ctx, &changed, `
-		WITH changed AS (UPDATE sender_pace SET told = $3 WHERE connection_key = $1 AND sender_id = $2 AND told <> $3 RETURNING told)
-		SELECT EXISTS (SELECT FROM changed)`, m.ConnectionKey, m.SenderID, limited)
-	return changed, err
+	return postgres.Changed(tx.ExecContext(ctx, `
+		UPDATE sender_pace SET told = $3 WHERE connection_key = $1 AND sender_id = $2 AND told <> $3`, m.ConnectionKey, m.SenderID, limited))
 }
 
 const todaySQL = `(now() AT TIME ZONE 'UTC')::date`

@@ -25,16 +25,17 @@ const maxTurns = 256
 
 // runModel is the built-in engine. It starts runs until ctx ends, and then gives the running ones Config.Grace to finish.
 func (a *Agent) runModel(ctx context.Context) {
-	changed, cancel := a.watch(session.RunTopic, settings.Topic)
+	changed, cancel := a.config.DB.WatchAll(session.RunTopic, settings.Topic)
 	defer cancel()
 	turnCtx, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
 	var turns sync.WaitGroup
 	for slots := semaphore.NewWeighted(maxTurns); ctx.Err() == nil && slots.Acquire(ctx, 1) == nil; {
 		t, modelSettings, idle, err := a.startModelRun(ctx, turnCtx)
-		if a.logError(ctx, "starting a run", err); t == nil || err != nil {
+		postgres.LogUnexpected(ctx, a.config.Log.Error, "starting a run", err)
+		if t == nil || err != nil {
 			slots.Release(1)
-			sleep(ctx, changed, idle)
+			changed.WaitAtMost(ctx, idle)
 			continue
 		}
 		turns.Go(func() {
@@ -90,7 +91,7 @@ func (a *Agent) runTurn(turnCtx context.Context, t *turn, client *model.Client) 
 	case isModelErr:
 		o = failure(modelErr.Message, modelErr.Detail)
 	default:
-		a.logError(ctx, "a run failed", err)
+		postgres.LogUnexpected(ctx, a.config.Log.Error, "a run failed", err)
 		o = failure(failureNotice, "the host failed; its log has the cause")
 	}
 	// The session's next run cannot start until this one has ended, so retry while the database is unavailable.
@@ -99,10 +100,10 @@ func (a *Agent) runTurn(turnCtx context.Context, t *turn, client *model.Client) 
 		if err == nil || errors.Is(err, session.ErrRunEnded) || turnCtx.Err() != nil {
 			return
 		} else if !postgres.Unavailable(err) {
-			a.logError(turnCtx, "ending a run", errors.Join(err, session.Cancel(turnCtx, a.config.DB, t.ID, "its end could not be recorded")))
+			postgres.LogUnexpected(turnCtx, a.config.Log.Error, "ending a run", errors.Join(err, session.Cancel(turnCtx, a.config.DB, t.ID, "its end could not be recorded")))
 			return
 		}
-		sleep(turnCtx, nil, time.Second)
+		postgres.Sleep(turnCtx, time.Second)
 	}
 }
 
@@ -186,7 +187,7 @@ func (a *Agent) runTool(ctx context.Context, run *session.Run, call model.Call) 
 	} else if toolErr != nil {
 		shown, isFault := errors.AsType[*fault.Error](toolErr)
 		if !isFault {
-			a.logError(ctx, "the tool "+call.Name+" failed", toolErr)
+			postgres.LogUnexpected(ctx, a.config.Log.Error, "the tool "+call.Name+" failed", toolErr)
 			shown = &fault.Error{Code: "internal", Message: "the host failed; its log has the cause"}
 		}
 		encoded, _ = json.Marshal(shown) // Strings always encode.

@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
@@ -100,7 +101,7 @@ func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Messag
 		}
 		file, err := a.config.Connections.Attachment(ctx, run.Caller(), run.Message, index)
 		if err != nil && fault.Code(err) == "" {
-			a.logError(ctx, "fetching a picture", err)
+			postgres.LogUnexpected(ctx, a.config.Log.Error, "fetching a picture", err)
 		}
 		if err != nil || len(file.Data) > maxImageSize || !slices.Contains(imageTypes, attachment.MediaType) {
 			m.Text += "\n[a picture could not be fetched, or is too large or of a kind that you cannot be shown]"

@@ -3,7 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
@@ -49,10 +49,10 @@ func (a *Agent) startNextRun(ctx context.Context, replica string) (t *turn, err 
 			return a.begin(ctx, tx, t, replica)
 		})
 	}
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, ErrNoRun
+	if err != nil {
+		return nil, postgres.IfNoRows(err, ErrNoRun)
 	}
-	return t, err
+	return t, nil
 }
 
 // setPolicy sets the run's rank, modes and routes. If the run must not start, it returns the reason.

@@ -54,6 +54,9 @@ func Request(field, format string, args ...any) *Error {
 	return New(Malformed, "invalid_request", format, args...).At(field)
 }
 
+// NoSuch returns the fault for a record that does not exist, or that the caller may not see.
+func NoSuch(what string) *Error { return New(NotFound, "not_found", "there is no such %s", what) }
+
 // At returns a copy that names the field, as a dotted path.
 func (e *Error) At(field string) *Error {
 	located := *e

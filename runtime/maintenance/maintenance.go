@@ -64,8 +64,6 @@ func (s *Service) Run(ctx context.Context) {
 		case <-nextSweep:
 			nextSweep, err = time.After(time.Hour), s.sweep(ctx)
 		}
-		if err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
-			s.config.Log.Warn("maintenance failed", "error", err)
-		}
+		postgres.LogUnexpected(ctx, s.config.Log.Warn, "maintenance failed", err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
@@ -47,10 +48,8 @@ func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie 
 			INSERT INTO operator_sessions (hash, operator, expires_at)
 			SELECT $1, name, now() + $4 * interval '1 second' FROM operators WHERE name = $2 AND password_hash = $3 FOR SHARE
 			RETURNING operator`, hash, name, checked, SignInLasts.Seconds())
-		if errors.Is(err, sql.ErrNoRows) {
-			return errWrongPassword
-		} else if err != nil {
-			return err
+		if err != nil {
+			return postgres.IfNoRows(err, errWrongPassword)
 		}
 		return audit.Record(ctx, tx, access.Operator(name, ""), "operator.sign_in", name, audit.Detail{"from": source})
 	})
@@ -96,10 +95,8 @@ func (s *Store) ByCookie(ctx context.Context, cookie string) (access.Caller, err
 	err := s.db.QueryRowContext(ctx, `
 		SELECT name, role FROM operator_sessions JOIN operators ON name = operator WHERE hash = $1 AND expires_at > now()`,
 		hash).Scan(&o.Name, &o.Role)
-	if errors.Is(err, sql.ErrNoRows) {
-		return access.Caller{}, access.ErrUnauthorized
-	} else if err != nil {
-		return access.Caller{}, err
+	if err != nil {
+		return access.Caller{}, postgres.IfNoRows(err, access.ErrUnauthorized)
 	}
 	caller := access.Operator(o.Name, o.Role)
 	caller.CookieHash = hash

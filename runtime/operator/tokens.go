@@ -3,8 +3,6 @@ package operator
 import (
 	"context"
 	"crypto/subtle"
-	"database/sql"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,10 +47,8 @@ func (s *Store) ByToken(ctx context.Context, token string) (access.Caller, error
 		SELECT `+tokenOwner+`, coalesce(role, $3), permissions FROM operator_tokens LEFT JOIN operators o ON o.name = operator
 		WHERE hash = $1 AND (expires_at IS NULL OR expires_at > now()) AND (operator IS NOT NULL OR admin_token = $2)`,
 		hash, s.adminToken, access.Admin).Scan(&name, &role, &names)
-	if errors.Is(err, sql.ErrNoRows) {
-		return access.Caller{}, access.ErrUnauthorized
-	} else if err != nil {
-		return access.Caller{}, err
+	if err != nil {
+		return access.Caller{}, postgres.IfNoRows(err, access.ErrUnauthorized)
 	}
 	granted := make([]access.Permission, len(names))
 	for i, name := range names {
@@ -158,10 +154,8 @@ func (s *Store) RevokeToken(ctx context.Context, by access.Caller, id string) er
 		var token Token
 		err := tx.GetContext(ctx, &token, `DELETE FROM operator_tokens WHERE id = $1 AND ($2 OR `+tokenOwner+` = $3) RETURNING `+tokenColumns,
 			number, by.Can(access.OperatorsWrite), by.Name)
-		if errors.Is(err, sql.ErrNoRows) {
-			return fault.New(fault.NotFound, "not_found", "there is no such token")
-		} else if err != nil {
-			return err
+		if err != nil {
+			return postgres.IfNoRows(err, fault.NoSuch("token"))
 		}
 		return audit.Record(ctx, tx, by, "token.revoke", token.Name, audit.Detail{"operator": token.Operator})
 	})

@@ -132,7 +132,7 @@ func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by access.Call
 		SELECT id, client, name AS client_name, requested_routes, device_label, status, expires_at, redirect_uri, state,
 			coalesce(agent_authorize_url, '') AS authorize_url, enabled
 		FROM authorizations JOIN clients ON app_id = client WHERE id = $1 AND expires_at > now()`, id); err != nil {
-		return a, ifNoRows(err, errNoAuthorization)
+		return a, postgres.IfNoRows(err, errNoAuthorization)
 	}
 	page, _, _ := strings.Cut(a.AuthorizeURL, "?")
 	switch {
@@ -220,7 +220,7 @@ func (s *Store) decide(ctx context.Context, by access.Caller, id, status string,
 			return err
 		}
 		if err := tx.GetContext(ctx, &id, `UPDATE authorizations SET status = $2 WHERE id = $1 AND status = 'pending' RETURNING id`, id, status); err != nil {
-			return ifNoRows(err, fault.New(fault.Conflict, "already_decided", "this request has been decided already"))
+			return postgres.IfNoRows(err, fault.New(fault.Conflict, "already_decided", "this request has been decided already"))
 		}
 		query.Set("state", a.State)
 		r.URI = withQuery(a.RedirectURI, query)

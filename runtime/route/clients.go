@@ -36,7 +36,7 @@ var errNoClient = fault.New(fault.NotFound, "client_not_found", "there is no suc
 
 func getClient(ctx context.Context, q sqlx.QueryerContext, columns, appID string) (c Client, err error) {
 	err = sqlx.GetContext(ctx, q, &c, `SELECT `+columns+` FROM clients WHERE app_id = $1`, postgres.Text(appID))
-	return c, ifNoRows(err, errNoClient)
+	return c, postgres.IfNoRows(err, errNoClient)
 }
 
 // Client returns a client.
@@ -52,7 +52,7 @@ func (s *Store) ClientSetup(ctx context.Context, appID string) (Client, error) {
 // ClientByToken returns the client that a business backend's token belongs to.
 func (s *Store) ClientByToken(ctx context.Context, token string) (c Client, err error) {
 	err = s.db.GetContext(ctx, &c, `SELECT `+clientColumns+` FROM clients WHERE token_hash = $1`, access.Hash(token))
-	return c, ifNoRows(err, fault.New(fault.Unauthorized, "unauthorized", `send the client token as "Authorization: Bearer <token>"`))
+	return c, postgres.IfNoRows(err, fault.New(fault.Unauthorized, "unauthorized", `send the client token as "Authorization: Bearer <token>"`))
 }
 
 // Clients is a page of clients, sorted by id.
@@ -94,7 +94,7 @@ func (s *Store) CreateClient(ctx context.Context, by access.Caller, n NewClient)
 		if err := tx.GetContext(ctx, &issued.Client, `
 			INSERT INTO clients (app_id, name, token_hash, revision, setup_revision) VALUES ($1, $2, $3, $4, $4)
 			ON CONFLICT (app_id) DO NOTHING RETURNING `+clientColumns, n.AppID, n.Name, hash, postgres.NewRevision()); err != nil {
-			return ifNoRows(err, fault.New(fault.Conflict, "already_exists", "a client with this id exists; configure that one, or choose another id").At("app_id"))
+			return postgres.IfNoRows(err, fault.New(fault.Conflict, "already_exists", "a client with this id exists; configure that one, or choose another id").At("app_id"))
 		}
 		return audit.Record(ctx, tx, by, "client.create", n.AppID, nil)
 	})
@@ -121,7 +121,7 @@ func (s *Store) RotateToken(ctx context.Context, by access.Caller, appID string)
 	issued.Token, hash = access.NewToken("bhc")
 	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &issued.Client, `UPDATE clients SET token_hash = $2 WHERE app_id = $1 RETURNING `+clientColumns, appID, hash); err != nil {
-			return ifNoRows(err, errNoClient)
+			return postgres.IfNoRows(err, errNoClient)
 		}
 		return audit.Record(ctx, tx, by, "client.rotate_token", appID, nil)
 	})
@@ -146,7 +146,7 @@ func (s *Store) SaveClient(ctx context.Context, by access.Caller, appID string, 
 		if err := tx.GetContext(ctx, &saved, `
 			UPDATE clients SET name = $3, enabled = $4, revision = $5, setup_revision = CASE WHEN enabled = $4 THEN setup_revision ELSE $5 END
 			WHERE app_id = $1 AND revision = $2 RETURNING `+clientColumns, appID, e.ExpectedRevision, e.Name, e.Enabled, postgres.NewRevision()); err != nil {
-			return ifNoRows(err, errConflict)
+			return postgres.IfNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "client.save", appID, audit.Detail{"enabled": e.Enabled})
 	})
@@ -157,7 +157,7 @@ func (s *Store) SaveClient(ctx context.Context, by access.Caller, appID string, 
 func (s *Store) DeleteClient(ctx context.Context, by access.Caller, appID, revision string) error {
 	return s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &appID, `DELETE FROM clients WHERE app_id = $1 AND revision = $2 RETURNING app_id`, appID, revision); err != nil {
-			return ifNoRows(err, errConflict)
+			return postgres.IfNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "client.delete", appID, nil)
 	})
@@ -203,7 +203,7 @@ func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID str
 			UPDATE clients SET enabled = $3, agent_authorize_url = $4, allowed_routes = $5, revision = $6, setup_revision = $6
 			WHERE app_id = $1 AND setup_revision = $2 RETURNING `+clientSetupColumns,
 			appID, e.ExpectedRevision, e.Enabled, e.AuthorizeURL, pq.Array(e.AllowedRoutes), postgres.NewRevision()); err != nil {
-			return ifNoRows(err, errConflict)
+			return postgres.IfNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "client.agent_setup", appID, audit.Detail{"enabled": e.Enabled, "allowed_routes": e.AllowedRoutes})
 	})

@@ -30,7 +30,7 @@ func (s *Store) ReplaceTargets(ctx context.Context, owner int64, id string, targ
 	if err := s.db.GetContext(ctx, &fixed, `
 		UPDATE agent_conversations SET targets = CASE WHEN fixed THEN targets ELSE $3 END WHERE id = $1 AND agent_session = $2 RETURNING fixed`,
 		id, owner, postgres.AsJSON(targets)); err != nil {
-		return ifNoRows(err, errNoConversation)
+		return postgres.IfNoRows(err, errNoConversation)
 	} else if fixed {
 		return fault.New(fault.Conflict, "targets_fixed", "the conversation has been used, so its targets are fixed; open a new one")
 	}
@@ -54,5 +54,5 @@ func (s *Store) UseConversation(ctx context.Context, session int64, id string) (
 			routes = append(routes, target.Route)
 		}
 	}
-	return routes, ifNoRows(err, errNoConversation)
+	return routes, postgres.IfNoRows(err, errNoConversation)
 }

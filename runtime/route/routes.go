@@ -63,12 +63,7 @@ func selectRoutes(ctx context.Context, q sqlx.QueryerContext, clauses string, ar
 
 func getRoute(ctx context.Context, q sqlx.QueryerContext, key string) (Route, error) {
 	routes, err := selectRoutes(ctx, q, `WHERE route_key = $1`, postgres.Text(key))
-	if err != nil {
-		return Route{}, err
-	} else if len(routes) == 0 {
-		return Route{}, ErrNoRoute
-	}
-	return routes[0], nil
+	return postgres.First(routes, err, ErrNoRoute)
 }
 
 // Route returns a route in the caller's scope.
@@ -116,7 +111,7 @@ func (s *Store) CreateRoute(ctx context.Context, by access.Caller, n NewRoute) (
 		if err := tx.GetContext(ctx, &n.Key, `
 			INSERT INTO routes (route_key, name, permission, revision) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING route_key`,
 			n.Key, n.Name, n.Permission, postgres.NewRevision()); err != nil {
-			return ifNoRows(err, fault.New(fault.Conflict, "already_exists", "a route with this key exists; choose another key").At("route_key"))
+			return postgres.IfNoRows(err, fault.New(fault.Conflict, "already_exists", "a route with this key exists; choose another key").At("route_key"))
 		}
 		return audit.Record(ctx, tx, by, "route.create", n.Key, audit.Detail{"permission": n.Permission})
 	})
@@ -142,7 +137,7 @@ func updateRoute(ctx context.Context, tx *sqlx.Tx, key, revision, columns string
 	if _, err := getRoute(ctx, tx, key); err != nil {
 		return err
 	}
-	return ifNoRows(tx.GetContext(ctx, &key, `
+	return postgres.IfNoRows(tx.GetContext(ctx, &key, `
 		UPDATE routes SET revision = $3, updated_at = now(), `+columns+` WHERE route_key = $1 AND revision = $2 RETURNING route_key`,
 		append([]any{key, revision, postgres.NewRevision()}, values...)...), errConflict)
 }
@@ -195,7 +190,7 @@ func (s *Store) DeleteRoute(ctx context.Context, by access.Caller, key, revision
 			return fault.New(fault.Conflict, "in_use", "the route is used by %s; remove it there first", strings.Join(usedBy, ", "))
 		}
 		if err := tx.GetContext(ctx, &key, `DELETE FROM routes WHERE route_key = $1 AND revision = $2 RETURNING route_key`, key, revision); err != nil {
-			return ifNoRows(err, errConflict)
+			return postgres.IfNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "route.delete", key, nil)
 	})

@@ -56,27 +56,22 @@ func (s *Store) selectSessions(ctx context.Context, clauses string, args ...any)
 
 var (
 	errInvalidToken   = fault.New(fault.Unauthorized, "unauthorized", "the access token is missing, has expired or was revoked; refresh it, or log in again")
-	errUnknownSession = fault.New(fault.NotFound, "not_found", "there is no such agent session")
+	errUnknownSession = fault.NoSuch("agent session")
 )
 
-func (s *Store) activeSession(ctx context.Context, clauses string, arg any) (AgentSession, error) {
-	sessions, err := s.selectSessions(ctx, clauses, arg)
-	if err != nil {
-		return AgentSession{}, err
-	} else if len(sessions) == 0 || !sessions[0].Active {
-		return AgentSession{}, errInvalidToken
-	}
-	return sessions[0], nil
+func (s *Store) activeSession(ctx context.Context, condition string, arg any) (AgentSession, error) {
+	sessions, err := s.selectSessions(ctx, `WHERE NOT revoked AND expires_at > now() AND `+condition, arg)
+	return postgres.First(sessions, err, errInvalidToken)
 }
 
 // SessionByToken returns the agent session that has the access token.
 func (s *Store) SessionByToken(ctx context.Context, token string) (AgentSession, error) {
-	return s.activeSession(ctx, `WHERE access_hash = $1 AND access_expires_at > now()`, access.Hash(token))
+	return s.activeSession(ctx, `access_hash = $1 AND access_expires_at > now()`, access.Hash(token))
 }
 
 // Session returns an agent session, if it is still active.
 func (s *Store) Session(ctx context.Context, id int64) (AgentSession, error) {
-	return s.activeSession(ctx, `WHERE id = $1`, id)
+	return s.activeSession(ctx, `id = $1`, id)
 }
 
 // Sessions returns a page of a client's agent sessions, newest first. It lists only those whose routes are all in the caller's scope.
@@ -166,7 +161,7 @@ func redeemCode(ctx context.Context, tx *sqlx.Tx, r TokenRequest) (found redempt
 		SELECT agent_session, status = 'used' AS reused FROM authorizations
 		WHERE code_hash = $1 AND client = $2 AND redirect_uri = $3 AND code_challenge = $4 AND (status = 'used' OR expires_at > now()) FOR UPDATE`,
 		access.Hash(r.Code), postgres.Text(r.ClientAppID), postgres.Text(r.RedirectURI), oauth2.S256ChallengeFromVerifier(r.CodeVerifier)); err != nil {
-		return found, ifNoRows(err, invalidGrant("the code is unknown or has expired, or the client, redirect_uri or code_verifier is not the one that it was issued for"))
+		return found, postgres.IfNoRows(err, invalidGrant("the code is unknown or has expired, or the client, redirect_uri or code_verifier is not the one that it was issued for"))
 	}
 	_, err = tx.ExecContext(ctx, `UPDATE authorizations SET status = 'used' WHERE code_hash = $1`, access.Hash(r.Code))
 	return found, err
@@ -181,7 +176,7 @@ func redeemRefreshToken(ctx context.Context, tx *sqlx.Tx, r TokenRequest) (found
 		err = tx.GetContext(ctx, &found, `
 			SELECT agent_session, true AS reused FROM spent_refresh_tokens JOIN agent_sessions ON id = agent_session WHERE hash = $1 AND client = $2`, hash, client)
 	}
-	return found, ifNoRows(err, invalidGrant("the refresh token is unknown, or belongs to another client"))
+	return found, postgres.IfNoRows(err, invalidGrant("the refresh token is unknown, or belongs to another client"))
 }
 
 func issueTokens(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error) {
@@ -192,7 +187,7 @@ func issueTokens(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error
 			refresh_hash = $4, expires_at = now() + $5 * interval '1 second'
 		WHERE id = $1 AND NOT revoked AND expires_at > now() RETURNING id`,
 		session, accessHash, accessTokenLifetime.Seconds(), refreshHash, refreshTokenLifetime.Seconds()); err != nil {
-		return Tokens{}, ifNoRows(err, invalidGrant("the agent session has expired or was revoked"))
+		return Tokens{}, postgres.IfNoRows(err, invalidGrant("the agent session has expired or was revoked"))
 	}
 	return Tokens{accessToken, refreshToken, "Bearer", int(accessTokenLifetime.Seconds())}, nil
 }
@@ -200,7 +195,7 @@ func issueTokens(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error
 func revoke(ctx context.Context, tx *sqlx.Tx, by access.Caller, session int64, reason string) error {
 	var client string
 	if err := tx.GetContext(ctx, &client, `UPDATE agent_sessions SET revoked = true WHERE id = $1 RETURNING client`, session); err != nil {
-		return ifNoRows(err, errUnknownSession)
+		return postgres.IfNoRows(err, errUnknownSession)
 	}
 	return audit.Record(ctx, tx, by, "agent.revoke", client, audit.Detail{"agent_session": strconv.FormatInt(session, 10), "reason": reason})
 }
@@ -225,7 +220,7 @@ func (s *Store) RevokeByToken(ctx context.Context, token string) error {
 			SELECT id FROM agent_sessions
 			WHERE ($1 IN (access_hash, refresh_hash) OR id = (SELECT agent_session FROM spent_refresh_tokens WHERE hash = $1)) AND NOT revoked`,
 			access.Hash(token)); err != nil {
-			return ifNoRows(err, nil)
+			return postgres.IfNoRows(err, nil)
 		}
 		return revoke(ctx, tx, access.AgentSession(session), session, "the agent logged out")
 	})

@@ -12,8 +12,6 @@ package route
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"slices"
 	"strings"
 
@@ -66,14 +64,6 @@ func (s *Store) change(ctx context.Context, write func(*sqlx.Tx) error) error {
 	})
 	if postgres.ReadOnly(err) {
 		return errUnsupported
-	}
-	return err
-}
-
-// ifNoRows replaces sql.ErrNoRows with another error.
-func ifNoRows(err, replacement error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return replacement
 	}
 	return err
 }

@@ -80,13 +80,13 @@ const selectChats = `
 // GetChat returns a chat, with no access check.
 func GetChat(ctx context.Context, q sqlx.QueryerContext, id string) (chat Chat, err error) {
 	err = sqlx.GetContext(ctx, q, &chat, selectChats+`WHERE id = $1`, id)
-	return chat, orNotFound(err, "chat")
+	return chat, postgres.IfNoRows(err, fault.NoSuch("chat"))
 }
 
 // Chat returns a chat that the caller may see.
 func (s *Store) Chat(ctx context.Context, by access.Caller, id string) (chat Chat, err error) {
 	err = s.db.GetContext(ctx, &chat, selectChats+`WHERE id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
-	return chat, orNotFound(err, "chat")
+	return chat, postgres.IfNoRows(err, fault.NoSuch("chat"))
 }
 
 const notOrphanedSQL = `(connection_key = 0 OR connection_key IN (SELECT key FROM connections))`
@@ -130,7 +130,7 @@ func OpenChat(ctx context.Context, q sqlx.ExtContext, connection *catalog.Connec
 // ChangeChat locks a chat, applies the change, and saves the chat with a new revision.
 func ChangeChat(ctx context.Context, tx *sqlx.Tx, id string, change func(*Chat) error) (chat Chat, err error) {
 	if err := tx.GetContext(ctx, &chat, selectChats+`WHERE id = $1 FOR NO KEY UPDATE`, id); err != nil {
-		return chat, orNotFound(err, "chat")
+		return chat, postgres.IfNoRows(err, fault.NoSuch("chat"))
 	}
 	if err := change(&chat); err != nil {
 		return chat, err

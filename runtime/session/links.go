@@ -12,6 +12,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
@@ -96,7 +97,7 @@ func (s *Store) Unlink(ctx context.Context, by access.Caller, connection, sender
 			DELETE FROM sender_links USING connections WHERE key = connection_key AND id = $1 AND sender_id = $2
 				AND (operator = $3 OR $4) AND `+access.InScopeSQL("id", 5)+` RETURNING id`,
 			connection, sender, by.OperatorName(), by.Can(access.OperatorsWrite), by.Scope.Connections); err != nil {
-			return orNotFound(err, "link")
+			return postgres.IfNoRows(err, fault.NoSuch("link"))
 		}
 		return audit.Record(ctx, tx, by, "sender.unlink", connection, audit.Detail{"sender_id": sender})
 	})

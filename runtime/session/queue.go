@@ -51,7 +51,7 @@ func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, r RunRequest) (s
 		INSERT INTO runs (id, session, origin, author, message, thread_id, input, due_at)
 		SELECT $1, id, $3, $4, $5, thread_id, $6, now() + $7 * interval '1 second' FROM sessions WHERE id = $2 RETURNING id`,
 		id, r.SessionID, r.Origin, postgres.AsJSON(r.Author), r.Message, s.seal(r.SessionID, []byte(r.Input)), r.After.Seconds()); err != nil {
-		return "", orNotFound(err, "session")
+		return "", postgres.IfNoRows(err, fault.NoSuch("session"))
 	}
 	return id, postgres.Notify(ctx, q, RunTopic, id)
 }
@@ -126,20 +126,13 @@ const RunningSQL = `(SELECT id FROM runs WHERE status = 'running')`
 const activeRunSQL = `id = $1 AND status = 'running' AND coalesce(lease_until > now(), true)`
 
 func (s *Store) renew(ctx context.Context, id string) error {
-	return orRunEnded(s.db.GetContext(ctx, &id, `
-		UPDATE runs SET lease_until = CASE WHEN replica IS NULL THEN now() + $2 * interval '1 second' END WHERE `+activeRunSQL+` RETURNING id`, id, leaseDuration.Seconds()))
+	return postgres.IfNoRows(s.db.GetContext(ctx, &id, `
+		UPDATE runs SET lease_until = CASE WHEN replica IS NULL THEN now() + $2 * interval '1 second' END WHERE `+activeRunSQL+` RETURNING id`, id, leaseDuration.Seconds()), ErrRunEnded)
 }
 
 // LockRun stops anyone else from ending a run until tx ends. It returns ErrRunEnded if the run is not running.
 func LockRun(ctx context.Context, tx *sqlx.Tx, id string) error {
-	return orRunEnded(tx.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+activeRunSQL+` FOR NO KEY UPDATE`, id))
-}
-
-func orRunEnded(err error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return ErrRunEnded
-	}
-	return err
+	return postgres.IfNoRows(tx.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+activeRunSQL+` FOR NO KEY UPDATE`, id), ErrRunEnded)
 }
 
 // KeepAlive renews a run's lease until stop is called. The returned context is cancelled when the run ends, with
@@ -151,13 +144,7 @@ func (s *Store) KeepAlive(ctx context.Context, id string) (_ context.Context, st
 	watching.Go(func() {
 		// Watch also wakes every 15 seconds, which is well within the lease. The first check catches a run that ended just
 		// before Watch was called.
-		for first := time.After(200 * time.Millisecond); ctx.Err() == nil; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-first:
-			case <-changed:
-			}
+		for limit := 200 * time.Millisecond; changed.WaitAtMost(ctx, limit); limit = leaseDuration {
 			if err := s.renew(context.WithoutCancel(ctx), id); errors.Is(err, ErrRunEnded) {
 				cancel(err)
 			}

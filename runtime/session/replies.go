@@ -38,7 +38,7 @@ func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error
 // TakeDraft clears a run's draft so that the caller can send or discard it. Only the first caller succeeds.
 func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string) error {
 	if err := tx.GetContext(ctx, &run, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING id`, run); err != nil {
-		return orNotFound(err, "draft; it may have been sent or discarded")
+		return postgres.IfNoRows(err, fault.NoSuch("draft; it may have been sent or discarded"))
 	}
 	return postgres.Notify(ctx, tx, RunTopic, run)
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
@@ -117,19 +118,19 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 // Run returns a run, with no access check.
 func (s *Store) Run(ctx context.Context, q sqlx.QueryerContext, id string) (*Run, error) {
 	runs, err := s.selectRuns(ctx, q, `WHERE r.id = $1`, id)
-	return firstRow(runs, err, "run")
+	return postgres.First(runs, err, fault.NoSuch("run"))
 }
 
 // VisibleRun returns a run that the caller may see.
 func (s *Store) VisibleRun(ctx context.Context, by access.Caller, id string) (*Run, error) {
 	runs, err := s.selectRuns(ctx, s.db, `WHERE r.id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
-	return firstRow(runs, err, "run")
+	return postgres.First(runs, err, fault.NoSuch("run"))
 }
 
 // RunOf returns the run that a received message started.
 func (s *Store) RunOf(ctx context.Context, message int64) (*Run, error) {
 	runs, err := s.selectRuns(ctx, s.db, `WHERE message = $1 AND message <> 0`, message)
-	return firstRow(runs, err, "run")
+	return postgres.First(runs, err, fault.NoSuch("run"))
 }
 
 // Runs is a page of runs, newest first.

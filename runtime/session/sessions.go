@@ -12,8 +12,6 @@ package session
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,18 +48,6 @@ func NewStore(db *postgres.DB, v *vault.Vault, operators *operator.Store, outbox
 
 // newID returns a random id that is short enough to type after /session.
 func newID() string { return strings.ToLower(rand.Text()[:16]) }
-
-func notFound(what string) error {
-	return fault.New(fault.NotFound, "not_found", "there is no such %s", what)
-}
-
-// orNotFound turns sql.ErrNoRows into a not-found fault.
-func orNotFound(err error, what string) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return notFound(what)
-	}
-	return err
-}
 
 func (s *Store) seal(session string, plain []byte) []byte {
 	return s.vault.Seal(plain, "session", session)
@@ -113,15 +99,6 @@ func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, rest 
 	return list, nil
 }
 
-func firstRow[T any](list []T, err error, what string) (first T, _ error) {
-	if err != nil {
-		return first, err
-	} else if len(list) == 0 {
-		return first, notFound(what)
-	}
-	return list[0], nil
-}
-
 // visibleSQL is an SQL condition on the chat c: it is the caller's own web root, or a conversation in their scope.
 // The query must pass by.OperatorName() as the numbered parameter, and by.Scope.Connections as the next one.
 func visibleSQL(parameter int) string {
@@ -136,7 +113,7 @@ func ChatVisibleSQL(column string, parameter int) string {
 // Get returns a session that the caller may see. Any other session is reported as not found.
 func (s *Store) Get(ctx context.Context, by access.Caller, id string) (Session, error) {
 	list, err := s.selectSessions(ctx, s.db, `WHERE s.id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
-	return firstRow(list, err, "session")
+	return postgres.First(list, err, fault.NoSuch("session"))
 }
 
 // OpenRoot creates a web root with its first session. The root is trusted if an admin opens it.
@@ -179,10 +156,8 @@ func Current(ctx context.Context, q sqlx.QueryerContext, chat, thread string) (i
 
 // Select makes a session the thread's current one. It reports false if the session does not belong to the chat.
 func Select(ctx context.Context, tx *sqlx.Tx, chat, thread, id string) (owned bool, err error) {
-	err = tx.GetContext(ctx, &owned, `
-		WITH moved AS (UPDATE sessions SET thread_id = $2, selected_at = clock_timestamp() WHERE chat = $1 AND id = $3 RETURNING id)
-		SELECT EXISTS (SELECT FROM moved)`, chat, thread, postgres.Text(id))
-	return owned, err
+	return postgres.Changed(tx.ExecContext(ctx, `
+		UPDATE sessions SET thread_id = $2, selected_at = clock_timestamp() WHERE chat = $1 AND id = $3`, chat, thread, postgres.Text(id)))
 }
 
 // CheckConnection is a catalog.Reference. It refuses a save that changes main_session_id to anything but a web root.
@@ -195,10 +170,8 @@ func CheckConnection(ctx context.Context, tx *sqlx.Tx, before, after *catalog.Co
 		return nil
 	}
 	err := tx.GetContext(ctx, new(string), `SELECT s.id FROM sessions s JOIN chats c ON c.id = chat WHERE s.id = $1 AND operator <> ''`, after.MainSessionID)
-	if errors.Is(err, sql.ErrNoRows) {
-		return fault.New(fault.Invalid, "invalid_config", `"main_session_id" must be the id of a web root; leave it out to keep the present one`).At("main_session_id")
-	}
-	return err
+	return postgres.IfNoRows(err,
+		fault.New(fault.Invalid, "invalid_config", `"main_session_id" must be the id of a web root; leave it out to keep the present one`).At("main_session_id"))
 }
 
 // maxTitlesSearched is how many of the latest sessions a search by title covers. Titles are sealed, so the host has

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
@@ -59,7 +60,7 @@ func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, session, run stri
 			UPDATE sessions SET title = coalesce(title, nullif($4::bytea, '')), activity = nextval('session_activity'), active_at = now() WHERE id = $1 RETURNING id
 		)
 		INSERT INTO entries (session, run, sealed) SELECT id, $2, $3 FROM touched RETURNING id`, session, run, s.seal(session, encoded), title); err != nil {
-		return orNotFound(err, "session")
+		return postgres.IfNoRows(err, fault.NoSuch("session"))
 	}
 	return postgres.Notify(ctx, q, Topic, strconv.FormatInt(id, 10))
 }
@@ -101,7 +102,7 @@ func (s *Store) entriesBefore(ctx context.Context, session string, before int64,
 // Entry returns an entry, with no access check.
 func (s *Store) Entry(ctx context.Context, id int64) (Entry, error) {
 	entries, err := s.selectEntries(ctx, `entries WHERE id = $1`, id)
-	return firstRow(entries, err, "entry")
+	return postgres.First(entries, err, fault.NoSuch("entry"))
 }
 
 // EntriesOf returns a run's entries, oldest first.

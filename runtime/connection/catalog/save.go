@@ -25,13 +25,10 @@ var ErrStale = fault.New(fault.Conflict, "stale_revision",
 func (c *Catalog) change(ctx context.Context, revision string, apply func(*sqlx.Tx) error) (next string, err error) {
 	next = postgres.NewRevision()
 	return next, c.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		result, err := tx.ExecContext(ctx, `UPDATE catalog SET revision = $2, version = 2 WHERE revision = $1`, postgres.Text(revision), next)
+		current, err := postgres.Changed(tx.ExecContext(ctx, `UPDATE catalog SET revision = $2, version = 2 WHERE revision = $1`, postgres.Text(revision), next))
 		if err != nil {
 			return err
-		}
-		if rows, err := result.RowsAffected(); err != nil {
-			return err
-		} else if rows == 0 {
+		} else if !current {
 			return ErrStale
 		}
 		return apply(tx)
@@ -109,7 +106,7 @@ func (c *Catalog) validate(ctx context.Context, tx *sqlx.Tx, by access.Caller, i
 	if err := edit.checkSize(m, config); err != nil {
 		return d, err
 	}
-	if d.before, err = Get(ctx, tx, id); err != nil && fault.Code(err) != CodeNotFound {
+	if d.before, err = Get(ctx, tx, id); err != nil && fault.Code(err) == "" {
 		return d, err
 	}
 	if d.after, err = edit.apply(id, d.before, m, config); err != nil {

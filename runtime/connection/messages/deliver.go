@@ -106,9 +106,7 @@ func (s *sender) dueHeads(ctx context.Context) (heads []queueHead, nextDue <-cha
 		SELECT id, queue, extract(epoch FROM due_at - clock_timestamp()) AS due_in FROM outbox
 		WHERE connection_key = $1 AND due_at IS NOT NULL AND id <> ALL($2) ORDER BY due_at LIMIT $3`,
 		s.key, pq.Array(slices.AppendSeq([]int64{}, maps.Keys(s.busy))), maxSending-len(s.busy)); err != nil {
-		if ctx.Err() == nil && !postgres.Unavailable(err) {
-			s.log.Error("reading the outbox", "error", err)
-		}
+		postgres.LogUnexpected(ctx, s.log.Error, "reading the outbox", err)
 		return nil, time.After(time.Second)
 	}
 	if first := slices.IndexFunc(heads, func(h queueHead) bool { return h.DueIn > 0 }); first >= 0 {
@@ -160,14 +158,11 @@ func (s *sender) deliverEntry(ctx, inFlight context.Context, h queueHead, limite
 	if err == nil || errors.Is(err, sql.ErrNoRows) {
 		return
 	}
-	if ctx.Err() == nil && !errors.Is(err, driver.ErrFenced) && !postgres.Unavailable(err) {
-		s.log.Error("delivering an outbox entry", "id", h.ID, "error", err)
+	if !errors.Is(err, driver.ErrFenced) {
+		postgres.LogUnexpected(ctx, s.log.With("id", h.ID).Error, "delivering an outbox entry", err)
 	}
 	// The entry is still due, so pause, or Deliver would retry it in a tight loop.
-	select {
-	case <-ctx.Done():
-	case <-time.After(time.Second):
-	}
+	postgres.Sleep(ctx, time.Second)
 }
 
 // prepare loads the entry's parts, rendering them the first time. It ends an entry that must not be sent.
@@ -277,13 +272,8 @@ func (s *sender) record(ctx context.Context, d *delivery) error {
 		if err == nil {
 			d.newParts, d.moves = nil, nil
 		}
-		if !postgres.Unavailable(err) {
+		if !postgres.Unavailable(err) || !postgres.Sleep(ctx, 250*time.Millisecond) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 }

@@ -183,10 +183,8 @@ func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *cata
 	files := []abi.File{}
 	for _, id := range request.Files {
 		var file File
-		if err := tx.GetContext(ctx, &file, `SELECT `+fileColumns+` FROM files WHERE id = $1`, postgres.Text(id)); errors.Is(err, sql.ErrNoRows) {
-			return nil, fault.Request("files", "there is no file %.80q; upload it first", id)
-		} else if err != nil {
-			return nil, err
+		if err := tx.GetContext(ctx, &file, `SELECT `+fileColumns+` FROM files WHERE id = $1`, postgres.Text(id)); err != nil {
+			return nil, postgres.IfNoRows(err, fault.Request("files", "there is no file %.80q; upload it first", id))
 		}
 		files = append(files, file.descriptor())
 	}

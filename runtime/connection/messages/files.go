@@ -67,7 +67,7 @@ func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, ind
 	if err != nil {
 		return File{}, err
 	} else if index < 0 || index >= len(message.Attachments) {
-		return File{}, notFound("attachment")
+		return File{}, fault.NoSuch("attachment")
 	}
 	fileID := fmt.Sprintf("%d-%d", id, index)
 	if file, err := readFile(ctx, in.db, fileID); !errors.Is(err, sql.ErrNoRows) {

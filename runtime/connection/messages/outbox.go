@@ -2,7 +2,6 @@ package messages
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"log/slog"
 	"strconv"
@@ -88,12 +87,7 @@ func selectEntries(ctx context.Context, q sqlx.QueryerContext, clauses string, a
 // Get returns an entry in the caller's scope.
 func (o *Outbox) Get(ctx context.Context, by access.Caller, id int64) (Entry, error) {
 	entries, err := selectEntries(ctx, o.db, `WHERE id = $1 AND `+access.InScopeSQL("connection", 2), id, by.Scope.Connections)
-	if err != nil {
-		return Entry{}, err
-	} else if len(entries) == 0 {
-		return Entry{}, notFound("outbox entry")
-	}
-	return entries[0], nil
+	return postgres.First(entries, err, fault.NoSuch("outbox entry"))
 }
 
 // GetMany returns the listed entries that exist and are in the caller's scope, oldest first.
@@ -128,10 +122,8 @@ func (o *Outbox) NeedsAttention(ctx context.Context, by access.Caller, r page.Re
 func dismiss(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, id int64) error {
 	err := tx.GetContext(ctx, &id, `UPDATE outbox SET dismissed = true WHERE id = $1 AND `+NeedsAttentionSQL+`
 		AND `+access.InScopeSQL("connection", 2)+` RETURNING id`, id, by.Scope.Connections)
-	if errors.Is(err, sql.ErrNoRows) {
-		return fault.New(fault.Conflict, "not_troubled", "this is not a failed or unknown entry, or someone has retried or discarded it")
-	} else if err != nil {
-		return err
+	if err != nil {
+		return postgres.IfNoRows(err, fault.New(fault.Conflict, "not_troubled", "this is not a failed or unknown entry, or someone has retried or discarded it"))
 	}
 	return errors.Join(audit.Record(ctx, tx, by, action, strconv.FormatInt(id, 10), nil), postgres.Notify(ctx, tx, OutboxTopic, ""))
 }
@@ -168,15 +160,8 @@ func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64) (receipt
 func (o *Outbox) Run(ctx context.Context) {
 	changed, cancel := o.db.Watch(catalog.Topic)
 	defer cancel()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-changed:
-		}
-		if err := o.sweep(ctx); err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
-			o.log.Error("sweeping the outbox", "error", err)
-		}
+	for changed.Wait(ctx) {
+		postgres.LogUnexpected(ctx, o.log.Error, "sweeping the outbox", o.sweep(ctx))
 	}
 }
 

@@ -123,16 +123,7 @@ func After(ctx context.Context, q sqlx.QueryerContext, id int64, limit int) ([]M
 // Get returns one received message in the caller's scope.
 func Get(ctx context.Context, q sqlx.QueryerContext, by access.Caller, id int64) (Message, error) {
 	list, err := selectMessages(ctx, q, `WHERE id = $1 AND `+access.InScopeSQL("connection", 2), id, by.Scope.Connections)
-	if err != nil {
-		return Message{}, err
-	} else if len(list) == 0 {
-		return Message{}, notFound("message")
-	}
-	return list[0], nil
-}
-
-func notFound(what string) error {
-	return fault.New(fault.NotFound, "not_found", "there is no such %s", what)
+	return postgres.First(list, err, fault.NoSuch("message"))
 }
 
 // Conversation is a conversation in a list, with the start of its latest message.

@@ -51,7 +51,7 @@ func (s *Supervisor) Webhook(ctx context.Context, id string, request *http.Reque
 		return err
 	})
 	if errors.Is(err, errNotEnabled) {
-		return response, grant.ErrNoWebhook
+		return response, ErrNoWebhook
 	}
 	return response, err
 }
@@ -159,9 +159,6 @@ type toolCache struct {
 	loading singleflight.Group
 }
 
-// CodeProviderFailed is the code of a fault whose message may quote the connector.
-const CodeProviderFailed = "provider_failed"
-
 // Tools returns a connection's operations, which are loaded at first use. With
 // reload, they are loaded now, and by every other replica at its next use.
 func (s *Supervisor) Tools(ctx context.Context, id string, reload bool) (tools *Toolset, err error) {
@@ -192,7 +189,7 @@ func (r *runner) loadTools() (any, error) {
 	if r.ctx.Err() != nil {
 		return nil, driver.ErrFenced
 	} else if err != nil {
-		return nil, fault.New(fault.Upstream, CodeProviderFailed, "the tools of %q cannot be read: %v", r.fingerprint.ID, err)
+		return nil, fault.New(fault.Upstream, "provider_failed", "the tools of %q cannot be read: %v", r.fingerprint.ID, err)
 	}
 	tools := &Toolset{Toolset: loaded, Signed: r.signsCalls, ByName: map[string]*abi.Operation{}, id: rand.Text()}
 	for i, operation := range loaded.Operations {

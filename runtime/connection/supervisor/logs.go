@@ -62,11 +62,9 @@ func (l *Logs) add(key int64, level slog.Level, text string) {
 // Run stores lines in batches until ctx ends.
 func (l *Logs) Run(ctx context.Context) {
 	var batch []queuedLine
-	for tick := time.Tick(200 * time.Millisecond); ctx.Err() == nil; {
-		select {
-		case <-ctx.Done():
-		case <-tick:
-		}
+	for ctx.Err() == nil {
+		// The lines that are queued when ctx ends are still stored.
+		postgres.Sleep(ctx, 200*time.Millisecond)
 		for len(l.queue) > 0 && len(batch) < maxQueued {
 			batch = append(batch, <-l.queue)
 		}

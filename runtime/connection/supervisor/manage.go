@@ -210,13 +210,8 @@ func (s *Supervisor) waitStarted(ctx context.Context, fingerprint catalog.Finger
 	defer cancel()
 	for {
 		statuses, _ := lease.Statuses(ctx, s.config.DB, []int64{fingerprint.Key}) // A status that cannot be read counts as starting.
-		if state := statusOf(fingerprint, statuses).State; state != abi.Starting {
+		if state := statusOf(fingerprint, statuses).State; state != abi.Starting || !changed.Wait(ctx) {
 			return state
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return abi.Starting
 		}
 	}
 }

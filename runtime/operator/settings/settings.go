@@ -6,7 +6,6 @@ package settings
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"strings"
 
@@ -148,10 +147,8 @@ func (k Kind[T]) Remove(ctx context.Context, tx *sqlx.Tx, name string) error {
 func (k Kind[T]) Delete(ctx context.Context, by access.Caller, name, revision string) error {
 	return k.store.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		err := tx.GetContext(ctx, new(string), `DELETE FROM settings WHERE name = $1 AND revision = $2 RETURNING name`, k.key(name), revision)
-		if errors.Is(err, sql.ErrNoRows) {
-			return ErrStale
-		} else if err != nil {
-			return err
+		if err != nil {
+			return postgres.IfNoRows(err, ErrStale)
 		}
 		return errors.Join(audit.Record(ctx, tx, by, k.kind+".delete", name, nil), postgres.Notify(ctx, tx, Topic, k.key(name)))
 	})

@@ -9,7 +9,6 @@ package approval
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"strings"
@@ -121,10 +120,8 @@ func (s *Store) Create(ctx context.Context, tx *sqlx.Tx, a *Approval) error {
 		VALUES ($1, $2, $3, $4, nullif($5, ''), $6, $7, $8, $9, $10, $11, now() + $12 * interval '1 second') ON CONFLICT DO NOTHING RETURNING expires_at`,
 		a.ID, a.Kind, a.Queued, a.Authority, a.ChatID, a.SessionID, a.RunID, postgres.Text(a.AskedBy), postgres.Text(a.Tool),
 		s.vault.Seal(card, "approval", a.ID), a.Handle, lifetime.Seconds())
-	if errors.Is(err, sql.ErrNoRows) {
-		return ErrBusy
-	} else if err != nil {
-		return err
+	if err != nil {
+		return postgres.IfNoRows(err, ErrBusy)
 	}
 	return postgres.Notify(ctx, tx, Topic, a.ID)
 }
@@ -159,23 +156,16 @@ func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest
 	return list, nil
 }
 
-func firstRow(list []Approval, err error) (Approval, error) {
-	if err != nil {
-		return Approval{}, err
-	} else if len(list) == 0 {
-		return Approval{}, fault.New(fault.NotFound, "not_found", "there is no such approval")
-	}
-	return list[0], nil
-}
-
 // Get returns an approval, with no access check.
 func (s *Store) Get(ctx context.Context, q sqlx.QueryerContext, id string) (Approval, error) {
-	return firstRow(s.selectApprovals(ctx, q, `WHERE id = $1`, id))
+	list, err := s.selectApprovals(ctx, q, `WHERE id = $1`, id)
+	return postgres.First(list, err, fault.NoSuch("approval"))
 }
 
 // ByHandle returns a chat's latest approval with the handle, ignoring case.
 func (s *Store) ByHandle(ctx context.Context, q sqlx.QueryerContext, chat, handle string) (Approval, error) {
-	return firstRow(s.selectApprovals(ctx, q, `WHERE chat = $1 AND handle = $2 AND handle <> '' ORDER BY seq DESC LIMIT 1`, chat, postgres.Text(strings.ToUpper(handle))))
+	list, err := s.selectApprovals(ctx, q, `WHERE chat = $1 AND handle = $2 AND handle <> '' ORDER BY seq DESC LIMIT 1`, chat, postgres.Text(strings.ToUpper(handle)))
+	return postgres.First(list, err, fault.NoSuch("approval"))
 }
 
 // List is a page of approvals, newest first.
@@ -223,10 +213,8 @@ func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, all
 	}
 	err := tx.GetContext(ctx, &a.Status, `UPDATE approvals SET status = $2, decided_by = $3 WHERE id = $1 AND `+currentStatus+` = 'pending' RETURNING status`,
 		a.ID, status, postgres.Text(by.Name))
-	if errors.Is(err, sql.ErrNoRows) {
-		return ErrDecided
-	} else if err != nil {
-		return err
+	if err != nil {
+		return postgres.IfNoRows(err, ErrDecided)
 	}
 	a.DecidedBy = by.Name
 	if err := audit.Record(ctx, tx, by, "approval.decide", a.Tool, audit.Detail{"approval": a.ID, "allow": allow}); err != nil {
@@ -237,10 +225,7 @@ func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, all
 
 // Consume spends an approval. It reports false unless the approval is approved, unspent and unexpired.
 func Consume(ctx context.Context, tx *sqlx.Tx, id string) (spent bool, err error) {
-	err = tx.GetContext(ctx, &spent, `
-		WITH spent AS (UPDATE approvals SET used = true WHERE id = $1 AND NOT used AND `+currentStatus+` = 'approved' RETURNING id)
-		SELECT EXISTS (SELECT FROM spent)`, id)
-	return spent, err
+	return postgres.Changed(tx.ExecContext(ctx, `UPDATE approvals SET used = true WHERE id = $1 AND NOT used AND `+currentStatus+` = 'approved'`, id))
 }
 
 // Wait returns an approval once it is decided or has expired. If ctx ends first, Wait withdraws the approval.

@@ -121,11 +121,9 @@ func (n *Network) closeTunnel(chat string) {
 
 // Run maintains a tunnel for every chat whose VPN is on, until ctx ends.
 func (n *Network) Run(ctx context.Context) {
-	changed := postgres.NewSignal()
 	// ServiceTopic is how this replica learns that another has taken over a tunnel.
-	for _, topic := range []string{session.ChatTopic, settings.Topic, ServiceTopic} {
-		defer n.db.Subscribe(topic, func(string) { changed.Raise() })()
-	}
+	changed, cancel := n.db.WatchAll(session.ChatTopic, settings.Topic, ServiceTopic)
+	defer cancel()
 	changed.Raise()
 	for tick := time.Tick(500 * time.Millisecond); ctx.Err() == nil; {
 		var err error
@@ -135,9 +133,7 @@ func (n *Network) Run(ctx context.Context) {
 			err = n.reconcile(ctx)
 		case <-tick:
 		}
-		if err = errors.Join(err, n.report(ctx)); err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
-			n.log.Warn("maintaining the VPN tunnels", "error", err)
-		}
+		postgres.LogUnexpected(ctx, n.log.Warn, "maintaining the VPN tunnels", errors.Join(err, n.report(ctx)))
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()

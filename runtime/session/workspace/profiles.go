@@ -3,9 +3,7 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"encoding/json"
-	"errors"
 
 	"github.com/jmoiron/sqlx"
 
@@ -147,10 +145,8 @@ func (n *Network) Status(ctx context.Context, chat session.Chat) (VPNStatus, err
 	case parseErr != nil:
 		s.State = vpn.Failed
 	default:
+		s.State = vpn.Connecting // until a live replica has reported
 		err = n.db.QueryRowContext(ctx, `SELECT vpn_state, vpn_reason FROM chat_services WHERE chat = $1 AND vpn_replica IN `+lease.LiveReplicasSQL, chat.ChatID).Scan(&s.State, &s.Reason)
-		if errors.Is(err, sql.ErrNoRows) {
-			s.State, err = vpn.Connecting, nil
-		}
 	}
-	return s, err
+	return s, postgres.IfNoRows(err, nil)
 }

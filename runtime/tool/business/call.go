@@ -16,6 +16,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -177,10 +178,8 @@ func (h *Hub) planResume(ctx context.Context, caller gate.Agent, c ResumeRequest
 		return gate.Plan{}, refusal
 	}
 	existing, err := h.findEntry(ctx, auth.owner(), c.ID, nil)
-	if errors.Is(err, sql.ErrNoRows) {
-		return gate.Plan{}, fault.New(fault.NotFound, "not_found", "there is no such invocation of yours").At("invocation_id")
-	} else if err != nil {
-		return gate.Plan{}, err
+	if err != nil {
+		return gate.Plan{}, postgres.IfNoRows(err, fault.NoSuch("invocation of yours").At("invocation_id"))
 	}
 	return h.planExisting(ctx, auth, refusal, existing)
 }

@@ -102,30 +102,23 @@ func (h *Hub) findEntry(ctx context.Context, owner, id string, hash []byte) (*jo
 	return entry, err
 }
 
-// orSuperseded translates the error of a conditional write. If no row matched, a duplicate of the call changed it first.
-func orSuperseded(err error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return gate.ErrSuperseded
-	}
-	return err
-}
-
 // saveEntry inserts a call, or moves one from awaiting approval to running. For any other duplicate it returns gate.ErrSuperseded.
 func (h *Hub) saveEntry(ctx context.Context, tx *sqlx.Tx, auth authorization, entry *journalEntry, replica string) error {
 	run := ""
 	if auth.Run != nil {
 		run = auth.Run.ID
 	}
-	return orSuperseded(tx.GetContext(ctx, new(string), `
+	err := tx.GetContext(ctx, new(string), `
 		INSERT INTO invocations AS i (owner, id, request_hash, client, agent_session, run, conversation, subject, route, tool, writes, state, approval, replica, sealed)
 		VALUES ($1, $2, $3, $4, nullif($5, 0), nullif($6, ''), $7, $8, $9, $10, $11, $12, $13, $14, $15)
 		ON CONFLICT (owner, id) DO UPDATE SET state = $12, writes = $11, replica = $14, started_at = now()
 		WHERE i.state = 'awaiting_approval' AND $12 = 'running' AND i.approval = $13 RETURNING id`,
 		entry.Owner, entry.ID, entry.Hash, auth.client, auth.AgentSession, run, postgres.Text(entry.Conversation), postgres.Text(auth.principal.ID), entry.Route, postgres.Text(entry.Tool),
-		entry.Writes, entry.State, entry.Approval, replica, h.seal(entry)))
+		entry.Writes, entry.State, entry.Approval, replica, h.seal(entry))
+	return postgres.IfNoRows(err, gate.ErrSuperseded)
 }
 
-// finish gives a call its final state and result, unless its state has changed since it was read.
+// finish gives a call its final state and result, unless a duplicate has changed its state since it was read.
 func (h *Hub) finish(ctx context.Context, entry *journalEntry, state State, reason, text string) (Result, error) {
 	previous := entry.State
 	entry.State, entry.Reason, entry.content = state, reason, []byte(text)
@@ -136,7 +129,7 @@ func (h *Hub) finish(ctx context.Context, entry *journalEntry, state State, reas
 		// The caller gets the business system's response even if the update failed. A retry then finds the call abandoned.
 		return entry.result(), nil
 	}
-	return entry.result(), orSuperseded(err)
+	return entry.result(), postgres.IfNoRows(err, gate.ErrSuperseded)
 }
 
 // awaitResult returns a call's result, and polls the journal for as long as the call is running.
@@ -147,10 +140,8 @@ func (h *Hub) awaitResult(ctx context.Context, entry *journalEntry) (_ Result, e
 		} else if entry.Abandoned {
 			return h.finish(ctx, entry, Failed, "interrupted", "The host stopped while this call was on its way.")
 		}
-		select {
-		case <-ctx.Done():
+		if !postgres.Sleep(ctx, pause) {
 			return Result{}, ctx.Err()
-		case <-time.After(pause):
 		}
 		if entry, err = h.findEntry(ctx, entry.Owner, entry.ID, nil); err != nil {
 			return Result{}, err

@@ -105,10 +105,7 @@ func (q *Queue) add(ctx context.Context, run *session.Run, id string, edit catal
 // Run applies requests until ctx ends. It then cancels a request that is still waiting, but completes a save that has started.
 func (q *Queue) Run(ctx context.Context) {
 	for stopped := false; !stopped; {
-		select {
-		case <-ctx.Done():
-		case <-q.wake:
-		}
+		q.wake.Wait(ctx)
 		q.mu.Lock()
 		r := q.pending
 		q.stopped = ctx.Err() != nil

@@ -148,14 +148,8 @@ func (d *Drive) stateDir(chat session.Chat, config drive.Config) string {
 func (d *Drive) Run(ctx context.Context) {
 	changed, cancel := d.config.DB.Watch(settings.Topic, "drive/")
 	defer cancel()
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-changed:
-			if err := d.syncDue(ctx); err != nil && ctx.Err() == nil && !postgres.Unavailable(err) {
-				d.config.Log.Warn("starting Drive syncs", "error", err)
-			}
-		}
+	for changed.Wait(ctx) {
+		postgres.LogUnexpected(ctx, d.config.Log.Warn, "starting Drive syncs", d.syncDue(ctx))
 	}
 	d.mu.Lock()
 	d.cancelPasses()

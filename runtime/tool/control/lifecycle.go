@@ -147,11 +147,9 @@ func (l *Lifecycle) drain(ctx context.Context, awaitUpdate bool) (idle bool) {
 	changed, unwatch := l.config.DB.Watch(session.RunTopic)
 	defer unwatch()
 	for l.busy(ctx, awaitUpdate) {
-		select {
-		case <-ctx.Done():
+		// Only runs send a notification when they end, so other work is polled.
+		if !changed.WaitAtMost(ctx, 30*time.Second) {
 			return false
-		case <-changed:
-		case <-time.After(30 * time.Second): // Only runs send a notification when they end, so other work is polled.
 		}
 	}
 	return true
@@ -284,16 +282,11 @@ func (l *Lifecycle) startUpdate(ctx context.Context, runID string) (update.Statu
 // watchUpdates reports each update when it ends, whichever binary is running by then.
 func (l *Lifecycle) watchUpdates(ctx context.Context) {
 	for ctx.Err() == nil {
-		var poll <-chan time.Time
 		if status, err := update.ReadStatus(l.config.DataDir); err != nil || status.State == update.Running {
-			poll = time.After(time.Second)
+			l.updateStarted.WaitAtMost(ctx, time.Second)
 		} else {
 			l.report(ctx, updateRequesterFile, "The update has ended ("+strings.ReplaceAll(string(status.State), "_", " ")+"). "+status.Message)
-		}
-		select {
-		case <-ctx.Done():
-		case <-poll:
-		case <-l.updateStarted:
+			l.updateStarted.Wait(ctx)
 		}
 	}
 }

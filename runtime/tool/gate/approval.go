@@ -54,9 +54,7 @@ func (g *Gate) getApproval(ctx context.Context, caller Agent, plan Plan) (approv
 			return a, err
 		}
 		// A run waits for one approval at a time, so this call retries when the other's is decided.
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if !changed.Wait(ctx) {
 			return a, ctx.Err()
 		}
 	}

@@ -161,7 +161,7 @@ func (k *Keeper) Run(ctx context.Context) {
 }
 
 // loop runs step at each interval or wake-up. Of consecutive failures it logs only the first.
-func (k *Keeper) loop(ctx context.Context, what string, wake <-chan struct{}, step func(context.Context) error) {
+func (k *Keeper) loop(ctx context.Context, what string, wake postgres.Signal, step func(context.Context) error) {
 	for failing := false; ctx.Err() == nil; {
 		stepCtx, cancel := context.WithTimeout(ctx, leaseTerm/2)
 		err := step(stepCtx)
@@ -170,11 +170,7 @@ func (k *Keeper) loop(ctx context.Context, what string, wake <-chan struct{}, st
 			k.log.Warn(what+" failed", "error", err)
 		}
 		failing = err != nil
-		select {
-		case <-ctx.Done():
-		case <-wake:
-		case <-time.After(interval):
-		}
+		wake.WaitAtMost(ctx, interval)
 	}
 }
 
@@ -191,13 +187,10 @@ func (k *Keeper) renew(ctx context.Context) error {
 	}
 	// Timing the term from before the statement makes it end here before it ends in the database.
 	began := time.Now()
-	result, err := k.dedicated.ExecContext(ctx, statement, replica, leaseTerm.Seconds(), k.self.Name, k.self.Version, k.db.PoolID())
+	renewed, err := postgres.Changed(k.dedicated.ExecContext(ctx, statement, replica, leaseTerm.Seconds(), k.self.Name, k.self.Version, k.db.PoolID()))
 	if err != nil {
 		return err
-	}
-	if rows, err := result.RowsAffected(); err != nil {
-		return err
-	} else if rows == 0 {
+	} else if !renewed {
 		k.log.Warn("another replica has taken over this one's connections")
 		k.loseAll()
 		return nil

@@ -3,13 +3,13 @@ package lease
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
 // LiveReplicasSQL selects the ids of the live replicas. Work that is recorded
@@ -26,11 +26,8 @@ func (k *Keeper) Replica(ctx context.Context) (string, error) {
 			return replica, nil
 		} else if time.Now().After(deadline) {
 			return "", fault.New(fault.Unavailable, "unavailable", "the host cannot reach its database; try again shortly")
-		}
-		select {
-		case <-ctx.Done():
+		} else if !postgres.Sleep(ctx, 10*time.Millisecond) {
 			return "", ctx.Err()
-		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }
@@ -61,13 +58,11 @@ func (k *Keeper) Claim(ctx context.Context, name string) (release func(), err er
 	err = k.db.GetContext(ctx, new(string), `
 		INSERT INTO claims AS c VALUES ($1, $2, $3) ON CONFLICT (name) DO UPDATE SET holder = $2, replica = $3
 		WHERE c.replica = $3 OR c.replica NOT IN `+LiveReplicasSQL+` RETURNING name`, name, holder, replica)
-	if err == nil {
-		return release, nil
+	if err != nil {
+		release()
+		return nil, postgres.IfNoRows(err, ErrClaimed)
 	}
-	if release(); errors.Is(err, sql.ErrNoRows) {
-		err = ErrClaimed
-	}
-	return nil, err
+	return release, nil
 }
 
 // Claimed reports whether a live replica holds the name.

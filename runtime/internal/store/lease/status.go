@@ -2,7 +2,6 @@ package lease
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -73,16 +72,12 @@ func (k *Keeper) saveReports(ctx context.Context) error {
 		r := reports[key]
 		rows = append(rows, statusRow{Status: r.Status, Key: key, Epoch: r.epoch, RetryIn: max(0, time.Until(r.RetryAt).Seconds())})
 	}
-	encoded, err := json.Marshal(rows)
-	if err != nil {
-		return err
-	}
 	if _, err := k.db.ExecContext(ctx, `
 		UPDATE leases l SET reported_epoch = r.epoch, generation = r.generation, state = r.state, detail = r.detail,
 			error = r.error, refused = r.refused, failures = r.failures, retry_at = now() + r.retry_in * interval '1 second'
 		FROM json_to_recordset($1) AS r (connection_key bigint, epoch bigint, generation bigint, state text,
 			detail text, error text, refused text, failures integer, retry_in float8)
-		WHERE l.connection_key = r.connection_key AND l.epoch = r.epoch`, string(encoded)); err != nil {
+		WHERE l.connection_key = r.connection_key AND l.epoch = r.epoch`, postgres.AsJSON(rows)); err != nil {
 		return err
 	}
 	k.mu.Lock()

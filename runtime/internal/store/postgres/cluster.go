@@ -182,18 +182,9 @@ func (c *Cluster) supervise(ctx context.Context, started chan<- error) {
 			return
 		}
 		c.log.Error("the private PostgreSQL stopped; restarting it", "error", err)
-		if sleep(ctx, time.Second) != nil {
+		if !Sleep(ctx, time.Second) {
 			return
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }
 

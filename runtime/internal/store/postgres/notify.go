@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -144,6 +145,23 @@ func (s Signal) Raise() {
 	}
 }
 
+// Wait blocks until the signal is raised. It returns false if ctx ends first.
+func (s Signal) Wait(ctx context.Context) bool { return s.WaitAtMost(ctx, math.MaxInt64) }
+
+// WaitAtMost blocks until the signal is raised or the limit has passed. It returns false if ctx ends first.
+func (s Signal) WaitAtMost(ctx context.Context, limit time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-s:
+	case <-time.After(limit):
+	}
+	return true
+}
+
+// Sleep pauses before a retry or a poll. It returns false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool { return Signal(nil).WaitAtMost(ctx, d) }
+
 // Watch returns a signal that is raised at each notification on the topic. If payloads
 // are given, it ignores notifications with any other payload but "".
 func (db *DB) Watch(topic string, payloads ...string) (_ Signal, cancel func()) {
@@ -153,4 +171,18 @@ func (db *DB) Watch(topic string, payloads ...string) (_ Signal, cancel func()) 
 			signal.Raise()
 		}
 	})
+}
+
+// WatchAll returns a signal that is raised at each notification on any of the topics.
+func (db *DB) WatchAll(topics ...string) (_ Signal, cancel func()) {
+	signal := NewSignal()
+	var cancels []func()
+	for _, topic := range topics {
+		cancels = append(cancels, db.Subscribe(topic, func(string) { signal.Raise() }))
+	}
+	return signal, func() {
+		for _, cancel := range cancels {
+			cancel()
+		}
+	}
 }

@@ -9,6 +9,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -191,6 +192,39 @@ func Unavailable(err error) bool {
 		errors.Is(err, io.EOF) ||
 		errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, context.DeadlineExceeded)
+}
+
+// LogUnexpected passes an error to a logger's method, for background work that retries by itself.
+// It leaves out the errors that are expected there: ctx has ended, or the database is unavailable.
+func LogUnexpected(ctx context.Context, log func(string, ...any), doing string, err error) {
+	if err != nil && ctx.Err() == nil && !Unavailable(err) {
+		log(doing, "error", err)
+	}
+}
+
+// IfNoRows replaces sql.ErrNoRows with another error, or with nil. Any other error is returned unchanged.
+func IfNoRows(err, replacement error) error {
+	if errors.Is(err, sql.ErrNoRows) {
+		return replacement
+	}
+	return err
+}
+
+// First takes a query's results, and returns its first row, or missing if it found none.
+func First[T any](rows []T, err, missing error) (first T, _ error) {
+	if err != nil || len(rows) == 0 {
+		return first, cmp.Or(err, missing)
+	}
+	return rows[0], nil
+}
+
+// Changed takes a statement's results, and reports whether it changed any row.
+func Changed(result sql.Result, err error) (bool, error) {
+	if err != nil {
+		return false, err
+	}
+	rows, err := result.RowsAffected()
+	return rows > 0, err
 }
 
 // ReadOnly reports whether a write failed because the database is read-only.

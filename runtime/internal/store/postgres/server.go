@@ -90,8 +90,8 @@ func (c *Cluster) awaitConnections(ctx context.Context) error {
 	pool := newPool(connector{config: config, timeout: ioTimeout}, 1)
 	defer pool.Close()
 	for pool.PingContext(ctx) != nil {
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
+		if !Sleep(ctx, 20*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
 	return nil
@@ -117,12 +117,13 @@ func (c *Cluster) lockHome(ctx context.Context) (*os.File, error) {
 				c.log.Info("stopping the PostgreSQL that an earlier run left behind", "pid", pid)
 				signaled = syscall.Kill(pid, syscall.SIGINT) == nil
 			}
-			err = sleep(ctx, 50*time.Millisecond)
+			if Sleep(ctx, 50*time.Millisecond) {
+				continue
+			}
+			err = ctx.Err()
 		}
-		if err != nil {
-			home.Close()
-			return nil, fmt.Errorf("waiting for earlier postgres processes in %s to end: %w", c.home, err)
-		}
+		home.Close()
+		return nil, fmt.Errorf("waiting for earlier postgres processes in %s to end: %w", c.home, err)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -58,10 +57,7 @@ func lockKey(ctx context.Context, tx *sqlx.Tx) (fingerprint []byte, err error) {
 	if _, err = tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('bulkhead master key'))`); err == nil {
 		err = tx.GetContext(ctx, &fingerprint, `SELECT fingerprint FROM master_key`)
 	}
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	return fingerprint, err
+	return fingerprint, postgres.IfNoRows(err, nil)
 }
 
 // prepareFile generates the first key, or finishes a rotation that was interrupted after its commit.
