@@ -146,6 +146,15 @@ func ChangeChat(ctx context.Context, tx *sqlx.Tx, id string, change func(*Chat) 
 	return chat, postgres.Notify(ctx, tx, ChatTopic, id)
 }
 
+// MarkDriveVerified records that a chat's Drive folder could be read, unless another has been linked since. The revision stays the same.
+func MarkDriveVerified(ctx context.Context, q sqlx.ExecerContext, chat *Chat) error {
+	chat.DriveVerified = true
+	if _, err := q.ExecContext(ctx, `UPDATE chats SET drive_verified = true WHERE id = $1 AND drive_folder = $2`, chat.ChatID, chat.DriveFolder); err != nil {
+		return err
+	}
+	return postgres.Notify(ctx, q, ChatTopic, chat.ChatID)
+}
+
 // EraseChats deletes the chats that match an SQL condition, with their sessions, and returns them.
 func EraseChats(ctx context.Context, tx *sqlx.Tx, condition string, args ...any) (erased []Owner, err error) {
 	if err := tx.SelectContext(ctx, &erased, `DELETE FROM chats c WHERE `+condition+` RETURNING `+ownerColumns, args...); err != nil {

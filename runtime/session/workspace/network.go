@@ -17,9 +17,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// ServiceTopic is notified with a chat's id when the state of its VPN or Drive sync changes.
-const ServiceTopic = "services"
-
 // Network makes the shells' outbound connections, and runs the chats' VPN tunnels.
 //
 // A WireGuard key works from only one place at a time, so chat_services records which replica runs each chat's

@@ -89,7 +89,7 @@ func (d *Drive) Verify(ctx context.Context, chat session.Chat) (DriveStatus, err
 		verifyErr = config.Test(ctx, chat.DriveFolder)
 	}
 	if verifyErr == nil {
-		verifyErr = d.markVerified(ctx, &chat)
+		verifyErr = session.MarkDriveVerified(ctx, d.config.DB, &chat)
 	}
 	if verifyErr != nil && fault.Code(verifyErr) == "" {
 		return DriveStatus{}, verifyErr
@@ -99,14 +99,6 @@ func (d *Drive) Verify(ctx context.Context, chat session.Chat) (DriveStatus, err
 		status.Problem = "The link is saved, but not verified. " + verifyErr.Error()
 	}
 	return status, err
-}
-
-func (d *Drive) markVerified(ctx context.Context, chat *session.Chat) error {
-	chat.DriveVerified = true
-	if _, err := d.config.DB.ExecContext(ctx, `UPDATE chats SET drive_verified = true WHERE id = $1 AND drive_folder = $2`, chat.ChatID, chat.DriveFolder); err != nil {
-		return err
-	}
-	return postgres.Notify(ctx, d.config.DB, session.ChatTopic, chat.ChatID)
 }
 
 const defaultSyncMinutes = 15

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -46,18 +45,15 @@ type SyncResult struct {
 func syncClaim(chat session.Chat) string { return "drive " + chat.ChatID }
 
 // lastPass returns the latest pass on the chat's current folder, or nil if there was none.
-func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (last *SyncResult, err error) {
-	var stored postgres.JSON[*SyncResult]
-	if err = d.config.DB.GetContext(ctx, &stored, `SELECT drive_pass FROM chat_services WHERE chat = $1`, chat.ChatID); errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	if stored.V != nil && stored.V.Folder == chat.DriveFolder {
-		last = stored.V
+func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (*SyncResult, error) {
+	last, err := workspace.LastDrivePass[*SyncResult](ctx, d.config.DB, chat.ChatID)
+	if last != nil && last.Folder != chat.DriveFolder {
+		last = nil
 	}
 	return last, err
 }
 
-// Sync starts a pass and returns its result. If the pass takes longer than DriveConfig.Wait, it continues in the background.
+// Sync starts a pass and returns its result. If the pass takes longer than DriveConfig.SyncTimeout, it continues in the background.
 func (d *Drive) Sync(ctx context.Context, chat session.Chat) (SyncResult, error) {
 	unfinished := SyncResult{Status: passRunning, Folder: chat.DriveFolder, Message: "The pass goes on; get_channel_drive_folder tells how it ends.", At: time.Now()}
 	done, err := d.start(ctx, chat)
@@ -100,11 +96,9 @@ func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan SyncResult
 		_ = postgres.Notify(d.passCtx, d.config.DB, workspace.ServiceTopic, chat.ChatID) // If this fails, open pages just do not show the pass as running.
 		pass := d.runPass(chat, config)
 		uncancelled := context.WithoutCancel(d.passCtx)
-		_, err := d.config.DB.ExecContext(uncancelled, `
-			INSERT INTO chat_services (chat, drive_pass) SELECT id, $2 FROM chats WHERE id = $1 ON CONFLICT (chat) DO UPDATE SET drive_pass = $2`,
-			chat.ChatID, postgres.AsJSON(pass))
+		err := workspace.SaveDrivePass(uncancelled, d.config.DB, chat.ChatID, pass)
 		if err == nil && pass.Status == passSynced && !chat.DriveVerified {
-			err = d.markVerified(uncancelled, &chat)
+			err = session.MarkDriveVerified(uncancelled, d.config.DB, &chat)
 		}
 		release()
 		if err = errors.Join(err, postgres.Notify(uncancelled, d.config.DB, workspace.ServiceTopic, chat.ChatID)); err != nil {
