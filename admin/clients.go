@@ -18,16 +18,13 @@ type clientAPI struct {
 func (api clientAPI) routes() []httpRoute {
 	read, write := needs(access.ClientsRead), needs(access.ClientsWrite)
 	return []httpRoute{
-		jsonRoute("GET /admin/api/clients?q&after&limit", read, "List clients",
-			paged(func(r *request, p page.Request) (route.Clients, error) { return api.store.Clients(r.ctx, p) })),
+		jsonRoute("GET /admin/api/clients?q&after&limit", read, "List clients", paged(withInput(api.store.Clients))),
 		bodyRoute("POST /admin/api/clients", write, "Register a client; its token is shown once", withInput(api.store.CreateClient)).withStatus(http.StatusCreated),
-		jsonRoute("GET /admin/api/clients/:app_id", read, "Read a client", func(r *request) (route.Client, error) { return api.store.Client(r.ctx, r.param("app_id")) }),
+		jsonRoute("GET /admin/api/clients/:app_id", read, "Read a client", withName(api.store.Client)),
 		bodyRoute("PUT /admin/api/clients/:app_id", write, "Save a client's advanced settings", withNameAndInput(api.store.SaveClient)),
 		jsonRoute("DELETE /admin/api/clients/:app_id?revision", write, "Delete a client, and end its agent sessions", deletionAtRevision(api.store.DeleteClient)),
 		jsonRoute("POST /admin/api/clients/:app_id/rotate-token", write, "Replace a client's token", withName(api.store.RotateToken)),
-		jsonRoute("GET /admin/api/clients/:app_id/agent-setup", read, "Read a client's agent setup", func(r *request) (route.Client, error) {
-			return api.store.ClientSetup(r.ctx, r.param("app_id"))
-		}),
+		jsonRoute("GET /admin/api/clients/:app_id/agent-setup", read, "Read a client's agent setup", withName(api.store.ClientSetup)),
 		jsonRoute("PUT /admin/api/clients/:app_id/agent-setup", write, "Save a client's agent setup, and nothing else", func(r *request) (route.Client, error) {
 			var e route.ClientSetupEdit
 			if err := r.decode(&e, "agent_authorize_url"); err != nil {

@@ -74,7 +74,7 @@ func (s *Store) BeginAuthorization(ctx context.Context, r AuthorizationRequest) 
 	if err := r.check(); err != nil {
 		return AuthorizationStart{}, err
 	}
-	client, err := s.Client(ctx, r.ClientAppID)
+	client, err := getClient(ctx, s.db, clientColumns, r.ClientAppID)
 	switch {
 	case err != nil:
 		return AuthorizationStart{}, err
@@ -137,7 +137,7 @@ func getAuthorization(ctx context.Context, q sqlx.QueryerContext, by access.Call
 	page, _, _ := strings.Cut(a.AuthorizeURL, "?")
 	switch {
 	case by.Kind != access.KindOperator && !by.Is(access.Client(a.ClientAppID)),
-		by.Kind == access.KindOperator && requireScope(by, a.RequestedRoutes) != nil:
+		by.Kind == access.KindOperator && by.Scope.Routes.Require(a.RequestedRoutes...) != nil:
 		return Authorization{}, errNoAuthorization
 	case by.Kind == access.KindOperator && !strings.HasSuffix(strings.TrimSuffix(page, "/"), AuthorizePath):
 		return Authorization{}, fault.New(fault.Forbidden, "forbidden", "this client's users authorize on its own page")

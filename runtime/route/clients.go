@@ -39,14 +39,24 @@ func getClient(ctx context.Context, q sqlx.QueryerContext, columns, appID string
 	return c, postgres.IfNoRows(err, errNoClient)
 }
 
-// Client returns a client.
-func (s *Store) Client(ctx context.Context, appID string) (Client, error) {
-	return getClient(ctx, s.db, clientColumns, appID)
+// clientInScope returns a client if all of its routes are in the caller's scope. Its settings
+// name those routes and its token grants access to them, so reads and writes have the same rule.
+func clientInScope(ctx context.Context, q sqlx.QueryerContext, by access.Caller, columns, appID string) (Client, error) {
+	client, err := getClient(ctx, q, columns, appID)
+	if err := cmp.Or(err, by.Scope.Routes.Require(client.AllowedRoutes...)); err != nil {
+		return Client{}, err
+	}
+	return client, nil
 }
 
-// ClientSetup returns a client with the revision of its agent setup.
-func (s *Store) ClientSetup(ctx context.Context, appID string) (Client, error) {
-	return getClient(ctx, s.db, clientSetupColumns, appID)
+// Client returns a client in the caller's scope.
+func (s *Store) Client(ctx context.Context, by access.Caller, appID string) (Client, error) {
+	return clientInScope(ctx, s.db, by, clientColumns, appID)
+}
+
+// ClientSetup is like Client, but has the revision of the client's agent setup.
+func (s *Store) ClientSetup(ctx context.Context, by access.Caller, appID string) (Client, error) {
+	return clientInScope(ctx, s.db, by, clientSetupColumns, appID)
 }
 
 // ClientByToken returns the client that a business backend's token belongs to.
@@ -61,11 +71,11 @@ type Clients struct {
 	Next    string   `json:"next"`
 }
 
-// Clients lists the clients.
-func (s *Store) Clients(ctx context.Context, r page.Request) (list Clients, err error) {
+// Clients lists the clients whose routes are all in the caller's scope.
+func (s *Store) Clients(ctx context.Context, by access.Caller, r page.Request) (list Clients, err error) {
 	err = s.db.SelectContext(ctx, &list.Clients, `
-		SELECT `+clientColumns+` FROM clients WHERE app_id > $1 AND concat_ws(' ', app_id, name) ILIKE $3 ORDER BY app_id LIMIT $2`,
-		r.After, r.Limit+1, r.Pattern())
+		SELECT `+clientColumns+` FROM clients WHERE app_id > $1 AND concat_ws(' ', app_id, name) ILIKE $3
+			AND `+access.AllInScopeSQL("allowed_routes", 4)+` ORDER BY app_id LIMIT $2`, r.After, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list.Clients, list.Next = page.Cut(r, list.Clients, func(c Client) string { return c.AppID })
 	return list, err
 }
@@ -101,14 +111,10 @@ func (s *Store) CreateClient(ctx context.Context, by access.Caller, n NewClient)
 	return issued, err
 }
 
-// changeClient runs a write on an existing client. Its settings and token grant
-// access to its routes, so all of those must be in the caller's scope.
+// changeClient runs a write on an existing client in the caller's scope.
 func (s *Store) changeClient(ctx context.Context, by access.Caller, appID string, write func(*sqlx.Tx) error) error {
 	return s.change(ctx, func(tx *sqlx.Tx) error {
-		client, err := getClient(ctx, tx, clientColumns, appID)
-		if err != nil {
-			return err
-		} else if err := requireScope(by, client.AllowedRoutes); err != nil {
+		if _, err := clientInScope(ctx, tx, by, clientColumns, appID); err != nil {
 			return err
 		}
 		return write(tx)
@@ -192,7 +198,7 @@ func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID str
 	}
 	if v.err != nil {
 		return saved, InvalidSetup(v.err)
-	} else if err := requireScope(by, e.AllowedRoutes); err != nil {
+	} else if err := by.Scope.Routes.Require(e.AllowedRoutes...); err != nil {
 		return saved, err
 	}
 	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
@@ -220,7 +226,7 @@ type ConnectionSettings struct {
 
 // ConnectionSettings returns the settings for one of a client's routes. The name is only a label, and may be empty.
 func (s *Store) ConnectionSettings(ctx context.Context, by access.Caller, hubURL, appID, key, name string) (ConnectionSettings, error) {
-	client, err := s.Client(ctx, appID)
+	client, err := s.Client(ctx, by, appID)
 	if err != nil {
 		return ConnectionSettings{}, err
 	}

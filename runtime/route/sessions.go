@@ -82,7 +82,7 @@ func (s *Store) Sessions(ctx context.Context, by access.Caller, appID string, r 
 	}
 	list, err = s.selectSessions(ctx, `
 		WHERE $1 IN ('', client) AND id < $2 AND refresh_hash IS NOT NULL AND concat_ws(' ', device_label, principal) ILIKE $4
-			AND ('*' = ANY($5) OR routes <@ $5) ORDER BY id DESC LIMIT $3`,
+			AND `+access.AllInScopeSQL("routes", 5)+` ORDER BY id DESC LIMIT $3`,
 		appID, before, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list, next = page.Cut(r, list, func(a AgentSession) int64 { return a.ID })
 	return list, next, err
@@ -205,7 +205,7 @@ func (s *Store) Revoke(ctx context.Context, by access.Caller, session int64) err
 	found, err := s.selectSessions(ctx, `WHERE id = $1`, session)
 	if err != nil {
 		return err
-	} else if len(found) == 0 || requireScope(by, found[0].Routes) != nil {
+	} else if len(found) == 0 || by.Scope.Routes.Require(found[0].Routes...) != nil {
 		return errUnknownSession
 	}
 	return s.change(ctx, func(tx *sqlx.Tx) error { return revoke(ctx, tx, by, session, "an operator revoked it") })

@@ -22,7 +22,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // Topic is notified when a client, a route or an agent session changes.
@@ -74,16 +73,6 @@ func ScopeCovered(list []string, scope string) bool {
 		prefix, wildcard := strings.CutSuffix(entry, All)
 		return entry == scope || wildcard && strings.HasPrefix(scope, prefix)
 	})
-}
-
-// requireScope returns a fault unless every one of the routes is in the caller's scope.
-func requireScope(by access.Caller, keys []string) error {
-	for _, key := range keys {
-		if err := by.Scope.Routes.Require(key); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // lockReferences prevents a route or provider from being deleted while a record that refers to it is being saved.

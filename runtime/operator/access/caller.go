@@ -116,10 +116,12 @@ type Names []string
 // Contains reports whether the list covers the name.
 func (n Names) Contains(name string) bool { return slices.Contains(n, "*") || slices.Contains(n, name) }
 
-// Require returns a fault unless the list covers the name. The fault does not tell whether the name exists.
-func (n Names) Require(name string) error {
-	if !n.Contains(name) {
-		return fault.New(fault.Forbidden, "forbidden", "you have no access to %.80q", name)
+// Require returns a fault unless the list covers all of the names. The fault does not tell whether a name exists.
+func (n Names) Require(names ...string) error {
+	for _, name := range names {
+		if !n.Contains(name) {
+			return fault.New(fault.Forbidden, "forbidden", "you have no access to %.80q", name)
+		}
 	}
 	return nil
 }
@@ -130,4 +132,9 @@ func (n Names) Value() (driver.Value, error) { return pq.StringArray(n).Value() 
 // InScopeSQL is Names.Contains as an SQL condition on a column. The list is the query's parameter of that number.
 func InScopeSQL(column string, parameter int) string {
 	return fmt.Sprintf("('*' = ANY($%d) OR %s = ANY($%[1]d))", parameter, column)
+}
+
+// AllInScopeSQL is InScopeSQL for a column that holds a list of names, all of which must be covered.
+func AllInScopeSQL(column string, parameter int) string {
+	return fmt.Sprintf("('*' = ANY($%d) OR %s <@ coalesce($%[1]d, '{}'))", parameter, column)
 }

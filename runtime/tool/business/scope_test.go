@@ -2,6 +2,7 @@ package business_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -45,6 +46,39 @@ func TestACallerListsOnlyTheRoutesAndCallsInItsScope(t *testing.T) {
 		}
 		if strings.Join(routes, " ") != want || strings.Join(calls, " ") != want {
 			t.Errorf("the scope %q lists the routes %q and calls on %q, want %q", by.Scope.Routes, routes, calls, want)
+		}
+	}
+}
+
+func TestACallerListsExactlyTheClientsThatItMayReadAndChange(t *testing.T) {
+	h, _ := open(t)
+	ctx, store := t.Context(), h.Runtime.Routes
+	h.Post("/admin/api/routes", object{"route_key": "stock", "name": "Stock", "permission": "read"}).Want(201)
+	for appID, routes := range map[string][]string{"both": {"orders", "stock"}, "every": {"*"}, "none": {}} {
+		h.Post("/admin/api/clients", object{"app_id": appID, "name": appID}).Want(201)
+		h.Amend("/admin/api/clients/"+appID+"/agent-setup", object{"allowed_routes": routes}).Want(200)
+	}
+
+	for want, by := range map[string]access.Caller{
+		"none": {}, "none shop": scopedTo("orders"), "both none shop": scopedTo("orders", "stock"), "both every none shop": scopedTo("*"),
+	} {
+		var listed []string
+		for _, c := range testenv.Must(store.Clients(ctx, by, page.Request{Limit: 10}))(t).Clients {
+			listed = append(listed, c.AppID)
+		}
+		if strings.Join(listed, " ") != want {
+			t.Errorf("the scope %q lists the clients %q, want %q", by.Scope.Routes, listed, want)
+		}
+		for _, appID := range []string{"both", "every", "none", "shop"} {
+			for what, err := range map[string]error{
+				"reads":              errorOf(store.Client(ctx, by, appID)),
+				"reads the setup of": errorOf(store.ClientSetup(ctx, by, appID)),
+				"changes":            errorOf(store.RotateToken(ctx, by, appID)),
+			} {
+				if allowed := slices.Contains(listed, appID); allowed && err != nil || !allowed && fault.Code(err) != "forbidden" {
+					t.Errorf("the scope %q lists %q, and %s %s with the error %v", by.Scope.Routes, listed, what, appID, err)
+				}
+			}
 		}
 	}
 }
@@ -114,6 +148,8 @@ func TestACallerCannotReadOrChangeARouteOutsideItsScope(t *testing.T) {
 		{"give every route to a client", func(by access.Caller) error { return allowRoutes(by, "empty", "*") }, "forbidden", "forbidden"},
 		{"give it to a client", func(by access.Caller) error { return allowRoutes(by, "empty", "orders") }, "forbidden", ""},
 		{"take it from a client", func(by access.Caller) error { return allowRoutes(by, "empty") }, "forbidden", ""},
+		{"read its client", func(by access.Caller) error { return errorOf(store.Client(ctx, by, "shop")) }, "forbidden", ""},
+		{"read its client's setup", func(by access.Caller) error { return errorOf(store.ClientSetup(ctx, by, "shop")) }, "forbidden", ""},
 		{"get its client's token", func(by access.Caller) error { return errorOf(store.RotateToken(ctx, by, "shop")) }, "forbidden", ""},
 		{"disable its client", func(by access.Caller) error {
 			return errorOf(store.SaveClient(ctx, by, "shop", route.ClientEdit{ExpectedRevision: revision(client), Name: "Shop"}))
