@@ -29,7 +29,7 @@ func (api mcpAPI) routes() []httpRoute {
 	}
 }
 
-// mcp serves one request with a server that has exactly the caller's tools.
+// mcp serves one request with a server that has exactly the agent's tools.
 func (api mcpAPI) mcp(r *request) error {
 	body, err := r.body(maxJSON)
 	if err != nil {
@@ -57,24 +57,24 @@ func (api mcpAPI) mcp(r *request) error {
 }
 
 func (api mcpAPI) mcpServer(ctx context.Context, r *request) (*mcp.Server, error) {
-	caller, explain := r.agent, r.server.toFault
+	callingAgent, explain := r.agent, r.server.toFault
 	options := &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
-		// The tools and instructions are this caller's, and the protocol's default would let a cache share them.
+		// The tools and instructions are this agent's, and the protocol's default would let a cache share them.
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	}
-	if caller.Run == nil {
-		systems, err := api.hub.Systems(ctx, caller)
+	if callingAgent.Run == nil {
+		systems, err := api.hub.Systems(ctx, callingAgent)
 		if err != nil {
 			return nil, err
 		}
 		options.Instructions = systems.String()
 	}
 	server := mcp.NewServer(&mcp.Implementation{Name: "bulkhead", Version: r.server.version}, options)
-	for _, tool := range api.gate.Tools(caller) {
+	for _, tool := range api.gate.Tools(callingAgent) {
 		server.AddTool(&mcp.Tool{Name: tool.Name, Description: tool.Description, InputSchema: tool.Schema, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: tool.ReadOnly}},
 			func(_ context.Context, call *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-				result, err := api.callTool(ctx, caller, tool.Name, call.Params.Arguments)
+				result, err := api.callTool(ctx, callingAgent, tool.Name, call.Params.Arguments)
 				if err != nil {
 					_, shown := explain(err, "route", "/mcp", "tool", tool.Name)
 					result, _ = json.Marshal(shown) // Strings always encode.
@@ -85,7 +85,7 @@ func (api mcpAPI) mcpServer(ctx context.Context, r *request) (*mcp.Server, error
 	return server, nil
 }
 
-func (api mcpAPI) callTool(ctx context.Context, caller gate.Agent, name string, arguments json.RawMessage) (_ json.RawMessage, err error) {
+func (api mcpAPI) callTool(ctx context.Context, callingAgent gate.Agent, name string, arguments json.RawMessage) (_ json.RawMessage, err error) {
 	defer func() {
 		// The SDK calls this on a goroutine of its own, where the server's recovery does not reach.
 		if cause := recover(); cause != nil {
@@ -95,10 +95,10 @@ func (api mcpAPI) callTool(ctx context.Context, caller gate.Agent, name string, 
 	if string(arguments) == "null" {
 		arguments = nil
 	}
-	if caller.Run != nil {
-		return api.agent.CallTool(ctx, caller.Run, name, arguments)
+	if callingAgent.Run != nil {
+		return api.agent.CallTool(ctx, callingAgent.Run, name, arguments)
 	}
-	return api.gate.Call(ctx, caller, name, arguments)
+	return api.gate.Call(ctx, callingAgent, name, arguments)
 }
 
 type bufferedResponse struct {

@@ -121,7 +121,7 @@ func removeRequired(schema map[string]any, name string) {
 
 var wholeNumber = regexp.MustCompile(`^(0|-?[1-9][0-9]*)$`)
 
-// prepare sets the subject's fields, overwriting any values that the caller gave, and validates the arguments.
+// prepare sets the subject's fields, overwriting any values that the agent gave, and validates the arguments.
 func (s *argumentSchema) prepare(given json.RawMessage, subject string) (map[string]any, error) {
 	arguments, err := grant.DecodeObject(given)
 	if err != nil {

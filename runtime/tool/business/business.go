@@ -4,7 +4,7 @@
 //
 // Agents get four fixed tools, however many operations there are. To follow a
 // call, read call.go from the top: planCall, planOperation, invoke. On every
-// call, rules.go reads who the caller is and what the route allows, and
+// call, rules.go reads who the agent is and what the route allows, and
 // arguments.go validates the arguments and fills in the acting user. journal.go
 // commits the call before it is sent, so that an invocation id runs at most once
 // and a write with an unknown outcome is never retried.
@@ -64,13 +64,13 @@ func (h *Hub) Tools() []gate.Tool {
 	}
 	return []gate.Tool{
 		gate.Define(tool(ListSystems, "List the business systems that you can use here, with what each is for and what it is not."),
-			func(ctx context.Context, caller gate.Agent, _ struct{}) (gate.Plan, error) {
-				systems, err := h.Systems(ctx, caller)
+			func(ctx context.Context, agent gate.Agent, _ struct{}) (gate.Plan, error) {
+				systems, err := h.Systems(ctx, agent)
 				return gate.Return(systems), err
 			}),
 		gate.Define(tool(SearchTools, "Find operations of a business system by keywords. Returns a few, each with the schema of its arguments."),
-			func(ctx context.Context, caller gate.Agent, query Query) (gate.Plan, error) {
-				found, err := h.Search(ctx, caller, query)
+			func(ctx context.Context, agent gate.Agent, query Query) (gate.Plan, error) {
+				found, err := h.Search(ctx, agent, query)
 				return gate.Return(found), err
 			}),
 		gate.Define(tool(CallTool, "Call an operation that search_tools returned. If the state is awaiting_approval, tell the person, and call resume "+

@@ -37,7 +37,7 @@ var idPattern = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,128}$`)
 
 // planCall is where the gate enters for call_tool. A new call goes on to
 // planOperation, and one that the journal already has to planExisting.
-func (h *Hub) planCall(ctx context.Context, caller gate.Agent, in Invocation) (gate.Plan, error) {
+func (h *Hub) planCall(ctx context.Context, agent gate.Agent, in Invocation) (gate.Plan, error) {
 	if in.ID != "" && !idPattern.MatchString(in.ID) {
 		return gate.Plan{}, fault.Request("invocation_id", `"invocation_id" must be up to 128 letters, digits and "_.:-", such as a UUID`)
 	}
@@ -54,9 +54,9 @@ func (h *Hub) planCall(ctx context.Context, caller gate.Agent, in Invocation) (g
 	}
 	hash := sha256.Sum256(fmt.Appendf(nil, "%q%q%s", in.Route, in.Tool, in.Arguments))
 
-	// If the caller is known but refused, the refusal is kept for later, since it must also end a call that awaits approval.
-	caller.Conversation = cmp.Or(caller.Conversation, in.Conversation)
-	auth, refusal := h.authorizationOf(ctx, caller)
+	// If the agent is known but refused, the refusal is kept for later, since it must also end a call that awaits approval.
+	agent.Conversation = cmp.Or(agent.Conversation, in.Conversation)
+	auth, refusal := h.authorizationOf(ctx, agent)
 	if refusal != nil && auth.principal.ID == "" {
 		return gate.Plan{}, refusal
 	}
@@ -72,7 +72,7 @@ func (h *Hub) planCall(ctx context.Context, caller gate.Agent, in Invocation) (g
 		return gate.Plan{}, refusal
 	}
 	return h.planOperation(ctx, auth, &journalEntry{
-		Owner: auth.owner(), ID: cmp.Or(in.ID, strings.ToLower(rand.Text())), Hash: hash[:], Conversation: caller.Conversation,
+		Owner: auth.owner(), ID: cmp.Or(in.ID, strings.ToLower(rand.Text())), Hash: hash[:], Conversation: agent.Conversation,
 		Route: in.Route, Tool: in.Tool, content: in.Arguments,
 	})
 }
@@ -117,7 +117,7 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 }
 
 // invoke calls the operation in the provider's connector, and journals the outcome.
-// It ignores cancellation, so that a caller who disconnects does not make a write's outcome uncertain.
+// It ignores cancellation, so that an agent that disconnects does not make a write's outcome uncertain.
 func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntry, op routeOperation, arguments map[string]any) (Result, error) {
 	h.inFlight.Add(1)
 	defer h.inFlight.Add(-1)
@@ -172,8 +172,8 @@ type ResumeRequest struct {
 	ID string `json:"invocation_id"`
 }
 
-func (h *Hub) planResume(ctx context.Context, caller gate.Agent, c ResumeRequest) (gate.Plan, error) {
-	auth, refusal := h.authorizationOf(ctx, caller)
+func (h *Hub) planResume(ctx context.Context, agent gate.Agent, c ResumeRequest) (gate.Plan, error) {
+	auth, refusal := h.authorizationOf(ctx, agent)
 	if refusal != nil && auth.principal.ID == "" {
 		return gate.Plan{}, refusal
 	}

@@ -19,7 +19,7 @@ type Targets struct {
 	Targets []Target `json:"targets"`
 }
 
-// Target is a route and an account on it. The account is the caller's own, or that of the agent session with AccessToken.
+// Target is a route and an account on it. The account is the agent's own, or that of the agent session with AccessToken.
 type Target struct {
 	Route       string `json:"route"`
 	AccessToken string `json:"access_token,omitempty"`
@@ -38,13 +38,13 @@ type DescribedTarget struct {
 }
 
 // SetTargets opens a conversation if id is empty. Otherwise it replaces the targets of one that has not been used yet.
-func (h *Hub) SetTargets(ctx context.Context, caller gate.Agent, id string, t Targets) (c Conversation, err error) {
+func (h *Hub) SetTargets(ctx context.Context, agent gate.Agent, id string, t Targets) (c Conversation, err error) {
 	if len(t.Targets) == 0 || len(t.Targets) > maxTargets {
 		return c, fault.Request("targets", `"targets" must list 1 to %d systems`, maxTargets)
 	}
 	var targets []route.Target
 	for _, target := range t.Targets {
-		account := gate.Agent{AgentSession: caller.AgentSession}
+		account := gate.Agent{AgentSession: agent.AgentSession}
 		if target.AccessToken != "" {
 			session, err := h.config.Routes.SessionByToken(ctx, target.AccessToken)
 			if err != nil {
@@ -60,8 +60,8 @@ func (h *Hub) SetTargets(ctx context.Context, caller gate.Agent, id string, t Ta
 		c.Targets = append(c.Targets, DescribedTarget{describe(r), auth.principal})
 	}
 	if c.ID = id; id != "" {
-		return c, h.config.Routes.ReplaceTargets(ctx, caller.AgentSession, id, targets)
+		return c, h.config.Routes.ReplaceTargets(ctx, agent.AgentSession, id, targets)
 	}
-	c.ID, err = h.config.Routes.OpenConversation(ctx, caller.AgentSession, targets)
+	c.ID, err = h.config.Routes.OpenConversation(ctx, agent.AgentSession, targets)
 	return c, err
 }

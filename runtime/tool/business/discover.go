@@ -50,7 +50,7 @@ func (s System) String() string {
 	return text
 }
 
-// Systems lists the routes that a caller can use.
+// Systems lists the routes that an agent can use.
 type Systems struct {
 	Routes []System `json:"workspaces"`
 }
@@ -73,9 +73,9 @@ func (auth authorization) systems(ctx context.Context, q sqlx.QueryerContext) (S
 	return list, err
 }
 
-// Systems returns the systems that the caller can use.
-func (h *Hub) Systems(ctx context.Context, caller gate.Agent) (Systems, error) {
-	auth, err := h.authorizationOf(ctx, caller)
+// Systems returns the systems that the agent can use.
+func (h *Hub) Systems(ctx context.Context, agent gate.Agent) (Systems, error) {
+	auth, err := h.authorizationOf(ctx, agent)
 	if err != nil {
 		return Systems{}, err
 	}
@@ -91,18 +91,18 @@ func (h *Hub) SystemsOfRun(ctx context.Context, q sqlx.QueryerContext, run *sess
 	return auth.systems(ctx, q)
 }
 
-// System returns one system, if the caller can use it.
-func (h *Hub) System(ctx context.Context, caller gate.Agent, key string) (System, error) {
-	_, r, err := h.authorizeRoute(ctx, caller, key)
+// System returns one system, if the agent can use it.
+func (h *Hub) System(ctx context.Context, agent gate.Agent, key string) (System, error) {
+	_, r, err := h.authorizeRoute(ctx, agent, key)
 	if err != nil {
 		return System{}, err
 	}
 	return describe(r), nil
 }
 
-// authorizeRoute returns the caller's authorization and the route, if the caller may use it.
-func (h *Hub) authorizeRoute(ctx context.Context, caller gate.Agent, key string) (auth authorization, r route.Route, err error) {
-	if auth, err = h.authorizationOf(ctx, caller); err == nil {
+// authorizeRoute returns the agent's authorization and the route, if the agent may use it.
+func (h *Hub) authorizeRoute(ctx context.Context, agent gate.Agent, key string) (auth authorization, r route.Route, err error) {
+	if auth, err = h.authorizationOf(ctx, agent); err == nil {
 		r, err = h.resolveRoute(ctx, auth, key)
 	}
 	return auth, r, err
@@ -120,7 +120,7 @@ type SearchResult struct {
 	Matches int         `json:"matches"`
 }
 
-// FoundTool is an operation that the caller may call.
+// FoundTool is an operation that the agent may call.
 type FoundTool struct {
 	Name             string          `json:"name"`
 	Description      string          `json:"description"`
@@ -130,9 +130,9 @@ type FoundTool struct {
 	ApprovalRequired bool            `json:"approval_required"`
 }
 
-// Search returns the matching operations that the caller may call, up to the route's active_tool_limit.
-func (h *Hub) Search(ctx context.Context, caller gate.Agent, query Query) (SearchResult, error) {
-	auth, r, err := h.authorizeRoute(ctx, caller, query.Route)
+// Search returns the matching operations that the agent may call, up to the route's active_tool_limit.
+func (h *Hub) Search(ctx context.Context, agent gate.Agent, query Query) (SearchResult, error) {
+	auth, r, err := h.authorizeRoute(ctx, agent, query.Route)
 	if err != nil {
 		return SearchResult{}, err
 	} else if !r.ToolsOn() {

@@ -126,7 +126,7 @@ func (h *Hub) finish(ctx context.Context, entry *journalEntry, state State, reas
 		UPDATE invocations SET state = $4, reason = $5, sealed = $6 WHERE owner = $1 AND id = $2 AND state = $3 RETURNING id`,
 		entry.Owner, entry.ID, previous, state, reason, h.seal(entry))
 	if previous == Running && !entry.Abandoned {
-		// The caller gets the business system's response even if the update failed. A retry then finds the call abandoned.
+		// The agent gets the business system's response even if the update failed. A retry then finds the call abandoned.
 		return entry.result(), nil
 	}
 	return entry.result(), postgres.IfNoRows(err, gate.ErrSuperseded)
@@ -160,7 +160,7 @@ const currentStateSQL = `CASE
 
 // Call is a journal entry as an operator sees it, without arguments or result.
 type Call struct {
-	// Entry is unique in the journal. ID is unique only among one caller's calls.
+	// Entry is unique in the journal. ID is unique only among one agent's calls.
 	Entry        int64     `db:"seq" json:"entry,string"`
 	ID           string    `db:"id" json:"invocation_id"`
 	Client       string    `db:"client" json:"client_app_id"`

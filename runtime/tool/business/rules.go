@@ -20,17 +20,17 @@ import (
 
 var unrestricted = []string{route.All}
 
-// authorization is a caller's identity in business systems, and the routes and scopes that it may use now.
+// authorization is an agent's identity in business systems, and the routes and scopes that it may use now.
 type authorization struct {
 	gate.Agent
 	principal catalog.Principal
 	client    string
-	// A route must be in all three lists: the client's, the caller's own, and the conversation's.
+	// A route must be in all three lists: the client's, the agent's own, and the conversation's.
 	clientRoutes, routes, targets access.Names
 	scopes                        []string
 }
 
-// owner identifies the caller in the journal. Callers with the same owner can retry and resume each other's calls.
+// owner identifies the agent in the journal. Agents with the same owner can retry and resume each other's calls.
 func (auth authorization) owner() string {
 	sessionID := ""
 	if auth.Run != nil {
@@ -39,25 +39,25 @@ func (auth authorization) owner() string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q", auth.client, sessionID, auth.principal.Tenant, auth.principal.ID)))
 }
 
-// authorizationOf reads a caller's current authorization. If it refuses a caller whom it has
+// authorizationOf reads an agent's current authorization. If it refuses an agent that it has
 // identified, it returns the authorization with the error, so that their journal entries can be found.
-func (h *Hub) authorizationOf(ctx context.Context, caller gate.Agent) (authorization, error) {
-	if caller.Run != nil {
-		return h.runAuthorization(ctx, h.config.DB, caller.Run)
+func (h *Hub) authorizationOf(ctx context.Context, agent gate.Agent) (authorization, error) {
+	if agent.Run != nil {
+		return h.runAuthorization(ctx, h.config.DB, agent.Run)
 	}
-	agent, err := h.config.Routes.Session(ctx, caller.AgentSession)
+	agentSession, err := h.config.Routes.Session(ctx, agent.AgentSession)
 	if err != nil {
 		return authorization{}, err
 	}
 	auth := authorization{
-		Agent: caller, principal: agent.Principal, client: agent.Client,
-		clientRoutes: access.Names(agent.ClientRoutes), routes: access.Names(agent.Routes), targets: unrestricted, scopes: agent.Scopes,
+		Agent: agent, principal: agentSession.Principal, client: agentSession.Client,
+		clientRoutes: access.Names(agentSession.ClientRoutes), routes: access.Names(agentSession.Routes), targets: unrestricted, scopes: agentSession.Scopes,
 	}
-	if !agent.ClientEnabled {
+	if !agentSession.ClientEnabled {
 		return auth, route.ErrClientDisabled
 	}
-	if caller.Conversation != "" {
-		auth.targets, err = h.config.Routes.UseConversation(ctx, agent.ID, caller.Conversation)
+	if agent.Conversation != "" {
+		auth.targets, err = h.config.Routes.UseConversation(ctx, agentSession.ID, agent.Conversation)
 	}
 	return auth, err
 }
@@ -99,7 +99,7 @@ func OperatorPrincipal(operator access.Caller) catalog.Principal {
 	return catalog.Principal{ID: "operator:" + operator.Name, Roles: []string{string(operator.Role)}}
 }
 
-// checkRoute returns a fault for the first rule that denies the caller the route, or nil.
+// checkRoute returns a fault for the first rule that denies the agent the route, or nil.
 func (auth authorization) checkRoute(r route.Route) error {
 	refuse := func(code, format string) error { return fault.New(fault.Forbidden, code, format, r.Key) }
 	switch {
@@ -130,7 +130,7 @@ func (auth authorization) usableRoutes(ctx context.Context, q sqlx.QueryerContex
 	return slices.DeleteFunc(routes, func(r route.Route) bool { return auth.checkRoute(r) != nil }), err
 }
 
-// resolveRoute returns a route if the caller may use it. The key may be empty if the caller has exactly one route.
+// resolveRoute returns a route if the agent may use it. The key may be empty if the agent has exactly one route.
 func (h *Hub) resolveRoute(ctx context.Context, auth authorization, key string) (route.Route, error) {
 	if key == "" && len(auth.routes) == 1 && auth.routes[0] != route.All {
 		key = auth.routes[0]
@@ -148,7 +148,7 @@ func (h *Hub) resolveRoute(ctx context.Context, auth authorization, key string) 
 	if err != nil && fault.Code(err) == "" {
 		return r, err
 	}
-	// A missing route is checked like any other, so that only a caller who could use it learns that it is missing.
+	// A missing route is checked like any other, so that only an agent that could use it learns that it is missing.
 	r.Key = key
 	return r, auth.checkRoute(r)
 }
@@ -178,7 +178,7 @@ func (op routeOperation) needsApproval() bool {
 	return op.Approval || slices.Contains(op.callSettings().ForceApprovalTools, op.Name)
 }
 
-// refusal returns a fault for the first rule that denies the operation to a caller with these scopes, or nil.
+// refusal returns a fault for the first rule that denies the operation to an agent with these scopes, or nil.
 func (op routeOperation) refusal(scopes []string) *fault.Error {
 	switch {
 	case !op.inScope():
@@ -223,7 +223,7 @@ var (
 	errProvider = fault.New(fault.Upstream, "provider_unavailable", "the business system's operations cannot be read now; an operator can see why in Read Tool Catalog")
 )
 
-// findOperation returns the route's operation of that name, if the caller may call it.
+// findOperation returns the route's operation of that name, if the agent may call it.
 func (h *Hub) findOperation(ctx context.Context, auth authorization, r *route.Route, name string) (routeOperation, error) {
 	if !r.ToolsOn() {
 		return routeOperation{}, errToolsOff

@@ -89,17 +89,17 @@ type sendArguments struct {
 	Files    []string `json:"files,omitempty" jsonschema:"Paths in the workspace."`
 }
 
-func (c Config) send(ctx context.Context, caller gate.Agent, a sendArguments) (gate.Plan, error) {
-	request, approvalRequest, err := c.addressTo(ctx, caller.Run, a.destination)
+func (c Config) send(ctx context.Context, agent gate.Agent, a sendArguments) (gate.Plan, error) {
+	request, approvalRequest, err := c.addressTo(ctx, agent.Run, a.destination)
 	if err != nil {
 		return gate.Plan{}, err
 	}
 	request.Text, request.ThreadID, request.ReplyTo, request.Files = a.Text, a.ThreadID, a.ReplyTo, a.Files
 	return gate.Plan{Approval: approvalRequest, Audited: a.destination, Do: func(ctx context.Context) (any, error) {
-		if request.Files, err = c.storeFiles(ctx, caller.Run, a.Files); err != nil {
+		if request.Files, err = c.storeFiles(ctx, agent.Run, a.Files); err != nil {
 			return nil, err
 		}
-		return c.enqueue(ctx, caller.Run, request)
+		return c.enqueue(ctx, agent.Run, request)
 	}}, request.Check()
 }
 
@@ -136,8 +136,8 @@ type actionArguments struct {
 	Text      string `json:"text,omitempty" jsonschema:"The new text, or the emoji."`
 }
 
-func (c Config) act(ctx context.Context, caller gate.Agent, a actionArguments) (gate.Plan, error) {
-	request, approvalRequest, err := c.addressTo(ctx, caller.Run, a.destination)
+func (c Config) act(ctx context.Context, agent gate.Agent, a actionArguments) (gate.Plan, error) {
+	request, approvalRequest, err := c.addressTo(ctx, agent.Run, a.destination)
 	if err != nil {
 		return gate.Plan{}, err
 	} else if a.Action == "" {
@@ -145,7 +145,7 @@ func (c Config) act(ctx context.Context, caller gate.Agent, a actionArguments) (
 	}
 	request.Action, request.MessageID, request.Text = a.Action, a.MessageID, a.Text
 	a.Text = "" // The audit log holds no message text.
-	return gate.Plan{Approval: approvalRequest, Audited: a, Do: func(ctx context.Context) (any, error) { return c.enqueue(ctx, caller.Run, request) }}, request.Check()
+	return gate.Plan{Approval: approvalRequest, Audited: a, Do: func(ctx context.Context) (any, error) { return c.enqueue(ctx, agent.Run, request) }}, request.Check()
 }
 
 // recentMessages is how many messages channel_list shows of the run's own chat.
@@ -169,8 +169,8 @@ type listArguments struct {
 	Query string `json:"query,omitempty" jsonschema:"Part of a chat's name or id, or of its connection's."`
 }
 
-func (c Config) list(ctx context.Context, caller gate.Agent, a listArguments) (gate.Plan, error) {
-	run, chats := caller.Run, []listedChat{}
+func (c Config) list(ctx context.Context, agent gate.Agent, a listArguments) (gate.Plan, error) {
+	run, chats := agent.Run, []listedChat{}
 	if run.OnPlatform() {
 		own, err := c.ownChat(ctx, run)
 		return gate.Return(map[string]any{"chats": append(chats, own)}), err

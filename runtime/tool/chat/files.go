@@ -67,8 +67,8 @@ type readResult struct {
 	Next    int64  `json:"next_offset,omitempty"`
 }
 
-func (c Config) readFile(_ context.Context, caller gate.Agent, a readArguments) (gate.Plan, error) {
-	return c.inWorkspace(caller.Run, func(root *os.Root) (any, error) {
+func (c Config) readFile(_ context.Context, agent gate.Agent, a readArguments) (gate.Plan, error) {
+	return c.inWorkspace(agent.Run, func(root *os.Root) (any, error) {
 		data, size, err := workspace.Read(root, a.Path, int64(a.Offset), maxRead+utf8.UTFMax)
 		result := readResult{Size: size}
 		if end := maxRead; len(data) > maxRead {
@@ -88,8 +88,8 @@ type listFilesArguments struct {
 	Path string `json:"path,omitempty" jsonschema:"The default is the workspace itself."`
 }
 
-func (c Config) listFiles(_ context.Context, caller gate.Agent, a listFilesArguments) (gate.Plan, error) {
-	return c.inWorkspace(caller.Run, func(root *os.Root) (any, error) { return workspace.ReadDir(root, a.Path) }), nil
+func (c Config) listFiles(_ context.Context, agent gate.Agent, a listFilesArguments) (gate.Plan, error) {
+	return c.inWorkspace(agent.Run, func(root *os.Root) (any, error) { return workspace.ReadDir(root, a.Path) }), nil
 }
 
 type writeArguments struct {
@@ -97,11 +97,11 @@ type writeArguments struct {
 	Content string `json:"content"`
 }
 
-func (c Config) writeFile(ctx context.Context, caller gate.Agent, a writeArguments) (plan gate.Plan, err error) {
+func (c Config) writeFile(ctx context.Context, agent gate.Agent, a writeArguments) (plan gate.Plan, err error) {
 	written := audit.Detail{"path": a.Path, "size": len(a.Content)}
-	plan = c.inWorkspace(caller.Run, func(root *os.Root) (any, error) { return written, c.Folders.Write(root, a.Path, []byte(a.Content)) })
+	plan = c.inWorkspace(agent.Run, func(root *os.Root) (any, error) { return written, c.Folders.Write(root, a.Path, []byte(a.Content)) })
 	plan.Audited = written
-	plan.Approval, err = c.writeApproval(ctx, caller.Run)
+	plan.Approval, err = c.writeApproval(ctx, agent.Run)
 	return plan, err
 }
 
@@ -118,8 +118,8 @@ type bashResult struct {
 	Refused []string `json:"refused_requests,omitempty"`
 }
 
-func (c Config) bash(ctx context.Context, caller gate.Agent, a bashArguments) (plan gate.Plan, err error) {
-	run := caller.Run
+func (c Config) bash(ctx context.Context, agent gate.Agent, a bashArguments) (plan gate.Plan, err error) {
+	run := agent.Run
 	if err := c.Folders.ShellAvailable(); err != nil {
 		return plan, err
 	}

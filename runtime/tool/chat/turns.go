@@ -77,8 +77,8 @@ func (c Config) wakeUps(ctx context.Context, sessionID string) ([]wakeUp, error)
 	return list, err
 }
 
-func (c Config) schedule(ctx context.Context, caller gate.Agent, a scheduleArguments) (gate.Plan, error) {
-	run := caller.Run
+func (c Config) schedule(ctx context.Context, agent gate.Agent, a scheduleArguments) (gate.Plan, error) {
+	run := agent.Run
 	existing, err := c.wakeUps(ctx, run.SessionID)
 	plan := gate.Plan{Audited: scheduleArguments{Delay: a.Delay, At: a.At, Cancel: a.Cancel}, Do: func(ctx context.Context) (any, error) {
 		list, err := c.wakeUps(ctx, run.SessionID)
@@ -113,10 +113,10 @@ type handoffArguments struct {
 	Reason string `json:"reason,omitempty" jsonschema:"One sentence for the operator."`
 }
 
-func handoff(_ context.Context, caller gate.Agent, a handoffArguments) (gate.Plan, error) {
+func handoff(_ context.Context, agent gate.Agent, a handoffArguments) (gate.Plan, error) {
 	plan := gate.Return(map[string]any{"paused": true})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
-		_, err := session.ChangeChat(ctx, tx, caller.Run.ChatID, func(chat *session.Chat) error {
+		_, err := session.ChangeChat(ctx, tx, agent.Run.ChatID, func(chat *session.Chat) error {
 			chat.Paused, chat.Flag = true, postgres.Text(fmt.Sprintf("%.300s", cmp.Or(strings.TrimSpace(a.Reason), "The agent asked for a person.")))
 			return nil
 		})

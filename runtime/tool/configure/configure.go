@@ -76,11 +76,11 @@ type readArguments struct {
 	After     string `json:"after,omitempty" jsonschema:"The next of an earlier discovery, for more connections."`
 }
 
-func (q *Queue) planRead(_ context.Context, caller gate.Agent, a readArguments) (gate.Plan, error) {
+func (q *Queue) planRead(_ context.Context, agent gate.Agent, a readArguments) (gate.Plan, error) {
 	plan := gate.Plan{Approval: &gate.ApprovalRequest{Kind: approval.Tool}}
 	switch a.Operation {
 	case "discover":
-		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, caller.Caller(), a.After) }
+		plan.Do = func(ctx context.Context) (any, error) { return q.discover(ctx, agent.Caller(), a.After) }
 	case "status":
 		plan.Do = func(context.Context) (any, error) { return q.Summaries(), nil }
 	default:
@@ -100,21 +100,21 @@ type proposal struct {
 	catalog.Settings
 }
 
-func (q *Queue) planConfigure(ctx context.Context, caller gate.Agent, a configureArguments) (gate.Plan, error) {
+func (q *Queue) planConfigure(ctx context.Context, agent gate.Agent, a configureArguments) (gate.Plan, error) {
 	var p proposal
 	if err := errors.Join(catalog.CheckID("connection_id", a.ConnectionID), strictjson.Decode(a.Configuration, &p)); err != nil {
 		return gate.Plan{}, err
 	}
-	if err := q.checkNonePending(ctx, caller.Run); err != nil {
+	if err := q.checkNonePending(ctx, agent.Run); err != nil {
 		return gate.Plan{}, err
 	}
 	edit := catalog.Edit{Revision: p.Revision, Settings: p.Settings}
-	preview, err := q.config.Catalog.Preview(ctx, caller.Caller(), a.ConnectionID, edit)
+	preview, err := q.config.Catalog.Preview(ctx, agent.Caller(), a.ConnectionID, edit)
 	if err != nil {
 		return gate.Plan{}, err
 	}
 	if preview.Before == nil && edit.MainSessionID == "" {
-		edit.MainSessionID = caller.Run.SessionID
+		edit.MainSessionID = agent.Run.SessionID
 	}
 	p.Secrets = maps.Clone(p.Secrets)
 	for name, value := range p.Secrets {
@@ -125,7 +125,7 @@ func (q *Queue) planConfigure(ctx context.Context, caller gate.Agent, a configur
 	return gate.Plan{
 		Shown:    map[string]any{"connection_id": a.ConnectionID, "configuration": p},
 		Approval: &gate.ApprovalRequest{Kind: approval.Control, Authority: session.Admin, Notes: cardNotes(preview)},
-		Do:       func(ctx context.Context) (any, error) { return q.add(ctx, caller.Run, a.ConnectionID, edit) },
+		Do:       func(ctx context.Context) (any, error) { return q.add(ctx, agent.Run, a.ConnectionID, edit) },
 	}, nil
 }
 

@@ -73,9 +73,9 @@ type toolBuilder func(*Controls, control) gate.Tool
 func plannedBy[A any](plan func(*Controls, context.Context, *session.Run, A) (gate.Plan, error)) toolBuilder {
 	return func(c *Controls, row control) gate.Tool {
 		tool := gate.Tool{Name: row.name, Description: row.description, MinRank: row.authority}
-		return gate.Define(tool, func(ctx context.Context, caller gate.Agent, arguments A) (gate.Plan, error) {
-			p, err := plan(c, ctx, caller.Run, arguments)
-			if row.approval.neededIn(caller.Run.Policy.Modes) {
+		return gate.Define(tool, func(ctx context.Context, agent gate.Agent, arguments A) (gate.Plan, error) {
+			p, err := plan(c, ctx, agent.Run, arguments)
+			if row.approval.neededIn(agent.Run.Policy.Modes) {
 				p.Approval = &gate.ApprovalRequest{Kind: approval.Control, Authority: row.authority, Notes: []string{row.description}}
 			}
 			return p, err

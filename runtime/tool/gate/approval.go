@@ -36,7 +36,7 @@ func notApproved(a approval.Approval) error {
 
 // getApproval requests a call's approval, and waits until it is decided or expires.
 // For a deferred call it does not wait, and returns the approval in its current state.
-func (g *Gate) getApproval(ctx context.Context, caller Agent, plan Plan) (approval.Approval, error) {
+func (g *Gate) getApproval(ctx context.Context, agent Agent, plan Plan) (approval.Approval, error) {
 	if deferred := plan.Approval.Deferred; deferred != nil && deferred.ApprovalID != "" {
 		a, err := g.config.Approvals.Get(ctx, g.config.DB, deferred.ApprovalID)
 		if fault.Code(err) != "" {
@@ -47,7 +47,7 @@ func (g *Gate) getApproval(ctx context.Context, caller Agent, plan Plan) (approv
 	changed, cancel := g.config.DB.Watch(approval.Topic)
 	defer cancel()
 	for {
-		a, err := g.createApproval(ctx, caller, plan)
+		a, err := g.createApproval(ctx, agent, plan)
 		if err == nil && !a.Queued {
 			return g.config.Approvals.Wait(ctx, a.ID)
 		} else if !errors.Is(err, approval.ErrBusy) {
@@ -61,11 +61,11 @@ func (g *Gate) getApproval(ctx context.Context, caller Agent, plan Plan) (approv
 }
 
 // createApproval stores a pending approval. If the run's chat can decide it, it also queues a prompt there.
-func (g *Gate) createApproval(ctx context.Context, caller Agent, plan Plan) (a approval.Approval, err error) {
-	request, run := plan.Approval, caller.Run
+func (g *Gate) createApproval(ctx context.Context, agent Agent, plan Plan) (a approval.Approval, err error) {
+	request, run := plan.Approval, agent.Run
 	a = approval.Approval{
 		Kind: request.Kind, Queued: request.Deferred != nil, Authority: cmp.Or(request.Authority, session.Participant),
-		AskedBy: caller.Caller().Name, Tool: plan.Name, Card: approval.Card{Notes: request.Notes},
+		AskedBy: agent.Caller().Name, Tool: plan.Name, Card: approval.Card{Notes: request.Notes},
 	}
 	if a.Arguments, err = indentedJSON(plan.Shown); err != nil {
 		return a, err

@@ -27,11 +27,11 @@ func askingTools(s *spy) []gate.Tool {
 func TestEachCallNeedsItsOwnApproval(t *testing.T) {
 	var s spy
 	f := newFixture(t, askingTools(&s)...)
-	caller := f.chatRun(participant)
-	first := f.begin(caller, "tool", `{"text": "same"}`)
+	agent := f.chatRun(participant)
+	first := f.begin(agent, "tool", `{"text": "same"}`)
 	f.pending()
 	s.wantRuns(t, 0)
-	second := f.begin(caller, "tool", `{"text": "same"}`)
+	second := f.begin(agent, "tool", `{"text": "same"}`)
 	approved := f.decide(true)
 	wantResult(t, first(), `"same"`)
 	f.decide(false)
@@ -43,12 +43,12 @@ func TestEachCallNeedsItsOwnApproval(t *testing.T) {
 func TestADeniedOrExpiredApprovalRunsNothing(t *testing.T) {
 	var s spy
 	f := newFixture(t, askingTools(&s)...)
-	caller := f.chatRun(participant)
+	agent := f.chatRun(participant)
 	for message, end := range map[string]func(){
 		"a person denied": func() { f.decide(false) },
 		"in time":         func() { f.expire(f.pending().ID) },
 	} {
-		waiting := f.begin(caller, "tool", "")
+		waiting := f.begin(agent, "tool", "")
 		id := f.pending().ID
 		end()
 		if err := waiting().err; fault.Code(err) != "approval_denied" || !strings.Contains(err.Error(), message) {
@@ -77,9 +77,9 @@ func TestAnApprovalThatExpiresBeforeItIsSpentRunsNothing(t *testing.T) {
 func TestACallThatNobodyCouldApproveIsRefusedAtOnce(t *testing.T) {
 	var s spy
 	f := newFixture(t, askingTools(&s)...)
-	wantRefused := func(caller gate.Agent, name, arguments string) {
+	wantRefused := func(agent gate.Agent, name, arguments string) {
 		t.Helper()
-		if err := f.begin(caller, name, arguments)().err; fault.Code(err) != "approval_denied" || !strings.Contains(err.Error(), "nobody to ask") {
+		if err := f.begin(agent, name, arguments)().err; fault.Code(err) != "approval_denied" || !strings.Contains(err.Error(), "nobody to ask") {
 			t.Errorf("%s: got the error %v", name, err)
 		}
 	}
@@ -197,11 +197,11 @@ func TestDecidingADeferredCallWakesItsSession(t *testing.T) {
 	var saved string
 	f := newFixture(t, s.tool(gate.Tool{Name: "later"}, deferApproval(&saved)))
 	// The panel is closed, but a deferred call needs no approver to be present.
-	caller := f.webRun(editor)
-	wantResult(t, f.call(caller, "later", ""), `"pending"`)
-	testenv.Check(t, session.Cancel(t.Context(), f.DB, caller.Run.ID, "stopped"))
+	agent := f.webRun(editor)
+	wantResult(t, f.call(agent, "later", ""), `"pending"`)
+	testenv.Check(t, session.Cancel(t.Context(), f.DB, agent.Run.ID, "stopped"))
 	f.decide(true)
-	queued := testenv.Must(f.Sessions.Waiting(t.Context(), caller.Run.SessionID))(t)
+	queued := testenv.Must(f.Sessions.Waiting(t.Context(), agent.Run.SessionID))(t)
 	if len(queued) != 1 {
 		t.Fatalf("%d runs are queued", len(queued))
 	}
@@ -256,7 +256,7 @@ func TestWhoMayDecideInThePanel(t *testing.T) {
 	inChat, inPanel := f.chatRun(participant), f.webRun(editor)
 	for _, test := range []struct {
 		name    string
-		caller  gate.Agent
+		agent   gate.Agent
 		tool    string
 		refused []access.Caller
 		allowed access.Caller
@@ -268,7 +268,7 @@ func TestWhoMayDecideInThePanel(t *testing.T) {
 		{"a control in a web root", inPanel, "control", []access.Caller{editor}, admin},
 		{"a local agent's call", localAgent, "later", []access.Caller{{}, scoped(admin, "*", "orders")}, scoped(editor, "none", "*")},
 	} {
-		waiting := f.begin(test.caller, test.tool, "")
+		waiting := f.begin(test.agent, test.tool, "")
 		id := f.pending().ID
 		for _, by := range test.refused {
 			if _, err := f.gate.Decide(t.Context(), by, id, true); fault.Code(err) != "forbidden" {
@@ -285,7 +285,7 @@ func TestWhoMayDecideInThePanel(t *testing.T) {
 func TestWhoMayDecideInAChat(t *testing.T) {
 	var s spy
 	f := newFixture(t, askingTools(&s)...)
-	caller, unverified := f.chatRun(participant), session.Author{SenderID: manager.SenderID}
+	agent, unverified := f.chatRun(participant), session.Author{SenderID: manager.SenderID}
 	for _, test := range []struct {
 		tool    string
 		refused []session.Author
@@ -295,7 +295,7 @@ func TestWhoMayDecideInAChat(t *testing.T) {
 		{"managers_tool", []session.Author{stranger, participant, unverified}, manager},
 		{"control", []session.Author{stranger, participant, unverified}, manager},
 	} {
-		waiting := f.begin(caller, test.tool, "")
+		waiting := f.begin(agent, test.tool, "")
 		handle := f.pending().Handle
 		for _, sender := range test.refused {
 			if err := f.decideInChat(f.chat, sender, handle, true); fault.Code(err) != "forbidden" {
@@ -314,15 +314,15 @@ func TestWhoMayDecideInAChat(t *testing.T) {
 func TestWithChatApprovalsOffAChatDecidesOnlyControls(t *testing.T) {
 	var s spy
 	f := newFixture(t, askingTools(&s)...)
-	caller := f.chatRun(participant)
-	waiting := f.begin(caller, "tool", "")
+	agent := f.chatRun(participant)
+	waiting := f.begin(agent, "tool", "")
 	handle := f.pending().Handle
 	f.saveConnection(false)
 	wantCode(t, f.decideInChat(f.chat, manager, handle, true), "forbidden")
 	f.decide(false)
 	waiting()
 
-	waiting = f.begin(caller, "control", "")
+	waiting = f.begin(agent, "control", "")
 	testenv.Check(t, f.decideInChat(f.chat, manager, f.pending().Handle, false))
 	wantCode(t, waiting().err, "approval_denied")
 	s.wantRuns(t, 0)

@@ -60,16 +60,16 @@ func New(config Config, tools ...[]Tool) *Gate {
 	return &Gate{config: config, tools: slices.Concat(tools...)}
 }
 
-func (t Tool) offeredTo(caller Agent) bool {
-	if caller.Run == nil {
+func (t Tool) offeredTo(agent Agent) bool {
+	if agent.Run == nil {
 		return t.Local
 	}
-	return caller.Run.Policy.Rank.AtLeast(cmp.Or(t.MinRank, session.Participant)) && (t.Offered == nil || t.Offered(caller.Run))
+	return agent.Run.Policy.Rank.AtLeast(cmp.Or(t.MinRank, session.Participant)) && (t.Offered == nil || t.Offered(agent.Run))
 }
 
-// Tools returns the tools that are offered to the caller.
-func (g *Gate) Tools(caller Agent) []Tool {
-	return slices.DeleteFunc(slices.Clone(g.tools), func(t Tool) bool { return !t.offeredTo(caller) })
+// Tools returns the tools that are offered to the agent.
+func (g *Gate) Tools(agent Agent) []Tool {
+	return slices.DeleteFunc(slices.Clone(g.tools), func(t Tool) bool { return !t.offeredTo(agent) })
 }
 
 // ErrSuperseded means that a duplicate of the call, made at the same time, committed first.
@@ -77,34 +77,34 @@ func (g *Gate) Tools(caller Agent) []Tool {
 var ErrSuperseded = fault.New(fault.Conflict, "conflict", "the same call is being made elsewhere; ask again")
 
 // Call runs a tool, and returns its result as JSON.
-func (g *Gate) Call(ctx context.Context, caller Agent, name string, arguments json.RawMessage) (json.RawMessage, error) {
-	if caller.Run != nil {
+func (g *Gate) Call(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (json.RawMessage, error) {
+	if agent.Run != nil {
 		var stop func()
-		ctx, stop = g.config.Sessions.KeepAlive(ctx, caller.Run.ID)
+		ctx, stop = g.config.Sessions.KeepAlive(ctx, agent.Run.ID)
 		defer stop()
 	}
-	result, err := g.attempt(ctx, caller, name, arguments)
+	result, err := g.attempt(ctx, agent, name, arguments)
 	for retries := 0; retries < 2 && errors.Is(err, ErrSuperseded); retries++ {
-		result, err = g.attempt(ctx, caller, name, arguments)
+		result, err = g.attempt(ctx, agent, name, arguments)
 	}
-	if err := audit.Refusal(ctx, g.config.DB, caller.Caller(), "tool.refuse", name, err); err != nil {
+	if err := audit.Refusal(ctx, g.config.DB, agent.Caller(), "tool.refuse", name, err); err != nil {
 		g.config.Log.Warn("could not record a refused tool call", "error", err)
 	}
 	if err != nil && errors.Is(context.Cause(ctx), session.ErrRunEnded) {
 		return nil, session.ErrRunEnded
 	}
-	return g.encodeResult(ctx, caller, result, err)
+	return g.encodeResult(ctx, agent, result, err)
 }
 
 // attempt takes a call through its steps: plan, get approval, plan again, commit, run.
-func (g *Gate) attempt(ctx context.Context, caller Agent, name string, arguments json.RawMessage) (any, error) {
-	plan, err := g.plan(ctx, caller, name, arguments)
+func (g *Gate) attempt(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (any, error) {
+	plan, err := g.plan(ctx, agent, name, arguments)
 	if err != nil {
 		return nil, err
 	}
 	var decision approval.Approval
 	if request := plan.Approval; request != nil {
-		switch decision, err = g.getApproval(ctx, caller, plan); {
+		switch decision, err = g.getApproval(ctx, agent, plan); {
 		case err != nil:
 			return nil, err
 		case decision.Status != approval.Approved && request.Deferred != nil:
@@ -114,30 +114,30 @@ func (g *Gate) attempt(ctx context.Context, caller Agent, name string, arguments
 		}
 		// Ranks, rules and the call's effect may have changed while the approval was pending.
 		// A deferred call did not wait: its tool matches it to its approval by the saved arguments.
-		if plan, err = g.plan(ctx, caller, name, arguments); err != nil {
+		if plan, err = g.plan(ctx, agent, name, arguments); err != nil {
 			return nil, err
 		} else if plan.Approval != nil && plan.Approval.Deferred == nil && !sameCard(decision, plan) {
 			return nil, fault.New(fault.Conflict, "approval_outdated", "what this call would do has changed since it was approved; ask again")
 		}
 	}
-	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, caller, plan, decision) }); err != nil {
+	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, agent, plan, decision) }); err != nil {
 		return nil, err
 	}
 	return plan.Do(ctx)
 }
 
-// plan checks that the caller may use the tool now, and asks the tool for its plan.
-func (g *Gate) plan(ctx context.Context, caller Agent, name string, arguments json.RawMessage) (Plan, error) {
+// plan checks that the agent may use the tool now, and asks the tool for its plan.
+func (g *Gate) plan(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (Plan, error) {
 	index := slices.IndexFunc(g.tools, func(t Tool) bool { return t.Name == name })
-	if index < 0 || !g.tools[index].offeredTo(caller) {
+	if index < 0 || !g.tools[index].offeredTo(agent) {
 		return Plan{}, fault.New(fault.Forbidden, "forbidden", "the tool %.80q is not available here; use only the tools that are listed", name)
 	}
 	tool := g.tools[index]
 	if len(arguments) > MaxArguments {
 		return Plan{}, fault.New(fault.TooLarge, "too_large", "the arguments may have %d MiB of JSON, nested %d deep", MaxArguments>>20, strictjson.MaxDepth)
 	}
-	if minRank := cmp.Or(tool.MinRank, session.Participant); caller.Run != nil {
-		if rank, err := g.config.Sessions.RunRank(ctx, g.config.DB, caller.Run); err != nil {
+	if minRank := cmp.Or(tool.MinRank, session.Participant); agent.Run != nil {
+		if rank, err := g.config.Sessions.RunRank(ctx, g.config.DB, agent.Run); err != nil {
 			return Plan{}, err
 		} else if !rank.AtLeast(minRank) {
 			return Plan{}, fault.New(fault.Forbidden, "forbidden", "the author of this turn is no longer this conversation's %s", minRank)
@@ -146,19 +146,19 @@ func (g *Gate) plan(ctx context.Context, caller Agent, name string, arguments js
 	if len(arguments) == 0 {
 		arguments = []byte("{}")
 	}
-	plan, err := tool.plan(ctx, caller, arguments)
+	plan, err := tool.plan(ctx, agent, arguments)
 	plan.Name = cmp.Or(plan.Name, name)
 	return plan, err
 }
 
 // commit spends the approval, makes the plan's own writes and records the call, all in one transaction.
-func commit(ctx context.Context, tx *sqlx.Tx, caller Agent, plan Plan, decision approval.Approval) error {
+func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision approval.Approval) error {
 	detail := audit.Detail{"arguments": auditedArguments(plan)}
-	if caller.Run != nil {
-		if err := session.LockRun(ctx, tx, caller.Run.ID); err != nil {
+	if agent.Run != nil {
+		if err := session.LockRun(ctx, tx, agent.Run.ID); err != nil {
 			return err
 		}
-		detail["run"], detail["session"] = caller.Run.ID, caller.Run.SessionID
+		detail["run"], detail["session"] = agent.Run.ID, agent.Run.SessionID
 	}
 	if plan.Approval != nil {
 		switch spent, err := approval.Consume(ctx, tx, decision.ID); {
@@ -176,7 +176,7 @@ func commit(ctx context.Context, tx *sqlx.Tx, caller Agent, plan Plan, decision 
 			return err
 		}
 	}
-	return audit.Record(ctx, tx, caller.Caller(), "tool.call", plan.Name, detail)
+	return audit.Record(ctx, tx, agent.Caller(), "tool.call", plan.Name, detail)
 }
 
 func auditedArguments(plan Plan) any {
@@ -190,7 +190,7 @@ func auditedArguments(plan Plan) any {
 }
 
 // encodeResult returns a call's result as JSON. A run is given no result or fault that contains a connection's secret.
-func (g *Gate) encodeResult(ctx context.Context, caller Agent, result any, callErr error) (encoded json.RawMessage, err error) {
+func (g *Gate) encodeResult(ctx context.Context, agent Agent, result any, callErr error) (encoded json.RawMessage, err error) {
 	if callErr != nil && fault.Code(callErr) == "" {
 		return nil, callErr
 	} else if callErr == nil {
@@ -198,7 +198,7 @@ func (g *Gate) encodeResult(ctx context.Context, caller Agent, result any, callE
 			return nil, err
 		}
 	}
-	if caller.Run == nil {
+	if agent.Run == nil {
 		return encoded, callErr
 	}
 	secrets, err := g.config.Catalog.Guard(ctx)

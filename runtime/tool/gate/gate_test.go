@@ -35,8 +35,8 @@ func TestACallerCanCallExactlyTheToolsThatItIsOffered(t *testing.T) {
 	}
 	f := newFixture(t, tools...)
 	for who, test := range map[string]struct {
-		caller gate.Agent
-		want   []string
+		agent gate.Agent
+		want  []string
 	}{
 		"a stranger":    {f.chatRun(stranger), nil},
 		"a participant": {f.chatRun(participant), []string{"anyone", "platform", "local"}},
@@ -46,12 +46,12 @@ func TestACallerCanCallExactlyTheToolsThatItIsOffered(t *testing.T) {
 		"a local agent": {localAgent, []string{"local"}},
 	} {
 		var offered, ran []string
-		for _, tool := range f.gate.Tools(test.caller) {
+		for _, tool := range f.gate.Tools(test.agent) {
 			offered = append(offered, tool.Name)
 		}
 		for _, tool := range tools {
 			before := s.plans.Load()
-			if err := f.call(test.caller, tool.Name, "").err; err == nil {
+			if err := f.call(test.agent, tool.Name, "").err; err == nil {
 				ran = append(ran, tool.Name)
 			} else if fault.Code(err) != "forbidden" || s.plans.Load() != before {
 				t.Errorf("%s called %s: %v, after %d plans", who, tool.Name, err, s.plans.Load()-before)
@@ -82,14 +82,14 @@ func TestARunNeedsTheRankAtItsStartAndAtEachCall(t *testing.T) {
 func TestARunThatHasEndedRunsNothing(t *testing.T) {
 	var s spy
 	f := newFixture(t, s.tool(gate.Tool{Name: "echo"}), s.tool(gate.Tool{Name: "ask"}, needsApproval(approval.Tool, "")))
-	caller := f.chatRun(participant)
-	waiting := f.begin(caller, "ask", "")
+	agent := f.chatRun(participant)
+	waiting := f.begin(agent, "ask", "")
 	id := f.pending().ID
-	testenv.Check(t, session.Cancel(t.Context(), f.DB, caller.Run.ID, "stopped"))
+	testenv.Check(t, session.Cancel(t.Context(), f.DB, agent.Run.ID, "stopped"))
 	wantError(t, waiting().err, session.ErrRunEnded)
 	_, err := f.gate.Decide(t.Context(), admin, id, true)
 	wantError(t, err, approval.ErrDecided)
-	wantError(t, f.call(caller, "echo", "").err, session.ErrRunEnded)
+	wantError(t, f.call(agent, "echo", "").err, session.ErrRunEnded)
 	s.wantRuns(t, 0)
 }
 
@@ -100,10 +100,10 @@ func TestTheAuditRecordIsCommittedBeforeTheToolRuns(t *testing.T) {
 		plan.Do = func(context.Context) (any, error) { return len(f.column(auditedCalls)), nil }
 		return nil
 	}))
-	caller := f.chatRun(participant)
-	wantResult(t, f.call(caller, "count", `{"text": "hello"}`), "1")
+	agent := f.chatRun(participant)
+	wantResult(t, f.call(agent, "count", `{"text": "hello"}`), "1")
 	f.wantColumn(auditedCalls, `bot:pat count {"text":"hello"}`)
-	f.wantColumn(`SELECT concat_ws(' ', detail->>'run', detail->>'session') FROM audit_log WHERE action = 'tool.call'`, caller.Run.ID+" "+caller.Run.SessionID)
+	f.wantColumn(`SELECT concat_ws(' ', detail->>'run', detail->>'session') FROM audit_log WHERE action = 'tool.call'`, agent.Run.ID+" "+agent.Run.SessionID)
 }
 
 func TestNothingHappensUnlessTheAuditRecordCommits(t *testing.T) {
@@ -170,13 +170,13 @@ func TestRefusalsAreAuditedAndOtherErrorsAreNot(t *testing.T) {
 		s.tool(gate.Tool{Name: "refuses"}, fails(fault.New(fault.Forbidden, "own_rule", "the tool's own rule"))),
 		s.tool(gate.Tool{Name: "missing"}, fails(fault.New(fault.NotFound, "not_found", "no such thing"))),
 		s.tool(gate.Tool{Name: "ask"}, needsApproval(approval.Tool, "")))
-	caller := f.chatRun(participant)
-	wantCode(t, f.call(caller, "admins", "").err, "forbidden")
+	agent := f.chatRun(participant)
+	wantCode(t, f.call(agent, "admins", "").err, "forbidden")
 	wantCode(t, f.call(localAgent, "unknown", "").err, "forbidden")
-	wantCode(t, f.call(caller, "refuses", "").err, "own_rule")
-	wantCode(t, f.call(caller, "missing", "").err, "not_found")
-	wantCode(t, f.call(caller, "ask", "[]").err, "invalid_request")
-	denied := f.begin(caller, "ask", "")
+	wantCode(t, f.call(agent, "refuses", "").err, "own_rule")
+	wantCode(t, f.call(agent, "missing", "").err, "not_found")
+	wantCode(t, f.call(agent, "ask", "[]").err, "invalid_request")
+	denied := f.begin(agent, "ask", "")
 	f.decide(false)
 	wantCode(t, denied().err, "approval_denied")
 
@@ -189,12 +189,12 @@ func TestAResultOrFaultWithASavedSecretIsWithheldFromARun(t *testing.T) {
 	var s spy
 	f := newFixture(t, s.tool(gate.Tool{Name: "echo"}),
 		s.tool(gate.Tool{Name: "fails"}, func(*gate.Plan) error { return fault.Request("text", "cannot use %s", savedSecret) }))
-	caller := f.chatRun(participant)
-	wantResult(t, f.call(caller, "echo", `{"text": "harmless"}`), `"harmless"`)
+	agent := f.chatRun(participant)
+	wantResult(t, f.call(agent, "echo", `{"text": "harmless"}`), `"harmless"`)
 	for _, got := range []reply{
-		f.call(caller, "echo", `{"text": "key=`+savedSecret+`"}`),
-		f.call(caller, "echo", `{"text": "`+base64.StdEncoding.EncodeToString([]byte(savedSecret))+`"}`),
-		f.call(caller, "fails", ""),
+		f.call(agent, "echo", `{"text": "key=`+savedSecret+`"}`),
+		f.call(agent, "echo", `{"text": "`+base64.StdEncoding.EncodeToString([]byte(savedSecret))+`"}`),
+		f.call(agent, "fails", ""),
 	} {
 		wantCode(t, got.err, "withheld")
 		if got.result != "" || strings.Contains(fmt.Sprint(got.err), savedSecret) {

@@ -164,15 +164,15 @@ type reply struct {
 	err    error
 }
 
-func (f *fixture) call(caller gate.Agent, name, arguments string) reply {
-	result, err := f.gate.Call(f.t.Context(), caller, name, json.RawMessage(arguments))
+func (f *fixture) call(agent gate.Agent, name, arguments string) reply {
+	result, err := f.gate.Call(f.t.Context(), agent, name, json.RawMessage(arguments))
 	return reply{string(result), err}
 }
 
 // begin makes a call in the background. The function that it returns waits for the reply.
-func (f *fixture) begin(caller gate.Agent, name, arguments string) func() reply {
+func (f *fixture) begin(agent gate.Agent, name, arguments string) func() reply {
 	replies := make(chan reply, 1)
-	go func() { replies <- f.call(caller, name, arguments) }()
+	go func() { replies <- f.call(agent, name, arguments) }()
 	return func() reply {
 		f.t.Helper()
 		testenv.Eventually(f.t, "the call returns", func() bool { return len(replies) > 0 })

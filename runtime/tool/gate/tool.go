@@ -23,11 +23,11 @@ type Agent struct {
 }
 
 // Caller returns the agent as the stores and the audit log know it.
-func (c Agent) Caller() access.Caller {
-	if c.Run != nil {
-		return c.Run.Caller()
+func (a Agent) Caller() access.Caller {
+	if a.Run != nil {
+		return a.Run.Caller()
 	}
-	return access.AgentSession(c.AgentSession)
+	return access.AgentSession(a.AgentSession)
 }
 
 // Tool is something that an agent can call.
@@ -54,12 +54,12 @@ func Define[A any](tool Tool, plan func(context.Context, Agent, A) (Plan, error)
 		options := strictjson.SchemaOptions{Raw: strictjson.Schema{Type: "object"}}
 		tool.Schema, _ = json.Marshal(options.Describe(reflect.TypeFor[A]())) // A Schema always encodes.
 	}
-	tool.plan = func(ctx context.Context, caller Agent, raw json.RawMessage) (Plan, error) {
+	tool.plan = func(ctx context.Context, agent Agent, raw json.RawMessage) (Plan, error) {
 		var arguments A
 		if err := strictjson.Complete(raw, &arguments); err != nil {
 			return Plan{}, err
 		}
-		p, err := plan(ctx, caller, arguments)
+		p, err := plan(ctx, agent, arguments)
 		if p.Shown == nil {
 			p.Shown = arguments
 		}
