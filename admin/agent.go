@@ -7,14 +7,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/configure"
 )
 
-type usageList struct {
-	Days []agent.DayUsage `json:"days"`
-}
-
-type linkList struct {
-	Links []session.SenderLink `json:"links"`
-}
-
 // agentAPI configures the agent's model and limits, and links chat accounts to operators.
 type agentAPI struct {
 	agent     *agent.Agent
@@ -35,18 +27,12 @@ func (api agentAPI) routes() []httpRoute {
 			func(r *request, e agent.ModelEdit) (agent.ModelTest, error) { return api.agent.TestModel(r.ctx, e) }),
 		jsonRoute("GET /admin/api/limits", read, "Read the agent's limits", noArguments(api.agent.Limits)),
 		bodyRoute("PUT /admin/api/limits", write, "Save the agent's limits", withInput(api.agent.SaveLimits)),
-		jsonRoute("GET /admin/api/usage", read, "Read the tokens used in the last 30 days", func(r *request) (list usageList, err error) {
-			list.Days, err = api.agent.Usage(r.ctx)
-			return list, err
-		}),
+		jsonRoute("GET /admin/api/usage", read, "Read the tokens used in the last 30 days", noArguments(api.agent.Usage)),
 		jsonRoute("GET /admin/api/configuration-requests", needs(access.ConnectionsRead), "List what this process was asked in chat to configure",
 			func(*request) (configure.Summaries, error) { return api.configure.Summaries(), nil }),
 
 		jsonRoute("POST /admin/api/me/link-code", anyOperator, "Make a code that links a chat account to oneself", withCaller(api.sessions.NewLinkCode)),
-		jsonRoute("GET /admin/api/links", anyOperator, "List one's own linked chat accounts, or all with operators:read", func(r *request) (list linkList, err error) {
-			list.Links, err = api.sessions.Links(r.ctx, r.caller)
-			return list, err
-		}),
+		jsonRoute("GET /admin/api/links", anyOperator, "List one's own linked chat accounts, or all with operators:read", withCaller(api.sessions.Links)),
 		jsonRoute("DELETE /admin/api/links?connection&sender_id", anyOperator, "Remove one's own link, or any with operators:write", func(r *request) (noContent, error) {
 			return noContent{}, api.sessions.Unlink(r.ctx, r.caller, r.query("connection"), r.query("sender_id"))
 		}),

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -74,13 +75,14 @@ func identifyRun(r *request) (err error) {
 	return err
 }
 
-// needs admits operators who have the permission.
-func needs(permission access.Permission) auth {
-	return auth{string(permission), func(r *request) error {
-		if err := identifyOperator(r); err != nil {
-			return err
+// needs admits operators who have all of the permissions. /openapi.json names the first.
+func needs(permissions ...access.Permission) auth {
+	return auth{string(permissions[0]), func(r *request) error {
+		err := identifyOperator(r)
+		for _, permission := range permissions {
+			err = cmp.Or(err, r.caller.Require(permission))
 		}
-		return r.caller.Require(permission)
+		return err
 	}}
 }
 

@@ -4,7 +4,6 @@ import (
 	"net/http"
 
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/page"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
@@ -38,16 +37,12 @@ func (api clientAPI) routes() []httpRoute {
 			}),
 
 		jsonRoute("GET /admin/api/agent-sessions?client&q&after&limit", read, "List authorized devices with their usage",
-			paged(func(r *request, p page.Request) (business.Devices, error) {
-				return api.hub.Devices(r.ctx, r.caller, r.query("client"), p)
-			})),
+			pagedBy("client", api.hub.Devices)),
 		jsonRoute("DELETE /admin/api/agent-sessions/:id", write, "Revoke an agent session", func(r *request) (noContent, error) {
 			return noContent{}, api.store.Revoke(r.ctx, r.caller, r.intParam("id"))
 		}),
 		jsonRoute("GET /admin/api/invocations?client&q&after&limit", read, "Read the journal of business calls, newest first",
-			paged(func(r *request, p page.Request) (business.Calls, error) {
-				return api.hub.Calls(r.ctx, r.caller, r.query("client"), p)
-			})),
+			pagedBy("client", api.hub.Calls)),
 		bodyRoute("POST /admin/api/invocations/:entry/reconcile", write, "Record whether an uncertain write took effect; nothing is sent",
 			func(r *request, f business.Reconciliation) (noContent, error) {
 				return noContent{}, api.hub.Reconcile(r.ctx, r.caller, r.intParam("entry"), f)

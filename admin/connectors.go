@@ -8,10 +8,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-type connectorList struct {
-	Connectors []registry.Connector `json:"connectors"`
-}
-
 // connectorAPI installs and activates connectors.
 type connectorAPI struct {
 	registry *registry.Registry
@@ -20,10 +16,7 @@ type connectorAPI struct {
 func (api connectorAPI) routes() []httpRoute {
 	read, write := needs(access.ConnectorsRead), needs(access.ConnectorsWrite)
 	return []httpRoute{
-		jsonRoute("GET /admin/api/connectors", read, "List connectors with their versions", func(r *request) (list connectorList, err error) {
-			list.Connectors, err = api.registry.List(r.ctx)
-			return list, err
-		}),
+		jsonRoute("GET /admin/api/connectors", read, "List connectors with their versions", noArguments(api.registry.List)),
 		jsonRoute("POST /admin/api/connectors", write, "Upload a module", func(r *request) (registry.Version, error) {
 			wasm, err := r.body(pack.MaxModule)
 			if err != nil {

@@ -8,10 +8,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/tool/control"
 )
 
-type profileList struct {
-	Profiles []workspace.Profile `json:"profiles"`
-}
-
 // controlAPI configures the host's side of the controls, and restarts and updates it.
 type controlAPI struct {
 	folders   *workspace.Folders
@@ -26,10 +22,7 @@ func (api controlAPI) routes() []httpRoute {
 	return []httpRoute{
 		jsonRoute("GET /admin/api/folders?path", write, "Browse the allowed root", func(r *request) (workspace.Listing, error) { return api.folders.List(r.query("path")) }),
 
-		jsonRoute("GET /admin/api/guide", read, "Read the operating guide", func(r *request) (list control.GuideFiles, err error) {
-			list.Files, err = api.guide.Files(r.ctx)
-			return list, err
-		}),
+		jsonRoute("GET /admin/api/guide", read, "Read the operating guide", noArguments(api.guide.Files)),
 		bodyRoute("PUT /admin/api/guide", write, "Override or add a file of the guide", withInput(api.guide.Save)),
 		jsonRoute("DELETE /admin/api/guide?file&revision", write, "Drop an override",
 			func(r *request) (noContent, error) {
@@ -39,10 +32,7 @@ func (api controlAPI) routes() []httpRoute {
 		jsonRoute("GET /admin/api/drive", read, "Read the Drive settings", noArguments(api.drive.Settings)),
 		bodyRoute("PUT /admin/api/drive", write, "Save the Drive settings", withInput(api.drive.Save)),
 
-		jsonRoute("GET /admin/api/vpn-profiles", read, "List VPN profiles, without their text", func(r *request) (list profileList, err error) {
-			list.Profiles, err = api.network.Profiles(r.ctx)
-			return list, err
-		}),
+		jsonRoute("GET /admin/api/vpn-profiles", read, "List VPN profiles, without their text", noArguments(api.network.Profiles)),
 		bodyRoute("PUT /admin/api/vpn-profiles/:name", write, "Save a WireGuard profile, or its keys", withNameAndInput(api.network.SaveProfile)),
 		jsonRoute("DELETE /admin/api/vpn-profiles/:name?revision", write, "Delete a VPN profile", deletionAtRevision(api.network.DeleteProfile)),
 

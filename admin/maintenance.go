@@ -11,7 +11,7 @@ type maintenanceAPI struct {
 }
 
 func (api maintenanceAPI) routes() []httpRoute {
-	read, send := needs(access.SystemRead), needs(access.MessagesWrite)
+	read, erase := needs(access.SystemRead), needs(access.MessagesWrite, access.SessionsWrite)
 	return []httpRoute{
 		jsonRoute("GET /admin/api/overview", read, "Count what needs attention, with the last 24 hours of traffic", noArguments(api.maintenance.Overview)),
 		jsonRoute("GET /admin/api/replicas", read, "List the running replicas", noArguments(api.maintenance.Replicas)),
@@ -24,11 +24,8 @@ func (api maintenanceAPI) routes() []httpRoute {
 			return api.maintenance.SaveRetention(r.ctx, r.caller, e)
 		}),
 
-		jsonRoute("DELETE /api/v1/connections/:id/history?conversation_id", send, "Erase a conversation: its messages, files, sessions and default workspace",
+		jsonRoute("DELETE /api/v1/connections/:id/history?conversation_id", erase, "Erase a conversation: its messages, files, sessions and default workspace",
 			func(r *request) (noContent, error) {
-				if err := r.caller.Require(access.SessionsWrite); err != nil {
-					return noContent{}, err
-				}
 				return noContent{}, api.maintenance.EraseConversation(r.ctx, r.caller, r.param("id"), r.query("conversation_id"))
 			}),
 		jsonRoute("DELETE /api/v1/sessions/:id", needs(access.SessionsWrite), "Erase one's own web root", deletion(api.maintenance.EraseRoot)),

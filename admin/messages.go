@@ -28,9 +28,7 @@ func (api messageAPI) routes() []httpRoute {
 		rawRoute("GET /api/v1/messages/:id/attachments/:index", read, "Download a file of a received message",
 			func(r *request) error { return sendAttachment(r, api.connections, r.caller, r.intParam("id")) }),
 		jsonRoute("GET /api/v1/conversations?connection&q&after&limit", read, "List chats, the most recently active first",
-			paged(func(r *request, p page.Request) (messages.Conversations, error) {
-				return api.inbox.Conversations(r.ctx, r.caller, r.query("connection"), p)
-			})),
+			pagedBy("connection", api.inbox.Conversations)),
 		jsonRoute("GET /api/v1/connections/:id/history?conversation_id&q&after&limit", read, "Read a chat in both directions, newest first",
 			paged(func(r *request, p page.Request) (messages.History, error) {
 				return api.inbox.History(r.ctx, r.caller, r.param("id"), r.query("conversation_id"), p)
@@ -55,15 +53,11 @@ func (api messageAPI) routes() []httpRoute {
 			}
 			return api.outbox.AddFile(r.ctx, r.query("name"), r.Get("Content-Type"), data)
 		}).withBody([]byte{}).withStatus(http.StatusCreated),
-		jsonRoute("GET /api/v1/outbox/:id", read, "See how far a queued message has come", func(r *request) (messages.Entry, error) {
-			return api.outbox.Get(r.ctx, r.caller, r.intParam("id"))
-		}),
+		jsonRoute("GET /api/v1/outbox/:id", read, "See how far a queued message has come", withNumber(api.outbox.Get)),
 		jsonRoute("GET /api/v1/outbox?q&after&limit", read, "List the failed and unknown entries that wait for an operator",
 			paged(withInput(api.outbox.NeedsAttention))),
 		jsonRoute("POST /api/v1/outbox/:id/retry", write, "Queue a failed or unknown entry again",
-			func(r *request) (messages.Receipt, error) {
-				return api.outbox.Retry(r.ctx, r.caller, r.intParam("id"))
-			}).withStatus(http.StatusAccepted),
+			withNumber(api.outbox.Retry)).withStatus(http.StatusAccepted),
 		jsonRoute("POST /api/v1/outbox/:id/discard", write, "Take a failed or unknown entry off the list",
 			func(r *request) (noContent, error) {
 				return noContent{}, api.outbox.Discard(r.ctx, r.caller, r.intParam("id"))

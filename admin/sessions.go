@@ -45,12 +45,10 @@ func (api sessionAPI) routes() []httpRoute {
 	read, write := needs(access.SessionsRead), needs(access.SessionsWrite)
 	return []httpRoute{
 		jsonRoute("GET /api/v1/sessions?chat&q&after&limit", read, "List chats' sessions and one's own web roots, the most recently active first",
-			paged(func(r *request, p page.Request) (session.List, error) {
-				return api.sessions.List(r.ctx, r.caller, r.query("chat"), p)
-			})),
+			pagedBy("chat", api.sessions.List)),
 		bodyRoute("POST /api/v1/sessions", write, "Open a web root",
 			func(r *request, _ empty) (session.Session, error) { return api.sessions.OpenRoot(r.ctx, r.caller) }).withStatus(http.StatusCreated),
-		jsonRoute("GET /api/v1/sessions/:id", read, "Read a session", api.session),
+		jsonRoute("GET /api/v1/sessions/:id", read, "Read a session", withName(api.sessions.Get)),
 		jsonRoute("GET /api/v1/sessions/:id/entries?after&limit", read, "Read a transcript, newest first", inSession(api, api.sessions.Transcript)),
 		jsonRoute("GET /api/v1/sessions/:id/runs?after&limit", read, "List a session's runs, newest first", inSession(api, api.sessions.Runs)),
 		bodyRoute("POST /api/v1/sessions/:id/messages", write, "Say something to the agent", func(r *request, m newMessage) (run queuedRun, err error) {
@@ -58,24 +56,20 @@ func (api sessionAPI) routes() []httpRoute {
 			return run, err
 		}).withStatus(http.StatusAccepted),
 
-		jsonRoute("GET /api/v1/runs/:id", read, "Read a run", api.visibleRun),
+		jsonRoute("GET /api/v1/runs/:id", read, "Read a run", withName(api.sessions.VisibleRun)),
 		jsonRoute("POST /api/v1/runs/:id/cancel", write, "Stop a run, or drop a wake-up", func(r *request) (*session.Run, error) {
 			if err := api.agent.Cancel(r.ctx, r.caller, r.param("id")); err != nil {
 				return nil, err
 			}
-			return api.visibleRun(r)
+			return api.sessions.VisibleRun(r.ctx, r.caller, r.param("id"))
 		}),
 		bodyRoute("POST /api/v1/runs/:id/draft", needs(access.MessagesWrite), "Send a run's draft, or a text in its place",
 			func(r *request, d editedDraft) (messages.Receipt, error) {
 				return api.agent.SendDraft(r.ctx, r.caller, r.param("id"), d.Text)
 			}).withStatus(http.StatusAccepted),
 		jsonRoute("DELETE /api/v1/runs/:id/draft", needs(access.MessagesWrite), "Discard a run's draft", deletion(api.agent.DiscardDraft)),
-		jsonRoute("GET /api/v1/messages/:id/trace", read, "Follow a received message through its run to the replies", func(r *request) (agent.Trace, error) {
-			if err := r.caller.Require(access.MessagesRead); err != nil {
-				return agent.Trace{}, err
-			}
-			return api.agent.Trace(r.ctx, r.caller, r.intParam("id"))
-		}),
+		jsonRoute("GET /api/v1/messages/:id/trace", needs(access.SessionsRead, access.MessagesRead), "Follow a received message through its run to the replies",
+			withNumber(api.agent.Trace)),
 
 		jsonRoute("GET /api/v1/approvals?status&session&q&after&limit", read, "List approvals, newest first, with secrets masked. A status is pending, approved, denied or expired; decided means all but pending", paged(api.listApprovals)),
 		bodyRoute("POST /api/v1/approvals/:id", needs(access.ApprovalsWrite), "Decide an approval",
@@ -85,18 +79,10 @@ func (api sessionAPI) routes() []httpRoute {
 	}
 }
 
-func (api sessionAPI) session(r *request) (session.Session, error) {
-	return api.sessions.Get(r.ctx, r.caller, r.param("id"))
-}
-
-func (api sessionAPI) visibleRun(r *request) (*session.Run, error) {
-	return api.sessions.VisibleRun(r.ctx, r.caller, r.param("id"))
-}
-
 // inSession adapts a list within a session that the caller may see.
 func inSession[Out any](api sessionAPI, list func(context.Context, string, page.Request) (Out, error)) func(*request) (Out, error) {
 	return paged(func(r *request, p page.Request) (out Out, err error) {
-		session, err := api.session(r)
+		session, err := api.sessions.Get(r.ctx, r.caller, r.param("id"))
 		if err != nil {
 			return out, err
 		}

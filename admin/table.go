@@ -11,6 +11,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
 // maxJSON is the most bytes in a JSON body, unless a route says otherwise.
@@ -90,7 +91,7 @@ func (rt httpRoute) withStatus(status int) httpRoute {
 }
 
 // Most handlers only call a store. These adapters make the handler from the store's method, and are named for
-// what it takes: the caller, the name that is the path's one parameter, and an input, which is a body or a page.
+// what it takes: the caller, the name or number that is the path's one parameter, and an input, which is a body or a page.
 
 func noArguments[Out any](method func(context.Context) (Out, error)) func(*request) (Out, error) {
 	return func(r *request) (Out, error) { return method(r.ctx) }
@@ -104,12 +105,21 @@ func withName[Out any](method func(context.Context, access.Caller, string) (Out,
 	return func(r *request) (Out, error) { return method(r.ctx, r.caller, r.name()) }
 }
 
+func withNumber[Out any](method func(context.Context, access.Caller, int64) (Out, error)) func(*request) (Out, error) {
+	return func(r *request) (Out, error) { return method(r.ctx, r.caller, r.intParam(r.Route().Params[0])) }
+}
+
 func withInput[In, Out any](method func(context.Context, access.Caller, In) (Out, error)) func(*request, In) (Out, error) {
 	return func(r *request, in In) (Out, error) { return method(r.ctx, r.caller, in) }
 }
 
 func withNameAndInput[In, Out any](method func(context.Context, access.Caller, string, In) (Out, error)) func(*request, In) (Out, error) {
 	return func(r *request, in In) (Out, error) { return method(r.ctx, r.caller, r.name(), in) }
+}
+
+// pagedBy adapts a list that the named query parameter filters.
+func pagedBy[Out any](filter string, method func(context.Context, access.Caller, string, page.Request) (Out, error)) func(*request) (Out, error) {
+	return paged(func(r *request, p page.Request) (Out, error) { return method(r.ctx, r.caller, r.query(filter), p) })
 }
 
 func deletion(method func(context.Context, access.Caller, string) error) func(*request) (noContent, error) {

@@ -124,11 +124,16 @@ type DayUsage struct {
 	Output     int64  `db:"output" json:"output_tokens"`
 }
 
-// Usage returns the last 30 days, the latest and largest first, in at most 1,000 rows.
-func (a *Agent) Usage(ctx context.Context) ([]DayUsage, error) {
-	days := []DayUsage{}
-	err := a.config.DB.SelectContext(ctx, &days, `
+// Usage is the last 30 days, the latest and largest first, in at most 1,000 rows.
+type Usage struct {
+	Days []DayUsage `json:"days"`
+}
+
+// Usage returns the tokens that each connection has used.
+func (a *Agent) Usage(ctx context.Context) (Usage, error) {
+	usage := Usage{Days: []DayUsage{}}
+	err := a.config.DB.SelectContext(ctx, &usage.Days, `
 		SELECT to_char(day, 'YYYY-MM-DD') AS day, connection, input, output FROM token_usage u WHERE u.day > `+todaySQL+` - 30
 		ORDER BY u.day DESC, input + output DESC LIMIT 1000`)
-	return days, err
+	return usage, err
 }

@@ -99,7 +99,7 @@ func TestACallerReachesOnlyTheirOwnLinks(t *testing.T) {
 	} {
 		f.SQL(`INSERT INTO sender_links SELECT key, 'eve', 'eda' FROM connections ON CONFLICT DO NOTHING`)
 		var listed, removed []string
-		for _, link := range testenv.Must(f.Store.Links(t.Context(), c.by))(t) {
+		for _, link := range testenv.Must(f.Store.Links(t.Context(), c.by))(t).Links {
 			listed = append(listed, link.Connection)
 		}
 		for _, connection := range []string{"bot", "other"} {

@@ -80,14 +80,19 @@ type SenderLink struct {
 	LinkedAt   time.Time `db:"linked_at" json:"linked_at"`
 }
 
+// SenderLinks is a list of links, by operator.
+type SenderLinks struct {
+	Links []SenderLink `json:"links"`
+}
+
 // Links lists the caller's own links, or with operators:read everyone's, on the connections in the caller's scope.
-func (s *Store) Links(ctx context.Context, by access.Caller) ([]SenderLink, error) {
-	links := []SenderLink{}
-	err := s.db.SelectContext(ctx, &links, `
+func (s *Store) Links(ctx context.Context, by access.Caller) (SenderLinks, error) {
+	list := SenderLinks{Links: []SenderLink{}}
+	err := s.db.SelectContext(ctx, &list.Links, `
 		SELECT id AS connection, sender_id, operator, linked_at FROM sender_links JOIN connections ON key = connection_key
 		WHERE (operator = $1 OR $2) AND `+access.InScopeSQL("id", 3)+` ORDER BY operator, id, sender_id`,
 		by.OperatorName(), by.Can(access.OperatorsRead), by.Scope.Connections)
-	return links, err
+	return list, err
 }
 
 // Unlink removes one of the caller's own links, or with operators:write anyone's, on a connection in the caller's scope.

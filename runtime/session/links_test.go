@@ -38,7 +38,7 @@ func TestALinkCodeLinksOneSender(t *testing.T) {
 	winner := f.OneWinner("forbidden", func(i int) error {
 		return f.link(bot, verified(fmt.Sprint(i)), " "+strings.ToLower(code)+"\n")
 	})
-	links := testenv.Must(f.Store.Links(t.Context(), ada))(t)
+	links := testenv.Must(f.Store.Links(t.Context(), ada))(t).Links
 	if len(links) != 1 || links[0].SenderID != fmt.Sprint(winner) || links[0].Operator != "ada" {
 		t.Errorf("the links are %+v, want one from %d to ada", links, winner)
 	}
@@ -63,7 +63,7 @@ func TestALinkCodeIsVoidOnceRefusedReplacedOrExpired(t *testing.T) {
 		void(code)
 		f.WantFault(f.link(bot, verified("ann"), code), "forbidden", "wrong or has expired")
 	}
-	if links := testenv.Must(f.Store.Links(t.Context(), ada))(t); len(links) > 0 {
+	if links := testenv.Must(f.Store.Links(t.Context(), ada))(t).Links; len(links) > 0 {
 		t.Errorf("the links are %+v", links)
 	}
 }

@@ -190,19 +190,24 @@ type Connector struct {
 	Versions []Version `json:"versions"`
 }
 
-// List returns every connector, by id.
-func (r *Registry) List(ctx context.Context) ([]Connector, error) {
+// Connectors is the installed connectors, by id.
+type Connectors struct {
+	Connectors []Connector `json:"connectors"`
+}
+
+// List returns every connector.
+func (r *Registry) List(ctx context.Context) (Connectors, error) {
 	active, err := r.All(ctx)
 	if err != nil {
-		return nil, err
+		return Connectors{}, err
 	}
 	versions, err := r.stored(ctx, r.db, "", false)
 	if err != nil {
-		return nil, err
+		return Connectors{}, err
 	}
 	var built []string
 	if err := r.db.SelectContext(ctx, &built, `SELECT source FROM connector_bundles`); err != nil {
-		return nil, err
+		return Connectors{}, err
 	}
 	for id, bundle := range r.bundles {
 		if !slices.Contains(built, bundle.Source) {
@@ -213,7 +218,7 @@ func (r *Registry) List(ctx context.Context) ([]Connector, error) {
 	}
 	policy, err := r.Policy(ctx)
 	if err != nil {
-		return nil, err
+		return Connectors{}, err
 	}
 	byID := map[string][]Version{}
 	for _, v := range versions {
@@ -229,5 +234,5 @@ func (r *Registry) List(ctx context.Context) ([]Connector, error) {
 	for _, id := range slices.Sorted(maps.Keys(active)) {
 		list = append(list, Connector{Current: active[id], Versions: byID[id]})
 	}
-	return list, nil
+	return Connectors{list}, nil
 }

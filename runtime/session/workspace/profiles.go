@@ -61,14 +61,19 @@ func describeProfile(r settings.Record[struct{}]) Profile {
 	return p
 }
 
+// Profiles is the VPN profiles, by name.
+type Profiles struct {
+	Profiles []Profile `json:"profiles"`
+}
+
 // Profiles lists the VPN profiles, without their keys.
-func (n *Network) Profiles(ctx context.Context) ([]Profile, error) {
+func (n *Network) Profiles(ctx context.Context) (Profiles, error) {
 	records, err := n.profiles.All(ctx, n.db)
 	list := []Profile{}
 	for _, r := range records {
 		list = append(list, describeProfile(r))
 	}
-	return list, err
+	return Profiles{list}, err
 }
 
 // SaveProfile stores a profile. It accepts one whose keys are missing, so that they can be added later.

@@ -64,7 +64,7 @@ type GuideFiles struct {
 }
 
 // Files returns every file, SKILL.md first.
-func (g *Guide) Files(ctx context.Context) ([]GuideFile, error) {
+func (g *Guide) Files(ctx context.Context) (GuideFiles, error) {
 	files := map[string]GuideFile{}
 	if err := fs.WalkDir(shipped, "guide", func(path string, entry fs.DirEntry, err error) error {
 		if content, _ := shipped.ReadFile(path); err == nil && !entry.IsDir() {
@@ -73,20 +73,20 @@ func (g *Guide) Files(ctx context.Context) ([]GuideFile, error) {
 		}
 		return err
 	}); err != nil {
-		return nil, err
+		return GuideFiles{}, err
 	}
 	overrides, err := g.overrides.All(ctx, g.db)
 	for _, o := range overrides {
 		files[o.Name] = GuideFile{o.Name, originOverride, o.Value, o.Revision}
 	}
-	return slices.SortedFunc(maps.Values(files), func(a, b GuideFile) int { return strings.Compare(a.File, b.File) }), err
+	return GuideFiles{slices.SortedFunc(maps.Values(files), func(a, b GuideFile) int { return strings.Compare(a.File, b.File) })}, err
 }
 
 // Prompt returns the text that every engine is given: SKILL.md, all overrides, and the names of the other files.
 func (g *Guide) Prompt(ctx context.Context) (string, error) {
-	files, err := g.Files(ctx)
+	guide, err := g.Files(ctx)
 	var text, others []string
-	for _, f := range files {
+	for _, f := range guide.Files {
 		if f.File == mainGuide {
 			text = append(text, f.Content)
 		} else if f.Origin == originOverride {
@@ -150,17 +150,17 @@ type guideName struct {
 }
 
 func (c *Controls) readGuide(ctx context.Context, _ *session.Run, name guideName) (gate.Plan, error) {
-	files, err := c.config.Guide.Files(ctx)
-	for i, f := range files {
+	guide, err := c.config.Guide.Files(ctx)
+	for i, f := range guide.Files {
 		if f.Revision = ""; f.File == name.File {
 			return gate.Return(f), err
 		}
-		files[i] = GuideFile{File: f.File, Origin: f.Origin}
+		guide.Files[i] = GuideFile{File: f.File, Origin: f.Origin}
 	}
 	if name.File != "" {
 		err = cmp.Or[error](err, checkGuidePath(name.File), fault.New(fault.NotFound, "not_found", "the guide has no such file; list them first").At("file"))
 	}
-	return gate.Return(GuideFiles{files}), err
+	return gate.Return(guide), err
 }
 
 type guideChange struct {
