@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -171,13 +170,7 @@ func (in *incoming) addressed(ctx context.Context) (bool, error) {
 	if in.m.Addressed || !in.channel.Threads || in.m.ThreadID == "" {
 		return in.m.Addressed, nil
 	}
-	chat, err := session.FindChat(ctx, in.tx, in.connection.Key, in.m.ConversationID)
-	if errors.Is(err, sql.ErrNoRows) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	current, err := session.Current(ctx, in.tx, chat.ChatID, in.thread)
+	current, err := session.CurrentInConversation(ctx, in.tx, in.connection.Key, in.m.ConversationID, in.thread)
 	return current != "", err
 }
 

@@ -198,15 +198,10 @@ func (a *Agent) streamText(ctx context.Context, run *session.Run) *textStream {
 	s := &textStream{unsent: Text{SessionID: run.SessionID, RunID: run.ID}}
 	s.Text = func(delta string) { s.change(func(t *Text) { t.Text += delta }) }
 	s.Restart = func() { s.change(func(t *Text) { t.Text, t.Restart = "", true }) }
-	stopped := make(chan struct{})
+	publishing, stopPublishing := context.WithCancel(ctx)
 	var publisher sync.WaitGroup
 	publisher.Go(func() {
-		for tick := time.Tick(textInterval); ; {
-			select {
-			case <-stopped:
-				return
-			case <-tick:
-			}
+		for postgres.Sleep(publishing, textInterval) {
 			if piece := s.nextPiece(); piece.Text != "" || piece.Restart {
 				encoded, _ := json.Marshal(piece) // Strings always encode.
 				// A lost piece only makes the answer appear later.
@@ -215,7 +210,7 @@ func (a *Agent) streamText(ctx context.Context, run *session.Run) *textStream {
 		}
 	})
 	s.stop = func() {
-		close(stopped)
+		stopPublishing()
 		publisher.Wait()
 	}
 	return s

@@ -3,8 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"errors"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
@@ -97,13 +95,7 @@ func (a *Agent) Reply(ctx context.Context, by access.Caller, request messages.Se
 		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, request); err != nil || receipt.Duplicate || request.Action != "" || request.Text == "" {
 			return err
 		}
-		chat, err := session.FindChat(ctx, tx, receipt.ConnectionKey, request.ConversationID)
-		if errors.Is(err, sql.ErrNoRows) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		sessionID, err := session.Current(ctx, tx, chat.ChatID, request.ThreadID)
+		sessionID, err := session.CurrentInConversation(ctx, tx, receipt.ConnectionKey, request.ConversationID, request.ThreadID)
 		if err != nil || sessionID == "" {
 			return err
 		}

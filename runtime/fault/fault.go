@@ -9,32 +9,25 @@ import (
 	"net/http"
 )
 
-// Kind says whose problem a fault is.
+// Kind says whose problem a fault is. Its value is the HTTP status.
 type Kind int
 
 // The kinds of fault.
 const (
-	Malformed    Kind = iota + 1 // the request cannot be read
-	Unauthorized                 // the caller is unknown
-	Forbidden                    // the caller is known and may not
-	NotFound                     // the subject does not exist
-	Conflict                     // the stored state does not allow it
-	TooLarge                     // a size limit
-	Invalid                      // readable, but not acceptable
-	Throttled                    // too many attempts
-	Upstream                     // a connector or its platform failed
-	Unavailable                  // worth trying again later
+	Malformed    Kind = http.StatusBadRequest            // the request cannot be read
+	Unauthorized Kind = http.StatusUnauthorized          // the caller is unknown
+	Forbidden    Kind = http.StatusForbidden             // the caller is known and may not
+	NotFound     Kind = http.StatusNotFound              // the subject does not exist
+	Conflict     Kind = http.StatusConflict              // the stored state does not allow it
+	TooLarge     Kind = http.StatusRequestEntityTooLarge // a size limit
+	Invalid      Kind = http.StatusUnprocessableEntity   // readable, but not acceptable
+	Throttled    Kind = http.StatusTooManyRequests       // too many attempts
+	Upstream     Kind = http.StatusBadGateway            // a connector or its platform failed
+	Unavailable  Kind = http.StatusServiceUnavailable    // worth retrying later
 )
 
 // Status is the HTTP status for the kind.
-func (k Kind) Status() int { return statuses[k] }
-
-var statuses = map[Kind]int{
-	Malformed: http.StatusBadRequest, Unauthorized: http.StatusUnauthorized, Forbidden: http.StatusForbidden,
-	NotFound: http.StatusNotFound, Conflict: http.StatusConflict, TooLarge: http.StatusRequestEntityTooLarge,
-	Invalid: http.StatusUnprocessableEntity, Throttled: http.StatusTooManyRequests,
-	Upstream: http.StatusBadGateway, Unavailable: http.StatusServiceUnavailable,
-}
+func (k Kind) Status() int { return int(k) }
 
 // Error is a fault. Its text must be safe to show to the caller.
 type Error struct {

@@ -103,8 +103,8 @@ func VPNProfileInUse(ctx context.Context, q sqlx.QueryerContext, profile, except
 	return inUse, err
 }
 
-// FindChat returns the chat of a conversation, by its current or any former id. It returns sql.ErrNoRows if there is none.
-func FindChat(ctx context.Context, q sqlx.QueryerContext, key int64, conversation string) (chat Chat, err error) {
+// findChat returns the chat of a conversation, by its current or any former id. It returns sql.ErrNoRows if there is none.
+func findChat(ctx context.Context, q sqlx.QueryerContext, key int64, conversation string) (chat Chat, err error) {
 	first, _, err := messages.Resolve(ctx, q, key, conversation)
 	if err == nil {
 		err = sqlx.GetContext(ctx, q, &chat, selectChats+`WHERE connection_key = $1 AND connection_key <> 0 AND conversation_id = $2`, key, first)
@@ -115,7 +115,7 @@ func FindChat(ctx context.Context, q sqlx.QueryerContext, key int64, conversatio
 
 // OpenChat returns the chat of a conversation, and creates it if there is none.
 func OpenChat(ctx context.Context, q sqlx.ExtContext, connection *catalog.Connection, conversation string) (Chat, error) {
-	chat, err := FindChat(ctx, q, connection.Key, conversation)
+	chat, err := findChat(ctx, q, connection.Key, conversation)
 	if !errors.Is(err, sql.ErrNoRows) {
 		return chat, err
 	}
@@ -124,7 +124,7 @@ func OpenChat(ctx context.Context, q sqlx.ExtContext, connection *catalog.Connec
 		newID(), connection.ID, connection.Key, chat.ConversationID, postgres.NewRevision()); err != nil {
 		return chat, err
 	}
-	return FindChat(ctx, q, connection.Key, conversation)
+	return findChat(ctx, q, connection.Key, conversation)
 }
 
 // ChangeChat locks a chat, applies the change, and saves the chat with a new revision.

@@ -13,7 +13,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -154,6 +153,15 @@ func Current(ctx context.Context, q sqlx.QueryerContext, chat, thread string) (i
 	return id, err
 }
 
+// CurrentInConversation is Current for a conversation on a platform, which may have no chat yet.
+func CurrentInConversation(ctx context.Context, q sqlx.QueryerContext, key int64, conversation, thread string) (string, error) {
+	chat, err := findChat(ctx, q, key, conversation)
+	if err != nil {
+		return "", postgres.IfNoRows(err, nil)
+	}
+	return Current(ctx, q, chat.ChatID, thread)
+}
+
 // Select makes a session the thread's current one. It reports false if the session does not belong to the chat.
 func Select(ctx context.Context, tx *sqlx.Tx, chat, thread, id string) (owned bool, err error) {
 	return postgres.Changed(tx.ExecContext(ctx, `
@@ -162,11 +170,7 @@ func Select(ctx context.Context, tx *sqlx.Tx, chat, thread, id string) (owned bo
 
 // CheckConnection is a catalog.Reference. It refuses a save that changes main_session_id to anything but a web root.
 func CheckConnection(ctx context.Context, tx *sqlx.Tx, before, after *catalog.Connection) error {
-	unchecked := []string{""}
-	if before != nil {
-		unchecked = append(unchecked, before.MainSessionID)
-	}
-	if after == nil || slices.Contains(unchecked, after.MainSessionID) {
+	if after == nil || after.MainSessionID == "" || before != nil && before.MainSessionID == after.MainSessionID {
 		return nil
 	}
 	err := tx.GetContext(ctx, new(string), `SELECT s.id FROM sessions s JOIN chats c ON c.id = chat WHERE s.id = $1 AND operator <> ''`, after.MainSessionID)

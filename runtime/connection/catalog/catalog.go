@@ -53,15 +53,9 @@ func New(db *postgres.DB, v *vault.Vault, registry *registry.Registry, reference
 
 // Connection is a saved connection, without its secrets.
 type Connection struct {
-	// An id can be reused after a deletion, but a Key never is. Generation counts the saves that restarted the connector.
-	Key        int64 `db:"key" json:"-"`
-	Generation int64 `db:"generation" json:"-"`
-
-	ID            string `db:"id" json:"id"`
-	Plugin        string `db:"plugin" json:"plugin"`
-	Enabled       bool   `db:"enabled" json:"enabled"`
-	AutoReply     bool   `db:"auto_reply" json:"auto_reply"`
-	ChatApprovals bool   `db:"chat_approvals" json:"chat_approvals"`
+	Fingerprint
+	AutoReply     bool `db:"auto_reply" json:"auto_reply"`
+	ChatApprovals bool `db:"chat_approvals" json:"chat_approvals"`
 	// The API's "config" is stored in two parts: Config for the connector, and Admission for the host.
 	Config            json.RawMessage          `db:"config" json:"-"`
 	Admission         postgres.JSON[Admission] `db:"admission" json:"-"`
@@ -127,16 +121,12 @@ func (c *Catalog) List(ctx context.Context, by access.Caller, r page.Request) (l
 
 // Fingerprint identifies a connection and the generation of its settings. A running connector restarts when it changes.
 type Fingerprint struct {
-	Key        int64  `db:"key"`
-	Generation int64  `db:"generation"`
-	ID         string `db:"id"`
-	Plugin     string `db:"plugin"`
-	Enabled    bool   `db:"enabled"`
-}
-
-// Fingerprint returns the connection's fingerprint.
-func (c *Connection) Fingerprint() Fingerprint {
-	return Fingerprint{Key: c.Key, Generation: c.Generation, ID: c.ID, Plugin: c.Plugin, Enabled: c.Enabled}
+	// An id can be reused after a deletion, but a Key never is. Generation counts the saves that restarted the connector.
+	Key        int64  `db:"key" json:"-"`
+	Generation int64  `db:"generation" json:"-"`
+	ID         string `db:"id" json:"id"`
+	Plugin     string `db:"plugin" json:"plugin"`
+	Enabled    bool   `db:"enabled" json:"enabled"`
 }
 
 // Fingerprints returns the fingerprints of the listed connections that exist, or of all if ids is nil.

@@ -174,7 +174,7 @@ func TestOnlyASettingThatTheDriverUsesRestartsIt(t *testing.T) {
 	} {
 		id := fmt.Sprint("c", i)
 		before, after := f.Save(t, id, withToken), f.Save(t, id, `{"plugin": "api", `+c.fields+`}`)
-		conntest.Equal(t, "a restart for "+c.fields, after.Fingerprint() != before.Fingerprint(), c.restarts)
+		conntest.Equal(t, "a restart for "+c.fields, after.Fingerprint != before.Fingerprint, c.restarts)
 	}
 }
 

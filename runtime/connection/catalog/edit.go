@@ -70,12 +70,11 @@ type Edit struct {
 // ParseEdit decodes an edit from strict JSON.
 func ParseEdit(data []byte) (Edit, error) {
 	edit := Edit{size: len(data)}
-	if err := strictjson.Decode(data, &edit); err != nil && len(data) > maxEdit {
+	err := strictjson.Decode(data, &edit)
+	if err != nil && len(data) > maxEdit {
 		return edit, errEditTooLarge
-	} else if err != nil {
-		return edit, err
 	}
-	return edit, nil
+	return edit, err
 }
 
 var errEditTooLarge = fault.New(fault.TooLarge, "too_large",
@@ -140,7 +139,7 @@ func (e *Edit) checkSize(m *abi.Manifest, config map[string]any) error {
 
 // apply returns the connection as it is after the edit. For a new connection, before is nil. Secrets are left to mergeSecrets.
 func (e *Edit) apply(id string, before *Connection, m *abi.Manifest, config map[string]any) (*Connection, error) {
-	after := Connection{ID: id, Agent: true, AllowPrivate: []string{}, Routes: []string{}}
+	after := Connection{Fingerprint: Fingerprint{ID: id}, Agent: true, AllowPrivate: []string{}, Routes: []string{}}
 	if before != nil {
 		after = *before
 	}

@@ -35,12 +35,17 @@ func (c *Catalog) change(ctx context.Context, revision string, apply func(*sqlx.
 	})
 }
 
-// draft is a validated edit, ready to be written.
+// Preview is a validated edit: what a save would write. Before is nil for a new connection.
+type Preview struct {
+	Before, After *Connection
+	Manifest      *abi.Manifest
+	Config        map[string]any
+}
+
+// draft is a Preview with the decrypted secrets, which must stay in this package.
 type draft struct {
-	before, after *Connection
-	secrets       secrets
-	manifest      *abi.Manifest
-	config        map[string]any
+	Preview
+	secrets secrets
 }
 
 // Save stores an edit, and returns the connection with the new revision.
@@ -61,21 +66,14 @@ func (c *Catalog) saveIn(ctx context.Context, tx *sqlx.Tx, by access.Caller, id 
 	if err != nil {
 		return nil, err
 	}
-	return d.after, c.write(ctx, tx, by, d, edit)
-}
-
-// Preview is what a save would do. Before is nil for a new connection.
-type Preview struct {
-	Before, After *Connection
-	Manifest      *abi.Manifest
-	Config        map[string]any
+	return d.After, c.write(ctx, tx, by, d, edit)
 }
 
 // Preview validates an edit as Save would, and stores nothing.
 func (c *Catalog) Preview(ctx context.Context, by access.Caller, id string, edit Edit) (p Preview, err error) {
 	if err := c.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		d, err := c.validate(ctx, tx, by, id, edit)
-		p = Preview{d.before, d.after, d.manifest, d.config}
+		p = d.Preview
 		return err
 	}); err != nil {
 		return p, err
@@ -102,36 +100,36 @@ func (c *Catalog) validate(ctx context.Context, tx *sqlx.Tx, by access.Caller, i
 		return d, err
 	}
 	m := version.Manifest
-	d.manifest, d.config = m, config
+	d.Manifest, d.Config = m, config
 	if err := edit.checkSize(m, config); err != nil {
 		return d, err
 	}
-	if d.before, err = Get(ctx, tx, id); err != nil && fault.Code(err) == "" {
+	if d.Before, err = Get(ctx, tx, id); err != nil && fault.Code(err) == "" {
 		return d, err
 	}
-	if d.after, err = edit.apply(id, d.before, m, config); err != nil {
+	if d.After, err = edit.apply(id, d.Before, m, config); err != nil {
 		return d, err
 	}
 	// A route gives the connection's chats its tools, so the caller may add only routes in their scope.
-	for _, route := range d.after.Routes {
-		if err := by.Scope.Routes.Require(route); err != nil && (d.before == nil || !slices.Contains(d.before.Routes, route)) {
+	for _, route := range d.After.Routes {
+		if err := by.Scope.Routes.Require(route); err != nil && (d.Before == nil || !slices.Contains(d.Before.Routes, route)) {
 			return d, err
 		}
 	}
-	stored, err := c.readSecrets(ctx, tx, d.after.Key, edit.Secrets)
+	stored, err := c.readSecrets(ctx, tx, d.After.Key, edit.Secrets)
 	if err != nil {
 		return d, err
 	}
 	if d.secrets, err = mergeSecrets(m, config, stored, edit.Secrets); err != nil {
 		return d, err
 	}
-	if err := grant.Check(m, grant.Settings{Config: config, Secrets: d.secrets.values()}, d.after.Enabled); err != nil {
+	if err := grant.Check(m, grant.Settings{Config: config, Secrets: d.secrets.values()}, d.After.Enabled); err != nil {
 		return d, err
 	}
-	if edit.Restart || d.after.Key == 0 || !stored.equal(d.secrets) || !sameDriverSettings(d.before, d.after) {
-		d.after.Generation++
+	if edit.Restart || d.After.Key == 0 || !stored.equal(d.secrets) || !sameDriverSettings(d.Before, d.After) {
+		d.After.Generation++
 	}
-	return d, c.checkReferences(ctx, tx, d.before, d.after)
+	return d, c.checkReferences(ctx, tx, d.Before, d.After)
 }
 
 // sameDriverSettings compares the settings that a running driver uses. The others, such as admission, need no restart.
@@ -149,7 +147,7 @@ func (c *Catalog) checkReferences(ctx context.Context, tx *sqlx.Tx, before, afte
 }
 
 func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d draft, edit Edit) error {
-	after := d.after
+	after := d.After
 	if after.Key == 0 {
 		// The connection is new, or has another connector. Deleting the old row drops its state, lease and secrets.
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE id = $1`, after.ID); err != nil {

@@ -62,7 +62,7 @@ func blockedSessions(t testenv.T, s *conntest.Stores) (count int) {
 }
 
 func (f inboxFixture) connect(t testenv.T, id, admission string) catalog.Fingerprint {
-	return f.Save(t, id, `{"plugin": "chat", "config": {`+admission+`}}`).Fingerprint()
+	return f.Save(t, id, `{"plugin": "chat", "config": {`+admission+`}}`).Fingerprint
 }
 
 func (f inboxFixture) commit(t testenv.T, c catalog.Fingerprint, commit driver.Commit) {

@@ -116,7 +116,7 @@ func TestAMovedConversationKeepsOneQueue(t *testing.T) {
 	f := setupOutbox(t)
 	f.send("old", "a busy")
 	move := driver.Commit{Moves: []abi.Move{{From: "old", To: "new"}}}
-	testenv.Check(t, startInbox(t, f.Stores).Commit(t.Context(), f.connection.Fingerprint(), move))
+	testenv.Check(t, startInbox(t, f.Stores).Commit(t.Context(), f.connection.Fingerprint, move))
 	f.send("new", "b")
 	last := f.send("old", "c")
 	f.startSender()

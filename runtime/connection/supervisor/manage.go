@@ -118,7 +118,7 @@ func (s *Supervisor) views(ctx context.Context, active map[string]registry.Versi
 	}
 	views := []View{}
 	for _, c := range saved {
-		status := statusOf(c.Fingerprint(), statuses)
+		status := statusOf(c.Fingerprint, statuses)
 		view := View{
 			Connection: c, SenderPrincipals: c.Principals.V,
 			Status: status.State, Error: status.Error, Detail: status.Detail, Replica: status.Holder, RefusedAddress: status.Refused,
@@ -201,7 +201,7 @@ func (s *Supervisor) SaveAndWait(ctx, waitCtx context.Context, by access.Caller,
 		return Saved{}, err
 	}
 	_ = s.sync(waitCtx, []string{id}) // If this fails, the save's notice causes another sync.
-	return Saved{Revision: revision, Saved: true, ConnectorStatus: s.waitStarted(waitCtx, connection.Fingerprint())}, nil
+	return Saved{Revision: revision, Saved: true, ConnectorStatus: s.waitStarted(waitCtx, connection.Fingerprint)}, nil
 }
 
 // waitStarted waits until a connection has left the starting state, or ctx ends, and returns its state.

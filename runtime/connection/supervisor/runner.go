@@ -134,7 +134,7 @@ func (r *runner) newDriver(ctx context.Context, loaded *registry.Loaded) (*drive
 	connection, granted, err := r.supervisor.config.Catalog.Grant(ctx, r.fingerprint.ID, loaded.Manifest, r.supervisor.hookURL(r.fingerprint.ID))
 	if err != nil {
 		return nil, err
-	} else if connection.Fingerprint() != r.fingerprint {
+	} else if connection.Fingerprint != r.fingerprint {
 		return nil, errSavedAgain
 	}
 	scope, err := r.supervisor.config.Dialer.Scope(connection.AllowPrivate, connection.CA)

@@ -78,7 +78,7 @@ func (f *fixture) addRecords(t *testing.T) {
 	theirs := f.Save(t, "theirs", `{"plugin": "chat", "instructions": "`+marker+`", "config": {"allowed_user_ids": ["ann"]}}`)
 	f.edit = f.Edit(t, `{"plugin": "chat"}`)
 
-	testenv.Check(t, f.inbox.Commit(f.ctx, theirs.Fingerprint(), driver.Commit{Messages: []abi.Message{
+	testenv.Check(t, f.inbox.Commit(f.ctx, theirs.Fingerprint, driver.Commit{Messages: []abi.Message{
 		{ConversationID: "room", SenderID: "ann", Text: marker, Attachments: []abi.Attachment{{Ref: "1"}}},
 		{ConversationID: "room", SenderID: "eve", SenderName: marker},
 	}}))

@@ -80,7 +80,7 @@ func (r *Registry) checkModule(ctx context.Context, wasm []byte) (*abi.Manifest,
 	if err != nil {
 		return nil, err
 	}
-	module, err := r.engine.Load(ctx, wasm, manifest.SandboxLimits(m))
+	module, err := r.config.Engine.Load(ctx, wasm, manifest.SandboxLimits(m))
 	if invalid, ok := errors.AsType[*sandbox.InvalidError](err); ok {
 		return nil, manifest.Refuse("%v", invalid)
 	} else if err != nil {
@@ -135,7 +135,7 @@ func store(ctx context.Context, tx *sqlx.Tx, c candidate, v Version) error {
 
 // change serializes changes to one connector, so that each is compared with the version that it replaces.
 func (r *Registry) change(ctx context.Context, id string, apply func(*sqlx.Tx) error) error {
-	return r.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	return r.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := postgres.Lock(ctx, tx, "connector", id); err != nil {
 			return err
 		}
@@ -174,7 +174,7 @@ func (r *Registry) Pull(ctx context.Context, by access.Caller, source Source) (V
 		return Version{}, fault.Request("password", "give both a user name and a password, or neither")
 	}
 	// The registry that the operator named may have a private address. The target of a redirect may not.
-	scope, err := r.dialer.Scope([]string{reference.Address()}, "")
+	scope, err := r.config.Dialer.Scope([]string{reference.Address()}, "")
 	if err != nil {
 		return Version{}, fault.Request("reference", "the registry's address: %v", err)
 	}
@@ -253,7 +253,7 @@ func (r *Registry) installFile(ctx context.Context, root *os.Root, name string) 
 		return unreadable
 	}
 	var known bool
-	if err := r.db.GetContext(ctx, &known, `SELECT EXISTS (SELECT FROM connector_versions WHERE digest = $1)`, digestOf(wasm)); err != nil || known {
+	if err := r.config.DB.GetContext(ctx, &known, `SELECT EXISTS (SELECT FROM connector_versions WHERE digest = $1)`, digestOf(wasm)); err != nil || known {
 		return err
 	}
 	_, err = r.install(ctx, candidate{wasm: wasm, by: access.PluginPath, mayReplace: func(Version) bool { return false }})

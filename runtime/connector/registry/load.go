@@ -52,7 +52,7 @@ func (r *Registry) Load(ctx context.Context, id string) (*Loaded, error) {
 	}
 	defer entry.lock.Release(1)
 
-	v, err := r.Active(ctx, r.db, id)
+	v, err := r.Active(ctx, r.config.DB, id)
 	if bundle := r.bundles[id]; err == nil && bundle != nil && v.Bundled && !entry.bundleChecked {
 		v, err = r.installBundle(ctx, bundle, v)
 		entry.bundleChecked = err == nil
@@ -80,36 +80,36 @@ func (r *Registry) installBundle(ctx context.Context, bundle *pack.Bundle, activ
 	if _, err := r.build(ctx, bundle); err != nil && (active.Digest == Unbuilt || ctx.Err() != nil) {
 		return Version{}, err
 	} else if err != nil {
-		r.log.Warn("keeping the stored version of a bundled connector", "connector", active.ID, "error", err)
+		r.config.Log.Warn("keeping the stored version of a bundled connector", "connector", active.ID, "error", err)
 	}
-	return r.Active(ctx, r.db, active.ID)
+	return r.Active(ctx, r.config.DB, active.ID)
 }
 
 // build stores a bundled version unless it is stored already, and returns its digest.
 func (r *Registry) build(ctx context.Context, bundle *pack.Bundle) (digest string, err error) {
-	if err := r.db.GetContext(ctx, &digest, `SELECT digest FROM connector_bundles WHERE source = $1`, bundle.Source); !errors.Is(err, sql.ErrNoRows) {
+	if err := r.config.DB.GetContext(ctx, &digest, `SELECT digest FROM connector_bundles WHERE source = $1`, bundle.Source); !errors.Is(err, sql.ErrNoRows) {
 		return digest, err
 	}
 	id, start := bundle.Manifest.ID, time.Now()
-	r.log.Info("building a bundled connector; this happens once, and can take a minute", "connector", id)
-	wasm, err := bundle.Build(ctx, r.cacheDir)
+	r.config.Log.Info("building a bundled connector; this happens once, and can take a minute", "connector", id)
+	wasm, err := bundle.Build(ctx, r.config.CacheDir)
 	if err != nil {
 		return "", fmt.Errorf("the connector %s could not be built: %w", id, err)
 	}
 	// A bundled version never replaces one that an operator installed.
 	v, err := r.install(ctx, candidate{wasm: wasm, by: access.Host, bundleSource: bundle.Source, mayReplace: func(active Version) bool { return active.Bundled }})
 	if err == nil {
-		r.log.Info("built a bundled connector", "connector", id, "took", time.Since(start).Round(100*time.Millisecond))
+		r.config.Log.Info("built a bundled connector", "connector", id, "took", time.Since(start).Round(100*time.Millisecond))
 	}
 	return v.Digest, err
 }
 
 func (r *Registry) compile(ctx context.Context, v Version) (*Loaded, error) {
 	var wasm []byte
-	if err := r.db.GetContext(ctx, &wasm, `SELECT module FROM connector_versions WHERE digest = $1`, v.Digest); err != nil {
+	if err := r.config.DB.GetContext(ctx, &wasm, `SELECT module FROM connector_versions WHERE digest = $1`, v.Digest); err != nil {
 		return nil, err
 	}
-	module, err := r.engine.Load(ctx, wasm, manifest.SandboxLimits(v.Manifest))
+	module, err := r.config.Engine.Load(ctx, wasm, manifest.SandboxLimits(v.Manifest))
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,9 @@ type RevisedPolicy struct {
 }
 
 // Policy returns the signature policy.
-func (r *Registry) Policy(ctx context.Context) (RevisedPolicy, error) { return r.policyIn(ctx, r.db) }
+func (r *Registry) Policy(ctx context.Context) (RevisedPolicy, error) {
+	return r.policyIn(ctx, r.config.DB)
+}
 
 func (r *Registry) policyIn(ctx context.Context, q sqlx.QueryerContext) (RevisedPolicy, error) {
 	record, err := r.policy.In(ctx, q, "")
@@ -53,7 +55,7 @@ func (r *Registry) SetPolicy(ctx context.Context, by access.Caller, p RevisedPol
 	if err := p.normalize(); err != nil {
 		return p, err
 	}
-	err := r.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	err := r.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		saved, err := r.policy.Change(ctx, tx, "", func(record *settings.Record[Policy]) error {
 			if record.Revision != p.Revision {
 				return settings.ErrStale

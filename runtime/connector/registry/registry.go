@@ -51,14 +51,9 @@ type Config struct {
 
 // Registry is safe for concurrent use.
 type Registry struct {
-	db       *postgres.DB
-	engine   *sandbox.Engine
-	policy   settings.Kind[Policy]
-	dialer   *egress.Dialer
-	review   Reviewer
-	log      *slog.Logger
-	bundles  map[string]*pack.Bundle
-	cacheDir string
+	config  Config
+	policy  settings.Kind[Policy]
+	bundles map[string]*pack.Bundle
 
 	// manifests caches decoded manifests by digest, so no entry can go stale.
 	manifests sync.Map
@@ -72,10 +67,7 @@ type Registry struct {
 // New returns the registry.
 func New(c Config) (*Registry, error) {
 	bundles, err := pack.Bundled()
-	return &Registry{
-		db: c.DB, engine: c.Engine, policy: settings.Of[Policy](c.Settings, "signing"), dialer: c.Dialer, review: c.Review,
-		log: c.Log, bundles: bundles, cacheDir: c.CacheDir, cache: map[string]*cacheEntry{},
-	}, err
+	return &Registry{config: c, policy: settings.Of[Policy](c.Settings, "signing"), bundles: bundles, cache: map[string]*cacheEntry{}}, err
 }
 
 // Version is one module of a connector.
@@ -168,7 +160,7 @@ func (r *Registry) active(ctx context.Context, q sqlx.QueryerContext, id string)
 
 // All returns the active version of every connector, by id.
 func (r *Registry) All(ctx context.Context) (map[string]Version, error) {
-	return r.active(ctx, r.db, "")
+	return r.active(ctx, r.config.DB, "")
 }
 
 // Active returns a connector's active version.
@@ -201,12 +193,12 @@ func (r *Registry) List(ctx context.Context) (Connectors, error) {
 	if err != nil {
 		return Connectors{}, err
 	}
-	versions, err := r.stored(ctx, r.db, "", false)
+	versions, err := r.stored(ctx, r.config.DB, "", false)
 	if err != nil {
 		return Connectors{}, err
 	}
 	var built []string
-	if err := r.db.SelectContext(ctx, &built, `SELECT source FROM connector_bundles`); err != nil {
+	if err := r.config.DB.SelectContext(ctx, &built, `SELECT source FROM connector_bundles`); err != nil {
 		return Connectors{}, err
 	}
 	for id, bundle := range r.bundles {

@@ -27,7 +27,7 @@ type Reviewer func(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]Use, er
 
 // compare sets v.Widens and v.Rejects: what would change if v replaced current.
 func (r *Registry) compare(ctx context.Context, tx *sqlx.Tx, current Version, v *Version) error {
-	uses, err := r.review(ctx, tx, v.Manifest)
+	uses, err := r.config.Review(ctx, tx, v.Manifest)
 	v.Widens = pack.Widens(current.Manifest, v.Manifest)
 	v.Rejects = slices.DeleteFunc(uses, func(u Use) bool { return u.Code == "" })
 	return err
@@ -69,7 +69,7 @@ func (r *Registry) preview(ctx context.Context, tx *sqlx.Tx, id, digest string) 
 
 // Preview returns a version with what its activation would change.
 func (r *Registry) Preview(ctx context.Context, id, digest string) (v Version, err error) {
-	err = r.db.Tx(ctx, func(tx *sqlx.Tx) error {
+	err = r.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		v, err = r.preview(ctx, tx, id, digest)
 		return err
 	})
@@ -139,7 +139,7 @@ func (r *Registry) Remove(ctx context.Context, by access.Caller, id string) erro
 		if err != nil {
 			return err
 		}
-		uses, err := r.review(ctx, tx, v.Manifest)
+		uses, err := r.config.Review(ctx, tx, v.Manifest)
 		if err != nil {
 			return err
 		} else if len(uses) > 0 {

@@ -8,11 +8,12 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// subscriberLifetime is how long a subscription lifetime unless it is renewed, and so how long it outlives a dead replica.
+// subscriberLifetime is how long a subscription lasts unless it is renewed, and so how long it outlives a dead replica.
 const subscriberLifetime = 15 * time.Second
 
 // navigationGrace keeps a browser's subscription after its stream closes, since that happens at every page load.
@@ -32,28 +33,22 @@ func (s *Store) Subscribe(ctx context.Context, by access.Caller, session string)
 	if err := extend(subscriberLifetime); err != nil {
 		return nil, err
 	}
-	stopped := make(chan struct{})
+	// Errors are ignored from here on, since the row expires by itself.
+	subscribed, stop := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		// Errors are ignored here, since the row expires by itself.
-		for tick := time.Tick(subscriberLifetime / 3); ctx.Err() == nil; {
-			select {
-			case <-stopped:
-				if by.SignedIn() {
-					_ = extend(navigationGrace)
-				} else {
-					_, _ = s.db.ExecContext(ctx, `DELETE FROM subscribers WHERE id = $1`, id)
-				}
-				return
-			case <-ctx.Done():
-			case <-tick:
-				_ = extend(subscriberLifetime)
-			}
+		for postgres.Sleep(subscribed, subscriberLifetime/3) {
+			_ = extend(subscriberLifetime)
 		}
 	})
 	return func() {
-		close(stopped)
+		stop()
 		renewing.Wait()
+		if by.SignedIn() {
+			_ = extend(navigationGrace)
+		} else {
+			_, _ = s.db.ExecContext(ctx, `DELETE FROM subscribers WHERE id = $1`, id)
+		}
 	}, nil
 }
 

@@ -1,6 +1,7 @@
 package business
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -167,10 +168,7 @@ func (op routeOperation) writes() bool {
 func (op routeOperation) inScope() bool { return route.ScopeCovered(op.source.Allow, op.Scope) }
 
 func (op routeOperation) callSettings() route.AgentDirect {
-	if op.route.AgentDirect == nil {
-		return route.AgentDirect{}
-	}
-	return *op.route.AgentDirect
+	return *cmp.Or(op.route.AgentDirect, &route.AgentDirect{})
 }
 
 // needsApproval reports whether a call must be approved. A route can add this requirement, but cannot remove the provider's.

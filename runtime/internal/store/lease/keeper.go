@@ -56,7 +56,7 @@ type Keeper struct {
 	validUntil time.Time
 	held       map[int64]*Lease
 	wanted     map[int64]bool
-	reports    map[int64]report
+	reports    map[int64]statusRow
 	// changed is closed and replaced when leases are gained.
 	changed chan struct{}
 	// lastYield is when a lease was last given up.
@@ -102,7 +102,7 @@ func NewKeeper(ctx context.Context, db *postgres.DB, log *slog.Logger, self Iden
 	}
 	return &Keeper{
 		db: db, dedicated: db.Dedicated(), self: self, log: log, wake: postgres.NewSignal(), changed: make(chan struct{}),
-		held: map[int64]*Lease{}, wanted: map[int64]bool{}, reports: map[int64]report{},
+		held: map[int64]*Lease{}, wanted: map[int64]bool{}, reports: map[int64]statusRow{},
 	}, nil
 }
 

@@ -46,17 +46,12 @@ func (r statusRow) status() Status {
 	return r.Status
 }
 
-type report struct {
-	Status
-	epoch int64
-}
-
 // Report queues the status to be saved, and does not block. The save is retried while the database is unavailable.
 func (l *Lease) Report(status Status) {
 	status.Detail, status.Error = postgres.Text(status.Detail), postgres.Text(status.Error)
 	l.keeper.mu.Lock()
 	defer l.keeper.mu.Unlock()
-	l.keeper.reports[l.Key] = report{Status: status, epoch: l.Epoch}
+	l.keeper.reports[l.Key] = statusRow{Status: status, Key: l.Key, Epoch: l.Epoch}
 	l.keeper.wake.Raise()
 }
 
@@ -69,8 +64,9 @@ func (k *Keeper) saveReports(ctx context.Context) error {
 	}
 	var rows []statusRow
 	for _, key := range slices.Sorted(maps.Keys(reports)) {
-		r := reports[key]
-		rows = append(rows, statusRow{Status: r.Status, Key: key, Epoch: r.epoch, RetryIn: max(0, time.Until(r.RetryAt).Seconds())})
+		row := reports[key]
+		row.RetryIn = max(0, time.Until(row.RetryAt).Seconds())
+		rows = append(rows, row)
 	}
 	if _, err := k.db.ExecContext(ctx, `
 		UPDATE leases l SET reported_epoch = r.epoch, generation = r.generation, state = r.state, detail = r.detail,
@@ -81,7 +77,7 @@ func (k *Keeper) saveReports(ctx context.Context) error {
 		return err
 	}
 	k.mu.Lock()
-	maps.DeleteFunc(k.reports, func(key int64, r report) bool { return reports[key] == r })
+	maps.DeleteFunc(k.reports, func(key int64, r statusRow) bool { return reports[key] == r })
 	k.mu.Unlock()
 	return postgres.Notify(ctx, k.db, Topic, "")
 }

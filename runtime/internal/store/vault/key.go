@@ -106,11 +106,7 @@ func FromKey(encoded, source string) (*Vault, error) {
 	if err != nil || len(key) != keyLength {
 		return nil, fmt.Errorf("%s must hold %d bytes in base64, as `openssl rand -base64 32` prints them", source, keyLength)
 	}
-	v, err := newVault(key)
-	if err == nil {
-		v.key = func() string { return base64.StdEncoding.EncodeToString(key) }
-	}
-	return v, err
+	return newVault(key)
 }
 
 // Key returns the master key in base64.

@@ -15,6 +15,7 @@ import (
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -52,7 +53,7 @@ func newVault(master []byte) (*Vault, error) {
 	}
 	fingerprint := derived[keyLength:]
 	header := append([]byte{format}, fingerprint[:keyIDLength]...)
-	return &Vault{aead: aead, fingerprint: fingerprint, header: header}, nil
+	return &Vault{aead: aead, fingerprint: fingerprint, header: header, key: func() string { return base64.StdEncoding.EncodeToString(master) }}, nil
 }
 
 // Seal encrypts plain. Unseal needs the same context to decrypt the result.
