@@ -44,6 +44,7 @@ func Main(m *testing.M) int {
 // Stores are the stores of one fresh database.
 type Stores struct {
 	DB       *postgres.DB
+	Vault    *vault.Vault
 	Settings *settings.Store
 	Registry *registry.Registry
 	Catalog  *catalog.Catalog
@@ -51,11 +52,12 @@ type Stores struct {
 }
 
 // Open returns fresh stores. Each manifest is installed as a connector that does nothing.
+// Without manifests it compiles no module, so postgrestest.Main will do in place of Main.
 func Open(t *testing.T, manifests ...string) *Stores {
 	t.Helper()
 	db := postgrestest.Open(t)
 	v := testenv.Must(vault.Open(t.Context(), db, t.TempDir(), ""))(t)
-	s := &Stores{DB: db, Settings: settings.NewStore(db, v), Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	s := &Stores{DB: db, Vault: v, Settings: settings.NewStore(db, v), Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	s.Registry = testenv.Must(registry.New(registry.Config{DB: db, Engine: Engine, Settings: s.Settings, Review: catalog.Reviewer(v), Log: s.Log}))(t)
 	s.Catalog = catalog.New(db, v, s.Registry)
 	for _, text := range manifests {

@@ -12,30 +12,28 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/conntest"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// Fixture is a store with no outbox. Its methods that return no error fail the test instead.
+// Fixture is a session store on top of the stores of conntest. Its methods that return no error fail the test instead.
 type Fixture struct {
+	*conntest.Stores
 	T     *testing.T
-	DB    *postgres.DB
-	Vault *vault.Vault
 	Store *session.Store
 }
 
 // New marks the test as parallel, and returns its fixture.
 func New(t *testing.T) *Fixture {
 	t.Parallel()
-	db := postgrestest.Open(t)
-	v := testenv.Must(vault.Open(t.Context(), db, t.TempDir(), ""))(t)
-	return &Fixture{T: t, DB: db, Vault: v, Store: session.NewStore(db, v, operator.NewStore(db, "an admin token"), nil)}
+	s := conntest.Open(t)
+	operators, outbox := operator.NewStore(s.DB, "an admin token"), messages.NewOutbox(s.DB, s.Registry, s.Log)
+	return &Fixture{Stores: s, T: t, Store: session.NewStore(s.DB, s.Vault, operators, outbox)}
 }
 
 // SQL runs a statement, for setup and for moving a deadline into the past.

@@ -176,7 +176,7 @@ func TestADeferredCallDoesNotWaitForItsApproval(t *testing.T) {
 	}{
 		{func() { f.decide(false) }, `"denied"`},
 		{func() { f.expire(f.decide(true).ID) }, `"expired"`},
-		{func() { f.exec(`DELETE FROM approvals`) }, `"expired"`},
+		{func() { f.SQL(`DELETE FROM approvals`) }, `"expired"`},
 		{func() { f.decide(true) }, `"done"`},
 	} {
 		saved = ""
@@ -201,7 +201,7 @@ func TestDecidingADeferredCallWakesItsSession(t *testing.T) {
 	wantResult(t, f.call(agent, "later", ""), `"pending"`)
 	testenv.Check(t, session.Cancel(t.Context(), f.DB, agent.Run.ID, "stopped"))
 	f.decide(true)
-	queued := testenv.Must(f.Sessions.Waiting(t.Context(), agent.Run.SessionID))(t)
+	queued := testenv.Must(f.Store.Waiting(t.Context(), agent.Run.SessionID))(t)
 	if len(queued) != 1 {
 		t.Fatalf("%d runs are queued", len(queued))
 	}

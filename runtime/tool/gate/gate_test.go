@@ -71,7 +71,7 @@ func TestARunNeedsTheRankAtItsStartAndAtEachCall(t *testing.T) {
 	wantCode(t, f.call(viewer, "anyone", "").err, "")
 
 	f.setManagers(participant.SenderID)
-	f.exec(`UPDATE operators SET role = 'viewer' WHERE name = $1`, editor.Name)
+	f.SQL(`UPDATE operators SET role = 'viewer' WHERE name = $1`, editor.Name)
 	wantCode(t, f.call(demoted, "managers", "").err, "forbidden")
 	wantCode(t, f.call(promoted, "managers", "").err, "forbidden")
 	wantCode(t, f.call(viewer, "anyone", "").err, "forbidden")
@@ -117,7 +117,7 @@ func TestNothingHappensUnlessTheAuditRecordCommits(t *testing.T) {
 		}
 		return nil
 	}))
-	f.exec(`CREATE TABLE effects (name text)`)
+	f.SQL(`CREATE TABLE effects (name text)`)
 	f.call(localAgent, "write", "")
 	f.decide(true)
 	wantNoEffect := func(why string) {
@@ -130,9 +130,9 @@ func TestNothingHappensUnlessTheAuditRecordCommits(t *testing.T) {
 		f.wantColumn(`SELECT used FROM approvals`, "false")
 		f.wantColumn(auditedCalls)
 	}
-	f.exec(`ALTER TABLE audit_log ADD CONSTRAINT log_is_full CHECK (action <> 'tool.call')`)
+	f.SQL(`ALTER TABLE audit_log ADD CONSTRAINT log_is_full CHECK (action <> 'tool.call')`)
 	wantNoEffect("log_is_full")
-	f.exec(`ALTER TABLE audit_log DROP CONSTRAINT log_is_full`)
+	f.SQL(`ALTER TABLE audit_log DROP CONSTRAINT log_is_full`)
 	commitErr = errors.New("the tool's own write failed")
 	wantNoEffect("own write")
 

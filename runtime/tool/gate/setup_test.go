@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -14,17 +15,13 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
-	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
-	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
-	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
+	"github.com/bulkhead-host/bulkhead/runtime/session/sessiontest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
@@ -48,25 +45,21 @@ var (
 // fixture is a gate with its stores, on a database of its own. It has the operators above, and the connection
 // "bot", which admits the participant and the manager and allows approvals in chats. No connector runs.
 type fixture struct {
-	gate.Config
-	t    *testing.T
-	gate *gate.Gate
+	*sessiontest.Fixture
+	approvals *approval.Store
+	gate      *gate.Gate
 	// chat is the conversation "a" of the connection.
 	chat session.Chat
 }
 
 func newFixture(t *testing.T, tools ...gate.Tool) *fixture {
-	t.Parallel()
-	db, log := postgrestest.Open(t), slog.New(slog.DiscardHandler)
-	keys := testenv.Must(vault.Open(t.Context(), db, t.TempDir(), ""))(t)
-	connectors := testenv.Must(registry.New(registry.Config{DB: db, Settings: settings.NewStore(db, keys), Log: log}))(t)
-	f := &fixture{t: t, Config: gate.Config{
-		DB: db, Log: log, Registry: connectors, Catalog: catalog.New(db, keys, connectors), Approvals: approval.NewStore(db, keys),
-		Sessions: session.NewStore(db, keys, operator.NewStore(db, ""), messages.NewOutbox(db, connectors, log)),
-	}}
-	f.gate = gate.New(f.Config, tools)
+	f := &fixture{Fixture: sessiontest.New(t)}
+	f.approvals = approval.NewStore(f.DB, f.Vault)
+	f.gate = gate.New(gate.Config{
+		DB: f.DB, Sessions: f.Store, Approvals: f.approvals, Catalog: f.Catalog, Registry: f.Registry, Log: slog.New(slog.DiscardHandler),
+	}, tools)
 	for _, by := range []access.Caller{admin, editor, otherEditor} {
-		f.exec(`INSERT INTO operators (name, role, password_hash) VALUES ($1, $2, '')`, by.Name, by.Role)
+		f.Operator(by.Name, by.Role)
 	}
 	f.saveConnection(true)
 	f.chat = f.openChat("a")
@@ -75,25 +68,19 @@ func newFixture(t *testing.T, tools ...gate.Tool) *fixture {
 }
 
 func (f *fixture) saveConnection(chatApprovals bool) {
-	f.t.Helper()
-	_, _, err := f.Catalog.Save(f.t.Context(), access.Host, "bot", catalog.Edit{
-		Revision: testenv.Must(f.Catalog.Revision(f.t.Context()))(f.t),
-		Settings: catalog.Settings{
-			Plugin: "webhook", Enabled: new(true), ChatApprovals: &chatApprovals, Secrets: map[string]*string{"secret": new(savedSecret)},
-			Config: json.RawMessage(`{"scheme": "github", "allowed_user_ids": ["pat", "max"]}`),
-		},
-	})
-	testenv.Check(f.t, err)
+	f.T.Helper()
+	f.Save(f.T, "bot", fmt.Sprintf(`{"plugin": "webhook", "chat_approvals": %t, "secrets": {"secret": %q},
+		"config": {"scheme": "github", "allowed_user_ids": ["pat", "max"]}}`, chatApprovals, savedSecret))
 }
 
 func (f *fixture) openChat(conversation string) session.Chat {
-	connection := testenv.Must(catalog.Get(f.t.Context(), f.DB, "bot"))(f.t)
-	return testenv.Must(session.OpenChat(f.t.Context(), f.DB, connection, conversation))(f.t)
+	connection := testenv.Must(catalog.Get(f.T.Context(), f.DB, "bot"))(f.T)
+	return testenv.Must(session.OpenChat(f.T.Context(), f.DB, connection, conversation))(f.T)
 }
 
 func (f *fixture) setManagers(ids ...string) {
 	f.tx(func(tx *sqlx.Tx) (err error) {
-		f.chat, err = session.ChangeChat(f.t.Context(), tx, f.chat.ChatID, func(chat *session.Chat) error {
+		f.chat, err = session.ChangeChat(f.T.Context(), tx, f.chat.ChatID, func(chat *session.Chat) error {
 			chat.Managers = append([]string{}, ids...)
 			return nil
 		})
@@ -102,26 +89,21 @@ func (f *fixture) setManagers(ids ...string) {
 }
 
 func (f *fixture) tx(fn func(*sqlx.Tx) error) {
-	f.t.Helper()
-	testenv.Check(f.t, f.DB.Tx(f.t.Context(), fn))
-}
-
-func (f *fixture) exec(query string, args ...any) {
-	f.t.Helper()
-	testenv.Must(f.DB.ExecContext(f.t.Context(), query, args...))(f.t)
+	f.T.Helper()
+	testenv.Check(f.T, f.Tx(fn))
 }
 
 // column returns the one column of a query, as text.
 func (f *fixture) column(query string, args ...any) (values []string) {
-	f.t.Helper()
-	testenv.Check(f.t, f.DB.SelectContext(f.t.Context(), &values, query, args...))
+	f.T.Helper()
+	testenv.Check(f.T, f.DB.SelectContext(f.T.Context(), &values, query, args...))
 	return values
 }
 
 func (f *fixture) wantColumn(query string, want ...string) {
-	f.t.Helper()
+	f.T.Helper()
 	if got := f.column(query); !slices.Equal(got, want) {
-		f.t.Errorf("%s\n got %q\nwant %q", query, got, want)
+		f.T.Errorf("%s\n got %q\nwant %q", query, got, want)
 	}
 }
 
@@ -129,7 +111,7 @@ func (f *fixture) wantColumn(query string, want ...string) {
 func (f *fixture) chatRun(author session.Author) gate.Agent {
 	var id string
 	f.tx(func(tx *sqlx.Tx) (err error) {
-		id, err = session.Start(f.t.Context(), tx, f.chat.ChatID, "")
+		id, err = session.Start(f.T.Context(), tx, f.chat.ChatID, "")
 		return err
 	})
 	return f.startRun(session.RunRequest{SessionID: id, Origin: session.Channel, Author: author})
@@ -137,15 +119,14 @@ func (f *fixture) chatRun(author session.Author) gate.Agent {
 
 // webRun starts an operator's run in a new web root.
 func (f *fixture) webRun(by access.Caller) gate.Agent {
-	root := testenv.Must(f.Sessions.OpenRoot(f.t.Context(), by))(f.t)
-	return f.startRun(session.RunRequest{SessionID: root.ID, Origin: session.Web, Author: session.OperatorAuthor(by)})
+	return f.startRun(session.RunRequest{SessionID: f.Root(by).ID, Origin: session.Web, Author: session.OperatorAuthor(by)})
 }
 
 func (f *fixture) startRun(request session.RunRequest) gate.Agent {
-	ctx := f.t.Context()
-	id := testenv.Must(f.Sessions.Enqueue(ctx, f.DB, request))(f.t)
-	run := testenv.Must(f.Sessions.Run(ctx, f.DB, id))(f.t)
-	run.Policy.Rank = testenv.Must(f.Sessions.RunRank(ctx, f.DB, run))(f.t)
+	ctx := f.T.Context()
+	id := testenv.Must(f.Store.Enqueue(ctx, f.DB, request))(f.T)
+	run := f.Run(id)
+	run.Policy.Rank = testenv.Must(f.Store.RunRank(ctx, f.DB, run))(f.T)
 	f.tx(func(tx *sqlx.Tx) error {
 		_, err := session.Begin(ctx, tx, run, "a replica")
 		return err
@@ -155,7 +136,7 @@ func (f *fixture) startRun(request session.RunRequest) gate.Agent {
 
 // openPanel subscribes an operator to approvals, as an open panel does.
 func (f *fixture) openPanel(by access.Caller) {
-	f.t.Cleanup(testenv.Must(f.Approvals.Subscribe(f.t.Context(), by, ""))(f.t))
+	f.T.Cleanup(testenv.Must(f.approvals.Subscribe(f.T.Context(), by, ""))(f.T))
 }
 
 // reply is what Gate.Call returned.
@@ -165,7 +146,7 @@ type reply struct {
 }
 
 func (f *fixture) call(agent gate.Agent, name, arguments string) reply {
-	result, err := f.gate.Call(f.t.Context(), agent, name, json.RawMessage(arguments))
+	result, err := f.gate.Call(f.T.Context(), agent, name, json.RawMessage(arguments))
 	return reply{string(result), err}
 }
 
@@ -174,38 +155,38 @@ func (f *fixture) begin(agent gate.Agent, name, arguments string) func() reply {
 	replies := make(chan reply, 1)
 	go func() { replies <- f.call(agent, name, arguments) }()
 	return func() reply {
-		f.t.Helper()
-		testenv.Eventually(f.t, "the call returns", func() bool { return len(replies) > 0 })
+		f.T.Helper()
+		testenv.Eventually(f.T, "the call returns", func() bool { return len(replies) > 0 })
 		return <-replies
 	}
 }
 
 // pending waits until exactly one approval is pending, and returns it.
 func (f *fixture) pending() approval.Approval {
-	f.t.Helper()
+	f.T.Helper()
 	var ids []string
-	testenv.Eventually(f.t, "one approval is pending", func() bool {
+	testenv.Eventually(f.T, "one approval is pending", func() bool {
 		ids = f.column(`SELECT id FROM approvals WHERE status = 'pending' AND expires_at > now()`)
 		return len(ids) == 1
 	})
-	return testenv.Must(f.Approvals.Get(f.t.Context(), f.DB, ids[0]))(f.t)
+	return testenv.Must(f.approvals.Get(f.T.Context(), f.DB, ids[0]))(f.T)
 }
 
 // decide has the admin decide the pending approval in the panel.
 func (f *fixture) decide(allow bool) approval.Approval {
-	f.t.Helper()
-	return testenv.Must(f.gate.Decide(f.t.Context(), admin, f.pending().ID, allow))(f.t)
+	f.T.Helper()
+	return testenv.Must(f.gate.Decide(f.T.Context(), admin, f.pending().ID, allow))(f.T)
 }
 
 func (f *fixture) decideInChat(chat session.Chat, sender session.Author, handle string, allow bool) error {
-	return f.DB.Tx(f.t.Context(), func(tx *sqlx.Tx) error {
-		return f.gate.DecideInChat(f.t.Context(), tx, chat, sender, abi.Approval{Handle: handle, Allow: allow})
+	return f.Tx(func(tx *sqlx.Tx) error {
+		return f.gate.DecideInChat(f.T.Context(), tx, chat, sender, abi.Approval{Handle: handle, Allow: allow})
 	})
 }
 
 func (f *fixture) expire(id string) {
-	f.exec(`UPDATE approvals SET expires_at = now() WHERE id = $1`, id)
-	testenv.Check(f.t, postgres.Notify(f.t.Context(), f.DB, approval.Topic, id))
+	f.SQL(`UPDATE approvals SET expires_at = now() WHERE id = $1`, id)
+	testenv.Check(f.T, postgres.Notify(f.T.Context(), f.DB, approval.Topic, id))
 }
 
 func wantCode(t *testing.T, err error, code string) {
