@@ -58,7 +58,7 @@ func (api eventAPI) sessionEvents(r *request) error {
 		if session == "" {
 			following.Go(func() { api.followChanges(ctx, caller, e) })
 		}
-		feed.Run(ctx, func(event string, data any) error { return e.send(event, "", data) })
+		feed.Run(ctx, e.send)
 	})
 }
 
@@ -87,14 +87,14 @@ func (api eventAPI) followChanges(ctx context.Context, caller access.Caller, e *
 	var changed sync.Map
 	for topic, permission := range topicPermissions {
 		if caller.Can(permission) {
-			// Whatever changed before the subscription is covered by a first event.
+			// Send a first event for each topic, to cover changes made before the subscription.
 			changed.Store(topic, true)
 			defer api.notices.Subscribe(topic, func(string) { changed.Store(topic, true) })()
 		}
 	}
 	for tick := time.Tick(pace); ctx.Err() == nil; <-tick {
 		for topic := range topicPermissions {
-			if _, due := changed.LoadAndDelete(topic); due && e.send("change", "", topic) != nil {
+			if _, due := changed.LoadAndDelete(topic); due && e.send("change", topic) != nil {
 				return
 			}
 		}
@@ -111,16 +111,12 @@ type eventWriter struct {
 	out  *bufio.Writer
 }
 
-// send writes one event. id may be empty.
-func (e *eventWriter) send(name, id string, data any) error {
+func (e *eventWriter) send(name string, data any) error {
 	encoded, err := json.Marshal(data)
 	if err != nil {
 		return err
 	}
-	if id != "" {
-		id = "id: " + id + "\n"
-	}
-	return e.write(fmt.Sprintf("%sevent: %s\ndata: %s\n\n", id, name, encoded))
+	return e.write(fmt.Sprintf("event: %s\ndata: %s\n\n", name, encoded))
 }
 
 func (e *eventWriter) write(text string) error {

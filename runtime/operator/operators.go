@@ -106,7 +106,7 @@ func (s *Store) create(ctx context.Context, by access.Caller, account Account, a
 	if err := checkRole(account.Role); err != nil {
 		return created, err
 	}
-	hash, err := hashNewPassword(ctx, "password", account.Password)
+	hash, err := hashNewPassword(ctx, account.Password)
 	if err != nil {
 		return created, err
 	}
@@ -114,12 +114,10 @@ func (s *Store) create(ctx context.Context, by access.Caller, account Account, a
 		if err := allowed(tx); err != nil {
 			return err
 		}
-		err := tx.GetContext(ctx, &created,
-			`INSERT INTO operators (name, role, password_hash) VALUES ($1, $2, $3) RETURNING `+operatorColumns, name, account.Role, hash)
-		if postgres.IsUniqueViolation(err) {
-			return fault.New(fault.Conflict, "already_exists", "there is already an operator named %q", name).At("name")
-		} else if err != nil {
-			return err
+		if err := tx.GetContext(ctx, &created, `
+			INSERT INTO operators (name, role, password_hash) VALUES ($1, $2, $3)
+			ON CONFLICT DO NOTHING RETURNING `+operatorColumns, name, account.Role, hash); err != nil {
+			return postgres.IfNoRows(err, fault.New(fault.Conflict, "already_exists", "there is already an operator named %q", name).At("name"))
 		}
 		return audit.Record(ctx, tx, by, "operator.create", name, audit.Detail{"role": account.Role})
 	})
@@ -140,7 +138,7 @@ func (s *Store) Update(ctx context.Context, by access.Caller, name string, chang
 	}
 	var hash string
 	if change.Password != "" {
-		if hash, err = hashNewPassword(ctx, "password", change.Password); err != nil {
+		if hash, err = hashNewPassword(ctx, change.Password); err != nil {
 			return updated, err
 		}
 	}

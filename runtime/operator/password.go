@@ -39,9 +39,9 @@ func hashPassword(ctx context.Context, password string, salt []byte) (string, er
 	return fmt.Sprintf("%s%s$%s", argonParameters, base64.RawStdEncoding.EncodeToString(salt), base64.RawStdEncoding.EncodeToString(key)), nil
 }
 
-func hashNewPassword(ctx context.Context, field, password string) (string, error) {
+func hashNewPassword(ctx context.Context, password string) (string, error) {
 	if length := utf8.RuneCountInString(password); length < minPassword || length > maxPassword {
-		return "", fault.Request(field, "a password has %d to %d characters", minPassword, maxPassword)
+		return "", fault.Request("password", "a password has %d to %d characters", minPassword, maxPassword)
 	}
 	salt := make([]byte, 16)
 	rand.Read(salt)
@@ -76,7 +76,7 @@ func (s *Store) Add(ctx context.Context, name string, role access.Role) (passwor
 // ResetPassword gives an operator a generated password, ends their sign-ins, and lifts any lock-out.
 func (s *Store) ResetPassword(ctx context.Context, name string) (password string, err error) {
 	name, password = normalizeName(name), newPassword()
-	hash, err := hashNewPassword(ctx, "password", password)
+	hash, err := hashNewPassword(ctx, password)
 	if err != nil {
 		return "", err
 	}

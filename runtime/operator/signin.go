@@ -122,7 +122,7 @@ func (s *Store) ChangePassword(ctx context.Context, by access.Caller, change New
 	} else if err != nil {
 		return err
 	}
-	hash, err := hashNewPassword(ctx, "password", change.Password)
+	hash, err := hashNewPassword(ctx, change.Password)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@
 package page
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -52,11 +53,5 @@ func Cut[T any, C int64 | string](r Request, entries []T, cursor func(T) C) (pag
 	if len(entries) <= r.Limit {
 		return append([]T{}, entries...), ""
 	}
-	switch last := any(cursor(entries[r.Limit-1])).(type) {
-	case int64:
-		next = strconv.FormatInt(last, 10)
-	case string:
-		next = last
-	}
-	return entries[:r.Limit], next
+	return entries[:r.Limit], fmt.Sprint(cursor(entries[r.Limit-1]))
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/conntest"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
-	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -150,9 +149,7 @@ func (f *Fixture) WantSealed(text string, tables ...string) {
 // WantFault fails the test unless err is a fault with the code, whose message has each of the texts.
 func (f *Fixture) WantFault(err error, code string, texts ...string) {
 	f.T.Helper()
-	if fault.Code(err) != code {
-		f.T.Fatalf("got %v, want the fault %s", err, code)
-	}
+	conntest.WantFault(f.T, "the error", err, code)
 	for _, text := range texts {
 		if !strings.Contains(err.Error(), text) {
 			f.T.Errorf("the fault %q lacks %q", err, text)

@@ -233,12 +233,6 @@ func ReadOnly(err error) bool {
 	return ok && serverErr.Code == "25006"
 }
 
-// IsUniqueViolation reports whether a write violated a unique constraint.
-func IsUniqueViolation(err error) bool {
-	serverErr, ok := errors.AsType[*pq.Error](err)
-	return ok && serverErr.Code == "23505"
-}
-
 // Text replaces what a text column cannot hold, NUL and invalid UTF-8, with U+FFFD.
 func Text(s string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
