@@ -22,7 +22,7 @@ const cookieName = "bulkhead_session"
 
 // auth says who may call a route.
 type auth struct {
-	// needs is what /openapi.json says of it: a permission, or a kind of caller.
+	// needs is shown in /openapi.json: a permission, or a kind of caller.
 	needs    string
 	identify func(*request) error
 }
@@ -131,7 +131,7 @@ func sameOrigin(r *request) error {
 func (r *request) setCookie(value string) {
 	cookie := fiber.Cookie{
 		Name: cookieName, Value: value, Path: "/", HTTPOnly: true, SameSite: fiber.CookieSameSiteLaxMode,
-		MaxAge: int(operator.SignInLasts.Seconds()),
+		MaxAge: int(operator.SignInLifetime.Seconds()),
 		// A browser drops a Secure cookie from a plain page, such as the listener's own address behind a TLS proxy.
 		Secure: strings.HasPrefix(r.server.publicURL, "https:") && !strings.HasPrefix(r.Get("Origin"), "http:"),
 	}

@@ -17,7 +17,7 @@ func (api maintenanceAPI) routes() []httpRoute {
 		jsonRoute("GET /admin/api/replicas", read, "List the running replicas", noArguments(api.maintenance.Replicas)),
 		jsonRoute("GET /admin/api/retention", read, "Read how long things are kept", noArguments(api.maintenance.Retention)),
 		bodyRoute("PUT /admin/api/retention", needs(access.SystemWrite), "Save how long things are kept", func(r *request, e maintenance.RevisedRetention) (maintenance.RevisedRetention, error) {
-			// Shortening the audit log's life is a write to it.
+			// A shorter retention deletes audit records, so this needs audit:write too.
 			if err := r.caller.Require(access.AuditWrite); err != nil {
 				return e, err
 			}

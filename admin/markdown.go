@@ -83,7 +83,8 @@ func renderLink(w util.BufWriter, source []byte, node ast.Node, entering bool) (
 	return ast.WalkContinue, err
 }
 
-func tooIntricate(text string) bool {
+// tooComplex reports whether rendering the text could exceed maxScan or maxCells.
+func tooComplex(text string) bool {
 	marks, lines, columns := 0, 0, 0
 	for _, mark := range "\n*_~`[]<>|+-.)@" {
 		marks += strings.Count(text, string(mark))
@@ -109,7 +110,7 @@ func renderMarkdown(r *request) error {
 	var out bytes.Buffer
 	for _, text := range in.Texts {
 		out.WriteString("<section>")
-		if tooIntricate(text) {
+		if tooComplex(text) {
 			fmt.Fprintf(&out, "<pre>%s</pre>", util.EscapeHTML([]byte(text)))
 		} else if err := markdown.Convert([]byte(text), &out); err != nil {
 			return err

@@ -34,7 +34,7 @@ func TestOnlyExtremeMarkdownIsTooIntricate(t *testing.T) {
 		strings.Repeat("[a](", 50_000): true,
 		strings.Repeat("|a", 500) + "\n" + strings.Repeat("|-", 500) + strings.Repeat("\nb", 500): true,
 	} {
-		if tooIntricate(text) != want {
+		if tooComplex(text) != want {
 			t.Errorf("%.40q…: want %v", text, want)
 		}
 	}
@@ -44,7 +44,7 @@ func TestOnlyExtremeMarkdownIsTooIntricate(t *testing.T) {
 func BenchmarkWorstMarkdown(b *testing.B) {
 	for _, pattern := range []string{"[a](", "[", "> ", "- ", "1. ", "*a ", "a_*", "`a``", "<a", "a@", "www.a "} {
 		text := pattern
-		for len(text) < 512<<10 && !tooIntricate(text+text) {
+		for len(text) < 512<<10 && !tooComplex(text+text) {
 			text += text
 		}
 		b.Run(pattern, func(b *testing.B) {

@@ -45,7 +45,7 @@ type Server struct {
 	trustedProxies                 []netip.Prefix
 	log                            *slog.Logger
 	draining                       func() bool
-	// These three are here only to identify callers.
+	// These three identify callers. The sign-in pages also ask operators whether any account exists.
 	operators *operator.Store
 	clients   *route.Store
 	sessions  *session.Store

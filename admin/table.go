@@ -22,7 +22,7 @@ type httpRoute struct {
 	// method may list several, separated by commas.
 	method, path string
 	auth         auth
-	// summary is empty for a page, which /openapi.json leaves out.
+	// summary is empty for a route that /openapi.json leaves out, such as a page.
 	summary string
 	query   []string
 	// in and out are the types of the bodies, or nil. []byte stands for raw bytes.

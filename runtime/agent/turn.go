@@ -31,8 +31,8 @@ type turn struct {
 // ErrNoRun means that no run is due.
 var ErrNoRun = errors.New("no run is due")
 
-// startNextRun starts the next run that is due, or returns ErrNoRun. It cancels runs that may not start, and moves
-// on. replica is empty for an external engine.
+// startNextRun starts the next run that is due, or returns ErrNoRun. It cancels runs that may not start, and tries
+// the next. replica is empty for an external engine.
 func (a *Agent) startNextRun(ctx context.Context, replica string) (t *turn, err error) {
 	for started := false; !started && err == nil; {
 		err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {

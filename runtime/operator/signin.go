@@ -15,8 +15,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-// SignInLasts is how long a cookie is good for.
-const SignInLasts = 7 * 24 * time.Hour
+// SignInLifetime is how long a cookie is valid.
+const SignInLifetime = 7 * 24 * time.Hour
 
 // Attempts are counted by source address, so that an attacker elsewhere cannot lock an operator out.
 const (
@@ -47,7 +47,7 @@ func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie 
 			WITH expired AS (DELETE FROM operator_sessions WHERE expires_at < now())
 			INSERT INTO operator_sessions (hash, operator, expires_at)
 			SELECT $1, name, now() + $4 * interval '1 second' FROM operators WHERE name = $2 AND password_hash = $3 FOR SHARE
-			RETURNING operator`, hash, name, checked, SignInLasts.Seconds())
+			RETURNING operator`, hash, name, checked, SignInLifetime.Seconds())
 		if err != nil {
 			return postgres.IfNoRows(err, errWrongPassword)
 		}

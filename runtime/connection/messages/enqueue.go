@@ -67,7 +67,7 @@ func (a Action) SendRequest() (SendRequest, error) {
 type Receipt struct {
 	ID     int64  `db:"id" json:"id,string"`
 	Status Status `db:"status" json:"status"`
-	// Duplicate is set for a duplicate: an earlier request had the same idempotency key.
+	// Duplicate is set if an earlier request had the same idempotency key.
 	Duplicate     bool  `db:"-" json:"-"`
 	ConnectionKey int64 `db:"-" json:"-"`
 }

@@ -1,7 +1,7 @@
 // Package access says who is asking and what they may do.
 //
-// Every entry to the host builds one Caller, and passes it down to the stores.
-// The entry checks its permissions: the route table in admin does so for HTTP,
+// Every entry point of the host builds one Caller, and passes it down to the stores.
+// The entry point checks its permissions: the route table in admin does so for HTTP,
 // and the gate for tool calls. A store checks its Scope, filters lists by it,
 // and names it in the audit log.
 package access

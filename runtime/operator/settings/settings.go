@@ -18,7 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-// Topic is notified with a setting's name when it changes.
+// Topic is notified with a setting's kind and name, such as "model/", when it changes.
 const Topic = "settings"
 
 // Unset is the revision of a setting that has never been saved.

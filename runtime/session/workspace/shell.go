@@ -61,7 +61,7 @@ func (f *Folders) extraMounts(run *session.Run) []ExtraMount {
 	return mounts
 }
 
-// Facts returns what a run with the same chat, origin and rank would get under the given modes.
+// Facts returns the access that the run would have if it had started with the given modes.
 func (f *Folders) Facts(run session.Run, modes session.Modes) Facts {
 	run.Policy.Modes = modes
 	facts := Facts{

@@ -133,7 +133,7 @@ func (d *Drive) loadConfig(ctx context.Context) (drive.Config, DriveView, error)
 	r, err := d.settings.Get(ctx, "")
 	config, view := drive.Config{Key: r.Secret, Remote: r.Value.Remote}, DriveView{DriveSettings: r.Value, Revision: r.Revision}
 	view.Minutes = cmp.Or(view.Minutes, defaultSyncMinutes)
-	view.Account, _ = drive.CheckKey(r.Secret) // A saved key is valid, and without one the account is empty.
+	view.Account, _ = drive.CheckKey(r.Secret) // A key was checked when it was saved. With no key, the account is empty.
 	switch {
 	case err != nil:
 		return config, view, err

@@ -224,7 +224,7 @@ func (k *Keeper) evict(ctx context.Context, replica string) error {
 		PoolID    postgres.PoolID `db:"mark"`
 		ExpiresAt time.Time       `db:"expires_at"`
 	}
-	// Every connection of the pool may be waiting for those locks.
+	// Use the dedicated connection, since the whole pool may be waiting for that replica's locks.
 	if err := k.dedicated.SelectContext(ctx, &expired, `SELECT id, mark, expires_at FROM replicas WHERE expires_at < now() AND id <> $1`, replica); err != nil {
 		return err
 	}

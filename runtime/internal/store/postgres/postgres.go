@@ -1,7 +1,7 @@
 // Package postgres is the host's access to PostgreSQL: a connection pool (postgres.go,
 // connect.go), migrations, notifications between replicas (notify.go), and a private
 // server for hosts that are given no database URL (start with cluster.go). Queries
-// on the application's tables belong to the packages that use them.
+// on the application's tables belong to the packages that own them.
 //
 // Every wait has a timeout, except in migrations and maintenance commands. The server
 // ends slow statements, long lock waits and abandoned transactions, so that a frozen
