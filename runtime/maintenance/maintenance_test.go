@@ -137,3 +137,13 @@ func TestEachAlertNamesAMetricThatExists(t *testing.T) {
 func waitForCount(t *testing.T, h *hosttest.Host, atLeast int64) {
 	testenv.Eventually(t, "messages flow", func() bool { return h.Get("/api/v1/messages").Get("messages.#").Int() >= atLeast })
 }
+
+func TestErasingAndTracingNeedPermissionForBothMessagesAndSessions(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	for has, lacks := range map[string]string{"messages": "sessions", "sessions": "messages"} {
+		token := h.Post("/admin/api/tokens", object{"name": has, "permissions": []string{has + ":read", has + ":write"}}).Text("token")
+		h.As(token).Delete("/api/v1/connections/bot/history?conversation_id=a").Fault(403, "forbidden", lacks+":write")
+		h.As(token).Get("/api/v1/messages/1/trace").Fault(403, "forbidden", lacks+":read")
+	}
+}
