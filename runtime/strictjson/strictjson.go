@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -107,10 +108,12 @@ func syntaxFault(data []byte, err error) error {
 	before := data[:min(int(syntactic.ByteOffset), len(data))]
 	line := 1 + bytes.Count(before, []byte("\n"))
 	column := len(before) - bytes.LastIndexByte(before, '\n')
-	if errors.Is(err, io.ErrUnexpectedEOF) {
+	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		return fault.Request(field, "the JSON is not UTF-8 text; if it is a file, save it as UTF-8")
+	} else if errors.Is(err, io.ErrUnexpectedEOF) {
 		return fault.Request(field, "the JSON ends too early, at line %d", line)
 	}
-	return fault.Request(field, "the JSON is not valid at line %d, column %d: it must be one UTF-8 value, "+
+	return fault.Request(field, "the JSON is not valid at line %d, column %d: it must be one value, "+
 		"with straight double quotes, finite numbers, and no comments or trailing commas", line, column)
 }
 

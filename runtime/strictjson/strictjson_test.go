@@ -31,6 +31,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{"{\n\"on\":true,\n}", "", "line 2"},
 		{`{"name":"s3cret`, "name", "too early"},
 		{"{\"name\":\"s3cret\xff\"}", "name", "UTF-8"},
+		{"{\"name\":\"Caf\xe9\"}", "name", "save it as UTF-8"},
+		{"{\x00}\x00", "", "save it as UTF-8"},
 		{`{"extra":` + strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth) + `}`, "", "levels deep"},
 	} {
 		f, ok := errors.AsType[*fault.Error](Decode([]byte(c.input), &sample{}))

@@ -73,7 +73,11 @@ func (a API) DecodeFetched(fetched sdk.Fetched, result any) error {
 // platform's own error is uncertain, since the request may have taken effect.
 func (a API) Decode(response sdk.Response, result any) error {
 	data, succeeded := a.result(response)
-	if succeeded && (result == nil || json.Unmarshal(data, result) == nil) {
+	var undecodable error
+	if succeeded && result != nil {
+		undecodable = json.Unmarshal(data, result)
+	}
+	if succeeded && undecodable == nil {
 		return nil
 	}
 	status, is2xx := response.Status, response.Status/100 == 2
@@ -90,10 +94,14 @@ func (a API) Decode(response sdk.Response, result any) error {
 		e.Permanent = e.Permanent && status == 413
 	}
 	address := cmp.Or(a.AddressName, "the API address")
-	if e.Uncertain = is2xx; is2xx {
-		e.Message = fmt.Sprintf("the answer is not %s's; check %s", cmp.Or(a.Name, "the API"), address)
-	} else {
+	mismatch, _ := errors.AsType[*json.UnmarshalTypeError](undecodable)
+	switch e.Uncertain = is2xx; {
+	case !is2xx:
 		e.Message = fmt.Sprintf("%s answered with HTTP %d", address, status)
+	case mismatch != nil && mismatch.Field != "":
+		e.Message = fmt.Sprintf("the answer's field %q cannot be decoded as %s", mismatch.Field, mismatch.Type)
+	default:
+		e.Message = fmt.Sprintf("the answer is not %s's; check %s", cmp.Or(a.Name, "the API"), address)
 	}
 	return e
 }

@@ -78,3 +78,13 @@ func TestAFailedFetchKeepsTheHostsError(t *testing.T) {
 		t.Errorf("got %v, and %v when the empty code is ignored", err, Ignore(err, ""))
 	}
 }
+
+func TestAMistypedResultNamesItsField(t *testing.T) {
+	var sent struct {
+		ID string `json:"id"`
+	}
+	e := ErrorOf(API{}.Decode(sdk.Response{Status: 200, Body: []byte(`{"id":7}`)}, &sent))
+	if !e.Uncertain || e.Message != `the answer's field "id" cannot be decoded as string` {
+		t.Errorf("got %+v", e)
+	}
+}
