@@ -34,7 +34,7 @@ var (
 	anyOperator = auth{"operator", identifyOperator}
 	// anonymous is for routes that need no credential, such as sign-in. They are throttled, and refuse cross-site requests.
 	anonymous = auth{"none", func(r *request) error {
-		if !r.server.anonymous.allow(r.clientAddress()) {
+		if !r.server.anonymous.charge(r.clientAddress()) {
 			return errThrottled
 		}
 		return sameOrigin(r)

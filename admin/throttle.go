@@ -34,8 +34,8 @@ func (t *throttle) exhausted(key string) bool {
 	return bucket != nil && bucket.Tokens() < 1
 }
 
-// allow takes a token from the caller's bucket, and reports whether there was one.
-func (t *throttle) allow(key string) bool {
+// charge takes a token from the caller's bucket, and reports whether there was one.
+func (t *throttle) charge(key string) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.buckets) >= maxBuckets {

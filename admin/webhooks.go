@@ -35,9 +35,10 @@ func (api webhookAPI) webhook(r *request) error {
 	}
 	target := &url.URL{Path: strings.TrimRight("/"+r.Params("*"), "/"), RawQuery: string(r.Request().URI().QueryString())}
 	hook := &http.Request{Method: r.Method(), URL: target, Header: r.header()}
+	// The body is not read yet: r.body is the function that reads it, once the connection's limit is known.
 	response, err := api.connections.Webhook(r.ctx, r.param("connection"), hook, r.body)
 	if code := fault.Code(err); code == "unauthorized" || code == "too_large" || errors.Is(err, supervisor.ErrNoWebhook) {
-		api.refused.allow(caller)
+		api.refused.charge(caller)
 	}
 	if err != nil {
 		return err

@@ -204,7 +204,7 @@ func loadConnector(dir string) *connector {
 // newGuest returns an instance whose calls take a webhook's whole path between the HTTP server and the database.
 func (c *connector) newGuest() guest {
 	store := &lastMessage{}
-	d := driver.New(driver.Config{Grant: c.grant, Module: c.module, Scope: must(c.dialer.Scope(nil, "")), Store: store})
+	d := driver.New(driver.Config{Grant: c.grant, Module: c.module, Transport: must(c.dialer.Transport(nil, "")), Store: store})
 	call := func(query string, body []byte) []byte {
 		header := http.Header{tokenHeader: {token}, "Content-Type": {"application/json"}}
 		return must(d.Webhook(ctx, verify.Request{Method: http.MethodPost, Query: query, Header: header, Body: body})).Body

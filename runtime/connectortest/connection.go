@@ -66,11 +66,11 @@ func (m *Module) Start(t testing.TB, settings Settings) *Connection {
 	}
 	dialer, err := egress.New(egress.Config{Network: egress.LoopbackOnly()})
 	testenv.Check(t, err)
-	scope, err := dialer.Scope(allowed, settings.CA)
+	transport, err := dialer.Transport(allowed, settings.CA)
 	testenv.Check(t, err)
 
 	c := &Connection{t: t, store: newMemoryStore(settings.State), files: map[string]driver.File{}}
-	c.driver = driver.New(driver.Config{Grant: granted, Module: m.compiled, Scope: scope, Store: c.store, OnEnvelope: c.recordEnvelope})
+	c.driver = driver.New(driver.Config{Grant: granted, Module: m.compiled, Transport: transport, Store: c.store, OnEnvelope: c.recordEnvelope})
 	ctx, cancel := context.WithCancel(context.Background())
 	var loop sync.WaitGroup
 	loop.Go(func() { c.driver.Run(ctx, driver.Lease{Epoch: 1, Valid: func() bool { return true }}) })

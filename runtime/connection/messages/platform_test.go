@@ -118,7 +118,7 @@ func (f *outboxFixture) startSender() (stop func()) {
 	testenv.Check(t, err)
 	dialer := testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t)
 	d := driver.New(driver.Config{
-		Grant: granted, Module: testenv.Must(relayModule())(t), Scope: testenv.Must(dialer.Scope(connection.AllowPrivate, ""))(t), Store: emptyStore{},
+		Grant: granted, Module: testenv.Must(relayModule())(t), Transport: testenv.Must(dialer.Transport(connection.AllowPrivate, ""))(t), Store: emptyStore{},
 	})
 	t.Cleanup(d.Close)
 	epoch := takeLease(t, f.Stores, connection.Key)

@@ -45,9 +45,9 @@ func (s *Supervisor) Webhook(ctx context.Context, id string, request *http.Reque
 				return err
 			}
 		}
-		attempt := received
-		attempt.Header = received.Header.Clone() // Verification removes the signature, which a retry needs.
-		response, err = r.driver.Load().Webhook(ctx, attempt)
+		copied := received
+		copied.Header = received.Header.Clone() // Verification removes the signature, which a retry needs.
+		response, err = r.driver.Load().Webhook(ctx, copied)
 		return err
 	})
 	if errors.Is(err, errNotEnabled) {

@@ -137,12 +137,12 @@ func (r *runner) newDriver(ctx context.Context, loaded *registry.Loaded) (*drive
 	} else if connection.Fingerprint != r.fingerprint {
 		return nil, errSavedAgain
 	}
-	scope, err := r.supervisor.config.Dialer.Scope(connection.AllowPrivate, connection.CA)
+	transport, err := r.supervisor.config.Dialer.Transport(connection.AllowPrivate, connection.CA)
 	if err != nil {
 		return nil, err
 	}
 	r.signsCalls = loaded.Manifest.Tools != nil && slices.Contains(connection.ConfiguredSecrets, loaded.Manifest.Tools.Sign)
-	return driver.New(driver.Config{Grant: granted, Module: loaded.Module, Scope: scope, Store: r}), nil
+	return driver.New(driver.Config{Grant: granted, Module: loaded.Module, Transport: transport, Store: r}), nil
 }
 
 // runWithLease runs the event loop and delivers the outbox, until ctx ends or the lease is lost or handed over.

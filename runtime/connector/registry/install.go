@@ -174,14 +174,14 @@ func (r *Registry) Pull(ctx context.Context, by access.Caller, source Source) (V
 		return Version{}, fault.Request("password", "give both a user name and a password, or neither")
 	}
 	// The registry that the operator named may have a private address. The target of a redirect may not.
-	scope, err := r.config.Dialer.Scope([]string{reference.Address()}, "")
+	transport, err := r.config.Dialer.Transport([]string{reference.Address()}, "")
 	if err != nil {
 		return Version{}, fault.Request("reference", "the registry's address: %v", err)
 	}
-	defer scope.Close()
+	defer transport.Close()
 	limited, cancel := context.WithTimeout(ctx, pullTimeout)
 	defer cancel()
-	wasm, pinned, err := oci.Client{Reference: reference, Credential: credential, Transport: scope}.Pull(limited)
+	wasm, pinned, err := oci.Client{Reference: reference, Credential: credential, Transport: transport}.Pull(limited)
 	if err != nil {
 		return Version{}, err
 	}

@@ -83,9 +83,9 @@ func (g *Gate) Call(ctx context.Context, agent Agent, name string, arguments jso
 		ctx, stop = g.config.Sessions.KeepAlive(ctx, agent.Run.ID)
 		defer stop()
 	}
-	result, err := g.attempt(ctx, agent, name, arguments)
+	result, err := g.callOnce(ctx, agent, name, arguments)
 	for retries := 0; retries < 2 && errors.Is(err, ErrSuperseded); retries++ {
-		result, err = g.attempt(ctx, agent, name, arguments)
+		result, err = g.callOnce(ctx, agent, name, arguments)
 	}
 	if err := audit.Refusal(ctx, g.config.DB, agent.Caller(), "tool.refuse", name, err); err != nil {
 		g.config.Log.Warn("could not record a refused tool call", "error", err)
@@ -96,8 +96,8 @@ func (g *Gate) Call(ctx context.Context, agent Agent, name string, arguments jso
 	return g.encodeResult(ctx, agent, result, err)
 }
 
-// attempt takes a call through its steps: plan, get approval, plan again, commit, run.
-func (g *Gate) attempt(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (any, error) {
+// callOnce takes a call through its steps: plan, get approval, plan again, commit, run.
+func (g *Gate) callOnce(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (any, error) {
 	plan, err := g.plan(ctx, agent, name, arguments)
 	if err != nil {
 		return nil, err

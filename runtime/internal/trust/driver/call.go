@@ -39,7 +39,7 @@ var requestBuffers = sync.Pool{New: func() any { return new(requestBuffer) }}
 // run calls the guest and returns its checked effects, none of which has happened yet. The error is
 // an *abi.Error if the guest returned one, and a *sandbox.GuestError if the guest trapped, hit a
 // limit or broke the ABI.
-func (c *call) run(ctx context.Context, args any) (*plan, error) {
+func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
 	b := requestBuffers.Get().(*requestBuffer)
 	defer requestBuffers.Put(b)
 	var err error
@@ -50,7 +50,7 @@ func (c *call) run(ctx context.Context, args any) (*plan, error) {
 		return nil, err
 	}
 	var reply abi.Reply
-	var effects *plan
+	var effects *checkedEffects
 	start := time.Now()
 	err = c.driver.pool.Call(ctx, c.driver.observe(b.request), c.serveHostCall, func(data []byte) (err error) {
 		if len(data) == 0 {
@@ -67,7 +67,7 @@ func (c *call) run(ctx context.Context, args any) (*plan, error) {
 				return fmt.Errorf("the result of %s: %w", c.op, err)
 			}
 		}
-		effects, err = c.buildPlan(reply.Effects)
+		effects, err = c.checkEffects(reply.Effects)
 		return err
 	})
 	c.driver.traceCall(c.op, start, &reply, err)

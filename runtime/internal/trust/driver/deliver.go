@@ -107,18 +107,18 @@ func (c *call) callOutsideLoop(ctx context.Context, args any) ([]abi.Move, error
 	if c.attempt = c.driver.attempt.Load(); c.attempt == nil {
 		return nil, errors.New("the connection is not running")
 	}
-	p, err := c.run(ctx, args)
+	checked, err := c.run(ctx, args)
 	if err != nil {
 		return nil, err
 	}
-	for _, step := range p.steps {
+	for _, step := range checked.steps {
 		err := c.attempt.writeFrame(ctx, step.(frame))
 		c.sent = c.sent || !errors.Is(err, errNoSocket)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return p.commit.Moves, nil
+	return checked.commit.Moves, nil
 }
 
 // classify turns a failure into a Result. Only the guest can interpret a platform's response, so

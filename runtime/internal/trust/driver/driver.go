@@ -1,9 +1,9 @@
 // Package driver runs one connection: it calls the guest, serves the guest's host calls, and
 // carries out the effects that the guest returns. A grant.Grant decides what may go where and adds
-// the credentials, an egress.Scope dials, and a Store keeps the results.
+// the credentials, an egress.Transport dials, and a Store keeps the results.
 //
 // Every guest call is a transaction. The effects in its reply are first checked as a whole
-// (plan.go). Then its messages and state are committed. Only after the commit does any other effect
+// (effects.go). Then its messages and state are committed. Only after the commit does any other effect
 // happen, such as the response to a webhook or the next poll. Data that passes to or from the guest
 // has the connection's secrets redacted (redact.go).
 //
@@ -96,12 +96,12 @@ type Report struct {
 	RetryAt  time.Time
 }
 
-// Config holds a Driver's dependencies. The driver closes the Scope, but not the Module.
+// Config holds a Driver's dependencies. The driver closes the Transport, but not the Module.
 type Config struct {
-	Grant  *grant.Grant
-	Module *sandbox.Module
-	Scope  *egress.Scope
-	Store  Store
+	Grant     *grant.Grant
+	Module    *sandbox.Module
+	Transport *egress.Transport
+	Store     Store
 	// OnEnvelope, if set, gets a copy of every envelope that goes to the guest. Any goroutine may call it.
 	OnEnvelope func(envelope []byte)
 }
@@ -109,7 +109,7 @@ type Config struct {
 // Driver is one connection with one configuration. It is safe for concurrent use.
 type Driver struct {
 	grant      *grant.Grant
-	scope      *egress.Scope
+	transport  *egress.Transport
 	store      Store
 	pool       *sandbox.Pool
 	limits     abi.Limits
@@ -127,7 +127,7 @@ type Driver struct {
 func New(config Config) *Driver {
 	d := &Driver{
 		grant:             config.Grant,
-		scope:             config.Scope,
+		transport:         config.Transport,
 		store:             config.Store,
 		onEnvelope:        config.OnEnvelope,
 		limits:            manifest.Limits(config.Grant.Manifest),
@@ -143,12 +143,13 @@ func New(config Config) *Driver {
 // Close frees the guest instances and idle network connections. Call it after Run has returned.
 func (d *Driver) Close() {
 	d.pool.Close()
-	d.scope.Close()
+	d.transport.Close()
 }
 
 // Channel says how the connector carries messages.
 func (d *Driver) Channel() *abi.Channel { return d.grant.Manifest.Channel }
 
+// observe shows an envelope to the test kit, if it is watching, and returns it unchanged.
 func (d *Driver) observe(envelope []byte) []byte {
 	if d.onEnvelope != nil {
 		d.onEnvelope(bytes.Clone(envelope))

@@ -22,8 +22,8 @@ var allowedEffects = map[abi.Op][]abi.Op{
 	abi.OpRender:  deliveryEffects, abi.OpSend: deliveryEffects, abi.OpAction: deliveryEffects, abi.OpAttachment: deliveryEffects,
 }
 
-// plan holds a reply's effects, all decoded and checked before any of them happens.
-type plan struct {
+// checkedEffects holds a reply's effects, all decoded and checked before any of them happens.
+type checkedEffects struct {
 	commit Commit
 	// state holds the durable and volatile changes, with nil for a deletion.
 	state    map[abi.StateKey][]byte
@@ -35,63 +35,63 @@ type plan struct {
 
 type clearTimer abi.Timer
 
-func (c *call) buildPlan(effects []abi.Call) (*plan, error) {
+func (c *call) checkEffects(effects []abi.Call) (*checkedEffects, error) {
 	if len(effects) > maxEffects {
 		return nil, fmt.Errorf("%d effects in one call; the limit is %d", len(effects), maxEffects)
 	}
-	p := &plan{}
+	checked := &checkedEffects{}
 	for _, effect := range effects {
 		if !slices.Contains(allowedEffects[c.op], effect.Op) {
 			return nil, fmt.Errorf("the effect %.80q is not allowed during %s", effect.Op, c.op)
 		}
-		if err := c.addEffect(p, effect); err != nil {
+		if err := c.addEffect(checked, effect); err != nil {
 			// Not wrapped, so that callers do not mistake it for an *abi.Error that the guest returned.
 			return nil, fmt.Errorf("the effect %s: %s", effect.Op, err.Error())
 		}
 	}
 	if c.attempt == nil {
-		return p, nil
+		return checked, nil
 	}
-	p.commit.Epoch = c.attempt.lease.Epoch
-	if err := c.attempt.state.check(p.state, c.driver.limits.StateKiB<<10); err != nil {
+	checked.commit.Epoch = c.attempt.lease.Epoch
+	if err := c.attempt.state.check(checked.state, c.driver.limits.StateKiB<<10); err != nil {
 		return nil, err
 	}
 	if slices.Equal(allowedEffects[c.op], loopEffects) {
-		return p, c.attempt.checkSteps(p.steps)
+		return checked, c.attempt.checkSteps(checked.steps)
 	}
-	return p, nil
+	return checked, nil
 }
 
-func (c *call) addEffect(p *plan, effect abi.Call) error {
+func (c *call) addEffect(checked *checkedEffects, effect abi.Call) error {
 	switch effect.Op {
 	case abi.OpEmit:
-		return decodeEffect(effect, p.emit)
+		return decodeEffect(effect, checked.emit)
 	case abi.OpStateSet:
-		return decodeEffect(effect, func(e abi.StateEntry) error { return p.setState(e.StateKey, append([]byte{}, e.Value...)) })
+		return decodeEffect(effect, func(e abi.StateEntry) error { return checked.setState(e.StateKey, append([]byte{}, e.Value...)) })
 	case abi.OpStateDelete:
-		return decodeEffect(effect, func(key abi.StateKey) error { return p.setState(key, nil) })
+		return decodeEffect(effect, func(key abi.StateKey) error { return checked.setState(key, nil) })
 	case abi.OpMoved:
-		return decodeEffect(effect, p.move)
+		return decodeEffect(effect, checked.move)
 	case abi.OpRespond:
-		return decodeEffect(effect, p.setResponse)
+		return decodeEffect(effect, checked.setResponse)
 	case abi.OpSocketWrite:
 		return decodeEffect(effect, func(write abi.SocketWrite) error {
 			f, err := c.encodeFrame(write)
-			p.steps = append(p.steps, f)
+			checked.steps = append(checked.steps, f)
 			return err
 		})
 	case abi.OpFetch:
-		return addStep[abi.Fetch](p, effect)
+		return addStep[abi.Fetch](checked, effect)
 	case abi.OpSocketOpen:
-		return addStep[abi.Target](p, effect)
+		return addStep[abi.Target](checked, effect)
 	case abi.OpSocketClose:
-		return addStep[abi.SocketClose](p, effect)
+		return addStep[abi.SocketClose](checked, effect)
 	case abi.OpTimerSet:
-		return addStep[abi.Timer](p, effect)
+		return addStep[abi.Timer](checked, effect)
 	case abi.OpTimerClear:
-		return addStep[clearTimer](p, effect)
+		return addStep[clearTimer](checked, effect)
 	default:
-		return addStep[abi.Status](p, effect)
+		return addStep[abi.Status](checked, effect)
 	}
 }
 
@@ -103,14 +103,14 @@ func decodeEffect[T any](effect abi.Call, use func(T) error) error {
 	return use(args)
 }
 
-func addStep[T any](p *plan, effect abi.Call) error {
+func addStep[T any](checked *checkedEffects, effect abi.Call) error {
 	return decodeEffect(effect, func(args T) error {
-		p.steps = append(p.steps, args)
+		checked.steps = append(checked.steps, args)
 		return nil
 	})
 }
 
-func (p *plan) emit(m abi.Message) error {
+func (checked *checkedEffects) emit(m abi.Message) error {
 	if m.ConversationID == "" || m.SenderID == "" {
 		return errors.New("conversation_id and sender_id are required")
 	}
@@ -130,29 +130,29 @@ func (p *plan) emit(m abi.Message) error {
 	if len(m.SenderUsername) > maxName {
 		m.SenderUsername = "" // a truncated name could match an allowlist
 	}
-	p.commit.Messages = append(p.commit.Messages, m)
+	checked.commit.Messages = append(checked.commit.Messages, m)
 	return nil
 }
 
-func (p *plan) setState(key abi.StateKey, value []byte) error {
+func (checked *checkedEffects) setState(key abi.StateKey, value []byte) error {
 	if len(key.Key) > abi.MaxID {
 		return fmt.Errorf("a key is longer than %d bytes", abi.MaxID)
 	}
-	if p.state == nil {
-		p.state, p.commit.State = map[abi.StateKey][]byte{}, map[string][]byte{}
+	if checked.state == nil {
+		checked.state, checked.commit.State = map[abi.StateKey][]byte{}, map[string][]byte{}
 	}
-	p.state[key] = value
+	checked.state[key] = value
 	if !key.Volatile {
-		p.commit.State[key.Key] = value
+		checked.commit.State[key.Key] = value
 	}
 	return nil
 }
 
-func (p *plan) move(move abi.Move) error {
+func (checked *checkedEffects) move(move abi.Move) error {
 	if move.From == "" || move.To == "" || move.From == move.To || max(len(move.From), len(move.To)) > abi.MaxID {
 		return fmt.Errorf("from and to must be two different ids of at most %d bytes", abi.MaxID)
 	}
-	p.commit.Moves = append(p.commit.Moves, move)
+	checked.commit.Moves = append(checked.commit.Moves, move)
 	return nil
 }
 
@@ -188,8 +188,8 @@ func (a *attempt) checkSteps(steps []any) error {
 	return nil
 }
 
-func (p *plan) reportsStatus() bool {
-	for _, step := range p.steps {
+func (checked *checkedEffects) reportsStatus() bool {
+	for _, step := range checked.steps {
 		if _, ok := step.(abi.Status); ok {
 			return true
 		}

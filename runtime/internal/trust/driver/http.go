@@ -87,7 +87,7 @@ func (c *call) authorizeAndSend(ctx context.Context, r abi.Request) (request *ht
 	if err != nil {
 		return nil, nil, err
 	}
-	if request, err = c.driver.grant.Request(ctx, r, identity, c.driver.scope); err != nil {
+	if request, err = c.driver.grant.Request(ctx, r, identity, c.driver.transport); err != nil {
 		return nil, nil, c.driver.dialFailure(err)
 	}
 	if identity != nil {
@@ -158,7 +158,7 @@ func (c *call) sendFollowingRedirects(request *http.Request) (*http.Response, er
 	return nil, abi.Errorf(abi.CodeDenied, "the server redirected more than %d times", maxRedirects)
 }
 
-// roundTrip sends one request through the egress scope, and records whether it may have arrived.
+// roundTrip sends one request through the egress transport, and records whether it may have arrived.
 func (c *call) roundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
 	if err := c.driver.requestLimiter.Wait(ctx); err != nil {
@@ -173,7 +173,7 @@ func (c *call) roundTrip(request *http.Request) (*http.Response, error) {
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	// An http.Client would put the URL, which may hold a credential, into its errors.
-	response, err := c.driver.scope.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
+	response, err := c.driver.transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
 	if connected.Load() && !isRead(request) {
 		c.sent, c.unanswered = true, true
 	}

@@ -114,11 +114,11 @@ func (d *Driver) runAttempt(ctx context.Context, lease Lease, number int) error 
 	d.attempt.Store(a)
 	defer d.attempt.Store(nil)
 
-	p, err := a.callAndCommit(ctx, abi.OpOpen, abi.Open{Attempt: number})
+	checked, err := a.callAndCommit(ctx, abi.OpOpen, abi.Open{Attempt: number})
 	if err != nil && !isUnsupported(err) {
 		return err
 	}
-	if a.fetches == 0 && !a.dialed && (p == nil || !p.reportsStatus()) {
+	if a.fetches == 0 && !a.dialed && (checked == nil || !checked.reportsStatus()) {
 		a.reportStatus(abi.Status{Status: abi.Running})
 	}
 	for {
@@ -198,27 +198,27 @@ func (a *attempt) retryOrSkip(ctx context.Context, op abi.Op, input any, notice 
 }
 
 // callAndCommit calls the guest, commits its messages and state, and then runs its other effects.
-func (a *attempt) callAndCommit(ctx context.Context, op abi.Op, args any) (*plan, error) {
-	p, err := (&call{driver: a.driver, op: op, attempt: a}).run(ctx, args)
+func (a *attempt) callAndCommit(ctx context.Context, op abi.Op, args any) (*checkedEffects, error) {
+	checked, err := (&call{driver: a.driver, op: op, attempt: a}).run(ctx, args)
 	for errors.Is(err, sandbox.ErrBusy) && sleep(ctx, time.Second) {
-		p, err = (&call{driver: a.driver, op: op, attempt: a}).run(ctx, args)
+		checked, err = (&call{driver: a.driver, op: op, attempt: a}).run(ctx, args)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !p.commit.empty() {
-		p.commit.ID = rand.Text()
-		if err := a.retryStore(ctx, func() error { return a.driver.store.Commit(ctx, p.commit) }); err != nil {
+	if !checked.commit.empty() {
+		checked.commit.ID = rand.Text()
+		if err := a.retryStore(ctx, func() error { return a.driver.store.Commit(ctx, checked.commit) }); err != nil {
 			return nil, err
 		}
 	}
-	a.state.apply(p.state)
-	for _, step := range p.steps {
+	a.state.apply(checked.state)
+	for _, step := range checked.steps {
 		if err := a.runStep(ctx, step); err != nil {
 			return nil, err
 		}
 	}
-	return p, nil
+	return checked, nil
 }
 
 // retryStore retries a store operation until it succeeds or is fenced. The event loop waits

@@ -84,9 +84,9 @@ func start(t *testing.T, s setup) *probe {
 			allowed = append(allowed, net.JoinHostPort(origin.Host, fmt.Sprint(origin.Port)))
 		}
 	}
-	scope := testenv.Must(testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t).Scope(allowed, ""))(t)
+	transport := testenv.Must(testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t).Transport(allowed, ""))(t)
 	p := &probe{t: t, commit: s.commit, ended: make(chan struct{}), pieces: map[string][]byte{}, durable: map[string][]byte{}}
-	p.Driver = New(Config{Grant: granted, Module: probeModule, Scope: scope, Store: p})
+	p.Driver = New(Config{Grant: granted, Module: probeModule, Transport: transport, Store: p})
 	// The log is redacted, which would hide what the guest really saw.
 	p.pool.Close()
 	p.pool = probeModule.NewPool(p.recordOutput)

@@ -28,8 +28,8 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// transport reads and writes a socket's messages, as lines or as WebSocket frames.
-type transport interface {
+// socketConn reads and writes a socket's messages, as lines or as WebSocket frames.
+type socketConn interface {
 	// read returns up to limit+1 bytes of the next message, and drops the rest.
 	read(ctx context.Context, limit int64) (data []byte, binary bool, err error)
 	write(ctx context.Context, f frame) error
@@ -40,7 +40,7 @@ type transport interface {
 // socket is an open transport, with the grant's rules for what may be written to it.
 type socket struct {
 	policy    *grant.Socket
-	transport transport
+	transport socketConn
 	closed    atomic.Bool
 }
 
@@ -94,15 +94,15 @@ func (a *attempt) dial(ctx context.Context, target abi.Target) (*socket, error) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	policy, err := a.driver.grant.Socket(ctx, target, a.driver.scope)
+	policy, err := a.driver.grant.Socket(ctx, target, a.driver.transport)
 	if err != nil {
 		return nil, a.driver.dialFailure(err)
 	}
 	s := &socket{policy: policy}
 	if policy.Kind == abi.Lines {
-		s.transport, err = dialLines(ctx, a.driver.scope, policy.Origin)
+		s.transport, err = dialLines(ctx, a.driver.transport, policy.Origin)
 	} else {
-		s.transport, err = dialWebSocket(ctx, a.driver.scope, policy.Handshake)
+		s.transport, err = dialWebSocket(ctx, a.driver.transport, policy.Handshake)
 	}
 	if err != nil {
 		return nil, a.driver.dialFailure(err)
@@ -141,8 +141,8 @@ type lineTransport struct {
 	reader *bufio.Reader
 }
 
-func dialLines(ctx context.Context, scope *egress.Scope, origin manifest.Origin) (transport, error) {
-	conn, err := scope.Dial(ctx, origin.Host, origin.Port, origin.Secure())
+func dialLines(ctx context.Context, transport *egress.Transport, origin manifest.Origin) (socketConn, error) {
+	conn, err := transport.Dial(ctx, origin.Host, origin.Port, origin.Secure())
 	if err != nil {
 		return nil, err
 	}
@@ -179,9 +179,9 @@ const pingInterval = 30 * time.Second
 
 type webSocketTransport struct{ conn *websocket.Conn }
 
-func dialWebSocket(ctx context.Context, scope *egress.Scope, handshake *http.Request) (transport, error) {
+func dialWebSocket(ctx context.Context, transport *egress.Transport, handshake *http.Request) (socketConn, error) {
 	client := &http.Client{
-		Transport:     scope,
+		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	//nolint:bodyclose // the library owns the handshake's body

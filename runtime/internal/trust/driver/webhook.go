@@ -35,26 +35,27 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 
 	// The panel has the same origin, so a browser may have added an operator's credentials.
 	headers := d.headerMap(r.Header, "cookie", "authorization", "proxy-authorization")
+	// Tokens that the manifest says the body carries are replaced with handles, so the guest never sees them.
 	body := d.grant.CaptureWebhook(r.Header.Get("Content-Type"), r.Body)
 	c := &call{driver: d, op: abi.OpWebhook}
-	p, err := c.run(ctx, abi.WebhookRequest{Method: r.Method, Path: r.Path, Query: r.Query, Headers: headers, Body: body})
+	checked, err := c.run(ctx, abi.WebhookRequest{Method: r.Method, Path: r.Path, Query: r.Query, Headers: headers, Body: body})
 	if err != nil {
 		return abi.Response{}, d.hideGuestError(c.op, err)
 	}
 	// On an address without verification, anyone can claim to be any sender.
-	if len(p.commit.Messages) > 0 && d.grant.Unverified(r) {
-		for i := range p.commit.Messages {
-			p.commit.Messages[i].SenderVerified = new(false)
+	if len(checked.commit.Messages) > 0 && d.grant.Unverified(r) {
+		for i := range checked.commit.Messages {
+			checked.commit.Messages[i].SenderVerified = new(false)
 		}
 	}
 
-	if !p.commit.empty() {
-		if err := d.store.Commit(ctx, p.commit); err != nil {
+	if !checked.commit.empty() {
+		if err := d.store.Commit(ctx, checked.commit); err != nil {
 			return abi.Response{}, err
 		}
 	}
-	p.response.Status = cmp.Or(p.response.Status, http.StatusOK)
-	return p.response, nil
+	checked.response.Status = cmp.Or(checked.response.Status, http.StatusOK)
+	return checked.response, nil
 }
 
 // errGuestFailed replaces the guest's error text, which only the connection's log shows.
@@ -74,7 +75,7 @@ var safeContentTypes = []string{"application/json", "text/plain", "application/x
 
 // setResponse records the guest's response to a webhook. It refuses redirects, and drops headers
 // and content types that a browser or a proxy would act on.
-func (p *plan) setResponse(response abi.Response) error {
+func (checked *checkedEffects) setResponse(response abi.Response) error {
 	if s := response.Status; s != 0 && (s < 200 || s > 599 || s/100 == 3) {
 		return errors.New("the status must be 2xx, 4xx or 5xx")
 	}
@@ -89,7 +90,7 @@ func (p *plan) setResponse(response abi.Response) error {
 			headers[name] = value
 		}
 	}
-	p.response = abi.Response{Status: response.Status, Headers: headers, Body: response.Body}
+	checked.response = abi.Response{Status: response.Status, Headers: headers, Body: response.Body}
 	return nil
 }
 

@@ -5,7 +5,7 @@
 // and connections without TLS need an allow_private entry. Link-local and metadata addresses, and
 // the host's own listener and database, are always refused.
 //
-// Each connection dials through a Scope of its own. Start at Scope.RoundTrip.
+// Each connection dials through a Transport of its own. Start at Transport.RoundTrip.
 package egress
 
 import (

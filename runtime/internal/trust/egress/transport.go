@@ -12,44 +12,44 @@ import (
 	"time"
 )
 
-// Scope is one connection's dialer, with its own allowed addresses, trusted certificates and pool
+// Transport is one connection's dialer, with its own allowed addresses, trusted certificates and pool
 // of HTTP connections. It ignores HTTP_PROXY and similar variables.
-type Scope struct {
-	dialer    *Dialer
-	allow     []string
-	roots     *x509.CertPool
-	transport *http.Transport
+type Transport struct {
+	dialer *Dialer
+	allow  []string
+	roots  *x509.CertPool
+	pool   *http.Transport
 }
 
-// Scope returns a scope that may also reach the host:port entries, and also trusts the certificates in caPEM.
-func (d *Dialer) Scope(allow []string, caPEM string) (*Scope, error) {
+// Transport returns a transport that may also reach the host:port entries, and also trusts the certificates in caPEM.
+func (d *Dialer) Transport(allow []string, caPEM string) (*Transport, error) {
 	allow, err := normalizeEntries(allow)
 	if err != nil {
 		return nil, err
 	}
-	s := &Scope{dialer: d, allow: append(allow, d.allow...)}
+	t := &Transport{dialer: d, allow: append(allow, d.allow...)}
 	if caPEM != "" {
-		if s.roots, err = x509.SystemCertPool(); err != nil {
+		if t.roots, err = x509.SystemCertPool(); err != nil {
 			return nil, err
 		}
-		if !s.roots.AppendCertsFromPEM([]byte(caPEM)) {
+		if !t.roots.AppendCertsFromPEM([]byte(caPEM)) {
 			return nil, errNoCertificate
 		}
 	}
-	s.transport = &http.Transport{
-		DialContext:            s.dialAddress(false),
-		DialTLSContext:         s.dialAddress(true),
+	t.pool = &http.Transport{
+		DialContext:            t.dialAddress(false),
+		DialTLSContext:         t.dialAddress(true),
 		MaxIdleConnsPerHost:    16,
 		IdleConnTimeout:        30 * time.Second,
 		MaxResponseHeaderBytes: 64 << 10,
 	}
-	return s, nil
+	return t, nil
 }
 
 // RoundTrip sends one request, and follows no redirect.
-func (s *Scope) RoundTrip(r *http.Request) (*http.Response, error) { return s.transport.RoundTrip(r) }
+func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) { return t.pool.RoundTrip(r) }
 
-func (s *Scope) dialAddress(secure bool) func(context.Context, string, string) (net.Conn, error) {
+func (t *Transport) dialAddress(secure bool) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, _, address string) (net.Conn, error) {
 		host, portText, err := net.SplitHostPort(address)
 		if err != nil {
@@ -59,19 +59,19 @@ func (s *Scope) dialAddress(secure bool) func(context.Context, string, string) (
 		if err != nil {
 			return nil, err
 		}
-		return s.Dial(ctx, strings.ToLower(host), uint16(port), secure)
+		return t.Dial(ctx, strings.ToLower(host), uint16(port), secure)
 	}
 }
 
 // Dial opens a connection, with TLS if secure. A refusal by policy is a *RefusedError.
-func (s *Scope) Dial(ctx context.Context, host string, port uint16, secure bool) (net.Conn, error) {
-	conn, err := s.dialer.connect(ctx, s.allow, host, port, secure)
+func (t *Transport) Dial(ctx context.Context, host string, port uint16, secure bool) (net.Conn, error) {
+	conn, err := t.dialer.connect(ctx, t.allow, host, port, secure)
 	if err != nil || !secure {
 		return conn, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	encrypted := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: s.roots})
+	encrypted := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: t.roots})
 	if err := encrypted.HandshakeContext(ctx); err != nil {
 		conn.Close()
 		return nil, err
@@ -80,7 +80,7 @@ func (s *Scope) Dial(ctx context.Context, host string, port uint16, secure bool)
 }
 
 // Close closes idle connections.
-func (s *Scope) Close() { s.transport.CloseIdleConnections() }
+func (t *Transport) Close() { t.pool.CloseIdleConnections() }
 
 var errNoCertificate = errors.New("it must be a certificate in PEM form, from -----BEGIN CERTIFICATE----- to its END line")
 

@@ -17,8 +17,8 @@ import (
 
 var loopback = netip.MustParseAddr("127.0.0.1")
 
-// scope resolves every name to the next of the answers, and dials only loopback.
-func scope(t *testing.T, allow netip.AddrPort, ca string, answers ...netip.Addr) *Scope {
+// transport resolves every name to the next of the answers, and dials only loopback.
+func transport(t *testing.T, allow netip.AddrPort, ca string, answers ...netip.Addr) *Transport {
 	t.Helper()
 	network, asked := LoopbackOnly(), 0
 	network.Resolve = func(context.Context, string) ([]netip.Addr, error) {
@@ -29,7 +29,7 @@ func scope(t *testing.T, allow netip.AddrPort, ca string, answers ...netip.Addr)
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, err := dialer.Scope(nil, ca)
+	s, err := dialer.Transport(nil, ca)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func addressOf(server *httptest.Server) netip.AddrPort {
 	return netip.MustParseAddrPort(server.Listener.Addr().String())
 }
 
-func get(s *Scope, origin string, port uint16) error {
+func get(s *Transport, origin string, port uint16) error {
 	r, err := http.NewRequest(http.MethodGet, fmt.Sprintf("%s:%d", origin, port), nil)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func TestANameIsResolvedOnceForEachConnection(t *testing.T) {
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
 	at := addressOf(server)
-	s := scope(t, at, "", netip.MustParseAddr("::ffff:127.0.0.1"), netip.MustParseAddr("127.0.0.2"))
+	s := transport(t, at, "", netip.MustParseAddr("::ffff:127.0.0.1"), netip.MustParseAddr("127.0.0.2"))
 	if err := get(s, "http://service.test", at.Port()); err != nil {
 		t.Fatal(err)
 	}
@@ -80,7 +80,7 @@ func TestTLSChecksTheAuthorityAndTheName(t *testing.T) {
 		{"", "https://example.com", "unknown authority"},
 		{ca, "https://service.test", "not service.test"},
 	} {
-		if err := get(scope(t, at, test.ca, loopback), test.origin, at.Port()); !strings.Contains(fmt.Sprint(err), test.want) {
+		if err := get(transport(t, at, test.ca, loopback), test.origin, at.Port()); !strings.Contains(fmt.Sprint(err), test.want) {
 			t.Errorf("%s: got %v, want %s", test.origin, err, test.want)
 		}
 	}
@@ -100,9 +100,9 @@ func TestProxyVariablesAreIgnored(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { direct.Add(1) }))
 	defer server.Close()
 	t.Setenv("HTTP_PROXY", proxy.URL)
-	s := scope(t, addressOf(server), "", loopback)
+	s := transport(t, addressOf(server), "", loopback)
 	// The variables are read once in a process, so an earlier test could hide a Proxy function.
-	if err := get(s, "http://service.test", addressOf(server).Port()); err != nil || direct.Load() != 1 || s.transport.Proxy != nil {
+	if err := get(s, "http://service.test", addressOf(server).Port()); err != nil || direct.Load() != 1 || s.pool.Proxy != nil {
 		t.Errorf("%v after %d direct requests", err, direct.Load())
 	}
 }
