@@ -162,7 +162,9 @@ func (r *recordingTransport) replay() *http.Response {
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(r.body))}
 }
 
-func accumulateAnthropic(t *testing.T, response *http.Response) (reply model.Reply, thoughts string) {
+func accumulateAnthropic(t *testing.T, recorder *recordingTransport) (reply model.Reply, thoughts string) {
+	response := recorder.replay()
+	defer response.Body.Close()
 	stream := anthropicsse.NewStream[anthropic.MessageStreamEventUnion](anthropicsse.NewDecoder(response), nil)
 	var message anthropic.Message
 	for stream.Next() {
@@ -184,7 +186,9 @@ func accumulateAnthropic(t *testing.T, response *http.Response) (reply model.Rep
 	return reply, thoughts
 }
 
-func accumulateOpenAI(t *testing.T, response *http.Response) (reply model.Reply) {
+func accumulateOpenAI(t *testing.T, recorder *recordingTransport) (reply model.Reply) {
+	response := recorder.replay()
+	defer response.Body.Close()
 	stream := openaisse.NewStream[openai.ChatCompletionChunk](openaisse.NewDecoder(response), nil)
 	var completion openai.ChatCompletionAccumulator
 	for stream.Next() {
@@ -218,10 +222,10 @@ func TestTheSDKsReadStreamsAsWeDo(t *testing.T) {
 			got := f.ask(user("hi"))
 			var want model.Reply
 			if f.settings.Provider == model.OpenAI {
-				want = accumulateOpenAI(t, recorder.replay()) // OpenAI's own API streams no reasoning here
+				want = accumulateOpenAI(t, recorder) // OpenAI's own API streams no reasoning here
 			} else {
 				var thoughts string
-				want, thoughts = accumulateAnthropic(t, recorder.replay())
+				want, thoughts = accumulateAnthropic(t, recorder)
 				first := gjson.GetBytes(got.Message.Opaque, "thoughts.0")
 				if first.Get("text").Str+first.Get("signature").Str != thoughts {
 					t.Errorf("we read %s, and the SDK %q", got.Message.Opaque, thoughts)
