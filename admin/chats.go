@@ -3,7 +3,6 @@ package admin
 import (
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/control"
 )
 
@@ -11,8 +10,6 @@ import (
 type chatAPI struct {
 	agent    *agent.Agent
 	controls *control.Controls
-	sessions *session.Store
-	drive    *control.Drive
 }
 
 func (api chatAPI) routes() []httpRoute {
@@ -30,12 +27,5 @@ func (api chatAPI) routes() []httpRoute {
 			withNameAndInput(api.controls.Edit)),
 		jsonRoute("GET /api/v1/chats/:id/notes", read, "Read a chat's instructions and memory", withName(api.controls.Notes)),
 		bodyRoute("PUT /api/v1/chats/:id/notes", write, "Save a chat's instructions and memory", withNameAndInput(api.controls.SaveNotes)),
-		jsonRoute("POST /api/v1/chats/:id/drive-sync", write, "Sync a chat's Drive folder now", func(r *request) (control.SyncResult, error) {
-			chat, err := api.sessions.Chat(r.ctx, r.caller, r.param("id"))
-			if err != nil {
-				return control.SyncResult{}, err
-			}
-			return api.drive.Sync(r.ctx, chat)
-		}),
 	}
 }

@@ -12,7 +12,6 @@ import (
 type controlAPI struct {
 	folders   *workspace.Folders
 	guide     *control.Guide
-	drive     *control.Drive
 	network   *workspace.Network
 	lifecycle *control.Lifecycle
 }
@@ -28,9 +27,6 @@ func (api controlAPI) routes() []httpRoute {
 			func(r *request) (noContent, error) {
 				return noContent{}, api.guide.Reset(r.ctx, r.caller, r.query("file"), r.query("revision"))
 			}),
-
-		jsonRoute("GET /admin/api/drive", read, "Read the Drive settings", noArguments(api.drive.Settings)),
-		bodyRoute("PUT /admin/api/drive", write, "Save the Drive settings", withInput(api.drive.Save)),
 
 		jsonRoute("GET /admin/api/vpn-profiles", read, "List VPN profiles, without their text", noArguments(api.network.Profiles)),
 		bodyRoute("PUT /admin/api/vpn-profiles/:name", write, "Save a WireGuard profile, or its keys", withNameAndInput(api.network.SaveProfile)),

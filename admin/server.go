@@ -68,7 +68,8 @@ func apiRoutes(h *host.Host) []httpRoute {
 		operatorAPI{h.Operators, h.Audit}.routes(),
 		connectorAPI{h.Connectors}.routes(),
 		connectionAPI{h.Connections, h.Logs, h.Inbox, h.Catalog}.routes(),
-		messageAPI{h.Connections, h.Inbox, h.Outbox, h.Agent}.routes(),
+		messageAPI{h.Inbox, h.Outbox, h.Agent}.routes(),
+		fileAPI{h.Connections, h.Outbox}.routes(),
 		clientAPI{h.Routes, h.Business}.routes(),
 		routeAPI{h.Routes, h.Business}.routes(),
 		authorizeAPI{h.Routes}.routes(),
@@ -78,8 +79,9 @@ func apiRoutes(h *host.Host) []httpRoute {
 		eventAPI{h.Agent, h.DB}.routes(),
 		engineAPI{h.Agent, h.Connections}.routes(),
 		agentAPI{h.Agent, h.Configure, h.Sessions}.routes(),
-		chatAPI{h.Agent, h.Controls, h.Sessions, h.Drive}.routes(),
-		controlAPI{h.Folders, h.Guide, h.Drive, h.Network, h.Lifecycle}.routes(),
+		chatAPI{h.Agent, h.Controls}.routes(),
+		driveAPI{h.Sessions, h.Drive}.routes(),
+		controlAPI{h.Folders, h.Guide, h.Network, h.Lifecycle}.routes(),
 		maintenanceAPI{h.Maintenance}.routes(),
 	)
 }

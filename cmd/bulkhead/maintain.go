@@ -10,9 +10,6 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-	"github.com/bulkhead-host/bulkhead/runtime/operator"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
 type backupCommand struct {
@@ -105,65 +102,6 @@ func (c doctorCommand) Run(ctx context.Context) (err error) {
 	}
 	if slices.ContainsFunc(findings, func(f host.Finding) bool { return f.Status == "failed" }) {
 		return errors.New("a check failed")
-	}
-	return err
-}
-
-type operatorCommands struct {
-	List          operatorListCommand  `cmd:"" help:"List the operators."`
-	Add           operatorAddCommand   `cmd:"" help:"Add an operator, and print their password."`
-	ResetPassword operatorResetCommand `cmd:"" help:"Print a new password for an operator who has lost theirs."`
-}
-
-func (operatorCommands) Help() string {
-	return "These commands use the database directly, so they need no token.\n\n" + examples("bulkhead operator reset-password ada")
-}
-
-type operatorListCommand struct {
-	storage
-	JSON bool `help:"Print JSON."`
-}
-
-func (c operatorListCommand) Run(ctx context.Context) error {
-	return host.WithOperators(ctx, c.config(), func(operators *operator.Store) error {
-		const all = 1 << 20
-		list, err := operators.List(ctx, page.Request{Limit: all})
-		if err != nil {
-			return err
-		} else if c.JSON {
-			return printJSON(list.Operators)
-		}
-		for _, o := range list.Operators {
-			fmt.Printf("%-8s %s\n", o.Role, o.Name)
-		}
-		return nil
-	})
-}
-
-type operatorAddCommand struct {
-	Name string `arg:"" help:"The operator's name."`
-	Role string `enum:"admin,editor,viewer" default:"admin" help:"admin, editor or viewer."`
-	storage
-}
-
-func (c operatorAddCommand) Run(ctx context.Context) error {
-	return host.WithOperators(ctx, c.config(), func(operators *operator.Store) error {
-		return showPassword(operators.Add(ctx, c.Name, access.Role(c.Role)))
-	})
-}
-
-type operatorResetCommand struct {
-	Name string `arg:"" help:"The operator's name."`
-	storage
-}
-
-func (c operatorResetCommand) Run(ctx context.Context) error {
-	return host.WithOperators(ctx, c.config(), func(operators *operator.Store) error { return showPassword(operators.ResetPassword(ctx, c.Name)) })
-}
-
-func showPassword(password string, err error) error {
-	if err == nil {
-		fmt.Printf("The password is %s\nIt can be changed on the panel's Account page.\n", password)
 	}
 	return err
 }

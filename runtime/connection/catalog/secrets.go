@@ -11,7 +11,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
@@ -129,35 +128,4 @@ func (c *Catalog) writeSecret(ctx context.Context, tx *sqlx.Tx, connection *Conn
 		ON CONFLICT (connection_key, field) DO UPDATE SET sealed = $3, origins = $4, generated = $5`,
 		connection.Key, name, c.vault.Seal([]byte(s.value), binding(connection.ID, name, s.origins)...), pq.Array(append([]string{}, s.origins...)), s.generated)
 	return err
-}
-
-// cachedGuard is the guard for the secrets of one revision.
-type cachedGuard struct {
-	revision string
-	guard    *guard.Guard
-}
-
-// Guard returns a guard that detects every saved secret.
-func (c *Catalog) Guard(ctx context.Context) (*guard.Guard, error) {
-	revision, err := c.Revision(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if cached := c.guard.Load(); cached != nil && cached.revision == revision {
-		return cached.guard, nil
-	}
-	var rows []sealedSecret
-	if err := c.db.SelectContext(ctx, &rows, selectSecrets); err != nil {
-		return nil, err
-	}
-	var values []string
-	for _, row := range rows {
-		// Skip a secret that cannot be decrypted: the host cannot leak it either.
-		if value, err := c.unseal(row); err == nil {
-			values = append(values, value)
-		}
-	}
-	fresh := &cachedGuard{revision, guard.New(values...)}
-	c.guard.Store(fresh)
-	return fresh.guard, nil
 }

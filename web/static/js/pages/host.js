@@ -7,8 +7,10 @@ import { confirmThen, showDialog } from "../forms.js";
 import { reconciler, row, showList } from "../list.js";
 import { on } from "../live.js";
 import { addFields, recordForm, valuesOf } from "../record.js";
-import { badge, button, copyable, errorText, facts, onPress, sentence, time, toast } from "../widgets.js";
+import { badge, button, errorText, facts, onPress, sentence, time, toast } from "../widgets.js";
 import { readCatalog } from "../connection/catalog.js";
+import { editDrive } from "../host/drive.js";
+import { editRetention } from "../host/retention.js";
 
 /** @typedef {API.Reply<"GET /admin/api/guide">["files"][number]} GuideFile */
 /** @typedef {API.Reply<"GET /admin/api/vpn-profiles">["profiles"][number]} Profile */
@@ -239,46 +241,7 @@ function showReplicas() {
   setInterval(() => document.hidden || refresh(), recheckMilliseconds);
 }
 
-function editRetention() {
-  recordForm(find("#retention"), {
-    properties: {
-      messages_days: { type: "integer", title: "Days to keep messages", description: "Received and sent. At least 7, so that a duplicate is still recognized." },
-      files_days: { type: "integer", title: "Days to keep files", description: "Attachments, received and sent." },
-      runs_days: { type: "integer", title: "Days to keep runs", description: "Includes their transcripts and approvals." },
-      logs_days: { type: "integer", title: "Days to keep logs", description: "Each connection's log." },
-      audit_days: { type: "integer", title: "Days to keep the audit log", description: "Includes business tool calls and token usage. At least 7." },
-    },
-    topics: ["settings"],
-    read: () => api("GET /admin/api/retention"),
-    /** @param {API.Body<"PUT /admin/api/retention">} body */
-    write: (body) => api("PUT /admin/api/retention", { body }),
-  });
-}
-
-/** @param {API.Reply<"GET /admin/api/drive">} drive */
-function driveState({ enabled, problem, account }) {
-  const state = problem ? badge("Not ready", "warning") : badge("Ready", "good");
-  return el("div", { className: "stack tight" },
-    el("p", { className: "actions" }, enabled ? state : badge("Off"), enabled && problem),
-    account && el("div", { className: "field" }, el("p", { className: "hint" }, "Share each folder with this account:"), copyable(account)));
-}
-
-const showDrive = reconciler(find("#drive .state"), driveState);
-recordForm(find("#drive"), {
-  properties: {
-    enabled: { type: "boolean", title: "Sync with Drive", description: "Without this, no conversation's folder is synced." },
-    key: { writeOnly: true, title: "Service account key", description: "The whole JSON file from Google Cloud.", control: secretDocument("the key", { clearable: true }) },
-    remote: { type: "string", title: "Another remote", description: "An rclone remote as name:path, or an absolute folder, to use in place of Drive." },
-    interval_minutes: { type: "integer", title: "Minutes between syncs" },
-  },
-  topics: ["settings"],
-  read: () => api("GET /admin/api/drive"),
-  /** @param {API.Body<"PUT /admin/api/drive">} body */
-  write: (body) => api("PUT /admin/api/drive", { body }),
-  values: (drive) => ({ ...drive, key: Boolean(drive.account) }),
-  onShow: (drive) => showDrive([drive]),
-});
-
+editDrive();
 editGuide();
 editProfiles();
 editUpdates();

@@ -1,0 +1,45 @@
+package admin
+
+import (
+	"mime"
+	"net/http"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+)
+
+// fileAPI serves the files that messages carry.
+type fileAPI struct {
+	connections *supervisor.Supervisor
+	outbox      *messages.Outbox
+}
+
+func (api fileAPI) routes() []httpRoute {
+	return []httpRoute{
+		rawRoute("GET /api/v1/messages/:id/attachments/:index", needs(access.MessagesRead), "Download a file of a received message",
+			func(r *request) error { return sendAttachment(r, api.connections, r.caller, r.intParam("id")) }),
+		jsonRoute("POST /api/v1/files?name", needs(access.MessagesWrite), "Store a file for a message to carry", func(r *request) (messages.File, error) {
+			data, err := r.body(messages.MaxFile)
+			if err != nil {
+				return messages.File{}, err
+			}
+			return api.outbox.AddFile(r.ctx, r.query("name"), r.Get("Content-Type"), data)
+		}).withBody([]byte{}).withStatus(http.StatusCreated),
+	}
+}
+
+// sendAttachment makes the browser download the file, since an outside sender chose its content and type.
+func sendAttachment(r *request, connections *supervisor.Supervisor, by access.Caller, message int64) error {
+	file, err := connections.Attachment(r.ctx, by, message, int(r.intParam("index")))
+	if err != nil {
+		return err
+	}
+	mediaType, _, err := mime.ParseMediaType(file.MediaType)
+	if err != nil {
+		mediaType = "application/octet-stream"
+	}
+	r.Set("Content-Type", mediaType)
+	r.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": file.Name}))
+	return r.Send(file.Data)
+}
