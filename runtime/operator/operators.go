@@ -40,13 +40,20 @@ func NewStore(db *postgres.DB, adminToken string) *Store {
 
 // Operator is a person with an account.
 type Operator struct {
+	Key       int64       `db:"key" json:"-"`
 	Name      string      `db:"name" json:"name"`
 	Role      access.Role `db:"role" json:"role"`
 	Revision  string      `db:"revision" json:"revision"`
 	CreatedAt time.Time   `db:"created_at" json:"created_at"`
 }
 
-const operatorColumns = `name, role, revision, created_at`
+const operatorColumns = `key, name, role, revision, created_at`
+
+func (o Operator) caller() access.Caller {
+	caller := access.Operator(o.Name, o.Role)
+	caller.Key = o.Key
+	return caller
+}
 
 // List is a page of operators, by name.
 type List struct {
@@ -64,13 +71,13 @@ func (s *Store) List(ctx context.Context, r page.Request) (list List, err error)
 
 // Current returns what the named operator may do now, which is nothing once the account is gone.
 func (s *Store) Current(ctx context.Context, q sqlx.QueryerContext, name string) (access.Caller, error) {
-	var role access.Role
+	o := Operator{Name: name}
 	if name == access.Automation && s.adminToken != nil {
-		role = access.Admin
-	} else if err := sqlx.GetContext(ctx, q, &role, `SELECT role FROM operators WHERE name = $1`, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		o.Role = access.Admin
+	} else if err := sqlx.GetContext(ctx, q, &o, `SELECT key, role FROM operators WHERE name = $1`, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return access.Caller{}, err
 	}
-	return access.Operator(name, role), nil
+	return o.caller(), nil
 }
 
 // Account is a new operator.

@@ -93,12 +93,12 @@ func (s *Store) ByCookie(ctx context.Context, cookie string) (access.Caller, err
 	var o Operator
 	hash := access.Hash(cookie)
 	err := s.db.QueryRowContext(ctx, `
-		SELECT name, role FROM operator_sessions JOIN operators ON name = operator WHERE hash = $1 AND expires_at > now()`,
-		hash).Scan(&o.Name, &o.Role)
+		SELECT key, name, role FROM operator_sessions JOIN operators ON name = operator WHERE hash = $1 AND expires_at > now()`,
+		hash).Scan(&o.Key, &o.Name, &o.Role)
 	if err != nil {
 		return access.Caller{}, postgres.IfNoRows(err, access.ErrUnauthorized)
 	}
-	caller := access.Operator(o.Name, o.Role)
+	caller := o.caller()
 	caller.CookieHash = hash
 	return caller, nil
 }

@@ -40,13 +40,12 @@ func (s *Store) ByToken(ctx context.Context, token string) (access.Caller, error
 	if subtle.ConstantTimeCompare(hash, s.adminToken) == 1 {
 		return s.Current(ctx, s.db, access.Automation)
 	}
-	var name string
-	var role access.Role
+	var o Operator
 	var names pq.StringArray
 	err := s.db.QueryRowContext(ctx, `
-		SELECT `+tokenOwner+`, coalesce(role, $3), permissions FROM operator_tokens LEFT JOIN operators o ON o.name = operator
+		SELECT coalesce(key, 0), `+tokenOwner+`, coalesce(role, $3), permissions FROM operator_tokens LEFT JOIN operators o ON o.name = operator
 		WHERE hash = $1 AND (expires_at IS NULL OR expires_at > now()) AND (operator IS NOT NULL OR admin_token = $2)`,
-		hash, s.adminToken, access.Admin).Scan(&name, &role, &names)
+		hash, s.adminToken, access.Admin).Scan(&o.Key, &o.Name, &o.Role, &names)
 	if err != nil {
 		return access.Caller{}, postgres.IfNoRows(err, access.ErrUnauthorized)
 	}
@@ -54,7 +53,7 @@ func (s *Store) ByToken(ctx context.Context, token string) (access.Caller, error
 	for i, name := range names {
 		granted[i] = access.Permission(name)
 	}
-	return access.Operator(name, role).Narrow(granted), nil
+	return o.caller().Narrow(granted), nil
 }
 
 // TokenRequest asks for a token of the caller's own.

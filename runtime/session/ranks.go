@@ -31,6 +31,10 @@ func (r Rank) AtLeast(needed Rank) bool { return slices.Index(ranks, r) >= slice
 // Author is a person: an operator in the panel, or a sender in a conversation.
 type Author struct {
 	Operator string `json:"operator,omitempty"`
+	// OperatorKey is the operator's access.Caller.Key, so that a later account of the same name is someone else.
+	OperatorKey int64 `json:"operator_key,omitempty,string"`
+	// ToChat is set if an operator who asked in a conversation chose to have the answer sent to it.
+	ToChat bool `json:"to_chat,omitempty"`
 	// Permissions are those of the operator's credential. A narrowed token has fewer than the operator's role.
 	Permissions []access.Permission `json:"permissions,omitempty"`
 
@@ -43,7 +47,7 @@ type Author struct {
 
 // OperatorAuthor returns an operator as an author.
 func OperatorAuthor(by access.Caller) Author {
-	return Author{Operator: by.Name, Permissions: by.Permissions, Name: by.Name}
+	return Author{Operator: by.Name, OperatorKey: by.Key, Permissions: by.Permissions, Name: by.Name}
 }
 
 // SenderAuthor returns the author of a received message.
@@ -54,7 +58,9 @@ func SenderAuthor(m messages.Message) Author {
 // Caller returns the author as a caller, for scope checks and the audit log. It has no permissions; AsOperator gives those.
 func (a Author) Caller(chat Owner) access.Caller {
 	if a.Operator != "" {
-		return access.Operator(a.Operator, "")
+		operator := access.Operator(a.Operator, "")
+		operator.Key = a.OperatorKey
+		return operator
 	}
 	return access.Sender(chat.Connection, a.SenderID)
 }
@@ -66,6 +72,9 @@ func (s *Store) AsOperator(ctx context.Context, q sqlx.QueryerContext, a Author)
 		return access.Caller{}, nil
 	}
 	current, err := s.operators.Current(ctx, q, a.Operator)
+	if current.Key != a.OperatorKey {
+		return a.Caller(Owner{}), err
+	}
 	return current.Narrow(a.Permissions), err
 }
 

@@ -82,6 +82,10 @@ func (r *Run) Caller() access.Caller {
 	return by
 }
 
+// Aside reports whether this is an operator's turn in a conversation, of which nothing may go to that conversation
+// unless a person sends it. The wake-ups that follow from such a turn are asides too.
+func (r *Run) Aside() bool { return r.OnPlatform() && r.Author.Operator != "" && !r.Author.ToChat }
+
 // InTrustedRoot reports whether an admin typed this turn into a web root that an admin opened.
 func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Policy.Rank == Admin }
 

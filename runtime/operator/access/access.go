@@ -39,6 +39,8 @@ const (
 	SystemRead       Permission = "system:read"
 	SystemWrite      Permission = "system:write"
 	ApprovalsWrite   Permission = "approvals:write"
+	// ResultsRead shows the arguments and results of tool calls that were made for other people.
+	ResultsRead Permission = "results:read"
 )
 
 // Role is a set of permissions.
@@ -61,7 +63,7 @@ var (
 )
 
 // addedPermissions is where a new permission goes, for each role that gets it.
-var addedPermissions = map[Role][]Permission{}
+var addedPermissions = map[Role][]Permission{Admin: {ResultsRead}}
 
 // Permissions returns what the role may do, which is nothing for an unknown role.
 func (r Role) Permissions() []Permission {

@@ -28,6 +28,8 @@ type Caller struct {
 	Kind Kind `json:"-"`
 	// Name is how the audit log shows the caller.
 	Name string `json:"name"`
+	// Key identifies an operator's account. Unlike a name, it is never given out again. It is 0 for Automation.
+	Key int64 `json:"-"`
 	// Only an operator has a Role. Permissions are the role's, or fewer for a narrowed token.
 	Role        Role         `json:"role"`
 	Permissions []Permission `json:"permissions"`
@@ -71,7 +73,9 @@ func (c Caller) Narrow(listed []Permission) Caller {
 }
 
 // Is reports whether two callers are the same party.
-func (c Caller) Is(other Caller) bool { return c.Kind == other.Kind && c.Name == other.Name }
+func (c Caller) Is(other Caller) bool {
+	return c.Kind == other.Kind && c.Name == other.Name && c.Key == other.Key
+}
 
 // OperatorName returns the caller's account, or "" if the caller is not an operator.
 func (c Caller) OperatorName() string {

@@ -47,8 +47,9 @@ func (f *Fixture) Tx(fn func(*sqlx.Tx) error) error { return f.DB.Tx(f.T.Context
 // Operator adds an account that nobody can sign in to.
 func (f *Fixture) Operator(name string, role access.Role) access.Caller {
 	f.T.Helper()
-	f.SQL(`INSERT INTO operators (name, role, password_hash) VALUES ($1, $2, '')`, name, role)
-	return access.Operator(name, role)
+	operator := access.Operator(name, role)
+	testenv.Check(f.T, f.DB.Get(&operator.Key, `INSERT INTO operators (name, role, password_hash) VALUES ($1, $2, '') RETURNING key`, name, role))
+	return operator
 }
 
 // Limited returns the caller with a scope of only these connections, and no routes.

@@ -31,9 +31,9 @@ func TestMain(m *testing.M) { os.Exit(postgrestest.Main(m)) }
 const savedSecret = "the-saved-signing-secret"
 
 var (
-	admin       = access.Operator("ada", access.Admin)
-	editor      = access.Operator("eda", access.Editor)
-	otherEditor = access.Operator("eve", access.Editor)
+	admin       = account(1, "ada", access.Admin)
+	editor      = account(2, "eda", access.Editor)
+	otherEditor = account(3, "eve", access.Editor)
 
 	participant = session.Author{SenderID: "pat", Verified: true}
 	manager     = session.Author{SenderID: "max", Verified: true}
@@ -65,6 +65,13 @@ func newFixture(t *testing.T, tools ...gate.Tool) *fixture {
 	f.chat = f.openChat("a")
 	f.setManagers(manager.SenderID)
 	return f
+}
+
+// account is an operator of every fixture. Its key follows from the order in which they are added.
+func account(key int64, name string, role access.Role) access.Caller {
+	operator := access.Operator(name, role)
+	operator.Key = key
+	return operator
 }
 
 func (f *fixture) saveConnection(chatApprovals bool) {
