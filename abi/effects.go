@@ -77,6 +77,7 @@ const (
 	OpStateSet    Op = "state.set"          // StateEntry
 	OpStateDelete Op = "state.delete"       // StateKey
 	OpMoved       Op = "conversation.moved" // Move
+	OpAccount     Op = "account"            // Account
 )
 
 // Effects that follow the commit, in the order given.
@@ -141,6 +142,13 @@ type StateEntry struct {
 type Move struct {
 	From string `json:"from"`
 	To   string `json:"to"`
+}
+
+// Account names the platform account that a connection acts as. The ids of conversations and messages mean
+// something only within one account.
+type Account struct {
+	// ID is the same for every credential of the account, and has at most MaxID bytes. It is not a secret.
+	ID string `json:"id"`
 }
 
 // Fetch starts a request in the background. No instance of the guest is busy while it waits.

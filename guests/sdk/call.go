@@ -97,6 +97,13 @@ func (c *Call) Emit(message Message) {
 // Moved tells the host that a conversation has a new id.
 func (c *Call) Moved(from, to string) { c.effect(abi.OpMoved, abi.Move{From: from, To: to}) }
 
+// Account names the platform account that the connection acts as, such as a bot's id. Call it from the event loop
+// in every attempt, no later than the first Emit or Running. The id must not change with the token.
+//
+// If the connection last acted as another account, none of the call's effects happens. The host starts the
+// connection again with the state and conversations of this account.
+func (c *Call) Account(id string) { c.effect(abi.OpAccount, abi.Account{ID: id}) }
+
 // Respond sets the response to a webhook. The default is an empty 200.
 func (c *Call) Respond(response Response) { c.effect(abi.OpRespond, response) }
 

@@ -176,6 +176,13 @@ func (c *Connection) Messages() []abi.Message { return snapshot(c.store, &c.stor
 // Moves returns the conversation moves so far.
 func (c *Connection) Moves() []abi.Move { return snapshot(c.store, &c.store.moves) }
 
+// Account returns the platform account that the connector last named, or "" if it has named none.
+func (c *Connection) Account() string {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	return c.store.account
+}
+
 // Log returns the connection's log so far.
 func (c *Connection) Log() []string { return snapshot(c.store, &c.store.log) }
 

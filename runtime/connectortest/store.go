@@ -1,6 +1,7 @@
 package connectortest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,6 +22,7 @@ type memoryStore struct {
 	seen     map[[2]string]bool
 	messages []abi.Message
 	moves    []abi.Move
+	account  string
 	log      []string
 	status   Status
 	// failing makes commits fail, and failures counts them.
@@ -64,6 +66,7 @@ func (m *memoryStore) Commit(_ context.Context, commit driver.Commit) (err error
 		}
 		maps.Copy(m.state, commit.State)
 		maps.DeleteFunc(m.state, func(_ string, value []byte) bool { return value == nil })
+		m.account = cmp.Or(commit.Account, m.account)
 		m.moves = append(m.moves, commit.Moves...)
 	})
 	return err

@@ -80,9 +80,12 @@ type Commit struct {
 	// State has nil for a deleted entry.
 	State map[string][]byte
 	Moves []abi.Move
+	// Account is set if the guest named its platform account. If the connection belongs to another
+	// account, the store keeps nothing of the commit and returns ErrFenced.
+	Account string
 }
 
-func (c Commit) empty() bool { return len(c.Messages)+len(c.State)+len(c.Moves) == 0 }
+func (c Commit) empty() bool { return len(c.Messages)+len(c.State)+len(c.Moves)+len(c.Account) == 0 }
 
 // Report is the connection's status.
 type Report struct {

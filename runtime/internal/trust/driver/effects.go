@@ -9,7 +9,7 @@ import (
 )
 
 var loopEffects = []abi.Op{
-	abi.OpEmit, abi.OpStateSet, abi.OpStateDelete, abi.OpMoved, abi.OpFetch,
+	abi.OpEmit, abi.OpStateSet, abi.OpStateDelete, abi.OpMoved, abi.OpAccount, abi.OpFetch,
 	abi.OpSocketOpen, abi.OpSocketWrite, abi.OpSocketClose, abi.OpTimerSet, abi.OpTimerClear, abi.OpStatus,
 }
 
@@ -72,6 +72,8 @@ func (c *call) addEffect(checked *checkedEffects, effect abi.Call) error {
 		return decodeEffect(effect, func(key abi.StateKey) error { return checked.setState(key, nil) })
 	case abi.OpMoved:
 		return decodeEffect(effect, checked.move)
+	case abi.OpAccount:
+		return decodeEffect(effect, checked.setAccount)
 	case abi.OpRespond:
 		return decodeEffect(effect, checked.setResponse)
 	case abi.OpSocketWrite:
@@ -153,6 +155,17 @@ func (checked *checkedEffects) move(move abi.Move) error {
 		return fmt.Errorf("from and to must be two different ids of at most %d bytes", abi.MaxID)
 	}
 	checked.commit.Moves = append(checked.commit.Moves, move)
+	return nil
+}
+
+func (checked *checkedEffects) setAccount(account abi.Account) error {
+	if account.ID == "" || len(account.ID) > abi.MaxID {
+		return fmt.Errorf("the id must have 1 to %d bytes", abi.MaxID)
+	}
+	if checked.commit.Account != "" && checked.commit.Account != account.ID {
+		return errors.New("one call named two accounts")
+	}
+	checked.commit.Account = account.ID
 	return nil
 }
 
