@@ -39,6 +39,12 @@ var (
 		}
 		return sameOrigin(r)
 	}}
+	// tokenInBody is for a route whose body holds a token that cannot be guessed. Only its refusals
+	// are throttled, so strangers behind the same proxy cannot keep an agent from renewing its login.
+	tokenInBody = auth{"none", func(r *request) error {
+		r.throttleRefusal = true
+		return sameOrigin(r)
+	}}
 
 	clientToken = auth{"client token", func(r *request) error {
 		client, err := r.server.clients.ClientByToken(r.ctx, r.bearer())
@@ -142,7 +148,6 @@ func (r *request) setCookie(value string) {
 }
 
 // clientAddress returns the peer's address or, behind trusted proxies, the address that they forwarded for.
-// An IPv6 /64 counts as one address, since one machine usually has all of it.
 func (r *request) clientAddress() string {
 	address, _ := netip.AddrFromSlice(r.Context().RemoteIP())
 	trusted := func() bool {
@@ -158,6 +163,11 @@ func (r *request) clientAddress() string {
 			address = hop
 		}
 	}
+	return addressKey(address)
+}
+
+// addressKey counts an IPv6 /64 as one address, since one machine usually has all of it.
+func addressKey(address netip.Addr) string {
 	if address = address.Unmap(); address.Is6() {
 		return netip.PrefixFrom(address, 64).Masked().String()
 	}

@@ -7,16 +7,40 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
-// linger is how long a closed connection's input is still read and dropped.
-const linger = 2 * time.Second
+const (
+	// linger is how long a closed connection's input is still read and dropped.
+	linger = 2 * time.Second
+	// lastWords is how long an evicted socket has to take its 503.
+	lastWords = time.Second
+)
 
-// lingeringListener makes sure that a client sees an early error response. Closing a socket with
-// unread input resets it, and a client that is still sending its oversized
-// body would see only that, and not the 413.
-type lingeringListener struct{ net.Listener }
+// socketListener makes a socket of each TCP or TLS connection.
+type socketListener struct {
+	net.Listener
+	admission *admission
+}
+
+func (l socketListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	// fasthttp would stop serving for good, although descriptors come free again.
+	for errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		time.Sleep(50 * time.Millisecond)
+		conn, err = l.Listener.Accept()
+	}
+	if err != nil {
+		return nil, err
+	}
+	s := &socket{halfCloser: conn.(halfCloser), peer: addressKey(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr())}
+	s.waiting = share{budget: l.admission.sockets, evict: s.evict}
+	s.asStranger = share{budget: l.admission.strangers, evict: s.interrupt}
+	s.asCaller = share{budget: l.admission.callers, evict: s.interrupt}
+	s.rest()
+	return s, nil
+}
 
 // halfCloser is a TCP or TLS connection.
 type halfCloser interface {
@@ -24,60 +48,84 @@ type halfCloser interface {
 	CloseWrite() error
 }
 
-func (l lingeringListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if half, ok := conn.(halfCloser); ok {
-		return lingeringConn{half, new(atomic.Bool)}, nil
-	}
-	return conn, err
+// socket is a client's connection. It counts as waiting, except while its request counts as a stranger's or a caller's.
+type socket struct {
+	halfCloser
+	peer                          string
+	waiting, asStranger, asCaller share
+	// ended is set once a read has found no more input.
+	ended atomic.Bool
+	// Reads fail once interrupted is set. If evicted is set too, the socket closes without lingering.
+	interrupted, evicted atomic.Bool
 }
 
-type lingeringConn struct {
-	halfCloser
-	// ended is set once a read has found no more input.
-	ended *atomic.Bool
+// rest ends the count of the socket's request, and makes it the newest of the waiting sockets.
+func (s *socket) rest() {
+	s.asStranger.release()
+	s.asCaller.release()
+	if s.evicted.Load() || !s.waiting.take(s.peer, 1) {
+		s.evict()
+	}
+	s.waiting.startWaiting(s.peer)
+}
+
+func (s *socket) interrupt() {
+	s.interrupted.Store(true)
+	_ = s.SetReadDeadline(time.Now())
+}
+
+func (s *socket) evict() {
+	s.evicted.Store(true)
+	s.interrupt()
+	_ = s.SetWriteDeadline(time.Now())
 }
 
 // Read returns data without its error, which the next call gets again.
-func (c lingeringConn) Read(p []byte) (int, error) {
-	n, err := c.halfCloser.Read(p)
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.halfCloser.Read(p)
 	if n > 0 {
 		return n, nil
 	} else if errors.Is(err, io.EOF) {
-		c.ended.Store(true)
+		s.ended.Store(true)
 	}
 	return 0, err
 }
 
-// hungUp reports whether reading has met the end of the client's input.
-func hungUp(conn net.Conn) bool {
-	c, ok := conn.(lingeringConn)
-	return ok && c.ended.Load()
-}
-
+// Close makes sure that a client sees an early error response. Closing a socket with unread input resets it,
+// and a client that is still sending its oversized body would see only that, and not the 413.
 // Close returns at once. Its goroutine drains the input, and ends within linger.
-func (c lingeringConn) Close() error {
-	if err := c.CloseWrite(); err != nil {
-		return c.halfCloser.Close()
+func (s *socket) Close() error {
+	closeNow := func() error {
+		s.waiting.release()
+		return s.halfCloser.Close()
 	}
-	timer := time.AfterFunc(linger, func() { c.halfCloser.Close() })
+	_ = s.halfCloser.SetReadDeadline(time.Time{}) // This undoes an interruption.
+	if s.rest(); s.evicted.Load() || s.CloseWrite() != nil {
+		return closeNow()
+	}
+	timer := time.AfterFunc(linger, func() { s.halfCloser.Close() })
 	go func() {
-		_, _ = io.Copy(io.Discard, c.halfCloser) // The connection is closed whatever the error.
+		_, _ = io.Copy(io.Discard, s.halfCloser) // The connection is closed whatever the error.
 		timer.Stop()
-		c.halfCloser.Close()
+		_ = closeNow()
 	}()
 	return nil
 }
 
 // SetReadDeadline and SetWriteDeadline never fail, because fasthttp panics if they
 // do, and its own shutdown can close a connection under a request. The next read or write reports that.
-func (c lingeringConn) SetReadDeadline(t time.Time) error {
-	_ = c.halfCloser.SetReadDeadline(t)
+// Each checks its flag last, so that it cannot undo an eviction that happens meanwhile.
+func (s *socket) SetReadDeadline(t time.Time) error {
+	if _ = s.halfCloser.SetReadDeadline(t); s.interrupted.Load() {
+		_ = s.halfCloser.SetReadDeadline(time.Now())
+	}
 	return nil
 }
 
-func (c lingeringConn) SetWriteDeadline(t time.Time) error {
-	_ = c.halfCloser.SetWriteDeadline(t)
+func (s *socket) SetWriteDeadline(t time.Time) error {
+	if _ = s.halfCloser.SetWriteDeadline(t); s.evicted.Load() {
+		_ = s.halfCloser.SetWriteDeadline(time.Now().Add(lastWords))
+	}
 	return nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
+
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestAConnectionThatClosesUnderARequestDoesNotPanic(t *testing.T) {
@@ -16,9 +18,9 @@ func TestAConnectionThatClosesUnderARequestDoesNotPanic(t *testing.T) {
 		t.Fatal(err)
 	}
 	app := fiber.New(fiber.Config{DisableStartupMessage: true, ReadTimeout: time.Minute, WriteTimeout: time.Minute})
-	app.Get("/", func(c *fiber.Ctx) error { return c.Context().Conn().(lingeringConn).halfCloser.Close() })
+	app.Get("/", func(c *fiber.Ctx) error { return c.Context().Conn().(*socket).halfCloser.Close() })
 	served := make(chan error, 1)
-	go func() { served <- app.Listener(lingeringListener{listener}) }()
+	go func() { served <- app.Listener(socketListener{listener, testenv.Fixture(newAdmission())}) }()
 	conn, err := net.Dial("tcp", listener.Addr().String())
 	if err != nil {
 		t.Fatal(err)

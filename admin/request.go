@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -14,18 +13,10 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
-	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
-const (
-	maxWait = 60 * time.Second
-	// A body gets bodyTimeout, and a second more for each slowestUpload bytes of its limit.
-	bodyTimeout   = 30 * time.Second
-	slowestUpload = 100 << 10
-	// chunked is fasthttp's content length for a body of unknown size.
-	chunked = -1
-)
+const maxWait = 60 * time.Second
 
 // request is one request, and who it is from. It is valid until its handler returns.
 type request struct {
@@ -35,55 +26,13 @@ type request struct {
 	// caller is set for an operator or a client's backend, and agent for a local agent or an outside engine.
 	caller access.Caller
 	agent  gate.Agent
-}
-
-// bodyRead is the key of a local that is set once the whole body has been read.
-type bodyRead struct{}
-
-// body reads the raw bytes that were sent, or refuses as soon as it is clear that there are too many.
-func (r *request) body(limit int) ([]byte, error) {
-	if encoding := r.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, fault.Request("", "send the body without a Content-Encoding")
-	}
-	tooLarge := fault.New(fault.TooLarge, "too_large", "the body is larger than this route's limit of %s", formatSize(limit))
-	length := r.Request().Header.ContentLength()
-	if length > limit {
-		return nil, tooLarge
-	}
-	stream := r.Context().RequestBodyStream()
-	if stream == nil || length <= 0 && length != chunked {
-		return []byte{}, nil
-	}
-	if err := r.Context().Conn().SetReadDeadline(time.Now().Add(bodyTimeout + time.Duration(limit/slowestUpload)*time.Second)); err != nil {
-		return nil, err
-	}
-	body, err := io.ReadAll(io.LimitReader(stream, int64(limit)+1))
-	// fasthttp mistakes a hang-up between two chunks for the end of the body.
-	if err != nil || len(body) < length || hungUp(r.Context().Conn()) {
-		return nil, fault.Request("", "the body was cut off, or came too slowly")
-	} else if len(body) > limit {
-		return nil, tooLarge
-	}
-	r.Locals(bodyRead{}, true)
-	return body, nil
-}
-
-// decode reads a strict JSON body into a struct. An empty body is an empty object.
-func (r *request) decode(into any, nullable ...string) error {
-	body, err := r.body(maxJSON)
-	if err != nil {
-		return err
-	} else if len(body) == 0 {
-		body = []byte("{}")
-	}
-	return strictjson.Complete(body, into, nullable...)
-}
-
-func formatSize(bytes int) string {
-	if bytes%(1<<20) == 0 {
-		return strconv.Itoa(bytes>>20) + " MiB"
-	}
-	return strconv.Itoa(bytes>>10) + " KiB"
+	// known is set once either of them is.
+	known  bool
+	socket *socket
+	// share is what the request holds of a budget.
+	share *share
+	// throttleRefusal counts the request against its address's rate limit only if it is refused.
+	throttleRefusal bool
 }
 
 // param returns a path parameter, decoded, as text that the database can hold.

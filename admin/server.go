@@ -5,7 +5,7 @@
 // authentication, its body limit and its part of /openapi.json. The table is
 // made of parts, one to a file, and New gives each part only the stores that it
 // uses. A handler gets a request whose caller is already known (auth.go), and
-// passes that caller to a store.
+// passes that caller to a store. admit.go bounds the requests in flight.
 package admin
 
 import (
@@ -24,6 +24,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/recover"
 	"github.com/valyala/fasthttp"
+	"golang.org/x/time/rate"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
@@ -56,6 +57,9 @@ type Server struct {
 	metrics *metrics
 	// anonymous limits the requests that need no credential.
 	anonymous *throttle
+	admission *admission
+	// busyWarnings paces the log line about refused requests, which anyone can cause.
+	busyWarnings rate.Sometimes
 	// stopping ends long polls and streams as soon as the server stops. working ends other requests after drainTimeout.
 	stopping, working    context.Context
 	stop, cancelRequests context.CancelFunc
@@ -92,6 +96,7 @@ func New(h *host.Host, version string) (*Server, error) {
 		version: version, publicURL: h.PublicURL, trustedProxies: h.TrustedProxies, log: h.Log, draining: h.Draining,
 		operators: h.Operators, clients: h.Routes, sessions: h.Sessions,
 		origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance), anonymous: newThrottle(5, 100),
+		busyWarnings: rate.Sometimes{Interval: time.Minute},
 	}
 	s.working, s.cancelRequests = context.WithCancel(context.Background())
 	s.stopping, s.stop = context.WithCancel(s.working)
@@ -99,14 +104,22 @@ func New(h *host.Host, version string) (*Server, error) {
 	if err = errors.Join(err, s.origins.AddTrustedOrigin(h.PublicURL)); err != nil {
 		return nil, err
 	}
+	if s.admission, err = newAdmission(); err != nil {
+		return nil, err
+	}
 	s.publicName = strings.ToLower(public.Hostname())
 	s.app = fiber.New(fiber.Config{
 		Immutable: true, CaseSensitive: true, DisableStartupMessage: true, ErrorHandler: s.writeError,
 		// A body is read only once its caller is known, and then within its route's limit.
-		StreamRequestBody: true, BodyLimit: 8 << 10, DisablePreParseMultipartForm: true,
+		StreamRequestBody: true, BodyLimit: prefetched, DisablePreParseMultipartForm: true,
 		ReadBufferSize: 16 << 10, ReadTimeout: headerTimeout, WriteTimeout: writeTimeout, IdleTimeout: 2 * time.Minute,
 	})
 	s.app.Server().Handler = closeUnlessRead(s.app.Server().Handler)
+	s.app.Server().ConnState = func(conn net.Conn, state fasthttp.ConnState) {
+		if state == fasthttp.StateIdle {
+			conn.(*socket).rest()
+		}
+	}
 	s.app.Use(setDefaultHeaders, recover.New(recover.Config{EnableStackTrace: true}))
 	s.routes = slices.Concat(apiRoutes(h), s.healthRoutes(h.Ready), pageRoutes())
 	for _, rt := range s.routes {
@@ -124,7 +137,7 @@ func New(h *host.Host, version string) (*Server, error) {
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer s.cancelRequests()
 	served := make(chan error, 1)
-	go func() { served <- s.app.Listener(lingeringListener{listener}) }()
+	go func() { served <- s.app.Listener(socketListener{listener, s.admission}) }()
 	select {
 	case err := <-served:
 		return err
@@ -167,6 +180,12 @@ func requestID(c *fiber.Ctx) string { return c.GetRespHeader(fiber.HeaderXReques
 func (s *Server) writeError(c *fiber.Ctx, err error) error {
 	if wantsUnknownPage(c, err) {
 		return s.handler(rawRoute("GET /*", public, "", unknownPage))(c)
+	}
+	if _, unread := errors.AsType[*fiber.Error](err); unread && c.Context().Conn().(*socket).evicted.Load() {
+		err = errBusy
+	}
+	if errors.Is(err, errBusy) {
+		s.busyWarnings.Do(func() { s.log.Warn("too many requests are in flight, and some are refused", "route", c.Route().Path) })
 	}
 	status, f := s.toFault(err, "request_id", requestID(c), "method", c.Method(), "route", c.Route().Path)
 	switch status {

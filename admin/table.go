@@ -10,6 +10,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
@@ -29,7 +30,9 @@ type httpRoute struct {
 	in, out reflect.Type
 	status  int
 	anyHost bool
-	handle  func(*request) error
+	// strangers, if set, names the group in which a request that needs no credential is counted.
+	strangers func(*request) string
+	handle    func(*request) error
 }
 
 func (rt httpRoute) methods() []string { return strings.Split(rt.method, ",") }
@@ -85,6 +88,11 @@ func (rt httpRoute) onAnyHost() httpRoute {
 	return rt
 }
 
+func (rt httpRoute) countedIn(group func(*request) string) httpRoute {
+	rt.strangers = group
+	return rt
+}
+
 func (rt httpRoute) withStatus(status int) httpRoute {
 	rt.status = status
 	return rt
@@ -132,25 +140,32 @@ func deletionAtRevision(method func(ctx context.Context, by access.Caller, name,
 	}
 }
 
-// handler checks the Host header and the caller, runs the route, and records the request.
+// handler checks the Host header, admits the request and its caller, runs the route, and records the request.
 func (s *Server) handler(rt httpRoute) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		began := time.Now()
-		r := &request{Ctx: c, ctx: s.working, server: s}
+		r := &request{Ctx: c, ctx: s.working, server: s, socket: c.Context().Conn().(*socket)}
 		var err error
 		// Webhooks and health probes may use any Host header, since they are signed or reveal nothing.
 		if !rt.anyHost {
 			err = r.checkHost()
 		}
 		if err == nil {
-			err = rt.auth.identify(r)
+			err = s.admission.admit(r, rt)
 		}
 		if err == nil {
 			c.Status(rt.status)
 			err = rt.handle(r)
 		}
+		if r.throttleRefusal && fault.Code(err) != "" && !s.anonymous.charge(r.clientAddress()) {
+			err = errThrottled
+		}
 		if err != nil {
 			err = s.writeError(c, err)
+		}
+		if !r.known {
+			// A stranger who does not read the response can be evicted. A caller's request counts until it is written.
+			r.socket.rest()
 		}
 		if s.draining() {
 			// The host is stopping, and would otherwise close this connection during a later request.

@@ -20,17 +20,27 @@ type webhookAPI struct {
 
 func (api webhookAPI) routes() []httpRoute {
 	return []httpRoute{
-		rawRoute("POST /hooks/:connection", public, "Receive a webhook, and verify it as the connector declares", api.webhook).withBody([]byte{}).onAnyHost(),
+		rawRoute("POST /hooks/:connection", public, "Receive a webhook, and verify it as the connector declares", api.webhook).
+			withBody([]byte{}).onAnyHost().countedIn(api.group),
 		// A manifest may declare further methods and sub-paths.
-		rawRoute("GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS /hooks/:connection/*", public, "", api.webhook).onAnyHost(),
+		rawRoute("GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS /hooks/:connection/*", public, "", api.webhook).onAnyHost().countedIn(api.group),
 	}
+}
+
+// group gives each connection its own share of the requests in flight. Names that strangers make up have one between them.
+func (api webhookAPI) group(r *request) string {
+	if id := r.param("connection"); api.connections.Enabled(id) {
+		return "hooks " + id
+	}
+	return "hooks"
 }
 
 // webhook hands the request to its connection. The reply leaves only after the messages in it are stored.
 func (api webhookAPI) webhook(r *request) error {
-	// Only refused webhooks count against the limit, so a burst of valid ones is never throttled.
+	// A connection's webhooks are always verified, since behind a proxy its platform may have the same
+	// address as a stranger. The limit only changes their refusal, and spares the database the unknown names.
 	caller := fmt.Sprintf("%s %.64s", r.clientAddress(), r.param("connection"))
-	if api.refused.exhausted(caller) {
+	if api.refused.exhausted(caller) && !api.connections.Enabled(r.param("connection")) {
 		return errThrottled
 	}
 	target := &url.URL{Path: strings.TrimRight("/"+r.Params("*"), "/"), RawQuery: string(r.Request().URI().QueryString())}
@@ -38,7 +48,9 @@ func (api webhookAPI) webhook(r *request) error {
 	// The body is not read yet: r.body is the function that reads it, once the connection's limit is known.
 	response, err := api.connections.Webhook(r.ctx, r.param("connection"), hook, r.body)
 	if code := fault.Code(err); code == "unauthorized" || code == "too_large" || errors.Is(err, supervisor.ErrNoWebhook) {
-		api.refused.charge(caller)
+		if !api.refused.charge(caller) {
+			return errThrottled
+		}
 	}
 	if err != nil {
 		return err
