@@ -67,9 +67,9 @@ func TestReplicasRetentionAndErasing(t *testing.T) {
 	b.ClickIn("#retention", "Save")
 	b.SeeError("Days to keep messages", "at least 7")
 	b.Check("host-upkeep")
-	b.Fill("Days to keep messages", "0")
+	b.Fill("Days to keep messages", "30")
 	b.ClickIn("#retention", "Save")
-	other.WaitFor("/admin/api/retention", "messages_days", "0").Is("files_days", "30")
+	other.WaitFor("/admin/api/retention", "messages_days", "30").Is("logs_days", "14")
 
 	b.Open("/conversations/shop?id=orders")
 	b.See("#history", "Forget me")

@@ -45,10 +45,10 @@ func TestWhatIsTooOldIsRemoved(t *testing.T) {
 	}
 	exchange(h, bot, "new", "recent words")
 
-	defaults := h.Get("/admin/api/retention").Is("messages_days", "90", "audit_days", "365").Get("@this").Value().(object)
+	defaults := h.Get("/admin/api/retention").Is("messages_days", "0", "audit_days", "0", "logs_days", "14").Get("@this").Value().(object)
 	defaults["messages_days"] = 3
 	h.Put("/admin/api/retention", defaults).Fault(400, "invalid_request", "duplicate")
-	defaults["messages_days"] = 90
+	defaults["messages_days"], defaults["files_days"], defaults["runs_days"], defaults["audit_days"] = 90, 30, 90, 365
 	h.Put("/admin/api/retention", defaults).Want(200)
 	h.WaitFor("/api/v1/sessions", "sessions.#.conversation_id", `["new"]`)
 	if dump := h.Dump(); strings.Contains(dump, "ancient") || !strings.Contains(dump, "recent words") {
