@@ -40,10 +40,9 @@ func (db *DB) WithExclusiveLock(ctx context.Context, what string, fn func() erro
 
 // RequireCurrent fails unless the database has exactly this binary's schema version.
 func (db *DB) RequireCurrent(ctx context.Context) error {
-	var version int64
-	err := db.GetContext(ctx, &version, `SELECT max(version_id) FROM goose_db_version`)
-	if err == nil && version != NewestMigration() {
-		return fmt.Errorf("the database has schema version %d, and this binary %d; use the binary that last served it", version, NewestMigration())
+	schema, err := ReadSchema(ctx, db)
+	if err == nil && schema.Version != NewestMigration() {
+		return fmt.Errorf("the database has schema version %d, and this binary %d; use the binary that last served it", schema.Version, NewestMigration())
 	}
 	return err
 }

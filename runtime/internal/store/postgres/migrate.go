@@ -11,7 +11,7 @@ import (
 )
 
 // Migrate applies the migrations that the database lacks, under a lock in case replicas
-// start together. It refuses a database that needs a newer binary.
+// start together. It refuses a database that needs a newer binary, or is another application's.
 func (db *DB) Migrate(ctx context.Context) error { return db.MigrateTo(ctx, NewestMigration()) }
 
 // MigrateTo is Migrate that stops at a version.
@@ -37,17 +37,31 @@ func (db *DB) migrate(ctx context.Context, version int64) error {
 
 	// The lock lasts as long as the session. goose's own lock would cover neither the
 	// creation of its version table nor the compatibility check.
-	if _, err := session.ExecContext(ctx, `SELECT pg_advisory_lock(hashtext('bulkhead migrations'))`); err != nil {
+	if _, err := session.ExecContext(ctx, `SELECT pg_advisory_lock(`+migrationLockSQL+`)`); err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, session.DB, migrations.Files, goose.WithDisableGlobalRegistry(true))
+	if err := RequireOwn(ctx, session); err != nil {
+		return err
+	}
+	// Another application that shares the schema may have recorded higher versions than ours.
+	provider, err := goose.NewProvider(goose.DialectPostgres, session.DB, migrations.Files, goose.WithDisableGlobalRegistry(true), goose.WithAllowOutofOrder(true))
 	if err != nil {
 		return err
 	}
 	if err := checkCompatible(ctx, session, NewestMigration()); err != nil {
 		return err
 	}
-	_, err = provider.UpTo(ctx, version)
+	if _, err := provider.UpTo(ctx, version); err != nil {
+		return err
+	}
+	return markOwn(ctx, session, version)
+}
+
+const migrationLockSQL = `hashtext('bulkhead migrations')`
+
+// LockMigrations keeps hosts from starting, and the schema from changing, until tx ends.
+func LockMigrations(ctx context.Context, tx *sqlx.Tx) error {
+	_, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(`+migrationLockSQL+`)`)
 	return err
 }
 
