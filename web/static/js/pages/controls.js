@@ -7,8 +7,9 @@ import { showDialog } from "../forms.js";
 import { innerList, reconciler } from "../list.js";
 import { follow } from "../live.js";
 import { recordForm } from "../record.js";
-import { badge, button, errorNotice, facts, loadPage, onPress, sentence, time, toast } from "../widgets.js";
+import { badge, button, errorNotice, facts, loadPage, onPress, sentence } from "../widgets.js";
 import { conversationPath, ownerName, pausedNotice, setPaused } from "../agent/sessions.js";
+import { setUpDrive } from "../drive/card.js";
 
 /** @param {string} text */
 const code = (text) => el("code", {}, text);
@@ -51,22 +52,6 @@ function vpnState({ vpn_profile: profile, vpn_status: { enabled, state, reason, 
     el("p", { className: "actions" }, "Network", badge(network ? "On" : "Off", network ? "good" : ""), "VPN", badge(...looks[state])),
     profile && reason && el("p", { className: "notice bad" }, sentence(reason)),
     enabled && !network && el("p", { className: "notice warning" }, "The shell cannot use the VPN while the network is off."));
-}
-
-/** @param {API.Reply<"POST /api/v1/chats/{id}/drive-sync">} result */
-function syncSummary({ status, message, files, skipped, notes = [] }) {
-  const counts = status === "synced" && `Synced. Files that are the same on both sides: ${files}.`;
-  return [counts, skipped && `Left for the next sync: ${skipped}.`, message && sentence(message), ...notes].filter(Boolean).join(" ");
-}
-
-/** @param {API.Chat} chat */
-function driveState({ drive: { folder, verified, running, problem, share_with: account, last_sync: last } }) {
-  const link = verified ? badge("Linked", "good") : badge("Linked, not verified", "warning");
-  return el("div", { className: "stack tight" },
-    el("p", { className: "actions" }, folder ? link : badge("Not linked"), running && badge("Syncing", "warning")),
-    problem && el("p", { className: folder ? "notice warning" : "hint" }, problem),
-    last && el("p", { className: last.status === "synced" ? "notice good" : "notice bad" }, time(last.at), " · ", syncSummary(last)),
-    account && el("p", { className: "hint" }, "Share the folder with ", code(account), " as an editor."));
 }
 
 /** @param {string} folder */
@@ -131,9 +116,6 @@ const cards = {
     vpn_profile: { title: "VPN profile", description: "An admin adds profiles on the Host page. Each can be used by one conversation.", control: profiles },
     vpn: toggle("Use the VPN", "The shell reaches the profile's networks through the tunnel."),
   },
-  drive: {
-    drive_link: { type: "string", default: "", title: "Drive folder", description: "The folder's link or id. Saving tests access to it. Clearing this unlinks the folder, and deletes no files." },
-  },
 };
 
 /** @param {Pick<API.Chat, "chat_id" | "paused" | "flag">} chat */
@@ -147,7 +129,7 @@ function pauseNotice(chat) {
 /** @param {string} id the chat's */
 function followStates(id) {
   const showPaused = reconciler(find("#paused"), pauseNotice);
-  const states = Object.entries({ modes: modesState, workspace: workspaceState, reach: vpnState, drive: driveState })
+  const states = Object.entries({ modes: modesState, workspace: workspaceState, reach: vpnState })
     .map(([card, render]) => reconciler(find(`#${card} .state`), render));
   return follow(["chats", "services", "settings"], async () => {
     try {
@@ -155,7 +137,6 @@ function followStates(id) {
       showPaused(chat.connection ? [{ chat_id: chat.chat_id, paused: chat.paused, flag: chat.flag }] : []);
       for (const show of states) show([chat]);
       profiles.setOptions({ "": "None", ...Object.fromEntries(saved.profiles.map(({ name }) => [name, name])) });
-      find("#sync").hidden = !chat.drive.folder || !permissions.has("sessions:write");
       fill(find("#failure"));
     } catch (error) {
       fill(find("#failure"), errorNotice(error));
@@ -171,14 +152,8 @@ function setUpForms(id) {
       sharedRevision: true,
       topics: ["chats"],
       read: () => api("GET /api/v1/chats/{id}", { id }),
-      values: (chat) => ({ ...chat, drive_link: chat.drive_folder }),
       /** @param {API.Body<"PUT /api/v1/chats/{id}">} body */
-      async write(body) {
-        const chat = await api("PUT /api/v1/chats/{id}", { id, body });
-        // Only the reply to a save says why the test of a Drive link failed.
-        if (card === "drive") fill(find("#tested"), chat.drive.folder && chat.drive.problem && el("p", { className: "notice bad" }, chat.drive.problem));
-        return chat;
-      },
+      write: (body) => api("PUT /api/v1/chats/{id}", { id, body }),
     });
   }
   recordForm(find("#notes"), {
@@ -213,13 +188,7 @@ loadPage(async () => {
 
   const refresh = followStates(id);
   setUpForms(id);
-  onPress(find("#sync"), async () => {
-    toast("Syncing…", "");
-    const result = await api("POST /api/v1/chats/{id}/drive-sync", { id });
-    fill(find("#tested"));
-    toast(result.status === "running" ? "The sync is still running. This page will show the result." : syncSummary(result), result.status === "failed" ? "bad" : "good");
-    await refresh();
-  });
+  setUpDrive(id);
   await refresh();
   find("#cards").hidden = false;
 });
