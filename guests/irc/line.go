@@ -9,12 +9,19 @@ import (
 const (
 	rplWelcome          = "001"
 	rplISupport         = "005"
+	rplWhoisUser        = "311"
+	rplWhoisIdle        = "317"
+	rplEndOfWhois       = "318"
+	rplWhoisAccount     = "330"
+	errNoSuchNick       = "401"
 	errBadNick          = "432"
 	errNickInUse        = "433"
 	errNickCollision    = "436"
 	errUnavailable      = "437"
 	errPasswordMismatch = "464"
 	errBanned           = "465"
+	rplMonitorOffline   = "731"
+	errMonitorFull      = "734"
 	errNickLocked       = "902"
 	rplSASLSuccess      = "903"
 	errSASLFailed       = "904"
@@ -78,6 +85,12 @@ func (l line) nick() string {
 		return ""
 	}
 	return nick
+}
+
+// mask returns the sender's user@host.
+func (l line) mask() string {
+	_, mask, _ := strings.Cut(l.source, "!")
+	return mask
 }
 
 // windows1252 holds the characters 0x80 to 0x9F, where it differs from Latin-1.

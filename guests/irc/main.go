@@ -36,6 +36,9 @@ func open(c *sdk.Call, _ sdk.Open) error {
 	case s.config.Account == "" && c.HasSecret("password"):
 		return sdk.Permanent("an account password is set but no account; name the account, or enter it as the server password")
 	}
+	// Ids mean nothing on another network. The port is left out, since one server has several.
+	server := strings.ToLower(strings.TrimSpace(s.config.Server))
+	c.Account(server[:max(strings.LastIndexByte(server, ':'), 0)])
 	c.OpenSocket(sdk.Target{Endpoint: "server"})
 	c.SetTimer(watchTimer, replyTimeout)
 	c.Starting("Connecting to " + s.config.Server)
@@ -70,6 +73,7 @@ func (s *session) handle(l line) error {
 			s.Nick = l.param(0)
 			s.reportStatus()
 		}
+		s.trackPeople(l)
 	case rplISupport:
 		s.readISupport(l)
 	case errPasswordMismatch:
@@ -82,21 +86,26 @@ func (s *session) handle(l line) error {
 		if !s.Welcomed {
 			return s.handleRegistration(l)
 		}
-		s.trackChannels(l)
+		if !s.readWhois(l) && !s.trackPeople(l) {
+			s.trackChannels(l)
+		}
 	}
 	return nil
 }
 
 // timer detects a dead connection, and retries any channels and the nick that the bot does not have.
-func timer(c *sdk.Call, _ string) error {
+func timer(c *sdk.Call, id string) error {
 	s := loadSession(c)
+	defer s.save()
 	switch {
+	case id == lookTimer:
+		s.lookAgain()
+		return nil
 	case !s.Welcomed:
 		return errors.New("the server did not welcome the bot within two minutes; check the port and the TLS setting")
 	case s.AwaitingPong:
 		return errors.New("the server stopped answering")
 	}
-	defer s.save()
 	if !s.isSelf(s.config.Nick) {
 		c.Write("NICK " + s.config.Nick)
 	}

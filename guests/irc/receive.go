@@ -10,9 +10,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 )
 
-// hasAccounts is set, and never cleared, once a server has offered the account-tag capability.
-var hasAccounts = sdk.Entry[bool]{Key: "accounts"}
-
 // receive emits a PRIVMSG. A NOTICE is ignored, since the protocol forbids answering one.
 func (s *session) receive(l line) {
 	nick, target := l.nick(), l.param(0)
@@ -27,10 +24,11 @@ func (s *session) receive(l line) {
 	if private {
 		target = nick
 	}
-	sender, verified := s.identify(l)
+	account := s.accountOf(l)
+	sender, username := s.identify(nick, account)
 	message := sdk.Message{
-		MessageID: l.tags["msgid"], ConversationID: s.fold(target), ConversationName: target,
-		SenderID: sender, SenderVerified: &verified, SenderName: nick, SenderUsername: nick,
+		MessageID: l.tags["msgid"], ConversationName: target,
+		SenderID: sender, SenderVerified: new(account != ""), SenderName: nick, SenderUsername: username,
 		Text: text, Private: private,
 	}
 	if message.MessageID == "" {
@@ -46,20 +44,29 @@ func (s *session) receive(l line) {
 	rest, named := s.afterNick(text)
 	message.Approval, message.Command = sdk.TypedApproval(rest), sdk.TypedCommand(rest, named)
 	message.Addressed = new(private || s.namesBot(text) || message.Approval != nil || message.Command != nil)
-	s.call.Emit(message)
+	if account != "" {
+		s.noteSighting(account, nick, private)
+	}
+	switch {
+	case !private:
+		s.emitIn(s.fold(target), message)
+	case account != "":
+		s.emitIn(accountPrefix+account, message)
+	default:
+		s.receiveFromVisitor(message, l.mask())
+	}
 }
 
-// identify returns the sender's account, or else the nick. On a network with accounts the nick gets a "~", or
+// identify returns a sender's id and user name. On a network with accounts a nick gets a "~" and is no user name, or
 // anyone could pose as an account by taking the nick with the same name.
-func (s *session) identify(l line) (id string, verified bool) {
-	account := l.tags["account"]
-	if account != "" && account != "*" && slices.Contains(s.Offered, "account-tag") {
-		return account, true
+func (s *session) identify(nick, account string) (id, username string) {
+	switch {
+	case account != "":
+		return account, account
+	case s.networkHasAccounts():
+		return "~" + s.fold(nick), ""
 	}
-	if hasAccounts.Get(s.call) || s.LoggedIn {
-		return "~" + s.fold(l.nick()), false
-	}
-	return s.fold(l.nick()), false
+	return s.fold(nick), nick
 }
 
 // namesBot reports whether the text has the bot's nick as a whole word.

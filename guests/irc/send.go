@@ -25,7 +25,7 @@ func render(c *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 	if err := checkTarget(message.ConversationID); err != nil {
 		return nil, err
 	}
-	limit := maxLine - len(":!@ PRIVMSG  :\r\n") - max(len(loadSession(c).Nick), maxNick) - maxUser - maxHost - len(message.ConversationID)
+	limit := maxLine - len(":!@ PRIVMSG  :\r\n") - max(len(loadSession(c).Nick), maxNick) - maxUser - maxHost - max(len(message.ConversationID), maxNick)
 	measure := func(t markdown.Text) int { return len(styled(t)) }
 	toPart := func(t markdown.Text) sdk.Part { return sdk.Part{Text: styled(t)} }
 	var parts []sdk.Part
@@ -84,6 +84,37 @@ func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
 	case channel != "" && !s.Joined[s.fold(channel)]:
 		return "", sdk.Permanent("the bot is not in %s; add it to the connection's channels", channel)
 	}
-	c.Write("PRIVMSG " + delivery.ConversationID + " :" + delivery.Part.Text)
+	target, err := s.targetOf(delivery.ConversationID)
+	if err != nil {
+		return "", err
+	}
+	c.Write("PRIVMSG " + target + " :" + delivery.Part.Text)
 	return "", nil
+}
+
+// nickPrefix starts an id that means whoever holds the nick.
+const nickPrefix = "nick:"
+
+// targetOf returns the channel or nick at which a conversation can be reached at this moment.
+func (s *session) targetOf(id string) (string, error) {
+	if s.channelOf(id) != "" {
+		return id, nil
+	}
+	if account, ok := strings.CutPrefix(id, accountPrefix); ok {
+		return s.nickOfAccount(lowerASCII(account))
+	}
+	if strings.HasPrefix(id, visitPrefix) {
+		return s.nickOfVisit(id)
+	}
+	switch nick, anyHolder := strings.CutPrefix(id, nickPrefix); {
+	case !s.isNick(nick):
+		return "", sdk.Permanent("%.80q is not a channel, an account or a nick", id)
+	case anyHolder:
+		return nick, nil
+	case s.networkHasAccounts():
+		return "", sdk.Permanent("anyone can take the nick %[1]q; send to account:%[1]s, or to nick:%[1]s for whoever holds it", nick)
+	case s.isSpent(s.fold(nick)):
+		return s.nickOfVisit(s.fold(nick))
+	}
+	return id, nil
 }

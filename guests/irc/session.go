@@ -32,6 +32,10 @@ type session struct {
 	CaseMapping    string
 	ChannelTypes   string
 	StatusPrefixes string
+	CanMonitor     bool
+
+	Whois     holder // the answer that is arriving
+	LookingAt string // the visitor who was asked about last, until lookTimer fires
 
 	// These are keyed by folded channel name.
 	Joined     map[string]bool
@@ -68,6 +72,8 @@ func (s *session) readISupport(l line) {
 			s.ChannelTypes = value
 		case "STATUSMSG", "-STATUSMSG":
 			s.StatusPrefixes = value
+		case "MONITOR", "-MONITOR":
+			s.CanMonitor = name == "MONITOR"
 		case "BOT":
 			s.call.Write("MODE " + s.Nick + " +" + value)
 		}
@@ -92,6 +98,11 @@ func (s *session) fold(name string) string {
 }
 
 func (s *session) isSelf(nick string) bool { return s.fold(nick) == s.fold(s.Nick) }
+
+// isNick reports whether a name can stand for one person in a command, and not for a channel, a server or a mask.
+func (s *session) isNick(name string) bool {
+	return checkTarget(name) == nil && s.channelOf(name) == "" && !strings.ContainsAny(name, "*?!@.:%")
+}
 
 // channelOf returns the channel in a target such as "#a" or "@#a", or "" if the target is a nick.
 func (s *session) channelOf(target string) string {

@@ -22,6 +22,8 @@ type Admission struct {
 	Usernames        []string `json:"allowed_usernames,omitzero"`
 	ConversationIDs  []string `json:"allowed_conversation_ids,omitzero"`
 	PrivateChatsOnly *bool    `json:"private_chats_only,omitempty"`
+	// IDs come from the manifest, and are no part of the API's "config".
+	IDs IDRules `json:"ids,omitzero"`
 }
 
 // Admits reports whether the message may be stored. formerIDs are its conversation's earlier ids.
@@ -32,7 +34,7 @@ func (a Admission) Admits(m abi.Message, formerIDs ...string) bool {
 	listed := func(list []string, matches func(entry string) bool) bool {
 		return slices.ContainsFunc(list, func(entry string) bool { return entry == Everyone || matches(entry) })
 	}
-	return listed(a.UserIDs, func(id string) bool { return id == m.SenderID }) ||
+	return listed(a.UserIDs, func(id string) bool { return a.IDs.same(id, m.SenderID) && !a.IDs.unproven(id) }) ||
 		listed(a.Usernames, func(name string) bool { return m.SenderUsername != "" && sameUsername(name, m.SenderUsername) }) ||
 		listed(a.ConversationIDs, func(id string) bool { return id == m.ConversationID || slices.Contains(formerIDs, id) })
 }
@@ -53,6 +55,7 @@ func lowerASCII(text string) string {
 
 // extractAdmission parses the admission keys of a channel's config, and deletes them from it.
 func extractAdmission(m *abi.Manifest, config map[string]any) (a Admission, err error) {
+	a.IDs = idRulesOf(m)
 	for _, list := range []struct {
 		key  string
 		into *[]string

@@ -81,7 +81,9 @@ const selectConnections = `
 // PublicConfig returns config as an operator gave it: the connector's settings and admission together.
 func (c *Connection) PublicConfig() (map[string]json.RawMessage, error) {
 	config := map[string]json.RawMessage{}
-	admission, err := json.Marshal(c.Admission.V)
+	lists := c.Admission.V
+	lists.IDs = IDRules{}
+	admission, err := json.Marshal(lists)
 	return config, errors.Join(err, json.Unmarshal(c.Config, &config), json.Unmarshal(admission, &config))
 }
 
