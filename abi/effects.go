@@ -2,9 +2,10 @@ package abi
 
 // Host calls, which are answered at once.
 const (
-	OpConfig   Op = "config"    // answered with Config
-	OpStateGet Op = "state.get" // StateKey, answered with StateValue
-	OpHTTP     Op = "http"      // Request, answered with Response
+	OpConfig      Op = "config"       // answered with Config
+	OpStateGet    Op = "state.get"    // StateKey, answered with StateValue
+	OpHTTP        Op = "http"         // Request, answered with Response
+	OpSocketQuery Op = "socket.query" // SocketWrite, during a send or an action
 )
 
 // Config is what a guest may know of its connection.

@@ -115,6 +115,8 @@ type Channel struct {
 	// LowerCaseIDs says that the platform ignores case in the ids of senders and conversations, and that the
 	// connector emits them in lower case.
 	LowerCaseIDs bool `json:"lower_case_ids,omitempty"`
+	// UnprovenPrefix starts the sender ids that anyone can take. No allowlist admits a sender by such an id.
+	UnprovenPrefix string `json:"unproven_prefix,omitempty"`
 	// RepeatSafe says that the platform drops a duplicate send with the same key, so an uncertain send can be
 	// retried.
 	RepeatSafe bool  `json:"repeat_safe,omitempty"`

@@ -117,7 +117,7 @@ func (s *Store) senderRank(ctx context.Context, q sqlx.QueryerContext, chat Chat
 			return Admin, nil
 		}
 	}
-	if slices.Contains(chat.Managers, a.SenderID) {
+	if connection.Lists(chat.Managers, a.SenderID) {
 		return Manager, nil
 	}
 	return Participant, nil

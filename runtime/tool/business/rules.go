@@ -85,7 +85,7 @@ func (h *Hub) runAuthorization(ctx context.Context, q sqlx.QueryerContext, run *
 		return auth, err
 	}
 	auth.routes = access.Names(connection.Routes)
-	switch mapped, isMapped := connection.Principals.V[author.SenderID]; {
+	switch mapped, isMapped := connection.PrincipalOf(author.SenderID); {
 	case author.Operator != "": // The principal is already set.
 	case isMapped && author.Verified:
 		auth.principal = mapped

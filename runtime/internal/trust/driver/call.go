@@ -134,6 +134,8 @@ func (c *call) dispatch(ctx context.Context, request []byte) (any, error) {
 			return nil, err
 		}
 		return c.stateGet(ctx, key)
+	case abi.OpSocketQuery:
+		return c.query(ctx, in.Args)
 	case abi.OpHTTP:
 		var r abi.Request
 		if err := decodeArgs(in.Args, &r); err != nil {
