@@ -9,6 +9,9 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
+// transferMemory is what the upload or download of a file counts for: a chunk, and its copy on the way to or from the database.
+const transferMemory = 2 * messages.ChunkSize
+
 // fileAPI serves the files that messages carry.
 type fileAPI struct {
 	connections *supervisor.Supervisor
@@ -20,11 +23,14 @@ func (api fileAPI) routes() []httpRoute {
 		rawRoute("GET /api/v1/messages/:id/attachments/:index", needs(access.MessagesRead), "Download a file of a received message",
 			func(r *request) error { return sendAttachment(r, api.connections, r.caller, r.intParam("id")) }),
 		jsonRoute("POST /api/v1/files?name", needs(access.MessagesWrite), "Store a file for a message to carry", func(r *request) (messages.File, error) {
-			data, err := r.body(messages.MaxFile)
+			body, err := r.openBody(messages.MaxFile)
+			if err == nil {
+				err = r.reserve(transferMemory)
+			}
 			if err != nil {
 				return messages.File{}, err
 			}
-			return api.outbox.AddFile(r.ctx, r.query("name"), r.Get("Content-Type"), data)
+			return api.outbox.AddFile(r.ctx, r.query("name"), r.Get("Content-Type"), body)
 		}).withBody([]byte{}).withStatus(http.StatusCreated),
 	}
 }
@@ -32,6 +38,9 @@ func (api fileAPI) routes() []httpRoute {
 // sendAttachment makes the browser download the file, since an outside sender chose its content and type.
 func sendAttachment(r *request, connections *supervisor.Supervisor, by access.Caller, message int64) error {
 	file, err := connections.Attachment(r.ctx, by, message, int(r.intParam("index")))
+	if err == nil {
+		err = r.reserve(min(transferMemory, 2*int(file.Size)))
+	}
 	if err != nil {
 		return err
 	}
@@ -41,5 +50,5 @@ func sendAttachment(r *request, connections *supervisor.Supervisor, by access.Ca
 	}
 	r.Set("Content-Type", mediaType)
 	r.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": file.Name}))
-	return r.Send(file.Data)
+	return r.SendStream(file.Open(r.ctx), int(file.Size))
 }
