@@ -37,7 +37,7 @@ func (api authorizeAPI) routes() []httpRoute {
 		jsonRoute("GET /agent-auth/v1/authorizations/:id", clientToken, "Read a request, for the business system's page", show),
 		bodyRoute("POST /agent-auth/v1/authorizations/:id/approve", clientToken, "Grant a request for a user", withNameAndInput(api.store.Approve)),
 		jsonRoute("POST /agent-auth/v1/authorizations/:id/deny", clientToken, "Refuse a request", deny),
-		bodyRoute("POST /agent-auth/v1/token", anonymous, "Exchange a code or a refresh token",
+		bodyRoute("POST /agent-auth/v1/token", tokenInBody, "Exchange a code or a refresh token",
 			func(r *request, asked route.TokenRequest) (route.Tokens, error) {
 				return api.store.Exchange(r.ctx, asked)
 			}),

@@ -99,15 +99,19 @@ func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Messag
 			m.Text += "\n[a picture is left out: you are shown up to 5, of up to 5 MiB each]"
 			continue
 		}
+		var data []byte
 		file, err := a.config.Connections.Attachment(ctx, run.Caller(), run.Message, index)
+		if err == nil && file.Size <= maxImageSize {
+			data, err = file.Bytes(ctx)
+		}
 		if err != nil && fault.Code(err) == "" {
 			postgres.LogUnexpected(ctx, a.config.Log.Error, "fetching a picture", err)
 		}
-		if err != nil || len(file.Data) > maxImageSize || !slices.Contains(imageTypes, attachment.MediaType) {
+		if err != nil || file.Size > maxImageSize || !slices.Contains(imageTypes, attachment.MediaType) {
 			m.Text += "\n[a picture could not be fetched, or is too large or of a kind that you cannot be shown]"
 			continue
 		}
-		m.Images = append(m.Images, model.Image{MediaType: attachment.MediaType, Data: file.Data})
+		m.Images = append(m.Images, model.Image{MediaType: attachment.MediaType, Data: data})
 	}
 }
 

@@ -203,14 +203,15 @@ func (s *sender) sendPart(ctx context.Context, d *delivery) error {
 	part, key := d.parts[index], fmt.Sprintf("%s-%d", d.DeliveryKey, index)
 	var body *driver.File
 	if part.File != nil {
-		file, err := readFile(ctx, s.db, part.File.Handle)
+		file, release, err := loadForSending(ctx, s.db, part.File.Handle)
 		if errors.Is(err, sql.ErrNoRows) {
 			d.fail(driver.Result{Outcome: driver.Failed, Reason: "a file of this message is no longer kept"})
 			return nil
 		} else if err != nil {
 			return err
 		}
-		body = &driver.File{File: file.descriptor(), Data: file.Data}
+		defer release()
+		body = file
 	}
 	d.InDoubt = true
 	if err := s.record(ctx, d); err != nil {

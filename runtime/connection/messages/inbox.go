@@ -57,6 +57,8 @@ type Inbox struct {
 	stopped chan struct{}
 	// insertStmt is prepared once, since planning it takes longer than running it. Only Run uses it.
 	insertStmt *sqlx.Stmt
+
+	fetches fetchLimits
 }
 
 // pendingCommit is one guest call's commit, waiting to be stored with its batch.

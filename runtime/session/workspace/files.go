@@ -54,23 +54,32 @@ func openDir(root *os.Root, name string) (*os.File, error) {
 
 // Read returns up to limit bytes of a regular file from an offset, and the file's whole size.
 func Read(root *os.Root, name string, offset, limit int64) (data []byte, size int64, err error) {
+	file, size, err := Open(root, name)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer file.Close()
+	if data, err = io.ReadAll(io.NewSectionReader(file, offset, limit)); err != nil {
+		return nil, 0, fileFault(name, err)
+	}
+	return data, size, nil
+}
+
+// Open opens a regular file for reading.
+func Open(root *os.Root, name string) (file *os.File, size int64, err error) {
 	if name, err = relativePath(name); err != nil {
 		return nil, 0, err
 	}
 	// Without O_NONBLOCK, opening a named pipe would block forever.
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
+	if file, err = root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
 		return nil, 0, fileFault(name, err)
 	}
-	defer file.Close()
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
+		file.Close()
 		return nil, 0, invalidPath("%q is not a regular file", name)
 	}
-	if data, err = io.ReadAll(io.NewSectionReader(file, offset, limit)); err != nil {
-		return nil, 0, fileFault(name, err)
-	}
-	return data, info.Size(), nil
+	return file, info.Size(), nil
 }
 
 // Write replaces a file atomically, and creates its parent folders.

@@ -114,13 +114,15 @@ func (c Config) storeFiles(ctx context.Context, run *session.Run, names []string
 	}
 	defer root.Close()
 	for _, name := range names {
-		data, size, err := workspace.Read(root, name, 0, messages.MaxFile)
+		content, size, err := workspace.Open(root, name)
 		if err != nil {
 			return nil, err
-		} else if size == 0 || size > messages.MaxFile {
+		}
+		defer content.Close()
+		if size == 0 || size > messages.MaxFile {
 			return nil, fault.Request("files", "%q is empty, or larger than %d MiB", name, messages.MaxFile>>20)
 		}
-		file, err := c.Outbox.AddFile(ctx, path.Base(name), mime.TypeByExtension(path.Ext(name)), data)
+		file, err := c.Outbox.AddFile(ctx, path.Base(name), mime.TypeByExtension(path.Ext(name)), content)
 		if err != nil {
 			return nil, err
 		}

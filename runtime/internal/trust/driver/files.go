@@ -102,6 +102,8 @@ func (c *call) multipart(fields []abi.FormField) (body []byte, mediaType string,
 		if int64(buffer.Len()+len(content)) > MaxFile+c.driver.maxInput() {
 			return nil, "", abi.Errorf(abi.CodeDenied, "a form may hold %d MiB of files", MaxFile>>20)
 		}
+		// Without room for what follows a file, the buffer would double.
+		buffer.Grow(len(content) + envelopeRoom)
 		part, err := form.CreatePart(header)
 		if err == nil {
 			_, err = part.Write(content)
