@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The descriptors that bubblewrap starts with. The job's directories follow, then etcFiles.
+// The descriptors that bubblewrap starts with. The job's directories follow, then etcFiles and the seccomp filter.
 const (
 	controlFD = 3 + iota
 	helperFD
@@ -78,6 +78,16 @@ func (s *Shell) start(job Job, limits Limits, control *os.File, out *output) (*e
 		defer file.Close()
 		pass("--file", file, at)
 	}
+	program, err := seccompFilter()
+	if err != nil {
+		return nil, err
+	}
+	filter, err := memoryFile(program)
+	if err != nil {
+		return nil, err
+	}
+	defer filter.Close()
+	args, files = append(args, "--seccomp", strconv.Itoa(controlFD+len(files))), append(files, filter)
 	// /dev and / are in memory with no size limit, so they must be read-only.
 	args = append(args, "--remount-ro", "/dev", "--remount-ro", "/", "--", helperPath)
 	cmd := exec.Command(bwrap, append(args, s.helper[1:]...)...)

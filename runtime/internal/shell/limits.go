@@ -89,9 +89,10 @@ func limitReached(name string, limit any) limitError {
 	return limitError(fmt.Sprintf("it reached the %s limit of %v", name, limit))
 }
 
-func formatSize(bytes int64) string {
+// FormatSize writes a limit in the largest unit that divides it.
+func FormatSize(bytes int64) string {
 	for i, unit := range []string{"GiB", "MiB", "KiB"} {
-		if one := int64(1) << (30 - 10*i); bytes%one == 0 {
+		if one := int64(1) << (30 - 10*i); bytes > 0 && bytes%one == 0 {
 			return fmt.Sprintf("%d %s", bytes/one, unit)
 		}
 	}
@@ -108,7 +109,7 @@ type output struct {
 
 func (o *output) Write(p []byte) (int, error) {
 	if o.total += int64(len(p)); o.total > maxPrinted {
-		o.stop(limitReached("output", formatSize(maxPrinted)))
+		o.stop(limitReached("output", FormatSize(maxPrinted)))
 	}
 	half := o.limits.Output / 2
 	n := min(len(p), o.limits.Output-half-len(o.head))

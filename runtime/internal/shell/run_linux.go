@@ -49,6 +49,9 @@ func (s *Shell) run(parent context.Context, job Job, limits Limits) (Result, err
 	if startErr == nil {
 		work.Go(func() { result.Refused = serveProxy(ctx, inside.listener, job.Dial, limits.Connections) })
 		work.Go(func() { inside.watch(ctx, limits, stop) })
+		if job.OnDeleted != nil {
+			work.Go(func() { reportDeleted(ctx, inside.proc, job) })
+		}
 		_, startErr = control.Write(commandMessage(job.Command, limits))
 	}
 	if startErr != nil {
@@ -57,6 +60,9 @@ func (s *Shell) run(parent context.Context, job Job, limits Limits) (Result, err
 	waitErr := cmd.Wait()
 	stop(nil)
 	work.Wait()
+	if inside != nil {
+		inside.proc.Close()
+	}
 	if cmd.ProcessState == nil {
 		return Result{}, waitErr
 	}
@@ -72,8 +78,8 @@ func (s *Shell) run(parent context.Context, job Job, limits Limits) (Result, err
 	case startErr != nil:
 		firstLine, _, _ := strings.Cut(result.Output, "\n")
 		return Result{}, fmt.Errorf("the sandbox did not start: %s", cmp.Or(firstLine, startErr.Error()))
-	case result.ExitCode == 128+int(syscall.SIGXFSZ):
-		result.Stopped = string(limitReached("file size", formatSize(limits.FileSize)))
+	case result.ReachedFileSize():
+		result.Stopped = string(limitReached("file size", FormatSize(limits.FileSize)))
 	}
 	return result, nil
 }
@@ -137,6 +143,7 @@ func receiveHandles(control *net.UnixConn) (*handles, error) {
 	h := &handles{proc: os.NewFile(uintptr(fds[1]), "proc"), pid1: os.NewFile(uintptr(fds[2]), "pidfd")}
 	if h.listener, err = net.FileListener(socket); err != nil {
 		h.kill()
+		h.proc.Close()
 		return nil, err
 	}
 	return h, nil
@@ -158,16 +165,14 @@ func (h *handles) watch(ctx context.Context, limits Limits, stop func(error)) {
 		case threads >= int64(limits.Processes):
 			stop(limitReached("process", limits.Processes))
 		case memory > limits.Memory:
-			stop(limitReached("memory", formatSize(limits.Memory)))
+			stop(limitReached("memory", FormatSize(limits.Memory)))
 		}
 	}
 }
 
 // usage sums over the sandbox's processes. It ignores read errors, since a process may exit at any time.
 func (h *handles) usage() (threads, memory int64) {
-	_, _ = h.proc.Seek(0, io.SeekStart)
-	names, _ := h.proc.Readdirnames(0)
-	for _, name := range names {
+	for _, name := range namesIn(h.proc, ".") {
 		if _, err := strconv.Atoi(name); err != nil {
 			continue
 		}
@@ -193,7 +198,6 @@ func statusField(status []byte, name string) int64 {
 
 // kill ends every process in the sandbox, and waits until they are gone.
 func (h *handles) kill() {
-	defer h.proc.Close()
 	defer h.pid1.Close()
 	fd := int(h.pid1.Fd())
 	_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0)

@@ -22,6 +22,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -52,6 +53,11 @@ type Job struct {
 	// Dial is called for every request to the proxy, and must return when its context
 	// ends. The command sees the text of its errors. Nil refuses every request.
 	Dial func(ctx context.Context, host string, port uint16) (net.Conn, error)
+	// MaxFile, if set, lowers Limits.FileSize. At 0, the command can write to no file.
+	MaxFile *int64
+	// OnDeleted, if set, is called ten times a second with the bytes that the
+	// command holds on the workspace's volume in files that are deleted but open.
+	OnDeleted func(bytes int64)
 }
 
 // Result is how a command ended.
@@ -65,7 +71,12 @@ type Result struct {
 	Stopped string
 	// Refused holds the first few errors of Dial, since programs rarely show a proxy's answer to CONNECT.
 	Refused []string
+	// Notice is for the caller to fill, with a condition that outlasts the command.
+	Notice string
 }
+
+// ReachedFileSize reports whether the command ended because a file could not grow.
+func (r Result) ReachedFileSize() bool { return r.ExitCode == 128+int(syscall.SIGXFSZ) }
 
 // Shell is safe for concurrent use.
 type Shell struct {
@@ -117,7 +128,7 @@ func (s *Shell) Available() error {
 func (s *Shell) Run(ctx context.Context, job Job) (Result, error) {
 	switch {
 	case len(job.Command) > maxCommand:
-		return Result{}, fmt.Errorf("the command is longer than %s; write it to a file and run that", formatSize(maxCommand))
+		return Result{}, fmt.Errorf("the command is longer than %s; write it to a file and run that", FormatSize(maxCommand))
 	case strings.ContainsRune(job.Command, 0):
 		return Result{}, errors.New("the command contains a NUL character")
 	}
@@ -127,7 +138,11 @@ func (s *Shell) Run(ctx context.Context, job Job) (Result, error) {
 	if err := s.Available(); err != nil {
 		return Result{}, err
 	}
-	return s.run(ctx, job, s.limits)
+	limits := s.limits
+	if job.MaxFile != nil {
+		limits.FileSize = min(limits.FileSize, *job.MaxFile)
+	}
+	return s.run(ctx, job, limits)
 }
 
 const workspacePath = "/workspace"
