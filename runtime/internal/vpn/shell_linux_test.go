@@ -1,6 +1,8 @@
 package vpn_test
 
 import (
+	"context"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -33,11 +35,13 @@ func TestOnlyTheShellWithTheTunnelFetchesItsPage(t *testing.T) {
 	testenv.Check(t, commands.Chown(workspace))
 	job := shell.Job{Workspace: workspace, Command: "curl -sS http://" + vpntest.Name + "; curl -sS --proxytunnel http://" + vpntest.Name}
 
-	job.Dial = tunnel.Dial
+	job.Dial = func(ctx context.Context, host string, port uint16) (net.Conn, error) {
+		return tunnel.Dial(ctx, host, port, direct)
+	}
 	if got, err := commands.Run(t.Context(), job); err != nil || got.Output != vpntest.Page+vpntest.Page {
 		t.Errorf("%+v, %v", got, err)
 	}
-	job.Dial = (*vpn.Tunnel)(nil).Dial
+	tunnel = nil
 	if got, err := commands.Run(t.Context(), job); err != nil || strings.Contains(got.Output, vpntest.Page) || len(got.Refused) == 0 {
 		t.Errorf("another conversation: %+v, %v", got, err)
 	}

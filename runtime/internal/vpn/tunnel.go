@@ -3,8 +3,8 @@
 // A tunnel has its own TCP/IP stack, so its addresses exist nowhere on the
 // machine: it needs no privilege, and only a caller of its Dial can reach them.
 // ParseProfile (profile.go) reads a wg-quick profile, and Start brings it up.
-// Callers ask Routes whether a destination belongs in the tunnel, and if so must
-// Dial it there, so that a failed tunnel never sends its traffic directly.
+// Dial (dial.go) decides for each connection whether it belongs in the tunnel. It
+// goes around the tunnel only for an address that is known to lie outside.
 package vpn
 
 import (
@@ -17,7 +17,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -41,14 +40,14 @@ const (
 
 // Options adjust a tunnel.
 type Options struct {
-	// Resolve looks up endpoints, and other names if the profile has no DNS
+	// Resolve looks up endpoints, and the names that are not for a DNS
 	// server inside the tunnel. The default is the machine's resolver.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
 	// ConnectTimeout is how long the tunnel may be connecting before it has failed. The default is 20 seconds.
 	ConnectTimeout time.Duration
 }
 
-// Tunnel is safe for concurrent use. A nil one is off and routes nothing.
+// Tunnel is safe for concurrent use. A nil one is off, and refuses every connection.
 type Tunnel struct {
 	profile *Profile
 	options Options
@@ -189,140 +188,3 @@ func (t *Tunnel) Close() {
 	_ = t.device.Down()
 	t.device.Close()
 }
-
-const (
-	lookupTimeout  = 10 * time.Second
-	connectTimeout = 15 * time.Second
-)
-
-var errOff = errors.New("the VPN is off")
-
-// Routes reports whether a connection to the address or name belongs in the
-// tunnel. If so, the caller must not dial it directly, even when the tunnel has failed.
-// Routes may look the name up, which reveals it to a DNS server.
-func (t *Tunnel) Routes(ctx context.Context, host string) bool {
-	if t == nil {
-		return false
-	}
-	ctx, done, err := t.beginWork(ctx, lookupTimeout)
-	if err != nil {
-		return false
-	}
-	defer done()
-	if address, err := netip.ParseAddr(host); err == nil {
-		return t.routesAddress(address.Unmap())
-	}
-	if t.ownsName(normalizeName(host)) {
-		return true
-	}
-	addresses, _ := t.resolve(ctx, host)
-	return slices.ContainsFunc(addresses, t.routesAddress)
-}
-
-// Dial opens a TCP connection through the tunnel, with no direct fallback. Its errors are safe to show.
-func (t *Tunnel) Dial(ctx context.Context, host string, port uint16) (net.Conn, error) {
-	if t == nil {
-		return nil, errOff
-	}
-	ctx, done, err := t.beginWork(ctx, connectTimeout)
-	if err != nil {
-		return nil, err
-	}
-	defer done()
-	if state, reason := t.State(); state == Failed {
-		return nil, errors.New("the VPN has failed. " + reason)
-	}
-	addresses, err := t.resolve(ctx, host)
-	if err != nil {
-		return nil, fmt.Errorf("the VPN could not look up %s", host)
-	}
-	failure := fmt.Errorf("%s is outside the VPN's routes", host)
-	for _, address := range addresses {
-		if !t.routesAddress(address) {
-			continue
-		}
-		conn, err := t.stack.DialContextTCPAddrPort(ctx, netip.AddrPortFrom(address, port))
-		if err == nil {
-			return conn, nil
-		}
-		failure = fmt.Errorf("through the VPN: %w", err)
-	}
-	return nil, failure
-}
-
-// beginWork starts work that Close cancels and waits for.
-func (t *Tunnel) beginWork(ctx context.Context, timeout time.Duration) (_ context.Context, done func(), _ error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ctx.Err() != nil {
-		return nil, nil, errOff
-	}
-	t.work.Add(1)
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	release := context.AfterFunc(t.ctx, cancel)
-	return ctx, func() {
-		release()
-		cancel()
-		t.work.Done()
-	}, nil
-}
-
-// routesAddress excludes metadata addresses even under a default route, since the peer may be a cloud machine too.
-func (t *Tunnel) routesAddress(address netip.Addr) bool {
-	return !address.IsLoopback() && !egress.Reserved(address) &&
-		slices.ContainsFunc(t.profile.Routes(), func(route netip.Prefix) bool { return route.Contains(address) })
-}
-
-// ownsName reports whether a name belongs in the tunnel without a lookup: the
-// profile has a default route, or the name is in one of its search domains.
-func (t *Tunnel) ownsName(name string) bool {
-	return slices.ContainsFunc(t.profile.Routes(), func(route netip.Prefix) bool { return route.Bits() <= 1 }) ||
-		slices.ContainsFunc(t.profile.domains, func(domain string) bool { return strings.HasSuffix("."+name, "."+domain) })
-}
-
-// resolve uses the tunnel's DNS server, if it has one. Without a handshake, names
-// that the tunnel does not own go to Options.Resolve, so that they keep working.
-func (t *Tunnel) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
-	if t.hasDNS && (t.hasHandshake() || t.ownsName(normalizeName(host))) {
-		return lookUp(ctx, host, t.resolveInTunnel)
-	}
-	return lookUp(ctx, host, t.options.Resolve)
-}
-
-func (t *Tunnel) resolveInTunnel(ctx context.Context, host string) (addresses []netip.Addr, err error) {
-	names := []string{host}
-	if !strings.Contains(host, ".") {
-		for _, domain := range t.profile.domains {
-			names = slices.Insert(names, len(names)-1, host+"."+domain)
-		}
-	}
-	var found []string
-	for _, name := range names {
-		if found, err = t.stack.LookupContextHost(ctx, name); err == nil {
-			break
-		}
-	}
-	for _, text := range found {
-		if address, err := netip.ParseAddr(text); err == nil {
-			addresses = append(addresses, address)
-		}
-	}
-	return addresses, err
-}
-
-// lookUp returns at least one address, or an error.
-func lookUp(ctx context.Context, host string, resolve func(context.Context, string) ([]netip.Addr, error)) (addresses []netip.Addr, err error) {
-	if address, err := netip.ParseAddr(host); err == nil {
-		return []netip.Addr{address.Unmap()}, nil
-	}
-	found, err := resolve(ctx, host)
-	if err == nil && len(found) == 0 {
-		err = errors.New("the name has no address")
-	}
-	for _, address := range found {
-		addresses = append(addresses, address.Unmap())
-	}
-	return addresses, err
-}
-
-func normalizeName(name string) string { return strings.ToLower(strings.TrimSuffix(name, ".")) }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
 	"strings"
 	"sync"
@@ -38,8 +39,15 @@ func waitForState(t *testing.T, tunnel *vpn.Tunnel, want vpn.State) (reason stri
 	return reason
 }
 
+// errDirect is what a dial gets that the tunnel has sent around itself.
+var errDirect = errors.New("sent directly")
+
+func direct(_ context.Context, host string, _ uint16) (net.Conn, error) {
+	return nil, fmt.Errorf("%w to %s", errDirect, host)
+}
+
 func fetch(t *testing.T, tunnel *vpn.Tunnel, host string) (string, error) {
-	conn, err := tunnel.Dial(t.Context(), host, 80)
+	conn, err := tunnel.Dial(t.Context(), host, 80, direct)
 	if err != nil {
 		return "", err
 	}
@@ -55,14 +63,14 @@ func TestATunnelConnectsServesAndCloses(t *testing.T) {
 	tunnel := start(t, byName, vpn.Keys{PrivateKey: server.PrivateKey, PresharedKey: server.PresharedKey}, time.Hour)
 	waitForState(t, tunnel, vpn.Connected)
 	for _, host := range []string{vpntest.Address, vpntest.Name, "wiki"} {
-		if page, err := fetch(t, tunnel, host); !strings.HasSuffix(page, vpntest.Page) || !tunnel.Routes(t.Context(), host) {
+		if page, err := fetch(t, tunnel, host); !strings.HasSuffix(page, vpntest.Page) {
 			t.Errorf("%s: %q, %v", host, page, err)
 		}
 	}
-	if _, err := fetch(t, tunnel, "10.78.0.1"); err == nil || !strings.Contains(err.Error(), "outside the VPN's routes") {
+	if _, err := fetch(t, tunnel, "10.78.0.1"); !errors.Is(err, errDirect) {
 		t.Error(err)
 	}
-	open, err := tunnel.Dial(t.Context(), vpntest.Address, 80)
+	open, err := tunnel.Dial(t.Context(), vpntest.Address, 80, direct)
 	testenv.Check(t, err)
 	tunnel.Close()
 	if _, err := open.Read(make([]byte, 1)); err == nil {
@@ -70,7 +78,7 @@ func TestATunnelConnectsServesAndCloses(t *testing.T) {
 	}
 	for _, off := range []*vpn.Tunnel{tunnel, nil} {
 		waitForState(t, off, vpn.Off)
-		if _, err := fetch(t, off, vpntest.Address); err == nil || off.Routes(t.Context(), vpntest.Address) {
+		if _, err := fetch(t, off, vpntest.Address); err == nil || errors.Is(err, errDirect) {
 			t.Error("a tunnel that is off is in use")
 		}
 	}
@@ -107,23 +115,6 @@ func TestAnEndpointIsLookedUpUntilItIsFound(t *testing.T) {
 	testenv.Eventually(t, "the reason names the lookup", func() bool { return strings.Contains(waitForState(t, tunnel, vpn.Failed), "looked up") })
 	repaired.Store(true)
 	waitForState(t, tunnel, vpn.Connected)
-}
-
-// This test only calls Routes, and dials nothing.
-func TestRoutes(t *testing.T) {
-	split := vpntest.Start(t).Failing()
-	full := strings.Replace(split, "10.77.0.0/24", "0.0.0.0/0", 1)
-	for profile, hosts := range map[string]map[string]bool{
-		split: {"10.77.0.9": true, "::ffff:10.77.0.9": true, "Any.Corp.Test.": true, "10.78.0.1": false, "notcorp.test": false, "localhost": false},
-		full:  {"10.78.0.1": true, "unknown.test": true, "127.0.0.1": false, "169.254.169.254": false},
-	} {
-		tunnel := start(t, profile, vpn.Keys{}, time.Hour)
-		for host, want := range hosts {
-			if got := tunnel.Routes(t.Context(), host); got != want {
-				t.Errorf("%s: %v", host, got)
-			}
-		}
-	}
 }
 
 func TestClosingUnderLoadEndsEveryRequest(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -45,27 +44,6 @@ type tunnel struct {
 // NewNetwork returns a network, whose tunnels start with Run.
 func NewNetwork(db *postgres.DB, dialer *egress.Dialer, keeper *lease.Keeper, store *settings.Store, options vpn.Options, log *slog.Logger) *Network {
 	return &Network{db: db, dialer: dialer, keeper: keeper, profiles: settings.Of[struct{}](store, "vpn"), options: options, log: log, tunnels: map[string]*tunnel{}}
-}
-
-// Dialer returns the dial function for a chat's shell. It reads the chat's settings again for each connection.
-func (n *Network) Dialer(chatID string) func(context.Context, string, uint16) (net.Conn, error) {
-	return func(ctx context.Context, host string, port uint16) (net.Conn, error) {
-		chat, err := session.GetChat(ctx, n.db, chatID)
-		if err != nil {
-			return nil, errors.New("this conversation's network setting cannot be read now")
-		} else if !chat.Network {
-			return nil, errors.New("the network is off for this conversation; an admin can turn it on with set_channel_network")
-		}
-		if chat.VPN {
-			// Only the tunnel knows which addresses it routes. If it cannot start, refuse everything so that nothing leaks.
-			if t, err := n.acquire(ctx, chat, true); err != nil || t == nil || t.Tunnel == nil {
-				return nil, errors.New("this conversation's VPN is on, but cannot start; get_channel_vpn_status says why")
-			} else if t.Routes(ctx, host) {
-				return t.Dial(ctx, host, port)
-			}
-		}
-		return n.dialer.DialPublic(ctx, host, port)
-	}
 }
 
 // acquire claims a chat's tunnel for this replica, and starts it if need be. Unless force is set, it returns nil
