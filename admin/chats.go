@@ -27,5 +27,7 @@ func (api chatAPI) routes() []httpRoute {
 			withNameAndInput(api.controls.Edit)),
 		jsonRoute("GET /api/v1/chats/:id/notes", read, "Read a chat's instructions and memory", withName(api.controls.Notes)),
 		bodyRoute("PUT /api/v1/chats/:id/notes", write, "Save a chat's instructions and memory", withNameAndInput(api.controls.SaveNotes)),
+		bodyRoute("POST /api/v1/chats/:id/notes/replace", write, "Replace a note that cannot be read, and keep its file under another name",
+			withNameAndInput(api.controls.ReplaceNote)),
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 // controlAPI configures the host's side of the controls, and restarts and updates it.
 type controlAPI struct {
-	folders   *workspace.Folders
+	controls  *control.Controls
 	guide     *control.Guide
 	network   *workspace.Network
 	lifecycle *control.Lifecycle
@@ -19,7 +19,10 @@ type controlAPI struct {
 func (api controlAPI) routes() []httpRoute {
 	read, write := needs(access.SystemRead), needs(access.SystemWrite)
 	return []httpRoute{
-		jsonRoute("GET /admin/api/folders?path", write, "Browse the allowed root", func(r *request) (workspace.Listing, error) { return api.folders.List(r.query("path")) }),
+		jsonRoute("GET /admin/api/folders?path&chat", write, "Browse the folders that a chat could have",
+			func(r *request) (workspace.Listing, error) {
+				return api.controls.Browse(r.ctx, r.caller, r.query("chat"), r.query("path"))
+			}),
 
 		jsonRoute("GET /admin/api/guide", read, "Read the operating guide", noArguments(api.guide.Files)),
 		bodyRoute("PUT /admin/api/guide", write, "Override or add a file of the guide", withInput(api.guide.Save)),

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -13,11 +14,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
-	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 // workspaceMount is where a shell sees its workspace. The file tools accept paths under it too.
@@ -82,11 +81,39 @@ func Open(root *os.Root, name string) (file *os.File, size int64, err error) {
 	return file, info.Size(), nil
 }
 
-// Write replaces a file atomically, and creates its parent folders.
-func (f *Folders) Write(root *os.Root, name string, data []byte) (err error) {
+// Write replaces a text file atomically, and creates its parent folders. It refuses to go beyond the limits of
+// space, and to leave a note that no turn could use.
+func (f *Folders) Write(ctx context.Context, root *os.Root, name, text string) (err error) {
 	if name, err = relativePath(name); err != nil {
 		return err
 	}
+	if name == InstructionsFile || name == MemoryFile {
+		if err := checkNote(name, text); err != nil {
+			return err
+		}
+	}
+	if err := f.Reserve(ctx, root, growth(root, name, text)); err != nil {
+		return err
+	}
+	return f.replace(root, name, text)
+}
+
+// growth returns how many bytes a workspace gains when a file is given the text.
+func growth(root *os.Root, name, text string) int64 {
+	bytes := Footprint(int64(len(text)))
+	if before, err := root.Lstat(name); err == nil {
+		return bytes - footprintOf(before)
+	}
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if _, err := root.Lstat(dir); err == nil {
+			break
+		}
+		bytes += blockSize
+	}
+	return bytes
+}
+
+func (f *Folders) replace(root *os.Root, name, text string) (err error) {
 	dir := "."
 	for part := range strings.SplitSeq(path.Dir(name), "/") {
 		if dir = path.Join(dir, part); root.Mkdir(dir, 0o755) == nil {
@@ -103,7 +130,7 @@ func (f *Folders) Write(root *os.Root, name string, data []byte) (err error) {
 		return fileFault(name, fileErr)
 	}
 	defer root.Remove(temporary) //nolint:errcheck // After the rename it is gone.
-	_, fileErr = file.Write(data)
+	_, fileErr = file.WriteString(text)
 	if err = errors.Join(err, fileErr, f.Chown(file), file.Sync(), file.Close()); err == nil {
 		err = root.Rename(temporary, name)
 	}
@@ -111,6 +138,45 @@ func (f *Folders) Write(root *os.Root, name string, data []byte) (err error) {
 		return fileFault(name, err)
 	}
 	return nil
+}
+
+// maxHashed is the most bytes of a file that Describe reads.
+const maxHashed = 4 << 20
+
+// Describe says in words what is at a path. The words change whenever the file does, and quote none of it.
+func Describe(root *os.Root, name string) (string, error) {
+	name, err := relativePath(name)
+	if err != nil {
+		return "", err
+	}
+	info, err := root.Lstat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "does not exist", nil
+	case err != nil:
+		return "", fileFault(name, err)
+	case info.IsDir():
+		return "", invalidPath("%q is a folder", name)
+	case !info.Mode().IsRegular():
+		return "is a link or a special file", nil
+	}
+	if info.Size() <= maxHashed {
+		if data, _, err := Read(root, name, 0, maxHashed); err == nil {
+			return "has " + Summarize(string(data)), nil
+		}
+	}
+	return fmt.Sprintf("has %d bytes, written at %s", info.Size(), info.ModTime().UTC().Format(time.RFC3339Nano)), nil
+}
+
+// Summarize gives a text's length and a checksum, for an approval's card.
+func Summarize(text string) string {
+	lines, unit := strings.Count(strings.TrimSuffix(text, "\n"), "\n")+1, "lines"
+	if text == "" {
+		return "no text"
+	} else if lines == 1 {
+		unit = "line"
+	}
+	return fmt.Sprintf("%d %s (%d bytes, checksum %.6x)", lines, unit, len(text), sha256.Sum256([]byte(text)))
 }
 
 // File is an entry of a folder.
@@ -153,73 +219,4 @@ func ReadDir(root *os.Root, name string) (list Files, err error) {
 		list.Files = append(list.Files, file)
 	}
 	return list, nil
-}
-
-// The notes are the files of a workspace that go into the engine's prompt at each turn.
-const (
-	InstructionsFile = "INSTRUCTIONS.md"
-	MemoryFile       = "MEMORY.md"
-	// maxNote is how many bytes of each file go into the prompt.
-	maxNote = 32 << 10
-)
-
-// Notes are a chat's instructions and memory.
-type Notes struct {
-	Instructions string `json:"instructions"`
-	Memory       string `json:"memory"`
-	// Revision is a hash of both texts, so it also changes when a shell edits a file.
-	Revision string `json:"revision"`
-	// Cut is true if a file is longer than maxNote, and was truncated.
-	Cut bool `json:"cut,omitempty"`
-}
-
-func readNotes(root *os.Root) (notes Notes, err error) {
-	for name, into := range map[string]*string{InstructionsFile: &notes.Instructions, MemoryFile: &notes.Memory} {
-		data, size, err := Read(root, name, 0, maxNote)
-		if err != nil && fault.Code(err) != codeNoFile {
-			return notes, err
-		}
-		*into, notes.Cut = strings.ToValidUTF8(textfile.Decode(string(data)), "\uFFFD"), notes.Cut || size > maxNote
-	}
-	notes.Revision = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q", notes.Instructions, notes.Memory)))
-	return notes, nil
-}
-
-// Notes returns a workspace's notes.
-func (f *Folders) Notes(owner session.Owner, workdir string) (Notes, error) {
-	root, err := f.Open(owner, workdir)
-	if err != nil {
-		return Notes{}, err
-	}
-	defer root.Close()
-	return readNotes(root)
-}
-
-// SaveNotes writes the notes that the edit changes. It fails if either file has changed since the edit's revision.
-// The caller must serialize calls for one workspace.
-func (f *Folders) SaveNotes(owner session.Owner, workdir string, edit Notes) (Notes, error) {
-	root, err := f.Open(owner, workdir)
-	if err != nil {
-		return Notes{}, err
-	}
-	defer root.Close()
-	before, err := readNotes(root)
-	switch {
-	case err != nil:
-		return before, err
-	case before.Revision != edit.Revision:
-		return before, settings.ErrStale
-	case before.Cut || max(len(edit.Instructions), len(edit.Memory)) > maxNote:
-		return before, fault.New(fault.TooLarge, "too_large", "instructions and memory may each have %d KiB; a longer file must be shortened in the workspace", maxNote>>10)
-	}
-	if edit.Instructions != before.Instructions {
-		err = f.Write(root, InstructionsFile, []byte(edit.Instructions))
-	}
-	if err == nil && edit.Memory != before.Memory {
-		err = f.Write(root, MemoryFile, []byte(edit.Memory))
-	}
-	if err != nil {
-		return before, err
-	}
-	return readNotes(root)
 }

@@ -2,11 +2,13 @@
 //
 // A shell command can create a symlink at any moment, so a path that was checked earlier is never trusted.
 // Folders.Open opens a workspace one path component at a time, without following symlinks, and files are reached
-// only through the os.Root that it returns. Start with folders.go. shell.go runs commands, and network.go routes
-// their connections, directly or through the chat's VPN.
+// only through the os.Root that it returns. Start with folders.go. custom.go says which other folders a chat may
+// have, and space.go how much it may write. shell.go runs commands, and network.go routes their connections,
+// directly or through the chat's VPN.
 package workspace
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
@@ -39,12 +42,17 @@ type Paths struct {
 
 // Folders is safe for concurrent use.
 type Folders struct {
-	paths Paths
-	shell *shell.Shell
+	db     *postgres.DB
+	paths  Paths
+	limits Limits
+	shell  *shell.Shell
+	// linked holds the folders that symlinks in the data directory lead to, such as a database on another disk.
+	linked []string
+	gauges gauges
 }
 
 // NewFolders creates the workspace root and the plugins folder if they are missing, and resolves symlinks in the paths.
-func NewFolders(paths Paths, sh *shell.Shell) (*Folders, error) {
+func NewFolders(db *postgres.DB, paths Paths, limits Limits, sh *shell.Shell) (*Folders, error) {
 	if err := errors.Join(os.MkdirAll(paths.Root, 0o700), os.MkdirAll(paths.Plugins, 0o700)); err != nil {
 		return nil, fmt.Errorf("--workspace-root: %w", err)
 	}
@@ -62,22 +70,21 @@ func NewFolders(paths Paths, sh *shell.Shell) (*Folders, error) {
 			return nil, fmt.Errorf("%s: %w", flag, err)
 		}
 	}
-	f := &Folders{paths: paths, shell: sh}
-	if paths.Home != "" && f.exposesHost(paths.Home) {
-		return nil, errors.New("--operator-home must not hold the data directory or the workspace root; move those with --data and --workspace-root")
+	f := &Folders{db: db, paths: paths, limits: limits.withDefaults(), shell: sh}
+	entries, _ := os.ReadDir(paths.Data) // The host has already written there.
+	for _, entry := range entries {
+		if real, err := filepath.EvalSymlinks(filepath.Join(paths.Data, entry.Name())); err == nil && !within(real, paths.Data) && real != paths.Root {
+			f.linked = append(f.linked, real)
+		}
+	}
+	if home := f.unalias(paths.Home); paths.Home != "" && (f.holdsHost(home) || f.partOfHost(home) || within(home, paths.Root)) {
+		return nil, errors.New("--operator-home must neither hold nor lie inside the data directory or the workspace root; choose another folder, or move those with --data and --workspace-root")
 	}
 	return f, nil
 }
 
 func within(path, dir string) bool {
 	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
-// exposesHost reports whether a folder would expose the host's own files, or all workspaces at once.
-func (f *Folders) exposesHost(path string) bool {
-	inWorkspaces := within(path, f.paths.Root) && !within(f.paths.Data, f.paths.Root)
-	return within(f.paths.Data, path) || within(path, f.paths.Data) && !inWorkspaces ||
-		within(f.paths.Root, path) || within(path, filepath.Join(f.paths.Root, syncState))
 }
 
 // Default returns a chat's default workspace.
@@ -123,45 +130,24 @@ func invalidPath(format string, args ...any) error {
 	return fault.New(fault.Invalid, "invalid_path", format, args...).At("path")
 }
 
-// resolve returns the real path of a folder inside the allowed root. Its errors do not reveal what exists outside that.
-func (f *Folders) resolve(path string) (string, error) {
-	if path = strings.TrimSpace(path); !filepath.IsAbs(path) {
-		return "", invalidPath("the path must be absolute, and inside %s", f.paths.Allowed)
-	} else if strings.Contains(path+"/", "/../") {
-		return "", invalidPath(`the path must not hold ".."`)
-	}
-	real, err := filepath.EvalSymlinks(path)
-	if err != nil && within(filepath.Clean(path), f.paths.Allowed) {
-		return "", invalidPath("there is no folder %s; make it first", path)
-	} else if err != nil || !within(real, f.paths.Allowed) {
-		return "", invalidPath("the path leads outside the allowed root, %s; --allowed-root sets that", f.paths.Allowed)
-	}
-	return real, nil
-}
-
-// Check returns the real path of a folder, or a fault if the folder cannot be a workspace.
-func (f *Folders) Check(path string) (string, error) {
-	real, err := f.resolve(path)
-	if err != nil {
-		return "", err
-	}
-	root, err := f.Open(session.Owner{}, real)
-	if err != nil {
-		return "", err
-	}
-	return real, root.Close()
-}
-
 // Open opens a chat's workspace: workdir if that is set, or else the default one, which it creates if need be.
-func (f *Folders) Open(owner session.Owner, workdir string) (*os.Root, error) {
+// It checks workdir again, since the host's flags, its connections and other chats' folders may have changed.
+func (f *Folders) Open(ctx context.Context, owner session.Owner, workdir string) (*os.Root, error) {
 	if workdir == "" {
 		return f.openBelow(f.paths.Root, f.Default(owner), true)
-	} else if !within(workdir, f.paths.Allowed) {
-		return nil, invalidPath("the workspace is no longer inside the allowed root; an admin must set or clear it")
-	} else if f.exposesHost(workdir) {
-		return nil, invalidPath("a workspace cannot hold the data directory or the workspace root, or be part of the host's own files")
 	}
-	return f.openBelow(f.paths.Allowed, workdir, false)
+	rules, err := f.rulesFor(ctx, f.db, owner, workdir)
+	if err != nil {
+		return nil, err
+	}
+	var root *os.Root
+	if err = rules.keep(workdir); err == nil {
+		root, err = f.openBelow(f.paths.Allowed, workdir, false)
+	}
+	if err != nil {
+		return nil, invalidPath("the custom workspace cannot be used: %v. An admin can choose another folder, or clear it, in this chat's controls", err)
+	}
+	return root, nil
 }
 
 // openBelow opens path, which is inside the trusted folder top, without following any symlink.
@@ -177,7 +163,7 @@ func (f *Folders) openBelow(top, path string, create bool) (*os.Root, error) {
 		}
 	}
 	if err != nil {
-		return nil, invalidPath("%s is missing, is not a folder, or has become a symlink", path)
+		return nil, invalidPath("%s is missing, is not a folder that the host may read, or has become a symlink", path)
 	}
 	return root, nil
 }
@@ -209,47 +195,4 @@ func (f *Folders) chownDir(root *os.Root, dir string) error {
 	}
 	defer file.Close()
 	return f.Chown(file)
-}
-
-// Listing is the subfolders of a folder inside the allowed root.
-type Listing struct {
-	Path string `json:"path"`
-	// Parent is empty at the allowed root.
-	Parent    string   `json:"parent"`
-	Folders   []string `json:"folders"`
-	Truncated bool     `json:"truncated"`
-}
-
-// List returns the subfolders of a folder inside the allowed root. An empty path means the root itself.
-func (f *Folders) List(path string) (list Listing, err error) {
-	if list.Path = f.paths.Allowed; path != "" {
-		if list.Path, err = f.resolve(path); err != nil {
-			return list, err
-		}
-	}
-	hidden := func(path string) bool {
-		return f.exposesHost(path) && !within(f.paths.Root, path) && (path == f.paths.Data || !within(f.paths.Data, path))
-	}
-	if hidden(list.Path) {
-		return list, invalidPath("that folder is part of the host's own files")
-	}
-	root, err := f.openBelow(f.paths.Allowed, list.Path, false)
-	if err != nil {
-		return list, err
-	}
-	defer root.Close()
-	entries, err := fs.ReadDir(root.FS(), ".")
-	if err != nil {
-		return list, invalidPath("the host may not read %s", list.Path)
-	}
-	if list.Folders = []string{}; list.Path != f.paths.Allowed {
-		list.Parent = filepath.Dir(list.Path)
-	}
-	for _, entry := range entries {
-		if child := filepath.Join(list.Path, entry.Name()); entry.IsDir() && !hidden(child) {
-			list.Folders = append(list.Folders, child)
-		}
-	}
-	list.Truncated, list.Folders = len(list.Folders) > maxListed, list.Folders[:min(len(list.Folders), maxListed)]
-	return list, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 
 	"github.com/jmoiron/sqlx"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -81,7 +83,13 @@ func (n *Network) SaveProfile(ctx context.Context, by access.Caller, name string
 	if err := catalog.CheckID("name", name); err != nil {
 		return Profile{}, err
 	}
-	saved, err := n.profiles.Save(ctx, by, name, cmp.Or(edit.Revision, settings.Unset), func(_ *sqlx.Tx, r *settings.Record[struct{}]) error {
+	saved, err := n.profiles.Save(ctx, by, name, cmp.Or(edit.Revision, settings.Unset), func(tx *sqlx.Tx, r *settings.Record[struct{}]) error {
+		// A chat may still name an earlier profile that had this name.
+		if !r.Saved() {
+			if err := unassign(ctx, tx, name); err != nil {
+				return err
+			}
+		}
 		var text ProfileText
 		// A new profile text may name a different peer, so the old keys are kept only if the text is.
 		if edit.Profile == "" {
@@ -101,16 +109,52 @@ func (n *Network) SaveProfile(ctx context.Context, by access.Caller, name string
 	return describeProfile(saved), err
 }
 
-// DeleteProfile removes a profile. A chat that uses it then has no network access until its VPN is turned off.
+// DeleteProfile removes a profile, and takes it from its chat.
 func (n *Network) DeleteProfile(ctx context.Context, by access.Caller, name, revision string) error {
-	return n.profiles.Delete(ctx, by, name, revision)
+	return n.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		// Change takes the lock that a save takes.
+		if _, err := n.profiles.Change(ctx, tx, name, func(r *settings.Record[struct{}]) error {
+			if !r.Saved() || r.Revision != revision {
+				return settings.ErrStale
+			}
+			return unassign(ctx, tx, name)
+		}); err != nil {
+			return err
+		} else if err := n.profiles.Remove(ctx, tx, name); err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, by, "vpn.delete", name, nil)
+	})
+}
+
+// LockProfile keeps a profile's name from being assigned, deleted or reused until the commit. Take it before any chat's row.
+func LockProfile(ctx context.Context, tx *sqlx.Tx, name string) error {
+	return postgres.Lock(ctx, tx, "vpn profile", name)
+}
+
+// unassign takes a profile from every chat. A VPN that is on stays on, so that its shell gets no network instead of a direct one.
+func unassign(ctx context.Context, tx *sqlx.Tx, name string) error {
+	if err := LockProfile(ctx, tx, name); err != nil {
+		return err
+	}
+	var chats []string
+	if err := tx.SelectContext(ctx, &chats, `SELECT id FROM chats WHERE vpn_profile = $1 ORDER BY id FOR NO KEY UPDATE`, name); err != nil {
+		return err
+	}
+	for _, id := range chats {
+		if _, err := session.ChangeChat(ctx, tx, id, func(chat *session.Chat) error {
+			chat.VPNProfile = ""
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // CheckAssignment refuses a profile that does not exist or that another chat uses, since a key can serve only one tunnel.
+// The caller must have called LockProfile.
 func (n *Network) CheckAssignment(ctx context.Context, tx *sqlx.Tx, chat, name string) error {
-	if err := postgres.Lock(ctx, tx, "vpn profile", name); err != nil {
-		return err
-	}
 	if profile, err := n.profiles.In(ctx, tx, name); err != nil {
 		return err
 	} else if !profile.Saved() {
@@ -137,10 +181,12 @@ type VPNStatus struct {
 // Status returns the state of a chat's VPN, whichever replica runs it.
 func (n *Network) Status(ctx context.Context, chat session.Chat) (VPNStatus, error) {
 	profile, err := n.profiles.Get(ctx, chat.VPNProfile)
-	if err != nil {
-		return VPNStatus{}, err
-	}
 	_, parseErr := parseProfile(profile)
+	if postgres.Unavailable(err) || ctx.Err() != nil {
+		return VPNStatus{}, err
+	} else if err != nil {
+		parseErr, err = errors.New("the saved VPN profile cannot be read"), nil
+	}
 	s := VPNStatus{Configured: profile.Saved(), Enabled: chat.VPN, State: vpn.Off, Network: chat.Network, MissingSecrets: append([]string{}, vpn.Missing(parseErr)...)}
 	if parseErr != nil {
 		s.Reason = parseErr.Error()

@@ -26,11 +26,22 @@ func AutoApproved(modes session.Modes, rank session.Rank) bool {
 // Policy says whether a turn may write to its workspace, and whether that needs an approval.
 type Policy string
 
+// The policies, from the narrowest.
 const (
-	policyReadOnly Policy = "read-only"
-	policyAsk      Policy = "ask"
-	policyAuto     Policy = "auto"
+	PolicyReadOnly Policy = "read-only"
+	PolicyAsk      Policy = "ask"
+	PolicyAuto     Policy = "auto"
 )
+
+// PolicyOf returns the policy that the modes give an author of this rank.
+func PolicyOf(modes session.Modes, rank session.Rank) Policy {
+	if AutoApproved(modes, rank) {
+		return PolicyAuto
+	} else if Writes(modes, rank) {
+		return PolicyAsk
+	}
+	return PolicyReadOnly
+}
 
 // Facts describe what a chat's tools can reach.
 type Facts struct {
@@ -42,6 +53,9 @@ type Facts struct {
 	// Extra holds the mounts beyond those that every shell has.
 	Extra       []ExtraMount      `json:"extra_mounts"`
 	Enforcement shell.Enforcement `json:"enforcement"`
+	Space       Limits            `json:"space"`
+	// Withheld says why a mount that the modes would give is left out.
+	Withheld string `json:"withheld_mount,omitempty"`
 }
 
 // ExtraMount is a folder of the host that the shell can write to.
@@ -50,33 +64,40 @@ type ExtraMount struct {
 	Source string `json:"source"`
 }
 
-func (f *Folders) extraMounts(run *session.Run) []ExtraMount {
-	mounts := []ExtraMount{}
+// extraMounts returns a run's mounts, and the reason if the operator's home is not among them despite Admin mode.
+func (f *Folders) extraMounts(ctx context.Context, run *session.Run) (mounts []ExtraMount, withheld string, err error) {
+	mounts = []ExtraMount{}
 	if run.InTrustedRoot() {
 		mounts = append(mounts, ExtraMount{f.paths.Plugins, f.paths.Plugins})
 	}
-	if f.paths.Home != "" && run.Policy.AdminMode && run.Policy.Rank == session.Admin {
-		mounts = append(mounts, ExtraMount{homeMount, f.paths.Home})
+	if f.paths.Home == "" || !run.Policy.AdminMode || run.Policy.Rank != session.Admin {
+		return mounts, "", nil
 	}
-	return mounts
+	rules, err := f.rulesFor(ctx, f.db, run.Owner)
+	if err != nil {
+		return nil, "", err
+	}
+	for _, other := range rules.others {
+		if other.private() && other.Operator != run.Author.Operator && within(other.Workdir, f.paths.Home) {
+			return mounts, homeMount + " is not mounted, because it holds the workspace of an operator's private chat", nil
+		}
+	}
+	return append(mounts, ExtraMount{homeMount, f.paths.Home}), "", nil
 }
 
 // Facts returns the access that the run would have if it had started with the given modes.
-func (f *Folders) Facts(run session.Run, modes session.Modes) Facts {
+func (f *Folders) Facts(ctx context.Context, run session.Run, modes session.Modes) (facts Facts, err error) {
 	run.Policy.Modes = modes
-	facts := Facts{
-		Workspace: cmp.Or(modes.Workdir, f.Default(run.Owner)), Custom: modes.Workdir != "", Policy: policyReadOnly, Shell: "available",
-		Extra: f.extraMounts(&run), Enforcement: f.shell.Enforcement(),
+	facts = Facts{
+		Workspace: cmp.Or(modes.Workdir, f.Default(run.Owner)), Custom: modes.Workdir != "", Policy: PolicyOf(modes, run.Policy.Rank), Shell: "available",
+		Enforcement: f.shell.Enforcement(), Space: f.limits,
 	}
-	if AutoApproved(modes, run.Policy.Rank) {
-		facts.Policy = policyAuto
-	} else if Writes(modes, run.Policy.Rank) {
-		facts.Policy = policyAsk
-	}
+	facts.Enforcement.FileBytes = min(facts.Enforcement.FileBytes, f.limits.Size)
 	if err := f.ShellAvailable(); err != nil {
 		facts.Shell = err.Error()
 	}
-	return facts
+	facts.Extra, facts.Withheld, err = f.extraMounts(ctx, &run)
+	return facts, err
 }
 
 // ShellAvailable returns a fault that says what to install, if commands cannot run here.
@@ -89,7 +110,7 @@ func (f *Folders) ShellAvailable() error {
 
 // Bash runs a command in a run's workspace.
 func (f *Folders) Bash(ctx context.Context, run *session.Run, command string, dial func(context.Context, string, uint16) (net.Conn, error)) (shell.Result, error) {
-	root, err := f.Open(run.Owner, run.Policy.Workdir)
+	root, err := f.Open(ctx, run.Owner, run.Policy.Workdir)
 	if err != nil {
 		return shell.Result{}, err
 	}
@@ -99,7 +120,11 @@ func (f *Folders) Bash(ctx context.Context, run *session.Run, command string, di
 		return shell.Result{}, fileFault(".", err)
 	}
 	defer job.Workspace.Close()
-	for _, mount := range f.extraMounts(run) {
+	mounts, _, err := f.extraMounts(ctx, run)
+	if err != nil {
+		return shell.Result{}, err
+	}
+	for _, mount := range mounts {
 		dir, err := os.Open(mount.Source)
 		if err != nil {
 			return shell.Result{}, err
@@ -112,8 +137,8 @@ func (f *Folders) Bash(ctx context.Context, run *session.Run, command string, di
 		}
 		job.Mounts = append(job.Mounts, shell.Mount{Dir: dir, At: mount.At, Writable: true})
 	}
-	result, err := f.shell.Run(ctx, job)
-	if err != nil && ctx.Err() == nil {
+	result, err := f.runWithinSpace(ctx, root, job)
+	if err != nil && ctx.Err() == nil && fault.Code(err) == "" {
 		err = fault.New(fault.Invalid, "shell_failed", "the command did not start: %v", err)
 	}
 	return result, err

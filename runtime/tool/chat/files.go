@@ -2,12 +2,10 @@ package chat
 
 import (
 	"context"
+	"fmt"
 	"os"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
@@ -30,14 +28,14 @@ func (c Config) fileTools() []gate.Tool {
 }
 
 // inWorkspace returns a plan that opens the run's workspace and calls do on it.
-func (c Config) inWorkspace(run *session.Run, do func(*os.Root) (any, error)) gate.Plan {
-	return gate.Plan{Do: func(context.Context) (any, error) {
-		root, err := c.Folders.Open(run.Owner, run.Policy.Workdir)
+func (c Config) inWorkspace(run *session.Run, do func(context.Context, *os.Root) (any, error)) gate.Plan {
+	return gate.Plan{Do: func(ctx context.Context) (any, error) {
+		root, err := c.Folders.Open(ctx, run.Owner, run.Policy.Workdir)
 		if err != nil {
 			return nil, err
 		}
 		defer root.Close()
-		return do(root)
+		return do(ctx, root)
 	}}
 }
 
@@ -61,26 +59,9 @@ type readArguments struct {
 	Offset uint32 `json:"offset,omitempty" jsonschema:"The next_offset of an earlier read."`
 }
 
-type readResult struct {
-	Content string `json:"content"`
-	Size    int64  `json:"size"`
-	Next    int64  `json:"next_offset,omitempty"`
-}
-
 func (c Config) readFile(_ context.Context, agent gate.Agent, a readArguments) (gate.Plan, error) {
-	return c.inWorkspace(agent.Run, func(root *os.Root) (any, error) {
-		data, size, err := workspace.Read(root, a.Path, int64(a.Offset), maxRead+utf8.UTFMax)
-		result := readResult{Size: size}
-		if end := maxRead; len(data) > maxRead {
-			for end > maxRead-utf8.UTFMax && !utf8.RuneStart(data[end]) {
-				end--
-			}
-			data, result.Next = data[:end], int64(a.Offset)+int64(end)
-		}
-		if result.Content = textfile.Decode(string(data)); strings.ContainsRune(result.Content, 0) {
-			return nil, fault.New(fault.Invalid, "unsupported", "%q is not a text file; it has %d bytes", a.Path, size).At("path")
-		}
-		return result, err
+	return c.inWorkspace(agent.Run, func(_ context.Context, root *os.Root) (any, error) {
+		return workspace.ReadText(root, a.Path, int64(a.Offset), maxRead)
 	}), nil
 }
 
@@ -89,7 +70,7 @@ type listFilesArguments struct {
 }
 
 func (c Config) listFiles(_ context.Context, agent gate.Agent, a listFilesArguments) (gate.Plan, error) {
-	return c.inWorkspace(agent.Run, func(root *os.Root) (any, error) { return workspace.ReadDir(root, a.Path) }), nil
+	return c.inWorkspace(agent.Run, func(_ context.Context, root *os.Root) (any, error) { return workspace.ReadDir(root, a.Path) }), nil
 }
 
 type writeArguments struct {
@@ -99,9 +80,24 @@ type writeArguments struct {
 
 func (c Config) writeFile(ctx context.Context, agent gate.Agent, a writeArguments) (plan gate.Plan, err error) {
 	written := audit.Detail{"path": a.Path, "size": len(a.Content)}
-	plan = c.inWorkspace(agent.Run, func(root *os.Root) (any, error) { return written, c.Folders.Write(root, a.Path, []byte(a.Content)) })
+	plan = c.inWorkspace(agent.Run, func(ctx context.Context, root *os.Root) (any, error) {
+		return written, c.Folders.Write(ctx, root, a.Path, a.Content)
+	})
 	plan.Audited = written
-	plan.Approval, err = c.writeApproval(ctx, agent.Run)
+	if plan.Approval, err = c.writeApproval(ctx, agent.Run); err != nil || plan.Approval == nil {
+		return plan, err
+	}
+	root, err := c.Folders.Open(ctx, agent.Run.Owner, agent.Run.Policy.Workdir)
+	if err != nil {
+		return plan, err
+	}
+	defer root.Close()
+	// The card quotes nothing of the old file, which may hold a secret.
+	before, err := workspace.Describe(root, a.Path)
+	plan.Approval.Notes = []string{
+		fmt.Sprintf("Before: %.200q %s.", a.Path, before),
+		fmt.Sprintf("After: it has only the content below, %s.", workspace.Summarize(a.Content)),
+	}
 	return plan, err
 }
 
@@ -116,6 +112,8 @@ type bashResult struct {
 	// Stopped names the limit that ended the command.
 	Stopped string   `json:"stopped,omitempty"`
 	Refused []string `json:"refused_requests,omitempty"`
+	// Notice says that space has run out.
+	Notice string `json:"notice,omitempty"`
 }
 
 func (c Config) bash(ctx context.Context, agent gate.Agent, a bashArguments) (plan gate.Plan, err error) {
@@ -129,7 +127,7 @@ func (c Config) bash(ctx context.Context, agent gate.Agent, a bashArguments) (pl
 	}
 	plan.Do = func(ctx context.Context) (any, error) {
 		r, err := c.Folders.Bash(ctx, run, a.Command, c.Network.Dialer(run.ChatID))
-		return bashResult{r.Output, r.ExitCode, r.Truncated, r.Stopped, r.Refused}, err
+		return bashResult{r.Output, r.ExitCode, r.Truncated, r.Stopped, r.Refused, r.Notice}, err
 	}
 	plan.Approval, err = c.writeApproval(ctx, run)
 	return plan, err

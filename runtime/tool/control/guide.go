@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"embed"
+	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -17,6 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
@@ -175,23 +177,102 @@ type guideText struct {
 	guideName
 }
 
+// guideCard is what the card of an override shows. Replaces holds the lines that the new text changes or drops.
+type guideCard struct {
+	guideText
+	Replaces string `json:"replaces,omitempty"`
+}
+
+// changedLines returns the lines of old from the first to the last that differ in text.
+func changedLines(old, text string) string {
+	before, after := slices.Collect(strings.Lines(old)), slices.Collect(strings.Lines(text))
+	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
+		before, after = before[1:], after[1:]
+	}
+	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
+		before, after = before[:len(before)-1], after[:len(after)-1]
+	}
+	return strings.Join(before, "")
+}
+
+// describeGuideFile returns a file's text, and says in words where that comes from.
+func describeGuideFile(r settings.Record[string]) (text, words string) {
+	if r.Saved() {
+		return r.Value, fmt.Sprintf("%s has an operator's text of %s.", r.Name, workspace.Summarize(r.Value))
+	} else if content, err := shipped.ReadFile("guide/" + r.Name); err == nil {
+		return string(content), r.Name + " has the shipped text."
+	}
+	return "", "The guide has no " + r.Name + "."
+}
+
 func (c *Controls) writeGuide(ctx context.Context, _ *session.Run, t guideText) (gate.Plan, error) {
 	g, file := c.config.Guide, cmp.Or(t.File, mainGuide)
+	if err := g.check(ctx, g.db, file, t.Content); err != nil {
+		return gate.Plan{}, err
+	}
+	current, err := g.overrides.Get(ctx, file)
+	old, before := describeGuideFile(current)
 	plan := gate.Return(guideChange{File: file, Origin: originOverride, Applies: nextMessage})
+	plan.Shown = guideCard{t, changedLines(old, t.Content)}
+	plan.Approval = card(before, fmt.Sprintf("%s has the content below, of %s.", file, workspace.Summarize(t.Content)))
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 		_, err := g.overrides.Change(ctx, tx, file, func(r *settings.Record[string]) error {
+			if r.Revision != current.Revision {
+				return errOutdated
+			}
 			r.Value = t.Content
 			return g.check(ctx, tx, file, t.Content)
 		})
 		return err
 	}
-	return plan, g.check(ctx, g.db, file, t.Content)
+	return plan, err
 }
 
-func (c *Controls) resetGuide(_ context.Context, _ *session.Run, name guideName) (gate.Plan, error) {
-	plan := gate.Return(guideChange{Reset: cmp.Or(name.File, "all"), Applies: nextMessage})
-	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
-		return c.config.Guide.overrides.Remove(ctx, tx, name.File)
+// maxNamed is how many files the card of a reset names.
+const maxNamed = 10
+
+// describeReset says what a reset of one file, or with "" of all, would drop and leave.
+func (g *Guide) describeReset(ctx context.Context, q sqlx.QueryerContext, file string) (before, after string, err error) {
+	if file != "" {
+		r, err := g.overrides.In(ctx, q, file)
+		_, before = describeGuideFile(r)
+		_, after = describeGuideFile(settings.Record[string]{Name: file, Revision: settings.Unset})
+		return before, after, err
 	}
-	return plan, checkGuidePath(cmp.Or(name.File, mainGuide))
+	overrides, err := g.overrides.All(ctx, q)
+	if len(overrides) == 0 {
+		return "The whole guide has the shipped text.", "The whole guide has the shipped text.", err
+	}
+	var words []string
+	var rest strings.Builder
+	for _, r := range overrides {
+		if _, described := describeGuideFile(r); len(words) < maxNamed {
+			words = append(words, described)
+		} else {
+			rest.WriteString(r.Value)
+		}
+	}
+	if more := len(overrides) - len(words); more > 0 {
+		words = append(words, fmt.Sprintf("Other files with an operator's text: %d, of %s together.", more, workspace.Summarize(rest.String())))
+	}
+	return strings.Join(words, " "), "The whole guide has the shipped text, and the operators' texts are gone.", err
+}
+
+func (c *Controls) resetGuide(ctx context.Context, _ *session.Run, name guideName) (gate.Plan, error) {
+	g := c.config.Guide
+	if err := checkGuidePath(cmp.Or(name.File, mainGuide)); err != nil {
+		return gate.Plan{}, err
+	}
+	before, after, err := g.describeReset(ctx, g.db, name.File)
+	plan := gate.Return(guideChange{Reset: cmp.Or(name.File, "all"), Applies: nextMessage})
+	plan.Approval = card(before, after)
+	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
+		if now, _, err := g.describeReset(ctx, tx, name.File); err != nil {
+			return err
+		} else if now != before {
+			return errOutdated
+		}
+		return g.overrides.Remove(ctx, tx, name.File)
+	}
+	return plan, err
 }

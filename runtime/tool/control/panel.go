@@ -27,22 +27,46 @@ type ChatView struct {
 	Workspace workspace.Facts     `json:"workspace"`
 	VPNStatus workspace.VPNStatus `json:"vpn_status"`
 	Drive     DriveStatus         `json:"drive"`
+	// Problem says why no turn can start: the workspace or its notes cannot be read.
+	Problem string `json:"problem,omitempty"`
+	// BrokenNotes names the notes that cannot be read whole, and so can only be replaced.
+	BrokenNotes []string `json:"broken_notes"`
 }
 
-// View returns a chat for an operator.
+// View returns a chat for an operator. A part that is broken says so and fails nothing, since every edit starts from a view.
 func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v ChatView, err error) {
 	if v.Chat, err = c.config.Sessions.Chat(ctx, by, id); err != nil {
 		return v, err
 	}
-	sampleRun := session.Run{Owner: v.Owner, Origin: session.Web}
-	if sampleRun.Policy.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, session.OperatorAuthor(by)); err != nil {
+	sampleRun := session.Run{Owner: v.Owner, Origin: session.Web, Author: session.OperatorAuthor(by)}
+	if sampleRun.Policy.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, sampleRun.Author); err != nil {
 		return v, err
 	}
-	v.Workspace = c.config.Folders.Facts(sampleRun, v.Modes)
-	if v.VPNStatus, err = c.config.Network.Status(ctx, v.Chat); err == nil {
-		v.Drive, err = c.config.Drive.Status(ctx, v.Chat)
+	if v.Workspace, err = c.config.Folders.Facts(ctx, sampleRun, v.Modes); err != nil {
+		return v, err
 	}
+	if v.VPNStatus, err = c.config.Network.Status(ctx, v.Chat); err != nil {
+		return v, err
+	}
+	if v.Drive, err = c.config.Drive.Status(ctx, v.Chat); postgres.Unavailable(err) {
+		return v, err
+	} else if err != nil {
+		v.Drive.Problem = "The Drive settings cannot be read; an admin must save them again under Host."
+	}
+	v.Problem, v.BrokenNotes, err = c.config.Folders.Diagnose(ctx, v.Owner, v.Workdir)
 	return v, err
+}
+
+// Browse lists the folders that an admin could give to a chat, or with no chat to one of their own web chats.
+func (c *Controls) Browse(ctx context.Context, by access.Caller, id, path string) (workspace.Listing, error) {
+	if id == "" {
+		return c.config.Folders.List(ctx, session.Owner{Operator: by.OperatorName()}, path)
+	}
+	chat, err := c.config.Sessions.Chat(ctx, by, id)
+	if err != nil {
+		return workspace.Listing{}, err
+	}
+	return c.config.Folders.List(ctx, chat.Owner, path)
 }
 
 // ChatEdit is an operator's change to a chat. A nil field is left unchanged. Only an admin may set any field but Paused.
@@ -53,15 +77,17 @@ type ChatEdit struct {
 }
 
 type adminEdit struct {
-	Managers   *[]string `json:"managers,omitempty"`
-	AdminMode  *bool     `json:"admin_mode,omitempty"`
-	Bash       *bool     `json:"bash,omitempty"`
-	AutoMode   *bool     `json:"auto_mode,omitempty"`
-	Network    *bool     `json:"network,omitempty"`
-	Workdir    *string   `json:"workdir,omitempty"`
-	VPNProfile *string   `json:"vpn_profile,omitempty"`
-	VPN        *bool     `json:"vpn,omitempty"`
-	DriveLink  *string   `json:"drive_link,omitempty"`
+	Managers  *[]string `json:"managers,omitempty"`
+	AdminMode *bool     `json:"admin_mode,omitempty"`
+	Bash      *bool     `json:"bash,omitempty"`
+	AutoMode  *bool     `json:"auto_mode,omitempty"`
+	Network   *bool     `json:"network,omitempty"`
+	Workdir   *string   `json:"workdir,omitempty"`
+	// ShareWorkdir accepts a Workdir that another conversation has. It is not stored.
+	ShareWorkdir bool    `json:"share_workdir,omitempty"`
+	VPNProfile   *string `json:"vpn_profile,omitempty"`
+	VPN          *bool   `json:"vpn,omitempty"`
+	DriveLink    *string `json:"drive_link,omitempty"`
 }
 
 func setIfGiven[T any](field, given *T) {
@@ -86,6 +112,11 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 				return err
 			}
 		}
+		if e.VPNProfile != nil {
+			if err := workspace.LockProfile(ctx, tx, *e.VPNProfile); err != nil {
+				return err
+			}
+		}
 		if chat, err = session.ChangeChat(ctx, tx, id, func(chat *session.Chat) error { return c.apply(ctx, tx, chat, e) }); err != nil {
 			return err
 		}
@@ -105,10 +136,12 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 	return view, err
 }
 
+// apply checks only what the edit changes. A form sends all of its fields, and one that has broken must not keep another from being turned off.
 func (c *Controls) apply(ctx context.Context, tx *sqlx.Tx, chat *session.Chat, e ChatEdit) (err error) {
 	if chat.Revision != e.Revision {
 		return settings.ErrStale
 	}
+	before := *chat
 	if setIfGiven(&chat.Paused, e.Paused); !chat.Paused {
 		chat.Flag = ""
 	}
@@ -118,10 +151,10 @@ func (c *Controls) apply(ctx context.Context, tx *sqlx.Tx, chat *session.Chat, e
 	setIfGiven(&chat.Network, e.Network)
 	setIfGiven(&chat.VPN, e.VPN)
 	setIfGiven(&chat.VPNProfile, e.VPNProfile)
-	if chat.VPN && chat.VPNProfile == "" {
+	if chat.VPN && !before.VPN && chat.VPNProfile == "" {
 		return workspace.ErrNoProfile.At("vpn_profile")
 	}
-	if e.VPNProfile != nil && chat.VPNProfile != "" {
+	if chat.VPNProfile != "" && (chat.VPNProfile != before.VPNProfile || chat.VPN && !before.VPN) {
 		if err := c.config.Network.CheckAssignment(ctx, tx, chat.ChatID, chat.VPNProfile); err != nil {
 			return err
 		}
@@ -131,8 +164,11 @@ func (c *Controls) apply(ctx context.Context, tx *sqlx.Tx, chat *session.Chat, e
 			return err
 		}
 	}
-	if e.Workdir != nil {
-		if chat.Workdir, err = parseOptional(*e.Workdir, "workdir", c.config.Folders.Check); err != nil {
+	if e.Workdir != nil && *e.Workdir != chat.Workdir {
+		check := func(path string) (string, error) {
+			return c.config.Folders.Check(ctx, tx, chat.Owner, path, e.ShareWorkdir)
+		}
+		if chat.Workdir, err = parseOptional(*e.Workdir, "workdir", check); err != nil {
 			return err
 		}
 	}
@@ -162,31 +198,4 @@ func parseManagers(given []string) ([]string, error) {
 		}
 	}
 	return list, nil
-}
-
-// Notes returns a chat's instructions and memory.
-func (c *Controls) Notes(ctx context.Context, by access.Caller, id string) (workspace.Notes, error) {
-	chat, err := c.config.Sessions.Chat(ctx, by, id)
-	if err != nil {
-		return workspace.Notes{}, err
-	}
-	return c.config.Folders.Notes(chat.Owner, chat.Workdir)
-}
-
-// SaveNotes stores a chat's instructions and memory.
-func (c *Controls) SaveNotes(ctx context.Context, by access.Caller, id string, edit workspace.Notes) (saved workspace.Notes, err error) {
-	chat, err := c.config.Sessions.Chat(ctx, by, id)
-	if err != nil {
-		return saved, err
-	}
-	err = c.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err = postgres.Lock(ctx, tx, "notes", id); err == nil {
-			err = audit.Record(ctx, tx, by, "chat.notes", id, nil)
-		}
-		if err == nil {
-			saved, err = c.config.Folders.SaveNotes(chat.Owner, chat.Workdir, edit)
-		}
-		return err
-	})
-	return saved, err
 }

@@ -7,6 +7,7 @@
 // chat.go changes modes, network and workspace, drive.go and drive_sync.go sync
 // with Google Drive, guide.go edits the agent's guide, and lifecycle.go restarts
 // and updates the host. panel.go lets operators edit a chat without the agent.
+// card.go words a change for the person who approves it.
 package control
 
 import (
@@ -75,8 +76,12 @@ func plannedBy[A any](plan func(*Controls, context.Context, *session.Run, A) (ga
 		tool := gate.Tool{Name: row.name, Description: row.description, MinRank: row.authority}
 		return gate.Define(tool, func(ctx context.Context, agent gate.Agent, arguments A) (gate.Plan, error) {
 			p, err := plan(c, ctx, agent.Run, arguments)
-			if row.approval.neededIn(agent.Run.Policy.Modes) {
-				p.Approval = &gate.ApprovalRequest{Kind: approval.Control, Authority: row.authority, Notes: []string{row.description}}
+			notes := []string{row.description}
+			if p.Approval != nil {
+				notes = append(notes, p.Approval.Notes...)
+			}
+			if p.Approval = nil; row.approval.neededIn(agent.Run.Policy.Modes) {
+				p.Approval = &gate.ApprovalRequest{Kind: approval.Control, Authority: row.authority, Notes: notes}
 			}
 			return p, err
 		})
@@ -93,14 +98,14 @@ func (c *Controls) Tools() (tools []gate.Tool) {
 
 // table lists every control: the rank that may call it, whether a person of that rank must approve, and what it does.
 var table = []control{
-	{"set_channel_admin_mode", session.Admin, always, plannedBy(setMode(func(c *session.Chat) *bool { return &c.AdminMode })),
+	{"set_channel_admin_mode", session.Admin, always, plannedBy(setMode("Admin", func(c *session.Chat) *bool { return &c.AdminMode })),
 		"Turns Admin mode on or off from the next message: an admin's turns get bash and write_file without approval."},
-	{"set_channel_bash", session.Manager, always, plannedBy(setMode(func(c *session.Chat) *bool { return &c.Bash })),
+	{"set_channel_bash", session.Manager, always, plannedBy(setMode("Bash", func(c *session.Chat) *bool { return &c.Bash })),
 		"Turns Bash mode on or off from the next message: everyone's turns get bash and write_file, each call with approval."},
-	{"set_channel_auto_mode", session.Manager, always, plannedBy(setMode(func(c *session.Chat) *bool { return &c.AutoMode })),
+	{"set_channel_auto_mode", session.Manager, always, plannedBy(setMode("Auto", func(c *session.Chat) *bool { return &c.AutoMode })),
 		"Turns Auto mode on or off from the next message: everyone's turns get bash and write_file without approval."},
 	{"set_channel_network", session.Admin, always, plannedBy((*Controls).setNetwork),
-		"Lets this conversation's shell reach public addresses, or stops it, from its next request."},
+		"Lets this conversation's shell reach public addresses, or stops it, at once."},
 
 	{"get_channel_vpn_status", session.Participant, never, plannedBy((*Controls).vpnStatus),
 		"Says whether this conversation's VPN is off, connecting, connected or failed, and which secrets it lacks."},
@@ -110,11 +115,11 @@ var table = []control{
 	{"get_channel_workdir", session.Participant, never, plannedBy((*Controls).getWorkdir),
 		"Says which folder is this conversation's workspace, and what its shell can touch."},
 	{"set_channel_workdir", session.Admin, always, plannedBy((*Controls).setWorkdir),
-		"Makes an existing folder inside the allowed root this conversation's workspace from the next message. Nothing is copied."},
+		"Makes an existing folder inside the allowed root, which no other chat has, this conversation's workspace from the next message. Nothing is copied."},
 	{"clear_channel_workdir", session.Admin, always, plannedBy((*Controls).clearWorkdir),
 		"Goes back to the default workspace from the next message. Nothing is deleted."},
 	{"list_folders", session.Admin, never, plannedBy((*Controls).listFolders),
-		"Lists the subfolders of a folder inside the allowed root. A shell cannot see them unless one becomes its workspace."},
+		"Lists the subfolders of a folder inside the allowed root, except the host's and other chats'. A shell cannot see them unless one becomes its workspace."},
 
 	{"get_channel_drive_folder", session.Participant, never, plannedBy((*Controls).driveStatus),
 		"Says which Drive folder is linked, whether sync is ready, and how the last pass went."},
@@ -125,9 +130,9 @@ var table = []control{
 	{"clear_channel_drive_folder", session.Admin, always, plannedBy((*Controls).unlinkDrive),
 		"Unlinks the Drive folder and ends its scheduled sync. Files stay on both sides."},
 
-	{"update_gateway", session.Admin, unlessAutoOrAdmin, plannedBy((*Controls).update),
+	{"update_gateway", session.Admin, unlessAutoOrAdmin, plannedBy((*Controls).planUpdate),
 		"Starts an update of the whole host from its signed source. End the turn afterwards; the outcome is reported here."},
-	{"restart_gateway", session.Admin, unlessAdminMode, plannedBy((*Controls).restart),
+	{"restart_gateway", session.Admin, unlessAdminMode, plannedBy((*Controls).planRestart),
 		"Restarts the whole host once running work has finished, or gives up after five minutes. End the turn afterwards."},
 
 	{"get_gateway_guide", session.Participant, never, plannedBy((*Controls).readGuide),

@@ -25,7 +25,7 @@ func TestAChangeWaitsForTheNextMessage(t *testing.T) {
 	} {
 		turn.Call("set_channel_workdir", object{"path": path}).Fault(422, "invalid_path")
 	}
-	turn.Call("list_folders", nil).Is("result.parent", "", "result.folders", fmt.Sprintf(`["%s/host","%[1]s/team"]`, allowed))
+	turn.Call("list_folders", nil).Is("result.parent", "", "result.folders", fmt.Sprintf(`["%s/team"]`, allowed))
 	turn.Call("list_folders", object{"path": allowed + "/team/"}).Is("result.parent", allowed, "result.folders.0", project)
 	turn.Call("list_folders", object{"path": allowed + "/out"}).Fault(422, "invalid_path")
 	turn.Call("list_folders", object{"path": data + "/plugins"}).Fault(422, "invalid_path")

@@ -1,0 +1,189 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+)
+
+// The notes are the files of a workspace that go into the engine's prompt at each turn.
+const (
+	InstructionsFile = "INSTRUCTIONS.md"
+	MemoryFile       = "MEMORY.md"
+	// maxNote is how many bytes of each note, as UTF-8, go into the prompt.
+	maxNote = 32 << 10
+)
+
+// Notes are a chat's instructions and memory.
+type Notes struct {
+	Instructions string `json:"instructions"`
+	Memory       string `json:"memory"`
+	// Revision is a hash of both texts, so it also changes when a shell edits a file.
+	Revision string `json:"revision"`
+	// Cut is true if a file is longer than maxNote, and was truncated.
+	Cut bool `json:"cut,omitempty"`
+}
+
+func tooLong(name string) *fault.Error {
+	return fault.New(fault.TooLarge, "too_large", "%s may have at most %d KiB; shorten it, or move details to other files of the workspace", name, maxNote>>10)
+}
+
+func checkNote(name, text string) error {
+	if len(text) > maxNote {
+		return tooLong(name)
+	} else if strings.ContainsRune(text, 0) {
+		return fault.New(fault.Invalid, "unsupported", "%s must be text, with no NUL character", name)
+	}
+	return nil
+}
+
+// readNote returns the start of a note, and whether there is more. A note that does not exist is empty.
+func readNote(root *os.Root, name string) (note string, cut bool, err error) {
+	// UTF-16 takes up to twice the bytes.
+	text, err := ReadText(root, name, 0, 2*maxNote)
+	if fault.Code(err) == codeNoFile {
+		if info, err := root.Lstat(name); err == nil && info.Mode()&os.ModeSymlink != 0 {
+			return "", false, fault.New(fault.Invalid, "invalid_path", "%s is a link to a file that does not exist; restore that file, or remove the link", name)
+		}
+		return "", false, nil
+	}
+	// The second argument drops a character that the cut has split.
+	note = strings.ToValidUTF8(text.Content[:min(len(text.Content), maxNote)], "")
+	return note, text.Next != 0 || len(text.Content) > maxNote, fault.Locate(err, "")
+}
+
+// ReadNotes returns a workspace's notes for a person to read and edit.
+func ReadNotes(root *os.Root) (notes Notes, err error) {
+	var memoryCut bool
+	if notes.Instructions, notes.Cut, err = readNote(root, InstructionsFile); err != nil {
+		return Notes{}, err
+	}
+	if notes.Memory, memoryCut, err = readNote(root, MemoryFile); err != nil {
+		return Notes{}, err
+	}
+	notes.Cut = notes.Cut || memoryCut
+	notes.Revision = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q", notes.Instructions, notes.Memory)))
+	return notes, nil
+}
+
+// Notes returns a workspace's notes for a turn. It fails unless the turn would get all of its instructions.
+func (f *Folders) Notes(ctx context.Context, owner session.Owner, workdir string) (Notes, error) {
+	root, err := f.Open(ctx, owner, workdir)
+	if err != nil {
+		return Notes{}, err
+	}
+	defer root.Close()
+	return notesForTurn(root)
+}
+
+func notesForTurn(root *os.Root) (notes Notes, err error) {
+	if notes.Instructions, notes.Cut, err = readNote(root, InstructionsFile); err != nil {
+		return Notes{}, err
+	} else if notes.Cut {
+		return Notes{}, tooLong(InstructionsFile)
+	}
+	if notes.Memory, notes.Cut, err = readNote(root, MemoryFile); err != nil {
+		return Notes{}, err
+	} else if notes.Cut {
+		notes.Memory += fmt.Sprintf("\n\n[%s goes on beyond %d KiB. Read the rest with read_file before you rely on it or rewrite it.]", MemoryFile, maxNote>>10)
+	}
+	return notes, nil
+}
+
+// SaveNotes writes the notes that the edit changes. It fails if either file has changed since the edit's revision.
+// The caller must serialize calls for one workspace.
+func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes) (Notes, error) {
+	before, err := ReadNotes(root)
+	switch {
+	case err != nil:
+		return Notes{}, err
+	case before.Revision != edit.Revision:
+		return Notes{}, settings.ErrStale
+	case before.Cut:
+		return Notes{}, fault.New(fault.TooLarge, "too_large", "instructions and memory may each have %d KiB; a longer file must be shortened in the workspace, or replaced", maxNote>>10)
+	}
+	changed := map[string]string{}
+	if edit.Instructions != before.Instructions {
+		changed[InstructionsFile] = edit.Instructions
+	}
+	if edit.Memory != before.Memory {
+		changed[MemoryFile] = edit.Memory
+	}
+	// Both are checked before either is written, so that a refusal saves nothing.
+	var bytes int64
+	for name, text := range changed {
+		if err := checkNote(name, text); err != nil {
+			return Notes{}, err
+		}
+		bytes += growth(root, name, text)
+	}
+	if err := f.Reserve(ctx, root, bytes); err != nil {
+		return Notes{}, err
+	}
+	for name, text := range changed {
+		if err := f.replace(root, name, text); err != nil {
+			return Notes{}, err
+		}
+	}
+	return ReadNotes(root)
+}
+
+// Diagnose returns the reason that Notes would fail, if any, and the names of the notes that cannot be read whole.
+func (f *Folders) Diagnose(ctx context.Context, owner session.Owner, workdir string) (problem string, broken []string, err error) {
+	broken = []string{}
+	root, err := f.Open(ctx, owner, workdir)
+	if err == nil {
+		defer root.Close()
+		broken = brokenNotes(root)
+		_, err = notesForTurn(root)
+	}
+	if fault.Code(err) != "" {
+		return err.Error(), broken, nil
+	}
+	return "", broken, err
+}
+
+func brokenNotes(root *os.Root) []string {
+	names := []string{}
+	for _, name := range []string{InstructionsFile, MemoryFile} {
+		if _, cut, err := readNote(root, name); cut || err != nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Replacement is a new text for a note that cannot be read whole.
+type Replacement struct {
+	File string `json:"file"`
+	Text string `json:"text"`
+}
+
+// Replaced names the file that keeps a replaced note's bytes.
+type Replaced struct {
+	KeptAs string `json:"kept_as"`
+}
+
+// ReplaceNote gives a broken note a new text, and keeps the old file under another name. It works in a full workspace
+// too, since no turn could run there to make room. The caller must serialize calls for one workspace.
+func (f *Folders) ReplaceNote(root *os.Root, r Replacement) (Replaced, error) {
+	if !slices.Contains(brokenNotes(root), r.File) {
+		return Replaced{}, fault.New(fault.Conflict, "conflict", "%.80q is not a note that needs replacing; someone may have mended it, so read the notes again", r.File).At("file")
+	} else if err := checkNote(r.File, r.Text); err != nil {
+		return Replaced{}, fault.Locate(err, "text")
+	}
+	// A link, unlike a rename, leaves no moment in which a waiting turn could start without the note.
+	kept := r.File + ".replaced-" + strings.ToLower(rand.Text()[:6])
+	if err := root.Link(r.File, kept); err != nil {
+		return Replaced{}, fileFault(r.File, err)
+	}
+	return Replaced{kept}, f.replace(root, r.File, r.Text)
+}
