@@ -85,7 +85,7 @@ func apiRoutes(h *host.Host) []httpRoute {
 		agentAPI{h.Agent, h.Configure, h.Sessions}.routes(),
 		chatAPI{h.Agent, h.Controls}.routes(),
 		driveAPI{h.Sessions, h.Drive}.routes(),
-		controlAPI{h.Folders, h.Guide, h.Network, h.Lifecycle}.routes(),
+		controlAPI{h.Controls, h.Guide, h.Network, h.Lifecycle}.routes(),
 		maintenanceAPI{h.Maintenance}.routes(),
 	)
 }

@@ -32,6 +32,7 @@ func (s storage) config() host.Config {
 type serveCommand struct {
 	Listen string `env:"BULKHEAD_LISTEN" default:"127.0.0.1:8080" help:"Address to listen on."`
 	storage
+	spaceFlags
 	PublicURL     string         `env:"BULKHEAD_PUBLIC_URL" placeholder:"URL" help:"Address at which people and platforms reach the host."`
 	Engine        string         `env:"BULKHEAD_ENGINE" placeholder:"none|model|external" help:"What answers messages. The default is model if a model is set, and otherwise none."`
 	WorkspaceRoot string         `env:"BULKHEAD_WORKSPACE_ROOT" type:"path" placeholder:"DIR" help:"Folder for conversations' workspaces. The default is in the data directory."`
@@ -161,6 +162,7 @@ func (c serveCommand) hostConfig() host.Config {
 	config.PublicURL, config.TLS, config.AdminToken = c.PublicURL, c.TLSCert != "", os.Getenv("BULKHEAD_ADMIN_TOKEN")
 	config.AllowPrivate, config.EgressProxy, config.TrustedProxies = c.AllowPrivate, c.EgressProxy, c.TrustedProxy
 	config.WorkspaceRoot, config.AllowedRoot, config.OperatorHome = c.WorkspaceRoot, c.AllowedRoot, c.OperatorHome
+	config.Space = c.limits()
 	config.Engine = agent.Engine(c.Engine)
 	config.ModelProvider, config.ModelURL = os.Getenv("BULKHEAD_MODEL_PROVIDER"), os.Getenv("BULKHEAD_MODEL_URL")
 	config.ModelName, config.ModelKey = os.Getenv("BULKHEAD_MODEL"), os.Getenv("BULKHEAD_MODEL_KEY")

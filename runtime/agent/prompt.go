@@ -44,7 +44,7 @@ func (a *Agent) systemPrompt(ctx context.Context, t *turn) (string, error) {
 	if t.Policy.Business {
 		add("Business systems", t.systems.String())
 	}
-	notes, err := a.config.Folders.Notes(t.Owner, t.Policy.Workdir)
+	notes, err := a.config.Folders.Notes(ctx, t.Owner, t.Policy.Workdir)
 	if err != nil {
 		add("The workspace cannot be read", err.Error())
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
 // Config says how to start a host.
@@ -48,6 +49,7 @@ type Config struct {
 	// WorkspaceRoot defaults to a folder in DataDir, and AllowedRoot to WorkspaceRoot.
 	WorkspaceRoot, AllowedRoot, OperatorHome string
 	Shell                                    shell.Limits
+	Space                                    workspace.Limits
 
 	// Restart stops the process and executes its binary again.
 	Restart func()

@@ -107,7 +107,7 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 	c := w.config
 	sh := shell.New(shell.Config{Limits: c.Shell, Helper: c.child(shellChild), Private: []string{c.DataDir, c.WorkspaceRoot}})
 	paths := workspace.Paths{Root: c.WorkspaceRoot, Allowed: c.AllowedRoot, Data: c.DataDir, Plugins: c.pluginPath(), Home: c.OperatorHome}
-	if w.Folders, err = workspace.NewFolders(paths, sh); err != nil {
+	if w.Folders, err = workspace.NewFolders(w.DB, paths, c.Space, sh); err != nil {
 		return err
 	}
 	w.Routes, w.Approvals = route.NewStore(w.DB, w.Connectors), approval.NewStore(w.DB, w.vault)

@@ -61,7 +61,7 @@ func setup(t *testing.T) *fixture {
 	}
 	keeper := testenv.Must(lease.NewKeeper(f.ctx, s.DB, s.Log, lease.Identity{}, true))(t)
 	paths := workspace.Paths{Root: t.TempDir(), Plugins: t.TempDir()}
-	f.maintenance = maintenance.New(maintenance.Config{DB: s.DB, Settings: s.Settings, Folders: testenv.Must(workspace.NewFolders(paths, nil))(t)})
+	f.maintenance = maintenance.New(maintenance.Config{DB: s.DB, Settings: s.Settings, Folders: testenv.Must(workspace.NewFolders(s.DB, paths, workspace.Limits{}, nil))(t)})
 	f.supervisor = supervisor.New(supervisor.Config{
 		DB: s.DB, Catalog: s.Catalog, Registry: s.Registry, Keeper: keeper, Inbox: f.inbox, Outbox: f.outbox, Logs: f.logs, Log: s.Log,
 		Dialer: testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t), PluginPath: paths.Plugins,

@@ -108,7 +108,7 @@ func (c Config) storeFiles(ctx context.Context, run *session.Run, names []string
 	if len(names) == 0 {
 		return nil, nil
 	}
-	root, err := c.Folders.Open(run.Owner, run.Policy.Workdir)
+	root, err := c.Folders.Open(ctx, run.Owner, run.Policy.Workdir)
 	if err != nil {
 		return nil, err
 	}

@@ -114,7 +114,7 @@ func (d *Drive) runPass(chat session.Chat, config drive.Config) SyncResult {
 	ctx, cancel := context.WithTimeout(d.passCtx, passTimeout)
 	defer cancel()
 	pass := SyncResult{Status: passSynced, Folder: chat.DriveFolder}
-	root, err := d.config.Folders.Open(chat.Owner, chat.Workdir)
+	root, err := d.config.Folders.Open(ctx, chat.Owner, chat.Workdir)
 	if err == nil {
 		defer root.Close()
 		pass.Result, err = config.Sync(ctx, drive.Job{Folder: chat.DriveFolder, Workspace: root, StateDir: d.stateDir(chat, config), Own: d.config.Folders.Chown})
