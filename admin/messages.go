@@ -7,6 +7,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
@@ -44,8 +45,7 @@ func (api messageAPI) routes() []httpRoute {
 		jsonRoute("GET /api/v1/outbox/:id", read, "See how far a queued message has come", withNumber(api.outbox.Get)),
 		jsonRoute("GET /api/v1/outbox?q&after&limit", read, "List the failed and unknown entries that wait for an operator",
 			paged(withInput(api.outbox.NeedsAttention))),
-		jsonRoute("POST /api/v1/outbox/:id/retry", write, "Queue a failed or unknown entry again",
-			withNumber(api.outbox.Retry)).withStatus(http.StatusAccepted),
+		jsonRoute("POST /api/v1/outbox/:id/retry?retries", write, "Send the unsent parts of a failed or unknown entry", api.retry).withStatus(http.StatusAccepted),
 		jsonRoute("POST /api/v1/outbox/:id/discard", write, "Take a failed or unknown entry off the list",
 			func(r *request) (noContent, error) {
 				return noContent{}, api.outbox.Discard(r.ctx, r.caller, r.intParam("id"))
@@ -64,6 +64,18 @@ func (api messageAPI) listMessages(r *request, p page.Request) (messages.Page, e
 	}
 	defer cancel()
 	return api.inbox.List(r.ctx, r.caller, r.query("connection"), p, wait.Done())
+}
+
+func (api messageAPI) retry(r *request) (messages.Receipt, error) {
+	var seen *int
+	if text := r.query("retries"); text != "" {
+		retries, err := strconv.Atoi(text)
+		if err != nil {
+			return messages.Receipt{}, fault.Request("retries", `"retries" must be the entry's number of retries, as you last read it`)
+		}
+		seen = &retries
+	}
+	return api.outbox.Retry(r.ctx, r.caller, r.intParam("id"), seen)
 }
 
 func (api messageAPI) enqueue(r *request, send messages.SendRequest) (messages.Receipt, error) {

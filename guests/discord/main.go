@@ -59,6 +59,10 @@ func open(c *sdk.Call, _ sdk.Open) error {
 		return err
 	}
 	s := savedSession.Get(c)
+	// Only this bot can resume the session. Another's token gets a new one, whose READY names its own account.
+	if s.Bot.ID != "" {
+		c.Account(s.Bot.ID)
+	}
 	if s.Resumes++; s.ID == "" || s.Resumes > maxResumes {
 		if gateway.Limit.Remaining <= spareSessions {
 			return sdk.RetryAfter(time.Duration(gateway.Limit.ResetMS)*time.Millisecond,
@@ -214,6 +218,7 @@ func dispatch(c *sdk.Call, f frame) (err error) {
 			return fmt.Errorf("the start of the session cannot be read: %w", err)
 		}
 		s = session{ID: ready.ID, Address: ready.Address, Bot: ready.User}
+		c.Account(s.Bot.ID)
 		registerCommand(c, ready.Application.ID)
 		fallthrough
 	case "RESUMED":

@@ -52,6 +52,10 @@ func open(c *sdk.Call, _ sdk.Open) error {
 	if api.Call(c, "GET", "/profile/"+url.PathEscape(bot.ID), nil, &profile) == nil {
 		bot.Name = profile.Name
 	}
+	if earlier := savedCursor.Get(c).User; earlier != "" {
+		c.Account(earlier)
+	}
+	c.Account(bot.ID)
 	botAccount.Set(c, bot)
 	c.Starting("Signed in as " + bot.ID + ".")
 	joinNext(c)

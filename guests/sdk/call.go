@@ -102,6 +102,9 @@ func (c *Call) Moved(from, to string) { c.effect(abi.OpMoved, abi.Move{From: fro
 //
 // If the connection last acted as another account, none of the call's effects happens. The host starts the
 // connection again with the state and conversations of this account.
+//
+// A connector whose earlier versions named no account may name two in one call: first the account that its
+// state came from, and then the present one.
 func (c *Call) Account(id string) { c.effect(abi.OpAccount, abi.Account{ID: id}) }
 
 // Respond sets the response to a webhook. The default is an empty 200.

@@ -27,16 +27,20 @@ func main() {}
 
 // identity is the result of auth.test.
 type identity struct {
-	ID   string `json:"user_id"`
-	Name string `json:"user"`
-	Team string `json:"team"`
-	Bot  string `json:"bot_id"`
+	ID     string `json:"user_id"`
+	Name   string `json:"user"`
+	Team   string `json:"team"`
+	TeamID string `json:"team_id"`
+	Bot    string `json:"bot_id"`
 }
 
 // botIdentity is durable because webhooks reach every replica.
 var botIdentity = sdk.Entry[identity]{Key: "bot"}
 
 func (i identity) String() string { return "@" + i.Name + " in " + i.Team }
+
+// account names the bot user within its workspace. Both ids outlast a new token.
+func (i identity) account() string { return i.TeamID + "/" + i.ID }
 
 func open(c *sdk.Call, _ sdk.Open) error {
 	var bot identity
@@ -47,6 +51,11 @@ func open(c *sdk.Call, _ sdk.Open) error {
 	if bot.Bot == "" {
 		return sdk.Permanent("the bot_token is another kind of token; copy the Bot User OAuth Token, which starts with xoxb-")
 	}
+	// State with no team id can still tell that it was another bot's.
+	if earlier, known := botIdentity.Lookup(c); known && earlier.ID != bot.ID {
+		c.Account(earlier.account())
+	}
+	c.Account(bot.account())
 	botIdentity.Set(c, bot)
 	if sdk.Setting[string](c, "mode") == "webhook" {
 		c.Running("Receiving webhooks as " + bot.String() + ".")

@@ -35,6 +35,10 @@ func open(c *sdk.Call, _ sdk.Open) error {
 	if err := call(c, "getMe", struct{}{}, &bot); err != nil {
 		return err
 	}
+	if earlier, known := botUser.Lookup(c); known {
+		c.Account(decimal(earlier.ID))
+	}
+	c.Account(decimal(bot.ID))
 	botUser.Set(c, bot)
 	if sdk.Setting[string](c, "mode") == "webhook" {
 		return registerWebhook(c, bot)

@@ -7,6 +7,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -16,35 +17,42 @@ import (
 )
 
 // EraseConversation removes a conversation's messages, files, transcripts, settings and
-// default workspace, under every id that the conversation has had.
+// default workspace, under every id that the conversation has had. Another connection with the same id keeps its own.
 func (s *Service) EraseConversation(ctx context.Context, by access.Caller, connection, conversation string) error {
-	if err := by.Scope.Connections.Require(connection); err != nil {
+	ref, err := catalog.Find(ctx, s.config.DB, by, connection)
+	if err != nil {
 		return err
 	}
 	if conversation == "" {
 		return fault.Request("conversation_id", `add "?conversation_id=" with the conversation to erase`)
 	}
 	return s.erase(ctx, func(tx *sqlx.Tx) (chats []session.Owner, err error) {
+		// The list of conversations goes by the connection's name, which must stay as it is until the commit.
+		existing, err := catalog.Lock(ctx, tx, []int64{ref.Key})
+		if err != nil {
+			return nil, err
+		}
+		ref.Former = existing[ref.Key].ID != ref.ID
 		var ids pq.StringArray
 		if err := tx.GetContext(ctx, &ids, `
-			WITH moves AS (SELECT from_id, to_id FROM conversation_moves JOIN connections ON key = connection_key WHERE id = $1),
+			WITH moves AS (SELECT from_id, to_id FROM conversation_moves WHERE connection_key = $1),
 				latest AS (SELECT coalesce((SELECT to_id FROM moves WHERE from_id = $2), $2) AS id)
-			SELECT ARRAY(SELECT id FROM latest UNION SELECT from_id FROM moves JOIN latest ON to_id = id)`, connection, conversation); err != nil {
+			SELECT ARRAY(SELECT id FROM latest UNION SELECT from_id FROM moves JOIN latest ON to_id = id)`, ref.Key, conversation); err != nil {
 			return nil, err
 		}
 		if _, err := tx.ExecContext(ctx, `
-			WITH received AS (DELETE FROM inbox WHERE connection = $1 AND conversation_id = ANY($2) RETURNING id),
-				sent AS (DELETE FROM outbox WHERE connection = $1 AND conversation_id = ANY($2) RETURNING files),
-				listed AS (DELETE FROM conversations WHERE connection = $1 AND conversation_id = ANY($2)),
-				refused AS (DELETE FROM refused_senders USING connections WHERE key = connection_key AND id = $1 AND conversation_id = ANY($2))
+			WITH received AS (DELETE FROM inbox WHERE connection = $1 AND connection_key = $3 AND conversation_id = ANY($2) RETURNING id),
+				sent AS (DELETE FROM outbox WHERE connection = $1 AND connection_key = $3 AND conversation_id = ANY($2) RETURNING files),
+				listed AS (DELETE FROM conversations WHERE connection = $4 AND conversation_id = ANY($2)),
+				refused AS (DELETE FROM refused_senders WHERE connection_key = $3 AND conversation_id = ANY($2))
 			DELETE FROM files WHERE split_part(id, '-', 1) IN (SELECT id::text FROM received)
-				OR id IN (SELECT file ->> 'handle' FROM sent, json_array_elements(sent.files) AS file)`, connection, ids); err != nil {
+				OR id IN (SELECT file ->> 'handle' FROM sent, json_array_elements(sent.files) AS file)`, ref.ID, ids, ref.Key, ref.Name()); err != nil {
 			return nil, err
 		}
-		if chats, err = session.EraseChats(ctx, tx, `connection = $1 AND connection_key <> 0 AND conversation_id = ANY($2)`, connection, ids); err != nil {
+		if chats, err = session.EraseChats(ctx, tx, `connection = $1 AND connection_key = $3 AND connection_key <> 0 AND conversation_id = ANY($2)`, ref.ID, ids, ref.Key); err != nil {
 			return nil, err
 		}
-		return chats, errors.Join(audit.Record(ctx, tx, by, "conversation.erase", connection, audit.Detail{"conversation_id": conversation}),
+		return chats, errors.Join(audit.Record(ctx, tx, by, "conversation.erase", ref.Name(), audit.Detail{"conversation_id": conversation}),
 			postgres.Notify(ctx, tx, messages.InboxTopic, ""))
 	})
 }

@@ -11,6 +11,7 @@ package telegramtest
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/internal/servertest"
 )
 
-// The one bot that a server knows.
+// The one bot that a server from Start knows.
 const (
 	BotID    = 4242
 	Username = "mybot"
@@ -35,6 +36,10 @@ type Object = map[string]any
 type Server struct {
 	servertest.Platform[Request, Failure, Request]
 
+	// Token is the bot's token.
+	Token string
+
+	botID    int64
 	spec     *spec
 	pushed   chan struct{}
 	pending  []update
@@ -59,7 +64,13 @@ type Failure struct {
 // Start runs a server until the test ends.
 func Start(t *testing.T) *Server {
 	t.Helper()
-	s := &Server{spec: loadSpec(t), pushed: make(chan struct{}), nextID: 1000, files: map[string][]byte{}}
+	return StartBot(t, BotID)
+}
+
+// StartBot is Start for a bot with any id.
+func StartBot(t *testing.T, id int64) *Server {
+	t.Helper()
+	s := &Server{Token: fmt.Sprint(id, ":made-up-token-for-tests"), botID: id, spec: loadSpec(t), pushed: make(chan struct{}), nextID: 1000, files: map[string][]byte{}}
 	s.Listen(t, http.HandlerFunc(s.serve))
 	return s
 }
@@ -72,11 +83,11 @@ func (s *Server) AddFile(id string, data []byte) {
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
-	if id, ok := strings.CutPrefix(r.URL.Path, "/file/bot"+Token+"/documents/"); ok {
+	if id, ok := strings.CutPrefix(r.URL.Path, "/file/bot"+s.Token+"/documents/"); ok {
 		s.download(w, id)
 		return
 	}
-	method, ok := strings.CutPrefix(r.URL.Path, "/bot"+Token+"/")
+	method, ok := strings.CutPrefix(r.URL.Path, "/bot"+s.Token+"/")
 	if !ok {
 		answer(w, nil, wrongToken(r.URL.Path))
 		return
@@ -190,7 +201,7 @@ func (s *Server) refuse(r Request) Failure {
 func (s *Server) apply(r *Request) any {
 	switch r.Method {
 	case "getMe":
-		return Object{"id": BotID, "is_bot": true, "first_name": "Bot", "username": Username}
+		return Object{"id": s.botID, "is_bot": true, "first_name": "Bot", "username": Username}
 	case "setWebhook", "deleteWebhook":
 		s.webhook = r.Method == "setWebhook"
 	case "getUpdates":

@@ -92,9 +92,16 @@ func (in *Inbox) Refused(ctx context.Context, by access.Caller, id string) (Refu
 	if err != nil {
 		return list, err
 	}
+	mask, err := newMasker(ctx, in.catalog)
+	if err != nil {
+		return list, err
+	}
 	err = in.db.SelectContext(ctx, &list.Senders, `SELECT * FROM refused_senders WHERE connection_key = $1 ORDER BY last_at DESC`, connection.Key)
 	list.Senders = slices.DeleteFunc(list.Senders, func(r Refused) bool {
 		return connection.Admission.V.Admits(abi.Message{SenderID: r.SenderID, SenderUsername: r.SenderUsername, ConversationID: r.ConversationID, Private: r.Private})
 	})
+	for i := range list.Senders {
+		mask.text(&list.Senders[i].SenderName, &list.Senders[i].SenderUsername)
+	}
 	return list, err
 }

@@ -121,10 +121,11 @@ type delivery struct {
 	Queue       string  `db:"queue"`
 	DeliveryKey string  `db:"delivery_key"`
 	Prompt      string  `db:"prompt"`
-	StoredParts []byte  `db:"parts"`
 	Tries       int     `db:"tries"`
 	InDoubt     bool    `db:"in_doubt"`
 	Age         float64 `db:"age"`
+	// Doubted is set if the next part may have arrived before an operator retried the entry.
+	Doubted bool `db:"doubted"`
 	// MovedTo is set for an entry that was queued just as its conversation moved.
 	MovedTo string `db:"moved_to"`
 
@@ -140,9 +141,9 @@ type delivery struct {
 func (s *sender) deliverEntry(ctx, inFlight context.Context, h queueHead, limiter *rate.Limiter) {
 	d := &delivery{}
 	err := s.db.GetContext(ctx, d, `
-		SELECT `+entryColumns+`, queue, delivery_key, prompt, parts, tries, in_doubt, extract(epoch FROM now() - created_at) AS age,
+		SELECT `+entryColumns+`, queue, delivery_key, prompt, parts, tries, in_doubt, doubted, extract(epoch FROM now() - created_at) AS age,
 			coalesce((SELECT to_id FROM conversation_moves m WHERE m.connection_key = outbox.connection_key AND from_id = conversation_id), '') AS moved_to
-		FROM outbox WHERE id = $1 AND status = 'queued'`, h.ID)
+		FROM outbox WHERE id = $1 AND status = 'queued' AND due_at IS NOT NULL`, h.ID)
 	if err == nil {
 		d.ConversationID = cmp.Or(d.MovedTo, d.ConversationID)
 		err = s.prepare(ctx, d)
@@ -186,6 +187,9 @@ func (s *sender) prepare(ctx context.Context, d *delivery) error {
 			return ctx.Err()
 		}
 		d.followMoves(result.Moves)
+		if result.Outcome == driver.Sent && !d.resumable() {
+			d.parts, result = nil, driver.Result{Outcome: driver.Failed, Reason: "the connector splits this message differently than it did, so its unsent part is not known; send the rest by hand"}
+		}
 		if result.Outcome == driver.Sent {
 			var err error
 			d.newParts, err = abi.Marshal(d.parts)
@@ -194,6 +198,12 @@ func (s *sender) prepare(ctx context.Context, d *delivery) error {
 		d.fail(result)
 	}
 	return s.record(ctx, d)
+}
+
+// resumable reports whether newly rendered parts fit what was sent of an entry whose own parts were not kept.
+func (d *delivery) resumable() bool {
+	sent, count := len(d.MessageIDs), partsInReason(d.Reason)
+	return sent == 0 || sent < len(d.parts) && (count == 0 || count == len(d.parts))
 }
 
 // sendPart makes one attempt at the next part. It first commits in_doubt, so that after
@@ -231,7 +241,8 @@ func (s *sender) sendPart(ctx context.Context, d *delivery) error {
 		d.fail(result)
 		return nil
 	}
-	d.MessageIDs, d.InDoubt, d.Tries, d.Reason = append(d.MessageIDs, postgres.Text(result.MessageID)), false, 0, ""
+	d.MessageIDs = append(d.MessageIDs, postgres.Text(result.MessageID))
+	d.InDoubt, d.Doubted, d.Tries, d.Reason = false, false, 0, ""
 	if len(d.MessageIDs) == len(d.parts) {
 		d.Status = Sent
 	}
@@ -250,15 +261,16 @@ func (d *delivery) followMoves(moves []abi.Move) {
 // fail handles a failed attempt: it schedules a retry, or gives the entry its final status.
 func (d *delivery) fail(result driver.Result) {
 	d.Tries++
+	count := cmp.Or(len(d.parts), partsInReason(d.Reason))
 	d.Reason = result.Reason
-	if sent := len(d.MessageIDs); sent > 0 {
-		d.Reason += fmt.Sprintf(" (%d of %d parts were sent)", sent, len(d.parts))
+	if sent := len(d.MessageIDs); sent > 0 && count > 0 {
+		d.Reason += fmt.Sprintf(progressFormat, sent, count)
 	}
 	giveUp := d.Tries >= maxTries || result.Crashed && d.Tries >= maxCrashedTries || d.Action == abi.ActionTyping
 	switch {
 	case result.Outcome == driver.Retry && !giveUp:
 		d.retryIn = max(driver.Backoff(d.Tries), result.RetryAfter)
-	case d.InDoubt:
+	case d.InDoubt || d.Doubted:
 		d.Status = Unknown
 	default:
 		d.Status = Failed
@@ -279,7 +291,8 @@ func (s *sender) record(ctx context.Context, d *delivery) error {
 	}
 }
 
-// update writes the entry if the lease is still ours. A final status makes the next entry of its queue due.
+// update writes the entry if the lease is still ours. A final status makes the oldest entry left in its queue due.
+// The parts stay for as long as an operator could retry the entry.
 func (s *sender) update(ctx context.Context, tx *sqlx.Tx, d *delivery) error {
 	if epochs, err := lease.Epochs(ctx, tx, []int64{s.key}); err != nil {
 		return err
@@ -296,14 +309,14 @@ func (s *sender) update(ctx context.Context, tx *sqlx.Tx, d *delivery) error {
 	}
 	if _, err := tx.ExecContext(ctx, `
 		WITH updated AS (
-			UPDATE outbox SET status = $2, reason = $3, message_ids = $4, tries = $5, in_doubt = $6,
-				parts = CASE WHEN $2 = 'queued' THEN coalesce($7, parts) END,
+			UPDATE outbox SET status = $2, reason = $3, message_ids = $4, tries = $5, in_doubt = $6, doubted = $11,
+				parts = CASE WHEN $2 = 'queued' OR $2 <> 'sent' AND prompt = '' THEN coalesce($7, parts) END,
 				due_at = CASE WHEN $2 = 'queued' THEN clock_timestamp() + $8 * interval '1 second' END
 			WHERE id = $1 AND status = 'queued' RETURNING status
 		)
 		UPDATE outbox SET due_at = now() WHERE EXISTS (SELECT FROM updated WHERE status <> 'queued') AND id = (
-			SELECT id FROM outbox WHERE connection_key = $9 AND queue = $10 AND status = 'queued' AND id > $1 ORDER BY id LIMIT 1)`,
-		d.ID, d.Status, postgres.Text(d.Reason), d.MessageIDs, d.Tries, d.InDoubt, d.newParts, d.retryIn.Seconds(), s.key, d.Queue); err != nil {
+			SELECT id FROM outbox WHERE connection_key = $9 AND queue = $10 AND status = 'queued' AND id <> $1 ORDER BY id LIMIT 1)`,
+		d.ID, d.Status, postgres.Text(d.Reason), d.MessageIDs, d.Tries, d.InDoubt, d.newParts, d.retryIn.Seconds(), s.key, d.Queue, d.Doubted); err != nil {
 		return err
 	}
 	if d.Status == Queued && d.retryIn == 0 {

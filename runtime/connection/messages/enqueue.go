@@ -46,7 +46,9 @@ type Action struct {
 
 // SendRequest is a message or an action, and who asked for it.
 type SendRequest struct {
-	Connection, Author string
+	// Connection is an id, or a pinned name if the request must reach no other connection with that id.
+	Connection string
+	Author     string
 	// IdempotencyKey, if set, makes a duplicate request return the first one's entry.
 	IdempotencyKey string
 	Send
@@ -102,7 +104,7 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, request SendRequest
 	if err := request.Check(); err != nil {
 		return receipt, err
 	}
-	connection, err := catalog.Get(ctx, tx, request.Connection)
+	connection, err := catalog.Hold(ctx, tx, request.Connection)
 	if err != nil {
 		return receipt, err
 	}
@@ -112,6 +114,9 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, request SendRequest
 	}
 	files, err := o.checkChannel(ctx, tx, connection, request)
 	if err != nil {
+		return receipt, err
+	}
+	if err := checkReplyTo(ctx, tx, connection, request); err != nil {
 		return receipt, err
 	}
 	queue, conversation, err := Resolve(ctx, tx, connection.Key, request.ConversationID)

@@ -3,13 +3,17 @@
 // The inbox stores what a guest call emitted, together with the call's state, in
 // one transaction. The platform gets its acknowledgement only after that commit,
 // so a crash causes a redelivery, which the inbox drops as a duplicate. Start at
-// Inbox.Commit in inbox.go; admission.go decides whose messages are stored.
+// Inbox.Commit in inbox.go; admission.go decides whose messages are stored, and
+// repeats.go what is a duplicate once the platform account may have changed.
 //
 // The outbox keeps a queue for each conversation. Outbox.EnqueueIn (enqueue.go)
 // adds an entry on any replica. The replica with the connection's lease runs
 // Outbox.Deliver (deliver.go), which sends the first entry of each queue, one part
 // at a time. It records each attempt before the part is sent, so that a crash
 // never causes a second copy.
+//
+// Rows belong to a connection by its key, since its id can be given out again (catalog.Ref).
+// What operators read has saved secrets masked (mask.go).
 //
 // Writes in both directions are fenced: their transaction checks that the lease's
 // epoch, or for a webhook the connection's generation, is still current.
@@ -52,6 +56,7 @@ var errStopped = errors.New("the inbox has stopped")
 // Inbox stores and lists received messages.
 type Inbox struct {
 	db      *postgres.DB
+	catalog *catalog.Catalog
 	log     *slog.Logger
 	queue   chan *pendingCommit
 	stopped chan struct{}
@@ -71,13 +76,19 @@ type pendingCommit struct {
 }
 
 // NewInbox returns an inbox, which stores nothing until Run.
-func NewInbox(db *postgres.DB, log *slog.Logger) *Inbox {
-	return &Inbox{db: db, log: log, queue: make(chan *pendingCommit), stopped: make(chan struct{})}
+func NewInbox(db *postgres.DB, catalog *catalog.Catalog, log *slog.Logger) *Inbox {
+	return &Inbox{db: db, catalog: catalog, log: log, queue: make(chan *pendingCommit), stopped: make(chan struct{})}
 }
 
 // Commit stores all of a guest call's result or nothing. It fails with
 // driver.ErrFenced if the connection was changed, or another replica has its lease.
 func (in *Inbox) Commit(ctx context.Context, connection catalog.Fingerprint, commit driver.Commit) error {
+	if commit.Account != "" {
+		report := catalog.AccountReport{Fingerprint: connection, Epoch: commit.Epoch, Account: commit.Account, Earlier: commit.EarlierAccount}
+		if err := in.catalog.SetAccount(ctx, report); err != nil {
+			return err
+		}
+	}
 	c := &pendingCommit{connection: connection, Commit: commit, done: make(chan error, 1)}
 	select {
 	case in.queue <- c:
@@ -160,6 +171,8 @@ func (in *Inbox) storeInTx(ctx context.Context, batch []*pendingCommit) (err err
 type incoming struct {
 	connection catalog.Locked
 	abi.Message
+	// generation is that of the settings under which the message was received.
+	generation int64
 	// commitID and index locate the message in its driver.Commit.
 	commitID string
 	index    int
@@ -184,7 +197,7 @@ func (in *Inbox) store(ctx context.Context, tx *sqlx.Tx, batch []*pendingCommit)
 			return err
 		}
 		for index, m := range c.Messages {
-			msg := incoming{connection: connection, Message: m, commitID: c.ID, index: index}
+			msg := incoming{connection: connection, Message: m, generation: c.connection.Generation, commitID: c.ID, index: index}
 			if ok, err := Admits(ctx, tx, connection.Key, connection.Admission.V, m); err != nil {
 				return err
 			} else if ok {
@@ -197,11 +210,15 @@ func (in *Inbox) store(ctx context.Context, tx *sqlx.Tx, batch []*pendingCommit)
 	if err := recordRefused(ctx, tx, refused); err != nil {
 		return err
 	}
+	if admitted, err = judgeOldRepeats(ctx, tx, admitted); err != nil {
+		return err
+	}
 	return in.insert(ctx, tx, admitted)
 }
 
 // fence marks the stale commits, and locks the connections and leases so that the others stay current
-// until tx ends. A call under a lease needs the current epoch; a webhook needs the current generation.
+// until tx ends. A call under a lease needs the current epoch; a webhook needs the current generation,
+// and waits for the connector to say whose account the current settings are.
 func fence(ctx context.Context, tx *sqlx.Tx, batch []*pendingCommit) (map[int64]catalog.Locked, error) {
 	var keys, leased []int64
 	for _, c := range batch {
@@ -215,14 +232,38 @@ func fence(ctx context.Context, tx *sqlx.Tx, batch []*pendingCommit) (map[int64]
 	if err == nil && len(leased) > 0 {
 		epochs, err = lease.Epochs(ctx, tx, leased)
 	}
+	var unconfirmed map[int64]bool
+	if err == nil {
+		unconfirmed, err = awaitingAccount(ctx, tx, connections)
+	}
 	for _, c := range batch {
 		if saved, exists := connections[c.connection.Key]; c.Epoch == 0 {
-			c.fenced = !exists || saved.Generation != c.connection.Generation
+			c.fenced = !exists || saved.Generation != c.connection.Generation || unconfirmed[saved.Key]
 		} else {
 			c.fenced = !exists || epochs[saved.Key] != c.Epoch
 		}
 	}
 	return connections, err
+}
+
+// awaitingAccount returns the connections whose platform account may have changed. It leaves out those that are running
+// all the same, since their connector has been replaced by a version that names no account.
+func awaitingAccount(ctx context.Context, tx *sqlx.Tx, connections map[int64]catalog.Locked) (map[int64]bool, error) {
+	var keys []int64
+	for key, connection := range connections {
+		if connection.MayHaveChanged() {
+			keys = append(keys, key)
+		}
+	}
+	awaiting := map[int64]bool{}
+	if len(keys) == 0 {
+		return awaiting, nil
+	}
+	statuses, err := lease.Statuses(ctx, tx, keys)
+	for _, key := range keys {
+		awaiting[key] = statuses[key].State != abi.Running || statuses[key].Generation != connections[key].Generation
+	}
+	return awaiting, err
 }
 
 func writeState(ctx context.Context, tx *sqlx.Tx, key int64, state map[string][]byte) error {
@@ -262,6 +303,7 @@ func (in *Inbox) insert(ctx context.Context, tx *sqlx.Tx, admitted []incoming) (
 type inboxRow struct {
 	Connection     string  `json:"connection"`
 	Key            int64   `json:"key"`
+	Generation     int64   `json:"generation"`
 	Dedupe         *string `json:"dedupe"`
 	MessageID      string  `json:"message_id"`
 	ConversationID string  `json:"conversation_id"`
@@ -277,12 +319,12 @@ type inboxRow struct {
 func (msg incoming) row() (inboxRow, error) {
 	details, err := json.Marshal(detailsOf(msg.Message))
 	row := inboxRow{
-		Connection: msg.connection.ID, Key: msg.connection.Key, MessageID: postgres.Text(msg.MessageID),
+		Connection: msg.connection.ID, Key: msg.connection.Key, Generation: msg.generation, MessageID: postgres.Text(msg.MessageID),
 		ConversationID: postgres.Text(msg.ConversationID), SenderID: postgres.Text(msg.SenderID), Text: postgres.Text(msg.Text),
 		Details: string(details), Name: postgres.Text(msg.ConversationName), Private: msg.Private,
 	}
 	if msg.MessageID != "" {
-		row.Dedupe = new(fmt.Sprintf(`\x%x`, sha256.Sum256(fmt.Appendf(nil, "%q%q", msg.ConversationID, msg.MessageID))))
+		row.Dedupe = new(fmt.Sprintf(`\x%x`, dedupeKey(msg.ConversationID, msg.MessageID)))
 	} else if msg.commitID != "" {
 		row.Dedupe = new(fmt.Sprintf(`\x%x`, sha256.Sum256(fmt.Appendf(nil, "%s %d", msg.commitID, msg.index))))
 	}
@@ -295,11 +337,11 @@ var insertSQL = `
 	WITH locked AS MATERIALIZED (
 		SELECT ` + postgres.LockSQL("inbox") + `, ` + postgres.NotifySQL(InboxTopic, "") + `
 	), given AS (
-		SELECT nextval('message_ids') AS id, r.* FROM locked, json_to_recordset($1) AS r (connection text, key bigint, dedupe bytea,
+		SELECT nextval('message_ids') AS id, r.* FROM locked, json_to_recordset($1) AS r (connection text, key bigint, generation bigint, dedupe bytea,
 			message_id text, conversation_id text, sender_id text, text text, details text, name text, private boolean)
 	), stored AS (
-		INSERT INTO inbox (id, connection, connection_key, dedupe, message_id, conversation_id, sender_id, text, details)
-		SELECT id, connection, key, dedupe, message_id, conversation_id, sender_id, text, details::json FROM given ORDER BY id
+		INSERT INTO inbox (id, connection, connection_key, generation, dedupe, message_id, conversation_id, sender_id, text, details)
+		SELECT id, connection, key, generation, dedupe, message_id, conversation_id, sender_id, text, details::json FROM given ORDER BY id
 		ON CONFLICT DO NOTHING RETURNING id
 	)
 	INSERT INTO conversations AS c (connection, conversation_id, name, private, last_id, last_text)

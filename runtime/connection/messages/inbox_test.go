@@ -43,7 +43,7 @@ func setupInbox(t *testing.T) inboxFixture {
 }
 
 func startInbox(t *testing.T, s *conntest.Stores) *Inbox {
-	inbox := NewInbox(s.DB, s.Log)
+	inbox := NewInbox(s.DB, s.Catalog, s.Log)
 	conntest.Start(t, inbox.Run)
 	return inbox
 }
@@ -224,7 +224,7 @@ func TestABadCommitDoesNotFailItsBatch(t *testing.T) {
 		for _, commit := range commits {
 			batch = append(batch, &pendingCommit{connection: c, Commit: commit, done: make(chan error, 1)})
 		}
-		NewInbox(f.DB, f.Log).commitBatch(t.Context(), batch)
+		NewInbox(f.DB, f.Catalog, f.Log).commitBatch(t.Context(), batch)
 		for _, pending := range batch {
 			stored = append(stored, <-pending.done == nil)
 		}

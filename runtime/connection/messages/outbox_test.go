@@ -209,22 +209,22 @@ func TestAnOperatorRetriesOrDiscardsAnEntryOnce(t *testing.T) {
 	queued := f.send("room", "e")
 	conntest.Equal(t, "needs attention", f.needsAttention(), []int64{unknown, failed})
 
-	retried := testenv.Must(f.outbox.Retry(t.Context(), ada, failed))(t)
+	retried := testenv.Must(f.outbox.Retry(t.Context(), ada, failed, nil))(t)
 	testenv.Check(t, f.outbox.Discard(t.Context(), ada, unknown))
 	for _, id := range []int64{failed, unknown, sent, queued} {
-		_, err := f.outbox.Retry(t.Context(), ada, id)
+		_, err := f.outbox.Retry(t.Context(), ada, id, nil)
 		conntest.WantFault(t, "retry", err, "not_troubled")
 		conntest.WantFault(t, "discard", f.outbox.Discard(t.Context(), ada, id), "not_troubled")
 	}
 	conntest.Equal(t, "needs attention afterwards", f.needsAttention(), nil)
-	conntest.Equal(t, "the old entries' statuses", []Status{f.entry(failed).Status, f.entry(unknown).Status}, []Status{Failed, Unknown})
+	conntest.Equal(t, "the statuses", []Status{f.entry(failed).Status, f.entry(unknown).Status}, []Status{Queued, Unknown})
 	var events []string
 	testenv.Check(t, f.DB.Select(&events, `SELECT action || ' ' || target FROM audit_log WHERE actor = 'ada' ORDER BY id`))
 	conntest.Equal(t, "the audit log", events, []string{fmt.Sprint("outbox.retry ", failed), fmt.Sprint("outbox.discard ", unknown)})
 
 	f.startSender()
 	f.waitFinal(retried.ID)
-	conntest.Equal(t, "attempts", f.received("room"), "a,b,c,d,e,a,b")
+	conntest.Equal(t, "attempts", f.received("room"), "a,b,c,d,e,b")
 }
 
 func TestADeletedConnectionsEntriesEndAndNeverReachItsSuccessor(t *testing.T) {
@@ -239,7 +239,7 @@ func TestADeletedConnectionsEntriesEndAndNeverReachItsSuccessor(t *testing.T) {
 	testenv.Check(t, f.outbox.sweep(t.Context()))
 	conntest.Equal(t, "statuses", []Status{f.entry(inFlight).Status, f.entry(waiting).Status}, []Status{Unknown, Failed})
 
-	_, err := f.outbox.Retry(t.Context(), access.Host, waiting)
+	_, err := f.outbox.Retry(t.Context(), access.Host, waiting, nil)
 	conntest.WantFault(t, "retry", err, "connection_disabled")
 	conntest.Equal(t, "needs attention", f.needsAttention(), []int64{waiting, inFlight})
 	f.startSender()

@@ -106,7 +106,7 @@ func setupOutbox(t *testing.T) *outboxFixture {
 	s := conntest.Open(t, string(testenv.Must(os.ReadFile(manifestPath))(t)))
 	edit := fmt.Sprintf(`{"plugin": "relay", "config": {"url": %q}, "allow_private": [%q]}`, server.URL, server.Listener.Addr())
 	return &outboxFixture{
-		Stores: s, platform: p, t: t, outbox: NewOutbox(s.DB, s.Registry, s.Log), edit: edit,
+		Stores: s, platform: p, t: t, outbox: NewOutbox(s.DB, s.Registry, s.Catalog, s.Log), edit: edit,
 		connection: s.Save(t, "bot", edit), manifest: testenv.Must(pack.ReadManifest(manifestPath))(t),
 	}
 }

@@ -56,8 +56,8 @@ func fetchAttachment(messages.Message, abi.Attachment) (driver.File, error) {
 func setup(t *testing.T) *fixture {
 	s := conntest.Open(t, `{"abi": 1, "id": "chat", "version": "1", "channel": {}}`)
 	f := &fixture{
-		Stores: s, ctx: t.Context(), inbox: messages.NewInbox(s.DB, s.Log),
-		outbox: messages.NewOutbox(s.DB, s.Registry, s.Log), logs: supervisor.NewLogs(s.DB, s.Log),
+		Stores: s, ctx: t.Context(), inbox: messages.NewInbox(s.DB, s.Catalog, s.Log),
+		outbox: messages.NewOutbox(s.DB, s.Registry, s.Catalog, s.Log), logs: supervisor.NewLogs(s.DB, s.Log),
 	}
 	keeper := testenv.Must(lease.NewKeeper(f.ctx, s.DB, s.Log, lease.Identity{}, true))(t)
 	paths := workspace.Paths{Root: t.TempDir(), Plugins: t.TempDir()}
@@ -119,6 +119,7 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	},
 
 	"messages.Get": func(f *fixture, by access.Caller) (any, error) { return messages.Get(f.ctx, f.DB, by, f.message) },
+	"Inbox.Get":    func(f *fixture, by access.Caller) (any, error) { return f.inbox.Get(f.ctx, by, f.message) },
 	"Inbox.List": func(f *fixture, by access.Caller) (any, error) {
 		return f.inbox.List(f.ctx, by, "", firstPage, noWait())
 	},
@@ -143,7 +144,7 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 		return f.outbox.GetMany(f.ctx, by, []string{fmt.Sprint(f.entry)})
 	},
 	"Outbox.NeedsAttention": func(f *fixture, by access.Caller) (any, error) { return f.outbox.NeedsAttention(f.ctx, by, firstPage) },
-	"Outbox.Retry":          func(f *fixture, by access.Caller) (any, error) { return f.outbox.Retry(f.ctx, by, f.entry) },
+	"Outbox.Retry":          func(f *fixture, by access.Caller) (any, error) { return f.outbox.Retry(f.ctx, by, f.entry, nil) },
 	"Outbox.Discard":        func(f *fixture, by access.Caller) (any, error) { return nil, f.outbox.Discard(f.ctx, by, f.entry) },
 
 	"Logs.Read":           func(f *fixture, by access.Caller) (any, error) { return f.logs.Read(f.ctx, by, "theirs", firstPage) },

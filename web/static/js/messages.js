@@ -11,6 +11,14 @@ export function sendBadge({ status }) {
   return badge(...statuses[status]);
 }
 
+/**
+ * Marks what belongs to a connection that is gone.
+ * @param {{former_connection: boolean}} item
+ */
+export function formerBadge({ former_connection: former }) {
+  return former && badge("Deleted connection", "warning");
+}
+
 /** @param {{name?: string, size?: number}} file */
 export function fileLabel({ name, size }) {
   return (name || "File") + (size ? ` (${Math.ceil(size / 1024).toLocaleString()} KiB)` : "");

@@ -83,6 +83,8 @@ type Commit struct {
 	// Account is set if the guest named its platform account. If the connection belongs to another
 	// account, the store keeps nothing of the commit and returns ErrFenced.
 	Account string
+	// EarlierAccount is the first account that the call named, and Account the last.
+	EarlierAccount string
 }
 
 func (c Commit) empty() bool { return len(c.Messages)+len(c.State)+len(c.Moves)+len(c.Account) == 0 }

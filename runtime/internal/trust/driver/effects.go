@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -162,10 +163,7 @@ func (checked *checkedEffects) setAccount(account abi.Account) error {
 	if account.ID == "" || len(account.ID) > abi.MaxID {
 		return fmt.Errorf("the id must have 1 to %d bytes", abi.MaxID)
 	}
-	if checked.commit.Account != "" && checked.commit.Account != account.ID {
-		return errors.New("one call named two accounts")
-	}
-	checked.commit.Account = account.ID
+	checked.commit.EarlierAccount, checked.commit.Account = cmp.Or(checked.commit.EarlierAccount, account.ID), account.ID
 	return nil
 }
 

@@ -13,6 +13,34 @@ import { readCatalog } from "../connection/catalog.js";
 const connection = lastPathSegment();
 const conversation = parameter("id");
 
+// The connection's id can be given to another while this page is open. Its pinned name, from the first read, cannot.
+let pinned = "";
+
+function pinnedName() {
+  if (!pinned) throw new Fault({ message: "this conversation has not loaded, or its connection does not exist; reload the page" });
+  return pinned;
+}
+
+/** @param {{limit?: string, after?: string, q?: string}} query */
+async function readHistory(query) {
+  const reply = await api("GET /api/v1/connections/{id}/history", { ...query, id: pinned || connection, conversation_id: conversation });
+  pinned = reply.connection_ref;
+  showConnection(reply.former_connection);
+  return reply;
+}
+
+/** @param {boolean} former */
+function showConnection(former) {
+  const [id] = connection.split("~");
+  fill(find("#connection"), former ? pinned : el("a", { href: url`/connections/${id}` }, id));
+  find("#former").hidden = !former;
+  // A reload must not show the conversation of the connection that has the id by then.
+  if (former) history.replaceState(null, "", url`/conversations/${pinned}?id=${conversation}`);
+  // What the operator has typed stays, so that they can copy it.
+  const text = document.querySelector("#text");
+  if (text instanceof HTMLTextAreaElement) find("#reply").hidden = former && text.value === "";
+}
+
 /**
  * Sets up the reply form.
  * @param {() => Promise<void>} onQueued is called once a message is in the outbox
@@ -57,7 +85,7 @@ function composer(onQueued) {
     const files = await Promise.all([...picker.files ?? []].map(upload));
     const body = JSON.stringify([message, files]);
     if (body !== attempt.body) attempt = { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
-    await api("POST /api/v1/connections/{id}/messages", { id: connection, body: { ...message, files }, headers: { "Idempotency-Key": attempt.key } });
+    await api("POST /api/v1/connections/{id}/messages", { id: pinnedName(), body: { ...message, files }, headers: { "Idempotency-Key": attempt.key } });
     attempt = { body: "", key: "" };
     // The operator may have started the next message meanwhile.
     if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
@@ -71,7 +99,7 @@ function composer(onQueued) {
 
   loadPage(async () => {
     const { plugins, connections } = await readCatalog();
-    const plugin = connections.find(({ id }) => id === connection)?.plugin;
+    const plugin = connections.find(({ id }) => id === connection.split("~")[0])?.plugin;
     find("#attach").hidden = !plugins.find(({ id }) => id === plugin)?.channel?.files;
   });
 
@@ -98,7 +126,7 @@ function incoming(message) {
       !message.sender_verified && badge("Unverified"),
       time(message.received_at),
       message.thread_id && el("small", {}, `Thread ${message.thread_id}`),
-      box && button("Reply", () => box.replyTo(message, sender)),
+      box && !message.former_connection && button("Reply", () => box.replyTo(message, sender)),
       el("a", { href: url`/trace/${message.id}` }, "Trace")),
     bubble(message),
     ...(message.attachments ?? []).map((file, index) =>
@@ -106,34 +134,43 @@ function incoming(message) {
 }
 
 setTitle(conversation || "Conversation");
-fill(Object.assign(find("#connection"), { href: url`/connections/${connection}` }), connection);
 
 // Scroll to the end as messages are added, unless the operator has scrolled up to read.
 let atEnd = true;
 const list = showList(find("#history"), {
-  read: (query) => api("GET /api/v1/connections/{id}/history", { ...query, id: connection, conversation_id: conversation }),
+  read: readHistory,
   entries({ history }) {
     atEnd = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
     return history.toReversed();
   },
-  topics: ["inbox", "outbox"],
+  topics: ["inbox", "outbox", "catalog"],
   search: "Search this conversation",
   // Each entry has either "in" or "out".
   render: (entry) => (entry.in ? incoming(entry.in) : outgoingMessage(/** @type {API.OutboxEntry} */ (entry.out))),
   onShow(entries) {
     const name = entries.findLast((entry) => entry.in?.conversation_name)?.in?.conversation_name;
     if (name) setTitle(name);
+    if (linked !== shownName()) showLinks();
     if (atEnd) transcript.scrollTop = transcript.scrollHeight;
   },
 });
 
 const showPaused = reconciler(find("#paused"), pausedNotice);
-follow(["sessions", "chats"], async () => {
+
+/** The connection's name as sessions give it. */
+function shownName() {
+  return find("#former").hidden ? pinned.split("~")[0] : pinned;
+}
+
+let linked = "";
+const showLinks = follow(["sessions", "chats"], async () => {
+  const name = linked = shownName();
+  if (!name) return;
   // The list of messages already reports an unreachable host.
-  const reply = await api("GET /api/v1/sessions", { q: `${connection} ${conversation}` }).catch(() => undefined);
-  const session = reply?.sessions.find((found) => found.connection === connection && found.conversation_id === conversation);
-  const chat = session ? url`chat=${session.chat_id}` : url`connection=${connection}&conversation=${conversation}`;
-  Object.assign(find("#controls"), { href: `/controls?${chat}`, hidden: !session && !permissions.has("sessions:write") });
+  const reply = await api("GET /api/v1/sessions", { q: `${name} ${conversation}` }).catch(() => undefined);
+  const session = reply?.sessions.find((found) => found.connection === name && found.conversation_id === conversation);
+  const chat = session ? url`chat=${session.chat_id}` : url`connection=${pinned}&conversation=${conversation}`;
+  Object.assign(find("#controls"), { href: `/controls?${chat}`, hidden: !session && (name === pinned || !permissions.has("sessions:write")) });
   Object.assign(find("#agent"), { href: url`/chat?session=${session?.id ?? ""}`, hidden: !session });
   showPaused(session?.paused ? [{ chat_id: session.chat_id, flag: session.flag }] : []);
 });
@@ -142,7 +179,7 @@ function erase() {
   const gone = ["every message, received, sent or still queued, and their files", "the agent's transcripts and this conversation's controls", "its default workspace, with the files in it"];
   const text = ["This permanently erases:", el("ul", {}, ...gone.map((item) => el("li", {}, item))), "The audit log, and copies on the platform and in backups, are kept."];
   return confirmThen({ title: "Erase this conversation?", text, verb: "Erase", danger: true }, async () => {
-    await api("DELETE /api/v1/connections/{id}/history", { id: connection, conversation_id: conversation });
+    await api("DELETE /api/v1/connections/{id}/history", { id: pinnedName(), conversation_id: conversation });
     location.assign("/conversations");
   });
 }

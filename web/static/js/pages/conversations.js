@@ -1,6 +1,7 @@
 import { api, url } from "../api.js";
 import { el, find, parameter } from "../dom.js";
 import { row, showList } from "../list.js";
+import { formerBadge } from "../messages.js";
 import { loadPage, time } from "../widgets.js";
 import { conversationPath } from "../agent/sessions.js";
 import { readCatalog } from "../connection/catalog.js";
@@ -10,7 +11,7 @@ function render(chat) {
   const link = el("a", { href: conversationPath(chat) }, chat.name || chat.conversation_id);
   return row(
     el("div", {}, link, chat.private && el("small", {}, "Private chat")),
-    chat.connection,
+    el("div", {}, chat.connection, " ", formerBadge(chat)),
     chat.last_text && el("span", { className: "clamped", dir: "auto" }, chat.last_text),
     time(chat.last_at));
 }
@@ -23,7 +24,7 @@ if (chosen) filter.append(el("option", { value: chosen, selected: true }, chosen
 const list = showList(find("#conversations"), {
   read: (query) => api("GET /api/v1/conversations", { ...query, connection: filter.value }),
   entries: ({ conversations }) => conversations,
-  topics: ["inbox", "outbox"],
+  topics: ["inbox", "outbox", "catalog"],
   search: "Search conversations",
   render,
 });

@@ -2,7 +2,7 @@ import { api, url } from "../api.js";
 import { el, fill, find, lastPathSegment } from "../dom.js";
 import { reconciler } from "../list.js";
 import { follow } from "../live.js";
-import { outgoingMessage } from "../messages.js";
+import { formerBadge, outgoingMessage } from "../messages.js";
 import { badge, errorNotice, facts, sentence, time } from "../widgets.js";
 import { draftForm, partsOf, renderPart, runLooks } from "../agent/entries.js";
 import { conversationPath } from "../agent/sessions.js";
@@ -23,7 +23,7 @@ function describeMessage(message) {
     facts({
       Received: [time(message.received_at)],
       From: [el("bdi", {}, message.sender_name || message.sender_id), " ", !message.sender_verified && badge("Unverified"), el("small", {}, "ID ", message.sender_id)],
-      In: [el("bdi", {}, message.conversation_name || message.conversation_id), ` on ${message.connection}`],
+      In: [el("bdi", {}, message.conversation_name || message.conversation_id), ` on ${message.connection} `, formerBadge(message)],
       Thread: [message.thread_id],
       Files: [String(message.attachments?.length || "")],
     }));

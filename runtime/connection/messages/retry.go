@@ -1,0 +1,123 @@
+package messages
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strconv"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
+)
+
+// NeedsAttentionSQL is the condition for an entry that an operator should retry or discard.
+// It leaves out typing notices and approval prompts, which are useless when late.
+const NeedsAttentionSQL = `status IN ('failed', 'unknown') AND NOT dismissed AND action <> 'typing' AND prompt = ''`
+
+// Entries is a page of the outbox, newest first.
+type Entries struct {
+	Entries []Entry `json:"entries"`
+	Next    string  `json:"next"`
+}
+
+// NeedsAttention lists the failed and unknown entries that nobody has retried or discarded.
+func (o *Outbox) NeedsAttention(ctx context.Context, by access.Caller, r page.Request) (list Entries, err error) {
+	mask, err := newMasker(ctx, o.catalog)
+	if err != nil {
+		return list, err
+	}
+	searched := `concat_ws(' ', ` + entryConnectionSQL + `, conversation_id, status, reason)`
+	var ids []int64
+	if ids, list.Next, err = mask.search(ctx, o.db, r, `
+		SELECT id, `+searched+` AS searched FROM outbox
+		WHERE `+NeedsAttentionSQL+` AND id < $1 AND `+searched+` ILIKE $3 AND `+access.InScopeSQL(entryConnectionSQL, 4)+`
+		ORDER BY id DESC LIMIT $2`, by.Scope.Connections); err != nil {
+		return list, err
+	}
+	list.Entries, err = selectEntries(ctx, o.db, mask, `WHERE id = ANY($1) ORDER BY id DESC`, pq.Array(ids))
+	return list, err
+}
+
+var errNotTroubled = fault.New(fault.Conflict, "not_troubled", "this is not a failed or unknown entry, or someone has retried or discarded it")
+
+// Discard removes an entry from the NeedsAttention list. The entry keeps its status.
+func (o *Outbox) Discard(ctx context.Context, by access.Caller, id int64) error {
+	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := tx.GetContext(ctx, &id, `UPDATE outbox SET dismissed = true, parts = NULL WHERE id = $1 AND `+NeedsAttentionSQL+`
+			AND `+access.InScopeSQL(entryConnectionSQL, 2)+` RETURNING id`, id, by.Scope.Connections); err != nil {
+			return postgres.IfNoRows(err, errNotTroubled)
+		}
+		return recordDecision(ctx, tx, by, "outbox.discard", id)
+	})
+}
+
+func recordDecision(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, id int64) error {
+	return errors.Join(audit.Record(ctx, tx, by, action, strconv.FormatInt(id, 10), nil), postgres.Notify(ctx, tx, OutboxTopic, ""))
+}
+
+// Retry queues a failed or unknown entry again. It goes on at its first unsent part, with the delivery key that the part had.
+// seen, if not nil, is the entry's Retries as the caller saw it, so that a second press is refused even if the first has failed by then.
+func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64, seen *int) (Receipt, error) {
+	e, err := o.Get(ctx, by, id)
+	if err != nil {
+		return Receipt{}, err
+	}
+	if e.Status != Failed && e.Status != Unknown || seen != nil && *seen != e.Retries {
+		return Receipt{}, errNotTroubled
+	}
+	return Receipt{ID: id, Status: Queued, ConnectionKey: e.ConnectionKey}, o.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := o.checkRetry(ctx, tx, e); err != nil {
+			return err
+		}
+		var queue string
+		if err := tx.GetContext(ctx, &queue, `SELECT queue FROM outbox WHERE id = $1`, id); err != nil {
+			return postgres.IfNoRows(err, errNotTroubled)
+		}
+		if err := lockQueue(ctx, tx, e.ConnectionKey, queue); err != nil {
+			return err
+		}
+		// If another entry is being sent, this one follows it, since a queue goes by id.
+		if err := tx.GetContext(ctx, &id, `
+			UPDATE outbox SET status = 'queued', tries = 0, retries = retries + 1, doubted = status = 'unknown', in_doubt = false,
+				due_at = (SELECT now() WHERE NOT EXISTS (SELECT FROM outbox WHERE connection_key = $3 AND queue = $4 AND status = 'queued'))
+			WHERE id = $1 AND retries = $2 AND `+NeedsAttentionSQL+` RETURNING id`, id, e.Retries, e.ConnectionKey, queue); err != nil {
+			return postgres.IfNoRows(err, errNotTroubled)
+		}
+		return errors.Join(recordDecision(ctx, tx, by, "outbox.retry", id), postgres.Notify(ctx, tx, dueTopic(e.ConnectionKey), "due"))
+	})
+}
+
+// checkRetry refuses an entry that its connection cannot send.
+func (o *Outbox) checkRetry(ctx context.Context, tx *sqlx.Tx, e Entry) error {
+	connection, err := catalog.Hold(ctx, tx, e.ConnectionRef)
+	if err != nil {
+		return err
+	}
+	request := SendRequest{Action: e.Action}
+	// The files of parts that were sent are not needed. A missing one of the others fails its part.
+	for i := 0; i < len(e.Files) && len(e.MessageIDs) == 0; i++ {
+		request.Files = append(request.Files, e.Files[i].Handle)
+	}
+	_, err = o.checkChannel(ctx, tx, connection, request)
+	return err
+}
+
+// progressFormat ends the reason of an entry that was sent in part. For one whose parts were not kept, nothing else has their number.
+const progressFormat = " (%d of %d parts were sent)"
+
+var progressPattern = regexp.MustCompile(` \(\d+ of (\d+) parts were sent\)$`)
+
+// partsInReason returns the number of parts that a reason gives, or 0.
+func partsInReason(reason string) (count int) {
+	if match := progressPattern.FindStringSubmatch(reason); match != nil {
+		count, _ = strconv.Atoi(match[1]) // A number that is too large matches no rendering either.
+	}
+	return count
+}
