@@ -56,6 +56,7 @@ type Config struct {
 	Folders     *workspace.Folders
 	Registry    *registry.Registry
 	Connections *supervisor.Supervisor
+	Inbox       *messages.Inbox
 	Outbox      *messages.Outbox
 	Keeper      *lease.Keeper
 	Log         *slog.Logger

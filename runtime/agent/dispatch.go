@@ -229,7 +229,7 @@ func (in *incoming) reply(ctx context.Context, text string) error {
 		return nil
 	}
 	_, err := in.config.Outbox.EnqueueIn(ctx, in.tx, messages.SendRequest{
-		Connection: in.connection.ID, Author: session.ByHost, Send: messages.Send{ConversationID: in.m.ConversationID, ThreadID: in.m.ThreadID, Text: text},
+		Connection: in.m.ConnectionRef, Author: session.ByHost, Send: messages.Send{ConversationID: in.m.ConversationID, ThreadID: in.m.ThreadID, Text: text},
 	})
 	if fault.Code(err) != "" {
 		return nil

@@ -105,14 +105,15 @@ func overBudget(ctx context.Context, q sqlx.QueryerContext, connection string, l
 }
 
 // recordUsage adds tokens to the run's count, and to its connection's count for the day.
+// A connection that was deleted during the run is counted under its pinned name, and so costs its successor nothing.
 func recordUsage(ctx context.Context, tx *sqlx.Tx, run *session.Run, usage model.Usage) error {
 	input, output := max(usage.Input, 0), max(usage.Output, 0)
 	if err := session.AddTokens(ctx, tx, run.ID, input, output); err != nil {
 		return err
 	}
 	_, err := tx.ExecContext(ctx, `
-		INSERT INTO token_usage AS u VALUES ($1, `+todaySQL+`, $2, $3)
-		ON CONFLICT (connection, day) DO UPDATE SET input = u.input + $2, output = u.output + $3`, run.Connection, input, output)
+		INSERT INTO token_usage AS u VALUES (coalesce((SELECT id FROM connections WHERE key = $4 FOR KEY SHARE), $1), `+todaySQL+`, $2, $3)
+		ON CONFLICT (connection, day) DO UPDATE SET input = u.input + $2, output = u.output + $3`, run.PinnedConnection(), input, output, run.ConnectionKey)
 	return err
 }
 

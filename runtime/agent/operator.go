@@ -118,7 +118,7 @@ func (a *Agent) OpenChat(ctx context.Context, by access.Caller, ref Conversation
 	if err := (messages.SendRequest{Action: "open", Send: messages.Send{ConversationID: ref.ConversationID}}).Check(); err != nil {
 		return session.Chat{}, err
 	}
-	connection, err := catalog.Get(ctx, a.config.DB, ref.Connection)
+	connection, err := catalog.Hold(ctx, a.config.DB, ref.Connection)
 	if err != nil {
 		return session.Chat{}, err
 	}
@@ -137,7 +137,7 @@ type Trace struct {
 // Trace returns the trace of a message in the caller's scope.
 func (a *Agent) Trace(ctx context.Context, by access.Caller, message int64) (t Trace, err error) {
 	t.Entries, t.Replies = []session.Entry{}, []messages.Entry{}
-	if t.Message, err = messages.Get(ctx, a.config.DB, by, message); err != nil {
+	if t.Message, err = a.config.Inbox.Get(ctx, by, message); err != nil {
 		return t, err
 	}
 	if t.Run, err = a.config.Sessions.RunOf(ctx, message); fault.Code(err) != "" {

@@ -95,7 +95,7 @@ func (w *wiring) wireConnections(context.Context) error {
 		return err
 	}
 	w.Catalog = catalog.New(w.DB, w.vault, w.Connectors, route.CheckConnection, session.CheckConnection)
-	w.Inbox, w.Outbox, w.Logs = messages.NewInbox(w.DB, w.Log), messages.NewOutbox(w.DB, w.Connectors, w.Log), supervisor.NewLogs(w.DB, w.Log)
+	w.Inbox, w.Outbox, w.Logs = messages.NewInbox(w.DB, w.Catalog, w.Log), messages.NewOutbox(w.DB, w.Connectors, w.Catalog, w.Log), supervisor.NewLogs(w.DB, w.Log)
 	w.Connections = supervisor.New(supervisor.Config{
 		DB: w.DB, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,
 		Inbox: w.Inbox, Outbox: w.Outbox, Logs: w.Logs, Log: w.Log, PublicURL: w.PublicURL, PluginPath: w.config.pluginPath(),
@@ -134,7 +134,7 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 		w.Business.Tools(), w.Configure.Tools(), w.Controls.Tools())
 	w.Agent = agent.New(agent.Config{
 		DB: w.DB, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Approvals: w.Approvals, Gate: w.Gate, Business: w.Business, Guide: w.Guide,
-		Folders: w.Folders, Registry: w.Connectors, Connections: w.Connections, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
+		Folders: w.Folders, Registry: w.Connectors, Connections: w.Connections, Inbox: w.Inbox, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
 		Engine: c.Engine, Model: c.model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
 	})
 	return nil

@@ -84,7 +84,7 @@ func TestATroubledEntryIsRetriedOrDiscardedOnce(t *testing.T) {
 	h, bot := startWithBot(t)
 	exchange(h, bot, "a", "first")
 	exchange(h, bot, "a", "second")
-	h.SQL(`UPDATE outbox SET status = CASE text WHEN 'first' THEN 'failed' ELSE 'unknown' END`)
+	h.SQL(`UPDATE outbox SET message_ids = '{}', status = CASE text WHEN 'first' THEN 'failed' ELSE 'unknown' END`)
 	list := h.Get("/api/v1/outbox").Is("entries.#.status", `["unknown","failed"]`)
 	unknown, failed := "/api/v1/outbox/"+list.Text("entries.0.id"), "/api/v1/outbox/"+list.Text("entries.1.id")
 	if statuses := hosttest.Race(4, func(int) hosttest.Reply { return h.Post(failed+"/retry", nil) }); statuses[202] != 1 || statuses[409] != 3 {

@@ -22,7 +22,9 @@ const ChatTopic = "chats"
 type Owner struct {
 	ChatID string `db:"chat_id" json:"chat_id"`
 	// A web root has only an Operator. Any other chat has only a connection and a ConversationID.
-	Connection     string `db:"connection" json:"connection"`
+	Connection string `db:"connection" json:"-"`
+	// ConnectionName is Connection as people and programs are told it: pinned, if the connection is gone.
+	ConnectionName string `db:"connection_name" json:"connection"`
 	ConnectionKey  int64  `db:"connection_key" json:"-"`
 	ConversationID string `db:"conversation_id" json:"conversation_id"`
 	Operator       string `db:"operator" json:"operator"`
@@ -30,13 +32,21 @@ type Owner struct {
 	Trusted bool `db:"trusted" json:"trusted"`
 }
 
-const ownerColumns = `c.id AS chat_id, c.connection, c.connection_key, c.conversation_id, c.operator, c.trusted`
+var ownerColumns = `c.id AS chat_id, c.connection, ` + catalog.NameSQL("c") + ` AS connection_name, c.connection_key, c.conversation_id, c.operator, c.trusted`
+
+// PinnedConnection returns the name that stands for the chat's connection and no other, or "" for a web root.
+func (o Owner) PinnedConnection() string {
+	if !o.OnPlatform() {
+		return ""
+	}
+	return catalog.Pinned(o.Connection, o.ConnectionKey)
+}
 
 // OnPlatform reports whether the chat is a conversation on a platform, and not a web root.
 func (o Owner) OnPlatform() bool { return o.ConnectionKey != 0 }
 
 // ErrOrphaned is returned for a chat whose connection is gone.
-var ErrOrphaned = fault.New(fault.Conflict, "connection_disabled", "the chat's connection was deleted, or given another connector")
+var ErrOrphaned = fault.New(fault.Conflict, "connection_disabled", "the chat's connection was deleted, or given another connector or platform account")
 
 // Channel returns the chat's connection, or ErrOrphaned. A newer connection that reuses the id does not count.
 func (o Owner) Channel(ctx context.Context, q sqlx.QueryerContext) (*catalog.Connection, error) {
@@ -73,7 +83,7 @@ type Chat struct {
 	DriveVerified bool   `db:"drive_verified" json:"drive_verified"`
 }
 
-const selectChats = `
+var selectChats = `
 	SELECT ` + ownerColumns + `, revision, paused, flag, managers, admin_mode, bash, auto_mode, workdir, network, vpn_profile, vpn, drive_folder, drive_verified
 	FROM chats c `
 

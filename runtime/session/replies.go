@@ -24,7 +24,7 @@ func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, request message
 		if _, err := run.Channel(ctx, tx); err != nil {
 			return messages.Receipt{}, err
 		}
-		request.Connection, request.ConversationID, request.ThreadID = run.Connection, run.ConversationID, run.ThreadID
+		request.Connection, request.ConversationID, request.ThreadID = run.PinnedConnection(), run.ConversationID, run.ThreadID
 	}
 	return s.outbox.EnqueueIn(ctx, tx, request)
 }

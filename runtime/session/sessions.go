@@ -101,7 +101,7 @@ func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, rest 
 // visibleSQL is an SQL condition on the chat c: it is the caller's own web root, or a conversation in their scope.
 // The query must pass by.OperatorName() as the numbered parameter, and by.Scope.Connections as the next one.
 func visibleSQL(parameter int) string {
-	return fmt.Sprintf(`(c.operator IN ('', $%d) AND (c.operator <> '' OR %s))`, parameter, access.InScopeSQL("c.connection", parameter+1))
+	return fmt.Sprintf(`(c.operator IN ('', $%d) AND (c.operator <> '' OR %s))`, parameter, access.InScopeSQL(catalog.NameSQL("c"), parameter+1))
 }
 
 // ChatVisibleSQL is visibleSQL for another package's query, whose column holds a chat's id.
@@ -200,7 +200,7 @@ func (s *Store) List(ctx context.Context, by access.Caller, chat string, r page.
 	}
 	list.Sessions, err = s.selectSessions(ctx, s.db, `
 		WHERE activity < $1 AND $2 IN ('', chat) AND `+visibleSQL(6)+`
-			AND (concat_ws(' ', s.id, connection, conversation_id, flag) ILIKE $4 OR s.id = ANY($5))
+			AND (concat_ws(' ', s.id, `+catalog.NameSQL("c")+`, conversation_id, flag) ILIKE $4 OR s.id = ANY($5))
 		ORDER BY activity DESC LIMIT $3`, before, chat, r.Limit+1, r.Pattern(), pq.Array(titleMatches), by.OperatorName(), by.Scope.Connections)
 	list.Sessions, list.Next = page.Cut(r, list.Sessions, func(s Session) int64 { return s.Activity })
 	return list, err

@@ -145,6 +145,7 @@ func Fingerprints(ctx context.Context, q sqlx.QueryerContext, ids []string) (fin
 // Locked is a connection that Lock has locked, with the rules for admitting its messages.
 type Locked struct {
 	Fingerprint
+	AccountState
 	Admission postgres.JSON[Admission] `db:"admission"`
 }
 
@@ -152,7 +153,7 @@ type Locked struct {
 func Lock(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]Locked, error) {
 	var rows []Locked
 	err := tx.SelectContext(ctx, &rows, `
-		SELECT key, generation, id, plugin, enabled, admission FROM connections
+		SELECT key, generation, id, plugin, enabled, admission, account, unconfirmed_from, account_from FROM connections
 		WHERE key = ANY(`+postgres.KeysSQL(keys)+`) ORDER BY key FOR KEY SHARE`)
 	locked := make(map[int64]Locked, len(rows))
 	for _, row := range rows {

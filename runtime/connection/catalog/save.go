@@ -46,6 +46,8 @@ type Preview struct {
 type draft struct {
 	Preview
 	secrets secrets
+	// signsInAnew is set if the edit changes secrets or settings, either of which may lead to another platform account.
+	signsInAnew bool
 }
 
 // Save stores an edit, and returns the connection with the new revision.
@@ -126,6 +128,7 @@ func (c *Catalog) validate(ctx context.Context, tx *sqlx.Tx, by access.Caller, i
 	if err := grant.Check(m, grant.Settings{Config: config, Secrets: d.secrets.values()}, d.After.Enabled); err != nil {
 		return d, err
 	}
+	d.signsInAnew = d.After.Key != 0 && (!stored.equal(d.secrets) || !bytes.Equal(d.Before.Config, d.After.Config))
 	if edit.Restart || d.After.Key == 0 || !stored.equal(d.secrets) || !sameDriverSettings(d.Before, d.After) {
 		d.After.Generation++
 	}
@@ -165,6 +168,11 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d dr
 		after.ID, after.Generation, after.Plugin, after.Enabled, after.AutoReply, after.ChatApprovals, after.Agent, string(after.Config),
 		after.Admission, after.AllowPrivate, after.CA, after.Instructions, after.Routes, after.MainSessionID, after.SenderLinks, after.Principals); err != nil {
 		return err
+	}
+	if d.signsInAnew {
+		if err := doubtAccount(ctx, tx, after.Key); err != nil {
+			return err
+		}
 	}
 	if _, err := tx.ExecContext(ctx, `DELETE FROM connection_secrets WHERE connection_key = $1`, after.Key); err != nil {
 		return err

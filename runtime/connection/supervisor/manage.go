@@ -209,6 +209,10 @@ func (s *Supervisor) waitStarted(ctx context.Context, fingerprint catalog.Finger
 	changed, cancel := s.config.DB.Watch(lease.Topic)
 	defer cancel()
 	for {
+		// Another platform account gives the connection another key while it starts.
+		if current, err := catalog.Fingerprints(ctx, s.config.DB, []string{fingerprint.ID}); err == nil && len(current) == 1 {
+			fingerprint = current[0]
+		}
 		statuses, _ := lease.Statuses(ctx, s.config.DB, []int64{fingerprint.Key}) // A status that cannot be read counts as starting.
 		if state := statusOf(fingerprint, statuses).State; state != abi.Starting || !changed.Wait(ctx) {
 			return state

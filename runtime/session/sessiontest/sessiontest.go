@@ -31,7 +31,7 @@ type Fixture struct {
 func New(t *testing.T) *Fixture {
 	t.Parallel()
 	s := conntest.Open(t)
-	operators, outbox := operator.NewStore(s.DB, "an admin token"), messages.NewOutbox(s.DB, s.Registry, s.Log)
+	operators, outbox := operator.NewStore(s.DB, "an admin token"), messages.NewOutbox(s.DB, s.Registry, s.Catalog, s.Log)
 	return &Fixture{Stores: s, T: t, Store: session.NewStore(s.DB, s.Vault, operators, outbox)}
 }
 

@@ -43,7 +43,16 @@ func (c Config) addressTo(ctx context.Context, run *session.Run, to destination)
 		if to.Connection == "" {
 			return request, nil, fault.Request("connection_id", `"connection_id" and "conversation_id" are required here; take them from channel_list`)
 		}
-		return request, &gate.ApprovalRequest{Kind: approval.Tool}, c.requirePermission(ctx, run, access.MessagesWrite)
+		if err := c.requirePermission(ctx, run, access.MessagesWrite); err != nil {
+			return request, nil, err
+		}
+		connection, err := catalog.Hold(ctx, c.DB, to.Connection)
+		if err != nil {
+			return request, nil, err
+		}
+		// The card has the pinned name, so its approval does not pass to another connection with the id.
+		request.Connection = catalog.Pinned(connection.ID, connection.Key)
+		return request, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", to.Conversation, request.Connection)}}, nil
 	}
 	connection, err := run.Channel(ctx, c.DB)
 	if err != nil {
@@ -209,12 +218,11 @@ func (c Config) ownChat(ctx context.Context, run *session.Run) (listedChat, erro
 		return listedChat{}, err
 	}
 	chat := c.describe(ctx, connection, current)
-	history, err := c.Inbox.History(ctx, run.Caller(), connection.ID, current, page.Request{Limit: recentMessages})
-	// The key is compared because the history may include a deleted connection that had the same id.
+	history, err := c.Inbox.History(ctx, run.Caller(), run.PinnedConnection(), current, page.Request{Limit: recentMessages})
 	for _, item := range slices.Backward(history.History) {
-		if in, out := item.In, item.Out; in != nil && in.ConnectionKey == connection.Key && in.Approval == nil && in.Command == nil {
+		if in, out := item.In, item.Out; in != nil && in.Approval == nil && in.Command == nil {
 			chat.Recent = append(chat.Recent, listedMessage{[]string{in.MessageID}, cmp.Or(in.SenderName, in.SenderID), fmt.Sprintf("%.200s", in.Text)})
-		} else if out != nil && out.ConnectionKey == connection.Key && out.Action == "" && out.Author != session.ByHost {
+		} else if out != nil && out.Action == "" && out.Author != session.ByHost {
 			chat.Recent = append(chat.Recent, listedMessage{out.MessageIDs, out.Author, fmt.Sprintf("%.200s", out.Text)})
 		}
 	}
