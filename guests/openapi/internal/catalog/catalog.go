@@ -20,7 +20,7 @@ import (
 const (
 	maxDocument   = 16 << 20
 	maxOperations = 5000
-	// schemaBudget is shared evenly by the operations' schemas.
+	// schemaBudget is shared evenly by the operations with a body. Each of the others gets its share among all.
 	schemaBudget = 12 << 20
 	// maxToolset is below the host's limit for one reply, which must also hold the list of skipped operations.
 	maxToolset = 24 << 20
@@ -43,6 +43,8 @@ type reader struct {
 	paths       pathTree
 	// usesCapabilities says that the document chooses its tools with x-agent-capability.
 	usesCapabilities bool
+	// sharedCapability is the error for a declaration that is on no operation, and may have been meant for any.
+	sharedCapability error
 }
 
 // entry is an operation of the document, before it is converted.
@@ -52,6 +54,8 @@ type entry struct {
 	// template is the path as it is requested, below the base URL.
 	template string
 	err      error
+	// strayCapability is the error for a declaration that is misspelt or out of place.
+	strayCapability error
 }
 
 // Read returns the tools of a JSON or YAML document. Its errors are for the operator to read.
@@ -67,6 +71,7 @@ func Read(data []byte, options Options) (sdk.Toolset, error) {
 		return sdk.Toolset{}, err
 	}
 	r := &reader{document: document, options: options, schemas: schema.NewConverter(document), credentials: findCredentials(document, options)}
+	r.sharedCapability = documentCapability(document)
 	entries, err := r.entries()
 	if err != nil {
 		return sdk.Toolset{}, err
@@ -106,7 +111,7 @@ func (r *reader) entries() ([]*entry, error) {
 		}
 		for _, member := range item.Members() {
 			if slices.Contains(methods, strings.ToLower(member.Key)) {
-				entries = append(entries, r.entry(path.Key, item, member))
+				entries = append(entries, r.entry(path, item, member))
 			}
 		}
 		if len(entries) > maxOperations {
@@ -119,8 +124,8 @@ func (r *reader) entries() ([]*entry, error) {
 	return entries, nil
 }
 
-func (r *reader) entry(path string, item *tree.Node, member tree.Member) *entry {
-	e := &entry{method: strings.ToUpper(member.Key), path: path, item: item}
+func (r *reader) entry(path tree.Member, item *tree.Node, member tree.Member) *entry {
+	e := &entry{method: strings.ToUpper(member.Key), path: path.Key, item: item}
 	var unresolved error
 	e.operation, unresolved = r.document.Follow(member.Value)
 	// A skipped operation still exists on the server, so its path can shadow another.
@@ -128,15 +133,20 @@ func (r *reader) entry(path string, item *tree.Node, member tree.Member) *entry 
 		r.paths.add(e.template)
 		e.err = unresolved
 	}
-	r.usesCapabilities = r.usesCapabilities || e.operation.Get(capabilityKey) != nil
+	// A stray declaration still shows that the author chooses which operations are tools.
+	e.strayCapability = r.strayCapability(e, path.Value, member.Value)
+	r.usesCapabilities = r.usesCapabilities || e.operation.Get(capabilityKey) != nil || e.strayCapability != nil
 	return e
 }
 
 func (r *reader) toolset(entries []*entry) sdk.Toolset {
-	candidates := 0
+	candidates, bodies := 0, 0
 	for _, e := range entries {
 		if e.err == nil && (!r.usesCapabilities || e.operation.Get(capabilityKey) != nil) {
 			candidates++
+			if e.operation.Get("requestBody") != nil {
+				bodies++
+			}
 		}
 	}
 	var toolset sdk.Toolset
@@ -148,7 +158,11 @@ func (r *reader) toolset(entries []*entry) sdk.Toolset {
 			err = fmt.Errorf("the operations before it fill the limit of %d MiB for all tools", maxToolset>>20)
 		}
 		if err == nil {
-			operation, err = r.operation(e, schemaBudget/max(candidates, 1))
+			budget := schemaBudget / max(candidates, 1)
+			if e.operation.Get("requestBody") != nil {
+				budget = schemaBudget / max(bodies, 1)
+			}
+			operation, err = r.operation(e, budget)
 		}
 		if err != nil {
 			toolset.Skipped = append(toolset.Skipped, sdk.Skipped{Name: e.name, Reason: tree.Shorten(err.Error(), maxReason)})

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/schema"
+	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/spelling"
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/wire"
 )
@@ -69,7 +70,7 @@ func (r *reader) parameters(e *entry, binding *wire.Binding) ([]schema.Input, er
 			undeclared = slices.DeleteFunc(undeclared, func(name string) bool { return name == p.Name })
 		}
 		valueSchema, err := encoding(node, &p)
-		if err != nil {
+		if err = cmp.Or(err, checkHolder(node)); err != nil {
 			return nil, fmt.Errorf("its parameter %.80q %w", p.Name, err)
 		}
 		binding.Parameters = append(binding.Parameters, p)
@@ -85,6 +86,13 @@ func (r *reader) parameters(e *entry, binding *wire.Binding) ([]schema.Input, er
 
 // mergedParameters returns the parameters of the path and the operation. The operation's override the path's.
 func (r *reader) mergedParameters(e *entry) ([]*tree.Node, error) {
+	for _, holder := range []*tree.Node{e.item, e.operation} {
+		for _, member := range holder.Members() {
+			if spelling.Near(member.Key, "parameters") && (member.Key != "parameters" || member.Value.Kind() != tree.Array && member.Value.Kind() != tree.Null) {
+				return nil, fmt.Errorf("it has %.80q, which must be a list named parameters", member.Key)
+			}
+		}
+	}
 	shared, own := e.item.Get("parameters").Items(), e.operation.Get("parameters").Items()
 	if len(shared)+len(own) > maxParameters {
 		return nil, fmt.Errorf("it has more than %d parameters", maxParameters)
@@ -145,7 +153,26 @@ func encoding(node *tree.Node, p *wire.Parameter) (*tree.Node, error) {
 	default:
 		return nil, fmt.Errorf("has the content %.80q; only JSON and plain text are sent", mediaType)
 	}
-	return content[0].Value.Get("schema"), nil
+	if node.Get("schema") != nil {
+		return nil, errors.New("has both schema and content; keep one")
+	}
+	return content[0].Value.Get("schema"), checkHolder(content[0].Value)
+}
+
+// checkHolder checks a parameter, a body or a media type for a rule that would not be read.
+func checkHolder(node *tree.Node) error {
+	for _, member := range node.Members() {
+		switch key := member.Key; {
+		case key == "required" && member.Value.Kind() != tree.Bool:
+			return errors.New("must give required as true or false")
+		case key == "required" || key == "schema" || key == "type" && node.Get("schema") != nil:
+		case spelling.Near(key, "schema") || spelling.Near(key, "required"):
+			return fmt.Errorf("has the unknown key %.80q; write %s", key, spelling.Nearest(key, []string{"schema", "required"}))
+		case schema.MeantKeyword(key) != "":
+			return fmt.Errorf("has %.80q outside its schema, where it has no effect; move it inside", key)
+		}
+	}
+	return nil
 }
 
 func style(node *tree.Node, allowed []wire.Style, p *wire.Parameter) error {
@@ -177,6 +204,11 @@ func (r *reader) body(e *entry, binding *wire.Binding) ([]schema.Input, error) {
 	var media *tree.Node
 	if binding.MediaType, media = chooseMedia(content); binding.MediaType == "" {
 		return nil, fmt.Errorf("its body is %.80s; only JSON and URL-encoded forms are sent", content[0].Key)
+	}
+	if err := cmp.Or(checkHolder(body), checkHolder(media)); err != nil {
+		return nil, fmt.Errorf("its body %w", err)
+	} else if body.Get("schema") != nil || media.Get("required").True() && !required {
+		return nil, errors.New("its body must have schema under its media type, and required beside content")
 	}
 	if binding.MediaType == wire.FormType {
 		if binding.Fields, err = fields(media.Get("encoding")); err != nil {

@@ -17,16 +17,19 @@ func TestSchemasKeepTheirMeaning(t *testing.T) {
 		{"3.0.3", "{maximum: 9007199254740993}", `9007199254740993`, `9007199254740994`},
 		{"3.0.3", "{required: [id, a], properties: {id: {readOnly: true}}}", `{"a":1}`, `{"id":1}`},
 		{"3.0.3", "{allOf: [" + ref("Base") + ", {required: [id, a]}]}", `{"a":1}`, `{}`},
-		{"3.0.3", "{type: string, pattern: '^(?!x)'}", `"x"`, `1`},
+		{"3.0.3", "{type: string, pattern: '^(?!x)'}", `"ax"`, `1 "x"`},
+		{"3.0.3", "{pattern: '^(?=.*1)(?!.*--)[a-z1-]+$'}", `"a-1" 5`, `"a" "a--1" "A1"`},
+		{"3.0.3", `{pattern: '^[\u00e9\uD83D\uDE00]\\u0041$'}`, `"é\\u0041" "😀\\u0041"`, `"éA"`},
+		{"3.0.3", "{pattern: '^[a]{2,1500}$'}", `"aa" "` + strings.Repeat("a", 1500) + `"`, `"a" "` + strings.Repeat("a", 1501) + `"`},
 		{"3.0.3", "{pattern: '^a'}", `"ab"`, `"b"`},
-		{"3.0.3", "{oneOf: [{type: string, pattern: '^(?=a)'}, {type: string, pattern: '^(?=b)'}]}", `"a"`, `1`},
+		{"3.0.3", "{oneOf: [{type: string, pattern: '^(?=a)'}, {type: string, pattern: '^(?=b)'}]}", `"a"`, `1 "c"`},
 		{"3.0.3", "{oneOf: [{type: integer}, {minimum: 5}]}", `1 5.5`, `7`},
-		{"3.0.3", "{$ref: '#/components/schemas/Text', maxLength: 1}", `"ab"`, `1`},
+		{"3.0.3", "{$ref: '#/components/schemas/Text', maxLength: 1, type: integer}", `"a"`, `"ab" 1`},
 		{"3.0.3", "{properties: {$ref: {type: integer}, nullable: {type: string}}, example: {$ref: other.json}}", `{"$ref":1}`, `{"$ref":"a"} {"nullable":1}`},
 		{"3.1.0", "{$ref: '#/components/schemas/Text', maxLength: 1}", `"a"`, `"ab" 1`},
 		{"3.1.0", "{type: [integer, 'null'], exclusiveMinimum: 1}", `2 null`, `1 "a"`},
 		{"3.1.0", "{prefixItems: [{const: a}], items: false}", `["a"]`, `["b"] ["a",1]`},
-		{"3.1.0", "{type: object, patternProperties: {'^(?=x)': {}}, additionalProperties: false}", `{"x":1}`, `1`},
+		{"3.1.0", "{type: object, patternProperties: {'^x': {}}, additionalProperties: false}", `{"x":1}`, `1 {"y":1}`},
 	} {
 		operation := only(t, withBody(test.version, test.schema, components))
 		for want, bodies := range map[bool]string{true: test.good, false: test.bad} {
@@ -55,13 +58,11 @@ func TestReferencesToTheSameValueEnd(t *testing.T) {
 		validates(t, operation, true, `{"body":{"kind":"cat","lives":9}}`)
 		validates(t, operation, false, `{"body":{"kind":"cat"}}`)
 	}
-	doubling := "S100: {}"
-	for i := range 100 {
-		doubling += fmt.Sprintf(", S%d: {type: object, allOf: [%s, %[2]s]}", i, ref(fmt.Sprint("S", i+1)))
-	}
-	operation := only(t, withBody("3.1.0", ref("S0"), doubling))
-	validates(t, operation, true, `{"body":{}}`)
-	validates(t, operation, false, `{"body":1}`)
+	// Each generation keeps the rules of those before it, whichever is converted first.
+	animals := "Animal: {required: [name], anyOf: [" + ref("Pet") + "]}, " + strings.Replace(pets, "Pet: {", "Pet: {allOf: ["+ref("Animal")+"], ", 1)
+	operation := only(t, withBody("3.0.3", "{properties: {a: "+ref("Animal")+", c: "+ref("Cat")+"}}", animals))
+	validates(t, operation, true, `{"body":{"a":{"name":1,"kind":1,"bark":1},"c":{"name":1,"kind":1,"lives":9}}}`)
+	validates(t, operation, false, `{"body":{"c":{"name":1,"lives":9}}}`, `{"body":{"c":{"kind":1,"lives":9}}}`)
 }
 
 func TestSharedSchemasDoNotMultiply(t *testing.T) {
@@ -86,13 +87,14 @@ func TestSharedSchemasDoNotMultiply(t *testing.T) {
 		t.Fatalf("got %d operations in %d bytes, %v", len(toolset.Operations), size, err)
 	}
 	small, large := toolset.Operations[0], toolset.Operations[1]
-	validates(t, small, true, `{"body":{"p1":1,"next":{"next":{"next":{"p1":1}}}}}`)
+	validates(t, small, true, `{"body":{"p1":1}}`)
+	validates(t, small, false, `{"body":{"next":{"next":{"next":{"p1":0}}}}}`)
 	validates(t, small, false, `{"body":{"p1":0}}`)
 	validates(t, large, true, `{"body":{"p219":1}}`)
-	validates(t, large, false, `{"body":{"p219":"a"}}`)
+	validates(t, large, false, `{"body":{"p219":"a"}}`, `{"body":{"p219":0}}`)
 }
 
-func TestAnyCarelessSchemaCompiles(t *testing.T) {
+func TestAnyCarelessSchemaCompilesOrIsSkipped(t *testing.T) {
 	keywords := rapid.SampledFrom(strings.Fields(`type enum const title description format pattern nullable readOnly required default example examples
 		minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxItems maxContains uniqueItems dependentRequired dependentSchemas
 		properties patternProperties additionalProperties unevaluatedProperties propertyNames items prefixItems contains
@@ -114,6 +116,9 @@ func TestAnyCarelessSchemaCompiles(t *testing.T) {
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		version := rapid.SampledFrom([]string{"3.0.3", "3.1.0"}).Draw(t, "version")
-		only(t, withBody(version, value(t, 0), "A: "+value(t, 0)+", B: "+value(t, 1)))
+		toolset := read(t, withBody(version, value(t, 0), "A: "+value(t, 0)+", B: "+value(t, 1)))
+		if len(toolset.Operations) == 0 && !strings.HasPrefix(toolset.Skipped[0].Reason, "its schema ") {
+			t.Fatalf("got %+v", toolset)
+		}
 	})
 }

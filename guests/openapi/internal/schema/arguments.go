@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 )
@@ -19,33 +20,40 @@ type Input struct {
 }
 
 const (
-	placeholder = `{"description":"Too large to describe here."}`
+	// closed takes the place of a schema that does not fit. It accepts no value, since it could not check one.
+	closed = `{"description":"Too large to check here, so it cannot be sent.","not":{}}`
 	// definitionCost is the least that a reference adds, besides its name.
-	definitionCost = len(`,"":`) + len(placeholder)
+	definitionCost = len(`,"":`) + len(closed)
 )
 
-// Arguments returns the schema of an operation's arguments. Apart from the names of its inputs, it has at most
-// budget bytes. The schemas nearest to the arguments are kept whole, and the rest are reduced to an outline or a
-// placeholder.
+// Arguments returns the schema of an operation's arguments. To stay within budget bytes it first leaves out
+// descriptions, and then closes the schemas that are furthest from the arguments. The inputs' own may take MaxBytes.
 func (c *Converter) Arguments(inputs []Input, budget int) (string, error) {
-	a := assembly{Converter: c, level: exact, budget: min(budget, MaxBytes)}
-	c.assembled = a.arguments(inputs)
-	if a.lossy && a.err == nil {
-		a = assembly{Converter: c, level: loose, budget: min(budget, MaxBytes)}
-		c.assembled = a.arguments(inputs)
+	var a assembly
+	for _, levels := range [][2]detail{{described, described}, {described, bare}, {bare, bare}} {
+		a = assembly{Converter: c, inputLevel: levels[0], definitionLevel: levels[1], budget: min(budget, MaxBytes), spare: MaxBytes - min(budget, MaxBytes)}
+		if c.assembled = a.arguments(inputs); !a.overBudget || a.err != nil {
+			break
+		}
+	}
+	if a.err == nil && a.overBudget && a.negates {
+		a.err = errTooLarge
 	}
 	return string(c.assembled), a.err
 }
 
+var errTooLarge = errors.New("its schemas are too large to check; simplify them, or publish a document with fewer operations")
+
 // assembly puts fragments together for one operation.
 type assembly struct {
 	*Converter
-	level  detail
-	budget int
-	queue  []*tree.Node
-	queued map[*tree.Node]bool
-	lossy  bool
-	err    error
+	inputLevel, definitionLevel detail
+	// spare is what the inputs' own schemas may take beyond the budget.
+	budget, spare       int
+	queue               []*tree.Node
+	queued              map[*tree.Node]bool
+	overBudget, negates bool
+	err                 error
 }
 
 func (a *assembly) arguments(inputs []Input) []byte {
@@ -72,7 +80,9 @@ func (a *assembly) arguments(inputs []Input) []byte {
 		w.raw(`,"$defs":{`)
 		for i := 0; i < len(a.queue) && !a.abandoned(); i++ {
 			w.key(a.names[a.queue[i]])
-			a.writeFitted(w, a.queue[i], "")
+			if !a.writeFitted(w, a.queue[i], a.definitionLevel, "", 0) {
+				w.raw(closed)
+			}
 		}
 		w.raw("}")
 	}
@@ -80,7 +90,7 @@ func (a *assembly) arguments(inputs []Input) []byte {
 	return w.out
 }
 
-func (a *assembly) abandoned() bool { return a.err != nil || a.lossy && a.level == exact }
+func (a *assembly) abandoned() bool { return a.err != nil || a.overBudget && a.inputLevel == described }
 
 // group writes a group of parameters, if there are any, and reports whether one is required.
 func (a *assembly) group(w *writer, group string, inputs []Input) bool {
@@ -124,20 +134,25 @@ func (a *assembly) input(w *writer, input Input) {
 			node = target
 		}
 	}
-	a.writeFitted(w, node, tree.Shorten(input.Description, maxDescription))
-}
-
-// writeFitted writes a schema whole, as an outline or as a placeholder, whichever the budget allows.
-func (a *assembly) writeFitted(w *writer, node *tree.Node, description string) {
-	f := a.fragment(node, a.level)
-	a.err, a.lossy = cmp.Or(a.err, f.err), a.lossy || f.lossy
-	if !a.reserve(f) {
-		a.lossy = true
-		if f = a.fragment(node, outline); !a.reserve(f) {
-			w.raw(placeholder)
-			return
+	description, spare := tree.Shorten(input.Description, maxDescription), 0
+	if a.inputLevel == bare {
+		spare = a.spare
+	}
+	if !a.writeFitted(w, node, a.inputLevel, description, spare) {
+		if w.raw(closed); a.inputLevel == bare {
+			a.err = cmp.Or(a.err, errTooLarge)
 		}
 	}
+}
+
+// writeFitted writes a schema if it fits within the budget and the spare bytes, and reports whether it did.
+func (a *assembly) writeFitted(w *writer, node *tree.Node, level detail, description string, spare int) bool {
+	f := a.fragment(node, level)
+	if !a.reserve(f, spare) {
+		a.overBudget = true
+		return false
+	}
+	a.err, a.negates = cmp.Or(a.err, f.err), a.negates || f.negates
 	w.raw("{")
 	if description = cmp.Or(description, f.description); description != "" {
 		if member := tree.AppendString([]byte(`"description":`), description); len(member) < a.budget {
@@ -149,18 +164,19 @@ func (a *assembly) writeFitted(w *writer, node *tree.Node, description string) {
 		w.comma()
 	}
 	w.out = append(w.out, f.keywords[1:]...)
+	return true
 }
 
-// reserve deducts a fragment from the budget, with a placeholder for each schema that it refers to. It reports
+// reserve deducts a fragment from the budget, with a closed schema for each schema that it refers to. It reports
 // whether they fit.
-func (a *assembly) reserve(f *fragment) bool {
+func (a *assembly) reserve(f *fragment, spare int) bool {
 	cost := len(f.keywords)
-	for i := 0; i < len(f.refs) && cost <= a.budget; i++ {
+	for i := 0; i < len(f.refs) && cost <= a.budget+spare; i++ {
 		if !a.queued[f.refs[i]] {
 			cost += len(a.names[f.refs[i]]) + definitionCost
 		}
 	}
-	if cost > a.budget {
+	if cost > a.budget+spare {
 		return false
 	}
 	a.budget -= cost

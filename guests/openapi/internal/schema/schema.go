@@ -1,6 +1,5 @@
-// Package schema turns the schemas of an OpenAPI document into self-contained JSON Schema 2020-12. A constraint
-// that cannot be converted is dropped so that the result only accepts more values, since the business system
-// checks its input too.
+// Package schema turns the schemas of an OpenAPI document into self-contained JSON Schema 2020-12. No constraint
+// is dropped: one that is not understood (keywords.go) or cannot be converted is an error.
 //
 // Each schema is converted once into a fragment (writer.go), however many operations share it. Converter.Arguments
 // then assembles the fragments of one operation within a size budget. Start reading there.
@@ -8,6 +7,8 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,23 +17,24 @@ import (
 
 const (
 	maxDescription = 1000
-	// These limit the references that apply to the same value: the length of one chain, and how many a validator
-	// would visit in all.
-	maxChain  = 32
-	maxVisits = 5000
+	// maxChain limits a chain of references that apply to the same value.
+	maxChain = 32
 )
 
 // Converter converts the schemas of one document.
 type Converter struct {
 	document *tree.Node
-	// legacy is OpenAPI 3.0, where the keywords beside a $ref do not count.
+	// legacy is OpenAPI 3.0, where a type beside a $ref does not count.
 	legacy    bool
 	fragments map[fragmentKey]*fragment
 	names     map[*tree.Node]string
 	taken     map[string]bool
 	readOnly  map[*tree.Node]map[string]bool
-	patterns  map[string]bool
-	chain     int
+	patterns  map[string]*pattern
+	families  map[*tree.Node]*family
+	// parents maps each family's common schema to the one that it was cut from.
+	parents map[*tree.Node]*tree.Node
+	chain   int
 	// These buffers are reused, since growing new ones costs more than the conversion itself.
 	assembled []byte
 	scratch   [maxChain + 2][]byte
@@ -47,7 +49,9 @@ func NewConverter(document *tree.Node) *Converter {
 		names:     map[*tree.Node]string{},
 		taken:     map[string]bool{},
 		readOnly:  map[*tree.Node]map[string]bool{},
-		patterns:  map[string]bool{},
+		patterns:  map[string]*pattern{},
+		families:  map[*tree.Node]*family{},
+		parents:   map[*tree.Node]*tree.Node{},
 	}
 }
 
@@ -55,12 +59,9 @@ func NewConverter(document *tree.Node) *Converter {
 type detail int
 
 const (
-	exact detail = iota
-	// loose is for an operation that has lost a constraint. Inside "oneOf", "not" or "if", a lost constraint could
-	// reject a valid value, so those keywords are relaxed.
-	loose
-	// outline keeps only the type, and the names and types of properties.
-	outline
+	described detail = iota
+	// bare has every constraint, and no description, title, default or example.
+	bare
 )
 
 type fragmentKey struct {
@@ -74,10 +75,10 @@ type fragment struct {
 	keywords    []byte
 	description string
 	refs        []*tree.Node
-	lossy       bool
-	visits      int
-	unfinished  bool
-	err         error
+	// negates is set if a reference is within a keyword such as "not", where refusing a value can let another pass.
+	negates    bool
+	unfinished bool
+	err        error
 }
 
 func (c *Converter) fragment(node *tree.Node, level detail) *fragment {
@@ -85,18 +86,56 @@ func (c *Converter) fragment(node *tree.Node, level detail) *fragment {
 	if f := c.fragments[key]; f != nil {
 		return f
 	}
-	f := &fragment{unfinished: true, visits: 1, description: tree.Shorten(node.Get("description").Text(), maxDescription)}
-	c.fragments[key] = f
-	w := writer{Converter: c, into: f, loose: level != exact, referred: map[*tree.Node]bool{}, out: c.scratch[c.chain][:0]}
-	c.chain++
-	if level == outline {
-		w.outline(node)
-	} else {
-		w.schema(node, position{top: true, inPlace: true, owner: node})
+	f := &fragment{unfinished: true}
+	if level == described {
+		f.description = tree.Shorten(node.Get("description").Text(), maxDescription)
 	}
+	c.fragments[key] = f
+	w := writer{Converter: c, node: node, into: f, level: level, referred: map[*tree.Node]bool{}, out: c.scratch[c.chain][:0]}
+	c.chain++
+	w.schema(node, position{top: true, inPlace: true, owner: node})
 	c.chain--
 	f.keywords, f.unfinished, c.scratch[c.chain] = bytes.Clone(w.out), false, w.out
 	return f
+}
+
+// family is a schema whose choices include it again, as in "Pet is a Cat or a Dog, and Cat is a Pet with lives".
+type family struct {
+	// members are the schemas that its choices lead to. In them, it stands for common, which is the schema without its choices.
+	members map[*tree.Node]bool
+	common  *tree.Node
+}
+
+// familyOf returns the family of a schema, or nil if it has no choice that leads back to it.
+func (c *Converter) familyOf(parent *tree.Node) *family {
+	if f, known := c.families[parent]; known || cmp.Or(parent.Get("oneOf"), parent.Get("anyOf")) == nil {
+		return f
+	}
+	members := map[*tree.Node]bool{}
+	var visit func(node *tree.Node, depth int)
+	visit = func(node *tree.Node, depth int) {
+		if target, err := c.resolve(node); err == nil && target != nil && !members[target] && depth < 4*maxChain {
+			members[target] = true
+			visit(target, depth+1)
+		}
+		for _, item := range slices.Concat(node.Get("allOf").Items(), node.Get("anyOf").Items(), node.Get("oneOf").Items()) {
+			visit(item.Value, depth+1)
+		}
+	}
+	c.families[parent] = nil
+	if visit(parent, 0); members[parent] {
+		common := parent.Without("oneOf", "anyOf")
+		c.families[parent], c.parents[common] = &family{members, common}, parent
+	}
+	return c.families[parent]
+}
+
+// resolve returns what a schema's $ref points at, or nil if it has none.
+func (c *Converter) resolve(node *tree.Node) (target *tree.Node, err error) {
+	if reference := node.Get("$ref"); reference != nil {
+		target, err = c.document.Resolve(reference.Text())
+	}
+	return target, err
 }
 
 // name returns the key in "$defs" for what a reference points at.
@@ -144,10 +183,8 @@ func (c *Converter) parts(node *tree.Node) []*tree.Node {
 	const maxParts = 64
 	parts := []*tree.Node{node}
 	for i := 0; i < len(parts) && len(parts) < maxParts; i++ {
-		if reference := parts[i].Get("$ref"); reference != nil {
-			if target, err := c.document.Resolve(reference.Text()); err == nil {
-				parts = append(parts, target)
-			}
+		if target, err := c.resolve(parts[i]); err == nil && target != nil {
+			parts = append(parts, target)
 		}
 		for _, item := range parts[i].Get("allOf").Items() {
 			parts = append(parts, item.Value)

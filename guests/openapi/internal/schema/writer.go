@@ -2,7 +2,8 @@ package schema
 
 import (
 	"cmp"
-	"regexp/syntax"
+	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,12 +11,14 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/openapi/internal/tree"
 )
 
-// writer writes one fragment. It copies only known keywords of the right type, so that its output is a valid
-// schema whatever the document holds.
+// writer writes one fragment. Its output is a valid schema unless it sets the fragment's error.
 type writer struct {
 	*Converter
-	into     *fragment
-	loose    bool
+	node  *tree.Node
+	into  *fragment
+	level detail
+	// path leads from node to the schema being written, for errors.
+	path     []string
 	referred map[*tree.Node]bool
 	out      []byte
 }
@@ -27,9 +30,27 @@ type position struct {
 	inPlace bool
 	// owner is the outermost schema that describes the same value as this one.
 	owner *tree.Node
+	// inChoice says that it is within "anyOf" or "oneOf", and negated that it is within "not", "if" or "contains".
+	inChoice, negated bool
 }
 
-func (at position) sameValue() position { return position{inPlace: at.inPlace, owner: at.owner} }
+func (at position) sameValue() position {
+	at.top = false
+	return at
+}
+
+func (at position) otherValue() position { return position{negated: at.negated} }
+
+func (w *writer) fail(format string, args ...any) {
+	if w.into.err != nil {
+		return
+	}
+	place := "its schema"
+	if path := strings.Trim(w.names[w.node]+"."+strings.Join(w.path, "."), "."); path != "" {
+		place += " at " + tree.Shorten(path, 160)
+	}
+	w.into.err = fmt.Errorf("%s %s", place, fmt.Sprintf(format, args...))
+}
 
 func (w *writer) raw(text string) { w.out = append(w.out, text...) }
 
@@ -58,9 +79,12 @@ func (w *writer) schema(node *tree.Node, at position) {
 		w.raw(node.Text())
 		return
 	}
+	if node.Kind() > tree.Bool && node.Kind() != tree.Object {
+		w.fail("must be an object, such as {type: string}")
+	}
 	at.owner = cmp.Or(at.owner, node)
 	w.raw("{")
-	if description := node.Get("description").Text(); description != "" && !at.top {
+	if description := node.Get("description").Text(); description != "" && !at.top && w.level == described {
 		w.key("description")
 		w.out = tree.AppendString(w.out, tree.Shorten(description, maxDescription))
 	}
@@ -84,50 +108,48 @@ func composed(node *tree.Node) bool {
 }
 
 func (w *writer) keywords(node *tree.Node, at position, nullable bool) {
-	if reference := node.Get("$ref"); reference != nil {
-		w.reference(reference.Text(), at)
-		if w.legacy {
-			return
-		}
-	}
 	for _, member := range node.Members() {
+		if problem := misread(member); problem != "" {
+			w.fail("%s", problem)
+			continue
+		}
 		switch name, value := member.Key, member.Value; name {
+		case "$ref":
+			w.reference(value.Text(), at)
+		case "type":
+			if !w.legacy || node.Get("$ref") == nil {
+				w.types(value, nullable)
+			}
 		case "properties", "patternProperties":
-			w.schemaMap(name, value, position{})
+			w.schemaMap(name, value, at.otherValue())
 		case "dependentSchemas":
 			w.schemaMap(name, value, at.sameValue())
-		case "allOf", "anyOf":
+		case "allOf":
 			w.schemaList(name, value, at.sameValue())
-		case "oneOf":
+		case "anyOf", "oneOf":
 			// Choices with a discriminator often overlap, so "oneOf" would reject a valid value that matches two.
-			if !w.loose && node.Get("discriminator") == nil {
-				w.schemaList(name, value, at.sameValue())
-			} else if node.Get("anyOf") == nil {
-				w.schemaList("anyOf", value, at.sameValue())
+			if node.Get("discriminator") != nil && node.Get("anyOf") == nil {
+				name = "anyOf"
 			}
+			choice := at.sameValue()
+			choice.inChoice = true
+			w.schemaList(name, value, choice)
 		case "prefixItems":
-			w.schemaList(name, value, position{})
-		case "items", "contains", "propertyNames":
-			w.subschema(name, value, position{})
-		case "additionalProperties":
-			if w.allCompile(node.Get("patternProperties")) {
-				w.subschema(name, value, position{})
-			}
+			w.schemaList(name, value, at.otherValue())
+		case "items", "propertyNames", "additionalProperties", "unevaluatedProperties", "unevaluatedItems":
+			w.subschema(name, value, at.otherValue())
+		case "contains":
+			w.subschema(name, value, position{negated: true})
 		case "not", "if", "then", "else":
-			if !w.loose {
-				w.subschema(name, value, position{inPlace: at.inPlace})
-			}
-		case "unevaluatedProperties", "unevaluatedItems":
-			if !w.loose {
-				w.subschema(name, value, position{})
-			}
-		case "$dynamicRef":
-			w.into.lossy = true
+			w.subschema(name, value, position{inPlace: at.inPlace, negated: at.negated || name == "not" || name == "if"})
 		case "required":
 			w.required(value, at.owner)
 		default:
 			w.plain(node, name, value, nullable)
 		}
+	}
+	if text := node.Get("pattern"); text.Kind() == tree.String {
+		w.pattern(text.Text(), node)
 	}
 }
 
@@ -137,41 +159,28 @@ func (w *writer) reference(reference string, at position) {
 		w.into.err = cmp.Or(w.into.err, err)
 		return
 	}
-	if at.inPlace && !w.terminates(target) {
-		w.into.lossy = true
+	if family := w.familyOf(target); at.inPlace && !at.inChoice && family != nil && family.members[cmp.Or(w.parents[w.node], w.node)] {
+		target = family.common
+	}
+	name := w.name(target, reference)
+	if at.inPlace && (w.chain > maxChain || w.fragment(target, w.level).unfinished) {
+		w.fail("includes itself through %.120q, or more than %d schemas in a row", reference, maxChain)
 		return
 	}
 	if !w.referred[target] {
 		w.referred[target] = true
 		w.into.refs = append(w.into.refs, target)
 	}
+	w.into.negates = w.into.negates || at.negated
 	w.key("$ref")
-	w.raw(`"#/$defs/` + w.name(target, reference) + `"`)
-}
-
-// terminates reports whether a validator would finish within maxChain and maxVisits when it follows a reference
-// that applies to the same value.
-func (w *writer) terminates(target *tree.Node) bool {
-	if w.chain > maxChain {
-		return false
-	}
-	level := exact
-	if w.loose {
-		level = loose
-	}
-	f := w.fragment(target, level)
-	if f.unfinished || w.into.visits+f.visits > maxVisits {
-		return false
-	}
-	w.into.visits += f.visits
-	return true
+	w.raw(`"#/$defs/` + name + `"`)
 }
 
 func (w *writer) subschema(name string, value *tree.Node, at position) {
-	if value.Kind() == tree.Object || value.Kind() == tree.Bool {
-		w.key(name)
-		w.schema(value, at)
-	}
+	w.key(name)
+	w.path = append(w.path, name)
+	w.schema(value, at)
+	w.path = w.path[:len(w.path)-1]
 }
 
 func (w *writer) schemaList(name string, list *tree.Node, at position) {
@@ -191,39 +200,12 @@ func (w *writer) schemaMap(name string, schemas *tree.Node, at position) {
 	w.key(name)
 	w.raw("{")
 	for _, member := range schemas.Members() {
-		if name != "patternProperties" || w.compiles(member.Key) {
-			w.key(member.Key)
-			w.schema(member.Value, at)
+		if name == "patternProperties" {
+			member.Key = w.simplePattern(member.Key)
 		}
+		w.subschema(member.Key, member.Value, at)
 	}
 	w.raw("}")
-}
-
-// outline writes only a schema's type, and the names and types of its properties.
-func (w *writer) outline(node *tree.Node) {
-	parts, seen := w.parts(node), map[string]bool{}
-	w.raw("{")
-	if !composed(node) {
-		w.types(node.Get("type"), node.Get("nullable").True())
-		w.required(node.Get("required"), node)
-	}
-	w.key("properties")
-	w.raw("{")
-	for _, part := range parts {
-		for _, property := range part.Get("properties").Members() {
-			if seen[property.Key] {
-				continue
-			}
-			seen[property.Key] = true
-			w.key(property.Key)
-			w.raw("{")
-			if !composed(property.Value) {
-				w.types(property.Value.Get("type"), property.Value.Get("nullable").True())
-			}
-			w.raw("}")
-		}
-	}
-	w.raw("}}")
 }
 
 // maxExample is the size in bytes above which an example or default is dropped, to keep prompts short.
@@ -232,13 +214,11 @@ const maxExample = 256
 // plain writes a keyword that holds no schema.
 func (w *writer) plain(node *tree.Node, name string, value *tree.Node, nullable bool) {
 	switch name {
-	case "type":
-		w.types(value, nullable)
 	case "enum":
 		w.enum(value, node.Get("type").Text() == "string", nullable)
-	case "const":
+	case "const", "multipleOf":
 		w.copy(name, value)
-	case "title", "format", "contentMediaType", "contentEncoding":
+	case "format", "contentMediaType", "contentEncoding":
 		if value.Kind() == tree.String {
 			w.copy(name, value)
 		}
@@ -246,27 +226,20 @@ func (w *writer) plain(node *tree.Node, name string, value *tree.Node, nullable 
 		if value.True() {
 			w.copy(name, value)
 		}
-	case "pattern":
-		if value.Kind() == tree.String && w.compiles(value.Text()) {
-			w.copy(name, value)
-		}
 	case "minimum", "maximum":
 		if exclusive := "exclusiveM" + name[1:]; node.Get(exclusive).True() {
 			name = exclusive
 		}
-		w.number(name, value, true)
+		w.copy(name, value)
 	case "exclusiveMinimum", "exclusiveMaximum":
 		if value.Kind() != tree.Bool {
-			w.number(name, value, true)
+			w.copy(name, value)
 		}
-	case "multipleOf":
-		step, _ := strconv.ParseFloat(value.Text(), 64)
-		w.number(name, value, step > 0)
 	case "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "minContains", "maxContains":
-		_, err := strconv.ParseUint(strings.TrimSuffix(value.Text(), ".0"), 10, 31)
-		if name != "maxContains" || !w.loose {
-			w.number(name, value, err == nil)
-		}
+		// No arguments are as large as this, and a larger count may not fit an int.
+		count, _ := strconv.ParseFloat(value.Text(), 64)
+		w.key(name)
+		w.out = strconv.AppendInt(w.out, int64(min(count, math.MaxInt32)), 10)
 	case "dependentRequired":
 		w.key(name)
 		w.raw("{")
@@ -275,16 +248,21 @@ func (w *writer) plain(node *tree.Node, name string, value *tree.Node, nullable 
 			w.list(distinct(member.Value))
 		}
 		w.raw("}")
-	case "default":
+	default:
+		if w.level == described {
+			w.annotation(node, name, value)
+		}
+	}
+}
+
+func (w *writer) annotation(node *tree.Node, name string, value *tree.Node) {
+	switch {
+	case name == "title" && value.Kind() == tree.String:
+		w.copy(name, value)
+	case name == "default" || name == "examples" && value.Kind() == tree.Array:
 		w.writeIfShort(name, "", value, "")
-	case "example":
-		if node.Get("examples") == nil {
-			w.writeIfShort("examples", "[", value, "]")
-		}
-	case "examples":
-		if value.Kind() == tree.Array {
-			w.writeIfShort(name, "", value, "")
-		}
+	case name == "example" && node.Get("examples") == nil:
+		w.writeIfShort("examples", "[", value, "]")
 	}
 }
 
@@ -299,18 +277,6 @@ func (w *writer) writeIfShort(name, before string, value *tree.Node, after strin
 	}
 }
 
-func (w *writer) number(name string, value *tree.Node, valid bool) {
-	// A validator computes with exact fractions, so a large exponent would make it allocate that many digits.
-	_, exponent, _ := strings.Cut(strings.ToLower(value.Text()), "e")
-	if valid && value.Kind() == tree.Number && len(strings.TrimLeft(exponent, "+-")) <= 3 {
-		w.copy(name, value)
-	} else {
-		w.into.lossy = true
-	}
-}
-
-var typeNames = []string{"null", "boolean", "integer", "number", "string", "array", "object"}
-
 func (w *writer) types(value *tree.Node, nullable bool) {
 	names := distinct(value)
 	if value.Kind() == tree.String {
@@ -318,10 +284,6 @@ func (w *writer) types(value *tree.Node, nullable bool) {
 	}
 	// In YAML, a null without quotes is the value and not the type's name.
 	nullable = nullable || slices.ContainsFunc(value.Items(), func(item tree.Member) bool { return item.Value.Kind() == tree.Null })
-	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(typeNames, name) }) {
-		w.into.lossy = true
-		return
-	}
 	if nullable && !slices.Contains(names, "null") {
 		names = append(names, "null")
 	}
@@ -334,9 +296,6 @@ func (w *writer) types(value *tree.Node, nullable bool) {
 }
 
 func (w *writer) enum(values *tree.Node, ofStrings, nullable bool) {
-	if len(values.Items()) == 0 {
-		return
-	}
 	w.key("enum")
 	w.raw("[")
 	for _, item := range values.Items() {
@@ -385,20 +344,4 @@ func distinct(list *tree.Node) (texts []string) {
 		}
 	}
 	return texts
-}
-
-// compiles reports whether the host can use a pattern: Go has no lookaround or backreferences.
-func (w *writer) compiles(pattern string) bool {
-	ok, known := w.patterns[pattern]
-	if !known {
-		_, err := syntax.Parse(pattern, syntax.Perl) // the only step of regexp.Compile that fails
-		ok = err == nil
-		w.patterns[pattern] = ok
-	}
-	w.into.lossy = w.into.lossy || !ok
-	return ok
-}
-
-func (w *writer) allCompile(patterns *tree.Node) bool {
-	return !slices.ContainsFunc(patterns.Members(), func(member tree.Member) bool { return !w.compiles(member.Key) })
 }

@@ -6,6 +6,7 @@ package tree
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -98,6 +99,11 @@ func (n *Node) Get(key string) *Node {
 		}
 	}
 	return n.index[key]
+}
+
+// Without returns a copy of an object that lacks some members.
+func (n *Node) Without(keys ...string) *Node {
+	return &Node{kind: Object, members: slices.DeleteFunc(slices.Clone(n.Members()), func(m Member) bool { return slices.Contains(keys, m.Key) })}
 }
 
 // AppendJSON appends the value as compact JSON.
