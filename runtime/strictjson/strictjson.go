@@ -23,6 +23,9 @@ import (
 // MaxDepth is the deepest nesting that Decode accepts.
 const MaxDepth = 32
 
+// maxArgumentsDepth holds instead within the top-level key "arguments", where a tool may take a recursive filter.
+const maxArgumentsDepth = 128
+
 // Decode reads data into v. Unknown or duplicate keys, wrong types, null for
 // a top-level key, invalid UTF-8 and trailing data are a *fault.Error with the
 // code invalid_request. Fields of type json.RawMessage keep their digits.
@@ -71,7 +74,7 @@ func Complete(data []byte, v any, nullable ...string) error {
 // scan checks what the unmarshaller has no option for: depth and nulls.
 func scan(data []byte, nullable []string) error {
 	decoder := jsontext.NewDecoder(bytes.NewReader(data))
-	for {
+	for limit := MaxDepth; ; {
 		token, err := decoder.ReadToken()
 		if errors.Is(err, io.EOF) {
 			return fault.Request("", "the JSON is empty")
@@ -79,8 +82,13 @@ func scan(data []byte, nullable []string) error {
 			return syntaxFault(data, err)
 		}
 		depth := decoder.StackDepth()
-		if depth > MaxDepth {
-			return fault.Request("", "the JSON is nested more than %d levels deep", MaxDepth)
+		if depth == 1 && token.Kind() == '"' {
+			if limit = MaxDepth; decoder.StackPointer() == "/arguments" {
+				limit = maxArgumentsDepth
+			}
+		}
+		if depth > limit {
+			return fault.Request("", "the JSON is nested more than %d levels deep", limit)
 		}
 		if token.Kind() == 'n' && depth <= 1 {
 			if field := dotted(decoder.StackPointer()); field == "" {

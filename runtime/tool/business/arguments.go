@@ -1,6 +1,7 @@
 package business
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"regexp"
@@ -8,11 +9,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/schemacheck"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
@@ -24,7 +23,7 @@ const maxSchemas = 1024
 type argumentSchema struct {
 	// shown is the schema for agents, which lacks the subject's fields. compiled is the whole schema.
 	shown    json.RawMessage
-	compiled *jsonschema.Schema
+	compiled *schemacheck.Schema
 	subject  []subjectPosition
 }
 
@@ -40,15 +39,15 @@ type schemaCache struct {
 	schemas map[[2]string]*argumentSchema
 }
 
-func (c *schemaCache) get(op routeOperation) (*argumentSchema, error) {
-	key := [2]string{op.Schema, op.source.SubjectField}
+func (c *schemaCache) get(op routeOperation, text string) (*argumentSchema, error) {
+	key := [2]string{text, op.source.SubjectField}
 	c.mu.Lock()
 	schema := c.schemas[key]
 	c.mu.Unlock()
 	if schema != nil {
 		return schema, nil
 	}
-	schema, err := compile(op.Schema, op.source.SubjectField)
+	schema, err := compile(text, op.source.SubjectField)
 	if err != nil {
 		return nil, fault.New(fault.Upstream, errProvider.Code, "the schema of %q is not valid JSON Schema; an operator must correct its provider", op.Name)
 	}
@@ -62,54 +61,62 @@ func (c *schemaCache) get(op routeOperation) (*argumentSchema, error) {
 }
 
 func compile(text, subjectField string) (*argumentSchema, error) {
+	compiled, err := schemacheck.Parse(text)
+	if err != nil {
+		return nil, err
+	}
 	root, err := grant.DecodeObject([]byte(text))
 	if err != nil {
 		return nil, err
 	}
-	s := &argumentSchema{}
-	// Validation uses the whole schema. A second copy is decoded below, to be edited.
-	if s.compiled, err = manifest.CompileSchema(root); err != nil {
-		return nil, err
-	}
-	if root, err = grant.DecodeObject([]byte(text)); err == nil && subjectField != "" {
-		s.hideSubject(root, root, "", subjectField, 0)
+	s := &argumentSchema{compiled: compiled}
+	if subjectField != "" {
+		s.hideSubject(root, root, "", subjectField)
 		groups, _ := root["properties"].(map[string]any)
 		for name, group := range groups {
-			s.hideSubject(root, group, name, subjectField, 0)
+			s.hideSubject(root, group, name, subjectField)
 			if group, _ := group.(map[string]any); len(s.subject) > 0 && s.subject[len(s.subject)-1].group == name && group["required"] == nil {
 				removeRequired(root, name)
 			}
 		}
 	}
-	if err == nil {
-		s.shown, err = json.Marshal(root)
-	}
+	s.shown, err = json.Marshal(root)
 	return s, err
 }
 
-// hideSubject removes the subject's field from an object's schema, following allOf and $ref, and records its position.
-func (s *argumentSchema) hideSubject(root map[string]any, value any, group, field string, depth int) {
-	const maxDepth = 4
-	schema, _ := value.(map[string]any)
-	if schema == nil || depth > maxDepth {
-		return
-	}
-	properties, _ := schema["properties"].(map[string]any)
-	for name, property := range properties {
-		if property, _ := property.(map[string]any); strings.EqualFold(name, field) {
-			s.subject = append(s.subject, subjectPosition{group, name, property["type"] == "integer" || property["type"] == "number"})
-			delete(properties, name)
-			removeRequired(schema, name)
+// hideSubject removes the subject's field from an object's schema, and records its position.
+func (s *argumentSchema) hideSubject(root map[string]any, value any, group, field string) {
+	for _, schema := range schemaParts(root, value, "allOf") {
+		properties, _ := schema["properties"].(map[string]any)
+		for name, property := range properties {
+			if property, _ := property.(map[string]any); strings.EqualFold(name, field) {
+				s.subject = append(s.subject, subjectPosition{group, name, property["type"] == "integer" || property["type"] == "number"})
+				delete(properties, name)
+				removeRequired(schema, name)
+			}
 		}
 	}
-	parts, _ := schema["allOf"].([]any)
-	if reference, ok := schema["$ref"].(string); ok {
-		definitions, _ := root["$defs"].(map[string]any)
-		parts = append(parts, definitions[strings.TrimPrefix(reference, "#/$defs/")])
+}
+
+// schemaParts returns a schema, and those that it applies to the same value through $ref and the given keywords.
+func schemaParts(root map[string]any, value any, keywords ...string) (parts []map[string]any) {
+	followed := map[string]bool{}
+	for queue := []any{value}; len(queue) > 0; queue = queue[1:] {
+		schema, ok := queue[0].(map[string]any)
+		if !ok {
+			continue
+		}
+		parts = append(parts, schema)
+		if reference, ok := schema["$ref"].(string); ok && !followed[reference] {
+			followed[reference] = true
+			queue = append(queue, schemacheck.Resolve(root, reference))
+		}
+		for _, keyword := range keywords {
+			list, _ := schema[keyword].([]any)
+			queue = append(queue, list...)
+		}
 	}
-	for _, part := range parts {
-		s.hideSubject(root, part, group, field, depth+1)
-	}
+	return parts
 }
 
 func removeRequired(schema map[string]any, name string) {
@@ -121,12 +128,31 @@ func removeRequired(schema map[string]any, name string) {
 
 var wholeNumber = regexp.MustCompile(`^(0|-?[1-9][0-9]*)$`)
 
-// prepare sets the subject's fields, overwriting any values that the agent gave, and validates the arguments.
-func (s *argumentSchema) prepare(given json.RawMessage, subject string) (map[string]any, error) {
+// prepareArguments sets the subject's fields, overwriting any values that the agent gave, and validates the arguments.
+func (h *Hub) prepareArguments(ctx context.Context, op routeOperation, given json.RawMessage, subject string) (map[string]any, error) {
+	schema, err := h.schemas.get(op, op.Schema)
+	if err != nil {
+		return nil, err
+	}
 	arguments, err := grant.DecodeObject(given)
 	if err != nil {
 		return nil, fault.Request("arguments", `"arguments" must be an object`)
 	}
+	schema.setSubject(arguments, subject)
+	ctx, stop := untilCallerLeaves(ctx)
+	defer stop()
+	if err := schema.check(ctx, arguments, "the operation's schema"); err != nil {
+		return nil, err
+	}
+	if text, held := op.tools.AcceptedSchemas[op.Name]; held {
+		if schema, err = h.schemas.get(op, text); err == nil {
+			err = schema.check(ctx, arguments, "the operation's earlier schema, which also holds until an operator accepts the new one")
+		}
+	}
+	return arguments, err
+}
+
+func (s *argumentSchema) setSubject(arguments map[string]any, subject string) {
 	for _, position := range s.subject {
 		parent := arguments
 		if position.group != "" {
@@ -141,12 +167,21 @@ func (s *argumentSchema) prepare(given json.RawMessage, subject string) (map[str
 			parent[position.name] = subject
 		}
 	}
-	if invalid, ok := errors.AsType[*jsonschema.ValidationError](s.compiled.Validate(arguments)); ok {
-		_, causes, _ := strings.Cut(invalid.Error(), "\n")
-		return nil, fault.New(fault.Invalid, "invalid_arguments", "the arguments do not fit the operation's schema:\n%.1000s", causes).At("arguments")
-	}
-	return arguments, nil
 }
+
+func (s *argumentSchema) check(ctx context.Context, arguments map[string]any, what string) error {
+	err := s.compiled.Check(ctx, arguments)
+	if _, invalid := errors.AsType[*schemacheck.Invalid](err); invalid {
+		return fault.New(fault.Invalid, "invalid_arguments", "the arguments do not fit %s:\n%v", what, err).At("arguments")
+	} else if _, limited := errors.AsType[*schemacheck.LimitError](err); limited {
+		return fault.New(fault.Invalid, "invalid_arguments", "the arguments have %v", err).At("arguments")
+	} else if err != nil {
+		return errCheckStopped
+	}
+	return nil
+}
+
+var errCheckStopped = fault.New(fault.Unavailable, "unavailable", "the call ended while its arguments were being checked, and nothing was sent")
 
 var secretName = regexp.MustCompile(`(?i)(password|passphrase|secret|token|api[-_]?key|authorization)$`)
 

@@ -22,9 +22,13 @@ func useEchoProvider(tb testing.TB, h *hosttest.Host, document string, source ob
 	}))
 	tb.Cleanup(server.Close)
 	h.Connect("echo", object{"plugin": "openapi", "config": object{"base_url": server.URL, "spec": document}, "allow_private": []string{hosttest.Address(server.URL)}})
+	approvals := []string{}
+	if strings.Contains(document, "operationId: sign") {
+		approvals = append(approvals, "sign")
+	}
 	h.Amend(routeSetup, object{
 		"tool_sources": []object{with(object{"provider": "echo", "allow": []string{"*"}}, source)},
-		"agent_direct": object{"enabled": true, "write_tools": []string{"count"}, "force_approval_tools": []string{"sign"}},
+		"agent_direct": object{"enabled": true, "write_tools": []string{"count"}, "force_approval_tools": approvals},
 	}).Want(200)
 	return server.URL
 }

@@ -151,7 +151,7 @@ func (h *Hub) Search(ctx context.Context, agent gate.Agent, query Query) (Search
 	for _, p := range h.readProviders(ctx, &r, false) {
 		providerFailed = providerFailed || p.err != nil
 		for _, op := range p.operations() {
-			if score := op.score(query.Query, words); (score > 0 || len(words) == 0) && op.refusal(auth.scopes) == nil {
+			if score := op.score(query.Query, words); (score > 0 || len(words) == 0) && op.refusal(auth.scopes) == nil && op.subjectRefusal() == nil {
 				matches = append(matches, match{op, score})
 			}
 		}
@@ -162,7 +162,7 @@ func (h *Hub) Search(ctx context.Context, agent gate.Agent, query Query) (Search
 	slices.SortStableFunc(matches, func(a, b match) int { return b.score - a.score })
 	found := SearchResult{Tools: []FoundTool{}, Matches: len(matches)}
 	for _, m := range matches[:min(len(matches), r.ToolLimit())] {
-		schema, err := h.schemas.get(m.routeOperation)
+		schema, err := h.schemas.get(m.routeOperation, m.Schema)
 		if err != nil {
 			return SearchResult{}, err
 		}

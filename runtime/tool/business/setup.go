@@ -47,6 +47,8 @@ type Provider struct {
 	Signed     bool          `json:"signed"`
 	Operations []Operation   `json:"operations"`
 	Skipped    []abi.Skipped `json:"skipped"`
+	// Toolset is absent if there is an error.
+	Toolset *ToolsetState `json:"toolset,omitempty"`
 }
 
 // Operation is a provider's operation with the route's rules applied.
@@ -70,12 +72,7 @@ type Catalog struct {
 
 // ReadCatalog reloads the providers' operations without calling any. If draft is not nil, it is used in place of the saved settings.
 func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, draft *route.AgentSettings) (Catalog, error) {
-	saved, err := h.config.Routes.Route(ctx, by, key)
-	if err == nil && draft != nil {
-		edit := route.SetupEdit{ExpectedRevision: saved.Revision, AgentSettings: *draft}
-		err = edit.Check()
-		saved.AgentSettings = edit.AgentSettings
-	}
+	saved, err := h.routeWithDraft(ctx, by, key, draft)
 	if err != nil {
 		return Catalog{}, err
 	}
@@ -84,12 +81,13 @@ func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, dra
 		provider := Provider{ID: p.source.Provider, Operations: []Operation{}, Skipped: []abi.Skipped{}}
 		if p.err == nil {
 			provider.Signed, provider.Skipped = p.tools.Signed, append(provider.Skipped, p.tools.Skipped...)
+			provider.Toolset = new(stateOf(p.tools))
 		} else if provider.Error = p.err.Error(); fault.Code(p.err) == "" {
 			return Catalog{}, p.err
 		}
 		for _, op := range p.operations() {
 			operation := Operation{op.Name, op.Description, op.Method, op.Path, op.Scope, !op.writes(), op.Approval, op.needsApproval(), ""}
-			if refusal := op.refusal(unrestricted); refusal != nil {
+			if refusal := cmp.Or(op.refusal(unrestricted), op.subjectRefusal()); refusal != nil {
 				operation.Refusal = refusal.Code
 			}
 			provider.Operations = append(provider.Operations, operation)
@@ -97,4 +95,15 @@ func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, dra
 		catalog.Providers = append(catalog.Providers, provider)
 	}
 	return catalog, nil
+}
+
+// routeWithDraft returns a route, with settings that are not yet saved in place of its own unless draft is nil.
+func (h *Hub) routeWithDraft(ctx context.Context, by access.Caller, key string, draft *route.AgentSettings) (route.Route, error) {
+	saved, err := h.config.Routes.Route(ctx, by, key)
+	if err == nil && draft != nil {
+		edit := route.SetupEdit{ExpectedRevision: saved.Revision, AgentSettings: *draft}
+		err = edit.Check()
+		saved.AgentSettings = edit.AgentSettings
+	}
+	return saved, err
 }

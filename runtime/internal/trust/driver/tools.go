@@ -81,9 +81,14 @@ func uncertainText(status int) string {
 
 // Tools asks the guest for its operations. The error may quote the guest, so only operators may see it.
 func (d *Driver) Tools(ctx context.Context) (abi.Toolset, error) {
-	var toolset abi.Toolset
-	c := &call{driver: d, op: abi.OpTools, result: &toolset}
-	_, err := c.run(ctx, struct{}{})
+	toolset, _, err := d.ToolsWithEvidence(ctx)
+	return toolset, err
+}
+
+// ToolsWithEvidence is like Tools, and also returns evidence for ToolsUnchanged, which may be empty.
+func (d *Driver) ToolsWithEvidence(ctx context.Context) (toolset abi.Toolset, evidence []byte, err error) {
+	c := &call{driver: d, op: abi.OpTools, result: &toolset, reads: &toolReads{}}
+	_, err = c.run(ctx, struct{}{})
 	switch {
 	case err != nil:
 		err = errors.New(d.sanitize(err.Error()))
@@ -94,7 +99,10 @@ func (d *Driver) Tools(ctx context.Context) (abi.Toolset, error) {
 	}
 	if err != nil {
 		d.log(slog.LevelError, "tools: %v", err)
-		return abi.Toolset{}, err
+		return abi.Toolset{}, nil, err
 	}
-	return toolset, nil
+	if c.storedState == nil && !c.reads.Incomplete {
+		evidence, err = abi.Marshal(c.reads)
+	}
+	return toolset, evidence, err
 }

@@ -34,6 +34,12 @@ func (s *Schema) Check(ctx context.Context, value any) error {
 	return err
 }
 
+// FitsProperty reports whether a value fits the schema of one top-level property.
+func (s *Schema) FitsProperty(name string, value any) bool {
+	property := s.root.properties[name]
+	return property == nil || (&Schema{property}).Check(context.Background(), value) == nil
+}
+
 func (s *Schema) check(ctx context.Context, value any) (steps int, err error) {
 	if err := checkLimits(value, 0); err != nil {
 		return 0, err

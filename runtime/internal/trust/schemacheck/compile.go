@@ -62,7 +62,7 @@ func Parse(text string) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := CheckKeywords(document); err != nil {
+	if err := checkKeywords(document); err != nil {
 		return nil, err
 	}
 	return Compile(document)

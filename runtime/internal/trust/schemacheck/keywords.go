@@ -48,17 +48,17 @@ var constraintNames = slices.Sorted(maps.Keys(constraints))
 // otherSpellings are what people write for a keyword, but are not near it.
 var otherSpellings = map[string]string{"min": "minimum", "max": "maximum", "regex": "pattern", "ref": "$ref", "enums": "enum", "item": "items"}
 
-// CheckKeywords refuses what looks like a rule but which a validator would pass over: a misspelt keyword, one that the
+// checkKeywords refuses what looks like a rule but which a validator would pass over: a misspelt keyword, one that the
 // schema's draft lacks, or one beside a "$ref" in a draft that ignores those. Other unknown keys are annotations.
 // Compile refuses a keyword of the wrong type.
-func CheckKeywords(document map[string]any) error {
+func checkKeywords(document map[string]any) error {
 	w := keywordWalk{document: document, followed: map[string]bool{}}
 	if err := w.schema(document, "", 2020); err != nil {
 		return err
 	}
 	// A reference may point outside "$defs". The queue grows as it is read.
 	for i := 0; i < len(w.elsewhere); i++ {
-		if err := w.schema(resolve(document, w.elsewhere[i]), w.elsewhere[i][1:], draftOf(document, 2020)); err != nil {
+		if err := w.schema(Resolve(document, w.elsewhere[i]), w.elsewhere[i][1:], draftOf(document, 2020)); err != nil {
 			return err
 		}
 	}
@@ -145,8 +145,8 @@ func draftOf(schema map[string]any, inherited int) int {
 	return inherited
 }
 
-// resolve returns what a reference such as "#/$defs/Order" points at, or nil.
-func resolve(document map[string]any, reference string) (target any) {
+// Resolve returns what a reference such as "#/$defs/Order" points at, or nil.
+func Resolve(document map[string]any, reference string) (target any) {
 	fragment, local := strings.CutPrefix(reference, "#")
 	pointer, err := url.PathUnescape(fragment)
 	if !local || err != nil || !jsontext.Pointer(pointer).IsValid() {

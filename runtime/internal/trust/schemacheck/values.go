@@ -128,9 +128,10 @@ func (c *checker) digest(value any) digest {
 	case string:
 		c.spend(1 + len(value)/bytesPerStep)
 		return sha256.Sum256([]byte(`"` + value))
-	case json.Number:
-		c.spend(1 + numberCost(value))
-		return sha256.Sum256([]byte(fraction(value).String()))
+	case json.Number, float64, int64, uint64: // A manifest's defaults are decoded from CBOR.
+		number := json.Number(fmt.Sprint(value))
+		c.spend(1 + numberCost(number))
+		return sha256.Sum256(fmt.Append(nil, fraction(number)))
 	case []any, map[string]any:
 		if sum, kept := c.digests[identity(value)]; !c.spend(1) || kept {
 			return sum

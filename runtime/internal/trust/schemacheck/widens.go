@@ -140,7 +140,7 @@ func (c *comparison) references(before, after any, path string, exact bool) {
 		return
 	}
 	c.compared[pair] = true
-	if old, now := resolve(c.before, pair.before), resolve(c.after, pair.after); old != nil && now != nil {
+	if old, now := Resolve(c.before, pair.before), Resolve(c.after, pair.after); old != nil && now != nil {
 		c.schemas(old, now, path, exact)
 	} else {
 		c.report(path, "$ref", before, after)

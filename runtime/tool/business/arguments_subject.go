@@ -1,0 +1,103 @@
+package business
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/toolset"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/spelling"
+)
+
+// subjectUse says how a provider's operations take a subject field.
+type subjectUse struct {
+	// found is set if any operation has the field. If none has, nearest is the field that was probably meant.
+	found   bool
+	nearest string
+	// otherSpelling has the operations that lack the field but have it in another style, such as clerkId for clerk_id.
+	// The host would not fill that in, so an agent could name any user.
+	otherSpelling map[string]string
+}
+
+// subjectCache keeps each subjectUse by the toolset's revision and the field, since finding it reads every schema.
+type subjectCache struct {
+	mu   sync.Mutex
+	uses map[[2]string]*subjectUse
+}
+
+func (c *subjectCache) get(tools *toolset.Set, field string) *subjectUse {
+	if field == "" {
+		return &subjectUse{found: true}
+	}
+	key := [2]string{tools.Revision, field}
+	c.mu.Lock()
+	use := c.uses[key]
+	c.mu.Unlock()
+	if use != nil {
+		return use
+	}
+	use = findSubject(tools.Operations, field)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.uses == nil || len(c.uses) >= maxSchemas {
+		c.uses = map[[2]string]*subjectUse{}
+	}
+	c.uses[key] = use
+	return use
+}
+
+func findSubject(operations []abi.Operation, field string) *subjectUse {
+	use, all := &subjectUse{otherSpelling: map[string]string{}}, map[string]bool{}
+	for _, operation := range operations {
+		names := argumentNames(operation)
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, field) }) {
+			use.found = true
+			continue
+		}
+		for _, name := range names {
+			if all[name] = true; spelling.Fold(name) == spelling.Fold(field) {
+				use.otherSpelling[operation.Name] = name
+			}
+		}
+	}
+	if !use.found {
+		use.nearest = spelling.Nearest(field, slices.Sorted(maps.Keys(all)))
+	}
+	return use
+}
+
+var pathVariable = regexp.MustCompile(`\{([^{}]*)\}`)
+
+// argumentNames returns the names in which the host could put the subject: the path's variables, the arguments, and their own fields.
+func argumentNames(operation abi.Operation) (names []string) {
+	for _, variable := range pathVariable.FindAllStringSubmatch(operation.Path, -1) {
+		names = append(names, variable[1])
+	}
+	root, _ := grant.DecodeObject([]byte(operation.Schema)) // The toolset has only schemas that compile.
+	fieldsOf := func(schema any) (fields []any) {
+		for _, part := range schemaParts(root, schema, "allOf", "anyOf", "oneOf") {
+			properties, _ := part["properties"].(map[string]any)
+			names, fields = slices.AppendSeq(names, maps.Keys(properties)), slices.AppendSeq(fields, maps.Values(properties))
+		}
+		return fields
+	}
+	fieldsOf(map[string]any{"allOf": fieldsOf(root)})
+	return names
+}
+
+// subjectRefusal returns a fault if the route's subject field would leave the agent free to name the user, or nil.
+func (op routeOperation) subjectRefusal() *fault.Error {
+	if !op.subject.found {
+		return fault.New(fault.Forbidden, "subject_field_unmatched",
+			"no operation has the route's subject field %q, so the host cannot say who is acting; an operator must correct it in step 3 of Configure Connection", op.source.SubjectField)
+	} else if name := op.subject.otherSpelling[op.Name]; name != "" {
+		return fault.New(fault.Forbidden, "subject_field_unmatched",
+			"%q has %.120q in place of the route's subject field %q, so the host cannot say who is acting; the business system must use one spelling", op.Name, name, op.source.SubjectField)
+	}
+	return nil
+}
