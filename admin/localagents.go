@@ -49,7 +49,7 @@ func (api localAgentAPI) routes() []httpRoute {
 func (api localAgentAPI) invoke(r *request, tool string, arguments any) (result business.Result, err error) {
 	encoded, err := json.Marshal(arguments)
 	if err == nil {
-		encoded, err = api.gate.Call(r.ctx, r.agent, tool, encoded)
+		encoded, err = api.gate.Call(r.offerHangUpWatch(r.ctx), r.agent, tool, encoded)
 	}
 	if err == nil {
 		err = json.Unmarshal(encoded, &result)

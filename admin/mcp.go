@@ -37,6 +37,9 @@ func (api mcpAPI) mcp(r *request) error {
 	}
 	ctx, stop := r.untilHangUp(r.agent.Run != nil)
 	defer stop()
+	if r.agent.Run == nil {
+		ctx = r.offerHangUpWatch(ctx)
+	}
 	server, err := api.mcpServer(ctx, r)
 	if err != nil {
 		return err

@@ -76,6 +76,7 @@ func apiRoutes(h *host.Host) []httpRoute {
 		fileAPI{h.Connections, h.Outbox}.routes(),
 		clientAPI{h.Routes, h.Business}.routes(),
 		routeAPI{h.Routes, h.Business}.routes(),
+		toolsetAPI{h.Business}.routes(),
 		authorizeAPI{h.Routes}.routes(),
 		localAgentAPI{h.Business, h.Gate}.routes(),
 		mcpAPI{h.Business, h.Gate, h.Agent}.routes(),

@@ -94,7 +94,6 @@ func (s *Supervisor) Run(ctx context.Context) {
 	defer s.stopAll()
 	defer s.config.DB.Subscribe(catalog.Topic, s.markDirty)()
 	defer s.config.DB.Subscribe(registry.Topic, func(string) { s.markDirty(allConnections) })()
-	defer s.config.DB.Subscribe(toolsTopic, s.dropCachedTools)()
 	s.markDirty(allConnections)
 	for retry := (<-chan time.Time)(nil); ; {
 		select {

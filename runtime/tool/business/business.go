@@ -37,6 +37,7 @@ type Config struct {
 type Hub struct {
 	config   Config
 	schemas  schemaCache
+	subjects subjectCache
 	inFlight atomic.Int32
 }
 

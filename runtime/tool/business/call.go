@@ -88,11 +88,7 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	if err != nil {
 		return gate.Plan{}, err
 	}
-	schema, err := h.schemas.get(op)
-	if err != nil {
-		return gate.Plan{}, err
-	}
-	arguments, err := schema.prepare(entry.content, auth.principal.ID)
+	arguments, err := h.prepareArguments(ctx, op, entry.content, auth.principal.ID)
 	if err != nil {
 		return gate.Plan{}, err
 	}

@@ -1,7 +1,6 @@
 package business
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -9,9 +8,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
-	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
@@ -152,97 +149,4 @@ func (h *Hub) resolveRoute(ctx context.Context, auth authorization, key string) 
 	// A missing route is checked like any other, so that only an agent that could use it learns that it is missing.
 	r.Key = key
 	return r, auth.checkRoute(r)
-}
-
-// routeOperation is a provider's operation, with the route and the tool source whose rules apply to it.
-type routeOperation struct {
-	*abi.Operation
-	route  *route.Route
-	source *route.Source
-}
-
-func (op routeOperation) writes() bool {
-	return op.Writes && !slices.Contains(op.source.ReadOnly, op.Name)
-}
-
-func (op routeOperation) inScope() bool { return route.ScopeCovered(op.source.Allow, op.Scope) }
-
-func (op routeOperation) callSettings() route.AgentDirect {
-	return *cmp.Or(op.route.AgentDirect, &route.AgentDirect{})
-}
-
-// needsApproval reports whether a call must be approved. A route can add this requirement, but cannot remove the provider's.
-func (op routeOperation) needsApproval() bool {
-	return op.Approval || slices.Contains(op.callSettings().ForceApprovalTools, op.Name)
-}
-
-// refusal returns a fault for the first rule that denies the operation to an agent with these scopes, or nil.
-func (op routeOperation) refusal(scopes []string) *fault.Error {
-	switch {
-	case !op.inScope():
-		return fault.New(fault.Forbidden, "scope_not_allowed_by_route", "the route does not allow the scope %q", op.Scope)
-	case !route.ScopeCovered(scopes, op.Scope):
-		return fault.New(fault.Forbidden, "scope_not_allowed_by_session", "the scope %q was not authorized for this session", op.Scope)
-	case op.writes() && op.route.Permission != route.ReadWrite:
-		return fault.New(fault.Forbidden, "route_read_only", "the route is read-only, and %q writes", op.Name)
-	case op.writes() && !slices.Contains(op.callSettings().WriteTools, op.Name):
-		return fault.New(fault.Forbidden, "write_not_allowed", "%q is not among the route's allowed write operations", op.Name)
-	}
-	return nil
-}
-
-// providerTools holds the operations of one of a route's providers, or the error from reading them.
-type providerTools struct {
-	route  *route.Route
-	source *route.Source
-	tools  *supervisor.Toolset
-	err    error
-}
-
-func (p providerTools) operations() (operations []routeOperation) {
-	for i := 0; p.err == nil && i < len(p.tools.Operations); i++ {
-		operations = append(operations, routeOperation{&p.tools.Operations[i], p.route, p.source})
-	}
-	return operations
-}
-
-// readProviders returns the operations of each of a route's providers. Without refresh, they may come from the supervisor's cache.
-func (h *Hub) readProviders(ctx context.Context, r *route.Route, refresh bool) (providers []providerTools) {
-	for _, source := range r.Sources() {
-		tools, err := h.config.Connections.Tools(ctx, source.Provider, refresh)
-		providers = append(providers, providerTools{r, &source, tools, err})
-	}
-	return providers
-}
-
-var (
-	errToolsOff = fault.New(fault.Forbidden, "tool_calls_disabled", "tool calls are off for this route; an operator can turn them on in step 3 of Configure Connection")
-	// errProvider leaves out the connector's error text, which is for operators only.
-	errProvider = fault.New(fault.Upstream, "provider_unavailable", "the business system's operations cannot be read now; an operator can see why in Read Tool Catalog")
-)
-
-// findOperation returns the route's operation of that name, if the agent may call it.
-func (h *Hub) findOperation(ctx context.Context, auth authorization, r *route.Route, name string) (routeOperation, error) {
-	if !r.ToolsOn() {
-		return routeOperation{}, errToolsOff
-	}
-	var found []routeOperation
-	missing := fault.New(fault.NotFound, "tool_not_found", "the route has no operation %.80q; search for it first", name).At("tool")
-	for _, p := range h.readProviders(ctx, r, false) {
-		if p.err != nil {
-			missing = errProvider
-		} else if op := (routeOperation{p.tools.ByName[name], r, p.source}); op.Operation != nil && op.inScope() {
-			found = append(found, op)
-		} else if op.Operation != nil {
-			missing = op.refusal(auth.scopes)
-		}
-	}
-	if len(found) == 0 {
-		return routeOperation{}, missing
-	} else if len(found) > 1 {
-		return routeOperation{}, fault.New(fault.Conflict, "ambiguous_tool", "two of the route's providers now offer %q; an operator must narrow their scopes", name)
-	} else if refusal := found[0].refusal(auth.scopes); refusal != nil {
-		return routeOperation{}, refusal
-	}
-	return found[0], nil
 }

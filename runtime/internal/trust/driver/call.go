@@ -27,6 +27,8 @@ type call struct {
 	hostFailure error
 	// invocation is set during a tool call.
 	invocation *invocation
+	// reads is set while the guest lists its tools.
+	reads *toolReads
 	// redacted is set if a secret was redacted from data going to or from the guest.
 	redacted bool
 	writeProgress
@@ -142,6 +144,7 @@ func (c *call) dispatch(ctx context.Context, request []byte) (any, error) {
 			return nil, err
 		}
 		response, _, err := c.doHTTP(ctx, r)
+		c.reads.add(r, response)
 		return response, err
 	}
 	return nil, abi.Errorf(abi.CodeUnsupported, "the host has no call %.80q", in.Op)

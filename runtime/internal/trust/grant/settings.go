@@ -2,6 +2,7 @@ package grant
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/schemacheck"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
@@ -155,7 +157,7 @@ func checkSchema(m *abi.Manifest, config map[string]any, secrets map[string]stri
 	if len(m.Schema) == 0 {
 		return nil
 	}
-	schema, err := manifest.CompileSchema(m.Schema)
+	schema, err := schemacheck.Compile(m.Schema)
 	if err != nil {
 		return err
 	}
@@ -165,13 +167,16 @@ func checkSchema(m *abi.Manifest, config map[string]any, secrets map[string]stri
 			document[name] = value
 		}
 	}
-	err = schema.Validate(document)
-	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
+	err = schema.Check(context.Background(), document)
+	if _, limited := errors.AsType[*schemacheck.LimitError](err); limited {
+		return invalid("config", "the settings have %v", err)
+	}
+	failure, ok := errors.AsType[*schemacheck.Invalid](err)
 	if !ok {
 		return err
 	}
 	var first *fault.Error
-	for _, leaf := range leaves(failure) {
+	for _, leaf := range failure.Causes() {
 		if f, ok := errors.AsType[*fault.Error](explain(m, leaf, complete)); ok && (first == nil || f.Field < first.Field) {
 			first = f
 		}
@@ -182,21 +187,10 @@ func checkSchema(m *abi.Manifest, config map[string]any, secrets map[string]stri
 	return first
 }
 
-func leaves(failure *jsonschema.ValidationError) []*jsonschema.ValidationError {
-	if len(failure.Causes) == 0 {
-		return []*jsonschema.ValidationError{failure}
-	}
-	var all []*jsonschema.ValidationError
-	for _, cause := range failure.Causes {
-		all = append(all, leaves(cause)...)
-	}
-	return all
-}
-
 // explain turns a schema violation into a fault. It returns nil for secrets that may be missing.
-func explain(m *abi.Manifest, failure *jsonschema.ValidationError, complete bool) error {
-	path, secretFields := failure.InstanceLocation, manifest.SecretFields(m)
-	if required, ok := failure.ErrorKind.(*kind.Required); ok && len(path) == 0 {
+func explain(m *abi.Manifest, failure schemacheck.Cause, complete bool) error {
+	path, secretFields := failure.Path, manifest.SecretFields(m)
+	if required, ok := failure.Reason.(*kind.Required); ok && len(path) == 0 {
 		for _, name := range required.Missing {
 			if !slices.Contains(secretFields, name) {
 				return invalid("config."+name, "%q is required", name)
@@ -210,12 +204,12 @@ func explain(m *abi.Manifest, failure *jsonschema.ValidationError, complete bool
 	if len(path) > 0 && slices.Contains(secretFields, path[0]) {
 		return invalid("secrets."+path[0], "%q does not have the form that the connector expects; check that all of it was copied", path[0])
 	}
-	reason := failure.ErrorKind.LocalizedString(message.NewPrinter(language.English))
+	reason := failure.Reason.LocalizedString(message.NewPrinter(language.English))
 	if len(path) == 0 {
 		return invalid("config", "the settings do not fit the connector: %s", reason)
 	}
 	description, _ := manifest.Properties(m)[path[0]]["description"].(string)
-	return invalid("config."+path[0], "%q: %.300s", strings.Join(path, "."), cmp.Or(explainTypo(failure.ErrorKind, description), reason))
+	return invalid("config."+path[0], "%q: %.300s", strings.Join(path, "."), cmp.Or(explainTypo(failure.Reason, description), reason))
 }
 
 // explainTypo describes common mistakes in typing and pasting, for which the library's message

@@ -1,16 +1,15 @@
 package manifest
 
 import (
-	"errors"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/schemacheck"
 )
 
 // maxSchemaValues bounds the size of a schema with its references expanded. A few nested references
@@ -39,18 +38,6 @@ func SecretFields(m *abi.Manifest) []string {
 	return names
 }
 
-// CompileSchema compiles a JSON Schema. It never loads a referenced file or URL.
-func CompileSchema(schema map[string]any) (*jsonschema.Schema, error) {
-	const location = "bulkhead:///schema"
-	compiler := jsonschema.NewCompiler()
-	compiler.DefaultDraft(jsonschema.Draft2020)
-	compiler.UseLoader(jsonschema.SchemeURLLoader{})
-	if err := compiler.AddResource(location, schema); err != nil {
-		return nil, err
-	}
-	return compiler.Compile(location)
-}
-
 func (c *checker) schema() {
 	root := c.m.Schema
 	if len(root) == 0 {
@@ -71,14 +58,14 @@ func (c *checker) schema() {
 	if c.err != nil {
 		return
 	}
-	compiled, err := CompileSchema(root)
+	compiled, err := schemacheck.Compile(root)
 	if err != nil {
-		c.err = invalid("schema", "is not a valid JSON Schema: %.400s", schemaReason(err))
+		c.err = invalid("schema", "%v", err)
 		return
 	}
 	for _, name := range names {
-		if value, ok := c.properties[name]["default"]; ok && compiled.Properties[name] != nil {
-			c.require(compiled.Properties[name].Validate(value) == nil, "schema.properties."+name+".default", "does not fit its own property; change or remove it")
+		if value, ok := c.properties[name]["default"]; ok {
+			c.require(compiled.FitsProperty(name, value), "schema.properties."+name+".default", "does not fit its own property; change or remove it")
 		}
 	}
 }
@@ -149,19 +136,6 @@ func resolve(root map[string]any, reference string) (target any, path string) {
 		target, path = object[key], at(path, key)
 	}
 	return target, path
-}
-
-// schemaReason returns the innermost validation error, on one line.
-func schemaReason(err error) string {
-	if outer, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
-		if failure, ok := errors.AsType[*jsonschema.ValidationError](outer.Err); ok {
-			for len(failure.Causes) > 0 {
-				failure = failure.Causes[0]
-			}
-			err = failure
-		}
-	}
-	return strings.Join(strings.Fields(err.Error()), " ")
 }
 
 // SchemaWithAdmission returns the schema with the settings that the host adds
