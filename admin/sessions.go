@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"net/http"
 	"slices"
 
@@ -16,10 +15,6 @@ import (
 )
 
 type empty struct{}
-
-type newMessage struct {
-	Text string `json:"text"`
-}
 
 type editedDraft struct {
 	Text string `json:"text,omitempty"`
@@ -49,19 +44,19 @@ func (api sessionAPI) routes() []httpRoute {
 		bodyRoute("POST /api/v1/sessions", write, "Open a web root",
 			func(r *request, _ empty) (session.Session, error) { return api.sessions.OpenRoot(r.ctx, r.caller) }).withStatus(http.StatusCreated),
 		jsonRoute("GET /api/v1/sessions/:id", read, "Read a session", withName(api.sessions.Get)),
-		jsonRoute("GET /api/v1/sessions/:id/entries?after&limit", read, "Read a transcript, newest first", inSession(api, api.sessions.Transcript)),
-		jsonRoute("GET /api/v1/sessions/:id/runs?after&limit", read, "List a session's runs, newest first", inSession(api, api.sessions.Runs)),
-		bodyRoute("POST /api/v1/sessions/:id/messages", write, "Say something to the agent", func(r *request, m newMessage) (run queuedRun, err error) {
-			run.RunID, err = api.agent.Post(r.ctx, r.caller, r.param("id"), m.Text)
+		jsonRoute("GET /api/v1/sessions/:id/entries?after&limit", read, "Read a transcript, newest first", paged(withNameAndInput(api.sessions.Transcript))),
+		jsonRoute("GET /api/v1/sessions/:id/runs?after&limit", read, "List a session's runs, newest first", paged(withNameAndInput(api.sessions.Runs))),
+		bodyRoute("POST /api/v1/sessions/:id/messages", write, "Say something to the agent", func(r *request, m agent.Question) (run queuedRun, err error) {
+			run.RunID, err = api.agent.Post(r.ctx, r.caller, r.param("id"), m)
 			return run, err
 		}).withStatus(http.StatusAccepted),
 
-		jsonRoute("GET /api/v1/runs/:id", read, "Read a run", withName(api.sessions.VisibleRun)),
+		jsonRoute("GET /api/v1/runs/:id", read, "Read a run", withName(api.sessions.ShownRun)),
 		jsonRoute("POST /api/v1/runs/:id/cancel", write, "Stop a run, or drop a wake-up", func(r *request) (*session.Run, error) {
 			if err := api.agent.Cancel(r.ctx, r.caller, r.param("id")); err != nil {
 				return nil, err
 			}
-			return api.sessions.VisibleRun(r.ctx, r.caller, r.param("id"))
+			return api.sessions.ShownRun(r.ctx, r.caller, r.param("id"))
 		}),
 		bodyRoute("POST /api/v1/runs/:id/draft", needs(access.MessagesWrite), "Send a run's draft, or a text in its place",
 			func(r *request, d editedDraft) (messages.Receipt, error) {
@@ -77,17 +72,6 @@ func (api sessionAPI) routes() []httpRoute {
 				return api.gate.Decide(r.ctx, r.caller, r.param("id"), d.Allow)
 			}),
 	}
-}
-
-// inSession adapts a list within a session that the caller may see.
-func inSession[Out any](api sessionAPI, list func(context.Context, string, page.Request) (Out, error)) func(*request) (Out, error) {
-	return paged(func(r *request, p page.Request) (out Out, err error) {
-		session, err := api.sessions.Get(r.ctx, r.caller, r.param("id"))
-		if err != nil {
-			return out, err
-		}
-		return list(r.ctx, session.ID, p)
-	})
 }
 
 func (api sessionAPI) listApprovals(r *request, p page.Request) (approval.List, error) {

@@ -10,3 +10,19 @@ WHERE o.name = CASE WHEN author::text LIKE '{"operator":%' THEN author ->> 'oper
 
 -- A token with an admin's whole authority keeps it.
 UPDATE operator_tokens SET permissions = permissions || '{results:read}' WHERE cardinality(permissions) = 19;
+
+-- What kind of event an entry is, whose it is, and whether the rest of its chat may see it. An entry without a kind
+-- takes these from its run when it is read.
+ALTER TABLE entries
+    ADD COLUMN kind text NOT NULL DEFAULT '',
+    ADD COLUMN person text NOT NULL DEFAULT '',
+    ADD COLUMN private boolean NOT NULL DEFAULT false,
+    ADD COLUMN outcome text NOT NULL DEFAULT '';
+
+CREATE INDEX entries_answers ON entries (run) WHERE kind = 'answer';
+
+-- held says why a queued run cannot start. It is tried again at retry_at.
+ALTER TABLE runs
+    ADD COLUMN person text NOT NULL DEFAULT '',
+    ADD COLUMN held text NOT NULL DEFAULT '',
+    ADD COLUMN retry_at timestamptz;

@@ -33,9 +33,9 @@ func TestACallerCannotActOnAnothersSession(t *testing.T) {
 	for id, outsiders := range map[string][]access.Caller{root.ID: {ada, outOfScope, {}}, chat.ID: {outOfScope, {}}} {
 		draft := f.Running(id, "hello")
 		testenv.Check(t, f.End(draft, session.RunResult{Status: session.Succeeded, Output: "an answer", Draft: true}))
-		queued := testenv.Must(a.Post(ctx, eda, id, "hello"))(t)
+		queued := testenv.Must(a.Post(ctx, eda, id, agent.Question{Text: "hello"}))(t)
 		for _, by := range outsiders {
-			_, post := a.Post(ctx, by, id, "hello")
+			_, post := a.Post(ctx, by, id, agent.Question{Text: "hello"})
 			_, watch := a.Watch(ctx, by, id)
 			_, send := a.SendDraft(ctx, by, draft.ID, "")
 			for _, err := range []error{post, watch, send, a.DiscardDraft(ctx, by, draft.ID), a.Cancel(ctx, by, queued)} {

@@ -17,6 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
@@ -55,6 +57,7 @@ type Config struct {
 	Guide       *control.Guide
 	Folders     *workspace.Folders
 	Registry    *registry.Registry
+	Catalog     *catalog.Catalog
 	Connections *supervisor.Supervisor
 	Inbox       *messages.Inbox
 	Outbox      *messages.Outbox

@@ -193,8 +193,9 @@ func (in *incoming) recordWhilePaused(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return in.config.Sessions.Append(ctx, in.tx, current, "", session.AuthoredMessage{
-		Message: model.Message{Role: model.RoleUser, Text: inputText(in.m)}, Author: cmp.Or(in.m.SenderName, in.m.SenderID),
+	return in.config.Sessions.Append(ctx, in.tx, session.Entry{
+		SessionID: current, Kind: session.KindMessage, Person: session.SenderAuthor(in.m).PersonOn(in.connection),
+		AuthoredMessage: session.AuthoredMessage{Message: model.Message{Role: model.RoleUser, Text: inputText(in.m)}, Author: cmp.Or(in.m.SenderName, in.m.SenderID)},
 	})
 }
 

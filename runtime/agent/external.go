@@ -27,11 +27,11 @@ type Claim struct {
 	Origin    session.Origin `json:"origin"`
 	Author    string         `json:"author"`
 	System    string         `json:"system"`
-	// History is the transcript before Input, oldest first.
-	History     []session.AuthoredMessage `json:"history"`
-	Input       string                    `json:"input"`
-	Attachments []abi.Attachment          `json:"attachments"`
-	Tools       []gate.Tool               `json:"tools"`
+	// History is the transcript before Input, oldest first, without what is private to other people.
+	History     []session.Entry  `json:"history"`
+	Input       string           `json:"input"`
+	Attachments []abi.Attachment `json:"attachments"`
+	Tools       []gate.Tool      `json:"tools"`
 }
 
 // Claim starts the next run for an external engine. If none is due, it waits for one until the wait context ends.
@@ -52,15 +52,15 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	}
 	c := Claim{
 		RunID: t.ID, Token: t.token, SessionID: t.SessionID, Origin: t.Origin, Author: cmp.Or(t.Author.Name, t.Author.SenderID), Input: t.Input,
-		History: []session.AuthoredMessage{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Agent{Run: t.Run}),
+		History: []session.Entry{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Agent{Run: t.Run}),
 	}
-	history, err := a.config.Sessions.History(ctx, t.SessionID)
+	history, err := a.config.Sessions.History(ctx, t.Run)
 	if err != nil {
 		return c, err
 	}
 	for _, entry := range slices.DeleteFunc(history, func(e session.Entry) bool { return e.RunID == t.ID }) {
 		entry.Opaque = nil
-		c.History = append(c.History, entry.AuthoredMessage)
+		c.History = append(c.History, entry)
 	}
 	c.System, err = a.systemPrompt(ctx, t)
 	return c, err
@@ -69,7 +69,7 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 // CallTool runs a tool for an external engine, and keeps the call in the transcript.
 func (a *Agent) CallTool(ctx context.Context, run *session.Run, name string, arguments []byte) (json.RawMessage, error) {
 	call := model.Call{ID: "call_" + rand.Text(), Name: fmt.Sprintf("%.64s", name), Arguments: cmp.Or(string(arguments), "{}")}
-	if err := a.appendToRun(ctx, run, model.Message{Role: model.RoleAssistant, Calls: []model.Call{call}}); err != nil {
+	if err := a.appendToRun(ctx, run, session.KindStep, model.Message{Role: model.RoleAssistant, Calls: []model.Call{call}}); err != nil {
 		return nil, err
 	}
 	result, toolErr, err := a.runTool(ctx, run, call)

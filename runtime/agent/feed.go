@@ -2,15 +2,9 @@ package agent
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"strconv"
-	"sync"
-	"time"
-	"unicode/utf8"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
@@ -94,11 +88,16 @@ func (f *Feed) Run(ctx context.Context, send func(event string, data any) error)
 
 func (f *Feed) relay(ctx context.Context, n notice, send func(string, any) error) error {
 	store := f.agent.config.Sessions
-	sendIfVisible := func(session, event string, data any) error {
-		if visible, err := f.canSee(ctx, session); !visible {
+	// sendShown sends what the operator may see of something, if they may open its session.
+	sendShown := func(sessionID, event string, shown func(session.Reader) any) error {
+		if visible, err := f.canSee(ctx, sessionID); !visible {
 			return err
 		}
-		return send(event, data)
+		reader, err := store.Reader(ctx, f.by)
+		if err != nil {
+			return err
+		}
+		return send(event, shown(reader))
 	}
 	switch {
 	case n.topic == approval.Topic:
@@ -106,24 +105,32 @@ func (f *Feed) relay(ctx context.Context, n notice, send func(string, any) error
 	case n.payload == "":
 		return nil
 	case n.topic == textTopic:
-		piece, err := f.agent.readText(n.payload)
-		if err != nil {
-			return err
-		}
-		return sendIfVisible(piece.SessionID, "text", piece)
+		return f.relayText(ctx, n.payload, send)
 	case n.topic == session.RunTopic:
 		run, err := store.Run(ctx, f.agent.config.DB, n.payload)
 		if err != nil {
 			return err
 		}
-		return sendIfVisible(run.SessionID, "run", run)
+		return sendShown(run.SessionID, "run", func(r session.Reader) any { return r.Run(run) })
 	}
 	id, _ := strconv.ParseInt(n.payload, 10, 64) // No entry has the id 0.
 	entry, err := store.Entry(ctx, id)
 	if err != nil {
 		return err
 	}
-	return sendIfVisible(entry.SessionID, "entry", entry)
+	return sendShown(entry.SessionID, "entry", func(r session.Reader) any { return r.Entry(entry) })
+}
+
+// relayText sends a piece of text only to those who may follow its turn, since the chat may never see that text.
+func (f *Feed) relayText(ctx context.Context, payload string, send func(string, any) error) error {
+	piece, err := f.agent.readText(payload)
+	if err != nil || !session.MayFollow(f.by, piece.Person) {
+		return err
+	}
+	if visible, err := f.canSee(ctx, piece.SessionID); !visible {
+		return err
+	}
+	return send("text", piece.Text)
 }
 
 func (f *Feed) canSee(ctx context.Context, session string) (bool, error) {
@@ -165,84 +172,4 @@ func (f *Feed) relayApprovals(ctx context.Context, send func(string, any) error)
 	}
 	f.pending = stillPending
 	return err
-}
-
-// textTopic carries a model's partial answer to the feeds on every replica. Payloads are sealed, as transcripts are.
-const textTopic = "text"
-
-const (
-	textInterval = 60 * time.Millisecond
-	// maxPiece is the most bytes of text in one notice. That many fit even if JSON escapes every byte.
-	maxPiece = 900
-)
-
-// Text is a piece of an answer that is still being written. The finished transcript entry replaces all the pieces.
-type Text struct {
-	SessionID string `json:"session_id"`
-	RunID     string `json:"run_id"`
-	Text      string `json:"text"`
-	// Restart tells the reader to discard the earlier pieces.
-	Restart bool `json:"restart,omitempty"`
-}
-
-// textStream buffers a model's output, and publishes a piece of it every textInterval.
-type textStream struct {
-	model.Stream
-	stop func()
-
-	mu     sync.Mutex
-	unsent Text
-}
-
-func (a *Agent) streamText(ctx context.Context, run *session.Run) *textStream {
-	s := &textStream{unsent: Text{SessionID: run.SessionID, RunID: run.ID}}
-	s.Text = func(delta string) { s.change(func(t *Text) { t.Text += delta }) }
-	s.Restart = func() { s.change(func(t *Text) { t.Text, t.Restart = "", true }) }
-	publishing, stopPublishing := context.WithCancel(ctx)
-	var publisher sync.WaitGroup
-	publisher.Go(func() {
-		for postgres.Sleep(publishing, textInterval) {
-			if piece := s.nextPiece(); piece.Text != "" || piece.Restart {
-				encoded, _ := json.Marshal(piece) // Strings always encode.
-				// A lost piece only makes the answer appear later.
-				_ = postgres.Notify(ctx, a.config.DB, textTopic, base64.StdEncoding.EncodeToString(a.config.Vault.Seal(encoded, textTopic)))
-			}
-		}
-	})
-	s.stop = func() {
-		stopPublishing()
-		publisher.Wait()
-	}
-	return s
-}
-
-func (s *textStream) change(change func(*Text)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change(&s.unsent)
-}
-
-func (s *textStream) nextPiece() (piece Text) {
-	s.change(func(t *Text) {
-		end := min(len(t.Text), maxPiece)
-		for end > 0 && end < len(t.Text) && !utf8.RuneStart(t.Text[end]) {
-			end--
-		}
-		piece = *t
-		piece.Text, t.Text, t.Restart = t.Text[:end], t.Text[end:], false
-	})
-	return piece
-}
-
-func (a *Agent) readText(payload string) (piece Text, err error) {
-	sealed, err := base64.StdEncoding.DecodeString(payload)
-	if err != nil {
-		return piece, err
-	}
-	encoded, err := a.config.Vault.Unseal(sealed, textTopic)
-	if err != nil {
-		return piece, err
-	}
-	err = json.Unmarshal(encoded, &piece)
-	return piece, err
 }

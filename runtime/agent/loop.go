@@ -23,6 +23,12 @@ import (
 // maxTurns is how many runs one replica executes at once. Most of them are only waiting for a model or a person.
 const maxTurns = 256
 
+// The most tools that a model may call. An answer that goes over a limit is not carried out in part.
+const (
+	maxCallsInAnswer = 64
+	maxCallsInRun    = 400
+)
+
 // runModel is the built-in engine. It starts runs until ctx ends, and then gives the running ones Config.Grace to finish.
 func (a *Agent) runModel(ctx context.Context) {
 	changed, cancel := a.config.DB.WatchAll(session.RunTopic, settings.Topic)
@@ -123,19 +129,30 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 	if err != nil {
 		return o, err
 	}
+	streams, err := a.mayStream(ctx, t.Run, request)
+	if err != nil {
+		return o, err
+	}
+	calls := 0
 	for range limits.Steps {
 		if over, err := overBudget(ctx, a.config.DB, t.Connection, limits.Limits); err != nil || over {
 			return failure(budgetNotice, "the connection's tokens for today are used up"), err
 		}
-		text := a.streamText(ctx, t.Run)
+		text := a.streamText(ctx, t.Run, streams)
 		reply, err := client.Complete(ctx, request, text.Stream)
 		if text.stop(); err != nil {
 			return o, err
 		} else if reply.Stop != model.StopTools {
 			return outcomeOf(reply), nil
 		}
+		if calls += len(reply.Message.Calls); len(reply.Message.Calls) > maxCallsInAnswer || calls > maxCallsInRun {
+			o = failure("I stopped, because I tried to do too many things at once. Please ask for less at a time.",
+				fmt.Sprintf("the model may call %d tools in one answer and %d in one turn; none of its last %d calls was run", maxCallsInAnswer, maxCallsInRun, len(reply.Message.Calls)))
+			o.usage = reply.Usage
+			return o, nil
+		}
 		err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return recordUsage(ctx, tx, t.Run, reply.Usage) })
-		if err := errors.Join(err, a.appendToRun(ctx, t.Run, reply.Message)); err != nil {
+		if err := errors.Join(err, a.appendToRun(ctx, t.Run, session.KindStep, reply.Message)); err != nil {
 			return o, err
 		}
 		request.Messages = append(request.Messages, reply.Message)
@@ -174,8 +191,8 @@ func outcomeOf(reply model.Reply) outcome {
 	return o
 }
 
-func (a *Agent) appendToRun(ctx context.Context, run *session.Run, m model.Message) error {
-	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, run.SessionID, run.ID, session.AuthoredMessage{Message: m})
+func (a *Agent) appendToRun(ctx context.Context, run *session.Run, kind session.Kind, m model.Message) error {
+	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, run.Entry(kind, m))
 }
 
 // runTool passes a call through the gate, and adds its result to the transcript. toolErr is a failure of the call,
@@ -193,5 +210,5 @@ func (a *Agent) runTool(ctx context.Context, run *session.Run, call model.Call) 
 		encoded, _ = json.Marshal(shown) // Strings always encode.
 	}
 	result = model.Message{Role: model.RoleTool, CallID: call.ID, Text: string(encoded), IsError: toolErr != nil}
-	return result, toolErr, a.appendToRun(ctx, run, result)
+	return result, toolErr, a.appendToRun(ctx, run, session.KindResult, result)
 }

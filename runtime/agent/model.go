@@ -139,3 +139,9 @@ func (a *Agent) TestModel(ctx context.Context, edit ModelEdit) (ModelTest, error
 	}
 	return result, nil
 }
+
+// ModelKey returns the key of the current model, so that it can be masked like any other saved secret.
+func (a *Agent) ModelKey(ctx context.Context, q sqlx.QueryerContext) (string, error) {
+	current, _, err := a.currentModel(ctx, q)
+	return current.Key, err
+}

@@ -16,9 +16,19 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
+// Question is an operator's message to the agent.
+type Question struct {
+	Text string `json:"text"`
+	// ToChat, in a conversation, treats the answer like that to a sender. Without it the answer stays a draft.
+	ToChat bool `json:"to_chat,omitempty"`
+}
+
 // Post queues an operator's message in a session, and returns its run's id.
-func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID, text string) (run string, err error) {
-	if strings.TrimSpace(text) == "" {
+func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID string, question Question) (run string, err error) {
+	text, author := question.Text, session.OperatorAuthor(by)
+	if author.ToChat = question.ToChat; author.ToChat && !by.Can(access.MessagesWrite) {
+		return "", by.Require(access.MessagesWrite)
+	} else if strings.TrimSpace(text) == "" {
 		return "", fault.Request("text", `"text" is empty`)
 	} else if len(text) > messages.MaxText {
 		return "", fault.New(fault.TooLarge, "too_large", "a message may have %d KiB of text", messages.MaxText>>10).At("text")
@@ -32,7 +42,7 @@ func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID, text stri
 		return "", fault.New(fault.Conflict, "no_engine", "nothing would answer: set a model on the Model page, or start the host with --engine external")
 	}
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		run, err = a.config.Sessions.Enqueue(ctx, tx, session.RunRequest{SessionID: sessionID, Origin: session.Web, Author: session.OperatorAuthor(by), Input: text})
+		run, err = a.config.Sessions.Enqueue(ctx, tx, session.RunRequest{SessionID: sessionID, Origin: session.Web, Author: author, Input: text})
 		return err
 	})
 	return run, err
@@ -53,36 +63,49 @@ func (a *Agent) Cancel(ctx context.Context, by access.Caller, id string) error {
 
 // SendDraft sends a run's draft. If text is not empty, it is sent instead.
 func (a *Agent) SendDraft(ctx context.Context, by access.Caller, id, text string) (receipt messages.Receipt, err error) {
-	err = a.takeDraft(ctx, by, id, func(tx *sqlx.Tx, run *session.Run) error {
-		text = cmp.Or(strings.TrimSpace(text), run.Output)
-		if receipt, err = a.sendAnswer(ctx, tx, run, by.Name, text); err != nil || text == run.Output {
+	run, err := a.draftOf(ctx, by, id)
+	if err != nil {
+		return receipt, err
+	}
+	outcome := session.Sent
+	if text = cmp.Or(strings.TrimSpace(text), run.Output); text != run.Output {
+		outcome = session.Unsent
+	}
+	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := session.TakeDraft(ctx, tx, id, outcome); err != nil {
 			return err
 		}
-		return a.appendOperatorReply(ctx, tx, run.SessionID, by.Name, text)
+		if receipt, err = a.sendAnswer(ctx, tx, run, by.Name, text); err != nil || outcome == session.Sent {
+			return err
+		}
+		return a.appendOperatorReply(ctx, tx, by, run.SessionID, text)
 	})
 	return receipt, err
 }
 
 // DiscardDraft drops a run's draft.
 func (a *Agent) DiscardDraft(ctx context.Context, by access.Caller, id string) error {
-	return a.takeDraft(ctx, by, id, func(*sqlx.Tx, *session.Run) error { return nil })
-}
-
-func (a *Agent) takeDraft(ctx context.Context, by access.Caller, id string, then func(*sqlx.Tx, *session.Run) error) error {
-	run, err := a.config.Sessions.VisibleRun(ctx, by, id)
-	if err != nil {
+	if _, err := a.draftOf(ctx, by, id); err != nil {
 		return err
 	}
-	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := session.TakeDraft(ctx, tx, id); err != nil {
-			return err
-		}
-		return then(tx, run)
-	})
+	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return session.TakeDraft(ctx, tx, id, session.Unsent) })
 }
 
-func (a *Agent) appendOperatorReply(ctx context.Context, tx *sqlx.Tx, sessionID, author, text string) error {
-	return a.config.Sessions.Append(ctx, tx, sessionID, "", session.AuthoredMessage{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: author})
+// draftOf returns a run whose draft the caller may read, and so may send or discard.
+func (a *Agent) draftOf(ctx context.Context, by access.Caller, id string) (*session.Run, error) {
+	run, err := a.config.Sessions.VisibleRun(ctx, by, id)
+	if err == nil && !session.MayReadAnswer(by, run) {
+		return nil, fault.New(fault.Forbidden, "forbidden", "this draft answers a question of %s; only they, or someone with the permission %s, can send or discard it",
+			run.Author.Operator, access.ResultsRead)
+	}
+	return run, err
+}
+
+func (a *Agent) appendOperatorReply(ctx context.Context, tx *sqlx.Tx, by access.Caller, sessionID, text string) error {
+	return a.config.Sessions.Append(ctx, tx, session.Entry{
+		SessionID: sessionID, Kind: session.KindReply, Person: session.OperatorAuthor(by).PersonOn(nil),
+		AuthoredMessage: session.AuthoredMessage{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: by.Name},
+	})
 }
 
 // Reply queues an operator's message or action. A message is also added to the conversation's transcript, if it has one.
@@ -99,7 +122,7 @@ func (a *Agent) Reply(ctx context.Context, by access.Caller, request messages.Se
 		if err != nil || sessionID == "" {
 			return err
 		}
-		return a.appendOperatorReply(ctx, tx, sessionID, request.Author, request.Text)
+		return a.appendOperatorReply(ctx, tx, by, sessionID, request.Text)
 	})
 	return receipt, err
 }
@@ -140,13 +163,21 @@ func (a *Agent) Trace(ctx context.Context, by access.Caller, message int64) (t T
 	if t.Message, err = a.config.Inbox.Get(ctx, by, message); err != nil {
 		return t, err
 	}
-	if t.Run, err = a.config.Sessions.RunOf(ctx, message); fault.Code(err) != "" {
+	run, err := a.config.Sessions.RunOf(ctx, message)
+	if fault.Code(err) != "" {
 		return t, nil
 	} else if err != nil {
 		return t, err
 	}
-	if t.Entries, err = a.config.Sessions.EntriesOf(ctx, t.Run); err == nil {
-		t.Replies, err = a.config.Outbox.GetMany(ctx, by, t.Run.Sent)
+	reader, err := a.config.Sessions.Reader(ctx, by)
+	if err != nil {
+		return t, err
 	}
+	entries, err := a.config.Sessions.EntriesOf(ctx, run)
+	if err != nil {
+		return t, err
+	}
+	t.Run, t.Entries = reader.Run(run), reader.Entries(entries)
+	t.Replies, err = a.config.Outbox.GetMany(ctx, by, run.Sent)
 	return t, err
 }

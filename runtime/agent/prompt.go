@@ -44,12 +44,16 @@ func (a *Agent) systemPrompt(ctx context.Context, t *turn) (string, error) {
 	if t.Policy.Business {
 		add("Business systems", t.systems.String())
 	}
-	notes, err := a.config.Folders.Notes(ctx, t.Owner, t.Policy.Workdir)
-	if err != nil {
-		add("The workspace cannot be read", err.Error())
+	if t.notesProblem != nil {
+		add("The workspace cannot be read", t.notesProblem.Error())
 	}
-	add("This conversation's "+workspace.InstructionsFile, notes.Instructions)
-	add("This conversation's "+workspace.MemoryFile, notes.Memory)
+	// Whoever typed a secret may have had the agent write it down.
+	secrets, err := a.config.Catalog.Guard(ctx)
+	if err != nil {
+		return "", err
+	}
+	add("This conversation's "+workspace.InstructionsFile, secrets.RedactString(t.notes.Instructions))
+	add("This conversation's "+workspace.MemoryFile, secrets.RedactString(t.notes.Memory))
 	add("This turn", t.situation())
 	return strings.Join(parts, "\n\n"), nil
 }
@@ -58,7 +62,9 @@ func (t *turn) situation() string {
 	place := "You are in the panel's web chat, with the operator " + t.Operator + "."
 	if t.connection != nil {
 		place = fmt.Sprintf("You are in a chat on the connection %s (%s). Each message starts with its author's name, which they chose. ", t.connection.ID, t.connection.Plugin)
-		if t.connection.AutoReply {
+		if t.Aside() {
+			place += "This turn is an operator's, and the chat does not see it. Your final answer goes to that operator, who may choose to send it."
+		} else if t.connection.AutoReply {
 			place += "Your final answer is sent to the chat."
 		} else {
 			place += "Your final answer stays a draft until an operator sends it."
@@ -72,14 +78,16 @@ func (t *turn) situation() string {
 
 // transcript returns the session's messages for the model, ending with this turn's input and its pictures.
 func (a *Agent) transcript(ctx context.Context, t *turn) ([]model.Message, error) {
-	history, err := a.config.Sessions.History(ctx, t.SessionID)
+	history, err := a.config.Sessions.History(ctx, t.Run)
 	var list []model.Message
 	for _, entry := range history {
 		m := entry.Message
-		if m.Role == model.RoleUser && (t.OnPlatform() || entry.Author == wakeUpAuthor) {
+		if m.Role == model.RoleUser && (t.OnPlatform() || entry.Kind == session.KindWakeUp) {
 			m.Text = fmt.Sprintf("%.80q: %s", entry.Author, m.Text)
 		} else if m.Role == model.RoleAssistant && entry.Author != "" {
 			m.Text = fmt.Sprintf("[written by %s in your place] %s", entry.Author, m.Text)
+		} else if entry.Kind == session.KindAnswer && entry.Private {
+			m.Text = "[not sent to the chat] " + m.Text
 		}
 		if entry.RunID == t.ID && m.Role == model.RoleUser {
 			a.addImages(ctx, t.Run, &m)

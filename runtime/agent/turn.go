@@ -16,6 +16,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
@@ -26,13 +27,16 @@ type turn struct {
 	// connection is nil in a web root.
 	connection *catalog.Connection
 	systems    business.Systems
+	notes      workspace.Notes
+	// notesProblem is why the notes could not be read.
+	notesProblem error
 }
 
 // ErrNoRun means that no run is due.
 var ErrNoRun = errors.New("no run is due")
 
-// startNextRun starts the next run that is due, or returns ErrNoRun. It cancels runs that may not start, and tries
-// the next. replica is empty for an external engine.
+// startNextRun starts the next run that is due, or returns ErrNoRun. It cancels runs that may not start, holds
+// those that cannot start yet, and tries the next. replica is empty for an external engine.
 func (a *Agent) startNextRun(ctx context.Context, replica string) (t *turn, err error) {
 	for started := false; !started && err == nil; {
 		err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
@@ -45,6 +49,10 @@ func (a *Agent) startNextRun(ctx context.Context, replica string) (t *turn, err 
 			} else if cancelReason != "" {
 				return session.Cancel(ctx, tx, t.ID, cancelReason)
 			}
+			// A conversation is never answered without its instructions. An operator can still ask the agent about the problem.
+			if t.notes, t.notesProblem = a.config.Folders.Notes(t.Owner, t.Policy.Workdir); t.notesProblem != nil && t.OnPlatform() && !t.Aside() {
+				return a.hold(ctx, tx, t.Run, t.notesProblem)
+			}
 			started = true
 			return a.begin(ctx, tx, t, replica)
 		})
@@ -55,7 +63,18 @@ func (a *Agent) startNextRun(ctx context.Context, replica string) (t *turn, err 
 	return t, nil
 }
 
-// setPolicy sets the run's rank, modes and routes. If the run must not start, it returns the reason.
+func (a *Agent) hold(ctx context.Context, tx *sqlx.Tx, run *session.Run, cause error) error {
+	reason := "the conversation's instructions cannot be read: " + cause.Error()
+	if fault.Code(cause) == "" {
+		reason = "the conversation's workspace cannot be read; the host's log has the cause"
+	}
+	if reason != run.Held {
+		a.config.Log.Warn("a turn is held until its conversation's instructions can be read", "connection", run.Connection, "chat", run.ChatID, "error", cause)
+	}
+	return session.Hold(ctx, tx, run, reason)
+}
+
+// setPolicy sets the run's person, rank, modes and routes. If the run must not start, it returns the reason.
 func (a *Agent) setPolicy(ctx context.Context, tx *sqlx.Tx, t *turn) (cancelReason string, err error) {
 	chat, err := session.GetChat(ctx, tx, t.ChatID)
 	if err != nil {
@@ -74,6 +93,7 @@ func (a *Agent) setPolicy(ctx context.Context, tx *sqlx.Tx, t *turn) (cancelReas
 	if t.Policy.Rank, err = a.config.Sessions.RunRank(ctx, tx, t.Run); err != nil || t.Policy.Rank == session.Stranger {
 		return "its author no longer has access", err
 	}
+	t.Person = t.Author.PersonOn(t.connection)
 	t.systems, err = a.config.Business.SystemsOfRun(ctx, tx, t.Run)
 	t.Policy.Modes, t.Policy.Business = chat.Modes, len(t.systems.Routes) > 0
 	return "", err
@@ -84,11 +104,13 @@ func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string)
 	if t.token, err = session.Begin(ctx, tx, t.Run, replica); err != nil {
 		return err
 	}
-	author := cmp.Or(t.Author.Name, t.Author.SenderID)
+	kind, author := session.KindMessage, cmp.Or(t.Author.Name, t.Author.SenderID)
 	if t.Origin == session.Background {
-		author = wakeUpAuthor
+		kind, author = session.KindWakeUp, wakeUpAuthor
 	}
-	if err := a.config.Sessions.Append(ctx, tx, t.SessionID, t.ID, session.AuthoredMessage{Message: model.Message{Role: model.RoleUser, Text: t.Input}, Author: author}); err != nil {
+	input := t.Entry(kind, model.Message{Role: model.RoleUser, Text: t.Input})
+	input.Author = author
+	if err := a.config.Sessions.Append(ctx, tx, input); err != nil {
 		return err
 	}
 	if t.Origin != session.Channel || !t.connection.AutoReply {
@@ -117,11 +139,7 @@ func (a *Agent) finishRun(ctx context.Context, id string, result session.RunResu
 			err = recordUsage(ctx, tx, run, usage)
 		}
 		if last.Role = model.RoleAssistant; err == nil && result.Output != "" {
-			err = a.config.Sessions.Append(ctx, tx, run.SessionID, id, session.AuthoredMessage{Message: last})
-		}
-		// A run that sent messages with a tool has already answered, so its final text is sent only if it failed.
-		if err == nil && run.OnPlatform() && result.Output != "" && (len(run.Sent) == 0 || result.Status != session.Succeeded) {
-			result.Draft, err = a.deliver(ctx, tx, run, result.Output)
+			err = a.answer(ctx, tx, run, last, &result)
 		}
 		if err != nil {
 			return err
@@ -130,16 +148,37 @@ func (a *Agent) finishRun(ctx context.Context, id string, result session.RunResu
 	})
 }
 
-// deliver queues the answer if the connection has auto_reply. Otherwise, or if the outbox refuses it, it stays a draft.
-func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, text string) (draft bool, err error) {
+// answer delivers a run's final message, and adds it to the transcript with its outcome.
+func (a *Agent) answer(ctx context.Context, tx *sqlx.Tx, run *session.Run, last model.Message, result *session.RunResult) error {
+	entry := run.Entry(session.KindAnswer, last)
+	if run.OnPlatform() {
+		outcome, err := a.deliver(ctx, tx, run, *result)
+		if err != nil {
+			return err
+		}
+		entry.SetOutcome(outcome)
+		result.Draft = outcome == session.Draft
+	}
+	return a.config.Sessions.Append(ctx, tx, entry)
+}
+
+// deliver queues the answer if the connection has auto_reply. Otherwise it stays a draft, as does the answer to an
+// aside, and one that the outbox refuses.
+func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, result session.RunResult) (session.Outcome, error) {
+	// A run that sent messages with a tool has already answered, so its final text is sent only if it failed.
+	if len(run.Sent) > 0 && result.Status == session.Succeeded {
+		return session.Unsent, nil
+	}
 	connection, err := run.Channel(ctx, tx)
-	if err == nil && connection.AutoReply {
-		_, err = a.sendAnswer(ctx, tx, run, session.ByAgent, text)
+	if err == nil && connection.AutoReply && !run.Aside() {
+		if _, err = a.sendAnswer(ctx, tx, run, session.ByAgent, result.Output); err == nil {
+			return session.Sent, nil
+		}
 	}
 	if fault.Code(err) != "" {
-		return true, nil
+		err = nil
 	}
-	return err == nil && !connection.AutoReply, err
+	return session.Draft, err
 }
 
 // sendAnswer queues an answer in the outbox. In a group it is sent as a reply to the message that started the run.

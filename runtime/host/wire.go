@@ -111,7 +111,7 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 		return err
 	}
 	w.Routes, w.Approvals = route.NewStore(w.DB, w.Connectors), approval.NewStore(w.DB, w.vault)
-	w.Sessions = session.NewStore(w.DB, w.vault, w.Operators, w.Outbox)
+	w.Sessions = session.NewStore(w.DB, w.vault, w.Operators, w.Catalog, w.Outbox)
 	w.Network = workspace.NewNetwork(w.DB, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, ConnectTimeout: c.Timeouts.VPN}, w.Log)
 	w.Business = business.NewHub(business.Config{DB: w.DB, Vault: w.vault, Routes: w.Routes, Sessions: w.Sessions, Connections: w.Connections, Keeper: w.keeper})
 	w.Configure = configure.NewQueue(configure.Config{DB: w.DB, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
@@ -134,8 +134,9 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 		w.Business.Tools(), w.Configure.Tools(), w.Controls.Tools())
 	w.Agent = agent.New(agent.Config{
 		DB: w.DB, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Approvals: w.Approvals, Gate: w.Gate, Business: w.Business, Guide: w.Guide,
-		Folders: w.Folders, Registry: w.Connectors, Connections: w.Connections, Inbox: w.Inbox, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
+		Folders: w.Folders, Registry: w.Connectors, Catalog: w.Catalog, Connections: w.Connections, Inbox: w.Inbox, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
 		Engine: c.Engine, Model: c.model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
 	})
+	w.Catalog.AlsoGuard(w.Agent.ModelKey)
 	return nil
 }

@@ -153,7 +153,7 @@ func ChangeChat(ctx context.Context, tx *sqlx.Tx, id string, change func(*Chat) 
 		WHERE id = :chat_id`, chat); err != nil {
 		return chat, err
 	}
-	return chat, postgres.Notify(ctx, tx, ChatTopic, id)
+	return chat, errors.Join(retryHeld(ctx, tx, id), postgres.Notify(ctx, tx, ChatTopic, id))
 }
 
 // MarkDriveVerified records that a chat's Drive folder could be read, unless another has been linked since. The revision stays the same.

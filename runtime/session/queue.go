@@ -57,17 +57,18 @@ func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, r RunRequest) (s
 }
 
 // NextRun locks and returns the next run to start, or sql.ErrNoRows if none is due. A run is eligible when it is
-// first in its session's queue and that session has no running run. The caller calls Begin or Cancel in the same
-// tx.
+// first in its session's queue and that session has no running run. An operator's run may pass a held one. The caller
+// calls Begin, Hold or Cancel in the same tx.
 func (s *Store) NextRun(ctx context.Context, tx *sqlx.Tx) (*Run, error) {
 	if s.pauses.Load() > 0 {
 		return nil, sql.ErrNoRows
 	}
 	var id string
 	if err := tx.GetContext(ctx, &id, `
-		SELECT id FROM runs r WHERE status = 'queued' AND due_at <= now()
+		SELECT id FROM runs r WHERE status = 'queued' AND due_at <= now() AND coalesce(retry_at <= now(), true)
 			AND NOT EXISTS (SELECT FROM runs WHERE session = r.session AND status = 'running')
-			AND NOT EXISTS (SELECT FROM runs WHERE session = r.session AND status = 'queued' AND (due_at, seq) < (r.due_at, r.seq))
+			AND NOT EXISTS (SELECT FROM runs e WHERE session = r.session AND status = 'queued' AND (due_at, seq) < (r.due_at, r.seq) AND NOT (r.origin = 'web' AND e.origin <> 'web'
+				AND EXISTS (SELECT FROM runs WHERE session = r.session AND status = 'queued' AND held <> '')))
 		ORDER BY due_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED`); err != nil {
 		return nil, err
 	}
@@ -88,11 +89,35 @@ func (s *Store) NextDue(ctx context.Context, limit time.Duration) time.Duration 
 	seconds := limit.Seconds()
 	// If this fails, the caller looks again after limit.
 	_ = s.db.GetContext(ctx, &seconds, `
-		SELECT least(extract(epoch FROM min(due_at) - now()), $1) FROM runs WHERE status = 'queued' AND due_at > now() - interval '20 ms'`, seconds)
+		SELECT least(extract(epoch FROM min(greatest(due_at, retry_at)) - now()), $1) FROM runs
+		WHERE status = 'queued' AND greatest(due_at, retry_at) > now() - interval '20 ms'`, seconds)
 	return time.Duration(seconds * float64(time.Second))
 }
 
-// Begin marks a run as running and stores its tool policy. The built-in engine passes its replica, and the run is
+// holdInterval is how long a held run waits before it is tried again.
+const holdInterval = 5 * time.Second
+
+// Hold leaves a run queued, with the reason for operators.
+func Hold(ctx context.Context, tx *sqlx.Tx, run *Run, reason string) error {
+	reason = postgres.Text(reason)
+	_, err := tx.ExecContext(ctx, `UPDATE runs SET held = $2, retry_at = now() + $3 * interval '1 second' WHERE id = $1`, run.ID, reason, holdInterval.Seconds())
+	if err != nil || reason == run.Held {
+		return err
+	}
+	return postgres.Notify(ctx, tx, RunTopic, run.ID)
+}
+
+// retryHeld makes a chat's held runs due at once.
+func retryHeld(ctx context.Context, tx *sqlx.Tx, chat string) error {
+	found, err := postgres.Changed(tx.ExecContext(ctx, `
+		UPDATE runs SET retry_at = NULL WHERE status = 'queued' AND held <> '' AND session IN (SELECT id FROM sessions WHERE chat = $1)`, chat))
+	if err != nil || !found {
+		return err
+	}
+	return postgres.Notify(ctx, tx, RunTopic, "")
+}
+
+// Begin marks a run as running and stores its tool policy and person. The built-in engine passes its replica, and the run is
 // interrupted if that replica dies. An external engine passes "", and the run gets a token and a lease instead.
 func Begin(ctx context.Context, tx *sqlx.Tx, run *Run, replica string) (token string, err error) {
 	var hash []byte
@@ -100,12 +125,12 @@ func Begin(ctx context.Context, tx *sqlx.Tx, run *Run, replica string) (token st
 		token, hash = access.NewToken(TokenPrefix)
 	}
 	if _, err := tx.ExecContext(ctx, `
-		UPDATE runs SET status = 'running', terms = $2, replica = nullif($3, ''), token_hash = nullif($4::bytea, ''), started_at = now(),
+		UPDATE runs SET status = 'running', terms = $2, replica = nullif($3, ''), token_hash = nullif($4::bytea, ''), started_at = now(), person = $6, held = '',
 			lease_until = CASE WHEN $3 = '' THEN now() + $5 * interval '1 second' END
-		WHERE id = $1`, run.ID, postgres.AsJSON(run.Policy), replica, hash, leaseDuration.Seconds()); err != nil {
+		WHERE id = $1`, run.ID, postgres.AsJSON(run.Policy), replica, hash, leaseDuration.Seconds(), run.Person); err != nil {
 		return "", err
 	}
-	run.Status = Running
+	run.Status, run.Held = Running, ""
 	return token, postgres.Notify(ctx, tx, RunTopic, run.ID)
 }
 

@@ -35,27 +35,41 @@ func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error
 	return err
 }
 
-// TakeDraft clears a run's draft so that the caller can send or discard it. Only the first caller succeeds.
-func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string) error {
+// TakeDraft clears a run's draft, and records whether the caller sends it as it is. Only the first caller succeeds.
+func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string, outcome Outcome) error {
 	if err := tx.GetContext(ctx, &run, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING id`, run); err != nil {
 		return postgres.IfNoRows(err, fault.NoSuch("draft; it may have been sent or discarded"))
+	}
+	var answer Entry
+	answer.SetOutcome(outcome)
+	var changed []string
+	if err := tx.SelectContext(ctx, &changed, `UPDATE entries SET outcome = $2, private = $3 WHERE run = $1 AND kind = 'answer' RETURNING id`,
+		run, answer.Outcome, answer.Private); err != nil {
+		return err
+	}
+	for _, id := range changed {
+		if err := postgres.Notify(ctx, tx, Topic, id); err != nil {
+			return err
+		}
 	}
 	return postgres.Notify(ctx, tx, RunTopic, run)
 }
 
-// Report posts the result of work that finished after its run ended, such as a restart, to the run's chat.
+// Report posts the result of work that finished after its run ended, such as a restart, to whoever asked for it.
 func (s *Store) Report(ctx context.Context, runID, text string) error {
 	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		run, err := s.Run(ctx, tx, runID)
 		if err != nil {
 			return err
 		}
-		if run.OnPlatform() {
+		if run.OnPlatform() && !run.Aside() {
 			// A fault means that the chat is unreachable. The text still goes into the transcript.
 			if _, err := s.Send(ctx, tx, run, messages.SendRequest{Author: ByHost, Send: messages.Send{Text: text}}); err != nil && fault.Code(err) == "" {
 				return err
 			}
 		}
-		return s.Append(ctx, tx, run.SessionID, "", AuthoredMessage{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: ByHost})
+		report := run.Entry(KindReply, model.Message{Role: model.RoleAssistant, Text: text})
+		report.RunID, report.Author = "", ByHost
+		return s.Append(ctx, tx, report)
 	})
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -54,6 +55,7 @@ type Run struct {
 	Owner
 	Origin Origin `db:"origin" json:"origin"`
 	Author Author `db:"-" json:"author"`
+	Person Person `db:"person" json:"-"`
 	// Message is the id of the received message that started it, or 0.
 	Message  int64  `db:"message" json:"message,string"`
 	ThreadID string `db:"thread_id" json:"thread_id"`
@@ -63,6 +65,12 @@ type Run struct {
 	Policy ToolPolicy `db:"-" json:"terms"`
 	Input  string     `db:"-" json:"input"`
 	Output string     `db:"-" json:"output"`
+	// Withheld is set if Input or Output is left out, because the reader may not see it.
+	Withheld bool `db:"-" json:"withheld,omitempty"`
+	// Outcome is what became of Output.
+	Outcome Outcome `db:"outcome" json:"outcome,omitempty"`
+	// Held says why a queued run cannot start. It starts by itself once the cause is gone.
+	Held string `db:"held" json:"held,omitempty"`
 	// Draft is true while Output waits for an operator to send it. Sent holds the ids of the run's outbox entries.
 	Draft        bool           `db:"draft" json:"draft"`
 	Sent         pq.StringArray `db:"outbox_ids" json:"sent"`
@@ -89,6 +97,10 @@ func (r *Run) Aside() bool { return r.OnPlatform() && r.Author.Operator != "" &&
 // InTrustedRoot reports whether an admin typed this turn into a web root that an admin opened.
 func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Policy.Rank == Admin }
 
+// outcomeSQL is the outcome of the answer of the run r, in the chat c. An answer that schema 8 stored has none of its own.
+const outcomeSQL = `coalesce((SELECT outcome FROM entries WHERE run = r.id AND kind = 'answer' LIMIT 1),
+	CASE WHEN c.connection_key = 0 OR ended_at IS NULL THEN '' WHEN draft THEN 'draft' WHEN outbox_ids = '{}' THEN 'unsent' ELSE 'sent' END)`
+
 func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]*Run, error) {
 	var rows []struct {
 		Run
@@ -99,7 +111,8 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT r.id, seq, session, `+ownerColumns+`, origin, author, message, r.thread_id, status, error, terms, input, output, draft,
-			outbox_ids, input_tokens, output_tokens, due_at, started_at, ended_at
+			outbox_ids, input_tokens, output_tokens, due_at, started_at, ended_at, person, CASE WHEN status = 'queued' THEN held ELSE '' END AS held,
+			`+outcomeSQL+` AS outcome
 		FROM runs r JOIN sessions s ON s.id = r.session JOIN chats c ON c.id = s.chat `+rest, args...); err != nil {
 		return nil, err
 	}
@@ -114,6 +127,7 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 			return nil, err
 		}
 		row.Author, row.Policy, row.Input, row.Output = row.StoredAuthor.V, row.StoredPolicy.V, string(input), string(output)
+		row.Person = cmp.Or(row.Person, row.Author.PersonOn(nil))
 		runs[i] = &row.Run
 	}
 	return runs, nil
@@ -125,10 +139,23 @@ func (s *Store) Run(ctx context.Context, q sqlx.QueryerContext, id string) (*Run
 	return postgres.First(runs, err, fault.NoSuch("run"))
 }
 
-// VisibleRun returns a run that the caller may see.
+// VisibleRun returns a run whose session the caller may open. Before it is shown, it must pass Reader.Run.
 func (s *Store) VisibleRun(ctx context.Context, by access.Caller, id string) (*Run, error) {
 	runs, err := s.selectRuns(ctx, s.db, `WHERE r.id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
 	return postgres.First(runs, err, fault.NoSuch("run"))
+}
+
+// ShownRun returns a run as the caller may see it.
+func (s *Store) ShownRun(ctx context.Context, by access.Caller, id string) (*Run, error) {
+	run, err := s.VisibleRun(ctx, by, id)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := s.Reader(ctx, by)
+	if err != nil {
+		return nil, err
+	}
+	return reader.Run(run), nil
 }
 
 // RunOf returns the run that a received message started.
@@ -143,13 +170,20 @@ type Runs struct {
 	Next string `json:"next"`
 }
 
-// Runs lists a session's runs.
-func (s *Store) Runs(ctx context.Context, session string, r page.Request) (list Runs, err error) {
+// Runs lists a session's runs, as the caller may see them.
+func (s *Store) Runs(ctx context.Context, by access.Caller, session string, r page.Request) (list Runs, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
 	}
+	reader, err := s.readerOf(ctx, by, session)
+	if err != nil {
+		return list, err
+	}
 	list.Runs, err = s.selectRuns(ctx, s.db, `WHERE session = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3`, session, before, r.Limit+1)
+	for i, run := range list.Runs {
+		list.Runs[i] = reader.listedRun(run)
+	}
 	list.Runs, list.Next = page.Cut(r, list.Runs, func(r *Run) int64 { return r.Seq })
 	return list, err
 }

@@ -6,7 +6,8 @@
 // master key, since someone may type a credential into a chat.
 //
 // A method that takes an access.Caller returns only what that caller may see (see visibleSQL). One that takes only
-// an id trusts its caller to have checked. Start with queue.go, which has the life of a run, and then ranks.go.
+// an id trusts its caller to have checked. Start with queue.go, which has the life of a run. ranks.go says
+// who may do what, and audience.go who is shown which entry.
 package session
 
 import (
@@ -35,14 +36,15 @@ type Store struct {
 	db        *postgres.DB
 	vault     *vault.Vault
 	operators *operator.Store
+	catalog   *catalog.Catalog
 	outbox    *messages.Outbox
 	// pauses counts the calls of PauseRuns that have not been released.
 	pauses atomic.Int32
 }
 
-// NewStore returns a store that seals text with the vault, and queues replies in the outbox.
-func NewStore(db *postgres.DB, v *vault.Vault, operators *operator.Store, outbox *messages.Outbox) *Store {
-	return &Store{db: db, vault: v, operators: operators, outbox: outbox}
+// NewStore returns a store that seals text with the vault, masks the catalog's secrets, and queues replies in the outbox.
+func NewStore(db *postgres.DB, v *vault.Vault, operators *operator.Store, catalog *catalog.Catalog, outbox *messages.Outbox) *Store {
+	return &Store{db: db, vault: v, operators: operators, catalog: catalog, outbox: outbox}
 }
 
 // newID returns a random id that is short enough to type after /session.
@@ -66,34 +68,40 @@ type Session struct {
 	ThreadID string `db:"thread_id" json:"thread_id"`
 	Title    string `db:"-" json:"title"`
 	// MainSessionID is the web root under which the panel groups the sessions of this one's connection.
-	MainSessionID string    `db:"main_session_id" json:"main_session_id"`
-	Running       bool      `db:"running" json:"running"`
-	Paused        bool      `db:"paused" json:"paused"`
-	Flag          string    `db:"flag" json:"flag"`
-	ActiveAt      time.Time `db:"active_at" json:"active_at"`
-	Activity      int64     `db:"activity" json:"-"`
+	MainSessionID string `db:"main_session_id" json:"main_session_id"`
+	Running       bool   `db:"running" json:"running"`
+	Paused        bool   `db:"paused" json:"paused"`
+	Flag          string `db:"flag" json:"flag"`
+	// Held says why the session's next run cannot start.
+	Held     string    `db:"held" json:"held"`
+	ActiveAt time.Time `db:"active_at" json:"active_at"`
+	Activity int64     `db:"activity" json:"-"`
 }
 
 func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Session, error) {
 	var rows []struct {
 		Session
-		Sealed []byte `db:"title"`
+		storedTitle
+	}
+	secrets, err := s.catalog.GuardIn(ctx, q)
+	if err != nil {
+		return nil, err
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
-		SELECT s.id, `+ownerColumns+`, thread_id, title, paused, flag, active_at, activity,
+		SELECT s.id, `+ownerColumns+`, thread_id, `+titleColumns+`, paused, flag, active_at, activity,
 			coalesce((SELECT main_session_id FROM connections WHERE key = connection_key), '') AS main_session_id,
-			EXISTS (SELECT FROM runs WHERE session = s.id AND status = 'running') AS running
+			EXISTS (SELECT FROM runs WHERE session = s.id AND status = 'running') AS running,
+			coalesce((SELECT held FROM runs WHERE session = s.id AND status = 'queued' AND held <> '' LIMIT 1), '') AS held
 		FROM sessions s JOIN chats c ON c.id = s.chat `+rest, args...); err != nil {
 		return nil, err
 	}
 	list := make([]Session, len(rows))
 	for i, row := range rows {
-		title, err := s.unseal(row.ID, row.Sealed)
-		if err != nil {
+		if row.Title, err = s.title(row.ID, row.storedTitle, secrets); err != nil {
 			return nil, err
 		}
+		row.Flag = secrets.RedactString(row.Flag)
 		list[i] = row.Session
-		list[i].Title = string(title)
 	}
 	return list, nil
 }
@@ -178,10 +186,6 @@ func CheckConnection(ctx context.Context, tx *sqlx.Tx, before, after *catalog.Co
 		fault.New(fault.Invalid, "invalid_config", `"main_session_id" must be the id of a web root; leave it out to keep the present one`).At("main_session_id"))
 }
 
-// maxTitlesSearched is how many of the latest sessions a search by title covers. Titles are sealed, so the host has
-// to unseal and compare each one itself.
-const maxTitlesSearched = 10_000
-
 // List is a page of sessions, the most recently active first.
 type List struct {
 	Sessions []Session `json:"sessions"`
@@ -200,36 +204,10 @@ func (s *Store) List(ctx context.Context, by access.Caller, chat string, r page.
 	}
 	list.Sessions, err = s.selectSessions(ctx, s.db, `
 		WHERE activity < $1 AND $2 IN ('', chat) AND `+visibleSQL(6)+`
-			AND (concat_ws(' ', s.id, `+catalog.NameSQL("c")+`, conversation_id, flag) ILIKE $4 OR s.id = ANY($5))
+			AND (concat_ws(' ', s.id, `+catalog.NameSQL("c")+`, conversation_id) ILIKE $4 OR s.id = ANY($5))
 		ORDER BY activity DESC LIMIT $3`, before, chat, r.Limit+1, r.Pattern(), pq.Array(titleMatches), by.OperatorName(), by.Scope.Connections)
 	list.Sessions, list.Next = page.Cut(r, list.Sessions, func(s Session) int64 { return s.Activity })
 	return list, err
-}
-
-// searchTitles returns the ids of the visible sessions whose title contains the text, ignoring case.
-func (s *Store) searchTitles(ctx context.Context, by access.Caller, chat, text string) (ids []string, err error) {
-	if text = strings.ToLower(strings.Join(strings.Fields(text), " ")); text == "" {
-		return nil, nil
-	}
-	var rows []struct {
-		ID     string `db:"id"`
-		Sealed []byte `db:"title"`
-	}
-	if err := s.db.SelectContext(ctx, &rows, `
-		SELECT s.id, title FROM sessions s JOIN chats c ON c.id = chat WHERE title IS NOT NULL AND $1 IN ('', chat) AND `+visibleSQL(3)+`
-		ORDER BY activity DESC LIMIT $2`, chat, maxTitlesSearched, by.OperatorName(), by.Scope.Connections); err != nil {
-		return nil, err
-	}
-	for _, row := range rows {
-		title, err := s.unseal(row.ID, row.Sealed)
-		if err != nil {
-			return nil, err
-		}
-		if strings.Contains(strings.ToLower(string(title)), text) {
-			ids = append(ids, row.ID)
-		}
-	}
-	return ids, nil
 }
 
 // Recent returns a chat's latest sessions.

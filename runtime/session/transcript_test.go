@@ -14,7 +14,10 @@ import (
 
 func (f fixture) append(sessionID string, role model.Role, text string) {
 	f.T.Helper()
-	testenv.Check(f.T, f.Store.Append(f.T.Context(), f.DB, sessionID, "", session.AuthoredMessage{Message: model.Message{Role: role, Text: text}}))
+	kind := map[model.Role]session.Kind{model.RoleUser: session.KindMessage, model.RoleAssistant: session.KindReply}[role]
+	testenv.Check(f.T, f.Store.Append(f.T.Context(), f.DB, session.Entry{
+		SessionID: sessionID, Kind: kind, AuthoredMessage: session.AuthoredMessage{Message: model.Message{Role: role, Text: text}},
+	}))
 }
 
 func TestWhatPeopleAndModelsWriteIsSealed(t *testing.T) {
@@ -27,7 +30,7 @@ func TestWhatPeopleAndModelsWriteIsSealed(t *testing.T) {
 
 	run = f.Run(run.ID)
 	title := testenv.Must(f.Store.Get(t.Context(), access.Host, a.ID))(t).Title
-	history := testenv.Must(f.Store.History(t.Context(), a.ID))(t)
+	history := testenv.Must(f.Store.History(t.Context(), run))(t)
 	if title != secret || run.Input != secret || run.Output != secret || len(history) != 1 || history[0].Text != secret {
 		t.Errorf("read back the title %q, the run %+v and the history %+v", title, run, history)
 	}
@@ -38,7 +41,7 @@ func TestSealedTextCannotMoveToAnotherSession(t *testing.T) {
 	f.append(a.ID, model.RoleUser, "private")
 	f.SQL(`UPDATE entries SET session = $1`, b.ID)
 	f.SQL(`UPDATE sessions SET title = (SELECT title FROM sessions WHERE id = $1)`, a.ID)
-	if history, err := f.Store.History(t.Context(), b.ID); err == nil {
+	if history, err := f.Store.History(t.Context(), &session.Run{SessionID: b.ID}); err == nil {
 		t.Errorf("another session read %+v", history)
 	}
 	if s, err := f.Store.Get(t.Context(), access.Host, b.ID); err == nil {
@@ -62,7 +65,7 @@ func TestADraftIsTakenOnce(t *testing.T) {
 	f, a, _, _ := setup(t)
 	run := f.Running(a.ID, "hello")
 	take := func(int) error {
-		return f.Tx(func(tx *sqlx.Tx) error { return session.TakeDraft(t.Context(), tx, run.ID) })
+		return f.Tx(func(tx *sqlx.Tx) error { return session.TakeDraft(t.Context(), tx, run.ID, session.Unsent) })
 	}
 	f.WantFault(take(0), "not_found")
 	testenv.Check(t, f.End(run, session.RunResult{Status: session.Succeeded, Output: "an answer", Draft: true}))

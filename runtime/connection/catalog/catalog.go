@@ -39,11 +39,12 @@ type Reference func(ctx context.Context, tx *sqlx.Tx, before, after *Connection)
 
 // Catalog is safe for concurrent use.
 type Catalog struct {
-	db         *postgres.DB
-	vault      *vault.Vault
-	registry   *registry.Registry
-	references []Reference
-	guard      atomic.Pointer[cachedGuard]
+	db          *postgres.DB
+	vault       *vault.Vault
+	registry    *registry.Registry
+	references  []Reference
+	guard       atomic.Pointer[cachedGuard]
+	otherSecret SecretReader
 }
 
 // New returns the catalog.

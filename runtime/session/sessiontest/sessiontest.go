@@ -32,7 +32,7 @@ func New(t *testing.T) *Fixture {
 	t.Parallel()
 	s := conntest.Open(t)
 	operators, outbox := operator.NewStore(s.DB, "an admin token"), messages.NewOutbox(s.DB, s.Registry, s.Catalog, s.Log)
-	return &Fixture{Stores: s, T: t, Store: session.NewStore(s.DB, s.Vault, operators, outbox)}
+	return &Fixture{Stores: s, T: t, Store: session.NewStore(s.DB, s.Vault, operators, s.Catalog, outbox)}
 }
 
 // SQL runs a statement, for setup and for moving a deadline into the past.

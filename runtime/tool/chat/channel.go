@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 
+	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
@@ -62,7 +64,7 @@ func (c Config) addressTo(ctx context.Context, run *session.Run, to destination)
 	if err == nil && (originalID != run.ConversationID || cmp.Or(to.Connection, run.Connection) != run.Connection) {
 		err = fault.New(fault.Forbidden, "forbidden", "this session belongs to one chat, and reaches no other")
 	}
-	if request.Connection, request.ConversationID = run.Connection, run.ConversationID; connection.AutoReply {
+	if request.Connection, request.ConversationID = run.Connection, run.ConversationID; connection.AutoReply && !run.Aside() {
 		return request, nil, err
 	}
 	return request, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
@@ -85,7 +87,11 @@ func (c Config) enqueue(ctx context.Context, run *session.Run, request messages.
 		if receipt, err = c.Sessions.Send(ctx, tx, run, request); err != nil || request.Action != "" {
 			return err
 		}
-		return session.RecordSent(ctx, tx, run.ID, receipt.ID)
+		if err := session.RecordSent(ctx, tx, run.ID, receipt.ID); err != nil || !run.OnPlatform() || request.Text == "" {
+			return err
+		}
+		// Other people's turns are not shown this call, but they are shown what the chat saw of it.
+		return c.Sessions.Append(ctx, tx, run.Entry(session.KindSent, model.Message{Role: model.RoleAssistant, Text: request.Text}))
 	})
 	return receipt, err
 }

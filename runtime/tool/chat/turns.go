@@ -25,7 +25,7 @@ const (
 func (c Config) turnTools() []gate.Tool {
 	return []gate.Tool{
 		gate.Define(gate.Tool{Name: "schedule", Description: "Wake yourself up later in this session, also after a restart: give prompt, and delay_seconds or at. " +
-			"Give cancel to drop a wake-up, or no arguments to list them."}, c.schedule),
+			"Give cancel to drop a wake-up, or no arguments to list those of the person who is writing."}, c.schedule),
 		gate.Define(gate.Tool{
 			Name: "handoff", Description: "Hand this conversation to a person. You stay silent in it until an operator resumes you; your final answer is still sent.",
 			Offered: func(run *session.Run) bool { return run.OnPlatform() },
@@ -66,22 +66,26 @@ type wakeUp struct {
 	Prompt string    `json:"prompt"`
 }
 
-func (c Config) wakeUps(ctx context.Context, sessionID string) ([]wakeUp, error) {
-	waiting, err := c.Sessions.Waiting(ctx, sessionID)
-	list := []wakeUp{}
-	for _, run := range waiting {
-		if run.Origin == session.Background {
-			list = append(list, wakeUp{run.ID, run.DueAt.UTC(), run.Input})
+// wakeUps returns the wake-ups that the run's author has in its session. Other people's are theirs alone.
+func (c Config) wakeUps(ctx context.Context, run *session.Run) (own []wakeUp, all int, err error) {
+	waiting, err := c.Sessions.Waiting(ctx, run.SessionID)
+	own = []wakeUp{}
+	for _, other := range waiting {
+		if other.Origin != session.Background {
+			continue
+		}
+		if all++; other.Author.Is(run.Author) {
+			own = append(own, wakeUp{other.ID, other.DueAt.UTC(), other.Input})
 		}
 	}
-	return list, err
+	return own, all, err
 }
 
 func (c Config) schedule(ctx context.Context, agent gate.Agent, a scheduleArguments) (gate.Plan, error) {
 	run := agent.Run
-	existing, err := c.wakeUps(ctx, run.SessionID)
+	existing, all, err := c.wakeUps(ctx, run)
 	plan := gate.Plan{Audited: scheduleArguments{Delay: a.Delay, At: a.At, Cancel: a.Cancel}, Do: func(ctx context.Context) (any, error) {
-		list, err := c.wakeUps(ctx, run.SessionID)
+		list, _, err := c.wakeUps(ctx, run)
 		return map[string]any{"wake_ups": list}, err
 	}}
 	switch {
@@ -95,8 +99,8 @@ func (c Config) schedule(ctx context.Context, agent gate.Agent, a scheduleArgume
 				return plan, nil
 			}
 		}
-		err = fault.New(fault.NotFound, "not_found", "this session has no such wake-up").At("cancel")
-	case len(existing) >= maxWakeUps:
+		err = fault.New(fault.NotFound, "not_found", "this person has no such wake-up in this session").At("cancel")
+	case all >= maxWakeUps:
 		err = fault.New(fault.Conflict, "too_many_runs", "a session may have %d wake-ups; cancel one first", maxWakeUps)
 	default:
 		request := session.RunRequest{SessionID: run.SessionID, Origin: session.Background, Author: run.Author, Input: a.Prompt}

@@ -9,7 +9,7 @@ import { showMarkdown } from "./markdown.js";
 
 /**
  * @typedef {{said: API.Entry, message?: string}} TextPart message is the id of the received message that it came from
- * @typedef {{call: NonNullable<API.Entry["calls"]>[number], entry: string, result?: API.Entry, pending: boolean}} CallPart
+ * @typedef {{call: NonNullable<API.Entry["calls"]>[number], entry: string, withheld?: boolean, result?: API.Entry, pending: boolean}} CallPart
  */
 
 /**
@@ -30,10 +30,12 @@ export function partsOf(entries, runOf) {
       if (part) Object.assign(part, { result: entry, pending: false });
       return [];
     }
-    const calls = (entry.calls ?? []).map((call) => ({ call, entry: entry.id, pending: run?.status === "running" }));
+    const calls = (entry.calls ?? []).map((call) => ({ call, entry: entry.id, withheld: entry.withheld, pending: run?.status === "running" }));
     for (const part of calls) unanswered.set(`${entry.run_id} ${part.call.id}`, part);
     const message = entry.role === "user" && run?.origin === "channel" ? run.message : undefined;
-    return entry.text?.trim() ? [{ said: entry, message }, ...calls] : calls;
+    // A draft is shown by its run's form, also to those from whom the entry is withheld.
+    const shown = entry.withheld ? calls.length === 0 && entry.outcome !== "draft" : entry.text?.trim();
+    return shown ? [{ said: entry, message }, ...calls] : calls;
   });
 }
 
@@ -42,15 +44,21 @@ export function renderPart(part) {
   return "said" in part ? textPart(part) : callPart(part);
 }
 
+function withheldHint() {
+  return el("p", { className: "hint" }, "This is private to the person whose turn it was. Reading it needs the permission results:read.");
+}
+
 /** @param {TextPart} part */
-function textPart({ said: { role, author, text = "", at }, message }) {
+function textPart({ said: { role, author, text = "", at, withheld, outcome, private: unseen }, message }) {
   const bubble = el("div", { className: "bubble", dir: "auto" });
-  if (role === "user") bubble.append(text);
+  if (withheld) bubble.append(withheldHint());
+  else if (role === "user") bubble.append(text);
   else showMarkdown(bubble, text);
   return el("article", { className: role === "user" ? "message outgoing" : "message" },
     el("header", {},
       el("strong", {}, el("bdi", {}, author || "Agent")),
       time(at),
+      unseen && badge(outcome ? "Not sent" : "Not shown in the chat"),
       message && el("a", { href: url`/trace/${message}` }, "Trace")),
     bubble);
 }
@@ -65,12 +73,16 @@ function code(text) {
 }
 
 /** @param {CallPart} part */
-function callPart({ call, result, pending }) {
+function callPart({ call, withheld, result, pending }) {
   const unfinished = pending ? badge("Running", "warning") : badge("No result");
   const finished = result?.is_error ? badge("Failed", "bad") : badge("Done", "good");
   const details = el("details", { className: "call" }, el("summary", {}, el("code", {}, call.name), " ", result ? finished : unfinished));
   // A result can be long, so it is rendered only when it is opened.
   details.addEventListener("toggle", () => {
+    if (withheld) {
+      details.append(withheldHint());
+      return;
+    }
     details.append(el("h4", {}, "Arguments"), code(call.arguments));
     if (result) details.append(el("h4", {}, "Result"), code(result.text ?? ""));
   }, { once: true });
@@ -105,14 +117,16 @@ export function queuedRun(run) {
   return el("article", { className: "message outgoing queued" },
     el("header", {},
       el("strong", {}, el("bdi", {}, wakeUp ? "Wake-up" : run.author.name || run.author.sender_id)),
-      badge("Waiting", "warning"),
+      run.held ? badge("Held", "bad") : badge("Waiting", "warning"),
       wakeUp && time(run.due_at),
       permissions.has("sessions:write") && button("Cancel", () => cancelRun(run))),
-    el("div", { className: "bubble", dir: "auto" }, run.input));
+    el("div", { className: "bubble", dir: "auto" }, run.withheld ? withheldHint() : run.input),
+    run.held && el("p", { className: "notice bad" }, sentence(run.held), " It is answered once that is mended."));
 }
 
 /** @param {API.Run} run one whose answer has not been sent */
 export function draftForm({ id, output, conversation_id: conversation }) {
+  if (!output) return el("div", { className: "ending" }, el("p", {}, badge("Draft", "warning"), " An answer waits for someone who may read and send it."));
   const maySend = permissions.has("messages:write");
   const text = el("textarea", { id: `draft-${id}`, name: "text", value: output, rows: 3, dir: "auto", required: true, disabled: !maySend });
   const form = el("form", { className: "draft" },

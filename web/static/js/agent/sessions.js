@@ -39,6 +39,7 @@ function link(session) {
     el("small", { className: "actions" },
       time(session.active_at),
       session.running && badge("Working", "good"),
+      session.held && badge("Held", "bad"),
       session.paused && (session.flag ? badge("Needs a person", "bad") : badge("Paused", "warning"))));
 }
 

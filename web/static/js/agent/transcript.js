@@ -51,7 +51,7 @@ export class Transcript {
     const onSessionEvent = (name, listener) => on(name, (data) => data.session_id === this.#session && listener(data));
     onSessionEvent("entry", (entry) => {
       this.#entries.set(entry.id, entry);
-      if (entry.run_id) this.#write("");
+      if (entry.run_id && entry.run_id === this.#running()?.id) this.#write("");
       this.#show();
     });
     onSessionEvent("run", (run) => {
@@ -131,7 +131,8 @@ export class Transcript {
   /** @param {API.Run} run */
   #updateRun(run) {
     const known = this.#runs.get(run.id);
-    if (known && progress(known) >= progress(run)) return;
+    // A queued run also changes when it is held.
+    if (known && progress(known) >= progress(run) && !(known.status === "queued" && run.held)) return;
     this.#runs.set(run.id, run);
     if (known?.status === "running") this.#write("");
   }
@@ -162,10 +163,14 @@ export class Transcript {
     return rows.flat();
   }
 
+  #running() {
+    return [...this.#runs.values()].find(({ status }) => status === "running");
+  }
+
   #show() {
     const runs = [...this.#runs.values()];
     const asked = this.#pending.filter(({ session_id: session }) => session && session === this.#session);
-    const running = runs.find(({ status }) => status === "running");
+    const running = this.#running();
     this.#showRows(this.#rows());
     this.#showApprovals(asked);
     this.#showQueued(runs.filter(({ status }) => status === "queued").sort((a, b) => Date.parse(a.due_at) - Date.parse(b.due_at)));

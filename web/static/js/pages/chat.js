@@ -14,6 +14,8 @@ import { Transcript } from "../agent/transcript.js";
 const form = find("#say");
 /** @type {HTMLTextAreaElement} */
 const text = find("#text");
+/** @type {HTMLInputElement} */
+const toChat = find("#to-chat");
 const showOwner = reconciler(find("#owner"), (/** @type {{name: string, href: string}} */ { name, href }) =>
   (href ? el("a", { href }, name) : el("bdi", {}, name)));
 const showPaused = reconciler(find("#paused"), pausedNotice);
@@ -70,6 +72,7 @@ function openChosen() {
   unsent.set(current, text.value);
   current = parameter("session");
   text.value = unsent.get(current) ?? "";
+  toChat.checked = false;
   find("main").classList.toggle("chosen", current !== "");
   transcript.open(current);
   showHeading();
@@ -104,7 +107,8 @@ onSubmit(form, async () => {
   const id = current;
   await waitForStream();
   transcript.toEnd();
-  await api("POST /api/v1/sessions/{id}/messages", { id, body: { text: typed } });
+  await api("POST /api/v1/sessions/{id}/messages", { id, body: { text: typed, to_chat: toChat.checked } });
+  toChat.checked = false;
   // The operator may have started the next message meanwhile, even in another session.
   if (id !== current) unsent.delete(id);
   else if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);

@@ -1,0 +1,217 @@
+package agent_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+)
+
+// customer is in the shop's answer about the order 1002, and nowhere else.
+const customer = "Grace"
+
+const getOrder = `{"tool": "getOrder", "arguments": {"path": {"id": "1002"}}}`
+
+// pages returns all that an operator can read about a session, as one text.
+func pages(c *hosttest.Client, session string) string {
+	all := c.Get("/api/v1/sessions").Body
+	for _, path := range []string{"", "/entries", "/runs"} {
+		all += c.Get("/api/v1/sessions/" + session + path).Want(200).Body
+	}
+	for _, run := range c.Get("/api/v1/sessions/" + session + "/runs").Get("runs").Array() {
+		all += c.Get("/api/v1/runs/" + run.Get("id").String()).Want(200).Body
+		if message := run.Get("message").String(); message != "0" {
+			trace := c.Get("/api/v1/messages/" + message + "/trace").Want(200)
+			all += trace.Text("run") + trace.Text("entries")
+		}
+	}
+	return all
+}
+
+func wantText(t *testing.T, what, all string, want bool, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if strings.Contains(all, text) != want {
+			t.Errorf("%s: having %q is %t, in %.6000s", what, text, !want, all)
+		}
+	}
+}
+
+func TestAToolsResultIsShownOnlyToItsOwnPerson(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	h.OpenShop()
+	model := h.StartModel("anthropic")
+	bot := h.OpenBot("bot", object{"auto_reply": true, "routes": []string{"orders"}})
+	viewer, editor := h.Operator("vic", "viewer"), h.Operator("eda", "editor")
+	events := viewer.Watch("/api/v1/events")
+	prompt := func(sender string) string {
+		model.Play(modeltest.Say("Hello " + sender))
+		bot.Say("group", sender, "hello")
+		bot.WaitReply("group", "Hello "+sender)
+		requests := model.Requests()
+		return string(requests[len(requests)-1].Body)
+	}
+
+	model.Play(
+		modeltest.Call("call_tool", getOrder),
+		modeltest.Calls(modeltest.Say("I will note that for "+customer), modeltest.Call("schedule", `{"prompt": "ring `+customer+`", "delay_seconds": 3600}`)),
+		modeltest.Say("It has shipped.").Thinking("The buyer is "+customer),
+	)
+	bot.Say("group", "ann", "where is my order?")
+	bot.WaitReply("group", "It has shipped.")
+
+	bobs := prompt("bob")
+	wantText(t, "bob's prompt", bobs, false, customer, "1002")
+	wantText(t, "bob's prompt", bobs, true, "where is my order?", "It has shipped.")
+	wantText(t, "ann's prompt", prompt("ann"), true, customer, "Hello bob")
+
+	model.Play(modeltest.Call("schedule", `{}`), modeltest.Do(func(r modeltest.Request) modeltest.Step { return modeltest.Say(r.Last().Text) }))
+	bot.Say("group", "bob", "which reminders are there?")
+	bot.WaitReply("group", `"wake_ups":[]`)
+
+	session := h.Get("/api/v1/sessions").Text("sessions.0.id")
+	events.WaitFor("entry", "wake_ups")
+	wantText(t, "a viewer's pages and events", pages(viewer, session)+fmt.Sprint(events.Events()), false, customer, "1002")
+	wantText(t, "a viewer's pages", pages(viewer, session), true, "call_tool", "It has shipped.", `"withheld":true`)
+	wantText(t, "an editor's pages", pages(editor, session), false, customer)
+	wantText(t, "an admin's pages", pages(h.Client, session), true, customer, "1002", "ring "+customer)
+
+	bot.Change(object{"principals": object{"ann": object{"id": "someone-else"}}})
+	wantText(t, "ann's prompt as another principal", prompt("ann"), false, customer)
+}
+
+func TestOtherPeopleAreShownWhatTheChatSaw(t *testing.T) {
+	h, bot := external(t, automatic)
+	turn := turnIn(h, bot, "group", "ann", "one")
+	turn.Call("channel_send", object{"text": "for the group"}).Want(200)
+	turn.Finish("an afterthought")
+	bot.WaitReply("group", "for the group")
+
+	bot.Change(object{"auto_reply": false})
+	drafts := map[string]string{}
+	for _, text := range []string{"waiting", "discarded", "replaced", "accepted"} {
+		turn := turnIn(h, bot, "group", "ann", "more")
+		turn.Finish(text)
+		drafts[text] = "/api/v1/runs/" + turn.ID
+	}
+	editor, viewer := h.Operator("eda", "editor"), h.Operator("vic", "viewer")
+	editor.Get(drafts["waiting"]).Is("output", "waiting", "outcome", "draft")
+	viewer.Get(drafts["waiting"]).Is("output", "", "withheld", "true")
+	editor.Delete(drafts["discarded"] + "/draft").Want(204)
+	editor.Post(drafts["replaced"]+"/draft", object{"text": "by hand"}).Want(202)
+	editor.Post(drafts["accepted"]+"/draft", object{}).Want(202)
+	viewer.Get(drafts["accepted"]).Is("output", "accepted", "outcome", "sent")
+
+	turnIn(h, bot, "group", "bob", "and me").Is(`history.#(role=="assistant")#.text`, `["for the group","accepted","by hand"]`)
+}
+
+func TestAQuestionFromThePanelDoesNotReachTheConversation(t *testing.T) {
+	h, bot := external(t, automatic)
+	first := turnIn(h, bot, "a", "ann", "hello")
+	first.Finish("Hello Ann.")
+	bot.WaitReply("a", "Hello Ann.")
+	session := first.Text("session_id")
+	eda, eve := h.Operator("eda", "editor"), h.Operator("eve", "editor")
+
+	for _, paused := range []bool{false, true} {
+		h.EditChat(bot.Chat("a"), object{"paused": paused}).Want(200)
+		run := "/api/v1/runs/" + eda.Say(session, "is she a fraud?")
+		aside := h.Claim()
+		aside.Call("channel_send", object{"text": "by a tool"}).Fault(403, "approval_denied", "nobody to ask")
+		aside.Call("schedule", object{"prompt": "check on her", "delay_seconds": 3600}).Want(200)
+		aside.Finish("Probably.")
+		eda.Get(run).Is("draft", "true", "output", "Probably.")
+		eve.Get(run).Is("output", "")
+		eve.Post(run+"/draft", object{}).Fault(403, "forbidden", "eda")
+	}
+	h.EditChat(bot.Chat("a"), object{"paused": false}).Want(200)
+	h.SQL(`UPDATE runs SET due_at = now() WHERE status = 'queued'`)
+	for range 2 {
+		h.Claim().Finish("Still a fraud.")
+	}
+
+	next := turnIn(h, bot, "a", "ann", "still there?")
+	next.Lacks("fraud", "Probably", "check on her").Has("Hello Ann.")
+	next.Finish("Yes.")
+	bot.WaitReply("a", "Yes.")
+
+	eda.Post("/api/v1/sessions/"+session+"/messages", object{"text": "tell her goodbye", "to_chat": true}).Want(202)
+	h.Claim().Finish("Goodbye.")
+	bot.WaitReply("a", "Goodbye.")
+
+	narrow := eda.As(eda.Post("/admin/api/tokens", object{"name": "t", "permissions": []string{"sessions:write"}}).Want(201).Text("token"))
+	narrow.Post("/api/v1/sessions/"+session+"/messages", object{"text": "x", "to_chat": true}).Fault(403, "forbidden", "messages:write")
+}
+
+func TestASavedSecretIsMaskedForAllButWhoeverTypedIt(t *testing.T) {
+	const token = "typed-into-a-chat-0123456789"
+	// The title's 80 characters end in the middle of the token.
+	typed := strings.Repeat("word ", 13) + token
+	h, bot := external(t, automatic)
+	viewer, eda := h.Operator("vic", "viewer"), h.Operator("eda", "editor")
+	turn := turnIn(h, bot, "group", "ann", typed)
+	turn.Finish("I have " + token)
+	bot.WaitReply("group", "I have")
+	root := eda.OpenRoot()
+	eda.Say(root, typed)
+	h.Claim().Finish("")
+
+	provider := hosttest.WebhookConnection("")
+	provider["config"].(object)["scheme"], provider["secrets"] = "github", object{"secret": token}
+	h.Connect("other", provider)
+
+	for name, operator := range map[string]*hosttest.Client{"a viewer": viewer, "an admin": h.Client} {
+		wantText(t, name, pages(operator, turn.Text("session_id")), false, token[:10])
+		operator.Get("/api/v1/sessions?q="+token[:8]).Is("sessions.#", "0")
+		operator.Get("/api/v1/sessions?q=word").Is("sessions.#", "1")
+	}
+	eda.Get("/api/v1/sessions").Lacks(token[:10]).Is("sessions.#", "2")
+	eda.Get("/api/v1/sessions/"+root+"/entries").Is("entries.0.text", typed)
+
+	bobs := turnIn(h, bot, "group", "bob", "what was it?")
+	bobs.Lacks(token).Has("[redacted]")
+	bobs.Finish("")
+	anns := turnIn(h, bot, "group", "ann", "and I?")
+	anns.Is("history.0.text", typed)
+	anns.Finish("")
+	bot.Say("group", "bob", "/sessions")
+	wantText(t, "the chat's list", bot.WaitReply("group", "latest sessions").String(), false, token[:10])
+}
+
+func TestAModelThatWasShownASecretIsNotStreamed(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	model := h.StartModel("openai")
+	bot := h.OpenBot("bot", automatic)
+	events := h.Watch("/api/v1/events")
+	model.Play(modeltest.Stall(modeltest.Say(strings.Repeat(model.Key+" ", 20))), modeltest.Stall(modeltest.Say(strings.Repeat("harmless ", 20))))
+	bot.Say("a", "ann", "is "+model.Key+" right?")
+	testenv.Eventually(t, "the model is asked", func() bool { return len(model.Requests()) == 1 })
+	bot.Say("b", "bob", "hello")
+	events.WaitFor("text", "harmless")
+	wantText(t, "an admin's events", fmt.Sprint(events.Events()), false, model.Key)
+}
+
+func TestARemovedOperatorsTurnsDoNotPassToTheNextOfThatName(t *testing.T) {
+	h, bot := external(t, automatic)
+	first := turnIn(h, bot, "a", "ann", "hello")
+	first.Finish("")
+	session := first.Text("session_id")
+	h.Operator("eda", "editor").Say(session, "remind me")
+	turn := h.Claim()
+	wakeUp := turn.Call("schedule", object{"prompt": "only for the first", "delay_seconds": 3600}).Text("result.wake_ups.0.id")
+	turn.Finish("")
+
+	h.SQL(`DELETE FROM operators WHERE name = 'eda'`)
+	successor := h.Operator("eda", "editor")
+	wantText(t, "the successor's pages", pages(successor, session), false, "only for the first")
+	h.SQL(`UPDATE runs SET due_at = now() WHERE status = 'queued'`)
+	noRun(h)
+	h.Get("/api/v1/runs/"+wakeUp).Is("status", "cancelled")
+	successor.Say(session, "what is planned?")
+	h.Claim().Lacks("only for the first", "remind me")
+}

@@ -1,0 +1,103 @@
+package session
+
+import (
+	"context"
+	"slices"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+)
+
+// History returns the latest entries of a run's session as that run may see them, oldest first: what the chat saw,
+// and all of its own person's turns. Saved secrets are masked in what other people wrote, or had the agent write.
+func (s *Store) History(ctx context.Context, run *Run) ([]Entry, error) {
+	secrets, err := s.catalog.Guard(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entries, _, err := s.entriesBefore(ctx, run.SessionID, noCursor, maxHistory, run.Person)
+	var shown []Entry
+	for _, e := range slices.Backward(entries) {
+		switch own := e.Person == run.Person || !run.OnPlatform(); {
+		case own && e.Kind != KindSent: // The person's own step already has the text that it sent.
+			shown = append(shown, e)
+		case !own && !e.Private:
+			e.Text, e.Opaque = secrets.RedactString(e.Text), nil
+			shown = append(shown, e)
+		}
+	}
+	return shown, err
+}
+
+// Reader decides what an operator is shown of the entries and runs of a session that they may open.
+type Reader struct {
+	by      access.Caller
+	person  Person
+	secrets *guard.Guard
+}
+
+// Reader returns the caller as a reader. It knows the secrets that are saved now, so it should not be kept.
+func (s *Store) Reader(ctx context.Context, by access.Caller) (Reader, error) {
+	secrets, err := s.catalog.Guard(ctx)
+	return Reader{by, OperatorAuthor(by).PersonOn(nil), secrets}, err
+}
+
+// MayFollow reports whether an operator may see everything in a person's turns.
+func MayFollow(by access.Caller, person Person) bool {
+	return by.Can(access.ResultsRead) || person == OperatorAuthor(by).PersonOn(nil)
+}
+
+// MayReadAnswer reports whether an operator may see a run's answer. One that was not sent may repeat a tool's result,
+// so it is shown only to those who may follow the run, and to those who review the drafts of senders' turns.
+func MayReadAnswer(by access.Caller, run *Run) bool {
+	return run.Outcome == Sent || MayFollow(by, run.Person) || by.Can(access.MessagesWrite) && !run.Aside()
+}
+
+// Entry returns what the reader may see of an entry. An unsent answer is left to Run, which shows it as the output.
+func (r Reader) Entry(e Entry) Entry {
+	if e.Person == r.person {
+		return e
+	}
+	e.Withheld = e.Private && e.Kind != KindMessage && !MayFollow(r.by, e.Person)
+	show := r.secrets.RedactString
+	if e.Withheld {
+		show = func(string) string { return "" }
+	}
+	// The model's reasoning is only for the model, and may quote a result.
+	e.Text, e.Opaque, e.Calls = show(e.Text), nil, slices.Clone(e.Calls)
+	for i, call := range e.Calls {
+		e.Calls[i].Arguments = show(call.Arguments)
+	}
+	return e
+}
+
+// Entries applies Entry to each of a list.
+func (r Reader) Entries(entries []Entry) []Entry {
+	for i, e := range entries {
+		entries[i] = r.Entry(e)
+	}
+	return entries
+}
+
+// Run returns what the reader may see of a run.
+func (r Reader) Run(run *Run) *Run {
+	if run.Person == r.person {
+		return run
+	}
+	return r.listedRun(run)
+}
+
+// listedRun is Run for a list, where saved secrets are masked even for whoever typed them.
+func (r Reader) listedRun(run *Run) *Run {
+	shown := *run
+	if run.Origin == Background && !MayFollow(r.by, run.Person) {
+		shown.Input, shown.Withheld = "", true
+	}
+	if run.Output != "" && !MayReadAnswer(r.by, run) {
+		shown.Output, shown.Withheld = "", true
+	}
+	for _, text := range []*string{&shown.Input, &shown.Output, &shown.Error} {
+		*text = r.secrets.RedactString(*text)
+	}
+	return &shown
+}

@@ -1,0 +1,121 @@
+package session
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+)
+
+// Kind says what sort of event an entry records.
+type Kind string
+
+// The kinds of entry.
+const (
+	KindMessage Kind = "message" // a person wrote to the agent
+	KindWakeUp  Kind = "wake_up" // a background run began
+	KindStep    Kind = "step"    // the agent called tools
+	KindResult  Kind = "result"  // a tool answered
+	KindSent    Kind = "sent"    // the agent sent a message to its chat with a tool
+	KindAnswer  Kind = "answer"  // the agent ended its turn with this text
+	KindReply   Kind = "reply"   // an operator or the host wrote in the agent's place
+)
+
+// Outcome says what became of an answer in a conversation. An answer in a web root has none.
+type Outcome string
+
+// The outcomes.
+const (
+	Sent   Outcome = "sent"   // it was queued in the outbox
+	Draft  Outcome = "draft"  // it waits for an operator
+	Unsent Outcome = "unsent" // it was discarded or replaced, or the run had answered with a tool
+)
+
+// Person identifies, within one chat, whose turn or words something is.
+type Person string
+
+// Person returns the author as a person. A sender's includes the principal that they are mapped to, if any, so that
+// what was fetched for one principal is not shown once the sender stands for another.
+func (a Author) Person(principal catalog.Principal) Person {
+	if a.Operator != "" {
+		return Person(fmt.Sprintf("operator %d %s", a.OperatorKey, a.Operator))
+	}
+	return Person(fmt.Sprintf("sender %x", sha256.Sum256(fmt.Appendf(nil, "%q%t%q%q", a.SenderID, a.Verified, principal.Tenant, principal.ID))))
+}
+
+// PersonOn is Person with the principal that a connection maps the author to. The connection is nil in a web root.
+func (a Author) PersonOn(connection *catalog.Connection) Person {
+	if connection == nil || !a.Verified {
+		return a.Person(catalog.Principal{})
+	}
+	principal, _ := connection.PrincipalOf(a.SenderID)
+	return a.Person(principal)
+}
+
+// Is reports whether two authors are the same operator, or the same sender.
+func (a Author) Is(other Author) bool { return a.PersonOn(nil) == other.PersonOn(nil) }
+
+// AuthoredMessage is the content of an entry, which is stored sealed.
+type AuthoredMessage struct {
+	model.Message
+	// Author names who wrote the message. It is empty for the agent's own messages and for tool results.
+	Author string `json:"author,omitempty"`
+}
+
+// Entry is one event of a transcript. Prompts and pages are both derived from entries, in audience.go.
+type Entry struct {
+	ID        int64     `db:"id" json:"id,string"`
+	SessionID string    `db:"session" json:"session_id"`
+	RunID     string    `db:"run" json:"run_id"`
+	At        time.Time `db:"at" json:"at"`
+	Kind      Kind      `db:"kind" json:"kind"`
+	Person    Person    `db:"person" json:"-"`
+	// Private is set for what a conversation did not see. Only its Person's turns are shown it.
+	Private bool    `db:"private" json:"private"`
+	Outcome Outcome `db:"outcome" json:"outcome,omitempty"`
+	// Withheld is set if the text and the calls' arguments are left out, because the reader may not see them.
+	Withheld        bool `db:"-" json:"withheld,omitempty"`
+	AuthoredMessage `db:"-"`
+}
+
+// Entry returns a new entry of the run. Of a run in a conversation, the conversation sees only the sender's own
+// message and what is sent to it, so the rest is private. An answer stays so until SetOutcome says that it was sent.
+func (r *Run) Entry(kind Kind, message model.Message) Entry {
+	seenByChat := kind == KindSent || kind == KindMessage && r.Origin == Channel || kind == KindReply && !r.Aside()
+	return Entry{
+		SessionID: r.SessionID, RunID: r.ID, Kind: kind, Person: r.Person, Private: r.OnPlatform() && !seenByChat,
+		AuthoredMessage: AuthoredMessage{Message: message},
+	}
+}
+
+// SetOutcome records what became of an answer, and so who may see it.
+func (e *Entry) SetOutcome(outcome Outcome) { e.Outcome, e.Private = outcome, outcome != Sent }
+
+// classify gives a kind, a person and an outcome to an entry that schema 8 stored without them. run is nil if the
+// entry had none, or retention has removed it.
+func (e *Entry) classify(run *Run) {
+	switch {
+	case e.Role == model.RoleTool:
+		e.Kind = KindResult
+	case len(e.Calls) > 0:
+		e.Kind = KindStep
+	case e.Role == model.RoleUser && run != nil && run.Origin == Background:
+		e.Kind = KindWakeUp
+	case e.Role == model.RoleUser:
+		e.Kind = KindMessage
+	case e.RunID == "":
+		e.Kind = KindReply
+	default:
+		e.Kind = KindAnswer
+	}
+	if run == nil {
+		e.Private = e.Kind == KindStep || e.Kind == KindResult
+		return
+	}
+	e.Person, e.Private = run.Person, run.Entry(e.Kind, e.Message).Private
+	if e.Kind == KindAnswer && run.OnPlatform() {
+		e.SetOutcome(run.Outcome)
+	}
+}
