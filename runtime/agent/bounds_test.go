@@ -62,6 +62,7 @@ func TestATurnIsHeldWhileItsInstructionsCannotBeRead(t *testing.T) {
 	aside.Finish("")
 
 	testenv.Check(t, os.Rename(moved, folder))
+	h.SQL(`UPDATE runs SET retry_at = now() + interval '100 ms' WHERE held <> ''`)
 	for _, text := range []string{"first", "second"} {
 		turn := h.Claim()
 		turn.Is("input", text).Has("Never promise a refund.")

@@ -50,7 +50,7 @@ func (a *Agent) startNextRun(ctx context.Context, replica string) (t *turn, err 
 				return session.Cancel(ctx, tx, t.ID, cancelReason)
 			}
 			// A conversation is never answered without its instructions. An operator can still ask the agent about the problem.
-			if t.notes, t.notesProblem = a.config.Folders.Notes(t.Owner, t.Policy.Workdir); t.notesProblem != nil && t.OnPlatform() && !t.Aside() {
+			if t.notes, t.notesProblem = a.config.Folders.Notes(ctx, tx, t.Owner, t.Policy.Workdir); t.notesProblem != nil && t.OnPlatform() && !t.Aside() {
 				return a.hold(ctx, tx, t.Run, t.notesProblem)
 			}
 			started = true

@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -133,10 +135,14 @@ func invalidPath(format string, args ...any) error {
 // Open opens a chat's workspace: workdir if that is set, or else the default one, which it creates if need be.
 // It checks workdir again, since the host's flags, its connections and other chats' folders may have changed.
 func (f *Folders) Open(ctx context.Context, owner session.Owner, workdir string) (*os.Root, error) {
+	return f.open(ctx, f.db, owner, workdir)
+}
+
+func (f *Folders) open(ctx context.Context, q sqlx.QueryerContext, owner session.Owner, workdir string) (*os.Root, error) {
 	if workdir == "" {
 		return f.openBelow(f.paths.Root, f.Default(owner), true)
 	}
-	rules, err := f.rulesFor(ctx, f.db, owner, workdir)
+	rules, err := f.rulesFor(ctx, q, owner, workdir)
 	if err != nil {
 		return nil, err
 	}

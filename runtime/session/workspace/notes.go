@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -75,8 +77,8 @@ func ReadNotes(root *os.Root) (notes Notes, err error) {
 }
 
 // Notes returns a workspace's notes for a turn. It fails unless the turn would get all of its instructions.
-func (f *Folders) Notes(ctx context.Context, owner session.Owner, workdir string) (Notes, error) {
-	root, err := f.Open(ctx, owner, workdir)
+func (f *Folders) Notes(ctx context.Context, q sqlx.QueryerContext, owner session.Owner, workdir string) (Notes, error) {
+	root, err := f.open(ctx, q, owner, workdir)
 	if err != nil {
 		return Notes{}, err
 	}
