@@ -10,8 +10,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// customer is in the shop's answer about the order 1002, and nowhere else.
-const customer = "Grace"
+// item is in the shop's answer about the order 1002, and nowhere else.
+const item = "Desk lamp"
 
 const getOrder = `{"tool": "getOrder", "arguments": {"path": {"id": "1002"}}}`
 
@@ -58,16 +58,16 @@ func TestAToolsResultIsShownOnlyToItsOwnPerson(t *testing.T) {
 
 	model.Play(
 		modeltest.Call("call_tool", getOrder),
-		modeltest.Calls(modeltest.Say("I will note that for "+customer), modeltest.Call("schedule", `{"prompt": "ring `+customer+`", "delay_seconds": 3600}`)),
-		modeltest.Say("It has shipped.").Thinking("The buyer is "+customer),
+		modeltest.Calls(modeltest.Say("I will note the "+item), modeltest.Call("schedule", `{"prompt": "ask about the `+item+`", "delay_seconds": 3600}`)),
+		modeltest.Say("It has shipped.").Thinking("The order is a "+item),
 	)
 	bot.Say("group", "ann", "where is my order?")
 	bot.WaitReply("group", "It has shipped.")
 
 	bobs := prompt("bob")
-	wantText(t, "bob's prompt", bobs, false, customer, "1002")
+	wantText(t, "bob's prompt", bobs, false, item, "1002")
 	wantText(t, "bob's prompt", bobs, true, "where is my order?", "It has shipped.")
-	wantText(t, "ann's prompt", prompt("ann"), true, customer, "Hello bob")
+	wantText(t, "ann's prompt", prompt("ann"), true, item, "Hello bob")
 
 	model.Play(modeltest.Call("schedule", `{}`), modeltest.Do(func(r modeltest.Request) modeltest.Step { return modeltest.Say(r.Last().Text) }))
 	bot.Say("group", "bob", "which reminders are there?")
@@ -75,13 +75,13 @@ func TestAToolsResultIsShownOnlyToItsOwnPerson(t *testing.T) {
 
 	session := h.Get("/api/v1/sessions").Text("sessions.0.id")
 	events.WaitFor("entry", "wake_ups")
-	wantText(t, "a viewer's pages and events", pages(viewer, session)+fmt.Sprint(events.Events()), false, customer, "1002")
+	wantText(t, "a viewer's pages and events", pages(viewer, session)+fmt.Sprint(events.Events()), false, item, "1002")
 	wantText(t, "a viewer's pages", pages(viewer, session), true, "call_tool", "It has shipped.", `"withheld":true`)
-	wantText(t, "an editor's pages", pages(editor, session), false, customer)
-	wantText(t, "an admin's pages", pages(h.Client, session), true, customer, "1002", "ring "+customer)
+	wantText(t, "an editor's pages", pages(editor, session), false, item)
+	wantText(t, "an admin's pages", pages(h.Client, session), true, item, "1002", "ask about the "+item)
 
 	bot.Change(object{"principals": object{"ann": object{"id": "someone-else"}}})
-	wantText(t, "ann's prompt as another principal", prompt("ann"), false, customer)
+	wantText(t, "ann's prompt as another principal", prompt("ann"), false, item)
 }
 
 func TestOtherPeopleAreShownWhatTheChatSaw(t *testing.T) {
