@@ -37,8 +37,9 @@ type commands struct {
 	Agent      agentCommands                `cmd:"" help:"Connect an agent on this machine to business systems."`
 	Release    releaseCommands              `cmd:"" help:"Sign releases for hosts that update themselves."`
 	Operator   operatorCommands             `cmd:"" help:"List and add operators, and reset a lost password."`
-	Backup     backupCommand                `cmd:"" help:"Write a consistent backup of the database."`
+	Backup     backupCommand                `cmd:"" help:"Write a sealed backup of the database and the workspaces."`
 	Restore    restoreCommand               `cmd:"" help:"Restore a backup into an empty database."`
+	Hold       holdCommands                 `cmd:"" help:"See what a restore brought back, and release the host."`
 	RotateKey  rotateKeyCommand             `cmd:"" help:"Re-encrypt all secrets with a new master key."`
 	Doctor     doctorCommand                `cmd:"" help:"Check the database, the key, the clock, external programs and the public URL."`
 	Completion kongplete.InstallCompletions `cmd:"" help:"Print the line that enables tab completion, for your shell's profile."`

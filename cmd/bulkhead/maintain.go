@@ -6,77 +6,96 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 )
 
 type backupCommand struct {
-	File    string `arg:"" type:"path" help:"New file for the archive."`
-	WithKey bool   `help:"Include the master key. Whoever has the archive can then read every secret."`
+	File              string `arg:"" type:"path" help:"New file for the archive."`
+	WithKey           bool   `help:"Include the master key. Whoever has the archive can then read every message and secret."`
+	KeyFile           string `type:"path" placeholder:"FILE" help:"Also write the master key to this file. A key file that has never been exported is written beside the archive."`
+	WorkspaceRoot     string `env:"BULKHEAD_WORKSPACE_ROOT" type:"path" placeholder:"DIR" help:"Folder of the workspaces. The default is the one that the host last started with."`
+	WithoutWorkspaces bool   `help:"Leave out the workspaces, with their instructions and memory."`
 	storage
 }
 
 func (backupCommand) Help() string {
-	return "It is safe to run while hosts are serving.\n\n" + examples("bulkhead backup bulkhead-$(date +%F).gz")
+	return "It is safe to run while hosts are serving. The archive is sealed under the master key.\n\n" + examples("bulkhead backup bulkhead-$(date +%F).backup")
 }
 
 func (c backupCommand) Run(ctx context.Context) error {
-	fmt.Fprintln(os.Stderr, "Reading the database…")
-	header, err := host.Backup(ctx, c.config(), c.File, c.WithKey)
+	fmt.Fprintln(os.Stderr, "Reading the database and the workspaces…")
+	config := c.config()
+	config.WorkspaceRoot = c.WorkspaceRoot
+	notes, err := host.Backup(ctx, config, c.File, host.BackupOptions{WithKey: c.WithKey, KeyFile: c.KeyFile, WithoutWorkspaces: c.WithoutWorkspaces})
 	if err == nil {
-		fmt.Printf("Wrote %s\n%s\nLeft out: %s.\n", c.File, header.Note, strings.Join(header.LeftOut, "; "))
+		printNotes("Wrote "+c.File, notes)
 	}
 	return err
 }
 
+// printNotes cleans each line, since a note may name a file that an agent made.
+func printNotes(first string, notes []string) {
+	fmt.Println(first)
+	for _, note := range notes {
+		fmt.Println(printable(note))
+	}
+}
+
 type restoreCommand struct {
-	File string `arg:"" type:"existingfile" help:"An archive from bulkhead backup."`
+	File          string   `arg:"" type:"existingfile" help:"An archive from bulkhead backup."`
+	Key           []string `type:"path" sep:"none" placeholder:"PATH" help:"A key file, or a data directory or other folder with keys, in which to look for the archive's key. Repeatable."`
+	Move          bool     `help:"The original host has stopped for good, so release this one at once. Only for a backup of a stopped host."`
+	WorkspaceRoot string   `env:"BULKHEAD_WORKSPACE_ROOT" type:"path" placeholder:"DIR" help:"Folder for the workspaces. The default is in the data directory."`
 	storage
 }
 
 func (restoreCommand) Help() string {
-	return "The master key comes from BULKHEAD_MASTER_KEY, from master.key in the data directory, or from an archive that has it.\n\n" +
-		examples("bulkhead restore bulkhead-2030-01-31.gz --data /srv/bulkhead")
+	return "The archive's key is looked for in BULKHEAD_MASTER_KEY, in the data directory with its retired keys, beside the archive, in --key, and in the archive. " +
+		"The restored host is held until `bulkhead hold release`. If the command is interrupted, run it again.\n\n" +
+		examples("bulkhead restore bulkhead-2030-01-31.backup --data /srv/bulkhead --key /media/keys", "bulkhead restore last.backup --move --database-url postgres://db.example.com/bulkhead")
 }
 
 func (c restoreCommand) Run(ctx context.Context) error {
-	archive, err := os.Open(c.File)
+	fmt.Fprintln(os.Stderr, "Checking the archive, and then loading it…")
+	config := c.config()
+	config.WorkspaceRoot = c.WorkspaceRoot
+	restored, err := host.Restore(ctx, config, c.File, host.RestoreOptions{Keys: c.Key, Move: c.Move})
 	if err != nil {
 		return err
 	}
-	defer archive.Close()
-	fmt.Fprintln(os.Stderr, "Checking the archive, and then loading it…")
-	header, err := host.Restore(ctx, c.config(), archive)
-	if err == nil {
-		fmt.Printf("Restored the backup of %s.\nSends that were queued are now unknown, open writes need reconciliation, and local agents must log in again.\n",
-			header.CreatedAt.Format(time.RFC3339))
+	printNotes("Restored the backup. Sends that were queued are now unknown, open writes need reconciliation, and local agents must log in again.", append(restored.Notes, ""))
+	if !c.Move {
+		return c.printHold(restored.Review)
 	}
+	err = printReview(restored.Review)
+	fmt.Println("\nThe host is released. Start it, and do not start the original again.")
 	return err
 }
 
 type rotateKeyCommand struct{ storage }
 
 func (rotateKeyCommand) Help() string {
-	return "Stop every replica first. If it is interrupted, run it again. A key file is replaced with a generated key; " +
+	return "Stop every replica first. If it is interrupted, run it again: that finishes it, and starts no other rotation. A key file is replaced with a generated key; " +
 		"for a key in BULKHEAD_MASTER_KEY, give the new one in BULKHEAD_NEW_MASTER_KEY.\n\n" + examples("bulkhead rotate-key --data /srv/bulkhead")
 }
 
 func (c rotateKeyCommand) Run(ctx context.Context) error {
 	newKey := os.Getenv("BULKHEAD_NEW_MASTER_KEY")
 	fmt.Fprintln(os.Stderr, "Re-encrypting all secrets…")
-	values, err := host.RotateKey(ctx, c.config(), newKey)
-	if err != nil {
-		return err
-	}
-	fmt.Printf("The new key is in force; %d values were re-encrypted.\n", values)
-	if newKey == "" {
-		fmt.Println("Copy master.key to every replica, and to wherever you keep it. The old one is now master.key.previous: earlier backups need it.")
-	} else {
-		fmt.Println("Set BULKHEAD_MASTER_KEY to it on every replica. Earlier backups need the old one.")
-	}
-	return nil
+	return host.RotateKey(ctx, c.config(), newKey, func(r host.Rotation) {
+		if r.Resumed {
+			fmt.Printf("An earlier run had re-encrypted everything, and this one finished its work. The new key, %s, is in force.\n", r.KeyID)
+		} else {
+			fmt.Printf("The new key, %s, is in force; %d values were re-encrypted.\n", r.KeyID, r.Values)
+		}
+		if newKey == "" {
+			fmt.Println("Copy master.key to every replica, and take a backup, which exports it. The old key is master.key.previous.")
+		} else {
+			fmt.Println("Set BULKHEAD_MASTER_KEY to it on every replica.")
+		}
+		fmt.Println("Earlier backups need the earlier keys. Each is kept in the database, and in the folder retired-keys of the data directory.")
+	})
 }
 
 type doctorCommand struct {

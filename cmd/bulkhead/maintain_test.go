@@ -37,10 +37,13 @@ func TestLookingAfterAHost(t *testing.T) {
 	wantText(t, exported, `"version": 1`, `"chat"`)
 
 	archive := filepath.Join(files, "backup.gz")
-	wantText(t, run(t, true, nil, "backup", archive, "--data", data, "--with-key"), "holds the master key", "workspace folders")
+	wantText(t, run(t, true, nil, "backup", archive, "--data", data, "--with-key"), "holds the master key", "the workspaces in")
 	wantText(t, run(t, false, nil, "rotate-key", "--data", data), "stop every replica")
 	p.signal(syscall.SIGTERM)
-	run(t, true, nil, "restore", archive, "--data", moved)
+	wantText(t, run(t, true, nil, "restore", archive, "--data", moved), "ada  admin", "The host is held")
+	wantText(t, run(t, false, nil, "hold", "drop", "operator", "--data", moved), "--all")
+	code := regexp.MustCompile(`hold release (\S+)`).FindStringSubmatch(run(t, true, nil, "hold", "show", "--data", moved))[1]
+	run(t, true, nil, "hold", "release", code, "--data", moved)
 	wantText(t, run(t, true, nil, "rotate-key", "--data", moved), "in force", "master.key.previous")
 	wantText(t, run(t, true, nil, "operator", "list", "--data", moved, "--json"), `"ada"`)
 

@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/drive"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
 )
 
 // maxSkew is well within the five minutes that signed webhooks allow.
@@ -45,8 +46,19 @@ func Doctor(ctx context.Context, config Config) (findings []Finding) {
 		}
 		skew := now.Sub(asked.Add(time.Since(asked) / 2)).Abs()
 		note("database", "failed", "PostgreSQL "+version+" answers, and takes durable writes", db.RequireDurable(ctx))
-		_, err := currentKey(ctx, db, config)
+		key, err := currentKey(ctx, db, config)
 		note("master key", "failed", "it is the one that the secrets are encrypted with", err)
+		if err == nil && config.MasterKey == "" {
+			if !key.Exported(config.DataDir) {
+				err = errors.New("no backup has exported it, so its only copy may be on this disk; `bulkhead backup` writes it out as a file of its own")
+			}
+			note("key copy", "warning", "the master key has been exported", err)
+		}
+		held, err := maintenance.Held(ctx, db)
+		if held {
+			err = maintenance.ErrHeld
+		}
+		note("hold", "failed", "the host is not held after a restore", err)
 		if err = nil; skew > maxSkew {
 			err = fmt.Errorf("this machine's clock is %s from the database's; turn time synchronization on for both, as with `timedatectl set-ntp true`", skew.Round(time.Second))
 		}
@@ -77,8 +89,10 @@ func checkPublicURL(ctx context.Context, address string) error {
 		return fmt.Errorf("%w; start the host, and check the name, the certificate and any proxy in front of it", err)
 	}
 	defer response.Body.Close()
-	var health struct{ Status string }
-	if json.NewDecoder(response.Body).Decode(&health) != nil || health.Status != "ready" {
+	var health struct{ Status, Error string }
+	if err := json.NewDecoder(response.Body).Decode(&health); health.Error == maintenance.ErrHeld.Code {
+		return fmt.Errorf("%s reaches a host that is held after a restore; run `bulkhead hold show` on its machine", address)
+	} else if err != nil || health.Status != "ready" {
 		return fmt.Errorf("%s/readyz answered %s, and not as a ready Bulkhead does; check where the proxy sends it", address, response.Status)
 	}
 	return nil

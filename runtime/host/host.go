@@ -2,7 +2,8 @@
 //
 // Open connects to the database, builds each part in wire.go, and starts their
 // loops from the lowest layer up. Close stops them in reverse. The commands that
-// work on a database with no host running are in commands.go.
+// work on a database with no host running are in commands.go, backup.go, restore.go
+// and rotate.go. A restored host starts its loops only once it is released (hold.go).
 package host
 
 import (
@@ -12,6 +13,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
@@ -66,6 +68,7 @@ type Host struct {
 	Maintenance *maintenance.Service
 
 	keeper *lease.Keeper
+	held   atomic.Bool
 	// stops run in reverse, so that each part outlasts those that use it.
 	stops []func()
 }
@@ -127,13 +130,18 @@ func (h *Host) openDatabase(ctx context.Context, config Config) error {
 		return err
 	}
 	h.onClose(func() { h.DB.Close() })
-	return h.DB.Migrate(ctx)
+	if err := h.DB.Migrate(ctx); err != nil {
+		return err
+	}
+	return maintenance.RequireRestored(ctx, h.DB)
 }
 
 // Ready reports why the host cannot serve, if it cannot.
 func (h *Host) Ready(ctx context.Context) error {
 	if h.Draining() {
 		return errors.New("the host is stopping")
+	} else if h.Held() {
+		return maintenance.ErrHeld
 	}
 	return errors.Join(h.DB.PingContext(ctx), h.Connections.WaitReady(ctx))
 }

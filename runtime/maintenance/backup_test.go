@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -72,23 +71,22 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 	})
 	waitForCount(t, h, 20)
 	path := filepath.Join(t.TempDir(), "backup.gz")
-	header := testenv.Must(host.Backup(t.Context(), h.Config, path, true))(t)
+	notes := strings.Join(testenv.Must(host.Backup(t.Context(), h.Config, path, host.BackupOptions{WithKey: true}))(t), " ")
 	stop()
 	load.Wait()
 	cursor := h.Get("/api/v1/messages?limit=1000").Text("next")
 	release()
 	h.Stop()
-	if !strings.Contains(header.Note, "holds the master key") || testenv.Must(os.Stat(path))(t).Mode().Perm() != 0o600 {
-		t.Errorf("header: %s", header.Note)
+	if !strings.Contains(notes, "holds the master key") || testenv.Must(os.Stat(path))(t).Mode().Perm() != 0o600 {
+		t.Errorf("notes: %s", notes)
 	}
 
 	// Move from a server to a private cluster and back. Each move is an ordinary restore.
 	target := host.Config{DataDir: t.TempDir()}
-	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(path))(t))))(t)
-	second := filepath.Join(t.TempDir(), "again.gz")
-	testenv.Must(host.Backup(t.Context(), target, second, false))(t)
+	testenv.Must(host.Restore(t.Context(), target, path, host.RestoreOptions{}))(t)
+	second := backUp(t, target)
 	target.DatabaseURL = postgrestest.EmptyURL(t)
-	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(second))(t))))(t)
+	testenv.Must(host.Restore(t.Context(), target, second, host.RestoreOptions{Move: true}))(t)
 	restored := hosttest.Start(t, hosttest.ExternalEngine, keyFile, func(c *host.Config) { c.DataDir, c.DatabaseURL = target.DataDir, target.DatabaseURL })
 
 	if after := snapshotAPI(restored); after != before {
@@ -114,10 +112,10 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 func TestARestoreChecksBeforeItWrites(t *testing.T) {
 	h, _ := startWithBot(t)
 	path := filepath.Join(t.TempDir(), "backup.gz")
-	if header := testenv.Must(host.Backup(t.Context(), h.Config, path, false))(t); header.MasterKey != "" || !strings.Contains(header.Note, "needs the master key") {
-		t.Errorf("header: %+v", header)
+	if notes := testenv.Must(host.Backup(t.Context(), h.Config, path, host.BackupOptions{}))(t); !strings.Contains(strings.Join(notes, " "), "without the master key") {
+		t.Errorf("notes: %q", notes)
 	}
-	if _, err := host.Backup(t.Context(), h.Config, path, false); err == nil {
+	if _, err := host.Backup(t.Context(), h.Config, path, host.BackupOptions{}); err == nil {
 		t.Error("a backup replaced a file")
 	}
 	whole := testenv.Must(os.ReadFile(path))(t)
@@ -132,12 +130,12 @@ func TestARestoreChecksBeforeItWrites(t *testing.T) {
 		{nil, h.Config.MasterKey, "not a Bulkhead backup"}, {whole, wrongKey, "is not the one"}, {whole, "", "is missing"},
 	} {
 		dir := filepath.Join(t.TempDir(), "data")
-		_, err := host.Restore(t.Context(), host.Config{DataDir: dir, MasterKey: c.key}, bytes.NewReader(c.archive))
+		_, err := host.Restore(t.Context(), host.Config{DataDir: dir, MasterKey: c.key}, write(t, filepath.Join(t.TempDir(), "backup"), string(c.archive)), host.RestoreOptions{})
 		if _, absent := os.Stat(dir); err == nil || !strings.Contains(err.Error(), c.want) || absent == nil {
 			t.Errorf("want %q and no directory, got %v and %v", c.want, err, absent)
 		}
 	}
-	if _, err := host.Restore(t.Context(), h.Config, io.NewSectionReader(bytes.NewReader(whole), 0, int64(len(whole)))); err == nil || !strings.Contains(err.Error(), "not empty") {
+	if _, err := host.Restore(t.Context(), h.Config, path, host.RestoreOptions{}); err == nil || !strings.Contains(err.Error(), "not empty") {
 		t.Errorf("a restore over a used database: %v", err)
 	}
 }
@@ -147,7 +145,7 @@ func TestRotatingTheKey(t *testing.T) {
 	shop, agent := fillSealedColumns(h, bot)
 	before, file := snapshotAPI(h), filepath.Join(h.Config.DataDir, "master.key")
 	oldKey := string(testenv.Must(os.ReadFile(file))(t))
-	if _, err := host.RotateKey(t.Context(), h.Config, ""); err == nil || !strings.Contains(err.Error(), "stop every replica") {
+	if err := host.RotateKey(t.Context(), h.Config, "", func(host.Rotation) {}); err == nil || !strings.Contains(err.Error(), "stop every replica") {
 		t.Fatalf("while a host is running: %v", err)
 	}
 	h.Stop()
@@ -160,8 +158,7 @@ func TestRotatingTheKey(t *testing.T) {
 	defer interrupt()
 	rotated := make(chan error, 1)
 	go func() {
-		_, err := host.RotateKey(interrupted, h.Config, "")
-		rotated <- err
+		rotated <- host.RotateKey(interrupted, h.Config, "", func(host.Rotation) {})
 	}()
 	testenv.Eventually(t, "the rotation is midway", func() (waits bool) {
 		_ = db.Get(&waits, `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock')`)
@@ -176,7 +173,7 @@ func TestRotatingTheKey(t *testing.T) {
 	}
 	h.Stop()
 
-	testenv.Must(host.RotateKey(t.Context(), h.Config, ""))(t)
+	rotate(t, h.Config, "")
 	var columns []string
 	oldHeader := testenv.Must(vault.FromKey(oldKey, ""))(t).Seal(nil)[:5]
 	_ = db.Select(&columns, `SELECT format('%I WHERE substr(%I, 1, 5)', table_name, column_name) FROM information_schema.columns WHERE table_schema = 'public' AND data_type = 'bytea'`)

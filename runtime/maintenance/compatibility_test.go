@@ -1,19 +1,17 @@
 package maintenance_test
 
 import (
-	"bytes"
-	"compress/gzip"
 	"flag"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -46,11 +44,11 @@ func TestAModuleOfABI1Runs(t *testing.T) {
 	turn.Finish("A stored answer.")
 	h.EditChat(h.Get("/api/v1/sessions").Text("sessions.0.chat_id"), object{"bash": true}).Want(200)
 	if *fixture != "" {
-		path := filepath.Join(t.TempDir(), "backup.gz")
-		testenv.Must(host.Backup(t.Context(), h.Config, path, false))(t)
+		// A fixture is the lines alone, which makes it an archive of format 1.
+		plain := strings.Replace(unsealed(t, backUp(t, h.Config), h.Config.MasterKey), `{"bulkhead_backup":2,`, `{"bulkhead_backup":1,`, 1)
 		file := testenv.Must(os.OpenFile(filepath.Join("testdata", *fixture), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))(t)
 		defer file.Close()
-		testenv.Must(io.Copy(file, testenv.Must(gzip.NewReader(bytes.NewReader(testenv.Must(os.ReadFile(path))(t))))(t)))(t)
+		testenv.Must(file.WriteString(regexp.MustCompile(`(?s)^.*?\n\{"end":\d+\}\n`).FindString(plain)))(t)
 	}
 }
 
@@ -62,14 +60,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 		t.Fatal("there is no fixture")
 	}
 	for _, path := range fixtures {
-		var archive bytes.Buffer
-		compressed := gzip.NewWriter(&archive)
-		testenv.Must(compressed.Write(testenv.Must(os.ReadFile(path))(t)))(t)
-		testenv.Check(t, compressed.Close())
-		h := hosttest.Start(t, hosttest.ExternalEngine, func(c *host.Config) {
-			c.DatabaseURL = postgrestest.EmptyURL(t)
-			testenv.Must(host.Restore(t.Context(), *c, bytes.NewReader(archive.Bytes())))(t)
-		})
+		h := restoreAndRelease(t, write(t, filepath.Join(t.TempDir(), "backup"), gzipped(read(t, path))), func(*host.Config) {})
 		h.As("").Post("/admin/api/login", object{"name": "ada", "password": hosttest.Password}).Is("role", "editor")
 		h.Get("/admin/api/clients/shop").Is("name", "Shop")
 		h.Get("/admin/api/audit").Has("connection.save")

@@ -1,10 +1,11 @@
 // Package maintenance does the jobs that span the whole database: deleting old rows
-// (retention.go), erasing a conversation (erase.go), counting for the overview and the
-// metrics (figures.go), backup.go and restore.go, and changing the master key (rotate.go).
+// (retention.go, sweep.go), erasing a conversation (erase.go), counting for the overview and
+// the metrics (figures.go), backup.go and restore.go, holding a restored host until someone
+// has seen what came back (hold.go, review.go), and changing the master key (rotate.go).
 //
 // Its SQL deliberately uses other packages' tables, so that each job is one list that can
 // be checked for completeness. A backup finds the tables by itself, but a new table may need
-// an entry in Retention.expiries, transientTables, closeOpenWorkSQL or sealedColumns.
+// an entry in Retention.expiries, transientTables, closeOpenWorkSQL, reviewKinds or sealedColumns.
 //
 // Service runs inside a host; start at Service.Run. Backup, Restore and RotateKey are
 // for commands, and need no running host.

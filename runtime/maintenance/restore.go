@@ -4,17 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"os"
+	"slices"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
 const batchBytes = 4 << 20
+
+// unfinishedTable exists from the commit of an archive's rows to the end of its restore. No migration
+// makes it, since the rows are loaded into the archive's own schema version.
+const unfinishedTable = "bulkhead_unfinished_restore"
 
 // closeOpenWorkSQL ends the work that was open in the backup. It may have been done since, and must not be done twice.
 const closeOpenWorkSQL = `
@@ -24,83 +31,174 @@ const closeOpenWorkSQL = `
 	WHERE state IN ('running', 'awaiting_approval');
 	UPDATE approvals SET status = 'expired' WHERE status IN ('pending', 'approved') AND NOT used;
 	UPDATE agent_sessions SET revoked = true;
-	UPDATE runs SET status = 'interrupted', error = 'it was open when the backup was taken', ended_at = now() WHERE status IN ('queued', 'running') AND due_at <= now();
-	UPDATE agent_cursor SET after = greatest(after, (SELECT max(id) FROM inbox)), restored_at = now();
 	-- A reader's cursor may be past the backup's last message, and must not skip the next ones.
-	SELECT setval('message_ids', last_value + 1000000000) FROM message_ids`
+	SELECT setval('message_ids', last_value + 1000000000) FROM message_ids;` + skipThePastSQL
 
-// Verify reads a whole archive, and returns its header if it is intact and this binary can restore it.
-func Verify(archive io.Reader) (Header, error) {
-	header, err := readArchive(archive, func(string, string) error { return nil })
-	if newest := postgres.NewestMigration(); err == nil && header.Schema > newest {
-		err = fmt.Errorf("the archive has schema version %d, and this binary knows %d; restore it with a newer Bulkhead", header.Schema, newest)
-	}
-	return header, err
-}
+// skipThePastSQL keeps the agent from what another host may have done until now. It runs at the restore, and again at the release.
+const skipThePastSQL = `
+	UPDATE runs SET status = 'interrupted', error = 'it was due before the restored host was released', ended_at = now()
+	WHERE status IN ('queued', 'running') AND due_at <= now();
+	UPDATE agent_cursor SET after = greatest(after, (SELECT max(id) FROM inbox)), restored_at = now()`
 
-// RequireEmpty refuses a database that is in use. It accepts one that a failed restore left with empty tables.
-func RequireEmpty(ctx context.Context, db *postgres.DB) error {
-	var hasTables, hasSchema, used bool
-	err := db.QueryRowContext(ctx, `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema()), to_regclass('master_key') IS NOT NULL`).Scan(&hasTables, &hasSchema)
-	if err == nil && hasSchema {
-		err = db.GetContext(ctx, &used, `SELECT EXISTS (SELECT FROM master_key)`)
-	}
-	if err == nil && (used || hasTables && !hasSchema) {
-		return errors.New("the database is not empty; restore into a new data directory, or a new database")
+var errNotEmpty = errors.New("the database is not empty; restore into a new data directory, or a new database")
+
+// RequireRestored refuses a database whose restore has begun and not ended.
+func RequireRestored(ctx context.Context, q sqlx.QueryerContext) error {
+	unfinished, err := hasTable(ctx, q, unfinishedTable)
+	if err == nil && unfinished {
+		return errors.New("a restore into this database has not finished; if it was interrupted, run the same `bulkhead restore` again")
 	}
 	return err
 }
 
-// Restore loads a verified archive into an empty database, all of it or none, and migrates it.
-func Restore(ctx context.Context, db *postgres.DB, header Header, archive io.Reader) error {
-	if err := db.MigrateTo(ctx, header.Schema); err != nil {
-		return err
+// RequireEmpty refuses a database that is in use, unless an interrupted restore of this archive is what it holds.
+func RequireEmpty(ctx context.Context, q sqlx.QueryerContext, a *Archive) (loaded bool, err error) {
+	schema, err := postgres.ReadSchema(ctx, q)
+	if err != nil {
+		return false, err
 	}
-	if err := db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
-		// Tables are loaded in order of name, so drop the foreign keys and add them again afterwards.
-		var dropKeys, addKeys, deleteRows string
-		if err := tx.QueryRowContext(ctx, `
-			SELECT string_agg(format('ALTER TABLE %s DROP CONSTRAINT %I;', conrelid::regclass, conname), ''),
-				string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', conrelid::regclass, conname, pg_get_constraintdef(oid)), ''),
-				(SELECT string_agg(format('DELETE FROM %I;', tablename), '') FROM pg_tables WHERE schemaname = current_schema() AND tablename <> ALL($1))
-			FROM pg_constraint WHERE contype = 'f' AND connamespace = current_schema()::regnamespace`, transientTables).Scan(&dropKeys, &addKeys, &deleteRows); err != nil {
-			return err
-		}
-		if _, err := tx.ExecContext(ctx, dropKeys+deleteRows); err != nil {
-			return err
-		}
-		l := &loader{ctx: ctx, tx: tx}
-		if _, err := readArchive(archive, l.add); err != nil {
-			return err
-		}
-		if err := l.flush(); err != nil {
-			return err
-		}
-		for name, value := range header.Sequences {
-			if _, err := tx.ExecContext(ctx, `SELECT setval($1::regclass, $2)`, pq.QuoteIdentifier(name), value); err != nil {
-				return err
-			}
-		}
-		if _, err := tx.ExecContext(ctx, addKeys+closeOpenWorkSQL+"; ANALYZE"); err != nil {
-			return err
-		}
-		return audit.Record(ctx, tx, access.Host, "host.restore", "", audit.Detail{"backup_taken_at": header.CreatedAt})
-	}); err != nil {
-		return fmt.Errorf("nothing was restored: %w", err)
+	unfinished, err := hasTable(ctx, q, unfinishedTable)
+	if err == nil && unfinished {
+		err = sqlx.GetContext(ctx, q, &loaded, `SELECT backup = $1 FROM `+unfinishedTable, a.CreatedAt.Format(time.RFC3339Nano))
 	}
-	return db.Migrate(ctx)
+	if err == nil && !loaded && (schema.Used || schema.Version > a.Schema) {
+		err = errNotEmpty
+	}
+	return loaded, err
 }
 
-// loader inserts rows in batches.
+// Target is what a backup is restored into.
+type Target struct {
+	DB *postgres.DB
+	// Key is the key that the restored host will have. It may be another than the archive's.
+	Key     *vault.Vault
+	Folders Folders
+	// Own gives a file in a workspace to the account that the shell runs as.
+	Own func(*os.File) error
+}
+
+// Restore loads an archive into an empty database, migrates it, writes its files, and leaves the host held.
+// No host starts until it has finished, and a second call continues an interrupted one. It returns sentences for the operator.
+func Restore(ctx context.Context, a *Archive, to Target) (notes []string, err error) {
+	loaded, err := RequireEmpty(ctx, to.DB, a)
+	if err != nil {
+		return nil, err
+	}
+	if !loaded {
+		foreign, err := loadRows(ctx, to.DB, a)
+		if err != nil {
+			return nil, fmt.Errorf("nothing was restored: %w", err)
+		}
+		notes = Note("Left out, because they are another application's tables", foreign)
+	}
+	more, err := finishRestore(ctx, a, to)
+	if err != nil {
+		return nil, fmt.Errorf("%w; the restore is unfinished, and the same command continues it", err)
+	}
+	return append(notes, more...), nil
+}
+
+func finishRestore(ctx context.Context, a *Archive, to Target) (notes []string, err error) {
+	if err := to.DB.Migrate(ctx); err != nil {
+		return nil, err
+	}
+	var fingerprint []byte
+	if err := to.DB.GetContext(ctx, &fingerprint, `SELECT fingerprint FROM master_key`); err != nil {
+		return nil, err
+	}
+	if vault.IDOf(fingerprint) != to.Key.ID() {
+		if _, err := RotateKey(ctx, to.DB, a.Key, to.Key); err != nil {
+			return nil, err
+		}
+	}
+	if a.Format > 1 {
+		if notes, err = unpackFolders(ctx, a, to.Folders, to.Own); err != nil {
+			return nil, err
+		}
+	}
+	return notes, to.DB.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
+		if _, err := tx.ExecContext(ctx, `DROP TABLE `+unfinishedTable+`;`+closeOpenWorkSQL); err != nil {
+			return err
+		}
+		// Work folders inside the workspace root have moved with it.
+		if _, err := tx.ExecContext(ctx, `UPDATE chats SET workdir = $2 || substr(workdir, length($1) + 1) WHERE $1 <> '' AND starts_with(workdir, $1 || '/')`,
+			a.WorkspaceRoot, to.Folders.Workspaces); err != nil {
+			return err
+		}
+		if err := beginHold(ctx, tx, a.CreatedAt); err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, access.Host, "host.restore", "", audit.Detail{"backup_taken_at": a.CreatedAt})
+	})
+}
+
+// loadRows loads all of the archive's rows or none, and returns the tables in it that are not ours.
+func loadRows(ctx context.Context, db *postgres.DB, a *Archive) (foreign []string, err error) {
+	if err := db.MigrateTo(ctx, a.Schema); err != nil {
+		return nil, err
+	}
+	err = db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
+		// A host may have started on the database since it was found empty.
+		if err := postgres.LockMigrations(ctx, tx); err != nil {
+			return err
+		} else if _, err := tx.ExecContext(ctx, `LOCK TABLE master_key`); err != nil {
+			return err
+		} else if _, err := RequireEmpty(ctx, tx, a); err != nil {
+			return err
+		}
+		schema, err := postgres.ReadSchema(ctx, tx)
+		if err != nil {
+			return err
+		}
+		// Tables are loaded in order of name and as they were, so foreign keys and triggers are off meanwhile.
+		var before, after string
+		if err := tx.QueryRowContext(ctx, `
+			SELECT keys.dropped || tables.emptied, keys.added || tables.analyzed FROM (
+				SELECT string_agg(format('ALTER TABLE %s DROP CONSTRAINT %I;', conrelid::regclass, conname), '') AS dropped,
+					string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', conrelid::regclass, conname, pg_get_constraintdef(oid)), '') AS added
+				FROM pg_constraint WHERE contype = 'f' AND conrelid = ANY($1::text[]::regclass[])
+			) keys, (
+				SELECT string_agg(format('ALTER TABLE %I DISABLE TRIGGER USER; DELETE FROM %1$I;', name), '') AS emptied,
+					string_agg(format('ALTER TABLE %I ENABLE TRIGGER USER; ANALYZE %1$I;', name), '') AS analyzed
+				FROM unnest($2::text[]) name
+			) tables`, schema.Tables, pq.StringArray(keptTables(schema))).Scan(&before, &after); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, before); err != nil {
+			return err
+		}
+		l := &loader{ctx: ctx, tx: tx, own: schema.Tables}
+		if _, err := a.readRows(l.add); err != nil {
+			return err
+		} else if err := l.flush(); err != nil {
+			return err
+		}
+		foreign = l.foreign
+		if _, err := tx.ExecContext(ctx, `SELECT setval(quote_ident(key), value::bigint) FROM json_each_text(nullif($1::text, 'null')::json) WHERE key = ANY($2)`,
+			postgres.AsJSON(a.Sequences), schema.Sequences); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, after+`CREATE TABLE `+unfinishedTable+` AS SELECT `+pq.QuoteLiteral(a.CreatedAt.Format(time.RFC3339Nano))+`::text AS backup`)
+		return err
+	})
+	return foreign, err
+}
+
+// loader inserts the rows of our own tables, in batches.
 type loader struct {
-	ctx   context.Context
-	tx    *sqlx.Tx
-	table string
-	rows  pq.StringArray
-	size  int
+	ctx          context.Context
+	tx           *sqlx.Tx
+	own, foreign []string
+	table        string
+	rows         pq.StringArray
+	size         int
 }
 
 func (l *loader) add(table, row string) error {
+	if !slices.Contains(l.own, table) {
+		l.foreign = slices.Compact(append(l.foreign, table))
+		return nil
+	}
 	if table != l.table || l.size > batchBytes {
 		if err := l.flush(); err != nil {
 			return err

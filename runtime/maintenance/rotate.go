@@ -26,6 +26,7 @@ var sealedColumns = []struct{ table, column, binding string }{
 	{"entries", "sealed", `ARRAY['session', session]`},
 	{"approvals", "card", `ARRAY['approval', id]`},
 	{"invocations", "sealed", `ARRAY['invocation', owner, id]`},
+	{"retired_keys", "sealed", `ARRAY['` + vault.RetiredContext + `', id]`},
 }
 
 // RotateKey re-encrypts every value, and returns their number. It uses one transaction, so an interruption leaves the old key in use.
@@ -54,7 +55,10 @@ func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (val
 				return err
 			}
 		}
-		return audit.Record(ctx, tx, access.Host, "host.rotate_key", "", nil)
+		if err := to.Retire(ctx, tx, from); err != nil {
+			return err
+		}
+		return audit.Record(ctx, tx, access.Host, "host.rotate_key", "", audit.Detail{"from": from.ID(), "to": to.ID()})
 	})
 	return values, err
 }

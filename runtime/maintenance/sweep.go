@@ -38,7 +38,7 @@ const (
 	// laterReplySQL does not count the host's own notices, such as that of a rate limit.
 	laterReplySQL = `EXISTS (
 		SELECT FROM outbox reply WHERE reply.connection = old.connection AND reply.conversation_id = old.conversation_id AND reply.id > old.id
-			AND reply.status = 'sent' AND reply.action = '' AND reply.author <> '` + session.ByHost + `')`
+			AND reply.connection_key = old.connection_key AND reply.status = 'sent' AND reply.action = '' AND reply.author <> '` + session.ByHost + `')`
 
 	// A message is answered once a reply follows it, or the agent's turn has ended with nothing to send. Talk among a group's members needs no answer.
 	openMessageSQL = `(old.id > (SELECT after FROM agent_cursor) OR ` + handedOverSQL + `
@@ -79,9 +79,10 @@ func (r Retention) expiries() []expiry {
 		{table: "files", timeColumn: "created_at", days: r.Files, keep: openFileSQL},
 		{table: "inbox", alias: "old", timeColumn: "received_at", days: r.Messages, keep: openMessageSQL},
 		{table: "outbox", alias: "old", timeColumn: "created_at", days: r.Messages, keep: openSendSQL + ` OR ` + handedOverSQL + ` OR ` + lastReplySQL},
+		// A former connection's conversations are listed under its id, "~" and its key.
 		{table: "conversations", alias: "old", timeColumn: "last_at", days: r.Messages, keep: `
-			EXISTS (SELECT FROM inbox WHERE connection = old.connection AND conversation_id = old.conversation_id)
-			OR EXISTS (SELECT FROM outbox WHERE connection = old.connection AND conversation_id = old.conversation_id)`},
+			EXISTS (SELECT FROM inbox WHERE connection = split_part(old.connection, '~', 1) AND conversation_id = old.conversation_id)
+			OR EXISTS (SELECT FROM outbox WHERE connection = split_part(old.connection, '~', 1) AND conversation_id = old.conversation_id)`},
 		{table: "refused_senders", timeColumn: "last_at", days: r.Messages, keep: "false"},
 		// A session's runs and entries go only with it.
 		{table: "sessions", timeColumn: "active_at", days: r.Runs, keep: openSessionSQL},

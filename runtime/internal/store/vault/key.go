@@ -22,7 +22,7 @@ const (
 	keyLength   = 32
 	keyFile     = "master.key"
 	keyVariable = "BULKHEAD_MASTER_KEY"
-	// During a rotation the new key is in master.key.next. Afterwards master.key.previous keeps the old one, for earlier backups.
+	// master.key.next holds the new key from the start of a rotation to its very end. master.key.previous is the key that was retired last.
 	nextSuffix, previousSuffix = ".next", ".previous"
 )
 
@@ -66,14 +66,36 @@ func prepareFile(dir string, stored []byte) error {
 	if _, err := os.Stat(path); stored == nil && errors.Is(err, fs.ErrNotExist) {
 		return SaveKey(dir, generateKey())
 	}
-	next, _ := os.ReadFile(path + nextSuffix) // Usually there is none.
-	if v, err := FromKey(string(next), keyFile); err != nil || !bytes.Equal(v.fingerprint, stored) {
-		return nil //nolint:nilerr // No rotation is waiting to be finished.
+	next := Next(dir)
+	if next == nil || !bytes.Equal(next.fingerprint, stored) {
+		return nil
+	} else if _, err := Load(dir, "", stored); err == nil {
+		return nil
+	}
+	if err := errors.Join(keepFile(dir, keyFile+previousSuffix), keepFile(dir, keyFile)); err != nil {
+		return err
 	}
 	if err := os.Rename(path, path+previousSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.Rename(path+nextSuffix, path)
+	return SaveKey(dir, next.Key())
+}
+
+// Next returns the new key of a rotation that has begun and not ended, or nil.
+func Next(dir string) *Vault {
+	content, _ := os.ReadFile(filepath.Join(dir, keyFile+nextSuffix)) // Usually there is none.
+	next, _ := FromKey(string(content), keyFile)
+	return next
+}
+
+// EndRotation ends the rotation that led to this key, if one has not ended. Until then, rotate-key starts no other.
+func (v *Vault) EndRotation(dir string) error {
+	if next := Next(dir); next == nil || next.ID() != v.ID() {
+		return nil
+	} else if _, err := Load(dir, "", v.fingerprint); err != nil {
+		return nil //nolint:nilerr // The key comes from the environment, and this may be its only file.
+	}
+	return os.Remove(filepath.Join(dir, keyFile+nextSuffix))
 }
 
 // Load returns the vault for encodedKey, or if that is empty for the key file. Given a fingerprint, it refuses any other key.
@@ -123,7 +145,7 @@ func (v *Vault) Replace(ctx context.Context, tx *sqlx.Tx, next *Vault) error {
 	return err
 }
 
-// PrepareNext generates a key and saves it as master.key.next. Open renames it to master.key once Replace has committed.
+// PrepareNext generates a key and saves it as master.key.next. Open makes it master.key once Replace has committed.
 func PrepareNext(dir string) (*Vault, error) {
 	key := generateKey()
 	if err := writeDurably(filepath.Join(dir, keyFile+nextSuffix), key+"\n"); err != nil {

@@ -7,6 +7,7 @@
 //
 // The master key comes from the environment or from a file (key.go). The database
 // stores only its fingerprint, so that a host with the wrong key refuses to start.
+// keyring.go keeps the keys that were retired, and stream.go seals a whole backup.
 package vault
 
 import (
