@@ -121,7 +121,7 @@ func New(h *host.Host, version string) (*Server, error) {
 			conn.(*socket).rest()
 		}
 	}
-	s.app.Use(setDefaultHeaders, recover.New(recover.Config{EnableStackTrace: true}))
+	s.app.Use(setDefaultHeaders, recover.New(recover.Config{EnableStackTrace: true}), s.refuseWhileHeld(h.Held))
 	s.routes = slices.Concat(apiRoutes(h), s.healthRoutes(h.Ready), pageRoutes())
 	for _, rt := range s.routes {
 		if rt.auth.identify == nil {

@@ -51,13 +51,9 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 			return err
 		}
 	}
-	for _, run := range []func(context.Context){
+	return w.startParts(ctx,
 		w.keeper.Run, h.Logs.Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
-		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run,
-	} {
-		h.start(run)
-	}
-	return nil
+		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run)
 }
 
 func (w *wiring) wireStorage(ctx context.Context) (err error) {
