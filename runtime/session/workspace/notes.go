@@ -12,6 +12,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -23,6 +24,8 @@ const (
 	// maxNote is how many bytes of each note, as UTF-8, go into the prompt.
 	maxNote = 32 << 10
 )
+
+var noteFiles = []string{InstructionsFile, MemoryFile}
 
 // Notes are a chat's instructions and memory.
 type Notes struct {
@@ -62,16 +65,17 @@ func readNote(root *os.Root, name string) (note string, cut bool, err error) {
 	return note, text.Next != 0 || len(text.Content) > maxNote, fault.Locate(err, "")
 }
 
-// ReadNotes returns a workspace's notes for a person to read and edit.
-func ReadNotes(root *os.Root) (notes Notes, err error) {
-	var memoryCut bool
-	if notes.Instructions, notes.Cut, err = readNote(root, InstructionsFile); err != nil {
-		return Notes{}, err
+// ReadNotes returns a workspace's notes for a person to read and edit, with saved secrets masked.
+func ReadNotes(root *os.Root, secrets *guard.Guard) (notes Notes, err error) {
+	for i, into := range []*string{&notes.Instructions, &notes.Memory} {
+		text, cut, err := readNote(root, noteFiles[i])
+		if err != nil {
+			return Notes{}, err
+		}
+		if *into = secrets.RedactString(text); cut {
+			*into, notes.Cut = strings.ToValidUTF8(string(secrets.RedactStart([]byte(text), maxNote, true)), ""), true
+		}
 	}
-	if notes.Memory, memoryCut, err = readNote(root, MemoryFile); err != nil {
-		return Notes{}, err
-	}
-	notes.Cut = notes.Cut || memoryCut
 	notes.Revision = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q", notes.Instructions, notes.Memory)))
 	return notes, nil
 }
@@ -102,8 +106,8 @@ func notesForTurn(root *os.Root) (notes Notes, err error) {
 
 // SaveNotes writes the notes that the edit changes. It fails if either file has changed since the edit's revision.
 // The caller must serialize calls for one workspace.
-func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes) (Notes, error) {
-	before, err := ReadNotes(root)
+func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes, secrets *guard.Guard) (Notes, error) {
+	before, err := ReadNotes(root, secrets)
 	switch {
 	case err != nil:
 		return Notes{}, err
@@ -125,6 +129,10 @@ func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes) (Not
 		if err := checkNote(name, text); err != nil {
 			return Notes{}, err
 		}
+		if stored, _, _ := readNote(root, name); secrets.Contains([]byte(stored)) && strings.Contains(text, guard.Placeholder) {
+			return Notes{}, fault.New(fault.Conflict, "conflict",
+				"%s holds a saved secret, which is shown as %s; saving would write that over it. Delete the mark to drop the secret, or edit the file in the workspace", name, guard.Placeholder)
+		}
 		bytes += growth(root, name, text)
 	}
 	if err := f.Reserve(ctx, root, bytes); err != nil {
@@ -135,7 +143,7 @@ func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes) (Not
 			return Notes{}, err
 		}
 	}
-	return ReadNotes(root)
+	return ReadNotes(root, secrets)
 }
 
 // Diagnose returns the reason that Notes would fail, if any, and the names of the notes that cannot be read whole.
@@ -155,7 +163,7 @@ func (f *Folders) Diagnose(ctx context.Context, owner session.Owner, workdir str
 
 func brokenNotes(root *os.Root) []string {
 	names := []string{}
-	for _, name := range []string{InstructionsFile, MemoryFile} {
+	for _, name := range noteFiles {
 		if _, cut, err := readNote(root, name); cut || err != nil {
 			names = append(names, name)
 		}

@@ -23,12 +23,16 @@ func (c *Controls) openWorkspace(ctx context.Context, by access.Caller, id strin
 
 // Notes returns a chat's instructions and memory.
 func (c *Controls) Notes(ctx context.Context, by access.Caller, id string) (workspace.Notes, error) {
+	secrets, err := c.config.Catalog.Guard(ctx)
+	if err != nil {
+		return workspace.Notes{}, err
+	}
 	root, err := c.openWorkspace(ctx, by, id)
 	if err != nil {
 		return workspace.Notes{}, err
 	}
 	defer root.Close()
-	return workspace.ReadNotes(root)
+	return workspace.ReadNotes(root, secrets)
 }
 
 // changeNotes audits a change to a chat's notes, and makes it while no other is made to that folder.
@@ -53,8 +57,12 @@ func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string,
 
 // SaveNotes stores a chat's instructions and memory.
 func (c *Controls) SaveNotes(ctx context.Context, by access.Caller, id string, edit workspace.Notes) (saved workspace.Notes, err error) {
+	secrets, err := c.config.Catalog.Guard(ctx)
+	if err != nil {
+		return saved, err
+	}
 	err = c.changeNotes(ctx, by, id, func(root *os.Root) (err error) {
-		saved, err = c.config.Folders.SaveNotes(ctx, root, edit)
+		saved, err = c.config.Folders.SaveNotes(ctx, root, edit, secrets)
 		return err
 	})
 	return saved, err

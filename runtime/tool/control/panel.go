@@ -27,7 +27,7 @@ type ChatView struct {
 	Workspace workspace.Facts     `json:"workspace"`
 	VPNStatus workspace.VPNStatus `json:"vpn_status"`
 	Drive     DriveStatus         `json:"drive"`
-	// Problem says why no turn can start: the workspace or its notes cannot be read.
+	// Problem says why the workspace or its notes cannot be read, which holds a conversation's turns.
 	Problem string `json:"problem,omitempty"`
 	// BrokenNotes names the notes that cannot be read whole, and so can only be replaced.
 	BrokenNotes []string `json:"broken_notes"`
@@ -38,6 +38,11 @@ func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v Cha
 	if v.Chat, err = c.config.Sessions.Chat(ctx, by, id); err != nil {
 		return v, err
 	}
+	secrets, err := c.config.Catalog.Guard(ctx)
+	if err != nil {
+		return v, err
+	}
+	v.Flag = secrets.RedactString(v.Flag)
 	sampleRun := session.Run{Owner: v.Owner, Origin: session.Web, Author: session.OperatorAuthor(by)}
 	if sampleRun.Policy.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, sampleRun.Author); err != nil {
 		return v, err

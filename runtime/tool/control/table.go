@@ -13,6 +13,7 @@ package control
 import (
 	"context"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
@@ -23,6 +24,7 @@ import (
 // Config holds the controls' dependencies.
 type Config struct {
 	DB        *postgres.DB
+	Catalog   *catalog.Catalog
 	Sessions  *session.Store
 	Folders   *workspace.Folders
 	Network   *workspace.Network
