@@ -136,7 +136,11 @@ export function recordForm(form, { properties, read, write, values = (record) =>
   async function save() {
     try {
       const now = sharedRevision ? await read() : base;
-      if (changedFields(now).length > 0) throw conflict(now);
+      const theirs = changedFields(now);
+      // Turning something off or clearing it does not wait for a review of what changed in other fields.
+      const onlyTurnsOff = fields.every((field) => !field.edited || !field.value() && !theirs.includes(field));
+      if (theirs.length > 0 && !onlyTurnsOff) throw conflict(now);
+      adopt(now, theirs);
       adopt(await write(edit(now.revision)), fields);
       toast("Saved.");
     } catch (error) {

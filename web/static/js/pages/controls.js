@@ -7,12 +7,15 @@ import { showDialog } from "../forms.js";
 import { innerList, reconciler } from "../list.js";
 import { follow } from "../live.js";
 import { recordForm } from "../record.js";
-import { badge, button, errorNotice, facts, loadPage, onPress, sentence } from "../widgets.js";
+import { badge, button, errorNotice, facts, loadPage, onPress, sentence, toast } from "../widgets.js";
 import { conversationPath, ownerName, pausedNotice, setPaused } from "../agent/sessions.js";
 import { setUpDrive } from "../drive/card.js";
 
 /** @param {string} text */
 const code = (text) => el("code", {}, text);
+
+/** @param {number} bytes */
+const mebibytes = (bytes) => `${Math.round(bytes / 2 ** 20).toLocaleString()} MiB`;
 
 /** @param {API.Chat} chat */
 function modesState({ workspace: { policy, shell } }) {
@@ -28,7 +31,7 @@ function modesState({ workspace: { policy, shell } }) {
 }
 
 /** @param {API.Chat} chat */
-function workspaceState({ workspace: { workspace, custom, extra_mounts: extra, enforcement } }) {
+function workspaceState({ workspace: { workspace, custom, extra_mounts: extra, withheld_mount: withheld, enforcement, space } }) {
   const { mounts, max_seconds: seconds, max_processes: processes, max_memory_bytes: memory } = enforcement;
   /** @param {(mount: typeof mounts[number]) => unknown} which */
   const list = (which) => code(mounts.filter(which).map(({ at }) => at).join(", "));
@@ -38,9 +41,11 @@ function workspaceState({ workspace: { workspace, custom, extra_mounts: extra, e
       el("div", {}, list((mount) => mount.writable && !mount.private), ", which is the folder above"),
       ...extra.map(({ at, source }) => el("div", {}, code(at), at !== source && ", which is ", at !== source && code(source))),
       el("div", {}, list((mount) => mount.private), ", emptied after each command"),
+      withheld && el("div", { className: "hint" }, `${withheld}.`),
     ],
     "It can also read": [list((mount) => !mount.writable)],
-    "Each command gets": [`${seconds} seconds, ${processes} processes and ${Math.round(memory / 2 ** 20).toLocaleString()} MiB of memory`],
+    "Each command gets": [`${seconds} seconds, ${processes} processes and ${mebibytes(memory)} of memory`],
+    "It can hold": [`${mebibytes(space.max_workspace_bytes)}, as long as ${mebibytes(space.min_free_bytes)} of its disk stay free`],
   });
 }
 
@@ -50,7 +55,8 @@ function vpnState({ vpn_profile: profile, vpn_status: { enabled, state, reason, 
   const looks = { off: ["Off", ""], connecting: ["Connecting", "warning"], connected: ["Connected", "good"], failed: ["Failed", "bad"] };
   return el("div", { className: "stack tight" },
     el("p", { className: "actions" }, "Network", badge(network ? "On" : "Off", network ? "good" : ""), "VPN", badge(...looks[state])),
-    profile && reason && el("p", { className: "notice bad" }, sentence(reason)),
+    (profile || enabled) && reason && el("p", { className: "notice bad" }, sentence(reason)),
+    enabled && network && !profile && el("p", { className: "notice warning" }, "The shell reaches nothing until the VPN has a profile, or is turned off."),
     enabled && !network && el("p", { className: "notice warning" }, "The shell cannot use the VPN while the network is off."));
 }
 
@@ -59,10 +65,11 @@ const label = (folder) => `${folder.split("/").at(-1)}/`;
 
 /**
  * Opens the dialog in which an admin browses the allowed root.
+ * @param {string} chat the id of the chat that the folder is for
  * @param {string} start the folder to begin in; if it cannot be listed, the dialog begins at the root
  * @returns {Promise<string | undefined>} the folder that was chosen
  */
-async function chooseFolder(start) {
+async function chooseFolder(chat, start) {
   const list = find("#subfolders");
   let current = "";
 
@@ -71,9 +78,12 @@ async function chooseFolder(start) {
 
   /** @param {string} path */
   async function show(path) {
-    const { path: resolved, parent, folders, truncated } = await api("GET /admin/api/folders", { path });
+    const { path: resolved, parent, folders, truncated, refusal } = await api("GET /admin/api/folders", { chat, path });
     current = resolved;
     fill(find("#folder"), current);
+    fill(find("#refusal"), refusal && sentence(refusal));
+    find("#refusal").hidden = !refusal;
+    Object.assign(find("#folders .primary"), { hidden: Boolean(refusal), disabled: Boolean(refusal) });
     fill(list,
       parent && folderButton("Up one level", parent),
       innerList(folders, {
@@ -82,7 +92,7 @@ async function chooseFolder(start) {
         words: (folder) => [label(folder)],
         render: (folder) => el("li", {}, folderButton(label(folder), folder)),
       }),
-      folders.length === 0 && el("p", { className: "hint" }, "It has no subfolders."),
+      folders.length === 0 && el("p", { className: "hint" }, "It has no subfolders to choose. Make one on the host's disk, or set --allowed-root. Other chats' folders are not listed."),
       truncated && el("p", { className: "hint" }, "Not every subfolder is listed. To use another, type its path in Custom folder."));
     list.focus();
   }
@@ -110,9 +120,10 @@ const cards = {
   },
   workspace: {
     workdir: { type: "string", default: "", title: "Custom folder", description: "Leave it blank for the default. A change deletes nothing, and applies from the next message." },
+    share_workdir: toggle("Share it with another conversation", "Accepts a folder that another conversation has. The people in both then get the same files, instructions and memory."),
   },
   reach: {
-    network: toggle("Allow the network", "The shell may reach public addresses through the host's proxy. This applies at once."),
+    network: toggle("Allow the network", "The shell may reach public addresses through the host's proxy. This applies at once, and turning it off closes open connections."),
     vpn_profile: { title: "VPN profile", description: "An admin adds profiles on the Host page. Each can be used by one conversation.", control: profiles },
     vpn: toggle("Use the VPN", "The shell reaches the profile's networks through the tunnel."),
   },
@@ -126,15 +137,49 @@ function pauseNotice(chat) {
     permissions.has("sessions:write") && button("Pause", () => setPaused(chat.chat_id, true), "small apart"));
 }
 
-/** @param {string} id the chat's */
-function followStates(id) {
+/**
+ * @param {string} id the chat's
+ * @param {string} file
+ */
+function replaceNote(id, file) {
+  fill(find("#replace-title"), `Replace ${file}`);
+  return showDialog(find("#replace"), async ({ text }) => {
+    const { kept_as: kept } = await api("POST /api/v1/chats/{id}/notes/replace", { id, body: { file, text } });
+    toast(`Replaced. The old file is kept as ${kept}.`);
+  });
+}
+
+/** @param {Pick<API.Chat, "chat_id" | "connection" | "problem" | "broken_notes">} chat */
+function problemNotice({ chat_id: id, connection, problem, broken_notes: broken }) {
+  const effect = connection ? "Messages here wait, unanswered, until this is mended: " : "The agent gets no instructions or memory here until this is mended: ";
+  return el("div", { className: `notice ${problem ? "bad" : "warning"} actions` },
+    problem
+      ? el("span", {}, el("strong", {}, effect), sentence(problem))
+      : el("span", {}, "MEMORY.md is too long, so the agent is given only its start."),
+    ...broken.map((file) => permissions.has("sessions:write") && button(`Replace ${file}`, () => replaceNote(id, file), "small apart")));
+}
+
+// No event is sent when someone mends a file on the host's disk, so a chat with a problem is also polled.
+const recheckMilliseconds = 3000;
+
+/**
+ * @param {string} id the chat's
+ * @param {() => unknown} onMended is called when a problem has gone
+ */
+function followStates(id, onMended) {
+  const showProblem = reconciler(find("#problem"), problemNotice);
+  let hasProblem = false;
   const showPaused = reconciler(find("#paused"), pauseNotice);
   const states = Object.entries({ modes: modesState, workspace: workspaceState, reach: vpnState })
     .map(([card, render]) => reconciler(find(`#${card} .state`), render));
-  return follow(["chats", "services", "settings"], async () => {
+  const refresh = follow(["chats", "runs", "services", "settings"], async () => {
     try {
       const [chat, saved] = await Promise.all([api("GET /api/v1/chats/{id}", { id }), api("GET /admin/api/vpn-profiles")]);
       showPaused(chat.connection ? [{ chat_id: chat.chat_id, paused: chat.paused, flag: chat.flag }] : []);
+      const { problem, broken_notes: broken } = chat;
+      showProblem(problem || broken.length > 0 ? [{ chat_id: id, connection: chat.connection, problem, broken_notes: broken }] : []);
+      if (hasProblem && !problem) onMended();
+      hasProblem = Boolean(problem);
       for (const show of states) show([chat]);
       profiles.setOptions({ "": "None", ...Object.fromEntries(saved.profiles.map(({ name }) => [name, name])) });
       fill(find("#failure"));
@@ -142,9 +187,14 @@ function followStates(id) {
       fill(find("#failure"), errorNotice(error));
     }
   });
+  setInterval(() => hasProblem && refresh(), recheckMilliseconds);
+  return refresh;
 }
 
-/** @param {string} id the chat's */
+/**
+ * @param {string} id the chat's
+ * @returns {() => unknown} reads the notes again
+ */
 function setUpForms(id) {
   for (const [card, properties] of Object.entries(cards)) {
     recordForm(find(`#${card}`), {
@@ -156,7 +206,7 @@ function setUpForms(id) {
       write: (body) => api("PUT /api/v1/chats/{id}", { id, body }),
     });
   }
-  recordForm(find("#notes"), {
+  const notes = recordForm(find("#notes"), {
     properties: {
       instructions: { title: "Instructions", description: "INSTRUCTIONS.md: how the agent should behave here.", control: textArea(8) },
       memory: { title: "Memory", description: "MEMORY.md: what the agent should remember. The agent can also edit this, if it may write files.", control: textArea(8) },
@@ -171,8 +221,9 @@ function setUpForms(id) {
     /** @type {HTMLInputElement} */
     const input = find("[name=workdir]");
     if (input.matches(":disabled")) return;
-    input.value = await chooseFolder(input.value.trim()) ?? input.value;
+    input.value = await chooseFolder(id, input.value.trim()) ?? input.value;
   });
+  return notes.refresh;
 }
 
 loadPage(async () => {
@@ -186,8 +237,7 @@ loadPage(async () => {
   Object.assign(find("#conversation"), { href: conversationPath(chat), hidden: !chat.connection });
   Object.assign(find("#agent"), { href: url`/chat?session=${latest?.id ?? ""}`, hidden: !latest });
 
-  const refresh = followStates(id);
-  setUpForms(id);
+  const refresh = followStates(id, setUpForms(id));
   setUpDrive(id);
   await refresh();
   find("#cards").hidden = false;

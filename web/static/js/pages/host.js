@@ -109,7 +109,7 @@ function editProfiles() {
 
   /** @param {Profile} profile */
   function remove({ name, revision }) {
-    const question = { title: `Delete ${name}?`, text: ["A conversation that uses it loses all network access until its VPN is turned off."], verb: "Delete", danger: true };
+    const question = { title: `Delete ${name}?`, text: ["It is taken from its conversation. If the VPN is on there, that conversation has no network access until its VPN is turned off or given another profile."], verb: "Delete", danger: true };
     return confirmThen(question, () => api("DELETE /admin/api/vpn-profiles/{name}", { name, revision }));
   }
 
