@@ -123,7 +123,9 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 			Restart: c.Restart, Version: c.Version, ReadyURL: c.ownURL() + "/readyz", UpdateArgs: []string{updateChild}, DrainTimeout: c.Timeouts.Restart,
 		},
 	})
-	w.Controls = control.New(control.Config{DB: w.DB, Sessions: w.Sessions, Folders: w.Folders, Network: w.Network, Drive: w.Drive, Guide: w.Guide, Lifecycle: w.Lifecycle})
+	w.Controls = control.New(control.Config{
+		DB: w.DB, Catalog: w.Catalog, Sessions: w.Sessions, Folders: w.Folders, Network: w.Network, Drive: w.Drive, Guide: w.Guide, Lifecycle: w.Lifecycle,
+	})
 
 	w.Gate = gate.New(gate.Config{DB: w.DB, Sessions: w.Sessions, Approvals: w.Approvals, Catalog: w.Catalog, Registry: w.Connectors, Log: w.Log},
 		chat.Tools(chat.Config{DB: w.DB, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network}),
