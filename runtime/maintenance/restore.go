@@ -25,7 +25,8 @@ const unfinishedTable = "bulkhead_unfinished_restore"
 
 // closeOpenWorkSQL ends the work that was open in the backup. It may have been done since, and must not be done twice.
 const closeOpenWorkSQL = `
-	UPDATE outbox SET status = 'unknown', reason = 'outcome unknown: this was still queued when the backup was taken', due_at = NULL, parts = NULL
+	UPDATE outbox SET status = 'unknown', reason = 'outcome unknown: this was still queued when the backup was taken', due_at = NULL,
+		parts = CASE WHEN prompt = '' THEN parts END
 	WHERE status = 'queued';
 	UPDATE invocations SET state = CASE WHEN writes THEN 'reconciliation_required' ELSE 'failed' END, reason = 'restored', sealed = NULL
 	WHERE state IN ('running', 'awaiting_approval');

@@ -50,7 +50,7 @@ const (
 	lastReplySQL = `(old.status = 'sent' AND old.action = '' AND NOT ` + laterReplySQL + `
 		AND EXISTS (SELECT FROM inbox WHERE connection = old.connection AND conversation_id = old.conversation_id AND id < old.id))`
 
-	openFileSQL = `(id IN (SELECT (regexp_matches(files::text, '"handle" *: *"([^"]*)"', 'g'))[1] FROM outbox WHERE ` + openSendSQL + `)
+	openFileSQL = `(id IN (SELECT (regexp_matches(files::text, '"handle" *: *"([^"]*)"', 'g'))[1] FROM outbox old WHERE ` + openSendSQL + ` OR ` + handedOverSQL + `)
 		OR EXISTS (SELECT FROM inbox old WHERE old.id = substring(files.id FROM '^([0-9]{1,18})-')::bigint AND ` + openMessageSQL + `))`
 
 	openSessionSQL = `(EXISTS (SELECT FROM runs WHERE session = sessions.id AND (` + openRunSQL + ` OR ended_at >= $1))
