@@ -28,8 +28,11 @@ type Grant struct {
 	Manifest *abi.Manifest
 	// Guard finds the connection's secrets in data.
 	Guard *guard.Guard
+	// Echoes finds its short secrets, and the tokens in its addresses, in what a platform sends.
+	Echoes *guard.Echoes
 
 	config    map[string]any
+	public    map[string]any
 	secrets   map[string]string
 	hookURL   string
 	endpoints map[string]*endpoint
@@ -74,12 +77,14 @@ func New(m *abi.Manifest, settings Settings, hookURL string) (*Grant, error) {
 			e.credentials = append(e.credentials, credential)
 		}
 	}
+	g.Echoes, g.public = g.newEchoes(), HideAddresses(m, g.config)
 	return g, nil
 }
 
-// Public returns what the guest may read of its settings: the config, and the names of the secrets that are set.
+// Public returns what the guest may read of its settings: the config with its addresses masked,
+// and the names of the secrets that are set.
 func (g *Grant) Public() (abi.Config, error) {
-	config, err := abi.Marshal(plainNumbers(g.config))
+	config, err := abi.Marshal(plainNumbers(g.public))
 	return abi.Config{Config: config, Secrets: slices.Sorted(maps.Keys(g.secrets))}, err
 }
 

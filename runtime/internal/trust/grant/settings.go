@@ -41,7 +41,8 @@ func invalid(field, format string, args ...any) error {
 }
 
 // Check returns the first problem with the settings, as a fault that names the field and never
-// quotes a secret. If complete is false, required secrets may be missing, so that a disabled
+// quotes a secret. If complete is false, required secrets and the hidden parts of
+// addresses may be missing, so that a disabled
 // connection can be saved without them.
 func Check(m *abi.Manifest, settings Settings, complete bool) error {
 	if err := checkConfig(m, settings); err != nil {
@@ -52,6 +53,9 @@ func Check(m *abi.Manifest, settings Settings, complete bool) error {
 		return err
 	}
 	if err := checkSchema(m, config, settings.Secrets, complete); err != nil {
+		return err
+	}
+	if err := checkAddressesWhole(m, config); err != nil && complete {
 		return err
 	}
 	if _, err := SecretOrigins(m, config); err != nil {
@@ -75,10 +79,14 @@ func checkConfig(m *abi.Manifest, settings Settings) error {
 		case anyLeaf(value, isUnstorable):
 			return invalid(field, "%q holds a NUL character or a number out of range", name)
 		case anyLeaf(value, func(leaf any) bool { text, _ := leaf.(string); return secrets.Contains([]byte(text)) }):
-			return invalid(field, "%q holds one of this connection's secrets, and is not kept private; change one of them", name)
+			return holdsSecret(name)
 		}
 	}
 	return nil
+}
+
+func holdsSecret(setting string) error {
+	return invalid("config."+setting, "%q holds one of this connection's secrets, and is not kept private; change one of them", setting)
 }
 
 func isUnstorable(leaf any) bool {
@@ -183,6 +191,10 @@ func checkSchema(m *abi.Manifest, config map[string]any, secrets map[string]stri
 	}
 	if first == nil {
 		return nil
+	}
+	// The message may quote the value.
+	if name := strings.TrimPrefix(first.Field, "config."); IsHidden(HideAddresses(m, config)[name]) {
+		return invalid(first.Field, "%q does not have the form that the connector expects", name)
 	}
 	return first
 }

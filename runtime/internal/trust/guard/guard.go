@@ -17,7 +17,8 @@ import (
 	"sync/atomic"
 )
 
-// MinLength is the length of the shortest secret that is searched for. Shorter ones would match ordinary text.
+// MinLength is the length of the shortest secret that New searches for. Shorter ones may match ordinary
+// text, and are left to Echoes.
 const MinLength = 8
 
 // Placeholder replaces a redacted secret.
@@ -41,6 +42,10 @@ func New(secrets ...string) *Guard {
 			known = append(known, newSecret(text))
 		}
 	}
+	return guardOf(known)
+}
+
+func guardOf(known []secret) *Guard {
 	g := &Guard{fixed: len(known)}
 	g.secrets.Store(&known)
 	return g

@@ -38,7 +38,10 @@ func (g *Guard) find(data []byte) []span {
 
 func findForms(secrets []secret, data []byte) (spans []span) {
 	for _, s := range secrets {
-		if !s.prefilter.matches(data) {
+		if s.prefilter == nil {
+			spans = append(spans, findWords(s.forms, data)...)
+			continue
+		} else if !s.prefilter.matches(data) {
 			continue
 		}
 		for _, form := range s.forms {
