@@ -2,6 +2,8 @@ package driver
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 )
@@ -17,10 +19,38 @@ func (c *call) query(ctx context.Context, args []byte) (struct{}, error) {
 	}
 	f, err := c.encodeFrame(write)
 	if err == nil {
+		err = c.takeQueryTurn(ctx)
+	}
+	if err == nil {
 		err = c.attempt.writeFrame(ctx, f)
 	}
 	if _, refused := asABIError(err); err != nil && !refused {
 		err = abi.Errorf(abi.CodeUnreachable, "the query was not sent: %v", err)
 	}
 	return struct{}{}, err
+}
+
+const queryTurnTimeout = 5 * time.Second
+
+// takeQueryTurn lets one delivery at a time ask and then write. A server that takes its time over each frame would
+// otherwise queue a delivery's write behind the others' questions, while its answer goes stale.
+func (c *call) takeQueryTurn(ctx context.Context) error {
+	if c.hasQueryTurn {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTurnTimeout)
+	defer cancel()
+	select {
+	case c.attempt.queryTurn <- struct{}{}:
+		c.hasQueryTurn = true
+		return nil
+	case <-ctx.Done():
+		return errors.New("another message is still waiting for its answer")
+	}
+}
+
+func (c *call) endQueryTurn() {
+	if c.hasQueryTurn {
+		<-c.attempt.queryTurn
+	}
 }
