@@ -39,7 +39,8 @@ func (api connectionAPI) routes() []httpRoute {
 			withName(api.inbox.Refused)),
 
 		jsonRoute("GET /admin/api/catalog", needs(access.ConnectionsRead), "Export every connection, without secrets", withCaller(api.catalog.Export)),
-		jsonRoute("POST /admin/api/catalog?revision", needs(access.ConnectionsWrite), "Save all of a file's connections, or none", api.importCatalog).withBody(catalog.File{}),
+		jsonRoute("POST /admin/api/catalog/preview", needs(access.ConnectionsWrite), "See what importing a file would change", api.previewImport).withBody(catalog.File{}),
+		jsonRoute("POST /admin/api/catalog?revision&confirm", needs(access.ConnectionsWrite), "Save all of a file's connections, or none", api.importCatalog).withBody(catalog.File{}),
 	}
 }
 
@@ -58,13 +59,7 @@ func (api connectionAPI) saveConnection(r *request) (saved supervisor.Saved, err
 	return api.connections.Save(r.ctx, r.caller, r.param("id"), edit)
 }
 
-type importResult struct {
-	Revision    string `json:"revision"`
-	Connections int    `json:"connections"`
-}
-
-func (api connectionAPI) importCatalog(r *request) (result importResult, err error) {
-	var file catalog.File
+func (api connectionAPI) readCatalog(r *request) (file catalog.File, err error) {
 	body, err := r.body(catalog.MaxFile)
 	if err == nil {
 		err = strictjson.Complete(body, &file)
@@ -74,12 +69,23 @@ func (api connectionAPI) importCatalog(r *request) (result importResult, err err
 			err = api.checkSenderLinks(r, id, entry.OperatorSettings)
 		}
 	}
+	return file, err
+}
+
+func (api connectionAPI) previewImport(r *request) (catalog.ImportPreview, error) {
+	file, err := api.readCatalog(r)
 	if err != nil {
-		return result, err
+		return catalog.ImportPreview{}, err
 	}
-	result.Connections = len(file.Connections)
-	result.Revision, err = api.catalog.Import(r.ctx, r.caller, r.query("revision"), file)
-	return result, err
+	return api.catalog.PreviewImport(r.ctx, r.caller, file)
+}
+
+func (api connectionAPI) importCatalog(r *request) (catalog.Imported, error) {
+	file, err := api.readCatalog(r)
+	if err != nil {
+		return catalog.Imported{}, err
+	}
+	return api.catalog.Import(r.ctx, r.caller, r.query("revision"), r.query("confirm"), file)
 }
 
 // checkSenderLinks lets only an admin save a connection whose senders can be linked to operators.

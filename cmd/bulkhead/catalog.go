@@ -1,16 +1,22 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"strings"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 )
 
 type catalogCommands struct {
 	Export catalogExportCommand `cmd:"" help:"Print every connection as JSON, without secrets."`
-	Import catalogImportCommand `cmd:"" help:"Save a file's connections in one transaction. Other connections are not changed."`
+	Import catalogImportCommand `cmd:"" help:"Show what a file would change, and save its connections in one transaction. Other connections are not changed."`
 }
 
 func (catalogCommands) Help() string {
@@ -29,7 +35,10 @@ func (c catalogExportCommand) Run(ctx context.Context) error {
 
 type catalogImportCommand struct {
 	File     string `arg:"" help:"A catalog of version 1 or 2, or - for standard input."`
-	Revision string `help:"Import only if the catalog still has this revision. The default is its current revision."`
+	Revision string `help:"Import only if the catalog still has this revision."`
+	DryRun   bool   `xor:"answer" help:"Only show what would change."`
+	Confirm  string `xor:"answer" placeholder:"CODE" help:"Apply the changes that an earlier run showed with this code, and no others."`
+	Yes      bool   `xor:"answer" help:"Overwrite saved connections without asking, whoever has changed them."`
 	client
 }
 
@@ -38,16 +47,57 @@ func (c catalogImportCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	current := struct{ Revision string }{c.Revision}
-	if c.Revision == "" {
-		if err := c.call(ctx, http.MethodGet, "/admin/api/connections?limit=1", nil, &current); err != nil {
-			return err
-		}
-	}
-	var saved struct{ Connections int }
-	if err := c.call(ctx, http.MethodPost, "/admin/api/catalog?revision="+url.QueryEscape(current.Revision), data, &saved); err != nil {
+	var preview catalog.ImportPreview
+	if err := c.call(ctx, http.MethodPost, "/admin/api/catalog/preview", data, &preview); err != nil {
 		return err
 	}
-	fmt.Println("Connections saved:", saved.Connections)
+	if c.Revision != "" && c.Revision != preview.Revision {
+		return catalog.ErrStale
+	}
+	printPreview(preview)
+	if c.DryRun {
+		fmt.Println("To apply exactly this, run again with --confirm", preview.Code)
+		return nil
+	}
+	if preview.NeedsConfirmation && c.Confirm == "" && !c.Yes && (c.File == "-" || !agreed(ctx, "Import these changes?")) {
+		return fmt.Errorf("nothing was imported; to apply exactly these changes, run again with --confirm %s", preview.Code)
+	}
+	var saved catalog.Imported
+	query := url.Values{"revision": {preview.Revision}, "confirm": {cmp.Or(c.Confirm, preview.Code)}}
+	if err := c.call(ctx, http.MethodPost, "/admin/api/catalog?"+query.Encode(), data, &saved); err != nil {
+		return err
+	}
+	fmt.Println("Connections saved:", len(saved.Changes))
 	return nil
+}
+
+func printPreview(preview catalog.ImportPreview) {
+	for _, change := range preview.Changes {
+		fmt.Println(strings.Join(change.Lines, "\n  "))
+	}
+	if len(preview.Changes) == 0 {
+		fmt.Println("Nothing changes.")
+	} else if preview.Outdated && preview.NeedsConfirmation {
+		fmt.Println("The catalog has changed since this file was exported, so this may undo someone's edit.")
+	}
+}
+
+// agreed asks the person at the terminal. Without a terminal the answer is no.
+func agreed(ctx context.Context, question string) bool {
+	if info, err := os.Stdin.Stat(); err != nil || info.Mode()&os.ModeCharDevice == 0 {
+		return false
+	}
+	fmt.Print(question, " [y/N] ")
+	answers := make(chan string, 1)
+	// A read of the terminal cannot be cancelled, so after an interrupt this ends with the process.
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answers:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -8,7 +8,7 @@ declare namespace API {
   /** An endpoint's path and query parameters by name, with its body and any headers. */
   type Request<E extends Endpoint> = { headers?: Record<string, string> } &
     // A catalog is sent as the operator's file has it, so that the host reports its syntax errors.
-    (E extends "POST /admin/api/catalog" ? Omit<Routes[E]["request"], "body"> & { body: Blob } : Refined<Routes[E]["request"]>);
+    (E extends "POST /admin/api/catalog" | "POST /admin/api/catalog/preview" ? Omit<Routes[E]["request"], "body"> & { body: Blob } : Refined<Routes[E]["request"]>);
   type Arguments<E extends Endpoint> = {} extends Request<E> ? [request?: Request<E>] : [request: Request<E>];
   type Body<E extends Endpoint> = Routes[E]["request"] extends { body: infer T } ? Refined<T> : never;
   type Reply<E extends Endpoint> = E extends "GET /openapi.json" ? OpenAPIDocument : Refined<Routes[E]["reply"]>;

@@ -28,7 +28,7 @@ type Admission struct {
 
 // Admits reports whether the message may be stored. formerIDs are its conversation's earlier ids.
 func (a Admission) Admits(m abi.Message, formerIDs ...string) bool {
-	if a.PrivateChatsOnly != nil && *a.PrivateChatsOnly && !m.Private {
+	if a.privateOnly() && !m.Private {
 		return false
 	}
 	listed := func(list []string, matches func(entry string) bool) bool {
@@ -38,6 +38,8 @@ func (a Admission) Admits(m abi.Message, formerIDs ...string) bool {
 		listed(a.Usernames, func(name string) bool { return m.SenderUsername != "" && sameUsername(name, m.SenderUsername) }) ||
 		listed(a.ConversationIDs, func(id string) bool { return id == m.ConversationID || slices.Contains(formerIDs, id) })
 }
+
+func (a Admission) privateOnly() bool { return a.PrivateChatsOnly != nil && *a.PrivateChatsOnly }
 
 func sameUsername(a, b string) bool {
 	return lowerASCII(strings.TrimPrefix(a, "@")) == lowerASCII(strings.TrimPrefix(b, "@"))

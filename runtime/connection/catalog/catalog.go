@@ -3,11 +3,13 @@
 // The whole catalog has one revision. Every change names the revision that its
 // author saw, and fails if the catalog has changed since, so no save overwrites
 // another. A change commits with its audit record and with a notice on Topic, which
-// the supervisor acts on. Start at Catalog.Save in save.go; edit.go validates its input.
+// the supervisor acts on. Start at Catalog.Save in save.go, which makes
+// a Plan (plan.go) and applies it. describe.go puts a plan into words.
 //
 // A secret is encrypted together with the origins that it was entered for
 // (secrets.go), so neither an edit nor a new version of a connector can send it
-// anywhere else. Secrets leave this package only inside a grant.Grant (grant.go),
+// anywhere else. An address that may hold a token is sealed too (addresses.go).
+// Secrets leave this package only inside a grant.Grant (grant.go),
 // or inside a guard.Guard that detects them in text.
 package catalog
 
@@ -76,7 +78,8 @@ type Connection struct {
 const selectConnections = `
 	SELECT key, generation, id, plugin, enabled, auto_reply, chat_approvals, agent, config, admission, allow_private, ca, instructions, routes,
 		main_session_id, sender_links, principals,
-		ARRAY(SELECT field FROM connection_secrets WHERE connection_key = key AND NOT generated ORDER BY field) AS configured_secrets
+		ARRAY(SELECT field FROM connection_secrets WHERE connection_key = key AND NOT generated
+			AND NOT starts_with(field, '` + sealedSetting + `') ORDER BY field) AS configured_secrets
 	FROM connections `
 
 // PublicConfig returns config as an operator gave it: the connector's settings and admission together.

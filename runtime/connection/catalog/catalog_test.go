@@ -69,7 +69,10 @@ func (f fixture) export(t testenv.T) string {
 func (f fixture) importFile(t *testing.T, text string) error {
 	var file catalog.File
 	testenv.Check(t, json.Unmarshal([]byte(text), &file))
-	_, err := f.Catalog.Import(t.Context(), ada, f.Revision(t), file)
+	preview, err := f.Catalog.PreviewImport(t.Context(), ada, file)
+	if err == nil {
+		_, err = f.Catalog.Import(t.Context(), ada, preview.Revision, preview.Code, file)
+	}
 	return err
 }
 
@@ -95,7 +98,7 @@ func TestAStaleRevisionChangesNothing(t *testing.T) {
 	conntest.WantFault(t, "preview", err, "stale_revision")
 	_, err = f.Catalog.Delete(t.Context(), ada, "a", stale.Revision)
 	conntest.WantFault(t, "delete", err, "stale_revision")
-	_, err = f.Catalog.Import(t.Context(), ada, stale.Revision, catalog.File{Version: 2, Connections: map[string]catalog.FileEntry{"a": {Settings: stale.Settings}}})
+	_, err = f.Catalog.Import(t.Context(), ada, stale.Revision, "", catalog.File{Version: 2, Connections: map[string]catalog.FileEntry{"a": {Settings: stale.Settings}}})
 	conntest.WantFault(t, "import", err, "stale_revision")
 	testenv.Must(f.Catalog.Preview(t.Context(), ada, "a", f.Edit(t, withToken)))(t)
 	conntest.Equal(t, "the tables", f.everything(t), before)
@@ -262,7 +265,7 @@ func TestTheAuditRecordCommitsWithTheChange(t *testing.T) {
 	} {
 		f.DB.MustExec(sabotage[0])
 		_, deleteErr := f.Catalog.Delete(t.Context(), ada, "a", f.Revision(t))
-		for _, err := range []error{deleteErr, f.trySave(t, "b", plain), f.importFile(t, f.export(t))} {
+		for _, err := range []error{deleteErr, f.trySave(t, "b", plain), f.importFile(t, strings.Replace(f.export(t), `"agent":true`, `"agent":false`, 1))} {
 			if err == nil || !strings.Contains(err.Error(), "refuse") {
 				t.Errorf("when %s: got %v", what, err)
 			}

@@ -65,6 +65,8 @@ type Edit struct {
 	Restart bool `json:"-"`
 	// size is the length of the JSON that the edit was parsed from.
 	size int
+	// imported is set for an entry of a file, which may hold what an earlier version let an operator save.
+	imported bool
 }
 
 // ParseEdit decodes an edit from strict JSON.
@@ -137,9 +139,14 @@ func (e *Edit) checkSize(m *abi.Manifest, config map[string]any) error {
 	return nil
 }
 
-// apply returns the connection as it is after the edit. For a new connection, before is nil. Secrets are left to mergeSecrets.
+func newConnection(id string) *Connection {
+	return &Connection{Fingerprint: Fingerprint{ID: id}, Agent: true, AllowPrivate: []string{}, Routes: []string{}}
+}
+
+// apply returns the connection as it is after the edit. For a new connection, before is nil.
+// The connector's own settings and secrets are left to Plan.setSettings.
 func (e *Edit) apply(id string, before *Connection, m *abi.Manifest, config map[string]any) (*Connection, error) {
-	after := Connection{Fingerprint: Fingerprint{ID: id}, Agent: true, AllowPrivate: []string{}, Routes: []string{}}
+	after := *newConnection(id)
 	if before != nil {
 		after = *before
 	}
@@ -157,9 +164,6 @@ func (e *Edit) apply(id string, before *Connection, m *abi.Manifest, config map[
 		if after.Admission.V, err = extractAdmission(m, config); err != nil {
 			return nil, err
 		}
-	}
-	if after.Config, err = json.Marshal(config); err != nil {
-		return nil, err
 	}
 	return &after, e.OperatorSettings.apply(&after)
 }

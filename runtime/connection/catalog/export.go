@@ -5,12 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"maps"
-	"slices"
 
-	"github.com/jmoiron/sqlx"
-
-	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
@@ -19,7 +14,9 @@ const MaxFile = 32 << 20
 
 // File is the catalog as it is exported and imported. Version 1 has no auto_reply or chat_approvals.
 type File struct {
-	Version     int                  `json:"version"`
+	Version int `json:"version"`
+	// Revision is the one that the file was exported at, if it was.
+	Revision    string               `json:"revision,omitempty"`
 	Connections map[string]FileEntry `json:"connections"`
 }
 
@@ -29,7 +26,7 @@ type FileEntry struct {
 	OperatorSettings
 }
 
-// Export returns the connections in the caller's scope, without secrets.
+// Export returns the connections in the caller's scope, without secrets and with their addresses masked.
 func (c *Catalog) Export(ctx context.Context, by access.Caller) (File, error) {
 	file := File{Connections: map[string]FileEntry{}}
 	tx, err := c.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
@@ -38,7 +35,7 @@ func (c *Catalog) Export(ctx context.Context, by access.Caller) (File, error) {
 	}
 	defer tx.Rollback() //nolint:errcheck // It only reads.
 	var saved []*Connection
-	if err := errors.Join(tx.GetContext(ctx, &file.Version, `SELECT version FROM catalog`),
+	if err := errors.Join(tx.QueryRowContext(ctx, `SELECT version, revision FROM catalog`).Scan(&file.Version, &file.Revision),
 		tx.SelectContext(ctx, &saved, selectConnections+`WHERE `+access.InScopeSQL("id", 1), by.Scope.Connections)); err != nil {
 		return file, err
 	}
@@ -60,28 +57,4 @@ func (c *Catalog) Export(ctx context.Context, by access.Caller) (File, error) {
 		file.Connections[s.ID] = entry
 	}
 	return file, nil
-}
-
-// Import saves all of a file's connections or none, and returns the new revision. Other connections are untouched.
-func (c *Catalog) Import(ctx context.Context, by access.Caller, revision string, file File) (string, error) {
-	if file.Version != 1 && file.Version != 2 {
-		return "", fault.Request("version", `"version" must be 1 or 2; a later one needs a newer Bulkhead`)
-	}
-	return c.change(ctx, revision, func(tx *sqlx.Tx) error {
-		for _, id := range slices.Sorted(maps.Keys(file.Connections)) {
-			edit := Edit{Revision: revision, Settings: file.Connections[id].Settings, OperatorSettings: file.Connections[id].OperatorSettings}
-			if file.Version == 1 {
-				edit.AutoReply, edit.ChatApprovals = new(false), new(false)
-			}
-			if _, err := c.saveIn(ctx, tx, by, id, edit); err != nil {
-				if f, ok := errors.AsType[*fault.Error](err); ok {
-					return fault.New(f.Kind, f.Code, "the connection %.80q: %s", id, f.Message).At("connections." + id + "." + f.Field)
-				}
-				return err
-			}
-		}
-		// Export uses the imported version, unless a connection has a setting that version 1 cannot hold.
-		_, err := tx.ExecContext(ctx, `UPDATE catalog SET version = $1 WHERE NOT EXISTS (SELECT FROM connections WHERE auto_reply OR chat_approvals)`, file.Version)
-		return err
-	})
 }

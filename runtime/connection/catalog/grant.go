@@ -41,7 +41,11 @@ func (c *Catalog) Grant(ctx context.Context, id string, m *abi.Manifest, hookURL
 	if granted, err = grant.New(m, settings, hookURL); err != nil {
 		return nil, nil, err
 	}
-	return connection, granted, tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return nil, nil, err
+	}
+	// A replica of an earlier version may have saved the connection, or the manifest may be a new one.
+	return connection, granted, c.upgrade(ctx, connection, m)
 }
 
 // settingsUnder returns a saved connection's settings under a manifest, and the secrets that had to be generated for it.
@@ -52,6 +56,9 @@ func (c *Catalog) settingsUnder(ctx context.Context, tx *sqlx.Tx, connection *Co
 	}
 	stored, err := c.readSecrets(ctx, tx, connection.Key, nil)
 	if err != nil {
+		return grant.Settings{}, nil, err
+	}
+	if config, err = unsealSettings(m, config, config, stored); err != nil {
 		return grant.Settings{}, nil, err
 	}
 	merged, err := mergeSecrets(m, config, stored, nil)
@@ -66,7 +73,7 @@ func Reviewer(v *vault.Vault) registry.Reviewer { return (&Catalog{vault: v}).re
 
 // review finds the fault, if any, that saving each of a connector's connections unchanged would get under a manifest.
 func (c *Catalog) review(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]registry.Use, error) {
-	// Block saves until tx ends. Every save updates this row before it reads its connector.
+	// Block saves until tx ends. Every save locks this row before it reads its connector.
 	if _, err := tx.ExecContext(ctx, `SELECT FROM catalog FOR SHARE`); err != nil {
 		return nil, err
 	}

@@ -1,17 +1,12 @@
 package catalog
 
 import (
-	"bytes"
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
@@ -20,34 +15,25 @@ import (
 var ErrStale = fault.New(fault.Conflict, "stale_revision",
 	"the catalog has changed since this revision was read; read it again, review it, and retry the change").At("revision")
 
-// change runs apply in a transaction that replaces the given revision with a new one.
-// Updating the catalog's one row first also serializes all changes.
-func (c *Catalog) change(ctx context.Context, revision string, apply func(*sqlx.Tx) error) (next string, err error) {
+// HoldRevision blocks every other change of the catalog until tx ends. It fails with ErrStale unless the revision is current.
+func HoldRevision(ctx context.Context, tx *sqlx.Tx, revision string) error {
+	var current string
+	if err := tx.GetContext(ctx, &current, `SELECT revision FROM catalog FOR UPDATE`); err != nil {
+		return err
+	} else if current != revision {
+		return ErrStale
+	}
+	return nil
+}
+
+// advance replaces the given revision with a new one, and holds the catalog as HoldRevision does.
+func advance(ctx context.Context, tx *sqlx.Tx, revision string) (next string, err error) {
 	next = postgres.NewRevision()
-	return next, c.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		current, err := postgres.Changed(tx.ExecContext(ctx, `UPDATE catalog SET revision = $2, version = 2 WHERE revision = $1`, postgres.Text(revision), next))
-		if err != nil {
-			return err
-		} else if !current {
-			return ErrStale
-		}
-		return apply(tx)
-	})
-}
-
-// Preview is a validated edit: what a save would write. Before is nil for a new connection.
-type Preview struct {
-	Before, After *Connection
-	Manifest      *abi.Manifest
-	Config        map[string]any
-}
-
-// draft is a Preview with the decrypted secrets, which must stay in this package.
-type draft struct {
-	Preview
-	secrets secrets
-	// signsInAnew is set if the edit changes secrets or settings, either of which may lead to another platform account.
-	signsInAnew bool
+	current, err := postgres.Changed(tx.ExecContext(ctx, `UPDATE catalog SET revision = $2, version = 2 WHERE revision = $1`, postgres.Text(revision), next))
+	if err == nil && !current {
+		err = ErrStale
+	}
+	return next, err
 }
 
 // Save stores an edit, and returns the connection with the new revision.
@@ -56,101 +42,32 @@ func (c *Catalog) Save(ctx context.Context, by access.Caller, id string, edit Ed
 	if _, err := edit.checkShape(id); err != nil {
 		return nil, "", err
 	}
-	revision, err = c.change(ctx, edit.Revision, func(tx *sqlx.Tx) error {
-		saved, err = c.saveIn(ctx, tx, by, id, edit)
+	err = c.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := HoldRevision(ctx, tx, edit.Revision); err != nil {
+			return err
+		}
+		plan, err := c.Plan(ctx, tx, by, id, edit)
+		if err != nil {
+			return err
+		}
+		saved = plan.After
+		revision, err = c.Apply(ctx, tx, by, edit.Revision, plan)
 		return err
 	})
 	return saved, revision, err
 }
 
-func (c *Catalog) saveIn(ctx context.Context, tx *sqlx.Tx, by access.Caller, id string, edit Edit) (*Connection, error) {
-	d, err := c.validate(ctx, tx, by, id, edit)
-	if err != nil {
-		return nil, err
+// Apply writes plans that were made in tx, at the revision that it holds, and returns the new revision.
+func (c *Catalog) Apply(ctx context.Context, tx *sqlx.Tx, by access.Caller, revision string, plans ...*Plan) (string, error) {
+	next, err := advance(ctx, tx, revision)
+	for i := 0; i < len(plans) && err == nil; i++ {
+		err = c.write(ctx, tx, by, plans[i])
 	}
-	return d.After, c.write(ctx, tx, by, d, edit)
+	return next, err
 }
 
-// Preview validates an edit as Save would, and stores nothing.
-func (c *Catalog) Preview(ctx context.Context, by access.Caller, id string, edit Edit) (p Preview, err error) {
-	if err := c.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		d, err := c.validate(ctx, tx, by, id, edit)
-		p = d.Preview
-		return err
-	}); err != nil {
-		return p, err
-	}
-	revision, err := c.Revision(ctx)
-	if err == nil && revision != edit.Revision {
-		err = ErrStale
-	}
-	return p, err
-}
-
-func (c *Catalog) validate(ctx context.Context, tx *sqlx.Tx, by access.Caller, id string, edit Edit) (d draft, err error) {
-	if err := by.Scope.Connections.Require(id); err != nil {
-		return d, err
-	}
-	config, err := edit.checkShape(id)
-	if err != nil {
-		return d, err
-	}
-	version, err := c.registry.Active(ctx, tx, edit.Plugin)
-	if fault.Code(err) != "" {
-		return d, invalid("plugin", "%v", err)
-	} else if err != nil {
-		return d, err
-	}
-	m := version.Manifest
-	d.Manifest, d.Config = m, config
-	if err := edit.checkSize(m, config); err != nil {
-		return d, err
-	}
-	if d.Before, err = Get(ctx, tx, id); err != nil && fault.Code(err) == "" {
-		return d, err
-	}
-	if d.After, err = edit.apply(id, d.Before, m, config); err != nil {
-		return d, err
-	}
-	// A route gives the connection's chats its tools, so the caller may add only routes in their scope.
-	for _, route := range d.After.Routes {
-		if err := by.Scope.Routes.Require(route); err != nil && (d.Before == nil || !slices.Contains(d.Before.Routes, route)) {
-			return d, err
-		}
-	}
-	stored, err := c.readSecrets(ctx, tx, d.After.Key, edit.Secrets)
-	if err != nil {
-		return d, err
-	}
-	if d.secrets, err = mergeSecrets(m, config, stored, edit.Secrets); err != nil {
-		return d, err
-	}
-	if err := grant.Check(m, grant.Settings{Config: config, Secrets: d.secrets.values()}, d.After.Enabled); err != nil {
-		return d, err
-	}
-	d.signsInAnew = d.After.Key != 0 && (!stored.equal(d.secrets) || !bytes.Equal(d.Before.Config, d.After.Config))
-	if edit.Restart || d.After.Key == 0 || !stored.equal(d.secrets) || !sameDriverSettings(d.Before, d.After) {
-		d.After.Generation++
-	}
-	return d, c.checkReferences(ctx, tx, d.Before, d.After)
-}
-
-// sameDriverSettings compares the settings that a running driver uses. The others, such as admission, need no restart.
-func sameDriverSettings(a, b *Connection) bool {
-	return a.Enabled == b.Enabled && bytes.Equal(a.Config, b.Config) && a.CA == b.CA && slices.Equal(a.AllowPrivate, b.AllowPrivate)
-}
-
-func (c *Catalog) checkReferences(ctx context.Context, tx *sqlx.Tx, before, after *Connection) error {
-	for _, check := range c.references {
-		if err := check(ctx, tx, before, after); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d draft, edit Edit) error {
-	after := d.After
+func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, p *Plan) error {
+	after := p.After
 	if after.Key == 0 {
 		// The connection is new, or has another connector. Deleting the old row drops its state, lease and secrets.
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE id = $1`, after.ID); err != nil {
@@ -169,7 +86,7 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d dr
 		after.Admission, after.AllowPrivate, after.CA, after.Instructions, after.Routes, after.MainSessionID, after.SenderLinks, after.Principals); err != nil {
 		return err
 	}
-	if d.signsInAnew {
+	if p.signsInAnew {
 		if err := doubtAccount(ctx, tx, after.Key); err != nil {
 			return err
 		}
@@ -177,7 +94,7 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d dr
 	if _, err := tx.ExecContext(ctx, `DELETE FROM connection_secrets WHERE connection_key = $1`, after.Key); err != nil {
 		return err
 	}
-	for name, s := range d.secrets {
+	for name, s := range p.secrets {
 		if err := c.writeSecret(ctx, tx, after, name, s); err != nil {
 			return err
 		}
@@ -185,7 +102,7 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d dr
 	if err := audit.Record(ctx, tx, by, "connection.save", after.ID, audit.Detail{
 		"plugin": after.Plugin, "enabled": after.Enabled, "allow_private": after.AllowPrivate,
 		"auto_reply": after.AutoReply, "chat_approvals": after.ChatApprovals, "routes": after.Routes, "sender_links": after.SenderLinks,
-		"secrets_changed": append([]string{}, slices.Sorted(maps.Keys(edit.Secrets))...),
+		"secrets_changed": append([]string{}, p.entered...),
 	}); err != nil {
 		return err
 	}
@@ -193,14 +110,17 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, d dr
 }
 
 // Delete removes a connection with its secrets and state, and returns the new revision. Its messages stay.
-func (c *Catalog) Delete(ctx context.Context, by access.Caller, id, revision string) (string, error) {
+func (c *Catalog) Delete(ctx context.Context, by access.Caller, id, revision string) (next string, err error) {
 	if err := by.Scope.Connections.Require(id); err != nil {
 		return "", err
 	}
 	if revision == "" {
 		return "", fault.Request("revision", `add "?revision=" with the revision from discovery`)
 	}
-	return c.change(ctx, revision, func(tx *sqlx.Tx) error {
+	err = c.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if next, err = advance(ctx, tx, revision); err != nil {
+			return err
+		}
 		before, err := Get(ctx, tx, id)
 		if err != nil {
 			return err
@@ -216,4 +136,5 @@ func (c *Catalog) Delete(ctx context.Context, by access.Caller, id, revision str
 		}
 		return postgres.Notify(ctx, tx, Topic, id)
 	})
+	return next, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -57,6 +58,7 @@ func (c *Catalog) unseal(row sealedSecret) (string, error) {
 }
 
 // readSecrets decrypts a connection's secrets. One that cannot be decrypted is an error, unless it is being replaced.
+// A sealed setting that cannot is left empty, and unsealSettings asks for it again.
 func (c *Catalog) readSecrets(ctx context.Context, q sqlx.QueryerContext, key int64, replaced map[string]*string) (secrets, error) {
 	var rows []sealedSecret
 	if err := sqlx.SelectContext(ctx, q, &rows, selectSecrets+` WHERE key = $1`, key); err != nil {
@@ -65,7 +67,7 @@ func (c *Catalog) readSecrets(ctx context.Context, q sqlx.QueryerContext, key in
 	stored := secrets{}
 	for _, row := range rows {
 		value, err := c.unseal(row)
-		if err != nil && replaced[row.Field] == nil {
+		if err != nil && replaced[row.Field] == nil && !strings.HasPrefix(row.Field, sealedSetting) {
 			return nil, err
 		}
 		stored[row.Field] = secret{value: value, origins: row.Origins, generated: row.Generated}

@@ -13,6 +13,9 @@ package registry
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -121,7 +124,7 @@ func (r *Registry) stored(ctx context.Context, q sqlx.QueryerContext, id string,
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT digest, manifest, active, signer, reference, uploaded_by, uploaded_at, digest IN (SELECT digest FROM connector_bundles) AS bundled
-		FROM connector_versions WHERE $1 IN ('', connector) AND (active OR NOT $2) ORDER BY uploaded_at DESC`, postgres.Text(id), onlyActive); err != nil {
+		FROM connector_versions WHERE $1 IN ('', connector) AND (active OR NOT $2) ORDER BY uploaded_at DESC, digest`, postgres.Text(id), onlyActive); err != nil {
 		return nil, err
 	}
 	var versions []Version
@@ -180,6 +183,19 @@ type Current = Version
 type Connector struct {
 	Current
 	Versions []Version `json:"versions"`
+	// Revision changes when a version is stored, removed or activated.
+	Revision string `json:"revision"`
+}
+
+// revisionOf identifies a connector's stored versions, and which of them is active.
+func revisionOf(versions []Version) string {
+	digest := sha256.New()
+	for _, v := range versions {
+		if v.UploadedAt != nil {
+			fmt.Fprintln(digest, v.Digest, v.Active, v.UploadedAt.UnixMicro())
+		}
+	}
+	return hex.EncodeToString(digest.Sum(nil))
 }
 
 // Connectors is the installed connectors, by id.
@@ -224,7 +240,7 @@ func (r *Registry) List(ctx context.Context) (Connectors, error) {
 	}
 	list := []Connector{}
 	for _, id := range slices.Sorted(maps.Keys(active)) {
-		list = append(list, Connector{Current: active[id], Versions: byID[id]})
+		list = append(list, Connector{Current: active[id], Versions: byID[id], Revision: revisionOf(byID[id])})
 	}
 	return Connectors{list}, nil
 }

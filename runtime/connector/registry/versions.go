@@ -129,8 +129,8 @@ func describeUses(uses []Use) string {
 
 var errBundled = fault.New(fault.Conflict, "bundled", "this comes with Bulkhead and cannot be removed; it does nothing unless a connection uses it")
 
-// Remove deletes a connector that no connection uses, with all its versions.
-func (r *Registry) Remove(ctx context.Context, by access.Caller, id string) error {
+// Remove deletes a connector that no connection uses, with all its versions. If a revision is given, it must be current.
+func (r *Registry) Remove(ctx context.Context, by access.Caller, id, revision string) error {
 	if r.bundles[id] != nil {
 		return errBundled
 	}
@@ -138,6 +138,11 @@ func (r *Registry) Remove(ctx context.Context, by access.Caller, id string) erro
 		v, err := r.Active(ctx, tx, id)
 		if err != nil {
 			return err
+		}
+		if versions, err := r.stored(ctx, tx, id, false); err != nil {
+			return err
+		} else if revision != "" && revision != revisionOf(versions) {
+			return fault.New(fault.Conflict, "stale_revision", "nothing was removed, because the connector's versions have changed; review them, and try again").At("revision")
 		}
 		uses, err := r.config.Review(ctx, tx, v.Manifest)
 		if err != nil {

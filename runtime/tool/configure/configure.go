@@ -11,7 +11,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -51,7 +50,7 @@ const configureSchema = `{"type": "object", "required": ["connection_id", "confi
 		"enabled": {"type": "boolean"},
 		"auto_reply": {"type": "boolean", "description": "Send the agent's answers to their own chat without approval. A bot needs this to answer by itself."},
 		"chat_approvals": {"type": "boolean", "description": "Let every admitted sender approve tool calls in their chat."},
-		"config": {"type": "object", "description": "All public fields of the plugin's schema, including whom to admit. It replaces the saved ones."},
+		"config": {"type": "object", "description": "All public fields of the plugin's schema, including whom to admit. It replaces the saved ones. To keep an address with [redacted] in it, give it as discovery shows it."},
 		"secrets": {"type": "object", "additionalProperties": {"type": "string"}, "description": "The secret_fields. One that is left out is kept, and an empty one is cleared."},
 		"main_session_id": {"type": "string"}}}}}`
 
@@ -116,6 +115,11 @@ func (q *Queue) planConfigure(ctx context.Context, agent gate.Agent, a configure
 	if preview.Before == nil && edit.MainSessionID == "" {
 		edit.MainSessionID = agent.Run.SessionID
 	}
+	if p.Config != nil {
+		if p.Config, err = shownConfig(preview); err != nil {
+			return gate.Plan{}, err
+		}
+	}
 	p.Secrets = maps.Clone(p.Secrets)
 	for name, value := range p.Secrets {
 		if *value != "" {
@@ -129,17 +133,19 @@ func (q *Queue) planConfigure(ctx context.Context, agent gate.Agent, a configure
 	}, nil
 }
 
-// cardNotes tells the approver where the connector may connect and where each secret is sent, under the proposed settings.
-func cardNotes(p catalog.Preview) []string {
-	summary := fmt.Sprintf("Adds the connection %s, with the connector %s.", p.After.ID, p.After.Plugin)
-	if p.Before != nil {
-		summary = fmt.Sprintf("Replaces the settings of %s, which uses the connector %s.", p.After.ID, p.Before.Plugin)
+// shownConfig returns the proposed config with its addresses masked.
+func shownConfig(p *catalog.Plan) (json.RawMessage, error) {
+	config, err := p.After.PublicConfig()
+	if err != nil {
+		return nil, err
 	}
+	return json.Marshal(config)
+}
+
+// cardNotes tells the approver what changes, and then where the connector may connect and where each secret is sent.
+func cardNotes(p *catalog.Plan) []string {
 	capabilities := pack.Describe(p.Manifest, p.Config)
-	notes := slices.Concat([]string{summary}, capabilities.Network, capabilities.Secrets, capabilities.Inbound)
-	if admission := p.After.Admission.V; slices.Contains(slices.Concat(admission.UserIDs, admission.Usernames, admission.ConversationIDs), catalog.Everyone) {
-		notes = append(notes, "Everyone who can reach the bot may use it.")
-	}
+	notes := slices.Concat(p.Describe(), capabilities.Network, capabilities.Secrets, capabilities.Inbound)
 	if p.After.ChatApprovals {
 		notes = append(notes, "Every admitted sender may approve tool calls in their own chat.")
 	}

@@ -16,6 +16,7 @@ export class Field {
   /** @type {unknown} */
   #saved;
   #written = "";
+  #maskHint = el("p", { className: "hint" }, "The part shown as [redacted] is kept secret. Leave this as it is to keep it, or enter all of it again.");
 
   /** @param {Setting} setting */
   constructor({ place, key, schema, required, control }) {
@@ -37,7 +38,8 @@ export class Field {
       el("label", { htmlFor: id }, isCheckbox && input, schema.title, required && !isCheckbox && el("small", { ariaHidden: "true" }, "Required")),
       !isCheckbox && input,
       extra,
-      el("p", { className: "hint", id: `${id}-hint` }, [schema.description, hint].filter(Boolean).join(" ")));
+      el("p", { className: "hint", id: `${id}-hint` }, [schema.description, hint].filter(Boolean).join(" ")),
+      this.#maskHint);
     this.load(undefined);
   }
 
@@ -55,6 +57,7 @@ export class Field {
     this.#saved = saved;
     this.control.write(saved);
     this.#written = this.#state();
+    this.#maskHint.hidden = !this.isMasked;
   }
 
   #state() {
@@ -66,6 +69,10 @@ export class Field {
 
   get edited() {
     return this.#state() !== this.#written;
+  }
+
+  get isMasked() {
+    return this.place === "config" && typeof this.#saved === "string" && this.#saved.includes("[redacted]");
   }
 
   get holdsSecret() {
@@ -173,15 +180,33 @@ function text(input, schema) {
  */
 function longText(schema) {
   const input = el("textarea", { rows: 5, className: "document" });
-  const extra = el("input", { type: "file", ariaLabel: `Read ${schema.title} from a file` });
-  extra.onchange = async () => {
-    const file = extra.files?.[0];
+  const chooser = el("input", { type: "file", ariaLabel: `Read ${schema.title} from a file` });
+  const refusal = el("p", { className: "error", role: "alert", hidden: true });
+  input.oninput = () => { refusal.hidden = true; };
+  chooser.onchange = async () => {
+    const file = chooser.files?.[0];
     if (!file) return;
     const bytes = new Uint8Array(await file.arrayBuffer());
-    // Windows tools often save as UTF-16, with a byte order mark.
-    input.value = new TextDecoder({ 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0]]).decode(bytes);
+    try {
+      // Windows tools often save as UTF-16, with a byte order mark.
+      input.value = new TextDecoder({ 0xff: "utf-16le", 0xfe: "utf-16be" }[bytes[0]], { fatal: true }).decode(bytes);
+      refusal.hidden = true;
+    } catch {
+      chooser.value = "";
+      refusal.textContent = `The file ${file.name} is not UTF-8 text, and was not read. It may be in another encoding, such as Windows-1252; save it as UTF-8.`;
+      refusal.hidden = false;
+    }
   };
-  return { ...text(input, schema), extra, read: () => (input.value.trim() ? input.value : undefined) };
+  const control = text(input, schema);
+  return {
+    input,
+    extra: el("div", { className: "stack tight" }, chooser, refusal),
+    write(value) {
+      control.write(value);
+      refusal.hidden = true;
+    },
+    read: () => (input.value.trim() ? input.value : undefined),
+  };
 }
 
 /**

@@ -47,12 +47,12 @@ export class Editor {
       throw new Fault({ message: `not saved: someone else has switched this connection to the connector ${current.plugin}; reload the page to edit it` });
     }
     const changed = this.#changedFields(current);
-    // A secret cannot be compared, so any save since may have replaced it.
-    const secretMayDiffer = current.revision !== this.#base.revision && this.#form.fields.some((field) => field.holdsSecret && field.edited);
+    // A secret or the hidden part of an address cannot be compared, so any save since may have replaced it.
+    const secretMayDiffer = current.revision !== this.#base.revision && this.#form.fields.some((field) => (field.holdsSecret || field.isMasked) && field.edited);
     if (changed.length === 0 && !secretMayDiffer) return;
 
     const titles = changed.map((field) => field.schema.title + (field.edited ? ` (to ${brief(field.valueIn(current))})` : ""));
-    const what = changed.length > 0 ? `changed ${new Intl.ListFormat("en").format(titles)}` : "saved a connection, perhaps with a new secret for this one,";
+    const what = changed.length > 0 ? `changed ${new Intl.ListFormat("en").format(titles)}` : "saved a connection, perhaps with a new secret or address for this one,";
     this.#base = current;
     this.#form.load(current, { keepEdits: true });
     throw new Fault({
@@ -85,9 +85,13 @@ export class Editor {
     if (typed) field.control.write(typed);
   }
 
+  /** Deletes the connection as the form shows it. */
   async remove() {
-    const { id, revision } = await this.read();
-    await api("DELETE /admin/api/connections/{id}", { id, revision }).catch(rewordStale);
+    const { id, revision } = this.#base;
+    await api("DELETE /admin/api/connections/{id}", { id, revision }).catch((error) => {
+      if (!(error instanceof Fault && error.code === "stale_revision")) throw error;
+      throw new Fault({ error: error.code, message: "not deleted: someone has changed this or another connection since the page was loaded; reload it, and check what it shows" });
+    });
   }
 }
 

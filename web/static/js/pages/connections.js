@@ -1,37 +1,12 @@
 // The Connections page: the list, importing a catalog, and the changes that were requested in chat.
 
-import { api, Fault, url } from "../api.js";
+import { api, url } from "../api.js";
 import { el, find, permissions } from "../dom.js";
-import { showDialog } from "../forms.js";
 import { row, showList } from "../list.js";
 import { follow } from "../live.js";
-import { addFields } from "../record.js";
-import { badge, onPress, toast } from "../widgets.js";
+import { badge } from "../widgets.js";
 import { statusBadge } from "../connection/catalog.js";
-
-const readRevision = async () => (await api("GET /admin/api/connections", { limit: "1" })).revision;
-
-/** @param {HTMLElement} opener */
-function setUpImport(opener) {
-  const [field] = addFields(find("#catalog"), { catalog: { type: "string", contentMediaType: "application/json", title: "Catalog" } });
-  onPress(opener, async () => {
-    let revision = await readRevision();
-    await showDialog(find("#catalog"), async () => {
-      const text = field.value();
-      if (!text) throw new Fault({ field: "catalog", message: "paste a catalog, or choose its file" });
-      try {
-        const { connections } = await api("POST /admin/api/catalog", { revision, body: new Blob([String(text)], { type: "application/json" }) });
-        toast(connections === 1 ? "Imported 1 connection." : `Imported ${connections} connections.`);
-      } catch (error) {
-        if (!(error instanceof Fault && error.code === "stale_revision")) throw error;
-        revision = await readRevision();
-        throw new Fault({ message: "not imported: someone else saved a connection meanwhile. The catalog is still here; import it again to go ahead." });
-      }
-    });
-    // Clear the catalog from the page, since it may hold secrets.
-    field.load(undefined);
-  });
-}
+import { setUpImport } from "../connection/import.js";
 
 /** @type {Record<string, import("../widgets.js").Look>} */
 const looks = { QUEUED: ["Queued", "warning"], APPLIED: ["Applied", "good"], FAILED: ["Failed", "bad"], CANCELLED: ["Cancelled", ""] };

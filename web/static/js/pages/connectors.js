@@ -120,16 +120,16 @@ async function activate({ id, digest }) {
 
 /**
  * Removes a version. Removing the active version removes the whole connector.
- * @param {API.ConnectorVersion} version
+ * @param {API.ConnectorVersion & {revision?: string}} version
  */
-function remove({ id, version, digest, active, uploaded_by: by }) {
+function remove({ id, version, digest, active, revision, uploaded_by: by }) {
   const subject = active ? id : `${id} ${version}`;
   const text = [
     active ? "All its versions are deleted. " : "You can no longer go back to it. ",
     by === "plugin_path" && "Delete its file from the plugin folder too, or it will be installed again.",
   ];
   return confirmThen({ title: `Remove ${subject}?`, text, verb: "Remove", danger: true }, async () => {
-    await (active ? api("DELETE /admin/api/connectors/{id}", { id }) : api("DELETE /admin/api/connectors/{id}/versions/{digest}", { id, digest }));
+    await (active ? api("DELETE /admin/api/connectors/{id}", { id, revision }) : api("DELETE /admin/api/connectors/{id}/versions/{digest}", { id, digest }));
     reportChange(`${subject} is removed.`);
   });
 }
