@@ -33,7 +33,7 @@ func (api connectorAPI) routes() []httpRoute {
 		jsonRoute("DELETE /admin/api/connectors/:id/versions/:digest", write, "Remove an inactive version", func(r *request) (noContent, error) {
 			return noContent{}, api.registry.RemoveVersion(r.ctx, r.caller, r.param("id"), r.param("digest"))
 		}),
-		jsonRoute("DELETE /admin/api/connectors/:id", write, "Remove a connector that no connection uses", deletion(api.registry.Remove)),
+		jsonRoute("DELETE /admin/api/connectors/:id?revision", write, "Remove a connector that no connection uses", deletionAtRevision(api.registry.Remove)),
 
 		jsonRoute("GET /admin/api/signing", read, "Read the trusted keys, and whether signatures are required", noArguments(api.registry.Policy)),
 		bodyRoute("PUT /admin/api/signing", needs(access.SystemWrite), "Replace the signature policy", withInput(api.registry.SetPolicy)),

@@ -75,7 +75,7 @@ func (w *wiring) wireStorage(ctx context.Context) (err error) {
 	return err
 }
 
-func (w *wiring) wireConnections(context.Context) error {
+func (w *wiring) wireConnections(ctx context.Context) error {
 	engine, err := sandbox.NewEngine(sandbox.Config{
 		CacheDir: filepath.Join(w.config.CacheDir, "machine-code"), CompileCommand: w.config.child(compileChild), Programs: w.config.Programs,
 	})
@@ -91,6 +91,9 @@ func (w *wiring) wireConnections(context.Context) error {
 		return err
 	}
 	w.Catalog = catalog.New(w.DB, w.vault, w.Connectors, route.CheckConnection, session.CheckConnection)
+	if err := w.Catalog.Upgrade(ctx); err != nil {
+		return err
+	}
 	w.Inbox, w.Outbox, w.Logs = messages.NewInbox(w.DB, w.Catalog, w.Log), messages.NewOutbox(w.DB, w.Connectors, w.Catalog, w.Log), supervisor.NewLogs(w.DB, w.Log)
 	w.Connections = supervisor.New(supervisor.Config{
 		DB: w.DB, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,

@@ -117,7 +117,7 @@ func syntaxFault(data []byte, err error) error {
 	line := 1 + bytes.Count(before, []byte("\n"))
 	column := len(before) - bytes.LastIndexByte(before, '\n')
 	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return fault.Request(field, "the JSON is not UTF-8 text; if it is a file, save it as UTF-8")
+		return fault.Request(field, "the JSON is not UTF-8 text at line %d; a file may be in another encoding, such as Windows-1252, so save it as UTF-8", line)
 	} else if errors.Is(err, io.ErrUnexpectedEOF) {
 		return fault.Request(field, "the JSON ends too early, at line %d", line)
 	}

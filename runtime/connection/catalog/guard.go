@@ -43,11 +43,11 @@ func (c *Catalog) GuardIn(ctx context.Context, q sqlx.QueryerContext) (*guard.Gu
 	values := []string{other}
 	for _, row := range rows {
 		// Skip a secret that cannot be decrypted: the host cannot leak it either.
-		if value, err := c.unseal(row); err == nil {
+		if value, err := c.unseal(row); err == nil && row.guardedEverywhere(value) {
 			values = append(values, value)
 		}
 	}
-	fresh := &cachedGuard{revision, other, guard.New(values...)}
+	fresh := &cachedGuard{revision, other, guard.NewForAnyText(values...)}
 	c.guard.Store(fresh)
 	return fresh.guard, nil
 }

@@ -115,7 +115,7 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	},
 	"Catalog.Import": func(f *fixture, by access.Caller) (any, error) {
 		entry := catalog.FileEntry{Settings: f.edit.Settings}
-		return f.Catalog.Import(f.ctx, by, f.edit.Revision, catalog.File{Version: 2, Connections: map[string]catalog.FileEntry{"mine": entry, "theirs": entry}})
+		return f.Catalog.Import(f.ctx, by, f.edit.Revision, "", catalog.File{Version: 2, Connections: map[string]catalog.FileEntry{"mine": entry, "theirs": entry}})
 	},
 
 	"messages.Get": func(f *fixture, by access.Caller) (any, error) { return messages.Get(f.ctx, f.DB, by, f.message) },

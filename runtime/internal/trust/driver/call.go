@@ -31,6 +31,8 @@ type call struct {
 	reads *toolReads
 	// redacted is set if a secret was redacted from data going to or from the guest.
 	redacted bool
+	// hasQueryTurn is set from the call's first query.
+	hasQueryTurn bool
 	writeProgress
 }
 

@@ -107,6 +107,7 @@ func (c *call) callOutsideLoop(ctx context.Context, args any) ([]abi.Move, error
 	if c.attempt = c.driver.attempt.Load(); c.attempt == nil {
 		return nil, errors.New("the connection is not running")
 	}
+	defer c.endQueryTurn()
 	checked, err := c.run(ctx, args)
 	if err != nil {
 		return nil, err

@@ -61,6 +61,11 @@ func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head
 	}
 	tooLarge := int64(len(body)) > limit
 	body = c.driver.grant.CaptureFrom(r.Target, body)
+	if c.op == abi.OpTools && response.StatusCode/100 == 2 {
+		body = c.driver.grant.Echoes.RedactDocument(body)
+	} else if !save || tooLarge {
+		body = c.driver.grant.Echoes.Redact(body)
+	}
 	if tooLarge {
 		return nil, c.driver.redactedHead(body), abi.Errorf(abi.CodeTooLarge, "the response is larger than %d KiB", limit>>10)
 	}

@@ -86,6 +86,8 @@ type attempt struct {
 	state  state
 	// socket is set once it is open. Deliveries use it too, from their own goroutines.
 	socket atomic.Pointer[socket]
+	// queryTurn has a token while a delivery that has sent a query is under way.
+	queryTurn chan struct{}
 
 	// The remaining fields belong to the event loop's goroutine.
 	events     chan any // abi.Fetched or abi.SocketEvent
@@ -98,7 +100,7 @@ type attempt struct {
 // runAttempt loads the state, calls the guest's open, and then handles one event at a time. It
 // returns the error that ended the attempt.
 func (d *Driver) runAttempt(ctx context.Context, lease Lease, number int) error {
-	a := &attempt{driver: d, lease: lease, events: make(chan any), timers: map[string]time.Time{}}
+	a := &attempt{driver: d, lease: lease, events: make(chan any), queryTurn: make(chan struct{}, 1), timers: map[string]time.Time{}}
 	ctx, cancel := context.WithCancel(ctx)
 	defer a.background.Wait()
 	defer cancel()

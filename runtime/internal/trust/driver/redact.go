@@ -80,7 +80,7 @@ func (d *Driver) headerMap(header http.Header, hidden ...string) map[string]stri
 	for name, values := range header {
 		lower := strings.ToLower(name)
 		if !slices.Contains(hidden, lower) && !d.grant.Guard.ContainsFold(lower) {
-			headers[lower] = strings.Join(values, ", ")
+			headers[lower] = d.grant.Echoes.RedactString(strings.Join(values, ", "))
 		}
 	}
 	return headers
@@ -108,7 +108,7 @@ func (d *Driver) errorForGuest(err error) *abi.Error {
 // sanitize makes text safe to log or show. It redacts before it truncates, since the guard would
 // not find half a secret.
 func (d *Driver) sanitize(text string) string {
-	return truncate(d.grant.Guard.RedactString(text), maxLogLine)
+	return truncate(d.grant.Echoes.RedactString(d.grant.Guard.RedactString(text)), maxLogLine)
 }
 
 func truncate(text string, size int) string {

@@ -71,7 +71,7 @@ func (a *attempt) serveSocket(ctx context.Context, target abi.Target) {
 	for a.postEvent(ctx, event) && event.Event != abi.SocketClosed {
 		data, binary, err := s.transport.read(ctx, limit)
 		tooLarge := int64(len(data)) > limit
-		data = a.driver.grant.CaptureFrom(target, data)
+		data = a.driver.grant.Echoes.Redact(a.driver.grant.CaptureFrom(target, data))
 		event = abi.SocketEvent{Event: abi.SocketMessage, Data: data, Binary: binary}
 		if err != nil {
 			s.closed.Store(true)

@@ -36,9 +36,9 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 	// The panel has the same origin, so a browser may have added an operator's credentials.
 	headers := d.headerMap(r.Header, "cookie", "authorization", "proxy-authorization")
 	// Tokens that the manifest says the body carries are replaced with handles, so the guest never sees them.
-	body := d.grant.CaptureWebhook(r.Header.Get("Content-Type"), r.Body)
+	body := d.grant.Echoes.Redact(d.grant.CaptureWebhook(r.Header.Get("Content-Type"), r.Body))
 	c := &call{driver: d, op: abi.OpWebhook}
-	checked, err := c.run(ctx, abi.WebhookRequest{Method: r.Method, Path: r.Path, Query: r.Query, Headers: headers, Body: body})
+	checked, err := c.run(ctx, abi.WebhookRequest{Method: r.Method, Path: r.Path, Query: d.grant.Echoes.RedactString(r.Query), Headers: headers, Body: body})
 	if err != nil {
 		return abi.Response{}, d.hideGuestError(c.op, err)
 	}
