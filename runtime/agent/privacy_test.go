@@ -80,6 +80,14 @@ func TestAToolsResultIsShownOnlyToItsOwnPerson(t *testing.T) {
 	wantText(t, "an editor's pages", pages(editor, session), false, item)
 	wantText(t, "an admin's pages", pages(h.Client, session), true, item, "1002", "ask about the "+item)
 
+	// The same holds for entries as schema 8 stored them.
+	h.SQL(`UPDATE entries SET kind = DEFAULT, person = DEFAULT, private = DEFAULT, outcome = DEFAULT; UPDATE runs SET person = DEFAULT`)
+	wantText(t, "a viewer's pages of old entries", pages(viewer, session), false, item, "1002")
+	bobs = prompt("bob")
+	wantText(t, "bob's prompt of old entries", bobs, false, item, "1002")
+	wantText(t, "bob's prompt of old entries", bobs, true, "where is my order?", "It has shipped.")
+	wantText(t, "ann's prompt of old entries", prompt("ann"), true, item, "Hello bob")
+
 	bot.Change(object{"principals": object{"ann": object{"id": "someone-else"}}})
 	wantText(t, "ann's prompt as another principal", prompt("ann"), false, item)
 }

@@ -20,6 +20,7 @@ type Counts struct {
 	PendingApprovals int64   `db:"pending_approvals" json:"approvals_pending"`
 	RunsRunning      int64   `db:"runs_running" json:"runs_running"`
 	RunsDue          int64   `db:"runs_due" json:"runs_due"`
+	RunsHeld         int64   `db:"runs_held" json:"runs_held"`
 	Replicas         int64   `db:"replicas" json:"replicas"`
 }
 
@@ -41,6 +42,7 @@ func (s *Service) Counts(ctx context.Context) (c Counts, err error) {
 				(SELECT count(*) FROM approvals WHERE status = 'pending' AND expires_at > now()) AS pending_approvals,
 				(SELECT count(*) FROM runs WHERE status = 'running') AS runs_running,
 				(SELECT count(*) FROM runs WHERE status = 'queued' AND due_at <= now()) AS runs_due,
+				(SELECT count(*) FROM runs WHERE status = 'queued' AND held <> '') AS runs_held,
 				(SELECT count(*) FROM `+lease.LiveReplicasSQL+` r) AS replicas
 		) rest`)
 	return c, err
@@ -60,6 +62,8 @@ type Hour struct {
 // Overview is the current totals and the last day's activity.
 type Overview struct {
 	Counts
+	// HeldSession is the session whose run has been held the longest, if there is one.
+	HeldSession string `json:"held_session"`
 	// Hours are the last 24, oldest first.
 	Hours []Hour `json:"hours"`
 }
@@ -67,6 +71,10 @@ type Overview struct {
 // Overview returns the figures for the panel's overview.
 func (s *Service) Overview(ctx context.Context) (o Overview, err error) {
 	if o.Counts, err = s.Counts(ctx); err != nil {
+		return o, err
+	}
+	if err := s.config.DB.GetContext(ctx, &o.HeldSession, `
+		SELECT coalesce((SELECT session FROM runs WHERE status = 'queued' AND held <> '' ORDER BY due_at LIMIT 1), '')`); err != nil {
 		return o, err
 	}
 	err = s.config.DB.SelectContext(ctx, &o.Hours, `

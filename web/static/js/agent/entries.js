@@ -121,7 +121,7 @@ export function queuedRun(run) {
       wakeUp && time(run.due_at),
       permissions.has("sessions:write") && button("Cancel", () => cancelRun(run))),
     el("div", { className: "bubble", dir: "auto" }, run.withheld ? withheldHint() : run.input),
-    run.held && el("p", { className: "notice bad" }, sentence(run.held), " It is answered once that is mended."));
+    run.held && el("p", { className: "notice bad" }, sentence(run.held), " The message is answered once that is fixed."));
 }
 
 /** @param {API.Run} run one whose answer has not been sent */

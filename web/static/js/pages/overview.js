@@ -109,6 +109,9 @@ const showFigures = reconciler(find("#figures"), (/** @type {Figure} */ { title,
   el("a", { className: `card figure ${tone}`, href }, el("span", {}, title), el("strong", {}, count(value)), el("small", {}, note)));
 const showFailing = reconciler(find("#failing [data-rows]"), (/** @type {API.Connection} */ { id, plugin, error }) =>
   row(el("a", { href: url`/connections/${id}` }, id), plugin, sentence(error)));
+const showHeld = reconciler(find("#held"), (/** @type {{held: number, session: string}} */ { held, session }) =>
+  el("p", { className: "notice bad" }, `Conversations that get no answer, because their instructions cannot be read: ${count(held)}. `,
+    el("a", { href: url`/chat?session=${session}` }, "See why")));
 const showCharts = reconciler(find("#charts"), (/** @type {{chart: Chart, hours: Hour[]}} */ { chart, hours }) => draw(chart, hours));
 const showHours = reconciler(find("#hours [data-rows]"), (/** @type {Hour} */ hour) =>
   row(hourName(hour), count(hour.received), count(hour.sent), count(hour.failed), duration(hour.guest_seconds)));
@@ -119,6 +122,8 @@ const refresh = follow(["status", "catalog", "approvals"], async () => {
     const { hours, ...now } = await api("GET /admin/api/overview");
     const failing = await readFailing(Math.min(now.connections_error, maxFailing));
     showFigures(figures(now));
+    showHeld([{ held: now.runs_held, session: now.held_session }]);
+    find("#held").hidden = now.runs_held === 0;
     showFailing(failing);
     find("#failing").hidden = failing.length === 0;
     find("#more-failing").hidden = now.connections_error <= maxFailing;
