@@ -39,8 +39,11 @@ func (api operatorAPI) routes() []httpRoute {
 		jsonRoute("GET /admin/api/operators?q&after&limit", needs(access.OperatorsRead), "List operators",
 			paged(func(r *request, p page.Request) (operator.List, error) { return api.operators.List(r.ctx, p) })),
 		bodyRoute("POST /admin/api/operators", needs(access.OperatorsWrite), "Add an operator", withInput(api.operators.Create)).withStatus(http.StatusCreated),
-		bodyRoute("PUT /admin/api/operators/:name", needs(access.OperatorsWrite), "Change an operator's role or password", withNameAndInput(api.operators.Update)),
-		jsonRoute("DELETE /admin/api/operators/:name", needs(access.OperatorsWrite), "Remove an operator", deletion(api.operators.Delete)),
+		bodyRoute("PUT /admin/api/operators/:name", needs(access.OperatorsWrite),
+			"Change an operator's role, or reset their password, which ends their sign-ins, tokens, linked senders and agents' logins",
+			withNameAndInput(api.operators.Update)),
+		jsonRoute("DELETE /admin/api/operators/:name?revision", needs(access.OperatorsWrite), "Remove an operator; with a revision, only the one that was read",
+			deletionAtRevision(api.operators.Delete)),
 
 		jsonRoute("GET /admin/api/tokens?q&after&limit", anyOperator, "List one's own tokens, or all with operators:read", paged(withInput(api.operators.Tokens))),
 		bodyRoute("POST /admin/api/tokens", anyOperator, "Make a token; one token makes another only with operators:write",

@@ -116,7 +116,7 @@ func (p panelPage) menu(caller access.Caller) (menu []web.Section) {
 func publicPage(name, title string) func(*request) error {
 	return func(r *request) error {
 		empty, err := r.server.operators.Empty(r.ctx)
-		return r.render(web.View{Page: name, Title: title, NoOperators: empty}, err)
+		return r.render(web.View{Page: name, Title: title, NoOperators: empty, OffersLink: r.server.operators.OffersLink()}, err)
 	}
 }
 

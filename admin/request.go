@@ -82,13 +82,18 @@ func paged[Out any](list func(*request, page.Request) (Out, error)) func(*reques
 	}
 }
 
-// longPoll returns a context for a long poll, which ends after the given seconds or when the server stops.
+// longPoll returns a context for a long poll, which ends after the given seconds,
+// when the caller's authority changes, or when the server stops.
 func (r *request) longPoll(seconds float64) (context.Context, context.CancelFunc, error) {
 	if inRange := seconds >= 0 && seconds <= maxWait.Seconds(); !inRange {
 		return nil, nil, fault.Request("wait", `"wait" must be a number of seconds from 0 to %.0f`, maxWait.Seconds())
 	}
-	ctx, cancel := context.WithTimeout(r.server.stopping, time.Duration(seconds*float64(time.Second)))
-	return ctx, cancel, nil
+	allowed, unwatch := r.server.operators.WhileUnchanged(r.server.stopping, r.caller)
+	ctx, cancel := context.WithTimeout(allowed, time.Duration(seconds*float64(time.Second)))
+	return ctx, func() {
+		cancel()
+		unwatch()
+	}, nil
 }
 
 func (r *request) header() http.Header {

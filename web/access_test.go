@@ -8,15 +8,13 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
-	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestSetUpAndSignIn(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
-	token, err := h.Runtime.Operators.SetupToken(t.Context())
-	testenv.Check(t, err)
-	b := browsertest.Start(t, h.URL)
+	linked, token := h.WithSetupLink()
+	b := browsertest.Start(t, linked.URL)
 	b.Open("/")
 	b.See("main", "There is no operator yet")
 

@@ -16,9 +16,8 @@ import (
 func TestTheFirstFiveMinutesByKeyboard(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
-	token, err := h.Runtime.Operators.SetupToken(t.Context())
-	testenv.Check(t, err)
-	b := browsertest.Start(t, h.URL)
+	linked, token := h.WithSetupLink()
+	b := browsertest.Start(t, linked.URL)
 	b.Open("/setup#" + token)
 	b.See("form :focus-within", "Name")
 	b.Press("ann" + kb.Tab + hosttest.Password + kb.Enter)

@@ -39,8 +39,8 @@ type View struct {
 	// Caller is the zero value on a page that needs no sign-in, which has no menu.
 	access.Caller
 	Menu []Section
-	// NoOperators says that the first operator has yet to be created.
-	NoOperators bool
+	// NoOperators says that the first operator has yet to be created, and OffersLink that a one-time link can do that.
+	NoOperators, OffersLink bool
 	// Problem says why a page cannot be shown.
 	Problem string
 }

@@ -58,8 +58,18 @@ type operatorResetCommand struct {
 	storage
 }
 
+const resetEnds = "The reset lifts the operator's lockout, and ends their sign-ins, API tokens, linked chat accounts and local agents' logins."
+
+func (operatorResetCommand) Help() string { return resetEnds }
+
 func (c operatorResetCommand) Run(ctx context.Context) error {
-	return host.WithOperators(ctx, c.config(), func(operators *operator.Store) error { return showPassword(operators.ResetPassword(ctx, c.Name)) })
+	return host.WithOperators(ctx, c.config(), func(operators *operator.Store) error {
+		err := showPassword(operators.ResetPassword(ctx, c.Name))
+		if err == nil {
+			fmt.Println(resetEnds)
+		}
+		return err
+	})
 }
 
 func showPassword(password string, err error) error {

@@ -91,9 +91,14 @@ func serve(t *testing.T, data string, args ...string) *process {
 
 func serveBinary(t *testing.T, program, data string, args ...string) *process {
 	t.Helper()
+	return serveWith(t, program, []string{"BULKHEAD_ADMIN_TOKEN=" + hosttest.AdminToken}, data, args...)
+}
+
+func serveWith(t *testing.T, program string, env []string, data string, args ...string) *process {
+	t.Helper()
 	_ = os.Symlink(hosttest.CacheDir(), filepath.Join(data, "cache")) // After a restart it is there already.
 	p := &process{log: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
-	p.cmd = command(program, []string{"BULKHEAD_ADMIN_TOKEN=" + hosttest.AdminToken, "BULKHEAD_LISTEN=127.0.0.1:0"}, append([]string{"serve", "--data", data}, args...)...)
+	p.cmd = command(program, append(env, "BULKHEAD_LISTEN=127.0.0.1:0"), append([]string{"serve", "--data", data}, args...)...)
 	log, err := os.Create(p.log)
 	if err != nil {
 		t.Fatal(err)

@@ -52,7 +52,7 @@ func (serveCommand) Help() string {
 	return `Secrets are read only from the environment:
 
 	BULKHEAD_MASTER_KEY    32 bytes in base64, in place of the key file in the data directory
-	BULKHEAD_ADMIN_TOKEN   a token of the built-in admin, "automation"
+	BULKHEAD_ADMIN_TOKEN   a token of the built-in admin, "automation"; with it, no link for the first operator is printed
 
 Unless a model is set in the panel, it is read from BULKHEAD_MODEL, BULKHEAD_MODEL_PROVIDER (anthropic or openai), BULKHEAD_MODEL_URL and BULKHEAD_MODEL_KEY.
 
@@ -103,14 +103,8 @@ func (c serveCommand) serve(ctx context.Context, sighup <-chan os.Signal, restar
 	if err != nil {
 		return err
 	}
-	token, err := h.Operators.SetupToken(ctx)
-	if err != nil {
+	if err := c.announce(ctx, h); err != nil {
 		return err
-	}
-	fmt.Printf("Bulkhead is running at %s\n", h.PublicURL)
-	if token != "" {
-		// The token is in the fragment, which browsers do not send, so no proxy can log it.
-		fmt.Printf("Create the first operator with this one-time link:\n\n  %s/setup#%s\n\n", h.PublicURL, token)
 	}
 	httpCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -129,6 +123,30 @@ func (c serveCommand) serve(ctx context.Context, sighup <-chan os.Signal, restar
 		time.Sleep(c.drainTime())
 	}()
 	return server.Serve(httpCtx, listener)
+}
+
+// announce prints the host's address and, if there is no operator, how to create the first.
+func (c serveCommand) announce(ctx context.Context, h *host.Host) error {
+	token, err := h.Operators.SetupToken(ctx)
+	if err != nil {
+		return err
+	}
+	empty, err := h.Operators.Empty(ctx)
+	if err != nil {
+		return err
+	}
+	advice := ""
+	switch {
+	case token != "":
+		// The token is in the fragment, which browsers do not send, so no proxy can log it.
+		advice = fmt.Sprintf("Create the first operator with this one-time link, which replaces any earlier one:\n\n  %s/setup#%s\n\n", h.PublicURL, token)
+	case empty && c.DatabaseURL != "":
+		advice = "There is no operator yet. To create the first, run this with the host's DATABASE_URL:\n\n  bulkhead operator add NAME\n\n"
+	case empty:
+		advice = fmt.Sprintf("There is no operator yet. To create the first, run:\n\n  bulkhead operator add NAME --data %q\n\n", c.Data)
+	}
+	fmt.Printf("Bulkhead is running at %s\n%s", h.PublicURL, advice)
+	return nil
 }
 
 // drainTime is how long the host keeps answering after /readyz starts to fail, so that a load

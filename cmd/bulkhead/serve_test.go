@@ -21,7 +21,7 @@ type object = hosttest.Object
 func TestStartAndStop(t *testing.T) {
 	t.Parallel()
 	data := t.TempDir()
-	p := serve(t, data)
+	p := serveWith(t, binary, nil, data)
 	link := regexp.MustCompile(`/setup#(\S+)`)
 	testenv.Eventually(t, "the link is printed", func() bool { return link.MatchString(p.output()) })
 	p.As("").Post("/admin/api/setup", object{"token": link.FindStringSubmatch(p.output())[1], "name": "ann", "password": hosttest.Password}).Want(201)
@@ -39,7 +39,7 @@ func TestStartAndStop(t *testing.T) {
 	wrongKey := "BULKHEAD_MASTER_KEY=" + base64.StdEncoding.EncodeToString(make([]byte, 32))
 	wantText(t, run(t, false, []string{wrongKey}, "serve", "--data", data, "--listen", "127.0.0.1:0"), "master key")
 
-	p = serve(t, data)
+	p = serveWith(t, binary, nil, data)
 	p.As("").Post("/admin/api/login", object{"name": "ann", "password": hosttest.Password}).Want(200)
 	if link.MatchString(p.output()) {
 		t.Error("a link was printed although there is an operator")

@@ -13,13 +13,14 @@ import (
 func TestTheLinkMakesOneFirstOperator(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
-	token, stranger := testenv.Must(h.Runtime.Operators.SetupToken(t.Context()))(t), h.As("")
+	linked, token := h.WithSetupLink()
+	stranger := linked.As("")
 	stranger.Post("/admin/api/setup", object{"token": "guess", "name": "eve", "password": hosttest.Password}).Fault(403, "forbidden")
 	stranger.Post("/admin/api/setup", object{"token": token, "name": "ann", "password": "short"}).Fault(400, "invalid_request", "password")
 	statuses := hosttest.Race(4, func(i int) hosttest.Reply {
 		return stranger.Post("/admin/api/setup", object{"token": token, "name": " Ann" + strings.Repeat("a", i), "password": hosttest.Password})
 	})
-	if statuses[201] != 1 || statuses[403] != 3 || testenv.Must(h.Runtime.Operators.SetupToken(t.Context()))(t) != "" {
+	if statuses[201] != 1 || statuses[403] != 3 || testenv.Must(linked.Runtime.Operators.SetupToken(t.Context()))(t) != "" {
 		t.Errorf("statuses: %v", statuses)
 	}
 	only := h.Get("/admin/api/operators").Has(`"role":"admin"`).Get("operators.0")

@@ -27,11 +27,15 @@ type Store struct {
 	db *postgres.DB
 	// adminToken is the hash of BULKHEAD_ADMIN_TOKEN, if that is set.
 	adminToken []byte
+	onReset    []ResetHook
 }
 
+// ResetHook ends what another package keeps of an operator's authority, in the transaction that resets their password.
+type ResetHook func(ctx context.Context, tx *sqlx.Tx, name string) error
+
 // NewStore returns the store. adminToken may be empty.
-func NewStore(db *postgres.DB, adminToken string) *Store {
-	s := &Store{db: db}
+func NewStore(db *postgres.DB, adminToken string, onReset ...ResetHook) *Store {
+	s := &Store{db: db, onReset: onReset}
 	if adminToken = strings.TrimSpace(adminToken); adminToken != "" {
 		s.adminToken = access.Hash(adminToken)
 	}
@@ -121,6 +125,9 @@ func (s *Store) create(ctx context.Context, by access.Caller, account Account, a
 		if err := allowed(tx); err != nil {
 			return err
 		}
+		if err := endSetupLinks(ctx, tx); err != nil {
+			return err
+		}
 		if err := tx.GetContext(ctx, &created, `
 			INSERT INTO operators (name, role, password_hash) VALUES ($1, $2, $3)
 			ON CONFLICT DO NOTHING RETURNING `+operatorColumns, name, account.Role, hash); err != nil {
@@ -131,7 +138,7 @@ func (s *Store) create(ctx context.Context, by access.Caller, account Account, a
 	return created, err
 }
 
-// Change is an admin's edit of an operator. A new password ends that operator's sign-ins.
+// Change is an admin's edit of an operator. A new password is a reset.
 type Change struct {
 	Revision string      `json:"revision"`
 	Role     access.Role `json:"role"`
@@ -151,13 +158,15 @@ func (s *Store) Update(ctx context.Context, by access.Caller, name string, chang
 	}
 	name = normalizeName(name)
 	err = s.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := checkChange(ctx, tx, name, &change.Revision, change.Role); err != nil {
-			return err
+		before, err := checkChange(ctx, tx, name, &change.Revision, change.Role)
+		if err == nil && hash != "" {
+			err = s.reset(ctx, tx, before, hash, by.CookieHash)
 		}
-		if hash != "" {
-			if err := setPassword(ctx, tx, name, hash, by.CookieHash); err != nil {
-				return err
-			}
+		if err == nil && before.Role != change.Role {
+			err = notifyChanged(ctx, tx, before.Key)
+		}
+		if err != nil {
+			return err
 		}
 		if err := tx.GetContext(ctx, &updated,
 			`UPDATE operators SET role = $2, revision = gen_random_uuid() WHERE name = $1 RETURNING `+operatorColumns, name, change.Role); err != nil {
@@ -168,11 +177,20 @@ func (s *Store) Update(ctx context.Context, by access.Caller, name string, chang
 	return updated, err
 }
 
-// Delete removes an operator, with their sign-ins and tokens.
-func (s *Store) Delete(ctx context.Context, by access.Caller, name string) error {
+// Delete removes an operator, with their sign-ins and tokens. Given a revision, it refuses an
+// operator who has been changed since, or another who has been given the name.
+func (s *Store) Delete(ctx context.Context, by access.Caller, name, revision string) error {
 	name = normalizeName(name)
+	var expected *string
+	if revision != "" {
+		expected = &revision
+	}
 	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := checkChange(ctx, tx, name, nil, ""); err != nil {
+		removed, err := checkChange(ctx, tx, name, expected, "")
+		if err == nil {
+			err = notifyChanged(ctx, tx, removed.Key)
+		}
+		if err != nil {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `DELETE FROM operators WHERE name = $1`, name); err != nil {
@@ -188,9 +206,10 @@ func lockOperators(ctx context.Context, tx *sqlx.Tx) error {
 	return err
 }
 
-func checkChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, next access.Role) error {
+// checkChange returns the operator as they are, unless they may not be given the next role.
+func checkChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string, next access.Role) (Operator, error) {
 	if err := lockOperators(ctx, tx); err != nil {
-		return err
+		return Operator{}, err
 	}
 	var current struct {
 		Operator
@@ -200,63 +219,13 @@ func checkChange(ctx context.Context, tx *sqlx.Tx, name string, revision *string
 		`SELECT `+operatorColumns+`, (SELECT count(*) FROM operators WHERE role = $2) AS admins FROM operators WHERE name = $1`, name, access.Admin)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
-		return fault.New(fault.NotFound, "not_found", "there is no operator named %.80q", name)
+		return Operator{}, fault.New(fault.NotFound, "not_found", "there is no operator named %.80q", name)
 	case err != nil:
-		return err
+		return Operator{}, err
 	case revision != nil && *revision != current.Revision:
-		return fault.New(fault.Conflict, "stale_revision", "someone else has changed this operator; read it again and repeat the change")
+		return Operator{}, fault.New(fault.Conflict, "stale_revision", "someone else has changed this operator, or given their name to another; read it again and repeat the change")
 	case current.Role == access.Admin && next != access.Admin && current.Admins == 1:
-		return fault.New(fault.Conflict, "last_admin", "this is the only admin; make another operator an admin first")
+		return Operator{}, fault.New(fault.Conflict, "last_admin", "this is the only admin; make another operator an admin first")
 	}
-	return nil
-}
-
-// Empty reports whether there is no operator yet.
-func (s *Store) Empty(ctx context.Context) (empty bool, err error) {
-	err = s.db.GetContext(ctx, &empty, `SELECT NOT EXISTS (SELECT FROM operators)`)
-	return empty, err
-}
-
-// SetupToken returns a token that creates the first operator within a day, or "" if there is one already.
-func (s *Store) SetupToken(ctx context.Context) (string, error) {
-	if empty, err := s.Empty(ctx); err != nil || !empty {
-		return "", err
-	}
-	token, hash := access.NewToken("bhi")
-	_, err := s.db.ExecContext(ctx, `INSERT INTO setup_links VALUES ($1, now() + interval '1 day')`, hash)
-	return token, err
-}
-
-// First is the first operator, with the token from the one-time link.
-type First struct {
-	Token string `json:"token"`
-	Login
-}
-
-// CreateFirst makes the first operator, an admin, and invalidates every setup link.
-func (s *Store) CreateFirst(ctx context.Context, first First) error {
-	check := func(q sqlx.QueryerContext) error {
-		var valid bool
-		err := sqlx.GetContext(ctx, q, &valid, `
-			SELECT EXISTS (SELECT FROM setup_links WHERE hash = $1 AND expires_at > now()) AND NOT EXISTS (SELECT FROM operators)`, access.Hash(first.Token))
-		if err == nil && !valid {
-			return fault.New(fault.Forbidden, "forbidden", "this link has been used or has expired; sign in, or start the host again for a new link")
-		}
-		return err
-	}
-	// Checking first keeps an anonymous caller from making the host hash passwords.
-	if err := check(s.db); err != nil {
-		return err
-	}
-	_, err := s.create(ctx, access.Operator(normalizeName(first.Name), access.Admin), Account{Name: first.Name, Role: access.Admin, Password: first.Password}, func(tx *sqlx.Tx) error {
-		if err := lockOperators(ctx, tx); err != nil {
-			return err
-		}
-		if err := check(tx); err != nil {
-			return err
-		}
-		_, err := tx.ExecContext(ctx, `DELETE FROM setup_links`)
-		return err
-	})
-	return err
+	return current.Operator, nil
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
@@ -64,6 +65,24 @@ func setPassword(ctx context.Context, tx *sqlx.Tx, name, hash string, keep []byt
 	return err
 }
 
+// reset replaces a password that may have been stolen, so it also ends whatever its holder could have made with it.
+func (s *Store) reset(ctx context.Context, tx *sqlx.Tx, o Operator, hash string, keep []byte) error {
+	if err := setPassword(ctx, tx, o.Name, hash, keep); err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, `
+		WITH revoked AS (DELETE FROM operator_tokens WHERE operator = $1)
+		UPDATE operators SET password_reset_at = clock_timestamp() WHERE name = $1`, o.Name); err != nil {
+		return err
+	}
+	for _, end := range s.onReset {
+		if err := end(ctx, tx, o.Name); err != nil {
+			return err
+		}
+	}
+	return notifyChanged(ctx, tx, o.Key)
+}
+
 func newPassword() string { return strings.ToLower(rand.Text()) }
 
 // Add makes an operator from the host's own machine, and returns their generated password.
@@ -73,7 +92,7 @@ func (s *Store) Add(ctx context.Context, name string, role access.Role) (passwor
 	return password, err
 }
 
-// ResetPassword gives an operator a generated password, ends their sign-ins, and lifts any lock-out.
+// ResetPassword gives an operator a generated password, ends their sign-ins, tokens and links, and lifts their lockout.
 func (s *Store) ResetPassword(ctx context.Context, name string) (password string, err error) {
 	name, password = normalizeName(name), newPassword()
 	hash, err := hashNewPassword(ctx, password)
@@ -81,16 +100,14 @@ func (s *Store) ResetPassword(ctx context.Context, name string) (password string
 		return "", err
 	}
 	return password, s.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if current, err := s.Current(ctx, tx, name); err != nil {
-			return err
-		} else if current.Role == "" {
-			return fault.New(fault.NotFound, "not_found", "there is no operator named %.80q; `bulkhead operator list` shows them", name)
-		}
-		if err := setPassword(ctx, tx, name, hash, nil); err != nil {
+		if err := lockOperators(ctx, tx); err != nil {
 			return err
 		}
-		// The counts are kept by a hash of name and address, so one operator's cannot be picked out.
-		if _, err := tx.ExecContext(ctx, `DELETE FROM password_attempts`); err != nil {
+		var o Operator
+		if err := tx.GetContext(ctx, &o, `SELECT `+operatorColumns+` FROM operators WHERE name = $1`, name); err != nil {
+			return postgres.IfNoRows(err, fault.New(fault.NotFound, "not_found", "there is no operator named %.80q; `bulkhead operator list` shows them", name))
+		}
+		if err := s.reset(ctx, tx, o, hash, nil); err != nil {
 			return err
 		}
 		return audit.Record(ctx, tx, access.CommandLine, "operator.reset_password", name, nil)

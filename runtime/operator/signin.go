@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -57,14 +58,31 @@ func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie 
 
 // checkPassword counts the attempt before it checks, so that parallel guesses count too. It returns the hash that matched.
 func (s *Store) checkPassword(ctx context.Context, name, password, source string) (hash string, err error) {
-	byName, bySource := access.Hash(source+"\x00"+name), access.Hash(source)
+	var account struct {
+		Hash string `db:"password_hash"`
+		// ResetAt is empty if the password has never been reset.
+		ResetAt   string `db:"reset_at"`
+		JustReset bool   `db:"just_reset"`
+	}
+	if err := s.db.GetContext(ctx, &account, `
+		SELECT password_hash, coalesce(extract(epoch FROM password_reset_at)::text, '') AS reset_at,
+			coalesce(password_reset_at > now() - $2 * interval '1 second', false) AS just_reset
+		FROM operators WHERE name = $1`, name, attemptWindow.Seconds()); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return "", err
+	}
+	// A reset starts the operator's own count afresh. It also exempts them from their address's count until that has run out.
+	byName, bySource := access.Hash(source+"\x00"+name+"\x00"+account.ResetAt), access.Hash(source)
+	sourceLimit := attemptsPerSource
+	if account.JustReset {
+		sourceLimit = math.MaxInt
+	}
 	if _, err := s.db.ExecContext(ctx, `DELETE FROM password_attempts WHERE resets_at < now()`); err != nil {
 		return "", err
 	}
 	for _, count := range []struct {
 		key   []byte
 		limit int
-	}{{bySource, attemptsPerSource}, {byName, attemptsPerName}} {
+	}{{bySource, sourceLimit}, {byName, attemptsPerName}} {
 		var attempts int
 		if err := s.db.GetContext(ctx, &attempts, `
 			INSERT INTO password_attempts AS a VALUES ($1, 1, now() + $2 * interval '1 second')
@@ -72,20 +90,17 @@ func (s *Store) checkPassword(ctx context.Context, name, password, source string
 			return "", err
 		}
 		if attempts > count.limit {
-			return "", fault.New(fault.Throttled, "too_many_attempts", "too many wrong passwords; try again in %.0f minutes", attemptWindow.Minutes())
+			return "", fault.New(fault.Throttled, "too_many_attempts", "too many wrong passwords; try again in %.0f minutes, or have an admin reset the password", attemptWindow.Minutes())
 		}
 	}
-	if err := s.db.GetContext(ctx, &hash, `SELECT password_hash FROM operators WHERE name = $1`, name); err != nil && !errors.Is(err, sql.ErrNoRows) {
-		return "", err
-	}
-	if matches, err := passwordMatches(ctx, password, hash); err != nil {
+	if matches, err := passwordMatches(ctx, password, account.Hash); err != nil {
 		return "", err
 	} else if !matches {
 		return "", errWrongPassword
 	}
 	_, err = s.db.ExecContext(ctx, `UPDATE password_attempts SET attempts = CASE WHEN key = $1 THEN 0 ELSE attempts - 1 END WHERE key = ANY($2)`,
 		byName, pq.ByteaArray{byName, bySource})
-	return hash, err
+	return account.Hash, err
 }
 
 // ByCookie returns the operator who is signed in with the cookie.
@@ -117,8 +132,10 @@ type NewPassword struct {
 
 // ChangePassword sets the caller's password, and ends their other sign-ins.
 func (s *Store) ChangePassword(ctx context.Context, by access.Caller, change NewPassword, source string) error {
-	if _, err := s.checkPassword(ctx, by.Name, change.Current, source); errors.Is(err, errWrongPassword) {
-		return fault.New(fault.Forbidden, "forbidden", "the current password is wrong").At("current")
+	wrong := fault.New(fault.Forbidden, "forbidden", "the current password is wrong").At("current")
+	checked, err := s.checkPassword(ctx, by.Name, change.Current, source)
+	if errors.Is(err, errWrongPassword) {
+		return wrong
 	} else if err != nil {
 		return err
 	}
@@ -127,6 +144,13 @@ func (s *Store) ChangePassword(ctx context.Context, by access.Caller, change New
 		return err
 	}
 	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		// A reset that came meanwhile must stand.
+		if err := lockOperators(ctx, tx); err != nil {
+			return err
+		}
+		if err := tx.GetContext(ctx, &checked, `SELECT password_hash FROM operators WHERE name = $1 AND password_hash = $2`, by.Name, checked); err != nil {
+			return postgres.IfNoRows(err, wrong)
+		}
 		if err := setPassword(ctx, tx, by.Name, hash, by.CookieHash); err != nil {
 			return err
 		}

@@ -111,6 +111,12 @@ func (s *Store) IssueToken(ctx context.Context, by access.Caller, r TokenRequest
 	var hash []byte
 	issued.Value, hash = access.NewToken("bht")
 	err = s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		// A reset ends the sign-in and then the tokens, so a request that began before it must not add one afterwards.
+		if by.SignedIn() {
+			if err := tx.GetContext(ctx, new(string), `SELECT operator FROM operator_sessions WHERE hash = $1 FOR SHARE`, by.CookieHash); err != nil {
+				return postgres.IfNoRows(err, access.ErrUnauthorized)
+			}
+		}
 		if err := tx.GetContext(ctx, &issued.Token, `
 			INSERT INTO operator_tokens (hash, operator, admin_token, name, permissions, expires_at)
 			VALUES ($1, nullif($2, $3), CASE WHEN $2 = $3 THEN $4::bytea END, $5, $6, now() + nullif($7, 0) * interval '1 day')

@@ -21,8 +21,10 @@ async function edit(operator) {
       await api("PUT /admin/api/operators/{name}", { name: operator.name, body: { revision, role, password } });
     } finally {
       // Take the new revision, so that saving again after a reported conflict overwrites the other edit.
+      // Someone else who has been given the name is never overwritten.
       await list.refresh();
-      revision = current.get(operator.name)?.revision ?? revision;
+      const latest = current.get(operator.name);
+      if (latest?.created_at === operator.created_at) revision = latest.revision;
     }
   });
   Object.assign(find("#new-role"), { value: operator.role });
@@ -33,9 +35,14 @@ async function edit(operator) {
 
 /** @param {Operator} operator */
 function remove(operator) {
-  const question = { title: `Remove ${operator.name}?`, text: ["Their sign-ins and tokens stop working at once."], verb: "Remove", danger: true };
+  const question = { title: `Remove ${operator.name}?`, text: ["Their sign-ins, tokens, linked chat accounts and local agents stop working at once."], verb: "Remove", danger: true };
   return confirmThen(question, async () => {
-    await api("DELETE /admin/api/operators/{name}", { name: operator.name });
+    try {
+      await api("DELETE /admin/api/operators/{name}", { name: operator.name, revision: operator.revision });
+    } catch (error) {
+      await list.refresh();
+      throw error;
+    }
     if (isSelf(operator)) location.assign("/sign-in");
     else await list.refresh();
   });

@@ -1,0 +1,50 @@
+package web_test
+
+import (
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
+)
+
+func TestAStalePageLeavesAnOperatorsSuccessorAlone(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	b := browsertest.Start(t, h.URL)
+	b.Open("/setup")
+	b.See("main", "bulkhead operator add NAME")
+	b.Check("setup-by-command")
+	b.Click("Sign in")
+	b.See("main", "There is no operator yet", "bulkhead operator add NAME")
+	b.Check("sign-in-by-command")
+
+	h.Operator("ann", "admin")
+	h.Operator("bob", "editor")
+	b.SignInAt("/operators", "ann", hosttest.Password)
+	const bobsRow = "#operators tbody tr:last-child"
+	b.See(bobsRow, "bob")
+	replaceBob := func() *hosttest.Client {
+		h.Delete("/admin/api/operators/bob").Want(204)
+		return h.Operator("bob", "editor")
+	}
+
+	b.ClickIn(bobsRow, "Change")
+	b.See("#edit", "lifts a lockout", "API tokens")
+	b.Check("operator-reset")
+	successor := replaceBob()
+	b.Fill("New password", "for the earlier bob")
+	for range 2 {
+		b.ExpectRefusal(409)
+		b.Click("Save")
+		b.See("#edit", "given their name to another")
+	}
+	b.Click("Cancel")
+	successor.Get("/admin/api/me").Want(200)
+
+	b.ClickIn(bobsRow, "Remove")
+	successor = replaceBob()
+	b.ExpectRefusal(409)
+	b.ClickIn("dialog[open]", "Remove")
+	b.See("dialog[open]", "given their name to another")
+	successor.Get("/admin/api/me").Want(200)
+}
