@@ -80,6 +80,9 @@ func (c *Client) askAnthropic(ctx context.Context, p prompt, write func(string))
 			return answer.finish(c.settings), nil
 		}
 		answer.add(event, write)
+		if err := answer.size.check(); err != nil {
+			return Reply{}, err
+		}
 	}
 }
 
@@ -167,6 +170,7 @@ func (u anthropicUsage) allInput() int64 { return u.Input + u.CacheCreation + u.
 // anthropicAnswer accumulates the events of one stream.
 type anthropicAnswer struct {
 	reply   Reply
+	size    answerSize
 	blocks  []*partialBlock
 	byIndex map[int]*partialBlock
 }
@@ -183,8 +187,15 @@ func (a *anthropicAnswer) add(event anthropicEvent, write func(string)) {
 	case "content_block_start":
 		a.byIndex[event.Index] = &partialBlock{start: event.Block}
 		a.blocks = append(a.blocks, a.byIndex[event.Index])
-		write(event.Block.Text)
+		start := event.Block
+		a.size.bytes += partBytes + len(start.Input)
+		a.size.add(start.Type, start.Text, start.Thinking, start.Signature, start.Data, start.ID, start.Name)
+		if start.Type == "tool_use" {
+			a.size.calls++
+		}
+		write(start.Text)
 	case "content_block_delta":
+		a.size.add(event.Delta.Text, event.Delta.PartialJSON, event.Delta.Thinking, event.Delta.Signature)
 		write(event.Delta.Text)
 		if block := a.byIndex[event.Index]; block != nil {
 			block.body.WriteString(event.Delta.PartialJSON + event.Delta.Thinking)

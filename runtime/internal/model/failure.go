@@ -118,7 +118,9 @@ func (f *failure) diagnose() (string, bool) {
 		return "No secure connection to the model service could be made. An operator needs to check its address and certificate.", false
 	case f.unreachable:
 		return "The model service could not be reached. Please try again in a little while.", true
-	case errors.Is(f.cause, errStreamTooLong) || errors.Is(f.cause, context.DeadlineExceeded):
+	case errors.Is(f.cause, errTooManyCalls):
+		return "The model asked for too many tools in one answer and was stopped. None of them was run.", false
+	case errors.Is(f.cause, errTooLong) || errors.Is(f.cause, context.DeadlineExceeded):
 		return "The model's answer went on for too long and was stopped.", false
 	}
 	return "The model's answer broke off. Please try again.", true

@@ -238,6 +238,7 @@ type openAIDelta struct {
 // openAIAnswer accumulates the chunks of one stream.
 type openAIAnswer struct {
 	reply          Reply
+	size           answerSize
 	finished       bool // a finish reason has arrived
 	reasoning      strings.Builder
 	reasoningPlace string
@@ -264,6 +265,7 @@ func (a *openAIAnswer) add(data []byte, write func(string)) error {
 		a.reply.Usage = Usage(*chunk.Usage)
 	}
 	for _, choice := range chunk.Choices {
+		a.size.add(choice.Delta.Content, choice.Delta.Refusal)
 		write(choice.Delta.Content + choice.Delta.Refusal)
 		a.addReasoning(choice.Delta)
 		for _, fragment := range choice.Delta.ToolCalls {
@@ -277,7 +279,7 @@ func (a *openAIAnswer) add(data []byte, write func(string)) error {
 		}
 		a.finished = a.finished || choice.FinishReason != ""
 	}
-	return nil
+	return a.size.check()
 }
 
 // addReasoning reads only one of the two fields, because some servers send the same text in both.
@@ -288,6 +290,7 @@ func (a *openAIAnswer) addReasoning(delta openAIDelta) {
 		place = placeReasoning
 	}
 	if text != "" {
+		a.size.add(text)
 		a.reasoning.WriteString(text)
 		a.reasoningPlace = place
 	}
@@ -305,10 +308,17 @@ func (a *openAIAnswer) addCall(fragment openAICall) {
 		(fragment.ID != "" && fragment.ID != call.id || fragment.ID == "" && fragment.Index == nil) {
 		call = &partialCall{id: fragment.ID}
 		a.byIndex[index], a.calls = call, append(a.calls, call)
+		a.size.calls++
+		a.size.bytes += partBytes + len(fragment.ID)
 	}
-	call.name = cmp.Or(call.name, fragment.Function.Name)
+	if call.name == "" {
+		call.name = fragment.Function.Name
+		a.size.add(call.name)
+	}
+	a.size.add(fragment.Function.Arguments)
 	call.arguments.WriteString(fragment.Function.Arguments)
 	if bytes.HasPrefix(fragment.ExtraContent, []byte("{")) {
+		a.size.bytes += len(fragment.ExtraContent) - len(call.extraContent)
 		call.extraContent = fragment.ExtraContent
 	}
 }

@@ -29,7 +29,7 @@ var (
 // repair pairs every call with one result and drops empty messages. It also drops
 // a result without a call, because sending it as user text would give it the user's authority.
 func repair(messages []Message, s Settings) []entry {
-	var entries []entry
+	entries := make([]entry, 0, len(messages))
 	unanswered := map[string][]*Message{} // results still to fill, by call id; only the last message that uses an id counts
 	ids := callIDs{used: map[string]bool{}}
 	for _, m := range messages {
@@ -123,7 +123,7 @@ func callsToText(entries []entry) {
 // alternateRoles joins adjacent entries of the same role, and adds a user
 // message where the assistant's would otherwise be first or last.
 func alternateRoles(entries []entry) []entry {
-	var flat []entry
+	flat := make([]entry, 0, len(entries)+2)
 	user := func(text string) { flat = append(flat, entry{Message: Message{Role: RoleUser, Text: text}}) }
 	if len(entries) == 0 || entries[0].Role != RoleUser {
 		user("(The conversation begins.)")
@@ -152,7 +152,7 @@ func alternateRoles(entries []entry) []entry {
 
 // join merges entries of one role, of which only the last can have calls.
 func join(group []entry) entry {
-	var texts []string
+	texts := make([]string, 0, len(group))
 	var images []Image
 	for _, e := range group {
 		texts, images = append(texts, e.Text), append(images, e.Images...)

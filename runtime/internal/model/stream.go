@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -16,11 +17,14 @@ import (
 const (
 	maxErrorBytes  = 64 << 10
 	maxStreamBytes = 128 << 20 // each token comes in some 300 bytes of framing
+	// maxEventBytes lets a server send the longest answer as one event.
+	maxEventBytes = 2 * maxAnswerBytes
 )
 
 var (
 	errStalled       = errors.New("the server fell silent")
-	errStreamTooLong = errors.New("the stream is longer than 128 MiB")
+	errStreamTooLong = fmt.Errorf("%w: its stream has more than %d MiB", errTooLong, maxStreamBytes>>20)
+	errEventTooLong  = fmt.Errorf("%w: one of its events has more than %d MiB", errTooLong, maxEventBytes>>20)
 )
 
 // post sends a JSON request and returns the stream that answers it, which the
@@ -86,22 +90,36 @@ type eventStream struct {
 	timer     *time.Timer // cancels the request when it fires
 	stall     time.Duration
 	bytesRead int
+	// line and data are used again for each event.
+	line, data []byte
 }
 
-// nextEvent returns the next event, which ends at a blank line.
+// nextLine returns the next line, which is valid until the next call.
+func (s *eventStream) nextLine() ([]byte, error) {
+	for s.line = s.line[:0]; len(s.line) <= maxEventBytes; {
+		part, err := s.lines.ReadSlice('\n')
+		if s.line = append(s.line, part...); !errors.Is(err, bufio.ErrBufferFull) {
+			return s.line, err
+		}
+	}
+	return nil, errEventTooLong
+}
+
+// nextEvent returns the next event, which ends at a blank line. Its data is valid until the next call.
 func (s *eventStream) nextEvent() (name string, data []byte, err error) {
-	for {
-		line, err := s.lines.ReadBytes('\n')
+	for s.data = s.data[:0]; len(s.data) <= maxEventBytes; {
+		line, err := s.nextLine()
 		if line = bytes.TrimSpace(line); err != nil || len(line) == 0 {
-			return name, bytes.TrimSpace(data), err
+			return name, bytes.TrimSpace(s.data), err
 		}
 		switch field, value, _ := bytes.Cut(line, []byte(":")); string(field) {
 		case "event":
 			name = string(bytes.TrimSpace(value))
 		case "data":
-			data = append(append(data, value...), '\n')
+			s.data = append(append(s.data, value...), '\n')
 		}
 	}
+	return "", nil, errEventTooLong
 }
 
 // nextData returns the next data line, for servers that may not put blank lines
@@ -109,7 +127,7 @@ func (s *eventStream) nextEvent() (name string, data []byte, err error) {
 func (s *eventStream) nextData() ([]byte, error) {
 	var skipped []byte
 	for {
-		line, err := s.lines.ReadBytes('\n')
+		line, err := s.nextLine()
 		if err != nil {
 			var body struct{ Error any }
 			if json.Unmarshal(skipped, &body) == nil && body.Error != nil {
@@ -120,7 +138,7 @@ func (s *eventStream) nextData() ([]byte, error) {
 		if data, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("data:")); ok {
 			return bytes.TrimSpace(data), nil
 		}
-		skipped = append(skipped, line...)
+		skipped = append(skipped, line[:min(len(line), maxErrorBytes-len(skipped))]...)
 	}
 }
 
