@@ -41,7 +41,7 @@ type serveCommand struct {
 	AllowPrivate  []string       `env:"BULKHEAD_ALLOW_PRIVATE" placeholder:"HOST:PORT" help:"Private or unencrypted address that every connection may reach. Repeatable."`
 	EgressProxy   string         `env:"BULKHEAD_EGRESS_PROXY" placeholder:"URL" help:"HTTP proxy for requests to public addresses. The host's own checks still apply."`
 	TrustedProxy  []string       `env:"BULKHEAD_TRUSTED_PROXY" placeholder:"ADDRESS" help:"Address or CIDR range of a reverse proxy whose X-Forwarded-For is trusted. Repeatable."`
-	TLSCert       string         `env:"BULKHEAD_TLS_CERT" type:"existingfile" and:"tls" placeholder:"FILE" help:"Certificate chain for HTTPS. SIGHUP reloads it."`
+	TLSCert       string         `env:"BULKHEAD_TLS_CERT" type:"existingfile" and:"tls" placeholder:"FILE" help:"Certificate chain for HTTPS. SIGHUP reloads it, if it matches the key."`
 	TLSKey        string         `env:"BULKHEAD_TLS_KEY" type:"existingfile" and:"tls" placeholder:"FILE" help:"The certificate's private key."`
 	Drain         *time.Duration `env:"BULKHEAD_DRAIN" placeholder:"TIME" help:"How long to keep answering during shutdown, after /readyz starts to fail. The default is 3s with a PostgreSQL server, and 0 without."`
 	LogFormat     string         `env:"BULKHEAD_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
@@ -80,13 +80,15 @@ func (c serveCommand) Run(ctx context.Context) error {
 	signal.Notify(sighup, syscall.SIGHUP)
 	serving, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	if err := c.serve(serving, sighup, func() { stop(errRestart) }); err != nil || ctx.Err() != nil || !errors.Is(context.Cause(serving), errRestart) {
+	if err := c.serve(serving, self, sighup, func() { stop(errRestart) }); err != nil || ctx.Err() != nil || !errors.Is(context.Cause(serving), errRestart) {
 		return err
 	}
+	// A second SIGHUP would end the new process before it has set up its handler. An ignored signal stays ignored across exec.
+	signal.Ignore(syscall.SIGHUP)
 	return fmt.Errorf("starting %s again: %w", self, syscall.Exec(self, os.Args, os.Environ()))
 }
 
-func (c serveCommand) serve(ctx context.Context, sighup <-chan os.Signal, restart func()) error {
+func (c serveCommand) serve(ctx context.Context, self string, sighup <-chan os.Signal, restart func()) error {
 	listener, err := c.listen()
 	if err != nil {
 		return err
@@ -94,6 +96,7 @@ func (c serveCommand) serve(ctx context.Context, sighup <-chan os.Signal, restar
 	defer listener.Close()
 	config := c.hostConfig()
 	config.Listener, config.Restart = listener.Addr().(*net.TCPAddr).AddrPort(), restart
+	config.CheckProcess = func(ctx context.Context) error { return c.checkProcess(ctx, self) }
 	h, err := host.Open(ctx, config)
 	if err != nil {
 		return err
@@ -110,14 +113,16 @@ func (c serveCommand) serve(ctx context.Context, sighup <-chan os.Signal, restar
 	defer stop()
 	go func() {
 		defer stop()
-		select {
-		case <-httpCtx.Done():
-			return
-		case <-ctx.Done():
-		case <-sighup:
-			h.Log.Info("restarting once running work has finished")
-			h.Lifecycle.Drain(ctx)
-			restart()
+		for ctx.Err() == nil {
+			select {
+			case <-httpCtx.Done():
+				return
+			case <-ctx.Done():
+			case <-sighup:
+				if h.Lifecycle.PrepareRestart(ctx) {
+					restart()
+				}
+			}
 		}
 		h.Drain()
 		time.Sleep(c.drainTime())
@@ -167,12 +172,12 @@ func (c serveCommand) listen() (net.Listener, error) {
 	} else if c.TLSCert == "" {
 		return listener, nil
 	}
-	certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+	config, err := c.tlsConfig()
 	if err != nil {
 		listener.Close()
-		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		return nil, err
 	}
-	return tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}}), nil
+	return tls.NewListener(listener, config), nil
 }
 
 func (c serveCommand) hostConfig() host.Config {

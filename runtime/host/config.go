@@ -2,6 +2,7 @@ package host
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -53,7 +54,9 @@ type Config struct {
 
 	// Restart stops the process and executes its binary again.
 	Restart func()
-	Version string
+	// CheckProcess, if set, reports why that would fail, for a cause that lies outside this Config.
+	CheckProcess func(context.Context) error
+	Version      string
 	// CacheDir holds built and compiled connectors. The default is in DataDir.
 	CacheDir string
 	// Tests set these three: to share compiled modules between hosts, to reach only loopback, and to shorten timeouts.

@@ -34,10 +34,15 @@ const (
 	updateRequesterFile  = "update-asked-by"
 )
 
+// checkTimeout limits the check that comes before a restart.
+const checkTimeout = 30 * time.Second
+
 // Process describes the host's own process, and how to restart it.
 type Process struct {
 	// Restart makes the process stop and execute its binary again. Without it, restart and update are unavailable.
 	Restart func()
+	// Check reports why the new process would not start.
+	Check   func(context.Context) error
 	Version string
 	// ReadyURL is this process's /readyz, and UpdateArgs make its binary call update.RunChild.
 	ReadyURL   string
@@ -89,13 +94,15 @@ func (l *Lifecycle) Restart(ctx context.Context, by access.Caller) (RestartStatu
 	if err := audit.Record(ctx, l.config.DB, by, "host.restart", "", nil); err != nil {
 		return RestartStatus{}, err
 	}
-	return l.queueRestart("")
+	return l.queueRestart(ctx, "")
 }
 
 // queueRestart returns at once. If runID is not empty, the outcome is reported to that run's chat.
-func (l *Lifecycle) queueRestart(runID string) (RestartStatus, error) {
+func (l *Lifecycle) queueRestart(ctx context.Context, runID string) (RestartStatus, error) {
 	if l.config.Restart == nil {
 		return RestartStatus{}, errEmbedded
+	} else if err := l.check(ctx); err != nil {
+		return RestartStatus{}, err
 	} else if l.restarting.Swap(true) {
 		return RestartStatus{}, fault.New(fault.Conflict, "busy", "a restart is queued already")
 	}
@@ -126,19 +133,50 @@ func (l *Lifecycle) restart(ctx context.Context, runID string) {
 	if err := l.saveRequester(restartRequesterFile, runID); err != nil {
 		l.config.Log.Warn("the restart cannot be reported to the conversation that asked for it", "error", err)
 	}
-	if idle {
-		l.config.Restart()
-		<-ctx.Done()
-	} else if ctx.Err() == nil {
+	if ctx.Err() != nil {
+		return
+	}
+	// The wait may have been long, so check again.
+	if !idle {
 		l.config.Log.Warn("a restart was cancelled, because work remained")
 		l.report(ctx, restartRequesterFile, "The restart was cancelled, because other work was still running after "+l.config.DrainTimeout.String()+".")
+	} else if err := l.check(ctx); err != nil {
+		l.report(ctx, restartRequesterFile, "The restart was cancelled: "+err.Error())
+	} else {
+		l.config.Restart()
+		<-ctx.Done()
 	}
 }
 
-// Drain permanently stops new runs from starting, and waits up to DrainTimeout for work in progress to finish.
-func (l *Lifecycle) Drain(ctx context.Context) {
-	l.config.Sessions.PauseRuns()
-	l.drain(ctx, false)
+// check returns a fault, which it also logs and audits, if a new process could not start.
+func (l *Lifecycle) check(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	cause := l.config.Check(limited)
+	if cause == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	l.config.Log.Error("not restarting, because the host would not start again; it goes on serving", "error", cause)
+	postgres.LogUnexpected(ctx, l.config.Log.Error, "auditing a refused restart",
+		audit.Record(ctx, l.config.DB, access.Host, "host.restart_refused", "", audit.Detail{"cause": cause.Error()}))
+	return fault.New(fault.Conflict, "cannot_restart", "the host would not start again, so it goes on serving: %v", cause)
+}
+
+// PrepareRestart answers SIGHUP. It stops new runs, waits up to DrainTimeout for work in progress, and reports
+// whether to restart. If a new process could not start, the host goes on as before, and a waiting update is told.
+func (l *Lifecycle) PrepareRestart(ctx context.Context) bool {
+	err := l.check(ctx)
+	if err == nil {
+		l.config.Log.Info("restarting once running work has finished")
+		resume := l.config.Sessions.PauseRuns()
+		l.drain(ctx, false)
+		if err = l.check(ctx); err == nil {
+			return true
+		}
+		resume()
+	}
+	postgres.LogUnexpected(ctx, l.config.Log.Warn, "telling the update that the host does not restart", update.Refuse(l.config.DataDir, err))
+	return false
 }
 
 func (l *Lifecycle) drain(ctx context.Context, awaitUpdate bool) (idle bool) {
@@ -189,7 +227,7 @@ func (l *Lifecycle) report(ctx context.Context, name, text string) {
 }
 
 func (c *Controls) restart(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
-	return gate.Plan{Do: func(context.Context) (any, error) { return c.config.Lifecycle.queueRestart(run.ID) }}, nil
+	return gate.Plan{Do: func(ctx context.Context) (any, error) { return c.config.Lifecycle.queueRestart(ctx, run.ID) }}, nil
 }
 
 const manualUpdate = "No update source is set, so the host cannot update itself. To update by hand, replace the bulkhead binary with a newer " +
@@ -265,6 +303,9 @@ func (l *Lifecycle) startUpdate(ctx context.Context, runID string) (update.Statu
 		return update.Status{State: update.None, Message: manualUpdate}, nil
 	case l.config.Restart == nil:
 		return update.Status{}, errEmbedded
+	}
+	if err := l.check(ctx); err != nil {
+		return update.Status{}, err
 	}
 	status, err := update.Start(update.Config{
 		Source: update.Source{URL: r.Secret, PublicKey: r.Value.PublicKey}, DataDir: l.config.DataDir, Version: l.config.Version,
