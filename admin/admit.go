@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-// The bounds on what is in flight on one replica. docs/api.md states them.
+// The bounds on what is in flight on one replica. docs/limits.md states them.
 const (
 	// maxWaitingSockets counts the sockets that are idle, sending headers or closing.
 	maxWaitingSockets = 4096

@@ -13,7 +13,7 @@ import (
 )
 
 // A file is whole in memory while it passes through a driver, which signs what it sends and searches
-// what it receives for secrets. These limits bound that for the process. docs/api.md states them.
+// what it receives for secrets. These limits bound that for the process. docs/limits.md states them.
 const (
 	maxSendingLarge = 2 * MaxFile
 	// Small files have room of their own, so that they do not wait behind a slow, large one.
