@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -106,6 +107,8 @@ const heartbeat = 5 * time.Second
 
 // eventWriter writes server-sent events.
 type eventWriter struct {
+	// Nothing is written once ctx has ended.
+	ctx  context.Context
 	conn net.Conn
 	mu   sync.Mutex
 	out  *bufio.Writer
@@ -122,7 +125,7 @@ func (e *eventWriter) send(name string, data any) error {
 func (e *eventWriter) write(text string) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if err := e.conn.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+	if err := cmp.Or(e.ctx.Err(), e.conn.SetWriteDeadline(time.Now().Add(writeTimeout))); err != nil {
 		return err
 	}
 	if _, err := e.out.WriteString(text); err != nil {
@@ -137,10 +140,10 @@ func (r *request) stream(produce func(context.Context, *eventWriter)) error {
 	r.Set("Content-Type", "text/event-stream")
 	r.Set("X-Accel-Buffering", "no")
 	r.Context().SetConnectionClose()
-	conn, stopping, check, caller := r.Context().Conn(), r.server.stopping, r.credential(), r.caller
+	conn, server, check, caller := r.Context().Conn(), r.server, r.credential(), r.caller
 	r.Context().SetBodyStreamWriter(func(out *bufio.Writer) {
-		e := &eventWriter{conn: conn, out: out}
-		ctx, cancel := context.WithCancel(stopping)
+		ctx, cancel := server.operators.WhileUnchanged(server.stopping, caller)
+		e := &eventWriter{ctx: ctx, conn: conn, out: out}
 		var watching sync.WaitGroup
 		defer watching.Wait()
 		defer cancel()

@@ -8,6 +8,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
 	"github.com/bulkhead-host/bulkhead/runtime/operator"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 // withDatabase calls work with a host's database, whether or not a host is running on it. Only a restore sets create.
@@ -58,5 +59,5 @@ func currentKey(ctx context.Context, db *postgres.DB, config Config) (*vault.Vau
 
 // WithOperators gives a command the operators of a host's database.
 func WithOperators(ctx context.Context, config Config, work func(*operator.Store) error) error {
-	return withDatabase(ctx, &config, false, func(db *postgres.DB) error { return work(operator.NewStore(db, "")) })
+	return withDatabase(ctx, &config, false, func(db *postgres.DB) error { return work(operator.NewStore(db, "", session.UnlinkOperator)) })
 }

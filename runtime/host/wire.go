@@ -60,7 +60,7 @@ func (w *wiring) wireStorage(ctx context.Context) (err error) {
 	if w.vault, err = vault.Open(ctx, w.DB, w.config.DataDir, w.config.MasterKey); err != nil {
 		return err
 	}
-	w.settings, w.Operators, w.Audit = settings.NewStore(w.DB, w.vault), operator.NewStore(w.DB, w.config.AdminToken), audit.NewLog(w.DB)
+	w.settings, w.Operators, w.Audit = settings.NewStore(w.DB, w.vault), operator.NewStore(w.DB, w.config.AdminToken, session.UnlinkOperator), audit.NewLog(w.DB)
 	w.dialer, err = egress.New(egress.Config{
 		Network: w.config.Network, AllowPrivate: w.config.AllowPrivate, Proxy: w.config.EgressProxy, Own: append(w.DB.Addresses(ctx), w.config.Listener),
 	})
@@ -123,7 +123,7 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 		DB: w.DB, Settings: w.settings, Sessions: w.Sessions, Keeper: w.keeper, Drive: w.Drive, Log: w.Log, DataDir: c.DataDir,
 		Busy: func() bool { return w.Business.Busy() || w.Configure.Busy() },
 		Process: control.Process{
-			Restart: c.Restart, Version: c.Version, ReadyURL: c.ownURL() + "/readyz", UpdateArgs: []string{updateChild}, DrainTimeout: c.Timeouts.Restart,
+			Restart: c.Restart, Check: w.checkRestart, Version: c.Version, ReadyURL: c.ownURL() + "/readyz", UpdateArgs: []string{updateChild}, DrainTimeout: c.Timeouts.Restart,
 		},
 	})
 	w.Controls = control.New(control.Config{

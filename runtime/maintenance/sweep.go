@@ -93,9 +93,11 @@ func (r Retention) expiries() []expiry {
 		{table: "agent_sessions", timeColumn: "expires_at", days: r.Audit, keep: `id IN (SELECT agent_session FROM invocations WHERE ` + openCallSQL + `) IS TRUE`},
 		{table: "token_usage", timeColumn: "day", days: r.Audit, keep: "false"},
 		{table: "guest_time", timeColumn: "hour", days: r.Audit, keep: "false"},
-		// These two are no records, but working state that has lost its use.
+		// These are no records, but working state that has lost its use.
 		{table: "spent_refresh_tokens", timeColumn: "spent_at", days: 30, keep: `agent_session IN (SELECT id FROM agent_sessions WHERE expires_at > now() AND NOT revoked)`},
 		{table: "sender_pace", timeColumn: "last_at", days: 1, keep: "false"},
+		// An upload that a crash cut off has neither data nor a size.
+		{table: "files", timeColumn: "created_at", days: 1, keep: `data IS NOT NULL OR size IS NOT NULL`},
 	}
 }
 

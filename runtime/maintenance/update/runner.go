@@ -122,10 +122,18 @@ func (r *runner) swap(ctx context.Context) error {
 
 // restart signals the host, and returns an error unless the new version becomes ready.
 func (r *runner) restart(ctx context.Context) error {
+	r.takeRefusal() // One that is there already answered another signal.
 	if err := r.host.Signal(syscall.SIGHUP); err != nil {
 		return fmt.Errorf("the host could not be told to restart: %w", err)
 	}
-	stopped := waitUntil(ctx, r.Drain, r.oldBinaryStopped.Load)
+	refusal := ""
+	stopped := waitUntil(ctx, r.Drain, func() bool {
+		refusal = r.takeRefusal()
+		return refusal != "" || r.oldBinaryStopped.Load()
+	})
+	if refusal != "" {
+		return errors.New(refusal)
+	}
 	ready, exited := false, false
 	if stopped {
 		r.report("Waiting for the new version to be ready.")
