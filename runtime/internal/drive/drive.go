@@ -1,12 +1,14 @@
-// Package drive syncs a workspace with a Google Drive folder, through rclone bisync.
+// Package drive syncs a workspace with a Google Drive folder.
 //
-// rclone never touches the workspace. It follows symlinks when it writes, and a
-// shell command can create one at any moment, which would expose the host's
-// files. So rclone syncs a private mirror, and before and after each run this
-// package copies changes between the mirror and the workspace through an os.Root.
+// A pass surveys both sides (survey.go, listing.go), compares each file's content with what was last
+// synced (plan.go), and then either stops to ask (preview.go) or applies the plan (apply.go, download.go, upload.go).
+// Whatever it deletes or overwrites goes to the trash (trash.go). ignore.go and keys.go say what is not synced.
 //
-// Start at Config.Sync in sync.go, which runs one pass. tree.go has the file
-// operations, ignore.go the exclusions, and rclone.go runs the program.
+// rclone only lists and copies, and never touches the workspace. It follows symlinks when it writes, and a
+// shell command can create one at any moment, which would expose the host's files. So rclone works
+// on a private staging folder, and tree.go copies between that and the workspace through an os.Root.
+//
+// Start at Config.Sync in sync.go.
 package drive
 
 import (
@@ -26,9 +28,10 @@ import (
 )
 
 const (
-	testTimeout = 30 * time.Second
-	maxBytes    = 20 << 30 // of synced files, on each side
-	maxKeyBytes = 32 << 10
+	testTimeout     = 30 * time.Second
+	maxBytes        = 20 << 30 // of synced files, on each side
+	maxKeyBytes     = 32 << 10
+	defaultMaxFiles = 100_000
 )
 
 // Config holds the settings that all conversations share.
@@ -42,14 +45,6 @@ type Config struct {
 	MaxFiles int
 }
 
-// CheckRemote validates a value for Config.Remote.
-func CheckRemote(remote string) error {
-	if remote != "" && (!strings.HasPrefix(remote, "/") && !strings.Contains(remote, ":") || remote[0] == '-') {
-		return fault.New(fault.Invalid, "invalid_remote", "The remote must be name:path, or an absolute path.").At("remote")
-	}
-	return nil
-}
-
 // errEmpty is needed because Drive lists a folder that the account may not see as an empty one.
 var errEmpty = fault.New(fault.Upstream, "folder_empty",
 	"The folder is empty, or is not shared with the service account; Drive gives the same answer for both. The first sync will show which.")
@@ -58,11 +53,14 @@ var errEmpty = fault.New(fault.Upstream, "folder_empty",
 func (c Config) Test(ctx context.Context, folder string) error {
 	limited, cancel := context.WithTimeout(ctx, testTimeout)
 	defer cancel()
-	r, err := c.rclone(limited, folder)
+	r, err := c.rclone(folder)
+	if err == nil {
+		err = Available(limited)
+	}
 	var listing []byte
 	if err == nil {
 		r.env = append(r.env, "RCLONE_DRIVE_SCOPE=drive.readonly")
-		listing, err = r.run(limited, "lsf", r.remote, "--low-level-retries", "2")
+		listing, err = r.output(limited, "lsf", remoteRoot, "--low-level-retries", "2")
 	}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
@@ -74,7 +72,7 @@ func (c Config) Test(ctx context.Context, folder string) error {
 }
 
 func (c Config) checkSize(side string, files int, bytes int64) error {
-	maxFiles := cmp.Or(c.MaxFiles, 100_000)
+	maxFiles := cmp.Or(c.MaxFiles, defaultMaxFiles)
 	if files > maxFiles || bytes > maxBytes {
 		return fault.New(fault.TooLarge, "too_large", "The %s holds more than %d files or %d MiB. Remove some, or list them in %s.",
 			side, maxFiles, maxBytes>>20, ignoreFile)

@@ -6,8 +6,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/textfile"
@@ -16,26 +19,56 @@ import (
 const (
 	ignoreFile     = ".driveignore"
 	maxIgnoreBytes = 64 << 10
-	// marker is a file in both the mirror and the remote. Without it, bisync refuses a folder
-	// that is empty or whose every file changed. If it disappears, the pass resyncs.
-	marker = ".bulkhead-sync"
-	// partialSuffix ends the name of a file that is being written.
-	partialSuffix = ".bulkhead-part"
 )
 
-// alwaysExcluded lists what is never synced, in either direction.
-var alwaysExcluded = []string{
-	"/INSTRUCTIONS.md", "/MEMORY.md", ".env*", ".git", "node_modules", ignoreFile, marker, "*" + partialSuffix,
-	"*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*",
-	".ssh", ".gnupg", ".aws", ".netrc", "*service?account*.json",
+// keyNames are the names of files that usually hold keys. keys.go judges the others, and *.key, by their content.
+var keyNames = []string{
+	"*.env", "*.env.*", "*.pem", "*.p12", "*.pfx", "*.p8", "*.ppk", "*.jks", "*.keystore", "*.kdbx", "*.keytab", "*.ovpn",
+	"*.tfstate", "*.tfstate.backup", "*.tfvars", "*_key", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*",
+	"kubeconfig", "*.kubeconfig", "rclone.conf", "credentials.json", "client_secret*.json", "*service?account*.json",
+	"secrets.json", "secrets.toml", "secrets.yaml", "secrets.yml",
 }
 
-// rules say what is excluded. The host and rclone are given the same expressions, so they cannot disagree.
+// rules say which names are not synced, in either direction. Case is ignored because some file systems ignore it.
 type rules struct {
-	excluded *regexp.Regexp
-	filters  string
+	// ignored is nil if .driveignore lists nothing.
+	ignored *regexp.Regexp
+	// filters keep rclone from listing deep into folders that are not synced. They only save time.
+	filters string
 	// hasNegation says that a line began with !, which is not supported.
 	hasNegation bool
+}
+
+// reasonFor returns why a name is not synced, or "". It does not look at the folders that the name is in.
+func (r rules) reasonFor(name string) Reason {
+	base := strings.ToLower(path.Base(name))
+	switch {
+	case strings.HasPrefix(base, ".") || path.Ext(base) == partialSuffix:
+		return Dotfile
+	case !portable(name):
+		return Unportable
+	case strings.EqualFold(name, "INSTRUCTIONS.md") || strings.EqualFold(name, "MEMORY.md"):
+		return AgentNotes
+	case base == "node_modules":
+		return Dependencies
+	case r.ignored != nil && r.ignored.MatchString(name):
+		return Ignored
+	}
+	for _, pattern := range keyNames {
+		if matches, _ := path.Match(pattern, base); matches {
+			return KeyName
+		}
+	}
+	return ""
+}
+
+// portable reports whether a name fits a file system, and comes through rclone unchanged.
+// rclone writes a control character as its picture, and quotes a real picture with U+201B.
+func portable(name string) bool {
+	base := path.Base(name)
+	return len(name) <= 2048 && len(base) <= 255 && base != "．" && base != "．．" && !strings.ContainsFunc(name, func(r rune) bool {
+		return unicode.IsControl(r) || r == utf8.RuneError || r == '\u201b' || r >= '\u2400' && r <= '\u2421'
+	})
 }
 
 // readRules fails if .driveignore cannot be read, since syncing without it could upload private files.
@@ -46,9 +79,6 @@ func readRules(workspace *os.Root) (rules, error) {
 	}
 	var r rules
 	var patterns []string
-	for _, glob := range alwaysExcluded {
-		patterns = append(patterns, globToRegexp(glob))
-	}
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(textfile.Decode(text)), "\n") {
 		line = strings.TrimSpace(line)
 		r.hasNegation = r.hasNegation || strings.HasPrefix(line, "!")
@@ -56,20 +86,23 @@ func readRules(workspace *os.Root) (rules, error) {
 			continue
 		}
 		pattern := globToRegexp(line)
-		if _, err := regexp.Compile(pattern); err != nil || !portable(strings.ReplaceAll(line, "\t", " ")) {
+		if _, err := regexp.Compile(pattern); err != nil || strings.ContainsFunc(line, isNotText) {
 			return rules{}, fault.New(fault.Invalid, "invalid_driveignore",
 				"Line %d of %s is not a pattern in UTF-8, such as *.log or build/.", i+1, ignoreFile)
 		}
 		patterns = append(patterns, pattern)
 	}
-	// Case is ignored because some file systems ignore it.
-	r.filters = "+ /" + marker + "\n"
+	r.filters = "- .*/*/**\n- node_modules/*/**\n"
 	for _, pattern := range patterns {
-		r.filters += fmt.Sprintf("- /{{(?is:%[1]s)}}\n- /{{(?is:%[1]s)}}/**\n", pattern)
+		r.filters += fmt.Sprintf("- /{{(?is:%s)}}/*/**\n", pattern)
 	}
-	r.excluded, err = regexp.Compile("^(?is:" + strings.Join(patterns, "|") + ")$")
+	if len(patterns) > 0 {
+		r.ignored, err = regexp.Compile("^(?is:" + strings.Join(patterns, "|") + ")$")
+	}
 	return r, err
 }
+
+func isNotText(r rune) bool { return r == utf8.RuneError || r != '\t' && unicode.IsControl(r) }
 
 func readIgnoreFile(workspace *os.Root) (string, error) {
 	info, err := workspace.Lstat(ignoreFile)

@@ -3,7 +3,6 @@ package drive
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -47,18 +46,6 @@ func TestConflictsKeepBothSides(t *testing.T) {
 	f.checkBoth(files{"a.txt": "ours again", "a.conflict1.txt": "theirs", "a.conflict2.txt": "theirs again", "same": "same", "kept": "edited"})
 }
 
-func TestAResyncKeepsBothSides(t *testing.T) {
-	f := setup(t)
-	f.write(f.local, files{"a": "old"})
-	f.sync()
-	f.write(f.local, files{"a": "ours"})
-	f.write(f.remote, files{"a": "theirs", marker: ""})
-	if got := f.sync(); !got.Resynced || len(got.Notes) != 1 {
-		t.Errorf("%+v", got)
-	}
-	f.checkBoth(files{"a": "ours", "a.conflict1": "theirs"})
-}
-
 func TestExcludedFilesStayPut(t *testing.T) {
 	for _, direction := range []string{"up", "down"} {
 		t.Run(direction, func(t *testing.T) {
@@ -87,13 +74,13 @@ func TestExcludedFilesStayPut(t *testing.T) {
 	}
 }
 
-func TestANewRuleResyncsAndDeletesNothing(t *testing.T) {
+func TestANewRuleDeletesNothing(t *testing.T) {
 	f := setup(t)
 	f.write(f.local, files{"a.log": "old", "b": "old"})
 	f.sync()
 	f.write(f.local, files{".driveignore": "*.log", "a.log": "secret", "b": "newer"})
-	if !f.sync().Resynced {
-		t.Error("there was no resync")
+	if got := f.sync().Stayed; len(got) != 2 || got[0].Reason != Ignored {
+		t.Errorf("%+v", got)
 	}
 	f.checkFiles(f.local, files{".driveignore": "*.log", "a.log": "secret", "b": "newer"})
 	f.checkFiles(f.remote, files{"a.log": "old", "b": "newer"})
@@ -122,23 +109,6 @@ func TestSymlinksAreNeitherCopiedNorFollowed(t *testing.T) {
 	}
 }
 
-func TestMassDeletionIsUndone(t *testing.T) {
-	f := setup(t)
-	all := files{}
-	for i := range 15 {
-		all[fmt.Sprint("dir/", i)] = "text"
-	}
-	f.write(f.local, all)
-	f.sync()
-	for _, side := range []string{f.local, f.remote} {
-		testenv.Check(t, os.RemoveAll(filepath.Join(side, "dir")))
-		if notes := f.sync().Notes; len(notes) != 1 || !strings.Contains(notes[0], "More than half") {
-			t.Error(notes)
-		}
-		f.checkBoth(all)
-	}
-}
-
 func TestOtherEndsOrLostStateDeleteNothing(t *testing.T) {
 	f := setup(t)
 	want := files{"a": "text"}
@@ -147,9 +117,9 @@ func TestOtherEndsOrLostStateDeleteNothing(t *testing.T) {
 		func() {},
 		f.newWorkspace,
 		func() { testenv.Check(t, os.RemoveAll(f.job.StateDir)) },
-		func() { testenv.Check(t, os.RemoveAll(filepath.Join(f.job.StateDir, "listings"))) },
+		func() { testenv.Check(t, os.RemoveAll(filepath.Join(f.job.StateDir, seenFile))) },
 		func() {
-			f.job.Folder, f.remote = "other", filepath.Join(f.config.Remote, "other")
+			f.job.Folder, f.job.Pairing, f.remote = "other", "second", filepath.Join(f.config.Remote, "other")
 			testenv.Check(t, os.Mkdir(f.remote, 0o755))
 		},
 	} {
@@ -161,6 +131,7 @@ func TestOtherEndsOrLostStateDeleteNothing(t *testing.T) {
 
 func TestASecondPassIsBusyAndACancelledOneLosesNothing(t *testing.T) {
 	f := setup(t)
+	f.sync()
 	want := files{"dir/a": "one", "dir/b": "two"}
 	f.write(f.remote, want)
 	ctx, cancel := context.WithCancel(t.Context())

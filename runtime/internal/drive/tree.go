@@ -1,90 +1,28 @@
 package drive
 
 import (
-	"context"
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"strings"
+	"slices"
 	"syscall"
 	"time"
-	"unicode"
-	"unicode/utf8"
 )
 
-// fileVersion identifies a file's content by size and time. The zero value means that there is no file.
-type fileVersion struct {
-	Exists         bool
-	Size, Modified int64
-}
+// partialSuffix ends the name of a file that is being written.
+const partialSuffix = ".bulkhead-part"
 
-func versionOf(info fs.FileInfo) fileVersion {
-	return fileVersion{Exists: true, Size: info.Size(), Modified: info.ModTime().UnixNano()}
-}
-
-// tree is the workspace or the mirror, as one scan found it.
+// tree is the workspace, or a folder of the state directory.
 type tree struct {
 	root *os.Root
 	// own sets the owner of each new file and folder. It may be nil.
-	own   func(*os.File) error
-	files map[string]fileVersion
-	// unsyncable holds symlinks, special files, and unreadable or unportable names. Nothing at or below them is synced.
-	unsyncable map[string]bool
-	excluded   []string
-	bytes      int64
-}
-
-func (t *tree) scan(ctx context.Context, r rules) error {
-	t.files, t.unsyncable, t.excluded, t.bytes = map[string]fileVersion{}, map[string]bool{}, nil, 0
-	return t.walk(ctx, r, ".")
-}
-
-func (t *tree) walk(ctx context.Context, r rules, at string) error {
-	dir, err := t.root.OpenFile(at, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-	if err != nil {
-		return err
-	}
-	names, err := dir.Readdirnames(0)
-	dir.Close()
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		name = path.Join(at, name)
-		if r.excluded.MatchString(name) {
-			t.excluded = append(t.excluded, name)
-			continue
-		}
-		switch info, err := t.root.Lstat(name); {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err != nil || !portable(name):
-			t.unsyncable[name] = true
-		case info.Mode().IsRegular():
-			t.files[name], t.bytes = versionOf(info), t.bytes+info.Size()
-		case !info.IsDir() || t.walk(ctx, r, name) != nil:
-			t.unsyncable[name] = true
-		}
-	}
-	return ctx.Err()
-}
-
-// portable reports whether a name comes through rclone unchanged.
-func portable(name string) bool {
-	return len(name) <= 2048 && utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
-}
-
-func (t *tree) isUnsyncable(name string) bool {
-	for ; name != "."; name = path.Dir(name) {
-		if t.unsyncable[name] {
-			return true
-		}
-	}
-	return false
+	own func(*os.File) error
 }
 
 // openRegular opens a regular file. It does not block if the file was replaced by a named pipe.
@@ -100,55 +38,86 @@ func openRegular(root *os.Root, name string) (*os.File, error) {
 	return file, nil
 }
 
-func (t *tree) digest(name string) (string, error) {
-	file, err := openRegular(t.root, name)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	hash := sha256.New()
-	_, err = io.CopyN(hash, file, t.files[name].Size)
-	return string(hash.Sum(nil)), err
-}
-
 var errChanged = errors.New("the file changed during the pass")
 
-// checkUnchanged fails if the file has changed since the scan.
-func (t *tree) checkUnchanged(name string) error {
-	var now fileVersion
-	if info, err := t.root.Lstat(name); err == nil {
-		now = versionOf(info)
-	}
-	if now != t.files[name] {
-		return errChanged
-	}
-	return nil
+// inspect hashes a file. Unless secrets is nil, it also looks for keys.
+func (t tree) inspect(name string, secrets guards) (file, error) {
+	return t.read(name, secrets, io.Discard)
 }
 
-// remove deletes a file, and any folders that this leaves empty.
-func (t *tree) remove(name string) error {
-	if err := t.checkUnchanged(name); err != nil {
-		return err
-	}
-	if err := t.root.Remove(name); err != nil {
-		return err
-	}
-	delete(t.files, name)
-	for dir := path.Dir(name); dir != "." && t.root.Remove(dir) == nil; {
-		dir = path.Dir(dir)
-	}
-	return nil
-}
-
-// copyFrom copies a file of the other tree to a name in this one, atomically.
-func (t *tree) copyFrom(from *tree, source, name string) error {
-	in, err := openRegular(from.root, source)
+// read is inspect, and also writes the content to out.
+func (t tree) read(name string, secrets guards, out io.Writer) (file, error) {
+	in, err := openRegular(t.root, name)
 	if err != nil {
-		return err
+		return file{}, err
 	}
 	defer in.Close()
-	if err := t.makeDirs(path.Dir(name)); err != nil {
+	info, err := in.Stat()
+	if err != nil {
+		return file{}, err
+	}
+	f, hash, keys := file{stamp: stampOf(info)}, sha256.New(), &keyFinder{name: name, secrets: secrets}
+	if secrets != nil {
+		out = io.MultiWriter(out, keys)
+	}
+	if _, err := io.CopyN(io.MultiWriter(out, hash), in, f.Size); err != nil {
+		return file{}, err
+	}
+	if f.Hash = hex.EncodeToString(hash.Sum(nil)); secrets != nil {
+		f.Stays = keys.verdict()
+	}
+	if err := t.checkUnchanged(name, f); err != nil {
+		return file{}, err
+	}
+	return f, nil
+}
+
+// checkUnchanged fails unless the name is still the given version of a regular file, or for the zero value is still free.
+func (t tree) checkUnchanged(name string, version file) error {
+	info, err := t.root.Lstat(name)
+	if version.Hash == "" && errors.Is(err, fs.ErrNotExist) || version.Hash != "" && err == nil && info.Mode().IsRegular() && stampOf(info) == version.stamp {
+		return nil
+	}
+	return errChanged
+}
+
+func (t tree) remove(name string, version file) error {
+	if err := t.checkUnchanged(name, version); err != nil {
 		return err
+	}
+	return t.root.Remove(name)
+}
+
+// removeEmpty removes the folders at and below dir that hold no file.
+func (t tree) removeEmpty(dir string) {
+	var dirs []string
+	_ = fs.WalkDir(t.root.FS(), dir, func(name string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			dirs = append(dirs, name)
+		}
+		return nil
+	})
+	for _, name := range slices.Backward(dirs) {
+		_ = t.root.Remove(name + "/") // The slash keeps it from removing a file that has taken the name.
+	}
+}
+
+// copying holds the conditions of a copy.
+type copying struct {
+	// want, unless empty, is the hash that the content must have.
+	want string
+	// secrets, unless nil, refuses content that holds a key.
+	secrets guards
+	// replaces is the version that the target must have.
+	replaces file
+	// modified, unless zero, is the copy's time in place of the source's.
+	modified int64
+}
+
+// copyFrom copies a file of another tree to a name in this one, atomically, and returns the new version.
+func (t tree) copyFrom(from tree, source, name string, how copying) (file, error) {
+	if err := t.makeDirs(path.Dir(name)); err != nil {
+		return file{}, err
 	}
 	mode := fs.FileMode(0o644)
 	if old, err := t.root.Lstat(name); err == nil {
@@ -157,31 +126,40 @@ func (t *tree) copyFrom(from *tree, source, name string) error {
 	temp := path.Join(path.Dir(name), rand.Text()+partialSuffix)
 	out, err := t.root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
-		return err
+		return file{}, err
 	}
 	defer t.root.Remove(temp) //nolint:errcheck // Once renamed, it is gone.
 	defer out.Close()
-	version := from.files[source]
-	_, err = io.CopyN(out, in, version.Size)
-	if err := errors.Join(err, t.setOwner(out), t.root.Chtimes(temp, time.Time{}, time.Unix(0, version.Modified))); err != nil {
-		return err
+	f, err := from.read(source, how.secrets, out)
+	if err != nil {
+		return file{}, err
+	} else if f.Stays != "" || how.want != "" && f.Hash != how.want {
+		return file{}, errChanged
+	}
+	if err := errors.Join(t.setOwner(out), t.root.Chtimes(temp, time.Time{}, time.Unix(0, cmp.Or(how.modified, f.Modified)))); err != nil {
+		return file{}, err
 	}
 	info, err := out.Stat()
-	if err := errors.Join(err, out.Sync(), from.checkUnchanged(source), t.checkUnchanged(name)); err != nil {
-		return err
+	if err := errors.Join(err, out.Sync(), t.checkUnchanged(name, how.replaces)); err != nil {
+		return file{}, err
 	}
-	if err := t.root.Rename(temp, name); err != nil {
-		return err
-	}
-	t.files[name] = versionOf(info)
-	return nil
+	f.stamp = stampOf(info)
+	return f, t.root.Rename(temp, name)
 }
 
-func (t *tree) makeDirs(name string) error {
-	if _, err := t.root.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+// makeDirs creates a folder and its parents. It refuses a path through a symlink.
+func (t tree) makeDirs(name string) error {
+	if name == "." {
+		return nil
+	} else if err := t.makeDirs(path.Dir(name)); err != nil {
 		return err
 	}
-	if err := errors.Join(t.makeDirs(path.Dir(name)), t.root.Mkdir(name, 0o755)); err != nil {
+	if info, err := t.root.Lstat(name); err == nil && !info.IsDir() {
+		return syscall.ENOTDIR
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := t.root.Mkdir(name, 0o755); err != nil {
 		return err
 	}
 	dir, err := t.root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
@@ -192,7 +170,7 @@ func (t *tree) makeDirs(name string) error {
 	return t.setOwner(dir)
 }
 
-func (t *tree) setOwner(file *os.File) error {
+func (t tree) setOwner(file *os.File) error {
 	if t.own == nil {
 		return nil
 	}

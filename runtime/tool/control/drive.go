@@ -4,28 +4,26 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/drive"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
-	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
 // DriveConfig holds a Drive's dependencies.
 type DriveConfig struct {
 	DB       *postgres.DB
 	Settings *settings.Store
+	Sessions *session.Store
+	Catalog  *catalog.Catalog
 	Folders  *workspace.Folders
 	Keeper   *lease.Keeper
 	Log      *slog.Logger
@@ -37,7 +35,7 @@ type DriveConfig struct {
 // A chat has at most one pass at a time, across all replicas.
 type Drive struct {
 	config   DriveConfig
-	settings settings.Kind[DriveSettings]
+	settings settings.Kind[savedDrive]
 	// passCtx is the context of all passes, since a pass can outlive its request. mu keeps one from starting after it is cancelled.
 	passCtx      context.Context
 	cancelPasses context.CancelFunc
@@ -49,12 +47,12 @@ type Drive struct {
 // NewDrive returns a Drive. The caller must call Run.
 func NewDrive(config DriveConfig) *Drive {
 	config.SyncTimeout = cmp.Or(config.SyncTimeout, 40*time.Second)
-	d := &Drive{config: config, settings: settings.Of[DriveSettings](config.Settings, "drive")}
+	d := &Drive{config: config, settings: settings.Of[savedDrive](config.Settings, "drive")}
 	d.passCtx, d.cancelPasses = context.WithCancel(context.Background())
 	return d
 }
 
-// DriveStatus describes a chat's linked folder. It contains no key and no file name.
+// DriveStatus describes a chat's linked folder. It contains no key, and no name from a folder that is not confirmed.
 type DriveStatus struct {
 	Folder        string      `json:"folder"`
 	Verified      bool        `json:"verified"`
@@ -84,9 +82,9 @@ func (d *Drive) Status(ctx context.Context, chat session.Chat) (DriveStatus, err
 
 // Verify tests access by listing the chat's linked folder, and marks the link as verified if that succeeds.
 func (d *Drive) Verify(ctx context.Context, chat session.Chat) (DriveStatus, error) {
-	config, _, verifyErr := d.loadConfig(ctx)
+	setup, verifyErr := d.readySetup(ctx)
 	if verifyErr == nil {
-		verifyErr = config.Test(ctx, chat.DriveFolder)
+		verifyErr = setup.config.Test(ctx, chat.DriveFolder)
 	}
 	if verifyErr == nil {
 		verifyErr = session.MarkDriveVerified(ctx, d.config.DB, &chat)
@@ -101,108 +99,35 @@ func (d *Drive) Verify(ctx context.Context, chat session.Chat) (DriveStatus, err
 	return status, err
 }
 
-const defaultSyncMinutes = 15
-
-// DriveSettings apply to every conversation.
-type DriveSettings struct {
-	Enabled bool `json:"enabled"`
-	// Remote names another rclone remote, or a local folder, in place of Drive.
-	Remote  string `json:"remote,omitempty"`
-	Minutes uint16 `json:"interval_minutes,omitempty"`
+// StoppedSync is a chat whose last pass failed or waits for an answer.
+type StoppedSync struct {
+	session.Owner
+	Status SyncStatus `json:"status"`
 }
 
-// DriveView is the settings as an operator sees them.
-type DriveView struct {
-	DriveSettings
-	Revision string `json:"revision"`
-	// Account is the service account's address, which folders must be shared with. It is empty without a key.
-	Account string `json:"account"`
-	// Problem says why no sync can run, or is empty.
-	Problem string `json:"problem"`
+// StoppedSyncs lists the syncs that need a person.
+type StoppedSyncs struct {
+	Stopped []StoppedSync `json:"stopped"`
 }
 
-// DriveEdit holds new settings. If Key is nil the saved key is kept, and if it is empty the key is cleared.
-type DriveEdit struct {
-	Revision string `json:"revision"`
-	DriveSettings
-	Key *string `json:"key,omitempty"`
-}
-
-// loadConfig returns the remote's configuration and the settings. If no sync can run, it also returns a fault that says why.
-func (d *Drive) loadConfig(ctx context.Context) (drive.Config, DriveView, error) {
-	r, err := d.settings.Get(ctx, "")
-	config, view := drive.Config{Key: r.Secret, Remote: r.Value.Remote}, DriveView{DriveSettings: r.Value, Revision: r.Revision}
-	view.Minutes = cmp.Or(view.Minutes, defaultSyncMinutes)
-	view.Account, _ = drive.CheckKey(r.Secret) // A key was checked when it was saved. With no key, the account is empty.
-	switch {
-	case err != nil:
-		return config, view, err
-	case !view.Enabled:
-		view.Problem = "Drive sync is off for the whole host; an admin turns it on under Host."
-	case config.Key == "" && config.Remote == "":
-		view.Problem = "No service account key is saved; an admin adds one under Host."
-	default:
-		if err := drive.Available(ctx); err != nil {
-			view.Problem = err.Error()
+// Stopped returns the first 100 stopped syncs of chats that the caller may see.
+func (d *Drive) Stopped(ctx context.Context, by access.Caller) (StoppedSyncs, error) {
+	const most = 100
+	var rows []struct {
+		Chat   string
+		Status SyncStatus
+	}
+	list := StoppedSyncs{Stopped: []StoppedSync{}}
+	err := d.config.DB.SelectContext(ctx, &rows, `SELECT chat, last_pass ->> 'status' AS status FROM drive_pairings WHERE stopped ORDER BY chat`)
+	for _, row := range rows {
+		if chat, err := d.config.Sessions.Chat(ctx, by, row.Chat); err == nil {
+			list.Stopped = append(list.Stopped, StoppedSync{chat.Owner, row.Status})
+		} else if fault.Code(err) == "" {
+			return list, err
+		}
+		if len(list.Stopped) == most {
+			break
 		}
 	}
-	if view.Problem != "" {
-		err = fault.New(fault.Conflict, "drive_not_ready", "%s", view.Problem)
-	}
-	return config, view, err
-}
-
-// Settings returns the settings, without the key.
-func (d *Drive) Settings(ctx context.Context) (DriveView, error) {
-	_, view, err := d.loadConfig(ctx)
-	if view.Problem != "" {
-		err = nil
-	}
-	return view, err
-}
-
-// Save stores the settings.
-func (d *Drive) Save(ctx context.Context, by access.Caller, e DriveEdit) (DriveView, error) {
-	if _, err := d.settings.Save(ctx, by, "", e.Revision, func(_ *sqlx.Tx, r *settings.Record[DriveSettings]) (err error) {
-		e.Remote = strings.TrimSpace(e.Remote)
-		if r.Value, r.Secret = e.DriveSettings, strings.TrimSpace(*cmp.Or(e.Key, &r.Secret)); r.Secret != "" {
-			_, err = drive.CheckKey(r.Secret)
-		}
-		return cmp.Or(err, drive.CheckRemote(e.Remote))
-	}); err != nil {
-		return DriveView{}, err
-	}
-	return d.Settings(ctx)
-}
-
-func (c *Controls) reportDrive(ctx context.Context, chat session.Chat) (any, error) {
-	return c.config.Drive.Status(ctx, chat)
-}
-
-func (c *Controls) driveStatus(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
-	return c.planReport(run, c.reportDrive)
-}
-
-func (c *Controls) syncDrive(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
-	return c.planReport(run, func(ctx context.Context, chat session.Chat) (any, error) { return c.config.Drive.Sync(ctx, chat) })
-}
-
-type driveLink struct {
-	Link string `json:"link" jsonschema:"The folder's address in Drive, or its id."`
-}
-
-func setDriveFolder(folder string) func(*session.Chat) error {
-	return func(chat *session.Chat) error {
-		chat.DriveFolder, chat.DriveVerified = folder, false
-		return nil
-	}
-}
-
-func (c *Controls) linkDrive(_ context.Context, run *session.Run, l driveLink) (gate.Plan, error) {
-	folder, err := drive.ParseLink(l.Link)
-	return planChange(run, setDriveFolder(folder), func(ctx context.Context, chat session.Chat) (any, error) { return c.config.Drive.Verify(ctx, chat) }), err
-}
-
-func (c *Controls) unlinkDrive(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
-	return planChange(run, setDriveFolder(""), c.reportDrive), nil
+	return list, err
 }

@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"sync"
 	"time"
+
+	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/drive"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
@@ -25,13 +29,19 @@ const passTimeout = 2 * time.Hour
 // SyncStatus is the state of a pass.
 type SyncStatus string
 
-// Only the first two are stored. Sync returns the others when it has no finished pass to report.
+// Only the first three are stored. Sync returns the others when it has no finished pass to report.
 const (
 	passSynced  SyncStatus = "synced"
 	passFailed  SyncStatus = "failed"
+	passAsks    SyncStatus = "needs_confirmation"
 	passRunning SyncStatus = "running"
 	passBusy    SyncStatus = "busy"
 )
+
+var questions = map[drive.Question]string{
+	drive.NewPairing:    "No file moves between this workspace and this folder until an admin confirms the preview.",
+	drive.ManyDeletions: "Many files were deleted, so the sync has stopped until an admin chooses to delete them on the other side too, or to put them back.",
+}
 
 // SyncResult is the outcome of a pass.
 type SyncResult struct {
@@ -44,27 +54,54 @@ type SyncResult struct {
 
 func syncClaim(chat session.Chat) string { return "drive " + chat.ChatID }
 
-// lastPass returns the latest pass on the chat's current folder, or nil if there was none.
+// pairing is a row of drive_pairings. Changing a chat's workspace or folder, or the remote or account, deletes it.
+type pairing struct {
+	Key    string
+	Serial int64
+}
+
+// place identifies the chat's workspace and folder, with the remote and account.
+func (s driveSetup) place(chat session.Chat) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%d %q %q", s.generation, chat.DriveFolder, chat.Workdir)))
+}
+
+// lastPass returns the latest pass of the chat's pairing, or nil if there was none.
 func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (*SyncResult, error) {
-	last, err := workspace.LastDrivePass[*SyncResult](ctx, d.config.DB, chat.ChatID)
-	if last != nil && last.Folder != chat.DriveFolder {
-		last = nil
+	var last postgres.JSON[*SyncResult]
+	err := d.config.DB.GetContext(ctx, &last, `SELECT last_pass FROM drive_pairings WHERE chat = $1`, chat.ChatID)
+	if last.V != nil && last.V.Folder != chat.DriveFolder {
+		last.V = nil
 	}
-	return last, err
+	return last.V, postgres.IfNoRows(err, nil)
+}
+
+// announce makes open pages read a chat's Drive status again. If it fails, they only show it later.
+func (d *Drive) announce(ctx context.Context, chat session.Chat) {
+	_ = postgres.Notify(ctx, d.config.DB, workspace.ServiceTopic, chat.ChatID)
 }
 
 // Sync starts a pass and returns its result. If the pass takes longer than DriveConfig.SyncTimeout, it continues in the background.
 func (d *Drive) Sync(ctx context.Context, chat session.Chat) (SyncResult, error) {
+	return d.sync(ctx, chat, nil)
+}
+
+func (d *Drive) sync(ctx context.Context, chat session.Chat, answer *drive.Answer) (SyncResult, error) {
 	unfinished := SyncResult{Status: passRunning, Folder: chat.DriveFolder, Message: "The pass goes on; get_channel_drive_folder tells how it ends.", At: time.Now()}
-	done, err := d.start(ctx, chat)
-	if errors.Is(err, lease.ErrClaimed) {
+	done, err := d.start(ctx, chat, answer)
+	switch {
+	case errors.Is(err, lease.ErrClaimed) && answer != nil:
+		return SyncResult{}, drive.ErrBusy
+	case errors.Is(err, lease.ErrClaimed):
 		unfinished.Status, unfinished.Message = passBusy, "A pass is running already, so no other was started."
 		return unfinished, nil
-	} else if err != nil {
+	case err != nil:
 		return SyncResult{}, err
 	}
 	select {
 	case pass := <-done:
+		if pass.Stale {
+			return SyncResult{}, drive.ErrStale
+		}
 		return pass, nil
 	case <-time.After(d.config.SyncTimeout):
 	case <-ctx.Done():
@@ -72,11 +109,11 @@ func (d *Drive) Sync(ctx context.Context, chat session.Chat) (SyncResult, error)
 	return unfinished, nil
 }
 
-func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan SyncResult, error) {
+func (d *Drive) start(ctx context.Context, chat session.Chat, answer *drive.Answer) (_ <-chan SyncResult, err error) {
 	if chat.DriveFolder == "" {
 		return nil, fault.New(fault.Conflict, "drive_not_ready", "No Drive folder is linked; an admin links one with set_channel_drive_folder.")
 	}
-	config, _, err := d.loadConfig(ctx)
+	setup, err := d.readySetup(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -84,58 +121,136 @@ func (d *Drive) start(ctx context.Context, chat session.Chat) (<-chan SyncResult
 	if err != nil {
 		return nil, err
 	}
+	// The lock on the chat makes a change of its folders come wholly before this row, or delete it.
+	var p pairing
+	err = d.config.DB.GetContext(ctx, &p, `
+		INSERT INTO drive_pairings (chat) SELECT id FROM chats WHERE id = $1 AND drive_folder = $2 AND workdir = $3 FOR SHARE
+		ON CONFLICT (chat) DO UPDATE SET chat = $1 RETURNING key, serial`, chat.ChatID, chat.DriveFolder, chat.Workdir)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.passCtx.Err() != nil {
+	if err := cmp.Or(postgres.IfNoRows(err, errPairingEnded), d.passCtx.Err()); err != nil {
 		release()
-		return nil, d.passCtx.Err()
+		return nil, err
 	}
 	done := make(chan SyncResult, 1)
 	d.running.Add(1)
 	d.passes.Go(func() {
-		_ = postgres.Notify(d.passCtx, d.config.DB, workspace.ServiceTopic, chat.ChatID) // If this fails, open pages just do not show the pass as running.
-		pass := d.runPass(chat, config)
+		d.announce(d.passCtx, chat)
+		pass, stopped := d.runPass(chat, setup, p, answer)
 		uncancelled := context.WithoutCancel(d.passCtx)
-		err := workspace.SaveDrivePass(uncancelled, d.config.DB, chat.ChatID, pass)
-		if err == nil && pass.Status == passSynced && !chat.DriveVerified {
-			err = session.MarkDriveVerified(uncancelled, d.config.DB, &chat)
-		}
-		release()
-		if err = errors.Join(err, postgres.Notify(uncancelled, d.config.DB, workspace.ServiceTopic, chat.ChatID)); err != nil {
+		if err := d.record(uncancelled, chat, p, pass, stopped); err != nil {
 			d.config.Log.Warn("could not record a Drive sync", "error", err)
 		}
+		release()
+		d.announce(uncancelled, chat)
 		d.running.Add(-1)
 		done <- pass
 	})
 	return done, nil
 }
 
-func (d *Drive) runPass(chat session.Chat, config drive.Config) SyncResult {
-	ctx, cancel := context.WithTimeout(d.passCtx, passTimeout)
-	defer cancel()
-	pass := SyncResult{Status: passSynced, Folder: chat.DriveFolder}
-	root, err := d.config.Folders.Open(ctx, chat.Owner, chat.Workdir)
-	if err == nil {
-		defer root.Close()
-		pass.Result, err = config.Sync(ctx, drive.Job{Folder: chat.DriveFolder, Workspace: root, StateDir: d.stateDir(chat, config), Own: d.config.Folders.Chown})
-	}
-	if pass.At = time.Now(); fault.Code(err) != "" {
-		pass.Status, pass.Message = passFailed, err.Error()
-	} else if err != nil {
-		pass.Status, pass.Message = passFailed, "The pass was interrupted. The next one continues its work."
-	}
-	return pass
+var errPairingEnded = fault.New(fault.Conflict, "drive_not_ready", "The workspace, the Drive folder or the remote has just changed; sync again.")
+
+// openJob returns the part of a job that any work on a chat's files needs. The caller closes its Workspace.
+func (d *Drive) openJob(ctx context.Context, chat session.Chat) (drive.Job, error) {
+	folders := d.config.Folders
+	root, err := folders.Open(ctx, chat.Owner, chat.Workdir)
+	return drive.Job{
+		Folder: chat.DriveFolder, Workspace: root, StateDir: folders.SyncState(chat.Owner), Own: folders.Chown,
+		CheckFree: func(bytes int64) error { return folders.CheckFree(folders.SyncState(chat.Owner), bytes) },
+		Reserve: func(from, to int64) error {
+			growth := workspace.Footprint(to)
+			if from >= 0 {
+				growth -= workspace.Footprint(from)
+			}
+			return folders.Reserve(ctx, root, growth)
+		},
+	}, err
 }
 
-// stateDir returns the directory for the sync's state. It is a new one whenever either folder is
-// replaced, because with the old state the new folder would look as if its files had been deleted.
-func (d *Drive) stateDir(chat session.Chat, config drive.Config) string {
-	parent := d.config.Folders.SyncState(chat.Owner)
-	name := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q", config.Remote, chat.DriveFolder, chat.Workdir)))
-	if _, err := os.Stat(filepath.Join(parent, name)); err != nil {
-		_ = os.RemoveAll(parent) // A failure only wastes disk space.
+// runPass also reports whether the sync needs a person.
+func (d *Drive) runPass(chat session.Chat, setup driveSetup, p pairing, answer *drive.Answer) (pass SyncResult, stopped bool) {
+	ctx, cancel := context.WithTimeout(d.passCtx, passTimeout)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
+		d.waitForEnd(ctx, chat, p)
+		cancel()
+	})
+	result, err := d.syncFiles(ctx, chat, setup, p, answer)
+	pass = SyncResult{Status: passSynced, Folder: chat.DriveFolder, At: time.Now(), Result: result}
+	switch {
+	case fault.Code(err) != "":
+		pass.Status, pass.Message, pass.Preview = passFailed, err.Error(), nil
+	case err != nil:
+		pass.Status, pass.Message, pass.Preview = passFailed, "The pass was interrupted. The next one continues its work.", nil
+		return pass, !errors.Is(err, context.Canceled)
+	case result.Preview != nil:
+		pass.Status, pass.Message = passAsks, questions[result.Preview.Reason]
 	}
-	return filepath.Join(parent, name)
+	if result.Stale {
+		pass.Notes = append(pass.Notes, "A confirmation was not applied, because the files had changed since its preview.")
+	}
+	return pass, pass.Status != passSynced
+}
+
+func (d *Drive) syncFiles(ctx context.Context, chat session.Chat, setup driveSetup, p pairing, answer *drive.Answer) (drive.Result, error) {
+	job, err := d.openJob(ctx, chat)
+	if err != nil {
+		return drive.Result{}, err
+	}
+	defer job.Workspace.Close()
+	if job.Secrets, err = d.config.Catalog.Guard(ctx); err != nil {
+		return drive.Result{}, err
+	}
+	job.Place, job.Serial, job.Answer = setup.place(chat), p.Serial, answer
+	if job.Pairing = job.Place + p.Key; p.Key == "" {
+		job.Mirrored = drive.MirrorName(setup.config.Remote, chat.DriveFolder, chat.Workdir)
+	}
+	return setup.config.Sync(ctx, job)
+}
+
+// waitForEnd returns when the pairing has ended, or ctx has.
+func (d *Drive) waitForEnd(ctx context.Context, chat session.Chat, p pairing) {
+	changed, cancel := d.config.DB.WatchAll(session.ChatTopic, settings.Topic)
+	defer cancel()
+	for changed.Wait(ctx) {
+		err := d.config.DB.GetContext(ctx, new(string), `SELECT key FROM drive_pairings WHERE chat = $1 AND key = $2`, chat.ChatID, p.Key)
+		if errors.Is(err, sql.ErrNoRows) {
+			return
+		}
+	}
+}
+
+// record stores a pass, unless its pairing has ended. It logs and audits the pass with which a sync stops.
+func (d *Drive) record(ctx context.Context, chat session.Chat, p pairing, pass SyncResult, stopped bool) error {
+	last, err := d.lastPass(ctx, chat)
+	if err != nil {
+		return err
+	}
+	err = d.config.DB.GetContext(ctx, new(string), `
+		UPDATE drive_pairings SET serial = greatest(serial, $3), last_pass = $4, stopped = $5 WHERE chat = $1 AND key = $2 RETURNING key`,
+		chat.ChatID, p.Key, pass.Serial, postgres.AsJSON(pass), stopped)
+	if errors.Is(err, sql.ErrNoRows) {
+		// If the chat was erased, the pass may have made its folders again.
+		if _, err = session.GetChat(ctx, d.config.DB, chat.ChatID); fault.Code(err) != "" {
+			return d.config.Folders.Erase(chat.Owner)
+		}
+	}
+	switch {
+	case err != nil:
+		return err
+	case pass.Status == passSynced && pass.Files > 0 && !chat.DriveVerified:
+		return session.MarkDriveVerified(ctx, d.config.DB, &chat)
+	case !stopped || last != nil && last.Message == pass.Message:
+		return nil
+	}
+	d.config.Log.Warn("a Drive sync has stopped", "chat", chat.ChatID, "reason", pass.Message)
+	if pass.Preview == nil {
+		return nil
+	}
+	return audit.Record(ctx, d.config.DB, access.Host, "drive.ask", chat.ChatID, audit.Detail{"folder": chat.DriveFolder, "preview": pass.Preview})
 }
 
 // Run starts scheduled passes until ctx ends. It then cancels the running passes, and waits for them.
@@ -152,24 +267,40 @@ func (d *Drive) Run(ctx context.Context) {
 }
 
 func (d *Drive) syncDue(ctx context.Context) error {
-	r, err := d.settings.Get(ctx, "")
-	if err != nil || !r.Value.Enabled {
+	setup, err := d.readSetup(ctx, d.config.DB)
+	if err == nil && setup.unsealed {
+		err = d.sealRemote(ctx)
+	}
+	if err != nil || setup.view.Revision == settings.Unset {
 		return err
 	}
 	chats, err := session.WithServices(ctx, d.config.DB)
-	for _, listed := range chats {
+	if err != nil {
+		return err
+	}
+	scheduled := pq.StringArray{}
+	for _, chat := range chats {
+		if setup.view.Enabled && chat.DriveFolder != "" {
+			scheduled = append(scheduled, chat.ChatID)
+		}
+	}
+	// A sync that is off, or whose connection is gone, needs nobody.
+	if _, err := d.config.DB.ExecContext(ctx, `UPDATE drive_pairings SET stopped = false WHERE stopped AND chat <> ALL($1)`, scheduled); err != nil {
+		return err
+	}
+	for _, id := range scheduled {
 		// Read the chat again, since its folder may have been unlinked during an earlier pass.
-		chat, err := session.GetChat(ctx, d.config.DB, listed.ChatID)
+		chat, err := session.GetChat(ctx, d.config.DB, id)
 		if err != nil || chat.DriveFolder == "" {
 			continue
 		}
 		last, err := d.lastPass(ctx, chat)
-		if err == nil && (last == nil || time.Since(last.At) >= time.Duration(cmp.Or(r.Value.Minutes, defaultSyncMinutes))*time.Minute) {
+		if err == nil && (last == nil || time.Since(last.At) >= time.Duration(setup.view.Minutes)*time.Minute) {
 			_, err = d.Sync(ctx, chat)
 		}
 		if err != nil && fault.Code(err) == "" {
 			return err
 		}
 	}
-	return err
+	return nil
 }

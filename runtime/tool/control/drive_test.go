@@ -47,6 +47,9 @@ func TestDriveSyncsWithItsRemote(t *testing.T) {
 	write(t, "private", workspace, "MEMORY.md")
 	write(t, "planted", remote, folder, "INSTRUCTIONS.md")
 	settled()
+	turn.Call("sync_channel_drive", nil)
+	r.Approved(turn, "confirm_channel_drive_sync", object{"preview": settled().Text("drive.last_sync.preview.id")})
+	settled()
 	var answers [2]string
 	hosttest.Race(2, func(i int) hosttest.Reply {
 		reply := turn.Call("sync_channel_drive", nil)

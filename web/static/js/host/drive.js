@@ -21,7 +21,7 @@ export function editDrive() {
     properties: {
       enabled: { type: "boolean", title: "Sync with Drive", description: "Without this, no conversation's folder is synced." },
       key: { writeOnly: true, title: "Service account key", description: "The whole JSON file from Google Cloud.", control: secretDocument("the key", { clearable: true }) },
-      remote: { type: "string", title: "Another remote", description: "An rclone remote as name:path, or an absolute folder, to use in place of Drive." },
+      remote: { type: "string", title: "Another remote", description: "An rclone remote as name:path, or an absolute folder, to use in place of Drive. Its options are masked once saved; to change one, enter the whole remote again. With another remote or account, each conversation asks before it syncs." },
       interval_minutes: { type: "integer", title: "Minutes between syncs" },
     },
     topics: ["settings"],
