@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -29,7 +30,7 @@ func TestDriveAsSchema8LeftItOpensWhole(t *testing.T) {
 	run := func(statement string, args ...any) { testenv.Must(db.ExecContext(t.Context(), statement, args...))(t) }
 	run(`INSERT INTO settings VALUES ('drive/', $1, NULL, $2)`, string(testenv.Must(json.Marshal(object{"enabled": true, "remote": remote}))(t)), strings.Repeat("1", 64))
 	for _, chat := range []string{"synced", "linked"} {
-		run(`INSERT INTO chats (id, operator, trusted, revision, drive_folder) VALUES ($1, 'admin', true, 'r', $1)`, chat)
+		run(`INSERT INTO chats (id, operator, trusted, revision, drive_folder) VALUES ($1, $2, true, 'r', $1)`, chat, access.Automation)
 		write(t, "new", workspaces, "_web", chat, "new.txt")
 		testenv.Check(t, os.Mkdir(filepath.Join(folders, chat), 0o755))
 	}
