@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -28,7 +30,10 @@ func TestDriveAsSchema8LeftItOpensWhole(t *testing.T) {
 	db := postgrestest.Connect(t, url)
 	testenv.Check(t, db.MigrateTo(t.Context(), 8))
 	run := func(statement string, args ...any) { testenv.Must(db.ExecContext(t.Context(), statement, args...))(t) }
-	run(`INSERT INTO settings VALUES ('drive/', $1, NULL, $2)`, string(testenv.Must(json.Marshal(object{"enabled": true, "remote": remote}))(t)), strings.Repeat("1", 64))
+	masterKey := base64.StdEncoding.EncodeToString(make([]byte, 32))
+	noKey := testenv.Must(vault.Open(t.Context(), postgrestest.Open(t), t.TempDir(), masterKey))(t).Seal(nil, "setting", "drive/")
+	value := testenv.Must(json.Marshal(object{"enabled": true, "remote": remote}))(t)
+	run(`INSERT INTO settings VALUES ('drive/', $1, $2, $3)`, string(value), noKey, strings.Repeat("1", 64))
 	for _, chat := range []string{"synced", "linked"} {
 		run(`INSERT INTO chats (id, operator, trusted, revision, drive_folder) VALUES ($1, $2, true, 'r', $1)`, chat, access.Automation)
 		write(t, "new", workspaces, "_web", chat, "new.txt")
@@ -38,8 +43,8 @@ func TestDriveAsSchema8LeftItOpensWhole(t *testing.T) {
 	mirror := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q", remote, "synced", "")))
 	write(t, `{"Pair":"any","Filters":"+ /.bulkhead-sync\n","Files":{}}`, workspaces, ".drive", "synced", mirror, "state.json")
 
-	h := hosttest.Start(t, func(c *host.Config) { c.DatabaseURL, c.WorkspaceRoot = url, workspaces })
-	h.Get("/admin/api/drive").Lacks(token)
+	h := hosttest.Start(t, func(c *host.Config) { c.DatabaseURL, c.WorkspaceRoot, c.MasterKey = url, workspaces, masterKey })
+	h.Get("/admin/api/drive").Want(200).Lacks(token)
 	h.WaitFor("/api/v1/chats/synced", "drive.last_sync.files", "1")
 	h.WaitFor("/api/v1/chats/linked", "drive.last_sync.status", "needs_confirmation")
 	if !exists(folders, "synced", "new.txt") || exists(folders, "linked", "new.txt") {
