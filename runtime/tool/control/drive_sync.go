@@ -215,7 +215,7 @@ func (d *Drive) syncFiles(ctx context.Context, chat session.Chat, setup driveSet
 func (d *Drive) waitForEnd(ctx context.Context, chat session.Chat, p pairing) {
 	changed, cancel := d.config.DB.WatchAll(session.ChatTopic, settings.Topic)
 	defer cancel()
-	for changed.Wait(ctx) {
+	for changed.Raise(); changed.Wait(ctx); {
 		err := d.config.DB.GetContext(ctx, new(string), `SELECT key FROM drive_pairings WHERE chat = $1 AND key = $2`, chat.ChatID, p.Key)
 		if errors.Is(err, sql.ErrNoRows) {
 			return
@@ -257,7 +257,7 @@ func (d *Drive) record(ctx context.Context, chat session.Chat, p pairing, pass S
 func (d *Drive) Run(ctx context.Context) {
 	changed, cancel := d.config.DB.Watch(settings.Topic, "drive/")
 	defer cancel()
-	for changed.Wait(ctx) {
+	for changed.Raise(); changed.Wait(ctx); {
 		postgres.LogUnexpected(ctx, d.config.Log.Warn, "starting Drive syncs", d.syncDue(ctx))
 	}
 	d.mu.Lock()

@@ -1,6 +1,6 @@
 // The dialogs of the Drive card: the preview of a sync that has stopped to ask, and the trash.
 
-import { api } from "../api.js";
+import { api, pagesOf } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { confirmThen, showDialog } from "../forms.js";
 import { showList } from "../list.js";
@@ -24,7 +24,7 @@ function listSection(...more) {
 }
 
 /**
- * Opens a dialog, and removes it from the page once it has closed.
+ * Opens a dialog, and removes it from the page once it has closed. Returns whether it was submitted.
  * @param {{id: string, title: string, content: Child[], close: string, actions: Child[]}} parts
  * @param {() => Promise<unknown>} submit
  */
@@ -35,8 +35,9 @@ async function openDialog({ id, title, content, close, actions }, submit) {
   const dialog = el("dialog", { id }, el("form", {}, heading, ...content, el("div", { className: "actions" }, closer, ...actions)));
   dialog.setAttribute("aria-labelledby", heading.id);
   find("main").append(dialog);
-  await showDialog(dialog, submit);
+  const submitted = await showDialog(dialog, submit);
   dialog.remove();
+  return submitted;
 }
 
 /** @type {{limit: number, search: string, compact: boolean, pagerLabels: [string, string]}} */
@@ -101,6 +102,9 @@ export async function reviewPreview({ chat_id: id, drive, workspace }) {
   return pass;
 }
 
+// Ids can be long, and a request may have 1 MiB.
+const restoredAtOnce = 200;
+
 /** @param {number} bytes */
 const size = (bytes) => `${Math.ceil(bytes / 1024).toLocaleString()} KiB`;
 
@@ -111,27 +115,37 @@ export async function showTrash(id) {
   const outcome = el("div", { role: "status" });
   let newest = "";
 
-  /** @param {string} file its id */
-  async function restore(file) {
+  /** @param {() => Promise<string[]>} choose returns the files' ids */
+  async function restore(choose) {
     try {
-      const { files: [{ path }] } = await api("POST /api/v1/chats/{id}/drive-trash/restore", { id, body: { files: [file] } });
-      fill(outcome, el("p", { className: "notice good" }, "Restored as ", el("code", {}, path), "."));
+      const ids = await choose();
+      /** @type {string[]} */
+      const paths = [];
+      while (ids.length > 0) {
+        const { files } = await api("POST /api/v1/chats/{id}/drive-trash/restore", { id, body: { files: ids.splice(0, restoredAtOnce) } });
+        paths.push(...files.map(({ path }) => path));
+      }
+      fill(outcome, el("p", { className: "notice good" }, paths.length === 1 ? `Restored as ${paths[0]}.` : `Files restored: ${paths.length}.`));
     } catch (error) {
       fill(outcome, errorNotice(error));
     }
     await refresh();
   }
 
-  const empty = button("Empty the trash", async () => {
-    const through = newest;
-    await confirmThen({ title: "Empty the trash?", text: [`${total.textContent} They cannot be restored afterwards.`], verb: "Erase for good", danger: true },
-      () => api("POST /api/v1/chats/{id}/drive-trash/empty", { id, body: { through } }));
-    await rewind();
-  }, "danger");
+  /** @param {string} at the time of a sync */
+  async function deletedAt(at) {
+    const ids = [];
+    for await (const { files } of pagesOf((query) => api("GET /api/v1/chats/{id}/drive-trash", { id, ...query }))) {
+      ids.push(...files.filter((file) => file.at === at && file.removal === "deleted").map((file) => file.id));
+    }
+    return ids;
+  }
+
+  const empty = el("button", { className: "danger" }, "Empty the trash");
   empty.hidden = true;
 
   // The list does not follow changes, so that no row moves under the pointer.
-  const { refresh, rewind } = showList(list, {
+  const { refresh } = showList(list, {
     ...paging,
     async read(query) {
       const reply = await api("GET /api/v1/chats/{id}/drive-trash", { id, ...query });
@@ -141,12 +155,18 @@ export async function showTrash(id) {
       return reply;
     },
     entries: (reply) => reply.files,
-    render: (file) => el("li", { className: "actions" },
-      el("div", {}, ...fileLine(file.path,
-        `${file.removal === "deleted" ? "Deleted" : "Overwritten"} in ${file.side === "drive" ? "Drive" : "the workspace"}`,
-        file.earlier_pairing && ", under an earlier link", " · ", time(file.at), ` · ${size(file.size)}`).children),
-      Object.assign(button("Restore", () => restore(file.id), "small apart"), { ariaLabel: `Restore ${file.path}` })),
+    render(file) {
+      const line = fileLine(file.path, `${file.removal === "deleted" ? "Deleted" : "Overwritten"} in ${file.side === "drive" ? "Drive" : "the workspace"}`,
+        file.earlier_pairing && ", under an earlier link", " · ", time(file.at), ` · ${size(file.size)}`);
+      line.append(el("div", { className: "actions" },
+        button("Restore", () => restore(async () => [file.id])),
+        file.removal === "deleted" && button("Restore all that this sync deleted", () => restore(() => deletedAt(file.at)))));
+      return line;
+    },
   });
   const about = el("p", {}, "A restored file goes to the workspace, and the next sync uploads it. It overwrites nothing.");
-  await openDialog({ id: "drive-trash", title: "Trash", content: [about, total, list, outcome], close: "Close", actions: [empty] }, async () => {});
+  if (await openDialog({ id: "drive-trash", title: "Trash", content: [about, total, list, outcome], close: "Close", actions: [empty] }, async () => {})) {
+    await confirmThen({ title: "Empty the trash?", text: [`${total.textContent} They cannot be restored afterwards.`], verb: "Erase for good", danger: true },
+      () => api("POST /api/v1/chats/{id}/drive-trash/empty", { id, body: { through: newest } }));
+  }
 }
