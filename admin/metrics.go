@@ -72,5 +72,6 @@ func (s stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("runs_running", "Turns of the agent that are under way.", c.RunsRunning)
 	gauge("runs_due", "Turns that wait to start.", c.RunsDue)
 	gauge("runs_held", "Turns that cannot start, because their conversation's instructions cannot be read.", c.RunsHeld)
+	gauge("drive_syncs_stopped", "Drive syncs that failed or wait for a confirmation.", c.DriveStopped)
 	gauge("replicas", "Replicas that are alive.", c.Replicas)
 }

@@ -97,6 +97,10 @@ func TestHostAndControlsHaveRealEffects(t *testing.T) {
 	b.Fill("Drive folder", "https://drive.google.com/drive/folders/folder1")
 	b.ClickIn("#drive", "Save")
 	// The first sync starts by itself. Its result is stored just before it ends, and until then another would be refused.
+	b.See("#drive .state", "until an admin confirms")
+	b.SeeNo("#drive .state", "Syncing")
+	b.Click("Review")
+	b.Click("Confirm and sync")
 	b.See("#drive .state", "Synced")
 	b.SeeNo("#drive .state", "Syncing")
 	testenv.Check(t, os.WriteFile(filepath.Join(remote, "folder1", "prices.txt"), []byte("Kettle: 20"), 0o644))

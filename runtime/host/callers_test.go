@@ -28,6 +28,8 @@ var admits = [][2]string{
 	{`^POST /admin/api/me/link-code`, "VEA"},
 	{`^\w+ /admin/api/(me|logout|tokens|links)`, "VEAN"},
 	{`^POST /api/v1/runs/claim|^\w+ /admin/api/(operators|audit|folders)`, "A"},
+	{`^\w+ /api/v1/chats/\{id\}/drive-(preview|confirm|trash/empty)`, "A"},
+	{`^GET /api/v1/chats/\{id\}/drive-trash`, "EA"},
 	{`^GET /admin/api/(authorizations|connectors/\{id\}/versions)`, "EA"},
 	{`^GET /api/v1/messages/\{id\}/trace`, "VEA"},
 	{`^GET /api/v1/(messages|conversations|connections|outbox)`, "VEAN"},

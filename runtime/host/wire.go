@@ -118,7 +118,9 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 	w.Maintenance = maintenance.New(maintenance.Config{DB: w.DB, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
 
 	w.Guide = control.NewGuide(w.DB, w.settings)
-	w.Drive = control.NewDrive(control.DriveConfig{DB: w.DB, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, SyncTimeout: c.Timeouts.Drive})
+	w.Drive = control.NewDrive(control.DriveConfig{
+		DB: w.DB, Settings: w.settings, Sessions: w.Sessions, Catalog: w.Catalog, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, SyncTimeout: c.Timeouts.Drive,
+	})
 	w.Lifecycle = control.NewLifecycle(control.LifecycleConfig{
 		DB: w.DB, Settings: w.settings, Sessions: w.Sessions, Keeper: w.keeper, Drive: w.Drive, Log: w.Log, DataDir: c.DataDir,
 		Busy: func() bool { return w.Business.Busy() || w.Configure.Busy() },

@@ -21,6 +21,7 @@ type Counts struct {
 	RunsRunning      int64   `db:"runs_running" json:"runs_running"`
 	RunsDue          int64   `db:"runs_due" json:"runs_due"`
 	RunsHeld         int64   `db:"runs_held" json:"runs_held"`
+	DriveStopped     int64   `db:"drive_stopped" json:"drive_syncs_stopped"`
 	Replicas         int64   `db:"replicas" json:"replicas"`
 }
 
@@ -43,6 +44,7 @@ func (s *Service) Counts(ctx context.Context) (c Counts, err error) {
 				(SELECT count(*) FROM runs WHERE status = 'running') AS runs_running,
 				(SELECT count(*) FROM runs WHERE status = 'queued' AND due_at <= now()) AS runs_due,
 				(SELECT count(*) FROM runs WHERE status = 'queued' AND held <> '') AS runs_held,
+				(SELECT count(*) FROM drive_pairings WHERE stopped) AS drive_stopped,
 				(SELECT count(*) FROM `+lease.LiveReplicasSQL+` r) AS replicas
 		) rest`)
 	return c, err

@@ -4,7 +4,7 @@
 // Start at the table in table.go, which gives each control's rank, approval
 // policy and plan function. The gate enforces the first two. A control acts on
 // the chat of the run that calls it, and has no argument that names another.
-// chat.go changes modes, network and workspace, drive.go and drive_sync.go sync
+// chat.go changes modes, network and workspace, the drive*.go files sync
 // with Google Drive, guide.go edits the agent's guide, and lifecycle.go restarts
 // and updates the host. panel.go lets operators edit a chat without the agent.
 // card.go words a change for the person who approves it.
@@ -127,6 +127,8 @@ var table = []control{
 		"Says which Drive folder is linked, whether sync is ready, and how the last pass went."},
 	{"sync_channel_drive", session.Participant, never, plannedBy((*Controls).syncDrive),
 		"Syncs the workspace with its linked Drive folder, both ways. After 40 seconds it returns while the pass goes on."},
+	{"confirm_channel_drive_sync", session.Admin, always, plannedBy((*Controls).confirmDrive),
+		"Confirms the preview of a sync that has stopped to ask, for a new pairing or many deletions, and syncs."},
 	{"set_channel_drive_folder", session.Admin, always, plannedBy((*Controls).linkDrive),
 		"Links a Drive folder, given as a link or an id, and tests that it can be read."},
 	{"clear_channel_drive_folder", session.Admin, always, plannedBy((*Controls).unlinkDrive),

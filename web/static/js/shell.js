@@ -1,9 +1,10 @@
-// What every signed-in page has: the menu, signing out, and the notice of pending approvals.
+// What every signed-in page has: the menu, signing out, and the notices of pending approvals and stopped syncs.
 
 import { api, Fault } from "./api.js";
 import { el, fill, find, parameter } from "./dom.js";
 import { onPress } from "./widgets.js";
 import { onPending } from "./agent/approvals.js";
+import { announceStoppedSyncs } from "./drive/notice.js";
 
 const menuButton = find("#menu-button");
 menuButton.addEventListener("click", () => {
@@ -38,3 +39,4 @@ onPending((approvals) => {
   announce();
 });
 addEventListener("popstate", announce);
+announceStoppedSyncs();
