@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -33,6 +34,15 @@ type Conversation struct {
 type Conversations struct {
 	Conversations []Conversation `json:"conversations"`
 	Next          string         `json:"next"`
+}
+
+// HasMessagesSQL is the condition that a row of conversations, under the given alias, still has a message.
+func HasMessagesSQL(alias string) string {
+	has := func(table string) string {
+		return fmt.Sprintf(`EXISTS (SELECT FROM %[1]s WHERE %[1]s.connection = split_part(%[2]s.connection, '~', 1)
+			AND %[1]s.conversation_id = %[2]s.conversation_id AND %[3]s = %[2]s.connection)`, table, alias, catalog.NameSQL(table))
+	}
+	return has("inbox") + ` OR ` + has("outbox")
 }
 
 // previewSource is how many characters of a long message are searched for a secret that starts in its preview.
