@@ -48,7 +48,8 @@ const (
 
 	// lastReplySQL matches the reply that shows the conversation's remaining messages to be answered.
 	lastReplySQL = `(old.status = 'sent' AND old.action = '' AND NOT ` + laterReplySQL + `
-		AND EXISTS (SELECT FROM inbox WHERE connection = old.connection AND conversation_id = old.conversation_id AND id < old.id))`
+		AND EXISTS (SELECT FROM inbox WHERE connection = old.connection AND connection_key = old.connection_key
+			AND conversation_id = old.conversation_id AND id < old.id))`
 
 	openFileSQL = `(id IN (SELECT (regexp_matches(files::text, '"handle" *: *"([^"]*)"', 'g'))[1] FROM outbox old WHERE ` + openSendSQL + ` OR ` + handedOverSQL + `)
 		OR EXISTS (SELECT FROM inbox old WHERE old.id = substring(files.id FROM '^([0-9]{1,18})-')::bigint AND ` + openMessageSQL + `))`
@@ -80,9 +81,7 @@ func (r Retention) expiries() []expiry {
 		{table: "inbox", alias: "old", timeColumn: "received_at", days: r.Messages, keep: openMessageSQL},
 		{table: "outbox", alias: "old", timeColumn: "created_at", days: r.Messages, keep: openSendSQL + ` OR ` + handedOverSQL + ` OR ` + lastReplySQL},
 		// A former connection's conversations are listed under its id, "~" and its key.
-		{table: "conversations", alias: "old", timeColumn: "last_at", days: r.Messages, keep: `
-			EXISTS (SELECT FROM inbox WHERE connection = split_part(old.connection, '~', 1) AND conversation_id = old.conversation_id)
-			OR EXISTS (SELECT FROM outbox WHERE connection = split_part(old.connection, '~', 1) AND conversation_id = old.conversation_id)`},
+		{table: "conversations", alias: "old", timeColumn: "last_at", days: r.Messages, keep: messages.HasMessagesSQL("old")},
 		{table: "refused_senders", timeColumn: "last_at", days: r.Messages, keep: "false"},
 		// A session's runs and entries go only with it.
 		{table: "sessions", timeColumn: "active_at", days: r.Runs, keep: openSessionSQL},
