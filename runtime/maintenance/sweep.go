@@ -30,10 +30,10 @@ const (
 
 	// handedOverSQL matches a message of a conversation that waits for a person, under any id that it has had.
 	handedOverSQL = `(old.connection_key, old.conversation_id) IN (
-		SELECT c.connection_key, unnest(ARRAY[c.conversation_id, first.to_id, other.from_id]) FROM chats c
+		SELECT c.connection_key, unnest(array_remove(ARRAY[c.conversation_id, first.to_id, other.from_id], NULL)) FROM chats c
 		LEFT JOIN conversation_moves first ON first.connection_key = c.connection_key AND first.from_id = c.conversation_id
 		LEFT JOIN conversation_moves other ON other.connection_key = c.connection_key AND other.to_id = first.to_id
-		WHERE c.paused OR c.flag <> '') IS TRUE`
+		WHERE c.paused OR c.flag <> '')`
 
 	// laterReplySQL does not count the host's own notices, such as that of a rate limit.
 	laterReplySQL = `EXISTS (
@@ -117,17 +117,18 @@ func (s *Service) sweep(ctx context.Context) error {
 	if err := s.config.DB.GetContext(ctx, &began, `SELECT now()`); err != nil {
 		return err
 	}
+	var failures error
 	for _, e := range r.expiries() {
 		for more := e.days != 0; more; {
 			if err := s.config.DB.Tx(ctx, func(tx *sqlx.Tx) (err error) {
 				more, err = e.sweepBatch(ctx, tx, began.AddDate(0, 0, -int(e.days)))
 				return err
 			}); err != nil {
-				return fmt.Errorf("retention of %s: %w", e.table, err)
+				more, failures = false, errors.Join(failures, fmt.Errorf("retention of %s: %w", e.table, err))
 			}
 		}
 	}
-	return nil
+	return failures
 }
 
 // sweepBatch deletes some expired rows, and audits their number in the same transaction.
