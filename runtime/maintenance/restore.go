@@ -32,6 +32,8 @@ const closeOpenWorkSQL = `
 	WHERE state IN ('running', 'awaiting_approval');
 	UPDATE approvals SET status = 'expired' WHERE status IN ('pending', 'approved') AND NOT used;
 	UPDATE agent_sessions SET revoked = true;
+	-- Migrating an older archive makes these, and no sync may go on without a preview.
+	DELETE FROM drive_pairings;
 	-- A reader's cursor may be past the backup's last message, and must not skip the next ones.
 	SELECT setval('message_ids', last_value + 1000000000) FROM message_ids;` + skipThePastSQL
 
