@@ -119,7 +119,8 @@ func (c serveCommand) serve(ctx context.Context, self string, sighup <-chan os.S
 				return
 			case <-ctx.Done():
 			case <-sighup:
-				if h.Lifecycle.PrepareRestart(ctx) {
+				// A held host has no work to wait for, and PrepareRestart would take it for busy.
+				if h.Held() && config.CheckProcess(ctx) == nil || h.Lifecycle.PrepareRestart(ctx) {
 					restart()
 				}
 			}
