@@ -22,7 +22,10 @@ func (api clientAPI) routes() []httpRoute {
 		jsonRoute("GET /admin/api/clients/:app_id", read, "Read a client", withName(api.store.Client)),
 		bodyRoute("PUT /admin/api/clients/:app_id", write, "Save a client's advanced settings", withNameAndInput(api.store.SaveClient)),
 		jsonRoute("DELETE /admin/api/clients/:app_id?revision", write, "Delete a client, and end its agent sessions", deletionAtRevision(api.store.DeleteClient)),
-		jsonRoute("POST /admin/api/clients/:app_id/rotate-token", write, "Replace a client's token", withName(api.store.RotateToken)),
+		jsonRoute("POST /admin/api/clients/:app_id/rotate-token?revision", write, "Replace a client's token; with a revision, only if the client still has it",
+			func(r *request) (route.IssuedClient, error) {
+				return api.store.RotateToken(r.ctx, r.caller, r.param("app_id"), r.query("revision"))
+			}),
 		jsonRoute("GET /admin/api/clients/:app_id/agent-setup", read, "Read a client's agent setup", withName(api.store.ClientSetup)),
 		jsonRoute("PUT /admin/api/clients/:app_id/agent-setup", write, "Save a client's agent setup, and nothing else", func(r *request) (route.Client, error) {
 			var e route.ClientSetupEdit

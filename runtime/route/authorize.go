@@ -187,12 +187,13 @@ func (s *Store) Approve(ctx context.Context, by access.Caller, id string, consen
 				return fault.Request("allowed_routes", "the agent did not ask for the route %q", key)
 			}
 		}
-		// A session that an operator authorized is deleted with their account. The admin token has no account.
+		// A session that an operator authorized ends with their password or account. The admin token has no account.
 		account := sql.NullString{String: by.Name, Valid: by.Kind == access.KindOperator && by.Name != access.Automation}
 		_, err := tx.ExecContext(ctx, `
 			WITH made AS (
-				INSERT INTO agent_sessions (client, operator, principal, routes, scopes, device_label, expires_at)
-				VALUES ($2, $3, $4, $5, $6, $7, now() + $9 * interval '1 second') RETURNING id, expires_at
+				INSERT INTO agent_sessions (client, operator, principal, routes, scopes, device_label, expires_at, routes_below, password_digest)
+				SELECT $2, $3::text, $4, $5, $6, $7, now() + $9 * interval '1 second', routes_below, `+passwordDigestSQL("$3::text")+`
+				FROM authorizations WHERE id = $1 RETURNING id, expires_at
 			)
 			UPDATE authorizations SET code_hash = $8, agent_session = made.id, expires_at = made.expires_at FROM made WHERE authorizations.id = $1`,
 			id, a.ClientAppID, account, postgres.AsJSON(consent.Principal), pq.Array(consent.AllowedRoutes), pq.Array(consent.Scopes),

@@ -102,7 +102,7 @@ func (s *Store) CreateClient(ctx context.Context, by access.Caller, n NewClient)
 	issued.Token, hash = access.NewToken("bhc")
 	err = s.change(ctx, func(tx *sqlx.Tx) error {
 		if err := tx.GetContext(ctx, &issued.Client, `
-			INSERT INTO clients (app_id, name, token_hash, revision, setup_revision) VALUES ($1, $2, $3, $4, $4)
+			INSERT INTO clients (app_id, name, token_hash, revision, setup_revision, journal_by_name) VALUES ($1, $2, $3, $4, $4, false)
 			ON CONFLICT (app_id) DO NOTHING RETURNING `+clientColumns, n.AppID, n.Name, hash, postgres.NewRevision()); err != nil {
 			return postgres.IfNoRows(err, fault.New(fault.Conflict, "already_exists", "a client with this id exists; configure that one, or choose another id").At("app_id"))
 		}
@@ -121,13 +121,14 @@ func (s *Store) changeClient(ctx context.Context, by access.Caller, appID string
 	})
 }
 
-// RotateToken replaces a client's token. No revision changes.
-func (s *Store) RotateToken(ctx context.Context, by access.Caller, appID string) (issued IssuedClient, err error) {
+// RotateToken replaces a client's token. If a revision is given, the client must still have it. No revision changes.
+func (s *Store) RotateToken(ctx context.Context, by access.Caller, appID, revision string) (issued IssuedClient, err error) {
 	var hash []byte
 	issued.Token, hash = access.NewToken("bhc")
 	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
-		if err := tx.GetContext(ctx, &issued.Client, `UPDATE clients SET token_hash = $2 WHERE app_id = $1 RETURNING `+clientColumns, appID, hash); err != nil {
-			return postgres.IfNoRows(err, errNoClient)
+		if err := tx.GetContext(ctx, &issued.Client, `
+			UPDATE clients SET token_hash = $2 WHERE app_id = $1 AND $3 IN ('', revision) RETURNING `+clientColumns, appID, hash, revision); err != nil {
+			return postgres.IfNoRows(err, errConflict)
 		}
 		return audit.Record(ctx, tx, by, "client.rotate_token", appID, nil)
 	})

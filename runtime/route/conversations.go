@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lib/pq"
+
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -28,7 +30,9 @@ func (s *Store) OpenConversation(ctx context.Context, owner int64, targets []Tar
 func (s *Store) ReplaceTargets(ctx context.Context, owner int64, id string, targets []Target) error {
 	var fixed bool
 	if err := s.db.GetContext(ctx, &fixed, `
-		UPDATE agent_conversations SET targets = CASE WHEN fixed THEN targets ELSE $3 END WHERE id = $1 AND agent_session = $2 RETURNING fixed`,
+		UPDATE agent_conversations SET targets = CASE WHEN fixed THEN targets ELSE $3 END,
+			routes_below = CASE WHEN fixed THEN routes_below ELSE nextval('route_ids') END
+		WHERE id = $1 AND agent_session = $2 RETURNING fixed`,
 		id, owner, postgres.AsJSON(targets)); err != nil {
 		return postgres.IfNoRows(err, errNoConversation)
 	} else if fixed {
@@ -42,15 +46,18 @@ func (s *Store) UseConversation(ctx context.Context, session int64, id string) (
 	var row struct {
 		Targets postgres.JSON[[]Target] `db:"targets"`
 		Fixed   bool                    `db:"fixed"`
+		// Newer lists the routes that were made after the targets were chosen.
+		Newer pq.StringArray `db:"newer"`
 	}
+	const columns = `targets, fixed, ARRAY(SELECT route_key FROM routes WHERE routes.id > routes_below) AS newer`
 	id = postgres.Text(id)
-	err = s.db.GetContext(ctx, &row, `SELECT targets, fixed FROM agent_conversations WHERE id = $1`, id)
+	err = s.db.GetContext(ctx, &row, `SELECT `+columns+` FROM agent_conversations WHERE id = $1`, id)
 	if err == nil && !row.Fixed && slices.ContainsFunc(row.Targets.V, func(t Target) bool { return t.Session == session }) {
-		err = s.db.GetContext(ctx, &row, `UPDATE agent_conversations SET fixed = true WHERE id = $1 RETURNING targets, fixed`, id)
+		err = s.db.GetContext(ctx, &row, `UPDATE agent_conversations SET fixed = true WHERE id = $1 RETURNING `+columns, id)
 	}
 	routes = []string{}
 	for _, target := range row.Targets.V {
-		if target.Session == session {
+		if target.Session == session && !slices.Contains(row.Newer, target.Route) {
 			routes = append(routes, target.Route)
 		}
 	}

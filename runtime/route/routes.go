@@ -37,6 +37,8 @@ type Setup struct {
 // Route is a business system's description, tools and rules.
 type Route struct {
 	Setup
+	// ID identifies the route for good. Its Key is a name, which a later route may have too.
+	ID int64 `db:"id" json:"-"`
 	// Audience lists the roles that may use the route. If it is empty, every role may.
 	Audience pq.StringArray `db:"audience" json:"audience"`
 }
@@ -52,7 +54,7 @@ func selectRoutes(ctx context.Context, q sqlx.QueryerContext, clauses string, ar
 		Direct  postgres.JSON[*AgentDirect] `db:"agent_direct"`
 	}
 	err := sqlx.SelectContext(ctx, q, &rows, `
-		SELECT route_key, name, enabled, permission, revision, audience, agent_client, tool_sources, agent_direct FROM routes `+clauses, args...)
+		SELECT id, route_key, name, enabled, permission, revision, audience, agent_client, tool_sources, agent_direct FROM routes `+clauses, args...)
 	routes := make([]Route, len(rows))
 	for i, row := range rows {
 		routes[i] = row.Route

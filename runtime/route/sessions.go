@@ -28,7 +28,7 @@ type AgentSession struct {
 	Routes      pq.StringArray    `db:"routes" json:"routes"`
 	Scopes      pq.StringArray    `db:"scopes" json:"scopes"`
 	DeviceLabel string            `db:"device_label" json:"device_label"`
-	// Active is false once it has expired or been revoked.
+	// Active is false once it has expired or been revoked, or its operator's password has changed.
 	Active    bool      `db:"active" json:"active"`
 	CreatedAt time.Time `db:"created_at" json:"created_at"`
 	ExpiresAt time.Time `db:"expires_at" json:"expires_at"`
@@ -36,7 +36,21 @@ type AgentSession struct {
 	// These are the client's current settings.
 	ClientEnabled bool           `db:"enabled" json:"-"`
 	ClientRoutes  pq.StringArray `db:"allowed_routes" json:"-"`
+	ClientKey     int64          `db:"client_key" json:"-"`
+	// ClientByName is true if the journal knows the client by its name alone.
+	ClientByName bool `db:"client_by_name" json:"-"`
+	// These are set if an operator authorized the session. The role is the one that they have now, as in Principal.
+	OperatorKey  int64       `db:"operator_key" json:"-"`
+	OperatorRole access.Role `db:"operator_role" json:"-"`
 }
+
+// passwordDigestSQL is an SQL expression that changes whenever the password of the named operator is set.
+func passwordDigestSQL(name string) string {
+	return `(SELECT sha256(convert_to(password_hash, 'UTF8')) FROM operators WHERE operators.name = ` + name + `)`
+}
+
+// activeSQL is an SQL condition on the table agent_sessions.
+var activeSQL = `(NOT revoked AND expires_at > now() AND (operator IS NULL OR coalesce(password_digest = ` + passwordDigestSQL("operator") + `, false)))`
 
 func (s *Store) selectSessions(ctx context.Context, clauses string, args ...any) ([]AgentSession, error) {
 	var rows []struct {
@@ -44,12 +58,17 @@ func (s *Store) selectSessions(ctx context.Context, clauses string, args ...any)
 		Stored postgres.JSON[catalog.Principal] `db:"principal"`
 	}
 	err := s.db.SelectContext(ctx, &rows, `
-		SELECT id, client, principal, routes, scopes, device_label, NOT revoked AND expires_at > now() AS active, created_at, expires_at, enabled, allowed_routes
-		FROM agent_sessions JOIN clients ON app_id = client `+clauses, args...)
+		SELECT id, client, principal, `+sameRoutesSQL("agent_sessions.routes")+` AS routes, scopes, device_label, `+activeSQL+` AS active,
+			agent_sessions.created_at, expires_at, enabled, allowed_routes, c.key AS client_key, c.journal_by_name AS client_by_name,
+			coalesce(o.key, 0) AS operator_key, coalesce(o.role, '') AS operator_role
+		FROM agent_sessions JOIN clients c ON app_id = client LEFT JOIN operators o ON o.name = operator `+clauses, args...)
 	sessions := make([]AgentSession, len(rows))
 	for i, row := range rows {
 		sessions[i] = row.AgentSession
 		sessions[i].Principal = row.Stored.V
+		if row.OperatorKey != 0 {
+			sessions[i].Principal.Roles = []string{string(row.OperatorRole)}
+		}
 	}
 	return sessions, err
 }
@@ -60,7 +79,7 @@ var (
 )
 
 func (s *Store) activeSession(ctx context.Context, condition string, arg any) (AgentSession, error) {
-	sessions, err := s.selectSessions(ctx, `WHERE NOT revoked AND expires_at > now() AND `+condition, arg)
+	sessions, err := s.selectSessions(ctx, `WHERE `+activeSQL+` AND `+condition, arg)
 	return postgres.First(sessions, err, errInvalidToken)
 }
 
@@ -185,9 +204,9 @@ func issueTokens(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error
 	if err := tx.GetContext(ctx, &session, `
 		UPDATE agent_sessions SET access_hash = $2, access_expires_at = now() + $3 * interval '1 second',
 			refresh_hash = $4, expires_at = now() + $5 * interval '1 second'
-		WHERE id = $1 AND NOT revoked AND expires_at > now() RETURNING id`,
+		WHERE id = $1 AND `+activeSQL+` RETURNING id`,
 		session, accessHash, accessTokenLifetime.Seconds(), refreshHash, refreshTokenLifetime.Seconds()); err != nil {
-		return Tokens{}, postgres.IfNoRows(err, invalidGrant("the agent session has expired or was revoked"))
+		return Tokens{}, postgres.IfNoRows(err, invalidGrant("the agent session has expired or was revoked, or its operator's password was changed"))
 	}
 	return Tokens{accessToken, refreshToken, "Bearer", int(accessTokenLifetime.Seconds())}, nil
 }

@@ -75,6 +75,12 @@ func ScopeCovered(list []string, scope string) bool {
 	})
 }
 
+// sameRoutesSQL is an SQL expression for a row's list of route names, without those that a route made after the
+// row has taken. The row's column routes_below tells which those are.
+func sameRoutesSQL(column string) string {
+	return `ARRAY(SELECT listed FROM unnest(` + column + `) listed WHERE NOT EXISTS (SELECT FROM routes WHERE route_key = listed AND routes.id > routes_below))`
+}
+
 // lockReferences prevents a route or provider from being deleted while a record that refers to it is being saved.
 func lockReferences(ctx context.Context, tx *sqlx.Tx) error {
 	return postgres.Lock(ctx, tx, "route references")

@@ -25,7 +25,8 @@ const editor = new RecordEditor(form, {
 async function rotate() {
   const text = ["The current token stops working at once, so nobody can log in until the application has the new one. Devices stay logged in."];
   const question = { title: "Rotate the client token?", text, verb: "Rotate", danger: true };
-  if (await confirmThen(question, async () => showToken(await api("POST /admin/api/clients/{app_id}/rotate-token", { app_id: id })))) find("#issued").focus();
+  const replace = async () => showToken(await api("POST /admin/api/clients/{app_id}/rotate-token", { app_id: id, revision: editor.saved?.revision }));
+  if (await confirmThen(question, replace)) find("#issued").focus();
 }
 
 function remove() {
