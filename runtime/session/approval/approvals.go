@@ -1,9 +1,10 @@
 // Package approval stores people's decisions about tool calls.
 //
 // An approval covers one call with its exact arguments. Create makes it pending, Decide approves or denies it
-// once, and Consume spends it once. One that has not been spent expires when its time is up, or when the run that
-// waits for it ends. Every query works that out through currentStatus, so no background job has to. The gate, and
-// not this package, checks who may decide. approvers.go tracks whether anyone who could decide has the panel open.
+// once, and Consume spends it once. Until then Withdraw can end it, and it expires when its time is up, or when the
+// run that waits for it ends. Every query works that out through currentStatus, so no background job has to. The
+// gate, and not this package, checks who may decide. list.go says what an operator is shown, and approvers.go
+// tracks whether anyone who could decide has the panel open.
 package approval
 
 import (
@@ -11,21 +12,22 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
-	"github.com/bulkhead-host/bulkhead/runtime/page"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// Topic is notified with an approval's id when it is created, decided or withdrawn.
+// Topic is notified with an approval's id when it is created, decided, withdrawn or spent.
 const Topic = "approvals"
 
 // How long an approval is valid: one that a run waits for, and a queued one.
@@ -50,9 +52,11 @@ const (
 	Approved Status = "approved"
 	Denied   Status = "denied"
 	Expired  Status = "expired"
+	// Withdrawn means that it was taken back, or that what its card showed stopped being true.
+	Withdrawn Status = "withdrawn"
 )
 
-// Card is what a person is shown. It holds no secret.
+// Card is what a person is shown. Masked removes the saved secrets from it.
 type Card struct {
 	Arguments json.RawMessage `json:"arguments"`
 	// Notes say in plain words what the call would do.
@@ -74,22 +78,36 @@ type Approval struct {
 	AskedBy   string       `db:"asked_by" json:"asked_by"`
 	Tool      string       `db:"tool" json:"tool"`
 	Card      `db:"-"`
+	// Withheld is true if the card is empty because the caller may not see it.
+	Withheld bool `db:"-" json:"withheld"`
 	// Handle is the short code that identifies the approval in a chat. It is empty unless the chat was asked.
 	Handle    string    `db:"handle" json:"-"`
 	Status    Status    `db:"status" json:"status"`
 	DecidedBy string    `db:"decided_by" json:"decided_by"`
 	CreatedAt time.Time `db:"created_at" json:"created_at"`
 	ExpiresAt time.Time `db:"expires_at" json:"expires_at"`
+	// Reason says why it was withdrawn.
+	Reason string `db:"withdrawn" json:"reason"`
+	// Used is true once the call has run, or begun to.
+	Used bool `db:"used" json:"used"`
+	// InWebRoot is true if the approval belongs to an operator's own chat.
+	InWebRoot bool `db:"in_web_root" json:"-"`
 }
+
+// Open reports whether the call may still run.
+func (a Approval) Open() bool { return a.Status == Pending || a.Status == Approved && !a.Used }
 
 // Store is safe for concurrent use.
 type Store struct {
-	db    *postgres.DB
-	vault *vault.Vault
+	db      *postgres.DB
+	vault   *vault.Vault
+	catalog *catalog.Catalog
 }
 
-// NewStore returns a store that seals cards with the vault.
-func NewStore(db *postgres.DB, v *vault.Vault) *Store { return &Store{db: db, vault: v} }
+// NewStore returns a store that seals cards with the vault, and masks the catalog's secrets on them.
+func NewStore(db *postgres.DB, v *vault.Vault, c *catalog.Catalog) *Store {
+	return &Store{db: db, vault: v, catalog: c}
+}
 
 // NewHandle returns eight random letters and digits. At least one is a digit, so that no word is mistaken for a handle.
 func NewHandle() string {
@@ -128,7 +146,7 @@ func (s *Store) Create(ctx context.Context, tx *sqlx.Tx, a *Approval) error {
 
 // currentStatus is an SQL expression for an approval's effective status. An unused approval is expired once its
 // time is up or the run that waits for it has ended, whatever its row says.
-const currentStatus = `CASE WHEN status IN ('pending', 'approved') AND NOT used AND (expires_at <= now()
+const currentStatus = `CASE WHEN withdrawn <> '' THEN 'withdrawn' WHEN status IN ('pending', 'approved') AND NOT used AND (expires_at <= now()
 	OR NOT queued AND run NOT IN ` + session.RunningSQL + `) THEN 'expired' ELSE status END`
 
 func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Approval, error) {
@@ -138,7 +156,8 @@ func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT id, seq, kind, queued, authority, coalesce(chat, '') AS chat, session, run, asked_by, tool, card, handle,
-			`+currentStatus+` AS status, decided_by, created_at, expires_at
+			`+currentStatus+` AS status, decided_by, created_at, expires_at, withdrawn, used,
+			EXISTS (SELECT FROM chats c WHERE c.id = chat AND c.operator <> '') AS in_web_root
 		FROM approvals `+rest, args...); err != nil {
 		return nil, err
 	}
@@ -156,7 +175,7 @@ func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest
 	return list, nil
 }
 
-// Get returns an approval, with no access check.
+// Get returns an approval, with no access check and no masking.
 func (s *Store) Get(ctx context.Context, q sqlx.QueryerContext, id string) (Approval, error) {
 	list, err := s.selectApprovals(ctx, q, `WHERE id = $1`, id)
 	return postgres.First(list, err, fault.NoSuch("approval"))
@@ -166,40 +185,6 @@ func (s *Store) Get(ctx context.Context, q sqlx.QueryerContext, id string) (Appr
 func (s *Store) ByHandle(ctx context.Context, q sqlx.QueryerContext, chat, handle string) (Approval, error) {
 	list, err := s.selectApprovals(ctx, q, `WHERE chat = $1 AND handle = $2 AND handle <> '' ORDER BY seq DESC LIMIT 1`, chat, postgres.Text(strings.ToUpper(handle)))
 	return postgres.First(list, err, fault.NoSuch("approval"))
-}
-
-// List is a page of approvals, newest first.
-type List struct {
-	Approvals []Approval `json:"approvals"`
-	Next      string     `json:"next"`
-}
-
-// Decided, in a Filter, matches every status but Pending.
-const Decided Status = "decided"
-
-// Filter selects approvals. An empty field matches all.
-type Filter struct {
-	Status    Status
-	SessionID string
-}
-
-// List returns a page of the approvals that the caller may see. An admin with an unlimited scope who asks for
-// pending approvals also sees those of other operators' web roots.
-func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Request) (list List, err error) {
-	before, err := r.Descending()
-	if err != nil {
-		return list, err
-	}
-	seesAll := by.IsAdmin() && f.Status == Pending && by.Scope.Connections.Contains("*") && by.Scope.Routes.Contains("*")
-	list.Approvals, err = s.selectApprovals(ctx, s.db, `
-		WHERE seq < $1 AND ($2 <> 'pending' OR status = 'pending') AND $3 IN ('', session)
-			AND ($2 IN ('', `+currentStatus+`) OR $2 = 'decided' AND `+currentStatus+` <> 'pending')
-			AND concat_ws(' ', tool, asked_by) ILIKE $6
-			AND ($4 OR chat IS NULL AND '*' = ANY($9) OR `+session.ChatVisibleSQL("chat", 7)+`)
-		ORDER BY seq DESC LIMIT $5`, before, f.Status, f.SessionID, seesAll, r.Limit+1, r.Pattern(),
-		by.OperatorName(), by.Scope.Connections, by.Scope.Routes)
-	list.Approvals, list.Next = page.Cut(r, list.Approvals, func(a Approval) int64 { return a.Seq })
-	return list, err
 }
 
 // ErrDecided is returned for a decision on an approval that is already decided or has expired.
@@ -225,14 +210,50 @@ func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, all
 
 // Consume spends an approval. It reports false unless the approval is approved, unspent and unexpired.
 func Consume(ctx context.Context, tx *sqlx.Tx, id string) (spent bool, err error) {
-	return postgres.Changed(tx.ExecContext(ctx, `UPDATE approvals SET used = true WHERE id = $1 AND NOT used AND `+currentStatus+` = 'approved'`, id))
+	spent, err = postgres.Changed(tx.ExecContext(ctx, `UPDATE approvals SET used = true WHERE id = $1 AND NOT used AND `+currentStatus+` = 'approved'`, id))
+	if err != nil || !spent {
+		return false, err
+	}
+	return true, postgres.Notify(ctx, tx, Topic, id)
 }
 
-// Wait returns an approval once it is decided or has expired. If ctx ends first, Wait withdraws the approval.
+// Withdraw ends an open approval for good, and audits that. It reports false if the approval is not open. It updates
+// the same row as Consume, so exactly one of the two succeeds. The reason is shown to all who can list the approval.
+func Withdraw(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, reason string) (withdrawn bool, err error) {
+	withdrawn, err = postgres.Changed(tx.ExecContext(ctx, `
+		UPDATE approvals SET status = 'expired', withdrawn = $2 WHERE id = $1 AND NOT used AND `+currentStatus+` IN ('pending', 'approved')`,
+		a.ID, postgres.Text(reason)))
+	if err != nil || !withdrawn {
+		return false, err
+	}
+	a.Status, a.Reason = Withdrawn, reason
+	if err := audit.Record(ctx, tx, by, "approval.withdraw", a.Tool, audit.Detail{"approval": a.ID, "reason": reason}); err != nil {
+		return false, err
+	}
+	return true, postgres.Notify(ctx, tx, Topic, a.ID)
+}
+
+// WakeSession queues a run that resumes the call, if a run deferred it. It is called when the approval's status has changed.
+func WakeSession(ctx context.Context, tx *sqlx.Tx, sessions *session.Store, a Approval) error {
+	if !a.Queued || a.RunID == "" {
+		return nil
+	}
+	run, err := sessions.Run(ctx, tx, a.RunID)
+	if err != nil {
+		return err
+	}
+	_, err = sessions.Enqueue(ctx, tx, session.RunRequest{
+		SessionID: a.SessionID, Origin: session.Background, Author: run.Author,
+		Input: fmt.Sprintf("The call of %q with the approval id %s was %s. Call resume with its invocation id, and tell the person how it went.", a.Tool, a.ID, a.Status),
+	})
+	return err
+}
+
+// Wait returns an approval once it is decided or has expired. If ctx ends first, Wait expires the approval.
 func (s *Store) Wait(ctx context.Context, id string) (a Approval, err error) {
 	changed, cancel := s.db.Watch(Topic, id)
 	defer cancel()
-	defer s.withdraw(context.WithoutCancel(ctx), id)
+	defer s.expire(context.WithoutCancel(ctx), id)
 	for deadline := time.After(runLifetime); ; {
 		// Keep waiting while the database is unavailable.
 		if a, err = s.Get(ctx, s.db, id); err == nil && a.Status != Pending || err != nil && !postgres.Unavailable(err) {
@@ -247,9 +268,9 @@ func (s *Store) Wait(ctx context.Context, id string) (a Approval, err error) {
 	}
 }
 
-// withdraw marks a pending approval as expired, so that its run can request another. If this fails, the approval
+// expire marks a pending approval as expired, so that its run can request another. If this fails, the approval
 // still expires when its time is up.
-func (s *Store) withdraw(ctx context.Context, id string) {
+func (s *Store) expire(ctx context.Context, id string) {
 	if s.db.GetContext(ctx, &id, `UPDATE approvals SET status = 'expired' WHERE id = $1 AND status = 'pending' RETURNING id`, id) == nil {
 		_ = postgres.Notify(ctx, s.db, Topic, id)
 	}

@@ -38,7 +38,7 @@ var (
 // setup returns a fixture, and a running run in a chat of the connection "bot".
 func setup(t *testing.T) (fixture, *session.Run) {
 	f := sessiontest.New(t)
-	return fixture{f, approval.NewStore(f.DB, f.Vault)}, f.Running(f.Session(f.Connection("bot"), "a").ID, "hello")
+	return fixture{f, approval.NewStore(f.DB, f.Vault, f.Catalog)}, f.Running(f.Session(f.Connection("bot"), "a").ID, "hello")
 }
 
 func (f fixture) create(run *session.Run, queued bool) (a approval.Approval, err error) {
@@ -206,7 +206,7 @@ func TestACallerListsOnlyTheirOwnApprovals(t *testing.T) {
 	}{
 		{"the root's owner", eda, "bot other root agent", "bot other root agent"},
 		{"another editor", access.Operator("ed", access.Editor), "bot other agent", "bot other agent"},
-		{"an admin", ada, "bot other root agent", "bot other agent"},
+		{"an admin", ada, "bot other agent", "bot other agent"},
 		{"an admin's narrowed token", ada.Narrow(access.Editor.Permissions()), "bot other agent", "bot other agent"},
 		{"an editor limited to bot", sessiontest.Limited(access.Operator("ed", access.Editor), "bot"), "bot", "bot"},
 		{"an admin limited to bot", sessiontest.Limited(ada, "bot"), "bot", "bot"},
@@ -243,7 +243,7 @@ func TestOnlyASubscriberWhoCouldDecideIsAnApprover(t *testing.T) {
 		session string
 		want    [4]bool
 	}{
-		{ada, "", [4]bool{true, true, true, true}},
+		{ada, "", [4]bool{true, true, false, false}},
 		{ada, inChat.SessionID, [4]bool{true, true, false, false}},
 		{eda, "", [4]bool{true, false, true, true}},
 		{access.Operator("ed", access.Editor), "", [4]bool{true, false, false, false}},

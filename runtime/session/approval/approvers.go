@@ -52,12 +52,11 @@ func (s *Store) Subscribe(ctx context.Context, by access.Caller, session string)
 	}, nil
 }
 
-// HasApprover reports whether an operator who could decide a run's approval is subscribed. An admin always could,
-// and so could a web root's own operator. Any other operator could decide only a tool call in a chat on a
-// platform.
+// HasApprover reports whether an operator who could decide a run's approval is subscribed. In a web root that is
+// only its own operator. In a conversation it is an admin, or for a tool call any approver.
 func HasApprover(ctx context.Context, q sqlx.QueryerContext, run *session.Run, kind Kind) (found bool, err error) {
 	err = sqlx.GetContext(ctx, q, &found, `
-		SELECT EXISTS (SELECT FROM subscribers WHERE expires_at > now() AND session IN ('', $1) AND (admin OR operator = $2 OR $2 = '' AND $3))`,
+		SELECT EXISTS (SELECT FROM subscribers WHERE expires_at > now() AND session IN ('', $1) AND (operator = $2 OR $2 = '' AND (admin OR $3)))`,
 		run.SessionID, run.Operator, kind == Tool)
 	return found, err
 }

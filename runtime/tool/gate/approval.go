@@ -7,15 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
@@ -28,8 +27,11 @@ var errNoApprover = fault.New(fault.Forbidden, "approval_denied",
 	"this needs a person's approval, and there is nobody to ask: no operator has the panel open, and it cannot be asked in this chat")
 
 func notApproved(a approval.Approval) error {
-	if a.Status == approval.Denied {
+	switch a.Status {
+	case approval.Denied:
 		return fault.New(fault.Forbidden, "approval_denied", "a person denied this call; do not try it again unless they ask")
+	case approval.Withdrawn:
+		return fault.New(fault.Forbidden, "approval_denied", "a person took the approval back; do not try it again unless they ask")
 	}
 	return fault.New(fault.Forbidden, "approval_denied", "nobody approved this call in time")
 }
@@ -70,6 +72,15 @@ func (g *Gate) createApproval(ctx context.Context, agent Agent, plan Plan) (a ap
 	if a.Arguments, err = indentedJSON(plan.Shown); err != nil {
 		return a, err
 	}
+	secrets, err := g.config.Catalog.Guard(ctx)
+	if err != nil {
+		return a, err
+	}
+	prompt, err := a.Masked(secrets)
+	if err != nil {
+		return a, err
+	}
+	a.Notes = slices.Concat(a.Notes, request.PanelNotes)
 	err = g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if run != nil {
 			if err := g.findApprover(ctx, tx, run, &a); err != nil {
@@ -87,7 +98,7 @@ func (g *Gate) createApproval(ctx context.Context, agent Agent, plan Plan) (a ap
 		if a.Handle == "" {
 			return nil
 		}
-		_, err := g.config.Sessions.Send(ctx, tx, run, messages.SendRequest{Author: session.ByHost, Prompt: a.Handle, Send: messages.Send{Text: promptText(a)}})
+		_, err := g.config.Sessions.Send(ctx, tx, run, messages.SendRequest{Author: session.ByHost, Prompt: a.Handle, Send: messages.Send{Text: promptText(a, prompt)}})
 		return err
 	})
 	return a, err
@@ -100,9 +111,9 @@ func (g *Gate) findApprover(ctx context.Context, tx *sqlx.Tx, run *session.Run, 
 	if err := session.LockRun(ctx, tx, run.ID); err != nil {
 		return err
 	}
-	if allowed, err := g.chatMayDecide(ctx, tx, run.Owner, a.Kind); err != nil {
+	if allowed, err := g.mayPrompt(ctx, tx, run, *a); err != nil {
 		return err
-	} else if allowed && len(a.Arguments) <= maxPrompt {
+	} else if allowed {
 		a.Handle = approval.NewHandle()
 		return nil
 	}
@@ -111,6 +122,43 @@ func (g *Gate) findApprover(ctx context.Context, tx *sqlx.Tx, run *session.Run, 
 		return errNoApprover
 	}
 	return err
+}
+
+// mayPrompt reports whether an approval's card may be posted to the run's conversation.
+func (g *Gate) mayPrompt(ctx context.Context, tx *sqlx.Tx, run *session.Run, a approval.Approval) (bool, error) {
+	if run.Aside() || len(a.Arguments) > maxPrompt {
+		return false, nil
+	}
+	allowed, err := g.chatMayDecide(ctx, tx, run.Owner, a.Kind)
+	if err != nil || !allowed || run.Author.Private {
+		return allowed, err
+	}
+	// Everyone in a group reads the prompt, so it must not repeat what a business system told one of them.
+	if run.Origin == session.Channel && onlyQuotes(a.Arguments, run.Input) || onlyQuotes(a.Arguments, "") {
+		return true, nil
+	}
+	private, err := g.config.HasPrivateResults(ctx, tx, run)
+	return !private, err
+}
+
+// onlyQuotes reports whether every string and number among the arguments' values occurs in the message.
+func onlyQuotes(arguments json.RawMessage, message string) bool {
+	var quoted func(value any) bool
+	quoted = func(value any) bool {
+		switch value := value.(type) {
+		case map[string]any:
+			return quoted(slices.Collect(maps.Values(value)))
+		case []any:
+			return !slices.ContainsFunc(value, func(item any) bool { return !quoted(item) })
+		case string, json.Number:
+			return strings.Contains(message, fmt.Sprint(value))
+		}
+		return true
+	}
+	var decoded any
+	decoder := json.NewDecoder(bytes.NewReader(arguments))
+	decoder.UseNumber()
+	return decoder.Decode(&decoded) == nil && quoted(decoded)
 }
 
 // chatMayDecide reports whether the connection's current settings allow this kind of approval in the owner's chat.
@@ -143,9 +191,9 @@ func indentedJSON(value any) (json.RawMessage, error) {
 }
 
 // promptText puts the agent's text in an indented Markdown block, which unlike a fenced one no content can end.
-func promptText(a approval.Approval) string {
+func promptText(a approval.Approval, card approval.Card) string {
 	who := map[session.Rank]string{session.Manager: " by a manager", session.Admin: " by an admin"}[a.Authority]
-	block := strings.Join(slices.Concat([]string{a.Tool}, a.Notes, []string{string(a.Arguments)}), "\n")
+	block := strings.Join(slices.Concat([]string{a.Tool}, card.Notes, []string{string(card.Arguments)}), "\n")
 	return fmt.Sprintf("**Approval needed%s:**\n\n    %s", who, strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(block))
 }
 
@@ -154,81 +202,4 @@ func sameCard(a approval.Approval, plan Plan) bool {
 	approved, err := json.Marshal(a.Arguments)
 	current, _ := json.Marshal(plan.Shown) // A value that fails to encode matches no card.
 	return err == nil && bytes.Equal(approved, current) && slices.Equal(a.Notes, plan.Approval.Notes)
-}
-
-// Decide records an operator's decision. The approval must be in the operator's scope and,
-// unless they are an admin, not in another operator's web root. For a control they also need its rank.
-func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bool) (a approval.Approval, err error) {
-	err = g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if a, err = g.config.Approvals.Get(ctx, tx, id); err != nil {
-			return err
-		}
-		if a.ChatID == "" {
-			// A local agent's approval names no route, so deciding it requires access to every route.
-			if err := by.Scope.Routes.Require("*"); err != nil {
-				return err
-			}
-		} else {
-			chat, err := session.GetChat(ctx, tx, a.ChatID)
-			if err != nil {
-				return err
-			}
-			if chat.Operator != "" && chat.Operator != by.OperatorName() && !by.IsAdmin() {
-				return fault.New(fault.Forbidden, "forbidden", "this is for %s or an admin to decide", chat.Operator)
-			}
-			if err := by.Scope.Connections.Require(chat.Connection); err != nil && chat.OnPlatform() {
-				return err
-			}
-			if a.Kind == approval.Control {
-				if err := g.requireRank(ctx, tx, chat, session.OperatorAuthor(by), a); err != nil {
-					return err
-				}
-			}
-		}
-		return g.recordDecision(ctx, tx, &a, by, allow)
-	})
-	return a, err
-}
-
-// DecideInChat records a sender's answer to a prompt. If the answer does not count, the fault says why.
-func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat session.Chat, sender session.Author, answer abi.Approval) error {
-	a, err := g.config.Approvals.ByHandle(ctx, tx, chat.ChatID, answer.Handle)
-	if fault.Code(err) != "" || err == nil && a.Status != approval.Pending {
-		return approval.ErrDecided
-	} else if err != nil {
-		return err
-	}
-	if allowed, err := g.chatMayDecide(ctx, tx, chat.Owner, a.Kind); err != nil {
-		return err
-	} else if !allowed {
-		return fault.New(fault.Forbidden, "forbidden", "this can now be decided only in the panel")
-	}
-	if err := g.requireRank(ctx, tx, chat, sender, a); err != nil {
-		return err
-	}
-	return g.recordDecision(ctx, tx, &a, sender.Caller(chat.Owner), answer.Allow)
-}
-
-func (g *Gate) requireRank(ctx context.Context, tx *sqlx.Tx, chat session.Chat, person session.Author, a approval.Approval) error {
-	rank, err := g.config.Sessions.RankOf(ctx, tx, chat, person)
-	if err == nil && !rank.AtLeast(a.Authority) {
-		return fault.New(fault.Forbidden, "forbidden", "only this conversation's %s can decide this, so it is still open", a.Authority)
-	}
-	return err
-}
-
-// recordDecision stores the decision. If a run deferred the call, it queues a new run to resume it.
-func (g *Gate) recordDecision(ctx context.Context, tx *sqlx.Tx, a *approval.Approval, by access.Caller, allow bool) error {
-	if err := approval.Decide(ctx, tx, a, by, allow); err != nil || !a.Queued || a.RunID == "" {
-		return err
-	}
-	run, err := g.config.Sessions.Run(ctx, tx, a.RunID)
-	if err != nil {
-		return err
-	}
-	_, err = g.config.Sessions.Enqueue(ctx, tx, session.RunRequest{
-		SessionID: a.SessionID, Origin: session.Background, Author: run.Author,
-		Input: fmt.Sprintf("The call of %q with the approval id %s was %s. Call resume with its invocation id, and tell the person how it went.", a.Tool, a.ID, a.Status),
-	})
-	return err
 }

@@ -89,6 +89,7 @@ func TestACallThatNobodyCouldApproveIsRefusedAtOnce(t *testing.T) {
 	wantRefused(inChat, "tool", "")
 	wantRefused(inPanel, "tool", "")
 	f.openPanel(otherEditor)
+	f.openPanel(admin)
 	wantRefused(inPanel, "tool", "")
 	f.wantColumn(`SELECT id FROM approvals UNION ALL SELECT text FROM outbox`)
 	s.wantRuns(t, 0)
@@ -248,6 +249,7 @@ func TestWhoMayDecideInThePanel(t *testing.T) {
 	var saved string
 	f := newFixture(t, append(askingTools(&s), s.tool(gate.Tool{Name: "later", Local: true}, deferApproval(&saved)))...)
 	f.openPanel(admin)
+	f.openPanel(editor)
 	scoped := func(by access.Caller, connections, routes string) access.Caller {
 		by.Scope = access.Scope{Connections: access.Names{connections}, Routes: access.Names{routes}}
 		return by
@@ -264,8 +266,8 @@ func TestWhoMayDecideInThePanel(t *testing.T) {
 		{"a tool in a chat", inChat, "managers_tool", []access.Caller{{}, scoped(editor, "other", "*"), scoped(admin, "other", "*")}, scoped(editor, "bot", "none")},
 		{"a control in a chat", inChat, "control", []access.Caller{{}, editor, narrowedAdmin, scoped(admin, "other", "*")}, admin},
 		{"an operator's own web root", inPanel, "tool", []access.Caller{{}, otherEditor, access.Sender("bot", "eda")}, scoped(editor, "none", "none")},
-		{"another operator's web root", inPanel, "tool", []access.Caller{narrowedAdmin}, admin},
-		{"a control in a web root", inPanel, "control", []access.Caller{editor}, admin},
+		{"another operator's web root", inPanel, "tool", []access.Caller{narrowedAdmin, admin}, editor},
+		{"a control in a web root", f.webRun(admin), "control", []access.Caller{editor, narrowedAdmin}, admin},
 		{"a local agent's call", localAgent, "later", []access.Caller{{}, scoped(admin, "*", "orders")}, scoped(editor, "none", "*")},
 	} {
 		waiting := f.begin(test.agent, test.tool, "")

@@ -8,7 +8,8 @@
 // only after it has committed.
 //
 // Start at Gate.Call. tool.go has the types that a tool is defined with, and
-// approval.go says who is asked for an approval and who may decide it.
+// approval.go says who is asked for an approval. decide.go says who may decide
+// it or take it back, and audit.go what the audit log keeps of a call.
 package gate
 
 import (
@@ -26,18 +27,15 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
-const (
-	// MaxArguments limits a call's arguments, in bytes of JSON.
-	MaxArguments = 1 << 20
-	// maxAudited is how much of the arguments the audit log keeps.
-	maxAudited = 2000
-)
+// MaxArguments limits a call's arguments, in bytes of JSON.
+const MaxArguments = 1 << 20
 
 // Config holds a Gate's dependencies.
 type Config struct {
@@ -47,6 +45,10 @@ type Config struct {
 	Catalog   *catalog.Catalog
 	Registry  *registry.Registry
 	Log       *slog.Logger
+	// Review withdraws a deferred approval if what its card showed has stopped being true.
+	Review func(ctx context.Context, approvalID string) error
+	// HasPrivateResults reports whether a run may know data that the rest of its chat was not shown.
+	HasPrivateResults func(context.Context, sqlx.QueryerContext, *session.Run) (bool, error)
 }
 
 // Gate runs tool calls. It is safe for concurrent use.
@@ -112,18 +114,40 @@ func (g *Gate) callOnce(ctx context.Context, agent Agent, name string, arguments
 		case decision.Status != approval.Approved:
 			return nil, notApproved(decision)
 		}
-		// Ranks, rules and the call's effect may have changed while the approval was pending.
-		// A deferred call did not wait: its tool matches it to its approval by the saved arguments.
-		if plan, err = g.plan(ctx, agent, name, arguments); err != nil {
+		if plan, err = g.planApproved(ctx, agent, name, arguments, decision); err != nil {
 			return nil, err
-		} else if plan.Approval != nil && plan.Approval.Deferred == nil && !sameCard(decision, plan) {
-			return nil, fault.New(fault.Conflict, "approval_outdated", "what this call would do has changed since it was approved; ask again")
 		}
 	}
-	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, agent, plan, decision) }); err != nil {
+	audited, err := g.auditedArguments(ctx, agent, plan)
+	if err != nil {
+		return nil, err
+	}
+	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, agent, plan, decision, audited) }); err != nil {
 		return nil, err
 	}
 	return plan.Do(ctx)
+}
+
+// planApproved plans a call again, since ranks, rules and the call's effect may have changed while its approval was pending.
+func (g *Gate) planApproved(ctx context.Context, agent Agent, name string, arguments json.RawMessage, decision approval.Approval) (Plan, error) {
+	plan, err := g.plan(ctx, agent, name, arguments)
+	if err == nil && plan.Approval != nil {
+		// A deferred call's own tool checks it against its card.
+		if deferred := plan.Approval.Deferred; deferred != nil && deferred.ApprovalID != decision.ID {
+			return Plan{}, ErrSuperseded
+		} else if deferred == nil && !sameCard(decision, plan) {
+			err = fault.New(fault.Conflict, "approval_outdated", "what this call would do has changed since it was approved; ask again")
+		}
+	}
+	if fault.Code(err) == "" || decision.Queued {
+		return plan, err
+	}
+	// The fault's message may quote an argument, so only its code becomes the reason.
+	reason := fmt.Sprintf("what the call would do, or who may make it, changed before it ran (%s)", fault.Code(err))
+	return Plan{}, cmp.Or(g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		_, err := approval.Withdraw(ctx, tx, &decision, access.Host, reason)
+		return err
+	}), err)
 }
 
 // plan checks that the agent may use the tool now, and asks the tool for its plan.
@@ -152,8 +176,8 @@ func (g *Gate) plan(ctx context.Context, agent Agent, name string, arguments jso
 }
 
 // commit spends the approval, makes the plan's own writes and records the call, all in one transaction.
-func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision approval.Approval) error {
-	detail := audit.Detail{"arguments": auditedArguments(plan)}
+func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision approval.Approval, audited any) error {
+	detail := audit.Detail{"arguments": audited}
 	if agent.Run != nil {
 		if err := session.LockRun(ctx, tx, agent.Run.ID); err != nil {
 			return err
@@ -167,7 +191,7 @@ func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision a
 		case !spent && plan.Approval.Deferred != nil:
 			return ErrSuperseded
 		case !spent:
-			return notApproved(approval.Approval{Status: approval.Expired})
+			return fault.New(fault.Forbidden, "approval_denied", "the approval expired or was taken back before the call ran")
 		}
 		detail["approval"], detail["approved_by"] = decision.ID, decision.DecidedBy
 	}
@@ -177,16 +201,6 @@ func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision a
 		}
 	}
 	return audit.Record(ctx, tx, agent.Caller(), "tool.call", plan.Name, detail)
-}
-
-func auditedArguments(plan Plan) any {
-	if plan.Audited != nil {
-		return plan.Audited
-	}
-	if encoded, _ := json.Marshal(plan.Shown); len(encoded) > maxAudited {
-		return fmt.Sprintf("%.*s… (%d bytes)", maxAudited, encoded, len(encoded))
-	}
-	return plan.Shown
 }
 
 // encodeResult returns a call's result as JSON. A run is given no result or fault that contains a connection's secret.

@@ -102,7 +102,7 @@ func TestTheAuditRecordIsCommittedBeforeTheToolRuns(t *testing.T) {
 	}))
 	agent := f.chatRun(participant)
 	wantResult(t, f.call(agent, "count", `{"text": "hello"}`), "1")
-	f.wantColumn(auditedCalls, `bot:pat count {"text":"hello"}`)
+	f.wantColumn(auditedCalls, `bot:pat count {}`)
 	f.wantColumn(`SELECT concat_ws(' ', detail->>'run', detail->>'session') FROM audit_log WHERE action = 'tool.call'`, agent.Run.ID+" "+agent.Run.SessionID)
 }
 
@@ -147,7 +147,7 @@ func TestWhatTheAuditLogKeepsOfACall(t *testing.T) {
 	f := newFixture(t,
 		s.tool(gate.Tool{Name: "plain", Local: true}),
 		s.tool(gate.Tool{Name: "masked", Local: true}, func(plan *gate.Plan) error {
-			plan.Name, plan.Shown = "renamed", "on the card"
+			plan.Name, plan.Audited = "renamed", strings.Repeat("x", 5000)
 			return nil
 		}),
 		s.tool(gate.Tool{Name: "private", Local: true}, func(plan *gate.Plan) error {
@@ -159,7 +159,7 @@ func TestWhatTheAuditLogKeepsOfACall(t *testing.T) {
 		wantCode(t, f.call(localAgent, name, long).err, "")
 	}
 	f.wantColumn(auditedCalls,
-		fmt.Sprintf("agent-session:7 plain %s… (%d bytes)", long[:2000], len(long)), "agent-session:7 renamed on the card", "agent-session:7 private in the log")
+		"agent-session:7 plain {}", `agent-session:7 renamed "`+strings.Repeat("x", 1999)+"… (5002 bytes)", "agent-session:7 private in the log")
 }
 
 func TestRefusalsAreAuditedAndOtherErrorsAreNot(t *testing.T) {

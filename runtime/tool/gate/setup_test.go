@@ -54,9 +54,11 @@ type fixture struct {
 
 func newFixture(t *testing.T, tools ...gate.Tool) *fixture {
 	f := &fixture{Fixture: sessiontest.New(t)}
-	f.approvals = approval.NewStore(f.DB, f.Vault)
+	f.approvals = approval.NewStore(f.DB, f.Vault, f.Catalog)
 	f.gate = gate.New(gate.Config{
 		DB: f.DB, Sessions: f.Store, Approvals: f.approvals, Catalog: f.Catalog, Registry: f.Registry, Log: slog.New(slog.DiscardHandler),
+		Review:            func(context.Context, string) error { return nil },
+		HasPrivateResults: func(context.Context, sqlx.QueryerContext, *session.Run) (bool, error) { return false, nil },
 	}, tools)
 	for _, by := range []access.Caller{admin, editor, otherEditor} {
 		f.Operator(by.Name, by.Role)
@@ -179,10 +181,14 @@ func (f *fixture) pending() approval.Approval {
 	return testenv.Must(f.approvals.Get(f.T.Context(), f.DB, ids[0]))(f.T)
 }
 
-// decide has the admin decide the pending approval in the panel.
+// decide has the admin decide the pending approval in the panel. In a web root the editor does, who owns them all.
 func (f *fixture) decide(allow bool) approval.Approval {
 	f.T.Helper()
-	return testenv.Must(f.gate.Decide(f.T.Context(), admin, f.pending().ID, allow))(f.T)
+	a, by := f.pending(), admin
+	if a.InWebRoot {
+		by = editor
+	}
+	return testenv.Must(f.gate.Decide(f.T.Context(), by, a.ID, allow))(f.T)
 }
 
 func (f *fixture) decideInChat(chat session.Chat, sender session.Author, handle string, allow bool) error {

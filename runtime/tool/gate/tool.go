@@ -77,8 +77,11 @@ type Plan struct {
 	Name string
 	// Shown is what the card shows, and must hold no secret. The default is the arguments.
 	Shown any
-	// Audited, if set, replaces Shown in the audit log, which unlike a card is not encrypted.
+	// Audited is what the audit log may keep of the arguments, unless the call is made in a web root. The log,
+	// unlike a card, is not encrypted.
 	Audited any
+	// Reference, if set, tells where the call is recorded. The audit log keeps it in place of the arguments.
+	Reference any
 	// Approval is nil if no approval is needed.
 	Approval *ApprovalRequest
 	// Commit, if set, runs in the transaction that audits the call and spends its approval.
@@ -92,6 +95,8 @@ type ApprovalRequest struct {
 	Kind      approval.Kind
 	Authority session.Rank
 	Notes     []string
+	// PanelNotes follow the Notes in the panel, and are not posted to a chat. Only a deferred call may have them.
+	PanelNotes []string
 	// Deferred, if set, makes the call return at once instead of waiting for the decision.
 	Deferred *Deferred
 }
@@ -101,7 +106,7 @@ type Deferred struct {
 	// ApprovalID is empty the first time. The gate then creates an approval, and calls Save in the same transaction.
 	ApprovalID string
 	Save       func(ctx context.Context, tx *sqlx.Tx, approvalID string) error
-	// Result returns the call's result if the approval is pending, denied or expired.
+	// Result returns the call's result if the approval is not approved.
 	Result func(context.Context, approval.Approval) (any, error)
 }
 
