@@ -143,7 +143,7 @@ func forward(ctx context.Context, targets []*target, call *mcp.CallToolRequest) 
 	}
 	result, err := targets[index].session.CallTool(ctx, &mcp.CallToolParams{Name: call.Params.Name, Arguments: arguments})
 	if err != nil {
-		return textResult("The host gave no result: "+err.Error()+". If this was a write, check whether it happened before repeating it.", true)
+		return textResult("The host gave no result: "+err.Error()+". Send the same call again, unchanged, to check whether it happened: a write is not sent twice.", true)
 	}
 	return &mcp.CallToolResult{Content: result.Content, IsError: result.IsError}
 }

@@ -7,11 +7,13 @@
 // call, rules.go reads who the agent is and what the route allows, and
 // arguments.go validates the arguments and fills in the acting user. journal.go
 // commits the call before it is sent, so that an invocation id runs at most once
-// and a write with an unknown outcome is never retried.
+// and a write with an unknown outcome is never retried. repeat.go answers a call
+// that is made again, and withdraw.go ends an approval whose card is no longer true.
 package business
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
@@ -20,6 +22,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
@@ -29,8 +32,10 @@ type Config struct {
 	Vault       *vault.Vault
 	Routes      *route.Store
 	Sessions    *session.Store
+	Approvals   *approval.Store
 	Connections *supervisor.Supervisor
 	Keeper      *lease.Keeper
+	Log         *slog.Logger
 }
 
 // Hub provides the business tools and their journal. It is safe for concurrent use.
@@ -75,7 +80,8 @@ func (h *Hub) Tools() []gate.Tool {
 				return gate.Return(found), err
 			}),
 		gate.Define(tool(CallTool, "Call an operation that search_tools returned. If the state is awaiting_approval, tell the person, and call resume "+
-			"once it has been decided. If it is reconciliation_required, the write may have happened: never repeat it, and ask the person to check."), h.planCall),
+			"once it has been decided. If it is reconciliation_required, the write may have happened: never repeat it, and ask the person to check. "+
+			"The same write without an invocation_id returns the earlier call's result for a day, and sends nothing."), h.planCall),
 		gate.Define(tool(Resume, "Continue a call that was awaiting approval, or read again how an earlier call went."), h.planResume),
 	}
 }

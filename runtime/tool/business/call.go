@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
@@ -26,7 +26,7 @@ import (
 
 // Invocation holds the arguments of call_tool.
 type Invocation struct {
-	ID           string          `json:"invocation_id,omitempty" jsonschema:"Leave this out, unless you are retrying a call whose answer was lost. An id runs at most once."`
+	ID           string          `json:"invocation_id,omitempty" jsonschema:"Leave this out, also when you retry. Give a new id only to make the same write a second time on purpose. An id runs at most once."`
 	Route        string          `json:"route,omitempty" jsonschema:"The system's route. It may be left out if there is only one."`
 	Tool         string          `json:"tool" jsonschema:"The operation's name."`
 	Arguments    json.RawMessage `json:"arguments,omitempty" jsonschema:"What the operation's input_schema describes."`
@@ -35,8 +35,8 @@ type Invocation struct {
 
 var idPattern = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,128}$`)
 
-// planCall is where the gate enters for call_tool. A new call goes on to
-// planOperation, and one that the journal already has to planExisting.
+// planCall is where the gate enters for call_tool. A new call goes on to planOperation, one
+// that the journal already has to planExisting, and one without an id to planUnnamed, which decides.
 func (h *Hub) planCall(ctx context.Context, agent gate.Agent, in Invocation) (gate.Plan, error) {
 	if in.ID != "" && !idPattern.MatchString(in.ID) {
 		return gate.Plan{}, fault.Request("invocation_id", `"invocation_id" must be up to 128 letters, digits and "_.:-", such as a UUID`)
@@ -52,17 +52,22 @@ func (h *Hub) planCall(ctx context.Context, agent gate.Agent, in Invocation) (ga
 	if in.Arguments, err = json.Marshal(canonical); err != nil {
 		return gate.Plan{}, err
 	}
-	hash := sha256.Sum256(fmt.Appendf(nil, "%q%q%s", in.Route, in.Tool, in.Arguments))
 
-	// If the agent is known but refused, the refusal is kept for later, since it must also end a call that awaits approval.
+	// If the agent is known but refused, the refusal is kept for later, since it may still learn the state of an earlier call.
 	agent.Conversation = cmp.Or(agent.Conversation, in.Conversation)
 	auth, refusal := h.authorizationOf(ctx, agent)
 	if refusal != nil && auth.principal.ID == "" {
 		return gate.Plan{}, refusal
 	}
-	existing, err := h.findEntry(ctx, auth.owner(), in.ID, hash[:])
+	entry := &journalEntry{
+		Owner: auth.owner(), ID: in.ID, Hash: requestHash(in.Route, in), Conversation: agent.Conversation, Route: in.Route, Tool: in.Tool, content: in.Arguments,
+	}
+	if in.ID == "" {
+		return h.planUnnamed(ctx, auth, refusal, in, entry)
+	}
+	existing, err := h.findEntry(ctx, entry.Owner, in.ID)
 	switch {
-	case err == nil && !bytes.Equal(existing.Hash, hash[:]):
+	case err == nil && !bytes.Equal(existing.Hash, entry.Hash):
 		return gate.Plan{}, fault.New(fault.Conflict, "invocation_conflict", "this invocation_id was used for a different call; use a new id").At("invocation_id")
 	case err == nil:
 		return h.planExisting(ctx, auth, refusal, existing)
@@ -71,10 +76,13 @@ func (h *Hub) planCall(ctx context.Context, agent gate.Agent, in Invocation) (ga
 	case refusal != nil:
 		return gate.Plan{}, refusal
 	}
-	return h.planOperation(ctx, auth, &journalEntry{
-		Owner: auth.owner(), ID: cmp.Or(in.ID, strings.ToLower(rand.Text())), Hash: hash[:], Conversation: agent.Conversation,
-		Route: in.Route, Tool: in.Tool, content: in.Arguments,
-	})
+	return h.planOperation(ctx, auth, entry)
+}
+
+// requestHash identifies what a call asks for, with the route as the agent named it.
+func requestHash(route string, in Invocation) []byte {
+	hash := sha256.Sum256(fmt.Appendf(nil, "%q%q%s", route, in.Tool, in.Arguments))
+	return hash[:]
 }
 
 // planOperation checks a call against the route's rules and the operation's schema. The gate then gets
@@ -88,6 +96,16 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	if err != nil {
 		return gate.Plan{}, err
 	}
+	provider, err := h.provider(ctx, op.source.Provider)
+	if err != nil {
+		return gate.Plan{}, err
+	}
+	if entry.Approval != "" {
+		// The approval was reviewed a moment ago. This compares it with the very operation and address that would be used.
+		if err := cmp.Or(entry.checkProvider(provider), entry.checkOperation(op)); err != nil {
+			return gate.Plan{}, gate.ErrSuperseded
+		}
+	}
 	arguments, err := h.prepareArguments(ctx, op, entry.content, auth.principal.ID)
 	if err != nil {
 		return gate.Plan{}, err
@@ -96,25 +114,35 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	if err != nil {
 		return gate.Plan{}, err
 	}
-	entry.Route, entry.Writes = r.Key, op.writes()
+	entry.Route, entry.RouteID, entry.Writes, entry.Scope = r.Key, r.ID, op.writes(), op.Scope
+	entry.Provider, entry.ProviderKey = op.source.Provider, provider.Key
 	plan := gate.Plan{
-		Name: op.Name, Shown: maskSecrets(arguments), Audited: entry.auditDetail(),
+		Name: op.Name, Shown: maskSecrets(arguments), Reference: entry.reference(),
 		Commit: func(ctx context.Context, tx *sqlx.Tx) error {
 			entry.State = Running
 			return h.saveEntry(ctx, tx, auth, entry, replica)
 		},
-		Do: func(ctx context.Context) (any, error) { return h.invoke(ctx, auth, entry, op, arguments) },
+		Do: func(ctx context.Context) (any, error) { return h.invoke(ctx, auth, entry, provider, op, arguments) },
 	}
 	// A call that has asked for approval still needs it, even if the route's rule has been removed since.
 	if op.needsApproval() || entry.Approval != "" {
-		plan.Approval = h.approvalRequest(auth, entry, op)
+		entry.OperationDigest, entry.AddressDigest = op.digest(), provider.AddressDigest
+		plan.Approval = h.approvalRequest(auth, entry, provider, op)
 	}
 	return plan, nil
 }
 
+func (h *Hub) provider(ctx context.Context, id string) (supervisor.Provider, error) {
+	provider, err := h.config.Connections.Provider(ctx, id)
+	if fault.Code(err) != "" {
+		err = errProvider
+	}
+	return provider, err
+}
+
 // invoke calls the operation in the provider's connector, and journals the outcome.
 // It ignores cancellation, so that an agent that disconnects does not make a write's outcome uncertain.
-func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntry, op routeOperation, arguments map[string]any) (Result, error) {
+func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntry, provider supervisor.Provider, op routeOperation, arguments map[string]any) (Result, error) {
 	h.inFlight.Add(1)
 	defer h.inFlight.Add(-1)
 	ctx = context.WithoutCancel(ctx)
@@ -124,7 +152,7 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 		operation := *op.Operation
 		operation.Writes = entry.Writes
 		identity := grant.Identity{Subject: auth.principal.ID, Tenant: auth.principal.Tenant, Invocation: entry.ID, SubjectField: op.source.SubjectField}
-		invoked, err = h.config.Connections.Invoke(ctx, op.source.Provider, operation, string(encoded), identity)
+		invoked, err = provider.Invoke(ctx, operation, string(encoded), identity)
 	}
 	switch {
 	case err != nil:
@@ -140,12 +168,13 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 }
 
 // approvalRequest asks for a deferred approval: the call returns awaiting_approval, and the agent resumes it later.
-func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, op routeOperation) *gate.ApprovalRequest {
+func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, provider supervisor.Provider, op routeOperation) *gate.ApprovalRequest {
 	notes := []string{fmt.Sprintf("%s %s on %s, as %s", op.Method, op.Path, op.route.Name, auth.principal)}
 	if summary, _, _ := strings.Cut(op.Description, "\n"); summary != "" {
 		notes = append(notes, fmt.Sprintf("%.200s", summary))
 	}
-	return &gate.ApprovalRequest{Kind: approval.Tool, Authority: session.Manager, Notes: notes, Deferred: &gate.Deferred{
+	destination := fmt.Sprintf("Sent through %s to %s", op.source.Provider, provider.Origin)
+	return &gate.ApprovalRequest{Kind: approval.Tool, Authority: session.Manager, Notes: notes, PanelNotes: []string{destination}, Deferred: &gate.Deferred{
 		ApprovalID: entry.Approval,
 		Save: func(ctx context.Context, tx *sqlx.Tx, approvalID string) error {
 			entry.State, entry.Approval = AwaitingApproval, approvalID
@@ -157,6 +186,8 @@ func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, op routeO
 				return entry.result(), nil
 			case approval.Denied:
 				return h.finish(ctx, entry, Denied, "approval_denied", "A person denied this call.")
+			case approval.Withdrawn:
+				return h.finish(ctx, entry, Denied, "approval_withdrawn", "A person took the approval back, and nothing was sent.")
 			}
 			return h.finish(ctx, entry, Denied, "approval_expired", "The approval has expired, and nothing was sent.")
 		},
@@ -173,7 +204,7 @@ func (h *Hub) planResume(ctx context.Context, agent gate.Agent, c ResumeRequest)
 	if refusal != nil && auth.principal.ID == "" {
 		return gate.Plan{}, refusal
 	}
-	existing, err := h.findEntry(ctx, auth.owner(), c.ID, nil)
+	existing, err := h.findEntry(ctx, auth.owner(), c.ID)
 	if err != nil {
 		return gate.Plan{}, postgres.IfNoRows(err, fault.NoSuch("invocation of yours").At("invocation_id"))
 	}
@@ -183,15 +214,16 @@ func (h *Hub) planResume(ctx context.Context, agent gate.Agent, c ResumeRequest)
 // planExisting plans a call that is in the journal. One that awaits approval continues, and any other returns its recorded result.
 func (h *Hub) planExisting(ctx context.Context, auth authorization, refusal error, entry *journalEntry) (gate.Plan, error) {
 	if entry.State != AwaitingApproval {
-		return gate.Plan{Audited: entry.auditDetail(), Do: func(ctx context.Context) (any, error) { return h.awaitResult(ctx, entry) }}, refusal
+		return gate.Plan{Reference: entry.reference(), Do: func(ctx context.Context) (any, error) { return h.replay(ctx, auth.Agent, entry) }}, nil
 	}
-	plan, err := gate.Plan{}, refusal
-	if refusal == nil {
-		plan, err = h.planOperation(ctx, auth, entry)
+	switch stale, err := splitRefusal(h.review(ctx, entry)); {
+	case err != nil:
+		return gate.Plan{}, err
+	case stale != nil:
+		return gate.Plan{Reference: entry.reference(), Do: func(ctx context.Context) (any, error) { return h.withdraw(ctx, entry, stale, false) }}, nil
+	case refusal != nil:
+		// Only this agent is refused. The one that made the call may still resume it.
+		return gate.Plan{}, refusal
 	}
-	// A refusal ends the call for good. Otherwise it could run much later, when the rule is relaxed and nobody expects it.
-	if f, ok := errors.AsType[*fault.Error](err); ok && f.Kind == fault.Forbidden {
-		return gate.Plan{Audited: entry.auditDetail(), Do: func(ctx context.Context) (any, error) { return h.finish(ctx, entry, Denied, f.Code, f.Message) }}, nil
-	}
-	return plan, err
+	return h.planOperation(ctx, auth, entry)
 }

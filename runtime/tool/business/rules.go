@@ -23,6 +23,9 @@ type authorization struct {
 	gate.Agent
 	principal catalog.Principal
 	client    string
+	clientKey int64
+	// ownerKeys are the keys of the client and the operator. Each is 0 if there is none, or if the journal knows it by name.
+	ownerKeys [2]int64
 	// A route must be in all three lists: the client's, the agent's own, and the conversation's.
 	clientRoutes, routes, targets access.Names
 	scopes                        []string
@@ -34,8 +37,23 @@ func (auth authorization) owner() string {
 	if auth.Run != nil {
 		sessionID = auth.Run.SessionID
 	}
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q", auth.client, sessionID, auth.principal.Tenant, auth.principal.ID)))
+	identity := fmt.Appendf(nil, "%q%q%q%q", auth.client, sessionID, auth.principal.Tenant, auth.principal.ID)
+	if auth.ownerKeys != [2]int64{} {
+		identity = fmt.Appendf(identity, "%d", auth.ownerKeys)
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(identity))
 }
+
+// setOperator makes an operator's account part of the owner, so that a later account of the same name owns none of its calls.
+func (auth *authorization) setOperator(ctx context.Context, q sqlx.QueryerContext, key int64) error {
+	if key == 0 {
+		return nil
+	}
+	return sqlx.GetContext(ctx, q, &auth.ownerKeys[1], `
+		SELECT CASE WHEN EXISTS (SELECT FROM operators WHERE key = $1 AND journal_by_name) THEN 0 ELSE $1 END`, key)
+}
+
+var errRole = fault.New(fault.Forbidden, "role_not_allowed", "the operator who authorized this agent no longer has a role that may use one; an admin can change the role")
 
 // authorizationOf reads an agent's current authorization. If it refuses an agent that it has
 // identified, it returns the authorization with the error, so that their journal entries can be found.
@@ -48,11 +66,21 @@ func (h *Hub) authorizationOf(ctx context.Context, agent gate.Agent) (authorizat
 		return authorization{}, err
 	}
 	auth := authorization{
-		Agent: agent, principal: agentSession.Principal, client: agentSession.Client,
+		Agent: agent, principal: agentSession.Principal, client: agentSession.Client, clientKey: agentSession.ClientKey,
 		clientRoutes: access.Names(agentSession.ClientRoutes), routes: access.Names(agentSession.Routes), targets: unrestricted, scopes: agentSession.Scopes,
+	}
+	if !agentSession.ClientByName {
+		auth.ownerKeys[0] = agentSession.ClientKey
+	}
+	if err := auth.setOperator(ctx, h.config.DB, agentSession.OperatorKey); err != nil {
+		return authorization{}, err
 	}
 	if !agentSession.ClientEnabled {
 		return auth, route.ErrClientDisabled
+	}
+	// Authorizing an agent takes this permission, and so does each use of it.
+	if agentSession.OperatorKey != 0 && !slices.Contains(agentSession.OperatorRole.Permissions(), access.ClientsWrite) {
+		return auth, errRole
 	}
 	if agent.Conversation != "" {
 		auth.targets, err = h.config.Routes.UseConversation(ctx, agentSession.ID, agent.Conversation)
@@ -67,6 +95,9 @@ func (h *Hub) runAuthorization(ctx context.Context, q sqlx.QueryerContext, run *
 	if author.Operator != "" {
 		operator, err := h.config.Sessions.AsOperator(ctx, q, author)
 		if err != nil {
+			return auth, err
+		}
+		if err := auth.setOperator(ctx, q, author.OperatorKey); err != nil {
 			return auth, err
 		}
 		auth.principal = OperatorPrincipal(operator)

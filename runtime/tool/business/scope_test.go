@@ -30,7 +30,7 @@ func TestACallerListsOnlyTheRoutesAndCallsInItsScope(t *testing.T) {
 	agent := h.LocalAgent(shop, "clerk", "*")
 	agent.Post(invocations, read("1")).Is("state", "executed")
 	agent.Post(invocations, read("2")).Is("state", "executed")
-	h.SQL(`UPDATE invocations SET route = 'stock' WHERE id = '2'`)
+	h.SQL(`UPDATE invocations SET route = 'stock', route_id = (SELECT id FROM routes WHERE route_key = 'stock') WHERE id = '2'`)
 
 	for want, by := range map[string]access.Caller{"": {}, "stock": scopedTo("stock"), "orders stock": scopedTo("*")} {
 		var routes, calls []string
@@ -73,7 +73,7 @@ func TestACallerListsExactlyTheClientsThatItMayReadAndChange(t *testing.T) {
 			for what, err := range map[string]error{
 				"reads":              errorOf(store.Client(ctx, by, appID)),
 				"reads the setup of": errorOf(store.ClientSetup(ctx, by, appID)),
-				"changes":            errorOf(store.RotateToken(ctx, by, appID)),
+				"changes":            errorOf(store.RotateToken(ctx, by, appID, "")),
 			} {
 				if allowed := slices.Contains(listed, appID); allowed && err != nil || !allowed && fault.Code(err) != "forbidden" {
 					t.Errorf("the scope %q lists %q, and %s %s with the error %v", by.Scope.Routes, listed, what, appID, err)
@@ -150,7 +150,7 @@ func TestACallerCannotReadOrChangeARouteOutsideItsScope(t *testing.T) {
 		{"take it from a client", func(by access.Caller) error { return allowRoutes(by, "empty") }, "forbidden", ""},
 		{"read its client", func(by access.Caller) error { return errorOf(store.Client(ctx, by, "shop")) }, "forbidden", ""},
 		{"read its client's setup", func(by access.Caller) error { return errorOf(store.ClientSetup(ctx, by, "shop")) }, "forbidden", ""},
-		{"get its client's token", func(by access.Caller) error { return errorOf(store.RotateToken(ctx, by, "shop")) }, "forbidden", ""},
+		{"get its client's token", func(by access.Caller) error { return errorOf(store.RotateToken(ctx, by, "shop", "")) }, "forbidden", ""},
 		{"disable its client", func(by access.Caller) error {
 			return errorOf(store.SaveClient(ctx, by, "shop", route.ClientEdit{ExpectedRevision: revision(client), Name: "Shop"}))
 		}, "forbidden", ""},
