@@ -1,9 +1,9 @@
-// Pending approvals, and the card on which an operator decides one.
+// Pending approvals, how one is shown, and the requests that change one.
 
 import { api } from "../api.js";
 import { el, permissions } from "../dom.js";
 import { follow } from "../live.js";
-import { badge, button, time, toast } from "../widgets.js";
+import { badge, sentence } from "../widgets.js";
 
 // No event is sent when an approval expires, so they are also polled.
 const recheckMilliseconds = 15000;
@@ -46,30 +46,36 @@ export function jsonBlock(value) {
 }
 
 /** @param {API.Approval} approval */
-export function callDetails({ notes, arguments: values }) {
+export function callDetails({ notes, arguments: values, withheld }) {
+  if (withheld) return [el("p", { className: "hint" }, "Only those who may decide this call, and admins, can see its arguments.")];
   return [notes.length > 0 && el("ul", { className: "notes" }, ...notes.map((note) => el("li", {}, note))), jsonBlock(values)];
+}
+
+/** @type {Record<string, import("../widgets.js").Look>} */
+const looks = { pending: ["Waiting", "warning"], approved: ["Approved", "good"], denied: ["Denied", "bad"], expired: ["Expired", ""], withdrawn: ["Withdrawn", "warning"] };
+
+/**
+ * Says how an approval ended, and who or what ended it.
+ * @param {API.Approval} approval
+ */
+export function outcome({ status, reason, decided_by: decider }) {
+  return [badge(...looks[status]), reason ? el("small", {}, sentence(reason)) : decider && el("small", {}, "Decided by ", el("bdi", {}, decider))];
+}
+
+/** @param {API.Approval} approval */
+export function mayTakeBack({ status, used, withheld }) {
+  return status === "approved" && !used && !withheld && permissions.has("approvals:write");
+}
+
+/** @param {API.Approval} approval */
+export function takeBack({ id }) {
+  return api("POST /api/v1/approvals/{id}/withdraw", { id }).finally(refresh);
 }
 
 /**
  * @param {API.Approval} approval
- * @param {import("../dom.js").Child} [extra] is shown beside the buttons
+ * @param {boolean} allow
  */
-export function approvalCard(approval, extra) {
-  /** @param {boolean} allow */
-  const decide = async (allow) => {
-    await api("POST /api/v1/approvals/{id}", { id: approval.id, body: { allow } }).finally(refresh);
-    toast(`${allow ? "Approved" : "Denied"}: ${approval.tool}.`);
-  };
-  const mayDecide = permissions.has("approvals:write");
-  return el("article", { className: "approval" },
-    el("header", { className: "actions" },
-      el("h3", {}, "Allow ", el("code", {}, approval.tool), "?"),
-      approval.kind === "control" && badge("Lasting change", "warning")),
-    el("p", { className: "hint" }, "Asked by ", el("bdi", {}, approval.asked_by), " · Expires ", time(approval.expires_at)),
-    ...callDetails(approval),
-    el("div", { className: "actions" },
-      mayDecide && button("Approve", () => decide(true), "primary"),
-      mayDecide && button("Deny", () => decide(false), "danger"),
-      !mayDecide && el("p", { className: "hint" }, "An editor or an admin can decide this."),
-      extra));
+export function decide({ id }, allow) {
+  return api("POST /api/v1/approvals/{id}", { id, body: { allow } }).finally(refresh);
 }

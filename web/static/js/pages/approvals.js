@@ -1,11 +1,10 @@
 import { api, url } from "../api.js";
 import { el, find } from "../dom.js";
+import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
-import { badge, time } from "../widgets.js";
-import { approvalCard, callDetails, onPending } from "../agent/approvals.js";
-
-/** @type {Record<string, import("../widgets.js").Look>} */
-const outcomes = { pending: ["Waiting", "warning"], approved: ["Approved", "good"], denied: ["Denied", "bad"], expired: ["Expired", ""] };
+import { button, onPress, time } from "../widgets.js";
+import { callDetails, mayTakeBack, onPending, outcome, takeBack } from "../agent/approvals.js";
+import { Cards } from "../agent/cards.js";
 
 /** @param {API.Approval} approval */
 function chatLink({ session_id: session, run_id: run }) {
@@ -14,10 +13,12 @@ function chatLink({ session_id: session, run_id: run }) {
 
 /** @param {API.Approval} approval */
 function decided(approval) {
+  // Rows move as decisions are made, so the dialog shows which call was picked.
+  const question = { title: `Take back the approval of ${approval.tool}?`, text: callDetails(approval), verb: "Take back", danger: true };
   return row(
     el("details", {}, el("summary", {}, approval.tool), ...callDetails(approval)),
     el("bdi", {}, approval.asked_by),
-    el("div", {}, badge(...outcomes[approval.status]), approval.decided_by && el("small", {}, "Decided by ", el("bdi", {}, approval.decided_by))),
+    el("div", {}, ...outcome(approval), mayTakeBack(approval) && button("Take back", () => confirmThen(question, () => takeBack(approval)))),
     time(approval.created_at));
 }
 
@@ -28,13 +29,34 @@ const list = showList(find("#decided"), {
   render: decided,
 });
 
+const cards = new Cards(chatLink);
+let shownQuery = "";
+
+/** @param {{limit?: string, after?: string, q?: string}} query */
+async function readWaiting(query) {
+  const { approvals, next } = await api("GET /api/v1/approvals", { ...query, status: "pending" });
+  // Only the operator's own search, paging or clearing takes cards away.
+  if (JSON.stringify(query) !== shownQuery) cards.remove(() => true);
+  shownQuery = JSON.stringify(query);
+  cards.add(approvals.toReversed());
+  await cards.reload(approvals);
+  find("#clear").classList.toggle("idle", cards.all.every((card) => card.pending));
+  // A card's own state stays out of the list's entry, so the list leaves its element in place.
+  return { next, entries: cards.all.map(({ approval, element }) => ({ id: approval.id, shownQuery, element })) };
+}
+
 const waiting = showList(find("#pending"), {
-  read: (query) => api("GET /api/v1/approvals", { ...query, status: "pending" }),
-  // A new card goes last, so that it does not move a button from under the pointer.
-  entries: ({ approvals }) => approvals.toReversed(),
+  read: readWaiting,
+  entries: ({ entries }) => entries,
   search: "Search by tool or by who asked",
   limit: 100,
-  render: (approval) => approvalCard(approval, chatLink(approval)),
+  render: ({ element }) => element,
+});
+
+onPress(find("#clear"), () => {
+  cards.remove((card) => !card.pending);
+  find("#pending").focus();
+  return waiting.refresh();
 });
 
 onPending(() => Promise.all([waiting.refresh(), list.refresh()]));

@@ -61,15 +61,16 @@ async function reconcile({ entry, tool, invocation_id }, refresh) {
  */
 function callRow(call, refresh) {
   const { invocation_id, client_app_id, subject, route, tool, writes, state, reason, created_at } = call;
+  const deleted = (/** @type {boolean} */ gone) => (gone ? " (deleted)" : "");
   const line = row(
-    el("div", {}, tool, el("small", {}, `${writes ? "Write" : "Read"} on ${route} · ${invocation_id}`)),
+    el("div", {}, tool, el("small", {}, `${writes ? "Write" : "Read"} on ${route}${deleted(call.route_deleted)} · ${invocation_id}`)),
     el("div", {},
       badge(state, tones[state]),
       reason && el("small", {}, reason),
       state === "awaiting_approval" && el("small", {}, el("a", { href: "/approvals" }, "Go to approvals")),
       state === uncertain && el("small", {}, "It may have taken effect, and is never retried. Look in the business system."),
       state === uncertain && permissions.has("clients:write") && button("Reconcile", () => reconcile(call, refresh))),
-    el("div", {}, el("bdi", {}, subject), el("small", {}, client_app_id || "Chat agent")),
+    el("div", {}, el("bdi", {}, subject), el("small", {}, (client_app_id || "Chat agent") + deleted(call.client_deleted))),
     time(created_at));
   line.classList.toggle("uncertain", state === uncertain);
   return line;

@@ -1,0 +1,18 @@
+package browsertest
+
+import "github.com/chromedp/chromedp"
+
+// Point scrolls to the first button with this text within what a CSS selector matches, and returns its place in the window.
+func (b *Browser) Point(selector, name string) [2]float64 {
+	b.t.Helper()
+	point := await[[2]float64](b, nil, "point", name, selector)
+	// The clicks that follow must land on whatever is there by then.
+	b.Eval("globalThis.clickGuard.abort()")
+	return point
+}
+
+// ClickAt clicks a place in the window, whatever is there. A count of 2 makes it the second click of a double click.
+func (b *Browser) ClickAt(point [2]float64, count int) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(point[0], point[1], chromedp.ClickCount(count)))
+}

@@ -1,0 +1,210 @@
+// The cards on which an operator decides approvals. A click must reach the card that it was aimed at, so a card keeps
+// its place and its size: a new one goes last, and one that is settled stays, with its outcome over its buttons.
+
+import { api, Fault } from "../api.js";
+import { el, fill, find, permissions } from "../dom.js";
+import { badge, button, time } from "../widgets.js";
+import { callDetails, decide, mayTakeBack, outcome, takeBack } from "./approvals.js";
+
+/** How long a chat stays still after a card is settled. It outlasts a double click. */
+const quietMilliseconds = 1000;
+
+class Card {
+  approval;
+  element;
+  settledAt = 0;
+  #buttons;
+  #outcome = el("div", { className: "outcome", role: "status", tabIndex: -1 });
+
+  /**
+   * @param {API.Approval} approval is pending
+   * @param {import("../dom.js").Child} [extra] is shown beside the buttons
+   */
+  constructor(approval, extra) {
+    this.approval = approval;
+    const mayDecide = permissions.has("approvals:write") && !approval.withheld;
+    this.#buttons = el("div", { className: "actions" },
+      mayDecide && button("Approve", async () => this.#show(await decide(approval, true)), "primary"),
+      mayDecide && button("Deny", async () => this.#show(await decide(approval, false)), "danger"),
+      !mayDecide && el("p", { className: "hint" }, approval.kind === "control" ? "An admin can decide this." : "An editor or an admin can decide this."),
+      extra);
+    this.element = el("article", { className: "approval" },
+      el("header", { className: "actions" },
+        el("h3", {}, "Allow ", el("code", {}, approval.tool), "?"),
+        approval.kind === "control" && badge("Lasting change", "warning")),
+      el("p", { className: "hint" }, "Asked by ", el("bdi", {}, approval.asked_by), " · Expires ", time(approval.expires_at)),
+      ...callDetails(approval),
+      this.#buttons,
+      this.#outcome);
+    // The second click of a double click is never a decision of its own.
+    this.element.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
+  }
+
+  get pending() {
+    return this.approval.status === "pending";
+  }
+
+  /** Whether the call may still run. */
+  get open() {
+    return this.pending || (this.approval.status === "approved" && !this.approval.used);
+  }
+
+  async reload() {
+    if (!this.open) return;
+    try {
+      this.#show(await api("GET /api/v1/approvals/{id}", { id: this.approval.id }));
+    } catch (error) {
+      // An approval is deleted with its chat. After any other failure, the next change reloads the card.
+      if (error instanceof Fault && error.code === "not_found") this.#show({ ...this.approval, status: "expired" });
+    }
+  }
+
+  /** @param {API.Approval} approval */
+  #show(approval) {
+    // Replies can arrive out of order, and an approval only moves forward.
+    const unchanged = approval.status === this.approval.status && approval.used === this.approval.used;
+    if (unchanged || !this.open || approval.status === "pending") return;
+    const hadFocus = this.element.contains(document.activeElement);
+    if (this.pending) this.settledAt = performance.now();
+    this.approval = approval;
+    fill(this.#outcome, ...outcome(approval), mayTakeBack(approval) && button("Take back", async () => this.#show(await takeBack(approval))));
+    this.#buttons.style.height = `${this.#buttons.getBoundingClientRect().height}px`;
+    fill(this.#buttons);
+    this.element.classList.add("settled");
+    if (hadFocus) this.#outcome.focus({ preventScroll: true });
+  }
+}
+
+/** The cards that one list has shown, in the order in which they came. */
+export class Cards {
+  /** @type {Map<string, Card>} */
+  #cards = new Map();
+  #extra;
+
+  /** @param {(approval: API.Approval) => import("../dom.js").Child} [extra] */
+  constructor(extra) {
+    this.#extra = extra;
+  }
+
+  get all() {
+    return [...this.#cards.values()];
+  }
+
+  /** @param {API.Approval[]} pending oldest first */
+  add(pending) {
+    for (const approval of pending) {
+      if (!this.#cards.has(approval.id)) this.#cards.set(approval.id, new Card(approval, this.#extra?.(approval)));
+    }
+  }
+
+  /**
+   * Reloads the cards that are not among those known to be pending.
+   * @param {API.Approval[]} pending
+   */
+  async reload(pending) {
+    const ids = new Set(pending.map(({ id }) => id));
+    await Promise.all(this.all.filter(({ approval }) => !ids.has(approval.id)).map((card) => card.reload()));
+  }
+
+  /** @param {(card: Card) => boolean} matches */
+  remove(matches) {
+    for (const card of this.all.filter(matches)) {
+      card.element.remove();
+      this.#cards.delete(card.approval.id);
+    }
+  }
+}
+
+/** The cards at the end of a transcript, which also scroll it. While one waits, the transcript grows upwards and the cards stay put. */
+export class ChatCards {
+  #cards = new Cards();
+  /** @type {API.Approval[]} */
+  #pending = [];
+  #session = "";
+  #timer = 0;
+  /** @type {number | undefined} Where the cards are held, measured so that scrolling does not change it. */
+  #heldAt;
+  #roomAbove = 0;
+  #place;
+  #box;
+
+  /**
+   * @param {HTMLElement} place holds the cards
+   * @param {HTMLElement} box scrolls the transcript
+   * @param {() => boolean} atEnd is true unless the operator has scrolled up to read
+   */
+  constructor(place, box, atEnd) {
+    this.#place = place;
+    this.#box = box;
+    const resized = new ResizeObserver(() => this.#scroll(atEnd()));
+    for (const element of [find("main"), box, ...box.querySelectorAll(".entries, .entries > *")]) resized.observe(element);
+  }
+
+  /**
+   * @param {string} session
+   * @param {API.Approval[]} pending of every session, oldest first
+   */
+  async show(session, pending) {
+    if (session !== this.#session) this.#cards.remove(() => true);
+    this.#session = session;
+    this.#pending = pending.filter(({ session_id: id }) => id && id === session);
+    this.#arrange();
+    await this.#cards.reload(this.#pending);
+    this.#arrange();
+  }
+
+  /** How much longer the page must stay still because a card was just settled, in milliseconds. */
+  #quietFor() {
+    return Math.max(0, ...this.#cards.all.map(({ settledAt }) => settledAt && settledAt + quietMilliseconds - performance.now()));
+  }
+
+  /** Cards leave, and the page scrolls to a new one, only when no card waits for a click. */
+  #arrange() {
+    clearTimeout(this.#timer);
+    if (!this.#cards.all.some((card) => card.pending)) {
+      const quiet = this.#quietFor();
+      if (quiet > 0) {
+        this.#timer = setTimeout(() => this.#arrange(), quiet);
+        return;
+      }
+      this.#cards.remove((card) => !card.open);
+      this.#heldAt = undefined;
+      this.#makeRoom(0, 0);
+    }
+    this.#cards.add(this.#pending);
+    this.#place.append(...this.#cards.all.map(({ element }) => element).filter((element) => !element.isConnected));
+  }
+
+  #position() {
+    return this.#place.getBoundingClientRect().top + this.#box.scrollTop + scrollY;
+  }
+
+  /** @param {boolean} atEnd */
+  #scroll(atEnd) {
+    const box = this.#box;
+    const waiting = this.#cards.all.find((card) => card.pending);
+    if (this.#heldAt === undefined) {
+      // A tall card is read from its top, where it says what it would do.
+      if (atEnd) box.scrollTo(0, waiting ? box.scrollTop + waiting.element.getBoundingClientRect().top - box.getBoundingClientRect().top - 8 : box.scrollHeight);
+      if (!waiting) return;
+    } else if (this.#heldAt - box.scrollTop - scrollY < box.getBoundingClientRect().bottom) {
+      // The cards were in view, so scroll by as much as they moved. Room is made where the box cannot scroll that far.
+      const top = box.scrollTop + this.#position() - this.#heldAt;
+      this.#makeRoom(this.#roomAbove + Math.max(0, -top), top + box.clientHeight);
+      box.scrollTo(0, top);
+    }
+    // A transcript that got shorter would scroll by itself.
+    this.#makeRoom(this.#roomAbove, box.scrollHeight);
+    this.#heldAt = this.#position();
+  }
+
+  /**
+   * @param {number} above the content, in pixels
+   * @param {number} height that the box can scroll through at least
+   */
+  #makeRoom(above, height) {
+    this.#roomAbove = above;
+    this.#box.style.setProperty("--room-above", `${above}px`);
+    this.#box.style.setProperty("--least-height", `${height}px`);
+  }
+}
