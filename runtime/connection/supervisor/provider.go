@@ -11,9 +11,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
-// ToolsTopic is notified when a connection's operations may have changed.
-const ToolsTopic = toolsTopic
-
 // Provider is a connection that offers tools, with the settings that it had when it was read.
 // A call through it goes to that address or nowhere, whatever has been saved since.
 type Provider struct {

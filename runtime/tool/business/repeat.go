@@ -167,7 +167,7 @@ func (h *Hub) recordedOperation(ctx context.Context, auth authorization, r *rout
 		if source.Provider != entry.Provider {
 			continue
 		}
-		op := routeOperation{Operation: &abi.Operation{Name: entry.Tool, Scope: entry.Scope, Writes: entry.Writes}, route: r, source: &source}
+		op := routeOperation{&abi.Operation{Name: entry.Tool, Scope: entry.Scope, Writes: entry.Writes}, &providerTools{route: r, source: &source}}
 		if refusal := op.refusal(auth.scopes); refusal != nil {
 			return op, refusal
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/toolset"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -209,7 +210,7 @@ func (h *Hub) Run(ctx context.Context) {
 	// The rules have a loop of their own, so that a provider that hangs cannot delay them.
 	for _, askProviders := range []bool{false, true} {
 		sweeps.Go(func() {
-			changed, cancel := h.config.DB.WatchAll(route.Topic, catalog.Topic, registry.Topic, supervisor.ToolsTopic)
+			changed, cancel := h.config.DB.WatchAll(route.Topic, catalog.Topic, registry.Topic, toolset.Topic)
 			defer cancel()
 			for {
 				began := time.Now()
