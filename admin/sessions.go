@@ -2,16 +2,11 @@ package admin
 
 import (
 	"net/http"
-	"slices"
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
-	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/page"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
-	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
-	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
 type empty struct{}
@@ -24,16 +19,10 @@ type queuedRun struct {
 	RunID string `json:"run_id"`
 }
 
-type decision struct {
-	Allow bool `json:"allow"`
-}
-
-// sessionAPI serves the agent's sessions, runs and approvals.
+// sessionAPI serves the agent's sessions and runs.
 type sessionAPI struct {
-	sessions  *session.Store
-	agent     *agent.Agent
-	gate      *gate.Gate
-	approvals *approval.Store
+	sessions *session.Store
+	agent    *agent.Agent
 }
 
 func (api sessionAPI) routes() []httpRoute {
@@ -65,19 +54,5 @@ func (api sessionAPI) routes() []httpRoute {
 		jsonRoute("DELETE /api/v1/runs/:id/draft", needs(access.MessagesWrite), "Discard a run's draft", deletion(api.agent.DiscardDraft)),
 		jsonRoute("GET /api/v1/messages/:id/trace", needs(access.SessionsRead, access.MessagesRead), "Follow a received message through its run to the replies",
 			withNumber(api.agent.Trace)),
-
-		jsonRoute("GET /api/v1/approvals?status&session&q&after&limit", read, "List approvals, newest first, with secrets masked. A status is pending, approved, denied or expired; decided means all but pending", paged(api.listApprovals)),
-		bodyRoute("POST /api/v1/approvals/:id", needs(access.ApprovalsWrite), "Decide an approval",
-			func(r *request, d decision) (approval.Approval, error) {
-				return api.gate.Decide(r.ctx, r.caller, r.param("id"), d.Allow)
-			}),
 	}
-}
-
-func (api sessionAPI) listApprovals(r *request, p page.Request) (approval.List, error) {
-	status := approval.Status(r.query("status"))
-	if !slices.Contains([]approval.Status{"", approval.Pending, approval.Approved, approval.Denied, approval.Expired, approval.Decided}, status) {
-		return approval.List{}, fault.Request("status", `"status" must be pending, approved, denied, expired or decided`)
-	}
-	return api.approvals.List(r.ctx, r.caller, approval.Filter{Status: status, SessionID: r.query("session")}, p)
 }

@@ -121,6 +121,7 @@ func TestWaitingApprovalsArePagedAndSearched(t *testing.T) {
 	b.SeeNo("#pending", "busy")
 	b.ClickIn("#pending", "Deny")
 	b.See("#decided", "Denied")
+	b.Click("Clear decided cards")
 	b.See("#pending", "Nothing matches")
 }
 

@@ -163,7 +163,7 @@ func (f *Feed) relayApprovals(ctx context.Context, send func(string, any) error)
 	}
 	for id := range f.pending {
 		if !stillPending[id] && err == nil {
-			settled, getErr := store.Get(ctx, f.agent.config.DB, id)
+			settled, getErr := store.Shown(ctx, f.by, id)
 			if getErr != nil {
 				settled = approval.Approval{ID: id, Status: approval.Expired}
 			}

@@ -53,7 +53,7 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 	}
 	return w.startParts(ctx,
 		w.keeper.Run, h.Logs.Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
-		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run)
+		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run, h.Business.Run)
 }
 
 func (w *wiring) wireStorage(ctx context.Context) (err error) {
@@ -109,10 +109,12 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 	if w.Folders, err = workspace.NewFolders(w.DB, paths, c.Space, sh); err != nil {
 		return err
 	}
-	w.Routes, w.Approvals = route.NewStore(w.DB, w.Connectors), approval.NewStore(w.DB, w.vault)
+	w.Routes, w.Approvals = route.NewStore(w.DB, w.Connectors), approval.NewStore(w.DB, w.vault, w.Catalog)
 	w.Sessions = session.NewStore(w.DB, w.vault, w.Operators, w.Catalog, w.Outbox)
 	w.Network = workspace.NewNetwork(w.DB, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, ConnectTimeout: c.Timeouts.VPN}, w.Log)
-	w.Business = business.NewHub(business.Config{DB: w.DB, Vault: w.vault, Routes: w.Routes, Sessions: w.Sessions, Connections: w.Connections, Keeper: w.keeper})
+	w.Business = business.NewHub(business.Config{
+		DB: w.DB, Vault: w.vault, Routes: w.Routes, Sessions: w.Sessions, Approvals: w.Approvals, Connections: w.Connections, Keeper: w.keeper, Log: w.Log,
+	})
 	w.Configure = configure.NewQueue(configure.Config{DB: w.DB, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
 
 	w.Maintenance = maintenance.New(maintenance.Config{DB: w.DB, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
@@ -132,7 +134,10 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 		DB: w.DB, Catalog: w.Catalog, Sessions: w.Sessions, Folders: w.Folders, Network: w.Network, Drive: w.Drive, Guide: w.Guide, Lifecycle: w.Lifecycle,
 	})
 
-	w.Gate = gate.New(gate.Config{DB: w.DB, Sessions: w.Sessions, Approvals: w.Approvals, Catalog: w.Catalog, Registry: w.Connectors, Log: w.Log},
+	w.Gate = gate.New(gate.Config{
+		DB: w.DB, Sessions: w.Sessions, Approvals: w.Approvals, Catalog: w.Catalog, Registry: w.Connectors, Log: w.Log,
+		Review: w.Business.ReviewApproval, HasPrivateResults: w.Business.HasResults,
+	},
 		chat.Tools(chat.Config{DB: w.DB, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network}),
 		w.Business.Tools(), w.Configure.Tools(), w.Controls.Tools())
 	w.Agent = agent.New(agent.Config{

@@ -8,12 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/toolset"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
 const toolsTopic = toolset.Topic
@@ -210,13 +208,4 @@ func (r *runner) loadTools(ctx context.Context, revision string) (*toolset.Set, 
 		r.tools.current = set
 	}
 	return r.tools.current, nil
-}
-
-// Invoke calls one of the operations that Tools returned, at most once. An error means that no request was sent.
-func (s *Supervisor) Invoke(ctx context.Context, id string, operation abi.Operation, arguments string, identity grant.Identity) (driver.Invoked, error) {
-	r, err := s.readyRunner(ctx, id, false)
-	if err != nil {
-		return driver.Invoked{}, err
-	}
-	return r.driver.Load().Invoke(ctx, operation, arguments, identity), nil
 }

@@ -5,7 +5,8 @@ import { el, fill, find } from "../dom.js";
 import { reconciler } from "../list.js";
 import { on } from "../live.js";
 import { onPress } from "../widgets.js";
-import { approvalCard, onPending } from "./approvals.js";
+import { onPending } from "./approvals.js";
+import { ChatCards } from "./cards.js";
 import { draftForm, partsOf, queuedRun, renderPart, runOutcome } from "./entries.js";
 import { showMarkdown } from "./markdown.js";
 
@@ -41,7 +42,7 @@ export class Transcript {
   #changed;
 
   #showRows = reconciler(find("#rows"), renderRow);
-  #showApprovals = reconciler(find("#asked"), (/** @type {API.Approval} */ approval) => approvalCard(approval));
+  #cards = new ChatCards(find("#asked"), find(".transcript"), () => this.#atEnd);
   #showQueued = reconciler(find("#queued"), queuedRun);
 
   /** @param {(running: API.Run | undefined) => void} changed */
@@ -61,6 +62,7 @@ export class Transcript {
     onSessionEvent("text", ({ text, restart }) => this.#write(restart ? text : this.#writing + text));
     onPending((pending) => {
       this.#pending = pending;
+      this.#cards.show(this.#session, pending);
       this.#show();
     });
     onPress(find("#earlier"), () => this.#readEarlier());
@@ -76,17 +78,12 @@ export class Transcript {
     box.addEventListener("click", ({ target }) => {
       if (target instanceof Element && target.closest("summary, #earlier")) this.#atEnd = false;
     });
-    const resized = new ResizeObserver(() => {
-      // A tall approval card is read from its top, where it says what it would do.
-      const card = box.querySelector(".approval");
-      if (this.#atEnd) box.scrollTo(0, card instanceof HTMLElement ? card.offsetTop - 8 : box.scrollHeight);
-    });
-    for (const element of [box, find("#said")]) resized.observe(element);
   }
 
   /** @param {string} session is empty for a chat that has not begun */
   open(session) {
     this.#session = session;
+    this.#cards.show(session, this.#pending);
     this.#entries.clear();
     this.#runs.clear();
     this.#earlier = "";
@@ -172,7 +169,6 @@ export class Transcript {
     const asked = this.#pending.filter(({ session_id: session }) => session && session === this.#session);
     const running = this.#running();
     this.#showRows(this.#rows());
-    this.#showApprovals(asked);
     this.#showQueued(runs.filter(({ status }) => status === "queued").sort((a, b) => Date.parse(a.due_at) - Date.parse(b.due_at)));
     find("#earlier").hidden = !this.#earlier;
     find("#working").hidden = !running || asked.length > 0;
