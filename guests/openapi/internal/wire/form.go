@@ -2,6 +2,7 @@ package wire
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,8 @@ const MethodOverride = "_method"
 // form writes a query or a form body.
 type form struct {
 	pairs []string
+	// size counts the pairs' bytes. Each item of a list repeats its key, so a form can be far larger than its arguments.
+	size int
 	// owners maps each key, and its serverName, to the parameter that it belongs to.
 	owners map[string]string
 }
@@ -47,7 +50,21 @@ func (f *form) declare(name string) {
 	}
 }
 
-func (f *form) add(key, encoded string) { f.pairs = append(f.pairs, escape(key)+"="+encoded) }
+const maxForm = 4 << 20
+
+func (f *form) add(key, encoded string) {
+	if f.size <= maxForm {
+		pair := escape(key) + "=" + encoded
+		f.pairs, f.size = append(f.pairs, pair), f.size+len(pair)+1
+	}
+}
+
+func (f *form) encode() (string, error) {
+	if f.size > maxForm {
+		return "", fmt.Errorf("the arguments take more than %d MiB as a form or query", maxForm>>20)
+	}
+	return strings.Join(f.pairs, "&"), nil
+}
 
 func (f *form) write(p Parameter, value *tree.Node) error {
 	switch {
@@ -133,7 +150,7 @@ func (b *Binding) query(values *tree.Node) (string, error) {
 			}
 		}
 	}
-	return strings.Join(f.pairs, "&"), nil
+	return f.encode()
 }
 
 func (b *Binding) body(body *tree.Node) ([]byte, error) {
@@ -158,7 +175,8 @@ func (b *Binding) body(body *tree.Node) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return []byte(strings.Join(f.pairs, "&")), nil
+	encoded, err := f.encode()
+	return []byte(encoded), err
 }
 
 func (b *Binding) field(f *form, name string, value *tree.Node) error {

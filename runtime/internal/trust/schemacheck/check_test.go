@@ -195,7 +195,7 @@ func BenchmarkFilter(b *testing.B) {
 	for _, test := range []struct {
 		name, leaf string
 		depth      int
-	}{{"misspelt", misspeltLeaf, 9}, {"misspelt", misspeltLeaf, 11}, {"valid", goodLeaf, 11}, {"valid", goodLeaf, 13}, {"valid", goodLeaf, 32}} {
+	}{{"misspelt", misspeltLeaf, 9}, {"misspelt", misspeltLeaf, 11}, {"valid", goodLeaf, 13}, {"valid", goodLeaf, 32}} {
 		arguments := value(b, filter(test.depth, test.leaf))
 		run := func(name string, check func() error) {
 			b.Run(fmt.Sprint(test.name, "_", test.depth, "/", name), func(b *testing.B) {
@@ -208,7 +208,7 @@ func BenchmarkFilter(b *testing.B) {
 			})
 		}
 		run("host", func() error { return ours.Check(b.Context(), arguments) })
-		if test.depth <= 9 || test.leaf == goodLeaf && test.depth <= 13 {
+		if test.depth <= 9 {
 			run("library", func() error { return theirs.Validate(arguments) })
 		}
 	}

@@ -2,15 +2,16 @@
 
 import { api, url } from "../api.js";
 import { el, fill, find } from "../dom.js";
-import { badge, button, copyable, errorNotice } from "../widgets.js";
+import { badge, button, copyable, errorNotice, sentence } from "../widgets.js";
 import { readClientSetup } from "./client-step.js";
 import { covers } from "./records.js";
+import { ageText, heldTitle } from "./toolset.js";
 
 /**
  * @typedef {object} Finding
  * @property {string} title
  * @property {string} [text]
- * @property {"login" | "calls" | "nothing"} [blocks] what the problem prevents; it is absent if there is no problem
+ * @property {"login" | "calls" | "rules" | "nothing"} [blocks] what the problem prevents; it is absent if there is no problem
  * @property {string} [step] the step where it is fixed
  * @property {[string, string]} [link] or else the label and URL of the page where it is fixed
  */
@@ -62,13 +63,41 @@ function toolFindings({ agent_direct: direct, tool_sources: sources }, connectio
   }));
 }
 
-/** @param {Finding[]} findings */
-function verdict(findings) {
+/**
+ * @param {API.Reply<"GET /admin/api/routes/{route_key}/tool-check">} check
+ * @param {API.Connection[]} connections
+ * @returns {Finding[]}
+ */
+function ruleFindings({ problems, providers }, connections) {
+  const stopped = connections.filter(({ status }) => status !== "running").map(({ id }) => id);
+  /** @type {Finding[]} */
+  const findings = [];
+  for (const { field, entry, suggestion, title, effect } of problems) {
+    const text = `${suggestion && `Did you mean “${suggestion}”? `}${sentence(effect)}`;
+    if (!field.endsWith(".provider")) findings.push({ title, text, blocks: "rules", step: "3" });
+    else if (!stopped.includes(entry)) findings.push({ title, text, blocks: "rules", link: ["Open the connection", url`/connections/${entry}`] });
+  }
+  for (const { provider, toolset } of providers) {
+    if (!toolset) continue;
+    findings.push({ title: `Catalog of ${provider}`, text: ageText(toolset) });
+    if (toolset.held.length > 0) {
+      findings.push({ title: heldTitle(provider, toolset), text: "The stricter rules hold meanwhile. Review the changes in Read Tool Catalog.", blocks: "nothing", step: "3" });
+    }
+  }
+  return findings;
+}
+
+/**
+ * @param {Finding[]} findings
+ * @param {boolean} rulesReady
+ */
+function verdict(findings, rulesReady) {
   const blocked = new Set(findings.map((finding) => finding.blocks));
   const [tone, title, text] =
     (blocked.has("login") && ["bad", "Connection not ready", "Fix the problems listed below."]) ||
     (blocked.has("calls") && ["warning", "Connection ready, tool calls disabled", "Users can log in, but their agents can call nothing."]) ||
-    ["good", "Connection settings ready", "This check does not call the business system. Log in, then try a read, a write and an approval."];
+    (!rulesReady && ["bad", "Tool settings need attention", "A catalog cannot be read, or a rule does not do what it says. Fix the problems listed below."]) ||
+    ["good", "Connection settings ready", "This check read the catalog, and called no operation. Log in, then try a read, a write and an approval."];
   return el("p", { className: `notice ${tone}` }, el("strong", {}, `${title}.`), " ", text);
 }
 
@@ -94,9 +123,10 @@ export async function showChecks({ client: id, routeKey, unsaved }, goTo) {
   try {
     const [client, route] = await Promise.all([readClientSetup(id), api("GET /admin/api/routes/{route_key}", { route_key: routeKey })]);
     const connections = await Promise.all(route.tool_sources.map(({ provider }) => api("GET /admin/api/connections/{id}", { id: provider })));
+    const check = await api("GET /admin/api/routes/{route_key}/tool-check", { route_key: routeKey });
     if (thisCheck !== latestCheck) return;
-    const findings = [...accessFindings(client, route), ...toolFindings(route, connections)];
-    fill(find("#verdict"), verdict(findings),
+    const findings = [...accessFindings(client, route), ...toolFindings(route, connections), ...ruleFindings(check, connections)];
+    fill(find("#verdict"), verdict(findings, check.ready),
       unsaved && el("p", { className: "notice warning" }, "You have unsaved changes in an earlier step. This check uses only what is saved."));
     fill(find("#findings"), ...findings.map(item));
   } catch (error) {

@@ -1,47 +1,48 @@
-// Read Tool Catalog: the providers' operations, and whether the form's current values allow each one.
+// Read Tool Catalog: the providers' operations, and what the host says that the form's current values mean for each one.
 
 import { api, url } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { reconciler, row } from "../list.js";
 import { badge, errorNotice, onPress, sentence } from "../widgets.js";
 import { labeledCheckbox, withNextStep } from "./form.js";
-import { covers } from "./records.js";
+import { ageText, heldChanges } from "./toolset.js";
 
 /** @import {RouteFields} from "./route-steps.js" */
 /** @typedef {API.Reply<"GET /admin/api/routes/{route_key}/tool-catalog">["providers"][number]} Provider */
 /** @typedef {Provider["operations"][number] & {provider: string}} Entry */
+/** @typedef {API.Reply<"GET /admin/api/routes/{route_key}/tool-check">["providers"][number]["operations"][number]} Verdict */
 
 const pageSize = 25;
 const mayWrite = permissions.has("routes:write");
 
-/**
- * Applies the same rules as package business. Asking the host after each click would fetch every provider's document again.
- * @param {API.RouteSetup} route
- */
-function evaluator({ enabled, permission, agent_client, agent_direct, tool_sources }) {
-  const [listed, forced] = [agent_direct?.write_tools, agent_direct?.force_approval_tools].map((names) => new Set(names));
-  const sources = new Map(tool_sources.map(({ provider, allow, readonly_tools }) => [provider, { allow, marks: new Set(readonly_tools) }]));
-  return (/** @type {Entry} */ { provider, name, scope, readonly, approval_declared }) => {
-    const source = sources.get(provider);
-    const marked = source?.marks.has(name) ?? false;
-    const writes = !readonly && !marked;
-    const refusal =
-      (!source && "Provider not selected") ||
-      (source && !covers(source.allow, scope) && "Scope not allowed") ||
-      (writes && permission !== "readwrite" && "Route is read-only") ||
-      (writes && !listed.has(name) && "Write not allowed") ||
-      (!enabled && "Route is disabled") ||
-      (!agent_client?.enabled && "Local agent off") ||
-      (!agent_direct?.enabled && "Tool calls off");
-    return { marked, writes, refusal, listed: listed.has(name), approval: approval_declared || forced.has(name) };
-  };
+/** @type {Record<string, string>} */
+const refusals = {
+  scope_not_allowed_by_route: "Scope not allowed",
+  route_read_only: "Route is read-only",
+  write_not_allowed: "Write not allowed",
+  subject_field_unmatched: "Subject field not matched",
+  catalog_stale: "Catalog too old",
+  ambiguous_tool: "Offered twice",
+  route_disabled: "Route is disabled",
+  local_agent_disabled: "Local agent off",
+  tool_calls_disabled: "Tool calls off",
+};
+
+/** @param {Verdict} verdict */
+function verdictBadge({ refusal, approval_required: approval }) {
+  return refusal ? badge(refusals[refusal] ?? refusal) : badge(approval ? "After approval" : "Can be called", approval ? "warning" : "good");
 }
 
-/** @param {Provider} provider */
-function notes({ provider, error, signed, skipped }) {
+/**
+ * @param {Provider} provider
+ * @param {() => Promise<void>} reread
+ */
+function notes({ provider, error, signed, skipped, toolset }, reread) {
   const connection = el("a", { href: url`/connections/${provider}` }, provider);
-  if (error) return [el("p", { className: "notice bad" }, sentence(error), " Check the connection ", connection, ".")];
+  if (!toolset) return [el("p", { className: "notice bad" }, sentence(error), " Check the connection ", connection, ".")];
   return [
+    el("p", { className: "hint" }, `${provider}: ${ageText(toolset)}`),
+    toolset.held.length > 0 && heldChanges(provider, toolset, reread),
     !signed && el("p", { className: "notice warning" },
       "Calls to ", connection, " are unsigned, so the system cannot verify which user they are for. Give the connection a signing secret."),
     skipped.length > 0 && el("details", { className: "notice" },
@@ -56,7 +57,13 @@ export class ToolCatalog {
   /** @type {Entry[]} the entries that matched when the search or the filter last changed */
   #matches = [];
   #page = 0;
-  /** @type {WeakMap<Element, (verdictOf: ReturnType<typeof evaluator>) => void>} */
+  /** @type {Map<string, Map<string, Verdict>>} the host's last answer, by provider and name */
+  #verdicts = new Map();
+  /** The route and the settings that the host was last asked about. */
+  #asked = "";
+  /** @type {Promise<void>} */
+  #asking = Promise.resolve();
+  /** @type {WeakMap<Element, (draft: API.RouteSetup) => void>} */
   #updates = new WeakMap();
   #section = find("#catalog");
   #showRows = reconciler(find("#catalog tbody"), (/** @type {Entry} */ entry) => this.#row(entry));
@@ -81,12 +88,47 @@ export class ToolCatalog {
   clear() {
     this.#section.hidden = true;
     this.#fields.sources.clearScopes();
+    this.#asked = "";
     fill(find("#catalog-notes"));
+    fill(find("#catalog-error"));
   }
 
   update() {
-    const verdictOf = evaluator(this.#draft());
-    for (const line of find("tbody", this.#section).children) this.#updates.get(line)?.(verdictOf);
+    this.#redraw();
+    if (!this.#section.hidden) this.#ask();
+  }
+
+  #redraw() {
+    const draft = this.#draft();
+    for (const line of find("tbody", this.#section).children) this.#updates.get(line)?.(draft);
+  }
+
+  /** Asks what the form's values mean. One request runs at a time, so typing costs few and the last answer is the newest. */
+  #ask() {
+    this.#asking = this.#asking.then(async () => {
+      const { route_key, agent_client, agent_direct, tool_sources } = this.#draft();
+      const body = { agent_client: { enabled: agent_client?.enabled ?? false }, agent_direct, tool_sources };
+      const question = JSON.stringify([route_key, body]);
+      if (question === this.#asked) return;
+      this.#asked = question;
+      try {
+        const { providers } = await (mayWrite
+          ? api("POST /admin/api/routes/{route_key}/tool-check", { route_key, body })
+          : api("GET /admin/api/routes/{route_key}/tool-check", { route_key }));
+        this.#verdicts = new Map(providers.map(({ provider, operations }) => [provider, new Map(operations.map((verdict) => [verdict.name, verdict]))]));
+        fill(find("#catalog-error"));
+      } catch (error) {
+        [this.#verdicts, this.#asked] = [new Map(), ""];
+        fill(find("#catalog-error"), errorNotice(error));
+      }
+      this.#redraw();
+    });
+    return this.#asking;
+  }
+
+  /** @param {Entry} entry */
+  #verdictOf({ provider, name }) {
+    return this.#verdicts.get(provider)?.get(name);
   }
 
   async #read() {
@@ -102,8 +144,9 @@ export class ToolCatalog {
       : api("GET /admin/api/routes/{route_key}/tool-catalog", { route_key });
     /** @type {{providers: Provider[], error?: unknown}} */
     const { providers, error } = await reading.catch(withNextStep).catch((failure) => ({ providers: [], error: failure }));
+    if (!error) await this.#ask();
     if (this.#draft().route_key !== route_key) return;
-    fill(status, error ? errorNotice(error) : null, ...providers.flatMap(notes));
+    fill(status, error ? errorNotice(error) : null, ...providers.flatMap((provider) => notes(provider, () => this.#read())));
     for (const { provider, operations } of providers) {
       this.#fields.sources.of(provider).showScopes([...new Set(operations.map(({ scope }) => scope))].sort());
     }
@@ -116,11 +159,11 @@ export class ToolCatalog {
   #filter() {
     const words = /** @type {HTMLInputElement} */ (find("[type=search]", this.#section)).value.toLowerCase().split(/\s+/);
     const { value: kind } = /** @type {HTMLSelectElement} */ (find("select", this.#section));
-    const verdictOf = evaluator(this.#draft());
     this.#matches = this.#entries.filter((entry) => {
       const text = [entry.description, entry.name, entry.method, entry.path, entry.scope, entry.provider].join(" ").toLowerCase();
-      const { writes, refusal } = verdictOf(entry);
-      return words.every((word) => text.includes(word)) && ({ reads: !writes, writes, offered: !refusal }[kind] ?? true);
+      const verdict = this.#verdictOf(entry);
+      const reads = (verdict ?? entry).readonly;
+      return words.every((word) => text.includes(word)) && ({ reads, writes: !reads, offered: verdict?.refusal === "" }[kind] ?? true);
     });
     this.#showPage(0);
   }
@@ -156,13 +199,17 @@ export class ToolCatalog {
       el("div", {}, el("code", {}, name), el("small", {}, `${scope} · ${provider}`)),
       kind, state, el("div", {}, write.label, approval.label, mark.label));
     line.dataset.operation = name;
-    this.#updates.set(line, (verdictOf) => {
-      const verdict = verdictOf(entry);
-      fill(kind, verdict.writes ? "Write" : "Read");
-      fill(state, verdict.refusal ? badge(verdict.refusal) : badge(verdict.approval ? "After approval" : "Can be called", verdict.approval ? "warning" : "good"));
-      [write.box.checked, approval.box.checked, mark.box.checked] = [verdict.listed, verdict.approval, verdict.marked];
-      write.label.hidden = !verdict.writes;
-      mark.label.hidden = readonly && !verdict.marked;
+    this.#updates.set(line, ({ agent_direct: direct, tool_sources: sources }) => {
+      const verdict = this.#verdictOf(entry);
+      const source = sources.find((candidate) => candidate.provider === provider);
+      const reads = (verdict ?? entry).readonly;
+      fill(kind, reads ? "Read" : "Write");
+      fill(state, verdict ? verdictBadge(verdict) : badge(source ? "Not checked" : "Provider not selected"));
+      write.box.checked = direct?.write_tools?.includes(name) ?? false;
+      approval.box.checked = declared || (direct?.force_approval_tools?.includes(name) ?? false);
+      mark.box.checked = source?.readonly_tools?.includes(name) ?? false;
+      write.label.hidden = reads;
+      mark.label.hidden = readonly && !mark.box.checked;
     });
     return line;
   }
