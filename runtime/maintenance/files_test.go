@@ -1,8 +1,6 @@
 package maintenance_test
 
 import (
-	"bytes"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -32,8 +30,8 @@ func TestALargeFileIsBackedUpAndExpiresWhole(t *testing.T) {
 	wantChunks(h.Config.DatabaseURL, content)
 
 	path, target := filepath.Join(t.TempDir(), "backup"), host.Config{DataDir: t.TempDir(), DatabaseURL: hosttest.Database(t), MasterKey: h.Config.MasterKey}
-	testenv.Must(host.Backup(t.Context(), h.Config, path, false))(t)
-	testenv.Must(host.Restore(t.Context(), target, bytes.NewReader(testenv.Must(os.ReadFile(path))(t))))(t)
+	testenv.Must(host.Backup(t.Context(), h.Config, path, host.BackupOptions{}))(t)
+	testenv.Must(host.Restore(t.Context(), target, path, host.RestoreOptions{}))(t)
 	wantChunks(target.DatabaseURL, content)
 
 	keepAWeek(h)

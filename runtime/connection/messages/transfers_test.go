@@ -1,9 +1,13 @@
 package messages
 
 import (
+	"bytes"
 	"errors"
 	"testing"
 	"testing/synctest"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestDownloadsAreBoundedAndOneConnectionCannotTakeThemAll(t *testing.T) {
@@ -21,4 +25,29 @@ func TestDownloadsAreBoundedAndOneConnectionCannotTakeThemAll(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestALargeFileWaitsForRoomAndASmallOneDoesNotWaitBehindIt(t *testing.T) {
+	db := postgrestest.Open(t)
+	add := func(size int) string {
+		return testenv.Must((&Outbox{db: db}).AddFile(t.Context(), "a", "", bytes.NewReader(make([]byte, size))))(t).ID
+	}
+	large, small := add(ChunkSize), add(ChunkSize-1)
+	// Other sends leave one byte too little.
+	const held = maxSendingLarge - ChunkSize + 1
+	testenv.Check(t, sendingLarge.Acquire(t.Context(), held))
+	load := func(id string) error {
+		_, release, err := loadForSending(t.Context(), db, id)
+		if err == nil {
+			release()
+		}
+		return err
+	}
+	loaded := make(chan error)
+	go func() { loaded <- load(large) }()
+	// A semaphore that has a waiter refuses even nothing.
+	testenv.Eventually(t, "the large file waits", func() bool { return !sendingLarge.TryAcquire(0) })
+	testenv.Check(t, load(small))
+	sendingLarge.Release(held)
+	testenv.Check(t, <-loaded)
 }
