@@ -188,9 +188,11 @@ export class ChatCards {
       if (atEnd) box.scrollTo(0, waiting ? box.scrollTop + waiting.element.getBoundingClientRect().top - box.getBoundingClientRect().top - 8 : box.scrollHeight);
       if (!waiting) return;
     } else if (this.#heldAt - box.scrollTop - scrollY < box.getBoundingClientRect().bottom) {
-      // The cards were in view, so scroll by as much as they moved. Room is made where the box cannot scroll that far.
-      const top = box.scrollTop + this.#position() - this.#heldAt;
-      this.#makeRoom(this.#roomAbove + Math.max(0, -top), top + box.clientHeight);
+      // The cards were in view, so scroll by as much as they moved. The box scrolls by whole pixels, and not above
+      // its start, so room above the content makes up the rest.
+      const wanted = box.scrollTop + this.#position() - this.#roomAbove - this.#heldAt;
+      const top = Math.max(0, Math.ceil(wanted));
+      this.#makeRoom(top - wanted, top + box.clientHeight);
       box.scrollTo(0, top);
     }
     // A transcript that got shorter would scroll by itself.
