@@ -26,3 +26,9 @@ ALTER TABLE runs
     ADD COLUMN person text NOT NULL DEFAULT '',
     ADD COLUMN held text NOT NULL DEFAULT '',
     ADD COLUMN retry_at timestamptz;
+
+-- Sealed fingerprints of secrets that were replaced or deleted, so that they stay masked where someone typed them.
+CREATE TABLE former_secrets (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    sealed bytea NOT NULL
+);

@@ -88,6 +88,9 @@ func (a *Agent) SaveModel(ctx context.Context, by access.Caller, edit ModelEdit)
 			return err
 		}
 		edited, err := edit.apply(before)
+		if err == nil && edited.Key != before.Key {
+			err = a.config.Catalog.KeepMasking(ctx, tx, before.Key)
+		}
 		if r.Value, r.Secret = withoutKey(edited), edited.Key; err != nil || view.Engine != None {
 			return err
 		}
@@ -102,6 +105,15 @@ func (a *Agent) SaveModel(ctx context.Context, by access.Caller, edit ModelEdit)
 
 // DeleteModel removes the panel's model, with its key.
 func (a *Agent) DeleteModel(ctx context.Context, by access.Caller, revision string) error {
+	if err := a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		stored, err := a.model.In(ctx, tx, "")
+		if err != nil || stored.Revision != revision {
+			return err
+		}
+		return a.config.Catalog.KeepMasking(ctx, tx, stored.Secret)
+	}); err != nil {
+		return err
+	}
 	return a.model.Delete(ctx, by, "", revision)
 }
 

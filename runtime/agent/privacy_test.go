@@ -190,6 +190,25 @@ func TestASavedSecretIsMaskedForAllButWhoeverTypedIt(t *testing.T) {
 	wantText(t, "the chat's list", bot.WaitReply("group", "latest sessions").String(), false, token[:10])
 }
 
+func TestASecretStaysMaskedOnceItIsReplacedOrDeleted(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	model := h.StartModel("openai")
+	replaced, deleted := "the-first-token-0123456789", "the-second-token-0123456789"
+	bot := h.OpenBot("bot", object{"agent": false})
+	for _, secret := range []string{replaced, deleted, model.Key} {
+		bot.Say("a", "ann", "try "+secret+" please")
+	}
+	for _, secret := range []string{replaced, deleted} {
+		h.Connect("other", object{"plugin": "webhook", "config": object{"scheme": "github"}, "secrets": object{"secret": secret}})
+	}
+	h.Delete("/admin/api/connections/other?revision=" + h.Revision()).Want(200)
+	h.Delete("/admin/api/model?revision=" + h.Get("/admin/api/model").Text("revision")).Want(204)
+
+	h.Get("/api/v1/messages").Is("messages.#.text", `["try [redacted] please","try [redacted] please","try [redacted] please"]`)
+	h.Get("/api/v1/connections/bot/history?conversation_id=a&q=first-token").Is("history.#", "0")
+}
+
 func TestAModelThatWasShownASecretIsNotStreamed(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)

@@ -46,7 +46,7 @@ func (a *Agent) mayStream(ctx context.Context, run *session.Run, request model.R
 		return true, nil
 	}
 	secrets, err := a.config.Catalog.Guard(ctx)
-	return err == nil && !slices.ContainsFunc(request.Messages, func(m model.Message) bool { return secrets.Contains([]byte(m.Text)) }), err
+	return err == nil && !slices.ContainsFunc(request.Messages, func(m model.Message) bool { return secrets.RedactString(m.Text) != m.Text }), err
 }
 
 // textStream buffers a model's output, and publishes a piece of it every textInterval.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
@@ -19,6 +21,7 @@ import (
 // are bound to. A test searches the whole database for a column that is missing here.
 var sealedColumns = []struct{ table, column, binding string }{
 	{"connection_secrets", "sealed", `ARRAY['connection', (SELECT id FROM connections WHERE key = connection_key), field COLLATE "C"] || origins`},
+	{"former_secrets", "sealed", `ARRAY['` + catalog.FormerContext + `']`},
 	{"settings", "sealed", `ARRAY['setting', name]`},
 	{"sessions", "title", `ARRAY['session', id]`},
 	{"runs", "input", `ARRAY['session', session]`},

@@ -20,13 +20,13 @@ type SecretReader func(context.Context, sqlx.QueryerContext) (string, error)
 // AlsoGuard adds a secret to those that Guard detects. It must be called before the catalog is used.
 func (c *Catalog) AlsoGuard(read SecretReader) { c.otherSecret = read }
 
-// Guard returns a guard that detects every saved secret.
+// Guard returns a guard that detects every saved secret, and also redacts the former ones.
 func (c *Catalog) Guard(ctx context.Context) (*guard.Guard, error) { return c.GuardIn(ctx, c.db) }
 
 // GuardIn is Guard for a caller that may hold a transaction.
 func (c *Catalog) GuardIn(ctx context.Context, q sqlx.QueryerContext) (*guard.Guard, error) {
 	var revision, other string
-	err := sqlx.GetContext(ctx, q, &revision, `SELECT revision FROM catalog`)
+	err := sqlx.GetContext(ctx, q, &revision, `SELECT concat(revision, (SELECT count(*) FROM former_secrets)) FROM catalog`)
 	if err == nil && c.otherSecret != nil {
 		other, err = c.otherSecret(ctx, q)
 	}
@@ -48,6 +48,11 @@ func (c *Catalog) GuardIn(ctx context.Context, q sqlx.QueryerContext) (*guard.Gu
 		}
 	}
 	fresh := &cachedGuard{revision, other, guard.NewForAnyText(values...)}
+	former, err := c.formerSecrets(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	fresh.guard.AlsoRedact(former)
 	c.guard.Store(fresh)
 	return fresh.guard, nil
 }

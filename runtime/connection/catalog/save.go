@@ -68,6 +68,9 @@ func (c *Catalog) Apply(ctx context.Context, tx *sqlx.Tx, by access.Caller, revi
 
 func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, p *Plan) error {
 	after := p.After
+	if err := c.retireSecrets(ctx, tx, after.ID, p.secrets); err != nil {
+		return err
+	}
 	if after.Key == 0 {
 		// The connection is new, or has another connector. Deleting the old row drops its state, lease and secrets.
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE id = $1`, after.ID); err != nil {
@@ -126,6 +129,9 @@ func (c *Catalog) Delete(ctx context.Context, by access.Caller, id, revision str
 			return err
 		}
 		if err := c.checkReferences(ctx, tx, before, nil); err != nil {
+			return err
+		}
+		if err := c.retireSecrets(ctx, tx, id, nil); err != nil {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE key = $1`, before.Key); err != nil {

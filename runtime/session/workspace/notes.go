@@ -129,7 +129,7 @@ func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes, secr
 		if err := checkNote(name, text); err != nil {
 			return Notes{}, err
 		}
-		if stored, _, _ := readNote(root, name); secrets.Contains([]byte(stored)) && strings.Contains(text, guard.Placeholder) {
+		if stored, _, _ := readNote(root, name); secrets.RedactString(stored) != stored && strings.Contains(text, guard.Placeholder) {
 			return Notes{}, fault.New(fault.Conflict, "conflict",
 				"%s holds a saved secret, which is shown as %s; saving would write that over it. Delete the mark to drop the secret, or edit the file in the workspace", name, guard.Placeholder)
 		}

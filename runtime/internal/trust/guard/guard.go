@@ -32,6 +32,9 @@ type Guard struct {
 	fixed   int
 	addMu   sync.Mutex
 	secrets atomic.Pointer[[]secret]
+	// former holds fingerprints by their Start.
+	former        map[uint16][]Fingerprint
+	longestFormer int
 }
 
 // New returns a guard for the secrets.
@@ -91,13 +94,13 @@ func (g *Guard) ContainsFold(text string) bool {
 }
 
 // Redact replaces each secret in data with Placeholder. Clean data is returned without a copy.
-func (g *Guard) Redact(data []byte) []byte { return redact(data, g.find(data)) }
+func (g *Guard) Redact(data []byte) []byte { return redact(data, g.findToRedact(data)) }
 
 // RedactStart returns at most size bytes from the start of data, redacted. If data is truncated,
 // its last bytes are left out, since they may be the start of a secret.
 func (g *Guard) RedactStart(data []byte, size int, truncated bool) []byte {
 	const maxEscapeSize = len(`\u00XX`)
-	longestForm := 0
+	longestForm := g.longestFormer
 	for _, s := range *g.secrets.Load() {
 		for _, form := range s.forms {
 			longestForm = max(longestForm, maxEscapeSize*len(form))
@@ -107,7 +110,7 @@ func (g *Guard) RedactStart(data []byte, size int, truncated bool) []byte {
 	if truncated {
 		keep = max(min(keep, len(data)-longestForm), 0)
 	}
-	spans := slices.DeleteFunc(g.find(data[:min(len(data), keep+longestForm)]), func(s span) bool { return s.start >= keep })
+	spans := slices.DeleteFunc(g.findToRedact(data[:min(len(data), keep+longestForm)]), func(s span) bool { return s.start >= keep })
 	clean := redact(data[:keep], spans)
 	return clean[:min(len(clean), size)]
 }
