@@ -78,6 +78,8 @@ func (h *history) change() {
 func (h *history) round(disturbed bool) Result {
 	ctx, cancel := context.WithCancel(h.t.Context())
 	defer cancel()
+	// A version that one side has replaced or deleted is owed too, as long as the other still has it.
+	maps.Copy(h.owed, h.contents(h.local, h.remote))
 	synced := h.contents(h.local)
 	for content := range h.contents(h.remote) {
 		if synced[content] {
