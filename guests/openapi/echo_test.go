@@ -12,11 +12,17 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
+const documentKey = "d0cum3nt-k3y"
+
 // startEchoing serves an API under a base path. Its one operation answers with how it was called.
 func startEchoing(t *testing.T, base string) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case base + "/openapi.json":
+			if r.URL.Query().Get("doc") != documentKey {
+				http.Error(w, "no key", http.StatusUnauthorized)
+				return
+			}
 			fmt.Fprintf(w, `{"openapi": "3.0.3", "servers": [{"url": "%s/v2"}],
 				"paths": {"/admin/echo": {"get": {"operationId": "echo", "x-agent-capability": {"version": 1, "enabled": true, "scope": "read"}}}}}`, base)
 		case base + "/v2/admin/echo":
@@ -44,7 +50,7 @@ func TestAnEchoReachesNeitherTheGuestNorTheResult(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			settings := connectortest.Settings{Config: map[string]any{
-				"base_url": startEchoing(t, c.base) + c.query, "spec_path": c.base + "/openapi.json", "auth": c.auth, "username": "ann",
+				"base_url": startEchoing(t, c.base) + c.query, "spec_path": c.base + "/openapi.json?doc=" + documentKey, "auth": c.auth, "username": "ann",
 			}}
 			if c.key != "" {
 				settings.Secrets = map[string]string{"api_key": c.key}
@@ -56,7 +62,7 @@ func TestAnEchoReachesNeitherTheGuestNorTheResult(t *testing.T) {
 			}
 			text := connection.Invoke(toolset.Operations[0], "{}", connectortest.Caller{Subject: "ann"}).Text
 			expect.Contains(t, text, "administrators saw")
-			for _, secret := range c.hidden {
+			for _, secret := range append(c.hidden, documentKey) {
 				if strings.Contains(text, secret) || connection.Saw(secret) {
 					t.Errorf("%q reached the guest, whose result is %q", secret, text)
 				}

@@ -104,3 +104,16 @@ func TestASecretTooShortToGuardIsRefused(t *testing.T) {
 	save("basic", "ann", "k3y9").Want(200)
 	save("bearer", "", "k3y9xq").Want(200)
 }
+
+func TestATokenInADocumentsPathStaysWithItsSystem(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	save := func(base, path string) hosttest.Reply {
+		return h.Save("api", object{"plugin": "openapi", "enabled": false, "config": object{"base_url": base, "spec_path": path}})
+	}
+	const masked = "/openapi.json?[redacted]"
+	save("http://127.0.0.1:1", "/openapi.json?key=d0cum3nt-k3y").Want(200)
+	save("http://127.0.0.1:1", masked).Want(200)
+	h.Get("/admin/api/connections/api").Is("config.spec_path", masked)
+	save("http://127.0.0.1:2", masked).Fault(422, "invalid_config", "config.spec_path", "whole address")
+}

@@ -33,13 +33,17 @@ func sealSettings(m *abi.Manifest, whole map[string]any) (masked map[string]any,
 // unsealSettings returns the config with the whole value of each setting that is given as it is saved, mask and all.
 func unsealSettings(m *abi.Manifest, config, saved map[string]any, stored secrets) (map[string]any, error) {
 	whole := maps.Clone(config)
+	// A link's token was entered for the saved addresses, and must not follow a new one.
+	moved := slices.ContainsFunc(keysOf(config, saved), func(name string) bool {
+		return grant.IsAddress(m, name) && show(config[name]) != show(saved[name])
+	})
 	var unsealed []string
 	for _, name := range slices.Sorted(maps.Keys(config)) {
 		switch sealed, isSealed := stored[sealedSetting+name]; {
 		case !isSealed || !grant.IsHidden(config[name]):
-		case config[name] == saved[name] && sealed.value != "":
+		case config[name] == saved[name] && sealed.value != "" && (!moved || !grant.IsMaskedLink(config[name]) || grant.IsAddress(m, name)):
 			whole[name], unsealed = sealed.value, append(unsealed, name)
-		case grant.IsAddress(m, name):
+		case grant.IsAddress(m, name) || grant.IsMaskedLink(config[name]):
 			return nil, grant.MaskedAddress(name)
 		}
 	}

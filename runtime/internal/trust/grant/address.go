@@ -56,7 +56,7 @@ func HideAddresses(m *abi.Manifest, config map[string]any) map[string]any {
 		return hidden
 	}
 	echoes, addresses := guard.NewEchoes(tokens...), addressSettings(m)
-	for name, value := range config {
+	for name, value := range hidden {
 		_, isAddress := addresses[name]
 		if text, isText := value.(string); isText && !isAddress {
 			hidden[name] = string(echoes.RedactDocument([]byte(text)))
@@ -84,6 +84,11 @@ func maskAddresses(m *abi.Manifest, config map[string]any) (masked map[string]an
 		// A path of ordinary words can be a secret too, but is known as an echo only with its host.
 		if _, host, _ := strings.Cut(a.origin, "://"); len(a.path) > 1 {
 			tokens = append(tokens, host+a.path)
+		}
+	}
+	for name, value := range config {
+		if path, query, isLink := linkIn(m, name, value); isLink {
+			masked[name], tokens = path+maskedQuery, append(tokens, writtenURL{query: query}.tokens()...)
 		}
 	}
 	return masked, tokens
@@ -157,8 +162,8 @@ func isOrdinary(piece string) bool {
 
 // checkAddressesWhole refuses a mask in place of an address.
 func checkAddressesWhole(m *abi.Manifest, config map[string]any) error {
-	for _, name := range slices.Sorted(maps.Keys(addressSettings(m))) {
-		if IsHidden(config[name]) {
+	for _, name := range slices.Sorted(maps.Keys(config)) {
+		if IsHidden(config[name]) && IsAddress(m, name) || m.Tools != nil && IsMaskedLink(config[name]) {
 			return MaskedAddress(name)
 		}
 	}

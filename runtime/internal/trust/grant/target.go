@@ -30,6 +30,7 @@ type resolvedTarget struct {
 
 // resolveTarget checks a target's endpoint, host and path against the manifest.
 func (g *Grant) resolveTarget(target abi.Target) (*resolvedTarget, error) {
+	target = g.withLinkQuery(target)
 	e := g.endpoints[target.Endpoint]
 	if e == nil {
 		if declared, ok := g.Manifest.Endpoints[target.Endpoint]; ok && conditionHolds(declared.When, g.config) {
