@@ -81,7 +81,7 @@ func (c *Catalog) Import(ctx context.Context, by access.Caller, revision, code s
 		if len(plans) == 0 {
 			return nil
 		}
-		if result.Revision, err = c.Apply(ctx, tx, by, revision, plans...); err != nil {
+		if result.Revision, err = c.Apply(ctx, tx, revision, plans...); err != nil {
 			return err
 		}
 		// Export uses the imported version, unless a connection has a setting that version 1 cannot hold.

@@ -19,6 +19,8 @@ import (
 type Plan struct {
 	Before, After *Connection
 	Manifest      *abi.Manifest
+	// by is the caller whose scope was checked, and whom the audit log names.
+	by access.Caller
 	// Config is After's, decoded. Like savedConfig, which is Before's, it has its addresses masked.
 	Config      map[string]any
 	savedConfig map[string]any
@@ -59,7 +61,7 @@ func (c *Catalog) Plan(ctx context.Context, tx *sqlx.Tx, by access.Caller, id st
 	} else if err != nil {
 		return nil, err
 	}
-	p := &Plan{Manifest: version.Manifest, entered: slices.Sorted(maps.Keys(edit.Secrets))}
+	p := &Plan{Manifest: version.Manifest, by: by, entered: slices.Sorted(maps.Keys(edit.Secrets))}
 	if err := edit.checkSize(p.Manifest, config); err != nil {
 		return nil, err
 	}

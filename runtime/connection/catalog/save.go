@@ -51,22 +51,22 @@ func (c *Catalog) Save(ctx context.Context, by access.Caller, id string, edit Ed
 			return err
 		}
 		saved = plan.After
-		revision, err = c.Apply(ctx, tx, by, edit.Revision, plan)
+		revision, err = c.Apply(ctx, tx, edit.Revision, plan)
 		return err
 	})
 	return saved, revision, err
 }
 
 // Apply writes plans that were made in tx, at the revision that it holds, and returns the new revision.
-func (c *Catalog) Apply(ctx context.Context, tx *sqlx.Tx, by access.Caller, revision string, plans ...*Plan) (string, error) {
+func (c *Catalog) Apply(ctx context.Context, tx *sqlx.Tx, revision string, plans ...*Plan) (string, error) {
 	next, err := advance(ctx, tx, revision)
 	for i := 0; i < len(plans) && err == nil; i++ {
-		err = c.write(ctx, tx, by, plans[i])
+		err = c.write(ctx, tx, plans[i])
 	}
 	return next, err
 }
 
-func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, p *Plan) error {
+func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, p *Plan) error {
 	after := p.After
 	if err := c.retireSecrets(ctx, tx, after.ID, p.secrets); err != nil {
 		return err
@@ -102,7 +102,7 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, by access.Caller, p *P
 			return err
 		}
 	}
-	if err := audit.Record(ctx, tx, by, "connection.save", after.ID, audit.Detail{
+	if err := audit.Record(ctx, tx, p.by, "connection.save", after.ID, audit.Detail{
 		"plugin": after.Plugin, "enabled": after.Enabled, "allow_private": after.AllowPrivate,
 		"auto_reply": after.AutoReply, "chat_approvals": after.ChatApprovals, "routes": after.Routes, "sender_links": after.SenderLinks,
 		"secrets_changed": append([]string{}, p.entered...),
