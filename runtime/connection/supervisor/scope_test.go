@@ -115,7 +115,18 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	},
 	"Catalog.Import": func(f *fixture, by access.Caller) (any, error) {
 		entry := catalog.FileEntry{Settings: f.edit.Settings}
-		return f.Catalog.Import(f.ctx, by, f.edit.Revision, "", catalog.File{Version: 2, Connections: map[string]catalog.FileEntry{"mine": entry, "theirs": entry}})
+		return f.Catalog.Import(f.ctx, by, f.edit.Revision, "", catalog.File{Version: 2, Revision: f.edit.Revision, Connections: map[string]catalog.FileEntry{"mine": entry, "theirs": entry}})
+	},
+	"Catalog.PreviewImport": func(f *fixture, by access.Caller) (any, error) {
+		entry := catalog.FileEntry{Settings: f.edit.Settings, OperatorSettings: catalog.OperatorSettings{Instructions: new("")}}
+		return f.Catalog.PreviewImport(f.ctx, by, catalog.File{Version: 2, Connections: map[string]catalog.FileEntry{"theirs": entry}})
+	},
+	"Catalog.Plan": func(f *fixture, by access.Caller) (plan any, err error) {
+		err = f.DB.Tx(f.ctx, func(tx *sqlx.Tx) error {
+			plan, err = f.Catalog.Plan(f.ctx, tx, by, "theirs", f.edit)
+			return err
+		})
+		return plan, err
 	},
 
 	"messages.Get": func(f *fixture, by access.Caller) (any, error) { return messages.Get(f.ctx, f.DB, by, f.message) },
