@@ -26,6 +26,16 @@ groups:
         for: 10m
         annotations:
           summary: Turns are waiting. Check the model, or the outside engine.
+      - alert: BulkheadTurnsHeld
+        expr: max(bulkhead_runs_held) > 0
+        for: 5m
+        annotations:
+          summary: A conversation gets no answer, because its instructions cannot be read. The Overview has the cause.
+      - alert: BulkheadDriveStopped
+        expr: max(bulkhead_drive_syncs_stopped) > 0
+        for: 30m
+        annotations:
+          summary: A Drive sync has failed, or waits for a confirmation.
       - alert: BulkheadServerErrors
         expr: sum(rate(bulkhead_http_request_duration_seconds_count{status=~"5.."}[5m])) > 0.1
         for: 10m
