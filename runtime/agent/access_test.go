@@ -21,7 +21,7 @@ func withoutHost(t *testing.T) (*sessiontest.Fixture, *agent.Agent) {
 	f := sessiontest.New(t)
 	return f, agent.New(agent.Config{
 		DB: f.DB, Vault: f.Vault, Settings: settings.NewStore(f.DB, f.Vault), Sessions: f.Store, Approvals: approval.NewStore(f.DB, f.Vault, f.Catalog),
-		Engine: agent.External,
+		Engine: agent.External, Inbox: messages.NewInbox(f.DB, f.Catalog, f.Log),
 	})
 }
 

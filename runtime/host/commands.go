@@ -59,5 +59,13 @@ func currentKey(ctx context.Context, db *postgres.DB, config Config) (*vault.Vau
 
 // WithOperators gives a command the operators of a host's database.
 func WithOperators(ctx context.Context, config Config, work func(*operator.Store) error) error {
-	return withDatabase(ctx, &config, false, func(db *postgres.DB) error { return work(operator.NewStore(db, "", session.UnlinkOperator)) })
+	return withDatabase(ctx, &config, false, func(db *postgres.DB) error {
+		schema, err := postgres.ReadSchema(ctx, db)
+		if err != nil {
+			return err
+		} else if schema.Version < postgres.NewestMigration() {
+			return errors.New("no host of this version has run on this database yet; start one with `bulkhead serve`, and then repeat the command")
+		}
+		return work(operator.NewStore(db, "", session.UnlinkOperator))
+	})
 }

@@ -102,7 +102,7 @@ func (w *wiring) wireConnections(ctx context.Context) error {
 	return nil
 }
 
-func (w *wiring) wireAgent(context.Context) (err error) {
+func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	c := w.config
 	sh := shell.New(shell.Config{Limits: c.Shell, Helper: c.child(shellChild), Private: []string{c.DataDir, c.WorkspaceRoot}})
 	paths := workspace.Paths{Root: c.WorkspaceRoot, Allowed: c.AllowedRoot, Data: c.DataDir, Plugins: c.pluginPath(), Home: c.OperatorHome}
@@ -110,6 +110,9 @@ func (w *wiring) wireAgent(context.Context) (err error) {
 		return err
 	}
 	w.Routes, w.Approvals = route.NewStore(w.DB, w.Connectors), approval.NewStore(w.DB, w.vault, w.Catalog)
+	if err := w.Routes.SetAdminToken(ctx, c.AdminToken); err != nil {
+		return err
+	}
 	w.Sessions = session.NewStore(w.DB, w.vault, w.Operators, w.Catalog, w.Outbox)
 	w.Network = workspace.NewNetwork(w.DB, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, ConnectTimeout: c.Timeouts.VPN}, w.Log)
 	w.Business = business.NewHub(business.Config{

@@ -187,23 +187,37 @@ func (s *Store) Approve(ctx context.Context, by access.Caller, id string, consen
 				return fault.Request("allowed_routes", "the agent did not ask for the route %q", key)
 			}
 		}
-		// A session that an operator authorized ends with their password or account. The admin token has no account.
+		// A session that an operator authorized ends with their password or account. The admin token has no
+		// account, so its hash stands for the password.
 		account := sql.NullString{String: by.Name, Valid: by.Kind == access.KindOperator && by.Name != access.Automation}
+		var adminToken []byte
+		if by.OperatorName() == access.Automation {
+			adminToken = s.adminToken
+		}
 		_, err := tx.ExecContext(ctx, `
 			WITH made AS (
 				INSERT INTO agent_sessions (client, operator, principal, routes, scopes, device_label, expires_at, routes_below, password_digest)
-				SELECT $2, $3::text, $4, $5, $6, $7, now() + $9 * interval '1 second', routes_below, `+passwordDigestSQL("$3::text")+`
+				SELECT $2, $3::text, $4, $5, $6, $7, now() + $9 * interval '1 second', routes_below,
+					coalesce(`+passwordDigestSQL("$3::text")+`, nullif($10::bytea, ''))
 				FROM authorizations WHERE id = $1 RETURNING id, expires_at
 			)
 			UPDATE authorizations SET code_hash = $8, agent_session = made.id, expires_at = made.expires_at FROM made WHERE authorizations.id = $1`,
 			id, a.ClientAppID, account, postgres.AsJSON(consent.Principal), pq.Array(consent.AllowedRoutes), pq.Array(consent.Scopes),
-			a.DeviceLabel, hash, codeLifetime.Seconds())
+			a.DeviceLabel, hash, codeLifetime.Seconds(), adminToken)
 		if err != nil {
 			return err
 		}
 		return audit.Record(ctx, tx, by, "agent.authorize", a.ClientAppID,
 			audit.Detail{"principal": consent.Principal, "routes": consent.AllowedRoutes, "scopes": consent.Scopes, "device": a.DeviceLabel})
 	})
+}
+
+// SetAdminToken ends the agent sessions that were authorized with another admin token than this one, which may be
+// empty. It must be called before the store is used.
+func (s *Store) SetAdminToken(ctx context.Context, token string) error {
+	s.adminToken = access.Hash(strings.TrimSpace(token))
+	_, err := s.db.ExecContext(ctx, `UPDATE agent_sessions SET revoked = true WHERE NOT revoked AND operator IS NULL AND password_digest <> $1`, s.adminToken)
+	return err
 }
 
 // Deny refuses a request.

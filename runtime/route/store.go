@@ -39,6 +39,8 @@ const (
 type Store struct {
 	db       *postgres.DB
 	registry *registry.Registry
+	// adminToken is the hash of BULKHEAD_ADMIN_TOKEN.
+	adminToken []byte
 }
 
 // NewStore returns a Store on db.

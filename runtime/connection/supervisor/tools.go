@@ -14,8 +14,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 )
 
-const toolsTopic = toolset.Topic
-
 const (
 	// MaxToolsAge is the age beyond which operations are stale, and no write may run on them.
 	MaxToolsAge = time.Minute

@@ -220,7 +220,7 @@ func (h *Hub) planExisting(ctx context.Context, auth authorization, refusal erro
 	case err != nil:
 		return gate.Plan{}, err
 	case stale != nil:
-		return gate.Plan{Reference: entry.reference(), Do: func(ctx context.Context) (any, error) { return h.withdraw(ctx, entry, stale, false) }}, nil
+		return gate.Plan{Reference: entry.reference(), Do: func(ctx context.Context) (any, error) { return h.withdraw(ctx, entry, stale, false) }}, nil //nolint:nilerr // The refusal becomes the call's result.
 	case refusal != nil:
 		// Only this agent is refused. The one that made the call may still resume it.
 		return gate.Plan{}, refusal

@@ -151,3 +151,17 @@ func TestANewPasswordEndsAnOperatorsAgentLogins(t *testing.T) {
 		h.Get("/admin/api/agent-sessions").Is("agent_sessions.0.active", "false")
 	}
 }
+
+func TestALoginThatTheAdminTokenAuthorizedEndsWithThatToken(t *testing.T) {
+	h, shop := open(t)
+	customers := h.LocalAgent(shop, "clerk", "*")
+	_, tokens := operatorsAgent(t, h, h.Client)
+	h = h.Restart()
+	h.As(tokens.Text("access_token")).Get(workspaces).Want(200)
+
+	h.Config.AdminToken = "another-admin-token"
+	h = h.Restart()
+	h.As(tokens.Text("access_token")).Get(workspaces).Fault(401, "unauthorized")
+	customers.URL = h.URL
+	customers.Get(workspaces).Want(200)
+}

@@ -79,9 +79,10 @@ func (g generator) addKeyword(schema map[string]any, depth int) {
 		schema["if"], schema[key] = g.schema(depth-1), g.schema(depth-1)
 	default:
 		schema[key] = pick(g, json.Number("1"), json.Number("2"))
-		if constraints[key].form == subschemas {
+		switch constraints[key].form {
+		case subschemas:
 			schema[key] = g.schema(depth - 1)
-		} else if constraints[key].form == namedSubschemas {
+		case namedSubschemas:
 			schema[key] = map[string]any{g.name(): g.schema(depth - 1), g.name(): g.schema(depth - 1)}
 		}
 	}

@@ -5,7 +5,7 @@ import { el, permissions } from "../dom.js";
 import { showList } from "../list.js";
 import { badge, button, time } from "../widgets.js";
 
-/** @param {API.Session | API.Chat} owner */
+/** @param {Pick<API.Chat, "connection" | "conversation_id" | "operator">} owner */
 export function ownerName({ connection, conversation_id: conversation, operator }) {
   return connection ? `${conversation} on ${connection}` : `Web chat of ${operator}`;
 }
