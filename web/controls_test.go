@@ -106,7 +106,7 @@ func TestDraftsHandoverAndLinks(t *testing.T) {
 	h.Post("/admin/api/operators", object{"name": "vic", "role": "viewer", "password": hosttest.Password}).Want(201)
 	b.SignIn("vic", hosttest.Password)
 	chat := "/chat?session=" + h.Get("/api/v1/sessions").Text("sessions.0.id")
-	for path, text := range map[string]string{chat: "Not yet sent", controls: "can only read", "/model": "The agent uses", "/host": "As shipped"} {
+	for path, text := range map[string]string{chat: "An answer waits", controls: "can only read", "/model": "The agent uses", "/host": "As shipped"} {
 		b.Open(path)
 		b.See("main", text)
 		equal(t, "buttons on "+path, b.Eval(`[...document.querySelectorAll("main button")].filter((b) => b.checkVisibility()).map((b) => b.textContent)`), "")

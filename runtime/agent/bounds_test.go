@@ -30,7 +30,7 @@ func TestAnAnswerWithTooManyCallsRunsNone(t *testing.T) {
 		}
 	}
 	model.Play(slices.Repeat([]modeltest.Step{calls(64)}, 7)...)
-	h.WaitFor("/api/v1/runs/"+h.Say(h.OpenRoot(), "go"), "status", "failed").Has("400 in one turn")
+	h.WaitFor("/api/v1/runs/"+h.Say(h.OpenRoot(), "go"), "status", "failed").Has("400 tools in one turn")
 	if got := called(); got != 6*64 {
 		t.Errorf("%d calls ran, want %d", got, 6*64)
 	}

@@ -23,11 +23,9 @@ import (
 // maxTurns is how many runs one replica executes at once. Most of them are only waiting for a model or a person.
 const maxTurns = 256
 
-// The most tools that a model may call. An answer that goes over a limit is not carried out in part.
-const (
-	maxCallsInAnswer = 64
-	maxCallsInRun    = 400
-)
+// maxCalls is how many tools a model may call in one run. An answer that goes over it is not carried out in part. The
+// model client limits the calls of one answer.
+const maxCalls = 400
 
 // runModel is the built-in engine. It starts runs until ctx ends, and then gives the running ones Config.Grace to finish.
 func (a *Agent) runModel(ctx context.Context) {
@@ -145,9 +143,9 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 		} else if reply.Stop != model.StopTools {
 			return outcomeOf(reply), nil
 		}
-		if calls += len(reply.Message.Calls); len(reply.Message.Calls) > maxCallsInAnswer || calls > maxCallsInRun {
-			o = failure("I stopped, because I tried to do too many things at once. Please ask for less at a time.",
-				fmt.Sprintf("the model may call %d tools in one answer and %d in one turn; none of its last %d calls was run", maxCallsInAnswer, maxCallsInRun, len(reply.Message.Calls)))
+		if calls += len(reply.Message.Calls); calls > maxCalls {
+			o = failure("I stopped, because I used too many tools for one message. Please ask for less at a time.",
+				fmt.Sprintf("the model may call %d tools in one turn; none of its last %d calls was run", maxCalls, len(reply.Message.Calls)))
 			o.usage = reply.Usage
 			return o, nil
 		}

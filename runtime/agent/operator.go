@@ -33,7 +33,11 @@ func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID string, qu
 	} else if len(text) > messages.MaxText {
 		return "", fault.New(fault.TooLarge, "too_large", "a message may have %d KiB of text", messages.MaxText>>10).At("text")
 	}
-	if _, err := a.config.Sessions.Get(ctx, by, sessionID); err != nil {
+	target, err := a.config.Sessions.Get(ctx, by, sessionID)
+	if err == nil && target.OnPlatform() {
+		_, err = target.Channel(ctx, a.config.DB)
+	}
+	if err != nil {
 		return "", err
 	}
 	if view, err := a.Model(ctx); err != nil {

@@ -92,6 +92,19 @@ func TestAToolsResultIsShownOnlyToItsOwnPerson(t *testing.T) {
 	wantText(t, "ann's prompt as another principal", prompt("ann"), false, item)
 }
 
+func TestTheReasonForAHandoffIsForThoseWhoCanTakeOver(t *testing.T) {
+	h, bot := external(t, automatic)
+	turn := turnIn(h, bot, "a", "ann", "hello")
+	turn.Call("handoff", object{"reason": "She disputes her salary."}).Want(200)
+	viewer, editor := h.Operator("vic", "viewer"), h.Operator("eda", "editor")
+	for _, path := range []string{"/api/v1/sessions", "/api/v1/sessions/" + turn.Text("session_id"), "/api/v1/chats/" + bot.Chat("a")} {
+		editor.Get(path).Has("salary")
+		viewer.Get(path).Lacks("salary").Has("asked for a person")
+	}
+	editor.Get("/api/v1/sessions?q=salary").Is("sessions.#", "1")
+	viewer.Get("/api/v1/sessions?q=salary").Is("sessions.#", "0")
+}
+
 func TestOtherPeopleAreShownWhatTheChatSaw(t *testing.T) {
 	h, bot := external(t, automatic)
 	turn := turnIn(h, bot, "group", "ann", "one")
@@ -151,6 +164,9 @@ func TestAQuestionFromThePanelDoesNotReachTheConversation(t *testing.T) {
 	h.Claim().Finish("Goodbye.")
 	bot.WaitReply("a", "Goodbye.")
 
+	h.Delete("/admin/api/connections/bot?revision=" + h.Revision()).Want(200)
+	eda.Post("/api/v1/sessions/"+session+"/messages", object{"text": "anyone?"}).Fault(409, "connection_disabled")
+
 	narrow := eda.As(eda.Post("/admin/api/tokens", object{"name": "t", "permissions": []string{"sessions:write"}}).Want(201).Text("token"))
 	narrow.Post("/api/v1/sessions/"+session+"/messages", object{"text": "x", "to_chat": true}).Fault(403, "forbidden", "messages:write")
 }
@@ -194,7 +210,7 @@ func TestASecretStaysMaskedOnceItIsReplacedOrDeleted(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
 	model := h.StartModel("openai")
-	replaced, deleted := "the-first-token-0123456789", "the-second-token-0123456789"
+	replaced, deleted := "k3y7abc", "the-second-token-0123456789"
 	bot := h.OpenBot("bot", object{"agent": false})
 	for _, secret := range []string{replaced, deleted, model.Key} {
 		bot.Say("a", "ann", "try "+secret+" please")
@@ -206,7 +222,7 @@ func TestASecretStaysMaskedOnceItIsReplacedOrDeleted(t *testing.T) {
 	h.Delete("/admin/api/model?revision=" + h.Get("/admin/api/model").Text("revision")).Want(204)
 
 	h.Get("/api/v1/messages").Is("messages.#.text", `["try [redacted] please","try [redacted] please","try [redacted] please"]`)
-	h.Get("/api/v1/connections/bot/history?conversation_id=a&q=first-token").Is("history.#", "0")
+	h.Get("/api/v1/connections/bot/history?conversation_id=a&q=y7ab").Is("history.#", "0")
 }
 
 func TestAModelThatWasShownASecretIsNotStreamed(t *testing.T) {

@@ -53,6 +53,18 @@ func MayReadAnswer(by access.Caller, run *Run) bool {
 	return run.Outcome == Sent || MayFollow(by, run.Person) || by.Can(access.MessagesWrite) && !run.Aside()
 }
 
+// PlainFlag is the flag of a chat that was handed off with no reason.
+const PlainFlag = "The agent asked for a person."
+
+// ShownFlag returns a chat's flag as an operator may see it. The reason for a handoff may repeat a tool's result, so it
+// is only for those who could take the conversation over.
+func ShownFlag(by access.Caller, flag string) string {
+	if flag == "" || by.Can(access.MessagesWrite) || by.Can(access.ResultsRead) {
+		return flag
+	}
+	return PlainFlag
+}
+
 // Entry returns what the reader may see of an entry. An unsent answer is left to Run, which shows it as the output.
 func (r Reader) Entry(e Entry) Entry {
 	if e.Person == r.person {

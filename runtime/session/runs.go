@@ -99,7 +99,7 @@ func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Po
 
 // outcomeSQL is the outcome of the answer of the run r, in the chat c. An answer that schema 8 stored has none of its own.
 const outcomeSQL = `coalesce((SELECT outcome FROM entries WHERE run = r.id AND kind = 'answer' LIMIT 1),
-	CASE WHEN c.connection_key = 0 OR ended_at IS NULL THEN '' WHEN draft THEN 'draft' WHEN outbox_ids = '{}' THEN 'unsent' ELSE 'sent' END)`
+	CASE WHEN c.connection_key = 0 OR output IS NULL THEN '' WHEN draft THEN 'draft' WHEN outbox_ids = '{}' THEN 'unsent' ELSE 'sent' END)`
 
 func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]*Run, error) {
 	var rows []struct {

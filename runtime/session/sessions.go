@@ -78,7 +78,7 @@ type Session struct {
 	Activity int64     `db:"activity" json:"-"`
 }
 
-func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Session, error) {
+func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, by access.Caller, rest string, args ...any) ([]Session, error) {
 	var rows []struct {
 		Session
 		storedTitle
@@ -100,7 +100,7 @@ func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, rest 
 		if row.Title, err = s.title(row.ID, row.storedTitle, secrets); err != nil {
 			return nil, err
 		}
-		row.Flag = secrets.RedactString(row.Flag)
+		row.Flag = secrets.RedactString(ShownFlag(by, row.Flag))
 		list[i] = row.Session
 	}
 	return list, nil
@@ -119,7 +119,7 @@ func ChatVisibleSQL(column string, parameter int) string {
 
 // Get returns a session that the caller may see. Any other session is reported as not found.
 func (s *Store) Get(ctx context.Context, by access.Caller, id string) (Session, error) {
-	list, err := s.selectSessions(ctx, s.db, `WHERE s.id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
+	list, err := s.selectSessions(ctx, s.db, by, `WHERE s.id = $1 AND `+visibleSQL(2), id, by.OperatorName(), by.Scope.Connections)
 	return postgres.First(list, err, fault.NoSuch("session"))
 }
 
@@ -202,7 +202,7 @@ func (s *Store) List(ctx context.Context, by access.Caller, chat string, r page.
 	if err != nil {
 		return list, err
 	}
-	list.Sessions, err = s.selectSessions(ctx, s.db, `
+	list.Sessions, err = s.selectSessions(ctx, s.db, by, `
 		WHERE activity < $1 AND $2 IN ('', chat) AND `+visibleSQL(6)+`
 			AND (concat_ws(' ', s.id, `+catalog.NameSQL("c")+`, conversation_id) ILIKE $4 OR s.id = ANY($5))
 		ORDER BY activity DESC LIMIT $3`, before, chat, r.Limit+1, r.Pattern(), pq.Array(titleMatches), by.OperatorName(), by.Scope.Connections)
@@ -210,7 +210,7 @@ func (s *Store) List(ctx context.Context, by access.Caller, chat string, r page.
 	return list, err
 }
 
-// Recent returns a chat's latest sessions.
+// Recent returns a chat's latest sessions, as anyone in the chat may see them.
 func (s *Store) Recent(ctx context.Context, q sqlx.QueryerContext, chat string, limit int) ([]Session, error) {
-	return s.selectSessions(ctx, q, `WHERE chat = $1 ORDER BY activity DESC LIMIT $2`, chat, limit)
+	return s.selectSessions(ctx, q, access.Caller{}, `WHERE chat = $1 ORDER BY activity DESC LIMIT $2`, chat, limit)
 }

@@ -99,7 +99,7 @@ func (s *Store) searchTitles(ctx context.Context, by access.Caller, chat, text s
 		}
 	}
 	// A match within a secret must not count, or a search could spell the secret out.
-	sessions, err := s.selectSessions(ctx, s.db, `WHERE s.id = ANY($1)`, pq.Array(candidates))
+	sessions, err := s.selectSessions(ctx, s.db, by, `WHERE s.id = ANY($1)`, pq.Array(candidates))
 	for _, session := range sessions {
 		if matches(session.Title) || matches(session.Flag) {
 			ids = append(ids, session.ID)

@@ -9,7 +9,7 @@ import (
 const (
 	// maxAnswerBytes counts text, reasoning and tool calls together.
 	maxAnswerBytes = 4 << 20
-	maxAnswerCalls = 256
+	maxAnswerCalls = 64
 	// partBytes is what a call or a content block counts for even if it is empty.
 	partBytes = 256
 )

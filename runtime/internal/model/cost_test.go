@@ -133,13 +133,13 @@ func TestAnAnswerIsRefusedWhileItIsRead(t *testing.T) {
 		model.OpenAI:    openAIEvent(`{"tool_calls":[{"index":%[1]d,"id":"c%[1]d","function":{"name":"read"}}]}`),
 	} {
 		var calls strings.Builder
-		for i := range 256 {
+		for i := range 64 {
 			fmt.Fprintf(&calls, call, 1+i)
 		}
-		if reply, failure := (&fakeTransport{body: calls.String() + saysHi[provider]}).complete(t, provider, "m", model.Request{}); len(reply.Message.Calls) != 256 {
-			t.Errorf("%s: %d of 256 calls were read: %s", provider, len(reply.Message.Calls), failure)
+		if reply, failure := (&fakeTransport{body: calls.String() + saysHi[provider]}).complete(t, provider, "m", model.Request{}); len(reply.Message.Calls) != 64 {
+			t.Errorf("%s: %d of 64 calls were read: %s", provider, len(reply.Message.Calls), failure)
 		}
-		refused("257 calls", provider, calls.String()+fmt.Sprintf(call, 257), "too many tools")
+		refused("65 calls", provider, calls.String()+fmt.Sprintf(call, 65), "too many tools")
 	}
 }
 

@@ -43,8 +43,8 @@ const (
 	spareInodes = 10_000
 	// checkInterval is how often a running command is checked.
 	checkInterval = 100 * time.Millisecond
-	// cleanUpSlack is how much a full workspace may grow during a command, since moving files can enlarge a folder.
-	cleanUpSlack = 16 * blockSize
+	// cleanUpMargin is how much a full workspace may grow during a command, since moving files can enlarge a folder.
+	cleanUpMargin = 16 * blockSize
 )
 
 // volume is what is free on a file system.
@@ -136,7 +136,7 @@ func (f *Folders) runWithinSpace(parent context.Context, root *os.Root, job shel
 		if size, err = m.size(parent, 0); err != nil {
 			return shell.Result{}, err
 		}
-		limit, fileSize, watched = size+cleanUpSlack, 0, nil
+		limit, fileSize, watched = size+cleanUpMargin, 0, nil
 	}
 	job.MaxFile, job.OnDeleted = &fileSize, m.deleted.Store
 

@@ -121,7 +121,7 @@ func handoff(_ context.Context, agent gate.Agent, a handoffArguments) (gate.Plan
 	plan := gate.Return(map[string]any{"paused": true})
 	plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
 		_, err := session.ChangeChat(ctx, tx, agent.Run.ChatID, func(chat *session.Chat) error {
-			chat.Paused, chat.Flag = true, postgres.Text(fmt.Sprintf("%.300s", cmp.Or(strings.TrimSpace(a.Reason), "The agent asked for a person.")))
+			chat.Paused, chat.Flag = true, postgres.Text(fmt.Sprintf("%.300s", cmp.Or(strings.TrimSpace(a.Reason), session.PlainFlag)))
 			return nil
 		})
 		return err

@@ -42,7 +42,7 @@ func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v Cha
 	if err != nil {
 		return v, err
 	}
-	v.Flag = secrets.RedactString(v.Flag)
+	v.Flag = secrets.RedactString(session.ShownFlag(by, v.Flag))
 	sampleRun := session.Run{Owner: v.Owner, Origin: session.Web, Author: session.OperatorAuthor(by)}
 	if sampleRun.Policy.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, sampleRun.Author); err != nil {
 		return v, err

@@ -3,11 +3,12 @@ package guard
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"regexp"
 )
 
-// minFingerprinted is the length of the shortest secret that gets a fingerprint. A fingerprint cannot be taken back, so
-// a word that was saved as a secret by mistake should not get one.
-const minFingerprinted = 16
+// wordLike matches a secret that gets no fingerprint. A fingerprint cannot be taken back, so a word that was once
+// saved as a secret, such as "password", would be masked in every message for good.
+var wordLike = regexp.MustCompile(`^[A-Za-z][a-z]{0,14}$`)
 
 // Fingerprint recognizes a secret in its plain form, without holding it.
 type Fingerprint struct {
@@ -17,13 +18,15 @@ type Fingerprint struct {
 	Sum    [sha256.Size]byte `json:"sum"`
 }
 
+// startOf hashes the first MinAnywhere bytes.
 func startOf(data []byte) uint16 {
-	return uint16((binary.LittleEndian.Uint64(data)*0x9e3779b97f4a7c15 ^ binary.LittleEndian.Uint64(data[8:])) * 0x9e3779b97f4a7c15 >> 48)
+	start := uint64(binary.LittleEndian.Uint32(data))<<16 | uint64(binary.LittleEndian.Uint16(data[4:]))
+	return uint16(start * 0x9e3779b97f4a7c15 >> 48)
 }
 
-// FingerprintOf returns a secret's fingerprint, unless it is too short to have one.
+// FingerprintOf returns a secret's fingerprint, unless the secret could be ordinary text.
 func FingerprintOf(secret string) (_ Fingerprint, ok bool) {
-	if len(secret) < minFingerprinted {
+	if !distinctive(secret) || wordLike.MatchString(secret) {
 		return Fingerprint{}, false
 	}
 	return Fingerprint{startOf([]byte(secret)), len(secret), sha256.Sum256([]byte(secret))}, true
@@ -41,7 +44,7 @@ func (g *Guard) AlsoRedact(fingerprints []Fingerprint) {
 // findToRedact is find, with the secrets that have a fingerprint.
 func (g *Guard) findToRedact(data []byte) []span {
 	spans := g.find(data)
-	for at := 0; len(g.former) > 0 && at+minFingerprinted <= len(data); at++ {
+	for at := 0; len(g.former) > 0 && at+MinAnywhere <= len(data); at++ {
 		for _, f := range g.former[startOf(data[at:])] {
 			if end := at + f.Length; end <= len(data) && sha256.Sum256(data[at:end]) == f.Sum {
 				spans = append(spans, span{start: at, end: end})
