@@ -10,9 +10,9 @@ run *flags:
 test:
     go test ./...
 
-# Run every test with the race detector. Most start a host, and so goroutines.
-race:
-    go test -race -timeout 20m ./...
+# Run tests with the race detector. Most start a host, and so goroutines.
+race *packages="./...":
+    go test -race -timeout 20m {{packages}}
 
 # Have the model providers' own SDKs judge our requests. They take minutes to compile, so other runs leave them out.
 test-sdk:

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/bulkhead-host/bulkhead/runtime/host"
+
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
@@ -41,17 +43,13 @@ var emptyPages = map[string]visit{
 // populate gives every page something to show, and returns where to find each, by its template's name.
 func populate(h *hosttest.Host) map[string]visit {
 	system := h.OpenShop()
-	h.LocalAgent(system, "clerk", "orders.read")
+	h.LocalAgent(system, "clerk", "orders.*").Post("/agent-api/v1/tool-invocations",
+		object{"invocation_id": "a", "tool": "refundOrder", "arguments": object{"path": object{"id": "1002"}}}).Is("state", "awaiting_approval")
 	h.Amend("/admin/api/clients/shop/agent-setup", object{"agent_authorize_url": h.URL + route.AuthorizePath}).Want(200)
 	authorization := h.As("").Post("/agent-auth/v1/authorizations", hosttest.AuthorizationRequest("orders")).Want(201).Text("authorization_id")
 	h.Post("/admin/api/tokens", object{"name": "Help desk", "permissions": []string{"messages:read"}}).Want(201)
 
-	h.StartModel("openai").Respond(func(r modeltest.Request) modeltest.Step {
-		if strings.Contains(r.Last().Text, "Set up") {
-			return modeltest.Call("channel_configuration", `{"operation": "discover"}`)
-		}
-		return modeltest.Say("It ships on **Monday**.")
-	})
+	h.StartModel("openai").Play(modeltest.Say("It ships on **Monday**."))
 	bot := h.OpenBot("desk", object{"auto_reply": true})
 	bot.Admit("uma")
 	bot.Say("ticket-7", "victor", "Let me in")
@@ -60,9 +58,6 @@ func populate(h *hosttest.Host) map[string]visit {
 	session := h.Get("/api/v1/sessions?q=ticket-7")
 	h.Connect("mute", hosttest.WebhookConnection(""))
 	h.Post("/api/v1/connections/mute/messages", object{"conversation_id": "orders", "text": "Your parcel is late."}).Want(202)
-	h.Watch("/api/v1/events")
-	h.Say(h.OpenRoot(), "Set up a bot")
-	h.Pending()
 
 	return map[string]visit{
 		"overview":             at("/", "1 received"),
@@ -75,7 +70,7 @@ func populate(h *hosttest.Host) map[string]visit {
 		"connectors":           at("/connectors", "Telegram"),
 		"trace":                at("/trace/"+h.Get("/api/v1/messages").Text("messages.0.id"), "kettle", "Monday"),
 		"chat":                 at("/chat?session="+session.Text("sessions.0.id"), "Monday"),
-		"approvals":            at("/approvals", "channel_configuration"),
+		"approvals":            at("/approvals", "refundOrder"),
 		"model":                at("/model", "The agent uses"),
 		"controls":             at("/controls?chat="+session.Text("sessions.0.chat_id"), "not paused"),
 		"host":                 at("/host", "connections", "Days to keep"),
@@ -113,8 +108,12 @@ func TestEveryPageIsAccessible(t *testing.T) {
 		b.Audit("every-"+name, string(axe))
 	}
 
-	// These two are gone once the host is in use.
-	audit("setup", at("/setup#token", "Password"))
+	// These are gone once the host is in use.
+	audit("setup-by-command", at("/setup#token", "bulkhead operator add"))
+	withLink := browsertest.Start(t, hosttest.Start(t, func(c *host.Config) { c.AdminToken = "" }).URL)
+	withLink.Open("/setup#token")
+	withLink.See("main", "Password")
+	withLink.Audit("every-setup", string(axe))
 	h.Post("/admin/api/operators", object{"name": "ann", "role": "admin", "password": hosttest.Password}).Want(201)
 	b.SignIn("ann", hosttest.Password)
 	audit("checklist", at("/", "first five minutes", "0 received"))
@@ -132,7 +131,7 @@ func TestEveryPageIsAccessible(t *testing.T) {
 		name := strings.TrimSuffix(template.Name(), ".html")
 		if v, listed := visits[name]; listed {
 			audit(name, v)
-		} else if name != "setup" {
+		} else if name != "setup" && name != "held" { // A held host serves nothing else, so its page has a test of its own.
 			t.Errorf("the page %s is not visited", name)
 		}
 	}
