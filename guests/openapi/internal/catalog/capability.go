@@ -24,6 +24,11 @@ func (r *reader) setPolicy(e *entry, operation *sdk.Operation) error {
 	if e.strayCapability != nil {
 		return e.strayCapability
 	}
+	for _, member := range slices.Concat(e.operation.Members(), e.item.Members()) {
+		if isRuleExtension(member) {
+			return fmt.Errorf("it has %.80q outside x-agent-capability, where it has no effect; move it inside, as approval or risk", member.Key)
+		}
+	}
 	operation.Writes = e.method != "GET" && e.method != "HEAD"
 	capability := e.operation.Get(capabilityKey)
 	if capability == nil && r.usesCapabilities {
@@ -56,6 +61,18 @@ var (
 	// ruleKeys are the parts of a declaration whose loss would let more through.
 	ruleKeys = []string{"approval", "risk", "execution"}
 )
+
+// isRuleExtension reports whether a key that starts with "x-" looks like a part of a declaration, or holds one.
+func isRuleExtension(member tree.Member) bool {
+	if member.Key == capabilityKey || !strings.HasPrefix(strings.ToLower(member.Key), "x-") {
+		return false
+	}
+	name, forAgents := strings.CutPrefix(spelling.Fold(member.Key[2:]), "agent")
+	isRule := func(name string) bool {
+		return strings.Contains(name, "approv") || name == "risklevel" || name == "highrisk" || spelling.Nearest(name, ruleKeys) != ""
+	}
+	return isRule(name) || forAgents && slices.ContainsFunc(member.Value.Members(), func(inner tree.Member) bool { return isRule(spelling.Fold(inner.Key)) })
+}
 
 // misplaced returns an error if an object that is no operation has a declaration.
 func misplaced(node *tree.Node, place string) error {
@@ -130,7 +147,7 @@ func checkFields(node *tree.Node, prefix string, fields []field) error {
 	for _, member := range node.Members() {
 		i := slices.Index(names, member.Key)
 		switch {
-		case i < 0 && strings.HasPrefix(member.Key, "x-") && spelling.Nearest(member.Key[2:], names) == "":
+		case i < 0 && strings.HasPrefix(member.Key, "x-") && spelling.Nearest(member.Key[2:], names) == "" && !isRuleExtension(member):
 		case i < 0:
 			advice := "the keys there are " + strings.Join(names, ", ") + `, and your own that start with "x-"`
 			if meant := spelling.Nearest(strings.TrimPrefix(member.Key, "x-"), names); meant != "" {
@@ -173,9 +190,10 @@ func applyCapability(capability *tree.Node, operation *sdk.Operation) error {
 	if given != nil && level != "low" && level != "medium" && level != "high" {
 		return errors.New("must give risk.level as low, medium or high")
 	}
-	// Conditions are not evaluated, so a conditional approval is always required.
+	// Conditions are not evaluated, so a conditional approval is always required. A prompt implies that someone is asked.
 	approval := capability.Get("approval")
-	operation.Approval = level == "high" || approval.Get("required").True() || len(approval.Get("when").Items()) > 0
+	operation.Approval = level == "high" || approval.Get("required").True() || len(approval.Get("when").Items()) > 0 ||
+		approval.Get("prompt") != nil && approval.Get("required") == nil
 	if readonly := capability.Get("execution").Get("readonly"); readonly != nil {
 		operation.Writes = !readonly.True()
 	}

@@ -80,7 +80,11 @@ var constraints = map[string]form{
 var constraintNames = slices.Sorted(maps.Keys(constraints))
 
 // otherSpellings are what people write for a keyword, but are not near it.
-var otherSpellings = map[string]string{"min": "minimum", "max": "maximum", "regex": "pattern", "ref": "$ref", "enums": "enum", "item": "items"}
+var otherSpellings = map[string]string{
+	"min": "minimum", "minvalue": "minimum", "ge": "minimum", "gte": "minimum", "gt": "exclusiveMinimum", "minlen": "minLength",
+	"max": "maximum", "maxvalue": "maximum", "le": "maximum", "lte": "maximum", "lt": "exclusiveMaximum", "maxlen": "maxLength",
+	"regex": "pattern", "ref": "$ref", "enums": "enum", "item": "items",
+}
 
 // MeantKeyword returns the constraint that a key is, or is a misspelling of, or "".
 func MeantKeyword(key string) string {
@@ -101,6 +105,9 @@ func misread(member tree.Member) string {
 	case !known:
 		if meant := MeantKeyword(member.Key); meant != "" {
 			return fmt.Sprintf("has the unknown key %.80q; write %s", member.Key, meant)
+		}
+		if folded := spelling.Fold(member.Key); member.Value.Kind() == tree.Number && (strings.HasPrefix(folded, "max") || strings.HasPrefix(folded, "min")) {
+			return fmt.Sprintf(`has the unknown key %.80q, which looks like a bound; use a keyword of JSON Schema, or start it with "x-"`, member.Key)
 		}
 	case form.fits(member.Value):
 	case form.want == "":

@@ -108,6 +108,7 @@ func composed(node *tree.Node) bool {
 }
 
 func (w *writer) keywords(node *tree.Node, at position, nullable bool) {
+	implied := w.mismatchedBounds(node)
 	for _, member := range node.Members() {
 		if problem := misread(member); problem != "" {
 			w.fail("%s", problem)
@@ -125,7 +126,9 @@ func (w *writer) keywords(node *tree.Node, at position, nullable bool) {
 		case "dependentSchemas":
 			w.schemaMap(name, value, at.sameValue())
 		case "allOf":
-			w.schemaList(name, value, at.sameValue())
+			if implied == nil {
+				w.schemaList(name, value, at.sameValue())
+			}
 		case "anyOf", "oneOf":
 			// Choices with a discriminator often overlap, so "oneOf" would reject a valid value that matches two.
 			if node.Get("discriminator") != nil && node.Get("anyOf") == nil {
@@ -147,6 +150,15 @@ func (w *writer) keywords(node *tree.Node, at position, nullable bool) {
 		default:
 			w.plain(node, name, value, nullable)
 		}
+	}
+	if implied != nil {
+		w.key("allOf")
+		w.raw("[" + strings.Join(implied, ","))
+		for _, item := range node.Get("allOf").Items() {
+			w.comma()
+			w.schema(item.Value, at.sameValue())
+		}
+		w.raw("]")
 	}
 	if text := node.Get("pattern"); text.Kind() == tree.String {
 		w.pattern(text.Text(), node)
@@ -232,7 +244,9 @@ func (w *writer) plain(node *tree.Node, name string, value *tree.Node, nullable 
 		}
 		w.copy(name, value)
 	case "exclusiveMinimum", "exclusiveMaximum":
-		if value.Kind() != tree.Bool {
+		if bound := "m" + name[len("exclusiveM"):]; value.True() && node.Get(bound) == nil {
+			w.fail("has %s: true and no %s", name, bound)
+		} else if value.Kind() != tree.Bool {
 			w.copy(name, value)
 		}
 	case "minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties", "minContains", "maxContains":
