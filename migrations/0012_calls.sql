@@ -22,6 +22,8 @@ ALTER TABLE agent_sessions ADD COLUMN password_digest bytea;
 
 -- Why an approval was withdrawn. Its status is then 'expired', which every version refuses to spend.
 ALTER TABLE approvals ADD COLUMN withdrawn text NOT NULL DEFAULT '';
+-- Who decided it, as an approval.Decider.
+ALTER TABLE approvals ADD COLUMN decider json NOT NULL DEFAULT '{}';
 
 ALTER TABLE invocations
     -- NULL if it is not known, and 0 if the client was gone when this column was added.
@@ -33,10 +35,14 @@ ALTER TABLE invocations
     ADD COLUMN scope text NOT NULL DEFAULT '',
     -- What the call's approval is bound to.
     ADD COLUMN operation_digest bytea,
+    -- Where the call goes, and with which generation of the provider's settings.
     ADD COLUMN address_digest bytea,
+    ADD COLUMN provider_generation bigint NOT NULL DEFAULT 0,
+    -- Like request_hash, but the same for every spelling of a number.
+    ADD COLUMN value_hash bytea,
     ADD COLUMN ended_at timestamptz;
 
-CREATE INDEX invocations_writes ON invocations (owner, request_hash) WHERE writes;
+CREATE INDEX invocations_writes ON invocations (owner, coalesce(value_hash, request_hash)) WHERE writes;
 CREATE INDEX invocations_by_approval ON invocations (approval) WHERE state = 'awaiting_approval';
 
 -- The audit log tells which names were already given out again, and which passwords were changed.

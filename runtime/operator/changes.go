@@ -10,10 +10,16 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
+// Topic is notified when any operator is removed, or gets another role or password.
+const Topic = "operators"
+
 // changedTopic is notified when an operator is removed, or gets another role or a reset password.
 func changedTopic(key int64) string { return "operator " + strconv.FormatInt(key, 10) }
 
 func notifyChanged(ctx context.Context, tx *sqlx.Tx, key int64) error {
+	if err := postgres.Notify(ctx, tx, Topic, "changed"); err != nil {
+		return err
+	}
 	return postgres.Notify(ctx, tx, changedTopic(key), "changed")
 }
 

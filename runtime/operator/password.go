@@ -62,7 +62,19 @@ func setPassword(ctx context.Context, tx *sqlx.Tx, name, hash string, keep []byt
 	_, err := tx.ExecContext(ctx, `
 		WITH ended AS (DELETE FROM operator_sessions WHERE operator = $1 AND hash IS DISTINCT FROM $3)
 		UPDATE operators SET password_hash = $2 WHERE name = $1`, name, hash, keep)
-	return err
+	if err != nil {
+		return err
+	}
+	return postgres.Notify(ctx, tx, Topic, "changed")
+}
+
+// PasswordDigest returns a value that changes with an operator's password, or for access.Automation with the admin token.
+func (s *Store) PasswordDigest(ctx context.Context, q sqlx.QueryerContext, name string) (digest []byte, err error) {
+	if name == access.Automation {
+		return s.adminToken, nil
+	}
+	err = sqlx.GetContext(ctx, q, &digest, `SELECT (SELECT sha256(convert_to(password_hash, 'UTF8')) FROM operators WHERE name = $1)`, name)
+	return digest, err
 }
 
 // reset replaces a password that may have been stolen, so it also ends whatever its holder could have made with it.

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -59,19 +60,20 @@ func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie 
 // checkPassword counts the attempt before it checks, so that parallel guesses count too. It returns the hash that matched.
 func (s *Store) checkPassword(ctx context.Context, name, password, source string) (hash string, err error) {
 	var account struct {
+		Key  int64  `db:"key"`
 		Hash string `db:"password_hash"`
 		// ResetAt is empty if the password has never been reset.
 		ResetAt   string `db:"reset_at"`
 		JustReset bool   `db:"just_reset"`
 	}
 	if err := s.db.GetContext(ctx, &account, `
-		SELECT password_hash, coalesce(extract(epoch FROM password_reset_at)::text, '') AS reset_at,
+		SELECT key, password_hash, coalesce(extract(epoch FROM password_reset_at)::text, '') AS reset_at,
 			coalesce(password_reset_at > now() - $2 * interval '1 second', false) AS just_reset
 		FROM operators WHERE name = $1`, name, attemptWindow.Seconds()); err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return "", err
 	}
-	// A reset starts the operator's own count afresh. It also exempts them from their address's count until that has run out.
-	byName, bySource := access.Hash(source+"\x00"+name+"\x00"+account.ResetAt), access.Hash(source)
+	// A new account or a reset starts the operator's own count afresh. A reset also exempts them from their address's count until that has run out.
+	byName, bySource := access.Hash(source+"\x00"+name+"\x00"+strconv.FormatInt(account.Key, 10)+"\x00"+account.ResetAt), access.Hash(source)
 	sourceLimit := attemptsPerSource
 	if account.JustReset {
 		sourceLimit = math.MaxInt

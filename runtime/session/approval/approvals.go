@@ -3,7 +3,7 @@
 // An approval covers one call with its exact arguments. Create makes it pending, Decide approves or denies it
 // once, and Consume spends it once. Until then Withdraw can end it, and it expires when its time is up, or when the
 // run that waits for it ends. Every query works that out through currentStatus, so no background job has to. The
-// gate, and not this package, checks who may decide. list.go says what an operator is shown, and approvers.go
+// gate checks who may decide, and decider.go whether they still could. list.go says what an operator is shown, and approvers.go
 // tracks whether anyone who could decide has the panel open.
 package approval
 
@@ -90,6 +90,8 @@ type Approval struct {
 	Reason string `db:"withdrawn" json:"reason"`
 	// Used is true once the call has run, or begun to.
 	Used bool `db:"used" json:"used"`
+	// Decider must be set before Decide is called.
+	Decider postgres.JSON[Decider] `db:"decider" json:"-"`
 	// InWebRoot is true if the approval belongs to an operator's own chat.
 	InWebRoot bool `db:"in_web_root" json:"-"`
 }
@@ -156,7 +158,7 @@ func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT id, seq, kind, queued, authority, coalesce(chat, '') AS chat, session, run, asked_by, tool, card, handle,
-			`+currentStatus+` AS status, decided_by, created_at, expires_at, withdrawn, used,
+			`+currentStatus+` AS status, decided_by, decider, created_at, expires_at, withdrawn, used,
 			EXISTS (SELECT FROM chats c WHERE c.id = chat AND c.operator <> '') AS in_web_root
 		FROM approvals `+rest, args...); err != nil {
 		return nil, err
@@ -196,8 +198,8 @@ func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, all
 	if allow {
 		status = Approved
 	}
-	err := tx.GetContext(ctx, &a.Status, `UPDATE approvals SET status = $2, decided_by = $3 WHERE id = $1 AND `+currentStatus+` = 'pending' RETURNING status`,
-		a.ID, status, postgres.Text(by.Name))
+	err := tx.GetContext(ctx, &a.Status, `UPDATE approvals SET status = $2, decided_by = $3, decider = $4 WHERE id = $1 AND `+currentStatus+` = 'pending' RETURNING status`,
+		a.ID, status, postgres.Text(by.Name), a.Decider)
 	if err != nil {
 		return postgres.IfNoRows(err, ErrDecided)
 	}

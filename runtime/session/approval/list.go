@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
@@ -48,10 +50,20 @@ func (s *Store) Shown(ctx context.Context, by access.Caller, id string) (Approva
 	return postgres.First(list, err, fault.NoSuch("approval"))
 }
 
-// selectShown returns approvals of the caller's own web roots, of the conversations in their scope, and of local
-// agents if every route is in their scope. The parameters of the clauses start at $4.
+// visibleSQL matches approvals of the caller's own web roots, of the conversations in their scope, and of local
+// agents if every route is in their scope. Its parameters are the operator's name, connections and routes.
+var visibleSQL = `(chat IS NULL AND '*' = ANY($3) OR ` + session.ChatVisibleSQL("chat", 1) + `)`
+
+// CountPending counts the pending approvals that the caller may see.
+func CountPending(ctx context.Context, q sqlx.QueryerContext, by access.Caller) (count int64, err error) {
+	err = sqlx.GetContext(ctx, q, &count, `SELECT count(*) FROM approvals WHERE status = 'pending' AND `+currentStatus+` = 'pending' AND `+visibleSQL,
+		by.OperatorName(), by.Scope.Connections, by.Scope.Routes)
+	return count, err
+}
+
+// selectShown returns approvals that the caller may see. The parameters of the clauses start at $4.
 func (s *Store) selectShown(ctx context.Context, by access.Caller, clauses string, args ...any) ([]Approval, error) {
-	list, err := s.selectApprovals(ctx, s.db, `WHERE (chat IS NULL AND '*' = ANY($3) OR `+session.ChatVisibleSQL("chat", 1)+`) AND `+clauses,
+	list, err := s.selectApprovals(ctx, s.db, `WHERE `+visibleSQL+` AND `+clauses,
 		append([]any{by.OperatorName(), by.Scope.Connections, by.Scope.Routes}, args...)...)
 	if err != nil || len(list) == 0 {
 		return list, err

@@ -13,7 +13,12 @@ import (
 )
 
 // Decide records an operator's decision, and returns the approval as they may see it.
-func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bool) (approval.Approval, error) {
+func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bool) (_ approval.Approval, err error) {
+	// The password is read before the review, which may be slow, so that a reset meanwhile counts.
+	decider := approval.Decider{Person: session.OperatorAuthor(by)}
+	if decider.PasswordDigest, err = g.config.Sessions.PasswordDigest(ctx, g.config.DB, decider.Person); err != nil {
+		return approval.Approval{}, err
+	}
 	if a, err := g.getDecidable(ctx, g.config.DB, by, id); err != nil {
 		return approval.Approval{}, err
 	} else if a.Queued && a.Status == approval.Pending && allow {
@@ -25,6 +30,7 @@ func (g *Gate) Decide(ctx context.Context, by access.Caller, id string, allow bo
 		if a.Status == approval.Withdrawn {
 			return errWithdrawn(*a)
 		}
+		a.Decider.V = decider
 		return g.recordDecision(ctx, tx, a, by, allow)
 	})
 }
@@ -111,6 +117,7 @@ func (g *Gate) DecideInChat(ctx context.Context, tx *sqlx.Tx, chat session.Chat,
 	if err := g.requireRank(ctx, tx, chat, sender, a); err != nil {
 		return err
 	}
+	a.Decider.V.Person = sender
 	return g.recordDecision(ctx, tx, &a, sender.Caller(chat.Owner), answer.Allow)
 }
 

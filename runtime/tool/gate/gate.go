@@ -111,6 +111,10 @@ func (g *Gate) callOnce(ctx context.Context, agent Agent, name string, arguments
 			return nil, err
 		case decision.Status != approval.Approved && request.Deferred != nil:
 			return request.Deferred.Result(ctx, decision)
+		case decision.Status == approval.Expired && agent.Run != nil:
+			// An approval also expires with its run, which may be seen here before ctx ends.
+			ended := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return session.LockRun(ctx, tx, agent.Run.ID) })
+			return nil, cmp.Or(ended, notApproved(decision))
 		case decision.Status != approval.Approved:
 			return nil, notApproved(decision)
 		}
@@ -137,6 +141,8 @@ func (g *Gate) planApproved(ctx context.Context, agent Agent, name string, argum
 			return Plan{}, ErrSuperseded
 		} else if deferred == nil && !sameCard(decision, plan) {
 			err = fault.New(fault.Conflict, "approval_outdated", "what this call would do has changed since it was approved; ask again")
+		} else if err = approval.CheckApprover(ctx, g.config.DB, g.config.Sessions, decision); deferred != nil && fault.Code(err) != "" {
+			return Plan{}, ErrSuperseded // Its tool withdraws it, and ends the call, when it is planned again.
 		}
 	}
 	if fault.Code(err) == "" || decision.Queued {
@@ -144,6 +150,9 @@ func (g *Gate) planApproved(ctx context.Context, agent Agent, name string, argum
 	}
 	// The fault's message may quote an argument, so only its code becomes the reason.
 	reason := fmt.Sprintf("what the call would do, or who may make it, changed before it ran (%s)", fault.Code(err))
+	if fault.Code(err) == approval.ApproverNotAllowed {
+		reason = err.Error()
+	}
 	return Plan{}, cmp.Or(g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		_, err := approval.Withdraw(ctx, tx, &decision, access.Host, reason)
 		return err
