@@ -11,5 +11,7 @@ CREATE TABLE toolsets (
     source text NOT NULL,
     evidence bytea NOT NULL,
     -- When the last successful read began.
-    checked_at timestamptz NOT NULL
+    checked_at timestamptz NOT NULL,
+    -- When the last failed read began.
+    failed_at timestamptz
 );

@@ -15,10 +15,13 @@ import (
 )
 
 const (
-	// MaxToolsAge is the age beyond which operations are stale, and no write may run on them.
-	MaxToolsAge = time.Minute
+	// MaxWriteAge is the age beyond which a write waits for the operations to be read again, for up to writeWait.
+	MaxWriteAge = 5 * time.Second
+	writeWait   = 30 * time.Second
+	// maxToolsAge is the age beyond which operations are stale, and any use waits for a read.
+	maxToolsAge = time.Minute
 	// From refreshAge on, a use starts a read without waiting for it, so a provider in steady use never delays a call.
-	refreshAge = MaxToolsAge / 2
+	refreshAge = maxToolsAge / 2
 	// Stale operations serve reads up to maxStaleAge, so that a broken document does not stop all work at once.
 	maxStaleAge = time.Hour
 	// staleWait is how long after its start a read holds up callers that could go on with stale operations.
@@ -36,10 +39,12 @@ type Toolset struct {
 	// CheckedAt is when the provider was last seen to offer them, which is Age ago.
 	CheckedAt time.Time
 	Age       time.Duration
+	// Stale means that the last read failed, or that one is overdue.
+	Stale bool
 }
 
-// Stale reports whether the operations are too old for a write.
-func (t *Toolset) Stale() bool { return t.Age > MaxToolsAge }
+// ErrUnconfirmed means that the stored operations are not known to be the present ones.
+var ErrUnconfirmed = fault.New(fault.Unavailable, "catalog_stale", "the provider's operations could not be confirmed; try again shortly")
 
 // toolCache holds a runner's copy of the stored operations, and its latest read of them.
 type toolCache struct {
@@ -59,12 +64,41 @@ type toolRead struct {
 
 // Tools returns a connection's operations, as every replica has them. It reads them again if they are old, and
 // returns stale ones if that fails. With reload, it reads them now, and a failure is an error.
-func (s *Supervisor) Tools(ctx context.Context, id string, reload bool) (tools *Toolset, err error) {
+func (s *Supervisor) Tools(ctx context.Context, id string, reload bool) (*Toolset, error) {
+	return s.toolsOf(ctx, id, func(r *runner) (*Toolset, error) { return r.currentTools(ctx, reload) })
+}
+
+// ToolsForWrite returns operations that were confirmed at most MaxWriteAge before it was called, and by the latest
+// read. If they were not, it waits for a read, and returns ErrUnconfirmed if that fails or takes too long.
+func (s *Supervisor) ToolsForWrite(ctx context.Context, id string) (*Toolset, error) {
+	return s.toolsOf(ctx, id, func(r *runner) (*Toolset, error) { return r.confirmedTools(ctx) })
+}
+
+// StoredTools never waits for the provider. It starts a read if one is due, and returns ErrUnconfirmed if none has
+// succeeded with the connection's present settings.
+func (s *Supervisor) StoredTools(ctx context.Context, id string) (*Toolset, error) {
+	return s.toolsOf(ctx, id, func(r *runner) (*Toolset, error) {
+		head, err := s.toolsets().Head(ctx, r.fingerprint.Key)
+		if err != nil {
+			return nil, err
+		}
+		current := head.Source == r.toolSource()
+		if !current || head.Age() > refreshAge {
+			r.startToolRead(time.Time{})
+		}
+		if !current {
+			return nil, ErrUnconfirmed
+		}
+		return r.toolsAt(ctx, head)
+	})
+}
+
+func (s *Supervisor) toolsOf(ctx context.Context, id string, get func(*runner) (*Toolset, error)) (tools *Toolset, err error) {
 	err = s.withRunner(ctx, id, func(r *runner) (err error) {
 		if r.manifest.Tools == nil {
 			return fault.New(fault.Invalid, "unsupported", "the connection %q offers no tools", id)
 		}
-		tools, err = r.currentTools(ctx, reload)
+		tools, err = get(r)
 		return err
 	})
 	return tools, err
@@ -86,7 +120,7 @@ func (r *runner) currentTools(ctx context.Context, reload bool) (*Toolset, error
 		return nil, err
 	}
 	needed := reload || head.Source != source || head.Age() > maxStaleAge
-	if needed || head.Age() > MaxToolsAge {
+	if needed || head.Age() > maxToolsAge {
 		if err := r.awaitToolRead(ctx, reload, needed); err != nil {
 			return nil, err
 		}
@@ -98,11 +132,49 @@ func (r *runner) currentTools(ctx context.Context, reload bool) (*Toolset, error
 	} else if head.Age() > refreshAge {
 		r.startToolRead(time.Time{})
 	}
+	return r.toolsAt(ctx, head)
+}
+
+func (r *runner) confirmedTools(ctx context.Context) (*Toolset, error) {
+	store, source := r.supervisor.toolsets(), r.toolSource()
+	head, err := store.Head(ctx, r.fingerprint.Key)
+	oldest, asked := head.Now.Add(-MaxWriteAge), time.Now()
+	for reads := 0; err == nil && (head.Source != source || head.Failed || head.CheckedAt.Before(oldest)); reads++ {
+		// A read does not count if it began too early, or if another replica stored its own meanwhile.
+		if reads == 3 {
+			return nil, ErrUnconfirmed
+		}
+		read := r.startToolRead(time.Time{})
+		left := min(time.Until(asked.Add(writeWait)), time.Until(read.began.Add(writeWait)))
+		select {
+		case <-read.done:
+		case <-time.After(left):
+			return nil, ErrUnconfirmed
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if errors.Is(read.err, driver.ErrFenced) {
+			return nil, read.err
+		} else if read.err != nil {
+			return nil, ErrUnconfirmed
+		}
+		head, err = store.Head(ctx, r.fingerprint.Key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.toolsAt(ctx, head)
+}
+
+func (r *runner) toolsAt(ctx context.Context, head toolset.Head) (*Toolset, error) {
 	set, err := r.loadTools(ctx, head.Revision)
 	if err != nil {
 		return nil, err
 	}
-	return &Toolset{Set: set, Connection: r.fingerprint, Signed: r.signsCalls, CheckedAt: head.CheckedAt, Age: head.Age()}, nil
+	return &Toolset{
+		Set: set, Connection: r.fingerprint, Signed: r.signsCalls,
+		CheckedAt: head.CheckedAt, Age: head.Age(), Stale: head.Failed || head.Age() > maxToolsAge,
+	}, nil
 }
 
 // awaitToolRead waits for a read. Unless the read is needed, it ignores a failure and does not wait long.
@@ -185,6 +257,9 @@ func (r *runner) readTools() (err error) {
 	}
 	reading := toolset.Reading{Source: source, Began: head.Now}
 	if reading.Offered, reading.Evidence, err = d.ToolsWithEvidence(r.ctx); err != nil {
+		if err := store.NoteFailure(r.ctx, r.fingerprint.Key, head); err != nil {
+			return err
+		}
 		return fault.New(fault.Upstream, "provider_failed", "the tools of %q cannot be read: %v", r.fingerprint.ID, err)
 	}
 	held, err := store.Save(r.ctx, r.fingerprint, reading)

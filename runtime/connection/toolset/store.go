@@ -34,6 +34,8 @@ type Head struct {
 	// Source names the settings and the module that gave the operations.
 	Source    string    `db:"source"`
 	CheckedAt time.Time `db:"checked_at"`
+	// Failed is set if the latest read, on any replica, has failed.
+	Failed bool `db:"failed"`
 	// Now is the database's time, which all replicas share.
 	Now time.Time `db:"now"`
 }
@@ -44,7 +46,8 @@ func (h Head) Age() time.Duration { return h.Now.Sub(h.CheckedAt) }
 // Head returns the head of a connection's toolset.
 func (s Store) Head(ctx context.Context, connection int64) (head Head, err error) {
 	err = s.DB.GetContext(ctx, &head, `
-		SELECT coalesce(revision, '') AS revision, coalesce(source, '') AS source, coalesce(checked_at, now) AS checked_at, now
+		SELECT coalesce(revision, '') AS revision, coalesce(source, '') AS source, coalesce(checked_at, now) AS checked_at, now,
+			coalesce(failed_at > checked_at, false) AS failed
 		FROM clock_timestamp() AS now LEFT JOIN toolsets ON connection_key = $1`, connection)
 	return head, err
 }
@@ -85,6 +88,12 @@ func load(ctx context.Context, q sqlx.QueryerContext, connection int64) (stored 
 func (s Store) Confirm(ctx context.Context, connection int64, head Head) error {
 	_, err := s.DB.ExecContext(ctx, `UPDATE toolsets SET checked_at = greatest(checked_at, $4) WHERE connection_key = $1 AND revision = $2 AND source = $3`,
 		connection, head.Revision, head.Source, head.Now)
+	return err
+}
+
+// NoteFailure records that a read, which began at head.Now, has failed.
+func (s Store) NoteFailure(ctx context.Context, connection int64, head Head) error {
+	_, err := s.DB.ExecContext(ctx, `UPDATE toolsets SET failed_at = greatest(failed_at, $2) WHERE connection_key = $1`, connection, head.Now)
 	return err
 }
 

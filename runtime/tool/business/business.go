@@ -7,8 +7,8 @@
 // call, rules.go reads who the agent is and what the route allows, and
 // arguments.go validates the arguments and fills in the acting user. journal.go
 // commits the call before it is sent, so that an invocation id runs at most once
-// and a write with an unknown outcome is never retried. repeat.go answers a call
-// that is made again, and withdraw.go ends an approval whose card is no longer true.
+// and a write with an unknown outcome is never retried. repeat.go recognizes a call
+// that is made again, replay.go answers it, and withdraw.go ends an approval whose card is no longer true.
 package business
 
 import (

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"database/sql"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -53,6 +53,10 @@ func (h *Hub) planCall(ctx context.Context, agent gate.Agent, in Invocation) (ga
 		return gate.Plan{}, err
 	}
 
+	values, err := json.Marshal(respellNumbers(canonical))
+	if err != nil {
+		return gate.Plan{}, err
+	}
 	// If the agent is known but refused, the refusal is kept for later, since it may still learn the state of an earlier call.
 	agent.Conversation = cmp.Or(agent.Conversation, in.Conversation)
 	auth, refusal := h.authorizationOf(ctx, agent)
@@ -60,14 +64,15 @@ func (h *Hub) planCall(ctx context.Context, agent gate.Agent, in Invocation) (ga
 		return gate.Plan{}, refusal
 	}
 	entry := &journalEntry{
-		Owner: auth.owner(), ID: in.ID, Hash: requestHash(in.Route, in), Conversation: agent.Conversation, Route: in.Route, Tool: in.Tool, content: in.Arguments,
+		Owner: auth.owner(), ID: in.ID, Hash: requestHash(in.Route, in.Tool, in.Arguments), ValueHash: requestHash(in.Route, in.Tool, values),
+		Conversation: agent.Conversation, Route: in.Route, Tool: in.Tool, content: in.Arguments,
 	}
 	if in.ID == "" {
-		return h.planUnnamed(ctx, auth, refusal, in, entry)
+		return h.planUnnamed(ctx, auth, refusal, entry, values)
 	}
 	existing, err := h.findEntry(ctx, entry.Owner, in.ID)
 	switch {
-	case err == nil && !bytes.Equal(existing.Hash, entry.Hash):
+	case err == nil && !bytes.Equal(existing.Hash, entry.Hash) && !bytes.Equal(existing.ValueHash, entry.ValueHash):
 		return gate.Plan{}, fault.New(fault.Conflict, "invocation_conflict", "this invocation_id was used for a different call; use a new id").At("invocation_id")
 	case err == nil:
 		return h.planExisting(ctx, auth, refusal, existing)
@@ -79,12 +84,6 @@ func (h *Hub) planCall(ctx context.Context, agent gate.Agent, in Invocation) (ga
 	return h.planOperation(ctx, auth, entry)
 }
 
-// requestHash identifies what a call asks for, with the route as the agent named it.
-func requestHash(route string, in Invocation) []byte {
-	hash := sha256.Sum256(fmt.Appendf(nil, "%q%q%s", route, in.Tool, in.Arguments))
-	return hash[:]
-}
-
 // planOperation checks a call against the route's rules and the operation's schema. The gate then gets
 // the plan's approval if it needs one, runs Commit, which journals the call, and runs Do, which is invoke.
 func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *journalEntry) (gate.Plan, error) {
@@ -92,8 +91,10 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	if err != nil {
 		return gate.Plan{}, err
 	}
-	op, err := h.findOperation(ctx, auth, &r, entry.Tool)
-	if err != nil {
+	op, err := h.findCallable(ctx, auth, &r, entry.Tool)
+	if entry.Approval != "" && fault.Code(err) == errWithheld.Code {
+		return gate.Plan{}, gate.ErrSuperseded // The operation has gone since the review, so the next one withdraws the approval.
+	} else if err != nil {
 		return gate.Plan{}, err
 	}
 	provider, err := h.provider(ctx, op.source.Provider)
@@ -102,7 +103,7 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	}
 	if entry.Approval != "" {
 		// The approval was reviewed a moment ago. This compares it with the very operation and address that would be used.
-		if err := cmp.Or(entry.checkProvider(provider), entry.checkOperation(op)); err != nil {
+		if err := cmp.Or(entry.checkProvider(provider), entry.checkOperation(op), entry.checkAccount(provider)); err != nil {
 			return gate.Plan{}, gate.ErrSuperseded
 		}
 	}
@@ -116,6 +117,7 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	}
 	entry.Route, entry.RouteID, entry.Writes, entry.Scope = r.Key, r.ID, op.writes(), op.Scope
 	entry.Provider, entry.ProviderKey = op.source.Provider, provider.Key
+	entry.AddressDigest, entry.ProviderGeneration = provider.AddressDigest, provider.Generation
 	plan := gate.Plan{
 		Name: op.Name, Shown: maskSecrets(arguments), Reference: entry.reference(),
 		Commit: func(ctx context.Context, tx *sqlx.Tx) error {
@@ -126,23 +128,32 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	}
 	// A call that has asked for approval still needs it, even if the route's rule has been removed since.
 	if op.needsApproval() || entry.Approval != "" {
-		entry.OperationDigest, entry.AddressDigest = op.digest(), provider.AddressDigest
+		entry.OperationDigest = op.digest()
 		plan.Approval = h.approvalRequest(auth, entry, provider, op)
 	}
 	return plan, nil
 }
 
-func (h *Hub) provider(ctx context.Context, id string) (supervisor.Provider, error) {
-	provider, err := h.config.Connections.Provider(ctx, id)
-	if fault.Code(err) != "" {
-		err = errProvider
+// destination is where a call goes, and what is known of the account that it signs in to.
+type destination struct {
+	supervisor.Provider `db:"-"`
+	catalog.AccountState
+	Generation int64 `db:"generation"`
+}
+
+func (h *Hub) provider(ctx context.Context, id string) (d destination, err error) {
+	if d.Provider, err = h.config.Connections.Provider(ctx, id); fault.Code(err) != "" {
+		return d, errProvider
+	} else if err != nil {
+		return d, err
 	}
-	return provider, err
+	err = h.config.DB.GetContext(ctx, &d, `SELECT generation, account, unconfirmed_from, account_from FROM connections WHERE key = $1`, d.Key)
+	return d, postgres.IfNoRows(err, errProvider)
 }
 
 // invoke calls the operation in the provider's connector, and journals the outcome.
 // It ignores cancellation, so that an agent that disconnects does not make a write's outcome uncertain.
-func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntry, provider supervisor.Provider, op routeOperation, arguments map[string]any) (Result, error) {
+func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntry, provider destination, op routeOperation, arguments map[string]any) (Result, error) {
 	h.inFlight.Add(1)
 	defer h.inFlight.Add(-1)
 	ctx = context.WithoutCancel(ctx)
@@ -168,7 +179,7 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 }
 
 // approvalRequest asks for a deferred approval: the call returns awaiting_approval, and the agent resumes it later.
-func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, provider supervisor.Provider, op routeOperation) *gate.ApprovalRequest {
+func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, provider destination, op routeOperation) *gate.ApprovalRequest {
 	notes := []string{fmt.Sprintf("%s %s on %s, as %s", op.Method, op.Path, op.route.Name, auth.principal)}
 	if summary, _, _ := strings.Cut(op.Description, "\n"); summary != "" {
 		notes = append(notes, fmt.Sprintf("%.200s", summary))

@@ -151,7 +151,7 @@ func (h *Hub) Search(ctx context.Context, agent gate.Agent, query Query) (Search
 	for _, p := range h.readProviders(ctx, &r, false) {
 		providerFailed = providerFailed || p.err != nil
 		for _, op := range p.operations() {
-			if score := op.score(query.Query, words); (score > 0 || len(words) == 0) && op.refusal(auth.scopes) == nil && op.subjectRefusal() == nil {
+			if score := op.score(query.Query, words); (score > 0 || len(words) == 0) && op.refusal(auth.scopes) == nil && op.setupRefusal() == nil {
 				matches = append(matches, match{op, score})
 			}
 		}

@@ -50,9 +50,11 @@ type Result struct {
 
 // journalEntry is a row of the table invocations.
 type journalEntry struct {
-	Owner        string `db:"owner"`
-	ID           string `db:"id"`
-	Hash         []byte `db:"request_hash"`
+	Owner string `db:"owner"`
+	ID    string `db:"id"`
+	Hash  []byte `db:"request_hash"`
+	// ValueHash is like Hash, but the same for equal numbers. It is empty in an entry from before it was recorded.
+	ValueHash    []byte `db:"value_hash"`
 	Conversation string `db:"conversation"`
 	Route        string `db:"route"`
 	Tool         string `db:"tool"`
@@ -72,9 +74,11 @@ type journalEntry struct {
 	Provider    string `db:"provider"`
 	ProviderKey int64  `db:"provider_key"`
 	Scope       string `db:"scope"`
-	// The digests are set for a call that needs approval.
+	// AddressDigest and ProviderGeneration are the provider's when the call was made. Like Provider, they may be empty.
+	AddressDigest      []byte `db:"address_digest"`
+	ProviderGeneration int64  `db:"provider_generation"`
+	// OperationDigest is set for a call that needs approval.
 	OperationDigest []byte `db:"operation_digest"`
-	AddressDigest   []byte `db:"address_digest"`
 	// unnamed is set on a new entry whose agent gave no id, to what would make it a retry.
 	unnamed *sameCall
 	// content is Sealed decrypted: the arguments until the call ends, and then the result's text.
@@ -106,7 +110,7 @@ func (h *Hub) selectEntry(ctx context.Context, q sqlx.QueryerContext, clauses st
 	err := sqlx.GetContext(ctx, q, entry, `
 		SELECT owner, id, request_hash, conversation, route, tool, writes, state, reason, approval, sealed, `+abandonedSQL+` AS abandoned,
 			coalesce(agent_session, 0) AS agent_session, coalesce(run, '') AS run, coalesce(client_key, 0) AS client_key,
-			route_id, provider, provider_key, scope, operation_digest, address_digest
+			route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash
 		FROM invocations `+clauses, args...)
 	if err == nil && entry.Sealed != nil {
 		entry.content, err = h.config.Vault.Unseal(entry.Sealed, "invocation", entry.Owner, entry.ID)
@@ -132,13 +136,14 @@ func (h *Hub) saveEntry(ctx context.Context, tx *sqlx.Tx, auth authorization, en
 	}
 	err := tx.GetContext(ctx, new(string), `
 		INSERT INTO invocations AS i (owner, id, request_hash, client, agent_session, run, conversation, subject, route, tool, writes, state, approval, replica, sealed,
-			client_key, route_id, provider, provider_key, scope, operation_digest, address_digest)
-		VALUES ($1, $2, $3, $4, nullif($5, 0), nullif($6, ''), $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)
+			client_key, route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash)
+		VALUES ($1, $2, $3, $4, nullif($5, 0), nullif($6, ''), $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)
 		ON CONFLICT (owner, id) DO UPDATE SET state = $12, writes = $11, replica = $14, started_at = now()
 		WHERE i.state = 'awaiting_approval' AND $12 = 'running' AND i.approval = $13 RETURNING id`,
 		entry.Owner, entry.ID, entry.Hash, auth.client, auth.AgentSession, run, postgres.Text(entry.Conversation), postgres.Text(auth.principal.ID), entry.Route, postgres.Text(entry.Tool),
 		entry.Writes, entry.State, entry.Approval, replica, h.seal(entry),
-		auth.clientKey, entry.RouteID, entry.Provider, entry.ProviderKey, postgres.Text(entry.Scope), entry.OperationDigest, entry.AddressDigest)
+		auth.clientKey, entry.RouteID, entry.Provider, entry.ProviderKey, postgres.Text(entry.Scope), entry.OperationDigest, entry.AddressDigest,
+		entry.ProviderGeneration, entry.ValueHash)
 	return postgres.IfNoRows(err, gate.ErrSuperseded)
 }
 

@@ -3,6 +3,7 @@ package business
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/bulkhead-host/bulkhead/abi"
@@ -50,12 +51,13 @@ func (op routeOperation) refusal(scopes []string) *fault.Error {
 
 // providerTools holds the operations of one of a route's providers, or the error from reading them.
 type providerTools struct {
-	route   *route.Route
-	source  *route.Source
-	tools   *supervisor.Toolset
-	subject *subjectUse
-	strays  *strayApprovals
-	err     error
+	route       *route.Route
+	source      *route.Source
+	tools       *supervisor.Toolset
+	subject     *subjectUse
+	strays      *strayApprovals
+	unknownKeys []route.UnknownKey
+	err         error
 }
 
 func (p *providerTools) operations() (operations []routeOperation) {
@@ -77,8 +79,8 @@ func (p *providerTools) knows(name string) bool {
 // readProviders returns the operations of each of a route's providers. Without reload, they may be the stored ones.
 func (h *Hub) readProviders(ctx context.Context, r *route.Route, reload bool) (providers []*providerTools) {
 	strays := &strayApprovals{certain: true}
-	for _, source := range r.Sources() {
-		p := &providerTools{route: r, source: &source, strays: strays}
+	for i, source := range r.Sources() {
+		p := &providerTools{route: r, source: &source, strays: strays, unknownKeys: r.ToolSources[i].UnknownKeys()}
 		if p.tools, p.err = h.config.Connections.Tools(ctx, source.Provider, reload); p.err == nil {
 			p.subject = h.subjects.get(p.tools.Set, source.SubjectField)
 		}
@@ -116,8 +118,7 @@ var (
 	errProvider = fault.New(fault.Upstream, "provider_unavailable", "the business system's operations cannot be read now; an operator can see why in Read Tool Catalog")
 	errWithheld = fault.New(fault.NotFound, "tool_not_found", "the route does not offer this operation at present; an operator can see why in Read Tool Catalog").At("tool")
 	errStale    = fault.New(fault.Unavailable, "catalog_stale",
-		"the business system's rules could not be read in the last %.0f seconds, so no write is sent; try again shortly. An operator can see why in Read Tool Catalog",
-		supervisor.MaxToolsAge.Seconds())
+		"the business system's rules cannot be read at present, so no write is sent; try again shortly. An operator can see why in Read Tool Catalog")
 )
 
 // findOperation returns the route's operation of that name, if the agent may call it.
@@ -144,15 +145,36 @@ func (h *Hub) findOperation(ctx context.Context, auth authorization, r *route.Ro
 		return routeOperation{}, fault.New(fault.Conflict, "ambiguous_tool", "two of the route's providers now offer %q; an operator must narrow their scopes", name)
 	}
 	op := found[0]
-	if refusal := cmp.Or(op.refusal(auth.scopes), op.subjectRefusal(), op.staleRefusal()); refusal != nil {
+	if refusal := cmp.Or(op.refusal(auth.scopes), op.setupRefusal()); refusal != nil {
 		return routeOperation{}, refusal
 	}
 	return op, nil
 }
 
-func (op routeOperation) staleRefusal() *fault.Error {
-	if op.writes() && op.tools.Stale() {
-		return errStale
+// findCallable is findOperation for a call that is about to be made. A write is held to the provider's present rules.
+func (h *Hub) findCallable(ctx context.Context, auth authorization, r *route.Route, name string) (routeOperation, error) {
+	op, err := h.findOperation(ctx, auth, r, name)
+	if err != nil || !op.writes() {
+		return op, err
 	}
-	return nil
+	switch tools, err := h.config.Connections.ToolsForWrite(ctx, op.source.Provider); {
+	case errors.Is(err, supervisor.ErrUnconfirmed):
+		return op, errStale
+	case fault.Code(err) != "":
+		return op, errProvider
+	case err != nil || tools.Revision == op.tools.Revision:
+		return op, err
+	}
+	return h.findOperation(ctx, auth, r, name)
+}
+
+// setupRefusal returns a fault if a mistake in the tool source would leave the operation less protected than was meant, or nil.
+func (op routeOperation) setupRefusal() *fault.Error {
+	for _, key := range op.unknownKeys {
+		if key.Protective {
+			return fault.New(fault.Forbidden, "source_key_unknown",
+				"the route's tool source has the key %.80q, which looks like a rule but has no effect; an operator must correct it in step 3 of Configure Connection", key.Name)
+		}
+	}
+	return op.subjectRefusal()
 }

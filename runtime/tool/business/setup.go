@@ -87,7 +87,7 @@ func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, dra
 		}
 		for _, op := range p.operations() {
 			operation := Operation{op.Name, op.Description, op.Method, op.Path, op.Scope, !op.writes(), op.Approval, op.needsApproval(), ""}
-			if refusal := cmp.Or(op.refusal(unrestricted), op.subjectRefusal()); refusal != nil {
+			if refusal := cmp.Or(op.refusal(unrestricted), op.setupRefusal()); refusal != nil {
 				operation.Refusal = refusal.Code
 			}
 			provider.Operations = append(provider.Operations, operation)

@@ -20,8 +20,10 @@ const maxSuggestions = 100
 // Check says what a route's tool settings mean for the operations that its providers offer.
 type Check struct {
 	// Ready means that every provider was read, and that every entry of the settings matches something.
-	Ready     bool              `json:"ready"`
-	Problems  []Problem         `json:"problems"`
+	Ready    bool      `json:"ready"`
+	Problems []Problem `json:"problems"`
+	// Ignored are the extra keys of tool sources that do not look like rules.
+	Ignored   []Problem         `json:"ignored"`
 	Providers []CheckedProvider `json:"providers"`
 }
 
@@ -60,7 +62,7 @@ func (h *Hub) CheckRoute(ctx context.Context, by access.Caller, key string, draf
 	if err != nil {
 		return Check{}, err
 	}
-	c := routeCheck{Check: Check{Problems: []Problem{}, Providers: []CheckedProvider{}}, offers: map[string]int{}}
+	c := routeCheck{Check: Check{Problems: []Problem{}, Ignored: []Problem{}, Providers: []CheckedProvider{}}, offers: map[string]int{}}
 	c.providers = h.readProviders(ctx, &r, draft == nil)
 	for _, p := range c.providers {
 		if p.err != nil && fault.Code(p.err) == "" {
@@ -104,6 +106,7 @@ func (c *routeCheck) add(field, entry string, known []string, title, effect stri
 func (c *routeCheck) provider(path string, p *providerTools) {
 	id, checked := p.source.Provider, CheckedProvider{ID: p.source.Provider, Verdicts: []Verdict{}}
 	defer func() { c.Providers = append(c.Providers, checked) }()
+	c.unknownKeys(path, p)
 	if p.err != nil {
 		c.add(path+".provider", id, nil, fmt.Sprintf("The catalog of %s cannot be read", id), p.err.Error())
 		return
@@ -133,12 +136,27 @@ func (c *routeCheck) provider(path string, p *providerTools) {
 	}
 }
 
+func (c *routeCheck) unknownKeys(path string, p *providerTools) {
+	for _, key := range p.unknownKeys {
+		problem := Problem{Field: path, Entry: key.Name, Suggestion: key.Meant, Title: fmt.Sprintf("The tool source %s has the unknown key %.80q", p.source.Provider, key.Name)}
+		if key.Protective {
+			problem.Effect = "It looks like a rule but has no effect, so every call to this provider is refused. Set the rule in its own field, and remove the key under Advanced provider settings."
+			c.Problems = append(c.Problems, problem)
+		} else {
+			problem.Effect = "It is kept, and has no effect."
+			c.Ignored = append(c.Ignored, problem)
+		}
+	}
+}
+
 func (c *routeCheck) refusal(op routeOperation) string {
 	// This agent has every route and role, so that only the route's own switches refuse it.
 	anyone := authorization{clientRoutes: unrestricted, routes: unrestricted, targets: unrestricted}
 	anyone.principal.Roles = op.route.Audience
-	if refusal := cmp.Or(op.refusal(unrestricted), op.subjectRefusal(), op.staleRefusal()); refusal != nil {
+	if refusal := cmp.Or(op.refusal(unrestricted), op.setupRefusal()); refusal != nil {
 		return refusal.Code
+	} else if op.writes() && op.tools.Stale {
+		return errStale.Code
 	} else if c.offers[op.Name] > 1 {
 		return "ambiguous_tool"
 	} else if err := anyone.checkRoute(*op.route); err != nil {

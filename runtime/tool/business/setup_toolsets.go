@@ -15,7 +15,7 @@ type ToolsetState struct {
 	// Revision is what an acceptance names.
 	Revision  string    `json:"revision"`
 	CheckedAt time.Time `json:"checked_at"`
-	// No write runs while AgeSeconds is above MaxAgeSeconds.
+	// A write waits for a new read if AgeSeconds is above MaxAgeSeconds. Stale means that the last read failed, or that one is overdue.
 	AgeSeconds    int              `json:"age_seconds"`
 	MaxAgeSeconds int              `json:"max_age_seconds"`
 	Stale         bool             `json:"stale"`
@@ -24,8 +24,8 @@ type ToolsetState struct {
 
 func stateOf(tools *supervisor.Toolset) ToolsetState {
 	return ToolsetState{
-		Version: tools.Version, Revision: tools.Revision, CheckedAt: tools.CheckedAt, Stale: tools.Stale(),
-		AgeSeconds: int(tools.Age.Seconds()), MaxAgeSeconds: int(supervisor.MaxToolsAge.Seconds()), Held: append([]toolset.Change{}, tools.Held...),
+		Version: tools.Version, Revision: tools.Revision, CheckedAt: tools.CheckedAt, Stale: tools.Stale,
+		AgeSeconds: int(tools.Age.Seconds()), MaxAgeSeconds: int(supervisor.MaxWriteAge.Seconds()), Held: append([]toolset.Change{}, tools.Held...),
 	}
 }
 

@@ -42,6 +42,7 @@ paths:
 type ledger struct {
 	h     *hosttest.Host
 	agent *hosttest.Client
+	token string
 	edit  object
 	calls int
 
@@ -61,7 +62,8 @@ func openLedger(t *testing.T) *ledger {
 	l.edit = object{"plugin": "openapi", "config": object{"base_url": server.URL, "spec_path": "/openapi.yaml"}, "allow_private": []string{hosttest.Address(server.URL)}}
 	h.Connect("ledger", l.edit)
 	l.setRules(nil, nil)
-	l.agent = h.LocalAgent(shop, "clerk", "*")
+	l.token = accessToken(h, shop, object{"id": "clerk"}, "orders")
+	l.agent = h.As(l.token)
 	return l
 }
 
@@ -127,13 +129,14 @@ func (l *ledger) accept(operations ...string) hosttest.Reply {
 func TestTighteningAppliesByItselfOnEveryReplica(t *testing.T) {
 	l := openLedger(t)
 	l.call("refund", `{"body": {"amount": 900}}`).Is("state", "executed")
-	l.h.Get(ledgerToolset).Is("version", "1", "max_age_seconds", "60", "stale", "false", "held", "[]")
+	l.h.Get(ledgerToolset).Is("version", "1", "max_age_seconds", "5", "stale", "false", "held", "[]")
 	replica := l.h.Replica()
 	replica.Get(ledgerToolset).Is("version", "1")
 
 	l.publish("level: low", "level: high", "1200.5", "500", "scope: ledger.read}", "scope: ledger.read, execution: {readonly: false}}")
 	l.call("refund", `{"body": {"amount": 900}}`).Fault(422, "invalid_arguments", "maximum")
 	l.call("listEntries", `{}`).Fault(403, "write_not_allowed")
+	l.age("-1 minute") // However slow the test is, the catalog stays fresh.
 	fetched := l.counts()
 	l.agent.URL = replica.URL
 	l.call("refund", `{"body": {"amount": 100}}`).Is("state", "awaiting_approval")

@@ -14,11 +14,11 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
-	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/toolset"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -36,6 +36,7 @@ var (
 	errPrincipalChanged = fault.New(fault.Forbidden, "principal_changed", "the person who asked now acts as another user of the business system")
 	errProviderDisabled = fault.New(fault.Forbidden, "provider_changed", "the call's provider was disabled")
 	errAddressChanged   = fault.New(fault.Forbidden, "address_changed", "the provider's address has changed")
+	errAccountChanged   = fault.New(fault.Forbidden, "account_changed", "the provider's settings or secrets have changed, so the call might reach another account")
 	errOperationChanged = fault.New(fault.Forbidden, "operation_changed", "the operation has changed, or is no longer offered")
 )
 
@@ -47,11 +48,18 @@ func (op routeOperation) digest() []byte {
 	return digest[:]
 }
 
-func (entry *journalEntry) checkProvider(provider supervisor.Provider) error {
+func (entry *journalEntry) checkProvider(provider destination) error {
 	if provider.Key != entry.ProviderKey {
 		return errProviderChange
 	} else if !bytes.Equal(provider.AddressDigest, entry.AddressDigest) {
 		return errAddressChanged
+	}
+	return nil
+}
+
+func (entry *journalEntry) checkAccount(provider destination) error {
+	if provider.Key != entry.ProviderKey || provider.SameAccountFrom() > entry.ProviderGeneration {
+		return errAccountChanged
 	}
 	return nil
 }
@@ -91,11 +99,17 @@ func (h *Hub) reviewRules(ctx context.Context, entry *journalEntry) (auth author
 	} else if auth.owner() != entry.Owner {
 		return auth, errPrincipalChanged
 	}
-	provider, err := h.checkRules(ctx, auth, entry)
-	if err == nil && !provider.Enabled {
-		err = errProviderDisabled
+	_, err = h.checkRules(ctx, auth, entry)
+	if err != nil {
+		return auth, err
 	}
-	return auth, err
+	a, err := h.config.Approvals.Get(ctx, h.config.DB, entry.Approval)
+	if fault.Code(err) != "" {
+		return auth, nil // The gate takes an approval that was deleted for an expired one.
+	} else if err != nil {
+		return auth, err
+	}
+	return auth, approval.CheckApprover(ctx, h.config.DB, h.config.Sessions, a)
 }
 
 // askerOf returns the present authorization of the agent that made a call.
@@ -141,11 +155,11 @@ func (h *Hub) reviewOperation(ctx context.Context, auth authorization, entry *jo
 	case code == "tool_not_found" || code == "ambiguous_tool":
 		return errOperationChanged
 	case err != nil:
-		return err
+		return cmp.Or(entry.checkAccount(provider), err)
 	case op.source.Provider != entry.Provider:
 		return errProviderChange
 	}
-	return entry.checkOperation(op)
+	return cmp.Or(entry.checkOperation(op), entry.checkAccount(provider))
 }
 
 // withdraw ends a waiting call and its approval together. With wake, a chat's agent that still waits for a decision is told.
@@ -210,7 +224,7 @@ func (h *Hub) Run(ctx context.Context) {
 	// The rules have a loop of their own, so that a provider that hangs cannot delay them.
 	for _, askProviders := range []bool{false, true} {
 		sweeps.Go(func() {
-			changed, cancel := h.config.DB.WatchAll(route.Topic, catalog.Topic, registry.Topic, toolset.Topic)
+			changed, cancel := h.config.DB.WatchAll(route.Topic, catalog.Topic, registry.Topic, toolset.Topic, operator.Topic)
 			defer cancel()
 			for {
 				began := time.Now()

@@ -11,12 +11,35 @@ function chatLink({ session_id: session, run_id: run }) {
   return run && el("a", { className: "apart", href: url`/chat?session=${session}` }, "Open the chat");
 }
 
+const maxGist = 120;
+
+/**
+ * Lists a call's values with their names, such as "id: 1002".
+ * @param {unknown} value
+ * @returns {string[]}
+ */
+function namedValues(value, name = "") {
+  if (value === null || typeof value !== "object") return [`${name}: ${value}`];
+  return Object.entries(value).flatMap(([key, item]) => namedValues(item, Array.isArray(value) ? name : key));
+}
+
+/**
+ * Tells a call from others of the same tool, without opening its row.
+ * @param {API.Approval} approval
+ */
+function gist({ arguments: values, notes }) {
+  return [namedValues(values ?? {}).join(", "), notes[0]].filter(Boolean).map((text) => {
+    const characters = [...text.replace(/\p{Cf}/gu, "")];
+    return el("small", {}, el("bdi", {}, characters.slice(0, maxGist).join("") + (characters.length > maxGist ? "…" : "")));
+  });
+}
+
 /** @param {API.Approval} approval */
 function decided(approval) {
   // Rows move as decisions are made, so the dialog shows which call was picked.
   const question = { title: `Take back the approval of ${approval.tool}?`, text: callDetails(approval), verb: "Take back", danger: true };
   return row(
-    el("details", {}, el("summary", {}, approval.tool), ...callDetails(approval)),
+    el("div", {}, el("details", {}, el("summary", {}, approval.tool), ...callDetails(approval)), ...gist(approval)),
     el("bdi", {}, approval.asked_by),
     el("div", {}, ...outcome(approval), mayTakeBack(approval) && button("Take back", () => confirmThen(question, () => takeBack(approval)))),
     time(approval.created_at));

@@ -68,7 +68,7 @@ function toolFindings({ agent_direct: direct, tool_sources: sources }, connectio
  * @param {API.Connection[]} connections
  * @returns {Finding[]}
  */
-function ruleFindings({ problems, providers }, connections) {
+function ruleFindings({ problems, ignored, providers }, connections) {
   const stopped = connections.filter(({ status }) => status !== "running").map(({ id }) => id);
   /** @type {Finding[]} */
   const findings = [];
@@ -76,6 +76,9 @@ function ruleFindings({ problems, providers }, connections) {
     const text = `${suggestion && `Did you mean “${suggestion}”? `}${sentence(effect)}`;
     if (!field.endsWith(".provider")) findings.push({ title, text, blocks: "rules", step: "3" });
     else if (!stopped.includes(entry)) findings.push({ title, text, blocks: "rules", link: ["Open the connection", url`/connections/${entry}`] });
+  }
+  for (const { suggestion, title, effect } of ignored) {
+    findings.push({ title, text: `${suggestion && `Did you mean “${suggestion}”? `}${effect}`, blocks: "nothing", step: "3" });
   }
   for (const { provider, toolset } of providers) {
     if (!toolset) continue;

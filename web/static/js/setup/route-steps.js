@@ -19,6 +19,8 @@ function field(label, input, hint) {
   return el("div", { className: "field" }, el("label", { htmlFor: input.id }, label), input, el("p", { className: "hint", id: `${input.id}-hint` }, hint));
 }
 
+const knownKeys = ["provider", "allow", "subject_field", "readonly_tools"];
+
 class SourceFields {
   /**
    * @param {string} provider
@@ -33,6 +35,7 @@ class SourceFields {
     this.readOnly = area("readonly");
     this.subject = el("input", { id: `subject:${provider}`, autocomplete: "off", spellcheck: false });
     this.scopes = el("div", { className: "ticks", role: "group", ariaLabel: `Scopes of ${provider}` });
+    this.extras = el("div", { className: "ticks", role: "group", ariaLabel: `Unknown keys of ${provider}` });
     this.settings = el("div", { className: "group" },
       field("Provider scope allowlist", this.allow.area, "One on each line, such as orders.read, orders.* or * for all. Read Tool Catalog lists them here."),
       this.scopes,
@@ -40,7 +43,8 @@ class SourceFields {
         el("summary", {}, "Advanced provider settings"),
         el("div", { className: "group" },
           field("Subject field", this.subject, "A parameter or body field that names the user. The host fills it in, and the agent never sees it."),
-          field("Operations marked read-only", this.readOnly.area, "These count as reads whatever their HTTP method, such as a search by POST. List only operations that change nothing."))));
+          field("Operations marked read-only", this.readOnly.area, "These count as reads whatever their HTTP method, such as a search by POST. List only operations that change nothing."),
+          this.extras)));
     this.element = el("div", { className: "provider" }, label, this.settings);
   }
 
@@ -51,6 +55,13 @@ class SourceFields {
       box.oninput = () => this.allow.toggle(scope, box.checked);
       return label;
     }));
+  }
+
+  /** @param {object} source as it is saved */
+  showExtras(source) {
+    const keys = Object.keys(source).filter((key) => !knownKeys.includes(key));
+    this.extras.hidden = keys.length === 0;
+    fill(this.extras, ...keys.map((key) => labeledCheckbox({ value: key }, `Remove the unknown key “${key}”`).label));
   }
 
   update() {
@@ -91,13 +102,15 @@ class Sources {
       fields.allow.set(source?.allow);
       fields.readOnly.set(source?.readonly_tools);
       fields.subject.value = source?.subject_field ?? "";
+      fields.showExtras(source ?? {});
     }
     fill(find("#providers"), ...ordered.map((fields) => fields.element));
   }
 
-  /** Leaves out any other keys that a source has. The host keeps those unchanged. */
+  /** The host keeps an unknown key that is left out, and removes one that is null. */
   read() {
-    return [...this.#fields.values()].filter((fields) => fields.used.checked).map(({ provider, allow, readOnly, subject }) => ({
+    return [...this.#fields.values()].filter((fields) => fields.used.checked).map(({ provider, allow, readOnly, subject, extras }) => ({
+      ...Object.fromEntries([...extras.querySelectorAll("input")].filter((box) => box.checked).map((box) => [box.value, null])),
       provider,
       allow: allow.get(),
       subject_field: subject.value.trim() || undefined,
