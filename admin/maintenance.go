@@ -13,7 +13,7 @@ type maintenanceAPI struct {
 func (api maintenanceAPI) routes() []httpRoute {
 	read, erase := needs(access.SystemRead), needs(access.MessagesWrite, access.SessionsWrite)
 	return []httpRoute{
-		jsonRoute("GET /admin/api/overview", read, "Count what needs attention, with the last 24 hours of traffic", noArguments(api.maintenance.Overview)),
+		jsonRoute("GET /admin/api/overview", read, "Count what needs attention, with the last 24 hours of traffic", withCaller(api.maintenance.Overview)),
 		jsonRoute("GET /admin/api/replicas", read, "List the running replicas", noArguments(api.maintenance.Replicas)),
 		jsonRoute("GET /admin/api/retention", read, "Read how long things are kept", noArguments(api.maintenance.Retention)),
 		bodyRoute("PUT /admin/api/retention", needs(access.SystemWrite), "Save how long things are kept", func(r *request, e maintenance.RevisedRetention) (maintenance.RevisedRetention, error) {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
 
 // Counts are the current totals, across all replicas.
@@ -70,9 +72,12 @@ type Overview struct {
 	Hours []Hour `json:"hours"`
 }
 
-// Overview returns the figures for the panel's overview.
-func (s *Service) Overview(ctx context.Context) (o Overview, err error) {
+// Overview returns the figures for the panel's overview. It counts only the approvals that the caller can open.
+func (s *Service) Overview(ctx context.Context, by access.Caller) (o Overview, err error) {
 	if o.Counts, err = s.Counts(ctx); err != nil {
+		return o, err
+	}
+	if o.PendingApprovals, err = approval.CountPending(ctx, s.config.DB, by); err != nil {
 		return o, err
 	}
 	if err := s.config.DB.GetContext(ctx, &o.HeldSession, `
