@@ -29,5 +29,7 @@ func (api chatAPI) routes() []httpRoute {
 		bodyRoute("PUT /api/v1/chats/:id/notes", write, "Save a chat's instructions and memory", withNameAndInput(api.controls.SaveNotes)),
 		bodyRoute("POST /api/v1/chats/:id/notes/replace", write, "Replace a note that cannot be read, and keep its file under another name",
 			withNameAndInput(api.controls.ReplaceNote)),
+		jsonRoute("POST /api/v1/chats/:id/notes/go-on-without", write, "Let a conversation be answered without the instructions that have disappeared",
+			deletion(api.controls.GoOnWithoutInstructions)),
 	}
 }

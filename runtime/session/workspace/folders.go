@@ -102,6 +102,20 @@ func (f *Folders) SyncState(owner session.Owner) string {
 	return filepath.Join(f.paths.Root, syncState, owner.ChatID)
 }
 
+// SyncStates lists the SyncState of every chat that has one.
+func (f *Folders) SyncStates() (dirs []string, err error) {
+	entries, err := os.ReadDir(filepath.Join(f.paths.Root, syncState))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if entry.IsDir() {
+			dirs = append(dirs, filepath.Join(f.paths.Root, syncState, entry.Name()))
+		}
+	}
+	return dirs, err
+}
+
 // Erase removes a chat's default workspace and its sync state. A custom workspace is left alone.
 func (f *Folders) Erase(owner session.Owner) error {
 	root, err := os.OpenRoot(f.paths.Root)
@@ -140,7 +154,7 @@ func (f *Folders) Open(ctx context.Context, owner session.Owner, workdir string)
 
 func (f *Folders) open(ctx context.Context, q sqlx.QueryerContext, owner session.Owner, workdir string) (*os.Root, error) {
 	if workdir == "" {
-		return f.openBelow(f.paths.Root, f.Default(owner), true)
+		return f.openDefault(ctx, q, owner)
 	}
 	rules, err := f.rulesFor(ctx, q, owner, workdir)
 	if err != nil {
@@ -154,6 +168,19 @@ func (f *Folders) open(ctx context.Context, q sqlx.QueryerContext, owner session
 		return nil, invalidPath("the custom workspace cannot be used: %v. An admin can choose another folder, or clear it, in this chat's controls", err)
 	}
 	return root, nil
+}
+
+// openDefault does not create a workspace whose instructions are expected: an empty folder would hide the loss, and be in the way of the real one.
+func (f *Folders) openDefault(ctx context.Context, q sqlx.QueryerContext, owner session.Owner) (*os.Root, error) {
+	if root, err := f.openBelow(f.paths.Root, f.Default(owner), false); err == nil {
+		return root, nil
+	}
+	if expected, err := expectsInstructions(ctx, q, owner, ""); err != nil {
+		return nil, err
+	} else if expected {
+		return nil, missingInstructions("its workspace " + f.Default(owner) + " is missing or cannot be opened")
+	}
+	return f.openBelow(f.paths.Root, f.Default(owner), true)
 }
 
 // openBelow opens path, which is inside the trusted folder top, without following any symlink.

@@ -81,13 +81,17 @@ func ReadNotes(root *os.Root, secrets *guard.Guard) (notes Notes, err error) {
 }
 
 // Notes returns a workspace's notes for a turn. It fails unless the turn would get all of its instructions.
-func (f *Folders) Notes(ctx context.Context, q sqlx.QueryerContext, owner session.Owner, workdir string) (Notes, error) {
-	root, err := f.open(ctx, q, owner, workdir)
+func (f *Folders) Notes(ctx context.Context, tx *sqlx.Tx, owner session.Owner, workdir string) (Notes, error) {
+	root, err := f.open(ctx, tx, owner, workdir)
 	if err != nil {
 		return Notes{}, err
 	}
 	defer root.Close()
-	return notesForTurn(root)
+	notes, expected, err := checkedNotes(ctx, tx, root, owner, workdir)
+	if err == nil && !expected && owner.OnPlatform() {
+		err = rememberInstructions(ctx, tx, owner.ChatID, workdir, notes.Instructions)
+	}
+	return notes, err
 }
 
 func notesForTurn(root *os.Root) (notes Notes, err error) {
@@ -106,7 +110,7 @@ func notesForTurn(root *os.Root) (notes Notes, err error) {
 
 // SaveNotes writes the notes that the edit changes. It fails if either file has changed since the edit's revision.
 // The caller must serialize calls for one workspace.
-func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes, secrets *guard.Guard) (Notes, error) {
+func (f *Folders) SaveNotes(ctx context.Context, tx *sqlx.Tx, chat session.Chat, root *os.Root, edit Notes, secrets *guard.Guard) (Notes, error) {
 	before, err := ReadNotes(root, secrets)
 	switch {
 	case err != nil:
@@ -138,6 +142,11 @@ func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes, secr
 	if err := f.Reserve(ctx, root, bytes); err != nil {
 		return Notes{}, err
 	}
+	if text, edited := changed[InstructionsFile]; edited && blank(text) {
+		if err := forgetInFolder(ctx, tx, chat); err != nil {
+			return Notes{}, err
+		}
+	}
 	for name, text := range changed {
 		if err := f.replace(root, name, text); err != nil {
 			return Notes{}, err
@@ -146,19 +155,30 @@ func (f *Folders) SaveNotes(ctx context.Context, root *os.Root, edit Notes, secr
 	return ReadNotes(root, secrets)
 }
 
-// Diagnose returns the reason that Notes would fail, if any, and the names of the notes that cannot be read whole.
-func (f *Folders) Diagnose(ctx context.Context, owner session.Owner, workdir string) (problem string, broken []string, err error) {
-	broken = []string{}
+// Diagnosis says what is wrong with a chat's notes.
+type Diagnosis struct {
+	// Problem says why the workspace or its notes cannot be read, which holds a conversation's turns.
+	Problem string `json:"problem,omitempty"`
+	// BrokenNotes names the notes that cannot be read whole, and so can only be replaced.
+	BrokenNotes []string `json:"broken_notes"`
+	// MissingInstructions says that the problem is instructions that have disappeared.
+	MissingInstructions bool `json:"missing_instructions,omitempty"`
+}
+
+// Diagnose finds out whether Notes would fail, and why.
+func (f *Folders) Diagnose(ctx context.Context, owner session.Owner, workdir string) (Diagnosis, error) {
+	d := Diagnosis{BrokenNotes: []string{}}
 	root, err := f.Open(ctx, owner, workdir)
 	if err == nil {
 		defer root.Close()
-		broken = brokenNotes(root)
-		_, err = notesForTurn(root)
+		d.BrokenNotes = brokenNotes(root)
+		_, _, err = checkedNotes(ctx, f.db, root, owner, workdir)
 	}
 	if fault.Code(err) != "" {
-		return err.Error(), broken, nil
+		d.Problem, d.MissingInstructions = err.Error(), fault.Code(err) == codeMissingInstructions
+		return d, nil
 	}
-	return "", broken, err
+	return d, err
 }
 
 func brokenNotes(root *os.Root) []string {
@@ -184,11 +204,16 @@ type Replaced struct {
 
 // ReplaceNote gives a broken note a new text, and keeps the old file under another name. It works in a full workspace
 // too, since no turn could run there to make room. The caller must serialize calls for one workspace.
-func (f *Folders) ReplaceNote(root *os.Root, r Replacement) (Replaced, error) {
+func (f *Folders) ReplaceNote(ctx context.Context, tx *sqlx.Tx, chat session.Chat, root *os.Root, r Replacement) (Replaced, error) {
 	if !slices.Contains(brokenNotes(root), r.File) {
 		return Replaced{}, fault.New(fault.Conflict, "conflict", "%.80q is not a note that needs replacing; someone may have mended it, so read the notes again", r.File).At("file")
 	} else if err := checkNote(r.File, r.Text); err != nil {
 		return Replaced{}, fault.Locate(err, "text")
+	}
+	if r.File == InstructionsFile && blank(r.Text) {
+		if err := forgetInFolder(ctx, tx, chat); err != nil {
+			return Replaced{}, err
+		}
 	}
 	// A link, unlike a rename, leaves no moment in which a waiting turn could start without the note.
 	kept := r.File + ".replaced-" + strings.ToLower(rand.Text()[:6])

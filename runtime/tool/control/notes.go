@@ -2,10 +2,12 @@ package control
 
 import (
 	"context"
+	"errors"
 	"os"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
@@ -13,12 +15,13 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
-func (c *Controls) openWorkspace(ctx context.Context, by access.Caller, id string) (*os.Root, error) {
+func (c *Controls) openWorkspace(ctx context.Context, by access.Caller, id string) (session.Chat, *os.Root, error) {
 	chat, err := c.config.Sessions.Chat(ctx, by, id)
 	if err != nil {
-		return nil, err
+		return chat, nil, err
 	}
-	return c.config.Folders.Open(ctx, chat.Owner, chat.Workdir)
+	root, err := c.config.Folders.Open(ctx, chat.Owner, chat.Workdir)
+	return chat, root, err
 }
 
 // Notes returns a chat's instructions and memory.
@@ -27,7 +30,7 @@ func (c *Controls) Notes(ctx context.Context, by access.Caller, id string) (work
 	if err != nil {
 		return workspace.Notes{}, err
 	}
-	root, err := c.openWorkspace(ctx, by, id)
+	_, root, err := c.openWorkspace(ctx, by, id)
 	if err != nil {
 		return workspace.Notes{}, err
 	}
@@ -36,8 +39,8 @@ func (c *Controls) Notes(ctx context.Context, by access.Caller, id string) (work
 }
 
 // changeNotes audits a change to a chat's notes, and makes it while no other is made to that folder.
-func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string, change func(*os.Root) error) error {
-	root, err := c.openWorkspace(ctx, by, id)
+func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string, change func(*sqlx.Tx, session.Chat, *os.Root) error) error {
+	chat, root, err := c.openWorkspace(ctx, by, id)
 	if err != nil {
 		return err
 	}
@@ -47,7 +50,7 @@ func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string,
 			return err
 		} else if err := audit.Record(ctx, tx, by, "chat.notes", id, nil); err != nil {
 			return err
-		} else if err := change(root); err != nil {
+		} else if err := change(tx, chat, root); err != nil {
 			return err
 		}
 		// This starts the turns that a broken note has held.
@@ -61,8 +64,8 @@ func (c *Controls) SaveNotes(ctx context.Context, by access.Caller, id string, e
 	if err != nil {
 		return saved, err
 	}
-	err = c.changeNotes(ctx, by, id, func(root *os.Root) (err error) {
-		saved, err = c.config.Folders.SaveNotes(ctx, root, edit, secrets)
+	err = c.changeNotes(ctx, by, id, func(tx *sqlx.Tx, chat session.Chat, root *os.Root) (err error) {
+		saved, err = c.config.Folders.SaveNotes(ctx, tx, chat, root, edit, secrets)
 		return err
 	})
 	return saved, err
@@ -70,9 +73,28 @@ func (c *Controls) SaveNotes(ctx context.Context, by access.Caller, id string, e
 
 // ReplaceNote gives a new text to a note that cannot be read whole.
 func (c *Controls) ReplaceNote(ctx context.Context, by access.Caller, id string, r workspace.Replacement) (replaced workspace.Replaced, err error) {
-	err = c.changeNotes(ctx, by, id, func(root *os.Root) (err error) {
-		replaced, err = c.config.Folders.ReplaceNote(root, r)
+	err = c.changeNotes(ctx, by, id, func(tx *sqlx.Tx, chat session.Chat, root *os.Root) (err error) {
+		replaced, err = c.config.Folders.ReplaceNote(ctx, tx, chat, root, r)
 		return err
 	})
 	return replaced, err
+}
+
+// GoOnWithoutInstructions lets a conversation whose instructions have disappeared be answered without them.
+func (c *Controls) GoOnWithoutInstructions(ctx context.Context, by access.Caller, id string) error {
+	chat, err := c.config.Sessions.Chat(ctx, by, id)
+	if err != nil {
+		return err
+	}
+	if d, err := c.config.Folders.Diagnose(ctx, chat.Owner, chat.Workdir); err != nil {
+		return err
+	} else if !d.MissingInstructions {
+		return fault.New(fault.Conflict, "conflict", "this chat is not waiting for instructions that have disappeared; someone may have restored them, so read it again")
+	}
+	return c.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := workspace.ForgetInstructions(ctx, tx, chat); err != nil {
+			return err
+		}
+		return errors.Join(audit.Record(ctx, tx, by, "chat.go_on_without_instructions", id, nil), postgres.Notify(ctx, tx, session.ChatTopic, id))
+	})
 }

@@ -97,7 +97,8 @@ func TestASavedSecretIsMaskedInNotesAndNeverOverwrittenByItsMask(t *testing.T) {
 	write(t, memory, dir, "MEMORY.md")
 	r.turn("pat").Call("handoff", object{"reason": "They sent " + secret}).Want(200)
 	viewer := r.Operator("vic", "viewer")
-	viewer.Get("/api/v1/chats/" + r.chat).Has("They sent").Lacks(secret)
+	r.Get("/api/v1/chats/" + r.chat).Has("They sent").Lacks(secret)
+	viewer.Get("/api/v1/chats/"+r.chat).Want(200).Lacks("They sent", secret)
 	shown := viewer.Get(notesOf(r.chat)).Has("The token is").Lacks(secret).Text("memory")
 
 	saveNotes(r.Client, r.chat, "Be brief.", shown).Want(200).Lacks(secret)

@@ -27,10 +27,7 @@ type ChatView struct {
 	Workspace workspace.Facts     `json:"workspace"`
 	VPNStatus workspace.VPNStatus `json:"vpn_status"`
 	Drive     DriveStatus         `json:"drive"`
-	// Problem says why the workspace or its notes cannot be read, which holds a conversation's turns.
-	Problem string `json:"problem,omitempty"`
-	// BrokenNotes names the notes that cannot be read whole, and so can only be replaced.
-	BrokenNotes []string `json:"broken_notes"`
+	workspace.Diagnosis
 }
 
 // View returns a chat for an operator. A part that is broken says so and fails nothing, since every edit starts from a view.
@@ -58,7 +55,7 @@ func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v Cha
 	} else if err != nil {
 		v.Drive.Problem = "The Drive settings cannot be read; an admin must save them again under Host."
 	}
-	v.Problem, v.BrokenNotes, err = c.config.Folders.Diagnose(ctx, v.Owner, v.Workdir)
+	v.Diagnosis, err = c.config.Folders.Diagnose(ctx, v.Owner, v.Workdir)
 	return v, err
 }
 

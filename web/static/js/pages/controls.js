@@ -18,12 +18,14 @@ const code = (text) => el("code", {}, text);
 const mebibytes = (bytes) => `${Math.round(bytes / 2 ** 20).toLocaleString()} MiB`;
 
 /** @param {API.Chat} chat */
-function modesState({ workspace: { policy, shell } }) {
+function modesState({ auto_mode: auto, bash, workspace: { policy, shell } }) {
   /** @type {Record<string, string>} */
   const words = {
     "read-only": "In your own turns here, the agent can only read the workspace.",
-    ask: "In your own turns here, the agent can write files and run commands, each with an approval.",
-    auto: "In your own turns here, the agent writes files and runs commands without asking.",
+    ask: "In everyone's turns here, the agent can write files and run commands, each with an approval.",
+    auto: auto
+      ? "In everyone's turns here, the agent writes files and runs commands without asking."
+      : `In an admin's turns here, the agent writes files and runs commands without asking. In other people's, ${bash ? "each needs an approval" : "it can only read"}.`,
   };
   return el("div", { className: "stack tight" },
     el("p", { className: policy === "auto" ? "notice warning" : "notice" }, words[policy]),
@@ -149,13 +151,20 @@ function replaceNote(id, file) {
   });
 }
 
-/** @param {Pick<API.Chat, "chat_id" | "connection" | "problem" | "broken_notes">} chat */
-function problemNotice({ chat_id: id, connection, problem, broken_notes: broken }) {
+/** @param {string} id the chat's */
+async function goOnWithout(id) {
+  await api("POST /api/v1/chats/{id}/notes/go-on-without", { id });
+  toast("Messages here are answered without instructions.");
+}
+
+/** @param {Pick<API.Chat, "chat_id" | "connection" | "problem" | "broken_notes" | "missing_instructions">} chat */
+function problemNotice({ chat_id: id, connection, problem, broken_notes: broken, missing_instructions: missing }) {
   const effect = connection ? "Messages here wait, unanswered, until this is mended: " : "The agent gets no instructions or memory here until this is mended: ";
   return el("div", { className: `notice ${problem ? "bad" : "warning"} actions` },
     problem
       ? el("span", {}, el("strong", {}, effect), sentence(problem))
       : el("span", {}, "MEMORY.md is too long, so the agent is given only its start."),
+    missing && permissions.has("sessions:write") && button("Go on without instructions", () => goOnWithout(id), "small apart"),
     ...broken.map((file) => permissions.has("sessions:write") && button(`Replace ${file}`, () => replaceNote(id, file), "small apart")));
 }
 
@@ -176,8 +185,8 @@ function followStates(id, onMended) {
     try {
       const [chat, saved] = await Promise.all([api("GET /api/v1/chats/{id}", { id }), api("GET /admin/api/vpn-profiles")]);
       showPaused(chat.connection ? [{ chat_id: chat.chat_id, paused: chat.paused, flag: chat.flag }] : []);
-      const { problem, broken_notes: broken } = chat;
-      showProblem(problem || broken.length > 0 ? [{ chat_id: id, connection: chat.connection, problem, broken_notes: broken }] : []);
+      const { problem, broken_notes: broken, missing_instructions: missing } = chat;
+      showProblem(problem || broken.length > 0 ? [{ chat_id: id, connection: chat.connection, problem, broken_notes: broken, missing_instructions: missing }] : []);
       if (hasProblem && !problem) onMended();
       hasProblem = Boolean(problem);
       for (const show of states) show([chat]);
