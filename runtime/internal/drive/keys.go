@@ -28,6 +28,8 @@ var keyPatterns = compileAll(
 	`xox[abpr]-\d{6,}-[A-Za-z0-9-]{16}`,
 	`sk-(?:ant|proj)-[\w-]{40}`,
 	`k_live_[A-Za-z0-9]{24}`,
+	// Bulkhead's own tokens. bhv_ begins a conversation's id, which is no credential.
+	`bh[a-uw-z]_[a-z2-7]{52}`,
 	// A line of Git's credential store.
 	`\nhttps://[^\s:/@]+:[^\s/@]+@[^\s/]+\r?\n`,
 )

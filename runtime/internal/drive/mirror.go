@@ -3,8 +3,10 @@ package drive
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"regexp"
 )
@@ -66,15 +68,47 @@ func (p *pass) adoptMirror(ctx context.Context) error {
 	return p.saveState()
 }
 
-// removeMirrors empties each mirror's folder. The folder itself stays: a replica
-// that still syncs through a mirror and misses it would delete the trash too.
+// ScrubMirrors removes all that may quote the remote from the mirrors in a state directory, and keeps what adoptMirror needs.
+func ScrubMirrors(stateDir string) error {
+	entries, err := os.ReadDir(stateDir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if entry.IsDir() && mirrorName.MatchString(entry.Name()) {
+			err = errors.Join(err, scrubMirror(stateDir, entry.Name()))
+		}
+	}
+	return err
+}
+
+func scrubMirror(stateDir, mirror string) error {
+	d, err := lockStateDir(stateDir, nil)
+	if err != nil {
+		return err
+	}
+	defer d.close()
+	for _, name := range []string{"rclone.log", "listings", "state.new"} {
+		err = errors.Join(err, d.root.RemoveAll(path.Join(mirror, name)))
+	}
+	var saved struct {
+		mirrorState
+		// Pair holds the remote.
+		Pair string
+	}
+	if name := path.Join(mirror, stateFile); !d.read(name, &saved) {
+		return errors.Join(err, d.root.RemoveAll(name))
+	} else if saved.Pair != "" {
+		return errors.Join(err, d.write(name, saved.mirrorState))
+	}
+	return err
+}
+
 func (d *stateDir) removeMirrors() error {
 	entries, err := fs.ReadDir(d.root.FS(), ".")
 	for _, entry := range entries {
-		for _, name := range []string{stateFile, "mirror", "listings", "rclone.log"} {
-			if err == nil && mirrorName.MatchString(entry.Name()) {
-				err = d.root.RemoveAll(path.Join(entry.Name(), name))
-			}
+		if err == nil && mirrorName.MatchString(entry.Name()) {
+			err = d.root.RemoveAll(entry.Name())
 		}
 	}
 	return err

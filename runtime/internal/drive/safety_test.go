@@ -164,7 +164,9 @@ func TestAPairingThatWasSyncedThroughAMirrorGoesOn(t *testing.T) {
 	both := files{"edited": "newer", "same": "same", ".kube/config": "private"}
 	f.checkFiles(f.local, both, files{"prod.env": "private"})
 	f.checkFiles(f.remote, both, files{"notes": savedSecret})
-	f.checkFiles(filepath.Join(f.job.StateDir, f.job.Mirrored))
+	if _, err := os.Stat(filepath.Join(f.job.StateDir, f.job.Mirrored)); err == nil {
+		t.Error("the mirror is still there")
+	}
 }
 
 func TestAMirrorThatNeverSentAnythingAsks(t *testing.T) {

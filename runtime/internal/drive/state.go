@@ -54,10 +54,11 @@ func (p *pass) loadState(ctx context.Context) error {
 	p.state.Synced, p.state.Unfinished = map[string]string{}, map[string]trashedVersion{}
 	var saved state
 	switch found := p.dir.read(stateFile, &saved) && saved.Synced != nil && saved.Unfinished != nil; {
-	case found && saved.Pairing == p.state.Pairing && saved.Inode == p.state.Inode && saved.Serial >= p.state.Serial:
+	case found && saved.Pairing == p.state.Pairing && saved.Serial >= p.state.Serial && (saved.Inode == p.state.Inode || p.holdsAll(ctx, saved.Synced)):
+		saved.Inode = p.state.Inode
 		p.state, p.confirmed = saved, true
 	case found && saved.Pairing != p.state.Pairing:
-		p.state.former = map[string]bool{}
+		p.earlier, p.state.former = saved.Synced, map[string]bool{}
 		for _, hash := range saved.Synced {
 			p.state.former[hash] = true
 		}
@@ -65,6 +66,26 @@ func (p *pass) loadState(ctx context.Context) error {
 		return p.adoptMirror(ctx)
 	}
 	return nil
+}
+
+// holdsAll reports whether the workspace is a whole copy of what was synced, as after a host has moved.
+func (p *pass) holdsAll(ctx context.Context, synced map[string]string) bool {
+	for name, hash := range synced {
+		if f, err := p.workspace.inspect(name, nil); err != nil || f.Hash != hash || ctx.Err() != nil {
+			return false
+		}
+	}
+	return len(synced) > 0
+}
+
+// recallEarlier keeps an edit in the workspace from being a conflict in a new pairing, if the remote
+// still has the version that was edited. It leaves out files that a side lacks, since a merge deletes nothing.
+func (p *pass) recallEarlier() {
+	for name, hash := range p.earlier {
+		if p.remote.files[name].Hash == hash && p.local.files[name].Hash != "" {
+			p.state.Synced[name] = hash
+		}
+	}
 }
 
 func (p *pass) saveState() error {

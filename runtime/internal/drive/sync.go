@@ -31,6 +31,8 @@ type Job struct {
 	Answer *Answer
 	// Secrets finds the host's saved secrets. A file that holds one stays where it is.
 	Secrets *guard.Guard
+	// HostSecrets are the host's own credentials, which stay too.
+	HostSecrets []string
 	// Own, unless nil, sets the owner of each file and folder that is created in the workspace.
 	Own func(*os.File) error
 	// Reserve returns a fault unless a file of the workspace may go from one length to another. A new file or folder had the length -1.
@@ -80,6 +82,8 @@ type pass struct {
 	state         state
 	// confirmed says that state belongs to this pairing.
 	confirmed bool
+	// earlier holds the hash of each file when it was last synced under another pairing.
+	earlier map[string]string
 	// staged holds the remote's files that are in the staging folder.
 	staged map[string]bool
 	began  time.Time
@@ -94,7 +98,7 @@ type pass struct {
 // and otherwise a fault that never quotes the key, the remote, rclone's log or a file. The result is valid in either case.
 func (c Config) Sync(ctx context.Context, job Job) (Result, error) {
 	p := &pass{config: c, job: job, workspace: tree{root: job.Workspace, own: job.Own}, staged: map[string]bool{}}
-	p.secrets = guards{job.Secrets, guard.New(c.secrets()...)}
+	p.secrets = guards{job.Secrets, guard.New(append(c.secrets(), job.HostSecrets...)...)}
 	err := p.start(ctx)
 	p.result.Serial = max(p.result.Serial, job.Serial)
 	if err != nil && ctx.Err() != nil {
@@ -147,6 +151,7 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.survey(ctx); err != nil {
 		return err
 	}
+	p.recallEarlier()
 	plan := makePlan(p.local, p.remote, p.state.Synced)
 	preview := p.previewOf(plan)
 	answer := p.job.Answer

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -27,6 +28,9 @@ type DriveConfig struct {
 	Folders  *workspace.Folders
 	Keeper   *lease.Keeper
 	Log      *slog.Logger
+	// Vault and AdminToken are credentials of the host, which no synced file may hold.
+	Vault      *vault.Vault
+	AdminToken string
 	// SyncTimeout is how long a request waits for its pass. The default is 40 seconds.
 	SyncTimeout time.Duration
 }

@@ -43,7 +43,10 @@ type DriveEdit struct {
 
 // savedDrive is the setting "drive/", whose secret is the key. Its Remote is masked.
 type savedDrive struct {
-	DriveSettings
+	// Syncs is not stored as "enabled", which would let a binary of schema 8 sync without a preview.
+	Syncs   bool   `json:"syncs"`
+	Remote  string `json:"remote,omitempty"`
+	Minutes uint16 `json:"interval_minutes,omitempty"`
 	// Generation rises whenever the remote or the account changes.
 	Generation int64 `json:"generation,omitempty"`
 }
@@ -72,7 +75,7 @@ func (d *Drive) readSetup(ctx context.Context, q sqlx.QueryerContext) (driveSetu
 	}
 	s := driveSetup{
 		config: drive.Config{Key: main.Secret, Remote: main.Value.Remote}, generation: main.Value.Generation,
-		view: DriveView{DriveSettings: main.Value.DriveSettings, Revision: main.Revision},
+		view: DriveView{DriveSettings: DriveSettings{Enabled: main.Value.Syncs, Minutes: main.Value.Minutes}, Revision: main.Revision},
 	}
 	if sealed != "" && drive.MaskRemote(sealed) == main.Value.Remote {
 		s.config.Remote = sealed
@@ -130,7 +133,7 @@ func (d *Drive) Save(ctx context.Context, by access.Caller, e DriveEdit) (DriveV
 		if err := cmp.Or(err, drive.CheckRemote(remote)); err != nil {
 			return err
 		}
-		if r.Value.DriveSettings = e.DriveSettings; remote != old.config.Remote || remote == "" && account != old.view.Account {
+		if r.Value.Syncs, r.Value.Minutes = e.Enabled, e.Minutes; remote != old.config.Remote || remote == "" && account != old.view.Account {
 			r.Value.Generation++
 			if _, err := tx.ExecContext(ctx, `DELETE FROM drive_pairings`); err != nil {
 				return err

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -204,6 +205,10 @@ func (d *Drive) syncFiles(ctx context.Context, chat session.Chat, setup driveSet
 	if job.Secrets, err = d.config.Catalog.Guard(ctx); err != nil {
 		return drive.Result{}, err
 	}
+	if job.HostSecrets, err = d.config.Vault.KeyTexts(ctx, d.config.DB); err != nil {
+		return drive.Result{}, err
+	}
+	job.HostSecrets = append(job.HostSecrets, d.config.AdminToken)
 	job.Place, job.Serial, job.Answer = setup.place(chat), p.Serial, answer
 	if job.Pairing = job.Place + p.Key; p.Key == "" {
 		job.Mirrored = drive.MirrorName(setup.config.Remote, chat.DriveFolder, chat.Workdir)
@@ -257,13 +262,27 @@ func (d *Drive) record(ctx context.Context, chat session.Chat, p pairing, pass S
 func (d *Drive) Run(ctx context.Context) {
 	changed, cancel := d.config.DB.Watch(settings.Topic, "drive/")
 	defer cancel()
+	unscrubbed, err := d.config.Folders.SyncStates()
+	postgres.LogUnexpected(ctx, d.config.Log.Warn, "listing the state of Drive syncs", err)
 	for changed.Raise(); changed.Wait(ctx); {
+		unscrubbed = slices.DeleteFunc(unscrubbed, d.scrub)
 		postgres.LogUnexpected(ctx, d.config.Log.Warn, "starting Drive syncs", d.syncDue(ctx))
 	}
 	d.mu.Lock()
 	d.cancelPasses()
 	d.mu.Unlock()
 	d.passes.Wait()
+}
+
+// scrub removes a remote's token from what a sync of schema 8 left on the disk. It returns false if it must be called again.
+func (d *Drive) scrub(stateDir string) bool {
+	err := drive.ScrubMirrors(stateDir)
+	if errors.Is(err, drive.ErrBusy) {
+		return false
+	} else if err != nil {
+		d.config.Log.Warn("could not remove the remote from a Drive sync's old state; the next start tries again", "error", err)
+	}
+	return true
 }
 
 func (d *Drive) syncDue(ctx context.Context) error {

@@ -45,6 +45,7 @@ func TestDriveAsSchema8LeftItOpensWhole(t *testing.T) {
 
 	h := hosttest.Start(t, func(c *host.Config) { c.DatabaseURL, c.WorkspaceRoot, c.MasterKey = url, workspaces, masterKey })
 	h.Get("/admin/api/drive").Want(200).Lacks(token)
+	wantOffForSchema8(t, url)
 	h.WaitFor("/api/v1/chats/synced", "drive.last_sync.files", "1")
 	h.WaitFor("/api/v1/chats/linked", "drive.last_sync.status", "needs_confirmation")
 	if !exists(folders, "synced", "new.txt") || exists(folders, "linked", "new.txt") {

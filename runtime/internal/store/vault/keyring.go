@@ -163,3 +163,26 @@ func (v *Vault) KeepRetired(ctx context.Context, db sqlx.ExtContext, dir string,
 	}
 	return failures
 }
+
+// KeyTexts returns this key and every retired one as a file could hold them: in both base64 alphabets, without padding.
+func (v *Vault) KeyTexts(ctx context.Context, q sqlx.QueryerContext) (texts []string, err error) {
+	var rows []struct {
+		ID     string
+		Sealed []byte
+	}
+	if err := sqlx.SelectContext(ctx, q, &rows, `SELECT id, sealed FROM retired_keys`); err != nil {
+		return nil, err
+	}
+	keys := []*Vault{v}
+	for _, row := range rows {
+		// A damaged row holds no key to look for.
+		if earlier, err := v.unsealKey(row.ID, row.Sealed); err == nil {
+			keys = append(keys, earlier)
+		}
+	}
+	for _, key := range keys {
+		text := strings.TrimRight(key.Key(), "=")
+		texts = append(texts, text, strings.NewReplacer("+", "-", "/", "_").Replace(text))
+	}
+	return texts, nil
+}
