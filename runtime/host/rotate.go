@@ -78,5 +78,9 @@ func commitRotation(ctx context.Context, db *postgres.DB, config Config, newKey 
 		}
 	}
 	r.Values, err = maintenance.RotateKey(ctx, db, from, to)
+	// After any other error the commit may have succeeded, and the file be the key's only copy.
+	if newKey == "" && errors.Is(err, maintenance.ErrHostRunning) {
+		err = errors.Join(err, vault.DiscardNext(config.DataDir))
+	}
 	return r, err
 }

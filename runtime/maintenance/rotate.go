@@ -32,6 +32,9 @@ var sealedColumns = []struct{ table, column, binding string }{
 	{"retired_keys", "sealed", `ARRAY['` + vault.RetiredContext + `', id]`},
 }
 
+// ErrHostRunning refuses a rotation before it has changed anything.
+var ErrHostRunning = errors.New("a host is running on this database; stop every replica first, and after a crash wait ten seconds")
+
 // RotateKey re-encrypts every value, and returns their number. It uses one transaction, so an interruption leaves the old key in use.
 func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (values int, err error) {
 	err = db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
@@ -42,7 +45,7 @@ func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (val
 		if replicas, err := lease.Replicas(ctx, tx); err != nil {
 			return err
 		} else if len(replicas) > 0 {
-			return errors.New("a host is running on this database; stop every replica first, and after a crash wait ten seconds")
+			return ErrHostRunning
 		}
 		for _, c := range sealedColumns {
 			if _, err := tx.ExecContext(ctx, fmt.Sprintf(

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 
 	"github.com/jmoiron/sqlx"
@@ -41,8 +42,10 @@ func (db *DB) WithExclusiveLock(ctx context.Context, what string, fn func() erro
 // RequireCurrent fails unless the database has exactly this binary's schema version.
 func (db *DB) RequireCurrent(ctx context.Context) error {
 	schema, err := ReadSchema(ctx, db)
-	if err == nil && schema.Version != NewestMigration() {
-		return fmt.Errorf("the database has schema version %d, and this binary %d; use the binary that last served it", schema.Version, NewestMigration())
+	if err == nil && schema.Version < NewestMigration() {
+		return errors.New("no host of this version has run on this database yet; start one once with `bulkhead serve`, stop it, and then repeat the command")
+	} else if err == nil && schema.Version > NewestMigration() {
+		return fmt.Errorf("the database has schema version %d, and this binary %d; use the newer Bulkhead that upgraded it", schema.Version, NewestMigration())
 	}
 	return err
 }

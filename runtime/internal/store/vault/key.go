@@ -21,6 +21,7 @@ import (
 const (
 	keyLength   = 32
 	keyFile     = "master.key"
+	draftPrefix = "." + keyFile + "-"
 	keyVariable = "BULKHEAD_MASTER_KEY"
 	// master.key.next holds the new key from the start of a rotation to its very end. master.key.previous is the key that was retired last.
 	nextSuffix, previousSuffix = ".next", ".previous"
@@ -90,6 +91,9 @@ func Next(dir string) *Vault {
 
 // EndRotation ends the rotation that led to this key, if one has not ended. Until then, rotate-key starts no other.
 func (v *Vault) EndRotation(dir string) error {
+	if err := removeDrafts(dir); err != nil {
+		return err
+	}
 	if next := Next(dir); next == nil || next.ID() != v.ID() {
 		return nil
 	} else if _, err := Load(dir, "", v.fingerprint); err != nil {
@@ -154,6 +158,24 @@ func PrepareNext(dir string) (*Vault, error) {
 	return FromKey(key, keyFile)
 }
 
+// DiscardNext removes the key of a rotation that was refused.
+func DiscardNext(dir string) error {
+	return errors.Join(os.Remove(filepath.Join(dir, keyFile+nextSuffix)), removeDrafts(dir))
+}
+
+// removeDrafts removes what a killed writeDurably left. A key comes into force only after its rename, so no draft is needed.
+func removeDrafts(dir string) (err error) {
+	for _, dir := range []string{dir, filepath.Join(dir, RetiredDir)} {
+		entries, _ := os.ReadDir(dir) // The folder need not exist.
+		for _, entry := range entries {
+			if strings.HasPrefix(entry.Name(), draftPrefix) {
+				err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+			}
+		}
+	}
+	return err
+}
+
 func generateKey() string {
 	key := make([]byte, keyLength)
 	rand.Read(key)
@@ -180,7 +202,7 @@ func writeDurably(path, content string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	temporary, err := os.CreateTemp(dir, "."+keyFile+"-")
+	temporary, err := os.CreateTemp(dir, draftPrefix)
 	if err != nil {
 		return err
 	}
