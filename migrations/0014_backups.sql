@@ -12,7 +12,9 @@ CREATE TABLE restore_hold (
     backup_taken_at timestamptz NOT NULL,
     restored_at     timestamptz NOT NULL DEFAULT now(),
     -- What schema_compatibility says again once the host is released. Until then it keeps out binaries that know no hold.
-    oldest_binary   bigint NOT NULL
+    oldest_binary   bigint NOT NULL,
+    -- The chats whose turns or unread messages the restore closed.
+    unanswered      text[] NOT NULL
 );
 
 -- The --workspace-root of the last start, or empty for the default, so that a backup finds the workspaces.

@@ -45,7 +45,7 @@ func printNotes(first string, notes []string) {
 type restoreCommand struct {
 	File          string   `arg:"" type:"existingfile" help:"An archive from bulkhead backup."`
 	Key           []string `type:"path" sep:"none" placeholder:"PATH" help:"A key file, or a data directory or other folder with keys, in which to look for the archive's key. Repeatable."`
-	Move          bool     `help:"The original host has stopped for good, so release this one at once. Only for a backup of a stopped host."`
+	Move          bool     `help:"The original host has stopped for good, so let its open work carry on here, with no hold. Only for a backup of a stopped host."`
 	WorkspaceRoot string   `env:"BULKHEAD_WORKSPACE_ROOT" type:"path" placeholder:"DIR" help:"Folder for the workspaces. The default is in the data directory."`
 	storage
 }
@@ -64,10 +64,11 @@ func (c restoreCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	printNotes("Restored the backup. Sends that were queued are now unknown, open writes need reconciliation, and local agents must log in again.", append(restored.Notes, ""))
-	if !c.Move {
+	if !restored.Moved {
+		printNotes("Restored the backup. Sends that were queued are now unknown, open writes need reconciliation, and local agents must log in again.", append(restored.Notes, ""))
 		return c.printHold(restored.Review)
 	}
+	printNotes("Restored the backup. Queued turns and sends, pending approvals and logins carry on.", append(restored.Notes, ""))
 	err = printReview(restored.Review)
 	fmt.Println("\nThe host is released. Start it, and do not start the original again.")
 	return err

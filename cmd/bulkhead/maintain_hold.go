@@ -87,6 +87,12 @@ func printReview(review maintenance.Review) error {
 	if len(empty) > 0 {
 		fmt.Fprintf(table, "\nNone of these kinds: %s.\n", strings.Join(empty, ", "))
 	}
+	if len(review.Unanswered) > 0 {
+		fmt.Fprintln(table, "\nThese conversations were waiting for the agent, which will not answer them, since the original may have:")
+	}
+	for _, conversation := range review.Unanswered {
+		fmt.Fprintf(table, "  %s\n", printable(conversation))
+	}
 	return table.Flush()
 }
 

@@ -73,7 +73,7 @@ func Backup(ctx context.Context, config Config, path string, options BackupOptio
 		if options.WithoutWorkspaces {
 			contents = "It holds the database and the plugin folder, and no workspace, instructions or memory."
 		}
-		notes = slices.Concat([]string{contents, "Left out: sign-ins, one-time codes, flags and environment variables."},
+		notes = slices.Concat([]string{contents, "Left out: one-time codes, flags and environment variables."},
 			maintenance.Note("Left out of "+config.DataDir+", because a host does not use them", unknown), skipped, []string{keyNote})
 		return os.Rename(draft.Name(), path)
 	})

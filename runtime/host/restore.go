@@ -17,13 +17,16 @@ import (
 type RestoreOptions struct {
 	// Keys are key files, and folders of keys such as a data directory, among which the archive's key is looked for.
 	Keys []string
-	// Move releases the host at once. It is refused for a backup of a host that was running.
+	// Move lets open work carry on, and releases the host at once. It is refused for a backup of a host
+	// that was running, and has no effect unless the backup shows that its host had stopped.
 	Move bool
 }
 
 // Restored is the outcome of a restore.
 type Restored struct {
 	maintenance.Review
+	// Moved says that the host is not held.
+	Moved bool
 	// Notes are sentences for the operator.
 	Notes []string
 }
@@ -47,15 +50,13 @@ func Restore(ctx context.Context, config Config, path string, options RestoreOpt
 	}
 	err = withDatabase(ctx, &config, true, func(db *postgres.DB) error {
 		return db.WithExclusiveLock(ctx, "restore", func() (err error) {
-			if r.Notes, err = restore(ctx, db, config, archive, present); err != nil {
-				return err
-			}
-			if r.Review, err = maintenance.ShowHold(ctx, db); err != nil || !options.Move {
-				return err
-			}
-			return maintenance.Release(ctx, db, r.Code)
+			r, err = restore(ctx, db, config, archive, present, options.Move && archive.Stopped)
+			return err
 		})
 	})
+	if options.Move && !r.Moved {
+		r.Notes = append(r.Notes, "--move was not applied: the backup does not show that its host had stopped, because an older version took it or the host was held.")
+	}
 	return r, err
 }
 
@@ -88,41 +89,43 @@ func openArchive(config Config, file *os.File, keyPaths []string) (archive *main
 	return archive, present, err
 }
 
-func restore(ctx context.Context, db *postgres.DB, config Config, archive *maintenance.Archive, key *vault.Vault) (notes []string, err error) {
+func restore(ctx context.Context, db *postgres.DB, config Config, archive *maintenance.Archive, key *vault.Vault, move bool) (r Restored, err error) {
 	if _, err := maintenance.RequireEmpty(ctx, db, archive); err != nil {
-		return nil, err
+		return r, err
 	}
 	if config.DatabaseURL != "" {
 		// The files must not go into the data directory of a host that is running on another database.
 		release, err := postgres.LockDir(config.DataDir)
 		if err != nil {
-			return nil, err
+			return r, err
 		}
 		defer release()
 	}
 	if key == nil {
 		if key, err = archive.Key, vault.SaveKey(config.DataDir, archive.Key.Key()); err != nil {
-			return nil, err
+			return r, err
 		}
 	}
 	folders := maintenance.Folders{Plugins: config.pluginPath(), Notes: filepath.Join(config.DataDir, "restored-notes")}
 	if err := os.MkdirAll(config.WorkspaceRoot, 0o700); err != nil {
-		return nil, fmt.Errorf("--workspace-root: %w", err)
+		return r, fmt.Errorf("--workspace-root: %w", err)
 	} else if folders.Workspaces, err = realPath(config.WorkspaceRoot); err != nil {
-		return nil, err
+		return r, err
 	}
-	if notes, err = maintenance.Restore(ctx, archive, maintenance.Target{DB: db, Key: key, Folders: folders, Own: shell.New(shell.Config{}).Chown}); err != nil {
-		return nil, err
+	r.Moved = move
+	target := maintenance.Target{DB: db, Key: key, Folders: folders, Own: shell.New(shell.Config{}).Chown, Move: move}
+	if r.Review, r.Notes, err = maintenance.Restore(ctx, archive, target); err != nil {
+		return r, err
 	}
 	if archive.WorkspaceRoot == "" {
-		notes = append(notes, "This backup holds no workspaces, instructions or memory. If you have them, copy them to "+folders.Workspaces+".")
+		r.Notes = append(r.Notes, "This backup holds no workspaces, instructions or memory. If you have them, copy them to "+folders.Workspaces+".")
 	} else {
-		notes = append(notes, "The workspaces are in "+folders.Workspaces+", which must be the host's workspace root.")
+		r.Notes = append(r.Notes, "The workspaces are in "+folders.Workspaces+", which must be the host's workspace root.")
 	}
 	if key.ID() != archive.Key.ID() {
-		notes = append(notes, fmt.Sprintf("It was taken under the master key %s, and has been re-encrypted under this host's, %s.", archive.Key.ID(), key.ID()))
+		r.Notes = append(r.Notes, fmt.Sprintf("It was taken under the master key %s, and has been re-encrypted under this host's, %s.", archive.Key.ID(), key.ID()))
 	}
-	return notes, recordFolders(ctx, db, config, key)
+	return r, recordFolders(ctx, db, config, key)
 }
 
 // recordFolders leaves what a later backup or restore needs: where the workspaces are, and the retired keys.

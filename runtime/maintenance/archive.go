@@ -31,6 +31,8 @@ type Header struct {
 	MasterKey string `json:"master_key,omitempty"`
 	// Serving says that a host was running, and so may have done more since.
 	Serving bool `json:"serving,omitempty"`
+	// Stopped says that no host was running or held. Format 1 has neither mark.
+	Stopped bool `json:"stopped,omitempty"`
 	// WorkspaceRoot is where the workspaces were. It is empty if the archive has none.
 	WorkspaceRoot string `json:"workspace_root,omitempty"`
 }

@@ -112,7 +112,7 @@ func TestADefaultBackupIsSealedAndComplete(t *testing.T) {
 	for name, content := range files {
 		write(t, h.Config.WorkspaceRoot+name, content)
 	}
-	write(t, h.Config.WorkspaceRoot+"/.drive/chat/state.json", "sync state")
+	write(t, h.Config.WorkspaceRoot+"/.drive/chat/seen.json", "sync cache")
 	write(t, filepath.Join(h.Config.DataDir, "plugins", "own.wasm"), "a plugin")
 	testenv.Check(t, os.Symlink(outside, workspace+"/file-link"))
 	testenv.Check(t, os.Symlink(filepath.Dir(outside), workspace+"/folder-link"))
@@ -132,8 +132,8 @@ func TestADefaultBackupIsSealedAndComplete(t *testing.T) {
 		t.Error("the archive can be read without its key")
 	}
 	key := read(t, h.Config.DataDir, "master.key")
-	if plain := unsealed(t, path, key); strings.Contains(plain, "not the host's") || strings.Contains(plain, "sync state") || strings.Contains(plain, strings.TrimSpace(key)) {
-		t.Error("the archive holds what a symlink points to, a sync's state, or the key")
+	if plain := unsealed(t, path, key); strings.Contains(plain, "not the host's") || strings.Contains(plain, "sync cache") || strings.Contains(plain, strings.TrimSpace(key)) {
+		t.Error("the archive holds what a symlink points to, a sync's cache, or the key")
 	}
 	exported := testenv.Must(filepath.Glob(filepath.Join(filepath.Dir(path), "*.key")))(t)
 	if len(exported) != 1 || read(t, exported[0]) != key || testenv.Must(os.Stat(exported[0]))(t).Mode() != 0o600 || !strings.Contains(notes, "written to "+exported[0]) {

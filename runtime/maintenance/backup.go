@@ -19,11 +19,11 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 )
 
-// transientTables are left out of backups. They hold running processes, sign-ins and one-time codes, describe
+// transientTables are left out of backups. They hold running processes and one-time codes, describe
 // this installation, or are filled by migrations.
 var transientTables = []string{
-	"replicas", "leases", "claims", "subscribers", "operator_sessions", "password_attempts", "setup_links", "link_codes", "authorizations",
-	"drive_pairings", "restore_hold", "workspace_root", "schema_compatibility",
+	"replicas", "leases", "claims", "subscribers", "password_attempts", "setup_links", "link_codes", "authorizations",
+	"restore_hold", "workspace_root", "schema_compatibility",
 }
 
 func keptTables(schema postgres.Schema) []string {
@@ -70,7 +70,12 @@ func writeRows(ctx context.Context, tx *sqlx.Tx, lines *json.Encoder, header Hea
 	} else if vault.IDOf(header.KeyFingerprint) != key.ID() {
 		return errors.New("the master key was changed meanwhile; take the backup again")
 	}
-	header.Schema, header.Sequences = schema.Version, sequences.V
+	// A held host is a copy, whose original may be running.
+	held, err := Held(ctx, tx)
+	if err != nil {
+		return err
+	}
+	header.Schema, header.Sequences, header.Stopped = schema.Version, sequences.V, !header.Serving && !held
 	if err := lines.Encode(header); err != nil {
 		return err
 	}

@@ -86,7 +86,7 @@ func TestABackupUnderLoadRestoresAndRepeatsNothing(t *testing.T) {
 	testenv.Must(host.Restore(t.Context(), target, path, host.RestoreOptions{}))(t)
 	second := backUp(t, target)
 	target.DatabaseURL = postgrestest.EmptyURL(t)
-	testenv.Must(host.Restore(t.Context(), target, second, host.RestoreOptions{Move: true}))(t)
+	testenv.Check(t, host.Release(t.Context(), target, testenv.Must(host.Restore(t.Context(), target, second, host.RestoreOptions{}))(t).Code))
 	restored := hosttest.Start(t, hosttest.ExternalEngine, keyFile, func(c *host.Config) { c.DataDir, c.DatabaseURL = target.DataDir, target.DatabaseURL })
 
 	if after := snapshotAPI(restored); after != before {

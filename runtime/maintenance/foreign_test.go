@@ -82,7 +82,8 @@ func TestAReleaseArchiveWithForeignTablesRestoresOurs(t *testing.T) {
 	path := releaseArchive(t, strings.NewReplacer(
 		`"sequences":{`, `"sequences":{"invoices_id_seq":1,`, `{"end":28}`, `{"table":"invoices"}`+"\n"+`{"row":"(1)"}`+"\n"+`{"end":29}`))
 	config := host.Config{DataDir: t.TempDir(), DatabaseURL: postgrestest.EmptyURL(t), MasterKey: testKey(7)}
-	restored := testenv.Must(host.Restore(t.Context(), config, path, host.RestoreOptions{Move: true}))(t)
+	restored := testenv.Must(host.Restore(t.Context(), config, path, host.RestoreOptions{}))(t)
+	testenv.Check(t, host.Release(t.Context(), config, restored.Code))
 	if notes := strings.Join(restored.Notes, "\n"); !strings.Contains(notes, "invoices") {
 		t.Errorf("the notes do not name the foreign table: %s", notes)
 	}

@@ -26,9 +26,16 @@ var ErrHeld = fault.New(fault.Unavailable, "held", "this host was restored from 
 
 var errNotHeld = errors.New("this host is not held, so there is nothing to show, drop or release")
 
+// unansweredSQL lists the chats whose turns or unread messages closeOpenWorkSQL passes over.
+const unansweredSQL = `ARRAY(
+	SELECT ` + chatLabelSQL + ` FROM runs JOIN sessions s ON s.id = session JOIN chats c ON c.id = chat WHERE ` + pastRunSQL + `
+	UNION SELECT connection || ' ' || conversation_id FROM inbox
+	WHERE id > (SELECT after FROM agent_cursor) AND strpos(details::text, '"addressed":false') = 0 ORDER BY 1)`
+
+// beginHold must run before the open work is closed.
 func beginHold(ctx context.Context, tx *sqlx.Tx, backupTakenAt time.Time) error {
 	_, err := tx.ExecContext(ctx, `
-		WITH held AS (INSERT INTO restore_hold (backup_taken_at, oldest_binary) SELECT $1, oldest_binary FROM schema_compatibility)
+		WITH held AS (INSERT INTO restore_hold (backup_taken_at, oldest_binary, unanswered) SELECT $1, oldest_binary, `+unansweredSQL+` FROM schema_compatibility)
 		UPDATE schema_compatibility SET oldest_binary = greatest(oldest_binary, $2)`, backupTakenAt, firstBinaryWithHold)
 	return err
 }
@@ -73,14 +80,18 @@ func Release(ctx context.Context, db *postgres.DB, code string) error {
 		if code != review.Code {
 			return fmt.Errorf("%q is not the code of what this host holds now; run `bulkhead hold show`, read the list, and use the code at its end", code)
 		}
-		if _, err := tx.ExecContext(ctx, `
-			WITH released AS (DELETE FROM restore_hold RETURNING oldest_binary)
-			UPDATE schema_compatibility s SET oldest_binary = released.oldest_binary FROM released WHERE s.oldest_binary = $1`, firstBinaryWithHold); err != nil {
-			return err
-		}
 		if _, err := tx.ExecContext(ctx, skipThePastSQL); err != nil {
 			return err
 		}
-		return errors.Join(audit.Record(ctx, tx, access.Host, "host.release", "", audit.Detail{"backup_taken_at": review.BackupTakenAt}), postgres.Notify(ctx, tx, HoldTopic, ""))
+		return endHold(ctx, tx, review)
 	})
+}
+
+func endHold(ctx context.Context, tx *sqlx.Tx, review Review) error {
+	if _, err := tx.ExecContext(ctx, `
+		WITH released AS (DELETE FROM restore_hold RETURNING oldest_binary)
+		UPDATE schema_compatibility s SET oldest_binary = released.oldest_binary FROM released WHERE s.oldest_binary = $1`, firstBinaryWithHold); err != nil {
+		return err
+	}
+	return errors.Join(audit.Record(ctx, tx, access.Host, "host.release", "", audit.Detail{"backup_taken_at": review.BackupTakenAt}), postgres.Notify(ctx, tx, HoldTopic, ""))
 }

@@ -36,12 +36,12 @@ type Config struct {
 // Service applies retention, erases conversations and reports figures. It is safe for concurrent use.
 type Service struct {
 	config    Config
-	retention settings.Kind[Retention]
+	retention settings.Kind[savedRetention]
 }
 
 // New returns a Service, which deletes no old rows until Run.
 func New(config Config) *Service {
-	return &Service{config: config, retention: settings.Of[Retention](config.Settings, "retention")}
+	return &Service{config: config, retention: retentionIn(config.Settings)}
 }
 
 // Run records guest time and deletes expired rows, until ctx ends.

@@ -110,10 +110,10 @@ func (p *packer) packDir(root *os.Root, name string, mode fs.FileMode) error {
 	return err
 }
 
-// isScratch reports whether a folder's child is a restore's staging folder, or the state of a chat's Drive sync.
-// A restored sync starts afresh, and needs only its trash, which may hold the only copy of a file.
+// isScratch reports whether a folder's child is a restore's staging folder, or a working file of a chat's Drive sync.
+// A sync needs only its trash, which may hold the only copy of a file, and after a move the list of what was synced.
 func isScratch(dir, child string) bool {
-	return child == staging && path.Dir(dir) == "." || child != "trash" && path.Dir(dir) == workspacesFolder+"/.drive"
+	return child == staging && path.Dir(dir) == "." || child != "trash" && child != "state.json" && path.Dir(dir) == workspacesFolder+"/.drive"
 }
 
 // pack writes a folder's child. Sockets, pipes and devices hold no data, and are passed over.

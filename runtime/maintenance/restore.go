@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
 const batchBytes = 4 << 20
@@ -32,7 +33,8 @@ const closeOpenWorkSQL = `
 	WHERE state IN ('running', 'awaiting_approval');
 	UPDATE approvals SET status = 'expired' WHERE status IN ('pending', 'approved') AND NOT used;
 	UPDATE agent_sessions SET revoked = true;
-	-- Migrating an older archive makes these, and no sync may go on without a preview.
+	DELETE FROM operator_sessions;
+	-- No sync may go on without a preview.
 	DELETE FROM drive_pairings;
 	-- A reader's cursor may be past the backup's last message, and must not skip the next ones.
 	SELECT setval('message_ids', last_value + 1000000000) FROM message_ids;` + skipThePastSQL
@@ -40,8 +42,10 @@ const closeOpenWorkSQL = `
 // skipThePastSQL keeps the agent from what another host may have done until now. It runs at the restore, and again at the release.
 const skipThePastSQL = `
 	UPDATE runs SET status = 'interrupted', error = 'it was due before the restored host was released', ended_at = now()
-	WHERE status IN ('queued', 'running') AND due_at <= now();
+	WHERE ` + pastRunSQL + `;
 	UPDATE agent_cursor SET after = greatest(after, (SELECT max(id) FROM inbox)), restored_at = now()`
+
+const pastRunSQL = `status IN ('queued', 'running') AND due_at <= now()`
 
 var errNotEmpty = errors.New("the database is not empty; restore into a new data directory, or a new database")
 
@@ -78,30 +82,39 @@ type Target struct {
 	Folders Folders
 	// Own gives a file in a workspace to the account that the shell runs as.
 	Own func(*os.File) error
+	// Move says that nothing has run since the backup, so its open work carries on and the host is not held.
+	Move bool
 }
 
-// Restore loads an archive into an empty database, migrates it, writes its files, and leaves the host held.
-// No host starts until it has finished, and a second call continues an interrupted one. It returns sentences for the operator.
-func Restore(ctx context.Context, a *Archive, to Target) (notes []string, err error) {
+// Restore loads an archive into an empty database, migrates it, writes its files, and leaves the host held unless it moves.
+// No host starts until it has finished, and a second call continues an interrupted one. It returns what came back, and sentences for the operator.
+func Restore(ctx context.Context, a *Archive, to Target) (review Review, notes []string, err error) {
 	loaded, err := RequireEmpty(ctx, to.DB, a)
 	if err != nil {
-		return nil, err
+		return review, nil, err
 	}
 	if !loaded {
 		foreign, err := loadRows(ctx, to.DB, a)
 		if err != nil {
-			return nil, fmt.Errorf("nothing was restored: %w", err)
+			return review, nil, fmt.Errorf("nothing was restored: %w", err)
 		}
 		notes = Note("Left out, because they are another application's tables", foreign)
 	}
-	more, err := finishRestore(ctx, a, to)
-	if err != nil {
-		return nil, fmt.Errorf("%w; the restore is unfinished, and the same command continues it", err)
+	more, err := adaptToTarget(ctx, a, to)
+	if err == nil {
+		err = to.DB.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) (err error) {
+			review, err = finishRestore(ctx, tx, a, to)
+			return err
+		})
 	}
-	return append(notes, more...), nil
+	if err != nil {
+		return review, nil, fmt.Errorf("%w; the restore is unfinished, and the same command continues it", err)
+	}
+	return review, append(notes, more...), nil
 }
 
-func finishRestore(ctx context.Context, a *Archive, to Target) (notes []string, err error) {
+// adaptToTarget brings the loaded rows to the present schema and key, and writes the files.
+func adaptToTarget(ctx context.Context, a *Archive, to Target) (notes []string, err error) {
 	if err := to.DB.Migrate(ctx); err != nil {
 		return nil, err
 	}
@@ -114,25 +127,39 @@ func finishRestore(ctx context.Context, a *Archive, to Target) (notes []string, 
 			return nil, err
 		}
 	}
-	if a.Format > 1 {
-		if notes, err = unpackFolders(ctx, a, to.Folders, to.Own); err != nil {
-			return nil, err
+	if err := StoreDefaultRetention(ctx, to.DB, settings.NewStore(to.DB, to.Key)); err != nil || a.Format == 1 {
+		return nil, err
+	}
+	return unpackFolders(ctx, a, to.Folders, to.Own)
+}
+
+func finishRestore(ctx context.Context, tx *sqlx.Tx, a *Archive, to Target) (review Review, err error) {
+	if _, err := tx.ExecContext(ctx, `DROP TABLE `+unfinishedTable); err != nil {
+		return review, err
+	}
+	// Work folders inside the workspace root have moved with it.
+	for _, table := range []string{"chats", "instructed_chats"} {
+		if _, err := tx.ExecContext(ctx, `UPDATE `+table+` SET workdir = $2 || substr(workdir, length($1) + 1) WHERE $1 <> '' AND starts_with(workdir, $1 || '/')`,
+			a.WorkspaceRoot, to.Folders.Workspaces); err != nil {
+			return review, err
 		}
 	}
-	return notes, to.DB.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
-		if _, err := tx.ExecContext(ctx, `DROP TABLE `+unfinishedTable+`;`+closeOpenWorkSQL); err != nil {
-			return err
+	if err := beginHold(ctx, tx, a.CreatedAt); err != nil {
+		return review, err
+	}
+	if !to.Move {
+		if _, err := tx.ExecContext(ctx, closeOpenWorkSQL); err != nil {
+			return review, err
 		}
-		// Work folders inside the workspace root have moved with it.
-		if _, err := tx.ExecContext(ctx, `UPDATE chats SET workdir = $2 || substr(workdir, length($1) + 1) WHERE $1 <> '' AND starts_with(workdir, $1 || '/')`,
-			a.WorkspaceRoot, to.Folders.Workspaces); err != nil {
-			return err
-		}
-		if err := beginHold(ctx, tx, a.CreatedAt); err != nil {
-			return err
-		}
-		return audit.Record(ctx, tx, access.Host, "host.restore", "", audit.Detail{"backup_taken_at": a.CreatedAt})
-	})
+	}
+	if err := audit.Record(ctx, tx, access.Host, "host.restore", "", audit.Detail{"backup_taken_at": a.CreatedAt, "move": to.Move}); err != nil {
+		return review, err
+	}
+	if review, err = readReview(ctx, tx); err != nil || !to.Move {
+		return review, err
+	}
+	review.Unanswered = nil
+	return review, endHold(ctx, tx, review)
 }
 
 // loadRows loads all of the archive's rows or none, and returns the tables in it that are not ours.

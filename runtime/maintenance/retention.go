@@ -6,7 +6,9 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
@@ -28,13 +30,49 @@ type RevisedRetention struct {
 	Retention
 }
 
+// savedRetention is the setting "retention/".
+type savedRetention struct {
+	Retention
+	// Default says that no admin chose it. A save by any version drops this mark.
+	Default bool `json:"default,omitempty"`
+}
+
+var defaultRetention = savedRetention{Retention: Retention{Logs: 14}, Default: true}
+
+func retentionIn(store *settings.Store) settings.Kind[savedRetention] {
+	return settings.Of[savedRetention](store, "retention")
+}
+
+// StoreDefaultRetention stores the default unless a retention is stored. Without one, a binary of schema 8 applies
+// its own, which deletes messages, files and sessions. No migration can store a setting, since it has no key.
+func StoreDefaultRetention(ctx context.Context, db *postgres.DB, store *settings.Store) error {
+	return db.Tx(ctx, func(tx *sqlx.Tx) error {
+		var stored bool
+		if err := tx.GetContext(ctx, &stored, `SELECT EXISTS (SELECT FROM settings WHERE name = 'retention/')`); err != nil || stored {
+			return err
+		}
+		_, err := retentionIn(store).Change(ctx, tx, "", func(r *settings.Record[savedRetention]) error {
+			if !r.Saved() {
+				r.Value = defaultRetention
+			}
+			return nil
+		})
+		return err
+	})
+}
+
+// inForce shows the default as a retention that was never saved.
+func inForce(r settings.Record[savedRetention]) RevisedRetention {
+	if !r.Saved() || r.Value.Default {
+		return RevisedRetention{settings.Unset, defaultRetention.Retention}
+	}
+	return RevisedRetention{r.Revision, r.Value.Retention}
+}
+
 // Retention returns the saved retention. Until an admin saves one, only connection logs expire.
 func (s *Service) Retention(ctx context.Context) (RevisedRetention, error) {
 	r, err := s.retention.Get(ctx, "")
-	if !r.Saved() {
-		r.Value = Retention{Logs: 14}
-	}
-	return RevisedRetention{r.Revision, r.Value}, err
+	return inForce(r), err
 }
 
 // SaveRetention stores the retention. Its notice makes Run sweep at once.
@@ -44,9 +82,17 @@ func (s *Service) SaveRetention(ctx context.Context, by access.Caller, edit Revi
 			return edit, fault.Request(field, "%q must be at least %d, so that a duplicate is still recognized, or 0 to keep for ever", field, minDedupeDays)
 		}
 	}
-	saved, err := s.retention.Save(ctx, by, "", edit.Revision, func(_ *sqlx.Tx, r *settings.Record[Retention]) error {
-		r.Value = edit.Retention
-		return nil
+	var saved settings.Record[savedRetention]
+	err := s.config.DB.Tx(ctx, func(tx *sqlx.Tx) (err error) {
+		saved, err = s.retention.Change(ctx, tx, "", func(r *settings.Record[savedRetention]) error {
+			before := inForce(*r)
+			if before.Revision != edit.Revision {
+				return settings.ErrStale
+			}
+			r.Value = savedRetention{Retention: edit.Retention}
+			return audit.Record(ctx, tx, by, "retention.save", "", audit.Detail{"before": before.Retention, "after": edit.Retention})
+		})
+		return err
 	})
-	return RevisedRetention{saved.Revision, saved.Value}, err
+	return inForce(saved), err
 }

@@ -20,6 +20,8 @@ import (
 type Review struct {
 	BackupTakenAt time.Time `json:"backup_taken_at"`
 	Groups        []Group   `json:"groups"`
+	// Unanswered names the conversations whose waiting turns or unread messages the restore closed.
+	Unanswered []string `json:"unanswered"`
 	// Code releases the host. It is a digest of the list, so a release is tied to what was shown.
 	Code string `json:"code"`
 }
@@ -68,7 +70,7 @@ var reviewKinds = []struct{ kind, meaning, dropping, list, drop string }{
 		`DELETE FROM sender_links WHERE ` + linkNameSQL + ` = ANY($1)`},
 	{"modes", "widens what the agent or a sender may do in a chat", "turns them off, and removes the managers and the work folder",
 		`SELECT id, ` + chatLabelSQL + ` || ': ' || concat_ws(', ', CASE WHEN admin_mode THEN 'Admin' END, CASE WHEN auto_mode THEN 'Auto' END,
-			CASE WHEN bash THEN 'shell' END, CASE WHEN network THEN 'network' END, CASE WHEN vpn THEN 'VPN ' || vpn_profile END,
+			CASE WHEN bash THEN 'shell' END, CASE WHEN network THEN 'network' END, CASE WHEN vpn THEN 'VPN ' || coalesce(nullif(vpn_profile, ''), 'without a profile') END,
 			'managers ' || nullif(array_to_string(managers, ' '), ''), 'work folder ' || nullif(workdir, ''))
 		FROM chats WHERE admin_mode OR auto_mode OR bash OR network OR vpn OR managers <> '{}' OR workdir <> ''`,
 		`UPDATE chats SET admin_mode = false, auto_mode = false, bash = false, network = false, vpn = false, managers = '{}', workdir = '', revision = ` + newRevisionSQL + `
@@ -76,13 +78,13 @@ var reviewKinds = []struct{ kind, meaning, dropping, list, drop string }{
 	{"drive", "syncs a workspace with a Drive folder", "unlinks the folder",
 		`SELECT id, ` + chatLabelSQL + ` || ': ' || drive_folder FROM chats WHERE drive_folder <> ''`,
 		`UPDATE chats SET drive_folder = '', drive_verified = false, revision = ` + newRevisionSQL + ` WHERE id = ANY($1)`},
-	{"wake-up", "starts a turn at its time, unless that is before the release", "cancels it",
+	{"wake-up", "starts a turn at its time, unless the host is still held then", "cancels it",
 		`SELECT runs.id, ` + chatLabelSQL + ` || to_char(due_at AT TIME ZONE 'UTC', '": "YYYY-MM-DD HH24:MI" UTC"')
 		FROM runs JOIN sessions s ON s.id = session JOIN chats c ON c.id = chat WHERE status = 'queued'`,
 		`UPDATE runs SET status = 'cancelled', ended_at = now() WHERE id = ANY($1)`},
 	{"retention", "deletes what is older than this, within minutes", "returns to the default, under which only logs expire",
-		`SELECT 'retention', value::text FROM settings WHERE name = 'retention/'`,
-		`DELETE FROM settings WHERE name = 'retention/' AND 'retention' = ANY($1)`},
+		`SELECT 'retention', value::text FROM settings WHERE name = 'retention/' AND value ->> 'default' IS NULL`,
+		`UPDATE settings SET value = '{"logs_days":14,"default":true}', revision = ` + newRevisionSQL + ` WHERE name = 'retention/' AND 'retention' = ANY($1)`},
 	{"setting", "is in force, with any key that it holds", "returns to the default",
 		`SELECT rtrim(name, '/'), '' FROM settings WHERE name <> 'retention/'`,
 		`DELETE FROM settings WHERE rtrim(name, '/') = ANY($1)`},
@@ -91,7 +93,8 @@ var reviewKinds = []struct{ kind, meaning, dropping, list, drop string }{
 // readReview also locks the hold, until tx ends.
 func readReview(ctx context.Context, tx *sqlx.Tx) (r Review, err error) {
 	var restoredAt time.Time
-	if err := tx.QueryRowContext(ctx, `SELECT backup_taken_at, restored_at FROM restore_hold FOR UPDATE`).Scan(&r.BackupTakenAt, &restoredAt); err != nil {
+	if err := tx.QueryRowContext(ctx, `SELECT backup_taken_at, restored_at, unanswered FROM restore_hold FOR UPDATE`).
+		Scan(&r.BackupTakenAt, &restoredAt, (*pq.StringArray)(&r.Unanswered)); err != nil {
 		return r, postgres.IfNoRows(err, errNotHeld)
 	}
 	digest := sha256.New()
