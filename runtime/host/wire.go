@@ -61,6 +61,9 @@ func (w *wiring) wireStorage(ctx context.Context) (err error) {
 		return err
 	}
 	w.settings, w.Operators, w.Audit = settings.NewStore(w.DB, w.vault), operator.NewStore(w.DB, w.config.AdminToken, session.UnlinkOperator), audit.NewLog(w.DB)
+	if err := maintenance.StoreDefaultRetention(ctx, w.DB, w.settings); err != nil {
+		return err
+	}
 	w.dialer, err = egress.New(egress.Config{
 		Network: w.config.Network, AllowPrivate: w.config.AllowPrivate, Proxy: w.config.EgressProxy, Own: append(w.DB.Addresses(ctx), w.config.Listener),
 	})
@@ -109,6 +112,9 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	if w.Folders, err = workspace.NewFolders(w.DB, paths, c.Space, sh); err != nil {
 		return err
 	}
+	if err := w.Folders.Upgrade(ctx); err != nil {
+		return err
+	}
 	w.Routes, w.Approvals = route.NewStore(w.DB, w.Connectors), approval.NewStore(w.DB, w.vault, w.Catalog)
 	if err := w.Routes.SetAdminToken(ctx, c.AdminToken); err != nil {
 		return err
@@ -125,6 +131,7 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	w.Guide = control.NewGuide(w.DB, w.settings)
 	w.Drive = control.NewDrive(control.DriveConfig{
 		DB: w.DB, Settings: w.settings, Sessions: w.Sessions, Catalog: w.Catalog, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, SyncTimeout: c.Timeouts.Drive,
+		Vault: w.vault, AdminToken: c.AdminToken,
 	})
 	w.Lifecycle = control.NewLifecycle(control.LifecycleConfig{
 		DB: w.DB, Settings: w.settings, Sessions: w.Sessions, Keeper: w.keeper, Drive: w.Drive, Log: w.Log, DataDir: c.DataDir,
