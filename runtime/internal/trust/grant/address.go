@@ -42,6 +42,32 @@ func IsAddress(m *abi.Manifest, setting string) bool {
 	return is
 }
 
+// AddressFields returns the settings that say where the host connects: those of IsAddress, and those with a host:port.
+func AddressFields(m *abi.Manifest) []string {
+	settings := addressSettings(m)
+	for _, endpoint := range m.Endpoints {
+		settings[endpoint.Origin.Config] = false
+	}
+	delete(settings, "")
+	return append([]string{}, slices.Sorted(maps.Keys(settings))...)
+}
+
+// Addresses returns the value of each of AddressFields that is set or has a default.
+func Addresses(m *abi.Manifest, config map[string]any) map[string]string {
+	config, addresses := withDefaults(m, config), map[string]string{}
+	for _, name := range AddressFields(m) {
+		if text, _ := config[name].(string); strings.TrimSpace(text) != "" {
+			addresses[name] = strings.TrimSpace(text)
+		}
+	}
+	return addresses
+}
+
+// IsMaskedAddress reports whether a setting is an address or a link, with a mask in it.
+func IsMaskedAddress(m *abi.Manifest, setting string, value any) bool {
+	return IsHidden(value) && IsAddress(m, setting) || m.Tools != nil && IsMaskedLink(value)
+}
+
 // IsHidden reports whether a setting's value has a mask in it.
 func IsHidden(value any) bool {
 	text, _ := value.(string)
@@ -75,12 +101,11 @@ func maskAddresses(m *abi.Manifest, config map[string]any) (masked map[string]an
 		if a.query == "" && strings.TrimRight(a.path, "/") == strings.TrimRight(byDefault.path, "/") || IsHidden(text) && a.isMasked() {
 			continue
 		}
-		tokens = append(tokens, a.tokens()...)
 		if wordsArePublic {
-			masked[name] = a.withOrdinaryWords(text)
+			masked[name], tokens = a.withOrdinaryWords(text), append(tokens, a.tokens()...)
 			continue
 		}
-		masked[name] = a.origin + "/" + guard.Placeholder
+		masked[name], tokens = a.origin+"/"+guard.Placeholder, append(tokens, a.echoes()...)
 		// A path of ordinary words can be a secret too, but is known as an echo only with its host.
 		if _, host, _ := strings.Cut(a.origin, "://"); len(a.path) > 1 {
 			tokens = append(tokens, host+a.path)
@@ -134,6 +159,20 @@ func (a writtenURL) tokens() (tokens []string) {
 	return tokens
 }
 
+// echoes is tokens for an address that is masked whole. A segment of longer words, such as "notifications", is common
+// in messages, so it counts only together with the rest of the path.
+func (a writtenURL) echoes() []string {
+	segments := strings.Split(a.path, "/")
+	others := slices.DeleteFunc(slices.Clone(segments), func(segment string) bool { return !isOrdinary(segment) && longerWords.MatchString(segment) })
+	echoes := writtenURL{path: strings.Join(others, "/"), query: a.query}.tokens()
+	if len(others) < len(segments) {
+		echoes = append(echoes, strings.TrimRight(a.path, "/"))
+	}
+	return echoes
+}
+
+var longerWords = regexp.MustCompile(`^[_.~]?([A-Z]?[a-z]{2,15}([-_.]|$))+$`)
+
 // withOrdinaryWords masks the query and the segments that may be tokens. It returns written if there are none.
 func (a writtenURL) withOrdinaryWords(written string) string {
 	segments := strings.Split(a.path, "/")
@@ -151,8 +190,8 @@ func (a writtenURL) withOrdinaryWords(written string) string {
 	return written
 }
 
-// ordinaryWords matches words, versions and dates, such as "wp-json", "Sales.svc", "v1beta1" and "2024-01".
-var ordinaryWords = regexp.MustCompile(`^(([A-Z]?[a-z]{2,12}([A-Z][a-z]{2,11})*\d?|[A-Z]{2,5}|[vV]?\d{1,4}(alpha\d?|beta\d?)?)([-_.]|$))+$`)
+// ordinaryWords matches words, versions and dates, such as "wp-json", "_matrix", "Sales.svc", "v1beta1" and "2024-01".
+var ordinaryWords = regexp.MustCompile(`^[_.~]?(([A-Z]?[a-z]{2,12}([A-Z][a-z]{2,11})*\d?|[A-Z]{2,5}|[vV]?\d{1,4}(alpha\d?|beta\d?)?)([-_.]|$))+$`)
 
 const maxOrdinary = 16
 
@@ -163,7 +202,7 @@ func isOrdinary(piece string) bool {
 // checkAddressesWhole refuses a mask in place of an address.
 func checkAddressesWhole(m *abi.Manifest, config map[string]any) error {
 	for _, name := range slices.Sorted(maps.Keys(config)) {
-		if IsHidden(config[name]) && IsAddress(m, name) || m.Tools != nil && IsMaskedLink(config[name]) {
+		if IsMaskedAddress(m, name, config[name]) {
 			return MaskedAddress(name)
 		}
 	}

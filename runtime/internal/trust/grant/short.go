@@ -15,14 +15,14 @@ const minPassword = 4
 // CheckEntered refuses a newly entered secret that is too short to guard. A saved one is not held to this.
 func CheckEntered(m *abi.Manifest, config map[string]any, name, value string) error {
 	config = withDefaults(m, config)
-	shortest := guard.MinAnywhere
-	if slices.ContainsFunc(m.Credentials, func(c abi.Credential) bool {
+	isPassword := slices.ContainsFunc(m.Credentials, func(c abi.Credential) bool {
 		return c.Secret == name && (c.Basic != "" || c.Line != "") && conditionHolds(c.When, config)
-	}) {
-		shortest = minPassword
-	}
-	if len(value) < shortest {
-		return invalid("secrets."+name, "%q is too short to be recognized if a server repeats it; use one of at least %d bytes", name, shortest)
+	})
+	if isPassword && len(value) < minPassword {
+		return invalid("secrets."+name, "%q is too short to be recognized if a server repeats it; use one of at least %d bytes", name, minPassword)
+	} else if !isPassword && !guard.NewForAnyText(value).Contains([]byte(value)) {
+		return invalid("secrets."+name, "%q is too short to be told from ordinary text, so it cannot be kept secret; "+
+			"use one of at least %d bytes, or of at least %d bytes with both letters and digits", name, guard.MinLength, guard.MinAnywhere)
 	}
 	if setting := settingWith(m, config, value); setting != "" {
 		return holdsSecret(setting)
