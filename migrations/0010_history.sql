@@ -20,6 +20,8 @@ CREATE TABLE former_connections (
     id text COLLATE "C" NOT NULL,
     -- Set while the connection exists under another key, and would get this one back with this platform account.
     account text,
+    -- Why it ended, as catalog.Cause has it. It is empty if an earlier version ended it.
+    cause text NOT NULL DEFAULT '',
     ended_at timestamptz NOT NULL DEFAULT clock_timestamp()
 );
 

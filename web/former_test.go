@@ -18,16 +18,17 @@ func TestAnOpenConversationNeverWritesToTheNextConnection(t *testing.T) {
 
 	h.Delete("/admin/api/connections/support?revision=" + h.Revision()).Want(200)
 	h.OpenBot("support", nil).Say("42", "bob", "Hello from Bob")
-	b.ExpectRefusal(409)
-	b.Click("Send")
-	b.See("#reply", "was deleted")
 	b.See("#former", "Nothing can be sent")
+	// This is the send of a page that has not heard of the deletion yet.
+	b.ExpectRefusal(409)
+	b.Eval(`(document.querySelector("#text").readOnly = false, document.querySelector("#reply").requestSubmit(), "")`)
+	b.See("#reply", "was deleted")
 	b.SeeNo("#history", "Bob")
 	h.Get("/api/v1/connections/support/history?conversation_id=42").Lacks("Elm Street")
 	b.Check("conversation-former")
 
 	b.ClickIn("main", "Conversations")
-	b.See("#conversations", "Hello from Bob", "Where is my parcel?", "support~1", "Deleted connection")
+	b.See("#conversations", "Hello from Bob", "Where is my parcel?", "support~1", "Former connection", "Deleted")
 	b.Check("conversations-former")
 	b.Open("/conversations/support~1?id=42")
 	b.See(".bubble", "Where is my parcel?")

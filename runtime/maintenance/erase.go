@@ -33,6 +33,10 @@ func (s *Service) EraseConversation(ctx context.Context, by access.Caller, conne
 			return nil, err
 		}
 		ref.Former = existing[ref.Key].ID != ref.ID
+		conversation, err := messages.StoredID(ctx, tx, ref, conversation)
+		if err != nil {
+			return nil, err
+		}
 		var ids pq.StringArray
 		if err := tx.GetContext(ctx, &ids, `
 			WITH moves AS (SELECT from_id, to_id FROM conversation_moves WHERE connection_key = $1),

@@ -96,26 +96,17 @@ func lockAccount(ctx context.Context, tx *sqlx.Tx, report AccountReport) (record
 	return recorded, err
 }
 
-// switchAccount moves the connection's settings, entered secrets and log to the key of another account, and keeps
-// the present key for the account that it had. The catalog's revision stays, since no setting changes.
-//
-// Generated secrets are left behind: the other account's platform may still send webhooks with them.
+// switchAccount moves the connection to the key of another account, and keeps the present key for the account that
+// it had. The catalog's revision stays, since no setting changes.
 func switchAccount(ctx context.Context, tx *sqlx.Tx, report AccountReport, before, account string) error {
 	var key int64
 	if err := tx.GetContext(ctx, &key, `
-		WITH parked AS (INSERT INTO former_connections (key, id, account) VALUES ($1, $2, $3))
+		WITH parked AS (INSERT INTO former_connections (key, id, account, cause) VALUES ($1, $2, $3, $5))
 		SELECT coalesce((SELECT key FROM former_connections WHERE id = $2 AND account = $4), nextval(pg_get_serial_sequence('connections', 'key')))`,
-		report.Key, report.ID, before, account); err != nil {
+		report.Key, report.ID, before, account, OtherAccount); err != nil {
 		return err
 	}
-	// One statement, so that foreign keys are checked only when the row is back. jsonb_populate_record copies every other column.
-	if _, err := tx.ExecContext(ctx, `
-		WITH secrets AS (UPDATE connection_secrets SET connection_key = $2 WHERE connection_key = $1 AND NOT generated),
-			logs AS (UPDATE connection_logs SET connection_key = $2 WHERE connection_key = $1),
-			removed AS (DELETE FROM connections c WHERE key = $1 RETURNING c)
-		INSERT INTO connections OVERRIDING SYSTEM VALUE
-		SELECT copied.* FROM removed, jsonb_populate_record(c, jsonb_build_object('key', $2::bigint, 'generation', (c).generation + 1)) copied`,
-		report.Key, key); err != nil {
+	if err := moveToKey(ctx, tx, report.Key, key); err != nil {
 		return err
 	}
 	if err := lease.Continue(ctx, tx, key, report.Epoch); err != nil {
@@ -127,4 +118,19 @@ func switchAccount(ctx context.Context, tx *sqlx.Tx, report AccountReport, befor
 		return err
 	}
 	return postgres.Notify(ctx, tx, Topic, report.ID)
+}
+
+// moveToKey gives a connection another key, with its settings, entered secrets and log.
+//
+// Generated secrets are left behind: the platform that had them may still send webhooks with them.
+func moveToKey(ctx context.Context, tx *sqlx.Tx, from, to int64) error {
+	// One statement, so that foreign keys are checked only when the row is back. jsonb_populate_record copies every other column.
+	_, err := tx.ExecContext(ctx, `
+		WITH secrets AS (UPDATE connection_secrets SET connection_key = $2 WHERE connection_key = $1 AND NOT generated),
+			logs AS (UPDATE connection_logs SET connection_key = $2 WHERE connection_key = $1),
+			removed AS (DELETE FROM connections c WHERE key = $1 RETURNING c)
+		INSERT INTO connections OVERRIDING SYSTEM VALUE
+		SELECT copied.* FROM removed, jsonb_populate_record(c, jsonb_build_object('key', $2::bigint, 'generation', (c).generation + 1)) copied`,
+		from, to)
+	return err
 }

@@ -19,11 +19,33 @@ import (
 //
 // An id can be given out again, so it stands for whichever connection has it at present. The pinned
 // name, such as "support~17", adds the key, and never stands for another. It is the only name of a
-// former connection: one that was deleted, or given another connector or platform account.
+// former connection: one that was deleted, or given another connector, platform account or system.
 type Ref struct {
 	ID     string `db:"id"`
 	Key    int64  `db:"key"`
 	Former bool   `db:"former"`
+}
+
+// Cause says how a connection became a former one. It is empty if that is not known.
+type Cause string
+
+// The causes.
+const (
+	Deleted        Cause = "deleted"
+	OtherConnector Cause = "connector"
+	OtherAccount   Cause = "account"
+	OtherSystem    Cause = "system"
+)
+
+// recordCause adds the cause to a key that the trigger on connections has just made a former one.
+func recordCause(ctx context.Context, tx *sqlx.Tx, key int64, cause Cause) error {
+	_, err := tx.ExecContext(ctx, `UPDATE former_connections SET cause = $2 WHERE key = $1`, key, cause)
+	return err
+}
+
+// CauseSQL is the Cause for the key that an SQL expression gives.
+func CauseSQL(key string) string {
+	return `coalesce((SELECT cause FROM former_connections WHERE former_connections.key = ` + key + `), '')`
 }
 
 // pinSeparator cannot be part of an id.
@@ -83,7 +105,8 @@ func Find(ctx context.Context, q sqlx.QueryerContext, by access.Caller, name str
 
 // ErrFormer refuses work for a former connection.
 var ErrFormer = fault.New(fault.Conflict, "connection_disabled",
-	"the connection that this is for was deleted, or given another connector or platform account; its history can only be read or erased")
+	"the connection that this is for was deleted, or given another connector, platform account or system; "+
+		"its history can only be read or erased")
 
 // Hold returns an existing connection by its id or its pinned name, and blocks its deletion until the transaction ends.
 func Hold(ctx context.Context, q sqlx.QueryerContext, name string) (*Connection, error) {

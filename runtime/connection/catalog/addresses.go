@@ -108,14 +108,18 @@ func (c *Catalog) upgrade(ctx context.Context, connection *Connection, m *abi.Ma
 				return err
 			}
 		}
+		stored, err := storedForm(m, config)
+		if err != nil {
+			return err
+		}
 		current.Admission.V.IDs = idRulesOf(m)
-		_, err = tx.ExecContext(ctx, `UPDATE connections SET config = $2, admission = $3 WHERE key = $1`, current.Key, string(config), current.Admission)
+		_, err = tx.ExecContext(ctx, `UPDATE connections SET config = $2, admission = $3 WHERE key = $1`, current.Key, stored, current.Admission)
 		return err
 	})
 }
 
 // unsealedIn returns the settings that a connection has in the clear and should not, and its config without them.
-func unsealedIn(connection *Connection, m *abi.Manifest) (json.RawMessage, secrets, error) {
+func unsealedIn(connection *Connection, m *abi.Manifest) (Config, secrets, error) {
 	config, err := grant.DecodeObject(connection.Config)
 	if err != nil {
 		return nil, nil, err

@@ -60,10 +60,12 @@ type Connection struct {
 	AutoReply     bool `db:"auto_reply" json:"auto_reply"`
 	ChatApprovals bool `db:"chat_approvals" json:"chat_approvals"`
 	// The API's "config" is stored in two parts: Config for the connector, and Admission for the host.
-	Config            json.RawMessage          `db:"config" json:"-"`
+	Config            Config                   `db:"config" json:"-"`
 	Admission         postgres.JSON[Admission] `db:"admission" json:"-"`
 	ConfiguredSecrets pq.StringArray           `db:"configured_secrets" json:"configured_secrets"`
 	MainSessionID     string                   `db:"main_session_id" json:"main_session_id"`
+	// NamesAccount is set once the connector has named its platform account, which then decides whose conversations it has.
+	NamesAccount bool `db:"names_account" json:"names_account"`
 
 	AllowPrivate pq.StringArray `db:"allow_private" json:"allow_private"`
 	CA           string         `db:"ca" json:"ca"`
@@ -77,7 +79,7 @@ type Connection struct {
 
 const selectConnections = `
 	SELECT key, generation, id, plugin, enabled, auto_reply, chat_approvals, agent, config, admission, allow_private, ca, instructions, routes,
-		main_session_id, sender_links, principals,
+		main_session_id, sender_links, principals, account <> '' AS names_account,
 		ARRAY(SELECT field FROM connection_secrets WHERE connection_key = key AND NOT generated
 			AND NOT starts_with(field, '` + sealedSetting + `') ORDER BY field) AS configured_secrets
 	FROM connections `

@@ -139,7 +139,7 @@ func TestASaveReplacesConfigAndKeepsWhatElseItLeavesOut(t *testing.T) {
 	conntest.Equal(t, "admission", want.Admission.V.UserIDs, []string{"ann"})
 	f.Save(t, "a", plain)
 
-	want.Config, want.Admission.V = json.RawMessage(`{"url":"https://a.example"}`), catalog.Admission{}
+	want.Config, want.Admission.V = catalog.Config(`{"url":"https://a.example"}`), catalog.Admission{}
 	want.Generation++
 	conntest.Equal(t, "the connection", f.get(t, "a"), want)
 	conntest.Equal(t, "the secret is kept", f.holds(t, token), true)

@@ -13,7 +13,7 @@ import (
 )
 
 // Describe says in sentences what the plan would change, with each value before and after, and no secret. It is the
-// one description of a change to a connection, for approval cards and previews alike.
+// one description of a change to a connection, for approval cards and previews alike. Consequences come before values.
 func (p *Plan) Describe() []string {
 	if !p.Changes() {
 		return []string{fmt.Sprintf("Changes nothing in the connection %s.", p.After.ID)}
@@ -29,13 +29,17 @@ func (p *Plan) Describe() []string {
 	default:
 		d.add("Changes the connection %s.", p.After.ID)
 	}
+	d.conversations(p)
+	if reach := p.reach(p.After); reach != "" && !p.keepsReach() {
+		d.add("%s", reachSentences[reach][0])
+	}
 	if d.isNew || before.Enabled != p.After.Enabled {
 		d.value("enabled", before.Enabled, p.After.Enabled)
 	}
 	d.settings(p)
 	d.hostSettings(before, p.After)
 	if p.Manifest.Channel != nil {
-		d.admission(before.Admission.V, p.After.Admission.V)
+		d.lists(before.Admission.V, p.After.Admission.V)
 	}
 	d.secrets(p)
 	return d.lines
@@ -68,16 +72,60 @@ func (d *description) lists(before, after Admission) {
 	d.changed("private_chats_only", before.privateOnly(), after.privateOnly())
 }
 
-// admission also says when the lists admit nobody or everyone, changed or not.
-func (d *description) admission(before, after Admission) {
-	d.lists(before, after)
-	effective := slices.DeleteFunc(slices.Clone(after.UserIDs), after.IDs.unproven)
-	switch entries := slices.Concat(effective, after.Usernames, after.ConversationIDs); {
-	case len(entries) == 0:
-		d.add("Nobody will be admitted, so no message will be stored.")
-	case slices.Contains(entries, Everyone):
-		d.add("Everyone who can reach the bot may use it.")
+func (d *description) conversations(p *Plan) {
+	switch p.fate {
+	case unaffected:
+	case kept:
+		d.add(`It keeps its conversations, as the same system. For another system, set "keep_conversations" to false.`)
+	case byAccount:
+		d.add("If it signs in to another account with this, as with another bot's token, it starts other conversations.")
+	case leftBehind:
+		d.add(`It starts other conversations, as another system. The earlier ones stay readable under %s, and nothing more is sent to them. `+
+			`For the same system, set "keep_conversations" to true.`, Pinned(p.Before.ID, p.Before.Key))
+		if len(p.After.Principals.V) > 0 {
+			d.add(`"principals" will apply to the other system's senders with those ids.`)
+		}
 	}
+}
+
+// reachSentences has the words for lists that admit nobody or everyone: as a change, and as something unchanged.
+var reachSentences = map[string][2]string{
+	"nobody":   {"Nobody will be admitted, so no message will be stored.", "nobody is admitted"},
+	"everyone": {"Everyone who can reach the bot may use it.", "everyone who can reach the bot may use it"},
+}
+
+// reach returns a key of reachSentences, or "" if the connection admits some senders or is no channel.
+func (p *Plan) reach(c *Connection) string {
+	a := c.Admission.V
+	effective := slices.DeleteFunc(slices.Clone(a.UserIDs), a.IDs.unproven)
+	switch entries := slices.Concat(effective, a.Usernames, a.ConversationIDs); {
+	case p.Manifest.Channel == nil:
+	case len(entries) == 0:
+		return "nobody"
+	case slices.Contains(entries, Everyone):
+		return "everyone"
+	}
+	return ""
+}
+
+func (p *Plan) keepsReach() bool {
+	return p.SavedConfig() != nil && p.reach(p.Before) == p.reach(p.After)
+}
+
+// SavedConfig returns Before's config, decoded and masked. It is nil for a new connection, or one with another connector.
+func (p *Plan) SavedConfig() map[string]any { return p.savedConfig }
+
+// Unchanged returns short phrases for what stays as it is, and still bears on a decision about the plan.
+func (p *Plan) Unchanged() (phrases []string) {
+	if reach := p.reach(p.After); reach != "" && p.keepsReach() {
+		phrases = append(phrases, reachSentences[reach][1])
+	}
+	for _, name := range manifest.SecretFields(p.Manifest) {
+		if before, had := p.stored[name]; had && before.value == p.secrets[name].value && slices.Equal(before.origins, p.secrets[name].origins) {
+			phrases = append(phrases, fmt.Sprintf("the secret %q", name))
+		}
+	}
+	return phrases
 }
 
 func (d *description) secrets(p *Plan) {
@@ -92,8 +140,6 @@ func (d *description) secrets(p *Plan) {
 			d.add("The secret %q is replaced.", name)
 		case has && !slices.Equal(before.origins, after.origins):
 			d.add("The secret %q is entered again, for other addresses.", name)
-		case has:
-			d.add("The secret %q is kept.", name)
 		}
 	}
 }
@@ -221,7 +267,7 @@ func keysOf[V any](a, b map[string]V) []string {
 
 // Changes reports whether the plan changes any setting or secret. The order of a list's entries does not count.
 func (p *Plan) Changes() bool {
-	if p.Before == nil || p.Before.Plugin != p.After.Plugin || p.Before.Enabled != p.After.Enabled {
+	if p.Before == nil || p.Before.Plugin != p.After.Plugin || p.Before.Enabled != p.After.Enabled || p.fate == leftBehind {
 		return true
 	}
 	for _, name := range manifest.SecretFields(p.Manifest) {

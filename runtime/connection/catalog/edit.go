@@ -42,6 +42,8 @@ type Settings struct {
 	// A secret that is left out is kept, unless Plugin changes. An empty one is cleared.
 	Secrets       map[string]*string `json:"secrets,omitempty"`
 	MainSessionID string             `json:"main_session_id,omitempty"`
+	// KeepConversations says whether the connection still reaches the same system. It is not stored.
+	KeepConversations *bool `json:"keep_conversations,omitempty"`
 }
 
 // OperatorSettings are the fields that only an operator may set. A field that is left out keeps its value.
@@ -151,7 +153,7 @@ func (e *Edit) apply(id string, before *Connection, m *abi.Manifest, config map[
 		after = *before
 	}
 	if after.Plugin != e.Plugin {
-		after.Key, after.AutoReply, after.ChatApprovals = 0, false, false
+		after.Key, after.AutoReply, after.ChatApprovals, after.NamesAccount = 0, false, false, false
 		after.SenderLinks, after.Principals.V = false, map[string]Principal{}
 	}
 	after.Plugin, after.Enabled = e.Plugin, *e.Enabled

@@ -29,6 +29,7 @@ type Plan struct {
 	entered         []string
 	// signsInAnew is set if the edit changes secrets or settings, either of which may lead to another platform account.
 	signsInAnew bool
+	fate        conversationsFate
 }
 
 // Preview plans an edit as Save would, and stores nothing.
@@ -86,8 +87,11 @@ func (c *Catalog) Plan(ctx context.Context, tx *sqlx.Tx, by access.Caller, id st
 	if err := p.setSettings(config, edit.Secrets); err != nil {
 		return nil, err
 	}
-	p.signsInAnew = p.After.Key != 0 && (!p.stored.equal(p.secrets) || !bytes.Equal(p.Before.Config, p.After.Config))
-	if edit.Restart || p.After.Key == 0 || !p.stored.equal(p.secrets) || !sameDriverSettings(p.Before, p.After) {
+	if err := p.decideConversations(edit); err != nil {
+		return nil, err
+	}
+	p.signsInAnew = p.After.Key != 0 && p.fate != leftBehind && (!p.stored.equal(p.secrets) || !bytes.Equal(p.Before.Config, p.After.Config))
+	if edit.Restart || p.After.Key == 0 || p.fate == leftBehind || !p.stored.equal(p.secrets) || !sameDriverSettings(p.Before, p.After) {
 		p.After.Generation++
 	}
 	return p, c.checkReferences(ctx, tx, p.Before, p.After)

@@ -71,11 +71,17 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, p *Plan) error {
 	if err := c.retireSecrets(ctx, tx, after.ID, p.secrets); err != nil {
 		return err
 	}
-	if after.Key == 0 {
-		// The connection is new, or has another connector. Deleting the old row drops its state, lease and secrets.
-		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE id = $1`, after.ID); err != nil {
-			return err
-		}
+	config, err := storedForm(p.Manifest, after.Config)
+	if err != nil {
+		return err
+	}
+	if p.Before != nil && after.Key == 0 {
+		err = remove(ctx, tx, p.Before.Key, OtherConnector)
+	} else if p.fate == leftBehind {
+		err = leaveConversations(ctx, tx, after)
+	}
+	if err != nil {
+		return err
 	}
 	if err := tx.GetContext(ctx, &after.Key, `
 		INSERT INTO connections (id, generation, plugin, enabled, auto_reply, chat_approvals, agent, config, admission,
@@ -85,7 +91,7 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, p *Plan) error {
 			config = $8, admission = $9, allow_private = $10, ca = $11, instructions = $12, routes = $13, main_session_id = $14,
 			sender_links = $15, principals = $16
 		RETURNING key`,
-		after.ID, after.Generation, after.Plugin, after.Enabled, after.AutoReply, after.ChatApprovals, after.Agent, string(after.Config),
+		after.ID, after.Generation, after.Plugin, after.Enabled, after.AutoReply, after.ChatApprovals, after.Agent, config,
 		after.Admission, after.AllowPrivate, after.CA, after.Instructions, after.Routes, after.MainSessionID, after.SenderLinks, after.Principals); err != nil {
 		return err
 	}
@@ -102,14 +108,26 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, p *Plan) error {
 			return err
 		}
 	}
-	if err := audit.Record(ctx, tx, p.by, "connection.save", after.ID, audit.Detail{
+	detail := audit.Detail{
 		"plugin": after.Plugin, "enabled": after.Enabled, "allow_private": after.AllowPrivate,
 		"auto_reply": after.AutoReply, "chat_approvals": after.ChatApprovals, "routes": after.Routes, "sender_links": after.SenderLinks,
 		"secrets_changed": append([]string{}, p.entered...),
-	}); err != nil {
+	}
+	if p.Before != nil && p.Before.Key != after.Key {
+		detail["former_name"] = Pinned(after.ID, p.Before.Key)
+	}
+	if err := audit.Record(ctx, tx, p.by, "connection.save", after.ID, detail); err != nil {
 		return err
 	}
 	return postgres.Notify(ctx, tx, Topic, after.ID)
+}
+
+// remove deletes a connection's row, which drops its state, lease and secrets.
+func remove(ctx context.Context, tx *sqlx.Tx, key int64, cause Cause) error {
+	if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE key = $1`, key); err != nil {
+		return err
+	}
+	return recordCause(ctx, tx, key, cause)
 }
 
 // Delete removes a connection with its secrets and state, and returns the new revision. Its messages stay.
@@ -134,7 +152,7 @@ func (c *Catalog) Delete(ctx context.Context, by access.Caller, id, revision str
 		if err := c.retireSecrets(ctx, tx, id, nil); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `DELETE FROM connections WHERE key = $1`, before.Key); err != nil {
+		if err := remove(ctx, tx, before.Key, Deleted); err != nil {
 			return err
 		}
 		if err := audit.Record(ctx, tx, by, "connection.delete", id, audit.Detail{"plugin": before.Plugin}); err != nil {

@@ -30,6 +30,14 @@ func (r IDRules) unproven(id string) bool {
 	return r.UnprovenPrefix != "" && strings.HasPrefix(id, r.UnprovenPrefix)
 }
 
+// Fold returns a conversation's id as the connector would emit it.
+func (c *Connection) Fold(id string) string {
+	if c.Admission.V.IDs.LowerCase {
+		return lowerASCII(id)
+	}
+	return id
+}
+
 // Lists reports whether a list of sender ids names the sender, as the connection's platform compares ids.
 func (c *Connection) Lists(ids []string, sender string) bool {
 	return slices.ContainsFunc(ids, func(id string) bool { return c.Admission.V.IDs.same(id, sender) })

@@ -12,22 +12,22 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
 // Conversation is a conversation in a list, with the start of its latest message.
 type Conversation struct {
-	Connection       string    `db:"connection" json:"connection"`
-	ConnectionRef    string    `db:"connection_ref" json:"connection_ref"`
-	FormerConnection bool      `db:"former" json:"former_connection"`
-	ConversationID   string    `db:"conversation_id" json:"conversation_id"`
-	Name             string    `db:"name" json:"name"`
-	Private          bool      `db:"private" json:"private"`
-	LastID           int64     `db:"last_id" json:"last_id,string"`
-	LastText         string    `db:"last_text" json:"last_text"`
-	LastAt           time.Time `db:"last_at" json:"last_at"`
+	Connection       string        `db:"connection" json:"connection"`
+	ConnectionRef    string        `db:"connection_ref" json:"connection_ref"`
+	FormerConnection bool          `db:"former" json:"former_connection"`
+	FormerCause      catalog.Cause `db:"former_cause" json:"former_cause,omitempty"`
+	ConversationID   string        `db:"conversation_id" json:"conversation_id"`
+	Name             string        `db:"name" json:"name"`
+	Private          bool          `db:"private" json:"private"`
+	LastID           int64         `db:"last_id" json:"last_id,string"`
+	LastText         string        `db:"last_text" json:"last_text"`
+	LastAt           time.Time     `db:"last_at" json:"last_at"`
 }
 
 // Conversations is a page of conversations, the most recently active first.
@@ -78,6 +78,7 @@ func (in *Inbox) Conversations(ctx context.Context, by access.Caller, connection
 	}
 	err = in.db.SelectContext(ctx, &rows, `
 		SELECT connection, connection || coalesce('~' || key, '') AS connection_ref, key IS NULL AS former,
+			`+catalog.CauseSQL(`nullif(split_part(connection, '~', 2), '')::bigint`)+` AS former_cause,
 			conversation_id, name, private, last_id, last_text, last_at,
 			CASE WHEN length(last_text) < $2 THEN last_text
 				ELSE coalesce((SELECT left(text, $3) FROM inbox WHERE id = last_id), (SELECT left(text, $3) FROM outbox WHERE id = last_id)) END AS source
@@ -104,6 +105,7 @@ type History struct {
 	// ConnectionRef is the pinned name of the connection whose history this is. It is empty if no connection has had the id.
 	ConnectionRef    string        `json:"connection_ref"`
 	FormerConnection bool          `json:"former_connection"`
+	FormerCause      catalog.Cause `json:"former_cause,omitempty"`
 	History          []HistoryItem `json:"history"`
 	Next             string        `json:"next"`
 }
@@ -118,6 +120,15 @@ func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conv
 	if ref.Key != 0 || ref.Former {
 		list.ConnectionRef = catalog.Pinned(ref.ID, ref.Key)
 	}
+	if ref.Former {
+		err = in.db.GetContext(ctx, &list.FormerCause, `SELECT `+catalog.CauseSQL("$1"), ref.Key)
+	}
+	if err == nil {
+		conversation, err = StoredID(ctx, in.db, ref, conversation)
+	}
+	if err != nil {
+		return list, err
+	}
 	mask, err := newMasker(ctx, in.catalog)
 	if err != nil {
 		return list, err
@@ -129,7 +140,7 @@ func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conv
 	var ids []int64
 	if ids, list.Next, err = mask.search(ctx, in.db, r, `
 		(`+columns+` FROM inbox WHERE `+matches+`) UNION ALL (`+columns+` FROM outbox WHERE action <> 'typing' AND `+matches+`)
-		ORDER BY id DESC LIMIT $2`, ref.ID, postgres.Text(conversation), ref.Key); err != nil {
+		ORDER BY id DESC LIMIT $2`, ref.ID, conversation, ref.Key); err != nil {
 		return list, err
 	}
 	received, err := selectMessages(ctx, in.db, `WHERE id = ANY($1)`, pq.Array(ids))

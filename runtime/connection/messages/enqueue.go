@@ -72,6 +72,8 @@ type Receipt struct {
 	// Duplicate is set if an earlier request had the same idempotency key.
 	Duplicate     bool  `db:"-" json:"-"`
 	ConnectionKey int64 `db:"-" json:"-"`
+	// ConversationID is the request's, as its connector spells it.
+	ConversationID string `db:"-" json:"-"`
 }
 
 // Check validates what does not depend on the connection.
@@ -116,6 +118,7 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, request SendRequest
 	if err != nil {
 		return receipt, err
 	}
+	request.ConversationID = connection.Fold(request.ConversationID)
 	if err := checkReplyTo(ctx, tx, connection, request); err != nil {
 		return receipt, err
 	}
@@ -142,7 +145,7 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, request SendRequest
 		postgres.AsJSON(files), request.Action, request.MessageID, request.IdempotencyKey, hash[:], strings.ToLower(rand.Text()[:20]), request.Prompt); err != nil {
 		return receipt, err
 	}
-	receipt.ConnectionKey = connection.Key
+	receipt.ConnectionKey, receipt.ConversationID = connection.Key, request.ConversationID
 	if err := postgres.Notify(ctx, tx, dueTopic(connection.Key), "due"); err != nil {
 		return receipt, err
 	}

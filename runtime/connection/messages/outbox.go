@@ -48,15 +48,16 @@ type Entry struct {
 	// Reason may quote the connector, so only operators may see it.
 	Reason string `db:"reason" json:"reason"`
 	// Connection is the connection's id, or the pinned name of a former one. ConnectionRef is always pinned.
-	Connection       string `db:"connection" json:"connection"`
-	ConnectionRef    string `db:"connection_ref" json:"connection_ref"`
-	FormerConnection bool   `db:"former" json:"former_connection"`
-	ConnectionKey    int64  `db:"connection_key" json:"-"`
-	ConversationID   string `db:"conversation_id" json:"conversation_id"`
-	Author           string `db:"author" json:"author"`
-	Text             string `db:"text" json:"text"`
-	ThreadID         string `db:"thread_id" json:"thread_id,omitempty"`
-	ReplyTo          string `db:"reply_to" json:"reply_to,omitempty"`
+	Connection       string        `db:"connection" json:"connection"`
+	ConnectionRef    string        `db:"connection_ref" json:"connection_ref"`
+	FormerConnection bool          `db:"former" json:"former_connection"`
+	FormerCause      catalog.Cause `db:"former_cause" json:"former_cause,omitempty"`
+	ConnectionKey    int64         `db:"connection_key" json:"-"`
+	ConversationID   string        `db:"conversation_id" json:"conversation_id"`
+	Author           string        `db:"author" json:"author"`
+	Text             string        `db:"text" json:"text"`
+	ThreadID         string        `db:"thread_id" json:"thread_id,omitempty"`
+	ReplyTo          string        `db:"reply_to" json:"reply_to,omitempty"`
 	// Action is empty for a message. MessageID is the platform's message that an action applies to.
 	Action    string     `db:"action" json:"action,omitempty"`
 	MessageID string     `db:"message_id" json:"message_id,omitempty"`
@@ -73,7 +74,7 @@ type Entry struct {
 
 var (
 	entryConnectionSQL = catalog.NameSQL("outbox")
-	entryColumns       = `id, status, reason, ` + connectionColumns("outbox") + `, conversation_id, author, text,
+	entryColumns       = `id, status, reason, ` + connectionColumns("outbox") + `, ` + catalog.CauseSQL("connection_key") + ` AS former_cause, conversation_id, author, text,
 		thread_id, reply_to, action, message_id, files, message_ids, created_at, retries`
 )
 

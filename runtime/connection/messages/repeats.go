@@ -7,11 +7,13 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
@@ -109,21 +111,26 @@ func (msg incoming) keys() (dedupe, content []byte) {
 	return dedupe, contentKey(dedupe, postgres.Text(msg.SenderID), postgres.Text(msg.Text), detailsOf(msg.Message))
 }
 
-// checkReplyTo refuses an answer to, or an action on, a message that only a former connection with the same id has. Whoever sends
-// it has the id from before the change, and means that connection's person.
+// checkReplyTo refuses a request by a connection's id that answers, or acts on, a message that a former connection with that
+// id has. Whoever sends it may have read the message before the change, and mean that connection's person.
 func checkReplyTo(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, request SendRequest) error {
 	message := cmp.Or(request.ReplyTo, request.MessageID)
 	if _, _, pinned := catalog.ParseName(request.Connection); pinned || message == "" {
 		return nil
 	}
-	var stale bool
-	if err := tx.GetContext(ctx, &stale, `
-		SELECT coalesce(NOT bool_or(key = $2), false)
-		FROM (SELECT key FROM former_connections WHERE id = $1 UNION SELECT $2 FROM former_connections WHERE id = $1) named
+	var holders []int64
+	if err := tx.SelectContext(ctx, &holders, `
+		SELECT key FROM (SELECT key FROM former_connections WHERE id = $1 UNION SELECT $2 FROM former_connections WHERE id = $1) named
 		WHERE EXISTS (SELECT FROM inbox WHERE connection_key = key AND dedupe = $3)
 			OR EXISTS (SELECT FROM outbox WHERE connection = $1 AND conversation_id = $4 AND connection_key = key AND $5 = ANY(message_ids))`,
-		connection.ID, connection.Key, dedupeKey(request.ConversationID, message), request.ConversationID, message); err != nil || !stale {
+		connection.ID, connection.Key, dedupeKey(request.ConversationID, message), request.ConversationID, message); err != nil || len(holders) == 0 {
 		return err
 	}
-	return catalog.ErrFormer
+	if !slices.Contains(holders, connection.Key) {
+		return catalog.ErrFormer
+	} else if len(holders) > 1 {
+		return fault.New(fault.Conflict, "ambiguous_connection", `a former connection with the id %q also has the message %.80q in this conversation; `+
+			`send to the "connection_ref" of the message that you mean, in place of the id`, connection.ID, message)
+	}
+	return nil
 }

@@ -37,15 +37,17 @@ type View struct {
 
 // Plugin is a connector as discovery shows it.
 type Plugin struct {
-	ID           string            `json:"id"`
-	Name         string            `json:"name"`
-	Description  string            `json:"description"`
-	Version      string            `json:"version"`
-	Schema       map[string]any    `json:"schema"`
-	SecretFields []string          `json:"secret_fields"`
-	Capabilities pack.Capabilities `json:"capabilities"`
-	Channel      *abi.Channel      `json:"channel,omitempty"`
-	Tools        bool              `json:"tools"`
+	ID           string         `json:"id"`
+	Name         string         `json:"name"`
+	Description  string         `json:"description"`
+	Version      string         `json:"version"`
+	Schema       map[string]any `json:"schema"`
+	SecretFields []string       `json:"secret_fields"`
+	// AddressFields are the settings that say where it connects.
+	AddressFields []string          `json:"address_fields"`
+	Capabilities  pack.Capabilities `json:"capabilities"`
+	Channel       *abi.Channel      `json:"channel,omitempty"`
+	Tools         bool              `json:"tools"`
 }
 
 // Discovery lists the installed connectors, and a page of the connections.
@@ -84,7 +86,8 @@ func (s *Supervisor) Discover(ctx context.Context, by access.Caller, r page.Requ
 		m := active[id].Manifest
 		d.Plugins = append(d.Plugins, Plugin{
 			ID: id, Name: m.Name, Description: m.Description, Version: m.Version, Schema: manifest.SchemaWithAdmission(m),
-			SecretFields: manifest.SecretFields(m), Capabilities: active[id].Capabilities, Channel: m.Channel, Tools: m.Tools != nil,
+			SecretFields: manifest.SecretFields(m), AddressFields: grant.AddressFields(m),
+			Capabilities: active[id].Capabilities, Channel: m.Channel, Tools: m.Tools != nil,
 		})
 	}
 	if err := s.withholdSecrets(ctx, &d); err != nil {
@@ -182,6 +185,8 @@ type Saved struct {
 	Revision        string    `json:"revision"`
 	Saved           bool      `json:"saved"`
 	ConnectorStatus abi.State `json:"connector_status"`
+	// FormerConnection is the pinned name that keeps the earlier conversations, if the save has started others.
+	FormerConnection string `json:"former_connection,omitempty"`
 }
 
 // Save stores an edit and applies it. Saving a connection that is in error always restarts it.
@@ -193,15 +198,18 @@ func (s *Supervisor) Save(ctx context.Context, by access.Caller, id string, edit
 
 // SaveAndWait is like Save, but waits for the connector's first status until waitCtx ends.
 func (s *Supervisor) SaveAndWait(ctx, waitCtx context.Context, by access.Caller, id string, edit catalog.Edit) (Saved, error) {
-	if before, err := s.Get(ctx, by, id); err == nil {
-		edit.Restart = before.Status == abi.Failing
-	}
+	before, _ := s.Get(ctx, by, id) // A new connection has none, and Save reports any other failure.
+	edit.Restart = before.Status == abi.Failing
 	connection, revision, err := s.config.Catalog.Save(ctx, by, id, edit)
 	if err != nil {
 		return Saved{}, err
 	}
 	_ = s.sync(waitCtx, []string{id}) // If this fails, the save's notice causes another sync.
-	return Saved{Revision: revision, Saved: true, ConnectorStatus: s.waitStarted(waitCtx, connection.Fingerprint)}, nil
+	saved := Saved{Revision: revision, Saved: true, ConnectorStatus: s.waitStarted(waitCtx, connection.Fingerprint)}
+	if before.Key != 0 && before.Key != connection.Key {
+		saved.FormerConnection = catalog.Pinned(id, before.Key)
+	}
+	return saved, nil
 }
 
 // waitStarted waits until a connection has left the starting state, or ctx ends, and returns its state.

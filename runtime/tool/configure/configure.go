@@ -52,6 +52,7 @@ const configureSchema = `{"type": "object", "required": ["connection_id", "confi
 		"chat_approvals": {"type": "boolean", "description": "Let every admitted sender approve tool calls in their chat."},
 		"config": {"type": "object", "description": "All public fields of the plugin's schema, including whom to admit. It replaces the saved ones. To keep an address with [redacted] in it, give it as discovery shows it."},
 		"secrets": {"type": "object", "additionalProperties": {"type": "string"}, "description": "The secret_fields. One that is left out is kept, and an empty one is cleared."},
+		"keep_conversations": {"type": "boolean", "description": "Leave it out unless the user says whether a new secret or address is the same system (true) or another (false). By default, replacing both starts other conversations."},
 		"main_session_id": {"type": "string"}}}}}`
 
 // Tools returns the two configuration tools. They are offered only to an admin's own turn in a trusted web root.
@@ -142,15 +143,32 @@ func shownConfig(p *catalog.Plan) (json.RawMessage, error) {
 	return json.Marshal(config)
 }
 
-// cardNotes tells the approver what changes, and then where the connector may connect and where each secret is sent.
+// cardNotes tells the approver what changes, including where the connector may connect and where each secret is sent.
+// A last note sums up what stays.
 func cardNotes(p *catalog.Plan) []string {
-	capabilities := pack.Describe(p.Manifest, p.Config)
-	notes := slices.Concat(p.Describe(), capabilities.Network, capabilities.Secrets, capabilities.Inbound)
-	if p.After.ChatApprovals {
+	permissions := func(config map[string]any) []string {
+		c := pack.Describe(p.Manifest, config)
+		return slices.Concat(c.Network, c.Secrets, c.Inbound)
+	}
+	notes, unchanged, gained := p.Describe(), p.Unchanged(), permissions(p.Config)
+	sameConnector := p.SavedConfig() != nil
+	if sameConnector {
+		had := permissions(p.SavedConfig())
+		gained = slices.DeleteFunc(gained, func(sentence string) bool { return slices.Contains(had, sentence) })
+	}
+	if len(gained) == 0 {
+		unchanged = append(unchanged, "where it connects, and where its secrets go")
+	}
+	if p.After.ChatApprovals && sameConnector && p.Before.ChatApprovals {
+		unchanged = append(unchanged, "every admitted sender may approve tool calls in their own chat")
+	} else if p.After.ChatApprovals {
 		notes = append(notes, "Every admitted sender may approve tool calls in their own chat.")
 	}
 	if len(p.After.Routes) > 0 {
-		notes = append(notes, "Its senders keep the business tools of "+strings.Join(p.After.Routes, ", ")+".")
+		unchanged = append(unchanged, "its senders keep the business tools of "+strings.Join(p.After.Routes, ", "))
+	}
+	if notes = append(notes, gained...); len(unchanged) > 0 {
+		notes = append(notes, "Unchanged: "+strings.Join(unchanged, "; ")+".")
 	}
 	return notes
 }

@@ -11,12 +11,15 @@ export function sendBadge({ status }) {
   return badge(...statuses[status]);
 }
 
+/** @type {Record<string, string>} */
+const formerCauses = { deleted: "Deleted", connector: "Given another connector", account: "Given another account", system: "Given another system" };
+
 /**
  * Marks what belongs to a connection that is gone.
- * @param {{former_connection: boolean}} item
+ * @param {{former_connection: boolean, former_cause?: string}} item
  */
-export function formerBadge({ former_connection: former }) {
-  return former && badge("Deleted connection", "warning");
+export function formerBadge({ former_connection: former, former_cause: cause = "" }) {
+  return former && el("div", {}, badge("Former connection", "warning"), formerCauses[cause] && el("small", {}, formerCauses[cause]));
 }
 
 /** @param {{name?: string, size?: number}} file */

@@ -36,9 +36,10 @@ export class Editor {
     const edit = this.#form.read();
     const current = await this.read();
     this.#checkUnchanged(current);
-    await api("PUT /admin/api/connections/{id}", { id: current.id, body: { ...edit, revision: current.revision } }).catch(rewordStale);
+    const saved = await api("PUT /admin/api/connections/{id}", { id: current.id, body: { ...edit, revision: current.revision } }).catch(rewordStale);
     this.#base = await this.read();
     this.#form.load(this.#base);
+    return saved;
   }
 
   /** @param {Connection} current */

@@ -2,7 +2,7 @@
 
 import { Fault } from "../api.js";
 import { el, fill, permissions } from "../dom.js";
-import { Field } from "../fields.js";
+import { Field, titledChoice } from "../fields.js";
 import { button } from "../widgets.js";
 
 /** @import {Setting} from "../fields.js" */
@@ -143,6 +143,18 @@ export class SettingsForm {
   fields = [];
   #exposureWarning = el("p", { className: "notice warning", role: "status", hidden: true },
     'Everyone ("*") is admitted, so anyone who can reach the bot can use the business tools of these routes.');
+  // It says how to take one save, so it is no setting, and not among the fields.
+  #conversations = new Field({
+    place: "host", key: "keep_conversations", required: false,
+    control: titledChoice({ "": "Keep, unless secret and address both change", keep: "Keep them: it is the same system", leave: "Start others: it is another system" }),
+    schema: {
+      title: "Earlier conversations",
+      description: "Another system must not get this one's history and unsent replies. If others are started, the earlier ones stay readable, and nothing more is sent to them.",
+    },
+  });
+  #accountNote = el("p", { className: "notice", role: "status" }, "If this signs in to another account, as with another bot's token, the connection starts other conversations.");
+  /** @type {API.Connection | undefined} */
+  #saved;
 
   /**
    * @param {HTMLElement} container
@@ -156,6 +168,9 @@ export class SettingsForm {
       const heading = title && el(folded ? "summary" : "h3", { className: "sentence" }, title);
       return el(folded ? "details" : "div", { className: "group" }, heading, ...fields.map((field) => field.element));
     }));
+    this.fields.findLast((field) => this.#signsIn(field) && !field.element.closest("details"))?.element.after(this.#conversations.element);
+    if (!container.contains(this.#conversations.element)) container.append(this.#conversations.element);
+    this.#conversations.element.after(this.#accountNote);
     this.field("routes")?.element.append(this.#exposureWarning);
     if (!permissions.has("system:write")) this.field("sender_links")?.control.input.setAttribute("disabled", "");
     container.addEventListener("input", () => this.#applyConditions());
@@ -171,12 +186,22 @@ export class SettingsForm {
     for (const field of this.fields) {
       if (!keepEdits || !field.edited) field.load(field.valueIn(connection));
     }
+    if (!keepEdits) this.#conversations.load(undefined);
+    this.#saved = connection;
     this.#applyConditions();
   }
 
   /** @param {string} name */
   field(name) {
     return this.fields.find((field) => field.name === name);
+  }
+
+  /**
+   * Reports whether a field is a secret or an address, either of which can lead to another system.
+   * @param {Field} field
+   */
+  #signsIn({ place, key }) {
+    return place === "secrets" || (place === "config" && this.plugin.address_fields.includes(key));
   }
 
   // "x-when" names other settings, each with the value, or the values, for which a field applies.
@@ -186,6 +211,9 @@ export class SettingsForm {
       // A secret that no longer applies stays visible until it has been cleared.
       field.element.hidden = !applies && !field.holdsSecret;
     }
+    const mayMove = Boolean(this.#saved && this.plugin.channel) && this.fields.some((field) => this.#signsIn(field) && field.edited);
+    this.#conversations.element.hidden = !mayMove || Boolean(this.#saved?.names_account);
+    this.#accountNote.hidden = !mayMove || !this.#saved?.names_account;
     const admitted = ["allowed_user_ids", "allowed_usernames", "allowed_conversation_ids"].flatMap((key) => this.#current(key));
     this.#exposureWarning.hidden = !admitted.includes("*") || String(this.field("routes")?.value() ?? "") === "";
   }
@@ -208,6 +236,10 @@ export class SettingsForm {
       .map((field) => [field.key, field.value()]));
     // Every secret's control reads as a string.
     const secrets = /** @type {Record<string, string>} */ (values("secrets"));
-    return { ...values("host"), enabled: Boolean(this.field("enabled")?.value()), plugin: this.plugin.id, config: values("config"), secrets };
+    const chosen = !this.#conversations.element.hidden && this.#conversations.control.read();
+    return {
+      ...values("host"), enabled: Boolean(this.field("enabled")?.value()), plugin: this.plugin.id, config: values("config"), secrets,
+      keep_conversations: chosen ? chosen === "keep" : undefined,
+    };
   }
 }

@@ -100,8 +100,8 @@ function setUpForm(editor) {
   onSubmit(find("#settings"), async () => {
     // A save can take seconds and then reloads the form, which would drop whatever was typed meanwhile.
     const fields = Object.assign(find("#fields"), { disabled: true });
-    await editor.save().finally(() => { fields.disabled = false; });
-    toast("Saved.");
+    const { former_connection: former } = await editor.save().finally(() => { fields.disabled = false; });
+    toast(former ? `Saved. It starts other conversations; the earlier ones are under ${former}.` : "Saved.");
     // The status shows whether the connector accepted the settings.
     find("#status").focus();
   });
@@ -121,7 +121,7 @@ loadPage(async () => {
   const [connection, plugins] = await Promise.all([api("GET /admin/api/connections/{id}", { id }), readPlugins()]);
   // A later release may drop a bundled connector. Its connections must still open, so that they can be deleted.
   const plugin = plugins.find((candidate) => candidate.id === connection.plugin) ?? {
-    id: connection.plugin, name: "", description: "", version: "(not installed)", schema: {}, secret_fields: [], tools: false,
+    id: connection.plugin, name: "", description: "", version: "(not installed)", schema: {}, secret_fields: [], address_fields: [], tools: false,
     capabilities: { network: [], secrets: [], inbound: [], features: [] },
   };
   const editor = new Editor(new SettingsForm(find("#fields"), plugin), connection);

@@ -25,20 +25,36 @@ function pinnedName() {
 async function readHistory(query) {
   const reply = await api("GET /api/v1/connections/{id}/history", { ...query, id: pinned || connection, conversation_id: conversation });
   pinned = reply.connection_ref;
-  showConnection(reply.former_connection);
+  showConnection(reply.former_connection, reply.former_cause);
   return reply;
 }
 
-/** @param {boolean} former */
-function showConnection(former) {
+/** @type {Record<string, string>} */
+const causes = {
+  deleted: "It was deleted.",
+  connector: "It was given another connector.",
+  account: "It was given another platform account, such as another bot's token.",
+  system: "It was given the secret or address of another system.",
+};
+
+/**
+ * @param {boolean} former
+ * @param {string} [cause]
+ */
+function showConnection(former, cause = "") {
   const [id] = connection.split("~");
   fill(find("#connection"), former ? pinned : el("a", { href: url`/connections/${id}` }, id));
   find("#former").hidden = !former;
+  fill(find("#cause"), causes[cause]);
   // A reload must not show the conversation of the connection that has the id by then.
   if (former) history.replaceState(null, "", url`/conversations/${pinned}?id=${conversation}`);
   // What the operator has typed stays, so that they can copy it.
   const text = document.querySelector("#text");
-  if (text instanceof HTMLTextAreaElement) find("#reply").hidden = former && text.value === "";
+  if (!(text instanceof HTMLTextAreaElement)) return;
+  find("#reply").hidden = former && text.value === "";
+  text.readOnly = former;
+  find("#files").toggleAttribute("disabled", former);
+  find("#reply .actions").hidden = former;
 }
 
 /**
@@ -80,6 +96,8 @@ function composer(onQueued) {
   }
 
   onSubmit(form, async () => {
+    // Enter submits the form even while its button is hidden.
+    if (text.readOnly) return;
     const typed = text.value;
     const message = { conversation_id: conversation, text: typed, reply_to: original?.message_id, thread_id: original?.thread_id };
     const files = await Promise.all([...picker.files ?? []].map(upload));
