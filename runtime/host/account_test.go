@@ -95,7 +95,10 @@ func TestATokenChangedBeforeTheFirstReportIsStillAnotherAccount(t *testing.T) {
 	first.WaitConfirmed()
 	// This is how a version of the connector that names no account leaves the connection.
 	h.SQL(`UPDATE connections SET account = ''`)
-	useBot(h, second, "poll")
+	// Each test bot has its own address too, which would start other conversations before the connector is asked.
+	edit := bot(second, object{"allowed_user_ids": []int{42}, "mode": "poll"})
+	edit["secrets"], edit["keep_conversations"] = object{"token": second.Token}, true
+	h.Connect("support", edit)
 	h.Get(supportHistory).Is("history.#", "0")
 	useBot(h, first, "poll")
 	h.Get(supportHistory).Has("to the first bot")
