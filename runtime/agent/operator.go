@@ -122,7 +122,7 @@ func (a *Agent) Reply(ctx context.Context, by access.Caller, request messages.Se
 		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, request); err != nil || receipt.Duplicate || request.Action != "" || request.Text == "" {
 			return err
 		}
-		sessionID, err := session.CurrentInConversation(ctx, tx, receipt.ConnectionKey, request.ConversationID, request.ThreadID)
+		sessionID, err := session.CurrentInConversation(ctx, tx, receipt.ConnectionKey, receipt.ConversationID, request.ThreadID)
 		if err != nil || sessionID == "" {
 			return err
 		}
@@ -149,7 +149,7 @@ func (a *Agent) OpenChat(ctx context.Context, by access.Caller, ref Conversation
 	if err != nil {
 		return session.Chat{}, err
 	}
-	return session.OpenChat(ctx, a.config.DB, connection, ref.ConversationID)
+	return session.OpenChat(ctx, a.config.DB, connection, connection.Fold(ref.ConversationID))
 }
 
 // Trace is a received message, with the run that it started and that run's replies.

@@ -60,7 +60,7 @@ func (c Config) addressTo(ctx context.Context, run *session.Run, to destination)
 	if err != nil {
 		return request, nil, err
 	}
-	originalID, _, err := messages.Resolve(ctx, c.DB, run.ConnectionKey, cmp.Or(to.Conversation, run.ConversationID))
+	originalID, _, err := messages.Resolve(ctx, c.DB, run.ConnectionKey, cmp.Or(connection.Fold(to.Conversation), run.ConversationID))
 	if err == nil && (originalID != run.ConversationID || cmp.Or(to.Connection, run.Connection) != run.Connection) {
 		err = fault.New(fault.Forbidden, "forbidden", "this session belongs to one chat, and reaches no other")
 	}
