@@ -69,10 +69,11 @@ func deploy(t *testing.T, setupSQL string) *deployment {
 	t.Parallel()
 	d := &deployment{t: t, cluster: postgrestest.NewCluster(t), platform: startPlatform(t, *seed), random: rand.New(rand.NewPCG(*seed, 2))}
 	d.db = postgrestest.Connect(t, d.cluster.URL())
-	d.db.MustExec(watchWrites + ";" + setupSQL)
 	for range 3 {
 		d.replicas = append(d.replicas, startReplica(t, t.TempDir(), d.cluster.URL()))
 	}
+	// This comes after the first start, which refuses a database that has tables of others.
+	d.db.MustExec(watchWrites + ";" + setupSQL)
 	first := d.replicas[0]
 	first.Post("/admin/api/connectors", unlimitedTelegram()).Want(201)
 	for bot := range bots {

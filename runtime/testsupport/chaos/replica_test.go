@@ -78,6 +78,9 @@ func startReplica(t *testing.T, data, database string, wrapper ...string) *repli
 	if err := r.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
+	// With only the replica holding the socket, a request to one that has died fails instead of hanging.
+	listener.Close()
+	socket.Close()
 	r.wait = sync.OnceFunc(func() { _ = r.cmd.Wait() })
 	t.Cleanup(func() {
 		r.signal(syscall.SIGCONT)
