@@ -42,7 +42,6 @@ func TestAskingInAConversationAndReadingItAsAViewer(t *testing.T) {
 	b.See("#queued", "Held", "instructions cannot be read")
 
 	h.Operator("vic", "viewer")
-	b.Click("Sign out")
 	b.SignIn("vic", hosttest.Password)
 	b.Open("/")
 	b.Click("See why")

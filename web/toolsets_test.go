@@ -67,7 +67,7 @@ func TestStep4NamesWhatMatchesNothing(t *testing.T) {
 	b.SeeNo("#route-form", "Unsaved changes")
 	b.Click("Next")
 	b.See("#verdict", "Connection settings ready")
-	b.See("#findings", "Catalog version 1", "older than 60 s")
+	b.See("#findings", "Catalog version 1", "older than 5 s")
 
 	document.Store("")
 	b.Open(fourSteps + "&step=4")
