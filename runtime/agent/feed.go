@@ -38,7 +38,7 @@ func (a *Agent) Watch(ctx context.Context, by access.Caller, sessionID string) (
 		visible: map[string]bool{}, pending: map[string]bool{},
 	}
 	if sessionID != "" {
-		if _, err := a.config.Sessions.Get(ctx, by, sessionID); err != nil {
+		if err := a.config.Sessions.RequireVisible(ctx, by, sessionID); err != nil {
 			return nil, err
 		}
 	}
@@ -139,7 +139,7 @@ func (f *Feed) canSee(ctx context.Context, session string) (bool, error) {
 	}
 	visible, known := f.visible[session]
 	if !known {
-		_, err := f.agent.config.Sessions.Get(ctx, f.by, session)
+		err := f.agent.config.Sessions.RequireVisible(ctx, f.by, session)
 		if err != nil && fault.Code(err) == "" {
 			return false, err
 		}

@@ -107,7 +107,7 @@ func (a *Agent) draftOf(ctx context.Context, by access.Caller, id string) (*sess
 
 func (a *Agent) appendOperatorReply(ctx context.Context, tx *sqlx.Tx, by access.Caller, sessionID, text string) error {
 	return a.config.Sessions.Append(ctx, tx, session.Entry{
-		SessionID: sessionID, Kind: session.KindReply, Person: session.OperatorAuthor(by).PersonOn(nil),
+		SessionID: sessionID, Kind: session.KindReply, Person: session.OperatorPerson(by),
 		AuthoredMessage: session.AuthoredMessage{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: by.Name},
 	})
 }

@@ -68,12 +68,17 @@ func setPassword(ctx context.Context, tx *sqlx.Tx, name, hash string, keep []byt
 	return postgres.Notify(ctx, tx, Topic, "changed")
 }
 
+// PasswordDigestSQL is an SQL expression that changes whenever the password of the named operator is set.
+func PasswordDigestSQL(name string) string {
+	return `(SELECT sha256(convert_to(password_hash, 'UTF8')) FROM operators WHERE operators.name = ` + name + `)`
+}
+
 // PasswordDigest returns a value that changes with an operator's password, or for access.Automation with the admin token.
 func (s *Store) PasswordDigest(ctx context.Context, q sqlx.QueryerContext, name string) (digest []byte, err error) {
 	if name == access.Automation {
 		return s.adminToken, nil
 	}
-	err = sqlx.GetContext(ctx, q, &digest, `SELECT (SELECT sha256(convert_to(password_hash, 'UTF8')) FROM operators WHERE name = $1)`, name)
+	err = sqlx.GetContext(ctx, q, &digest, `SELECT `+PasswordDigestSQL("$1"), name)
 	return digest, err
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
+
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
@@ -198,7 +200,7 @@ func (s *Store) Approve(ctx context.Context, by access.Caller, id string, consen
 			WITH made AS (
 				INSERT INTO agent_sessions (client, operator, principal, routes, scopes, device_label, expires_at, routes_below, password_digest)
 				SELECT $2, $3::text, $4, $5, $6, $7, now() + $9 * interval '1 second', routes_below,
-					coalesce(`+passwordDigestSQL("$3::text")+`, nullif($10::bytea, ''))
+					coalesce(`+operator.PasswordDigestSQL("$3::text")+`, nullif($10::bytea, ''))
 				FROM authorizations WHERE id = $1 RETURNING id, expires_at
 			)
 			UPDATE authorizations SET code_hash = $8, agent_session = made.id, expires_at = made.expires_at FROM made WHERE authorizations.id = $1`,

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/bulkhead-host/bulkhead/runtime/operator"
+
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 	"golang.org/x/oauth2"
@@ -44,13 +46,8 @@ type AgentSession struct {
 	OperatorRole access.Role `db:"operator_role" json:"-"`
 }
 
-// passwordDigestSQL is an SQL expression that changes whenever the password of the named operator is set.
-func passwordDigestSQL(name string) string {
-	return `(SELECT sha256(convert_to(password_hash, 'UTF8')) FROM operators WHERE operators.name = ` + name + `)`
-}
-
 // activeSQL is an SQL condition on the table agent_sessions.
-var activeSQL = `(NOT revoked AND expires_at > now() AND (operator IS NULL OR coalesce(password_digest = ` + passwordDigestSQL("operator") + `, false)))`
+var activeSQL = `(NOT revoked AND expires_at > now() AND (operator IS NULL OR coalesce(password_digest = ` + operator.PasswordDigestSQL("operator") + `, false)))`
 
 func (s *Store) selectSessions(ctx context.Context, clauses string, args ...any) ([]AgentSession, error) {
 	var rows []struct {

@@ -39,12 +39,12 @@ type Reader struct {
 // Reader returns the caller as a reader. It knows the secrets that are saved now, so it should not be kept.
 func (s *Store) Reader(ctx context.Context, by access.Caller) (Reader, error) {
 	secrets, err := s.catalog.Guard(ctx)
-	return Reader{by, OperatorAuthor(by).PersonOn(nil), secrets}, err
+	return Reader{by, OperatorPerson(by), secrets}, err
 }
 
 // MayFollow reports whether an operator may see everything in a person's turns.
 func MayFollow(by access.Caller, person Person) bool {
-	return by.Can(access.ResultsRead) || person == OperatorAuthor(by).PersonOn(nil)
+	return by.Can(access.ResultsRead) || person == OperatorPerson(by)
 }
 
 // MayReadAnswer reports whether an operator may see a run's answer. One that was not sent may repeat a tool's result,

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 )
@@ -36,23 +38,21 @@ const (
 // Person identifies, within one chat, whose turn or words something is.
 type Person string
 
-// Person returns the author as a person. A sender's includes the principal that they are mapped to, if any, so that
-// what was fetched for one principal is not shown once the sender stands for another.
-func (a Author) Person(principal catalog.Principal) Person {
+// PersonOn returns the author as a person. A verified sender's includes the principal that the connection maps them to,
+// so that what was fetched for one principal is not shown once the sender stands for another. The connection may be nil.
+func (a Author) PersonOn(connection *catalog.Connection) Person {
 	if a.Operator != "" {
 		return Person(fmt.Sprintf("operator %d %s", a.OperatorKey, a.Operator))
+	}
+	var principal catalog.Principal
+	if connection != nil && a.Verified {
+		principal, _ = connection.PrincipalOf(a.SenderID)
 	}
 	return Person(fmt.Sprintf("sender %x", sha256.Sum256(fmt.Appendf(nil, "%q%t%q%q", a.SenderID, a.Verified, principal.Tenant, principal.ID))))
 }
 
-// PersonOn is Person with the principal that a connection maps the author to. The connection is nil in a web root.
-func (a Author) PersonOn(connection *catalog.Connection) Person {
-	if connection == nil || !a.Verified {
-		return a.Person(catalog.Principal{})
-	}
-	principal, _ := connection.PrincipalOf(a.SenderID)
-	return a.Person(principal)
-}
+// OperatorPerson returns an operator as a person.
+func OperatorPerson(by access.Caller) Person { return OperatorAuthor(by).PersonOn(nil) }
 
 // Is reports whether two authors are the same operator, or the same sender.
 func (a Author) Is(other Author) bool { return a.PersonOn(nil) == other.PersonOn(nil) }

@@ -123,6 +123,13 @@ func (s *Store) Get(ctx context.Context, by access.Caller, id string) (Session, 
 	return postgres.First(list, err, fault.NoSuch("session"))
 }
 
+// RequireVisible is Get's access check alone, without the cost of unsealing and masking a title.
+func (s *Store) RequireVisible(ctx context.Context, by access.Caller, id string) error {
+	err := s.db.GetContext(ctx, &id, `SELECT s.id FROM sessions s JOIN chats c ON c.id = s.chat WHERE s.id = $1 AND `+visibleSQL(2),
+		id, by.OperatorName(), by.Scope.Connections)
+	return postgres.IfNoRows(err, fault.NoSuch("session"))
+}
+
 // OpenRoot creates a web root with its first session. The root is trusted if an admin opens it.
 func (s *Store) OpenRoot(ctx context.Context, by access.Caller) (Session, error) {
 	if by.OperatorName() == "" {

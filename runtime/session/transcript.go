@@ -143,7 +143,7 @@ func (s *Store) Transcript(ctx context.Context, by access.Caller, session string
 
 // readerOf returns the caller as a reader, if they may open the session.
 func (s *Store) readerOf(ctx context.Context, by access.Caller, session string) (Reader, error) {
-	if _, err := s.Get(ctx, by, session); err != nil {
+	if err := s.RequireVisible(ctx, by, session); err != nil {
 		return Reader{}, err
 	}
 	return s.Reader(ctx, by)
