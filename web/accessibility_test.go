@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"

@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
-
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // Kind says what sort of event an entry records.
