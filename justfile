@@ -35,6 +35,8 @@ lint:
     GOOS=wasip1 GOARCH=wasm go list -deps -f "$files" $guests | while read -r dir names; do
         (cd "$dir" && GOOS=wasip1 GOARCH=wasm go vet $names)
     done
+    # Cached findings name their files by absolute path. Read from another checkout, they lose their nolint comments.
+    export GOLANGCI_LINT_CACHE={{quote(cache_directory() / "bulkhead-lint" / sha256(justfile_directory()))}}
     golangci-lint run --build-tags sdk ./...
     (cd cmd/bench && go vet ./... && golangci-lint run ./...)
     npm run --silent --prefix .ci lint
