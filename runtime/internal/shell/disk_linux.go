@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strconv"
-	"time"
 
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
@@ -64,20 +62,10 @@ func reportDeleted(ctx context.Context, proc *os.File, job Job) {
 	if unix.Fstat(int(job.Workspace.Fd()), &workspace) != nil {
 		return
 	}
-	tick := time.NewTicker(sampleInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
+	sample(ctx, func() {
 		var bytes int64
 		seen := map[uint64]bool{}
-		for _, pid := range namesIn(proc, ".") {
-			if _, err := strconv.Atoi(pid); err != nil {
-				continue
-			}
+		for _, pid := range processesIn(proc) {
 			for _, fd := range namesIn(proc, pid+"/fd") {
 				var file unix.Stat_t
 				err := unix.Fstatat(int(proc.Fd()), pid+"/fd/"+fd, &file, 0)
@@ -88,17 +76,5 @@ func reportDeleted(ctx context.Context, proc *os.File, job Job) {
 			}
 		}
 		job.OnDeleted(bytes)
-	}
-}
-
-// namesIn lists a folder of /proc. It ignores errors, since a process may exit at any time.
-func namesIn(proc *os.File, name string) []string {
-	fd, err := unix.Openat(int(proc.Fd()), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil
-	}
-	dir := os.NewFile(uintptr(fd), name)
-	defer dir.Close()
-	names, _ := dir.Readdirnames(0)
-	return names
+	})
 }

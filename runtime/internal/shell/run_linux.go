@@ -153,29 +153,19 @@ func receiveHandles(control *net.UnixConn) (*handles, error) {
 // are not enough: they do not sum memory across processes, and bash keeps retrying a failed fork.
 func (h *handles) watch(ctx context.Context, limits Limits, stop func(error)) {
 	defer h.kill()
-	tick := time.NewTicker(sampleInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
+	sample(ctx, func() {
 		switch threads, memory := h.usage(); {
 		case threads >= int64(limits.Processes):
 			stop(limitReached("process", limits.Processes))
 		case memory > limits.Memory:
 			stop(limitReached("memory", FormatSize(limits.Memory)))
 		}
-	}
+	})
 }
 
 // usage sums over the sandbox's processes. It ignores read errors, since a process may exit at any time.
 func (h *handles) usage() (threads, memory int64) {
-	for _, name := range namesIn(h.proc, ".") {
-		if _, err := strconv.Atoi(name); err != nil {
-			continue
-		}
+	for _, name := range processesIn(h.proc) {
 		fd, err := unix.Openat(int(h.proc.Fd()), name+"/status", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			continue

@@ -7,16 +7,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/schemacheck"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
-
-// maxSchemas is how many compiled schemas are cached.
-const maxSchemas = 1024
 
 // argumentSchema is an operation's input schema. The subject is the id of the acting user.
 // The host fills in the fields that hold it, so that an agent cannot act as someone else.
@@ -34,29 +30,13 @@ type subjectPosition struct {
 	numeric     bool
 }
 
-type schemaCache struct {
-	mu      sync.Mutex
-	schemas map[[2]string]*argumentSchema
-}
-
-func (c *schemaCache) get(op routeOperation, text string) (*argumentSchema, error) {
-	key := [2]string{text, op.source.SubjectField}
-	c.mu.Lock()
-	schema := c.schemas[key]
-	c.mu.Unlock()
-	if schema != nil {
-		return schema, nil
-	}
-	schema, err := compile(text, op.source.SubjectField)
+// schemaOf returns one of an operation's schemas, compiled for its route.
+func (h *Hub) schemaOf(op routeOperation, text string) (*argumentSchema, error) {
+	field := op.source.SubjectField
+	schema, err := h.schemas.get(text, field, func() (*argumentSchema, error) { return compile(text, field) })
 	if err != nil {
 		return nil, fault.New(fault.Upstream, errProvider.Code, "the schema of %q is not valid JSON Schema; an operator must correct its provider", op.Name)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.schemas == nil || len(c.schemas) >= maxSchemas {
-		c.schemas = map[[2]string]*argumentSchema{}
-	}
-	c.schemas[key] = schema
 	return schema, nil
 }
 
@@ -130,7 +110,7 @@ var wholeNumber = regexp.MustCompile(`^(0|-?[1-9][0-9]*)$`)
 
 // prepareArguments sets the subject's fields, overwriting any values that the agent gave, and validates the arguments.
 func (h *Hub) prepareArguments(ctx context.Context, op routeOperation, given json.RawMessage, subject string) (map[string]any, error) {
-	schema, err := h.schemas.get(op, op.Schema)
+	schema, err := h.schemaOf(op, op.Schema)
 	if err != nil {
 		return nil, err
 	}
@@ -145,7 +125,7 @@ func (h *Hub) prepareArguments(ctx context.Context, op routeOperation, given jso
 		return nil, err
 	}
 	if text, held := op.tools.AcceptedSchemas[op.Name]; held {
-		if schema, err = h.schemas.get(op, text); err == nil {
+		if schema, err = h.schemaOf(op, text); err == nil {
 			err = schema.check(ctx, arguments, "the operation's earlier schema, which also holds until an operator accepts the new one")
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/toolset"
@@ -24,30 +23,12 @@ type subjectUse struct {
 	otherSpelling map[string]string
 }
 
-// subjectCache keeps each subjectUse by the toolset's revision and the field, since finding it reads every schema.
-type subjectCache struct {
-	mu   sync.Mutex
-	uses map[[2]string]*subjectUse
-}
-
-func (c *subjectCache) get(tools *toolset.Set, field string) *subjectUse {
+// subjectUseOf keeps its result by the toolset's revision, since finding it reads every schema.
+func (h *Hub) subjectUseOf(tools *toolset.Set, field string) *subjectUse {
 	if field == "" {
 		return &subjectUse{found: true}
 	}
-	key := [2]string{tools.Revision, field}
-	c.mu.Lock()
-	use := c.uses[key]
-	c.mu.Unlock()
-	if use != nil {
-		return use
-	}
-	use = findSubject(tools.Operations, field)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.uses == nil || len(c.uses) >= maxSchemas {
-		c.uses = map[[2]string]*subjectUse{}
-	}
-	c.uses[key] = use
+	use, _ := h.subjects.get(tools.Revision, field, func() (*subjectUse, error) { return findSubject(tools.Operations, field), nil })
 	return use
 }
 

@@ -41,8 +41,8 @@ type Config struct {
 // Hub provides the business tools and their journal. It is safe for concurrent use.
 type Hub struct {
 	config   Config
-	schemas  schemaCache
-	subjects subjectCache
+	schemas  cache[argumentSchema]
+	subjects cache[subjectUse]
 	inFlight atomic.Int32
 }
 

@@ -162,7 +162,7 @@ func (h *Hub) Search(ctx context.Context, agent gate.Agent, query Query) (Search
 	slices.SortStableFunc(matches, func(a, b match) int { return b.score - a.score })
 	found := SearchResult{Tools: []FoundTool{}, Matches: len(matches)}
 	for _, m := range matches[:min(len(matches), r.ToolLimit())] {
-		schema, err := h.schemas.get(m.routeOperation, m.Schema)
+		schema, err := h.schemaOf(m.routeOperation, m.Schema)
 		if err != nil {
 			return SearchResult{}, err
 		}

@@ -82,7 +82,7 @@ func (h *Hub) readProviders(ctx context.Context, r *route.Route, reload bool) (p
 	for i, source := range r.Sources() {
 		p := &providerTools{route: r, source: &source, strays: strays, unknownKeys: r.ToolSources[i].UnknownKeys()}
 		if p.tools, p.err = h.config.Connections.Tools(ctx, source.Provider, reload); p.err == nil {
-			p.subject = h.subjects.get(p.tools.Set, source.SubjectField)
+			p.subject = h.subjectUseOf(p.tools.Set, source.SubjectField)
 		}
 		providers, strays.certain = append(providers, p), strays.certain && p.err == nil
 	}

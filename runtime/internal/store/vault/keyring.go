@@ -125,6 +125,16 @@ func (v *Vault) Retire(ctx context.Context, e sqlx.ExecerContext, earlier *Vault
 	return err
 }
 
+type retiredKey struct {
+	ID     string
+	Sealed []byte
+}
+
+func readRetired(ctx context.Context, q sqlx.QueryerContext) (rows []retiredKey, err error) {
+	err = sqlx.SelectContext(ctx, q, &rows, `SELECT id, sealed FROM retired_keys`)
+	return rows, err
+}
+
 // KeepRetired gives the database and the data directory each the retired keys of the other, so that losing either loses none.
 // inFile says that this key is the data directory's key file.
 func (v *Vault) KeepRetired(ctx context.Context, db sqlx.ExtContext, dir string, inFile bool) error {
@@ -141,11 +151,8 @@ func (v *Vault) KeepRetired(ctx context.Context, db sqlx.ExtContext, dir string,
 			}
 		}
 	}
-	var rows []struct {
-		ID     string
-		Sealed []byte
-	}
-	if err := sqlx.SelectContext(ctx, db, &rows, `SELECT id, sealed FROM retired_keys`); err != nil {
+	rows, err := readRetired(ctx, db)
+	if err != nil {
 		return err
 	}
 	var failures error
@@ -166,11 +173,8 @@ func (v *Vault) KeepRetired(ctx context.Context, db sqlx.ExtContext, dir string,
 
 // KeyTexts returns this key and every retired one as a file could hold them: in both base64 alphabets, without padding.
 func (v *Vault) KeyTexts(ctx context.Context, q sqlx.QueryerContext) (texts []string, err error) {
-	var rows []struct {
-		ID     string
-		Sealed []byte
-	}
-	if err := sqlx.SelectContext(ctx, q, &rows, `SELECT id, sealed FROM retired_keys`); err != nil {
+	rows, err := readRetired(ctx, q)
+	if err != nil {
 		return nil, err
 	}
 	keys := []*Vault{v}
