@@ -2,8 +2,6 @@ package control
 
 import (
 	"context"
-	"fmt"
-	"net/url"
 
 	"github.com/jmoiron/sqlx"
 
@@ -57,28 +55,4 @@ func (c *Controls) planSetting(ctx context.Context, run *session.Run, s setting)
 		}
 	}
 	return plan, nil
-}
-
-// planRestart is the plan of restart, with its card.
-func (c *Controls) planRestart(ctx context.Context, run *session.Run, none noArguments) (gate.Plan, error) {
-	plan, err := c.restart(ctx, run, none)
-	plan.Approval = card("This replica of the host is running version "+c.config.Lifecycle.config.Version+".",
-		"It starts no turn in any conversation until running work has finished, and then starts again from its binary on disk.")
-	return plan, err
-}
-
-// planUpdate is the plan of update, with its card. Anyone in the chat may see that, so it names only the source's host.
-func (c *Controls) planUpdate(ctx context.Context, run *session.Run, none noArguments) (gate.Plan, error) {
-	source, err := c.config.Lifecycle.source.Get(ctx, "")
-	if err != nil {
-		return gate.Plan{}, err
-	}
-	after := "Nothing changes, because no update source is set."
-	if address, err := url.Parse(source.Secret); source.Saved() && err == nil {
-		after = fmt.Sprintf("It restarts with the newest release from %s that is signed by the key %s (revision %.8s of the update settings), unless that is no newer.",
-			address.Host, source.Value.PublicKey, source.Revision)
-	}
-	plan, err := c.update(ctx, run, none)
-	plan.Approval = card("This replica of the host is running version "+c.config.Lifecycle.config.Version+".", after)
-	return plan, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"net/url"
@@ -227,7 +228,14 @@ func (l *Lifecycle) report(ctx context.Context, name, text string) {
 }
 
 func (c *Controls) restart(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
-	return gate.Plan{Do: func(ctx context.Context) (any, error) { return c.config.Lifecycle.queueRestart(ctx, run.ID) }}, nil
+	return gate.Plan{
+		Approval: c.config.Lifecycle.card("It starts no turn in any conversation until running work has finished, and then starts again from its binary on disk."),
+		Do:       func(ctx context.Context) (any, error) { return c.config.Lifecycle.queueRestart(ctx, run.ID) },
+	}, nil
+}
+
+func (l *Lifecycle) card(after string) *gate.ApprovalRequest {
+	return card("This replica of the host is running version "+l.config.Version+".", after)
 }
 
 const manualUpdate = "No update source is set, so the host cannot update itself. To update by hand, replace the bulkhead binary with a newer " +
@@ -332,6 +340,19 @@ func (l *Lifecycle) watchUpdates(ctx context.Context) {
 	}
 }
 
-func (c *Controls) update(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
-	return gate.Plan{Do: func(ctx context.Context) (any, error) { return c.config.Lifecycle.startUpdate(ctx, run.ID) }}, nil
+// update names only the source's host on its card, since anyone in the chat may see that.
+func (c *Controls) update(ctx context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
+	source, err := c.config.Lifecycle.source.Get(ctx, "")
+	if err != nil {
+		return gate.Plan{}, err
+	}
+	after := "Nothing changes, because no update source is set."
+	if address, err := url.Parse(source.Secret); source.Saved() && err == nil {
+		after = fmt.Sprintf("It restarts with the newest release from %s that is signed by the key %s (revision %.8s of the update settings), unless that is no newer.",
+			address.Host, source.Value.PublicKey, source.Revision)
+	}
+	return gate.Plan{
+		Approval: c.config.Lifecycle.card(after),
+		Do:       func(ctx context.Context) (any, error) { return c.config.Lifecycle.startUpdate(ctx, run.ID) },
+	}, nil
 }

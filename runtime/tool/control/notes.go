@@ -53,7 +53,7 @@ func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string,
 		} else if err := change(tx, chat, root); err != nil {
 			return err
 		}
-		// This starts the turns that a broken note has held.
+		// This refreshes open pages. A turn that a broken note has held starts at its next try.
 		return postgres.Notify(ctx, tx, session.ChatTopic, id)
 	})
 }

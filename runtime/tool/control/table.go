@@ -134,9 +134,9 @@ var table = []control{
 	{"clear_channel_drive_folder", session.Admin, always, plannedBy((*Controls).unlinkDrive),
 		"Unlinks the Drive folder and ends its scheduled sync. Files stay on both sides."},
 
-	{"update_gateway", session.Admin, unlessAutoOrAdmin, plannedBy((*Controls).planUpdate),
+	{"update_gateway", session.Admin, unlessAutoOrAdmin, plannedBy((*Controls).update),
 		"Starts an update of the whole host from its signed source. End the turn afterwards; the outcome is reported here."},
-	{"restart_gateway", session.Admin, unlessAdminMode, plannedBy((*Controls).planRestart),
+	{"restart_gateway", session.Admin, unlessAdminMode, plannedBy((*Controls).restart),
 		"Restarts the whole host once running work has finished, or gives up after five minutes. End the turn afterwards."},
 
 	{"get_gateway_guide", session.Participant, never, plannedBy((*Controls).readGuide),
