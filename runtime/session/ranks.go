@@ -135,3 +135,11 @@ func (s *Store) RunRank(ctx context.Context, q sqlx.QueryerContext, run *Run) (R
 	}
 	return rank, err
 }
+
+// PasswordDigest returns a value that changes when an author's password does. It is nil for a sender.
+func (s *Store) PasswordDigest(ctx context.Context, q sqlx.QueryerContext, a Author) ([]byte, error) {
+	if a.Operator == "" {
+		return nil, nil
+	}
+	return s.operators.PasswordDigest(ctx, q, a.Operator)
+}

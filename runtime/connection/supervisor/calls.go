@@ -134,3 +134,9 @@ func (s *Supervisor) Attachment(ctx context.Context, by access.Caller, message i
 		return file, err
 	})
 }
+
+// Enabled reports whether this replica knows of an enabled connection with the id. It does not read the catalog.
+func (s *Supervisor) Enabled(id string) bool {
+	r := s.find(id)
+	return r != nil && r.fingerprint.Enabled
+}

@@ -106,3 +106,6 @@ func (d *Driver) ToolsWithEvidence(ctx context.Context) (toolset abi.Toolset, ev
 	}
 	return toolset, evidence, err
 }
+
+// ToolsAddress returns the address under which Invoke sends its requests. Its path and query may hold a secret.
+func (d *Driver) ToolsAddress() string { return d.grant.ToolsAddress() }
