@@ -36,6 +36,13 @@ type Conversations struct {
 	Next          string         `json:"next"`
 }
 
+// ConversationNameSQL is the name that every page gives the conversation of a row of inbox, outbox or chats, under the
+// given alias. It is the conversation's current id if there is no name, and empty for a web root. A sender may have
+// chosen it, so saved secrets must be masked in it.
+func ConversationNameSQL(alias string) string {
+	return fmt.Sprintf(`conversation_name(%[1]s.connection, %[1]s.connection_key, %[1]s.conversation_id)`, alias)
+}
+
 // HasMessagesSQL is the condition that a row of conversations, under the given alias, still has a message.
 func HasMessagesSQL(alias string) string {
 	has := func(table string) string {
