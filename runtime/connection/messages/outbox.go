@@ -26,6 +26,8 @@ const (
 	Sent    Status = "sent"
 	Failed  Status = "failed"
 	Unknown Status = "unknown" // it may have arrived, so it is not retried automatically
+	// Cancelled means that an operator withdrew the entry, and that its unsent parts certainly did not arrive.
+	Cancelled Status = "cancelled"
 )
 
 // Outbox queues and sends messages and actions.

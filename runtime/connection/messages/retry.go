@@ -17,10 +17,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
-// NeedsAttentionSQL is the condition for an entry that an operator should retry or discard.
-// It leaves out typing notices and approval prompts, which are useless when late.
-const NeedsAttentionSQL = `status IN ('failed', 'unknown') AND NOT dismissed AND action <> 'typing' AND prompt = ''`
-
 // Entries is a page of the outbox, newest first.
 type Entries struct {
 	Entries []Entry `json:"entries"`
