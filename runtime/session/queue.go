@@ -160,6 +160,12 @@ func LockRun(ctx context.Context, tx *sqlx.Tx, id string) error {
 	return postgres.IfNoRows(tx.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+activeRunSQL+` FOR NO KEY UPDATE`, id), ErrRunEnded)
 }
 
+// MarkActed records that a run is about to change something, so that it is not repeated if it is interrupted.
+func MarkActed(ctx context.Context, tx sqlx.ExecerContext, id string) error {
+	_, err := tx.ExecContext(ctx, `UPDATE runs SET repeatable = false WHERE id = $1 AND repeatable`, id)
+	return err
+}
+
 // KeepAlive renews a run's lease until stop is called. The returned context is cancelled when the run ends, with
 // ErrRunEnded as its cause.
 func (s *Store) KeepAlive(ctx context.Context, id string) (_ context.Context, stop func()) {
