@@ -75,7 +75,7 @@ func (s *Store) CreateFirst(ctx context.Context, first First) error {
 		return err
 	}
 	account := Account{Name: first.Name, Role: access.Admin, Password: first.Password}
-	_, err := s.create(ctx, access.Operator(normalizeName(first.Name), access.Admin), account, func(tx *sqlx.Tx) error {
+	_, err := s.create(ctx, access.Operator(normalizeName(first.Name), access.Admin).Through(inPanel), account, func(tx *sqlx.Tx) error {
 		if err := lockOperators(ctx, tx); err != nil {
 			return err
 		}

@@ -111,8 +111,10 @@ func (s *Store) Create(ctx context.Context, by access.Caller, account Account) (
 
 func (s *Store) create(ctx context.Context, by access.Caller, account Account, allowed func(*sqlx.Tx) error) (created Operator, err error) {
 	name := normalizeName(account.Name)
-	if !namePattern.MatchString(name) || name == access.Automation {
-		return created, fault.Request("name", `a name has up to 64 letters, digits and "_.@+-", and is not %q`, access.Automation)
+	if !namePattern.MatchString(name) {
+		return created, fault.Request("name", `a name has up to 64 letters, digits and "_.@+-"`)
+	} else if access.Reserved(name) {
+		return created, fault.Request("name", "the host itself acts under the name %q; choose another", name)
 	}
 	if err := checkRole(account.Role); err != nil {
 		return created, err

@@ -27,6 +27,8 @@ const (
 	attemptWindow     = 15 * time.Minute
 )
 
+var inPanel = access.Via{Way: access.ViaPanel}
+
 var errWrongPassword = fault.New(fault.Unauthorized, "unauthorized", "the name or password is wrong")
 
 // Login is a name and a password.
@@ -53,7 +55,7 @@ func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie 
 		if err != nil {
 			return postgres.IfNoRows(err, errWrongPassword)
 		}
-		return audit.Record(ctx, tx, access.Operator(name, ""), "operator.sign_in", name, audit.Detail{"from": source})
+		return audit.Record(ctx, tx, access.Operator(name, "").Through(inPanel), "operator.sign_in", name, audit.Detail{"from": source})
 	})
 }
 
@@ -115,7 +117,7 @@ func (s *Store) ByCookie(ctx context.Context, cookie string) (access.Caller, err
 	if err != nil {
 		return access.Caller{}, postgres.IfNoRows(err, access.ErrUnauthorized)
 	}
-	caller := o.caller()
+	caller := o.caller().Through(inPanel)
 	caller.CookieHash = hash
 	return caller, nil
 }

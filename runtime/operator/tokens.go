@@ -38,14 +38,17 @@ const (
 func (s *Store) ByToken(ctx context.Context, token string) (access.Caller, error) {
 	hash := access.Hash(token)
 	if subtle.ConstantTimeCompare(hash, s.adminToken) == 1 {
-		return s.Current(ctx, s.db, access.Automation)
+		caller, err := s.Current(ctx, s.db, access.Automation)
+		return caller.Through(access.Via{Way: access.ViaAdminToken}), err
 	}
 	var o Operator
 	var names pq.StringArray
+	via := access.Via{Way: access.ViaToken}
 	err := s.db.QueryRowContext(ctx, `
-		SELECT coalesce(key, 0), `+tokenOwner+`, coalesce(role, $3), permissions FROM operator_tokens LEFT JOIN operators o ON o.name = operator
+		SELECT coalesce(key, 0), `+tokenOwner+`, coalesce(role, $3), permissions, t.id, t.name
+		FROM operator_tokens t LEFT JOIN operators o ON o.name = operator
 		WHERE hash = $1 AND (expires_at IS NULL OR expires_at > now()) AND (operator IS NOT NULL OR admin_token = $2)`,
-		hash, s.adminToken, access.Admin).Scan(&o.Key, &o.Name, &o.Role, &names)
+		hash, s.adminToken, access.Admin).Scan(&o.Key, &o.Name, &o.Role, &names, &via.TokenID, &via.Name)
 	if err != nil {
 		return access.Caller{}, postgres.IfNoRows(err, access.ErrUnauthorized)
 	}
@@ -53,7 +56,7 @@ func (s *Store) ByToken(ctx context.Context, token string) (access.Caller, error
 	for i, name := range names {
 		granted[i] = access.Permission(name)
 	}
-	return o.caller().Narrow(granted), nil
+	return o.caller().Narrow(granted).Through(via), nil
 }
 
 // TokenRequest asks for a token of the caller's own.
@@ -124,7 +127,7 @@ func (s *Store) IssueToken(ctx context.Context, by access.Caller, r TokenRequest
 			hash, by.Name, access.Automation, s.adminToken, postgres.Text(r.Name), pq.Array(r.Permissions), r.ExpiresInDays); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by, "token.create", r.Name, audit.Detail{"permissions": r.Permissions})
+		return audit.Record(ctx, tx, by, "token.create", r.Name, audit.Detail{"token_id": issued.ID, "permissions": r.Permissions, "expires_at": issued.ExpiresAt})
 	})
 	return issued, err
 }
@@ -162,6 +165,6 @@ func (s *Store) RevokeToken(ctx context.Context, by access.Caller, id string) er
 		if err != nil {
 			return postgres.IfNoRows(err, fault.NoSuch("token"))
 		}
-		return audit.Record(ctx, tx, by, "token.revoke", token.Name, audit.Detail{"operator": token.Operator})
+		return audit.Record(ctx, tx, by, "token.revoke", token.Name, audit.Detail{"token_id": token.ID, "operator": token.Operator})
 	})
 }

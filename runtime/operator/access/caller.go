@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/lib/pq"
 
@@ -21,13 +22,17 @@ const (
 	KindClient   Kind = "client"   // a client's backend
 	KindAgent    Kind = "agent"    // a local agent's session
 	KindHost     Kind = "host"     // the host itself, or a command on its machine
+	KindStranger Kind = "stranger" // someone who failed to sign in
 )
 
 // Caller is who is asking. The zero Caller has no permission and an empty scope.
 type Caller struct {
 	Kind Kind `json:"-"`
-	// Name is how the audit log shows the caller.
+	// Name is what the caller is known by. Two parties of different kinds may have the same one.
 	Name string `json:"name"`
+	// Label is the person for whom a local agent acts.
+	Label string `json:"-"`
+	Via   Via    `json:"-"`
 	// Key identifies an operator's account. Unlike a name, it is never given out again. It is 0 for Automation.
 	Key int64 `json:"-"`
 	// Only an operator has a Role. Permissions are the role's, or fewer for a narrowed token.
@@ -37,6 +42,29 @@ type Caller struct {
 	// CookieHash is set for an operator who signed in to the panel.
 	CookieHash []byte `json:"-"`
 }
+
+// Via says how a caller acts. It grants nothing; the audit log keeps a copy with each record.
+type Via struct {
+	Way Way `json:"way,omitempty"`
+	// Name is a token's name, or the label of a local agent's device.
+	Name string `json:"name,omitempty"`
+	// TokenID tells a token from another that has had its name.
+	TokenID int64 `json:"token_id,omitempty,string"`
+	// Agent is set if the host's agent acts on the caller's behalf. The other fields then say how it was asked.
+	Agent bool `json:"agent,omitempty"`
+}
+
+// Way is the entrance by which a caller came.
+type Way string
+
+// The ways.
+const (
+	ViaPanel      Way = "panel"
+	ViaToken      Way = "token"
+	ViaAdminToken Way = "admin_token"
+	ViaChat       Way = "chat"
+	ViaDevice     Way = "device"
+)
 
 // Automation is the name of the built-in operator of BULKHEAD_ADMIN_TOKEN.
 const Automation = "automation"
@@ -48,6 +76,15 @@ var (
 	PluginPath  = Caller{Kind: KindHost, Name: "plugin_path", Scope: Unlimited}
 )
 
+// Stranger is someone who has not shown who they are.
+var Stranger = Caller{Kind: KindStranger, Name: "a stranger"}
+
+// Reserved reports whether a name, in any letter case, is one that the host acts under.
+func Reserved(name string) bool {
+	return slices.ContainsFunc([]string{Automation, Host.Name, CommandLine.Name, PluginPath.Name, Stranger.Name},
+		func(reserved string) bool { return strings.EqualFold(name, reserved) })
+}
+
 // Operator returns an operator with all of a role's permissions.
 func Operator(name string, role Role) Caller {
 	return Caller{Kind: KindOperator, Name: name, Role: role, Permissions: role.Permissions(), Scope: Unlimited}
@@ -55,15 +92,27 @@ func Operator(name string, role Role) Caller {
 
 // Sender returns a person on a platform, whose scope is their own connection.
 func Sender(connection, id string) Caller {
-	return Caller{Kind: KindSender, Name: connection + ":" + id, Scope: Scope{Connections: Names{connection}}}
+	return Caller{Kind: KindSender, Name: connection + ":" + id, Via: Via{Way: ViaChat}, Scope: Scope{Connections: Names{connection}}}
 }
 
 // Client returns the backend of a client.
 func Client(appID string) Caller { return Caller{Kind: KindClient, Name: "client:" + appID} }
 
-// AgentSession returns a local agent.
+// AgentSession returns a local agent. A caller that is to be audited also needs OnDevice.
 func AgentSession(id int64) Caller {
 	return Caller{Kind: KindAgent, Name: "agent-session:" + strconv.FormatInt(id, 10)}
+}
+
+// OnDevice returns a local agent with the person for whom it acts, and the label of their device.
+func (c Caller) OnDevice(person, device string) Caller {
+	c.Label, c.Via = person, Via{Way: ViaDevice, Name: device}
+	return c
+}
+
+// Through returns the caller as one who acts in that way.
+func (c Caller) Through(via Via) Caller {
+	c.Via = via
+	return c
 }
 
 // Narrow returns the caller with only those of their permissions that are listed.

@@ -1,0 +1,25 @@
+-- +goose Up
+
+-- Schema 8 names only the columns that it knows, so its records have the defaults.
+ALTER TABLE audit_log
+    -- Tells an operator from another party of the same name.
+    ADD COLUMN actor_kind text NOT NULL DEFAULT '',
+    -- These two are copies, so that they outlive the token, the operator and the login.
+    ADD COLUMN actor_label text NOT NULL DEFAULT '',
+    ADD COLUMN via json NOT NULL DEFAULT '{}',
+    -- All that the Audit page shows of the record. A host fills it in where it is missing.
+    ADD COLUMN search_text text,
+    -- A refused attempt is counted in the record of an equal one. attempt_group is whose allowance of records it uses.
+    ADD COLUMN attempt_group text,
+    ADD COLUMN times bigint NOT NULL DEFAULT 1,
+    ADD COLUMN last_at timestamptz;
+
+CREATE INDEX audit_log_unsearchable ON audit_log (id) WHERE search_text IS NULL;
+CREATE INDEX audit_log_attempts ON audit_log (attempt_group, at) WHERE attempt_group IS NOT NULL;
+
+-- Earlier records name a local agent by its number alone, which means nothing once its login is deleted.
+UPDATE audit_log SET actor_kind = 'agent', actor_label = concat_ws('/', nullif(s.principal ->> 'tenant', ''), s.principal ->> 'id'),
+    via = json_build_object('way', 'device', 'name', s.device_label)
+-- The JSON operators refuse an escaped NUL.
+FROM (SELECT id, device_label, replace(principal::text, '\u0000', '\ufffd')::json AS principal FROM agent_sessions) s
+WHERE actor = 'agent-session:' || s.id;
