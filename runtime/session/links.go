@@ -59,7 +59,7 @@ func Link(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, send
 		ON CONFLICT (connection_key, sender_id) DO UPDATE SET operator = $3, linked_at = now()`, connection.Key, sender.SenderID, operator); err != nil {
 		return "", err
 	}
-	return operator, audit.Record(ctx, tx, access.Operator(operator, ""), "sender.link", connection.ID, audit.Detail{"sender_id": sender.SenderID})
+	return operator, audit.Record(ctx, tx, access.Operator(operator, "").Through(access.Via{Way: access.ViaChat}), "sender.link", connection.ID, audit.Detail{"sender_id": sender.SenderID})
 }
 
 // linkedOperator returns the operator that a sender is linked to, or the zero Caller.

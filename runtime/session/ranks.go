@@ -37,6 +37,8 @@ type Author struct {
 	ToChat bool `json:"to_chat,omitempty"`
 	// Permissions are those of the operator's credential. A narrowed token has fewer than the operator's role.
 	Permissions []access.Permission `json:"permissions,omitempty"`
+	// Via is how the operator asked.
+	Via access.Via `json:"via,omitzero"`
 
 	SenderID string `json:"sender_id,omitempty"`
 	Name     string `json:"name,omitempty"`
@@ -47,7 +49,7 @@ type Author struct {
 
 // OperatorAuthor returns an operator as an author.
 func OperatorAuthor(by access.Caller) Author {
-	return Author{Operator: by.Name, OperatorKey: by.Key, Permissions: by.Permissions, Name: by.Name}
+	return Author{Operator: by.Name, OperatorKey: by.Key, Permissions: by.Permissions, Via: by.Via, Name: by.Name}
 }
 
 // SenderAuthor returns the author of a received message.
@@ -58,7 +60,7 @@ func SenderAuthor(m messages.Message) Author {
 // Caller returns the author as a caller, for scope checks and the audit log. It has no permissions; AsOperator gives those.
 func (a Author) Caller(chat Owner) access.Caller {
 	if a.Operator != "" {
-		operator := access.Operator(a.Operator, "")
+		operator := access.Operator(a.Operator, "").Through(a.Via)
 		operator.Key = a.OperatorKey
 		return operator
 	}
@@ -75,7 +77,7 @@ func (s *Store) AsOperator(ctx context.Context, q sqlx.QueryerContext, a Author)
 	if current.Key != a.OperatorKey {
 		return a.Caller(Owner{}), err
 	}
-	return current.Narrow(a.Permissions), err
+	return current.Narrow(a.Permissions).Through(a.Via), err
 }
 
 // RankOf returns a person's current rank in a chat.

@@ -84,6 +84,7 @@ type Run struct {
 // Caller returns the run's author as a caller. A sender who is linked to an admin reaches every connection.
 func (r *Run) Caller() access.Caller {
 	by := r.Author.Caller(r.Owner)
+	by.Via.Agent = true
 	if r.Policy.Rank == Admin {
 		by.Scope = access.Unlimited
 	}

@@ -89,7 +89,7 @@ func (g *Gate) Call(ctx context.Context, agent Agent, name string, arguments jso
 	for retries := 0; retries < 2 && errors.Is(err, ErrSuperseded); retries++ {
 		result, err = g.callOnce(ctx, agent, name, arguments)
 	}
-	if err := audit.Refusal(ctx, g.config.DB, agent.Caller(), "tool.refuse", name, err); err != nil {
+	if err := audit.Refusal(ctx, g.config.DB, agent.Caller(), "tool.refuse", name, err, nil); err != nil {
 		g.config.Log.Warn("could not record a refused tool call", "error", err)
 	}
 	if err != nil && errors.Is(context.Cause(ctx), session.ErrRunEnded) {
