@@ -10,7 +10,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -57,7 +57,7 @@ func (s *Service) EraseConversation(ctx context.Context, by access.Caller, conne
 			return nil, err
 		}
 		return chats, errors.Join(audit.Record(ctx, tx, by, "conversation.erase", ref.Name(), audit.Detail{"conversation_id": conversation}),
-			postgres.Notify(ctx, tx, messages.InboxTopic, ""))
+			event.Publish(ctx, tx, event.Event{Kind: event.Inbox, ConnectionKey: ref.Key}))
 	})
 }
 

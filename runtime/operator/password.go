@@ -65,7 +65,7 @@ func setPassword(ctx context.Context, tx *sqlx.Tx, name, hash string, keep []byt
 	if err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, tx, Topic, "changed")
+	return publishAccess(ctx, tx, name)
 }
 
 // PasswordDigestSQL is an SQL expression that changes whenever the password of the named operator is set.

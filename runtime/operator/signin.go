@@ -124,8 +124,12 @@ func (s *Store) ByCookie(ctx context.Context, cookie string) (access.Caller, err
 
 // SignOut ends the caller's sign-in.
 func (s *Store) SignOut(ctx context.Context, by access.Caller) error {
-	_, err := s.db.ExecContext(ctx, `DELETE FROM operator_sessions WHERE hash = $1`, by.CookieHash)
-	return err
+	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM operator_sessions WHERE hash = $1`, by.CookieHash); err != nil {
+			return err
+		}
+		return publishAccess(ctx, tx, by.Name)
+	})
 }
 
 // NewPassword is an operator's change of their own password.

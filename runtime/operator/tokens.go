@@ -165,6 +165,9 @@ func (s *Store) RevokeToken(ctx context.Context, by access.Caller, id string) er
 		if err != nil {
 			return postgres.IfNoRows(err, fault.NoSuch("token"))
 		}
+		if err := publishAccess(ctx, tx, token.Operator); err != nil {
+			return err
+		}
 		return audit.Record(ctx, tx, by, "token.revoke", token.Name, audit.Detail{"token_id": token.ID, "operator": token.Operator})
 	})
 }

@@ -124,7 +124,7 @@ func (s *Store) changeRoute(ctx context.Context, by access.Caller, key string, w
 	if err := by.Scope.Routes.Require(key); err != nil {
 		return saved, err
 	}
-	err = s.change(ctx, func(tx *sqlx.Tx) error {
+	err = s.changeIn(ctx, key, func(tx *sqlx.Tx) error {
 		if err := write(tx); err != nil {
 			return err
 		}
@@ -176,7 +176,7 @@ func (s *Store) DeleteRoute(ctx context.Context, by access.Caller, key, revision
 	if err := by.Scope.Routes.Require(key); err != nil {
 		return err
 	}
-	return s.change(ctx, func(tx *sqlx.Tx) error {
+	return s.changeIn(ctx, key, func(tx *sqlx.Tx) error {
 		if err := lockReferences(ctx, tx); err != nil {
 			return err
 		}

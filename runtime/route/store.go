@@ -21,11 +21,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
 // Topic is notified when a client, a route or an agent session changes.
-const Topic = "setup"
+const Topic = string(event.Setup)
 
 // All, in a list of routes or scopes, stands for every one.
 const All = "*"
@@ -55,13 +56,18 @@ var (
 		"the database is read-only, so nothing was saved; point the host at a server that takes writes")
 )
 
-// change runs a write in a transaction that also notifies Topic.
+// change is changeIn for a write that belongs to no one route.
 func (s *Store) change(ctx context.Context, write func(*sqlx.Tx) error) error {
+	return s.changeIn(ctx, "", write)
+}
+
+// changeIn runs a write in a transaction that also publishes an event about the route.
+func (s *Store) changeIn(ctx context.Context, route string, write func(*sqlx.Tx) error) error {
 	err := s.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := write(tx); err != nil {
 			return err
 		}
-		return postgres.Notify(ctx, tx, Topic, "")
+		return event.Publish(ctx, tx, event.Event{Kind: event.Setup, Subject: route, Route: route})
 	})
 	if postgres.ReadOnly(err) {
 		return errUnsupported

@@ -11,12 +11,13 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // ChatTopic is notified with a chat's id when its settings change, and with "" when chats are erased.
-const ChatTopic = "chats"
+const ChatTopic = string(event.Chat)
 
 // Owner identifies the chat that a session belongs to. It never changes.
 type Owner struct {
@@ -153,7 +154,7 @@ func ChangeChat(ctx context.Context, tx *sqlx.Tx, id string, change func(*Chat) 
 		WHERE id = :chat_id`, chat); err != nil {
 		return chat, err
 	}
-	return chat, errors.Join(retryHeld(ctx, tx, id), postgres.Notify(ctx, tx, ChatTopic, id))
+	return chat, errors.Join(retryHeld(ctx, tx, id), event.Publish(ctx, tx, event.Event{Kind: event.Chat, Subject: id, Chat: id}))
 }
 
 // MarkDriveVerified records that a chat's Drive folder could be read, unless another has been linked since. The revision stays the same.
@@ -162,7 +163,7 @@ func MarkDriveVerified(ctx context.Context, q sqlx.ExecerContext, chat *Chat) er
 	if _, err := q.ExecContext(ctx, `UPDATE chats SET drive_verified = true WHERE id = $1 AND drive_folder = $2`, chat.ChatID, chat.DriveFolder); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, q, ChatTopic, chat.ChatID)
+	return event.Publish(ctx, q, event.Event{Kind: event.Chat, Subject: chat.ChatID, Chat: chat.ChatID})
 }
 
 // EraseChats deletes the chats that match an SQL condition, with their sessions, and returns them.
@@ -171,5 +172,5 @@ func EraseChats(ctx context.Context, tx *sqlx.Tx, condition string, args ...any)
 		return nil, err
 	}
 	// The notices make running turns, VPN tunnels and open pages check whether their chat still exists.
-	return erased, errors.Join(postgres.Notify(ctx, tx, ChatTopic, ""), postgres.Notify(ctx, tx, RunTopic, ""), postgres.Notify(ctx, tx, Topic, ""))
+	return erased, event.Publish(ctx, tx, event.Event{Kind: event.Chat}, event.Event{Kind: event.Run}, event.Event{Kind: event.Transcript})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -53,7 +54,7 @@ func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, r RunRequest) (s
 		id, r.SessionID, r.Origin, postgres.AsJSON(r.Author), r.Message, s.seal(r.SessionID, []byte(r.Input)), r.After.Seconds()); err != nil {
 		return "", postgres.IfNoRows(err, fault.NoSuch("session"))
 	}
-	return id, postgres.Notify(ctx, q, RunTopic, id)
+	return id, event.Publish(ctx, q, event.Event{Kind: event.Run, Subject: id, Session: r.SessionID})
 }
 
 // NextRun locks and returns the next run to start, or sql.ErrNoRows if none is due. A run is eligible when it is
@@ -104,7 +105,7 @@ func Hold(ctx context.Context, tx *sqlx.Tx, run *Run, reason string) error {
 	if err != nil || reason == run.Held {
 		return err
 	}
-	return postgres.Notify(ctx, tx, RunTopic, run.ID)
+	return event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: run.ID, Session: run.SessionID})
 }
 
 // retryHeld makes a chat's held runs due at once.
@@ -131,7 +132,7 @@ func Begin(ctx context.Context, tx *sqlx.Tx, run *Run, replica string) (token st
 		return "", err
 	}
 	run.Status, run.Held = Running, ""
-	return token, postgres.Notify(ctx, tx, RunTopic, run.ID)
+	return token, event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: run.ID, Session: run.SessionID})
 }
 
 // RunByToken returns an external engine's run, and renews its lease.
@@ -202,23 +203,19 @@ func (s *Store) End(ctx context.Context, tx *sqlx.Tx, run *Run, result RunResult
 		run.ID, result.Status, s.seal(run.SessionID, []byte(result.Output)), postgres.Text(result.Error), result.Draft); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, tx, RunTopic, run.ID)
+	return event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: run.ID, Session: run.SessionID})
 }
 
 // endMatching ends the queued and running runs that match an SQL condition, and returns how many it ended.
 func endMatching(ctx context.Context, q sqlx.ExtContext, status Status, reason, condition string, args ...any) (int, error) {
-	var ids []string
-	if err := sqlx.SelectContext(ctx, q, &ids, `
-		UPDATE runs SET status = $1, error = $2, ended_at = now() WHERE status IN ('queued', 'running') AND `+condition+` RETURNING id`,
+	var ended []event.Event
+	if err := sqlx.SelectContext(ctx, q, &ended, `
+		UPDATE runs SET status = $1, error = $2, ended_at = now() WHERE status IN ('queued', 'running') AND `+condition+`
+		RETURNING '`+RunTopic+`' AS kind, id AS subject, session`,
 		append([]any{status, reason}, args...)...); err != nil {
 		return 0, err
 	}
-	for _, id := range ids {
-		if err := postgres.Notify(ctx, q, RunTopic, id); err != nil {
-			return 0, err
-		}
-	}
-	return len(ids), nil
+	return len(ended), event.Publish(ctx, q, ended...)
 }
 
 // Cancel stops a running run, or removes a queued one from its queue.

@@ -8,6 +8,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
@@ -37,7 +38,8 @@ func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error
 
 // TakeDraft clears a run's draft, and records whether the caller sends it as it is. Only the first caller succeeds.
 func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string, outcome Outcome) error {
-	if err := tx.GetContext(ctx, &run, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING id`, run); err != nil {
+	var session string
+	if err := tx.GetContext(ctx, &session, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING session`, run); err != nil {
 		return postgres.IfNoRows(err, fault.NoSuch("draft; it may have been sent or discarded"))
 	}
 	var answer Entry
@@ -48,11 +50,11 @@ func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string, outcome Outcome) er
 		return err
 	}
 	for _, id := range changed {
-		if err := postgres.Notify(ctx, tx, Topic, id); err != nil {
+		if err := event.Publish(ctx, tx, event.Event{Kind: event.Transcript, Subject: id, Session: session}); err != nil {
 			return err
 		}
 	}
-	return postgres.Notify(ctx, tx, RunTopic, run)
+	return event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: run, Session: session})
 }
 
 // Report posts the result of work that finished after its run ended, such as a restart, to whoever asked for it.

@@ -9,13 +9,14 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
 // RunTopic is notified with a run's id when it is queued, starts or ends.
-const RunTopic = "runs"
+const RunTopic = string(event.Run)
 
 // Origin is what started a run.
 type Origin string

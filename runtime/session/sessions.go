@@ -24,6 +24,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator"
@@ -158,7 +159,7 @@ func Start(ctx context.Context, tx *sqlx.Tx, chat, thread string) (string, error
 	if _, err := tx.ExecContext(ctx, `INSERT INTO sessions (id, chat, thread_id) VALUES ($1, $2, $3)`, id, chat, thread); err != nil {
 		return "", err
 	}
-	return id, postgres.Notify(ctx, tx, Topic, "")
+	return id, event.Publish(ctx, tx, event.Event{Kind: event.Transcript, Session: id})
 }
 
 // Current returns the session that a thread's new messages go to, or "" if the thread has none.

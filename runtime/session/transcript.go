@@ -10,6 +10,7 @@ import (
 
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 
 	"github.com/jmoiron/sqlx"
@@ -20,7 +21,7 @@ import (
 )
 
 // Topic is notified with an entry's id when one is appended or changed, and with "" when sessions are created or erased.
-const Topic = "sessions"
+const Topic = string(event.Transcript)
 
 // The most of its transcript that a run is given. These limits are meant to exceed a model's context.
 const (
@@ -46,7 +47,7 @@ func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, e Entry) error {
 		e.SessionID, e.RunID, s.seal(e.SessionID, encoded), s.titleFrom(e), e.Kind, e.Person, e.Private, e.Outcome); err != nil {
 		return postgres.IfNoRows(err, fault.NoSuch("session"))
 	}
-	return postgres.Notify(ctx, q, Topic, strconv.FormatInt(id, 10))
+	return event.Publish(ctx, q, event.Event{Kind: event.Transcript, Subject: strconv.FormatInt(id, 10), Session: e.SessionID})
 }
 
 func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]Entry, error) {

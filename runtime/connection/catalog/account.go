@@ -6,6 +6,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
@@ -117,7 +118,7 @@ func switchAccount(ctx context.Context, tx *sqlx.Tx, report AccountReport, befor
 	}); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, tx, Topic, report.ID)
+	return event.Publish(ctx, tx, event.Event{Kind: event.Connection, Subject: report.ID, ConnectionKey: key})
 }
 
 // moveToKey gives a connection another key, with its settings, entered secrets and log.

@@ -26,6 +26,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -33,7 +34,7 @@ import (
 )
 
 // Topic is notified with a connection's id when it is saved or deleted.
-const Topic = "catalog"
+const Topic = string(event.Connection)
 
 // Reference checks a change against records that other packages own, in the change's
 // transaction. For a new connection before is nil, and for a deleted one after is nil.

@@ -6,6 +6,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
@@ -119,7 +120,7 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, p *Plan) error {
 	if err := audit.Record(ctx, tx, p.by, "connection.save", after.ID, detail); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, tx, Topic, after.ID)
+	return event.Publish(ctx, tx, event.Event{Kind: event.Connection, Subject: after.ID, ConnectionKey: after.Key})
 }
 
 // remove deletes a connection's row, which drops its state, lease and secrets.
@@ -158,7 +159,7 @@ func (c *Catalog) Delete(ctx context.Context, by access.Caller, id, revision str
 		if err := audit.Record(ctx, tx, by, "connection.delete", id, audit.Detail{"plugin": before.Plugin}); err != nil {
 			return err
 		}
-		return postgres.Notify(ctx, tx, Topic, id)
+		return event.Publish(ctx, tx, event.Event{Kind: event.Connection, Subject: id, ConnectionKey: before.Key})
 	})
 	return next, err
 }

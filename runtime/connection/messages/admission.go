@@ -10,6 +10,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
@@ -74,7 +75,7 @@ func recordRefused(ctx context.Context, tx *sqlx.Tx, refused []incoming) error {
 			) ranked WHERE position > $2)`, pq.Array(keys), maxRefused); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, tx, RefusedTopic, "")
+	return event.Publish(ctx, tx, event.ForConnections(event.Refused, keys...)...)
 }
 
 // RefusedList is a connection's refused senders, the most recent first.

@@ -322,7 +322,7 @@ func (s *sender) update(ctx context.Context, tx *sqlx.Tx, d *delivery) error {
 	if d.Status == Queued && d.retryIn == 0 {
 		return nil
 	}
-	return postgres.Notify(ctx, tx, OutboxTopic, "")
+	return publishEntry(ctx, tx, s.key, d.ID)
 }
 
 func (s *sender) newLimiter(perSecond float64) *rate.Limiter {

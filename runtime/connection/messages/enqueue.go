@@ -149,7 +149,7 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, request SendRequest
 	if err := postgres.Notify(ctx, tx, dueTopic(connection.Key), "due"); err != nil {
 		return receipt, err
 	}
-	return receipt, postgres.Notify(ctx, tx, OutboxTopic, "")
+	return receipt, publishEntry(ctx, tx, connection.Key, receipt.ID)
 }
 
 // findDuplicate returns the entry that has the idempotency key, or sql.ErrNoRows.

@@ -33,6 +33,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
@@ -40,9 +41,9 @@ import (
 
 // The topics that this package notifies.
 const (
-	InboxTopic   = "inbox"   // messages were stored
-	RefusedTopic = "refused" // a sender was refused
-	OutboxTopic  = "outbox"  // an entry was queued or finished, or waits for a retry
+	InboxTopic   = string(event.Inbox)   // messages were stored
+	RefusedTopic = string(event.Refused) // a sender was refused
+	OutboxTopic  = string(event.Outbox)  // an entry was queued or finished, or waits for a retry
 )
 
 const (
@@ -335,14 +336,16 @@ func (msg incoming) row() (inboxRow, error) {
 // lock from taking ids until the commit, so ids become visible in order and a reader's cursor skips nothing.
 var insertSQL = `
 	WITH locked AS MATERIALIZED (
-		SELECT ` + postgres.LockSQL("inbox") + `, ` + postgres.NotifySQL(InboxTopic, "") + `
+		SELECT ` + postgres.LockSQL("inbox") + `
 	), given AS (
 		SELECT nextval('message_ids') AS id, r.* FROM locked, json_to_recordset($1) AS r (connection text, key bigint, generation bigint, dedupe bytea,
 			message_id text, conversation_id text, sender_id text, text text, details text, name text, private boolean)
 	), stored AS (
 		INSERT INTO inbox (id, connection, connection_key, generation, dedupe, message_id, conversation_id, sender_id, text, details)
 		SELECT id, connection, key, generation, dedupe, message_id, conversation_id, sender_id, text, details::json FROM given ORDER BY id
-		ON CONFLICT DO NOTHING RETURNING id
+		ON CONFLICT DO NOTHING RETURNING id, connection_key
+	), announced AS (
+		` + event.PublishSQL(event.Inbox, `SELECT connection_key, max(id)::text FROM stored GROUP BY connection_key`) + `
 	)
 	INSERT INTO conversations AS c (connection, conversation_id, name, private, last_id, last_text)
 	SELECT DISTINCT ON (connection, conversation_id) connection, conversation_id, name, private, id, left(text, 200)

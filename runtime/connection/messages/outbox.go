@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
@@ -164,5 +165,10 @@ func abandonQueues(ctx context.Context, tx *sqlx.Tx, key int64) error {
 		WHERE connection_key = $1 AND status = 'queued' AND NOT EXISTS (SELECT FROM connections WHERE key = $1)`, key, Unknown, Failed); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, tx, OutboxTopic, "")
+	return event.Publish(ctx, tx, event.Event{Kind: event.Outbox, ConnectionKey: key})
+}
+
+// publishEntry reports a change of an outbox entry.
+func publishEntry(ctx context.Context, tx *sqlx.Tx, key, id int64) error {
+	return event.Publish(ctx, tx, event.Event{Kind: event.Outbox, Subject: strconv.FormatInt(id, 10), ConnectionKey: key})
 }

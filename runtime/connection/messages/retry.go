@@ -46,16 +46,17 @@ var errNotTroubled = fault.New(fault.Conflict, "not_troubled", "this is not a fa
 // Discard removes an entry from the NeedsAttention list. The entry keeps its status.
 func (o *Outbox) Discard(ctx context.Context, by access.Caller, id int64) error {
 	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := tx.GetContext(ctx, &id, `UPDATE outbox SET dismissed = true, parts = NULL WHERE id = $1 AND `+NeedsAttentionSQL+`
-			AND `+access.InScopeSQL(entryConnectionSQL, 2)+` RETURNING id`, id, by.Scope.Connections); err != nil {
+		var key int64
+		if err := tx.GetContext(ctx, &key, `UPDATE outbox SET dismissed = true, parts = NULL WHERE id = $1 AND `+NeedsAttentionSQL+`
+			AND `+access.InScopeSQL(entryConnectionSQL, 2)+` RETURNING connection_key`, id, by.Scope.Connections); err != nil {
 			return postgres.IfNoRows(err, errNotTroubled)
 		}
-		return recordDecision(ctx, tx, by, "outbox.discard", id)
+		return recordDecision(ctx, tx, by, "outbox.discard", key, id)
 	})
 }
 
-func recordDecision(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, id int64) error {
-	return errors.Join(audit.Record(ctx, tx, by, action, strconv.FormatInt(id, 10), nil), postgres.Notify(ctx, tx, OutboxTopic, ""))
+func recordDecision(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, key, id int64) error {
+	return errors.Join(audit.Record(ctx, tx, by, action, strconv.FormatInt(id, 10), nil), publishEntry(ctx, tx, key, id))
 }
 
 // Retry queues a failed or unknown entry again. It goes on at its first unsent part, with the delivery key that the part had.
@@ -86,7 +87,7 @@ func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64, seen *in
 			WHERE id = $1 AND retries = $2 AND `+NeedsAttentionSQL+` RETURNING id`, id, e.Retries, e.ConnectionKey, queue); err != nil {
 			return postgres.IfNoRows(err, errNotTroubled)
 		}
-		return errors.Join(recordDecision(ctx, tx, by, "outbox.retry", id), postgres.Notify(ctx, tx, dueTopic(e.ConnectionKey), "due"))
+		return errors.Join(recordDecision(ctx, tx, by, "outbox.retry", e.ConnectionKey, id), postgres.Notify(ctx, tx, dueTopic(e.ConnectionKey), "due"))
 	})
 }
 

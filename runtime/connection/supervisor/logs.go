@@ -12,13 +12,14 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
 // LogTopic is notified when lines are added to a connection's log.
-const LogTopic = "log"
+const LogTopic = string(event.Log)
 
 const (
 	// maxLines is how many lines are kept for each connection.
@@ -106,7 +107,7 @@ func (l *Logs) store(ctx context.Context, batch []queuedLine) error {
 			) cut WHERE connection_key = key AND id <= newest_dropped`, pq.Array(keys), maxLines); err != nil {
 			return err
 		}
-		return postgres.Notify(ctx, tx, LogTopic, "")
+		return event.Publish(ctx, tx, event.ForConnections(event.Log, keys...)...)
 	})
 }
 

@@ -14,13 +14,14 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
 // Topic is notified with a connection's id when its toolset has a new version.
-const Topic = "tools"
+const Topic = string(event.Toolset)
 
 // maxAudited is how many changes one audit event lists.
 const maxAudited = 200
@@ -196,7 +197,7 @@ func write(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, co
 		RETURNING version`, connection.Key, postgres.NewRevision(), encoded); err != nil {
 		return err
 	}
-	if err := postgres.Notify(ctx, tx, Topic, connection.ID); err != nil {
+	if err := event.Publish(ctx, tx, event.Event{Kind: event.Toolset, Subject: connection.ID, ConnectionKey: connection.Key}); err != nil {
 		return err
 	}
 	detail["version"], detail["changes"], detail["change_count"] = version, append([]Change{}, changes[:min(len(changes), maxAudited)]...), len(changes)

@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connector/oci"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
@@ -142,7 +143,7 @@ func (r *Registry) change(ctx context.Context, id string, apply func(*sqlx.Tx) e
 		if err := apply(tx); err != nil {
 			return err
 		}
-		return postgres.Notify(ctx, tx, Topic, id)
+		return event.Publish(ctx, tx, event.Event{Kind: event.Connector, Subject: id})
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
@@ -70,7 +70,7 @@ func (r *Registry) SetPolicy(ctx context.Context, by access.Caller, p RevisedPol
 		if err := audit.Record(ctx, tx, by, "signing.save", "", audit.Detail{"required": p.Required, "keys": p.Keys}); err != nil {
 			return err
 		}
-		return postgres.Notify(ctx, tx, Topic, "")
+		return event.Publish(ctx, tx, event.Event{Kind: event.Connector})
 	})
 	return p, err
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
@@ -34,7 +35,7 @@ import (
 )
 
 // Topic is notified when a version is stored, activated or removed, and when the signature policy changes.
-const Topic = "connectors"
+const Topic = string(event.Connector)
 
 // Unbuilt is the placeholder digest of a bundled version that has not been built yet.
 const Unbuilt = "bundled"

@@ -12,6 +12,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -19,7 +20,7 @@ import (
 )
 
 // Topic is notified with a setting's kind and name, such as "model/", when it changes.
-const Topic = "settings"
+const Topic = string(event.Setting)
 
 // Unset is the revision of a setting that has never been saved.
 var Unset = strings.Repeat("0", 64)
@@ -132,7 +133,7 @@ func (k Kind[T]) Change(ctx context.Context, tx *sqlx.Tx, name string, change fu
 		k.key(name), postgres.AsJSON(r.Value), k.store.vault.Seal([]byte(r.Secret), "setting", k.key(name)), r.Revision); err != nil {
 		return r, err
 	}
-	return r, postgres.Notify(ctx, tx, Topic, k.key(name))
+	return r, event.Publish(ctx, tx, event.Event{Kind: event.Setting, Subject: k.key(name)})
 }
 
 // Remove drops a setting, or with the name "" all of the kind.
@@ -140,7 +141,7 @@ func (k Kind[T]) Remove(ctx context.Context, tx *sqlx.Tx, name string) error {
 	if _, err := tx.ExecContext(ctx, `DELETE FROM settings WHERE name = $1 OR $2 AND starts_with(name, $1)`, k.key(name), name == ""); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, tx, Topic, k.key(name))
+	return event.Publish(ctx, tx, event.Event{Kind: event.Setting, Subject: k.key(name)})
 }
 
 // Delete drops a setting that still has the revision, and audits it.
@@ -150,6 +151,6 @@ func (k Kind[T]) Delete(ctx context.Context, by access.Caller, name, revision st
 		if err != nil {
 			return postgres.IfNoRows(err, ErrStale)
 		}
-		return errors.Join(audit.Record(ctx, tx, by, k.kind+".delete", name, nil), postgres.Notify(ctx, tx, Topic, k.key(name)))
+		return errors.Join(audit.Record(ctx, tx, by, k.kind+".delete", name, nil), event.Publish(ctx, tx, event.Event{Kind: event.Setting, Subject: k.key(name)}))
 	})
 }

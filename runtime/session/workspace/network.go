@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
@@ -156,7 +157,7 @@ func (n *Network) report(ctx context.Context) error {
 		if err == nil {
 			_, err = n.db.ExecContext(ctx, `UPDATE chat_services SET vpn_state = $3, vpn_reason = $4 WHERE chat = $1 AND vpn_replica = $2`, chat, replica, state, reason)
 		}
-		if err = errors.Join(err, postgres.Notify(ctx, n.db, ServiceTopic, chat)); err != nil {
+		if err = errors.Join(err, event.Publish(ctx, n.db, event.Event{Kind: event.Service, Subject: chat, Chat: chat})); err != nil {
 			return err
 		}
 		t.reported = string(state) + reason

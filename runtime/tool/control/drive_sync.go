@@ -15,6 +15,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/drive"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -78,7 +79,7 @@ func (d *Drive) lastPass(ctx context.Context, chat session.Chat) (*SyncResult, e
 
 // announce makes open pages read a chat's Drive status again. If it fails, they only show it later.
 func (d *Drive) announce(ctx context.Context, chat session.Chat) {
-	_ = postgres.Notify(ctx, d.config.DB, workspace.ServiceTopic, chat.ChatID)
+	_ = event.Publish(ctx, d.config.DB, event.Event{Kind: event.Service, Subject: chat.ChatID, Chat: chat.ChatID})
 }
 
 // Sync starts a pass and returns its result. If the pass takes longer than DriveConfig.SyncTimeout, it continues in the background.

@@ -8,6 +8,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
@@ -54,7 +55,7 @@ func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string,
 			return err
 		}
 		// This refreshes open pages. A turn that a broken note has held starts at its next try.
-		return postgres.Notify(ctx, tx, session.ChatTopic, id)
+		return event.Publish(ctx, tx, event.Event{Kind: event.Chat, Subject: id, Chat: id})
 	})
 }
 
@@ -95,6 +96,6 @@ func (c *Controls) GoOnWithoutInstructions(ctx context.Context, by access.Caller
 		if err := workspace.ForgetInstructions(ctx, tx, chat); err != nil {
 			return err
 		}
-		return errors.Join(audit.Record(ctx, tx, by, "chat.go_on_without_instructions", id, nil), postgres.Notify(ctx, tx, session.ChatTopic, id))
+		return errors.Join(audit.Record(ctx, tx, by, "chat.go_on_without_instructions", id, nil), event.Publish(ctx, tx, event.Event{Kind: event.Chat, Subject: id, Chat: id}))
 	})
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
 // Topic is notified when a status changes.
-const Topic = "status"
+const Topic = string(event.Status)
 
 // Status is what a lease's holder reports about its connection.
 type Status struct {
@@ -69,6 +70,7 @@ func (k *Keeper) saveReports(ctx context.Context) error {
 		rows = append(rows, row)
 	}
 	if _, err := k.db.ExecContext(ctx, `
+		WITH announced AS (`+event.PublishSQL(event.Status, `SELECT connection_key, '' FROM json_to_recordset($1) AS r (connection_key bigint)`)+`)
 		UPDATE leases l SET reported_epoch = r.epoch, generation = r.generation, state = r.state, detail = r.detail,
 			error = r.error, refused = r.refused, failures = r.failures, retry_at = now() + r.retry_in * interval '1 second'
 		FROM json_to_recordset($1) AS r (connection_key bigint, epoch bigint, generation bigint, state text,
@@ -79,7 +81,7 @@ func (k *Keeper) saveReports(ctx context.Context) error {
 	k.mu.Lock()
 	maps.DeleteFunc(k.reports, func(key int64, r statusRow) bool { return reports[key] == r })
 	k.mu.Unlock()
-	return postgres.Notify(ctx, k.db, Topic, "")
+	return nil
 }
 
 // Statuses returns the status of each of these connections whose current holder is live and has reported.

@@ -23,17 +23,17 @@ const (
 // notification can be lost, so it is only a hint to read the database again. A
 // payload that PostgreSQL cannot carry is delivered as "".
 func Notify(ctx context.Context, tx sqlx.ExecerContext, topic, payload string) error {
-	_, err := tx.ExecContext(ctx, `SELECT `+NotifySQL(topic, payload))
-	return err
-}
-
-// NotifySQL is Notify as an SQL expression, which saves a round trip as part of another statement.
-func NotifySQL(topic, payload string) string {
 	notification := topic + "\n" + payload
 	if len(notification) > maxNotification || Text(payload) != payload {
 		notification = topic + "\n"
 	}
-	return `pg_notify('` + channel + `', ` + pq.QuoteLiteral(notification) + `)`
+	_, err := tx.ExecContext(ctx, `SELECT pg_notify('`+channel+`', `+pq.QuoteLiteral(notification)+`)`)
+	return err
+}
+
+// NotifyColumnsSQL is Notify as an SQL expression, for a topic and a short payload that are columns.
+func NotifyColumnsSQL(topic, payload string) string {
+	return `pg_notify('` + channel + `', ` + topic + ` || chr(10) || ` + payload + `)`
 }
 
 // Subscribe calls fn with the payload of each later notification on the topic.
