@@ -48,6 +48,17 @@ type Call struct {
 type Calls struct {
 	Calls []Call `json:"calls"`
 	Next  string `json:"next"`
+	// Uncertain counts all the uncertain writes in the caller's scope, whatever the page or the filter.
+	Uncertain int64 `json:"uncertain"`
+}
+
+// uncertainSQL matches a write whose outcome is unknown, and that no operator has settled.
+const uncertainSQL = `(state = 'reconciliation_required' OR writes AND ` + abandonedSQL + `)`
+
+// CountUncertain counts the uncertain writes on routes in the caller's scope.
+func (h *Hub) CountUncertain(ctx context.Context, by access.Caller) (count int64, err error) {
+	err = h.config.DB.GetContext(ctx, &count, `SELECT count(*) FROM invocations WHERE `+uncertainSQL+` AND `+access.InScopeSQL(sameRouteSQL, 1), by.Scope.Routes)
+	return count, err
 }
 
 // Calls lists the calls on routes in the caller's scope. An empty client stands for all clients.
@@ -66,7 +77,11 @@ func (h *Hub) Calls(ctx context.Context, by access.Caller, client string, reques
 				AND ($2 = '' OR client = $2 AND NOT EXISTS (SELECT FROM clients WHERE app_id = $2 AND key <> client_key))
 		) calls WHERE concat_ws(' ', id, subject, route, tool, state) ILIKE $4 ORDER BY seq DESC LIMIT $3`,
 		before, client, request.Limit+1, request.Pattern(), by.Scope.Routes)
+	if err != nil {
+		return list, err
+	}
 	list.Calls, list.Next = page.Cut(request, list.Calls, func(c Call) int64 { return c.Entry })
+	list.Uncertain, err = h.CountUncertain(ctx, by)
 	return list, err
 }
 

@@ -119,7 +119,7 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	entry.Provider, entry.ProviderKey = op.source.Provider, provider.Key
 	entry.AddressDigest, entry.ProviderGeneration = provider.AddressDigest, provider.Generation
 	plan := gate.Plan{
-		Name: op.Name, Shown: maskSecrets(arguments), Reference: entry.reference(),
+		Name: op.Name, Shown: maskSecrets(arguments), Reference: entry.reference(), ReadOnly: !entry.Writes,
 		Commit: func(ctx context.Context, tx *sqlx.Tx) error {
 			entry.State = Running
 			return h.saveEntry(ctx, tx, auth, entry, replica)
@@ -225,7 +225,7 @@ func (h *Hub) planResume(ctx context.Context, agent gate.Agent, c ResumeRequest)
 // planExisting plans a call that is in the journal. One that awaits approval continues, and any other returns its recorded result.
 func (h *Hub) planExisting(ctx context.Context, auth authorization, refusal error, entry *journalEntry) (gate.Plan, error) {
 	if entry.State != AwaitingApproval {
-		return gate.Plan{Reference: entry.reference(), Do: func(ctx context.Context) (any, error) { return h.replay(ctx, auth.Agent, entry) }}, nil
+		return gate.Plan{Reference: entry.reference(), ReadOnly: true, Do: func(ctx context.Context) (any, error) { return h.replay(ctx, auth.Agent, entry) }}, nil
 	}
 	switch stale, err := splitRefusal(h.review(ctx, entry)); {
 	case err != nil:

@@ -66,7 +66,7 @@ func (h *Hub) planUnnamed(ctx context.Context, auth authorization, refusal error
 	if err := cmp.Or(earlier.requireDestination(now), h.requireLatest(ctx, earlier)); err != nil {
 		return gate.Plan{}, err
 	}
-	return gate.Plan{Reference: earlier.reference(), Do: func(ctx context.Context) (any, error) {
+	return gate.Plan{Reference: earlier.reference(), ReadOnly: true, Do: func(ctx context.Context) (any, error) {
 		result, err := h.replay(ctx, auth.Agent, earlier)
 		result.Note = "Nothing was sent now: this is the outcome of the same call, made earlier. To make the write a second time on purpose, give a new invocation_id."
 		if result.State == ReconciliationRequired {

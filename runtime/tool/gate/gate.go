@@ -180,7 +180,7 @@ func (g *Gate) plan(ctx context.Context, agent Agent, name string, arguments jso
 		arguments = []byte("{}")
 	}
 	plan, err := tool.plan(ctx, agent, arguments)
-	plan.Name = cmp.Or(plan.Name, name)
+	plan.Name, plan.ReadOnly = cmp.Or(plan.Name, name), plan.ReadOnly || tool.ReadOnly
 	return plan, err
 }
 
@@ -190,6 +190,11 @@ func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision a
 	if agent.Run != nil {
 		if err := session.LockRun(ctx, tx, agent.Run.ID); err != nil {
 			return err
+		}
+		if !plan.ReadOnly {
+			if err := session.MarkActed(ctx, tx, agent.Run.ID); err != nil {
+				return err
+			}
 		}
 		detail["run"], detail["session"] = agent.Run.ID, agent.Run.SessionID
 	}

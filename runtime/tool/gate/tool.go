@@ -41,7 +41,7 @@ type Tool struct {
 	Offered func(*session.Run) bool `json:"-"`
 	// Local offers the tool to local agents too.
 	Local bool `json:"-"`
-	// ReadOnly tells an MCP client that it need not ask its user first.
+	// ReadOnly says that no call of the tool changes anything. An MCP client then need not ask its user first.
 	ReadOnly bool `json:"-"`
 	// plan checks a call and returns what it would do. It must have no effect, since it can run several times for one call.
 	plan func(context.Context, Agent, json.RawMessage) (Plan, error)
@@ -82,6 +82,9 @@ type Plan struct {
 	Audited any
 	// Reference, if set, tells where the call is recorded. The audit log keeps it in place of the arguments.
 	Reference any
+	// ReadOnly says that this call changes nothing, though others of its tool may. Any other call marks its run as
+	// having acted, so that the run is not started again after a crash.
+	ReadOnly bool
 	// Approval is nil if no approval is needed.
 	Approval *ApprovalRequest
 	// Commit, if set, runs in the transaction that audits the call and spends its approval.
