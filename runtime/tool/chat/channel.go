@@ -25,7 +25,7 @@ import (
 
 func (c Config) channelTools() []gate.Tool {
 	return []gate.Tool{
-		gate.Define(gate.Tool{Name: "channel_list", Description: "List the chats that you can reach, with the actions that each supports. " +
+		gate.Define(gate.Tool{Name: "channel_list", ReadOnly: true, Description: "List the chats that you can reach, with the actions that each supports. " +
 			"In a chat's own session that is only this chat, with the ids of its latest messages."}, c.list),
 		gate.Define(gate.Tool{Name: "channel_send", Description: "Send a Markdown message, with files from the workspace if you like. " +
 			"In a chat's own session it goes to that chat, in place of your final answer."}, c.send),

@@ -19,8 +19,8 @@ const maxRead = 64 << 10
 func (c Config) fileTools() []gate.Tool {
 	writes := func(run *session.Run) bool { return workspace.Writes(run.Policy.Modes, run.Policy.Rank) }
 	return []gate.Tool{
-		gate.Define(gate.Tool{Name: "read_file", Description: "Read a text file of this conversation's workspace, 64 KiB at a time."}, c.readFile),
-		gate.Define(gate.Tool{Name: "list_files", Description: "List a folder of this conversation's workspace."}, c.listFiles),
+		gate.Define(gate.Tool{Name: "read_file", ReadOnly: true, Description: "Read a text file of this conversation's workspace, 64 KiB at a time."}, c.readFile),
+		gate.Define(gate.Tool{Name: "list_files", ReadOnly: true, Description: "List a folder of this conversation's workspace."}, c.listFiles),
 		gate.Define(gate.Tool{Name: "write_file", Description: "Create or replace a file in this conversation's workspace.", Offered: writes}, c.writeFile),
 		gate.Define(gate.Tool{Name: "bash", Offered: writes, Description: "Run a bash command in a sandbox, in /workspace. Nothing outside /workspace is kept " +
 			"between commands, and no process outlives one. The only network is an HTTP proxy, if this conversation's network is on."}, c.bash),

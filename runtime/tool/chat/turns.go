@@ -90,6 +90,7 @@ func (c Config) schedule(ctx context.Context, agent gate.Agent, a scheduleArgume
 	}}
 	switch {
 	case err != nil || a == scheduleArguments{}:
+		plan.ReadOnly = true
 	case a.Cancel != "":
 		for _, w := range existing {
 			if w.ID == a.Cancel {

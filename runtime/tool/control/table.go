@@ -12,6 +12,7 @@ package control
 
 import (
 	"context"
+	"slices"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -75,7 +76,7 @@ type toolBuilder func(*Controls, control) gate.Tool
 // plannedBy returns the builder of a tool with the given plan function and its row's rank and approval policy.
 func plannedBy[A any](plan func(*Controls, context.Context, *session.Run, A) (gate.Plan, error)) toolBuilder {
 	return func(c *Controls, row control) gate.Tool {
-		tool := gate.Tool{Name: row.name, Description: row.description, MinRank: row.authority}
+		tool := gate.Tool{Name: row.name, Description: row.description, MinRank: row.authority, ReadOnly: slices.Contains(readOnly, row.name)}
 		return gate.Define(tool, func(ctx context.Context, agent gate.Agent, arguments A) (gate.Plan, error) {
 			p, err := plan(c, ctx, agent.Run, arguments)
 			notes := []string{row.description}
@@ -97,6 +98,9 @@ func (c *Controls) Tools() (tools []gate.Tool) {
 	}
 	return tools
 }
+
+// readOnly lists the controls that change nothing.
+var readOnly = []string{"get_channel_vpn_status", "get_channel_workdir", "list_folders", "get_channel_drive_folder", "get_gateway_guide"}
 
 // table lists every control: the rank that may call it, whether a person of that rank must approve, and what it does.
 var table = []control{

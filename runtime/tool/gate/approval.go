@@ -86,6 +86,9 @@ func (g *Gate) createApproval(ctx context.Context, agent Agent, plan Plan) (a ap
 			if err := g.findApprover(ctx, tx, run, &a); err != nil {
 				return err
 			}
+			if err := session.MarkActed(ctx, tx, run.ID); err != nil {
+				return err
+			}
 		}
 		if err := g.config.Approvals.Create(ctx, tx, &a); err != nil {
 			return err
