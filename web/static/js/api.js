@@ -79,7 +79,7 @@ async function send(method, path, body, headers) {
 
   if (signedOut && response.status === 401) throw new Fault({ error: "unauthorized", message: "you have been signed out" });
   if (response.headers.get("Content-Type")?.startsWith("application/json")) throw new Fault(JSON.parse(text));
-  throw new Fault({ message: `a proxy in front of the host answered with status ${response.status}` });
+  throw new Fault({ error: "unreachable", message: `a proxy in front of the host answered with status ${response.status}` });
 }
 
 /**

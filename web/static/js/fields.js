@@ -1,7 +1,8 @@
 // Form fields that are built from a JSON Schema. A Field is one setting with its label, and a Control is its input.
 
 import { Fault, parseJSON } from "./api.js";
-import { el, fill } from "./dom.js";
+import { el, fill, find } from "./dom.js";
+import { labelOf } from "./forms.js";
 
 /**
  * @typedef {object} Setting
@@ -10,37 +11,44 @@ import { el, fill } from "./dom.js";
  * @property {API.Schema} schema
  * @property {boolean} required
  * @property {Control} [control] replaces the control that the schema would give
+ * @property {HTMLElement} [element] holds the control and its label, if the page's template has them
  */
 
 export class Field {
-  /** @type {unknown} */
-  #saved;
-  #written = "";
+  /** @type {unknown} The value that was last loaded. */
+  saved;
+  /** @type {string | undefined} */
+  #written;
   #maskHint = el("p", { className: "hint" }, "The part shown as [redacted] is kept secret. Leave this as it is to keep it, or enter all of it again.");
 
   /** @param {Setting} setting */
-  constructor({ place, key, schema, required, control }) {
+  constructor({ place, key, schema, required, control, element }) {
     this.place = place;
     this.key = key;
     this.schema = schema;
     this.required = required;
+    this.title = schema.title ?? key;
     /** The field's name in the API's errors. */
     this.name = place === "host" ? key : `${place}.${key}`;
     this.control = control ?? controlFor(schema, place === "host" || schema["x-group"] === "admission");
+    /** @type {HTMLElement} */
+    this.element = element ?? this.#render();
+    this.load(undefined);
+  }
 
-    const { input, extra, hint } = this.control;
+  #render() {
+    const { schema, required, control: { input, extra, hint } } = this;
     const id = `field-${this.name}`;
     Object.assign(input, { id, name: this.name });
     input.setAttribute("aria-describedby", `${id}-hint`);
     const isCheckbox = input.type === "checkbox";
     if (required && !isCheckbox) input.ariaRequired = "true";
-    this.element = el("div", { className: "field" },
+    return el("div", { className: "field" },
       el("label", { htmlFor: id }, isCheckbox && input, schema.title, required && !isCheckbox && el("small", { ariaHidden: "true" }, "Required")),
       !isCheckbox && input,
       extra,
       el("p", { className: "hint", id: `${id}-hint` }, [schema.description, hint].filter(Boolean).join(" ")),
       this.#maskHint);
-    this.load(undefined);
   }
 
   /**
@@ -54,13 +62,14 @@ export class Field {
 
   /** @param {unknown} saved */
   load(saved) {
-    this.#saved = saved;
+    this.saved = saved;
     this.control.write(saved);
-    this.#written = this.#state();
+    this.#written = this.state;
     this.#maskHint.hidden = !this.isMasked;
   }
 
-  #state() {
+  /** Everything that was typed, as text. */
+  get state() {
     const { input } = this.control;
     if (this.schema.writeOnly) return JSON.stringify(this.control.read()) ?? "";
     if (input instanceof HTMLFieldSetElement) return this.control.state?.() ?? "";
@@ -68,15 +77,41 @@ export class Field {
   }
 
   get edited() {
-    return this.#state() !== this.#written;
+    return this.state !== this.#written;
+  }
+
+  /** Counts the field as edited until it is loaded again, even if its old value is typed back. */
+  touch() {
+    if (!this.schema.writeOnly) this.#written = undefined;
+  }
+
+  /**
+   * Reports whether two values mean the same in this field.
+   * @param {unknown} a
+   * @param {unknown} b
+   */
+  equal(a, b) {
+    return canonical(a ?? this.schema.default) === canonical(b ?? this.schema.default);
+  }
+
+  /**
+   * Reports whether what was typed is a saved value. That is never known of a secret.
+   * @param {unknown} saved
+   */
+  holds(saved) {
+    try {
+      return !this.schema.writeOnly && this.equal(this.control.read(), saved);
+    } catch {
+      return false; // What was typed cannot be parsed yet.
+    }
   }
 
   get isMasked() {
-    return this.place === "config" && typeof this.#saved === "string" && this.#saved.includes("[redacted]");
+    return this.place === "config" && typeof this.saved === "string" && this.saved.includes("[redacted]");
   }
 
   get holdsSecret() {
-    return this.place === "secrets" && this.#saved === true;
+    return this.place === "secrets" && this.saved === true;
   }
 
   /** Returns what to save. An unedited setting is sent back unchanged, so that it does not restart the connection. */
@@ -84,8 +119,40 @@ export class Field {
     if (this.place === "secrets") return this.control.read();
     // Leaving out a top-level setting keeps its saved value, so an empty one must be sent explicitly.
     if (this.place === "host") return this.control.read() ?? this.schema.default;
-    return this.edited || (this.required && this.#saved === undefined) ? this.control.read() : this.#saved;
+    return this.edited || (this.required && this.saved === undefined) ? this.control.read() : this.saved;
   }
+}
+
+/**
+ * Returns a value as JSON with sorted keys, and without its empty parts.
+ * @param {unknown} value
+ */
+function canonical(value) {
+  return JSON.stringify(value, (_key, part) => {
+    if (part === null || part === "" || (Array.isArray(part) && part.length === 0)) return undefined;
+    const isRecord = typeof part === "object" && Object.getPrototypeOf(part) === Object.prototype;
+    return isRecord ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
+  });
+}
+
+/**
+ * Returns a field that the page's template has, by the name of its input.
+ * @param {HTMLFormElement} form
+ * @param {string} name
+ * @param {Partial<Control>} [custom] replaces parts of the control, which otherwise holds a tick or a trimmed text
+ */
+export function fieldIn(form, name, custom = {}) {
+  /** @type {HTMLInputElement} */
+  const input = find(`[name="${name}"]`, form);
+  /** @type {Control} */
+  const plain = { input, write: (value) => { input.value = String(value ?? ""); }, read: () => input.value.trim() };
+  const byType = {
+    checkbox: { write: (/** @type {unknown} */ value) => { input.checked = Boolean(value); }, read: () => input.checked },
+    password: { write: () => { input.value = ""; }, read: () => input.value || undefined },
+  }[input.type];
+  const schema = { title: labelOf(input), writeOnly: input.type === "password" };
+  const element = /** @type {HTMLElement} */ (input.closest(".field"));
+  return new Field({ place: "host", key: name, schema, required: false, control: { ...plain, ...byType, ...custom }, element });
 }
 
 /**

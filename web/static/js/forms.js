@@ -4,8 +4,17 @@ import { Fault } from "./api.js";
 import { el, fill, find } from "./dom.js";
 import { errorNotice, errorText, sentence } from "./widgets.js";
 
+/** Stops a submit until the operator has made the choice that its element offers. */
+export class Question extends Error {
+  /** @param {HTMLElement} element */
+  constructor(element) {
+    super(element.textContent ?? "");
+    this.element = element;
+  }
+}
+
 /** @param {HTMLFormElement} form */
-function clearErrors(form) {
+export function clearErrors(form) {
   for (const message of form.querySelectorAll("[data-error]")) message.remove();
   for (const control of form.querySelectorAll("[aria-invalid]")) {
     control.removeAttribute("aria-invalid");
@@ -14,23 +23,65 @@ function clearErrors(form) {
 }
 
 /**
+ * Returns the label of a control's field, without its remarks.
+ * @param {Element} control
+ */
+export function labelOf(control) {
+  const label = control.closest(".field")?.querySelector("legend, label");
+  return [...label?.childNodes ?? []].filter((node) => node instanceof Text).map((node) => node.data).join("").trim();
+}
+
+/**
+ * Returns the control that a dotted path in an error names. The path may go on, to one entry of the control's list.
+ * @param {ParentNode} form
+ * @param {string} path
+ * @returns {HTMLElement | undefined}
+ */
+export function controlAt(form, path) {
+  if (!path) return undefined;
+  /** @type {HTMLElement | null} */
+  const control = form.querySelector(`.field [name="${CSS.escape(path)}"]`);
+  return control ?? controlAt(form, path.replace(/(^|[.[])[^.[]*$/, ""));
+}
+
+/**
+ * Replaces the API's keys in a message with the labels that a form gives them.
+ * @param {ParentNode} form
+ * @param {string} message
+ * @param {string} [field] the path that the message is about
+ */
+export function withLabels(form, message, field = "") {
+  const controls = [...form.querySelectorAll(".field [name]")];
+  return message.replace(/"([\w.[\]]+)"|(?<![\w./:@"-])[a-z]\w*_\w+(?![\w/@"-]|\.\w)/g, (text, /** @type {string | undefined} */ quoted, /** @type {number} */ at) => {
+    const key = quoted ?? text;
+    const isSubject = `.${field}`.endsWith(`.${key}`);
+    // One plain word in quotes may be what the operator typed, such as a name.
+    if (at > 0 && !isSubject && !/[_.]/.test(key)) return text;
+    const control = (isSubject && controlAt(form, field)) || controls.find((candidate) => `.${candidate.getAttribute("name")}`.endsWith(`.${key}`));
+    const label = control && labelOf(control);
+    return label ? `"${label}"` : text;
+  });
+}
+
+/**
  * Puts an error beside the control whose name is its field, or else above the form's buttons.
  * @param {HTMLFormElement} form
  * @param {unknown} error
  */
-function showError(form, error) {
+export function showError(form, error) {
   const name = error instanceof Fault ? error.field : "";
-  /** @type {HTMLElement | null} */
-  const control = form.querySelector(`.field:not([hidden]) [name="${CSS.escape(name)}"]`);
-  if (!control) {
-    const notice = errorNotice(error);
+  const control = controlAt(form, name);
+  const worded = error instanceof Fault ? new Fault({ message: withLabels(form, error.message, name) }) : error;
+  if (!control || control.closest(".field[hidden]")) {
+    const notice = error instanceof Question ? error.element : errorNotice(worded);
     notice.dataset.error = "";
     find(":scope > .actions", form).before(notice);
+    if (error instanceof Question) notice.focus();
     notice.scrollIntoView({ block: "nearest" });
     return;
   }
-  // The API starts a message with the field's key, which is redundant beside the field.
-  const text = sentence(errorText(error).replace(/^"[\w.]+": /, ""));
+  // A message may start with its field's name, which is redundant beside the field.
+  const text = sentence(errorText(worded).replace(/^"[^"]+": /, ""));
   const message = el("p", { className: "error", id: `error-${name}`, role: "alert" }, text);
   message.dataset.error = "";
   control.closest(".field")?.append(message);

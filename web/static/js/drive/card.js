@@ -76,6 +76,7 @@ export function setUpDrive(id) {
       drive_link: { type: "string", default: "", title: "Drive folder", description: "The folder's link or id. Saving tests access to it, and no file moves until an admin has confirmed a preview. Clearing this unlinks the folder, and deletes no files." },
     },
     sharedRevision: true,
+    offAtOnce: true,
     topics: ["chats", "services", "settings"],
     read: () => api("GET /api/v1/chats/{id}", { id }),
     values: (chat) => ({ drive_link: chat.drive_folder }),

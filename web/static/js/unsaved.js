@@ -1,0 +1,46 @@
+// Asking before unsaved changes are dropped, as when the operator leaves the page.
+
+import { confirmThen } from "./forms.js";
+
+/** @typedef {{readonly unsaved: boolean, what: string}} Draft what is typed in a form, and its name in a warning */
+
+/** @type {Draft[]} */
+const drafts = [];
+let leaving = false;
+
+/** @param {Draft} draft */
+export function warnOnLeaving(draft) {
+  drafts.push(draft);
+}
+
+/**
+ * Asks before changes are dropped, if there are any.
+ * @param {Draft[]} affected
+ */
+export async function mayDiscard(affected) {
+  const what = new Intl.ListFormat("en").format(new Set(affected.filter((draft) => draft.unsaved).map((draft) => draft.what)));
+  const question = { title: "Discard unsaved changes?", text: [`Your changes to ${what} have not been saved.`], verb: "Discard", danger: true };
+  return !what || confirmThen(question, async () => {});
+}
+
+/**
+ * Goes to another page without asking again.
+ * @param {string} address
+ */
+export function leave(address) {
+  leaving = true;
+  location.assign(address);
+}
+
+// The page's own links get the panel's dialog. Leaving in any other way gets the browser's prompt.
+document.addEventListener("click", async (event) => {
+  const link = event.target instanceof Element ? event.target.closest("a") : null;
+  const stays = !link || link.target || link.hasAttribute("download") || link.getAttribute("href")?.startsWith("#") || event.ctrlKey || event.metaKey || event.shiftKey;
+  if (stays || event.defaultPrevented || !drafts.some((draft) => draft.unsaved)) return;
+  event.preventDefault();
+  if (await mayDiscard(drafts)) leave(link.href);
+});
+addEventListener("beforeunload", (event) => {
+  if (!leaving && drafts.some((draft) => draft.unsaved)) event.preventDefault();
+});
+addEventListener("pageshow", () => { leaving = false; });
