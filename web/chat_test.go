@@ -218,11 +218,10 @@ func TestSetAModelThenChatAndStop(t *testing.T) {
 	limits := h.Get("/admin/api/limits").Get("@this").Value().(object)
 	limits["steps_per_run"], limits["runs_per_sender_per_minute"] = 9, 3
 	h.Put("/admin/api/limits", limits).Want(200)
-	b.ExpectRefusal(409)
 	b.ClickIn("#limits", "Save")
-	b.See("#limits", "Not saved: someone else changed", "What is saved now\n9")
+	b.See("#limits", "Not saved: someone else changed", "Saved now\n9")
 	equal(t, "what was typed", b.Value("Steps per run"), "7")
 	b.Check("model")
-	b.ClickIn("#limits", "Save")
+	b.ClickIn("#limits", "Save mine")
 	equal(t, "the other's change", h.WaitFor("/admin/api/limits", "steps_per_run", "7").Text("runs_per_sender_per_minute"), "3")
 }

@@ -112,10 +112,9 @@ func TestHostAndControlsHaveRealEffects(t *testing.T) {
 
 	b.Fill("Instructions", "Answer in Welsh.")
 	testenv.Check(t, os.WriteFile(filepath.Join(site, "MEMORY.md"), []byte("Ann likes tea."), 0o644))
-	b.ExpectRefusal(409)
 	b.ClickIn("#notes", "Save")
 	b.See("#notes", `someone else changed "Memory"`)
-	b.ClickIn("#notes", "Save")
+	b.ClickIn("#notes", "Save mine")
 	testenv.Eventually(t, "the instructions are written", func() bool {
 		_, err := os.Stat(filepath.Join(site, "INSTRUCTIONS.md"))
 		return err == nil

@@ -209,6 +209,7 @@ function setUpForms(id) {
     recordForm(find(`#${card}`), {
       properties,
       sharedRevision: true,
+      offAtOnce: true,
       topics: ["chats"],
       read: () => api("GET /api/v1/chats/{id}", { id }),
       /** @param {API.Body<"PUT /api/v1/chats/{id}">} body */
