@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
@@ -27,8 +26,5 @@ func (s *Server) healthRoutes(ready func(context.Context) error) []httpRoute {
 func (s *Server) checkReady(ready func(context.Context) error) (health, error) {
 	ctx, cancel := context.WithTimeout(s.stopping, 2*time.Second)
 	defer cancel()
-	if ready(ctx) != nil {
-		return health{}, fault.New(fault.Unavailable, "unavailable", "the database does not answer, or the host is still loading its connectors, or is stopping")
-	}
-	return health{"ready", s.version}, nil
+	return health{"ready", s.version}, ready(ctx)
 }

@@ -24,7 +24,6 @@ import (
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/recover"
 	"github.com/valyala/fasthttp"
-	"golang.org/x/time/rate"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
@@ -58,8 +57,6 @@ type Server struct {
 	// anonymous limits the requests that need no credential.
 	anonymous *throttle
 	admission *admission
-	// busyWarnings paces the log line about refused requests, which anyone can cause.
-	busyWarnings rate.Sometimes
 	// stopping ends long polls and streams as soon as the server stops. working ends other requests after drainTimeout.
 	stopping, working    context.Context
 	stop, cancelRequests context.CancelFunc
@@ -98,7 +95,6 @@ func New(h *host.Host, version string) (*Server, error) {
 		version: version, publicURL: h.PublicURL, trustedProxies: h.TrustedProxies, log: h.Log, draining: h.Draining,
 		operators: h.Operators, clients: h.Routes, sessions: h.Sessions,
 		origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance), anonymous: newThrottle(5, 100),
-		busyWarnings: rate.Sometimes{Interval: time.Minute},
 	}
 	s.working, s.cancelRequests = context.WithCancel(context.Background())
 	s.stopping, s.stop = context.WithCancel(s.working)
@@ -186,9 +182,6 @@ func (s *Server) writeError(c *fiber.Ctx, err error) error {
 	if _, unread := errors.AsType[*fiber.Error](err); unread && c.Context().Conn().(*socket).evicted.Load() {
 		err = errBusy
 	}
-	if errors.Is(err, errBusy) {
-		s.busyWarnings.Do(func() { s.log.Warn("too many requests are in flight, and some are refused", "route", c.Route().Path) })
-	}
 	status, f := s.toFault(err, "request_id", requestID(c), "method", c.Method(), "route", c.Route().Path)
 	switch status {
 	case http.StatusServiceUnavailable, http.StatusTooManyRequests:
@@ -199,7 +192,8 @@ func (s *Server) writeError(c *fiber.Ctx, err error) error {
 	return c.Status(status).JSON(f)
 }
 
-// toFault returns the status and fault that the caller may see. An internal error is logged with the attributes in where, and its text is hidden.
+// toFault returns the status and fault that the caller may see. An internal error's text is hidden.
+// Whatever is not the caller's own mistake is logged, with the attributes in where.
 func (s *Server) toFault(err error, where ...any) (status int, _ *fault.Error) {
 	f, isFault := errors.AsType[*fault.Error](err)
 	routing, isRouting := errors.AsType[*fiber.Error](err)
@@ -214,6 +208,12 @@ func (s *Server) toFault(err error, where ...any) (status int, _ *fault.Error) {
 			s.log.Error("a request failed", append(where, "error", err)...)
 			return http.StatusInternalServerError, &fault.Error{Code: "internal", Message: "the host failed; its log has the cause"}
 		}
+	}
+	switch {
+	case errors.Is(err, errBusy):
+		s.log.Warn("too many requests are in flight, and some are refused", where...)
+	case f.Kind.Status() >= http.StatusInternalServerError && !errors.Is(fault.Cause(err), context.Canceled):
+		s.log.Warn("a request failed", append(where, "status", f.Kind.Status(), "error", fault.Cause(err))...)
 	}
 	return f.Kind.Status(), f
 }

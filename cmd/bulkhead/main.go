@@ -24,6 +24,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/willabides/kongplete"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 )
 
@@ -69,7 +70,9 @@ func main() {
 	}
 	command, err := parser.Parse(args)
 	parser.FatalIfErrorf(err)
-	parser.FatalIfErrorf(command.Run())
+	if err := command.Run(); err != nil {
+		parser.Fatalf("%s", fault.Plain(err))
+	}
 }
 
 type versionCommand struct{}

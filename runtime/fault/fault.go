@@ -5,7 +5,6 @@ package fault
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
 )
 
@@ -35,11 +34,13 @@ type Error struct {
 	Code    string `json:"error"`
 	Message string `json:"message"`
 	Field   string `json:"field,omitempty"`
+	// cause is for the log only.
+	cause error
 }
 
-// New returns a fault with a formatted message.
+// New returns a fault with a formatted message, in which errors are put into plain words.
 func New(kind Kind, code, format string, args ...any) *Error {
-	return &Error{Kind: kind, Code: code, Message: fmt.Sprintf(format, args...)}
+	return &Error{Kind: kind, Code: code, Message: Sprintf(format, args...)}
 }
 
 // Request returns the fault for a request whose field is missing or malformed.
@@ -55,6 +56,21 @@ func (e *Error) At(field string) *Error {
 	located := *e
 	located.Field = field
 	return &located
+}
+
+// Because returns a copy that carries an internal error, which the caller does not see.
+func (e *Error) Because(cause error) *Error {
+	caused := *e
+	caused.cause = cause
+	return &caused
+}
+
+// Cause returns the internal error that the fault in err's chain carries, or else err itself. It is for the log.
+func Cause(err error) error {
+	if f, ok := errors.AsType[*Error](err); ok && f.cause != nil {
+		return f.cause
+	}
+	return err
 }
 
 func (e *Error) Error() string { return e.Message }

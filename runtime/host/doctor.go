@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/drive"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -34,7 +35,7 @@ func Doctor(ctx context.Context, config Config) (findings []Finding) {
 		if finding := (Finding{check, "ok", fine}); err == nil {
 			findings = append(findings, finding)
 		} else {
-			findings = append(findings, Finding{check, bad, err.Error()})
+			findings = append(findings, Finding{check, bad, fault.Plain(err)})
 		}
 	}
 	if err := withDatabase(ctx, &config, false, func(db *postgres.DB) error {
@@ -46,6 +47,11 @@ func Doctor(ctx context.Context, config Config) (findings []Finding) {
 		}
 		skew := now.Sub(asked.Add(time.Since(asked) / 2)).Abs()
 		note("database", "failed", "PostgreSQL "+version+" answers, and takes durable writes", db.RequireDurable(ctx))
+		writes := db.CheckWrites(ctx, true)
+		note("writes", "failed", "no table is locked, and the database's disk has room", writes)
+		if writes != nil {
+			return nil // The other checks could wait for the same lock.
+		}
 		key, err := currentKey(ctx, db, config)
 		note("master key", "failed", "it is the one that the secrets are encrypted with", err)
 		if err == nil && config.MasterKey == "" {
@@ -65,6 +71,9 @@ func Doctor(ctx context.Context, config Config) (findings []Finding) {
 		note("clock", "failed", "it agrees with the database's", err)
 		return nil
 	}); err != nil {
+		if config.DatabaseURL == "" {
+			err = blameFullDisk(config.DataDir, err)
+		}
 		note("database", "failed", "", fmt.Errorf("%w; check --data and DATABASE_URL", err))
 	}
 	config.self, _ = os.Executable() // The shell says if it cannot start its helper.
@@ -89,9 +98,11 @@ func checkPublicURL(ctx context.Context, address string) error {
 		return fmt.Errorf("%w; start the host, and check the name, the certificate and any proxy in front of it", err)
 	}
 	defer response.Body.Close()
-	var health struct{ Status, Error string }
+	var health struct{ Status, Error, Message string }
 	if err := json.NewDecoder(response.Body).Decode(&health); health.Error == maintenance.ErrHeld.Code {
 		return fmt.Errorf("%s reaches a host that is held after a restore; run `bulkhead hold show` on its machine", address)
+	} else if health.Error == errStopping.Code {
+		return fmt.Errorf("%s reaches a host that is not ready: %.200q", address, health.Message)
 	} else if err != nil || health.Status != "ready" {
 		return fmt.Errorf("%s/readyz answered %s, and not as a ready Bulkhead does; check where the proxy sends it", address, response.Status)
 	}

@@ -8,7 +8,6 @@ package host
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -20,7 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
-	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/logfold"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
@@ -67,8 +66,10 @@ type Host struct {
 	Lifecycle   *control.Lifecycle
 	Maintenance *maintenance.Service
 
-	keeper *lease.Keeper
-	held   atomic.Bool
+	// clusterDir is the data directory if it holds the database, and otherwise empty.
+	clusterDir string
+	keeper     *lease.Keeper
+	held       atomic.Bool
 	// stops run in reverse, so that each part outlasts those that use it.
 	stops []func()
 }
@@ -78,7 +79,10 @@ func Open(ctx context.Context, config Config) (*Host, error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
+	folding := logfold.New(config.Log.Handler())
+	config.Log = slog.New(folding)
 	h := &Host{PublicURL: config.PublicURL, TrustedProxies: config.proxies, Log: config.Log}
+	h.start(folding.Run)
 	err := h.openDatabase(ctx, config)
 	if err == nil {
 		err = h.wire(ctx, config)
@@ -124,7 +128,7 @@ func (h *Host) openDatabase(ctx context.Context, config Config) error {
 			return err
 		}
 		h.onClose(cluster.Stop)
-		url = cluster.URL()
+		url, h.clusterDir = cluster.URL(), config.DataDir
 	}
 	if h.DB, err = postgres.Open(ctx, url); err != nil {
 		return err
@@ -133,17 +137,8 @@ func (h *Host) openDatabase(ctx context.Context, config Config) error {
 	if err := h.DB.Migrate(ctx); err != nil {
 		return err
 	}
+	h.start(h.explainOutages)
 	return maintenance.RequireRestored(ctx, h.DB)
-}
-
-// Ready reports why the host cannot serve, if it cannot.
-func (h *Host) Ready(ctx context.Context) error {
-	if h.Draining() {
-		return errors.New("the host is stopping")
-	} else if h.Held() {
-		return maintenance.ErrHeld
-	}
-	return errors.Join(h.DB.PingContext(ctx), h.Connections.WaitReady(ctx))
 }
 
 // Drain makes the host unready, and hands its connections and new runs to the other replicas. It still answers requests.
@@ -154,11 +149,3 @@ func (h *Host) Drain() {
 
 // Draining reports whether Drain has been called.
 func (h *Host) Draining() bool { return h.keeper.Draining() }
-
-// Outage returns the fault for an error that means that the database is away or the host is stopping, and otherwise nil.
-func Outage(err error) *fault.Error {
-	if !postgres.Unavailable(err) && !errors.Is(err, context.Canceled) {
-		return nil
-	}
-	return fault.New(fault.Unavailable, "unavailable", "the database cannot be used now, or the host is stopping; try again shortly")
-}

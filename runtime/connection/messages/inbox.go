@@ -151,9 +151,7 @@ func (in *Inbox) commitBatch(ctx context.Context, batch []*pendingCommit) {
 		case len(batch) > 1 && !postgres.Unavailable(err):
 			in.commitBatch(ctx, []*pendingCommit{c})
 		default:
-			if !postgres.Unavailable(err) {
-				in.log.Error("storing received messages", "connection", c.connection.ID, "error", err)
-			}
+			in.log.Error("storing received messages", "connection", c.connection.ID, "error", err)
 			c.done <- err
 		}
 	}

@@ -54,6 +54,8 @@ type Keeper struct {
 	// replica is this replica's id, and is empty until it is registered.
 	replica    string
 	validUntil time.Time
+	// renewalErr is the result of the latest renewal.
+	renewalErr error
 	held       map[int64]*Lease
 	wanted     map[int64]bool
 	reports    map[int64]statusRow
@@ -153,23 +155,20 @@ func (k *Keeper) Run(ctx context.Context) {
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	_ = k.saveReports(ctx) // If the database is unavailable, the next statement logs it.
+	postgres.LogUnexpected(ctx, k.log.Warn, "saving the connections' last status", k.saveReports(ctx))
 	if _, err := k.dedicated.ExecContext(ctx, `DELETE FROM replicas WHERE id = $1`, k.loseAll()); err != nil {
 		k.log.Warn("could not hand back the leases; they will expire", "error", err)
 	}
 	_ = postgres.Notify(ctx, k.dedicated, freeTopic, "") // The other replicas also poll once a second.
 }
 
-// loop runs step at each interval or wake-up. Of consecutive failures it logs only the first.
+// loop runs step at each interval or wake-up.
 func (k *Keeper) loop(ctx context.Context, what string, wake postgres.Signal, step func(context.Context) error) {
-	for failing := false; ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		stepCtx, cancel := context.WithTimeout(ctx, leaseTerm/2)
 		err := step(stepCtx)
 		cancel()
-		if err != nil && !failing && ctx.Err() == nil {
-			k.log.Warn(what+" failed", "error", err)
-		}
-		failing = err != nil
+		postgres.LogUnexpected(ctx, k.log.Warn, what+" failed", err)
 		wake.WaitAtMost(ctx, interval)
 	}
 }
@@ -188,6 +187,9 @@ func (k *Keeper) renew(ctx context.Context) error {
 	// Timing the term from before the statement makes it end here before it ends in the database.
 	began := time.Now()
 	renewed, err := postgres.Changed(k.dedicated.ExecContext(ctx, statement, replica, leaseTerm.Seconds(), k.self.Name, k.self.Version, k.db.PoolID()))
+	k.mu.Lock()
+	k.renewalErr = err
+	k.mu.Unlock()
 	if err != nil {
 		return err
 	} else if !renewed {
@@ -202,6 +204,16 @@ func (k *Keeper) renew(ctx context.Context) error {
 		k.wake.Raise()
 	}
 	return nil
+}
+
+// Lapsed returns the cause if this replica's term has ended because its renewals fail.
+func (k *Keeper) Lapsed() error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if time.Now().Before(k.validUntil) {
+		return nil
+	}
+	return k.renewalErr
 }
 
 // loseAll drops every lease and this replica's id, and returns that id.

@@ -49,7 +49,7 @@ func (r statusRow) status() Status {
 
 // Report queues the status to be saved, and does not block. The save is retried while the database is unavailable.
 func (l *Lease) Report(status Status) {
-	status.Detail, status.Error = postgres.Text(status.Detail), postgres.Text(status.Error)
+	status.Detail, status.Error, status.Refused = postgres.Text(status.Detail), postgres.Text(status.Error), postgres.Text(status.Refused)
 	l.keeper.mu.Lock()
 	defer l.keeper.mu.Unlock()
 	l.keeper.reports[l.Key] = statusRow{Status: status, Key: l.Key, Epoch: l.Epoch}

@@ -121,7 +121,11 @@ type deadlineConn struct {
 	net.Conn
 	dialer
 	keepDeadline bool // set if there is no timeout, or while pq has its own deadline for the handshake
+	askedForTLS  bool // set from pq's request for TLS until the server's answer
 }
+
+// tlsRequest is the protocol's SSLRequest message, which the server answers with the byte S or N.
+const tlsRequest = "\x00\x00\x00\x08\x04\xd2\x16\x2f"
 
 func (c *deadlineConn) SetDeadline(t time.Time) error {
 	c.keepDeadline = !t.IsZero() || c.timeout == 0
@@ -132,7 +136,15 @@ func (c *deadlineConn) Read(p []byte) (int, error) {
 	if !c.keepDeadline {
 		_ = c.SetReadDeadline(time.Now().Add(c.timeout)) // On a closed connection the read fails too.
 	}
-	return c.Conn.Read(p)
+	n, err := c.Conn.Read(p)
+	// With sslmode=prefer, pq dials again after a refusal, and never closes this connection.
+	// The server would keep a process for it, and wait for that process when it stops.
+	if c.askedForTLS {
+		if c.askedForTLS = false; n == 0 || p[0] != 'S' {
+			c.Close()
+		}
+	}
+	return n, err
 }
 
 func (c *deadlineConn) Write(p []byte) (int, error) {
@@ -140,6 +152,9 @@ func (c *deadlineConn) Write(p []byte) (int, error) {
 		_ = c.SetWriteDeadline(time.Now().Add(c.timeout))
 	}
 	c.writes.Add(1)
+	if string(p) == tlsRequest {
+		c.askedForTLS = true
+	}
 	return c.Conn.Write(p)
 }
 
@@ -159,7 +174,8 @@ type pqConn interface {
 type connector struct {
 	config  pq.Config
 	timeout time.Duration
-	poolID  PoolID // zero for none
+	poolID  PoolID      // zero for none
+	check   *writeCheck // nil for none
 }
 
 func (connector) Driver() driver.Driver { return pq.Driver{} }
@@ -175,7 +191,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	session := conn{opened.(pqConn), writes}
+	session := conn{opened.(pqConn), writes, c.check, new(atomic.Bool)}
 	if err := c.poolID.tag(ctx, session); err != nil {
 		session.Close()
 		return nil, err
@@ -187,7 +203,13 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 type conn struct {
 	pqConn
 	writes *atomic.Int64
+	check  *writeCheck
+	// readOnly is set once the server has refused a write.
+	readOnly *atomic.Bool
 }
+
+// IsValid keeps a read-only session out of the pool. It would stay so after a failover, or after the setting is undone.
+func (c conn) IsValid() bool { return !c.readOnly.Load() && c.pqConn.IsValid() }
 
 var errAnswerLost = fmt.Errorf("the database hung up before it answered: %w", io.ErrUnexpectedEOF)
 
@@ -200,7 +222,10 @@ func atMostOnce[T any](c conn, run func() (T, error)) (T, error) {
 	result, err := run()
 	if errors.Is(err, driver.ErrBadConn) && c.writes.Load()-before > 1 {
 		err = errAnswerLost
+	} else if ReadOnly(err) {
+		c.readOnly.Store(true)
 	}
+	c.check.observe(err)
 	return result, err
 }
 
@@ -210,6 +235,12 @@ func (c conn) ExecContext(ctx context.Context, query string, args []driver.Named
 
 func (c conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	return atMostOnce(c, func() (driver.Rows, error) { return c.pqConn.QueryContext(ctx, query, args) })
+}
+
+func (c conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
+	statement, err := c.pqConn.PrepareContext(ctx, query)
+	c.check.observe(err)
+	return statement, err
 }
 
 // BeginTx stops pq from adding READ WRITE, which would override an operator's read-only setting.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -40,6 +41,9 @@ func declared(version int64) pq.StringArray {
 	}
 	return names
 }
+
+// ownTables holds the tables and sequences that this binary's migrations create.
+var ownTables = sync.OnceValue(func() pq.StringArray { return declared(MaxSchemaVersion) })
 
 // Schema is Bulkhead's part of a database.
 type Schema struct {

@@ -1,5 +1,5 @@
 // Package postgres is the host's access to PostgreSQL: a connection pool (postgres.go,
-// connect.go), migrations, notifications between replicas (notify.go), and a private
+// connect.go), migrations, notifications between replicas (notify.go), a check that writes work (writes.go), and a private
 // server for hosts that are given no database URL (start with cluster.go). Queries
 // on the application's tables belong to the packages that own them.
 //
@@ -27,6 +27,8 @@ import (
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 const poolSize = 20
@@ -38,6 +40,7 @@ type DB struct {
 	config   pq.Config
 	poolID   PoolID
 	notifier *notifier
+	writes   *writeCheck
 }
 
 // Open connects to the database at a postgres:// URL. The URL may set its own
@@ -49,13 +52,15 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		return nil, err
 	}
 	poolID := newPoolID()
-	pool := newPool(connector{config, ioTimeout, poolID}, poolSize)
-	db := &DB{DB: pool, config: config, poolID: poolID}
+	writes := newWriteCheck(config, poolID)
+	pool := newPool(connector{config, ioTimeout, poolID, writes}, poolSize)
+	db := &DB{DB: pool, config: config, poolID: poolID, writes: writes}
 	if err = db.checkServer(ctx); err == nil {
 		db.notifier, err = listen(ctx, dsn)
 	}
 	if err != nil {
 		pool.Close()
+		writes.session.Close()
 		return nil, fmt.Errorf("cannot use the PostgreSQL server at %s: %w", config.Host, err)
 	}
 	return db, nil
@@ -80,13 +85,15 @@ func (db *DB) checkServer(ctx context.Context) error {
 // Close ends every subscription and closes the pool.
 func (db *DB) Close() error {
 	db.notifier.close()
-	return db.DB.Close()
+	return errors.Join(db.writes.session.Close(), db.DB.Close())
 }
 
 // Tx runs fn in a transaction, and commits unless fn fails or panics. fn must use
 // only tx: waiting for a second connection can exhaust the pool and deadlock.
 func (db *DB) Tx(ctx context.Context, fn func(*sqlx.Tx) error) error {
-	return transact(ctx, db.DB, nil, fn)
+	err := transact(ctx, db.DB, nil, fn)
+	db.writes.observe(err) // conn sees neither a prepared statement run nor the commit.
+	return err
 }
 
 func transact(ctx context.Context, pool *sqlx.DB, options *sql.TxOptions, fn func(*sqlx.Tx) error) error {
@@ -107,7 +114,7 @@ func transact(ctx context.Context, pool *sqlx.DB, options *sql.TxOptions, fn fun
 // Dedicated returns a pool of one connection, for work that must not queue
 // behind anything else. The caller closes it.
 func (db *DB) Dedicated() *sqlx.DB {
-	return newPool(connector{db.config, ioTimeout, db.poolID}, 1)
+	return newPool(connector{db.config, ioTimeout, db.poolID, db.writes}, 1)
 }
 
 func newPool(c connector, size int) *sqlx.DB {
@@ -180,7 +187,7 @@ func Unavailable(err error) bool {
 			return true
 		}
 		switch serverErr.Code {
-		case "25006", "25P03", "55P03": // read-only, idle for too long, lock timeout
+		case codeReadOnly, codeLockTimeout, "25P03": // The last is a transaction that was idle for too long.
 			return true
 		}
 		return false
@@ -195,10 +202,10 @@ func Unavailable(err error) bool {
 }
 
 // LogUnexpected passes an error to a logger's method, for background work that retries by itself.
-// It leaves out the errors that are expected there: ctx has ended, or the database is unavailable.
+// It leaves out only what fails because ctx was cancelled, as at a stop. A timeout or an outage is logged, and the host's log folds the repeats.
 func LogUnexpected(ctx context.Context, log func(string, ...any), doing string, err error) {
-	if err != nil && ctx.Err() == nil && !Unavailable(err) {
-		log(doing, "error", err)
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		log(doing, "error", fault.Cause(err))
 	}
 }
 
@@ -228,10 +235,7 @@ func Changed(result sql.Result, err error) (bool, error) {
 }
 
 // ReadOnly reports whether a write failed because the database is read-only.
-func ReadOnly(err error) bool {
-	serverErr, ok := errors.AsType[*pq.Error](err)
-	return ok && serverErr.Code == "25006"
-}
+func ReadOnly(err error) bool { return serverCode(err) == codeReadOnly }
 
 // Text replaces what a text column cannot hold, NUL and invalid UTF-8, with U+FFFD.
 func Text(s string) string {
