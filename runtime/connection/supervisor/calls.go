@@ -64,8 +64,7 @@ func (s *Supervisor) withRunner(ctx context.Context, id string, fn func(*runner)
 		}
 	}
 	if err != nil && fault.Code(err) == "" {
-		s.config.Log.Debug("a call to a connection failed", "connection", id, "error", err)
-		return fault.New(fault.Unavailable, "unavailable", "the host cannot handle this now; try again shortly")
+		return fault.New(fault.Unavailable, "unavailable", "the host cannot handle this now; try again shortly").Because(err)
 	}
 	return err
 }

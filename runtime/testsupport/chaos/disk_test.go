@@ -3,12 +3,16 @@ package chaos
 import (
 	"crypto/rand"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 
+	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -51,7 +55,18 @@ func TestAFullDiskRefusesAndLosesNothing(t *testing.T) {
 		}
 	}
 
+	r.Get("/readyz").Fault(503, "unavailable", "disk is full")
+	// doctor's own connection has met no failure, so it must find the cause by itself.
+	sockets := testenv.Must(url.Parse(postgres.ClusterURL(data)))(t).Query().Get("host")
+	folder := testenv.Must(os.Open(filepath.Join("/proc", fmt.Sprint(r.cmd.Process.Pid), "root", sockets)))(t)
+	defer folder.Close()
+	findings := host.Doctor(t.Context(), host.Config{DataDir: t.TempDir(), DatabaseURL: fmt.Sprint("postgres://bulkhead@/postgres?host=/proc/self/fd/", folder.Fd())})
+	if !slices.Contains(findings, host.Finding{Check: "writes", Status: "failed", Message: postgres.ErrDiskFull.Message}) {
+		t.Errorf("doctor found %v", findings)
+	}
 	testenv.Check(t, filler.Truncate(0))
+	// A load balancer sends nothing until this passes.
+	r.WaitFor("/readyz", "status", "ready")
 	testenv.Eventually(t, "webhooks are accepted again", func() bool { return hook(n).Status == 200 })
 	stored := map[string]int{}
 	for after, more := "", true; more; {
