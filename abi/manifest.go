@@ -112,6 +112,8 @@ type Channel struct {
 	Actions   []string `json:"actions,omitempty"`
 	// Threads says that a message in a group is answered in a new thread, which has that message's id.
 	Threads bool `json:"threads,omitempty"`
+	// Verbatim says that the connector passes a text on as it was written, and does not read its Markdown.
+	Verbatim bool `json:"verbatim,omitempty"`
 	// LowerCaseIDs says that the platform ignores case in the ids of senders and conversations, and that the
 	// connector emits them in lower case.
 	LowerCaseIDs bool `json:"lower_case_ids,omitempty"`

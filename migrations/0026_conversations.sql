@@ -32,3 +32,8 @@ BEGIN
     RETURN coalesce(nullif(listed.name, ''), nullif(sender ->> 'sender_name', ''), nullif(sender ->> 'sender_username', ''), ids[1]);
 END $$;
 -- +goose StatementEnd
+
+-- What waits for a person is counted on every page, so the cost must not follow the history's size.
+CREATE INDEX chats_handed_off ON chats (id) WHERE flag <> '';
+CREATE INDEX runs_drafts ON runs (session) WHERE draft;
+CREATE INDEX runs_held ON runs (due_at) WHERE status = 'queued' AND held <> '';

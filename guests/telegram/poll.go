@@ -81,8 +81,6 @@ func store(c *sdk.Call, bot user, updates []json.RawMessage) int64 {
 		case u.Callback != nil:
 			receiveCallback(c, u.Callback)
 			queueAnswer(c, u.Callback.ID)
-		case u.Message != nil && u.Message.MigrateTo != 0:
-			c.Moved(decimal(u.Message.Chat.ID), decimal(u.Message.MigrateTo))
 		case u.Message != nil:
 			receive(c, bot, u.Message)
 		}

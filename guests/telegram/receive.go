@@ -18,6 +18,13 @@ func receive(c *sdk.Call, bot user, m *message) {
 	in.MessageID, in.SentAt = decimal(m.ID), m.Date*1000
 	in.Text, in.Attachments = m.content(), m.attachments()
 	switch {
+	// Both chats announce a move to a supergroup, in either order.
+	case m.MigrateTo != 0:
+		c.Moved(in.ConversationID, decimal(m.MigrateTo))
+		return
+	case m.MigrateFrom != 0:
+		c.Moved(decimal(m.MigrateFrom), in.ConversationID)
+		return
 	case in.Text == "" && len(in.Attachments) == 0, m.ChannelPost:
 		return
 	case m.SenderChat != nil:
@@ -134,6 +141,7 @@ type message struct {
 	ReplyTo      *message  `json:"reply_to_message"`
 	Forwarded    *struct{} `json:"forward_origin"`
 	MigrateTo    int64     `json:"migrate_to_chat_id"`
+	MigrateFrom  int64     `json:"migrate_from_chat_id"`
 	DirectTopic  struct {
 		ID int64 `json:"topic_id"`
 	} `json:"direct_messages_topic"`

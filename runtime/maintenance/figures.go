@@ -66,8 +66,6 @@ type Hour struct {
 // Overview is the current totals and the last day's activity.
 type Overview struct {
 	Counts
-	// HeldSession is the session whose run has been held the longest, if there is one.
-	HeldSession string `json:"held_session"`
 	// Hours are the last 24, oldest first.
 	Hours []Hour `json:"hours"`
 }
@@ -78,10 +76,6 @@ func (s *Service) Overview(ctx context.Context, by access.Caller) (o Overview, e
 		return o, err
 	}
 	if o.PendingApprovals, err = approval.CountPending(ctx, s.config.DB, by); err != nil {
-		return o, err
-	}
-	if err := s.config.DB.GetContext(ctx, &o.HeldSession, `
-		SELECT coalesce((SELECT session FROM runs WHERE status = 'queued' AND held <> '' ORDER BY due_at LIMIT 1), '')`); err != nil {
 		return o, err
 	}
 	err = s.config.DB.SelectContext(ctx, &o.Hours, `

@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -22,12 +21,16 @@ type Conversation struct {
 	ConnectionRef    string        `db:"connection_ref" json:"connection_ref"`
 	FormerConnection bool          `db:"former" json:"former_connection"`
 	FormerCause      catalog.Cause `db:"former_cause" json:"former_cause,omitempty"`
-	ConversationID   string        `db:"conversation_id" json:"conversation_id"`
-	Name             string        `db:"name" json:"name"`
-	Private          bool          `db:"private" json:"private"`
-	LastID           int64         `db:"last_id" json:"last_id,string"`
-	LastText         string        `db:"last_text" json:"last_text"`
-	LastAt           time.Time     `db:"last_at" json:"last_at"`
+	ConnectionKey    int64         `db:"connection_key" json:"-"`
+	// ConversationID is the current id.
+	ConversationID string `db:"conversation_id" json:"conversation_id"`
+	// Name is empty for a conversation that has none. ConversationName is its id then.
+	Name             string    `db:"name" json:"name"`
+	ConversationName string    `db:"conversation_name" json:"conversation_name"`
+	Private          bool      `db:"private" json:"private"`
+	LastID           int64     `db:"last_id" json:"last_id,string"`
+	LastText         string    `db:"last_text" json:"last_text"`
+	LastAt           time.Time `db:"last_at" json:"last_at"`
 }
 
 // Conversations is a page of conversations, the most recently active first.
@@ -55,9 +58,88 @@ func HasMessagesSQL(alias string) string {
 // previewSource is how many characters of a long message are searched for a secret that starts in its preview.
 const previewSource = 32 << 10
 
-// Conversations lists the conversations of one connection, or of all in the caller's scope.
+// Place is a conversation of a connection, under any of its ids.
+type Place struct {
+	ConnectionKey  int64  `db:"connection_key"`
+	ConversationID string `db:"conversation_id"`
+}
+
+// Place returns the conversation under its current id.
+func (c Conversation) Place() Place { return Place{c.ConnectionKey, c.ConversationID} }
+
+// PlaceArrays returns places as two parameters for unnest.
+func PlaceArrays(places []Place) (keys pq.Int64Array, ids pq.StringArray) {
+	for _, place := range places {
+		keys, ids = append(keys, place.ConnectionKey), append(ids, place.ConversationID)
+	}
+	return keys, ids
+}
+
+// Conversations lists the conversations of one connection, or of all in the caller's scope. A search matches what the
+// list shows, and every id that a conversation has had.
 func (in *Inbox) Conversations(ctx context.Context, by access.Caller, connection string, r page.Request) (Conversations, error) {
+	return in.listConversations(ctx, by, connection, r, `conversations`)
+}
+
+// ConversationsAmong is Conversations limited to the given ones. One whose messages have all expired comes last, with the LastID 0.
+func (in *Inbox) ConversationsAmong(ctx context.Context, by access.Caller, connection string, r page.Request, places []Place) (Conversations, error) {
+	keys, ids := PlaceArrays(places)
+	return in.listConversations(ctx, by, connection, r, `(
+		SELECT owner.connection, coalesce(listed.conversation_id, wanted.id) AS conversation_id, coalesce(name, '') AS name, coalesce(private, false) AS private,
+			coalesce(last_id, 0) AS last_id, coalesce(last_text, '') AS last_text, coalesce(last_at, 'epoch') AS last_at
+		FROM unnest($7::bigint[], $8::text[]) wanted (key, id)
+		JOIN (SELECT key, id AS connection FROM connections UNION ALL SELECT key, id || '~' || key FROM former_connections) owner USING (key)
+		LEFT JOIN LATERAL (
+			SELECT * FROM conversations WHERE connection = owner.connection AND conversation_id = ANY(conversation_ids(wanted.key, wanted.id)) OFFSET 0
+		) listed ON true)`, keys, ids)
+}
+
+type conversationRow struct {
+	Conversation
+	// IDs has every id of the conversation, one on a line.
+	IDs string `db:"ids"`
+	// Source is more of the latest message than LastText has, or NULL if the message is gone.
+	Source sql.NullString `db:"source"`
+	Sent   bool           `db:"sent"`
+}
+
+// conversationsSQL selects the rows that may match a search. A moved conversation has a row for each
+// id, of which the latest stands for it. The table holds the connection's present name, which a trigger pins when
+// the connection is deleted. OFFSET 0 has each value worked out once.
+func conversationsSQL(table string) string {
+	return fmt.Sprintf(`
+		SELECT connection, connection || coalesce('~' || key, '') AS connection_ref, key IS NULL AS former, connection_key, %[1]s AS former_cause,
+			ids[1] AS conversation_id, array_to_string(ids, E'\n') AS ids, private, last_id, last_text, last_at, source,
+			shown.name AS conversation_name, CASE WHEN c.name <> '' OR shown.name <> ids[1] THEN shown.name ELSE '' END AS name,
+			EXISTS (SELECT FROM outbox WHERE id = last_id) AS sent
+		FROM (
+			SELECT *, (SELECT key FROM connections WHERE id = connection) AS key FROM %[3]s listed
+			WHERE last_id < $1 AND $4 IN ('', connection) AND %[2]s ORDER BY last_id DESC OFFSET 0
+		) c, LATERAL (
+			SELECT coalesce(key, nullif(split_part(connection, '~', 2), '')::bigint, 0) AS connection_key
+		) keyed, LATERAL (
+			SELECT CASE WHEN EXISTS (SELECT FROM conversation_moves m WHERE m.connection_key = keyed.connection_key AND from_id = conversation_id)
+					OR EXISTS (SELECT FROM conversation_moves m WHERE m.connection_key = keyed.connection_key AND to_id = conversation_id)
+				THEN conversation_ids(connection_key, conversation_id) ELSE ARRAY[conversation_id] END AS ids,
+				CASE WHEN name <> '' THEN name ELSE conversation_name(split_part(connection, '~', 1), connection_key, conversation_id) END AS name,
+				CASE WHEN length(last_text) < %[4]d THEN last_text ELSE coalesce(
+					(SELECT left(text, %[5]d) FROM inbox WHERE id = last_id), (SELECT left(text, %[5]d) FROM outbox WHERE id = last_id)) END AS source
+			OFFSET 0
+		) shown
+		WHERE (cardinality(ids) = 1 OR NOT EXISTS (
+				SELECT FROM conversations later WHERE later.connection = c.connection AND later.conversation_id = ANY(ids) AND later.last_id > c.last_id))
+			AND (concat_ws(' ', connection, array_to_string(ids, ' '), shown.name, coalesce(source, last_text)) ILIKE $3 OR %[6]s)
+		ORDER BY last_id DESC LIMIT $2`,
+		catalog.CauseSQL("connection_key"), access.InScopeSQL("connection", 5), table, previewLength, previewSource, mayShowSQL("coalesce(source, last_text)", 6))
+}
+
+// listConversations takes the table conversations, or a query with its columns whose parameters start at $7.
+func (in *Inbox) listConversations(ctx context.Context, by access.Caller, connection string, r page.Request, table string, args ...any) (Conversations, error) {
 	list := Conversations{Conversations: []Conversation{}}
+	before, err := r.Descending()
+	if err != nil {
+		return list, err
+	}
 	if connection != "" {
 		ref, err := catalog.Find(ctx, in.db, access.Host, connection)
 		if err != nil {
@@ -69,99 +151,44 @@ func (in *Inbox) Conversations(ctx context.Context, by access.Caller, connection
 	if err != nil {
 		return list, err
 	}
-	// This table holds the connection's present name, which a trigger pins when the connection is deleted.
-	const searched = `concat_ws(' ', connection, conversation_id, name)`
-	var ids []int64
-	if ids, list.Next, err = mask.search(ctx, in.db, r, `
-		SELECT last_id AS id, `+searched+` AS searched FROM conversations
-		WHERE last_id < $1 AND $4 IN ('', connection) AND `+searched+` ILIKE $3 AND `+access.InScopeSQL("connection", 5)+`
-		ORDER BY last_id DESC LIMIT $2`, connection, by.Scope.Connections); err != nil {
-		return list, err
+	// A row that matches only in what is masked or cut off is passed over, and leaves no mark on the page or its cursor.
+	var found []Conversation
+	for more := true; more && len(found) <= r.Limit; {
+		var rows []conversationRow
+		if err := in.db.SelectContext(ctx, &rows, conversationsSQL(table),
+			append([]any{before, r.Limit + 1, r.Pattern(), connection, by.Scope.Connections, loosePattern(r)}, args...)...); err != nil {
+			return list, err
+		}
+		for _, row := range rows {
+			if err := row.show(ctx, mask); err != nil {
+				return list, err
+			}
+			if before = row.LastID; shows(r, row.Connection+" "+row.IDs+" "+row.ConversationName+" "+row.LastText) {
+				found = append(found, row.Conversation)
+			}
+		}
+		more = len(rows) > r.Limit
 	}
-	var rows []struct {
-		Conversation
-		// Source is more of the latest message than LastText has, or NULL if the message is gone.
-		Source sql.NullString `db:"source"`
-	}
-	err = in.db.SelectContext(ctx, &rows, `
-		SELECT connection, connection || coalesce('~' || key, '') AS connection_ref, key IS NULL AS former,
-			`+catalog.CauseSQL(`nullif(split_part(connection, '~', 2), '')::bigint`)+` AS former_cause,
-			conversation_id, name, private, last_id, last_text, last_at,
-			CASE WHEN length(last_text) < $2 THEN last_text
-				ELSE coalesce((SELECT left(text, $3) FROM inbox WHERE id = last_id), (SELECT left(text, $3) FROM outbox WHERE id = last_id)) END AS source
-		FROM conversations LEFT JOIN connections ON connections.id = connection
-		WHERE last_id = ANY($1) ORDER BY last_id DESC`, pq.Array(ids), previewLength, previewSource)
-	for _, row := range rows {
-		cut := !row.Source.Valid || utf8.RuneCountInString(row.Source.String) == previewSource
-		row.LastText = mask.preview(cmp.Or(row.Source.String, row.LastText), cut)
-		mask.text(&row.Name)
-		list.Conversations = append(list.Conversations, row.Conversation)
-	}
-	return list, err
+	list.Conversations, list.Next = page.Cut(r, found, func(c Conversation) int64 { return c.LastID })
+	return list, nil
 }
 
-// HistoryItem is one entry of a conversation: it has one of In and Out.
-type HistoryItem struct {
-	ID  int64    `json:"id,string"`
-	In  *Message `json:"in,omitempty"`
-	Out *Entry   `json:"out,omitempty"`
-}
-
-// History is a page of a conversation in both directions, newest first.
-type History struct {
-	// ConnectionRef is the pinned name of the connection whose history this is. It is empty if no connection has had the id.
-	ConnectionRef    string        `json:"connection_ref"`
-	FormerConnection bool          `json:"former_connection"`
-	FormerCause      catalog.Cause `json:"former_cause,omitempty"`
-	History          []HistoryItem `json:"history"`
-	Next             string        `json:"next"`
-}
-
-// History returns a page of one conversation. A search matches the messages' text.
-func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conversation string, r page.Request) (History, error) {
-	ref, err := catalog.Find(ctx, in.db, by, connection)
-	if err != nil {
-		return History{}, err
+// show masks the row, and gives a sent message as its chat shows it.
+func (row *conversationRow) show(ctx context.Context, mask masker) error {
+	mask.text(&row.Name, &row.ConversationName)
+	text := cmp.Or(row.Source.String, row.LastText)
+	if cut := !row.Source.Valid || utf8.RuneCountInString(text) == previewSource; cut || !row.Sent {
+		text = mask.preview(text, cut)
+	} else {
+		mask.text(&text)
 	}
-	list := History{FormerConnection: ref.Former, History: []HistoryItem{}}
-	if ref.Key != 0 || ref.Former {
-		list.ConnectionRef = catalog.Pinned(ref.ID, ref.Key)
+	if row.Sent {
+		spans, err := mask.formatSent(ctx, row.ConnectionKey, text)
+		if err != nil {
+			return err
+		}
+		text = cmp.Or(joinSpans(spans), text)
 	}
-	if ref.Former {
-		err = in.db.GetContext(ctx, &list.FormerCause, `SELECT `+catalog.CauseSQL("$1"), ref.Key)
-	}
-	if err == nil {
-		conversation, err = StoredID(ctx, in.db, ref, conversation)
-	}
-	if err != nil {
-		return list, err
-	}
-	mask, err := newMasker(ctx, in.catalog)
-	if err != nil {
-		return list, err
-	}
-	const (
-		columns = `SELECT id, octet_length(text) AS size, CASE WHEN $3 = '%%' THEN '' ELSE text END AS searched`
-		matches = `connection = $4 AND conversation_id = $5 AND connection_key = $6 AND id < $1 AND ($3 = '%%' OR text ILIKE $3) ORDER BY id DESC LIMIT $2`
-	)
-	var ids []int64
-	if ids, list.Next, err = mask.search(ctx, in.db, r, `
-		(`+columns+` FROM inbox WHERE `+matches+`) UNION ALL (`+columns+` FROM outbox WHERE action <> 'typing' AND `+matches+`)
-		ORDER BY id DESC LIMIT $2`, ref.ID, conversation, ref.Key); err != nil {
-		return list, err
-	}
-	received, err := selectMessages(ctx, in.db, `WHERE id = ANY($1)`, pq.Array(ids))
-	if err != nil {
-		return list, err
-	}
-	sent, err := selectEntries(ctx, in.db, mask, `WHERE id = ANY($1)`, pq.Array(ids))
-	for _, m := range received {
-		mask.message(&m)
-		list.History = append(list.History, HistoryItem{ID: m.ID, In: &m})
-	}
-	for _, e := range sent {
-		list.History = append(list.History, HistoryItem{ID: e.ID, Out: &e})
-	}
-	slices.SortFunc(list.History, func(a, b HistoryItem) int { return cmp.Compare(b.ID, a.ID) })
-	return list, err
+	row.LastText = fmt.Sprintf("%.*s", previewLength, text)
+	return nil
 }

@@ -149,6 +149,22 @@ func (o *Outbox) AddFile(ctx context.Context, name, mediaType string, content io
 	return file, nil
 }
 
+// SentFile returns a file of an entry in the caller's scope.
+func (o *Outbox) SentFile(ctx context.Context, by access.Caller, id int64, index int) (File, error) {
+	entry, err := o.Get(ctx, by, id)
+	if err != nil {
+		return File{}, err
+	} else if index < 0 || index >= len(entry.Files) {
+		return File{}, fault.NoSuch("file")
+	}
+	file, err := findFile(ctx, o.db, entry.Files[index].Handle)
+	file.Name = entry.Files[index].Name // This one is masked.
+	return file, postgres.IfNoRows(err, fault.New(fault.NotFound, "not_found", "the host has deleted its copy of this file; the chat may still have it"))
+}
+
+// attachmentID is the id of a received file's cached copy.
+func attachmentID(message int64, index int) string { return fmt.Sprintf("%d-%d", message, index) }
+
 // Attachment returns a file of a received message. The first request calls fetch to download it, and caches it.
 func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, index int, fetch func(Message, abi.Attachment) (driver.File, error)) (File, error) {
 	message, err := Get(ctx, in.db, by, id)
@@ -157,7 +173,7 @@ func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, ind
 	} else if index < 0 || index >= len(message.Attachments) {
 		return File{}, fault.NoSuch("attachment")
 	}
-	fileID := fmt.Sprintf("%d-%d", id, index)
+	fileID := attachmentID(id, index)
 	if file, err := findFile(ctx, in.db, fileID); !errors.Is(err, sql.ErrNoRows) {
 		return file, err
 	}

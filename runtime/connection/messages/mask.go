@@ -3,25 +3,24 @@ package messages
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
-	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
 // masker hides saved secrets in what operators read. A text that was stored before it became a secret stays as it is in the database.
-type masker struct{ guard *guard.Guard }
+type masker struct {
+	guard   *guard.Guard
+	catalog *catalog.Catalog
+	// verbatim remembers, by a connection's key, whether its connector passes texts on as they are.
+	verbatim map[int64]bool
+}
 
 func newMasker(ctx context.Context, c *catalog.Catalog) (masker, error) {
 	secrets, err := c.Guard(ctx)
-	return masker{secrets}, err
+	return masker{secrets, c, map[int64]bool{}}, err
 }
 
 func (k masker) text(texts ...*string) {
@@ -42,7 +41,8 @@ func (k masker) message(m *Message) {
 	}
 }
 
-func (k masker) entry(e *Entry) {
+// entry masks an entry, and then formats its text.
+func (k masker) entry(ctx context.Context, e *Entry) (err error) {
 	whole := e.Text
 	k.text(&e.Text, &e.Reason)
 	for i := range e.Files {
@@ -53,6 +53,8 @@ func (k masker) entry(e *Entry) {
 		e.NextPart = ""
 	}
 	e.NextPart = k.preview(e.NextPart, false)
+	e.Formatted, err = k.formatSent(ctx, e.ConnectionKey, e.Text)
+	return err
 }
 
 // previewLength is how many characters of a text a list shows.
@@ -65,57 +67,4 @@ func (k masker) preview(text string, cut bool) string {
 	}
 	start := k.guard.RedactStart([]byte(text), utf8.UTFMax*previewLength, cut)
 	return fmt.Sprintf("%.*s", previewLength, bytes.ToValidUTF8(start, nil))
-}
-
-// found reports whether a search that has matched a stored text also matches outside its secrets.
-// Otherwise a reader could spell a secret out, one search at a time.
-func (k masker) found(r page.Request, stored string) bool {
-	search := strings.ToLower(strings.TrimSpace(r.Search))
-	if search == "" {
-		return true
-	}
-	masked := k.guard.RedactString(stored)
-	return masked == stored || slices.ContainsFunc(strings.Split(masked, guard.Placeholder), func(piece string) bool {
-		return strings.Contains(strings.ToLower(piece), search)
-	})
-}
-
-// searchResult is a row of a list, newest first, with the stored text that a search looks at.
-type searchResult struct {
-	ID   int64  `db:"id"`
-	Size int64  `db:"size"`
-	Text string `db:"searched"`
-}
-
-// search returns the ids of a page, and the next page's cursor. The query takes the id to start below, a limit and
-// a pattern, and then args. Rows that match only inside a secret are passed over, and leave no mark on the page or its cursor.
-func (k masker) search(ctx context.Context, db *postgres.DB, r page.Request, query string, args ...any) (ids []int64, next string, err error) {
-	before, err := r.Descending()
-	if err != nil {
-		return nil, "", err
-	}
-	var total int64
-	for more := true; more; {
-		rows, err := db.QueryxContext(ctx, query, append([]any{before, r.Limit + 1, r.Pattern()}, args...)...)
-		if err != nil {
-			return nil, "", err
-		}
-		read := 0
-		for ; next == "" && err == nil && rows.Next(); read++ {
-			var row searchResult
-			if err = rows.StructScan(&row); err == nil && k.found(r, row.Text) {
-				if total += row.Size; len(ids) == r.Limit || len(ids) > 0 && total >= maxPageBytes {
-					next = strconv.FormatInt(ids[len(ids)-1], 10)
-				} else {
-					ids = append(ids, row.ID)
-				}
-			}
-			before = row.ID
-		}
-		if err := errors.Join(err, rows.Err(), rows.Close()); err != nil {
-			return nil, "", err
-		}
-		more = next == "" && read > r.Limit
-	}
-	return ids, next, nil
 }

@@ -1,16 +1,21 @@
 package messages
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
 // recordMoves records that conversations have new ids. Every earlier id points directly
-// at the newest one, and queued outbox entries are redirected to it.
+// at the newest one, and queued outbox entries are redirected to it. A message's id holds only where the message was
+// written, so a redirected entry quotes nothing, and an action on a message stays where it is.
 func recordMoves(ctx context.Context, tx *sqlx.Tx, key int64, moves []abi.Move) error {
 	for _, move := range moves {
 		if _, err := tx.ExecContext(ctx, `
@@ -19,14 +24,18 @@ func recordMoves(ctx context.Context, tx *sqlx.Tx, key int64, moves []abi.Move) 
 			), earlier AS (
 				UPDATE conversation_moves SET to_id = $3 WHERE connection_key = $1 AND to_id = $2 AND from_id NOT IN ($2, $3)
 			), queued AS (
-				UPDATE outbox SET conversation_id = $3 WHERE connection_key = $1 AND status = 'queued' AND conversation_id = $2
+				UPDATE outbox SET conversation_id = $3, reply_to = ''
+				WHERE connection_key = $1 AND status = 'queued' AND conversation_id = $2 AND $2 <> $3 AND message_id = ''
 			)
 			INSERT INTO conversation_moves (connection_key, from_id, to_id) SELECT $1, $2, $3 WHERE $2 <> $3
 			ON CONFLICT (connection_key, from_id) DO UPDATE SET to_id = $3`, key, postgres.Text(move.From), postgres.Text(move.To)); err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(moves) == 0 {
+		return nil
+	}
+	return event.Publish(ctx, tx, event.Event{Kind: event.Inbox, ConnectionKey: key})
 }
 
 // formerIDs returns the earlier ids of a conversation, oldest first.
@@ -43,4 +52,38 @@ func Resolve(ctx context.Context, q sqlx.QueryerContext, key int64, id string) (
 		FROM (SELECT coalesce((SELECT to_id FROM conversation_moves WHERE connection_key = $1 AND from_id = $2), $2) AS id) latest`,
 		key, postgres.Text(id)).Scan(&first, &current)
 	return first, current, err
+}
+
+// redirect returns the first id of a request's conversation, and the id to send the request to. That is the current id,
+// except for an action on a message from before a move. It drops a quote of such a message, since its id may be another
+// message's in the new place.
+func redirect(ctx context.Context, q sqlx.QueryerContext, connection *catalog.Connection, request *SendRequest) (first, destination string, err error) {
+	first, current, err := Resolve(ctx, q, connection.Key, request.ConversationID)
+	message := cmp.Or(request.MessageID, request.ReplyTo)
+	if err != nil || first == current || message == "" {
+		return first, current, err
+	}
+	earlier, err := formerIDs(ctx, q, connection.Key, current)
+	if err != nil {
+		return "", "", err
+	}
+	// If several places have a message with this id, the one that the request names comes first.
+	for _, id := range slices.Concat([]string{request.ConversationID, current}, earlier) {
+		var holds bool
+		if err := sqlx.GetContext(ctx, q, &holds, `
+			SELECT EXISTS (SELECT FROM inbox WHERE connection_key = $2 AND dedupe = $3)
+				OR EXISTS (SELECT FROM outbox WHERE connection = $1 AND conversation_id = $4 AND connection_key = $2 AND $5 = ANY(message_ids))`,
+			connection.ID, connection.Key, dedupeKey(id, message), id, message); err != nil {
+			return "", "", err
+		} else if !holds {
+			continue
+		}
+		if request.MessageID != "" {
+			return first, id, nil
+		} else if id != current {
+			request.ReplyTo = ""
+		}
+		break
+	}
+	return first, current, nil
 }
