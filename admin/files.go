@@ -22,6 +22,13 @@ func (api fileAPI) routes() []httpRoute {
 	return []httpRoute{
 		rawRoute("GET /api/v1/messages/:id/attachments/:index", needs(access.MessagesRead), "Download a file of a received message",
 			func(r *request) error { return sendAttachment(r, api.connections, r.caller, r.intParam("id")) }),
+		rawRoute("GET /api/v1/outbox/:id/files/:index", needs(access.MessagesRead), "Download a file of a sent message", func(r *request) error {
+			file, err := api.outbox.SentFile(r.ctx, r.caller, r.intParam("id"), int(r.intParam("index")))
+			if err != nil {
+				return err
+			}
+			return sendFile(r, file)
+		}),
 		jsonRoute("POST /api/v1/files?name", needs(access.MessagesWrite), "Store a file for a message to carry", func(r *request) (messages.File, error) {
 			body, err := r.openBody(messages.MaxFile)
 			if err == nil {
@@ -35,13 +42,17 @@ func (api fileAPI) routes() []httpRoute {
 	}
 }
 
-// sendAttachment makes the browser download the file, since an outside sender chose its content and type.
 func sendAttachment(r *request, connections *supervisor.Supervisor, by access.Caller, message int64) error {
 	file, err := connections.Attachment(r.ctx, by, message, int(r.intParam("index")))
-	if err == nil {
-		err = r.reserve(min(transferMemory, 2*int(file.Size)))
-	}
 	if err != nil {
+		return err
+	}
+	return sendFile(r, file)
+}
+
+// sendFile makes the browser download the file, since an outside sender or the model may have chosen its content and type.
+func sendFile(r *request, file messages.File) error {
+	if err := r.reserve(min(transferMemory, 2*int(file.Size))); err != nil {
 		return err
 	}
 	mediaType, _, err := mime.ParseMediaType(file.MediaType)

@@ -23,13 +23,6 @@ func (api messageAPI) routes() []httpRoute {
 	read, write := needs(access.MessagesRead), needs(access.MessagesWrite)
 	return []httpRoute{
 		jsonRoute("GET /api/v1/messages?connection&after&limit&wait", read, "Read received messages, oldest first", paged(api.listMessages)),
-		jsonRoute("GET /api/v1/conversations?connection&q&after&limit", read, "List chats, the most recently active first",
-			pagedBy("connection", api.inbox.Conversations)),
-		jsonRoute("GET /api/v1/connections/:id/history?conversation_id&q&after&limit", read, "Read a chat in both directions, newest first",
-			paged(func(r *request, p page.Request) (messages.History, error) {
-				return api.inbox.History(r.ctx, r.caller, r.param("id"), r.query("conversation_id"), p)
-			})),
-
 		bodyRoute("POST /api/v1/connections/:id/messages", write, "Queue a message; Idempotency-Key is honoured",
 			func(r *request, send messages.Send) (messages.Receipt, error) {
 				return api.enqueue(r, messages.SendRequest{Send: send})

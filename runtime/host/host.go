@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
+	"github.com/bulkhead-host/bulkhead/runtime/agent/attention"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
@@ -56,6 +57,7 @@ type Host struct {
 	Approvals *approval.Store
 	Gate      *gate.Gate
 	Agent     *agent.Agent
+	Attention *attention.Finder
 	Configure *configure.Queue
 
 	Controls    *control.Controls

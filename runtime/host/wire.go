@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
+	"github.com/bulkhead-host/bulkhead/runtime/agent/attention"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
@@ -155,6 +156,7 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 		Folders: w.Folders, Registry: w.Connectors, Catalog: w.Catalog, Connections: w.Connections, Inbox: w.Inbox, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
 		Engine: c.Engine, Model: c.model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
 	})
+	w.Attention = &attention.Finder{DB: w.DB, Catalog: w.Catalog, Inbox: w.Inbox, Sessions: w.Sessions, Business: w.Business}
 	w.Catalog.AlsoGuard(w.Agent.ModelKey)
 	return nil
 }

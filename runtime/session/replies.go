@@ -26,6 +26,13 @@ func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, request message
 			return messages.Receipt{}, err
 		}
 		request.Connection, request.ConversationID, request.ThreadID = run.PinnedConnection(), run.ConversationID, run.ThreadID
+		// A message's id holds only under the id that its conversation had then. The run means those of its own message.
+		if request.ReplyTo != "" || request.MessageID != "" {
+			if err := tx.GetContext(ctx, &request.ConversationID, `SELECT coalesce((SELECT conversation_id FROM inbox WHERE id = $1), (conversation_ids($2, $3))[1])`,
+				run.Message, run.ConnectionKey, run.ConversationID); err != nil {
+				return messages.Receipt{}, err
+			}
+		}
 	}
 	return s.outbox.EnqueueIn(ctx, tx, request)
 }

@@ -66,8 +66,9 @@ func (s *Store) unseal(session string, sealed []byte) ([]byte, error) {
 type Session struct {
 	ID string `db:"id" json:"id"`
 	Owner
-	ThreadID string `db:"thread_id" json:"thread_id"`
-	Title    string `db:"-" json:"title"`
+	ConversationName string `db:"conversation_name" json:"conversation_name"`
+	ThreadID         string `db:"thread_id" json:"thread_id"`
+	Title            string `db:"-" json:"title"`
 	// MainSessionID is the web root under which the panel groups the sessions of this one's connection.
 	MainSessionID string `db:"main_session_id" json:"main_session_id"`
 	Running       bool   `db:"running" json:"running"`
@@ -89,7 +90,7 @@ func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, by ac
 		return nil, err
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
-		SELECT s.id, `+ownerColumns+`, thread_id, `+titleColumns+`, paused, flag, active_at, activity,
+		SELECT s.id, `+ownerColumns+`, `+messages.ConversationNameSQL("c")+` AS conversation_name, thread_id, `+titleColumns+`, paused, flag, active_at, activity,
 			coalesce((SELECT main_session_id FROM connections WHERE key = connection_key), '') AS main_session_id,
 			EXISTS (SELECT FROM runs WHERE session = s.id AND status = 'running') AS running,
 			coalesce((SELECT held FROM runs WHERE session = s.id AND status = 'queued' AND held <> '' LIMIT 1), '') AS held
@@ -101,7 +102,7 @@ func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, by ac
 		if row.Title, err = s.title(row.ID, row.storedTitle, secrets); err != nil {
 			return nil, err
 		}
-		row.Flag = secrets.RedactString(ShownFlag(by, row.Flag))
+		row.Flag, row.ConversationName = secrets.RedactString(ShownFlag(by, row.Flag)), secrets.RedactString(row.ConversationName)
 		list[i] = row.Session
 	}
 	return list, nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -73,7 +74,7 @@ func (s *Store) uncutTitle(session, title string, opening []byte) (string, error
 	return title[:strings.LastIndexByte(title, ' ')+1] + "…", nil
 }
 
-// searchTitles returns the ids of the visible sessions whose title or flag, as it is shown, contains the text in any case.
+// searchTitles returns the ids of the visible sessions whose title, flag or conversation's name, as it is shown, contains the text in any case.
 func (s *Store) searchTitles(ctx context.Context, by access.Caller, chat, text string) (ids []string, err error) {
 	if text = strings.ToLower(oneLine(text)); text == "" {
 		return nil, nil
@@ -82,10 +83,11 @@ func (s *Store) searchTitles(ctx context.Context, by access.Caller, chat, text s
 	var rows []struct {
 		ID     string `db:"id"`
 		Flag   string `db:"flag"`
+		Name   string `db:"name"`
 		Sealed []byte `db:"title"`
 	}
 	if err := s.db.SelectContext(ctx, &rows, `
-		SELECT s.id, flag, title FROM sessions s JOIN chats c ON c.id = chat WHERE $1 IN ('', chat) AND `+visibleSQL(3)+`
+		SELECT s.id, flag, `+messages.ConversationNameSQL("c")+` AS name, title FROM sessions s JOIN chats c ON c.id = chat WHERE $1 IN ('', chat) AND `+visibleSQL(3)+`
 		ORDER BY activity DESC LIMIT $2`, chat, maxTitlesSearched, by.OperatorName(), by.Scope.Connections); err != nil {
 		return nil, err
 	}
@@ -94,14 +96,14 @@ func (s *Store) searchTitles(ctx context.Context, by access.Caller, chat, text s
 		title, err := s.unseal(row.ID, row.Sealed)
 		if err != nil {
 			return nil, err
-		} else if matches(string(title)) || matches(row.Flag) {
+		} else if matches(string(title)) || matches(row.Flag) || matches(row.Name) {
 			candidates = append(candidates, row.ID)
 		}
 	}
 	// A match within a secret must not count, or a search could spell the secret out.
 	sessions, err := s.selectSessions(ctx, s.db, by, `WHERE s.id = ANY($1)`, pq.Array(candidates))
 	for _, session := range sessions {
-		if matches(session.Title) || matches(session.Flag) {
+		if matches(session.Title) || matches(session.Flag) || matches(session.ConversationName) {
 			ids = append(ids, session.ID)
 		}
 	}

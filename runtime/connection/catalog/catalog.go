@@ -24,6 +24,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
@@ -118,6 +119,21 @@ func (c *Catalog) Get(ctx context.Context, by access.Caller, id string) (*Connec
 		return nil, err
 	}
 	return Get(ctx, c.db, id)
+}
+
+// ChannelOf returns what a connection's connector declares of its messages. It is empty if the connection is gone.
+func (c *Catalog) ChannelOf(ctx context.Context, key int64) (abi.Channel, error) {
+	var plugin string
+	if err := c.db.GetContext(ctx, &plugin, `SELECT plugin FROM connections WHERE key = $1`, key); err != nil {
+		return abi.Channel{}, postgres.IfNoRows(err, nil)
+	}
+	version, err := c.registry.Active(ctx, c.db, plugin)
+	if err != nil && fault.Code(err) == "" {
+		return abi.Channel{}, err
+	} else if version.Manifest == nil || version.Manifest.Channel == nil {
+		return abi.Channel{}, nil
+	}
+	return *version.Manifest.Channel, nil
 }
 
 // List returns a page of the connections in the caller's scope, by id.

@@ -145,7 +145,10 @@ func (s *sender) deliverEntry(ctx, inFlight context.Context, h queueHead, limite
 			coalesce((SELECT to_id FROM conversation_moves m WHERE m.connection_key = outbox.connection_key AND from_id = conversation_id), '') AS moved_to
 		FROM outbox WHERE id = $1 AND status = 'queued' AND due_at IS NOT NULL`, h.ID)
 	if err == nil {
-		d.ConversationID = cmp.Or(d.MovedTo, d.ConversationID)
+		// A message's id holds only where the message was written.
+		if d.MovedTo != "" && d.MessageID == "" {
+			d.ConversationID, d.ReplyTo = d.MovedTo, ""
+		}
 		err = s.prepare(ctx, d)
 	}
 	for err == nil && d.Status == Queued && d.retryIn == 0 {

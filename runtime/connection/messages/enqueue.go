@@ -25,6 +25,8 @@ const (
 	maxFiles = 10
 )
 
+var errTooLong = fault.New(fault.TooLarge, "too_large", "a message may have %d KiB of text; send the rest as a file", MaxText>>10).At("text")
+
 // Send is a message to send. Text is Markdown.
 type Send struct {
 	ConversationID string `json:"conversation_id"`
@@ -89,7 +91,7 @@ func (r SendRequest) Check() error {
 	case r.ConversationID == "":
 		return fault.Request("conversation_id", `"conversation_id" is required`)
 	case len(r.Text) > MaxText:
-		return fault.New(fault.TooLarge, "too_large", "a message may have %d KiB of text; send the rest as a file", MaxText>>10).At("text")
+		return errTooLong
 	case len(r.Files) > maxFiles:
 		return fault.Request("files", "a message may have %d files", maxFiles)
 	case blank && (r.Action == "" && len(r.Files) == 0 || r.Action == abi.ActionEdit):
@@ -122,7 +124,7 @@ func (o *Outbox) EnqueueIn(ctx context.Context, tx *sqlx.Tx, request SendRequest
 	if err := checkReplyTo(ctx, tx, connection, request); err != nil {
 		return receipt, err
 	}
-	queue, conversation, err := Resolve(ctx, tx, connection.Key, request.ConversationID)
+	queue, conversation, err := redirect(ctx, tx, connection, &request)
 	if err != nil {
 		return receipt, err
 	}

@@ -61,6 +61,8 @@ type Entry struct {
 	Text             string        `db:"text" json:"text"`
 	ThreadID         string        `db:"thread_id" json:"thread_id,omitempty"`
 	ReplyTo          string        `db:"reply_to" json:"reply_to,omitempty"`
+	// Formatted is Text as its chat shows it. It is absent if that is as it was typed.
+	Formatted []Span `db:"-" json:"formatted,omitempty"`
 	// Action is empty for a message. MessageID is the platform's message that an action applies to.
 	Action    string     `db:"action" json:"action,omitempty"`
 	MessageID string     `db:"message_id" json:"message_id,omitempty"`
@@ -103,7 +105,9 @@ func selectEntries(ctx context.Context, q sqlx.QueryerContext, mask masker, clau
 		} else if row.Status != Queued {
 			row.PartCount = partsInReason(row.Reason)
 		}
-		mask.entry(&row.Entry)
+		if err := mask.entry(ctx, &row.Entry); err != nil {
+			return nil, err
+		}
 		entries[i] = row.Entry
 	}
 	return entries, nil

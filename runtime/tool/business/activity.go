@@ -55,9 +55,14 @@ type Calls struct {
 // uncertainSQL matches a write whose outcome is unknown, and that no operator has settled.
 const uncertainSQL = `(state = 'reconciliation_required' OR writes AND ` + abandonedSQL + `)`
 
+// UncertainSQL selects the run of each uncertain write on the routes in the numbered parameter. A local agent's write has NULL.
+func UncertainSQL(parameter int) string {
+	return `(SELECT run FROM invocations WHERE ` + uncertainSQL + ` AND ` + access.InScopeSQL(sameRouteSQL, parameter) + `)`
+}
+
 // CountUncertain counts the uncertain writes on routes in the caller's scope.
 func (h *Hub) CountUncertain(ctx context.Context, by access.Caller) (count int64, err error) {
-	err = h.config.DB.GetContext(ctx, &count, `SELECT count(*) FROM invocations WHERE `+uncertainSQL+` AND `+access.InScopeSQL(sameRouteSQL, 1), by.Scope.Routes)
+	err = h.config.DB.GetContext(ctx, &count, `SELECT count(*) FROM `+UncertainSQL(1)+` uncertain`, by.Scope.Routes)
 	return count, err
 }
 

@@ -23,6 +23,7 @@ const maxManagers = 256
 // ChatView is a chat's settings, with the status of its workspace, VPN and Drive link.
 type ChatView struct {
 	session.Chat
+	ConversationName string `json:"conversation_name"`
 	// Workspace describes the access that a turn of the viewing operator would have.
 	Workspace workspace.Facts     `json:"workspace"`
 	VPNStatus workspace.VPNStatus `json:"vpn_status"`
@@ -40,6 +41,10 @@ func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v Cha
 		return v, err
 	}
 	v.Flag = secrets.RedactString(session.ShownFlag(by, v.Flag))
+	if err := c.config.DB.GetContext(ctx, &v.ConversationName, `SELECT conversation_name($1, $2, $3)`, v.Connection, v.ConnectionKey, v.ConversationID); err != nil {
+		return v, err
+	}
+	v.ConversationName = secrets.RedactString(v.ConversationName)
 	sampleRun := session.Run{Owner: v.Owner, Origin: session.Web, Author: session.OperatorAuthor(by)}
 	if sampleRun.Policy.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, sampleRun.Author); err != nil {
 		return v, err

@@ -19,7 +19,7 @@ var deliveryEffects = []abi.Op{abi.OpSocketWrite, abi.OpMoved}
 // allowedEffects lists the effects that each guest call may return. A call that is not listed may return none.
 var allowedEffects = map[abi.Op][]abi.Op{
 	abi.OpOpen: loopEffects, abi.OpFetched: loopEffects, abi.OpSocket: loopEffects, abi.OpTimer: loopEffects,
-	abi.OpWebhook: {abi.OpEmit, abi.OpRespond},
+	abi.OpWebhook: {abi.OpEmit, abi.OpRespond, abi.OpMoved},
 	abi.OpRender:  deliveryEffects, abi.OpSend: deliveryEffects, abi.OpAction: deliveryEffects, abi.OpAttachment: deliveryEffects,
 }
 

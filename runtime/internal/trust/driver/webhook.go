@@ -42,7 +42,11 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 	if err != nil {
 		return abi.Response{}, d.hideGuestError(c.op, err)
 	}
-	// On an address without verification, anyone can claim to be any sender.
+	// On an address without verification, anyone could join two conversations, or claim to be any sender.
+	if len(checked.commit.Moves) > 0 && d.grant.Unverified(r) {
+		d.log(slog.LevelError, "%s: the effect %s is not allowed on an address without verification", c.op, abi.OpMoved)
+		return abi.Response{}, errGuestFailed
+	}
 	if len(checked.commit.Messages) > 0 && d.grant.Unverified(r) {
 		for i := range checked.commit.Messages {
 			checked.commit.Messages[i].SenderVerified = new(false)
