@@ -24,6 +24,11 @@ func (api maintenanceAPI) routes() []httpRoute {
 			return api.maintenance.SaveRetention(r.ctx, r.caller, e)
 		}),
 
+		bodyRoute("POST /admin/api/retention/preview", needs(access.SystemWrite), "Count what a shorter retention would delete",
+			func(r *request, e maintenance.Retention) (maintenance.Preview, error) {
+				return api.maintenance.PreviewRetention(r.ctx, e)
+			}),
+		jsonRoute("GET /admin/api/retention/sweep", read, "Read what the last sweep removed, and what failed", noArguments(api.maintenance.Cleanup)),
 		jsonRoute("DELETE /api/v1/connections/:id/history?conversation_id", erase, "Erase a conversation: its messages, files, sessions and default workspace",
 			func(r *request) (noContent, error) {
 				return noContent{}, api.maintenance.EraseConversation(r.ctx, r.caller, r.param("id"), r.query("conversation_id"))

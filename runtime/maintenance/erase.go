@@ -3,6 +3,7 @@ package maintenance
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -74,15 +75,55 @@ func (s *Service) EraseRoot(ctx context.Context, by access.Caller, sessionID str
 	})
 }
 
-// erase deletes the rows and then the workspaces, and commits last. If a workspace cannot be removed, the rows stay for a retry.
+// erase commits the deletion of the rows together with a note of their chats, and only then turns to the disk.
+// Whatever happens after the commit, finishErasures finds the note.
 func (s *Service) erase(ctx context.Context, deleteRows func(*sqlx.Tx) ([]session.Owner, error)) error {
-	return s.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		chats, err := deleteRows(tx)
-		for _, chat := range chats {
-			if err == nil {
-				err = s.config.Folders.Erase(chat)
-			}
+	var chats []session.Owner
+	if err := s.config.DB.Tx(ctx, func(tx *sqlx.Tx) (err error) {
+		if chats, err = deleteRows(tx); err != nil || len(chats) == 0 {
+			return err
 		}
+		_, err = tx.NamedExecContext(ctx, `
+			INSERT INTO erased_chats (chat_id, connection, connection_key) VALUES (:chat_id, :connection, :connection_key)`, chats)
 		return err
-	})
+	}); err != nil {
+		return err
+	}
+	if err := s.removeFolders(ctx, chats); err != nil {
+		s.config.Log.Warn("a chat was erased, but its folder remains", "error", err)
+		return fault.New(fault.Unavailable, "folder_remains",
+			"the records are erased, but the workspace folder could not be removed yet; the host tries again every minute, and shows the cause under Host")
+	}
+	return nil
+}
+
+// finishErasures removes the folders that a crash or a failing disk has left.
+func (s *Service) finishErasures(ctx context.Context) error {
+	var chats []session.Owner
+	if err := s.config.DB.SelectContext(ctx, &chats, `SELECT chat_id, connection, connection_key FROM erased_chats`); err != nil {
+		return err
+	}
+	return s.removeFolders(ctx, chats)
+}
+
+// removeFolders keeps each note for a minute at least, since a turn that was running may make its folder again as it stops.
+func (s *Service) removeFolders(ctx context.Context, chats []session.Owner) (failures error) {
+	for _, chat := range chats {
+		cause := ""
+		if err := s.config.Folders.Erase(chat); err != nil {
+			cause, failures = postgres.Text(err.Error()), errors.Join(failures, err)
+		}
+		_, err := s.config.DB.ExecContext(ctx, `
+			WITH done AS (DELETE FROM erased_chats WHERE chat_id = $1 AND $2 = '' AND erased_at < now() - interval '1 minute' RETURNING chat_id)
+			UPDATE erased_chats SET error = $2 WHERE chat_id = $1 AND error <> $2 AND NOT EXISTS (SELECT FROM done)`, chat.ChatID, cause)
+		postgres.LogUnexpected(ctx, s.config.Log.Warn, "recording the removal of an erased chat's folder", err)
+	}
+	return failures
+}
+
+// RemainingFolder is the workspace of an erased chat, which could not be removed yet.
+type RemainingFolder struct {
+	ChatID   string    `db:"chat_id" json:"chat_id"`
+	ErasedAt time.Time `db:"erased_at" json:"erased_at"`
+	Error    string    `db:"error" json:"error"`
 }

@@ -1,5 +1,5 @@
 // Package maintenance does the jobs that span the whole database: deleting old rows
-// (retention.go, sweep.go), erasing a conversation (erase.go), counting for the overview and
+// (retention.go, expiries.go, sweep.go), erasing a conversation (erase.go), counting for the overview and
 // the metrics (figures.go), backup.go and restore.go, holding a restored host until someone
 // has seen what came back (hold.go, review.go), and changing the master key (rotate.go).
 //
@@ -14,6 +14,7 @@ package maintenance
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
@@ -44,27 +45,28 @@ func New(config Config) *Service {
 	return &Service{config: config, retention: retentionIn(config.Settings)}
 }
 
-// Run records guest time and deletes expired rows, until ctx ends.
+// Run records guest time, removes the folders of erased chats and deletes expired rows, until ctx ends. None waits for another.
 func (s *Service) Run(ctx context.Context) {
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	jobs.Go(func() {
+		var recorded guestTime
+		for postgres.Sleep(ctx, 10*time.Second) {
+			postgres.LogUnexpected(ctx, s.config.Log.Warn, "recording guest time", s.recordGuestTime(ctx, &recorded))
+		}
+	})
+	jobs.Go(func() {
+		for again := true; again; again = postgres.Sleep(ctx, time.Minute) {
+			postgres.LogUnexpected(ctx, s.config.Log.Warn, "removing the folders of erased chats", s.finishErasures(ctx))
+		}
+	})
 	edited := postgres.NewSignal()
 	defer s.config.DB.Subscribe(settings.Topic, func(name string) {
 		if name == "retention/" {
 			edited.Raise()
 		}
 	})()
-	var recorded guestTime
-	for recordTick, nextSweep := time.Tick(10*time.Second), time.After(time.Minute); ; {
-		var err error
-		select {
-		case <-ctx.Done():
-			return
-		case <-recordTick:
-			err = s.recordGuestTime(ctx, &recorded)
-		case <-edited:
-			nextSweep = time.After(0)
-		case <-nextSweep:
-			nextSweep, err = time.After(time.Hour), s.sweep(ctx)
-		}
-		postgres.LogUnexpected(ctx, s.config.Log.Warn, "maintenance failed", err)
+	for edited.WaitAtMost(ctx, time.Minute) {
+		postgres.LogUnexpected(ctx, s.config.Log.Warn, "applying retention", s.sweepIfDue(ctx))
 	}
 }

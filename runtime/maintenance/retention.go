@@ -1,7 +1,9 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -75,12 +77,19 @@ func (s *Service) Retention(ctx context.Context) (RevisedRetention, error) {
 	return inForce(r), err
 }
 
+func (r Retention) check() error {
+	for field, days := range map[string]uint16{"messages_days": r.Messages, "audit_days": r.Audit} {
+		if days != 0 && days < minDedupeDays {
+			return fault.Request(field, "%q must be at least %d, so that a duplicate is still recognized, or 0 to keep for ever", field, minDedupeDays)
+		}
+	}
+	return nil
+}
+
 // SaveRetention stores the retention. Its notice makes Run sweep at once.
 func (s *Service) SaveRetention(ctx context.Context, by access.Caller, edit RevisedRetention) (RevisedRetention, error) {
-	for field, days := range map[string]uint16{"messages_days": edit.Messages, "audit_days": edit.Audit} {
-		if days != 0 && days < minDedupeDays {
-			return edit, fault.Request(field, "%q must be at least %d, so that a duplicate is still recognized, or 0 to keep for ever", field, minDedupeDays)
-		}
+	if err := edit.check(); err != nil {
+		return edit, err
 	}
 	var saved settings.Record[savedRetention]
 	err := s.config.DB.Tx(ctx, func(tx *sqlx.Tx) (err error) {
@@ -95,4 +104,53 @@ func (s *Service) SaveRetention(ctx context.Context, by access.Caller, edit Revi
 		return err
 	})
 	return inForce(saved), err
+}
+
+// previewTime limits the counting for one kind of record.
+const previewTime = 2 * time.Second
+
+// Loss is what a shorter retention would delete at once, of one kind of record.
+type Loss struct {
+	Table string `json:"table"`
+	What  string `json:"what"`
+	Days  uint16 `json:"days"`
+	Count int    `json:"count"`
+	// AtLeast says that the counting was cut short.
+	AtLeast bool `json:"at_least"`
+}
+
+// Preview has an entry for each kind of record that would be kept for less time, even if none is old enough yet.
+type Preview struct {
+	Losses []Loss `json:"losses"`
+}
+
+// PreviewRetention says what saving a retention would delete. It changes nothing.
+func (s *Service) PreviewRetention(ctx context.Context, edit Retention) (Preview, error) {
+	preview := Preview{Losses: []Loss{}}
+	if err := edit.check(); err != nil {
+		return preview, err
+	}
+	saved, err := s.Retention(ctx)
+	if err != nil {
+		return preview, err
+	}
+	before := saved.expiries()
+	for i, e := range edit.expiries() {
+		if e.days == 0 || e.follows || before[i].days != 0 && before[i].days <= e.days {
+			continue
+		}
+		loss, began := Loss{Table: e.table, What: e.what, Days: e.days}, time.Now()
+		e.keep = cmp.Or(e.keepInPreview, e.keep)
+		for rows, err := range s.expired(ctx, e, began.AddDate(0, 0, -int(e.days))) {
+			if err != nil {
+				return preview, err
+			}
+			loss.Count += len(rows)
+			if loss.AtLeast = time.Since(began) > previewTime; loss.AtLeast {
+				break
+			}
+		}
+		preview.Losses = append(preview.Losses, loss)
+	}
+	return preview, nil
 }

@@ -28,6 +28,7 @@ func age(t *testing.T, h *hosttest.Host) {
 // sweep has the host sweep, and waits until it has finished.
 func sweep(t *testing.T, h *hosttest.Host) {
 	db := postgrestest.Connect(t, h.Config.DatabaseURL)
+	db.MustExec(`DELETE FROM last_sweep`)
 	testenv.Check(t, postgres.Notify(t.Context(), db, settings.Topic, "retention/"))
 	testenv.Eventually(t, "the sweep has ended", func() (ended bool) {
 		testenv.Check(t, db.Get(&ended, `

@@ -1,107 +1,84 @@
 package maintenance
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
-	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
-	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
-const sweepBatch = 5000
-
-// These conditions find the open items, which never expire. Those on a row of inbox or outbox call it "old".
-// JSON columns are searched as text, since PostgreSQL's JSON operators refuse an escaped NUL.
 const (
-	// openRunSQL includes wake-ups, which are queued runs.
-	openRunSQL  = `(runs.status IN ('queued', 'running') OR runs.draft)`
-	openSendSQL = `(status = 'queued' OR ` + messages.NeedsAttentionSQL + `)`
-	// waitingCallSQL matches a call whose approval can still be given or used.
-	waitingCallSQL = `(state = 'awaiting_approval' AND approval IN (SELECT id FROM approvals WHERE status IN ('pending', 'approved') AND expires_at > now()))`
-	openCallSQL    = `(state = 'reconciliation_required' OR state = 'running' AND writes OR ` + waitingCallSQL + `)`
-
-	// handedOverSQL matches a message of a conversation that waits for a person, under any id that it has had.
-	handedOverSQL = `(old.connection_key, old.conversation_id) IN (
-		SELECT c.connection_key, unnest(array_remove(ARRAY[c.conversation_id, first.to_id, other.from_id], NULL)) FROM chats c
-		LEFT JOIN conversation_moves first ON first.connection_key = c.connection_key AND first.from_id = c.conversation_id
-		LEFT JOIN conversation_moves other ON other.connection_key = c.connection_key AND other.to_id = first.to_id
-		WHERE c.paused OR c.flag <> '')`
-
-	// laterReplySQL does not count the host's own notices, such as that of a rate limit.
-	laterReplySQL = `EXISTS (
-		SELECT FROM outbox reply WHERE reply.connection = old.connection AND reply.conversation_id = old.conversation_id AND reply.id > old.id
-			AND reply.connection_key = old.connection_key AND reply.status = 'sent' AND reply.action = '' AND reply.author <> '` + session.ByHost + `')`
-
-	// A message is answered once a reply follows it, or the agent's turn has ended with nothing to send. Talk among a group's members needs no answer.
-	openMessageSQL = `(old.id > (SELECT after FROM agent_cursor) OR ` + handedOverSQL + `
-		OR old.id IN (SELECT message FROM runs WHERE ` + openRunSQL + `)
-		OR strpos(old.details::text, '"addressed":false') = 0 AND NOT ` + laterReplySQL + `
-			AND NOT EXISTS (SELECT FROM runs WHERE message = old.id AND message <> 0 AND status = 'succeeded' AND outbox_ids = '{}'))`
-
-	// lastReplySQL matches the reply that shows the conversation's remaining messages to be answered.
-	lastReplySQL = `(old.status = 'sent' AND old.action = '' AND NOT ` + laterReplySQL + `
-		AND EXISTS (SELECT FROM inbox WHERE connection = old.connection AND connection_key = old.connection_key
-			AND conversation_id = old.conversation_id AND id < old.id))`
-
-	openFileSQL = `(id IN (SELECT (regexp_matches(files::text, '"handle" *: *"([^"]*)"', 'g'))[1] FROM outbox old WHERE ` + openSendSQL + ` OR ` + handedOverSQL + `)
-		OR EXISTS (SELECT FROM inbox old WHERE old.id = substring(files.id FROM '^([0-9]{1,18})-')::bigint AND ` + openMessageSQL + `))`
-
-	openSessionSQL = `(EXISTS (SELECT FROM runs WHERE session = sessions.id AND (` + openRunSQL + ` OR ended_at >= $1))
-		OR chat IN (SELECT id FROM chats WHERE paused OR flag <> '')
-		OR id IN (SELECT session FROM approvals WHERE status = 'pending' AND expires_at > now())
-		OR id IN (SELECT session FROM runs WHERE id IN (SELECT run FROM invocations WHERE ` + openCallSQL + `))
-		OR id IN (SELECT main_session_id FROM connections))`
+	// pagesAtOnce is how much of a table one statement searches: 2 MiB.
+	pagesAtOnce = 256
+	// A transaction deletes at most this many rows, so that it holds no lock for long.
+	sweepBatch, heavyBatch = 5000, 250
 )
 
-// forgetCallSQL empties a journal entry. The row stays, so that its id can never run again.
-const forgetCallSQL = `sealed = NULL, subject = '', conversation = '', run = NULL, agent_session = NULL, reason = 'record_expired',
-	state = CASE state WHEN 'awaiting_approval' THEN 'denied' WHEN 'running' THEN 'failed' ELSE state END`
+// sweptNotice is the payload on settings.Topic that refreshes open pages.
+const sweptNotice = "last sweep"
 
-// expiry says which rows of a table go: those that are older than days, unless they match keep. In keep, $1 is the cutoff.
-type expiry struct {
-	table, alias, timeColumn string
-	days                     uint16
-	keep                     string
-	// blank, if set, is assigned to a row that must stay.
-	blank string
+// Sweep is the result of one pass over every table.
+type Sweep struct {
+	BeganAt time.Time `db:"began_at" json:"began_at"`
+	EndedAt time.Time `db:"ended_at" json:"ended_at"`
+	// Tables has those that lost rows, or failed.
+	Tables []SweptTable `db:"-" json:"tables"`
 }
 
-// expiries is in order: a row goes before the rows that show it to be closed.
-func (r Retention) expiries() []expiry {
-	return []expiry{
-		{table: "files", timeColumn: "created_at", days: r.Files, keep: openFileSQL},
-		{table: "inbox", alias: "old", timeColumn: "received_at", days: r.Messages, keep: openMessageSQL},
-		{table: "outbox", alias: "old", timeColumn: "created_at", days: r.Messages, keep: openSendSQL + ` OR ` + handedOverSQL + ` OR ` + lastReplySQL},
-		// A former connection's conversations are listed under its id, "~" and its key.
-		{table: "conversations", alias: "old", timeColumn: "last_at", days: r.Messages, keep: messages.HasMessagesSQL("old")},
-		{table: "refused_senders", timeColumn: "last_at", days: r.Messages, keep: "false"},
-		// A session's runs and entries go only with it.
-		{table: "sessions", timeColumn: "active_at", days: r.Runs, keep: openSessionSQL},
-		{table: "approvals", timeColumn: "expires_at", days: r.Runs, keep: `EXISTS (SELECT FROM sessions WHERE id = approvals.session)`},
-		{table: "connection_logs", timeColumn: "at", days: r.Logs, keep: "false"},
-		{table: "audit_log", timeColumn: "at", days: r.Audit, keep: "false"},
-		{table: "invocations", timeColumn: "started_at", days: r.Audit, keep: `reason = 'record_expired' OR ` + openCallSQL, blank: forgetCallSQL},
-		{table: "agent_sessions", timeColumn: "expires_at", days: r.Audit, keep: `id IN (SELECT agent_session FROM invocations WHERE ` + openCallSQL + `) IS TRUE`},
-		{table: "token_usage", timeColumn: "day", days: r.Audit, keep: "false"},
-		{table: "guest_time", timeColumn: "hour", days: r.Audit, keep: "false"},
-		// These are no records, but working state that has lost its use.
-		{table: "spent_refresh_tokens", timeColumn: "spent_at", days: 30, keep: `agent_session IN (SELECT id FROM agent_sessions WHERE expires_at > now() AND NOT revoked)`},
-		{table: "sender_pace", timeColumn: "last_at", days: 1, keep: "false"},
-		// An upload that a crash cut off has neither data nor a size.
-		{table: "files", timeColumn: "created_at", days: 1, keep: `data IS NOT NULL OR size IS NOT NULL`},
+// SweptTable is what a sweep did to one kind of record. It may have removed some before it failed.
+type SweptTable struct {
+	Table   string `json:"table"`
+	What    string `json:"what"`
+	Removed int    `json:"removed"`
+	Error   string `json:"error,omitempty"`
+}
+
+// Cleanup is how the deletion of data stands.
+type Cleanup struct {
+	// Last is absent until a sweep has ended.
+	Last    *Sweep `json:"last,omitempty"`
+	Running bool   `json:"running"`
+	// RemainingFolders has the oldest 100.
+	RemainingFolders []RemainingFolder `json:"remaining_folders"`
+}
+
+// Cleanup returns the last sweep of any replica, and the erased folders that are still there.
+func (s *Service) Cleanup(ctx context.Context) (c Cleanup, err error) {
+	if c.Running, err = s.config.Keeper.Claimed(ctx, "retention"); err != nil {
+		return c, err
 	}
+	var row struct {
+		Sweep
+		Stored postgres.JSON[[]SweptTable] `db:"tables"`
+	}
+	if err := s.config.DB.GetContext(ctx, &row, `SELECT began_at, ended_at, tables FROM last_sweep`); err == nil {
+		row.Tables, c.Last = row.Stored.V, &row.Sweep
+	} else if !errors.Is(err, sql.ErrNoRows) {
+		return c, err
+	}
+	c.RemainingFolders = []RemainingFolder{}
+	err = s.config.DB.SelectContext(ctx, &c.RemainingFolders, `SELECT chat_id, erased_at, error FROM erased_chats WHERE error <> '' ORDER BY erased_at LIMIT 100`)
+	return c, err
 }
 
-// sweep deletes expired rows, on one replica at a time. It works in batches, so that no transaction holds its locks for long.
-func (s *Service) sweep(ctx context.Context) error {
+// errRetentionChanged ends a sweep, since what it would delete may be wanted again.
+var errRetentionChanged = errors.New("the retention has changed")
+
+// sweepIfDue sweeps, on one replica at a time, after a change of the retention, an hour after the last sweep, and five minutes after one that failed.
+func (s *Service) sweepIfDue(ctx context.Context) error {
 	release, err := s.config.Keeper.Claim(ctx, "retention")
 	if errors.Is(err, lease.ErrClaimed) {
 		return nil
@@ -114,39 +91,134 @@ func (s *Service) sweep(ctx context.Context) error {
 		return err
 	}
 	var began time.Time
-	if err := s.config.DB.GetContext(ctx, &began, `SELECT now()`); err != nil {
+	if err := s.config.DB.GetContext(ctx, &began, `
+		SELECT now() WHERE NOT EXISTS (SELECT FROM last_sweep
+			WHERE revision = $1 AND ended_at > now() - CASE WHEN failed THEN interval '5 minutes' ELSE interval '1 hour' END)`, r.Revision); err != nil {
+		return postgres.IfNoRows(err, nil)
+	}
+	tables, failed := []SweptTable{}, false
+	for _, e := range r.expiries() {
+		if e.days == 0 {
+			continue
+		}
+		removed, err := s.sweepTable(ctx, e, began.AddDate(0, 0, -int(e.days)), r.Revision)
+		swept := SweptTable{Table: e.table, What: e.what, Removed: removed}
+		if errors.Is(err, errRetentionChanged) || ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			s.config.Log.Warn("retention failed for one table, and goes on with the others", "table", e.table, "error", err)
+			swept.Error, failed = sweepFailure(err), true
+		}
+		if removed > 0 || err != nil {
+			tables = append(tables, swept)
+		}
+	}
+	if _, err := s.config.DB.ExecContext(ctx, `
+		INSERT INTO last_sweep (revision, began_at, failed, tables) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (only_row) DO UPDATE SET revision = $1, began_at = $2, ended_at = now(), failed = $3, tables = $4`,
+		r.Revision, began, failed, postgres.AsJSON(tables)); err != nil {
 		return err
 	}
-	var failures error
-	for _, e := range r.expiries() {
-		for more := e.days != 0; more; {
-			if err := s.config.DB.Tx(ctx, func(tx *sqlx.Tx) (err error) {
-				more, err = e.sweepBatch(ctx, tx, began.AddDate(0, 0, -int(e.days)))
+	return postgres.Notify(ctx, s.config.DB, settings.Topic, sweptNotice)
+}
+
+// sweepFailure words an error for the Host page.
+func sweepFailure(err error) string {
+	refusal, refused := errors.AsType[*pq.Error](err)
+	switch {
+	case !refused:
+		return "the database did not answer; the host's log has the cause"
+	case refusal.Code == "55P03":
+		return "something else holds a lock on this table, or on one that is needed with it"
+	case refusal.Code == "57014":
+		return "the database took too long"
+	}
+	return "the database refused: " + refusal.Message
+}
+
+func (s *Service) sweepTable(ctx context.Context, e expiry, cutoff time.Time, revision string) (removed int, err error) {
+	size := sweepBatch
+	if e.heavy {
+		size = heavyBatch
+	}
+	for rows, err := range s.expired(ctx, e, cutoff) {
+		if err != nil {
+			return removed, err
+		}
+		for batch := range slices.Chunk(rows, size) {
+			var deleted int
+			if err := s.sweepTx(ctx, func(tx *sqlx.Tx) error {
+				r, err := s.retention.In(ctx, tx, "")
+				if err != nil || inForce(r).Revision != revision {
+					return cmp.Or(err, errRetentionChanged)
+				}
+				deleted, err = e.delete(ctx, tx, cutoff, batch)
 				return err
 			}); err != nil {
-				more, failures = false, errors.Join(failures, fmt.Errorf("retention of %s: %w", e.table, err))
+				return removed, err
+			}
+			removed += deleted
+		}
+	}
+	return removed, nil
+}
+
+// sweepTx gives up soon on a lock. It also makes every lookup use its index, since a table's statistics may be
+// from when it was small. The cost that this puts on a plan would set off the compiler, so that is off.
+func (s *Service) sweepTx(ctx context.Context, fn func(*sqlx.Tx) error) error {
+	return s.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		if _, err := tx.ExecContext(ctx, `SET LOCAL lock_timeout = '2s'; SET LOCAL enable_seqscan = off; SET LOCAL jit = off`); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}
+
+// selectExpired selects the addresses of the expired rows among those at the given addresses. It reads no other rows of the table.
+func (e expiry) selectExpired(addresses string) string {
+	return `SELECT address FROM (SELECT ctid AS address, * FROM ` + e.table + ` WHERE ` + addresses + ` OFFSET 0) old
+		WHERE ` + e.timeColumn + ` < $1::timestamptz AND NOT (` + e.keep + `)`
+}
+
+// expired yields the addresses of a table's expired rows. It goes through the table's pages once, a few at a time,
+// so a row that is kept is judged once. A row that is written meanwhile may wait for the next sweep.
+func (s *Service) expired(ctx context.Context, e expiry, cutoff time.Time) iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		var pages int64
+		if err := s.sweepTx(ctx, func(tx *sqlx.Tx) error {
+			return tx.GetContext(ctx, &pages, `SELECT pg_relation_size($1::regclass) / current_setting('block_size')::int`, e.table)
+		}); err != nil {
+			yield(nil, err)
+			return
+		}
+		for page := int64(0); page < pages; page += pagesAtOnce {
+			var rows []string
+			err := s.sweepTx(ctx, func(tx *sqlx.Tx) error {
+				return tx.SelectContext(ctx, &rows, e.selectExpired(`ctid >= $2::tid AND ctid < $3::tid`),
+					cutoff, fmt.Sprintf("(%d,0)", page), fmt.Sprintf("(%d,0)", page+pagesAtOnce))
+			})
+			if !yield(rows, err) || err != nil {
+				return
 			}
 		}
 	}
-	return failures
 }
 
-// sweepBatch deletes some expired rows, and audits their number in the same transaction.
-func (e expiry) sweepBatch(ctx context.Context, tx *sqlx.Tx, cutoff time.Time) (more bool, err error) {
-	table, expired := e.table+" "+e.alias, e.timeColumn+` < $1::timestamptz AND NOT (`+e.keep+`)`
-	var rows pq.StringArray
-	if err := tx.GetContext(ctx, &rows, `SELECT ARRAY(SELECT ctid FROM `+table+` WHERE `+expired+` LIMIT $2 FOR UPDATE SKIP LOCKED)`, cutoff, sweepBatch); err != nil || len(rows) == 0 {
-		return false, err
+// delete removes those of the rows that are not in use, and audits their number in the same transaction.
+func (e expiry) delete(ctx context.Context, tx *sqlx.Tx, cutoff time.Time, rows pq.StringArray) (deleted int, err error) {
+	var locked pq.StringArray
+	if err := tx.GetContext(ctx, &locked, `SELECT ARRAY(SELECT ctid FROM `+e.table+` WHERE ctid = ANY($1::tid[]) FOR UPDATE SKIP LOCKED)`, rows); err != nil {
+		return 0, err
 	}
-	// The condition is checked again under the locks, since a session may have got a new run just before them.
-	statement := `DELETE FROM ` + table
+	statement := `DELETE FROM ` + e.table
 	if e.blank != "" {
-		statement = `UPDATE ` + table + ` SET ` + e.blank
+		statement = `UPDATE ` + e.table + ` SET ` + e.blank
 	}
-	var deleted int
+	// The rows are judged again under the locks, since a session may have got a new run just before them.
 	if err := tx.GetContext(ctx, &deleted, `
-		WITH gone AS (`+statement+` WHERE ctid = ANY($2::tid[]) AND `+expired+` RETURNING 1) SELECT count(*) FROM gone`, cutoff, rows); err != nil || deleted == 0 {
-		return false, err
+		WITH gone AS (`+statement+` WHERE ctid = ANY(ARRAY(`+e.selectExpired(`ctid = ANY($2::tid[])`)+`)) RETURNING 1)
+		SELECT count(*) FROM gone`, cutoff, locked); err != nil || deleted == 0 {
+		return 0, err
 	}
-	return len(rows) == sweepBatch, audit.Record(ctx, tx, access.Host, "retention.sweep", e.table, audit.Detail{"deleted": deleted, "older_than_days": e.days})
+	return deleted, audit.Record(ctx, tx, access.Host, "retention.sweep", e.table, audit.Detail{"deleted": deleted, "older_than_days": e.days})
 }

@@ -1,8 +1,26 @@
-// The retention form of the Host page.
+// The retention card of the Host page: its form, and what the last sweep did.
 
 import { api } from "../api.js";
-import { find } from "../dom.js";
+import { el, fill, find } from "../dom.js";
+import { reconciler } from "../list.js";
+import { follow } from "../live.js";
 import { recordForm } from "../record.js";
+import { badge, errorNotice, facts, sentence, time } from "../widgets.js";
+
+/** @param {API.Reply<"GET /admin/api/retention/sweep">} cleanup */
+function sweepState({ last, running, remaining_folders: folders }) {
+  const tables = last?.tables ?? [];
+  const failed = tables.filter(({ error }) => error);
+  const removed = tables.filter((table) => table.removed > 0).map(({ what, removed: count }) => el("div", {}, `${what}: ${count.toLocaleString()}`));
+  return el("div", { className: "stack tight" },
+    facts({
+      "Last sweep": [last ? time(last.ended_at) : "None yet.", " ", last && (failed.length > 0 ? badge("Incomplete", "bad") : badge("Complete", "good")), " ", running && badge("Sweeping")],
+      Removed: last && removed.length === 0 ? ["Nothing"] : removed,
+    }),
+    ...failed.map(({ what, error }) => el("p", { className: "notice bad" }, `${what} could not be swept: ${error}. The host tries again within five minutes.`)),
+    ...folders.map(({ erased_at: erased, error }) => el("p", { className: "notice bad" },
+      "The folder of a chat that was erased on ", time(erased), ` is still on the disk. ${sentence(error ?? "")} The host tries again every minute.`)));
+}
 
 export function editRetention() {
   recordForm(find("#retention"), {
