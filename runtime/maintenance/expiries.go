@@ -28,8 +28,8 @@ var (
 	// A message is answered once a reply follows it, or the agent's turn has ended with nothing to send. Talk among a group's members needs no answer.
 	openMessageSQL = `(old.id > (SELECT after FROM agent_cursor)
 		OR strpos(old.details::text, '"addressed":false') = 0 AND NOT ` + laterReplySQL + `
-			AND NOT ` + existsSQL(`runs WHERE message = old.id AND message <> 0 AND status = 'succeeded' AND outbox_ids = '{}'`) + `
-		OR ` + existsSQL(`runs WHERE message = old.id AND message <> 0 AND `+openRunSQL) + ` OR ` + handedOverSQL + `)`
+			AND NOT ` + hasRunSQL(`status = 'succeeded' AND outbox_ids = '{}'`) + `
+		OR ` + hasRunSQL(openRunSQL) + ` OR ` + handedOverSQL + `)`
 
 	openFileSQL = existsSQL(`(SELECT * FROM outbox WHERE strpos(files::text, '"handle"') > 0 AND file_handles(files) @> ARRAY[old.id] OFFSET 0) old
 		WHERE `+openSendSQL+` OR `+handedOverSQL) + `
@@ -40,6 +40,13 @@ var (
 		OR ` + existsSQL(`approvals WHERE session = old.id AND status = 'pending' AND expires_at > now()`) + `
 		OR old.id IN (SELECT main_session_id FROM connections)`
 )
+
+// hasRunSQL matches a message with such a run: one that it started, or one that took it along with others.
+func hasRunSQL(condition string) string {
+	return existsSQL(`(
+		SELECT * FROM runs WHERE message = old.id AND message <> 0
+		UNION ALL SELECT * FROM runs WHERE id = (SELECT run FROM inputs WHERE message = old.id) OFFSET 0) runs WHERE ` + condition)
+}
 
 // keptSendSQL also matches the reply that shows its conversation's remaining messages to be answered.
 // remains is a condition on such a message.

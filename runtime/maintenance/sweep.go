@@ -13,11 +13,11 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
 const (
@@ -26,9 +26,6 @@ const (
 	// A transaction deletes at most this many rows, so that it holds no lock for long.
 	sweepBatch, heavyBatch = 5000, 250
 )
-
-// sweptNotice is the payload on settings.Topic that refreshes open pages.
-const sweptNotice = "last sweep"
 
 // Sweep is the result of one pass over every table.
 type Sweep struct {
@@ -119,7 +116,7 @@ func (s *Service) sweepIfDue(ctx context.Context) error {
 		r.Revision, began, failed, postgres.AsJSON(tables)); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, s.config.DB, settings.Topic, sweptNotice)
+	return event.Publish(ctx, s.config.DB, event.Event{Kind: event.Setting, Subject: "retention/sweep"})
 }
 
 // sweepFailure words an error for the Host page.
