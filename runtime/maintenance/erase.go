@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
