@@ -44,5 +44,12 @@ func (api controlAPI) routes() []httpRoute {
 		jsonRoute("POST /admin/api/update", write, "Start an update of this replica", withCaller(api.lifecycle.Update)).withStatus(http.StatusAccepted),
 		jsonRoute("POST /admin/api/restart", write, "Restart this replica once its work has finished",
 			withCaller(api.lifecycle.Restart)).withStatus(http.StatusAccepted),
+		jsonRoute("GET /admin/api/restarts", read, "List every replica's waiting restart with the work that holds it, and the last one that ended",
+			withCaller(api.lifecycle.Restarts)),
+		jsonRoute("POST /admin/api/restarts/:id/cancel", write, "Cancel a waiting restart, and with it its update", deletion(api.lifecycle.CancelRestart)),
+		jsonRoute("POST /admin/api/restarts/:id/turns/:run/stop", needs(access.SystemWrite, access.SessionsWrite), "Stop a turn that holds a restart",
+			func(r *request) (noContent, error) {
+				return noContent{}, api.lifecycle.StopTurn(r.ctx, r.caller, r.param("id"), r.param("run"))
+			}),
 	}
 }

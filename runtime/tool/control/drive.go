@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
@@ -45,13 +44,14 @@ type Drive struct {
 	cancelPasses context.CancelFunc
 	mu           sync.Mutex
 	passes       sync.WaitGroup
-	running      atomic.Int32
+	// running has the start of each pass on this replica, by chat. mu guards it.
+	running map[string]time.Time
 }
 
 // NewDrive returns a Drive. The caller must call Run.
 func NewDrive(config DriveConfig) *Drive {
 	config.SyncTimeout = cmp.Or(config.SyncTimeout, 40*time.Second)
-	d := &Drive{config: config, settings: settings.Of[savedDrive](config.Settings, "drive")}
+	d := &Drive{config: config, settings: settings.Of[savedDrive](config.Settings, "drive"), running: map[string]time.Time{}}
 	d.passCtx, d.cancelPasses = context.WithCancel(context.Background())
 	return d
 }

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -135,7 +136,8 @@ func (d *Drive) start(ctx context.Context, chat session.Chat, answer *drive.Answ
 		return nil, err
 	}
 	done := make(chan SyncResult, 1)
-	d.running.Add(1)
+	began := time.Now()
+	d.running[chat.ChatID] = began
 	d.passes.Go(func() {
 		d.announce(d.passCtx, chat)
 		pass, stopped := d.runPass(chat, setup, p, answer)
@@ -145,10 +147,25 @@ func (d *Drive) start(ctx context.Context, chat session.Chat, answer *drive.Answ
 		}
 		release()
 		d.announce(uncancelled, chat)
-		d.running.Add(-1)
+		d.mu.Lock()
+		// The chat's next pass may have begun since the release.
+		if d.running[chat.ChatID].Equal(began) {
+			delete(d.running, chat.ChatID)
+		}
+		d.mu.Unlock()
 		done <- pass
 	})
 	return done, nil
+}
+
+// work lists the passes that are running on this replica.
+func (d *Drive) work() (passes []work) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, chat := range slices.Sorted(maps.Keys(d.running)) {
+		passes = append(passes, work{Kind: WorkSync, ID: chat + d.running[chat].String(), Chat: chat, Since: d.running[chat]})
+	}
+	return passes
 }
 
 var errPairingEnded = fault.New(fault.Conflict, "drive_not_ready", "The workspace, the Drive folder or the remote has just changed; sync again.")

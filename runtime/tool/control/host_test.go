@@ -78,11 +78,7 @@ func TestARestartIsCancelledWhileWorkRemains(t *testing.T) {
 	r.Approved(turn, "restart_gateway", nil).Is("result.status", "queued")
 	r.bot.Prompt("a")
 	turn.Finish("")
-	r.bot.Say("c", "pat", "held back")
-	r.Claim().Is("input", "held back")
-	if replies := r.Get("/api/v1/sessions/" + turn.Text("session_id") + "/entries").Body; !strings.Contains(replies, "restart was cancelled") {
-		t.Errorf("a run started while the host was draining: %s", replies)
-	}
 	r.bot.WaitReply("a", "restart was cancelled")
+	r.Get("/admin/api/restarts").Is("restarts.#.state", `["cancelled"]`).Has("still running after 1.5s")
 	endless.Finish("")
 }

@@ -12,11 +12,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -57,12 +57,13 @@ type LifecycleConfig struct {
 	DB       *postgres.DB
 	Settings *settings.Store
 	Sessions *session.Store
+	Catalog  *catalog.Catalog
 	Keeper   *lease.Keeper
 	Drive    *Drive
 	Log      *slog.Logger
 	DataDir  string
-	// Busy reports whether this replica has work in progress other than runs, syncs and updates.
-	Busy func() bool
+	// Calling and Configuring report whether this replica is calling a business system, and has a configuration to apply.
+	Calling, Configuring func() bool
 	Process
 }
 
@@ -70,46 +71,22 @@ type LifecycleConfig struct {
 type Lifecycle struct {
 	config LifecycleConfig
 	source settings.Kind[UpdateSource]
-	// restartRequests carries the id of the run that asked for a restart, or "" for an operator.
-	restartRequests chan string
-	restarting      atomic.Bool
+	// restartSlot is full from a request for a restart until its end.
+	restartSlot     chan struct{}
+	restartRequests chan restartRequest
 	updateStarted   postgres.Signal
 }
 
 // NewLifecycle returns a Lifecycle. The caller must call Run.
 func NewLifecycle(config LifecycleConfig) *Lifecycle {
 	config.DrainTimeout = cmp.Or(config.DrainTimeout, 5*time.Minute)
-	return &Lifecycle{config: config, source: settings.Of[UpdateSource](config.Settings, "update"), restartRequests: make(chan string, 1), updateStarted: postgres.NewSignal()}
+	return &Lifecycle{
+		config: config, source: settings.Of[UpdateSource](config.Settings, "update"),
+		restartSlot: make(chan struct{}, 1), restartRequests: make(chan restartRequest, 1), updateStarted: postgres.NewSignal(),
+	}
 }
 
 var errEmbedded = fault.New(fault.Conflict, "unsupported", "this host was not started by `bulkhead serve`, so it cannot replace its own process")
-
-// RestartStatus is the response to a restart request.
-type RestartStatus struct {
-	Status  string `json:"status"`
-	Message string `json:"message"`
-}
-
-// Restart audits an operator's request for a restart, and queues it.
-func (l *Lifecycle) Restart(ctx context.Context, by access.Caller) (RestartStatus, error) {
-	if err := audit.Record(ctx, l.config.DB, by, "host.restart", "", nil); err != nil {
-		return RestartStatus{}, err
-	}
-	return l.queueRestart(ctx, "")
-}
-
-// queueRestart returns at once. If runID is not empty, the outcome is reported to that run's chat.
-func (l *Lifecycle) queueRestart(ctx context.Context, runID string) (RestartStatus, error) {
-	if l.config.Restart == nil {
-		return RestartStatus{}, errEmbedded
-	} else if err := l.check(ctx); err != nil {
-		return RestartStatus{}, err
-	} else if l.restarting.Swap(true) {
-		return RestartStatus{}, fault.New(fault.Conflict, "busy", "a restart is queued already")
-	}
-	l.restartRequests <- runID
-	return RestartStatus{"queued", "The host restarts once running work has finished, this turn included. If work remains after " + l.config.DrainTimeout.String() + ", it does not."}, nil
-}
 
 // Run reports a restart or update that has just happened, and then performs queued restarts until ctx ends.
 func (l *Lifecycle) Run(ctx context.Context) {
@@ -121,31 +98,10 @@ func (l *Lifecycle) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case runID := <-l.restartRequests:
-			l.restart(ctx, runID)
-			l.restarting.Store(false)
+		case request := <-l.restartRequests:
+			l.restart(ctx, request)
+			<-l.restartSlot
 		}
-	}
-}
-
-func (l *Lifecycle) restart(ctx context.Context, runID string) {
-	defer l.config.Sessions.PauseRuns()()
-	idle := l.drain(ctx, true)
-	if err := l.saveRequester(restartRequesterFile, runID); err != nil {
-		l.config.Log.Warn("the restart cannot be reported to the conversation that asked for it", "error", err)
-	}
-	if ctx.Err() != nil {
-		return
-	}
-	// The wait may have been long, so check again.
-	if !idle {
-		l.config.Log.Warn("a restart was cancelled, because work remained")
-		l.report(ctx, restartRequesterFile, "The restart was cancelled, because other work was still running after "+l.config.DrainTimeout.String()+".")
-	} else if err := l.check(ctx); err != nil {
-		l.report(ctx, restartRequesterFile, "The restart was cancelled: "+err.Error())
-	} else {
-		l.config.Restart()
-		<-ctx.Done()
 	}
 }
 
@@ -161,48 +117,6 @@ func (l *Lifecycle) check(ctx context.Context) error {
 	postgres.LogUnexpected(ctx, l.config.Log.Error, "auditing a refused restart",
 		audit.Record(ctx, l.config.DB, access.Host, "host.restart_refused", "", audit.Detail{"cause": cause.Error()}))
 	return fault.New(fault.Conflict, "cannot_restart", "the host would not start again, so it goes on serving: %v", cause)
-}
-
-// PrepareRestart answers SIGHUP. It stops new runs, waits up to DrainTimeout for work in progress, and reports
-// whether to restart. If a new process could not start, the host goes on as before, and a waiting update is told.
-func (l *Lifecycle) PrepareRestart(ctx context.Context) bool {
-	err := l.check(ctx)
-	if err == nil {
-		l.config.Log.Info("restarting once running work has finished")
-		resume := l.config.Sessions.PauseRuns()
-		l.drain(ctx, false)
-		if err = l.check(ctx); err == nil {
-			return true
-		}
-		resume()
-	}
-	postgres.LogUnexpected(ctx, l.config.Log.Warn, "telling the update that the host does not restart", update.Refuse(l.config.DataDir, err))
-	return false
-}
-
-func (l *Lifecycle) drain(ctx context.Context, awaitUpdate bool) (idle bool) {
-	ctx, cancel := context.WithTimeout(ctx, l.config.DrainTimeout)
-	defer cancel()
-	changed, unwatch := l.config.DB.Watch(session.RunTopic)
-	defer unwatch()
-	for l.busy(ctx, awaitUpdate) {
-		// Only runs send a notification when they end, so other work is polled.
-		if !changed.WaitAtMost(ctx, 30*time.Second) {
-			return false
-		}
-	}
-	return true
-}
-
-// busy reports whether work is in progress. If the database cannot be read, it assumes so.
-func (l *Lifecycle) busy(ctx context.Context, awaitUpdate bool) bool {
-	replica, err := l.config.Keeper.Replica(ctx)
-	if err != nil {
-		return true
-	}
-	running, err := l.config.Sessions.Busy(ctx, replica)
-	status, _ := update.ReadStatus(l.config.DataDir) // An unreadable status counts as no update.
-	return err != nil || running || l.config.Busy() || l.config.Drive.running.Load() > 0 || awaitUpdate && status.State == update.Running
 }
 
 func (l *Lifecycle) saveRequester(name, runID string) error {
@@ -229,8 +143,10 @@ func (l *Lifecycle) report(ctx context.Context, name, text string) {
 
 func (c *Controls) restart(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
 	return gate.Plan{
-		Approval: c.config.Lifecycle.card("It starts no turn in any conversation until running work has finished, and then starts again from its binary on disk."),
-		Do:       func(ctx context.Context) (any, error) { return c.config.Lifecycle.queueRestart(ctx, run.ID) },
+		Approval: c.config.Lifecycle.card("It waits until running work has finished, holds new turns back for a moment, and then starts again from its binary on disk."),
+		Do: func(ctx context.Context) (any, error) {
+			return c.config.Lifecycle.queueRestart(ctx, run.Caller(), run.ID)
+		},
 	}, nil
 }
 

@@ -5,9 +5,9 @@
 // policy and plan function. The gate enforces the first two. A control acts on
 // the chat of the run that calls it, and has no argument that names another.
 // chat.go changes modes, network and workspace, the drive*.go files sync
-// with Google Drive, guide.go edits the agent's guide, and lifecycle.go restarts
-// and updates the host. panel.go lets operators edit a chat without the agent.
-// card.go words a change for the person who approves it.
+// with Google Drive, guide.go edits the agent's guide, and lifecycle.go and the
+// restart*.go files restart and update the host. panel.go lets operators
+// edit a chat without the agent. card.go words a change for the person who approves it.
 package control
 
 import (

@@ -5,11 +5,11 @@ import { el, fill, find, permissions } from "../dom.js";
 import { secretDocument, textArea, titledChoice } from "../fields.js";
 import { confirmThen, showDialog } from "../forms.js";
 import { reconciler, row, showList } from "../list.js";
-import { on } from "../live.js";
 import { addFields, recordForm, valuesOf } from "../record.js";
 import { badge, button, errorText, facts, onPress, sentence, time, toast } from "../widgets.js";
 import { readCatalog } from "../connection/catalog.js";
 import { editDrive } from "../host/drive.js";
+import { setUpRestart } from "../host/restart.js";
 import { editRetention } from "../host/retention.js";
 
 /** @typedef {API.Reply<"GET /admin/api/guide">["files"][number]} GuideFile */
@@ -186,16 +186,6 @@ function editUpdates() {
     await api("DELETE /admin/api/update-source", { revision });
     await form.reload();
   }));
-}
-
-function setUpRestart() {
-  const outcome = find("#restart .state");
-  const question = { title: "Restart the host?", text: ["The host stops starting new runs, waits for the current ones to finish, and restarts. Connections drop for a moment."], verb: "Restart", danger: true };
-  onPress(find("#restart button"), () => confirmThen(question, async () => {
-    const { message } = await api("POST /admin/api/restart");
-    fill(outcome, el("p", { className: "notice warning" }, message));
-  }));
-  on("open", () => outcome.hasChildNodes() && fill(outcome, el("p", { className: "notice good" }, "The host is answering again.")));
 }
 
 // No event is sent for a replica that runs no connection, so the list is also polled.
