@@ -136,7 +136,7 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	})
 	w.Lifecycle = control.NewLifecycle(control.LifecycleConfig{
 		DB: w.DB, Settings: w.settings, Sessions: w.Sessions, Keeper: w.keeper, Drive: w.Drive, Log: w.Log, DataDir: c.DataDir,
-		Busy: func() bool { return w.Business.Busy() || w.Configure.Busy() },
+		Catalog: w.Catalog, Calling: w.Business.Busy, Configuring: w.Configure.Busy,
 		Process: control.Process{
 			Restart: c.Restart, Check: w.checkRestart, Version: c.Version, ReadyURL: c.ownURL() + "/readyz", UpdateArgs: []string{updateChild}, DrainTimeout: c.Timeouts.Restart,
 		},

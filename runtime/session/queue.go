@@ -246,9 +246,3 @@ func (s *Store) CountRunning(ctx context.Context, connection string) (n int, err
 		SELECT count(*) FROM runs JOIN sessions s ON s.id = session JOIN chats c ON c.id = chat WHERE status = 'running' AND connection = $1`, connection)
 	return n, err
 }
-
-// Busy reports whether a restart of the replica could disturb a run: one of its own, or any of an external engine's.
-func (s *Store) Busy(ctx context.Context, replica string) (busy bool, err error) {
-	err = s.db.GetContext(ctx, &busy, `SELECT EXISTS (SELECT FROM runs WHERE status = 'running' AND coalesce(replica, $1) = $1)`, replica)
-	return busy, err
-}
