@@ -16,8 +16,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/oauth2"
-
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
@@ -60,7 +58,7 @@ func New(m *abi.Manifest, settings Settings, hookURL string) (*Grant, error) {
 		secrets:   settings.Secrets,
 		hookURL:   hookURL,
 		endpoints: map[string]*endpoint{},
-		tokens:    tokenCache{byCredential: map[*abi.OAuth]*oauth2.Token{}},
+		tokens:    tokenCache{byCredential: map[*abi.OAuth]*cachedToken{}},
 	}
 	origins, err := resolveOrigins(m, g.config)
 	if err != nil {

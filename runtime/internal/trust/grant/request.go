@@ -6,18 +6,14 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
-	"golang.org/x/oauth2"
-	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
@@ -185,60 +181,4 @@ func (g *Grant) withCredentialFields(object map[string]any, credentials []abi.Cr
 		}
 	}
 	return json.Marshal(object)
-}
-
-// tokenCache holds the OAuth access tokens of one connection.
-type tokenCache struct {
-	mu           sync.Mutex
-	byCredential map[*abi.OAuth]*oauth2.Token
-}
-
-// tokenURL returns a credential's OAuth token URL, or false if the setting for it is empty.
-func tokenURL(oauth *abi.OAuth, config map[string]any) (manifest.Origin, bool, error) {
-	origin, exists, err := resolveOrigin(abi.Endpoint{Origin: oauth.TokenURL}, config)
-	if origin.Subdomains {
-		return origin, false, invalid("config."+oauth.TokenURL.Config, "a token URL must name one host")
-	}
-	return origin, exists, err
-}
-
-// accessToken returns a cached token or fetches a new one. A dial error is returned as it is, so
-// that the driver can recognize a refused address.
-func (g *Grant) accessToken(ctx context.Context, c abi.Credential, transport http.RoundTripper) (string, error) {
-	g.tokens.mu.Lock()
-	defer g.tokens.mu.Unlock()
-	if token := g.tokens.byCredential[c.OAuth]; token.Valid() {
-		g.Guard.Add(token.AccessToken) // the guard keeps few added secrets, and may have dropped this one
-		return token.AccessToken, nil
-	}
-	origin, exists, _ := tokenURL(c.OAuth, g.config) // New has checked it
-	if !exists {
-		return "", denied("OAuth needs the setting %q", c.OAuth.TokenURL.Config)
-	}
-	config := clientcredentials.Config{
-		ClientID: g.setting(c.OAuth.ClientID), ClientSecret: g.secrets[c.Secret],
-		Scopes:   strings.Fields(g.setting(c.OAuth.Scope)),
-		TokenURL: strings.TrimSuffix(origin.String()+origin.Path+"?"+origin.Query, "?"),
-	}
-	client := &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return "", urlErr.Err
-	} else if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		return "", abi.Errorf(abi.CodeUnreachable, "the token URL answered %d %.60q; check the client id, secret and scope",
-			refusal.Response.StatusCode, g.Guard.RedactString(refusal.ErrorCode)) // redacted before it is truncated
-	} else if err != nil {
-		// The library's error may quote the response, and so a token that the guard does not know yet.
-		return "", abi.Errorf(abi.CodeUnreachable, "the token URL did not answer with an access token")
-	}
-	g.Guard.Add(token.AccessToken)
-	g.tokens.byCredential[c.OAuth] = token
-	return token.AccessToken, nil
-}
-
-// DropTokens makes the next request fetch a new access token. The driver calls it after a 401.
-func (g *Grant) DropTokens() {
-	g.tokens.mu.Lock()
-	defer g.tokens.mu.Unlock()
-	clear(g.tokens.byCredential)
 }
