@@ -3,8 +3,11 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -22,8 +25,15 @@ type call struct {
 	starting bool
 
 	resumed  time.Time     // when the guest last got its slot
-	executed time.Duration // execution time up to that moment
+	executed time.Duration // how long it had held slots up to that moment
 	queued   time.Duration // spent waiting for a slot or memory
+
+	// worked is the processor time that the limit on execution applies to. On a busy machine it is far less than executed.
+	// Reading it takes a system call, so it leaves out the first time slice, within which most calls end.
+	worked time.Duration
+	// While measuring is set, the goroutine keeps its thread, whose clock read threadTime when the guest resumed.
+	measuring  bool
+	threadTime time.Duration
 
 	// These fields are for yieldIfBusy.
 	callsSeen                uint64
@@ -55,7 +65,7 @@ func (in *instance) finish(err error) error {
 		in.printStack(stack)
 	}
 	if len(in.held) > 0 {
-		in.call.executed += time.Since(in.call.resumed)
+		in.call.stopClocks()
 	}
 	in.pool.module.engine.executed.Add(int64(in.call.executed))
 	in.call = call{} // an idle instance keeps no reference to its last caller
@@ -72,13 +82,14 @@ func (in *instance) abort(err error) {
 func (in *instance) checkpoint() {
 	c := &in.call
 	running := time.Since(c.resumed)
-	in.checkExecution(running)
-	in.checkDeadline(c.resumed.Add(running))
 	if running > timeSlice {
 		in.pause()
 		in.resume()
-	} else if c.executed >= timeSlice {
-		in.yieldIfBusy(c.resumed.Add(running))
+	} else {
+		in.checkDeadline(c.resumed.Add(running))
+		if c.executed >= timeSlice {
+			in.yieldIfBusy(c.resumed.Add(running))
+		}
 	}
 	in.checkStack()
 }
@@ -102,8 +113,8 @@ func (in *instance) yieldIfBusy(now time.Time) {
 	c.resumed, c.queued = c.resumed.Add(yielded), c.queued+yielded
 }
 
-func (in *instance) checkExecution(running time.Duration) {
-	if in.call.executed+running > in.limits.Execution {
+func (in *instance) checkExecution() {
+	if in.call.worked > in.limits.Execution {
 		in.abort(guestError("the connector ran for more than its limit of %v of execution time", in.limits.Execution))
 	}
 }
@@ -114,7 +125,7 @@ func (in *instance) checkDeadline(now time.Time) {
 	case c.ctx.Err() != nil:
 		in.abort(c.ctx.Err())
 	case now.Before(c.deadline):
-	case c.queued > in.limits.Call/2: // it spent most of its time waiting for other guests
+	case c.queued+c.executed-c.worked > in.limits.Call/2: // it spent most of its time waiting for other guests, or for a processor
 		in.abort(busy("execution slot"))
 	default:
 		in.abort(guestError("the call took longer than its limit of %v, host calls and sleeps included", in.limits.Call))
@@ -123,8 +134,25 @@ func (in *instance) checkDeadline(now time.Time) {
 
 // pause stops the guest's clock and gives up its slot, until resume.
 func (in *instance) pause() {
-	in.call.executed += time.Since(in.call.resumed)
+	in.call.stopClocks()
 	in.releaseSlot()
+	in.checkExecution()
+}
+
+func (c *call) stopClocks() {
+	c.executed += time.Since(c.resumed)
+	if c.measuring {
+		c.worked += threadTime() - c.threadTime
+		c.measuring = false
+		runtime.UnlockOSThread()
+	}
+}
+
+// threadTime returns the processor time that this thread has used.
+func threadTime() time.Duration {
+	var used unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_THREAD_CPUTIME_ID, &used) // it fails only for a clock that the system lacks
+	return time.Duration(used.Nano())
 }
 
 func (in *instance) resume() {
@@ -139,6 +167,10 @@ func (in *instance) resume() {
 		in.checkDeadline(c.resumed)
 		in.abort(err)
 	}
+	if c.executed >= timeSlice {
+		runtime.LockOSThread()
+		c.measuring, c.threadTime = true, threadTime()
+	}
 }
 
 // sleep implements poll_oneoff. During startup, sleeping counts as execution, so that a module that
@@ -148,8 +180,8 @@ func (in *instance) sleep(nanoseconds int64) {
 	duration := min(time.Duration(nanoseconds), time.Until(c.deadline))
 	in.pause()
 	if c.starting {
-		c.executed += duration
-		in.checkExecution(0)
+		c.executed, c.worked = c.executed+duration, c.worked+duration
+		in.checkExecution()
 	}
 	select {
 	case <-time.After(duration):
