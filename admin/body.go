@@ -11,9 +11,6 @@ import (
 )
 
 const (
-	// A body gets bodyTimeout, and a second more for each slowestUpload bytes of its limit.
-	bodyTimeout   = 30 * time.Second
-	slowestUpload = 100 << 10
 	// prefetched is how much of a body the server reads along with the headers.
 	prefetched = 8 << 10
 	// chunked is fasthttp's content length for a body of unknown size.
@@ -29,7 +26,9 @@ type bodyRead struct{}
 type bodyReader struct {
 	request             *request
 	length, limit, read int
-	err                 error
+	// stepEnd is how much must have been read before the deadline is extended.
+	stepEnd int
+	err     error
 }
 
 // openBody refuses a body that is known to be too large. Until the body has been read, the request can be evicted.
@@ -45,7 +44,6 @@ func (r *request) openBody(limit int) (*bodyReader, error) {
 		b.length, b.err = 0, io.EOF
 	case b.length > prefetched || b.length == chunked:
 		r.share.startWaiting(r.clientAddress())
-		return b, r.socket.SetReadDeadline(time.Now().Add(bodyTimeout + time.Duration(limit/slowestUpload)*time.Second))
 	}
 	return b, nil
 }
@@ -55,7 +53,11 @@ func (b *bodyReader) Read(p []byte) (int, error) {
 		return 0, b.err
 	}
 	r := b.request
-	n, err := r.Context().RequestBodyStream().Read(p)
+	if b.read >= b.stepEnd {
+		b.stepEnd = b.read + transferStep
+		_ = r.socket.SetReadDeadline(time.Now().Add(readTimeout))
+	}
+	n, err := r.Context().RequestBodyStream().Read(p[:min(len(p), b.stepEnd-b.read)])
 	b.read += n
 	// fasthttp mistakes a hang-up between two chunks for the end of the body.
 	whole := b.read == b.length || b.length == chunked && errors.Is(err, io.EOF) && !r.socket.ended.Load()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -16,6 +17,10 @@ const (
 	linger = 2 * time.Second
 	// lastWords is how long an evicted socket has to take its 503.
 	lastWords = time.Second
+	// A transfer may take any time, as long as each step of this many bytes is within readTimeout or writeTimeout.
+	transferStep = 64 << 10
+	readTimeout  = time.Minute
+	writeTimeout = 2 * time.Minute
 )
 
 // socketListener makes a socket of each TCP or TLS connection.
@@ -89,6 +94,18 @@ func (s *socket) Read(p []byte) (int, error) {
 		s.ended.Store(true)
 	}
 	return 0, err
+}
+
+// Write gives each step its own deadline, so that a slow client gets a large response whole, and one that stalls is dropped.
+func (s *socket) Write(p []byte) (written int, _ error) {
+	for step := range slices.Chunk(p, transferStep) {
+		_ = s.SetWriteDeadline(time.Now().Add(writeTimeout))
+		n, err := s.halfCloser.Write(step)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 // Close makes sure that a client sees an early error response. Closing a socket with unread input resets it,

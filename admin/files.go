@@ -1,8 +1,14 @@
 package admin
 
 import (
+	"cmp"
+	"errors"
+	"io"
+	"log/slog"
 	"mime"
 	"net/http"
+	"strings"
+	"unicode"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
@@ -60,6 +66,34 @@ func sendFile(r *request, file messages.File) error {
 		mediaType = "application/octet-stream"
 	}
 	r.Set("Content-Type", mediaType)
-	r.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": file.Name}))
-	return r.SendStream(file.Open(r.ctx), int(file.Size))
+	r.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": downloadName(file.Name)}))
+	return r.SendStream(download{file.Open(r.ctx), r.server.log.With("file", file.ID)}, int(file.Size))
+}
+
+// downloadName returns the last part of a sender's file name, without the characters that are invisible or
+// change the direction of text. With those, "photo<U+202E>gpj.exe" would show as "photoexe.jpg".
+func downloadName(name string) string {
+	name = strings.Map(func(r rune) rune {
+		// The two joiners are part of Persian words and of emoji.
+		if unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) && !unicode.Is(unicode.Join_Control, r) {
+			return -1
+		}
+		return r
+	}, name)
+	name = name[strings.LastIndexAny(name, `/\`)+1:]
+	return cmp.Or(strings.TrimFunc(name, func(r rune) bool { return r == '.' || unicode.IsSpace(r) }), "file")
+}
+
+// download logs why a file breaks off. Its response has begun by then, and cannot say so.
+type download struct {
+	content io.Reader
+	log     *slog.Logger
+}
+
+func (d download) Read(p []byte) (int, error) {
+	n, err := d.content.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		d.log.Warn("a download broke off", "error", err)
+	}
+	return n, err
 }

@@ -34,7 +34,6 @@ import (
 
 const (
 	headerTimeout = 15 * time.Second
-	writeTimeout  = 2 * time.Minute
 	// drainTimeout is how long requests in flight get to finish when the server stops.
 	drainTimeout = 10 * time.Second
 )
@@ -107,18 +106,7 @@ func New(h *host.Host, version string) (*Server, error) {
 		return nil, err
 	}
 	s.publicName = strings.ToLower(public.Hostname())
-	s.app = fiber.New(fiber.Config{
-		Immutable: true, CaseSensitive: true, DisableStartupMessage: true, ErrorHandler: s.writeError,
-		// A body is read only once its caller is known, and then within its route's limit.
-		StreamRequestBody: true, BodyLimit: prefetched, DisablePreParseMultipartForm: true,
-		ReadBufferSize: 16 << 10, ReadTimeout: headerTimeout, WriteTimeout: writeTimeout, IdleTimeout: 2 * time.Minute,
-	})
-	s.app.Server().Handler = closeUnlessRead(s.app.Server().Handler)
-	s.app.Server().ConnState = func(conn net.Conn, state fasthttp.ConnState) {
-		if state == fasthttp.StateIdle {
-			conn.(*socket).rest()
-		}
-	}
+	s.app = newApp(s.writeError)
 	s.app.Use(setDefaultHeaders, recover.New(recover.Config{EnableStackTrace: true}), s.refuseWhileHeld(h.Held))
 	s.routes = slices.Concat(apiRoutes(h), s.healthRoutes(h.Ready), pageRoutes())
 	for _, rt := range s.routes {
@@ -130,6 +118,23 @@ func New(h *host.Host, version string) (*Server, error) {
 		}
 	}
 	return s, nil
+}
+
+// newApp returns the HTTP server, with no routes. A socket sets its own deadlines for writing.
+func newApp(writeError fiber.ErrorHandler) *fiber.App {
+	app := fiber.New(fiber.Config{
+		Immutable: true, CaseSensitive: true, DisableStartupMessage: true, ErrorHandler: writeError,
+		// A body is read only once its caller is known, and then within its route's limit.
+		StreamRequestBody: true, BodyLimit: prefetched, DisablePreParseMultipartForm: true,
+		ReadBufferSize: 16 << 10, ReadTimeout: headerTimeout, IdleTimeout: 2 * time.Minute,
+	})
+	app.Server().Handler = closeUnlessRead(app.Server().Handler)
+	app.Server().ConnState = func(conn net.Conn, state fasthttp.ConnState) {
+		if state == fasthttp.StateIdle {
+			conn.(*socket).rest()
+		}
+	}
+	return app
 }
 
 // Serve answers requests until ctx ends, and then lets those in flight finish.
