@@ -46,9 +46,18 @@ func blameFullDisk(dir string, err error) error {
 	return postgres.ErrDiskFull.Because(fault.Cause(err))
 }
 
-// explainOutages logs why the database takes no writes, and when it does again. A statement's own error may say only that it timed out.
+// explainOutages logs the statements that fail, including those whose callers go on without them. Since their
+// errors may say only that they timed out, it also logs why the database takes no writes, and when it does again.
 func (h *Host) explainOutages(ctx context.Context) {
-	for failing := false; failing || h.DB.Failed().Wait(ctx); {
+	for failing := false; ; {
+		if !failing {
+			select {
+			case err := <-h.DB.Failures():
+				h.Log.Warn("a database statement failed", "error", err)
+			case <-ctx.Done():
+				return
+			}
+		}
 		err := blameFullDisk(h.clusterDir, h.DB.CheckWrites(ctx, false))
 		if err != nil {
 			h.Log.Error("the database takes no writes", "reason", err.Error(), "error", fault.Cause(err))

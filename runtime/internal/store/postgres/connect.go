@@ -189,6 +189,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	inner.Dialer(dialer{timeout: c.timeout, writes: writes})
 	opened, err := inner.Connect(ctx)
 	if err != nil {
+		c.check.observe(ctx, err)
 		return nil, err
 	}
 	session := conn{opened.(pqConn), writes, c.check, new(atomic.Bool)}
@@ -217,7 +218,7 @@ var errAnswerLost = fmt.Errorf("the database hung up before it answered: %w", io
 // ErrBadConn, which pq returns for any disconnect. A statement with parameters takes two writes,
 // one to parse and one to execute, so a retry is safe only if the second has not happened.
 // A statement without parameters takes one write, and must be safe to retry.
-func atMostOnce[T any](c conn, run func() (T, error)) (T, error) {
+func atMostOnce[T any](ctx context.Context, c conn, run func() (T, error)) (T, error) {
 	before := c.writes.Load()
 	result, err := run()
 	if errors.Is(err, driver.ErrBadConn) && c.writes.Load()-before > 1 {
@@ -225,21 +226,21 @@ func atMostOnce[T any](c conn, run func() (T, error)) (T, error) {
 	} else if ReadOnly(err) {
 		c.readOnly.Store(true)
 	}
-	c.check.observe(err)
+	c.check.observe(ctx, err)
 	return result, err
 }
 
 func (c conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return atMostOnce(c, func() (driver.Result, error) { return c.pqConn.ExecContext(ctx, query, args) })
+	return atMostOnce(ctx, c, func() (driver.Result, error) { return c.pqConn.ExecContext(ctx, query, args) })
 }
 
 func (c conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return atMostOnce(c, func() (driver.Rows, error) { return c.pqConn.QueryContext(ctx, query, args) })
+	return atMostOnce(ctx, c, func() (driver.Rows, error) { return c.pqConn.QueryContext(ctx, query, args) })
 }
 
 func (c conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	statement, err := c.pqConn.PrepareContext(ctx, query)
-	c.check.observe(err)
+	c.check.observe(ctx, err)
 	return statement, err
 }
 

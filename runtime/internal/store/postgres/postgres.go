@@ -92,7 +92,7 @@ func (db *DB) Close() error {
 // only tx: waiting for a second connection can exhaust the pool and deadlock.
 func (db *DB) Tx(ctx context.Context, fn func(*sqlx.Tx) error) error {
 	err := transact(ctx, db.DB, nil, fn)
-	db.writes.observe(err) // conn sees neither a prepared statement run nor the commit.
+	db.writes.observe(ctx, err) // conn sees neither a prepared statement run nor the commit.
 	return err
 }
 

@@ -65,7 +65,7 @@ type writeCheck struct {
 	session *sqlx.DB
 	// doubted is set from a write that a full disk or a read-only server refused, until a thorough check passes.
 	doubted atomic.Bool
-	failed  Signal
+	failed  chan error
 	// Anyone can ask for a check, so callers share one, and there are at most 20 a second.
 	running singleflight.Group
 	pace    *rate.Limiter
@@ -74,22 +74,25 @@ type writeCheck struct {
 func newWriteCheck(config pq.Config, id PoolID) *writeCheck {
 	config.ConnectTimeout = checkTimeout
 	session := newPool(connector{config: config, timeout: checkTimeout, poolID: id}, 1)
-	return &writeCheck{session: session, failed: NewSignal(), pace: rate.NewLimiter(20, 1)}
+	return &writeCheck{session: session, failed: make(chan error, 1), pace: rate.NewLimiter(20, 1)}
 }
 
 // observe takes note of a statement's result. A nil check ignores it.
-func (w *writeCheck) observe(err error) {
-	if w == nil || err == nil || !Unavailable(err) {
+func (w *writeCheck) observe(ctx context.Context, err error) {
+	if w == nil || err == nil || !Unavailable(err) || errors.Is(ctx.Err(), context.Canceled) {
 		return
 	}
 	if code := serverCode(err); code == codeDiskFull || code == codeReadOnly {
 		w.doubted.Store(true)
 	}
-	w.failed.Raise()
+	select {
+	case w.failed <- err:
+	default:
+	}
 }
 
-// Failed returns a signal that is raised when a statement fails because the database is unavailable. It has one waiter.
-func (db *DB) Failed() Signal { return db.writes.failed }
+// Failures yields the errors of statements that found the database unavailable. It drops those that its one reader is too slow for.
+func (db *DB) Failures() <-chan error { return db.writes.failed }
 
 // CheckWrites returns a fault that names the cause if the database is unreachable, read-only or locked by another program.
 // It tries the disk only if thorough is set, or the pool has met a full disk since it was last tried.
