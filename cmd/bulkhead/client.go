@@ -37,12 +37,15 @@ func (c client) call(ctx context.Context, method, path string, body []byte, repl
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	if err != nil {
-		return err
+		return fmt.Errorf("reading the answer of %s: %w", c.URL, err)
 	}
 	if response.StatusCode == http.StatusNoContent {
 		return nil
 	} else if response.StatusCode/100 == 2 {
-		return json.Unmarshal(data, reply)
+		if json.Unmarshal(data, reply) != nil {
+			return fmt.Errorf("%s did not answer as a Bulkhead host of this version does; check BULKHEAD_URL", c.URL)
+		}
+		return nil
 	}
 	var hostErr fault.Error
 	if json.Unmarshal(data, &hostErr) != nil || hostErr.Message == "" {

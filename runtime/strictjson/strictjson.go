@@ -10,6 +10,7 @@ import (
 	"io"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -48,9 +49,9 @@ func Decode(data []byte, v any, nullable ...string) error {
 	case errors.Is(err, json.ErrUnknownName):
 		return fault.Request(field, "%q is not a known key; check its spelling or remove it", field)
 	case field == "":
-		return fault.Request("", "the JSON must be %s", describe(semantic.GoType))
+		return fault.Request("", "the JSON must be %s", expectation(semantic))
 	default:
-		return fault.Request(field, "%q must be %s", field, describe(semantic.GoType))
+		return fault.Request(field, "%q must be %s", field, expectation(semantic))
 	}
 }
 
@@ -129,26 +130,13 @@ func dotted(pointer jsontext.Pointer) string {
 	return strings.Join(slices.Collect(pointer.Tokens()), ".")
 }
 
-func describe(t reflect.Type) string {
-	if t == nil {
-		return "of another type"
+// expectation says what a value that could not be read must be.
+func expectation(err *json.SemanticError) string {
+	switch number := err.GoType != nil && reflect.Zero(err.GoType).CanInt(); {
+	case errors.Is(err, strconv.ErrRange):
+		return "a number nearer to zero"
+	case number && err.JSONKind == '0' && err.Err == nil:
+		return "a whole number in quotes" // Only a field with the option "string" refuses a bare number.
 	}
-	switch t.Kind() {
-	case reflect.Pointer:
-		return describe(t.Elem())
-	case reflect.Bool:
-		return "true or false, without quotes"
-	case reflect.String:
-		return "a string, in quotes"
-	case reflect.Slice, reflect.Array:
-		return "a list"
-	case reflect.Map, reflect.Struct:
-		return "an object"
-	case reflect.Float32, reflect.Float64:
-		return "a finite number"
-	case reflect.Int, reflect.Int32, reflect.Int64, reflect.Uint, reflect.Uint32, reflect.Uint64:
-		return "a whole number, without quotes or a point"
-	default:
-		return "of another type"
-	}
+	return fault.Expected(err.GoType)
 }
