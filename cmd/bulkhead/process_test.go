@@ -13,6 +13,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -30,6 +31,7 @@ func TestMain(m *testing.M) {
 	if log, err := exec.Command("go", "build", "-ldflags", "-s -w -X main.version=v1.0.0", "-o", binary, ".").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("%v\n%s", err, log))
 	}
+	defer browsertest.Close()
 	hosttest.Main(m)
 }
 

@@ -28,6 +28,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/cdproto/security"
 	"github.com/chromedp/chromedp"
 
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
@@ -120,6 +121,23 @@ func command[Params, Result any](c cdp.Command[Params, Result], params Params) c
 		_, err := chromedp.Call(ctx, c, params)
 		return err
 	})
+}
+
+// TrustAnyCertificate lets this tab use a test's own TLS server.
+func (b *Browser) TrustAnyCertificate() {
+	b.t.Helper()
+	b.do(command(security.SetIgnoreCertificateErrors, security.SetIgnoreCertificateErrorsParams{Ignore: true}))
+}
+
+// Cookies returns the cookies that the browser would send to the open page, with their flags.
+func (b *Browser) Cookies() []*network.Cookie {
+	b.t.Helper()
+	var result network.GetCookiesResult
+	b.do(chromedp.Func(func(ctx context.Context, _ *chromedp.Target) (err error) {
+		result, err = chromedp.Call(ctx, network.GetCookies, network.GetCookiesParams{})
+		return err
+	}))
+	return result.Cookies
 }
 
 // Preload runs a script in each page that opens from now on, before the page's own.
