@@ -2,6 +2,7 @@ package messages
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -60,6 +61,28 @@ func detailsOf(m abi.Message) Details {
 	if sent := time.UnixMilli(m.SentAt).UTC(); m.SentAt > 0 && sent.Year() <= 9999 {
 		d.SentAt = &sent
 	}
+	return d.asText()
+}
+
+// asText replaces NUL and invalid UTF-8 in what a platform sent. JSON can hold them, but the text columns that
+// these fields go on to cannot. An attachment's ref stays as it is, since only its connector reads it.
+func (d Details) asText() Details {
+	fields := []*string{&d.ConversationName, &d.SenderName, &d.SenderUsername, &d.ThreadID, &d.ReplyTo}
+	d.Attachments = slices.Clone(d.Attachments)
+	for i := range d.Attachments {
+		fields = append(fields, &d.Attachments[i].Name, &d.Attachments[i].MediaType)
+	}
+	if d.Command != nil {
+		d.Command = new(*d.Command)
+		fields = append(fields, &d.Command.Name, &d.Command.Arguments)
+	}
+	if d.Approval != nil {
+		d.Approval = new(*d.Approval)
+		fields = append(fields, &d.Approval.Handle)
+	}
+	for _, field := range fields {
+		*field = postgres.Text(*field)
+	}
 	return d
 }
 
@@ -84,7 +107,7 @@ func selectMessages(ctx context.Context, q sqlx.QueryerContext, clauses string, 
 	list := make([]Message, len(rows))
 	for i, row := range rows {
 		list[i] = row.Message
-		list[i].Details = row.Stored.V
+		list[i].Details = row.Stored.V.asText() // An older version stored them as they came.
 	}
 	return list, err
 }

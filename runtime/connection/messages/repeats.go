@@ -92,7 +92,7 @@ func judgeOldRepeats(ctx context.Context, tx *sqlx.Tx, admitted []incoming) ([]i
 				continue
 			}
 			if old, taken := stored[slot{msg.connection.Key, string(dedupe)}]; taken && old.Generation < msg.connection.SameAccountFrom() {
-				oldContent := contentKey(dedupe, old.SenderID, old.Text, old.Details.V)
+				oldContent := contentKey(dedupe, old.SenderID, old.Text, old.Details.V.asText())
 				if bytes.Equal(oldContent, content) {
 					continue
 				}
