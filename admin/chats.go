@@ -25,6 +25,7 @@ func (api chatAPI) routes() []httpRoute {
 		jsonRoute("GET /api/v1/chats/:id", read, "Read a chat's controls, each with its state", withName(api.controls.View)),
 		bodyRoute("PUT /api/v1/chats/:id", write, "Pause or resume the agent in a chat; as an admin, change its controls and managers",
 			withNameAndInput(api.controls.Edit)),
+		jsonRoute("POST /api/v1/chats/:id/stop", write, "Stop what is running or waiting in a chat", withName(api.agent.Stop)),
 		jsonRoute("GET /api/v1/chats/:id/notes", read, "Read a chat's instructions and memory", withName(api.controls.Notes)),
 		bodyRoute("PUT /api/v1/chats/:id/notes", write, "Save a chat's instructions and memory", withNameAndInput(api.controls.SaveNotes)),
 		bodyRoute("POST /api/v1/chats/:id/notes/replace", write, "Replace a note that cannot be read, and keep its file under another name",

@@ -8,6 +8,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -48,9 +49,13 @@ func (api engineAPI) routes() []httpRoute {
 			out.Result, err = api.agent.CallTool(ctx, r.agent.Run, r.param("name"), arguments)
 			return out, err
 		}).withBody(json.RawMessage{}),
-		rawRoute("GET /api/v1/runs/:id/attachments/:index", runToken, "Download a file of the message that started the run",
+		rawRoute("GET /api/v1/runs/:id/attachments/:index", runToken, "Download a file of the messages that the run answers",
 			func(r *request) error {
-				return sendAttachment(r, api.connections, r.agent.Caller(), r.agent.Run.Message)
+				files, index := api.agent.Attachments(r.ctx, r.agent.Run), r.intParam("index")
+				if index < 0 || index >= int64(len(files)) {
+					return fault.NoSuch("attachment")
+				}
+				return sendAttachment(r, api.connections, r.agent.Caller(), files[index].Message, files[index].Index)
 			}),
 		bodyRoute("POST /api/v1/runs/:id/finish", runToken, "End a run with its answer",
 			func(r *request, f agent.Finish) (runStatus, error) {

@@ -27,7 +27,9 @@ type fileAPI struct {
 func (api fileAPI) routes() []httpRoute {
 	return []httpRoute{
 		rawRoute("GET /api/v1/messages/:id/attachments/:index", needs(access.MessagesRead), "Download a file of a received message",
-			func(r *request) error { return sendAttachment(r, api.connections, r.caller, r.intParam("id")) }),
+			func(r *request) error {
+				return sendAttachment(r, api.connections, r.caller, r.intParam("id"), int(r.intParam("index")))
+			}),
 		rawRoute("GET /api/v1/outbox/:id/files/:index", needs(access.MessagesRead), "Download a file of a sent message", func(r *request) error {
 			file, err := api.outbox.SentFile(r.ctx, r.caller, r.intParam("id"), int(r.intParam("index")))
 			if err != nil {
@@ -48,8 +50,8 @@ func (api fileAPI) routes() []httpRoute {
 	}
 }
 
-func sendAttachment(r *request, connections *supervisor.Supervisor, by access.Caller, message int64) error {
-	file, err := connections.Attachment(r.ctx, by, message, int(r.intParam("index")))
+func sendAttachment(r *request, connections *supervisor.Supervisor, by access.Caller, message int64, index int) error {
+	file, err := connections.Attachment(r.ctx, by, message, index)
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ func (api sessionAPI) routes() []httpRoute {
 		jsonRoute("GET /api/v1/sessions/:id", read, "Read a session", withName(api.sessions.Get)),
 		jsonRoute("GET /api/v1/sessions/:id/entries?after&limit", read, "Read a transcript, newest first", paged(withNameAndInput(api.sessions.Transcript))),
 		jsonRoute("GET /api/v1/sessions/:id/runs?after&limit", read, "List a session's runs, newest first", paged(withNameAndInput(api.sessions.Runs))),
-		bodyRoute("POST /api/v1/sessions/:id/messages", write, "Say something to the agent", func(r *request, m agent.Question) (run queuedRun, err error) {
+		bodyRoute("POST /api/v1/sessions/:id/messages", write, "Say something to the agent; Idempotency-Key is honoured", func(r *request, m agent.Question) (run queuedRun, err error) {
+			m.IdempotencyKey = r.Get("Idempotency-Key")
 			run.RunID, err = api.agent.Post(r.ctx, r.caller, r.param("id"), m)
 			return run, err
 		}).withStatus(http.StatusAccepted),

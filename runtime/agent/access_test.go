@@ -21,7 +21,7 @@ func withoutHost(t *testing.T) (*sessiontest.Fixture, *agent.Agent) {
 	f := sessiontest.New(t)
 	return f, agent.New(agent.Config{
 		DB: f.DB, Vault: f.Vault, Settings: settings.NewStore(f.DB, f.Vault), Sessions: f.Store, Approvals: approval.NewStore(f.DB, f.Vault, f.Catalog),
-		Engine: agent.External, Inbox: messages.NewInbox(f.DB, f.Catalog, f.Log),
+		Engine: agent.External, Inbox: messages.NewInbox(f.DB, f.Catalog, f.Log), Outbox: messages.NewOutbox(f.DB, f.Registry, f.Catalog, f.Log),
 	})
 }
 
@@ -38,7 +38,8 @@ func TestACallerCannotActOnAnothersSession(t *testing.T) {
 			_, post := a.Post(ctx, by, id, agent.Question{Text: "hello"})
 			_, watch := a.Watch(ctx, by, id)
 			_, send := a.SendDraft(ctx, by, draft.ID, "")
-			for _, err := range []error{post, watch, send, a.DiscardDraft(ctx, by, draft.ID), a.Cancel(ctx, by, queued)} {
+			_, stop := a.Stop(ctx, by, draft.ChatID)
+			for _, err := range []error{post, watch, send, stop, a.DiscardDraft(ctx, by, draft.ID), a.Cancel(ctx, by, queued)} {
 				f.WantFault(err, "not_found")
 			}
 		}

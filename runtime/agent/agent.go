@@ -7,7 +7,8 @@
 //   - dispatch.go, which reads the inbox and queues a run for each message that is addressed to the bot;
 //   - startNextRun in turn.go, which starts a run and sets its tool policy;
 //   - loop.go, which calls the model and passes its tool calls through the gate;
-//   - finishRun in turn.go, which stores the answer, and queues it in the outbox or keeps it as a draft.
+//   - finish.go, which stores the answer, and queues it in the outbox or keeps it as a draft. It also ends the turns
+//     that were interrupted.
 package agent
 
 import (
@@ -77,11 +78,15 @@ type Agent struct {
 	config Config
 	model  settings.Kind[ModelSettings]
 	limits settings.Kind[Limits]
+	places places
 }
 
 // New returns an agent. It answers nothing until Run is called.
 func New(config Config) *Agent {
-	return &Agent{config: config, model: settings.Of[ModelSettings](config.Settings, "model"), limits: settings.Of[Limits](config.Settings, "limits")}
+	return &Agent{
+		config: config, model: settings.Of[ModelSettings](config.Settings, "model"), limits: settings.Of[Limits](config.Settings, "limits"),
+		places: places{freed: postgres.NewSignal(), runs: map[string]int64{}},
+	}
 }
 
 // Run dispatches messages, runs the built-in engine and interrupts abandoned runs, until ctx ends.
@@ -91,7 +96,7 @@ func (a *Agent) Run(ctx context.Context) {
 	workers.Go(func() { a.followInbox(ctx) })
 	workers.Go(func() { a.runModel(ctx) })
 	for ctx.Err() == nil {
-		postgres.LogUnexpected(ctx, a.config.Log.Error, "interrupting abandoned runs", a.config.Sessions.Interrupt(ctx))
+		postgres.LogUnexpected(ctx, a.config.Log.Error, "interrupting abandoned runs", a.endAbandoned(ctx))
 		postgres.Sleep(ctx, 2*time.Second)
 	}
 }

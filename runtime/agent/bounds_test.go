@@ -49,8 +49,12 @@ func TestATurnIsHeldWhileItsInstructionsCannotBeRead(t *testing.T) {
 
 	bot.Say("a", "ann", "first")
 	bot.Say("a", "ann", "second")
+	h.WaitFor("/api/v1/sessions/"+sessionOf(h, bot, "a")+"/runs", "runs.#", "2")
 	turnIn(h, bot, "b", "bob", "elsewhere").Finish("")
 	noRun(h)
+	bot.Say("a", "ann", "are you there?")
+	bot.Say("a", "bob", "third")
+	h.WaitFor("/api/v1/sessions/"+sessionOf(h, bot, "a")+"/runs", "runs.#.input", `["third","second\n\nare you there?","first"]`)
 	held := h.Get("/api/v1/sessions?chat=" + bot.Chat("a")).Has("instructions cannot be read")
 	if !strings.Contains(h.Log(), "a turn is held") {
 		t.Error("the log does not say that a turn is held")
@@ -63,10 +67,12 @@ func TestATurnIsHeldWhileItsInstructionsCannotBeRead(t *testing.T) {
 
 	testenv.Check(t, os.Rename(moved, folder))
 	h.SQL(`UPDATE runs SET retry_at = now() + interval '100 ms' WHERE held <> ''`)
-	for _, text := range []string{"first", "second"} {
+	for _, text := range []string{"first", "second\n\nare you there?", "third"} {
 		turn := h.Claim()
 		turn.Is("input", text).Has("Never promise a refund.")
 		turn.Finish("")
 	}
 	h.Get("/api/v1/sessions?chat="+bot.Chat("a")).Is("sessions.0.held", "")
+	h.Get("/api/v1/sessions/"+sessionOf(h, bot, "a")+"/entries").Is("entries.#.text", `["third","are you there?","second","first","what is wrong?"]`)
+	traceOf(h, "are you there?").Is("run.id", traceOf(h, "second").Text("run.id"))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -13,17 +14,17 @@ import (
 // listedSessions is how many sessions /sessions shows.
 const listedSessions = 10
 
-// command returns the handler for a chat command or an approval decision, or nil if the message is for the engine.
+// hostCommand returns the handler for a chat command or an approval decision, or nil if the message is for the engine.
 // The handler returns the text to reply with.
-func (in *incoming) command() func(context.Context) (string, error) {
-	if in.m.Approval != nil {
-		return in.decide
-	} else if in.m.Command == nil {
+func hostCommand(m messages.Message) func(*incoming, context.Context) (string, error) {
+	if m.Approval != nil {
+		return (*incoming).decide
+	} else if m.Command == nil {
 		return nil
 	}
-	return map[string]func(context.Context) (string, error){
-		"new": in.newSession, "sessions": in.listSessions, "session": in.selectSession, "stop": in.stop, "link": in.link,
-	}[in.m.Command.Name]
+	return map[string]func(*incoming, context.Context) (string, error){
+		"new": (*incoming).newSession, "sessions": (*incoming).listSessions, "session": (*incoming).selectSession, "stop": (*incoming).stop, "link": (*incoming).link,
+	}[m.Command.Name]
 }
 
 func (in *incoming) decide(ctx context.Context) (string, error) {
@@ -39,8 +40,23 @@ func (in *incoming) decide(ctx context.Context) (string, error) {
 }
 
 func (in *incoming) newSession(ctx context.Context) (string, error) {
+	if err := in.completeSession(ctx); err != nil {
+		return "", err
+	}
 	id, err := session.Start(ctx, in.tx, in.chat.ChatID, in.thread)
-	return fmt.Sprintf("Started the new session `%s`.", id), err
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("Started the new session `%s`.", id), session.FollowFrom(ctx, in.tx, id, in.m.ID, in.wholeThread())
+}
+
+// completeSession gives the thread's session all that came before this command, which takes the thread away from it.
+func (in *incoming) completeSession(ctx context.Context) error {
+	current, err := session.Current(ctx, in.tx, in.chat.ChatID, in.thread)
+	if err != nil {
+		return err
+	}
+	return in.config.Sessions.CatchUp(ctx, in.tx, current, in.m.ID)
 }
 
 func (in *incoming) listSessions(ctx context.Context) (string, error) {
@@ -66,10 +82,13 @@ func (in *incoming) listSessions(ctx context.Context) (string, error) {
 // selectSession gives the same reply for another chat's session as for one that does not exist.
 func (in *incoming) selectSession(ctx context.Context) (string, error) {
 	id := strings.ToLower(strings.Trim(in.m.Command.Arguments, " `"))
+	if err := in.completeSession(ctx); err != nil {
+		return "", err
+	}
 	if owned, err := session.Select(ctx, in.tx, in.chat.ChatID, in.thread, id); !owned {
 		return "This chat has no such session. `/sessions` lists those that it has.", err
 	}
-	return fmt.Sprintf("Continuing the session `%s`.", id), nil
+	return fmt.Sprintf("Continuing the session `%s`.", id), session.FollowFrom(ctx, in.tx, id, in.m.ID, in.wholeThread())
 }
 
 // stop cancels the runs of the thread's session. Sent outside a thread, it cancels the runs of the whole chat.
@@ -79,7 +98,7 @@ func (in *incoming) stop(ctx context.Context) (_ string, err error) {
 		sessionID, err = session.Current(ctx, in.tx, in.chat.ChatID, in.thread)
 	}
 	if err == nil && (in.thread == "" || sessionID != "") {
-		stopped, err = session.CancelDue(ctx, in.tx, in.chat.ChatID, sessionID, "stopped from the chat")
+		stopped, err = in.config.Sessions.CancelDue(ctx, in.tx, in.chat.ChatID, sessionID, "stopped from the chat")
 	}
 	if stopped == 0 {
 		return "Nothing is running.", err

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -27,7 +28,8 @@ type Claim struct {
 	Origin    session.Origin `json:"origin"`
 	Author    string         `json:"author"`
 	System    string         `json:"system"`
-	// History is the transcript before Input, oldest first, without what is private to other people.
+	// History is the transcript before Input, oldest first, without what is private to other people. A text that the
+	// chat did not see says so.
 	History     []session.Entry  `json:"history"`
 	Input       string           `json:"input"`
 	Attachments []abi.Attachment `json:"attachments"`
@@ -41,10 +43,14 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	}
 	changed, cancel := a.config.DB.Watch(session.RunTopic)
 	defer cancel()
-	t, err := a.startNextRun(ctx, "")
+	start := func() (*turn, error) {
+		share, _ := a.places.share(math.MaxInt32) // An engine sets its own limit.
+		return a.startNextRun(ctx, "", share)
+	}
+	t, err := start()
 	for errors.Is(err, ErrNoRun) && wait.Err() == nil {
 		if changed.WaitAtMost(wait, a.config.Sessions.NextDue(ctx, time.Minute)); wait.Err() == nil {
-			t, err = a.startNextRun(ctx, "")
+			t, err = start()
 		}
 	}
 	if err != nil {
@@ -52,14 +58,17 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	}
 	c := Claim{
 		RunID: t.ID, Token: t.token, SessionID: t.SessionID, Origin: t.Origin, Author: cmp.Or(t.Author.Name, t.Author.SenderID), Input: t.Input,
-		History: []session.Entry{}, Attachments: append([]abi.Attachment{}, a.attachments(ctx, t.Run)...), Tools: a.config.Gate.Tools(gate.Agent{Run: t.Run}),
+		History: []session.Entry{}, Attachments: []abi.Attachment{}, Tools: a.config.Gate.Tools(gate.Agent{Run: t.Run}),
+	}
+	for _, file := range a.Attachments(ctx, t.Run) {
+		c.Attachments = append(c.Attachments, file.Attachment)
 	}
 	history, err := a.config.Sessions.History(ctx, t.Run)
 	if err != nil {
 		return c, err
 	}
 	for _, entry := range slices.DeleteFunc(history, func(e session.Entry) bool { return e.RunID == t.ID }) {
-		entry.Opaque = nil
+		entry.Text, entry.Opaque = marked(entry), nil
 		c.History = append(c.History, entry)
 	}
 	c.System, err = a.systemPrompt(ctx, t)
@@ -86,14 +95,14 @@ type Finish struct {
 
 // Finish ends a claimed run.
 func (a *Agent) Finish(ctx context.Context, run *session.Run, f Finish) error {
-	result := session.RunResult{Status: f.Status}
+	o := outcome{RunResult: session.RunResult{Status: f.Status}, last: model.Message{Text: f.Text}, usage: *cmp.Or(f.Usage, &model.Usage{})}
 	switch {
 	case len(f.Text) > messages.MaxText:
 		return fault.New(fault.TooLarge, "too_large", "an answer may have %d KiB of text; send the rest as a file", messages.MaxText>>10).At("text")
 	case f.Status == session.Failed:
-		f.Text, result.Error = cmp.Or(f.Text, failureNotice), "the engine reported a failure"
+		o.last.Text, o.fromHost, o.Error = cmp.Or(f.Text, failureNotice), f.Text == "", "the engine reported a failure"
 	case f.Status != session.Succeeded:
 		return fault.Request("status", `"status" must be "succeeded" or "failed"`)
 	}
-	return a.finishRun(ctx, run.ID, result, model.Message{Text: f.Text}, *cmp.Or(f.Usage, &model.Usage{}))
+	return a.finishRun(ctx, run.ID, o)
 }

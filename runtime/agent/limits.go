@@ -19,6 +19,12 @@ import (
 // streakPause is how long a sender must be silent to end a streak.
 const streakPause = 10 * time.Minute
 
+// Most running turns only wait for a model or a person, so many fit on one replica.
+const (
+	defaultTurns = 256
+	maxTurns     = 10_000
+)
+
 // The notices that a sender gets, once, on reaching a limit.
 const (
 	rateLimitNotice   = "You are sending messages faster than I may answer them. Please wait a minute, then send yours again."
@@ -35,6 +41,8 @@ type Limits struct {
 	TokensPerDay int64 `json:"tokens_per_connection_per_day"`
 	// Steps is how many requests one run may make to the model.
 	Steps int64 `json:"steps_per_run"`
+	// Turns is how many runs the built-in engine executes at once on each replica. An edit that leaves it out keeps it.
+	Turns int64 `json:"runs_at_once,omitempty"`
 }
 
 // RevisedLimits are the limits with the revision that an edit must name.
@@ -45,7 +53,9 @@ type RevisedLimits struct {
 
 func (a *Agent) readLimits(ctx context.Context, q sqlx.QueryerContext) (RevisedLimits, error) {
 	r, err := a.limits.In(ctx, q, "")
-	return RevisedLimits{r.Revision, cmp.Or(r.Value, Limits{RunsPerMinute: 20, Streak: 200, TokensPerDay: 5_000_000, Steps: 40})}, err
+	limits := cmp.Or(r.Value, Limits{RunsPerMinute: 20, Streak: 200, TokensPerDay: 5_000_000, Steps: 40})
+	limits.Turns = cmp.Or(limits.Turns, defaultTurns)
+	return RevisedLimits{r.Revision, limits}, err
 }
 
 // Limits returns the saved limits, or the defaults.
@@ -63,7 +73,11 @@ func (a *Agent) SaveLimits(ctx context.Context, by access.Caller, edit RevisedLi
 			return edit, fault.Request(field, "%q must be 1 or more", field)
 		}
 	}
+	if edit.Turns < 0 || edit.Turns > maxTurns {
+		return edit, fault.Request("runs_at_once", `"runs_at_once" must be from 1 to %d`, maxTurns)
+	}
 	saved, err := a.limits.Save(ctx, by, "", edit.Revision, func(_ *sqlx.Tx, r *settings.Record[Limits]) error {
+		edit.Turns = cmp.Or(edit.Turns, r.Value.Turns, defaultTurns)
 		r.Value = edit.Limits
 		return nil
 	})

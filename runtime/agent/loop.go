@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/jmoiron/sqlx"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
@@ -19,9 +19,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
-
-// maxTurns is how many runs one replica executes at once. Most of them are only waiting for a model or a person.
-const maxTurns = 256
 
 // maxCalls is how many tools a model may call in one run. An answer that goes over it is not carried out in part. The
 // model client limits the calls of one answer.
@@ -34,16 +31,20 @@ func (a *Agent) runModel(ctx context.Context) {
 	turnCtx, interrupt := context.WithCancel(context.WithoutCancel(ctx))
 	defer interrupt()
 	var turns sync.WaitGroup
-	for slots := semaphore.NewWeighted(maxTurns); ctx.Err() == nil && slots.Acquire(ctx, 1) == nil; {
+	for ctx.Err() == nil {
 		t, modelSettings, idle, err := a.startModelRun(ctx, turnCtx)
 		postgres.LogUnexpected(ctx, a.config.Log.Error, "starting a run", err)
 		if t == nil || err != nil {
-			slots.Release(1)
-			changed.WaitAtMost(ctx, idle)
+			select {
+			case <-changed:
+			case <-a.places.freed:
+			case <-time.After(idle):
+			case <-ctx.Done():
+			}
 			continue
 		}
 		turns.Go(func() {
-			defer slots.Release(1)
+			defer a.places.release(t.ID)
 			a.runTurn(turnCtx, t, model.New(modelSettings, a.config.Transport))
 		})
 	}
@@ -61,57 +62,86 @@ func (a *Agent) startModelRun(ctx, turnCtx context.Context) (t *turn, modelSetti
 	if err != nil {
 		return nil, modelSettings, time.Second, nil //nolint:nilerr // The keeper logs the error.
 	}
-	if t, err = a.startNextRun(turnCtx, replica); !errors.Is(err, ErrNoRun) {
+	limits, err := a.Limits(ctx)
+	share, free := a.places.share(int(limits.Turns))
+	if err != nil || !free {
+		return nil, modelSettings, time.Second, err
+	}
+	if t, err = a.startNextRun(turnCtx, replica, share); !errors.Is(err, ErrNoRun) {
 		return t, modelSettings, time.Second, err
 	}
 	return nil, modelSettings, a.config.Sessions.NextDue(ctx, time.Minute), nil
 }
-
-// outcome is the result of modelLoop, with the final message and the tokens that it used.
-type outcome struct {
-	session.RunResult
-	last  model.Message
-	usage model.Usage
-}
-
-func failure(notice, cause string) outcome {
-	return outcome{RunResult: session.RunResult{Status: session.Failed, Error: cause}, last: model.Message{Text: notice}}
-}
-
-const failureNotice = "Something went wrong on my side, so I could not finish. Please try again."
 
 // runTurn runs the model loop, and records the run's end whether the loop succeeded or failed.
 func (a *Agent) runTurn(turnCtx context.Context, t *turn, client *model.Client) {
 	ctx, stop := a.config.Sessions.KeepAlive(turnCtx, t.ID)
 	defer stop()
 	o, err := a.modelLoop(ctx, t, client)
+	written := o.last.Text
 	switch modelErr, isModelErr := errors.AsType[*model.Error](err); {
 	case err == nil:
 	case errors.Is(err, session.ErrRunEnded) || errors.Is(context.Cause(ctx), session.ErrRunEnded):
+		a.keepStoppedText(turnCtx, t, written)
 		return
 	case turnCtx.Err() != nil:
-		o = failure("I was interrupted by a restart. Please ask again.", "the host stopped")
-		o.Status = session.Interrupted
+		o = interruption("the host stopped")
 	case isModelErr:
-		o = failure(modelErr.Message, modelErr.Detail)
+		// What an operator has to mend, such as a key or a bill, is not for a customer to read.
+		if o = failure(modelErr.Message, modelErr.Message+" "+modelErr.Detail); t.OnPlatform() && !t.Aside() && !modelErr.Transient {
+			o.last.Text = modelNotice
+		}
+		a.config.Log.Warn("the model gave no answer", "connection", t.ConnectionName, "error", o.Error)
+	case postgres.Unavailable(err):
+		a.config.Log.Warn("a run lost the database", "run", t.ID, "error", err)
+		o = interruption("the host lost its database")
 	default:
-		postgres.LogUnexpected(ctx, a.config.Log.Error, "a run failed", err)
-		o = failure(failureNotice, "the host failed; its log has the cause")
+		a.config.Log.Error("a run failed", "run", t.ID, "error", err)
+		o = failure(failureNotice, causeFor(err))
 	}
-	// The session's next run cannot start until this one has ended, so retry while the database is unavailable.
+	// An answer is worth keeping while the database is away. After any other failure, endAbandoned finds the run.
 	for {
-		err := a.finishRun(context.WithoutCancel(ctx), t.ID, o.RunResult, o.last, o.usage)
-		if err == nil || errors.Is(err, session.ErrRunEnded) || turnCtx.Err() != nil {
-			return
-		} else if !postgres.Unavailable(err) {
-			postgres.LogUnexpected(turnCtx, a.config.Log.Error, "ending a run", errors.Join(err, session.Cancel(turnCtx, a.config.DB, t.ID, "its end could not be recorded")))
+		err := a.finishRun(context.WithoutCancel(ctx), t.ID, o)
+		if errors.Is(err, session.ErrRunEnded) {
+			if !o.fromHost {
+				a.keepStoppedText(turnCtx, t, written)
+			}
 			return
 		}
-		postgres.Sleep(turnCtx, time.Second)
+		postgres.LogUnexpected(turnCtx, a.config.Log.Error, "ending a run", err)
+		if err == nil || !postgres.Unavailable(err) || !postgres.Sleep(turnCtx, time.Second) {
+			return
+		}
 	}
 }
 
-// modelLoop calls the model and runs the tools that it asks for, until it answers or a limit is reached.
+func (a *Agent) keepStoppedText(ctx context.Context, t *turn, text string) {
+	if strings.TrimSpace(text) != "" {
+		postgres.LogUnexpected(ctx, a.config.Log.Error, "keeping a stopped answer", a.config.Sessions.KeepStoppedText(ctx, t.Run, text))
+	}
+}
+
+// ask makes one request to the model, and shows its text and its retries meanwhile. If it fails, the reply has the text so far.
+func (a *Agent) ask(ctx context.Context, t *turn, client *model.Client, request model.Request, streams bool) (model.Reply, error) {
+	text, retried := a.streamText(ctx, t.Run, streams), false
+	defer text.stop()
+	show := func(progress string) {
+		postgres.LogUnexpected(ctx, a.config.Log.Error, "showing a run's progress", a.config.Sessions.SetProgress(ctx, t.Run, progress))
+	}
+	stream := text.Stream
+	stream.Retry = func(attempt int, cause string) {
+		retried = true
+		show(fmt.Sprintf("%s Trying again: attempt %d.", cause, attempt))
+	}
+	reply, err := client.Complete(ctx, request, stream)
+	if retried && err == nil {
+		show("")
+	}
+	return reply, err
+}
+
+// modelLoop calls the model and runs the tools that it asks for, until it answers or a limit is reached. With an error,
+// the outcome has what the model had written of its last message.
 func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o outcome, err error) {
 	defer func() {
 		// A model's output is untrusted, so a panic while handling it must not crash the host.
@@ -136,10 +166,9 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 		if over, err := overBudget(ctx, a.config.DB, t.Connection, limits.Limits); err != nil || over {
 			return failure(budgetNotice, "the connection's tokens for today are used up"), err
 		}
-		text := a.streamText(ctx, t.Run, streams)
-		reply, err := client.Complete(ctx, request, text.Stream)
-		if text.stop(); err != nil {
-			return o, err
+		reply, err := a.ask(ctx, t, client, request, streams)
+		if err != nil {
+			return outcome{last: reply.Message}, err
 		} else if reply.Stop != model.StopTools {
 			return outcomeOf(reply), nil
 		}
@@ -177,14 +206,14 @@ func (a *Agent) buildRequest(ctx context.Context, t *turn) (request model.Reques
 }
 
 func outcomeOf(reply model.Reply) outcome {
-	o := outcome{session.RunResult{Status: session.Succeeded}, reply.Message, reply.Usage}
+	o := outcome{RunResult: session.RunResult{Status: session.Succeeded}, last: reply.Message, usage: reply.Usage}
 	switch reply.Stop {
 	case model.StopLength:
 		o.Status, o.Error = session.Failed, "the answer reached max_tokens"
 		o.last = model.Message{Text: reply.Message.Text + "\n\n(My answer was cut off at its length limit.)"}
 	case model.StopRefused:
 		o.Status, o.Error = session.Failed, "the model's provider refused the request"
-		o.last = model.Message{Text: "The model declined to answer this."}
+		o.last, o.fromHost = model.Message{Text: "The model declined to answer this."}, true
 	}
 	return o
 }

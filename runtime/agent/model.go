@@ -95,8 +95,7 @@ func (a *Agent) SaveModel(ctx context.Context, by access.Caller, edit ModelEdit)
 			return err
 		}
 		// This save turns the engine on. Skip the messages that were received while it was off.
-		_, err = tx.ExecContext(ctx, `UPDATE agent_cursor SET after = greatest(after, (SELECT max(id) FROM inbox))`)
-		return err
+		return skipInbox(ctx, tx)
 	}); err != nil {
 		return ModelView{}, err
 	}

@@ -22,7 +22,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
-	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func startProgram(t *testing.T, env []string, program string, args ...string) {
@@ -62,7 +61,7 @@ func TestBothEnginesSurviveWhatModelsDo(t *testing.T) {
 
 			server.Play(modeltest.Fail(401, "invalid key "+server.Key))
 			bot.Say("a", "ann", "again")
-			if told := bot.WaitReply("a", "model").String(); strings.Contains(told, server.Key) || strings.Contains(told, server.URL) {
+			if told := bot.WaitReply("a", "cannot answer").String(); strings.Contains(told, server.Key) || strings.Contains(told, server.URL) {
 				t.Errorf("the chat was told %s", told)
 			}
 			session := h.Get("/api/v1/sessions").Text("sessions.0.id")
@@ -91,26 +90,6 @@ func TestTheWebChatStreamsAndStops(t *testing.T) {
 	<-server.Requests()[0].Done
 	h.Say(root, "still there?")
 	events.WaitFor("entry", "Here again.")
-}
-
-func TestASlowChatDelaysNoOtherAndAStopInterruptsIt(t *testing.T) {
-	h, bot, server := withModel(t, "openai")
-	server.Respond(func(r modeltest.Request) modeltest.Step {
-		if strings.Contains(r.Last().Text, "slow") {
-			<-r.Done
-		}
-		return modeltest.Say("quick answer")
-	})
-	bot.Say("a", "ann", "slow")
-	bot.Say("b", "bob", "quick")
-	bot.WaitReply("b", "quick answer")
-	testenv.Eventually(t, "both have been asked", func() bool { return len(server.Requests()) == 2 })
-	h = h.Restart()
-	bot.WaitReply("a", "interrupted")
-	session := h.Get("/api/v1/sessions?chat=" + h.Get("/api/v1/sessions").Text(`sessions.#(conversation_id=="a").chat_id`)).Text("sessions.0.id")
-	if h.Get("/api/v1/sessions/"+session+"/runs").Is("runs.#.status", `["interrupted"]`); len(server.Requests()) != 2 {
-		t.Error("the run was replayed")
-	}
 }
 
 func TestTheKeyStaysWithItsAddress(t *testing.T) {

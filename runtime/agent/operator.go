@@ -7,10 +7,11 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -21,6 +22,8 @@ type Question struct {
 	Text string `json:"text"`
 	// ToChat, in a conversation, treats the answer like that to a sender. Without it the answer stays a draft.
 	ToChat bool `json:"to_chat,omitempty"`
+	// IdempotencyKey, if set, makes the same operator's duplicate return the first one's run.
+	IdempotencyKey string `json:"-"`
 }
 
 // Post queues an operator's message in a session, and returns its run's id.
@@ -32,6 +35,8 @@ func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID string, qu
 		return "", fault.Request("text", `"text" is empty`)
 	} else if len(text) > messages.MaxText {
 		return "", fault.New(fault.TooLarge, "too_large", "a message may have %d KiB of text", messages.MaxText>>10).At("text")
+	} else if key := question.IdempotencyKey; len(key) > abi.MaxID || postgres.Text(key) != key {
+		return "", fault.Request("Idempotency-Key", `"Idempotency-Key" must be text of up to %d bytes, with no NUL`, abi.MaxID)
 	}
 	target, err := a.config.Sessions.Get(ctx, by, sessionID)
 	if err == nil && target.OnPlatform() {
@@ -46,7 +51,9 @@ func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID string, qu
 		return "", fault.New(fault.Conflict, "no_engine", "nothing would answer: set a model on the Model page, or start the host with --engine external")
 	}
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		run, err = a.config.Sessions.Enqueue(ctx, tx, session.RunRequest{SessionID: sessionID, Origin: session.Web, Author: author, Input: text})
+		run, err = a.config.Sessions.Enqueue(ctx, tx, session.RunRequest{
+			SessionID: sessionID, Origin: session.Web, Author: author, Input: text, IdempotencyKey: question.IdempotencyKey,
+		})
 		return err
 	})
 	return run, err
@@ -58,11 +65,32 @@ func (a *Agent) Cancel(ctx context.Context, by access.Caller, id string) error {
 		return err
 	}
 	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := session.Cancel(ctx, tx, id, "stopped by "+by.Name); err != nil {
+		if err := a.config.Sessions.Cancel(ctx, tx, id, "stopped by "+by.Name); err != nil {
 			return err
 		}
 		return audit.Record(ctx, tx, by, "run.cancel", id, nil)
 	})
+}
+
+// Stopped is the result of Stop.
+type Stopped struct {
+	// Runs is how many were running or due.
+	Runs int `json:"stopped"`
+}
+
+// Stop cancels what is running or waiting in a chat, as /stop does. Wake-ups that are not yet due stay.
+func (a *Agent) Stop(ctx context.Context, by access.Caller, chatID string) (stopped Stopped, err error) {
+	chat, err := a.config.Sessions.Chat(ctx, by, chatID)
+	if err != nil {
+		return stopped, err
+	}
+	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		if stopped.Runs, err = a.config.Sessions.CancelDue(ctx, tx, chatID, "", "stopped by "+by.Name); err != nil || stopped.Runs == 0 {
+			return err
+		}
+		return audit.Record(ctx, tx, by, "chat.stop", chatID, audit.Detail{"connection": chat.Connection, "conversation_id": chat.ConversationID, "runs": stopped.Runs})
+	})
+	return stopped, err
 }
 
 // SendDraft sends a run's draft. If text is not empty, it is sent instead.
@@ -71,28 +99,38 @@ func (a *Agent) SendDraft(ctx context.Context, by access.Caller, id, text string
 	if err != nil {
 		return receipt, err
 	}
-	outcome := session.Sent
-	if text = cmp.Or(strings.TrimSpace(text), run.Output); text != run.Output {
-		outcome = session.Unsent
-	}
+	text = cmp.Or(strings.TrimSpace(text), run.Output)
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := session.TakeDraft(ctx, tx, id, outcome); err != nil {
+		if err := session.TakeDraft(ctx, tx, id); err != nil {
 			return err
 		}
-		if receipt, err = a.sendAnswer(ctx, tx, run, by.Name, text); err != nil || outcome == session.Sent {
+		if receipt, err = a.sendAnswer(ctx, tx, run, by.Name, text); err != nil {
 			return err
 		}
-		return a.appendOperatorReply(ctx, tx, by, run.SessionID, text)
+		sentAs := receipt.ID
+		if text != run.Output {
+			sentAs = 0
+		}
+		if err := a.config.Sessions.SettleDraft(ctx, tx, run, sentAs); err != nil {
+			return err
+		}
+		return a.config.Sessions.CatchUpWith(ctx, tx, receipt, run.ThreadID)
 	})
 	return receipt, err
 }
 
 // DiscardDraft drops a run's draft.
 func (a *Agent) DiscardDraft(ctx context.Context, by access.Caller, id string) error {
-	if _, err := a.draftOf(ctx, by, id); err != nil {
+	run, err := a.draftOf(ctx, by, id)
+	if err != nil {
 		return err
 	}
-	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return session.TakeDraft(ctx, tx, id, session.Unsent) })
+	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := session.TakeDraft(ctx, tx, id); err != nil {
+			return err
+		}
+		return a.config.Sessions.SettleDraft(ctx, tx, run, 0)
+	})
 }
 
 // draftOf returns a run whose draft the caller may read, and so may send or discard.
@@ -105,28 +143,17 @@ func (a *Agent) draftOf(ctx context.Context, by access.Caller, id string) (*sess
 	return run, err
 }
 
-func (a *Agent) appendOperatorReply(ctx context.Context, tx *sqlx.Tx, by access.Caller, sessionID, text string) error {
-	return a.config.Sessions.Append(ctx, tx, session.Entry{
-		SessionID: sessionID, Kind: session.KindReply, Person: session.OperatorPerson(by),
-		AuthoredMessage: session.AuthoredMessage{Message: model.Message{Role: model.RoleAssistant, Text: text}, Author: by.Name},
-	})
-}
-
-// Reply queues an operator's message or action. A message is also added to the conversation's transcript, if it has one.
+// Reply queues an operator's message or action. The conversation's transcript takes it in now, or when it is started.
 func (a *Agent) Reply(ctx context.Context, by access.Caller, request messages.SendRequest) (receipt messages.Receipt, err error) {
 	if err := by.Scope.Connections.Require(request.Connection); err != nil {
 		return receipt, err
 	}
 	request.Author = by.Name
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, request); err != nil || receipt.Duplicate || request.Action != "" || request.Text == "" {
+		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, request); err != nil || receipt.Duplicate || request.Action == abi.ActionTyping {
 			return err
 		}
-		sessionID, err := session.CurrentInConversation(ctx, tx, receipt.ConnectionKey, receipt.ConversationID, request.ThreadID)
-		if err != nil || sessionID == "" {
-			return err
-		}
-		return a.appendOperatorReply(ctx, tx, by, sessionID, request.Text)
+		return a.config.Sessions.CatchUpWith(ctx, tx, receipt, request.ThreadID)
 	})
 	return receipt, err
 }
@@ -150,38 +177,4 @@ func (a *Agent) OpenChat(ctx context.Context, by access.Caller, ref Conversation
 		return session.Chat{}, err
 	}
 	return session.OpenChat(ctx, a.config.DB, connection, connection.Fold(ref.ConversationID))
-}
-
-// Trace is a received message, with the run that it started and that run's replies.
-type Trace struct {
-	Message messages.Message `json:"message"`
-	// Run is absent if the message started none.
-	Run     *session.Run     `json:"run,omitempty"`
-	Entries []session.Entry  `json:"entries"`
-	Replies []messages.Entry `json:"replies"`
-}
-
-// Trace returns the trace of a message in the caller's scope.
-func (a *Agent) Trace(ctx context.Context, by access.Caller, message int64) (t Trace, err error) {
-	t.Entries, t.Replies = []session.Entry{}, []messages.Entry{}
-	if t.Message, err = a.config.Inbox.Get(ctx, by, message); err != nil {
-		return t, err
-	}
-	run, err := a.config.Sessions.RunOf(ctx, message)
-	if fault.Code(err) != "" {
-		return t, nil
-	} else if err != nil {
-		return t, err
-	}
-	reader, err := a.config.Sessions.Reader(ctx, by)
-	if err != nil {
-		return t, err
-	}
-	entries, err := a.config.Sessions.EntriesOf(ctx, run)
-	if err != nil {
-		return t, err
-	}
-	t.Run, t.Entries = reader.Run(run), reader.Entries(entries)
-	t.Replies, err = a.config.Outbox.GetMany(ctx, by, run.Sent)
-	return t, err
 }

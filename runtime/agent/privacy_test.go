@@ -127,7 +127,7 @@ func TestOtherPeopleAreShownWhatTheChatSaw(t *testing.T) {
 	editor.Post(drafts["accepted"]+"/draft", object{}).Want(202)
 	viewer.Get(drafts["accepted"]).Is("output", "accepted", "outcome", "sent")
 
-	turnIn(h, bot, "group", "bob", "and me").Is(`history.#(role=="assistant")#.text`, `["for the group","accepted","by hand"]`)
+	turnIn(h, bot, "group", "bob", "and me").Is(`history.#(role=="assistant")#.text`, `["for the group","by hand","accepted"]`)
 }
 
 func TestAQuestionFromThePanelDoesNotReachTheConversation(t *testing.T) {

@@ -16,9 +16,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
-// wakeUpAuthor is the author of a background run's input.
-const wakeUpAuthor = "wake-up"
-
 const (
 	maxImages    = 5
 	maxImageSize = 5 << 20
@@ -79,27 +76,56 @@ func (t *turn) situation() string {
 // transcript returns the session's messages for the model, ending with this turn's input and its pictures.
 func (a *Agent) transcript(ctx context.Context, t *turn) ([]model.Message, error) {
 	history, err := a.config.Sessions.History(ctx, t.Run)
-	var list []model.Message
-	for _, entry := range history {
-		m := entry.Message
-		if m.Role == model.RoleUser && (t.OnPlatform() || entry.Kind == session.KindWakeUp) {
-			m.Text = fmt.Sprintf("%.80q: %s", entry.Author, m.Text)
-		} else if m.Role == model.RoleAssistant && entry.Author != "" {
-			m.Text = fmt.Sprintf("[written by %s in your place] %s", entry.Author, m.Text)
-		} else if entry.Kind == session.KindAnswer && entry.Private {
-			m.Text = "[not sent to the chat] " + m.Text
-		}
-		if entry.RunID == t.ID && m.Role == model.RoleUser {
-			a.addImages(ctx, t.Run, &m)
-		}
-		list = append(list, m)
+	if err != nil {
+		return nil, err
 	}
-	return list, err
+	// Something follows the input if a person replied while it waited, or if an earlier attempt at it was interrupted.
+	overtaken := len(history) == 0 || history[len(history)-1].RunID != t.ID
+	if overtaken {
+		history = append(history, t.InputEntry())
+	}
+	list := make([]model.Message, len(history))
+	for i, entry := range history {
+		list[i] = entry.Message
+		if list[i].Text = marked(entry); entry.Role == model.RoleUser && (t.OnPlatform() || entry.Kind == session.KindWakeUp) {
+			list[i].Text = fmt.Sprintf("%.80q: %s", entry.Author, entry.Text)
+		} else if entry.Kind == session.KindReply {
+			list[i].Text = fmt.Sprintf("[written by %s in your place] %s", entry.Author, list[i].Text)
+		}
+	}
+	input := &list[len(list)-1]
+	if overtaken {
+		input.Text = "[this turn is for this earlier message] " + input.Text
+	}
+	a.addImages(ctx, t.Run, input)
+	return list, nil
 }
 
-// addImages fetches the pictures of the message that started a run. They are shown for this turn only.
+// marked returns an entry's text for an engine. What the chat did not see is marked, and a notice of the host is not
+// passed off as the engine's own answer.
+func marked(e session.Entry) string {
+	mark := func(note string) string { return strings.TrimSpace("[" + note + "] " + e.Text) }
+	const stopped = "[This turn was stopped. Do not go on with its request unless you are asked again.]"
+	switch {
+	case e.Outcome == session.Stopped && e.Text == "":
+		return stopped
+	case e.Outcome == session.Stopped:
+		return mark("unfinished, and not sent to the chat") + "\n" + stopped
+	case e.Kind == session.KindAnswer && e.Author == session.ByHost:
+		return "[This turn ended before you had answered.]"
+	case e.Outcome == session.Undelivered:
+		return mark("not delivered to the chat")
+	case e.Outcome == session.Uncertain:
+		return mark("may not have reached the chat")
+	case e.Private && e.Outcome != "":
+		return mark("not sent to the chat")
+	}
+	return e.Text
+}
+
+// addImages fetches the pictures of a run's messages. They are shown for this turn only.
 func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Message) {
-	for index, attachment := range a.attachments(ctx, run) {
+	for _, attachment := range a.Attachments(ctx, run) {
 		if !strings.HasPrefix(attachment.MediaType, "image/") {
 			continue
 		}
@@ -108,7 +134,7 @@ func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Messag
 			continue
 		}
 		var data []byte
-		file, err := a.config.Connections.Attachment(ctx, run.Caller(), run.Message, index)
+		file, err := a.config.Connections.Attachment(ctx, run.Caller(), attachment.Message, attachment.Index)
 		if err == nil && file.Size <= maxImageSize {
 			data, err = file.Bytes(ctx)
 		}
@@ -123,11 +149,24 @@ func (a *Agent) addImages(ctx context.Context, run *session.Run, m *model.Messag
 	}
 }
 
-// attachments returns the attachments of the message that started a run, if that message is still stored.
-func (a *Agent) attachments(ctx context.Context, run *session.Run) []abi.Attachment {
-	if run.Message == 0 {
-		return nil
+// Attachment is a file of a received message, with its place in that message.
+type Attachment struct {
+	abi.Attachment
+	Message int64
+	Index   int
+}
+
+// Attachments returns the files of those of a run's messages that are still stored, in order.
+func (a *Agent) Attachments(ctx context.Context, run *session.Run) (files []Attachment) {
+	for _, id := range run.Messages() {
+		m, err := messages.Get(ctx, a.config.DB, run.Caller(), id)
+		if fault.Code(err) == "" {
+			// The run's input still names them.
+			postgres.LogUnexpected(ctx, a.config.Log.Error, "reading a message's files", err)
+		}
+		for index, file := range m.Attachments {
+			files = append(files, Attachment{file, id, index})
+		}
 	}
-	m, _ := messages.Get(ctx, a.config.DB, run.Caller(), run.Message) // If this fails, the run's input still names them.
-	return m.Attachments
+	return files
 }

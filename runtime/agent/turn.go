@@ -1,11 +1,9 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/jmoiron/sqlx"
 
@@ -13,7 +11,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
@@ -35,32 +32,71 @@ type turn struct {
 // ErrNoRun means that no run is due.
 var ErrNoRun = errors.New("no run is due")
 
-// startNextRun starts the next run that is due, or returns ErrNoRun. It cancels runs that may not start, holds
-// those that cannot start yet, and tries the next. replica is empty for an external engine.
-func (a *Agent) startNextRun(ctx context.Context, replica string) (t *turn, err error) {
+// startNextRun starts the next run that is due and within the share, or returns ErrNoRun. It passes over the runs that
+// cannot start. replica is empty for an external engine; otherwise the caller releases the run's place.
+func (a *Agent) startNextRun(ctx context.Context, replica string, share session.Share) (t *turn, err error) {
 	for started := false; !started && err == nil; {
+		t = &turn{}
 		err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-			t = &turn{}
-			if t.Run, err = a.config.Sessions.NextRun(ctx, tx); err != nil {
+			if t.Run, err = a.config.Sessions.NextRun(ctx, tx, share); err != nil {
 				return err
 			}
-			if cancelReason, err := a.setPolicy(ctx, tx, t); err != nil {
+			share.After = t.ConnectionKey
+			a.places.picked(t.ConnectionKey)
+			if t.Damaged {
+				return a.giveUp(ctx, tx, t.Run, failure(failureNotice, t.Error))
+			}
+			failed, err := attempt(ctx, tx, func() (err error) {
+				started, err = a.start(ctx, tx, t, replica)
 				return err
-			} else if cancelReason != "" {
-				return session.Cancel(ctx, tx, t.ID, cancelReason)
+			})
+			if failed != nil && err == nil {
+				started = false
+				a.config.Log.Error("a run cannot start", "run", t.ID, "connection", t.ConnectionName, "error", failed)
+				return a.giveUp(ctx, tx, t.Run, failure(failureNotice, causeFor(failed)))
 			}
-			// A conversation is never answered without its instructions. An operator can still ask the agent about the problem.
-			if t.notes, t.notesProblem = a.config.Folders.Notes(ctx, tx, t.Owner, t.Policy.Workdir); t.notesProblem != nil && t.OnPlatform() && !t.Aside() {
-				return a.hold(ctx, tx, t.Run, t.notesProblem)
+			if started && replica != "" {
+				a.places.take(t.Run)
 			}
-			started = true
-			return a.begin(ctx, tx, t, replica)
+			return err
 		})
+		if err != nil && started {
+			// If the commit went through after all, endAbandoned finds the run.
+			a.places.release(t.ID)
+		}
 	}
 	if err != nil {
 		return nil, postgres.IfNoRows(err, ErrNoRun)
 	}
 	return t, nil
+}
+
+// causeFor returns what operators are shown of an error.
+func causeFor(err error) string {
+	if fault.Code(err) != "" {
+		return err.Error()
+	}
+	return "the host failed; its log has the cause"
+}
+
+// start begins a locked run, unless it must be skipped, parked or held.
+func (a *Agent) start(ctx context.Context, tx *sqlx.Tx, t *turn, replica string) (started bool, err error) {
+	chat, err := session.GetChat(ctx, tx, t.ChatID)
+	if err != nil {
+		return false, err
+	} else if chat.Paused && t.OnPlatform() && t.Origin == session.Background && !t.Aside() {
+		return false, session.Park(ctx, tx, t.Run)
+	}
+	if skipReason, err := a.setPolicy(ctx, tx, t, chat); err != nil {
+		return false, err
+	} else if skipReason != "" {
+		return false, a.config.Sessions.Skip(ctx, tx, t.Run, skipReason)
+	}
+	// A conversation is never answered without its instructions. An operator can still ask the agent about the problem.
+	if t.notes, t.notesProblem = a.config.Folders.Notes(ctx, tx, t.Owner, t.Policy.Workdir); t.notesProblem != nil && t.OnPlatform() && !t.Aside() {
+		return false, a.hold(ctx, tx, t.Run, t.notesProblem)
+	}
+	return true, a.begin(ctx, tx, t, replica)
 }
 
 func (a *Agent) hold(ctx context.Context, tx *sqlx.Tx, run *session.Run, cause error) error {
@@ -75,19 +111,17 @@ func (a *Agent) hold(ctx context.Context, tx *sqlx.Tx, run *session.Run, cause e
 }
 
 // setPolicy sets the run's person, rank, modes and routes. If the run must not start, it returns the reason.
-func (a *Agent) setPolicy(ctx context.Context, tx *sqlx.Tx, t *turn) (cancelReason string, err error) {
-	chat, err := session.GetChat(ctx, tx, t.ChatID)
-	if err != nil {
-		return "", err
-	}
+func (a *Agent) setPolicy(ctx context.Context, tx *sqlx.Tx, t *turn, chat session.Chat) (skipReason string, err error) {
 	if t.OnPlatform() {
 		if t.connection, err = t.Channel(ctx, tx); fault.Code(err) != "" {
 			return err.Error(), nil
 		} else if err != nil {
 			return "", err
 		}
-		if t.Origin != session.Web && (chat.Paused || !t.connection.Agent) {
-			return "the agent is paused or switched off here", nil
+		if t.Origin != session.Web && !t.connection.Agent {
+			return "the agent was switched off for this connection", nil
+		} else if t.Origin == session.Channel && chat.Paused {
+			return "the agent was paused in this conversation", nil
 		}
 	}
 	if t.Policy.Rank, err = a.config.Sessions.RunRank(ctx, tx, t.Run); err != nil || t.Policy.Rank == session.Stranger {
@@ -104,15 +138,14 @@ func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string)
 	if t.token, err = session.Begin(ctx, tx, t.Run, replica); err != nil {
 		return err
 	}
-	kind, author := session.KindMessage, cmp.Or(t.Author.Name, t.Author.SenderID)
-	if t.Origin == session.Background {
-		kind, author = session.KindWakeUp, wakeUpAuthor
-	}
-	input := t.Entry(kind, model.Message{Role: model.RoleUser, Text: t.Input})
-	input.Author = author
-	if err := a.config.Sessions.Append(ctx, tx, input); err != nil {
+	// The outbox is locked before the session, as in every other transaction.
+	if err := a.showTyping(ctx, tx, t); err != nil {
 		return err
 	}
+	return a.config.Sessions.AppendInput(ctx, tx, t.Run)
+}
+
+func (a *Agent) showTyping(ctx context.Context, tx *sqlx.Tx, t *turn) error {
 	if t.Origin != session.Channel || !t.connection.AutoReply {
 		return nil
 	}
@@ -124,76 +157,4 @@ func (a *Agent) begin(ctx context.Context, tx *sqlx.Tx, t *turn, replica string)
 		return nil
 	}
 	return err
-}
-
-// finishRun ends a run in one transaction: it adds the final message to the transcript, and queues it in the
-// outbox or keeps it as a draft.
-func (a *Agent) finishRun(ctx context.Context, id string, result session.RunResult, last model.Message, usage model.Usage) error {
-	result.Output = strings.TrimSpace(last.Text)
-	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := session.LockRun(ctx, tx, id); err != nil {
-			return err
-		}
-		run, err := a.config.Sessions.Run(ctx, tx, id)
-		if err == nil && usage != (model.Usage{}) {
-			err = recordUsage(ctx, tx, run, usage)
-		}
-		if last.Role = model.RoleAssistant; err == nil && result.Output != "" {
-			err = a.answer(ctx, tx, run, last, &result)
-		}
-		if err != nil {
-			return err
-		}
-		return a.config.Sessions.End(ctx, tx, run, result)
-	})
-}
-
-// answer delivers a run's final message, and adds it to the transcript with its outcome.
-func (a *Agent) answer(ctx context.Context, tx *sqlx.Tx, run *session.Run, last model.Message, result *session.RunResult) error {
-	entry := run.Entry(session.KindAnswer, last)
-	if run.OnPlatform() {
-		outcome, err := a.deliver(ctx, tx, run, *result)
-		if err != nil {
-			return err
-		}
-		entry.SetOutcome(outcome)
-		result.Draft = outcome == session.Draft
-	}
-	return a.config.Sessions.Append(ctx, tx, entry)
-}
-
-// deliver queues the answer if the connection has auto_reply. Otherwise it stays a draft, as does the answer to an
-// aside, and one that the outbox refuses.
-func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, result session.RunResult) (session.Outcome, error) {
-	// A run that sent messages with a tool has already answered, so its final text is sent only if it failed.
-	if len(run.Sent) > 0 && result.Status == session.Succeeded {
-		return session.Unsent, nil
-	}
-	connection, err := run.Channel(ctx, tx)
-	if err == nil && connection.AutoReply && !run.Aside() {
-		if _, err = a.sendAnswer(ctx, tx, run, session.ByAgent, result.Output); err == nil {
-			return session.Sent, nil
-		}
-	}
-	if fault.Code(err) != "" {
-		err = nil
-	}
-	return session.Draft, err
-}
-
-// sendAnswer queues an answer in the outbox. In a group it is sent as a reply to the message that started the run.
-func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.Receipt, error) {
-	request := messages.SendRequest{Author: author, Send: messages.Send{Text: text}}
-	if run.Message != 0 && !run.Author.Private {
-		received, err := messages.Get(ctx, tx, run.Caller(), run.Message)
-		if err != nil && fault.Code(err) == "" {
-			return messages.Receipt{}, err
-		}
-		request.ReplyTo = received.MessageID
-	}
-	receipt, err := a.config.Sessions.Send(ctx, tx, run, request)
-	if err != nil {
-		return receipt, err
-	}
-	return receipt, session.RecordSent(ctx, tx, run.ID, receipt.ID)
 }

@@ -120,7 +120,7 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	if err := w.Routes.SetAdminToken(ctx, c.AdminToken); err != nil {
 		return err
 	}
-	w.Sessions = session.NewStore(w.DB, w.vault, w.Operators, w.Catalog, w.Outbox)
+	w.Sessions = session.NewStore(w.DB, w.vault, w.Operators, w.Catalog, w.Outbox, w.Log)
 	w.Network = workspace.NewNetwork(w.DB, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, ConnectTimeout: c.Timeouts.VPN}, w.Log)
 	w.Business = business.NewHub(business.Config{
 		DB: w.DB, Vault: w.vault, Routes: w.Routes, Sessions: w.Sessions, Approvals: w.Approvals, Connections: w.Connections, Keeper: w.keeper, Log: w.Log,

@@ -9,7 +9,8 @@ import (
 )
 
 // History returns the latest entries of a run's session as that run may see them, oldest first: what the chat saw,
-// and all of its own person's turns. Saved secrets are masked in what other people wrote, or had the agent write.
+// and all of its own person's turns. In what other people wrote, or had the agent write, saved secrets are masked, and
+// text that did not reach the chat is left out.
 func (s *Store) History(ctx context.Context, run *Run) ([]Entry, error) {
 	secrets, err := s.catalog.Guard(ctx)
 	if err != nil {
@@ -19,10 +20,14 @@ func (s *Store) History(ctx context.Context, run *Run) ([]Entry, error) {
 	var shown []Entry
 	for _, e := range slices.Backward(entries) {
 		switch own := e.Person == run.Person || !run.OnPlatform(); {
-		case own && e.Kind != KindSent: // The person's own step already has the text that it sent.
+		case e.Outcome == SentLater, own && e.Kind == KindSent && e.Outcome != Undelivered && e.Outcome != Uncertain:
+			// A later reply has this text, or the person's own step has.
+		case own:
 			shown = append(shown, e)
-		case !own && !e.Private:
-			e.Text, e.Opaque = secrets.RedactString(e.Text), nil
+		case !e.Private:
+			if e.Text, e.Opaque = secrets.RedactString(e.Text), nil; e.Outcome == Stopped || e.Outcome == Undelivered {
+				e.Text = ""
+			}
 			shown = append(shown, e)
 		}
 	}
@@ -50,7 +55,7 @@ func MayFollow(by access.Caller, person Person) bool {
 // MayReadAnswer reports whether an operator may see a run's answer. One that was not sent may repeat a tool's result,
 // so it is shown only to those who may follow the run, and to those who review the drafts of senders' turns.
 func MayReadAnswer(by access.Caller, run *Run) bool {
-	return run.Outcome == Sent || MayFollow(by, run.Person) || by.Can(access.MessagesWrite) && !run.Aside()
+	return run.Outcome.queued() || MayFollow(by, run.Person) || by.Can(access.MessagesWrite) && !run.Aside()
 }
 
 // PlainFlag is the flag of a chat that was handed off with no reason.
@@ -70,7 +75,11 @@ func (r Reader) Entry(e Entry) Entry {
 	if e.Person == r.person {
 		return e
 	}
-	e.Withheld = e.Private && e.Kind != KindMessage && !MayFollow(r.by, e.Person)
+	unseen := e.Private && e.Kind != KindMessage
+	if e.Outcome == Stopped {
+		unseen = e.Text != ""
+	}
+	e.Withheld = unseen && !MayFollow(r.by, e.Person)
 	show := r.secrets.RedactString
 	if e.Withheld {
 		show = func(string) string { return "" }

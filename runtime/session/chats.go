@@ -43,6 +43,11 @@ func (o Owner) PinnedConnection() string {
 	return catalog.Pinned(o.Connection, o.ConnectionKey)
 }
 
+// Address returns the chat's conversation.
+func (o Owner) Address() messages.Address {
+	return messages.Address{Connection: o.Connection, ConnectionKey: o.ConnectionKey, ConversationID: o.ConversationID}
+}
+
 // OnPlatform reports whether the chat is a conversation on a platform, and not a web root.
 func (o Owner) OnPlatform() bool { return o.ConnectionKey != 0 }
 

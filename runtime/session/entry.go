@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
@@ -20,11 +21,11 @@ const (
 	KindStep    Kind = "step"    // the agent called tools
 	KindResult  Kind = "result"  // a tool answered
 	KindSent    Kind = "sent"    // the agent sent a message to its chat with a tool
-	KindAnswer  Kind = "answer"  // the agent ended its turn with this text
+	KindAnswer  Kind = "answer"  // the turn ended with this text; if it has an author, it is the host's notice of a failure
 	KindReply   Kind = "reply"   // an operator or the host wrote in the agent's place
 )
 
-// Outcome says what became of an answer in a conversation. An answer in a web root has none.
+// Outcome says what became of an answer or a reply in a conversation.
 type Outcome string
 
 // The outcomes.
@@ -32,7 +33,24 @@ const (
 	Sent   Outcome = "sent"   // it was queued in the outbox
 	Draft  Outcome = "draft"  // it waits for an operator
 	Unsent Outcome = "unsent" // it was discarded or replaced, or the run had answered with a tool
+	// SentLater is a draft that was sent after other messages. A reply stands for it at the place where the chat saw it.
+	SentLater Outcome = "sent_later"
+	// Undelivered and Uncertain replace Sent while the outbox says so: its send is stuck, failed or was cancelled, or it may have arrived in part.
+	Undelivered Outcome = "undelivered"
+	Uncertain   Outcome = "uncertain"
+	// Stopped marks a request that was stopped, in a web root too. The text is what the model had written by then.
+	Stopped Outcome = "stopped"
 )
+
+// queued reports whether something with this outcome went to the outbox, where any operator can read it.
+func (o Outcome) queued() bool { return o == Sent || o == Undelivered || o == Uncertain }
+
+// deliverySQL is Undelivered or Uncertain if the outbox says so of the entry with an id, and otherwise NULL.
+func deliverySQL(id string) string {
+	return `(
+		SELECT CASE WHEN outbox.status = 'unknown' OR outbox.message_ids <> '{}' THEN 'uncertain' ELSE 'undelivered' END FROM outbox
+		WHERE outbox.id = ` + id + ` AND CASE WHEN outbox.status = 'queued' THEN outbox.cancelled_by IS NOT NULL OR ` + messages.StuckSQL + ` ELSE outbox.status <> 'sent' END)`
+}
 
 // Person identifies, within one chat, whose turn or words something is.
 type Person string
@@ -71,6 +89,8 @@ type Entry struct {
 	At        time.Time `db:"at" json:"at"`
 	Kind      Kind      `db:"kind" json:"kind"`
 	Person    Person    `db:"person" json:"-"`
+	// Source is the id of the received message or the outbox entry that the entry stands for, or 0.
+	Source int64 `db:"message" json:"-"`
 	// Private is set for what a conversation did not see. Only its Person's turns are shown it.
 	Private bool    `db:"private" json:"private"`
 	Outcome Outcome `db:"outcome" json:"outcome,omitempty"`
@@ -90,7 +110,13 @@ func (r *Run) Entry(kind Kind, message model.Message) Entry {
 }
 
 // SetOutcome records what became of an answer, and so who may see it.
-func (e *Entry) SetOutcome(outcome Outcome) { e.Outcome, e.Private = outcome, outcome != Sent }
+func (e *Entry) SetOutcome(outcome Outcome) { e.Outcome, e.Private = outcome, !outcome.queued() }
+
+// SetSent records that the entry's text was queued in the outbox.
+func (e *Entry) SetSent(queued messages.Receipt) {
+	e.SetOutcome(Sent)
+	e.Source = queued.ID
+}
 
 // classify gives a kind, a person and an outcome to an entry that schema 8 stored without them. run is nil if the
 // entry had none, or retention has removed it.

@@ -1,29 +1,18 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"errors"
-	"sync"
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
-
-// leaseDuration is how long an external engine may go without a request before its run is interrupted.
-const leaseDuration = 60 * time.Second
-
-// TokenPrefix starts every run token.
-const TokenPrefix = "bhn"
-
-// ErrRunEnded is returned for any action on a run that has ended.
-var ErrRunEnded = fault.New(fault.Conflict, "run_ended", "the run has ended; it may have been stopped, or its lease may have run out")
 
 // RunRequest asks for a run.
 type RunRequest struct {
@@ -34,44 +23,116 @@ type RunRequest struct {
 	Input     string
 	// After delays the run, which makes it a wake-up.
 	After time.Duration
+	// IdempotencyKey, if set, makes its author's duplicate request return the first one's run.
+	IdempotencyKey string
 }
 
 // maxWaiting is how many runs may be queued in one session, including wake-ups.
 const maxWaiting = 100
 
-// Enqueue adds a run to its session's queue, and returns the run's id.
-func (s *Store) Enqueue(ctx context.Context, q sqlx.ExtContext, r RunRequest) (string, error) {
-	var waiting int
-	if err := sqlx.GetContext(ctx, q, &waiting, `SELECT count(*) FROM runs WHERE session = $1 AND status = 'queued'`, r.SessionID); err != nil {
+// Enqueue adds a request to its session's queue, and returns the id of the run that will answer it.
+func (s *Store) Enqueue(ctx context.Context, tx *sqlx.Tx, r RunRequest) (id string, err error) {
+	if r.IdempotencyKey != "" {
+		r.IdempotencyKey = string(r.Author.PersonOn(nil)) + " " + r.IdempotencyKey
+		if id, err := s.findDuplicate(ctx, tx, r); id != "" || err != nil {
+			return id, err
+		}
+	}
+	var waiting, held int
+	if err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE held <> '') FROM runs WHERE session = $1 AND status = 'queued'`,
+		r.SessionID).Scan(&waiting, &held); err != nil {
 		return "", err
-	} else if waiting >= maxWaiting {
+	}
+	// A hold may last for hours. What one sender writes meanwhile gets one answer.
+	if held > 0 && r.Message != 0 {
+		if id, err := s.join(ctx, tx, r); id != "" || err != nil {
+			return id, err
+		}
+	}
+	if waiting >= maxWaiting {
 		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", maxWaiting)
 	}
-	id := newID()
-	if err := sqlx.GetContext(ctx, q, &id, `
-		INSERT INTO runs (id, session, origin, author, message, thread_id, input, due_at)
-		SELECT $1, id, $3, $4, $5, thread_id, $6, now() + $7 * interval '1 second' FROM sessions WHERE id = $2 RETURNING id`,
-		id, r.SessionID, r.Origin, postgres.AsJSON(r.Author), r.Message, s.seal(r.SessionID, []byte(r.Input)), r.After.Seconds()); err != nil {
+	if err := tx.GetContext(ctx, &id, `
+		INSERT INTO runs (id, session, connection_key, origin, author, message, thread_id, input, due_at, idempotency_key)
+		SELECT $1, s.id, connection_key, $3, $4, $5, thread_id, $6, now() + $7 * interval '1 second', nullif($8, '')
+		FROM sessions s JOIN chats c ON c.id = s.chat WHERE s.id = $2 RETURNING id`,
+		newID(), r.SessionID, r.Origin, postgres.AsJSON(r.Author), r.Message, s.seal(r.SessionID, []byte(r.Input)), r.After.Seconds(), r.IdempotencyKey); err != nil {
 		return "", postgres.IfNoRows(err, fault.NoSuch("session"))
 	}
-	return id, event.Publish(ctx, q, event.Event{Kind: event.Run, Subject: id, Session: r.SessionID})
+	return id, publishRun(ctx, tx, r.SessionID, id)
 }
 
-// NextRun locks and returns the next run to start, or sql.ErrNoRows if none is due. A run is eligible when it is
-// first in its session's queue and that session has no running run. An operator's run may pass a held one. The caller
-// calls Begin, Hold or Cancel in the same tx.
-func (s *Store) NextRun(ctx context.Context, tx *sqlx.Tx) (*Run, error) {
+// findDuplicate returns the id of the run that has the request's idempotency key, or "".
+func (s *Store) findDuplicate(ctx context.Context, tx *sqlx.Tx, r RunRequest) (string, error) {
+	if err := postgres.Lock(ctx, tx, "question", r.SessionID, r.IdempotencyKey); err != nil {
+		return "", err
+	}
+	runs, err := s.selectRuns(ctx, tx, `WHERE session = $1 AND idempotency_key = $2`, r.SessionID, r.IdempotencyKey)
+	if err != nil || len(runs) == 0 {
+		return "", err
+	} else if runs[0].Input != r.Input || runs[0].Author.ToChat != r.Author.ToChat {
+		return "", fault.New(fault.Conflict, "idempotency_conflict", "this Idempotency-Key was used for a different request; use a new key")
+	}
+	return runs[0].ID, nil
+}
+
+// maxInputs is how many messages one run may answer.
+const maxInputs = 20
+
+// join adds a message to the last run in its session's queue, if that is the same sender's. It returns that run's id, or "".
+func (s *Store) join(ctx context.Context, tx *sqlx.Tx, r RunRequest) (string, error) {
+	runs, err := s.selectRuns(ctx, tx, `
+		WHERE session = $1 AND status = 'queued' AND due_at <= now() ORDER BY due_at DESC, seq DESC LIMIT 1 FOR NO KEY UPDATE OF r`, r.SessionID)
+	if err != nil || len(runs) == 0 {
+		return "", err
+	}
+	last := runs[0]
+	input := last.Input + "\n\n" + r.Input
+	if last.Origin != Channel || last.Damaged || !last.Author.Is(r.Author) || len(last.Messages()) >= maxInputs || len(input) > messages.MaxText {
+		return "", nil
+	}
+	if _, err := tx.ExecContext(ctx, `UPDATE runs SET input = $2 WHERE id = $1`, last.ID, s.seal(r.SessionID, []byte(input))); err != nil {
+		return "", err
+	}
+	return last.ID, publishRun(ctx, tx, r.SessionID, last.ID)
+}
+
+// Share says whose run may start next. Web roots count as one connection, with the key 0.
+type Share struct {
+	// After is the key of the connection that started the last run. The others come before it again.
+	After int64
+	// Except holds the keys of the connections that have their share already.
+	Except []int64
+}
+
+// nextRunSQL selects the first eligible run of the first connection whose key compares with $1 as the operator says.
+func nextRunSQL(operator string) string {
+	return `(
+		SELECT id FROM runs r WHERE status = 'queued' AND connection_key ` + operator + ` $1 AND connection_key <> ALL($2)
+			AND due_at <= now() AND coalesce(retry_at <= now(), true)
+			AND NOT EXISTS (SELECT FROM runs WHERE session = r.session AND status = 'running' OFFSET 0)
+			AND NOT EXISTS (
+				SELECT FROM runs e WHERE session = r.session AND status = 'queued' AND (due_at, seq) < (r.due_at, r.seq) AND (held <> '' OR retry_at IS NULL)
+					AND NOT (r.origin = 'web' AND e.origin <> 'web' AND EXISTS (SELECT FROM runs WHERE session = r.session AND status = 'queued' AND held <> ''))
+				OFFSET 0)
+		ORDER BY connection_key, due_at, seq LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED)`
+}
+
+// NextRun locks and returns the next run to start, or sql.ErrNoRows if none is due. Connections take turns, in the
+// order of their keys. A run is eligible when it is first in its session's queue and that session has no running
+// run. An operator's run may pass a held one, and any run may pass a parked one. The caller calls Begin, Hold, Park
+// or Skip in the same tx.
+func (s *Store) NextRun(ctx context.Context, tx *sqlx.Tx, share Share) (*Run, error) {
 	if s.pauses.Load() > 0 {
 		return nil, sql.ErrNoRows
 	}
 	var id string
-	if err := tx.GetContext(ctx, &id, `
-		SELECT id FROM runs r WHERE status = 'queued' AND due_at <= now() AND coalesce(retry_at <= now(), true)
-			AND NOT EXISTS (SELECT FROM runs WHERE session = r.session AND status = 'running')
-			AND NOT EXISTS (SELECT FROM runs e WHERE session = r.session AND status = 'queued' AND (due_at, seq) < (r.due_at, r.seq) AND NOT (r.origin = 'web' AND e.origin <> 'web'
-				AND EXISTS (SELECT FROM runs WHERE session = r.session AND status = 'queued' AND held <> '')))
-		ORDER BY due_at, seq LIMIT 1 FOR UPDATE SKIP LOCKED`); err != nil {
+	// OFFSET 0 keeps each subquery a probe for one session. As a join it would read the whole queue.
+	if err := tx.GetContext(ctx, &id, `SELECT coalesce(`+nextRunSQL(">")+`, `+nextRunSQL("<=")+`, '')`,
+		share.After, pq.Array(append([]int64{}, share.Except...))); err != nil {
 		return nil, err
+	} else if id == "" {
+		return nil, sql.ErrNoRows
 	}
 	return s.Run(ctx, tx, id)
 }
@@ -105,139 +166,24 @@ func Hold(ctx context.Context, tx *sqlx.Tx, run *Run, reason string) error {
 	if err != nil || reason == run.Held {
 		return err
 	}
-	return event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: run.ID, Session: run.SessionID})
+	return publishRun(ctx, tx, run.SessionID, run.ID)
 }
 
-// retryHeld makes a chat's held runs due at once.
+// Park leaves a wake-up queued until its paused chat is changed. The lock on the chat keeps it from missing that change.
+func Park(ctx context.Context, tx *sqlx.Tx, run *Run) error {
+	_, err := tx.ExecContext(ctx, `
+		UPDATE runs SET held = '', retry_at = now() + interval '1 day' WHERE id = $1 AND EXISTS (SELECT FROM chats WHERE id = $2 AND paused FOR SHARE)`, run.ID, run.ChatID)
+	return cmp.Or(err, publishRun(ctx, tx, run.SessionID, run.ID))
+}
+
+// retryHeld makes a chat's held and parked runs due at once.
 func retryHeld(ctx context.Context, tx *sqlx.Tx, chat string) error {
 	found, err := postgres.Changed(tx.ExecContext(ctx, `
-		UPDATE runs SET retry_at = NULL WHERE status = 'queued' AND held <> '' AND session IN (SELECT id FROM sessions WHERE chat = $1)`, chat))
+		UPDATE runs SET retry_at = NULL WHERE status = 'queued' AND retry_at IS NOT NULL AND session IN (SELECT id FROM sessions WHERE chat = $1)`, chat))
 	if err != nil || !found {
 		return err
 	}
 	return postgres.Notify(ctx, tx, RunTopic, "")
-}
-
-// Begin marks a run as running and stores its tool policy and person. The built-in engine passes its replica, and the run is
-// interrupted if that replica dies. An external engine passes "", and the run gets a token and a lease instead.
-func Begin(ctx context.Context, tx *sqlx.Tx, run *Run, replica string) (token string, err error) {
-	var hash []byte
-	if replica == "" {
-		token, hash = access.NewToken(TokenPrefix)
-	}
-	if _, err := tx.ExecContext(ctx, `
-		UPDATE runs SET status = 'running', terms = $2, replica = nullif($3, ''), token_hash = nullif($4::bytea, ''), started_at = now(), person = $6, held = '',
-			lease_until = CASE WHEN $3 = '' THEN now() + $5 * interval '1 second' END
-		WHERE id = $1`, run.ID, postgres.AsJSON(run.Policy), replica, hash, leaseDuration.Seconds(), run.Person); err != nil {
-		return "", err
-	}
-	run.Status, run.Held = Running, ""
-	return token, event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: run.ID, Session: run.SessionID})
-}
-
-// RunByToken returns an external engine's run, and renews its lease.
-func (s *Store) RunByToken(ctx context.Context, token string) (*Run, error) {
-	runs, err := s.selectRuns(ctx, s.db, `WHERE token_hash = $1`, access.Hash(token))
-	if err != nil {
-		return nil, err
-	} else if len(runs) == 0 {
-		return nil, fault.New(fault.Unauthorized, "unauthorized", `send the token of the claim as "Authorization: Bearer <token>"`)
-	}
-	return runs[0], s.renew(ctx, runs[0].ID)
-}
-
-// RunningSQL is a subquery for the ids of the running runs.
-const RunningSQL = `(SELECT id FROM runs WHERE status = 'running')`
-
-const activeRunSQL = `id = $1 AND status = 'running' AND coalesce(lease_until > now(), true)`
-
-func (s *Store) renew(ctx context.Context, id string) error {
-	return postgres.IfNoRows(s.db.GetContext(ctx, &id, `
-		UPDATE runs SET lease_until = CASE WHEN replica IS NULL THEN now() + $2 * interval '1 second' END WHERE `+activeRunSQL+` RETURNING id`, id, leaseDuration.Seconds()), ErrRunEnded)
-}
-
-// LockRun stops anyone else from ending a run until tx ends. It returns ErrRunEnded if the run is not running.
-func LockRun(ctx context.Context, tx *sqlx.Tx, id string) error {
-	return postgres.IfNoRows(tx.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+activeRunSQL+` FOR NO KEY UPDATE`, id), ErrRunEnded)
-}
-
-// MarkActed records that a run is about to change something, so that it is not repeated if it is interrupted.
-func MarkActed(ctx context.Context, tx sqlx.ExecerContext, id string) error {
-	_, err := tx.ExecContext(ctx, `UPDATE runs SET repeatable = false WHERE id = $1 AND repeatable`, id)
-	return err
-}
-
-// KeepAlive renews a run's lease until stop is called. The returned context is cancelled when the run ends, with
-// ErrRunEnded as its cause.
-func (s *Store) KeepAlive(ctx context.Context, id string) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	changed, unwatch := s.db.Watch(RunTopic, id)
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		// Watch also wakes every 15 seconds, which is well within the lease. The first check catches a run that ended just
-		// before Watch was called.
-		for limit := 200 * time.Millisecond; changed.WaitAtMost(ctx, limit); limit = leaseDuration {
-			if err := s.renew(context.WithoutCancel(ctx), id); errors.Is(err, ErrRunEnded) {
-				cancel(err)
-			}
-		}
-	})
-	return ctx, func() {
-		unwatch()
-		cancel(nil)
-		watching.Wait()
-	}
-}
-
-// RunResult is how a run ended.
-type RunResult struct {
-	Status Status
-	// Output is for the person, and Error for operators.
-	Output, Error string
-	Draft         bool
-}
-
-// End records a run's result. The caller must have called LockRun in the same transaction.
-func (s *Store) End(ctx context.Context, tx *sqlx.Tx, run *Run, result RunResult) error {
-	if _, err := tx.ExecContext(ctx, `UPDATE runs SET status = $2, output = $3, error = $4, draft = $5, ended_at = now() WHERE id = $1`,
-		run.ID, result.Status, s.seal(run.SessionID, []byte(result.Output)), postgres.Text(result.Error), result.Draft); err != nil {
-		return err
-	}
-	return event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: run.ID, Session: run.SessionID})
-}
-
-// endMatching ends the queued and running runs that match an SQL condition, and returns how many it ended.
-func endMatching(ctx context.Context, q sqlx.ExtContext, status Status, reason, condition string, args ...any) (int, error) {
-	var ended []event.Event
-	if err := sqlx.SelectContext(ctx, q, &ended, `
-		UPDATE runs SET status = $1, error = $2, ended_at = now() WHERE status IN ('queued', 'running') AND `+condition+`
-		RETURNING '`+RunTopic+`' AS kind, id AS subject, session`,
-		append([]any{status, reason}, args...)...); err != nil {
-		return 0, err
-	}
-	return len(ended), event.Publish(ctx, q, ended...)
-}
-
-// Cancel stops a running run, or removes a queued one from its queue.
-func Cancel(ctx context.Context, q sqlx.ExtContext, id, reason string) error {
-	stopped, err := endMatching(ctx, q, Cancelled, reason, `id = $3`, id)
-	if err == nil && stopped == 0 {
-		return ErrRunEnded
-	}
-	return err
-}
-
-// CancelDue cancels the running and due runs of a session, or of the whole chat if session is empty. Wake-ups that
-// are not yet due stay queued.
-func CancelDue(ctx context.Context, tx *sqlx.Tx, chat, session, reason string) (int, error) {
-	return endMatching(ctx, tx, Cancelled, reason, `due_at <= now() AND session IN (SELECT id FROM sessions WHERE chat = $3 AND $4 IN ('', id))`, chat, session)
-}
-
-// Interrupt ends the runs whose replica has died or whose lease has expired.
-func (s *Store) Interrupt(ctx context.Context) error {
-	_, err := endMatching(ctx, s.db, Interrupted, "its host or engine went away",
-		`status = 'running' AND (lease_until < now() OR replica IS NOT NULL AND replica NOT IN `+lease.LiveReplicasSQL+`)`)
-	return err
 }
 
 // CountRunning returns how many runs are running in a connection's chats.

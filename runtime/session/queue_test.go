@@ -1,6 +1,7 @@
 package session_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -55,16 +56,28 @@ func (f fixture) wantStatus(status session.Status, ids ...string) {
 
 // wakeUp queues a run that is due in an hour.
 func (f fixture) wakeUp(sessionID string) (string, error) {
-	return f.Store.Enqueue(f.T.Context(), f.DB, session.RunRequest{SessionID: sessionID, Origin: session.Background, Input: "wake up", After: time.Hour})
+	return f.Request(session.RunRequest{SessionID: sessionID, Origin: session.Background, Input: "wake up", After: time.Hour})
 }
 
 func (f fixture) cancelDue(chat, sessionID string) (cancelled int) {
 	f.T.Helper()
 	testenv.Check(f.T, f.Tx(func(tx *sqlx.Tx) (err error) {
-		cancelled, err = session.CancelDue(f.T.Context(), tx, chat, sessionID, "stopped")
+		cancelled, err = f.Store.CancelDue(f.T.Context(), tx, chat, sessionID, "stopped")
 		return err
 	}))
 	return cancelled
+}
+
+// interrupt ends the abandoned runs, as the agent does.
+func (f fixture) interrupt() {
+	f.T.Helper()
+	ctx := f.T.Context()
+	for _, id := range testenv.Must(f.Store.Abandoned(ctx, "another"))(f.T) {
+		run := f.Run(id)
+		testenv.Check(f.T, f.Tx(func(tx *sqlx.Tx) error {
+			return cmp.Or(session.LockAbandoned(ctx, tx, id, "another"), f.Store.End(ctx, tx, run, session.RunResult{Status: session.Interrupted}))
+		}))
+	}
 }
 
 func TestASessionRunsOneAtATimeAndInOrder(t *testing.T) {
@@ -91,7 +104,7 @@ func TestAnUncommittedClaimHoldsOnlyItsOwnSession(t *testing.T) {
 	other := f.Enqueue(b.ID, "other")
 
 	tx := testenv.Must(f.DB.BeginTxx(t.Context(), nil))(t)
-	testenv.Must(f.Store.NextRun(t.Context(), tx))(t)
+	testenv.Must(f.Store.NextRun(t.Context(), tx, session.Share{}))(t)
 	f.wantNext("", other)
 	f.wantNext("", "")
 
@@ -147,7 +160,7 @@ func TestASessionHoldsAHundredWaitingRuns(t *testing.T) {
 	f.WantFault(err, "too_many_runs")
 
 	f.Enqueue(b.ID, "another session has its own limit")
-	testenv.Check(t, session.Cancel(t.Context(), f.DB, last, "to make room"))
+	testenv.Check(t, f.Cancel(last, "to make room"))
 	f.Enqueue(a.ID, "fits again")
 }
 
@@ -157,9 +170,9 @@ func TestARunEndsOnce(t *testing.T) {
 	winner := f.OneWinner("run_ended", func(i int) error {
 		return f.End(run, session.RunResult{Status: session.Succeeded, Output: fmt.Sprint(i)})
 	})
-	f.WantFault(session.Cancel(t.Context(), f.DB, run.ID, "too late"), "run_ended")
+	f.WantFault(f.Cancel(run.ID, "too late"), "run_ended")
 	f.SQL(`UPDATE runs SET lease_until = now()`)
-	testenv.Check(t, f.Store.Interrupt(t.Context()))
+	f.interrupt()
 	if got := f.Run(run.ID); got.Status != session.Succeeded || got.Output != fmt.Sprint(winner) || got.Error != "" || got.EndedAt == nil {
 		t.Errorf("the run is %+v, want the result of attempt %d", got, winner)
 	}
@@ -192,7 +205,7 @@ func TestCancellingARunEndsItsContextAndFreesItsSession(t *testing.T) {
 	ctx, stop := f.Store.KeepAlive(limited, run.ID)
 	defer stop()
 
-	testenv.Check(t, session.Cancel(t.Context(), f.DB, dropped, "unwanted"), session.Cancel(t.Context(), f.DB, run.ID, "stopped"))
+	testenv.Check(t, f.Cancel(dropped, "unwanted"), f.Cancel(run.ID, "stopped"))
 	<-ctx.Done()
 	f.WantFault(context.Cause(ctx), "run_ended")
 	f.WantFault(f.End(run, succeeded), "run_ended")
@@ -235,12 +248,12 @@ func TestARunIsInterruptedWhenItsReplicaOrLeaseExpires(t *testing.T) {
 	f.wantNext("lives", onLive)
 	f.wantNext("", external)
 	next := f.Enqueue(a.ID, "next")
-	testenv.Check(t, f.Store.Interrupt(t.Context()))
+	f.interrupt()
 	f.wantStatus(session.Running, onDead, onLive, external)
 
 	f.SQL(`UPDATE replicas SET expires_at = now() WHERE id = 'dies'`)
 	f.SQL(`UPDATE runs SET lease_until = now() WHERE id = $1`, external)
-	testenv.Check(t, f.Store.Interrupt(t.Context()))
+	f.interrupt()
 	f.wantStatus(session.Interrupted, onDead, external)
 	f.wantStatus(session.Running, onLive)
 	f.wantNext("lives", next)
@@ -349,10 +362,10 @@ func (m *queueModel) step(f fixture, random *rand.Rand, s session.Session) {
 	case action < 17:
 		ends(f.End(f.Run(run.id), succeeded), run.status == session.Running, session.Succeeded)
 	case action < 18:
-		ends(session.Cancel(t.Context(), f.DB, run.id, "stopped"), run.open(), session.Cancelled)
+		ends(f.Cancel(run.id, "stopped"), run.open(), session.Cancelled)
 	default:
 		f.SQL(`UPDATE runs SET lease_until = now() WHERE id = $1`, run.id)
-		testenv.Check(t, f.Store.Interrupt(t.Context()))
+		f.interrupt()
 		if run.status == session.Running {
 			run.status = session.Interrupted
 		}

@@ -2,13 +2,13 @@ package session
 
 import (
 	"context"
+	"errors"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
@@ -43,25 +43,39 @@ func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error
 	return err
 }
 
-// TakeDraft clears a run's draft, and records whether the caller sends it as it is. Only the first caller succeeds.
-func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string, outcome Outcome) error {
-	var session string
-	if err := tx.GetContext(ctx, &session, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING session`, run); err != nil {
-		return postgres.IfNoRows(err, fault.NoSuch("draft; it may have been sent or discarded"))
-	}
-	var answer Entry
-	answer.SetOutcome(outcome)
-	var changed []string
-	if err := tx.SelectContext(ctx, &changed, `UPDATE entries SET outcome = $2, private = $3 WHERE run = $1 AND kind = 'answer' RETURNING id`,
-		run, answer.Outcome, answer.Private); err != nil {
+// TakeDraft clears a run's draft. Only the first caller succeeds. It then calls SettleDraft in the same tx.
+func TakeDraft(ctx context.Context, tx *sqlx.Tx, run string) error {
+	err := tx.GetContext(ctx, &run, `UPDATE runs SET draft = false WHERE id = $1 AND draft RETURNING id`, run)
+	return postgres.IfNoRows(err, fault.NoSuch("draft; it may have been sent or discarded"))
+}
+
+// SettleDraft records what became of a draft. sentAs is the outbox entry that has its text unchanged, or 0.
+func (s *Store) SettleDraft(ctx context.Context, tx *sqlx.Tx, run *Run, sentAs int64) error {
+	if err := s.CatchUp(ctx, tx, run.SessionID, sentAs-1); err != nil {
 		return err
 	}
-	for _, id := range changed {
-		if err := event.Publish(ctx, tx, event.Event{Kind: event.Transcript, Subject: id, Session: session}); err != nil {
-			return err
-		}
+	var id int64
+	var overtaken bool
+	// An answer that schema 8 stored has no kind, and is its run's last entry.
+	if err := tx.QueryRowContext(ctx, `
+		SELECT id, EXISTS (SELECT FROM entries WHERE session = $1 AND id > answer.id AND NOT private)
+		FROM entries answer WHERE session = $1 AND run = $2 AND kind IN ('answer', '') ORDER BY id DESC LIMIT 1`, run.SessionID, run.ID).Scan(&id, &overtaken); err != nil {
+		return postgres.IfNoRows(err, publishRun(ctx, tx, run.SessionID, run.ID))
 	}
-	return event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: run, Session: session})
+	var answer Entry
+	switch {
+	case sentAs == 0:
+		answer.SetOutcome(Unsent)
+	case overtaken:
+		answer.SetOutcome(SentLater)
+	default:
+		answer.SetSent(messages.Receipt{ID: sentAs})
+	}
+	if _, err := tx.ExecContext(ctx, `UPDATE entries SET kind = 'answer', person = $2, outcome = $3, private = $4, message = $5 WHERE id = $1`,
+		id, run.Person, answer.Outcome, answer.Private, answer.Source); err != nil {
+		return err
+	}
+	return errors.Join(publishEntry(ctx, tx, run.SessionID, id), publishRun(ctx, tx, run.SessionID, run.ID))
 }
 
 // Report posts the result of work that finished after its run ended, such as a restart, to whoever asked for it.
@@ -71,14 +85,18 @@ func (s *Store) Report(ctx context.Context, runID, text string) error {
 		if err != nil {
 			return err
 		}
+		report := run.Entry(KindReply, model.Message{Role: model.RoleAssistant, Text: text})
+		report.RunID, report.Author = "", ByHost
 		if run.OnPlatform() && !run.Aside() {
-			// A fault means that the chat is unreachable. The text still goes into the transcript.
-			if _, err := s.Send(ctx, tx, run, messages.SendRequest{Author: ByHost, Send: messages.Send{Text: text}}); err != nil && fault.Code(err) == "" {
+			switch receipt, err := s.Send(ctx, tx, run, messages.SendRequest{Author: ByHost, Send: messages.Send{Text: text}}); {
+			case err == nil:
+				report.SetSent(receipt)
+			case fault.Code(err) != "":
+				report.Outcome = Undelivered
+			default:
 				return err
 			}
 		}
-		report := run.Entry(KindReply, model.Message{Role: model.RoleAssistant, Text: text})
-		report.RunID, report.Author = "", ByHost
 		return s.Append(ctx, tx, report)
 	})
 }

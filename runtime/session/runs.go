@@ -37,7 +37,7 @@ const (
 	Succeeded   Status = "succeeded"
 	Failed      Status = "failed"
 	Cancelled   Status = "cancelled"
-	Interrupted Status = "interrupted" // its replica died or its engine timed out; it is not retried
+	Interrupted Status = "interrupted" // its replica stopped or lost the database, or its engine timed out
 )
 
 // ToolPolicy decides which tools a run has. It is fixed when the run starts.
@@ -57,10 +57,11 @@ type Run struct {
 	Origin Origin `db:"origin" json:"origin"`
 	Author Author `db:"-" json:"author"`
 	Person Person `db:"person" json:"-"`
-	// Message is the id of the received message that started it, or 0.
-	Message  int64  `db:"message" json:"message,string"`
-	ThreadID string `db:"thread_id" json:"thread_id"`
-	Status   Status `db:"status" json:"status"`
+	// Message is the id of the received message that started it, or 0. Joined holds those of any later ones that it answers too.
+	Joined   pq.Int64Array `db:"joined" json:"-"`
+	Message  int64         `db:"message" json:"message,string"`
+	ThreadID string        `db:"thread_id" json:"thread_id"`
+	Status   Status        `db:"status" json:"status"`
 	// Error is only for operators, since it may quote the model's server.
 	Error  string     `db:"error" json:"error"`
 	Policy ToolPolicy `db:"-" json:"terms"`
@@ -72,6 +73,12 @@ type Run struct {
 	Outcome Outcome `db:"outcome" json:"outcome,omitempty"`
 	// Held says why a queued run cannot start. It starts by itself once the cause is gone.
 	Held string `db:"held" json:"held,omitempty"`
+	// Progress says why a run is taking long, or is still queued although it is due.
+	Progress string `db:"progress" json:"progress,omitempty"`
+	// RepeatedAs is the id of the run that took the place of this interrupted one.
+	RepeatedAs string `db:"repeated_as" json:"repeated_as,omitempty"`
+	// Damaged is set if Input or Output cannot be decrypted.
+	Damaged bool `db:"-" json:"damaged,omitempty"`
 	// Draft is true while Output waits for an operator to send it. Sent holds the ids of the run's outbox entries.
 	Draft        bool           `db:"draft" json:"draft"`
 	Sent         pq.StringArray `db:"outbox_ids" json:"sent"`
@@ -80,6 +87,18 @@ type Run struct {
 	DueAt        time.Time      `db:"due_at" json:"due_at"`
 	StartedAt    *time.Time     `db:"started_at" json:"started_at"`
 	EndedAt      *time.Time     `db:"ended_at" json:"ended_at"`
+}
+
+// Messages returns the ids of the received messages that the run answers, oldest first.
+func (r *Run) Messages() []int64 {
+	if r.Message == 0 {
+		return nil
+	}
+	return append([]int64{r.Message}, r.Joined...)
+}
+
+func publishRun(ctx context.Context, tx sqlx.ExecerContext, session, id string) error {
+	return event.Publish(ctx, tx, event.Event{Kind: event.Run, Subject: id, Session: session})
 }
 
 // Caller returns the run's author as a caller. A sender who is linked to an admin reaches every connection.
@@ -100,8 +119,10 @@ func (r *Run) Aside() bool { return r.OnPlatform() && r.Author.Operator != "" &&
 func (r *Run) InTrustedRoot() bool { return r.Trusted && r.Origin == Web && r.Policy.Rank == Admin }
 
 // outcomeSQL is the outcome of the answer of the run r, in the chat c. An answer that schema 8 stored has none of its own.
-const outcomeSQL = `coalesce((SELECT outcome FROM entries WHERE run = r.id AND kind = 'answer' LIMIT 1),
-	CASE WHEN c.connection_key = 0 OR output IS NULL THEN '' WHEN draft THEN 'draft' WHEN outbox_ids = '{}' THEN 'unsent' ELSE 'sent' END)`
+var outcomeSQL = `(
+	SELECT CASE WHEN stored IN ('sent', 'sent_later') THEN coalesce(` + deliverySQL(`outbox_ids[cardinality(outbox_ids)]`) + `, 'sent') ELSE stored END
+	FROM coalesce((SELECT outcome FROM entries WHERE run = r.id AND kind = 'answer' LIMIT 1),
+		CASE WHEN c.connection_key = 0 OR output IS NULL THEN '' WHEN draft THEN 'draft' WHEN outbox_ids = '{}' THEN 'unsent' ELSE 'sent' END) AS stored)`
 
 func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]*Run, error) {
 	var rows []struct {
@@ -114,19 +135,19 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT r.id, seq, session, `+ownerColumns+`, origin, author, message, r.thread_id, status, error, terms, input, output, draft,
 			outbox_ids, input_tokens, output_tokens, due_at, started_at, ended_at, person, CASE WHEN status = 'queued' THEN held ELSE '' END AS held,
-			`+outcomeSQL+` AS outcome
+			`+outcomeSQL+` AS outcome, repeated_as,
+			ARRAY(SELECT message FROM inputs WHERE run = r.id AND run <> '' AND message <> r.message ORDER BY message) AS joined,
+			CASE WHEN status = 'running' THEN progress
+				WHEN status = 'queued' AND held = '' AND retry_at IS NOT NULL THEN 'It waits until the agent is resumed.' ELSE '' END AS progress
 		FROM runs r JOIN sessions s ON s.id = r.session JOIN chats c ON c.id = s.chat `+rest, args...); err != nil {
 		return nil, err
 	}
 	runs := make([]*Run, len(rows))
 	for i, row := range rows {
-		input, err := s.unseal(row.SessionID, row.SealedInput)
-		if err != nil {
-			return nil, err
-		}
-		output, err := s.unseal(row.SessionID, row.SealedOutput)
-		if err != nil {
-			return nil, err
+		input, inputErr := s.unseal(row.SessionID, row.SealedInput)
+		output, outputErr := s.unseal(row.SessionID, row.SealedOutput)
+		if row.Damaged = inputErr != nil || outputErr != nil; row.Damaged {
+			row.Error = s.damaged("the run " + row.ID)
 		}
 		row.Author, row.Policy, row.Input, row.Output = row.StoredAuthor.V, row.StoredPolicy.V, string(input), string(output)
 		row.Person = cmp.Or(row.Person, row.Author.PersonOn(nil))
@@ -160,9 +181,10 @@ func (s *Store) ShownRun(ctx context.Context, by access.Caller, id string) (*Run
 	return reader.Run(run), nil
 }
 
-// RunOf returns the run that a received message started.
+// RunOf returns the run that answers a received message.
 func (s *Store) RunOf(ctx context.Context, message int64) (*Run, error) {
-	runs, err := s.selectRuns(ctx, s.db, `WHERE message = $1 AND message <> 0`, message)
+	runs, err := s.selectRuns(ctx, s.db, `
+		WHERE r.id = coalesce((SELECT run FROM inputs WHERE message = $1), (SELECT id FROM runs WHERE message = $1 AND message <> 0 ORDER BY seq DESC LIMIT 1))`, message)
 	return postgres.First(runs, err, fault.NoSuch("run"))
 }
 

@@ -6,14 +6,16 @@
 // master key, since someone may type a credential into a chat.
 //
 // A method that takes an access.Caller returns only what that caller may see (see visibleSQL). One that takes only
-// an id trusts its caller to have checked. Start with queue.go, which has the life of a run. ranks.go says
-// who may do what, and audience.go who is shown which entry.
+// an id trusts its caller to have checked. The life of a run is in queue.go, execute.go and stop.go.
+// catchup.go keeps a transcript in step with its conversation. ranks.go says who may do what, and audience.go who is
+// shown which entry.
 package session
 
 import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -39,13 +41,14 @@ type Store struct {
 	operators *operator.Store
 	catalog   *catalog.Catalog
 	outbox    *messages.Outbox
+	log       *slog.Logger
 	// pauses counts the calls of PauseRuns that have not been released.
 	pauses atomic.Int32
 }
 
 // NewStore returns a store that seals text with the vault, masks the catalog's secrets, and queues replies in the outbox.
-func NewStore(db *postgres.DB, v *vault.Vault, operators *operator.Store, catalog *catalog.Catalog, outbox *messages.Outbox) *Store {
-	return &Store{db: db, vault: v, operators: operators, catalog: catalog, outbox: outbox}
+func NewStore(db *postgres.DB, v *vault.Vault, operators *operator.Store, catalog *catalog.Catalog, outbox *messages.Outbox, log *slog.Logger) *Store {
+	return &Store{db: db, vault: v, operators: operators, catalog: catalog, outbox: outbox, log: log}
 }
 
 // newID returns a random id that is short enough to type after /session.
@@ -60,6 +63,12 @@ func (s *Store) unseal(session string, sealed []byte) ([]byte, error) {
 		return nil, nil
 	}
 	return s.vault.Unseal(sealed, "session", session)
+}
+
+// damaged logs that a record cannot be unsealed, and returns a sentence that says so. Such a record fails alone.
+func (s *Store) damaged(record string) string {
+	s.log.Error("a stored record is damaged, and cannot be decrypted", "record", record)
+	return record + " is damaged, and cannot be decrypted"
 }
 
 // Session describes a transcript, without its entries.
@@ -99,9 +108,7 @@ func (s *Store) selectSessions(ctx context.Context, q sqlx.QueryerContext, by ac
 	}
 	list := make([]Session, len(rows))
 	for i, row := range rows {
-		if row.Title, err = s.title(row.ID, row.storedTitle, secrets); err != nil {
-			return nil, err
-		}
+		row.Title = s.title(row.ID, row.storedTitle, secrets)
 		row.Flag, row.ConversationName = secrets.RedactString(ShownFlag(by, row.Flag)), secrets.RedactString(row.ConversationName)
 		list[i] = row.Session
 	}

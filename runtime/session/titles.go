@@ -50,13 +50,16 @@ type storedTitle struct {
 const titleColumns = `title, (SELECT CASE WHEN kind = '' THEN sealed END FROM entries WHERE session = s.id ORDER BY id LIMIT 1) AS opening`
 
 // title returns a session's title with saved secrets masked.
-func (s *Store) title(session string, stored storedTitle, secrets *guard.Guard) (string, error) {
+func (s *Store) title(session string, stored storedTitle, secrets *guard.Guard) string {
 	plain, err := s.unseal(session, stored.Sealed)
 	text := string(plain)
 	if err == nil && stored.Opening != nil {
 		text, err = s.uncutTitle(session, text, stored.Opening)
 	}
-	return cutTitle(secrets.RedactString(text)), err
+	if err != nil {
+		return "(" + s.damaged("the title of the session "+session) + ")"
+	}
+	return cutTitle(secrets.RedactString(text))
 }
 
 // uncutTitle returns the message that a title was cut from. If that is gone, it drops the word that may have been cut.
@@ -93,10 +96,7 @@ func (s *Store) searchTitles(ctx context.Context, by access.Caller, chat, text s
 	}
 	var candidates []string
 	for _, row := range rows {
-		title, err := s.unseal(row.ID, row.Sealed)
-		if err != nil {
-			return nil, err
-		} else if matches(string(title)) || matches(row.Flag) || matches(row.Name) {
+		if title, err := s.unseal(row.ID, row.Sealed); err != nil || matches(string(title)) || matches(row.Flag) || matches(row.Name) {
 			candidates = append(candidates, row.ID)
 		}
 	}

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 
@@ -32,30 +34,45 @@ const (
 // noCursor is beyond the id of every entry.
 const noCursor = math.MaxInt64
 
-// Append adds an entry to its session's transcript. The first message that the chat saw becomes the session's title.
-func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, e Entry) error {
-	encoded, err := json.Marshal(e.AuthoredMessage)
-	if err != nil {
-		return err
+// Append adds entries to their session's transcript. The first message that the chat saw becomes the session's title.
+func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, entries ...Entry) error {
+	for _, e := range entries {
+		encoded, err := json.Marshal(e.AuthoredMessage)
+		if err != nil {
+			return err
+		}
+		var id int64
+		if err := sqlx.GetContext(ctx, q, &id, `
+			WITH touched AS (
+				UPDATE sessions SET title = coalesce(title, nullif($4::bytea, '')), activity = nextval('session_activity'), active_at = now() WHERE id = $1 RETURNING id
+			)
+			INSERT INTO entries (session, run, sealed, kind, person, private, outcome, message, at)
+			SELECT id, $2, $3, $5, $6, $7, $8, $9, coalesce((SELECT received_at FROM inbox WHERE id = $9), (SELECT created_at FROM outbox WHERE id = $9), now())
+			FROM touched RETURNING id`,
+			e.SessionID, e.RunID, s.seal(e.SessionID, encoded), s.titleFrom(e), e.Kind, e.Person, e.Private, e.Outcome, e.Source); err != nil {
+			return postgres.IfNoRows(err, fault.NoSuch("session"))
+		}
+		if err := publishEntry(ctx, q, e.SessionID, id); err != nil {
+			return err
+		}
 	}
-	var id int64
-	if err := sqlx.GetContext(ctx, q, &id, `
-		WITH touched AS (
-			UPDATE sessions SET title = coalesce(title, nullif($4::bytea, '')), activity = nextval('session_activity'), active_at = now() WHERE id = $1 RETURNING id
-		)
-		INSERT INTO entries (session, run, sealed, kind, person, private, outcome) SELECT id, $2, $3, $5, $6, $7, $8 FROM touched RETURNING id`,
-		e.SessionID, e.RunID, s.seal(e.SessionID, encoded), s.titleFrom(e), e.Kind, e.Person, e.Private, e.Outcome); err != nil {
-		return postgres.IfNoRows(err, fault.NoSuch("session"))
-	}
-	return event.Publish(ctx, q, event.Event{Kind: event.Transcript, Subject: strconv.FormatInt(id, 10), Session: e.SessionID})
+	return nil
 }
 
+func publishEntry(ctx context.Context, tx sqlx.ExecerContext, session string, id int64) error {
+	return event.Publish(ctx, tx, event.Event{Kind: event.Transcript, Subject: strconv.FormatInt(id, 10), Session: session})
+}
+
+// selectEntries reads entries from the SQL clauses, whose rows must be named entries.
 func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]Entry, error) {
 	var rows []struct {
 		Entry
 		Sealed []byte `db:"sealed"`
 	}
-	if err := s.db.SelectContext(ctx, &rows, `SELECT id, session, run, at, kind, person, private, outcome, sealed FROM `+rest, args...); err != nil {
+	if err := s.db.SelectContext(ctx, &rows, `
+		SELECT id, session, run, at, kind, person, private, message, sealed,
+			CASE WHEN outcome = 'sent' THEN coalesce(`+deliverySQL("entries.message")+`, outcome) ELSE outcome END AS outcome
+		FROM `+rest, args...); err != nil {
 		return nil, err
 	}
 	entries := make([]Entry, len(rows))
@@ -65,7 +82,9 @@ func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]
 			err = json.Unmarshal(plain, &row.AuthoredMessage)
 		}
 		if err != nil {
-			return nil, err
+			// Its role and call are lost with it, so it becomes the host's note, which has no person's authority.
+			row.Kind, row.Private = KindReply, row.Private || row.Kind == ""
+			row.AuthoredMessage = AuthoredMessage{model.Message{Role: model.RoleAssistant, Text: "(" + s.damaged(fmt.Sprint("the entry ", row.ID)) + ")"}, ByHost}
 		}
 		entries[i] = row.Entry
 	}
@@ -101,7 +120,7 @@ func (s *Store) entriesBefore(ctx context.Context, session string, before int64,
 	entries, err = s.selectEntries(ctx, `(
 		SELECT *, sum(octet_length(sealed)) OVER (ORDER BY id DESC) - octet_length(sealed) AS later
 		FROM (SELECT * FROM entries WHERE session = $1 AND id < $2 AND (NOT private OR $5 IN ('', person)) ORDER BY id DESC LIMIT $3) picked
-	) sized WHERE later < $4 ORDER BY id DESC`, session, before, limit, maxHistoryBytes, person)
+	) entries WHERE later < $4 ORDER BY id DESC`, session, before, limit, maxHistoryBytes, person)
 	if err == nil && len(entries) > 0 {
 		err = s.db.GetContext(ctx, &more, `SELECT EXISTS (SELECT FROM entries WHERE session = $1 AND id < $2)`, session, entries[len(entries)-1].ID)
 	}

@@ -41,10 +41,10 @@ func TestSealedTextCannotMoveToAnotherSession(t *testing.T) {
 	f.append(a.ID, model.RoleUser, "private")
 	f.SQL(`UPDATE entries SET session = $1`, b.ID)
 	f.SQL(`UPDATE sessions SET title = (SELECT title FROM sessions WHERE id = $1)`, a.ID)
-	if history, err := f.Store.History(t.Context(), &session.Run{SessionID: b.ID}); err == nil {
+	if history := testenv.Must(f.Store.History(t.Context(), &session.Run{SessionID: b.ID}))(t); len(history) != 1 || !strings.Contains(history[0].Text, "is damaged") {
 		t.Errorf("another session read %+v", history)
 	}
-	if s, err := f.Store.Get(t.Context(), access.Host, b.ID); err == nil {
+	if s := testenv.Must(f.Store.Get(t.Context(), access.Host, b.ID))(t); !strings.Contains(s.Title, "is damaged") {
 		t.Errorf("another session has the title %q", s.Title)
 	}
 }
@@ -65,7 +65,7 @@ func TestADraftIsTakenOnce(t *testing.T) {
 	f, a, _, _ := setup(t)
 	run := f.Running(a.ID, "hello")
 	take := func(int) error {
-		return f.Tx(func(tx *sqlx.Tx) error { return session.TakeDraft(t.Context(), tx, run.ID, session.Unsent) })
+		return f.Tx(func(tx *sqlx.Tx) error { return session.TakeDraft(t.Context(), tx, run.ID) })
 	}
 	f.WantFault(take(0), "not_found")
 	testenv.Check(t, f.End(run, session.RunResult{Status: session.Succeeded, Output: "an answer", Draft: true}))

@@ -27,12 +27,19 @@ type Bot struct {
 	taken   map[string]int
 }
 
+// Refused makes a bot's server refuse any reply that holds it, for good.
+const Refused = "unwelcome"
+
 // OpenBot connects a bot, with any further keys of the connection.
 func (c *Client) OpenBot(id string, more Object) *Bot {
 	c.t.Helper()
 	b := &Bot{Client: c, ID: id, taken: map[string]int{}}
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // What is cut short matches nothing.
+		if strings.Contains(string(body), Refused) {
+			w.WriteHeader(http.StatusBadRequest)
+			return
+		}
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.replies = append(b.replies, gjson.ParseBytes(body))

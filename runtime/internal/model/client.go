@@ -34,8 +34,9 @@ const (
 
 // Client asks one model. It is safe for concurrent use; set its fields first.
 type Client struct {
-	Backoff time.Duration // the wait before the first retry, doubled for each later one; default 500 ms
-	Stall   time.Duration // how long the server may be silent; default 3 minutes, as local models load slowly
+	Backoff  time.Duration // the wait before the first retry, doubled for each later one; default 500 ms
+	Stall    time.Duration // how long the server may be silent, or twice that with keep-alives; default 2 minutes, as local models load slowly
+	Patience time.Duration // no further attempt begins once a request has taken this long; default 3 minutes
 
 	settings    Settings
 	settingsErr error
@@ -54,7 +55,7 @@ func New(s Settings, transport http.RoundTripper) *Client {
 	if transport == nil {
 		transport = defaultTransport
 	}
-	c := &Client{Backoff: 500 * time.Millisecond, Stall: 3 * time.Minute}
+	c := &Client{Backoff: 500 * time.Millisecond, Stall: 2 * time.Minute, Patience: 3 * time.Minute}
 	c.settings, c.settingsErr = s.Normalize()
 	c.http = &http.Client{
 		Transport:     transport,
@@ -71,7 +72,7 @@ type prompt struct {
 }
 
 // Complete streams the assistant's next message. It does not change the
-// request. Its error is the context's if that ended, and otherwise an *Error.
+// request. Its error is the context's if that ended, and the reply then has the text so far. Otherwise it is an *Error.
 func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (Reply, error) {
 	if c.settingsErr != nil {
 		return Reply{}, &Error{Message: "The model is not set up correctly.", Detail: c.settingsErr.Error()}
@@ -80,14 +81,14 @@ func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (
 	if err != nil {
 		return Reply{}, err
 	}
-	for retries := 0; ; {
+	for retries, began := 0, time.Now(); ; {
 		p := pending.prompt()
 		reply, err := c.attempt(ctx, p, stream)
 		if err == nil {
 			return normalizeReply(reply, p, request.Messages), nil
 		}
 		if ctx.Err() != nil {
-			return Reply{}, ctx.Err()
+			return Reply{Message: Message{Text: reply.Message.Text}}, ctx.Err()
 		}
 		f, ok := errors.AsType[*failure](err)
 		if !ok {
@@ -97,8 +98,11 @@ func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (
 			continue
 		}
 		message, transient := f.explain()
-		if !transient || retries == maxRetries || f.retryAfter > maxRetryAfter {
-			return Reply{}, &Error{Message: message, Detail: f.detail(c.settings.Key)}
+		if !transient || retries == maxRetries || f.retryAfter > maxRetryAfter || time.Since(began) > c.Patience {
+			return Reply{}, &Error{Message: message, Detail: f.detail(c.settings.Key), Transient: transient}
+		} else if stream.Retry != nil {
+			cause, _, _ := strings.Cut(message, " Please")
+			stream.Retry(retries+2, cause)
 		}
 		backoff := time.Duration(float64(c.Backoff<<retries) * (1 - mathrand.Float64()/4))
 		select {

@@ -16,8 +16,10 @@ import (
 
 // Error says why a model gave no answer.
 type Error struct {
-	Message string // for anyone in a chat: a fixed sentence, with nothing from the server or the settings
+	Message string // a fixed sentence, with nothing from the server or the settings
 	Detail  string // for operators: what the server said, without the key; it may hold the address
+	// Transient is set if the cause may pass by itself. Any other Message is about something that an operator must mend.
+	Transient bool
 }
 
 func (e *Error) Error() string { return e.Message }

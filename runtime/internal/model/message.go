@@ -49,10 +49,12 @@ type Request struct {
 	Tools    []Tool
 }
 
-// Stream receives the answer as it is written. Either function may be nil.
+// Stream receives the answer as it is written. Any function may be nil.
 type Stream struct {
 	Text    func(delta string)
 	Restart func() // discard the text so far, because its attempt failed
+	// Retry is called before each wait for another attempt. The cause is a fixed sentence, like Error.Message.
+	Retry func(attempt int, cause string)
 }
 
 // Stop says why the model stopped.

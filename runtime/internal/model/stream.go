@@ -50,7 +50,7 @@ func (c *Client) post(ctx context.Context, url string, header http.Header, paylo
 		defer cancel(nil)
 		return nil, &failure{cause: errors.Join(context.Cause(ctx), err), unreachable: true}
 	}
-	stream := &eventStream{body: response.Body, ctx: ctx, cancel: cancel, timer: timer, stall: c.Stall}
+	stream := &eventStream{body: response.Body, ctx: ctx, cancel: cancel, timer: timer, stall: c.Stall, lastData: time.Now()}
 	stream.lines = bufio.NewReader(stream)
 	kind := response.Header.Get("Content-Type")
 	if response.StatusCode == http.StatusOK && !strings.HasPrefix(kind, "text/html") && !strings.HasPrefix(kind, "application/json") {
@@ -90,6 +90,8 @@ type eventStream struct {
 	timer     *time.Timer // cancels the request when it fires
 	stall     time.Duration
 	bytesRead int
+	// lastData is when the server last sent more than a keep-alive.
+	lastData time.Time
 	// line and data are used again for each event.
 	line, data []byte
 }
@@ -110,6 +112,9 @@ func (s *eventStream) nextEvent() (name string, data []byte, err error) {
 	for s.data = s.data[:0]; len(s.data) <= maxEventBytes; {
 		line, err := s.nextLine()
 		if line = bytes.TrimSpace(line); err != nil || len(line) == 0 {
+			if name != "ping" && len(s.data) > 0 {
+				s.lastData = time.Now()
+			}
 			return name, bytes.TrimSpace(s.data), err
 		}
 		switch field, value, _ := bytes.Cut(line, []byte(":")); string(field) {
@@ -136,6 +141,7 @@ func (s *eventStream) nextData() ([]byte, error) {
 			return nil, err
 		}
 		if data, ok := bytes.CutPrefix(bytes.TrimSpace(line), []byte("data:")); ok {
+			s.lastData = time.Now()
 			return bytes.TrimSpace(data), nil
 		}
 		skipped = append(skipped, line[:min(len(line), maxErrorBytes-len(skipped))]...)
@@ -144,6 +150,9 @@ func (s *eventStream) nextData() ([]byte, error) {
 
 // Read never returns io.EOF, because a complete stream ends with an event that says so.
 func (s *eventStream) Read(p []byte) (int, error) {
+	if time.Since(s.lastData) > 2*s.stall {
+		return 0, errStalled
+	}
 	s.timer.Reset(s.stall)
 	n, err := s.body.Read(p)
 	s.timer.Stop()

@@ -18,10 +18,11 @@ import (
 
 // fakeTransport answers every request alike and opens no socket, so it can send any bytes and run under synctest.
 type fakeTransport struct {
-	status int // default 200
-	header http.Header
-	body   string
-	hang   bool // after the body, block until the request is cancelled
+	status    int // default 200
+	header    http.Header
+	body      string
+	hang      bool // after the body, block until the request is cancelled
+	keepAlive bool // send a comment every ten seconds, for a quarter of an hour
 
 	requests []sentRequest
 }
@@ -36,10 +37,19 @@ func (f *fakeTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	sent, err := io.ReadAll(r.Body)
 	f.requests = append(f.requests, sentRequest{time.Now(), r.Header, string(sent)})
 	var body io.Reader = strings.NewReader(f.body)
-	if f.hang {
+	if f.keepAlive {
+		body = io.LimitReader(keepAliveReader{}, 90*3)
+	} else if f.hang {
 		body = io.MultiReader(body, hangingReader{r.Context()})
 	}
 	return &http.Response{StatusCode: max(f.status, http.StatusOK), Header: f.header, Body: io.NopCloser(body)}, err
+}
+
+type keepAliveReader struct{}
+
+func (keepAliveReader) Read(p []byte) (int, error) {
+	time.Sleep(10 * time.Second)
+	return copy(p, ":\n\n"), nil
 }
 
 type hangingReader struct{ ctx context.Context }
@@ -157,23 +167,25 @@ func TestAnErrorInAStreamIsReportedByItsCause(t *testing.T) {
 }
 
 func TestRetriesWaitAsLongAsTheyShould(t *testing.T) {
-	const stall = 3 * time.Minute
+	const stall = 2 * time.Minute
 	for name, c := range map[string]struct {
 		server fakeTransport
 		// The wait before each retry is fixed, plus backoff, which doubles and has up to a quarter taken off.
 		fixed, backoff time.Duration
 		want           string
+		attempts       int
 	}{
-		"backoff":     {fakeTransport{status: 500}, 0, 500 * time.Millisecond, "had an error"},
-		"Retry-After": {fakeTransport{status: 429, header: http.Header{"Retry-After": {"7"}}}, 7 * time.Second, 0, "too many requests"},
-		"stall":       {fakeTransport{body: openAIHi, hang: true}, stall, 500 * time.Millisecond, "took too long"},
+		"backoff":     {fakeTransport{status: 500}, 0, 500 * time.Millisecond, "had an error", 5},
+		"Retry-After": {fakeTransport{status: 429, header: http.Header{"Retry-After": {"7"}}}, 7 * time.Second, 0, "too many requests", 5},
+		"stall":       {fakeTransport{body: openAIHi, hang: true}, stall, 500 * time.Millisecond, "took too long", 2},
+		"keep-alives": {fakeTransport{keepAlive: true}, 0, 0, "took too long", 1},
 	} {
 		_, failure := c.server.complete(t, model.OpenAI, "m", model.Request{})
 		sent := c.server.requests
-		if !strings.Contains(failure, c.want) || len(sent) != 5 {
+		if !strings.Contains(failure, c.want) || len(sent) != c.attempts {
 			t.Fatalf("%s: %q after %d requests", name, failure, len(sent))
 		}
-		for i := range 4 {
+		for i := range c.attempts - 1 {
 			if wait := sent[i+1].at.Sub(sent[i].at) - c.fixed; wait > c.backoff<<i || wait < c.backoff<<i*3/4 {
 				t.Errorf("%s: retry %d waited %s more than %s", name, i+1, wait, c.fixed)
 			}

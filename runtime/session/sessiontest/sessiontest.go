@@ -32,7 +32,7 @@ func New(t *testing.T) *Fixture {
 	t.Parallel()
 	s := conntest.Open(t)
 	operators, outbox := operator.NewStore(s.DB, "an admin token"), messages.NewOutbox(s.DB, s.Registry, s.Catalog, s.Log)
-	return &Fixture{Stores: s, T: t, Store: session.NewStore(s.DB, s.Vault, operators, s.Catalog, outbox)}
+	return &Fixture{Stores: s, T: t, Store: session.NewStore(s.DB, s.Vault, operators, s.Catalog, outbox, s.Log)}
 }
 
 // SQL runs a statement, for setup and for moving a deadline into the past.
@@ -89,13 +89,27 @@ func (f *Fixture) Root(by access.Caller) session.Session {
 // Enqueue queues a run that is due at once, and returns its id.
 func (f *Fixture) Enqueue(sessionID, input string) string {
 	f.T.Helper()
-	return testenv.Must(f.Store.Enqueue(f.T.Context(), f.DB, session.RunRequest{SessionID: sessionID, Origin: session.Channel, Input: input}))(f.T)
+	return testenv.Must(f.Request(session.RunRequest{SessionID: sessionID, Origin: session.Channel, Input: input}))(f.T)
+}
+
+// Request queues any run.
+func (f *Fixture) Request(request session.RunRequest) (id string, err error) {
+	err = f.Tx(func(tx *sqlx.Tx) error {
+		id, err = f.Store.Enqueue(f.T.Context(), tx, request)
+		return err
+	})
+	return id, err
+}
+
+// Cancel stops a run.
+func (f *Fixture) Cancel(id, reason string) error {
+	return f.Tx(func(tx *sqlx.Tx) error { return f.Store.Cancel(f.T.Context(), tx, id, reason) })
 }
 
 // Claim starts the next run as an engine does. The run is nil if none is due.
 func (f *Fixture) Claim(replica string) (run *session.Run, token string, err error) {
 	err = f.Tx(func(tx *sqlx.Tx) error {
-		if run, err = f.Store.NextRun(f.T.Context(), tx); err == nil {
+		if run, err = f.Store.NextRun(f.T.Context(), tx, session.Share{}); err == nil {
 			token, err = session.Begin(f.T.Context(), tx, run, replica)
 		}
 		return err

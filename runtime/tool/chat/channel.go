@@ -79,7 +79,7 @@ func (c Config) requirePermission(ctx context.Context, run *session.Run, permiss
 	return operator.Require(permission)
 }
 
-func (c Config) enqueue(ctx context.Context, run *session.Run, request messages.SendRequest) (receipt messages.Receipt, err error) {
+func (c Config) enqueue(ctx context.Context, run *session.Run, request messages.SendRequest, fileNames ...string) (receipt messages.Receipt, err error) {
 	err = c.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := session.LockRun(ctx, tx, run.ID); err != nil {
 			return err
@@ -87,11 +87,15 @@ func (c Config) enqueue(ctx context.Context, run *session.Run, request messages.
 		if receipt, err = c.Sessions.Send(ctx, tx, run, request); err != nil || request.Action != "" {
 			return err
 		}
-		if err := session.RecordSent(ctx, tx, run.ID, receipt.ID); err != nil || !run.OnPlatform() || request.Text == "" {
+		if err := session.RecordSent(ctx, tx, run.ID, receipt.ID); err != nil {
 			return err
+		} else if !run.OnPlatform() {
+			return c.Sessions.CatchUpWith(ctx, tx, receipt, request.ThreadID)
 		}
 		// Other people's turns are not shown this call, but they are shown what the chat saw of it.
-		return c.Sessions.Append(ctx, tx, run.Entry(session.KindSent, model.Message{Role: model.RoleAssistant, Text: request.Text}))
+		sent := run.Entry(session.KindSent, model.Message{Role: model.RoleAssistant, Text: session.WithFiles(request.Text, fileNames)})
+		sent.SetSent(receipt)
+		return c.Sessions.Append(ctx, tx, sent)
 	})
 	return receipt, err
 }
@@ -114,7 +118,11 @@ func (c Config) send(ctx context.Context, agent gate.Agent, a sendArguments) (ga
 		if request.Files, err = c.storeFiles(ctx, agent.Run, a.Files); err != nil {
 			return nil, err
 		}
-		return c.enqueue(ctx, agent.Run, request)
+		names := make([]string, len(a.Files))
+		for i, file := range a.Files {
+			names[i] = path.Base(file)
+		}
+		return c.enqueue(ctx, agent.Run, request, names...)
 	}}, request.Check()
 }
 

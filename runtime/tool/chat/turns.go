@@ -95,7 +95,7 @@ func (c Config) schedule(ctx context.Context, agent gate.Agent, a scheduleArgume
 		for _, w := range existing {
 			if w.ID == a.Cancel {
 				plan.Commit = func(ctx context.Context, tx *sqlx.Tx) error {
-					return session.Cancel(ctx, tx, w.ID, "the agent dropped it")
+					return c.Sessions.Cancel(ctx, tx, w.ID, "the agent dropped it")
 				}
 				return plan, nil
 			}

@@ -115,7 +115,7 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 	if err := c.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		// Every transaction locks runs before their chat, to avoid deadlocks.
 		if e.Paused != nil && *e.Paused && !chat.Paused {
-			if _, err := session.CancelDue(ctx, tx, id, "", "paused by "+by.Name); err != nil {
+			if err := c.config.Sessions.CancelForPause(ctx, tx, id, "paused by "+by.Name); err != nil {
 				return err
 			}
 		}

@@ -183,7 +183,7 @@ func (l *Lifecycle) StopTurn(ctx context.Context, by access.Caller, id, runID st
 		} else if !slices.ContainsFunc(awaited.V, work{Kind: WorkTurn, ID: runID}.is) {
 			return fault.New(fault.Conflict, "conflict", "this turn does not hold the restart; it may have ended")
 		}
-		if err := session.Cancel(ctx, tx, runID, "stopped by "+by.Name+" for a restart"); err != nil {
+		if err := l.config.Sessions.Cancel(ctx, tx, runID, "stopped by "+by.Name+" for a restart"); err != nil {
 			return err
 		}
 		return audit.Record(ctx, tx, by, "run.cancel", runID, audit.Detail{"restart": id})

@@ -200,7 +200,7 @@ func TestDecidingADeferredCallWakesItsSession(t *testing.T) {
 	// The panel is closed, but a deferred call needs no approver to be present.
 	agent := f.webRun(editor)
 	wantResult(t, f.call(agent, "later", ""), `"pending"`)
-	testenv.Check(t, session.Cancel(t.Context(), f.DB, agent.Run.ID, "stopped"))
+	testenv.Check(t, f.Cancel(agent.Run.ID, "stopped"))
 	f.decide(true)
 	queued := testenv.Must(f.Store.Waiting(t.Context(), agent.Run.SessionID))(t)
 	if len(queued) != 1 {

@@ -85,7 +85,7 @@ func TestARunThatHasEndedRunsNothing(t *testing.T) {
 	agent := f.chatRun(participant)
 	waiting := f.begin(agent, "ask", "")
 	id := f.pending().ID
-	testenv.Check(t, session.Cancel(t.Context(), f.DB, agent.Run.ID, "stopped"))
+	testenv.Check(t, f.Cancel(agent.Run.ID, "stopped"))
 	wantError(t, waiting().err, session.ErrRunEnded)
 	_, err := f.gate.Decide(t.Context(), admin, id, true)
 	wantError(t, err, approval.ErrDecided)

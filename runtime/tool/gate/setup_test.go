@@ -133,7 +133,7 @@ func (f *fixture) webRun(by access.Caller) gate.Agent {
 
 func (f *fixture) startRun(request session.RunRequest) gate.Agent {
 	ctx := f.T.Context()
-	id := testenv.Must(f.Store.Enqueue(ctx, f.DB, request))(f.T)
+	id := testenv.Must(f.Request(request))(f.T)
 	run := f.Run(id)
 	run.Policy.Rank = testenv.Must(f.Store.RunRank(ctx, f.DB, run))(f.T)
 	f.tx(func(tx *sqlx.Tx) error {

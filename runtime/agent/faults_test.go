@@ -1,0 +1,161 @@
+package agent_test
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
+)
+
+const flipBit = `set_byte(%[1]s, 20, get_byte(%[1]s, 20) # 1)`
+
+func TestADamagedRecordFailsAlone(t *testing.T) {
+	h, bot := external(t, automatic)
+	turnIn(h, bot, "a", "ann", "a title").Finish("an entry")
+	bot.WaitReply("a", "an entry")
+	bot.Say("a", "ann", "a queued run")
+	damaged, session := traceOf(h, "a queued run").Text("run.id"), sessionOf(h, bot, "a")
+	h.SQL(`UPDATE runs SET input = `+fmt.Sprintf(flipBit, "input")+` WHERE id = $1`, damaged)
+	h.SQL(`UPDATE sessions SET title = ` + fmt.Sprintf(flipBit, "title"))
+	h.SQL(`UPDATE entries SET sealed = ` + fmt.Sprintf(flipBit, "sealed") + ` WHERE kind = 'answer'`)
+
+	turnIn(h, bot, "b", "bob", "elsewhere").Is("input", "elsewhere")
+	bot.WaitReply("a", "Something went wrong")
+	h.Get("/api/v1/sessions/"+session+"/runs").Is("runs.0.status", "failed", "runs.0.error", "the run "+damaged+" is damaged, and cannot be decrypted")
+	h.Get("/api/v1/sessions").Is("sessions.#", "2").Has("the title of the session " + session + " is damaged")
+	h.Get("/api/v1/sessions?q=elsewhere").Is("sessions.#", "1")
+	turnIn(h, bot, "a", "ann", "again").Is("history.0.text", "a title", "history.2.text", "a queued run").Has("is damaged")
+	wantText(t, "the log", h.Log(), true, damaged, session)
+}
+
+func TestARunThatCannotStartDoesNotHoldUpTheRest(t *testing.T) {
+	h, bot := external(t, automatic)
+	bot.Say("a", "ann", "first")
+	h.SQL(`ALTER TABLE runs ADD CHECK (status <> 'running' OR id <> '` + traceOf(h, "first").Text("run.id") + `')`)
+	turnIn(h, bot, "b", "bob", "second").Is("input", "second")
+	bot.WaitReply("a", "Something went wrong")
+}
+
+func TestConnectionsTakeTurns(t *testing.T) {
+	h, busy := external(t, automatic)
+	quiet := h.OpenBot("quiet", automatic)
+	for i := range 8 {
+		busy.Say(fmt.Sprint(i), fmt.Sprint(i), "busy")
+	}
+	quiet.Say("a", "ann", "quiet")
+	traceOf(h, "quiet")
+	for _, want := range []string{"busy", "quiet", "busy"} {
+		h.Claim().Is("input", want)
+	}
+}
+
+func TestSlowTurnsLeaveRoomForAnotherConnectionWithinTheLimit(t *testing.T) {
+	h, busy, server := withModel(t, "openai")
+	quiet := h.OpenBot("quiet", automatic)
+	limits := h.Get("/admin/api/limits").Is("runs_at_once", "256").Get("@this").Value().(object)
+	limits["runs_at_once"] = 8
+	limits["revision"] = h.Put("/admin/api/limits", limits).Want(200).Text("revision")
+	delete(limits, "runs_at_once")
+	h.Put("/admin/api/limits", limits).Is("runs_at_once", "8")
+	server.Respond(func(r modeltest.Request) modeltest.Step {
+		if strings.Contains(r.Last().Text, "slow") {
+			<-r.Done
+		}
+		return modeltest.Say("quick answer")
+	})
+	for i := range 12 {
+		busy.Say(fmt.Sprint(i), fmt.Sprint(i), "slow")
+	}
+	testenv.Eventually(t, "seven are running", func() bool { return len(server.Requests()) >= 7 })
+	quiet.Say("a", "ann", "quick")
+	quiet.WaitReply("a", "quick answer")
+	quiet.Say("b", "bob", "slow too")
+	quiet.Say("c", "cy", "no place is left")
+	testenv.Eventually(t, "eight are running", func() bool { return len(server.Requests()) >= 9 })
+	traceOf(h, "no place is left").Is("run.status", "queued")
+	h.Get("/api/v1/sessions").Is("sessions.#(running==true)#|#", "8")
+	h.Post("/api/v1/chats/"+quiet.Chat("b")+"/stop", nil).Is("stopped", "1")
+	quiet.WaitReply("c", "quick answer")
+}
+
+func TestAnInterruptedTurnRunsAgainUnlessItHasChangedSomething(t *testing.T) {
+	h, bot, server := withModel(t, "openai")
+	var restarted atomic.Bool
+	var hanging atomic.Int32
+	server.Respond(func(r modeltest.Request) modeltest.Step {
+		switch last := r.Last(); {
+		case restarted.Load() && !strings.Contains(last.Text, "always"):
+			return modeltest.Say("an answer to " + last.Text)
+		case strings.Contains(last.Text, "only reads"):
+			return modeltest.Call("list_files", "{}")
+		case strings.Contains(last.Text, "changes"):
+			return modeltest.Call("schedule", `{"prompt": "later", "delay_seconds": 3600}`)
+		}
+		hanging.Add(1)
+		<-r.Done
+		return modeltest.Say("too late")
+	})
+	restartAt := func(requests int32) {
+		testenv.Eventually(t, "the model hangs", func() bool { return hanging.Load() == requests })
+		restarted.Store(true)
+		h = h.Restart()
+	}
+	bot.Say("a", "ann", "only reads")
+	bot.Say("b", "bob", "changes")
+	bot.Say("c", "cy", "always hangs")
+	restartAt(3)
+	bot.WaitReply("a", `an answer to [this turn is for this earlier message] "ann": only reads`)
+	bot.WaitReply("b", "I was interrupted")
+	again := traceOf(h, "only reads").Is("run.status", "succeeded", "entries.#.kind", `["message","answer"]`)
+	h.Get("/api/v1/sessions/"+again.Text("run.session_id")+"/runs").Is("runs.1.status", "interrupted", "runs.1.repeated_as", again.Text("run.id"))
+
+	restartAt(4)
+	restartAt(5)
+	bot.WaitReply("c", "I was interrupted")
+	if len(bot.Replies("a"))+len(bot.Replies("b"))+len(bot.Replies("c")) != 3 {
+		t.Error("a chat heard more than one answer or notice")
+	}
+}
+
+func TestARunThatNobodyExecutesRunsAgain(t *testing.T) {
+	h, bot, server := withModel(t, "openai")
+	server.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("an answer") })
+	// The first attempt's end cannot be stored, so it stays running under a live replica.
+	h.SQL(`ALTER TABLE runs ADD CHECK (status <> 'succeeded' OR attempt > 1)`)
+	bot.Say("a", "ann", "hello")
+	bot.WaitReply("a", "an answer")
+	h.Get("/api/v1/sessions/"+sessionOf(h, bot, "a")+"/runs").Is("runs.#.status", `["succeeded","interrupted"]`)
+}
+
+func TestRetriesShowAndACustomerIsNotToldOfTheBill(t *testing.T) {
+	h, bot, server := withModel(t, "openai")
+	seen := make(chan struct{})
+	broke := modeltest.Fail(429, "You exceeded your quota").Code("insufficient_quota")
+	server.Play(modeltest.Fail(529), modeltest.Do(func(modeltest.Request) modeltest.Step {
+		<-seen
+		return broke
+	}), broke, modeltest.Say("Back."))
+	bot.Say("a", "ann", "hello")
+	run := "/api/v1/runs/" + traceOf(h, "hello").Text("run.id")
+	h.WaitFor(run, "progress", "The model is overloaded. Trying again: attempt 2.")
+	close(seen)
+	wantText(t, "the notice", bot.WaitReply("a", "cannot answer").String(), false, "quota", "billing", "operator")
+	h.Get(run).Is("status", "failed", "progress", "").Has("check its billing", "You exceeded your quota")
+	h.WaitFor("/api/v1/runs/"+h.Say(h.OpenRoot(), "hello"), "status", "failed").Has(`"output":"The model account is out of quota`)
+
+	bot.Say("a", "ann", "and now?")
+	bot.WaitReply("a", "Back.")
+	wantPrompt(t, server, `user "ann": hello`, "assistant [This turn ended before you had answered.]", `user "ann": and now?`)
+}
+
+func TestAnAnswerThatCannotBeSentIsNoSuccess(t *testing.T) {
+	h, bot, server := withModel(t, "openai")
+	server.Play(modeltest.Say(strings.Repeat("x", messages.MaxText+1)))
+	bot.Say("a", "ann", "hello")
+	bot.WaitReply("a", "too long to send")
+	traceOf(h, "hello").Is("run.status", "failed", "entries.1.outcome", "unsent").Has("256 KiB", strings.Repeat("x", messages.MaxText+1))
+}

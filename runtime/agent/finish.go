@@ -1,0 +1,196 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+)
+
+// What a chat is told when its turn fails. None of these names a cause, which is for operators.
+const (
+	failureNotice     = "Something went wrong on my side, so I could not finish. Please try again."
+	modelNotice       = "I cannot answer at the moment. Please try again later."
+	interruptedNotice = "I was interrupted before I had finished. Part of what you asked for may have been done, so please check before you ask again."
+	tooLongNotice     = "My answer was too long to send. Please ask for less at a time."
+)
+
+// outcome is how a turn ended, with its final message and the tokens that it used.
+type outcome struct {
+	session.RunResult
+	last  model.Message
+	usage model.Usage
+	// fromHost is set if last is the host's notice, and not the engine's words.
+	fromHost bool
+}
+
+func failure(notice, cause string) outcome {
+	return outcome{RunResult: session.RunResult{Status: session.Failed, Error: cause}, last: model.Message{Text: notice}, fromHost: true}
+}
+
+func interruption(cause string) outcome {
+	o := failure(interruptedNotice, cause)
+	o.Status = session.Interrupted
+	return o
+}
+
+// finishRun ends a running run.
+func (a *Agent) finishRun(ctx context.Context, id string, o outcome) error {
+	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		if err := session.LockRun(ctx, tx, id); err != nil {
+			return err
+		}
+		run, err := a.config.Sessions.Run(ctx, tx, id)
+		if err != nil {
+			return err
+		}
+		return a.end(ctx, tx, run, o)
+	})
+}
+
+// end ends a locked run. It adds the final message to the transcript, and queues it in the outbox or keeps it as a
+// draft. An interrupted run that has changed nothing is repeated instead.
+func (a *Agent) end(ctx context.Context, tx *sqlx.Tx, run *session.Run, o outcome) error {
+	if o.Status == session.Interrupted {
+		if repeated, err := a.config.Sessions.Repeat(ctx, tx, run, o.Error); repeated || err != nil {
+			return err
+		}
+	}
+	if o.usage != (model.Usage{}) {
+		if err := recordUsage(ctx, tx, run, o.usage); err != nil {
+			return err
+		}
+	}
+	if run.OnPlatform() && len(strings.TrimSpace(o.last.Text)) > messages.MaxText {
+		kept := run.Entry(session.KindStep, model.Message{Role: model.RoleAssistant, Text: o.last.Text})
+		kept.SetOutcome(session.Unsent)
+		if err := a.config.Sessions.Append(ctx, tx, kept); err != nil {
+			return err
+		}
+		o = failure(tooLongNotice, fmt.Sprintf("the answer has more than the %d KiB that a message may have, so it is only in the transcript", messages.MaxText>>10))
+	}
+	if o.Output = strings.TrimSpace(o.last.Text); o.Output != "" {
+		o.last.Role = model.RoleAssistant
+		entry := run.Entry(session.KindAnswer, o.last)
+		if o.fromHost {
+			entry.Author = session.ByHost
+		}
+		if run.OnPlatform() {
+			if err := a.deliver(ctx, tx, run, &entry, &o.RunResult); err != nil {
+				return err
+			}
+		}
+		if err := a.config.Sessions.Append(ctx, tx, entry); err != nil {
+			return err
+		}
+	}
+	return a.config.Sessions.End(ctx, tx, run, o.RunResult)
+}
+
+// deliver queues the answer if the connection has auto_reply, and sets its outcome. Otherwise it stays a draft, as does
+// the answer to an aside, and one that the outbox refuses.
+func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, answer *session.Entry, result *session.RunResult) error {
+	// A run that sent messages with a tool has already answered, so its final text is sent only if it failed.
+	if len(run.Sent) > 0 && result.Status == session.Succeeded {
+		answer.SetOutcome(session.Unsent)
+		return nil
+	}
+	connection, err := run.Channel(ctx, tx)
+	if err == nil && connection.AutoReply && !run.Aside() {
+		var receipt messages.Receipt
+		if receipt, err = a.sendAnswer(ctx, tx, run, cmp.Or(answer.Author, session.ByAgent), result.Output); err == nil {
+			answer.SetSent(receipt)
+			return nil
+		}
+	}
+	if fault.Code(err) != "" {
+		result.Error, err = cmp.Or(result.Error, "the answer could not be sent: "+err.Error()), nil
+	}
+	answer.SetOutcome(session.Draft)
+	result.Draft = true
+	return err
+}
+
+// sendAnswer queues an answer in the outbox. In a group it is sent as a reply to the message that started the run.
+func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.Receipt, error) {
+	request := messages.SendRequest{Author: author, Send: messages.Send{Text: text}}
+	if run.Message != 0 && !run.Author.Private {
+		received, err := messages.Get(ctx, tx, run.Caller(), run.Message)
+		if err != nil && fault.Code(err) == "" {
+			return messages.Receipt{}, err
+		}
+		request.ReplyTo = received.MessageID
+	}
+	receipt, err := a.config.Sessions.Send(ctx, tx, run, request)
+	if err != nil {
+		return receipt, err
+	}
+	return receipt, session.RecordSent(ctx, tx, run.ID, receipt.ID)
+}
+
+// giveUp ends a locked run that cannot go on. If even its notice cannot be stored, it ends without one, since it must
+// not hold up the runs behind it.
+func (a *Agent) giveUp(ctx context.Context, tx *sqlx.Tx, run *session.Run, o outcome) error {
+	failed, err := attempt(ctx, tx, func() error {
+		if err := a.config.Sessions.AppendInput(ctx, tx, run); err != nil {
+			return err
+		}
+		return a.end(ctx, tx, run, o)
+	})
+	if failed == nil {
+		return err
+	}
+	a.config.Log.Error("a run's chat cannot be told of its end", "run", run.ID, "error", failed)
+	return cmp.Or(err, a.config.Sessions.End(ctx, tx, run, o.RunResult))
+}
+
+// attempt runs fn within tx. If fn fails for a cause of its own, its writes are undone and that cause is returned as
+// failed, so that tx can go on. err means that tx is lost.
+func attempt(ctx context.Context, tx *sqlx.Tx, fn func() error) (failed, err error) {
+	if _, err := tx.ExecContext(ctx, `SAVEPOINT attempt`); err != nil {
+		return nil, err
+	}
+	if failed = fn(); failed == nil || ctx.Err() != nil || postgres.Unavailable(failed) {
+		return nil, failed
+	}
+	_, err = tx.ExecContext(ctx, `ROLLBACK TO SAVEPOINT attempt`)
+	return failed, err
+}
+
+// endAbandoned ends the running runs that nobody is executing.
+func (a *Agent) endAbandoned(ctx context.Context) error {
+	replica, err := a.config.Keeper.Replica(ctx)
+	if err != nil {
+		return err
+	}
+	ids, err := a.config.Sessions.Abandoned(ctx, replica)
+	// A turn of this replica's own goes on even if the database was away for longer than the replica's term.
+	for _, id := range slices.DeleteFunc(ids, a.places.has) {
+		err = errors.Join(err, a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return a.endIfAbandoned(ctx, tx, id, replica) }))
+	}
+	return err
+}
+
+func (a *Agent) endIfAbandoned(ctx context.Context, tx *sqlx.Tx, id, replica string) error {
+	if err := session.LockAbandoned(ctx, tx, id, replica); errors.Is(err, session.ErrRunEnded) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	run, err := a.config.Sessions.Run(ctx, tx, id)
+	if err != nil {
+		return err
+	}
+	a.config.Log.Warn("a run was interrupted", "run", id, "connection", run.ConnectionName)
+	return a.giveUp(ctx, tx, run, interruption("its host or engine went away"))
+}
