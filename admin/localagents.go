@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
@@ -17,6 +18,10 @@ type localAgentAPI struct {
 
 func (api localAgentAPI) routes() []httpRoute {
 	return []httpRoute{
+		bodyRoute("POST /agent-auth/v1/status", tokenInBody, "Say whether a login is active, expired, revoked or refused, without spending its token",
+			func(r *request, check business.LoginCheck) (route.LoginReport, error) {
+				return api.hub.CheckLogin(r.ctx, check)
+			}),
 		jsonRoute("GET /agent-api/v1/workspaces", agentToken, "List the systems that this agent session can use",
 			func(r *request) (business.Systems, error) { return api.hub.Systems(r.ctx, r.agent) }),
 		jsonRoute("GET /agent-api/v1/workspaces/:route/system-info", agentToken, "Describe a system",

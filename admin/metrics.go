@@ -11,6 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
 type metrics struct {
@@ -18,12 +20,12 @@ type metrics struct {
 	serve    func(*request) error
 }
 
-func newMetrics(service *maintenance.Service) *metrics {
+func newMetrics(service *maintenance.Service, hub *business.Hub) *metrics {
 	requests := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "bulkhead_http_request_duration_seconds", Help: "Time to answer a request, by route and status.",
 	}, []string{"route", "status"})
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(requests, stateCollector{service}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(requests, stateCollector{service, hub}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	handler := adaptor.HTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	return &metrics{requests: requests, serve: func(r *request) error {
 		// The adaptor would read a body of any size.
@@ -39,7 +41,10 @@ func (m *metrics) observe(rt httpRoute, status int, took time.Duration) {
 }
 
 // stateCollector reads the database at each scrape. The gauges are the same on every replica.
-type stateCollector struct{ maintenance *maintenance.Service }
+type stateCollector struct {
+	maintenance *maintenance.Service
+	hub         *business.Hub
+}
 
 func (stateCollector) Describe(chan<- *prometheus.Desc) {}
 
@@ -55,7 +60,10 @@ func (s stateCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	c, err := s.maintenance.Counts(ctx)
-	var up int64
+	var up, uncertain int64
+	if err == nil {
+		uncertain, err = s.hub.CountUncertain(ctx, access.Host)
+	}
 	if err == nil {
 		up = 1
 	}
@@ -69,6 +77,7 @@ func (s stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("outbox_oldest_seconds", "Age of the oldest of them.", int64(c.OldestQueued))
 	gauge("outbox_troubled", "Failed and unknown entries that wait for an operator.", c.NeedsAttention)
 	gauge("approvals_pending", "Approvals that wait for a person.", c.PendingApprovals)
+	gauge("writes_uncertain", "Writes to business systems whose outcome is unknown, and that wait for an operator.", uncertain)
 	gauge("runs_running", "Turns of the agent that are under way.", c.RunsRunning)
 	gauge("runs_due", "Turns that wait to start.", c.RunsDue)
 	gauge("runs_held", "Turns that cannot start, because their conversation's instructions cannot be read.", c.RunsHeld)

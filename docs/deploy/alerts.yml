@@ -21,6 +21,11 @@ groups:
         for: 30m
         annotations:
           summary: Failed or unknown sends wait for Retry or Discard.
+      - alert: BulkheadWriteUncertain
+        expr: max(bulkhead_writes_uncertain) > 0
+        for: 1m
+        annotations:
+          summary: A write to a business system may or may not have happened. Check there, and settle it on the Approvals page.
       - alert: BulkheadAgentBehind
         expr: max(bulkhead_runs_due) > 20
         for: 10m

@@ -19,7 +19,7 @@ import (
 // admits says, by the start of a route, who gets past its door. The first row that matches counts, and a route that none matches fails the test.
 // V is a viewer, E an editor, A an admin, N a token narrowed to messages:read, C a client token, S an agent session, R a run token, and - nobody.
 var admits = [][2]string{
-	{`^GET /(healthz|readyz|openapi.json)$|^POST /(hooks/|admin/api/(login|setup)$|agent-auth/v1/(authorizations|token|revoke)$)`, "-VEANCSR"},
+	{`^GET /(healthz|readyz|openapi.json)$|^POST /(hooks/|admin/api/(login|setup)$|agent-auth/v1/(authorizations|token|revoke|status)$)`, "-VEANCSR"},
 	{`^\w+ /agent-auth/v1/authorizations/`, "C"},
 	{`^\w+ /agent-api/`, "S"},
 	{`^POST /mcp`, "SR"},

@@ -41,8 +41,9 @@ func (s *Store) ReplaceTargets(ctx context.Context, owner int64, id string, targ
 	return nil
 }
 
-// UseConversation returns the agent session's routes among a conversation's targets. If it has any, the targets become read-only.
-func (s *Store) UseConversation(ctx context.Context, session int64, id string) (routes []string, err error) {
+// UseConversation returns the routes among a conversation's targets that the agent session may use, and its scopes
+// there. If it has any route, the targets become read-only.
+func (s *Store) UseConversation(ctx context.Context, session AgentSession, id string) (routes, scopes []string, err error) {
 	var row struct {
 		Targets postgres.JSON[[]Target] `db:"targets"`
 		Fixed   bool                    `db:"fixed"`
@@ -51,15 +52,47 @@ func (s *Store) UseConversation(ctx context.Context, session int64, id string) (
 	}
 	const columns = `targets, fixed, ARRAY(SELECT route_key FROM routes WHERE routes.id > routes_below) AS newer`
 	id = postgres.Text(id)
-	err = s.db.GetContext(ctx, &row, `SELECT `+columns+` FROM agent_conversations WHERE id = $1`, id)
-	if err == nil && !row.Fixed && slices.ContainsFunc(row.Targets.V, func(t Target) bool { return t.Session == session }) {
+	if err := s.db.GetContext(ctx, &row, `SELECT `+columns+` FROM agent_conversations WHERE id = $1`, id); err != nil {
+		return nil, nil, postgres.IfNoRows(err, errNoConversation)
+	}
+	chosen, err := s.chosenLogin(ctx, session, row.Targets.V)
+	if err == nil && !row.Fixed && chosen.ID != 0 {
 		err = s.db.GetContext(ctx, &row, `UPDATE agent_conversations SET fixed = true WHERE id = $1 RETURNING `+columns, id)
 	}
 	routes = []string{}
 	for _, target := range row.Targets.V {
-		if target.Session == session && !slices.Contains(row.Newer, target.Route) {
+		if target.Session == chosen.ID && !slices.Contains(row.Newer, target.Route) {
 			routes = append(routes, target.Route)
 		}
 	}
-	return routes, postgres.IfNoRows(err, errNoConversation)
+	// A conversation's scope is fixed, so a later login cannot widen it.
+	return routes, commonScopes(chosen.Scopes, session.Scopes), postgres.IfNoRows(err, errNoConversation)
+}
+
+// chosenLogin returns the login among the targets that an agent session stands for: itself, or else an earlier one
+// of the same user, client and device. It is empty if there is none.
+func (s *Store) chosenLogin(ctx context.Context, session AgentSession, targets []Target) (AgentSession, error) {
+	var earlier pq.Int64Array
+	for _, target := range targets {
+		if target.Session == session.ID {
+			return session, nil
+		} else if target.Session < session.ID && access.Names(session.Routes).Contains(target.Route) {
+			earlier = append(earlier, target.Session)
+		}
+	}
+	logins, err := s.selectSessions(ctx, `WHERE id = ANY($1) AND client = $2 AND device_label = $3 ORDER BY id DESC`, earlier, session.Client, session.DeviceLabel)
+	for _, login := range logins {
+		if login.Principal.ID == session.Principal.ID && login.Principal.Tenant == session.Principal.Tenant && login.OperatorKey == session.OperatorKey {
+			return login, nil
+		}
+	}
+	return AgentSession{}, err
+}
+
+// commonScopes returns a list that covers exactly the scopes that both lists cover.
+func commonScopes(a, b []string) []string {
+	if slices.Equal(a, b) {
+		return a
+	}
+	return slices.DeleteFunc(slices.Concat(a, b), func(scope string) bool { return !ScopeCovered(a, scope) || !ScopeCovered(b, scope) })
 }

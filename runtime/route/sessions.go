@@ -90,6 +90,51 @@ func (s *Store) Session(ctx context.Context, id int64) (AgentSession, error) {
 	return s.activeSession(ctx, `id = $1`, id)
 }
 
+// LoginStatus is what has become of a login.
+type LoginStatus string
+
+// The statuses of a login.
+const (
+	LoginActive  LoginStatus = "active"
+	LoginExpired LoginStatus = "expired"
+	LoginRevoked LoginStatus = "revoked"
+	LoginRefused LoginStatus = "refused" // it is valid, but a rule keeps it from its route
+)
+
+// LoginReport is a login's status, with the cause unless it is active.
+type LoginReport struct {
+	Status LoginStatus `json:"status"`
+	Detail string      `json:"detail"`
+}
+
+// LoginByRefreshToken returns the agent session that has or had the token, and its status. It does not spend the token.
+func (s *Store) LoginByRefreshToken(ctx context.Context, token string) (id int64, report LoginReport, err error) {
+	var row struct {
+		ID                              int64
+		Revoked, Expired, Active, Spent bool
+	}
+	err = s.db.GetContext(ctx, &row, `
+		SELECT id, revoked, expires_at <= now() AS expired, `+activeSQL+` AS active, refresh_hash <> $1 AS spent FROM agent_sessions
+		WHERE refresh_hash = $1 OR id = (SELECT agent_session FROM spent_refresh_tokens WHERE hash = $1)`, access.Hash(token))
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return 0, LoginReport{LoginRevoked, "the host does not know this login; its client or its operator may have been removed"}, nil
+	case err != nil:
+		return 0, report, err
+	case row.Revoked:
+		report = LoginReport{LoginRevoked, "the device was revoked, or logged out"}
+	case row.Expired:
+		report = LoginReport{LoginExpired, "it was not used for 30 days"}
+	case !row.Active:
+		report = LoginReport{LoginRevoked, "its operator's password was changed"}
+	case row.Spent:
+		report = LoginReport{LoginRevoked, "another copy of this login has replaced its tokens"}
+	default:
+		report.Status = LoginActive
+	}
+	return row.ID, report, nil
+}
+
 // Sessions returns a page of a client's agent sessions, newest first. It lists only those whose routes are all in the caller's scope.
 func (s *Store) Sessions(ctx context.Context, by access.Caller, appID string, r page.Request) (list []AgentSession, next string, err error) {
 	before, err := r.Descending()
@@ -209,11 +254,15 @@ func issueTokens(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error
 }
 
 func revoke(ctx context.Context, tx *sqlx.Tx, by access.Caller, session int64, reason string) error {
-	var client string
-	if err := tx.GetContext(ctx, &client, `UPDATE agent_sessions SET revoked = true WHERE id = $1 RETURNING client`, session); err != nil {
+	var ended struct {
+		Client, Device string
+		Principal      postgres.JSON[catalog.Principal]
+	}
+	if err := tx.GetContext(ctx, &ended, `UPDATE agent_sessions SET revoked = true WHERE id = $1 RETURNING client, principal, device_label AS device`, session); err != nil {
 		return postgres.IfNoRows(err, errUnknownSession)
 	}
-	return audit.Record(ctx, tx, by, "agent.revoke", client, audit.Detail{"agent_session": strconv.FormatInt(session, 10), "reason": reason})
+	return audit.Record(ctx, tx, by, "agent.revoke", ended.Client,
+		audit.Detail{"agent_session": strconv.FormatInt(session, 10), "user": ended.Principal.V.String(), "device": ended.Device, "reason": reason})
 }
 
 // Revoke ends an agent session for an operator. All of its routes must be in their scope.
@@ -231,13 +280,17 @@ func (s *Store) Revoke(ctx context.Context, by access.Caller, session int64) err
 // A spent refresh token counts too: its owner must be able to log out after a thief has used a copy.
 func (s *Store) RevokeByToken(ctx context.Context, token string) error {
 	return s.change(ctx, func(tx *sqlx.Tx) error {
-		var session int64
+		var session struct {
+			ID        int64
+			Principal postgres.JSON[catalog.Principal]
+			Device    string
+		}
 		if err := tx.GetContext(ctx, &session, `
-			SELECT id FROM agent_sessions
+			SELECT id, principal, device_label AS device FROM agent_sessions
 			WHERE ($1 IN (access_hash, refresh_hash) OR id = (SELECT agent_session FROM spent_refresh_tokens WHERE hash = $1)) AND NOT revoked`,
 			access.Hash(token)); err != nil {
 			return postgres.IfNoRows(err, nil)
 		}
-		return revoke(ctx, tx, access.AgentSession(session), session, "the agent logged out")
+		return revoke(ctx, tx, access.AgentSession(session.ID).OnDevice(session.Principal.V.String(), session.Device), session.ID, "the agent logged out")
 	})
 }

@@ -2,46 +2,48 @@ package business
 
 import (
 	"context"
-	"database/sql"
-	"errors"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// currentStateSQL is a call's effective state. The row of an abandoned call,
-// or of one whose approval was denied, taken back or has expired, is only updated when the call is retried.
-const currentStateSQL = `CASE
-	WHEN ` + abandonedSQL + ` THEN CASE WHEN writes THEN 'reconciliation_required' ELSE 'failed' END
-	WHEN state = 'awaiting_approval' AND NOT EXISTS (
-		SELECT FROM approvals a WHERE a.id = approval AND a.status IN ('pending', 'approved') AND a.expires_at > now()) THEN 'denied'
-	ELSE state END`
-
-// Call is a journal entry as an operator sees it, without arguments or result.
+// Call is a journal entry as an operator sees it.
 type Call struct {
 	// Entry is unique in the journal. ID is unique only among one agent's calls.
-	Entry        int64     `db:"seq" json:"entry,string"`
-	ID           string    `db:"id" json:"invocation_id"`
-	Client       string    `db:"client" json:"client_app_id"`
-	AgentSession string    `db:"agent_session" json:"agent_session"`
-	Run          string    `db:"run" json:"run_id"`
-	Subject      string    `db:"subject" json:"subject"`
-	Route        string    `db:"route" json:"route"`
-	Tool         string    `db:"tool" json:"tool"`
-	Writes       bool      `db:"writes" json:"writes"`
-	State        State     `db:"state" json:"state"`
-	Reason       string    `db:"reason" json:"reason"`
-	CreatedAt    time.Time `db:"created_at" json:"created_at"`
+	Entry        int64  `db:"seq" json:"entry,string"`
+	ID           string `db:"id" json:"invocation_id"`
+	Client       string `db:"client" json:"client_app_id"`
+	AgentSession string `db:"agent_session" json:"agent_session"`
+	Device       string `db:"device" json:"device_label"`
+	Run          string `db:"run" json:"run_id"`
+	// Session and ConversationName are set for a call in a chat that the caller may open. A web root has no name.
+	Session          string    `db:"session" json:"session_id"`
+	ConversationName string    `db:"conversation_name" json:"conversation_name"`
+	Subject          string    `db:"subject" json:"subject"`
+	Route            string    `db:"route" json:"route"`
+	Tool             string    `db:"tool" json:"tool"`
+	Writes           bool      `db:"writes" json:"writes"`
+	State            State     `db:"state" json:"state"`
+	Outcome          Outcome   `db:"outcome" json:"outcome"`
+	Reason           string    `db:"reason" json:"reason"`
+	Approval         string    `db:"approval" json:"approval_id"`
+	CreatedAt        time.Time `db:"created_at" json:"created_at"`
 	// These are true if the client or route of the call is gone. Another may have its name.
 	ClientDeleted bool `db:"client_deleted" json:"client_deleted"`
 	RouteDeleted  bool `db:"route_deleted" json:"route_deleted"`
+	// Evidence is set only for an uncertain write.
+	Evidence *Evidence `db:"-" json:"evidence,omitempty"`
 }
 
 // Calls is a page of the journal, newest first.
@@ -52,45 +54,104 @@ type Calls struct {
 	Uncertain int64 `json:"uncertain"`
 }
 
-// uncertainSQL matches a write whose outcome is unknown, and that no operator has settled.
-const uncertainSQL = `(state = 'reconciliation_required' OR writes AND ` + abandonedSQL + `)`
-
-// UncertainSQL selects the run of each uncertain write on the routes in the numbered parameter. A local agent's write has NULL.
-func UncertainSQL(parameter int) string {
-	return `(SELECT run FROM invocations WHERE ` + uncertainSQL + ` AND ` + access.InScopeSQL(sameRouteSQL, parameter) + `)`
+// CallFilter selects calls. An empty field matches all.
+type CallFilter struct {
+	Client  string
+	Outcome Outcome
 }
 
-// CountUncertain counts the uncertain writes on routes in the caller's scope.
-func (h *Hub) CountUncertain(ctx context.Context, by access.Caller) (count int64, err error) {
-	err = h.config.DB.GetContext(ctx, &count, `SELECT count(*) FROM `+UncertainSQL(1)+` uncertain`, by.Scope.Routes)
-	return count, err
+// callRow is a Call with what decides whether a caller sees its evidence.
+type callRow struct {
+	Call
+	Owner string `db:"owner"`
+	// Matches is true if the search finds the call without its sealed parts.
+	Matches bool `db:"matches"`
+	// Person is whose turn made the call. Operator is who authorized the local agent that did, on the host's own page.
+	Person   session.Person `db:"person"`
+	Operator string         `db:"operator"`
 }
 
-// Calls lists the calls on routes in the caller's scope. An empty client stands for all clients.
-func (h *Hub) Calls(ctx context.Context, by access.Caller, client string, request page.Request) (list Calls, err error) {
+// Calls lists the calls on routes in the caller's scope.
+func (h *Hub) Calls(ctx context.Context, by access.Caller, filter CallFilter, request page.Request) (list Calls, err error) {
+	if known := slices.Compact(slices.Sorted(maps.Values(outcomes))); filter.Outcome != "" && !slices.Contains(known, filter.Outcome) {
+		return list, fault.Request("outcome", `"outcome" must be one of %s`, known)
+	}
 	before, err := request.Descending()
 	if err != nil {
 		return list, err
 	}
-	err = h.config.DB.SelectContext(ctx, &list.Calls, `
-		SELECT * FROM (
-			SELECT seq, id, client, coalesce(agent_session::text, '') AS agent_session, coalesce(run, '') AS run, subject, route, tool, writes, reason, created_at,
-				`+currentStateSQL+` AS state,
-				client <> '' AND NOT EXISTS (SELECT FROM clients WHERE app_id = client AND key = coalesce(client_key, key)) AS client_deleted,
-				NOT EXISTS `+sameRouteSQL+` AS route_deleted
-			FROM invocations WHERE seq < $1 AND `+access.InScopeSQL(sameRouteSQL, 5)+`
-				AND ($2 = '' OR client = $2 AND NOT EXISTS (SELECT FROM clients WHERE app_id = $2 AND key <> client_key))
-		) calls WHERE concat_ws(' ', id, subject, route, tool, state) ILIKE $4 ORDER BY seq DESC LIMIT $3`,
-		before, client, request.Limit+1, request.Pattern(), by.Scope.Routes)
+	secrets, err := h.config.Catalog.Guard(ctx)
 	if err != nil {
 		return list, err
+	}
+	// The database cannot search what is sealed, so it returns every uncertain write, and those are searched here.
+	for more := true; more && len(list.Calls) <= request.Limit; {
+		rows, err := h.selectCalls(ctx, by, filter, request, before)
+		if err != nil {
+			return list, err
+		}
+		for _, row := range rows {
+			name := secrets.RedactString(row.ConversationName)
+			// A search must not reveal a secret that is masked in the name.
+			row.Matches = row.Matches && (name == row.ConversationName || containsFolded(name, request.Search))
+			before, row.ConversationName = row.Entry, name
+			if row.State == ReconciliationRequired {
+				if row.Evidence, err = h.evidenceOf(ctx, by, row, secrets); err != nil {
+					return list, err
+				}
+			}
+			if row.Matches || row.Evidence != nil && containsFolded(row.Evidence.text(), request.Search) {
+				list.Calls = append(list.Calls, row.Call)
+			}
+		}
+		more = len(rows) > request.Limit
 	}
 	list.Calls, list.Next = page.Cut(request, list.Calls, func(c Call) int64 { return c.Entry })
 	list.Uncertain, err = h.CountUncertain(ctx, by)
 	return list, err
 }
 
-// Usage counts an agent session's calls that are still in the journal.
+func containsFolded(text, search string) bool {
+	return strings.Contains(strings.ToLower(text), strings.ToLower(strings.TrimSpace(search)))
+}
+
+// selectCalls returns up to a page and one of the calls that match the search or are uncertain.
+func (h *Hub) selectCalls(ctx context.Context, by access.Caller, filter CallFilter, request page.Request, before int64) (rows []callRow, err error) {
+	narrowed := "true"
+	if filter.Outcome == OutcomeUncertain {
+		narrowed = uncertainSQL // This has indexes.
+	}
+	err = h.config.DB.SelectContext(ctx, &rows, `
+		WITH calls AS (
+			SELECT seq, owner, id, client, agent_session AS login, device, coalesce(run, '') AS run, subject, route, tool, writes, approval, created_at,
+				`+currentStateSQL+` AS state, `+currentReasonSQL+` AS reason,
+				client <> '' AND NOT EXISTS (SELECT FROM clients WHERE app_id = client AND key = coalesce(client_key, key)) AS client_deleted,
+				NOT EXISTS `+sameRouteSQL+` AS route_deleted
+			FROM invocations WHERE seq < $1 AND `+narrowed+` AND `+access.InScopeSQL(sameRouteSQL, 5)+`
+				AND ($2 = '' OR client = $2 AND NOT EXISTS (SELECT FROM clients WHERE app_id = $2 AND key <> client_key))
+		), shown AS (
+			SELECT calls.*, coalesce($6::jsonb ->> (state || ' ' || reason), $6::jsonb ->> state) AS outcome,
+				coalesce(turn.session, '') AS session, coalesce(turn.person, '') AS person, coalesce(turn.name, '') AS conversation_name
+			FROM calls LEFT JOIN LATERAL (
+				SELECT r.session, r.person, `+messages.ConversationNameSQL("chat")+` AS name
+				FROM runs r JOIN sessions s ON s.id = r.session JOIN chats chat ON chat.id = s.chat
+				WHERE $8 AND r.id = calls.run AND `+session.ChatVisibleSQL("chat.id", 9)+` LIMIT 1
+			) turn ON true
+		)
+		SELECT seq, owner, id, client, coalesce(login::text, '') AS agent_session, device, run, subject, route, tool, writes, approval, created_at,
+			state, reason, client_deleted, route_deleted, outcome, session, person, conversation_name, matches,
+			coalesce((SELECT operator FROM agent_sessions a WHERE a.id = login), '') AS operator
+		FROM shown, LATERAL (
+			SELECT concat_ws(' ', tool, CASE WHEN writes THEN 'Write on' ELSE 'Read on' END, route, id, state, outcome, reason, replace(reason, '_', ' '),
+				subject, device, coalesce(nullif(client, ''), 'Chat agent'), conversation_name) ILIKE $4 AS matches
+		) search
+		WHERE $7 IN ('', outcome) AND (matches OR state = 'reconciliation_required') ORDER BY seq DESC LIMIT $3`,
+		before, filter.Client, request.Limit+1, request.Pattern(), by.Scope.Routes, postgres.AsJSON(outcomes), filter.Outcome,
+		by.Can(access.SessionsRead), by.OperatorName(), by.Scope.Connections)
+	return rows, err
+}
+
+// Usage counts an agent session's calls that are still in the journal. A write counts only if it was sent.
 type Usage struct {
 	Session    int64      `db:"agent_session" json:"-"`
 	Calls      int64      `db:"calls" json:"calls"`
@@ -122,40 +183,10 @@ func (h *Hub) Devices(ctx context.Context, by access.Caller, client string, requ
 	}
 	var usages []Usage
 	err = h.config.DB.SelectContext(ctx, &usages, `
-		SELECT agent_session, count(*) AS calls, count(*) FILTER (WHERE writes) AS writes, max(created_at) AS last_call_at
+		SELECT agent_session, count(*) AS calls, count(*) FILTER (WHERE writes AND `+sentSQL+`) AS writes, max(created_at) AS last_call_at
 		FROM invocations WHERE agent_session = ANY($1) GROUP BY agent_session`, pq.Array(ids))
 	for _, usage := range usages {
 		list.Devices[indexes[usage.Session]].Usage = usage
 	}
 	return list, err
-}
-
-// Reconciliation is what an operator found when checking an uncertain write in the business system.
-type Reconciliation struct {
-	TookEffect bool `json:"took_effect"`
-}
-
-// Reconcile records the outcome of an uncertain write. Nothing is sent, and the invocation id stays used.
-func (h *Hub) Reconcile(ctx context.Context, by access.Caller, seq int64, found Reconciliation) error {
-	state, text := Failed, "An operator checked in the business system: the write did not take effect."
-	if found.TookEffect {
-		state, text = Executed, "An operator checked in the business system: the write took effect."
-	}
-	return h.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		entry := &journalEntry{content: []byte(text)}
-		switch err := tx.GetContext(ctx, entry, `
-			SELECT owner, id, route, tool, `+currentStateSQL+` AS state FROM invocations WHERE seq = $1 AND `+access.InScopeSQL(sameRouteSQL, 2)+` FOR UPDATE`,
-			seq, by.Scope.Routes); {
-		case errors.Is(err, sql.ErrNoRows):
-			return fault.New(fault.NotFound, "not_found", "the journal has no such entry")
-		case err != nil:
-			return err
-		case entry.State != ReconciliationRequired:
-			return fault.New(fault.Conflict, "not_uncertain", "this call is %s, so there is nothing to reconcile", entry.State)
-		}
-		if _, err := tx.ExecContext(ctx, `UPDATE invocations SET state = $2, reason = 'reconciled', sealed = $3, ended_at = now() WHERE seq = $1`, seq, state, h.seal(entry)); err != nil {
-			return err
-		}
-		return audit.Record(ctx, tx, by, "invocation.reconcile", entry.Tool, audit.Detail{"invocation_id": entry.ID, "route": entry.Route, "took_effect": found.TookEffect})
-	})
 }

@@ -9,6 +9,7 @@
 // commits the call before it is sent, so that an invocation id runs at most once
 // and a write with an unknown outcome is never retried. repeat.go recognizes a call
 // that is made again, replay.go answers it, and withdraw.go ends an approval whose card is no longer true.
+// activity.go lists the journal for operators, and uncertain.go lets them settle a write whose outcome is unknown.
 package business
 
 import (
@@ -16,6 +17,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -30,6 +32,7 @@ import (
 type Config struct {
 	DB          *postgres.DB
 	Vault       *vault.Vault
+	Catalog     *catalog.Catalog
 	Routes      *route.Store
 	Sessions    *session.Store
 	Approvals   *approval.Store

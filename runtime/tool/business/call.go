@@ -19,6 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
@@ -67,10 +68,18 @@ func (h *Hub) planCall(ctx context.Context, agent gate.Agent, in Invocation) (ga
 		Owner: auth.owner(), ID: in.ID, Hash: requestHash(in.Route, in.Tool, in.Arguments), ValueHash: requestHash(in.Route, in.Tool, values),
 		Conversation: agent.Conversation, Route: in.Route, Tool: in.Tool, content: in.Arguments,
 	}
+	var plan gate.Plan
 	if in.ID == "" {
-		return h.planUnnamed(ctx, auth, refusal, entry, values)
+		plan, err = h.planUnnamed(ctx, auth, refusal, entry, values)
+	} else {
+		plan, err = h.planNamed(ctx, auth, refusal, entry)
 	}
-	existing, err := h.findEntry(ctx, entry.Owner, in.ID)
+	return plan, gate.About(err, entry.Tool, auth.facts(entry.Route))
+}
+
+// planNamed plans a call that has an id.
+func (h *Hub) planNamed(ctx context.Context, auth authorization, refusal error, entry *journalEntry) (gate.Plan, error) {
+	existing, err := h.findEntry(ctx, entry.Owner, entry.ID)
 	switch {
 	case err == nil && !bytes.Equal(existing.Hash, entry.Hash) && !bytes.Equal(existing.ValueHash, entry.ValueHash):
 		return gate.Plan{}, fault.New(fault.Conflict, "invocation_conflict", "this invocation_id was used for a different call; use a new id").At("invocation_id")
@@ -91,6 +100,7 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	if err != nil {
 		return gate.Plan{}, err
 	}
+	entry.Route = r.Key
 	op, err := h.findCallable(ctx, auth, &r, entry.Tool)
 	if entry.Approval != "" && fault.Code(err) == errWithheld.Code {
 		return gate.Plan{}, gate.ErrSuperseded // The operation has gone since the review, so the next one withdraws the approval.
@@ -115,11 +125,11 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 	if err != nil {
 		return gate.Plan{}, err
 	}
-	entry.Route, entry.RouteID, entry.Writes, entry.Scope = r.Key, r.ID, op.writes(), op.Scope
+	entry.RouteID, entry.Writes, entry.Scope = r.ID, op.writes(), op.Scope
 	entry.Provider, entry.ProviderKey = op.source.Provider, provider.Key
 	entry.AddressDigest, entry.ProviderGeneration = provider.AddressDigest, provider.Generation
 	plan := gate.Plan{
-		Name: op.Name, Shown: maskSecrets(arguments), Reference: entry.reference(), ReadOnly: !entry.Writes,
+		Name: op.Name, Shown: maskSecrets(arguments), Reference: entry.reference(entry.Writes), Facts: auth.facts(r.Key), ReadOnly: !entry.Writes,
 		Commit: func(ctx context.Context, tx *sqlx.Tx) error {
 			entry.State = Running
 			return h.saveEntry(ctx, tx, auth, entry, replica)
@@ -165,17 +175,32 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 		identity := grant.Identity{Subject: auth.principal.ID, Tenant: auth.principal.Tenant, Invocation: entry.ID, SubjectField: op.source.SubjectField}
 		invoked, err = provider.Invoke(ctx, operation, string(encoded), identity)
 	}
+	if err != nil {
+		invoked = driver.Invoked{Outcome: driver.Unsent, Text: "The provider is not running, so nothing was sent."}
+	}
 	switch {
-	case err != nil:
-		return h.finish(ctx, entry, Failed, string(driver.Unsent), "The provider is not running, so nothing was sent.")
 	case invoked.Outcome == driver.Executed:
 		return h.finish(ctx, entry, Executed, "", invoked.Text)
 	case invoked.Outcome == driver.Rejected:
 		return h.finish(ctx, entry, BusinessRejected, "", invoked.Text)
 	case invoked.Outcome == driver.Uncertain && entry.Writes:
+		entry.answer = invoked.Answer
 		return h.finish(ctx, entry, ReconciliationRequired, "", invoked.Text+" "+uncertainWriteText)
+	case entry.Writes:
+		// The audit log has the write already, so it must say that none left.
+		facts := auth.facts(entry.Route)
+		facts["invocation_id"], facts["reason"] = entry.ID, invoked.Outcome
+		err = audit.Record(ctx, h.config.DB, auth.Caller(), "tool.unsent", entry.Tool, facts)
+		postgres.LogUnexpected(ctx, h.config.Log.Error, "recording that a write was not sent", err)
 	}
 	return h.finish(ctx, entry, Failed, string(invoked.Outcome), invoked.Text)
+}
+
+// endings has the reason and the text of a call whose approval has ended unused.
+var endings = map[approval.Status]struct{ reason, text string }{
+	approval.Denied:    {"approval_denied", "A person denied this call."},
+	approval.Withdrawn: {"approval_withdrawn", "A person took the approval back, and nothing was sent."},
+	approval.Expired:   {"approval_expired", "The approval has expired, and nothing was sent."},
 }
 
 // approvalRequest asks for a deferred approval: the call returns awaiting_approval, and the agent resumes it later.
@@ -192,15 +217,11 @@ func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, provider 
 			return h.saveEntry(ctx, tx, auth, entry, "")
 		},
 		Result: func(ctx context.Context, a approval.Approval) (any, error) {
-			switch a.Status {
-			case approval.Pending:
+			if a.Status == approval.Pending {
 				return entry.result(), nil
-			case approval.Denied:
-				return h.finish(ctx, entry, Denied, "approval_denied", "A person denied this call.")
-			case approval.Withdrawn:
-				return h.finish(ctx, entry, Denied, "approval_withdrawn", "A person took the approval back, and nothing was sent.")
 			}
-			return h.finish(ctx, entry, Denied, "approval_expired", "The approval has expired, and nothing was sent.")
+			ended := cmp.Or(endings[a.Status], endings[approval.Expired])
+			return h.finish(ctx, entry, Denied, ended.reason, ended.text)
 		},
 	}}
 }
@@ -219,22 +240,30 @@ func (h *Hub) planResume(ctx context.Context, agent gate.Agent, c ResumeRequest)
 	if err != nil {
 		return gate.Plan{}, postgres.IfNoRows(err, fault.NoSuch("invocation of yours").At("invocation_id"))
 	}
-	return h.planExisting(ctx, auth, refusal, existing)
+	plan, err := h.planExisting(ctx, auth, refusal, existing)
+	return plan, gate.About(err, existing.Tool, auth.facts(existing.Route))
 }
+
+var errOtherDevice = fault.New(fault.Forbidden, "other_device", "nothing was sent: this call was asked for on another device, and only that device can continue it")
 
 // planExisting plans a call that is in the journal. One that awaits approval continues, and any other returns its recorded result.
 func (h *Hub) planExisting(ctx context.Context, auth authorization, refusal error, entry *journalEntry) (gate.Plan, error) {
 	if entry.State != AwaitingApproval {
-		return gate.Plan{Reference: entry.reference(), ReadOnly: true, Do: func(ctx context.Context) (any, error) { return h.replay(ctx, auth.Agent, entry) }}, nil
+		return h.planReplay(auth, entry, nil), nil
 	}
-	switch stale, err := splitRefusal(h.review(ctx, entry)); {
+	// The review is of the agent that asked, so nothing about the one that resumes can end the approval.
+	asker, err := h.review(ctx, entry)
+	switch stale, err := splitRefusal(err); {
 	case err != nil:
 		return gate.Plan{}, err
 	case stale != nil:
-		return gate.Plan{Reference: entry.reference(), Do: func(ctx context.Context) (any, error) { return h.withdraw(ctx, entry, stale, false) }}, nil //nolint:nilerr // The refusal becomes the call's result.
+		plan := h.planReplay(auth, entry, nil)
+		plan.Do = func(ctx context.Context) (any, error) { return h.withdraw(ctx, entry, stale, false) }
+		return plan, nil //nolint:nilerr // The refusal becomes the call's result.
 	case refusal != nil:
-		// Only this agent is refused. The one that made the call may still resume it.
 		return gate.Plan{}, refusal
+	case asker.device != auth.device:
+		return gate.Plan{}, errOtherDevice
 	}
 	return h.planOperation(ctx, auth, entry)
 }

@@ -67,7 +67,7 @@ func TestAReadAWriteAndAnApprovedWrite(t *testing.T) {
 	as := ` as "Zoë 100%"`
 	wantCalls(t, shop, "GET /orders"+as, "POST /orders/1001/notes"+as, "POST /orders/1002/refund"+as, "POST /orders/1002/refund"+as)
 	h.Get("/admin/api/invocations?client=shop").Is("calls.#.state", `["denied","denied","business_rejected","executed","executed","executed"]`)
-	h.Get("/admin/api/agent-sessions").Is("agent_sessions.1.usage.calls", "6", "agent_sessions.1.usage.writes", "5")
+	h.Get("/admin/api/agent-sessions").Is("agent_sessions.1.usage.calls", "6", "agent_sessions.1.usage.writes", "3")
 	h.Get("/admin/api/audit?q=refundOrder").Has("tool.call", "approval.decide", `"approved_by":"automation"`)
 	if strings.Contains(h.Dump(), "Call first") {
 		t.Error("the business system's data is stored in the clear")
@@ -118,7 +118,7 @@ func TestEachConditionRefusesOnItsOwn(t *testing.T) {
 	wantCalls(t, shop)
 	agent.Post(invocations, note("last")).Is("state", "executed")
 	h.LocalAgent(shop, "clerk", "orders.read").Post(invocations, note("narrow")).Fault(403, "scope_not_allowed_by_session")
-	h.Get("/admin/api/audit?q=tool.refuse").Is("events.#", "12")
+	h.Get("/admin/api/audit?q=tool.refuse").Is("events.#", "23")
 }
 
 func TestApprovalsAreOnlyEverAdded(t *testing.T) {

@@ -133,10 +133,11 @@ type FoundTool struct {
 // Search returns the matching operations that the agent may call, up to the route's active_tool_limit.
 func (h *Hub) Search(ctx context.Context, agent gate.Agent, query Query) (SearchResult, error) {
 	auth, r, err := h.authorizeRoute(ctx, agent, query.Route)
+	if err == nil && !r.ToolsOn() {
+		err = errToolsOff
+	}
 	if err != nil {
-		return SearchResult{}, err
-	} else if !r.ToolsOn() {
-		return SearchResult{}, errToolsOff
+		return SearchResult{}, gate.About(err, SearchTools, auth.facts(cmp.Or(r.Key, query.Route)))
 	}
 	words := strings.FieldsFunc(strings.ToLower(query.Query), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) })
 	if len(words) > maxQueryWords {

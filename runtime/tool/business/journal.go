@@ -2,31 +2,17 @@ package business
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
-
-// State is the state of a call in the journal.
-type State string
-
-// The states. All but the first two are final.
-const (
-	AwaitingApproval       State = "awaiting_approval"
-	Running                State = "running" // never returned: a duplicate waits for the first call's result
-	Executed               State = "executed"
-	BusinessRejected       State = "business_rejected"
-	Denied                 State = "denied"
-	Failed                 State = "failed" // nothing was changed, so it is safe to retry with a new id
-	ReconciliationRequired State = "reconciliation_required"
-)
-
-const uncertainWriteText = "The write may have taken effect. Check in the business system; it will not be repeated."
 
 // sameRouteSQL selects the name of an entry's route, unless that route has been deleted.
 const sameRouteSQL = `(SELECT route_key FROM routes WHERE route_key = route AND routes.id <= route_id)`
@@ -36,9 +22,10 @@ const abandonedSQL = `(state = 'running' AND (replica NOT IN ` + lease.LiveRepli
 
 // Result is what call_tool and resume return.
 type Result struct {
-	ID    string `json:"invocation_id"`
-	State State  `json:"state"`
-	Text  string `json:"text"`
+	ID      string  `json:"invocation_id"`
+	State   State   `json:"state"`
+	Outcome Outcome `json:"outcome"`
+	Text    string  `json:"text"`
 	// Reason is a code for why it was denied or failed.
 	Reason   string `json:"reason,omitempty"`
 	Approval string `json:"approval_id,omitempty"`
@@ -50,12 +37,14 @@ type Result struct {
 
 // journalEntry is a row of the table invocations.
 type journalEntry struct {
+	Seq   int64  `db:"seq"`
 	Owner string `db:"owner"`
 	ID    string `db:"id"`
 	Hash  []byte `db:"request_hash"`
 	// ValueHash is like Hash, but the same for equal numbers. It is empty in an entry from before it was recorded.
 	ValueHash    []byte `db:"value_hash"`
 	Conversation string `db:"conversation"`
+	Subject      string `db:"subject"`
 	Route        string `db:"route"`
 	Tool         string `db:"tool"`
 	Writes       bool   `db:"writes"`
@@ -83,6 +72,10 @@ type journalEntry struct {
 	unnamed *sameCall
 	// content is Sealed decrypted: the arguments until the call ends, and then the result's text.
 	content []byte
+	// unreadable is true if Sealed cannot be decrypted.
+	unreadable bool
+	// answer is what the business system sent back to a write that is uncertain. Only operators see it.
+	answer string
 }
 
 func (entry *journalEntry) result() Result {
@@ -92,29 +85,55 @@ func (entry *journalEntry) result() Result {
 	} else if text == "" && entry.State == ReconciliationRequired {
 		text = uncertainWriteText
 	}
-	return Result{ID: entry.ID, State: entry.State, Text: text, Reason: entry.Reason, Approval: entry.Approval}
+	result := Result{ID: entry.ID, State: entry.State, Outcome: outcomeOf(entry.State, entry.Reason), Text: text, Reason: entry.Reason, Approval: entry.Approval}
+	if entry.unreadable {
+		result.withhold(errUnreadable)
+	}
+	return result
+}
+
+// withhold replaces the business system's answer with the reason why the agent does not get it.
+func (r *Result) withhold(cause *fault.Error) {
+	r.Withheld, r.Text = cause.Code, fmt.Sprintf("The call's answer is withheld: %s.", cause.Message)
+	if r.State == ReconciliationRequired {
+		r.Text += " " + uncertainWriteText
+	}
 }
 
 // reference identifies the call in the audit log. It leaves out the arguments, which are the business system's data.
-func (entry *journalEntry) reference() audit.Detail {
-	return audit.Detail{"invocation_id": entry.ID, "route": entry.Route, "writes": entry.Writes}
+func (entry *journalEntry) reference(writes bool) audit.Detail {
+	return audit.Detail{"invocation_id": entry.ID, "route": entry.Route, "writes": writes}
 }
 
-func (h *Hub) seal(entry *journalEntry) []byte {
-	return h.config.Vault.Seal(entry.content, "invocation", entry.Owner, entry.ID)
+func (h *Hub) seal(entry *journalEntry, plain []byte) []byte {
+	return h.config.Vault.Seal(plain, "invocation", entry.Owner, entry.ID)
+}
+
+var errUnreadable = fault.New(fault.Forbidden, "record_unreadable", "the call's record in the journal is damaged, and cannot be decrypted")
+
+// unseal decrypts a part of an entry, which may be absent. A damaged part is logged and is no error, since the
+// entry's state must still keep the call from running twice.
+func (h *Hub) unseal(owner, id string, sealed []byte) (plain []byte, readable bool) {
+	if sealed == nil {
+		return nil, true
+	}
+	plain, err := h.config.Vault.Unseal(sealed, "invocation", owner, id)
+	if err != nil {
+		h.config.Log.Error("a call in the journal cannot be decrypted", "invocation_id", id, "error", err)
+	}
+	return plain, err == nil
 }
 
 // selectEntry returns the first entry that the clauses select, or sql.ErrNoRows.
 func (h *Hub) selectEntry(ctx context.Context, q sqlx.QueryerContext, clauses string, args ...any) (*journalEntry, error) {
 	entry := &journalEntry{}
 	err := sqlx.GetContext(ctx, q, entry, `
-		SELECT owner, id, request_hash, conversation, route, tool, writes, state, reason, approval, sealed, `+abandonedSQL+` AS abandoned,
+		SELECT seq, owner, id, request_hash, conversation, subject, route, tool, writes, state, reason, approval, sealed, `+abandonedSQL+` AS abandoned,
 			coalesce(agent_session, 0) AS agent_session, coalesce(run, '') AS run, coalesce(client_key, 0) AS client_key,
 			route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash
 		FROM invocations `+clauses, args...)
-	if err == nil && entry.Sealed != nil {
-		entry.content, err = h.config.Vault.Unseal(entry.Sealed, "invocation", entry.Owner, entry.ID)
-	}
+	content, readable := h.unseal(entry.Owner, entry.ID, entry.Sealed)
+	entry.content, entry.unreadable = content, !readable
 	return entry, err
 }
 
@@ -134,32 +153,45 @@ func (h *Hub) saveEntry(ctx context.Context, tx *sqlx.Tx, auth authorization, en
 	if auth.Run != nil {
 		run = auth.Run.ID
 	}
-	err := tx.GetContext(ctx, new(string), `
+	err := tx.GetContext(ctx, &entry.Seq, `
 		INSERT INTO invocations AS i (owner, id, request_hash, client, agent_session, run, conversation, subject, route, tool, writes, state, approval, replica, sealed,
-			client_key, route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash)
-		VALUES ($1, $2, $3, $4, nullif($5, 0), nullif($6, ''), $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)
-		ON CONFLICT (owner, id) DO UPDATE SET state = $12, writes = $11, replica = $14, started_at = now()
-		WHERE i.state = 'awaiting_approval' AND $12 = 'running' AND i.approval = $13 RETURNING id`,
+			client_key, route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash, device)
+		VALUES ($1, $2, $3, $4, nullif($5, 0), nullif($6, ''), $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)
+		ON CONFLICT (owner, id) DO UPDATE SET state = $12, writes = $11, replica = $14, agent_session = nullif($5, 0), started_at = now()
+		WHERE i.state = 'awaiting_approval' AND $12 = 'running' AND i.approval = $13 RETURNING seq`,
 		entry.Owner, entry.ID, entry.Hash, auth.client, auth.AgentSession, run, postgres.Text(entry.Conversation), postgres.Text(auth.principal.ID), entry.Route, postgres.Text(entry.Tool),
-		entry.Writes, entry.State, entry.Approval, replica, h.seal(entry),
+		entry.Writes, entry.State, entry.Approval, replica, h.seal(entry, entry.content),
 		auth.clientKey, entry.RouteID, entry.Provider, entry.ProviderKey, postgres.Text(entry.Scope), entry.OperationDigest, entry.AddressDigest,
-		entry.ProviderGeneration, entry.ValueHash)
+		entry.ProviderGeneration, entry.ValueHash, auth.device)
 	return postgres.IfNoRows(err, gate.ErrSuperseded)
 }
 
 // finish gives a call its final state and result, unless a duplicate has changed its state since it was read.
 func (h *Hub) finish(ctx context.Context, entry *journalEntry, state State, reason, text string) (Result, error) {
-	return h.finishIn(ctx, h.config.DB, entry, state, reason, text)
+	result, err := h.finishIn(ctx, h.config.DB, entry, state, reason, text)
+	if err == nil && state == ReconciliationRequired {
+		postgres.LogUnexpected(ctx, h.config.Log.Error, "announcing an uncertain write", entry.announce(ctx, h.config.DB))
+	}
+	return result, err
 }
 
 func (h *Hub) finishIn(ctx context.Context, q sqlx.QueryerContext, entry *journalEntry, state State, reason, text string) (Result, error) {
 	previous := entry.State
-	entry.State, entry.Reason, entry.content = state, reason, []byte(text)
+	entry.State, entry.Reason, entry.content, entry.unreadable = state, reason, []byte(text), false
+	var answer any
+	if entry.answer != "" {
+		answer = h.seal(entry, []byte(entry.answer))
+	}
 	err := sqlx.GetContext(ctx, q, new(string), `
-		UPDATE invocations SET state = $4, reason = $5, sealed = $6, ended_at = now() WHERE owner = $1 AND id = $2 AND state = $3 RETURNING id`,
-		entry.Owner, entry.ID, previous, state, reason, h.seal(entry))
+		UPDATE invocations SET state = $4, reason = $5, sealed = $6, answer = $7, ended_at = now(),
+			arguments = CASE WHEN $4 = 'reconciliation_required' THEN sealed END
+		WHERE owner = $1 AND id = $2 AND state = $3 RETURNING id`,
+		entry.Owner, entry.ID, previous, state, reason, h.seal(entry, entry.content), answer)
 	if previous == Running && !entry.Abandoned {
 		// The agent gets the business system's response even if the update failed. A retry then finds the call abandoned.
+		if err != nil {
+			h.config.Log.Error("a call's outcome could not be written to the journal", "invocation_id", entry.ID, "state", state, "error", err)
+		}
 		return entry.result(), nil
 	}
 	return entry.result(), postgres.IfNoRows(err, gate.ErrSuperseded)
@@ -169,9 +201,9 @@ func (h *Hub) finishIn(ctx context.Context, q sqlx.QueryerContext, entry *journa
 func (h *Hub) awaitResult(ctx context.Context, entry *journalEntry) (_ Result, err error) {
 	for pause := 5 * time.Millisecond; entry.State == Running; pause = min(2*pause, time.Second) {
 		if entry.Abandoned && entry.Writes {
-			return h.finish(ctx, entry, ReconciliationRequired, "", "The host stopped while this call was on its way. "+uncertainWriteText)
+			return h.finish(ctx, entry, ReconciliationRequired, "", abandonedText+" "+uncertainWriteText)
 		} else if entry.Abandoned {
-			return h.finish(ctx, entry, Failed, "interrupted", "The host stopped while this call was on its way.")
+			return h.finish(ctx, entry, Failed, "interrupted", abandonedText)
 		}
 		if !postgres.Sleep(ctx, pause) {
 			return Result{}, ctx.Err()

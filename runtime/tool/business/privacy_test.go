@@ -45,7 +45,7 @@ func TestACardIsShownOnlyToThoseWhoMayDecideIt(t *testing.T) {
 	arguments := object{"path": object{"id": "her-order, " + hosttest.SigningSecret}}
 	id := h.LocalAgent(shop, "clerk", "*").Post(invocations, with(refund("1"), object{"arguments": arguments})).Text("approval_id")
 	vics.WaitFor("approval", `"pending"`)
-	vic.Get("/api/v1/approvals").Is("approvals.0.withheld", "true").Lacks("her-order", "clerk")
+	vic.Get("/api/v1/approvals").Is("approvals.0.withheld", "true").Is("approvals.0.notes", "[]").Lacks("her-order", "as clerk")
 	eda.Get("/api/v1/approvals").Has("her-order").Lacks(hosttest.SigningSecret)
 	eda.Post(approvals+id, object{"allow": false}).Has("her-order").Lacks(hosttest.SigningSecret)
 	vics.WaitFor("approval", `"denied"`)

@@ -66,14 +66,15 @@ func (h *Hub) planUnnamed(ctx context.Context, auth authorization, refusal error
 	if err := cmp.Or(earlier.requireDestination(now), h.requireLatest(ctx, earlier)); err != nil {
 		return gate.Plan{}, err
 	}
-	return gate.Plan{Reference: earlier.reference(), ReadOnly: true, Do: func(ctx context.Context) (any, error) {
-		result, err := h.replay(ctx, auth.Agent, earlier)
-		result.Note = "Nothing was sent now: this is the outcome of the same call, made earlier. To make the write a second time on purpose, give a new invocation_id."
-		if result.State == ReconciliationRequired {
-			result.Note = "Nothing was sent now: the same call was made earlier, and may have taken effect. " + checkFirstText
-		}
-		return result, err
-	}}, nil
+	return h.planReplay(auth, earlier, repeatNote), nil
+}
+
+// repeatNote tells an agent that its call without an id was taken for a retry.
+func repeatNote(earlier Result) string {
+	if earlier.State == ReconciliationRequired {
+		return "Nothing was sent now: the same call was made earlier, and may have taken effect. " + checkFirstText
+	}
+	return "Nothing was sent now: this is the outcome of the same call, made earlier. To make the write a second time on purpose, give a new invocation_id."
 }
 
 const checkFirstText = "Do not repeat it. Ask the person to check in the business system, and to have an operator reconcile it."

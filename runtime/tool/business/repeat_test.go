@@ -91,7 +91,7 @@ func TestAnMCPClientThatGivesUpAndRetriesCausesOneWrite(t *testing.T) {
 	var retries sync.WaitGroup
 	retries.Go(func() { agent.want(unnamedNote("hangs"), "state", "executed") })
 	retries.Go(func() { onReplica.want(with(unnamedNote("hangs"), object{"route": "orders"}), "state", "executed") })
-	h.WaitFor("/admin/api/audit?q=tool.call", "events.#", "3")
+	h.WaitFor("/admin/api/audit?q=tool.replay", "events.#", "2")
 	release()
 	retries.Wait()
 	wantSent(t, shop, 1)

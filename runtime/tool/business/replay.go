@@ -3,7 +3,6 @@ package business
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/jmoiron/sqlx"
 
@@ -16,6 +15,20 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
+
+// planReplay plans a call that sends nothing, and so is audited as no write.
+func (h *Hub) planReplay(auth authorization, entry *journalEntry, note func(Result) string) gate.Plan {
+	return gate.Plan{
+		Name: entry.Tool, Action: gate.ActionReplay, Reference: entry.reference(false), Facts: auth.facts(entry.Route), ReadOnly: true,
+		Do: func(ctx context.Context) (any, error) {
+			result, err := h.replay(ctx, auth.Agent, entry)
+			if note != nil {
+				result.Note = note(result)
+			}
+			return result, err
+		},
+	}
+}
 
 // replay returns an earlier call's result, once it has one. The business system's answer is withheld unless
 // the agent could make the call now.
@@ -30,10 +43,7 @@ func (h *Hub) replay(ctx context.Context, agent gate.Agent, entry *journalEntry)
 		err = h.checkOffered(ctx, auth, entry)
 	}
 	if refusal, isFault := errors.AsType[*fault.Error](err); isFault {
-		result.Withheld, result.Text = refusal.Code, fmt.Sprintf("The call's answer is withheld: %s.", refusal.Message)
-		if result.State == ReconciliationRequired {
-			result.Text += " " + uncertainWriteText
-		}
+		result.withhold(refusal)
 		return result, nil
 	}
 	return result, err

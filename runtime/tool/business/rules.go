@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
@@ -24,6 +25,8 @@ type authorization struct {
 	principal catalog.Principal
 	client    string
 	clientKey int64
+	// device is the label of a local agent's login.
+	device string
 	// ownerKeys are the keys of the client and the operator. Each is 0 if there is none, or if the journal knows it by name.
 	ownerKeys [2]int64
 	// A route must be in all three lists: the client's, the agent's own, and the conversation's.
@@ -66,7 +69,7 @@ func (h *Hub) authorizationOf(ctx context.Context, agent gate.Agent) (authorizat
 		return authorization{}, err
 	}
 	auth := authorization{
-		Agent: agent, principal: agentSession.Principal, client: agentSession.Client, clientKey: agentSession.ClientKey,
+		Agent: agent, principal: agentSession.Principal, client: agentSession.Client, clientKey: agentSession.ClientKey, device: agentSession.DeviceLabel,
 		clientRoutes: access.Names(agentSession.ClientRoutes), routes: access.Names(agentSession.Routes), targets: unrestricted, scopes: agentSession.Scopes,
 	}
 	if !agentSession.ClientByName {
@@ -83,7 +86,7 @@ func (h *Hub) authorizationOf(ctx context.Context, agent gate.Agent) (authorizat
 		return auth, errRole
 	}
 	if agent.Conversation != "" {
-		auth.targets, err = h.config.Routes.UseConversation(ctx, agentSession.ID, agent.Conversation)
+		auth.targets, auth.scopes, err = h.config.Routes.UseConversation(ctx, agentSession, agent.Conversation)
 	}
 	return auth, err
 }
@@ -159,12 +162,22 @@ func (auth authorization) usableRoutes(ctx context.Context, q sqlx.QueryerContex
 	return slices.DeleteFunc(routes, func(r route.Route) bool { return auth.checkRoute(r) != nil }), err
 }
 
+// routeKey returns the route that an agent means by a key, which may be empty if it was given only one.
+func (auth authorization) routeKey(key string) string {
+	if key == "" && len(auth.routes) == 1 && auth.routes[0] != route.All {
+		return auth.routes[0]
+	}
+	return key
+}
+
+// facts returns what the audit log says of any use of a route, whether it is allowed or not.
+func (auth authorization) facts(routeKey string) audit.Detail {
+	return audit.Detail{"route": fmt.Sprintf("%.80s", auth.routeKey(routeKey)), "user": auth.principal.String()}
+}
+
 // resolveRoute returns a route if the agent may use it. The key may be empty if the agent has exactly one route.
 func (h *Hub) resolveRoute(ctx context.Context, auth authorization, key string) (route.Route, error) {
-	if key == "" && len(auth.routes) == 1 && auth.routes[0] != route.All {
-		key = auth.routes[0]
-	}
-	if key == "" {
+	if key = auth.routeKey(key); key == "" {
 		routes, err := auth.usableRoutes(ctx, h.config.DB)
 		if err != nil {
 			return route.Route{}, err

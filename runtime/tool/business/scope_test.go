@@ -37,7 +37,7 @@ func TestACallerListsOnlyTheRoutesAndCallsInItsScope(t *testing.T) {
 		for _, r := range testenv.Must(h.Runtime.Routes.Routes(t.Context(), by, page.Request{Limit: 10}))(t).Routes {
 			routes = append(routes, r.Key)
 		}
-		for _, call := range testenv.Must(h.Runtime.Business.Calls(t.Context(), by, "", page.Request{Limit: 10}))(t).Calls {
+		for _, call := range testenv.Must(h.Runtime.Business.Calls(t.Context(), by, business.CallFilter{}, page.Request{Limit: 10}))(t).Calls {
 			calls = append([]string{call.Route}, calls...)
 		}
 		devices := testenv.Must(h.Runtime.Business.Devices(t.Context(), by, "", page.Request{Limit: 10}))(t).Devices

@@ -20,6 +20,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
@@ -30,6 +31,7 @@ import (
 var (
 	errUnbound = fault.New(fault.Forbidden, "approval_outdated",
 		"it was asked of a version of the host that did not record the operation and its address; the agent must ask again")
+	errTurnStopped      = fault.New(fault.Forbidden, "turn_stopped", "the turn that asked for it was stopped")
 	errLoginEnded       = fault.New(fault.Forbidden, "login_ended", "the device was revoked, or its login has ended")
 	errClientDeleted    = fault.New(fault.Forbidden, "client_deleted", "the client was deleted")
 	errAuthorGone       = fault.New(fault.Forbidden, "author_not_allowed", "the person who asked can no longer use the agent in that chat")
@@ -71,13 +73,14 @@ func (entry *journalEntry) checkOperation(op routeOperation) error {
 	return nil
 }
 
-// review returns a refusal if a waiting call's approval must be withdrawn. Any other error means that it cannot tell now.
-func (h *Hub) review(ctx context.Context, entry *journalEntry) error {
+// review returns the authorization of the agent that made a waiting call, or a refusal if the call's approval must be
+// withdrawn. Any other error means that it cannot tell now.
+func (h *Hub) review(ctx context.Context, entry *journalEntry) (authorization, error) {
 	auth, err := h.reviewRules(ctx, entry)
 	if err == nil {
 		err = h.reviewOperation(ctx, auth, entry)
 	}
-	return err
+	return auth, err
 }
 
 // splitRefusal tells a refusal, which ends a waiting call for good, from any other error.
@@ -93,6 +96,8 @@ func splitRefusal(err error) (*fault.Error, error) {
 func (h *Hub) reviewRules(ctx context.Context, entry *journalEntry) (auth authorization, err error) {
 	if entry.Provider == "" {
 		return auth, errUnbound
+	} else if entry.unreadable {
+		return auth, errUnreadable
 	}
 	if auth, err = h.askerOf(ctx, entry); err != nil {
 		return auth, err
@@ -124,6 +129,8 @@ func (h *Hub) askerOf(ctx context.Context, entry *journalEntry) (auth authorizat
 			return auth, err
 		} else if rank == session.Stranger {
 			return auth, errAuthorGone
+		} else if run.Status == session.Cancelled {
+			return auth, errTurnStopped
 		}
 		return h.runAuthorization(ctx, h.config.DB, run)
 	}
@@ -170,13 +177,22 @@ func (h *Hub) withdraw(ctx context.Context, entry *journalEntry, reason *fault.E
 		if err != nil && fault.Code(err) == "" {
 			return err
 		}
-		wake = wake && a.Status == approval.Pending && reason != errAuthorGone
+		// If the approval has ended already, that stays the call's reason.
+		if ended, hasEnded := endings[a.Status]; hasEnded {
+			result, err = h.finishIn(ctx, tx, entry, Denied, ended.reason, ended.text)
+			return err
+		}
+		wake = wake && a.Status == approval.Pending && reason != errAuthorGone && reason != errTurnStopped
 		withdrawn, err := approval.Withdraw(ctx, tx, &a, access.Host, reason.Message)
 		if err != nil {
 			return err
 		}
-		text := fmt.Sprintf("The call was withdrawn, and nothing was sent: %s.", reason.Message)
-		if result, err = h.finishIn(ctx, tx, entry, Denied, reason.Code, text); err != nil || !withdrawn || !wake {
+		text := fmt.Sprintf("Nothing was sent, and the call's approval has ended: %s.", reason.Message)
+		if result, err = h.finishIn(ctx, tx, entry, Denied, reason.Code, text); err != nil {
+			return err
+		}
+		facts := audit.Detail{"invocation_id": entry.ID, "route": entry.Route, "user": entry.Subject}
+		if err := audit.Refusal(ctx, tx, access.Host, gate.ActionRefuse, entry.Tool, reason, facts); err != nil || !withdrawn || !wake {
 			return err
 		}
 		// A fault means that the session takes no more runs. The approval ends anyway.
@@ -206,7 +222,8 @@ func (h *Hub) ReviewApproval(ctx context.Context, approvalID string) error {
 	if err != nil {
 		return postgres.IfNoRows(err, nil)
 	}
-	if err = h.withdrawIfStale(ctx, entry, h.review(ctx, entry)); fault.Code(err) != "" {
+	_, err = h.review(ctx, entry)
+	if err = h.withdrawIfStale(ctx, entry, err); fault.Code(err) != "" {
 		return nil
 	}
 	return err
@@ -224,13 +241,17 @@ func (h *Hub) Run(ctx context.Context) {
 	// The rules have a loop of their own, so that a provider that hangs cannot delay them.
 	for _, askProviders := range []bool{false, true} {
 		sweeps.Go(func() {
-			changed, cancel := h.config.DB.WatchAll(route.Topic, catalog.Topic, registry.Topic, toolset.Topic, operator.Topic)
+			topics := []string{route.Topic, catalog.Topic, registry.Topic, toolset.Topic, operator.Topic}
+			if !askProviders {
+				topics = append(topics, session.RunTopic)
+			}
+			changed, cancel := h.config.DB.WatchAll(topics...)
 			defer cancel()
 			for {
 				began := time.Now()
 				postgres.LogUnexpected(ctx, h.config.Log.Error, "reviewing approvals", h.sweep(ctx, askProviders))
-				// However many approvals are open, reviewing them takes little of the time.
-				if !postgres.Sleep(ctx, min(4*time.Since(began), time.Minute)) || !changed.Wait(ctx) {
+				// However many approvals are open or runs end, reviewing them takes little of the time.
+				if !postgres.Sleep(ctx, min(100*time.Millisecond+4*time.Since(began), time.Minute)) || !changed.Wait(ctx) {
 					return
 				}
 			}

@@ -1,13 +1,48 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
+
+// The actions under which the audit log files a call.
+const (
+	ActionCall   = "tool.call"
+	ActionReplay = "tool.replay" // it only read an earlier call's result
+	ActionRefuse = "tool.refuse"
+)
+
+// describedError is a tool's error with what the audit log should say if it is a refusal.
+type describedError struct {
+	error
+	operation string
+	facts     audit.Detail
+}
+
+func (e describedError) Unwrap() error { return e.error }
+
+// About returns err, which may be nil. If it is a refusal, its audit record names the operation and has the facts.
+func About(err error, operation string, facts audit.Detail) error {
+	if err == nil {
+		return nil
+	}
+	return describedError{err, operation, facts}
+}
+
+// auditRefusal records a call's error if it is a refusal.
+func (g *Gate) auditRefusal(ctx context.Context, agent Agent, tool string, cause error) {
+	described, _ := errors.AsType[describedError](cause)
+	if err := audit.Refusal(ctx, g.config.DB, agent.Caller(), ActionRefuse, cmp.Or(described.operation, tool), cause, described.facts); err != nil {
+		g.config.Log.Warn("could not record a refused tool call", "error", err)
+	}
+}
 
 // maxAudited is how much of the arguments the audit log keeps, in bytes.
 const maxAudited = 2000

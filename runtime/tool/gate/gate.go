@@ -19,6 +19,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"github.com/jmoiron/sqlx"
@@ -89,9 +90,7 @@ func (g *Gate) Call(ctx context.Context, agent Agent, name string, arguments jso
 	for retries := 0; retries < 2 && errors.Is(err, ErrSuperseded); retries++ {
 		result, err = g.callOnce(ctx, agent, name, arguments)
 	}
-	if err := audit.Refusal(ctx, g.config.DB, agent.Caller(), "tool.refuse", name, err, nil); err != nil {
-		g.config.Log.Warn("could not record a refused tool call", "error", err)
-	}
+	g.auditRefusal(ctx, agent, name, err)
 	if err != nil && errors.Is(context.Cause(ctx), session.ErrRunEnded) {
 		return nil, session.ErrRunEnded
 	}
@@ -187,6 +186,7 @@ func (g *Gate) plan(ctx context.Context, agent Agent, name string, arguments jso
 // commit spends the approval, makes the plan's own writes and records the call, all in one transaction.
 func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision approval.Approval, audited any) error {
 	detail := audit.Detail{"arguments": audited}
+	maps.Copy(detail, plan.Facts)
 	if agent.Run != nil {
 		if err := session.LockRun(ctx, tx, agent.Run.ID); err != nil {
 			return err
@@ -214,7 +214,7 @@ func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision a
 			return err
 		}
 	}
-	return audit.Record(ctx, tx, agent.Caller(), "tool.call", plan.Name, detail)
+	return audit.Record(ctx, tx, agent.Caller(), cmp.Or(plan.Action, ActionCall), plan.Name, detail)
 }
 
 // encodeResult returns a call's result as JSON. A run is given no result or fault that contains a connection's secret.

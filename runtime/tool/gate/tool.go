@@ -3,11 +3,13 @@ package gate
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"reflect"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
@@ -20,6 +22,8 @@ type Agent struct {
 	// AgentSession is 0 for a run. Conversation is set if a local agent names one in its request's header.
 	AgentSession int64
 	Conversation string
+	// Person and Device are whom a local agent acts for, and the label of its login.
+	Person, Device string
 }
 
 // Caller returns the agent as the stores and the audit log know it.
@@ -27,7 +31,19 @@ func (a Agent) Caller() access.Caller {
 	if a.Run != nil {
 		return a.Run.Caller()
 	}
-	return access.AgentSession(a.AgentSession)
+	return access.AgentSession(a.AgentSession).OnDevice(a.Person, a.Device)
+}
+
+// String names the agent on an approval, which outlives its login.
+func (a Agent) String() string {
+	name := a.Caller().Name
+	switch {
+	case a.Person == "":
+		return name
+	case a.Device == "":
+		return fmt.Sprintf("%s (%s)", a.Person, name)
+	}
+	return fmt.Sprintf("%s on %s (%s)", a.Person, a.Device, name)
 }
 
 // Tool is something that an agent can call.
@@ -82,6 +98,9 @@ type Plan struct {
 	Audited any
 	// Reference, if set, tells where the call is recorded. The audit log keeps it in place of the arguments.
 	Reference any
+	// Action is how the audit log files the call. The default is ActionCall. Facts are added to that record.
+	Action string
+	Facts  audit.Detail
 	// ReadOnly says that this call changes nothing, though others of its tool may. Any other call marks its run as
 	// having acted, so that the run is not started again after a crash.
 	ReadOnly bool

@@ -2,6 +2,7 @@ package business
 
 import (
 	"context"
+	"errors"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -64,4 +65,23 @@ func (h *Hub) SetTargets(ctx context.Context, agent gate.Agent, id string, t Tar
 	}
 	c.ID, err = h.config.Routes.OpenConversation(ctx, agent.AgentSession, targets)
 	return c, err
+}
+
+// LoginCheck asks whether a login can still be used on a route.
+type LoginCheck struct {
+	RefreshToken string `json:"refresh_token"`
+	Route        string `json:"route"`
+}
+
+// CheckLogin says what has become of a login. It neither spends the token nor renews the login.
+func (h *Hub) CheckLogin(ctx context.Context, check LoginCheck) (route.LoginReport, error) {
+	id, report, err := h.config.Routes.LoginByRefreshToken(ctx, check.RefreshToken)
+	if err != nil || report.Status != route.LoginActive {
+		return report, err
+	}
+	_, _, err = h.authorizeRoute(ctx, gate.Agent{AgentSession: id}, check.Route)
+	if refusal, isFault := errors.AsType[*fault.Error](err); isFault && refusal.Kind != fault.Unavailable {
+		return route.LoginReport{Status: route.LoginRefused, Detail: refusal.Message}, nil
+	}
+	return report, err
 }

@@ -1,0 +1,32 @@
+-- +goose Up
+
+ALTER TABLE invocations
+    -- A copy of the device's label, so that it outlives the login.
+    ADD COLUMN device text NOT NULL DEFAULT '',
+    -- Sealed, and kept only while a write is uncertain: what was asked, and what the business system answered.
+    ADD COLUMN arguments bytea,
+    ADD COLUMN answer bytea;
+
+CREATE INDEX invocations_uncertain ON invocations (seq) WHERE state = 'reconciliation_required';
+
+-- Who each login was. The JSON operators refuse an escaped NUL.
+CREATE TEMPORARY TABLE logins ON COMMIT DROP AS
+SELECT id, concat_ws('/', nullif(principal ->> 'tenant', ''), principal ->> 'id') AS person, device_label AS device
+FROM (SELECT id, device_label, replace(principal::text, '\u0000', '\ufffd')::json AS principal FROM agent_sessions) s;
+
+-- Of a login that is gone, the journal has the user. The audit log has the device, if they had authorized only one.
+WITH authorized AS MATERIALIZED (
+    SELECT at, target COLLATE "C" AS client, detail -> 'principal' ->> 'id' AS subject, detail ->> 'device' AS device
+    FROM (SELECT at, target, replace(detail::text, '\u0000', '\ufffd')::json AS detail FROM audit_log WHERE action = 'agent.authorize') records
+), gone AS (
+    SELECT agent_session AS id, min(client) AS client, min(subject) AS subject, min(created_at) AS first_call FROM invocations i
+    WHERE agent_session IS NOT NULL AND NOT EXISTS (SELECT FROM agent_sessions WHERE id = i.agent_session) GROUP BY agent_session
+)
+INSERT INTO logins
+SELECT id, gone.subject, CASE WHEN min(device) = max(device) THEN min(device) ELSE '' END
+FROM gone LEFT JOIN authorized a ON a.client = gone.client AND a.subject = gone.subject AND at <= first_call GROUP BY id, gone.subject;
+
+UPDATE invocations SET device = logins.device FROM logins WHERE agent_session = logins.id AND logins.device <> '';
+
+UPDATE approvals SET asked_by = person || coalesce(' on ' || nullif(device, ''), '') || ' (' || asked_by || ')'
+FROM logins WHERE chat IS NULL AND asked_by = 'agent-session:' || logins.id;
