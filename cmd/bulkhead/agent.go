@@ -12,12 +12,13 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/bulkhead-host/bulkhead/cmd/bulkhead/localagent"
+	"github.com/bulkhead-host/bulkhead/runtime/route"
 )
 
 type agentCommands struct {
 	Login  agentLoginCommand  `cmd:"" help:"Authorize this machine, with the connection settings from the panel."`
 	MCP    agentMCPCommand    `cmd:"" name:"mcp" help:"Serve the tools of one or more logins to an MCP client over stdio."`
-	List   agentListCommand   `cmd:"" help:"List the logins."`
+	List   agentListCommand   `cmd:"" help:"List the logins, and ask each one's host whether it is still good."`
 	Logout agentLogoutCommand `cmd:"" help:"Revoke a login, and delete its tokens."`
 }
 
@@ -85,7 +86,15 @@ func (c agentListCommand) Run(ctx context.Context) error {
 		return printJSON(list)
 	}
 	for _, name := range slices.Sorted(maps.Keys(list)) {
-		fmt.Println(printable(fmt.Sprintf("%s: the route %s at %s", name, list[name].Route, list[name].HubURL)))
+		login := list[name]
+		line := fmt.Sprintf("%s: the route %s at %s: %s", name, login.Route, login.HubURL, login.Status)
+		if login.Detail != "" {
+			line += ": " + login.Detail
+		}
+		if login.Status == route.LoginRevoked || login.Status == route.LoginExpired {
+			line += "; run `bulkhead agent login` again"
+		}
+		fmt.Println(printable(line))
 	}
 	return nil
 }

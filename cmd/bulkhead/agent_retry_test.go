@@ -50,7 +50,7 @@ func TestAClientThatRetriesThroughAgentMCPCausesOneWrite(t *testing.T) {
 	}
 	var retrying sync.WaitGroup
 	retrying.Go(retry)
-	h.WaitFor("/admin/api/audit?q=tool.call", "events.#", "2")
+	h.WaitFor("/admin/api/audit?q=tool.replay", "events.#", "1")
 	close(answer)
 	retrying.Wait()
 	retry()

@@ -46,11 +46,14 @@ func (f File) Login(ctx context.Context, name string, settings route.ConnectionS
 		return err
 	}
 	defer listener.Close()
-	device, _ := os.Hostname() // It is only a label.
+	device, err := f.deviceLabel(ctx, name)
+	if err != nil {
+		return err
+	}
 	verifier := oauth2.GenerateVerifier()
 	request := route.AuthorizationRequest{
 		ClientAppID: settings.ClientAppID, RedirectURI: "http://" + listener.Addr().String() + "/callback", State: rand.Text(),
-		RequestedRoutes: []string{settings.Route}, DeviceLabel: fmt.Sprintf("%.50s on %.60s", name, cmp.Or(device, "a computer")),
+		RequestedRoutes: []string{settings.Route}, DeviceLabel: device,
 		CodeChallenge: oauth2.S256ChallengeFromVerifier(verifier), CodeChallengeMethod: "S256",
 	}
 	var started route.AuthorizationStart
@@ -69,10 +72,18 @@ func (f File) Login(ctx context.Context, name string, settings route.ConnectionS
 		return err
 	}
 	return f.edit(ctx, func(logins map[string]*Login) error {
-		logins[name] = &Login{ConnectionSettings: settings}
+		logins[name] = &Login{ConnectionSettings: settings, Device: device}
 		logins[name].setTokens(tokens)
 		return nil
 	})
+}
+
+// deviceLabel returns the label for a login. One that is made again keeps its label, even if the machine has been
+// renamed, since the host knows the device by it.
+func (f File) deviceLabel(ctx context.Context, name string) (string, error) {
+	logins, err := f.read(ctx)
+	hostname, _ := os.Hostname() // It is only a label.
+	return cmp.Or(logins[name].Device, fmt.Sprintf("%.50s on %.60s", name, cmp.Or(hostname, "a computer"))), err
 }
 
 // awaitCode waits for the browser's redirect. It rejects any request with the wrong state, such as from a page that guessed the port.

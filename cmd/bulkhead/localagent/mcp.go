@@ -3,12 +3,16 @@ package localagent
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
@@ -23,26 +27,63 @@ type target struct {
 	session      *mcp.ClientSession
 }
 
+// unsentError is the failure of a request on which the host has certainly not acted.
+type unsentError struct{ error }
+
+func (e unsentError) Unwrap() error { return e.error }
+
 // RoundTrip adds the login's token to a request, and refreshes it first if needed.
 func (t *target) RoundTrip(request *http.Request) (*http.Response, error) {
-	login, err := t.file.Get(request.Context(), t.Name)
-	if err != nil {
-		// A RoundTripper must close the body even when it fails.
-		if request.Body != nil {
-			request.Body.Close()
+	// Each attempt takes a copy of the body.
+	if request.Body != nil {
+		defer request.Body.Close()
+	}
+	var refusedToken string
+	var refusal error
+	for {
+		login, err := t.file.Get(request.Context(), t.Name)
+		switch {
+		case err != nil:
+			return nil, unsentError{err}
+		case login.HubURL != t.hostURL:
+			return nil, unsentError{fmt.Errorf("the login %q is for another host now; restart the MCP client", t.Name)}
+		case login.AccessToken == refusedToken:
+			return nil, refusal
 		}
-		return nil, err
+		response, err := t.send(request, login.AccessToken)
+		if fault.Code(err) != "unauthorized" || refusal != nil {
+			return response, err
+		}
+		// Another process may have renewed the login since its token was read.
+		refusedToken, refusal = login.AccessToken, err
 	}
+}
+
+// send makes one attempt. The MCP SDK would report only a refusal's status, so it gets the host's message as an error.
+func (t *target) send(request *http.Request, token string) (_ *http.Response, err error) {
 	request = request.Clone(request.Context())
-	request.Header.Set("Authorization", "Bearer "+login.AccessToken)
-	request.Header.Set(business.ConversationHeader, t.conversation)
-	response, err := http.DefaultTransport.RoundTrip(request)
-	// The MCP SDK would report only the status, but the host's message tells the user what to do.
-	if err == nil && (response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden) {
-		defer response.Body.Close()
-		return nil, responseError(response)
+	if request.GetBody != nil {
+		if request.Body, err = request.GetBody(); err != nil {
+			return nil, unsentError{err}
+		}
 	}
-	return response, err
+	request.Header.Set("Authorization", "Bearer "+token)
+	request.Header.Set(business.ConversationHeader, t.conversation)
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	response, err := http.DefaultTransport.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	if err != nil && !connected.Load() {
+		return nil, unsentError{fmt.Errorf("the host cannot be reached: %w", err)}
+	} else if err != nil || response.StatusCode < http.StatusBadRequest {
+		return response, err
+	}
+	defer response.Body.Close()
+	// The host reports what happens in a call with status 200. A proxy's 5xx, unlike the host's 503, may follow a call that ran.
+	err = responseError(response)
+	if response.StatusCode < http.StatusInternalServerError || response.StatusCode == http.StatusServiceUnavailable && fault.Code(err) != "" {
+		return nil, unsentError{err}
+	}
+	return nil, err
 }
 
 // Serve offers the logins' tools until the client disconnects. The set of logins is fixed for the whole conversation.
@@ -143,9 +184,23 @@ func forward(ctx context.Context, targets []*target, call *mcp.CallToolRequest) 
 	}
 	result, err := targets[index].session.CallTool(ctx, &mcp.CallToolParams{Name: call.Params.Name, Arguments: arguments})
 	if err != nil {
-		return textResult("The host gave no result: "+err.Error()+". Send the same call again, unchanged, to check whether it happened: a write is not sent twice.", true)
+		return textResult(explain(err, call.Params.Name, targets[index].Name), true)
 	}
 	return &mcp.CallToolResult{Content: result.Content, IsError: result.IsError}
+}
+
+// explain says why a call got no result. Only one that may have reached a business system is told to check.
+func explain(err error, tool, login string) string {
+	unsent, isUnsent := errors.AsType[unsentError](err)
+	switch code := fault.Code(err); {
+	case code == "unauthorized" || code == "invalid_grant":
+		return fmt.Sprintf("Nothing was sent: the login %q was revoked or has expired. Ask the person to run `bulkhead agent login` again.", login)
+	case isUnsent:
+		return "Nothing was sent: " + unsent.Error() + "."
+	case tool == business.SearchTools:
+		return "The host gave no result: " + err.Error() + "."
+	}
+	return "The host gave no result: " + err.Error() + ". Send the same call again, unchanged, to check whether it happened: a write is not sent twice."
 }
 
 func textResult(content string, isError bool) *mcp.CallToolResult {

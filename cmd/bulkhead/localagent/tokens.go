@@ -30,6 +30,7 @@ const refreshMargin = time.Minute
 // Login is one account's tokens for one route.
 type Login struct {
 	route.ConnectionSettings
+	Device       string    `json:"deviceLabel,omitempty"`
 	AccessToken  string    `json:"accessToken"`
 	RefreshToken string    `json:"refreshToken"`
 	ExpiresAt    time.Time `json:"expiresAt"`
@@ -107,12 +108,12 @@ func (f File) Get(ctx context.Context, name string) (login Login, err error) {
 	return login, err
 }
 
-// List returns the logins' settings by name, without their tokens.
-func (f File) List(ctx context.Context) (map[string]route.ConnectionSettings, error) {
-	list := map[string]route.ConnectionSettings{}
-	return list, f.edit(ctx, func(logins map[string]*Login) error {
+// read returns the logins as they are stored.
+func (f File) read(ctx context.Context) (map[string]Login, error) {
+	stored := map[string]Login{}
+	return stored, f.edit(ctx, func(logins map[string]*Login) error {
 		for name, l := range logins {
-			list[name] = l.ConnectionSettings
+			stored[name] = *l
 		}
 		return nil
 	})
