@@ -23,10 +23,10 @@ func TestActivityAndTheAdvancedPages(t *testing.T) {
 
 	b.Open("/agent-clients#activity")
 	b.See("#devices", "26 calls, 1 write", "supervisor")
-	b.See("#calls .uncertain", "addNote", "reconciliation_required", "Look in the business system")
+	b.See("#calls .uncertain", "addNote", "Uncertain", "no whole answer")
 	b.Check("activity")
 	b.ClickIn("#calls", "Older")
-	b.See("#calls", "read-0", "business_rejected")
+	b.See("#calls", "read-0", "Rejected")
 	b.Click("Find uncertain writes")
 	b.See("#calls", "addNote")
 	b.SeeNo("#calls", "getOrder")

@@ -1,5 +1,6 @@
 import { api, url } from "../api.js";
-import { el, find } from "../dom.js";
+import { callRow, gist, namedValues } from "../calls.js";
+import { el, fill, find, permissions } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
 import { button, onPress, time } from "../widgets.js";
@@ -11,35 +12,13 @@ function chatLink({ session_id: session, run_id: run }) {
   return run && el("a", { className: "apart", href: url`/chat?session=${session}` }, "Open the chat");
 }
 
-const maxGist = 120;
-
-/**
- * Lists a call's values with their names, such as "id: 1002".
- * @param {unknown} value
- * @returns {string[]}
- */
-function namedValues(value, name = "") {
-  if (value === null || typeof value !== "object") return [`${name}: ${value}`];
-  return Object.entries(value).flatMap(([key, item]) => namedValues(item, Array.isArray(value) ? name : key));
-}
-
-/**
- * Tells a call from others of the same tool, without opening its row.
- * @param {API.Approval} approval
- */
-function gist({ arguments: values, notes }) {
-  return [namedValues(values ?? {}).join(", "), notes[0]].filter(Boolean).map((text) => {
-    const characters = [...text.replace(/\p{Cf}/gu, "")];
-    return el("small", {}, el("bdi", {}, characters.slice(0, maxGist).join("") + (characters.length > maxGist ? "…" : "")));
-  });
-}
-
 /** @param {API.Approval} approval */
 function decided(approval) {
   // Rows move as decisions are made, so the dialog shows which call was picked.
   const question = { title: `Take back the approval of ${approval.tool}?`, text: callDetails(approval), verb: "Take back", danger: true };
+  const gists = [namedValues(approval.arguments ?? {}).join(", "), approval.notes[0]];
   return row(
-    el("div", {}, el("details", {}, el("summary", {}, approval.tool), ...callDetails(approval)), ...gist(approval)),
+    el("div", {}, el("details", {}, el("summary", {}, approval.tool), ...callDetails(approval)), ...gists.filter(Boolean).map(gist)),
     el("bdi", {}, approval.asked_by),
     el("div", {}, ...outcome(approval), mayTakeBack(approval) && button("Take back", () => confirmThen(question, () => takeBack(approval)))),
     time(approval.created_at));
@@ -81,5 +60,24 @@ onPress(find("#clear"), () => {
   find("#pending").focus();
   return waiting.refresh();
 });
+
+if (permissions.has("clients:read")) {
+  const section = find("#uncertain");
+  /** @type {ReturnType<typeof showList>} */
+  const writes = showList(section, {
+    read: async (query) => {
+      const reply = await api("GET /admin/api/invocations", { ...query, outcome: "uncertain" });
+      fill(find("h2", section), `Uncertain writes (${reply.uncertain.toLocaleString()})`);
+      // Once it is shown it stays, so that the page does not jump when the last one is settled.
+      if (reply.uncertain > 0 || location.hash === "#uncertain") section.hidden = false;
+      return reply;
+    },
+    entries: ({ calls }) => calls,
+    topics: ["calls"],
+    search: "Search uncertain writes",
+    limit: 10,
+    render: (call) => callRow(call, section, () => writes.refresh()),
+  });
+}
 
 onPending(() => Promise.all([waiting.refresh(), list.refresh()]));

@@ -1,0 +1,125 @@
+// A business call as a row of the journal, and the dialog that settles an uncertain write.
+
+import { api, url } from "./api.js";
+import { el, find, permissions } from "./dom.js";
+import { showDialog } from "./forms.js";
+import { row } from "./list.js";
+import { badge, button, facts, time, toast } from "./widgets.js";
+import { jsonBlock } from "./agent/approvals.js";
+
+/** @typedef {API.Reply<"GET /admin/api/invocations">["calls"][number]} Call */
+
+/** @type {Record<string, import("./widgets.js").Look>} */
+const looks = {
+  waiting: ["Waiting", "warning"], running: ["Running", ""], executed: ["Executed", "good"], rejected: ["Rejected", "warning"],
+  denied: ["Denied", "bad"], withdrawn: ["Withdrawn", "warning"], stopped: ["Stopped", ""], expired: ["Expired", ""],
+  refused: ["Refused", "bad"], failed: ["Failed", "bad"], uncertain: ["Uncertain", "bad"],
+};
+
+const maxGist = 120;
+
+/**
+ * Lists a call's values with their names, such as "id: 1002".
+ * @param {unknown} value
+ * @returns {string[]}
+ */
+export function namedValues(value, name = "") {
+  if (value === null || typeof value !== "object") return [`${name}: ${value}`];
+  return Object.entries(value).flatMap(([key, item]) => namedValues(item, Array.isArray(value) ? name : key));
+}
+
+/**
+ * Shows the start of a text that tells a call from others of the same tool.
+ * @param {string} text
+ */
+export function gist(text) {
+  const characters = [...text.replace(/\p{Cf}/gu, "")];
+  return el("small", {}, el("bdi", {}, characters.slice(0, maxGist).join("") + (characters.length > maxGist ? "…" : "")));
+}
+
+/** @param {boolean} gone */
+const deleted = (gone) => (gone ? " (deleted)" : "");
+
+/**
+ * Says where a call came from: a client and a device, or a chat.
+ * @param {Call} call
+ */
+function origin({ client_app_id: client, client_deleted, device_label: device, session_id: session, conversation_name: name }) {
+  if (client) return [device && el("bdi", {}, device), device && " · ", client + deleted(client_deleted)];
+  return [session ? el("a", { href: url`/chat?session=${session}` }, el("bdi", {}, name || "Chat agent")) : "Chat agent"];
+}
+
+/**
+ * Shows what an uncertain write asked for, and what came back.
+ * @param {NonNullable<Call["evidence"]>} evidence
+ */
+function evidenceOf({ arguments: values, answer, withheld, unreadable }) {
+  const hint = (/** @type {string} */ text) => el("p", { className: "hint" }, text);
+  return [
+    values ? jsonBlock(values) : !withheld && !unreadable && hint("Its arguments were not recorded."),
+    answer && hint("The business system answered:"),
+    answer && el("pre", { className: "code" }, answer),
+    withheld && hint(`${values ? "Its answer is" : "Its arguments and answer are"} private to the person who asked. Outside a private chat, the permission results:read shows them.`),
+    unreadable && hint("A part of its record is damaged, and cannot be shown."),
+  ];
+}
+
+/**
+ * Asks what the business system shows, and records that.
+ * @param {Call} call an uncertain write
+ * @returns {Promise<boolean>} false if the operator cancelled
+ */
+function reconcile(call) {
+  const { entry, tool, route, subject, invocation_id, created_at, evidence } = call;
+  const choice = el("select", { id: "took-effect", name: "took_effect", required: true },
+    new Option("Choose one", ""), new Option("The write took effect", "true"), new Option("The write did not take effect", "false"));
+  choice.setAttribute("aria-describedby", "took-effect-hint");
+  const cancel = el("button", { type: "button" }, "Cancel");
+  cancel.dataset.close = "";
+  // Rows move as others are settled, so the dialog shows which write was picked.
+  const dialog = el("dialog", { id: "reconcile", ariaLabel: `Reconcile ${tool}` },
+    el("form", {},
+      el("h2", {}, `Reconcile ${tool}`),
+      facts({ Route: [route], User: [el("bdi", {}, subject)], From: origin(call), When: [time(created_at)], "Invocation ID": [invocation_id], Cause: [evidence?.cause] }),
+      ...(evidence ? evidenceOf(evidence) : []),
+      el("div", { className: "field" },
+        el("label", { htmlFor: choice.id }, "What the business system shows"),
+        choice,
+        el("p", { className: "hint", id: "took-effect-hint" }, "This permanently marks the call as executed or failed. Nothing is sent to the business system.")),
+      el("div", { className: "actions" }, cancel, el("button", { className: "primary" }, "Record"))));
+  document.querySelector("#reconcile")?.remove();
+  find("main").append(dialog);
+  return showDialog(dialog, ({ took_effect }) =>
+    api("POST /admin/api/invocations/{entry}/reconcile", { entry, body: { took_effect: took_effect === "true" } }));
+}
+
+/**
+ * @param {Call} call
+ * @param {HTMLElement} section takes the focus once the row's button has gone
+ * @param {() => Promise<void>} refresh
+ */
+export function callRow(call, section, refresh) {
+  const { invocation_id, subject, route, tool, writes, outcome, reason, created_at, evidence } = call;
+  const settle = async () => {
+    const recorded = await reconcile(call);
+    await refresh();
+    if (!recorded) return;
+    section.focus();
+    toast("Recorded.");
+  };
+  const line = row(
+    el("div", {},
+      evidence ? el("details", {}, el("summary", {}, tool), ...evidenceOf(evidence)) : tool,
+      evidence?.arguments ? gist(namedValues(evidence.arguments).join(", ")) : "",
+      el("small", {}, `${writes ? "Write" : "Read"} on ${route}${deleted(call.route_deleted)} · ${invocation_id}`)),
+    el("div", {},
+      badge(...looks[outcome]),
+      // A read that got no answer has the reason "uncertain", but nothing about it needs checking.
+      evidence ? el("small", {}, evidence.cause) : reason && reason !== "uncertain" && el("small", {}, reason.replaceAll("_", " ")),
+      outcome === "waiting" && el("small", {}, el("a", { href: "/approvals" }, "Go to approvals")),
+      evidence && permissions.has("clients:write") && button("Reconcile", settle)),
+    el("div", {}, el("bdi", {}, subject), el("small", {}, ...origin(call))),
+    time(created_at));
+  line.classList.toggle("uncertain", outcome === "uncertain");
+  return line;
+}

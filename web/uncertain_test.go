@@ -1,0 +1,46 @@
+package web_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
+)
+
+func TestUncertainWritesAreToldApartFoundAndSettled(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	system := h.OpenShop()
+	clerk := h.LocalAgent(system, "clerk", "*")
+	system.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
+		http.Error(w, "the <b>ledger</b> is locked", http.StatusInternalServerError)
+		return true
+	})
+	write := func(text string) {
+		clerk.Post("/agent-api/v1/tool-invocations", object{
+			"invocation_id": fmt.Sprint("note-", len(text)), "tool": "addNote", "arguments": object{"path": object{"id": "1001"}, "body": object{"text": text}},
+		}).Is("outcome", "uncertain")
+	}
+	write("Call first")
+	b.Open("/approvals#uncertain")
+	b.See("#uncertain", "Uncertain writes (1)", "text: Call first", "Write on orders", "clerk", "laptop", "failed with status 500")
+	write("Leave at the door")
+	b.See("#uncertain", "Uncertain writes (2)", "Leave at the door")
+	b.Check("approvals-uncertain")
+	searchIn(b, "#uncertain", "text: leave")
+	b.SeeNo("#uncertain", "Call first")
+	b.Click("Reconcile")
+	b.See("#reconcile", `"text": "Leave at the door"`, "the <b>ledger</b> is locked", "note-17")
+	b.Choose("What the business system shows", "The write took effect")
+	b.Check("approvals-reconcile")
+	b.Click("Record")
+	b.See("#uncertain", "Uncertain writes (1)", "Nothing matches")
+
+	h.Operator("vic", "viewer")
+	b.Click("Sign out")
+	b.SignInAt("/approvals", "vic", hosttest.Password)
+	b.See("#uncertain", "addNote", "failed with status 500")
+	b.SeeNo("#uncertain", "Call first")
+	b.SeeNo("#uncertain", "Reconcile")
+}
