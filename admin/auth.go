@@ -72,7 +72,9 @@ var (
 
 func identifyAgentSession(r *request) error {
 	session, err := r.server.clients.SessionByToken(r.ctx, r.bearer())
-	r.agent = gate.Agent{AgentSession: session.ID, Conversation: validText(r.Get(business.ConversationHeader))}
+	r.agent = gate.Agent{
+		AgentSession: session.ID, Person: session.Principal.String(), Device: session.DeviceLabel, Conversation: validText(r.Get(business.ConversationHeader)),
+	}
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/page"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
@@ -44,8 +45,10 @@ func (api clientAPI) routes() []httpRoute {
 		jsonRoute("DELETE /admin/api/agent-sessions/:id", write, "Revoke an agent session", func(r *request) (noContent, error) {
 			return noContent{}, api.store.Revoke(r.ctx, r.caller, r.intParam("id"))
 		}),
-		jsonRoute("GET /admin/api/invocations?client&q&after&limit", read, "Read the journal of business calls, newest first",
-			pagedBy("client", api.hub.Calls)),
+		jsonRoute("GET /admin/api/invocations?client&outcome&q&after&limit", read, "Read the journal of business calls, newest first",
+			paged(func(r *request, p page.Request) (business.Calls, error) {
+				return api.hub.Calls(r.ctx, r.caller, business.CallFilter{Client: r.query("client"), Outcome: business.Outcome(r.query("outcome"))}, p)
+			})),
 		bodyRoute("POST /admin/api/invocations/:entry/reconcile", write, "Record whether an uncertain write took effect; nothing is sent",
 			func(r *request, f business.Reconciliation) (noContent, error) {
 				return noContent{}, api.hub.Reconcile(r.ctx, r.caller, r.intParam("entry"), f)

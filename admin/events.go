@@ -22,6 +22,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/configure"
 )
 
@@ -73,6 +74,7 @@ var topicPermissions = map[string]access.Permission{
 	messages.InboxTopic:    access.MessagesRead,
 	messages.OutboxTopic:   access.MessagesRead,
 	route.Topic:            access.ClientsRead,
+	business.Topic:         access.ClientsRead,
 	session.Topic:          access.SessionsRead,
 	session.RunTopic:       access.SessionsRead,
 	session.ChatTopic:      access.SessionsRead,

@@ -23,3 +23,8 @@ UPDATE audit_log SET actor_kind = 'agent', actor_label = concat_ws('/', nullif(s
 -- The JSON operators refuse an escaped NUL.
 FROM (SELECT id, device_label, replace(principal::text, '\u0000', '\ufffd')::json AS principal FROM agent_sessions) s
 WHERE actor = 'agent-session:' || s.id;
+
+-- The journal outlives a login.
+UPDATE audit_log SET actor_kind = 'agent', actor_label = subject, via = json_build_object('way', 'device', 'name', device)
+FROM (SELECT agent_session, min(subject) AS subject, min(device) AS device FROM invocations GROUP BY agent_session) calls
+WHERE actor = 'agent-session:' || agent_session AND actor_label = '';

@@ -123,7 +123,7 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	w.Sessions = session.NewStore(w.DB, w.vault, w.Operators, w.Catalog, w.Outbox, w.Log)
 	w.Network = workspace.NewNetwork(w.DB, w.dialer, w.keeper, w.settings, vpn.Options{Resolve: c.Network.Resolve, ConnectTimeout: c.Timeouts.VPN}, w.Log)
 	w.Business = business.NewHub(business.Config{
-		DB: w.DB, Vault: w.vault, Routes: w.Routes, Sessions: w.Sessions, Approvals: w.Approvals, Connections: w.Connections, Keeper: w.keeper, Log: w.Log,
+		DB: w.DB, Vault: w.vault, Catalog: w.Catalog, Routes: w.Routes, Sessions: w.Sessions, Approvals: w.Approvals, Connections: w.Connections, Keeper: w.keeper, Log: w.Log,
 	})
 	w.Configure = configure.NewQueue(configure.Config{DB: w.DB, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
 

@@ -84,6 +84,12 @@ func (s *Service) erase(ctx context.Context, deleteRows func(*sqlx.Tx) ([]sessio
 		if chats, err = deleteRows(tx); err != nil || len(chats) == 0 {
 			return err
 		}
+		// An uncertain write still waits to be settled, but without the chat's data.
+		if _, err := tx.ExecContext(ctx, `
+			UPDATE invocations SET arguments = NULL, answer = NULL
+			WHERE state = 'reconciliation_required' AND run IS NOT NULL AND NOT EXISTS (SELECT FROM runs WHERE runs.id = run)`); err != nil {
+			return err
+		}
 		_, err = tx.NamedExecContext(ctx, `
 			INSERT INTO erased_chats (chat_id, connection, connection_key) VALUES (:chat_id, :connection, :connection_key)`, chats)
 		return err

@@ -57,7 +57,7 @@ func keptSendSQL(remains string) string {
 }
 
 // forgetCallSQL empties a journal entry. The row stays, so that its id can never run again.
-const forgetCallSQL = `sealed = NULL, subject = '', conversation = '', run = NULL, agent_session = NULL, reason = 'record_expired',
+const forgetCallSQL = `sealed = NULL, arguments = NULL, answer = NULL, device = '', subject = '', conversation = '', run = NULL, agent_session = NULL, reason = 'record_expired',
 	state = CASE state WHEN 'awaiting_approval' THEN 'denied' WHEN 'running' THEN 'failed' ELSE state END`
 
 // expiry says which rows of a table go: those that are older than days, unless they match keep. In keep, $1 is the cutoff.

@@ -29,7 +29,8 @@ const closeOpenWorkSQL = `
 	UPDATE outbox SET status = 'unknown', reason = 'outcome unknown: this was still queued when the backup was taken', due_at = NULL,
 		parts = CASE WHEN prompt = '' THEN parts END
 	WHERE status = 'queued';
-	UPDATE invocations SET state = CASE WHEN writes THEN 'reconciliation_required' ELSE 'failed' END, reason = 'restored', sealed = NULL
+	UPDATE invocations SET state = CASE WHEN writes THEN 'reconciliation_required' ELSE 'failed' END, reason = 'restored', sealed = NULL,
+		arguments = CASE WHEN writes THEN sealed END
 	WHERE state IN ('running', 'awaiting_approval');
 	UPDATE approvals SET status = 'expired' WHERE status IN ('pending', 'approved') AND NOT used;
 	UPDATE agent_sessions SET revoked = true;

@@ -29,6 +29,8 @@ var sealedColumns = []struct{ table, column, binding string }{
 	{"entries", "sealed", `ARRAY['session', session]`},
 	{"approvals", "card", `ARRAY['approval', id]`},
 	{"invocations", "sealed", `ARRAY['invocation', owner, id]`},
+	{"invocations", "arguments", `ARRAY['invocation', owner, id]`},
+	{"invocations", "answer", `ARRAY['invocation', owner, id]`},
 	{"retired_keys", "sealed", `ARRAY['` + vault.RetiredContext + `', id]`},
 }
 

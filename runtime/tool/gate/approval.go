@@ -67,7 +67,7 @@ func (g *Gate) createApproval(ctx context.Context, agent Agent, plan Plan) (a ap
 	request, run := plan.Approval, agent.Run
 	a = approval.Approval{
 		Kind: request.Kind, Queued: request.Deferred != nil, Authority: cmp.Or(request.Authority, session.Participant),
-		AskedBy: agent.Caller().Name, Tool: plan.Name, Card: approval.Card{Notes: request.Notes},
+		AskedBy: agent.String(), Tool: plan.Name, Card: approval.Card{Notes: request.Notes},
 	}
 	if a.Arguments, err = indentedJSON(plan.Shown); err != nil {
 		return a, err

@@ -36,6 +36,7 @@ const (
 	Chat          Kind = "chats"     // a chat's id
 	Service       Kind = "services"  // the id of the chat whose VPN or Drive sync it is
 	Approval      Kind = "approvals" // an approval's id
+	Call          Kind = "calls"     // the journal entry of a write that has become uncertain, or been settled
 	Configuration Kind = "configure"
 	Setting       Kind = "settings" // a setting's kind and name
 	Operator      Kind = "operators"

@@ -28,6 +28,8 @@ const (
 type Invoked struct {
 	Outcome InvokeOutcome
 	Text    string
+	// Answer is the guest's report of an uncertain write. It may quote the business system, and is not for the caller.
+	Answer string
 }
 
 // invocation tracks the operation's own request, the only one in a tool call that carries the caller's identity.
@@ -52,24 +54,27 @@ func (d *Driver) Invoke(ctx context.Context, operation abi.Operation, arguments 
 		result.Text = "The result is withheld, because it holds a credential."
 	}
 	abiErr, _ := asABIError(err)
-	if err != nil && abiErr.Code != abi.CodeInvalid {
+	if err != nil && in.sent && operation.Writes && abiErr.Code == abi.CodeUncertain {
+		// More people read the log than may see a write's answer.
+		d.log(slog.LevelWarn, "%.200s: %s", operation.Name, uncertainText(in.status))
+	} else if err != nil && abiErr.Code != abi.CodeInvalid {
 		d.log(slog.LevelWarn, "%.200s: %v", operation.Name, err)
 	}
 	switch answered := in.status != 0 && in.status < 500; {
 	case !in.sent && abiErr.Code == abi.CodeInvalid:
-		return Invoked{Refused, d.sanitize(abiErr.Message)}
+		return Invoked{Outcome: Refused, Text: d.sanitize(abiErr.Message)}
 	case !in.sent && (err != nil || in.requested || operation.Writes):
-		return Invoked{Unsent, "The request was not sent to the business system; the connection's log has the cause."}
+		return Invoked{Outcome: Unsent, Text: "The request was not sent to the business system; the connection's log has the cause."}
 	case in.sent && (!answered || abiErr.Code == abi.CodeUncertain):
-		return Invoked{Uncertain, uncertainText(in.status)}
+		return Invoked{Outcome: Uncertain, Text: uncertainText(in.status), Answer: d.sanitize(abiErr.Message)}
 	case err != nil && in.status < 300:
-		return Invoked{Executed, fmt.Sprintf("The business system answered %d, but the answer could not be read; it may be too large.", in.status)}
+		return Invoked{Outcome: Executed, Text: fmt.Sprintf("The business system answered %d, but the answer could not be read; it may be too large.", in.status)}
 	case err != nil:
-		return Invoked{Rejected, fmt.Sprintf("The business system answered %d.", in.status)}
+		return Invoked{Outcome: Rejected, Text: fmt.Sprintf("The business system answered %d.", in.status)}
 	case result.Rejected:
-		return Invoked{Rejected, result.Text}
+		return Invoked{Outcome: Rejected, Text: result.Text}
 	}
-	return Invoked{Executed, result.Text}
+	return Invoked{Outcome: Executed, Text: result.Text}
 }
 
 func uncertainText(status int) string {

@@ -1,6 +1,7 @@
 // The Agent Clients page: the list of clients, their devices (agent sessions), and the journal of tool calls.
 
 import { api, url } from "../api.js";
+import { callRow } from "../calls.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { confirmThen, showDialog } from "../forms.js";
 import { row, showList } from "../list.js";
@@ -8,12 +9,6 @@ import { badge, button, loadPage, onPress, time, toast } from "../widgets.js";
 import { readClients, showToken, stepsURL } from "../setup/records.js";
 
 /** @typedef {API.Reply<"GET /admin/api/agent-sessions">["agent_sessions"][number]} Device */
-/** @typedef {API.Reply<"GET /admin/api/invocations">["calls"][number]} Call */
-
-const uncertain = "reconciliation_required";
-
-/** @type {Record<string, import("../widgets.js").Tone>} */
-const tones = { executed: "good", awaiting_approval: "warning", business_rejected: "warning", denied: "bad", failed: "bad", [uncertain]: "bad" };
 
 /** @type {(count: number, noun: string) => string} */
 const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
@@ -40,42 +35,6 @@ function deviceRow({ id, client_app_id, device_label, principal, routes, scopes,
       active && permissions.has("clients:write") && button("Revoke", revoke, "small danger")));
 }
 
-/**
- * @param {Call} call an uncertain write
- * @param {() => Promise<void>} refresh
- */
-async function reconcile({ entry, tool, invocation_id }, refresh) {
-  fill(find("#reconcile-title"), `Reconcile ${tool} (${invocation_id})`);
-  const recorded = await showDialog(find("#reconcile"), ({ took_effect }) =>
-    api("POST /admin/api/invocations/{entry}/reconcile", { entry, body: { took_effect: took_effect === "true" } }));
-  await refresh();
-  if (!recorded) return;
-  // The button that had the focus has gone.
-  find("#calls").focus();
-  toast("Recorded.");
-}
-
-/**
- * @param {Call} call
- * @param {() => Promise<void>} refresh
- */
-function callRow(call, refresh) {
-  const { invocation_id, client_app_id, subject, route, tool, writes, state, reason, created_at } = call;
-  const deleted = (/** @type {boolean} */ gone) => (gone ? " (deleted)" : "");
-  const line = row(
-    el("div", {}, tool, el("small", {}, `${writes ? "Write" : "Read"} on ${route}${deleted(call.route_deleted)} · ${invocation_id}`)),
-    el("div", {},
-      badge(state, tones[state]),
-      reason && el("small", {}, reason),
-      state === "awaiting_approval" && el("small", {}, el("a", { href: "/approvals" }, "Go to approvals")),
-      state === uncertain && el("small", {}, "It may have taken effect, and is never retried. Look in the business system."),
-      state === uncertain && permissions.has("clients:write") && button("Reconcile", () => reconcile(call, refresh))),
-    el("div", {}, el("bdi", {}, subject), el("small", {}, (client_app_id || "Chat agent") + deleted(call.client_deleted))),
-    time(created_at));
-  line.classList.toggle("uncertain", state === uncertain);
-  return line;
-}
-
 /** Fills both lists, and returns a function that reloads them and the client filter. */
 function showActivity() {
   /** @type {HTMLSelectElement} */
@@ -93,9 +52,10 @@ function showActivity() {
   const calls = showList(find("#calls"), {
     read: (query) => api("GET /admin/api/invocations", { ...query, client: client.value }),
     entries: (reply) => reply.calls,
-    search: "Search by operation, user, state or ID",
+    topics: ["calls"],
+    search: "Search by operation, user, device, outcome or ID",
     limit: 25,
-    render: (call) => callRow(call, () => calls.refresh()),
+    render: (call) => callRow(call, find("#calls"), () => calls.refresh()),
     onShow: (entries) => { if (entries.length > 0) find("#uncertain").hidden = false; },
   });
 
@@ -108,7 +68,7 @@ function showActivity() {
   client.onchange = () => Promise.all([devices.rewind(), calls.rewind()]);
   onPress(find("#refresh"), refresh);
   onPress(find("#uncertain"), () => {
-    Object.assign(find("#calls [type=search]"), { value: uncertain });
+    Object.assign(find("#calls [type=search]"), { value: "reconciliation_required" });
     return calls.rewind();
   });
   return refresh;
