@@ -33,7 +33,7 @@ func TestTheFirstFiveMinutesByKeyboard(t *testing.T) {
 	b.Press(kb.Enter)
 	b.See("#history", "Hello from the first five minutes")
 	b.Click("Trace")
-	b.See("#trace", "Hello from the first five minutes", "no model is set")
+	b.See("#trace", "Hello from the first five minutes", "No model was set", "Nothing has been sent in reply")
 }
 
 func TestTheFirstMessageFromATerminal(t *testing.T) {

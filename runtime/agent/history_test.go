@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/bulkhead-host/bulkhead/guests/telegram/telegramtest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 )
@@ -44,8 +45,8 @@ func TestHistoryHoldsWhatCameWithNoModelAndRepliesByHand(t *testing.T) {
 	byHand(h, object{"text": "We have an offer."})
 	bot.Say("a", "ann", "how much?")
 	byHand(h, object{"text": "Three."})
-	bot.Send(object{"conversation_id": "a", "sender_id": "bob", "text": "to somebody else", "addressed": false})
 	bot.Say("b", "bob", "another conversation")
+	traceOf(h, "another conversation")
 	bot.Change(object{"agent": false})
 	bot.Say("a", "ann", "while it is switched off")
 	traceOf(h, "while it is switched off").Is("handling", "agent_off")
@@ -55,10 +56,27 @@ func TestHistoryHoldsWhatCameWithNoModelAndRepliesByHand(t *testing.T) {
 	server.Play(modeltest.Say("Sold."))
 	bot.Say("a", "ann", "I take it")
 	h.WaitFor("/api/v1/sessions/"+sessionOf(h, bot, "a")+"/runs", "runs.#.status", `["succeeded"]`)
-	wantPrompt(t, server, "user (The conversation begins.)", "assistant [written by bulkhead in your place] We have an offer.",
-		`user "ann": how much?`, "assistant [written by bulkhead in your place] Three.", `user "ann": I take it`)
+	wantPrompt(t, server, "user (The conversation begins.)", "assistant [written by automation in your place] We have an offer.",
+		`user "ann": how much?`, "assistant [written by automation in your place] Three.", `user "ann": I take it`)
 	traceOf(h, "how much?").Is("handling", "no_engine", "replies.#.text", `["Three."]`)
-	traceOf(h, "to somebody else").Is("handling", "not_addressed", "replies.#", "0")
+}
+
+func TestHistoryNamesTheFilesOfAReplyByHand(t *testing.T) {
+	t.Parallel()
+	h, platform := hosttest.Start(t, hosttest.ExternalEngine), telegramtest.Start(t)
+	h.Connect("bot", object{
+		"plugin": "telegram", "config": object{"api_base": platform.URL, "allowed_user_ids": []int{100}},
+		"secrets": object{"token": telegramtest.Token}, "allow_private": []string{hosttest.Address(platform.URL)},
+	})
+	file := h.With("Content-Type", "text/plain").Post("/api/v1/files?name=prices.txt", "1, 2, 3").Want(201).Text("id")
+	send := func(kind string, body object) hosttest.Reply {
+		body["conversation_id"] = "100"
+		return h.WaitFor("/api/v1/outbox/"+h.Post("/api/v1/connections/bot/"+kind, body).Want(202).Text("id"), "status", "sent")
+	}
+	send("messages", object{"files": []string{file}})
+	send("actions", object{"action": "edit", "message_id": send("messages", object{"text": "Two."}).Text("message_ids.0"), "text": "Three."})
+	platform.PushText(100, 100, "thanks")
+	h.Claim().Is("history.#.text", `["\n[attached: prices.txt]","Two.","[edit, on a message that began \"Two.\"] Three."]`)
 }
 
 func TestAStoppedRequestIsMarkedAndItsTextStays(t *testing.T) {

@@ -38,8 +38,9 @@ func TestWhereThreadsAreTheCustomTheBotGoesOnListeningInItsOwn(t *testing.T) {
 	}
 	first.Finish("an answer")
 	h.Get("/api/v1/connections/bot/history?conversation_id=a").Is("history.0.out.thread_id", "mention")
-	h.Claim().Is("input", "follow-up", "session_id", first.Text("session_id"))
+	h.Claim().Is("input", "follow-up", "session_id", first.Text("session_id")).Is("history.0.text", "mention", "history.#", "2")
 	noRun(h)
+	traceOf(h, "chatter").Is("handling", "not_addressed")
 }
 
 func TestAChatThatCannotShowAPromptIsNotAsked(t *testing.T) {

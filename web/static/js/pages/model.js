@@ -72,6 +72,7 @@ recordForm(find("#limits"), {
     runs_per_sender_without_pause: limit("Runs per sender without a pause", "The count resets after ten quiet minutes. This stops two bots from answering each other for ever."),
     tokens_per_connection_per_day: limit("Tokens per connection in a day", "The day starts at midnight UTC. The web chat has no such limit."),
     steps_per_run: limit("Steps per run", "How many requests one run may make to the model."),
+    runs_at_once: limit("Runs at once", "On each replica. Further runs wait, and the connections take turns."),
   },
   topics: ["settings"],
   read: () => api("GET /admin/api/limits"),

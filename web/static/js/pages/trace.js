@@ -29,19 +29,12 @@ function describeMessage(message) {
     }));
 }
 
-/** @param {API.Message} message one that started no run */
-function whyNoRun({ addressed, command, approval }) {
-  if (approval) return "It was a decision on an approval, which is not passed to the agent.";
-  if (command) return "It was a command, which the host answers itself.";
-  if (!addressed) return "It was not addressed to the bot: it was not private, a mention, or a reply to the bot.";
-  return "No run has started. This happens when no model is set, the agent is paused or disabled here, or the sender has reached a limit.";
-}
-
-/** @param {{message: API.Message, run?: API.Run | null}} trace */
-function describeRun({ message, run }) {
-  if (!run) return el("p", { className: "muted" }, whyNoRun(message));
+/** @param {{message: API.Message, run?: API.Run | null, reason?: string}} trace */
+function describeRun({ message, run, reason }) {
+  if (!run) return el("p", { className: "muted" }, reason);
+  const note = run.error || run.held || run.progress;
   return facts({
-    Status: [badge(...runLooks[run.status]), " ", run.error && sentence(run.error)],
+    Status: [badge(...runLooks[run.status]), " ", note && sentence(note)],
     Started: [run.started_at && `${elapsed(message.received_at, run.started_at)} after the message was received`],
     Took: [run.started_at && run.ended_at && elapsed(run.started_at, run.ended_at)],
     Authority: [run.terms.rank],
@@ -55,18 +48,17 @@ const showRun = reconciler(find("#run > div"), describeRun);
 const showSteps = reconciler(find("#steps > div"), renderPart);
 const showReplies = reconciler(find("#replies > div"), (/** @type {API.OutboxEntry | API.Run} */ reply) => ("draft" in reply ? draftForm(reply) : outgoingMessage(reply)));
 
-follow(["runs", "sessions", "outbox"], async () => {
+follow(["inbox", "runs", "sessions", "outbox"], async () => {
   try {
-    const { message, run, entries, replies } = await api("GET /api/v1/messages/{id}/trace", { id: lastPathSegment() });
+    const { message, run, reason, entries, replies } = await api("GET /api/v1/messages/{id}/trace", { id: lastPathSegment() });
     const steps = partsOf(entries, () => run ?? undefined).flat().filter((part) => !("said" in part && part.said.role === "user"));
     const answers = run?.draft ? [...replies, run] : replies;
     Object.assign(find(".back"), { href: conversationPath(message), textContent: "Conversation" });
     showMessage([message]);
-    showRun([{ message, run }]);
+    showRun([{ message, run, reason }]);
     showSteps(steps);
     showReplies(answers);
     find("#steps").hidden = steps.length === 0;
-    find("#replies").hidden = !run;
     find("#replies > p").hidden = answers.length > 0;
     find("#trace").hidden = false;
     fill(find("#failure"));
