@@ -65,7 +65,7 @@ type Link struct {
 var pages = parsePages()
 
 func parsePages() map[string]*template.Template {
-	shared := template.Must(template.ParseFS(files, "templates/*.html"))
+	shared := template.Must(template.New("").Funcs(template.FuncMap{"roles": func() []access.Role { return access.Roles }}).ParseFS(files, "templates/*.html"))
 	names, _ := fs.Glob(files, "templates/pages/*.html") // The pattern is well formed.
 	parsed := map[string]*template.Template{}
 	for _, name := range names {

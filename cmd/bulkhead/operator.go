@@ -43,7 +43,7 @@ func (c operatorListCommand) Run(ctx context.Context) error {
 
 type operatorAddCommand struct {
 	Name string `arg:"" help:"The operator's name."`
-	Role string `enum:"admin,editor,viewer" default:"admin" help:"admin, editor or viewer."`
+	Role string `enum:"admin,editor,viewer" default:"admin" help:"A viewer reads. An editor also changes things, approves business calls and installs connectors. An admin also manages operators and the host."`
 	storage
 }
 
