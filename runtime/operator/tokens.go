@@ -13,6 +13,7 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
@@ -119,6 +120,11 @@ func (s *Store) IssueToken(ctx context.Context, by access.Caller, r TokenRequest
 			if err := tx.GetContext(ctx, new(string), `SELECT operator FROM operator_sessions WHERE hash = $1 FOR SHARE`, by.CookieHash); err != nil {
 				return postgres.IfNoRows(err, access.ErrUnauthorized)
 			}
+		}
+		// Only the owner's tokens count, since they may not know the names of others'.
+		name := distinct.Name{What: "token", Field: "name", Text: postgres.Text(r.Name)}
+		if err := name.FromStored(ctx, tx, `SELECT name FROM operator_tokens WHERE `+tokenOwner+` = $1`, by.Name); err != nil {
+			return err
 		}
 		if err := tx.GetContext(ctx, &issued.Token, `
 			INSERT INTO operator_tokens (hash, operator, admin_token, name, permissions, expires_at)

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 )
@@ -21,9 +24,14 @@ func (h *Hub) SaveRouteSetup(ctx context.Context, by access.Caller, key string, 
 	if err := cmp.Or(by.Scope.Routes.Require(key), edit.Check()); err != nil {
 		return route.Setup{}, err
 	}
+	readCtx, cancel := context.WithTimeout(ctx, providerTimeout)
+	defer cancel()
+	if saved, err := h.config.Routes.Route(ctx, by, key); err != nil {
+		return route.Setup{}, err
+	} else if err := h.checkNewScopes(readCtx, saved.Sources(), edit.Sources()); err != nil {
+		return route.Setup{}, err
+	}
 	if len(edit.ToolSources) > 1 {
-		readCtx, cancel := context.WithTimeout(ctx, providerTimeout)
-		defer cancel()
 		providerOf := map[string]string{}
 		for i, p := range h.readProviders(readCtx, &route.Route{Setup: route.Setup{AgentSettings: edit.AgentSettings}}, false) {
 			for _, op := range p.operations() {
@@ -39,6 +47,33 @@ func (h *Hub) SaveRouteSetup(ctx context.Context, by access.Caller, key string, 
 	return h.config.Routes.SaveRouteSetup(ctx, by, key, edit)
 }
 
+// checkNewScopes refuses a scope that a source already lists in another letter case, unless its provider has both.
+func (h *Hub) checkNewScopes(ctx context.Context, saved, edited []route.Source) error {
+	for i, source := range edited {
+		var listed []string
+		if before := slices.IndexFunc(saved, func(s route.Source) bool { return s.Provider == source.Provider }); before >= 0 {
+			listed = slices.DeleteFunc(saved[before].Allow, func(scope string) bool { return !slices.Contains(source.Allow, scope) })
+		}
+		for _, scope := range source.Allow {
+			twin := distinct.Name{What: "scope", Field: fmt.Sprintf("tool_sources.%d.allow", i), Text: scope}.From(listed)
+			listed = append(listed, scope)
+			if twin != nil && !h.offersEverySpelling(ctx, source.Provider, scope, listed) {
+				return twin
+			}
+		}
+	}
+	return nil
+}
+
+// offersEverySpelling reports whether each listed spelling of the scope covers an operation. It is false if the provider cannot be read.
+func (h *Hub) offersEverySpelling(ctx context.Context, provider, scope string, listed []string) bool {
+	tools, err := h.config.Connections.Tools(ctx, provider, false)
+	return err == nil && !slices.ContainsFunc(listed, func(spelling string) bool {
+		return strings.EqualFold(spelling, scope) &&
+			!slices.ContainsFunc(tools.Operations, func(op abi.Operation) bool { return route.ScopeCovered([]string{spelling}, op.Scope) })
+	})
+}
+
 // Provider lists one provider's operations for an operator.
 type Provider struct {
 	ID string `json:"provider"`
@@ -47,6 +82,8 @@ type Provider struct {
 	Signed     bool          `json:"signed"`
 	Operations []Operation   `json:"operations"`
 	Skipped    []abi.Skipped `json:"skipped"`
+	// AllowedScopes are those of the operations that the route includes. If there is an error, they are the ones that it lists.
+	AllowedScopes []string `json:"allowed_scopes"`
 	// Toolset is absent if there is an error.
 	Toolset *ToolsetState `json:"toolset,omitempty"`
 }
@@ -78,7 +115,7 @@ func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, dra
 	}
 	catalog := Catalog{Providers: []Provider{}}
 	for _, p := range h.readProviders(ctx, &saved, true) {
-		provider := Provider{ID: p.source.Provider, Operations: []Operation{}, Skipped: []abi.Skipped{}}
+		provider := Provider{ID: p.source.Provider, Operations: []Operation{}, Skipped: []abi.Skipped{}, AllowedScopes: p.allowedScopes()}
 		if p.err == nil {
 			provider.Signed, provider.Skipped = p.tools.Signed, append(provider.Skipped, p.tools.Skipped...)
 			provider.Toolset = new(stateOf(p.tools))

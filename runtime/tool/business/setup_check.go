@@ -41,9 +41,46 @@ type Problem struct {
 
 // CheckedProvider is one provider of a route. Toolset is absent if it cannot be read.
 type CheckedProvider struct {
-	ID       string        `json:"provider"`
-	Toolset  *ToolsetState `json:"toolset,omitempty"`
-	Verdicts []Verdict     `json:"operations"`
+	ID       string         `json:"provider"`
+	Toolset  *ToolsetState  `json:"toolset,omitempty"`
+	Verdicts []Verdict      `json:"operations"`
+	Scopes   []CheckedScope `json:"scopes"`
+}
+
+// CheckedScope says whether a route includes one of a provider's scopes.
+type CheckedScope struct {
+	Name    string `json:"name"`
+	Allowed bool   `json:"allowed"`
+	// ByPattern means that an entry with "*" allows it, so that removing its own name would change nothing.
+	ByPattern bool `json:"by_pattern"`
+}
+
+// checkScopes returns the provider's scopes, by name.
+func (p *providerTools) checkScopes() []CheckedScope {
+	offered := map[string]bool{}
+	for _, op := range p.operations() {
+		offered[op.Scope] = true
+	}
+	patterns := slices.DeleteFunc(slices.Clone(p.source.Allow), func(entry string) bool { return !strings.HasSuffix(entry, route.All) })
+	scopes := []CheckedScope{}
+	for _, name := range slices.Sorted(maps.Keys(offered)) {
+		scopes = append(scopes, CheckedScope{name, route.ScopeCovered(p.source.Allow, name), route.ScopeCovered(patterns, name)})
+	}
+	return scopes
+}
+
+// allowedScopes returns the scopes that a user can give an agent. While the provider is down, a user can still choose among those that the route lists.
+func (p *providerTools) allowedScopes() []string {
+	allowed := []string{}
+	if p.err != nil {
+		return slices.DeleteFunc(append(allowed, p.source.Allow...), func(entry string) bool { return entry == route.All })
+	}
+	for _, scope := range p.checkScopes() {
+		if scope.Allowed {
+			allowed = append(allowed, scope.Name)
+		}
+	}
+	return allowed
 }
 
 // Verdict is what the route would do with a call of one operation, from a user who has every scope.
@@ -53,6 +90,36 @@ type Verdict struct {
 	ApprovalRequired bool   `json:"approval_required"`
 	// Refusal is the code with which the call would be refused, or empty.
 	Refusal string `json:"refusal"`
+	// Meaning is the verdict in a few words.
+	Meaning string `json:"meaning"`
+	// MarkedReadOnly means that the operation counts as a read only because the route says so.
+	MarkedReadOnly bool `json:"marked_readonly"`
+}
+
+var refusalMeanings = map[string]string{
+	"scope_not_allowed_by_route": "Scope not allowed",
+	"route_read_only":            "Route is read-only",
+	"write_not_allowed":          "Write not allowed",
+	"subject_field_unmatched":    "Subject field not matched",
+	"source_key_unknown":         "Unknown key in the source",
+	"catalog_stale":              "Catalog not confirmed",
+	"ambiguous_tool":             "Offered twice",
+	"route_disabled":             "Route is disabled",
+	"local_agent_disabled":       "Local agent off",
+	"tool_calls_disabled":        "Tool calls off",
+}
+
+func (c *routeCheck) verdict(op routeOperation) Verdict {
+	v := Verdict{Name: op.Name, ReadOnly: !op.writes(), MarkedReadOnly: op.Writes && !op.writes(), ApprovalRequired: op.needsApproval(), Refusal: c.refusal(op)}
+	switch {
+	case v.Refusal != "":
+		v.Meaning = cmp.Or(refusalMeanings[v.Refusal], "Refused")
+	case v.ApprovalRequired:
+		v.Meaning = "After approval"
+	default:
+		v.Meaning = "Can be called"
+	}
+	return v
 }
 
 // CheckRoute checks a route's saved settings against its providers, which it reads again.
@@ -104,7 +171,7 @@ func (c *routeCheck) add(field, entry string, known []string, title, effect stri
 }
 
 func (c *routeCheck) provider(path string, p *providerTools) {
-	id, checked := p.source.Provider, CheckedProvider{ID: p.source.Provider, Verdicts: []Verdict{}}
+	id, checked := p.source.Provider, CheckedProvider{ID: p.source.Provider, Verdicts: []Verdict{}, Scopes: p.checkScopes()}
 	defer func() { c.Providers = append(c.Providers, checked) }()
 	c.unknownKeys(path, p)
 	if p.err != nil {
@@ -112,15 +179,13 @@ func (c *routeCheck) provider(path string, p *providerTools) {
 		return
 	}
 	checked.Toolset = new(stateOf(p.tools))
-	scopes := map[string]bool{}
 	for _, op := range p.operations() {
-		scopes[op.Scope] = true
-		checked.Verdicts = append(checked.Verdicts, Verdict{op.Name, !op.writes(), op.needsApproval(), c.refusal(op)})
+		checked.Verdicts = append(checked.Verdicts, c.verdict(op))
 		if op.inScope() && c.offers[op.Name] > 1 {
 			c.add(path+".allow", op.Name, nil, fmt.Sprintf("%q is offered by %s and by another provider", op.Name, id), "Its calls are refused. Narrow the scopes of one.")
 		}
 	}
-	c.scopes(path+".allow", p, slices.Sorted(maps.Keys(scopes)))
+	c.scopes(path+".allow", p, checked.Scopes)
 	c.operationNames(path+".readonly_tools", "Read-only mark", p.source.ReadOnly, []*providerTools{p}, "It marks nothing.")
 	field := p.source.SubjectField
 	if !p.subject.found {
@@ -167,7 +232,11 @@ func (c *routeCheck) refusal(op routeOperation) string {
 	return ""
 }
 
-func (c *routeCheck) scopes(field string, p *providerTools, scopes []string) {
+func (c *routeCheck) scopes(field string, p *providerTools, offered []CheckedScope) {
+	var scopes []string
+	for _, scope := range offered {
+		scopes = append(scopes, scope.Name)
+	}
 	// A mistyped "order.*" is near the pattern "orders.*".
 	known := slices.Clone(scopes)
 	for _, scope := range scopes {

@@ -13,14 +13,9 @@ const form = find("#consent");
  * Returns the scopes that a route allows from its providers.
  * @param {API.Route} route
  */
-async function scopesOf({ route_key, tool_sources }) {
+async function scopesOf({ route_key }) {
   const { providers } = await api("GET /admin/api/routes/{route_key}/tool-catalog", { route_key });
-  return providers.flatMap(({ provider, operations, error }) => {
-    const allow = tool_sources.find((source) => source.provider === provider)?.allow ?? [];
-    // If a provider is down, offer the route's own list, so that a user can still log in with limited scopes.
-    if (error) return allow.filter((scope) => scope !== "*");
-    return operations.map((operation) => operation.scope).filter((scope) => covers(allow, scope));
-  });
+  return providers.flatMap((provider) => provider.allowed_scopes);
 }
 
 /** @param {API.Route[]} routes */

@@ -15,23 +15,9 @@ import { ageText, heldChanges } from "./toolset.js";
 const pageSize = 25;
 const mayWrite = permissions.has("routes:write");
 
-/** @type {Record<string, string>} */
-const refusals = {
-  scope_not_allowed_by_route: "Scope not allowed",
-  route_read_only: "Route is read-only",
-  write_not_allowed: "Write not allowed",
-  subject_field_unmatched: "Subject field not matched",
-  source_key_unknown: "Unknown key in the source",
-  catalog_stale: "Catalog not confirmed",
-  ambiguous_tool: "Offered twice",
-  route_disabled: "Route is disabled",
-  local_agent_disabled: "Local agent off",
-  tool_calls_disabled: "Tool calls off",
-};
-
 /** @param {Verdict} verdict */
-function verdictBadge({ refusal, approval_required: approval }) {
-  return refusal ? badge(refusals[refusal] ?? refusal) : badge(approval ? "After approval" : "Can be called", approval ? "warning" : "good");
+function verdictBadge({ meaning, refusal, approval_required: approval }) {
+  return refusal ? badge(meaning) : badge(meaning, approval ? "warning" : "good");
 }
 
 /**
@@ -104,12 +90,16 @@ export class ToolCatalog {
     for (const line of find("tbody", this.#section).children) this.#updates.get(line)?.(draft);
   }
 
+  #question() {
+    const { route_key, agent_client, agent_direct, tool_sources } = this.#draft();
+    return { route_key, body: { agent_client: { enabled: agent_client?.enabled ?? false }, agent_direct, tool_sources } };
+  }
+
   /** Asks what the form's values mean. One request runs at a time, so typing costs few and the last answer is the newest. */
   #ask() {
     this.#asking = this.#asking.then(async () => {
-      const { route_key, agent_client, agent_direct, tool_sources } = this.#draft();
-      const body = { agent_client: { enabled: agent_client?.enabled ?? false }, agent_direct, tool_sources };
-      const question = JSON.stringify([route_key, body]);
+      const { route_key, body } = this.#question();
+      const question = JSON.stringify({ route_key, body });
       if (question === this.#asked) return;
       this.#asked = question;
       try {
@@ -117,6 +107,12 @@ export class ToolCatalog {
           ? api("POST /admin/api/routes/{route_key}/tool-check", { route_key, body })
           : api("GET /admin/api/routes/{route_key}/tool-check", { route_key }));
         this.#verdicts = new Map(providers.map(({ provider, operations }) => [provider, new Map(operations.map((verdict) => [verdict.name, verdict]))]));
+        // An answer about earlier values would undo a tick that was made meanwhile.
+        if (question === JSON.stringify(this.#question())) {
+          for (const { provider, scopes } of providers) this.#fields.sources.of(provider).showScopes(scopes);
+        } else {
+          this.#asked = "";
+        }
         fill(find("#catalog-error"));
       } catch (error) {
         [this.#verdicts, this.#asked] = [new Map(), ""];
@@ -138,7 +134,7 @@ export class ToolCatalog {
     this.clear();
     if (tool_sources.length === 0) return fill(status, el("p", { className: "notice" }, "Tick a tool provider first."));
     fill(status, el("p", { className: "muted" }, "Reading the catalog…"));
-    // The read-only marks are left out, so that the reply gives each operation's own kind and a mark can be removed again.
+    // The rules are left out, so that a mistake in one does not hide the catalog.
     const body = { agent_client: null, agent_direct: null, tool_sources: tool_sources.map(({ provider }) => ({ provider, allow: [] })) };
     const reading = mayWrite
       ? api("POST /admin/api/routes/{route_key}/tool-catalog", { route_key, body })
@@ -148,10 +144,6 @@ export class ToolCatalog {
     if (!error) await this.#ask();
     if (this.#draft().route_key !== route_key) return;
     fill(status, error ? errorNotice(error) : null, ...providers.flatMap((provider) => notes(provider, () => this.#read())));
-    for (const { provider, operations } of providers) {
-      this.#fields.sources.of(provider).showScopes([...new Set(operations.map(({ scope }) => scope))].sort());
-    }
-    this.#fields.sources.update();
     this.#entries = providers.flatMap(({ provider, operations }) => operations.map((operation) => ({ ...operation, provider })));
     this.#section.hidden = providers.every((provider) => provider.error);
     this.#filter();
@@ -184,7 +176,7 @@ export class ToolCatalog {
 
   /** @param {Entry} entry */
   #row(entry) {
-    const { provider, name, description, method, path, scope, readonly, approval_declared: declared } = entry;
+    const { provider, name, description, method, path, scope, approval_declared: declared } = entry;
     /** @type {(words: string, names: () => import("./form.js").Names, fixed?: boolean) => ReturnType<typeof labeledCheckbox>} */
     const setting = (words, names, fixed = false) => {
       const created = labeledCheckbox({ disabled: fixed || !mayWrite, ariaLabel: `${words}: ${name}` }, words);
@@ -210,7 +202,7 @@ export class ToolCatalog {
       approval.box.checked = declared || (direct?.force_approval_tools?.includes(name) ?? false);
       mark.box.checked = source?.readonly_tools?.includes(name) ?? false;
       write.label.hidden = reads;
-      mark.label.hidden = readonly && !mark.box.checked;
+      mark.label.hidden = reads && !verdict?.marked_readonly && !mark.box.checked;
     });
     return line;
   }
