@@ -2,6 +2,8 @@ package admin
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -13,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
@@ -92,6 +95,28 @@ func needs(permissions ...access.Permission) auth {
 		}
 		return err
 	}}
+}
+
+// auditRefusal records a 403 to an operator, a token or a client's backend. The gate records an agent's.
+// A page answers its own refusal, and so has the status without an error.
+func (s *Server) auditRefusal(r *request, rt httpRoute, err error) {
+	refusal, isFault := errors.AsType[*fault.Error](err)
+	detail := audit.Detail{"tried": rt.summary}
+	switch {
+	case r.caller.Kind == "":
+		return
+	case isFault && refusal.Kind == fault.Forbidden:
+		detail["reason"] = refusal.Message
+	case err == nil && r.Response().StatusCode() == http.StatusForbidden:
+		detail["tried"] = "Open a page"
+	default:
+		return
+	}
+	// The query and the body are left out, since they may hold anything.
+	attempt := audit.Attempt{By: r.caller, Action: "request.refuse", Target: fmt.Sprintf("%s %.200s", r.Method(), r.Path()), Detail: detail}
+	if err := s.audit.RecordAttempt(r.ctx, attempt); err != nil {
+		s.log.Warn("could not record a refused request", "error", err)
+	}
 }
 
 func (r *request) bearer() string {

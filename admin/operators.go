@@ -50,8 +50,7 @@ func (api operatorAPI) routes() []httpRoute {
 			withInput(api.operators.IssueToken)).withStatus(http.StatusCreated),
 		jsonRoute("DELETE /admin/api/tokens/:id", anyOperator, "Revoke one's own token, or any with operators:write", deletion(api.operators.RevokeToken)),
 
-		jsonRoute("GET /admin/api/audit?q&after&limit", needs(access.AuditRead), "Read the audit log, newest first",
-			paged(func(r *request, p page.Request) (audit.Events, error) { return api.audit.List(r.ctx, p) })),
+		jsonRoute("GET /admin/api/audit?q&after&limit", needs(access.AuditRead), "Read the audit log, newest first", paged(withInput(api.audit.List))),
 	}
 }
 

@@ -160,6 +160,7 @@ func (s *Server) handler(rt httpRoute) fiber.Handler {
 		if r.throttleRefusal && fault.Code(err) != "" && !s.anonymous.charge(r.clientAddress()) {
 			err = errThrottled
 		}
+		s.auditRefusal(r, rt, err)
 		if err != nil {
 			err = s.writeError(c, err)
 		}

@@ -28,3 +28,13 @@ WHERE actor = 'agent-session:' || s.id;
 UPDATE audit_log SET actor_kind = 'agent', actor_label = subject, via = json_build_object('way', 'device', 'name', device)
 FROM (SELECT agent_session, min(subject) AS subject, min(device) AS device FROM invocations GROUP BY agent_session) calls
 WHERE actor = 'agent-session:' || agent_session AND actor_label = '';
+
+-- Schema 8 let an operator take a name under which the host installs connectors. A bundled connector is the host's upload.
+UPDATE audit_log upload SET actor_kind = 'operator'
+WHERE action = 'connector.upload' AND actor IN ('bulkhead', 'plugin_path')
+    AND NOT EXISTS (SELECT FROM connector_bundles WHERE strpos(upload.detail::text, digest) > 0)
+    AND (EXISTS (SELECT FROM operators WHERE name = upload.actor AND created_at <= upload.at)
+        OR EXISTS (SELECT FROM audit_log removal WHERE removal.action = 'operator.delete' AND removal.target = upload.actor AND removal.id > upload.id));
+
+-- A new connection's id is compared with the others in any letter case. Stored pairs stay, so the index is not unique.
+CREATE INDEX connections_by_lower_id ON connections (lower(id));

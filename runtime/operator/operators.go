@@ -174,7 +174,7 @@ func (s *Store) Update(ctx context.Context, by access.Caller, name string, chang
 			`UPDATE operators SET role = $2, revision = gen_random_uuid() WHERE name = $1 RETURNING `+operatorColumns, name, change.Role); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by, "operator.update", name, audit.Detail{"role": change.Role, "new_password": hash != ""})
+		return audit.Record(ctx, tx, by, "operator.update", name, audit.Detail{"role": change.Role, "former_role": before.Role, "new_password": hash != ""})
 	})
 	return updated, err
 }
@@ -198,7 +198,7 @@ func (s *Store) Delete(ctx context.Context, by access.Caller, name, revision str
 		if _, err := tx.ExecContext(ctx, `DELETE FROM operators WHERE name = $1`, name); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by, "operator.delete", name, nil)
+		return audit.Record(ctx, tx, by, "operator.delete", name, audit.Detail{"role": removed.Role})
 	})
 }
 

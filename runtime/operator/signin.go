@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -41,7 +42,9 @@ type Login struct {
 func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie string, err error) {
 	name := normalizeName(login.Name)
 	checked, err := s.checkPassword(ctx, name, login.Password, source)
-	if err != nil {
+	if fault.Code(err) != "" {
+		return "", cmp.Or(s.recordFailedSignIn(ctx, name, source, err), err)
+	} else if err != nil {
 		return "", err
 	}
 	cookie, hash := access.NewToken("bhs")
@@ -56,6 +59,23 @@ func (s *Store) SignIn(ctx context.Context, login Login, source string) (cookie 
 			return postgres.IfNoRows(err, errWrongPassword)
 		}
 		return audit.Record(ctx, tx, access.Operator(name, "").Through(inPanel), "operator.sign_in", name, audit.Detail{"from": source})
+	})
+}
+
+// recordFailedSignIn keeps the name only if an operator has it. Any other text may be a password in the wrong field.
+func (s *Store) recordFailedSignIn(ctx context.Context, name, source string, refusal error) error {
+	var known string
+	if err := s.db.GetContext(ctx, &known, `SELECT coalesce((SELECT name FROM operators WHERE name = $1), '')`, name); err != nil {
+		return err
+	}
+	reason := "the password is wrong"
+	if !errors.Is(refusal, errWrongPassword) {
+		reason = "locked out after too many wrong passwords"
+	} else if known == "" {
+		reason = "no operator has that name"
+	}
+	return audit.RecordAttempt(ctx, s.db, audit.Attempt{
+		By: access.Stranger, Action: "operator.sign_in_failed", Target: known, PerTarget: true, Detail: audit.Detail{"from": source, "reason": reason},
 	})
 }
 
@@ -125,7 +145,10 @@ func (s *Store) ByCookie(ctx context.Context, cookie string) (access.Caller, err
 // SignOut ends the caller's sign-in.
 func (s *Store) SignOut(ctx context.Context, by access.Caller) error {
 	return s.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if _, err := tx.ExecContext(ctx, `DELETE FROM operator_sessions WHERE hash = $1`, by.CookieHash); err != nil {
+		// A token has no sign-in to end.
+		if ended, err := postgres.Changed(tx.ExecContext(ctx, `DELETE FROM operator_sessions WHERE hash = $1`, by.CookieHash)); err != nil || !ended {
+			return err
+		} else if err := audit.Record(ctx, tx, by, "operator.sign_out", by.Name, nil); err != nil {
 			return err
 		}
 		return publishAccess(ctx, tx, by.Name)

@@ -16,7 +16,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
 const (
@@ -193,7 +192,7 @@ func (s *Store) SaveRouteSetup(ctx context.Context, by access.Caller, key string
 			postgres.AsJSON(e.AgentClient), postgres.AsJSON(e.ToolSources), postgres.AsJSON(e.AgentDirect), pq.Array(providers)); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by, "route.agent_setup", key, audit.Detail{"agent": e.AgentOn(), "providers": providers, "agent_direct": e.AgentDirect})
+		return recordRouteChange(ctx, tx, by, "route.agent_setup", before)
 	})
 	return saved.Setup, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
@@ -101,23 +102,38 @@ func (s *Store) CreateClient(ctx context.Context, by access.Caller, n NewClient)
 	var hash []byte
 	issued.Token, hash = access.NewToken("bhc")
 	err = s.change(ctx, func(tx *sqlx.Tx) error {
+		if err := (distinct.Name{What: "client", Field: "app_id", Text: n.AppID}).FromStored(ctx, tx, `SELECT app_id FROM clients`); err != nil {
+			return err
+		} else if err := checkClientName(ctx, tx, n.AppID, n.Name); err != nil {
+			return err
+		}
 		if err := tx.GetContext(ctx, &issued.Client, `
 			INSERT INTO clients (app_id, name, token_hash, revision, setup_revision, journal_by_name) VALUES ($1, $2, $3, $4, $4, false)
 			ON CONFLICT (app_id) DO NOTHING RETURNING `+clientColumns, n.AppID, n.Name, hash, postgres.NewRevision()); err != nil {
 			return postgres.IfNoRows(err, fault.New(fault.Conflict, "already_exists", "a client with this id exists; configure that one, or choose another id").At("app_id"))
 		}
-		return audit.Record(ctx, tx, by, "client.create", n.AppID, nil)
+		return audit.Record(ctx, tx, by, "client.create", n.AppID, audit.Detail{"name": n.Name})
 	})
 	return issued, err
 }
 
-// changeClient runs a write on an existing client in the caller's scope.
-func (s *Store) changeClient(ctx context.Context, by access.Caller, appID string, write func(*sqlx.Tx) error) error {
+// checkClientName lets a client change the letter case of its own name.
+func checkClientName(ctx context.Context, tx *sqlx.Tx, appID, name string) error {
+	return distinct.Name{What: "client", Field: "name", Text: name}.FromStored(ctx, tx, `SELECT name FROM clients WHERE app_id <> $1 OR name = $2`, appID, name)
+}
+
+// changeClient runs a write on an existing client in the caller's scope, and gives it the client as it is.
+func (s *Store) changeClient(ctx context.Context, by access.Caller, appID string, write func(*sqlx.Tx, Client) error) error {
 	return s.change(ctx, func(tx *sqlx.Tx) error {
-		if _, err := clientInScope(ctx, tx, by, clientColumns, appID); err != nil {
+		// The client's two revisions let two saves pass at once, and each must audit only its own change.
+		if err := postgres.Lock(ctx, tx, "client", appID); err != nil {
 			return err
 		}
-		return write(tx)
+		before, err := clientInScope(ctx, tx, by, clientColumns, appID)
+		if err != nil {
+			return err
+		}
+		return write(tx, before)
 	})
 }
 
@@ -125,7 +141,7 @@ func (s *Store) changeClient(ctx context.Context, by access.Caller, appID string
 func (s *Store) RotateToken(ctx context.Context, by access.Caller, appID, revision string) (issued IssuedClient, err error) {
 	var hash []byte
 	issued.Token, hash = access.NewToken("bhc")
-	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
+	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx, _ Client) error {
 		if err := tx.GetContext(ctx, &issued.Client, `
 			UPDATE clients SET token_hash = $2 WHERE app_id = $1 AND $3 IN ('', revision) RETURNING `+clientColumns, appID, hash, revision); err != nil {
 			return postgres.IfNoRows(err, errConflict)
@@ -149,20 +165,23 @@ func (s *Store) SaveClient(ctx context.Context, by access.Caller, appID string, 
 	if v.line("name", &e.Name, maxName); v.err != nil {
 		return saved, v.err
 	}
-	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
+	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx, before Client) error {
+		if err := checkClientName(ctx, tx, appID, e.Name); err != nil {
+			return err
+		}
 		if err := tx.GetContext(ctx, &saved, `
 			UPDATE clients SET name = $3, enabled = $4, revision = $5, setup_revision = CASE WHEN enabled = $4 THEN setup_revision ELSE $5 END
 			WHERE app_id = $1 AND revision = $2 RETURNING `+clientColumns, appID, e.ExpectedRevision, e.Name, e.Enabled, postgres.NewRevision()); err != nil {
 			return postgres.IfNoRows(err, errConflict)
 		}
-		return audit.Record(ctx, tx, by, "client.save", appID, audit.Detail{"enabled": e.Enabled})
+		return recordClientChange(ctx, tx, by, "client.save", before, saved)
 	})
 	return saved, err
 }
 
 // DeleteClient removes a client and ends its agent sessions.
 func (s *Store) DeleteClient(ctx context.Context, by access.Caller, appID, revision string) error {
-	return s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
+	return s.changeClient(ctx, by, appID, func(tx *sqlx.Tx, _ Client) error {
 		if err := tx.GetContext(ctx, &appID, `DELETE FROM clients WHERE app_id = $1 AND revision = $2 RETURNING app_id`, appID, revision); err != nil {
 			return postgres.IfNoRows(err, errConflict)
 		}
@@ -202,7 +221,7 @@ func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID str
 	} else if err := by.Scope.Routes.Require(e.AllowedRoutes...); err != nil {
 		return saved, err
 	}
-	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx) error {
+	err = s.changeClient(ctx, by, appID, func(tx *sqlx.Tx, before Client) error {
 		if err := requireRoutes(ctx, tx, "allowed_routes", e.AllowedRoutes); err != nil {
 			return err
 		}
@@ -212,7 +231,7 @@ func (s *Store) SaveClientSetup(ctx context.Context, by access.Caller, appID str
 			appID, e.ExpectedRevision, e.Enabled, e.AuthorizeURL, pq.Array(e.AllowedRoutes), postgres.NewRevision()); err != nil {
 			return postgres.IfNoRows(err, errConflict)
 		}
-		return audit.Record(ctx, tx, by, "client.agent_setup", appID, audit.Detail{"enabled": e.Enabled, "allowed_routes": e.AllowedRoutes})
+		return recordClientChange(ctx, tx, by, "client.agent_setup", before, saved)
 	})
 	return saved, InvalidSetup(err)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
@@ -110,13 +111,23 @@ func (s *Store) CreateRoute(ctx context.Context, by access.Caller, n NewRoute) (
 		return Route{}, v.err
 	}
 	return s.changeRoute(ctx, by, n.Key, func(tx *sqlx.Tx) error {
+		if err := (distinct.Name{What: "route", Field: "route_key", Text: n.Key}).FromStored(ctx, tx, `SELECT route_key FROM routes`); err != nil {
+			return err
+		} else if err := checkRouteName(ctx, tx, n.Key, n.Name); err != nil {
+			return err
+		}
 		if err := tx.GetContext(ctx, &n.Key, `
 			INSERT INTO routes (route_key, name, permission, revision) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING route_key`,
 			n.Key, n.Name, n.Permission, postgres.NewRevision()); err != nil {
 			return postgres.IfNoRows(err, fault.New(fault.Conflict, "already_exists", "a route with this key exists; choose another key").At("route_key"))
 		}
-		return audit.Record(ctx, tx, by, "route.create", n.Key, audit.Detail{"permission": n.Permission})
+		return audit.Record(ctx, tx, by, "route.create", n.Key, audit.Detail{"name": n.Name, "permission": n.Permission})
 	})
+}
+
+// checkRouteName lets a route change the letter case of its own name.
+func checkRouteName(ctx context.Context, tx *sqlx.Tx, key, name string) error {
+	return distinct.Name{What: "route", Field: "name", Text: name}.FromStored(ctx, tx, `SELECT name FROM routes WHERE route_key <> $1 OR name = $2`, key, name)
 }
 
 // changeRoute runs a write on a route in the caller's scope, and returns the saved route.
@@ -136,9 +147,6 @@ func (s *Store) changeRoute(ctx context.Context, by access.Caller, key string, w
 
 // updateRoute runs the assignments in columns if the route still has the revision. Their parameters start at $4.
 func updateRoute(ctx context.Context, tx *sqlx.Tx, key, revision, columns string, values ...any) error {
-	if _, err := getRoute(ctx, tx, key); err != nil {
-		return err
-	}
 	return postgres.IfNoRows(tx.GetContext(ctx, &key, `
 		UPDATE routes SET revision = $3, updated_at = now(), `+columns+` WHERE route_key = $1 AND revision = $2 RETURNING route_key`,
 		append([]any{key, revision, postgres.NewRevision()}, values...)...), errConflict)
@@ -163,11 +171,17 @@ func (s *Store) SaveRoute(ctx context.Context, by access.Caller, key string, e R
 		return Route{}, v.err
 	}
 	return s.changeRoute(ctx, by, key, func(tx *sqlx.Tx) error {
+		before, err := getRoute(ctx, tx, key)
+		if err != nil {
+			return err
+		} else if err := checkRouteName(ctx, tx, key, e.Name); err != nil {
+			return err
+		}
 		if err := updateRoute(ctx, tx, key, e.ExpectedRevision, `name = $4, enabled = $5, permission = $6, audience = $7`,
 			e.Name, e.Enabled, e.Permission, pq.Array(e.Audience)); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by, "route.save", key, audit.Detail{"enabled": e.Enabled, "permission": e.Permission, "audience": e.Audience})
+		return recordRouteChange(ctx, tx, by, "route.save", before)
 	})
 }
 

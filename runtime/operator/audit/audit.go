@@ -1,5 +1,8 @@
 // Package audit records who did what. An event is written in the transaction of
 // its action, so an action that cannot be recorded does not happen.
+//
+// A record keeps its own copy of the names that it needs, so it outlives its actor. changes.go says what a
+// save changed, attempts.go bounds the records of refusals, and log.go reads the records in the words of words.go.
 package audit
 
 import (
@@ -15,24 +18,21 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
 
 // Detail is further facts about an event. It must hold no secret.
 type Detail map[string]any
 
-// Record writes an event. The action is a noun and a verb, such as "connection.save".
+// Record writes an event. The action is a noun and a verb, such as "connection.save", and needs a title in actions.go.
 func Record(ctx context.Context, tx sqlx.ExecerContext, by access.Caller, action, target string, detail Detail) error {
-	if detail == nil {
-		detail = Detail{}
+	e, err := newEvent(by, action, target, detail)
+	if err != nil {
+		return err
 	}
-	_, err := tx.ExecContext(ctx, `INSERT INTO audit_log (actor, actor_kind, actor_label, via, action, target, detail) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		postgres.Text(by.Name), by.Kind, postgres.Text(by.Label), postgres.AsJSON(by.Via), action, postgres.Text(target), postgres.AsJSON(detail))
-	return err
+	return e.insert(ctx, tx, "")
 }
 
-// Refusal records that a caller was forbidden something, and ignores any other error.
-// It is the one place where refusals are audited. Nothing was done, so it needs no transaction.
+// Refusal records that an agent was forbidden a call, and ignores any other error. Nothing was done, so it needs no transaction.
 func Refusal(ctx context.Context, db sqlx.ExecerContext, by access.Caller, action, target string, cause error, detail Detail) error {
 	refusal, ok := errors.AsType[*fault.Error](cause)
 	if !ok || refusal.Kind != fault.Forbidden {
@@ -56,37 +56,26 @@ type Event struct {
 	Action     string          `db:"action" json:"action"`
 	Target     string          `db:"target" json:"target"`
 	Detail     json.RawMessage `db:"detail" json:"detail"`
+	// Times counts the equal attempts that the record stands for. LastAt is set if there were several.
+	Times  int64      `db:"times" json:"times"`
+	LastAt *time.Time `db:"last_at" json:"last_at"`
+	Words  Words      `db:"-" json:"words"`
 }
 
-// Events is a page of the log, newest first.
-type Events struct {
-	Events []Event `json:"events"`
-	Next   string  `json:"next"`
+func newEvent(by access.Caller, action, target string, detail Detail) (e Event, err error) {
+	e = Event{Actor: postgres.Text(by.Name), ActorKind: by.Kind, ActorLabel: postgres.Text(by.Label), Via: by.Via, Action: action, Target: postgres.Text(target)}
+	if detail == nil {
+		detail = Detail{}
+	}
+	e.Detail, err = json.Marshal(detail)
+	e.describe()
+	return e, err
 }
 
-// Log reads the events.
-type Log struct{ db *postgres.DB }
-
-// NewLog returns the log in db.
-func NewLog(db *postgres.DB) *Log { return &Log{db} }
-
-// List returns a page of events.
-func (l *Log) List(ctx context.Context, r page.Request) (list Events, err error) {
-	before, err := r.Descending()
-	if err != nil {
-		return list, err
-	}
-	var rows []struct {
-		Event
-		StoredVia postgres.JSON[access.Via] `db:"via"`
-	}
-	err = l.db.SelectContext(ctx, &rows, `
-		SELECT id, at, actor, actor_kind, actor_label, via, action, target, detail FROM audit_log
-		WHERE id < $1 AND concat_ws(' ', actor, action, target) ILIKE $3 ORDER BY id DESC LIMIT $2`, before, r.Limit+1, r.Pattern())
-	for _, row := range rows {
-		row.Via = row.StoredVia.V
-		list.Events = append(list.Events, row.Event)
-	}
-	list.Events, list.Next = page.Cut(r, list.Events, func(e Event) int64 { return e.ID })
-	return list, err
+func (e Event) insert(ctx context.Context, tx sqlx.ExecerContext, attemptGroup string) error {
+	_, err := tx.ExecContext(ctx, `
+		INSERT INTO audit_log (actor, actor_kind, actor_label, via, action, target, detail, search_text, attempt_group)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''))`,
+		e.Actor, e.ActorKind, e.ActorLabel, postgres.AsJSON(e.Via), e.Action, e.Target, string(e.Detail), e.searchText(), attemptGroup)
+	return err
 }

@@ -7,11 +7,13 @@ package settings
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
@@ -43,6 +45,9 @@ type Record[T any] struct {
 	Value    T
 	Secret   string
 	Revision string
+	// Unreadable is a fault if the stored secret cannot be decrypted, and Secret is then empty. Such a
+	// secret stays until a change sets another, or sets this to nil.
+	Unreadable error
 }
 
 // Saved reports whether the setting exists.
@@ -52,10 +57,18 @@ func (r Record[T]) Saved() bool { return r.Revision != Unset }
 type Kind[T any] struct {
 	store *Store
 	kind  string
+	// secret is what people call the kind's secret, or empty if it has none.
+	secret string
 }
 
 // Of returns a kind of setting.
-func Of[T any](store *Store, kind string) Kind[T] { return Kind[T]{store, kind} }
+func Of[T any](store *Store, kind string) Kind[T] { return Kind[T]{store: store, kind: kind} }
+
+// WithSecret returns the kind as one whose settings have a secret, such as "the model's key".
+func (k Kind[T]) WithSecret(called string) Kind[T] {
+	k.secret = called
+	return k
+}
 
 func (k Kind[T]) key(name string) string { return k.kind + "/" + postgres.Text(name) }
 
@@ -71,13 +84,24 @@ func (k Kind[T]) read(ctx context.Context, q sqlx.QueryerContext, condition, key
 	}
 	records := make([]Record[T], len(rows))
 	for i, row := range rows {
-		secret, err := k.store.vault.Unseal(row.Sealed, "setting", row.Name)
-		if err != nil {
-			return nil, err
+		records[i] = Record[T]{Name: strings.TrimPrefix(row.Name, k.key("")), Value: row.Value.V, Revision: row.Revision}
+		if k.secret == "" {
+			continue
 		}
-		records[i] = Record[T]{strings.TrimPrefix(row.Name, k.key("")), row.Value.V, string(secret), row.Revision}
+		secret, err := k.store.vault.Unseal(row.Sealed, "setting", row.Name)
+		if records[i].Secret = string(secret); err != nil {
+			records[i].Unreadable = k.unreadable(records[i].Name)
+		}
 	}
 	return records, nil
+}
+
+func (k Kind[T]) unreadable(name string) error {
+	called := k.secret
+	if name != "" {
+		called += " " + strconv.Quote(name)
+	}
+	return fault.New(fault.Conflict, "secret_unreadable", "%s is damaged, and cannot be decrypted; enter it again, and save", called)
 }
 
 // In returns a setting as a transaction sees it, or its zero value under the revision Unset.
@@ -99,11 +123,17 @@ func (k Kind[T]) All(ctx context.Context, q sqlx.QueryerContext) ([]Record[T], e
 	return k.read(ctx, q, `starts_with(name, $1)`, k.key(""))
 }
 
-// Save applies a change to a setting that still has the revision, and audits it.
+// CheckNewName refuses a name that a setting of the kind has in another letter case.
+func (k Kind[T]) CheckNewName(ctx context.Context, tx *sqlx.Tx, name distinct.Name) error {
+	return name.FromStored(ctx, tx, `SELECT substr(name, length($1) + 1) FROM settings WHERE starts_with(name, $1)`, k.key(""))
+}
+
+// Save applies a change to a setting that still has the revision, and audits what it changed.
 func (k Kind[T]) Save(ctx context.Context, by access.Caller, name, revision string, change func(*sqlx.Tx, *Record[T]) error) (r Record[T], err error) {
 	err = k.store.db.Tx(ctx, func(tx *sqlx.Tx) error {
+		var before Record[T]
 		r, err = k.Change(ctx, tx, name, func(r *Record[T]) error {
-			if r.Revision != revision {
+			if before = *r; r.Revision != revision {
 				return ErrStale
 			}
 			return change(tx, r)
@@ -111,9 +141,35 @@ func (k Kind[T]) Save(ctx context.Context, by access.Caller, name, revision stri
 		if err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by, k.kind+".save", name, nil)
+		return audit.Record(ctx, tx, by, k.kind+".save", name, audit.Detail{"changed": k.changes(before, r)})
 	})
 	return r, err
+}
+
+// changes says how a setting has changed. Of its secret it says only that it did.
+func (k Kind[T]) changes(before, after Record[T]) []audit.Change {
+	changes := audit.Changes(before.audited(), after.audited())
+	switch hadOne := before.Secret != "" || before.Unreadable != nil; {
+	case after.Secret != "" && after.Secret != before.Secret:
+		changes = append(changes, audit.Change{Field: k.secret, To: "a new value"})
+	case hadOne && after.Secret == "" && after.Unreadable == nil:
+		changes = append(changes, audit.Change{Field: k.secret, From: "set"})
+	}
+	return changes
+}
+
+// audited returns what the audit log may keep of the value. A type that must leave something out has the method Audited.
+func (r Record[T]) audited() any {
+	if !r.Saved() {
+		return nil
+	}
+	switch value := any(r.Value).(type) {
+	case interface{ Audited() any }:
+		return value.Audited()
+	case string:
+		return audit.Detail{"text": audit.Summary(value)}
+	}
+	return r.Value
 }
 
 // Change applies a change to a setting as it is now. Changes within a kind are serialized.
@@ -127,10 +183,13 @@ func (k Kind[T]) Change(ctx context.Context, tx *sqlx.Tx, name string, change fu
 	if err != nil {
 		return r, err
 	}
-	r.Revision = postgres.NewRevision()
+	if r.Revision = postgres.NewRevision(); r.Secret != "" {
+		r.Unreadable = nil
+	}
 	if _, err := tx.ExecContext(ctx, `
-		INSERT INTO settings VALUES ($1, $2, $3, $4) ON CONFLICT (name) DO UPDATE SET value = $2, sealed = $3, revision = $4`,
-		k.key(name), postgres.AsJSON(r.Value), k.store.vault.Seal([]byte(r.Secret), "setting", k.key(name)), r.Revision); err != nil {
+		INSERT INTO settings VALUES ($1, $2, $3, $4)
+		ON CONFLICT (name) DO UPDATE SET value = $2, sealed = CASE WHEN $5 THEN settings.sealed ELSE $3 END, revision = $4`,
+		k.key(name), postgres.AsJSON(r.Value), k.store.vault.Seal([]byte(r.Secret), "setting", k.key(name)), r.Revision, r.Unreadable != nil); err != nil {
 		return r, err
 	}
 	return r, event.Publish(ctx, tx, event.Event{Kind: event.Setting, Subject: k.key(name)})

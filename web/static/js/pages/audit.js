@@ -4,12 +4,12 @@ import { row, showList } from "../list.js";
 import { time } from "../widgets.js";
 
 /** @param {API.Reply<"GET /admin/api/audit">["events"][number]} event */
-function render({ at, actor, action, target, detail }) {
-  const details = Object.entries(detail ?? {})
-    .filter(([, value]) => value !== "")
-    .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
-    .join(" · ");
-  return row(el("div", {}, action, details && el("small", {}, details)), actor, target, time(at));
+function render({ at, action, times, last_at: last, words: { what, details, who, how, subject } }) {
+  return row(
+    el("div", {}, el("span", { title: action }, what), ...details.map((line) => el("small", {}, el("bdi", {}, line)))),
+    el("div", {}, el("bdi", {}, who), how && el("small", {}, el("bdi", {}, how))),
+    el("bdi", {}, subject),
+    el("div", {}, time(at), last && el("small", {}, `${times.toLocaleString()} times, the last at `, time(last))));
 }
 
 showList(find("#events"), { read: (query) => api("GET /admin/api/audit", query), entries: ({ events }) => events, search: "Search the audit log", render });
