@@ -28,6 +28,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/operator"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -46,6 +47,7 @@ type Server struct {
 	draining                       func() bool
 	// These three identify callers. The sign-in pages also ask operators whether any account exists.
 	operators *operator.Store
+	audit     *audit.Log
 	clients   *route.Store
 	sessions  *session.Store
 
@@ -93,7 +95,7 @@ func apiRoutes(h *host.Host) []httpRoute {
 func New(h *host.Host, version string) (*Server, error) {
 	s := &Server{
 		version: version, publicURL: h.PublicURL, trustedProxies: h.TrustedProxies, log: h.Log, draining: h.Draining,
-		operators: h.Operators, clients: h.Routes, sessions: h.Sessions,
+		operators: h.Operators, audit: h.Audit, clients: h.Routes, sessions: h.Sessions,
 		origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance, h.Business), anonymous: newThrottle(5, 100),
 	}
 	s.working, s.cancelRequests = context.WithCancel(context.Background())

@@ -84,7 +84,8 @@ type Agent struct {
 // New returns an agent. It answers nothing until Run is called.
 func New(config Config) *Agent {
 	return &Agent{
-		config: config, model: settings.Of[ModelSettings](config.Settings, "model"), limits: settings.Of[Limits](config.Settings, "limits"),
+		config: config, model: settings.Of[ModelSettings](config.Settings, "model").WithSecret("the model's key"),
+		limits: settings.Of[Limits](config.Settings, "limits"),
 		places: places{freed: postgres.NewSignal(), runs: map[string]int64{}},
 	}
 }

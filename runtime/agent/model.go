@@ -40,6 +40,8 @@ type ModelView struct {
 	// Source is panel, environment, or empty if no model is set.
 	Source string `json:"source"`
 	Engine Engine `json:"engine"`
+	// Problem says why the saved model cannot be used, or is empty.
+	Problem string `json:"problem"`
 }
 
 // currentModel returns the model and the engine in effect. The panel's model overrides the environment's.
@@ -48,13 +50,16 @@ func (a *Agent) currentModel(ctx context.Context, q sqlx.QueryerContext) (model.
 	active, view := a.config.Model, ModelView{Revision: stored.Revision, Engine: None}
 	if stored.Saved() {
 		active, view.Source = stored.Value.withKey(stored.Secret), "panel"
+		if active.KeyErr = stored.Unreadable; active.KeyErr != nil {
+			view.Problem = active.KeyErr.Error()
+		}
 	} else if active.Model != "" {
 		view.Source = "environment"
 	}
 	if view.Source != "" {
 		view.Engine = Model
 	}
-	view.ModelSettings, view.KeyConfigured, view.Engine = withoutKey(active), active.Key != "", cmp.Or(a.config.Engine, view.Engine)
+	view.ModelSettings, view.KeyConfigured, view.Engine = withoutKey(active), active.Key != "" || active.KeyErr != nil, cmp.Or(a.config.Engine, view.Engine)
 	return active, view, err
 }
 
@@ -73,6 +78,9 @@ type ModelEdit struct {
 
 // apply returns the edited settings. It refuses to reuse the saved key with a different address.
 func (e ModelEdit) apply(saved model.Settings) (model.Settings, error) {
+	if e.Key == nil && saved.KeyErr != nil {
+		return saved, fault.Locate(saved.KeyErr, "key")
+	}
 	edited, err := e.withKey(*cmp.Or(e.Key, &saved.Key)).Normalize()
 	if before, _ := saved.Normalize(); err == nil && e.Key == nil && saved.Key != "" && edited.BaseURL != before.BaseURL {
 		err = fault.New(fault.Invalid, "secret_rebind_required", "the key was saved for another address; enter it again to send it there").At("key")
@@ -91,7 +99,7 @@ func (a *Agent) SaveModel(ctx context.Context, by access.Caller, edit ModelEdit)
 		if err == nil && edited.Key != before.Key {
 			err = a.config.Catalog.KeepMasking(ctx, tx, before.Key)
 		}
-		if r.Value, r.Secret = withoutKey(edited), edited.Key; err != nil || view.Engine != None {
+		if r.Value, r.Secret, r.Unreadable = withoutKey(edited), edited.Key, nil; err != nil || view.Engine != None {
 			return err
 		}
 		// This save turns the engine on. Skip the messages that were received while it was off.

@@ -103,6 +103,8 @@ func (a *Agent) SendDraft(ctx context.Context, by access.Caller, id, text string
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := session.TakeDraft(ctx, tx, id); err != nil {
 			return err
+		} else if err := audit.Record(ctx, tx, by, "draft.send", run.ChatID, audit.Detail{"run": id, "edited": text != run.Output}); err != nil {
+			return err
 		}
 		if receipt, err = a.sendAnswer(ctx, tx, run, by.Name, text); err != nil {
 			return err
@@ -127,6 +129,8 @@ func (a *Agent) DiscardDraft(ctx context.Context, by access.Caller, id string) e
 	}
 	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := session.TakeDraft(ctx, tx, id); err != nil {
+			return err
+		} else if err := audit.Record(ctx, tx, by, "draft.discard", run.ChatID, audit.Detail{"run": id}); err != nil {
 			return err
 		}
 		return a.config.Sessions.SettleDraft(ctx, tx, run, 0)

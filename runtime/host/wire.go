@@ -54,14 +54,14 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 	}
 	return w.startParts(ctx,
 		w.keeper.Run, h.Logs.Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
-		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run, h.Business.Run)
+		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run, h.Business.Run, h.Audit.Run)
 }
 
 func (w *wiring) wireStorage(ctx context.Context) (err error) {
 	if w.vault, err = vault.Open(ctx, w.DB, w.config.DataDir, w.config.MasterKey); err != nil {
 		return err
 	}
-	w.settings, w.Operators, w.Audit = settings.NewStore(w.DB, w.vault), operator.NewStore(w.DB, w.config.AdminToken, session.UnlinkOperator), audit.NewLog(w.DB)
+	w.settings, w.Operators = settings.NewStore(w.DB, w.vault), operator.NewStore(w.DB, w.config.AdminToken, session.UnlinkOperator)
 	if err := maintenance.StoreDefaultRetention(ctx, w.DB, w.settings); err != nil {
 		return err
 	}
@@ -98,6 +98,7 @@ func (w *wiring) wireConnections(ctx context.Context) error {
 	if err := w.Catalog.Upgrade(ctx); err != nil {
 		return err
 	}
+	w.Audit = audit.NewLog(w.DB, w.Catalog.Guard, w.Log)
 	w.Inbox, w.Outbox, w.Logs = messages.NewInbox(w.DB, w.Catalog, w.Log), messages.NewOutbox(w.DB, w.Connectors, w.Catalog, w.Log), supervisor.NewLogs(w.DB, w.Log)
 	w.Connections = supervisor.New(supervisor.Config{
 		DB: w.DB, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,

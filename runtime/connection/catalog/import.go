@@ -8,10 +8,12 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
@@ -32,6 +34,8 @@ type ImportPreview struct {
 	NeedsConfirmation bool `json:"needs_confirmation"`
 	// Code confirms these changes from this file at this revision, and nothing else.
 	Code string `json:"code"`
+	// twins is a fault if two of the file's new ids differ only in letter case. They need confirmation, since an export may have a stored pair.
+	twins error
 }
 
 // Imported is the result of an import.
@@ -72,6 +76,8 @@ func (c *Catalog) Import(ctx context.Context, by access.Caller, revision, code s
 			return err
 		} else if code != "" && code != preview.Code {
 			return errStalePreview
+		} else if code == "" && preview.twins != nil {
+			return preview.twins
 		} else if code == "" && preview.NeedsConfirmation {
 			first := preview.Changes[slices.IndexFunc(preview.Changes, overwrites)]
 			return fault.New(fault.Conflict, "confirmation_required", "the file would change saved connections, such as %s; "+
@@ -99,6 +105,7 @@ func (c *Catalog) planImport(ctx context.Context, tx *sqlx.Tx, by access.Caller,
 		return nil, preview, fault.Request("version", `"version" must be 1 or 2; a later one needs a newer Bulkhead`)
 	}
 	preview = ImportPreview{Revision: revision, Changes: []Change{}, Outdated: file.Revision != "" && file.Revision != revision}
+	newIDs := map[string][]string{}
 	for _, id := range slices.Sorted(maps.Keys(file.Connections)) {
 		entry := file.Connections[id]
 		edit := Edit{Revision: revision, Settings: entry.Settings, OperatorSettings: entry.OperatorSettings, imported: true}
@@ -113,10 +120,17 @@ func (c *Catalog) planImport(ctx context.Context, tx *sqlx.Tx, by access.Caller,
 		}
 		if plan.Changes() {
 			plans = append(plans, plan)
-			preview.Changes = append(preview.Changes, Change{ID: id, New: plan.Before == nil, Lines: plan.Describe()})
+			change := Change{ID: id, New: plan.Before == nil, Lines: plan.Describe()}
+			if lower := strings.ToLower(id); change.New {
+				if err := (distinct.Name{What: "connection", Field: "connections." + id, Text: id}).From(newIDs[lower]); err != nil {
+					preview.twins, change.Lines = err, append(change.Lines, "Its id differs from "+newIDs[lower][0]+" only in upper and lower case.")
+				}
+				newIDs[lower] = append(newIDs[lower], id)
+			}
+			preview.Changes = append(preview.Changes, change)
 		}
 	}
-	preview.NeedsConfirmation = file.Revision != revision && slices.ContainsFunc(preview.Changes, overwrites)
+	preview.NeedsConfirmation = preview.twins != nil || file.Revision != revision && slices.ContainsFunc(preview.Changes, overwrites)
 	digest := sha256.New()
 	err = json.NewEncoder(digest).Encode([]any{preview, file})
 	preview.Code = hex.EncodeToString(digest.Sum(nil)[:16])

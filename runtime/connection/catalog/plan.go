@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
@@ -68,6 +70,14 @@ func (c *Catalog) Plan(ctx context.Context, tx *sqlx.Tx, by access.Caller, id st
 	}
 	if p.Before, err = Get(ctx, tx, id); err != nil && fault.Code(err) == "" {
 		return nil, err
+	}
+	if p.Before == nil {
+		var similar []string
+		if err := tx.SelectContext(ctx, &similar, `SELECT id FROM connections WHERE lower(id) = $1`, strings.ToLower(id)); err != nil {
+			return nil, err
+		} else if err := (distinct.Name{What: "connection", Field: "id", Text: id}).From(similar); err != nil {
+			return nil, err
+		}
 	}
 	if p.After, err = edit.apply(id, p.Before, p.Manifest, config); err != nil {
 		return nil, err

@@ -7,17 +7,21 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/oci"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
@@ -98,6 +102,12 @@ func (r *Registry) decideActive(ctx context.Context, tx *sqlx.Tx, c candidate, v
 		return err
 	}
 	current, exists := active[v.ID]
+	if !exists {
+		if err := (distinct.Name{What: "connector", Field: "id", Text: v.ID}).FromStored(ctx, tx,
+			`SELECT connector FROM connector_versions UNION SELECT unnest($1::text[])`, pq.Array(slices.Collect(maps.Keys(r.bundles)))); err != nil {
+			return err
+		}
+	}
 	if !exists || current.Digest == v.Digest || current.Digest == Unbuilt && v.Bundled {
 		v.Active = true
 		return nil

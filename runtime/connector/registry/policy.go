@@ -12,6 +12,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
@@ -56,18 +57,19 @@ func (r *Registry) SetPolicy(ctx context.Context, by access.Caller, p RevisedPol
 		return p, err
 	}
 	err := r.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+		var before Policy
 		saved, err := r.policy.Change(ctx, tx, "", func(record *settings.Record[Policy]) error {
 			if record.Revision != p.Revision {
 				return settings.ErrStale
 			}
-			record.Value = p.Policy
-			return nil
+			before, record.Value = record.Value, p.Policy
+			return p.checkNewNames(before)
 		})
 		if err != nil {
 			return err
 		}
 		p.Revision = saved.Revision
-		if err := audit.Record(ctx, tx, by, "signing.save", "", audit.Detail{"required": p.Required, "keys": p.Keys}); err != nil {
+		if err := audit.Record(ctx, tx, by, "signing.save", "", audit.Detail{"changed": audit.Changes(before.audited(), p.audited())}); err != nil {
 			return err
 		}
 		return event.Publish(ctx, tx, event.Event{Kind: event.Connector})
@@ -95,6 +97,31 @@ func (p *Policy) normalize() error {
 		p.Keys[i] = TrustedKey{name, key}
 	}
 	return nil
+}
+
+// checkNewNames refuses a key's name that another of the keys has in another letter case, unless it was saved before.
+func (p Policy) checkNewNames(before Policy) error {
+	var names []string
+	for _, key := range p.Keys {
+		if slices.ContainsFunc(before.Keys, func(saved TrustedKey) bool { return saved.Name == key.Name }) {
+			names = append(names, key.Name)
+		}
+	}
+	for i, key := range p.Keys {
+		if err := (distinct.Name{What: "key", Field: fmt.Sprintf("keys.%d.name", i), Text: key.Name}).From(names); err != nil {
+			return err
+		}
+		names = append(names, key.Name)
+	}
+	return nil
+}
+
+func (p Policy) audited() audit.Detail {
+	var keys []string
+	for _, key := range p.Keys {
+		keys = append(keys, fmt.Sprintf("%s (%s)", key.Name, key.Key))
+	}
+	return audit.Detail{"required": p.Required, "keys": keys}
 }
 
 // nameOf returns a trusted key's name, or "".

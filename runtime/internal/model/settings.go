@@ -36,6 +36,7 @@ type Settings struct {
 	BaseURL       string // default: the provider's own service
 	Model         string
 	Key           string // optional for OpenAI, as local servers have none
+	KeyErr        error  // why the saved key cannot be read, which fails every request
 	MaxTokens     int    // of one answer; default 8,192, or a quarter of the context if that is less
 	ContextTokens int    // of a request and its answer together; default 128,000
 }
@@ -43,6 +44,9 @@ type Settings struct {
 // Normalize trims and checks the settings, and fills in defaults. Its errors are
 // faults that name the field. Normalizing twice changes nothing.
 func (s Settings) Normalize() (Settings, error) {
+	if s.KeyErr != nil {
+		return s, s.KeyErr
+	}
 	s.Provider = Provider(strings.ToLower(strings.TrimSpace(string(s.Provider))))
 	s.Model = strings.TrimSpace(s.Model)
 	s.Key = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(s.Key), "Bearer "))

@@ -44,7 +44,7 @@ type tunnel struct {
 
 // NewNetwork returns a network, whose tunnels start with Run.
 func NewNetwork(db *postgres.DB, dialer *egress.Dialer, keeper *lease.Keeper, store *settings.Store, options vpn.Options, log *slog.Logger) *Network {
-	return &Network{db: db, dialer: dialer, keeper: keeper, profiles: settings.Of[struct{}](store, "vpn"), options: options, log: log, tunnels: map[string]*tunnel{}}
+	return &Network{db: db, dialer: dialer, keeper: keeper, profiles: settings.Of[struct{}](store, "vpn").WithSecret("the VPN profile"), options: options, log: log, tunnels: map[string]*tunnel{}}
 }
 
 // acquire claims a chat's tunnel for this replica, and starts it if need be. Unless force is set, it returns nil

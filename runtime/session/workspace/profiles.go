@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/vpn"
@@ -39,6 +39,8 @@ type Profile struct {
 	Revision       string   `json:"revision"`
 	Routes         []string `json:"routes"`
 	MissingSecrets []string `json:"missing_secrets"`
+	// Problem says why the saved profile cannot be read, or is empty.
+	Problem string `json:"problem"`
 }
 
 // ErrNoProfile is returned when a chat has no VPN profile.
@@ -47,7 +49,7 @@ var ErrNoProfile = fault.New(fault.Conflict, "vpn_not_provisioned", "no VPN prof
 func parseProfile(r settings.Record[struct{}]) (*vpn.Profile, error) {
 	var text ProfileText
 	if json.Unmarshal([]byte(r.Secret), &text) != nil {
-		return nil, ErrNoProfile
+		return nil, cmp.Or[error](r.Unreadable, ErrNoProfile)
 	}
 	return vpn.ParseProfile(text.Profile, vpn.Keys{PrivateKey: text.PrivateKey, PresharedKey: text.PresharedKey})
 }
@@ -59,6 +61,8 @@ func describeProfile(r settings.Record[struct{}]) Profile {
 		for _, route := range parsed.Routes() {
 			p.Routes = append(p.Routes, route.String())
 		}
+	} else if r.Unreadable != nil {
+		p.Problem = r.Unreadable.Error()
 	}
 	return p
 }
@@ -84,8 +88,13 @@ func (n *Network) SaveProfile(ctx context.Context, by access.Caller, name string
 		return Profile{}, err
 	}
 	saved, err := n.profiles.Save(ctx, by, name, cmp.Or(edit.Revision, settings.Unset), func(tx *sqlx.Tx, r *settings.Record[struct{}]) error {
-		// A chat may still name an earlier profile that had this name.
-		if !r.Saved() {
+		if r.Unreadable != nil && edit.Profile == "" {
+			return fault.Locate(r.Unreadable, "profile")
+		} else if !r.Saved() {
+			if err := n.profiles.CheckNewName(ctx, tx, distinct.Name{What: "VPN profile", Field: "name", Text: name}); err != nil {
+				return err
+			}
+			// A chat may still name an earlier profile that had this name.
 			if err := unassign(ctx, tx, name); err != nil {
 				return err
 			}
@@ -182,10 +191,8 @@ type VPNStatus struct {
 func (n *Network) Status(ctx context.Context, chat session.Chat) (VPNStatus, error) {
 	profile, err := n.profiles.Get(ctx, chat.VPNProfile)
 	_, parseErr := parseProfile(profile)
-	if postgres.Unavailable(err) || ctx.Err() != nil {
+	if err != nil {
 		return VPNStatus{}, err
-	} else if err != nil {
-		parseErr, err = errors.New("the saved VPN profile cannot be read"), nil
 	}
 	s := VPNStatus{Configured: profile.Saved(), Enabled: chat.VPN, State: vpn.Off, Network: chat.Network, MissingSecrets: append([]string{}, vpn.Missing(parseErr)...)}
 	if parseErr != nil {

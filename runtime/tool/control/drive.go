@@ -51,7 +51,7 @@ type Drive struct {
 // NewDrive returns a Drive. The caller must call Run.
 func NewDrive(config DriveConfig) *Drive {
 	config.SyncTimeout = cmp.Or(config.SyncTimeout, 40*time.Second)
-	d := &Drive{config: config, settings: settings.Of[savedDrive](config.Settings, "drive"), running: map[string]time.Time{}}
+	d := &Drive{config: config, settings: settings.Of[savedDrive](config.Settings, "drive").WithSecret("the Drive credential"), running: map[string]time.Time{}}
 	d.passCtx, d.cancelPasses = context.WithCancel(context.Background())
 	return d
 }

@@ -51,6 +51,12 @@ type savedDrive struct {
 	Generation int64 `json:"generation,omitempty"`
 }
 
+// Audited masks a remote that schema 8 stored as plain text.
+func (s savedDrive) Audited() any {
+	s.Remote = drive.MaskRemote(s.Remote)
+	return s
+}
+
 // sealedRemote names the setting whose secret is the whole of a masked remote.
 const sealedRemote = "remote"
 
@@ -61,20 +67,23 @@ type driveSetup struct {
 	generation int64
 	// unsealed says that the remote is stored as plain text, but should not be.
 	unsealed bool
+	// These are faults for the secrets that cannot be decrypted.
+	keyErr, remoteErr error
 }
 
 func (d *Drive) readSetup(ctx context.Context, q sqlx.QueryerContext) (driveSetup, error) {
 	records, err := d.settings.All(ctx, q)
 	main, sealed := settings.Record[savedDrive]{Revision: settings.Unset}, ""
+	var remoteErr error
 	for _, r := range records {
 		if r.Name == sealedRemote {
-			sealed = r.Secret
+			sealed, remoteErr = r.Secret, r.Unreadable
 		} else {
 			main = r
 		}
 	}
 	s := driveSetup{
-		config: drive.Config{Key: main.Secret, Remote: main.Value.Remote}, generation: main.Value.Generation,
+		config: drive.Config{Key: main.Secret, Remote: main.Value.Remote}, generation: main.Value.Generation, keyErr: main.Unreadable, remoteErr: remoteErr,
 		view: DriveView{DriveSettings: DriveSettings{Enabled: main.Value.Syncs, Minutes: main.Value.Minutes}, Revision: main.Revision},
 	}
 	if sealed != "" && drive.MaskRemote(sealed) == main.Value.Remote {
@@ -92,6 +101,8 @@ func (d *Drive) readySetup(ctx context.Context) (driveSetup, error) {
 	switch {
 	case err != nil:
 		return s, err
+	case s.keyErr != nil || s.remoteErr != nil:
+		s.view.Problem = cmp.Or(s.keyErr, s.remoteErr).Error()
 	case !s.view.Enabled:
 		s.view.Problem = "Drive sync is off for the whole host; an admin turns it on under Host."
 	case s.config.Key == "" && s.config.Remote == "":
@@ -124,8 +135,13 @@ func (d *Drive) Save(ctx context.Context, by access.Caller, e DriveEdit) (DriveV
 			return err
 		}
 		remote, account := strings.TrimSpace(e.Remote), ""
-		if remote == old.view.Remote {
+		if remote == old.view.Remote && old.remoteErr != nil {
+			return fault.Locate(old.remoteErr, "remote")
+		} else if remote == old.view.Remote {
 			remote = old.config.Remote
+		}
+		if e.Key != nil {
+			r.Unreadable = nil
 		}
 		if r.Secret = strings.TrimSpace(*cmp.Or(e.Key, &r.Secret)); r.Secret != "" {
 			account, err = drive.CheckKey(r.Secret)

@@ -14,6 +14,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
@@ -114,8 +115,13 @@ func (g *Guide) check(ctx context.Context, q sqlx.QueryerContext, file, content 
 		return fault.Request("content", `"content" is empty; reset the file to drop an override`)
 	}
 	overrides, err := g.overrides.All(ctx, q)
+	names, _ := fs.Glob(shipped, "guide/references/*") // The pattern is well formed.
+	for i, name := range names {
+		names[i] = strings.TrimPrefix(name, "guide/")
+	}
 	total := len(content)
 	for _, o := range overrides {
+		names = append(names, o.Name)
 		if o.Name != file {
 			total += len(o.Name) + len(o.Value)
 		}
@@ -123,7 +129,7 @@ func (g *Guide) check(ctx context.Context, q sqlx.QueryerContext, file, content 
 	if total > maxOverrides {
 		return fault.New(fault.TooLarge, "too_large", "the guide's overrides may have %d KiB together", maxOverrides>>10).At("content")
 	}
-	return err
+	return cmp.Or(err, distinct.Name{What: "guide file", Field: "file", Text: file}.From(names))
 }
 
 // GuideEdit is an operator's override of one file. Revision is empty for a new file.

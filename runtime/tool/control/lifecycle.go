@@ -81,7 +81,7 @@ type Lifecycle struct {
 func NewLifecycle(config LifecycleConfig) *Lifecycle {
 	config.DrainTimeout = cmp.Or(config.DrainTimeout, 5*time.Minute)
 	return &Lifecycle{
-		config: config, source: settings.Of[UpdateSource](config.Settings, "update"),
+		config: config, source: settings.Of[UpdateSource](config.Settings, "update").WithSecret("the update source's address"),
 		restartSlot: make(chan struct{}, 1), restartRequests: make(chan restartRequest, 1), updateStarted: postgres.NewSignal(),
 	}
 }
@@ -170,6 +170,8 @@ type UpdateView struct {
 	Source  string        `json:"source"`
 	Version string        `json:"version"`
 	Last    update.Status `json:"last"`
+	// Problem says why the saved source cannot be used, or is empty.
+	Problem string `json:"problem"`
 }
 
 // UpdateEdit holds new update settings. If URL is empty, the saved one is kept.
@@ -183,7 +185,9 @@ type UpdateEdit struct {
 func (l *Lifecycle) Source(ctx context.Context) (UpdateView, error) {
 	r, err := l.source.Get(ctx, "")
 	view := UpdateView{UpdateSource: r.Value, Revision: r.Revision, Version: l.config.Version}
-	if address, _ := url.Parse(r.Secret); address != nil {
+	if r.Unreadable != nil {
+		view.Problem = r.Unreadable.Error()
+	} else if address, _ := url.Parse(r.Secret); address != nil {
 		address.User, address.RawQuery = nil, ""
 		view.Source = address.String()
 	}
@@ -197,6 +201,9 @@ func (l *Lifecycle) Source(ctx context.Context) (UpdateView, error) {
 func (l *Lifecycle) SaveSource(ctx context.Context, by access.Caller, e UpdateEdit) (UpdateView, error) {
 	if _, err := l.source.Save(ctx, by, "", e.Revision, func(_ *sqlx.Tx, r *settings.Record[UpdateSource]) error {
 		r.Value.PublicKey, r.Secret = strings.TrimSpace(e.PublicKey), cmp.Or(strings.TrimSpace(e.URL), r.Secret)
+		if r.Secret == "" && r.Unreadable != nil {
+			return fault.Locate(r.Unreadable, "url")
+		}
 		return update.Source{URL: r.Secret, PublicKey: r.Value.PublicKey}.Check()
 	}); err != nil {
 		return UpdateView{}, err
@@ -221,8 +228,8 @@ func (l *Lifecycle) Update(ctx context.Context, by access.Caller) (update.Status
 func (l *Lifecycle) startUpdate(ctx context.Context, runID string) (update.Status, error) {
 	r, err := l.source.Get(ctx, "")
 	switch {
-	case err != nil:
-		return update.Status{}, err
+	case err != nil || r.Unreadable != nil:
+		return update.Status{}, cmp.Or(err, r.Unreadable)
 	case !r.Saved():
 		return update.Status{State: update.None, Message: manualUpdate}, nil
 	case l.config.Restart == nil:

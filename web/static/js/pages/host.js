@@ -117,7 +117,8 @@ function editProfiles() {
   const render = (profile) => row(
     profile.name,
     profile.routes.length > 0 && el("code", {}, profile.routes.join(", ")),
-    profile.missing_secrets.length > 0 ? el("div", {}, badge("Incomplete", "bad"), el("small", {}, `Missing: ${profile.missing_secrets.join(", ")}`)) : badge("Ready", "good"),
+    profile.problem ? el("div", {}, badge("Damaged", "bad"), el("small", {}, sentence(profile.problem)))
+      : profile.missing_secrets.length > 0 ? el("div", {}, badge("Incomplete", "bad"), el("small", {}, `Missing: ${profile.missing_secrets.join(", ")}`)) : badge("Ready", "good"),
     permissions.has("system:write") && el("div", { className: "actions" }, button("Change", () => edit(profile)), button("Delete", () => remove(profile), "small danger")));
 
   showList(find("#profiles"), {
@@ -144,11 +145,11 @@ const updateLooks = {
 };
 
 /** @param {API.Reply<"GET /admin/api/update-source">} view */
-function updateState({ version, source, last: { state, from, to, message, started, finished } }) {
+function updateState({ version, source, problem, last: { state, from, to, message, started, finished } }) {
   const at = finished ?? started;
   return facts({
     "This version": [version],
-    Source: [source ? el("code", {}, source) : "None. To update by hand, replace the binary and restart."],
+    Source: [problem ? sentence(problem) : source ? el("code", {}, source) : "None. To update by hand, replace the binary and restart."],
     "Last update": updateLooks[state] ? [badge(...updateLooks[state]), " ", to && `${from} → ${to} `, at && time(at), message && el("p", {}, sentence(message))] : ["None yet."],
   });
 }
@@ -170,7 +171,7 @@ function editUpdates() {
       ({ revision } = view);
       running = view.last.state === "running";
       showState([view]);
-      for (const id of ["#update-now", "#remove-source"]) find(id).hidden = !view.source;
+      for (const id of ["#update-now", "#remove-source"]) find(id).hidden = !view.source && (id === "#update-now" || !view.problem);
     },
   });
   // The update runs in another process, which sends no events, so poll it.

@@ -4,13 +4,14 @@ import { titledChoice } from "../fields.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
 import { recordForm } from "../record.js";
-import { errorNotice, onPress } from "../widgets.js";
+import { errorNotice, onPress, sentence } from "../widgets.js";
 
 const testResult = find("#test-result");
 let revision = "";
 
 /** @param {API.Reply<"GET /admin/api/model">} view */
-function describe({ engine, source, model }) {
+function describe({ engine, source, model, problem }) {
+  if (problem) return el("strong", {}, sentence(problem));
   if (engine === "external") return "The host was started with --engine external, so another program answers, and no model is used.";
   if (engine === "none" && source) return "The host was started with --engine none, so this model is not used.";
   if (!source) return "No model is set. Messages are stored, and the agent answers none of them.";

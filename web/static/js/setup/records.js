@@ -16,12 +16,12 @@ export async function readRoutes() {
 }
 
 /**
- * Reports whether a list of routes or scopes includes one, by name or by a trailing "*".
+ * Reports whether a list of routes includes one, by its key or by "*".
  * @param {string[]} list
  * @param {string} name
  */
 export function covers(list, name) {
-  return list.some((entry) => entry === name || (entry.endsWith("*") && name.startsWith(entry.slice(0, -1))));
+  return list.includes(name) || list.includes("*");
 }
 
 /**

@@ -4,7 +4,6 @@ import { api, Fault } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { statusBadge } from "../connection/catalog.js";
 import { control, labeledCheckbox, lines, Names, RecordEditor } from "./form.js";
-import { covers } from "./records.js";
 import { ToolCatalog } from "./tool-catalog.js";
 
 /** @typedef {Omit<API.Body<"PUT /admin/api/routes/{route_key}/agent-setup">, "expected_revision">} RouteValues */
@@ -48,13 +47,18 @@ class SourceFields {
     this.element = el("div", { className: "provider" }, label, this.settings);
   }
 
-  /** @param {string[]} scopes the scopes in the tool catalog */
+  /** @param {{name: string, allowed: boolean, by_pattern: boolean}[]} scopes what the host says of the scopes in the tool catalog */
   showScopes(scopes) {
-    fill(this.scopes, ...scopes.map((scope) => {
-      const { box, label } = labeledCheckbox({ value: scope }, scope);
-      box.oninput = () => this.allow.toggle(scope, box.checked);
-      return label;
-    }));
+    const boxes = () => [...this.scopes.querySelectorAll("input")];
+    // The same boxes stay, so that one keeps the focus.
+    if (JSON.stringify(boxes().map((box) => box.value)) !== JSON.stringify(scopes.map(({ name }) => name))) {
+      fill(this.scopes, ...scopes.map(({ name }) => {
+        const { box, label } = labeledCheckbox({ value: name }, name);
+        box.oninput = () => this.allow.toggle(name, box.checked);
+        return label;
+      }));
+    }
+    for (const [i, box] of boxes().entries()) Object.assign(box, { checked: scopes[i].allowed, disabled: scopes[i].by_pattern });
   }
 
   /** @param {object} source as it is saved */
@@ -66,12 +70,6 @@ class SourceFields {
 
   update() {
     this.settings.hidden = !this.used.checked;
-    const allow = this.allow.get();
-    const patterns = allow.filter((entry) => entry.endsWith("*"));
-    for (const box of this.scopes.querySelectorAll("input")) {
-      box.checked = covers(allow, box.value);
-      box.disabled = covers(patterns, box.value);
-    }
   }
 }
 
