@@ -6,172 +6,73 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net"
-	"sync"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/runtime/agent"
-	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
-	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
-	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
-	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
-	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/agent/feed"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
-	"github.com/bulkhead-host/bulkhead/runtime/route"
-	"github.com/bulkhead-host/bulkhead/runtime/session"
-	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
-	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
-	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
-	"github.com/bulkhead-host/bulkhead/runtime/tool/configure"
 )
 
 // eventAPI streams what changes as server-sent events.
-type eventAPI struct {
-	agent   *agent.Agent
-	notices notifier
-}
-
-// notifier calls fn after each change on a topic, on any replica, until cancel is called.
-type notifier interface {
-	Subscribe(topic string, fn func(payload string)) (cancel func())
-}
+type eventAPI struct{ hub *feed.Hub }
 
 func (api eventAPI) routes() []httpRoute {
 	return []httpRoute{
-		rawRoute("GET /api/v1/sessions/:id/events", needs(access.SessionsRead), "Server-sent entry, run, text and approval events of one session", api.sessionEvents),
-		rawRoute("GET /api/v1/events", needs(access.SessionsRead), `The same for every session that the caller may see, with "change" events that name what to read again`, api.sessionEvents),
+		rawRoute("GET /api/v1/sessions/:id/events", needs(access.SessionsRead),
+			"Server-sent entry, run, text and approval events of one session. The header Last-Event-ID resumes a stream", api.stream),
+		rawRoute("GET /api/v1/events", needs(access.SessionsRead), `The same for every session that the caller may see, with "change" events that name what to read again`, api.stream),
 	}
 }
 
-// sessionEvents registers the listener as an approver before it responds.
-func (api eventAPI) sessionEvents(r *request) error {
-	caller, session := r.caller, r.param("id")
-	feed, err := api.agent.Watch(r.ctx, caller, session)
+// stream registers the listener as an approver before it responds. The events follow after the handler has returned,
+// until the client leaves, loses its access or falls behind, or the server stops.
+func (api eventAPI) stream(r *request) error {
+	stream, err := api.hub.Open(r.ctx, r.caller, r.param("id"), validText(r.Get("Last-Event-ID")))
 	if err != nil {
 		return err
 	}
-	return r.stream(func(ctx context.Context, e *eventWriter) {
-		ctx, cancel := context.WithCancel(ctx)
-		var following sync.WaitGroup
-		defer following.Wait()
-		defer cancel()
-		defer feed.Close()
-		if session == "" {
-			following.Go(func() { api.followChanges(ctx, caller, e) })
-		}
-		feed.Run(ctx, e.send)
-	})
-}
-
-// topicPermissions lists the topics that a page can follow, with the permission that each needs.
-var topicPermissions = map[string]access.Permission{
-	registry.Topic:         access.ConnectorsRead,
-	catalog.Topic:          access.ConnectionsRead,
-	supervisor.StatusTopic: access.ConnectionsRead,
-	supervisor.LogTopic:    access.ConnectionsRead,
-	messages.RefusedTopic:  access.ConnectionsRead,
-	messages.InboxTopic:    access.MessagesRead,
-	messages.OutboxTopic:   access.MessagesRead,
-	route.Topic:            access.ClientsRead,
-	business.Topic:         access.ClientsRead,
-	session.Topic:          access.SessionsRead,
-	session.RunTopic:       access.SessionsRead,
-	session.ChatTopic:      access.SessionsRead,
-	workspace.ServiceTopic: access.SessionsRead,
-	approval.Topic:         access.SessionsRead,
-	configure.Topic:        access.ConnectionsRead,
-	settings.Topic:         access.SystemRead,
-}
-
-// followChanges sends each topic at most a few times a second, however busy it is.
-func (api eventAPI) followChanges(ctx context.Context, caller access.Caller, e *eventWriter) {
-	const pace = 150 * time.Millisecond
-	var changed sync.Map
-	for topic, permission := range topicPermissions {
-		if caller.Can(permission) {
-			// Send a first event for each topic, to cover changes made before the subscription.
-			changed.Store(topic, true)
-			defer api.notices.Subscribe(topic, func(string) { changed.Store(topic, true) })()
-		}
-	}
-	for tick := time.Tick(pace); ctx.Err() == nil; <-tick {
-		for topic := range topicPermissions {
-			if _, due := changed.LoadAndDelete(topic); due && e.send("change", topic) != nil {
-				return
-			}
-		}
-	}
-}
-
-// heartbeat is how often a stream is written to and its caller checked again.
-const heartbeat = 5 * time.Second
-
-// eventWriter writes server-sent events.
-type eventWriter struct {
-	// Nothing is written once ctx has ended.
-	ctx  context.Context
-	conn net.Conn
-	mu   sync.Mutex
-	out  *bufio.Writer
-}
-
-func (e *eventWriter) send(name string, data any) error {
-	encoded, err := json.Marshal(data)
-	if err != nil {
-		return err
-	}
-	return e.write(fmt.Sprintf("event: %s\ndata: %s\n\n", name, encoded))
-}
-
-func (e *eventWriter) write(text string) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if err := cmp.Or(e.ctx.Err(), e.conn.SetWriteDeadline(time.Now().Add(writeTimeout))); err != nil {
-		return err
-	}
-	if _, err := e.out.WriteString(text); err != nil {
-		return err
-	}
-	return e.out.Flush()
-}
-
-// stream answers with server-sent events. produce runs after the handler has
-// returned, until the client leaves, its permissions change, or the server stops.
-func (r *request) stream(produce func(context.Context, *eventWriter)) error {
 	r.Set("Content-Type", "text/event-stream")
 	r.Set("X-Accel-Buffering", "no")
 	r.Context().SetConnectionClose()
-	conn, server, check, caller := r.Context().Conn(), r.server, r.credential(), r.caller
+	conn, server := r.Context().Conn(), r.server
 	r.Context().SetBodyStreamWriter(func(out *bufio.Writer) {
-		ctx, cancel := server.operators.WhileUnchanged(server.stopping, caller)
-		e := &eventWriter{ctx: ctx, conn: conn, out: out}
-		var watching sync.WaitGroup
-		defer watching.Wait()
+		defer stream.Close()
+		ctx, cancel := context.WithCancel(server.stopping)
 		defer cancel()
 		defer watchForHangUp(conn, cancel)()
-		if e.write(": open\n\n") != nil {
-			cancel()
+		write := func(text string) error {
+			if err := cmp.Or(ctx.Err(), conn.SetWriteDeadline(time.Now().Add(writeTimeout))); err != nil {
+				return err
+			}
+			_, err := out.WriteString(text)
+			return cmp.Or(err, out.Flush())
 		}
-		watching.Go(func() {
-			defer cancel()
-			e.keepAlive(ctx, caller, check)
-		})
-		produce(ctx, e)
+		if write(": open\n\n") != nil {
+			return
+		}
+		if err := stream.Run(ctx, func(m feed.Message) error {
+			text, err := formatEvent(m)
+			if err != nil {
+				return err
+			}
+			return write(text)
+		}); err != nil {
+			server.log.Warn("an event stream could not be resumed", "error", err)
+		}
 	})
 	return nil
 }
 
-func (e *eventWriter) keepAlive(ctx context.Context, caller access.Caller, check func() (access.Caller, error)) {
-	for tick := time.Tick(heartbeat); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
+func formatEvent(m feed.Message) (string, error) {
+	text := ": alive\n"
+	if m.Name != "" {
+		data, err := json.Marshal(m.Data)
+		if err != nil {
+			return "", err
 		}
-		now, err := check()
-		if fault.Code(err) != "" || err == nil && now.Role != caller.Role || e.write(": alive\n\n") != nil {
-			return
-		}
+		text = fmt.Sprintf("event: %s\ndata: %s\n", m.Name, data)
 	}
+	if m.ID != "" {
+		text += "id: " + m.ID + "\n"
+	}
+	return text + "\n", nil
 }

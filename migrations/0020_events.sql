@@ -16,3 +16,8 @@ CREATE TABLE events (
     operator_key   bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (xid, id)
 );
+
+ALTER TABLE approvals
+    -- Set with the status 'expired' if the call stopped waiting before its time was up.
+    ADD COLUMN stopped boolean NOT NULL DEFAULT false,
+    ADD COLUMN outcome text NOT NULL DEFAULT '';

@@ -3,41 +3,18 @@ package agent
 import (
 	"bytes"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"slices"
 	"sync"
 	"time"
 	"unicode/utf8"
 
+	"github.com/bulkhead-host/bulkhead/runtime/agent/feed"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// textTopic carries a model's partial answer to the feeds on every replica. Payloads are sealed, as transcripts are.
-const textTopic = "text"
-
-const (
-	textInterval = 60 * time.Millisecond
-	// maxPiece is the most bytes of text in one notice. That many fit even if JSON escapes every byte.
-	maxPiece = 880
-)
-
-// Text is a piece of an answer that is still being written. The finished transcript entry replaces all the pieces.
-type Text struct {
-	SessionID string `json:"session_id"`
-	RunID     string `json:"run_id"`
-	Text      string `json:"text"`
-	// Restart tells the reader to discard the earlier pieces.
-	Restart bool `json:"restart,omitempty"`
-}
-
-// publishedText is a piece as it travels between replicas.
-type publishedText struct {
-	Text
-	Person session.Person `json:"person"`
-}
+const textInterval = 60 * time.Millisecond
 
 // mayStream reports whether a run's text can be shown while it is written. A secret cannot be masked piece by piece,
 // so in a conversation, which other operators can watch, a model that has been shown one is not streamed.
@@ -70,9 +47,8 @@ func (a *Agent) streamText(ctx context.Context, run *session.Run, enabled bool) 
 	publisher.Go(func() {
 		for postgres.Sleep(publishing, textInterval) {
 			if text, restart := s.nextPiece(); text != "" || restart {
-				encoded, _ := json.Marshal(publishedText{Text{run.SessionID, run.ID, text, restart}, run.Person}) // Strings always encode.
-				// A lost piece only makes the answer appear later.
-				_ = postgres.Notify(ctx, a.config.DB, textTopic, base64.StdEncoding.EncodeToString(a.config.Vault.Seal(encoded, textTopic)))
+				piece := feed.Text{SessionID: run.SessionID, RunID: run.ID, Text: text, Restart: restart}
+				_ = feed.PublishText(ctx, a.config.DB, a.config.Vault, piece, run.Person) // A lost piece only makes the answer appear later.
 			}
 		}
 	})
@@ -100,23 +76,10 @@ func (s *textStream) nextPiece() (text string, restart bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	unsent := s.unsent.Bytes()
-	end := min(len(unsent), maxPiece)
+	end := min(len(unsent), feed.MaxText)
 	for end > 0 && end < len(unsent) && !utf8.RuneStart(unsent[end]) {
 		end--
 	}
 	restart, s.restart = s.restart, false
 	return string(s.unsent.Next(end)), restart
-}
-
-func (a *Agent) readText(payload string) (piece publishedText, err error) {
-	sealed, err := base64.StdEncoding.DecodeString(payload)
-	if err != nil {
-		return piece, err
-	}
-	encoded, err := a.config.Vault.Unseal(sealed, textTopic)
-	if err != nil {
-		return piece, err
-	}
-	err = json.Unmarshal(encoded, &piece)
-	return piece, err
 }

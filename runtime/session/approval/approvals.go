@@ -1,9 +1,9 @@
 // Package approval stores people's decisions about tool calls.
 //
 // An approval covers one call with its exact arguments. Create makes it pending, Decide approves or denies it
-// once, and Consume spends it once. Until then Withdraw can end it, and it expires when its time is up, or when the
+// once, and Consume spends it once. Until then Withdraw can end it, and it expires when its time is up, or stops when the
 // run that waits for it ends. Every query works that out through currentStatus, so no background job has to. The
-// gate checks who may decide, and decider.go whether they still could. list.go says what an operator is shown, and approvers.go
+// gate checks who may decide, and decider.go whether they still could. list.go and card.go say what a person is shown, and approvers.go
 // tracks whether anyone who could decide has the panel open.
 package approval
 
@@ -17,9 +17,12 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -28,7 +31,7 @@ import (
 )
 
 // Topic is notified with an approval's id when it is created, decided, withdrawn or spent.
-const Topic = "approvals"
+const Topic = string(event.Approval)
 
 // How long an approval is valid: one that a run waits for, and a queued one.
 const (
@@ -54,14 +57,9 @@ const (
 	Expired  Status = "expired"
 	// Withdrawn means that it was taken back, or that what its card showed stopped being true.
 	Withdrawn Status = "withdrawn"
+	// Stopped means that its run ended, or its call stopped waiting, while there was still time.
+	Stopped Status = "stopped"
 )
-
-// Card is what a person is shown. Masked removes the saved secrets from it.
-type Card struct {
-	Arguments json.RawMessage `json:"arguments"`
-	// Notes say in plain words what the call would do.
-	Notes []string `json:"notes"`
-}
 
 // Approval is a request for a person to allow one tool call.
 type Approval struct {
@@ -80,6 +78,14 @@ type Approval struct {
 	Card      `db:"-"`
 	// Withheld is true if the card is empty because the caller may not see it.
 	Withheld bool `db:"-" json:"withheld"`
+	// Unreadable is true if the card is empty because it cannot be decrypted. The call can then only be denied.
+	Unreadable bool `db:"-" json:"unreadable"`
+	// MayDecide is true if the caller has the authority to decide it, or to take it back.
+	MayDecide bool `db:"-" json:"may_decide"`
+	// These name the conversation, and are empty for a web root and for a local agent.
+	Connection       string `db:"connection" json:"connection"`
+	ConversationID   string `db:"conversation_id" json:"conversation_id"`
+	ConversationName string `db:"conversation_name" json:"conversation_name"`
 	// Handle is the short code that identifies the approval in a chat. It is empty unless the chat was asked.
 	Handle    string    `db:"handle" json:"-"`
 	Status    Status    `db:"status" json:"status"`
@@ -90,10 +96,23 @@ type Approval struct {
 	Reason string `db:"withdrawn" json:"reason"`
 	// Used is true once the call has run, or begun to.
 	Used bool `db:"used" json:"used"`
+	// Outcome is the state in which a business call ended. It is empty until then, and for other calls.
+	Outcome string `db:"outcome" json:"outcome"`
 	// Decider must be set before Decide is called.
 	Decider postgres.JSON[Decider] `db:"decider" json:"-"`
 	// InWebRoot is true if the approval belongs to an operator's own chat.
 	InWebRoot bool `db:"in_web_root" json:"-"`
+	// OwnerManages is true if that operator is among the chat's managers.
+	OwnerManages bool `db:"owner_manages" json:"-"`
+}
+
+// Event returns the event that reports a change of the approval.
+func (a Approval) Event() event.Event {
+	e := event.Event{Kind: event.Approval, Subject: a.ID, Chat: a.ChatID, Session: a.SessionID}
+	if a.ChatID == "" {
+		e.Route = "*" // A local agent's approval names no route, so it takes access to all of them.
+	}
+	return e
 }
 
 // Open reports whether the call may still run.
@@ -104,6 +123,8 @@ type Store struct {
 	db      *postgres.DB
 	vault   *vault.Vault
 	catalog *catalog.Catalog
+
+	subscribers subscribers
 }
 
 // NewStore returns a store that seals cards with the vault, and masks the catalog's secrets on them.
@@ -143,13 +164,18 @@ func (s *Store) Create(ctx context.Context, tx *sqlx.Tx, a *Approval) error {
 	if err != nil {
 		return postgres.IfNoRows(err, ErrBusy)
 	}
-	return postgres.Notify(ctx, tx, Topic, a.ID)
+	return event.Publish(ctx, tx, a.Event())
 }
 
-// currentStatus is an SQL expression for an approval's effective status. An unused approval is expired once its
-// time is up or the run that waits for it has ended, whatever its row says.
-const currentStatus = `CASE WHEN withdrawn <> '' THEN 'withdrawn' WHEN status IN ('pending', 'approved') AND NOT used AND (expires_at <= now()
-	OR NOT queued AND run NOT IN ` + session.RunningSQL + `) THEN 'expired' ELSE status END`
+// currentStatus is an SQL expression for an approval's effective status. An unused approval ends when its time is up
+// or the run that waits for it ends, whatever its row says. The first of the two gives the status.
+const currentStatus = `CASE WHEN withdrawn <> '' THEN 'withdrawn' WHEN stopped THEN 'stopped' WHEN used OR status NOT IN ('pending', 'approved') THEN status
+	WHEN NOT queued AND run NOT IN ` + session.RunningSQL + `
+		THEN CASE WHEN (SELECT ended_at FROM runs WHERE runs.id = approvals.run) < expires_at THEN 'stopped' ELSE 'expired' END
+	WHEN expires_at <= now() THEN 'expired' ELSE status END`
+
+// scopeColumns are the columns that Approval.Event needs.
+const scopeColumns = `id, coalesce(chat, '') AS chat, session`
 
 func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest string, args ...any) ([]Approval, error) {
 	var rows []struct {
@@ -157,10 +183,15 @@ func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest
 		Sealed []byte `db:"card"`
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
-		SELECT id, seq, kind, queued, authority, coalesce(chat, '') AS chat, session, run, asked_by, tool, card, handle,
-			`+currentStatus+` AS status, decided_by, decider, created_at, expires_at, withdrawn, used,
-			EXISTS (SELECT FROM chats c WHERE c.id = chat AND c.operator <> '') AS in_web_root
-		FROM approvals `+rest, args...); err != nil {
+		SELECT `+scopeColumns+`, seq, kind, queued, authority, run, asked_by, tool, card, handle,
+			`+currentStatus+` AS status, decided_by, decider, created_at, expires_at, withdrawn, used, outcome,
+			coalesce(in_web_root, false) AS in_web_root, coalesce(owner_manages, false) AS owner_manages, coalesce(connection, '') AS connection,
+			coalesce(conversation_id, '') AS conversation_id, coalesce(conversation_name, '') AS conversation_name
+		FROM approvals LEFT JOIN LATERAL (
+			SELECT c.operator <> '' AS in_web_root, c.operator = ANY(c.managers) AS owner_manages, `+catalog.NameSQL("c")+` AS connection,
+				c.conversation_id, `+messages.ConversationNameSQL("c")+` AS conversation_name
+			FROM chats c WHERE c.id = approvals.chat
+		) place ON true `+rest, args...); err != nil {
 		return nil, err
 	}
 	list := make([]Approval, len(rows))
@@ -170,7 +201,7 @@ func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest
 			err = json.Unmarshal(card, &row.Card)
 		}
 		if err != nil {
-			return nil, err
+			row.Card, row.Unreadable = emptyCard(), true
 		}
 		list[i] = row.Approval
 	}
@@ -195,7 +226,9 @@ var ErrDecided = fault.New(fault.Conflict, "already_decided", "this was decided 
 // Decide records and audits a decision on a pending approval. The caller must have checked that by may decide it.
 func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, allow bool) error {
 	status := Denied
-	if allow {
+	if allow && a.Unreadable {
+		return fault.New(fault.Conflict, "unreadable", "the approval %s is damaged, so nobody can see what it would allow; deny it, and ask for the call again", a.ID)
+	} else if allow {
 		status = Approved
 	}
 	err := tx.GetContext(ctx, &a.Status, `UPDATE approvals SET status = $2, decided_by = $3, decider = $4 WHERE id = $1 AND `+currentStatus+` = 'pending' RETURNING status`,
@@ -207,16 +240,12 @@ func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, all
 	if err := audit.Record(ctx, tx, by, "approval.decide", a.Tool, audit.Detail{"approval": a.ID, "allow": allow}); err != nil {
 		return err
 	}
-	return postgres.Notify(ctx, tx, Topic, a.ID)
+	return event.Publish(ctx, tx, a.Event())
 }
 
 // Consume spends an approval. It reports false unless the approval is approved, unspent and unexpired.
 func Consume(ctx context.Context, tx *sqlx.Tx, id string) (spent bool, err error) {
-	spent, err = postgres.Changed(tx.ExecContext(ctx, `UPDATE approvals SET used = true WHERE id = $1 AND NOT used AND `+currentStatus+` = 'approved'`, id))
-	if err != nil || !spent {
-		return false, err
-	}
-	return true, postgres.Notify(ctx, tx, Topic, id)
+	return update(ctx, tx, id, `used = true`, `NOT used AND `+currentStatus+` = 'approved'`)
 }
 
 // Withdraw ends an open approval for good, and audits that. It reports false if the approval is not open. It updates
@@ -232,7 +261,27 @@ func Withdraw(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, r
 	if err := audit.Record(ctx, tx, by, "approval.withdraw", a.Tool, audit.Detail{"approval": a.ID, "reason": reason}); err != nil {
 		return false, err
 	}
-	return true, postgres.Notify(ctx, tx, Topic, a.ID)
+	return true, event.Publish(ctx, tx, a.Event())
+}
+
+// Stop ends an open approval whose call has been stopped. It reports false if the approval is not open.
+func Stop(ctx context.Context, tx *sqlx.Tx, id string) (stopped bool, err error) {
+	return update(ctx, tx, id, `status = 'expired', stopped = true`, `NOT used AND `+currentStatus+` IN ('pending', 'approved')`)
+}
+
+// RecordOutcome notes how the call of an approval ended. All who can list the approval are shown it.
+func RecordOutcome(ctx context.Context, tx *sqlx.Tx, id, outcome string) error {
+	_, err := update(ctx, tx, id, `outcome = $2`, `outcome <> $2`, outcome)
+	return err
+}
+
+// update changes an approval if it meets an SQL condition, and publishes that. The parameters start at $2.
+func update(ctx context.Context, q sqlx.ExtContext, id, set, condition string, args ...any) (changed bool, err error) {
+	var a Approval
+	if err := sqlx.GetContext(ctx, q, &a, `UPDATE approvals SET `+set+` WHERE id = $1 AND `+condition+` RETURNING `+scopeColumns, append([]any{id}, args...)...); err != nil {
+		return false, postgres.IfNoRows(err, nil)
+	}
+	return true, event.Publish(ctx, q, a.Event())
 }
 
 // WakeSession queues a run that resumes the call, if a run deferred it. It is called when the approval's status has changed.
@@ -251,11 +300,11 @@ func WakeSession(ctx context.Context, tx *sqlx.Tx, sessions *session.Store, a Ap
 	return err
 }
 
-// Wait returns an approval once it is decided or has expired. If ctx ends first, Wait expires the approval.
+// Wait returns an approval once it is decided or has ended. If ctx ends first, Wait stops the approval.
 func (s *Store) Wait(ctx context.Context, id string) (a Approval, err error) {
 	changed, cancel := s.db.Watch(Topic, id)
 	defer cancel()
-	defer s.expire(context.WithoutCancel(ctx), id)
+	defer s.abandon(context.WithoutCancel(ctx), id)
 	for deadline := time.After(runLifetime); ; {
 		// Keep waiting while the database is unavailable.
 		if a, err = s.Get(ctx, s.db, id); err == nil && a.Status != Pending || err != nil && !postgres.Unavailable(err) {
@@ -270,10 +319,17 @@ func (s *Store) Wait(ctx context.Context, id string) (a Approval, err error) {
 	}
 }
 
-// expire marks a pending approval as expired, so that its run can request another. If this fails, the approval
-// still expires when its time is up.
-func (s *Store) expire(ctx context.Context, id string) {
-	if s.db.GetContext(ctx, &id, `UPDATE approvals SET status = 'expired' WHERE id = $1 AND status = 'pending' RETURNING id`, id) == nil {
-		_ = postgres.Notify(ctx, s.db, Topic, id)
+// abandon ends a pending approval, so that its run can request another. If this fails, the approval still ends with
+// its run or its time.
+func (s *Store) abandon(ctx context.Context, id string) {
+	_, _ = update(ctx, s.db, id, `status = 'expired', stopped = expires_at > now()`, `status = 'pending'`)
+}
+
+// NotPending returns those of the ids that are not of a pending approval.
+func (s *Store) NotPending(ctx context.Context, ids []string) (ended []string, err error) {
+	if len(ids) > 0 {
+		err = s.db.SelectContext(ctx, &ended, `
+			SELECT unnest($1::text[]) EXCEPT SELECT id FROM approvals WHERE id = ANY($1) AND `+currentStatus+` = 'pending'`, pq.Array(ids))
 	}
+	return ended, err
 }

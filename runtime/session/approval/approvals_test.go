@@ -142,8 +142,12 @@ func TestAnUnspentApprovalExpires(t *testing.T) {
 			}
 			f.WantFault(f.decide(pending, ada, true), "already_decided")
 			f.WantFault(f.consume(approved), "unspent")
-			f.wantStatus(pending, approval.Expired)
-			f.wantStatus(approved, approval.Expired)
+			want := approval.Expired
+			if name == "when its run ends" {
+				want = approval.Stopped
+			}
+			f.wantStatus(pending, want)
+			f.wantStatus(approved, want)
 		})
 	}
 }
@@ -161,7 +165,7 @@ func TestARunWaitsForOneApprovalAtATime(t *testing.T) {
 	if _, err := f.approvals.Wait(abandoned, first.ID); !errors.Is(err, context.Canceled) {
 		t.Errorf("an abandoned wait: %v", err)
 	}
-	f.wantStatus(first, approval.Expired)
+	f.wantStatus(first, approval.Stopped)
 
 	second := f.pending(run, false)
 	decided := make(chan error, 1)

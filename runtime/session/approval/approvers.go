@@ -3,6 +3,8 @@ package approval
 import (
 	"context"
 	"crypto/rand"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,37 +21,77 @@ const subscriberLifetime = 15 * time.Second
 // navigationGrace keeps a browser's subscription after its stream closes, since that happens at every page load.
 const navigationGrace = 5 * time.Second
 
+// subscriber is a row of the table subscribers.
+type subscriber struct {
+	ID       string `json:"id"`
+	Operator string `json:"operator"`
+	Admin    bool   `json:"admin"`
+	Session  string `json:"session"`
+}
+
+// subscribers are a replica's subscriptions. One goroutine renews them all, from the first to the last.
+type subscribers struct {
+	// mu is held during a renewal, so that none can bring back a subscription that has ended.
+	mu           sync.Mutex
+	open         map[subscriber]bool
+	stopRenewing func()
+}
+
 // Subscribe registers an operator as an approver for a session, or for all sessions if session is empty, until
 // unsubscribe is called. The caller must have checked that the operator may approve.
 func (s *Store) Subscribe(ctx context.Context, by access.Caller, session string) (unsubscribe func(), err error) {
-	id := rand.Text()
-	extend := func(lifetime time.Duration) error {
-		_, err := s.db.ExecContext(ctx, `
-			WITH gone AS (DELETE FROM subscribers WHERE expires_at < now() - interval '1 hour' AND id <> $1)
-			INSERT INTO subscribers VALUES ($1, $2, $3, $4, now() + $5 * interval '1 second')
-			ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at`, id, by.Name, by.IsAdmin(), session, lifetime.Seconds())
-		return err
-	}
-	if err := extend(subscriberLifetime); err != nil {
+	own, all := subscriber{rand.Text(), by.Name, by.IsAdmin(), session}, &s.subscribers
+	if err := s.extend(ctx, subscriberLifetime, own); err != nil {
 		return nil, err
 	}
-	// Errors are ignored from here on, since the row expires by itself.
-	subscribed, stop := context.WithCancel(ctx)
+	ctx = context.WithoutCancel(ctx)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if len(all.open) == 0 {
+		all.open, all.stopRenewing = map[subscriber]bool{}, s.startRenewing(ctx)
+	}
+	all.open[own] = true
+	return func() {
+		all.mu.Lock()
+		delete(all.open, own)
+		last, stop := len(all.open) == 0, all.stopRenewing
+		all.mu.Unlock()
+		if last {
+			stop()
+		}
+		// If this fails, the row expires by itself.
+		if by.SignedIn() {
+			_ = s.extend(ctx, navigationGrace, own)
+		} else {
+			_, _ = s.db.ExecContext(ctx, `DELETE FROM subscribers WHERE id = $1`, own.ID)
+		}
+	}, nil
+}
+
+func (s *Store) startRenewing(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
-		for postgres.Sleep(subscribed, subscriberLifetime/3) {
-			_ = extend(subscriberLifetime)
+		for postgres.Sleep(ctx, subscriberLifetime/3) {
+			s.subscribers.mu.Lock()
+			// While the database fails, no approval can be asked for either.
+			_ = s.extend(ctx, subscriberLifetime, slices.Collect(maps.Keys(s.subscribers.open))...)
+			s.subscribers.mu.Unlock()
 		}
 	})
 	return func() {
-		stop()
+		cancel()
 		renewing.Wait()
-		if by.SignedIn() {
-			_ = extend(navigationGrace)
-		} else {
-			_, _ = s.db.ExecContext(ctx, `DELETE FROM subscribers WHERE id = $1`, id)
-		}
-	}, nil
+	}
+}
+
+func (s *Store) extend(ctx context.Context, lifetime time.Duration, rows ...subscriber) error {
+	_, err := s.db.ExecContext(ctx, `
+		WITH given AS (SELECT * FROM json_to_recordset($1) AS given (id text, operator text, admin boolean, session text)),
+			gone AS (DELETE FROM subscribers WHERE expires_at < now() - interval '1 hour' AND id NOT IN (SELECT id FROM given))
+		INSERT INTO subscribers SELECT *, now() + $2 * interval '1 second' FROM given
+		ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at`, postgres.AsJSON(rows), lifetime.Seconds())
+	return err
 }
 
 // HasApprover reports whether an operator who could decide a run's approval is subscribed. In a web root that is

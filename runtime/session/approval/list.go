@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/jmoiron/sqlx"
 
@@ -36,12 +39,61 @@ func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Req
 	if err != nil {
 		return list, err
 	}
-	list.Approvals, err = s.selectShown(ctx, by, `
-		seq < $4 AND ($5 <> 'pending' OR status = 'pending') AND $6 IN ('', session)
-		AND ($5 IN ('', `+currentStatus+`) OR $5 = 'decided' AND `+currentStatus+` <> 'pending')
-		AND concat_ws(' ', tool, asked_by) ILIKE $7 ORDER BY seq DESC LIMIT $8`, before, f.Status, f.SessionID, r.Pattern(), r.Limit+1)
+	// Cards are sealed, so a search reads them, a batch at a time, until the page is full.
+	batch := r.Limit + 1
+	search := strings.ToLower(strings.TrimSpace(r.Search))
+	if search != "" {
+		batch = max(batch, page.DefaultLimit)
+	}
+	for more := true; more && len(list.Approvals) <= r.Limit; {
+		read, err := s.selectShown(ctx, by, `
+			seq < $4 AND ($5 <> 'pending' OR status = 'pending') AND $6 IN ('', session)
+			AND ($5 IN ('', `+currentStatus+`) OR $5 = 'decided' AND `+currentStatus+` <> 'pending')
+			ORDER BY seq DESC LIMIT $7`, before, f.Status, f.SessionID, batch)
+		if err != nil {
+			return List{}, err
+		}
+		for _, a := range read {
+			if before = a.Seq; search == "" || a.shows(search) {
+				list.Approvals = append(list.Approvals, a)
+			}
+		}
+		more = len(read) == batch
+	}
 	list.Approvals, list.Next = page.Cut(r, list.Approvals, func(a Approval) int64 { return a.Seq })
-	return list, err
+	return list, nil
+}
+
+// shows reports whether a lower-case text is on the page of an approval that has passed ShownTo. So a search finds
+// nothing in a secret, or in a card that is withheld.
+func (a Approval) shows(text string) bool {
+	shown := []string{a.Tool, a.AskedBy, a.DecidedBy, string(a.Status), strings.ReplaceAll(a.Outcome, "_", " "), a.Reason, a.ArgumentsText(), string(a.Arguments)}
+	if a.Connection != "" {
+		shown = append(shown, a.ConversationName+" on "+a.Connection, a.ConversationID)
+	}
+	var arguments any
+	decoder := json.NewDecoder(bytes.NewReader(a.Arguments))
+	if decoder.UseNumber(); decoder.Decode(&arguments) == nil {
+		shown = append(shown, namedValues("", arguments)...)
+	}
+	return slices.ContainsFunc(slices.Concat(shown, a.Notes), func(field string) bool { return strings.Contains(strings.ToLower(field), text) })
+}
+
+// namedValues lists the values inside a JSON value as a row of the page does, such as "id: 1002".
+func namedValues(name string, value any) (named []string) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, item := range value {
+			named = append(named, namedValues(key, item)...)
+		}
+	case []any:
+		for _, item := range value {
+			named = append(named, namedValues(name, item)...)
+		}
+	default:
+		named = append(named, fmt.Sprintf("%s: %v", name, value))
+	}
+	return named
 }
 
 // Shown returns an approval as the caller may see it.
@@ -73,47 +125,30 @@ func (s *Store) selectShown(ctx context.Context, by access.Caller, clauses strin
 		return nil, err
 	}
 	for i, a := range list {
-		if !mayReadCard(by, a) {
-			list[i].Card, list[i].Withheld = Card{Arguments: json.RawMessage("{}"), Notes: []string{}}, true
-		} else if list[i].Card, err = a.Masked(secrets); err != nil {
-			return nil, err
-		}
+		list[i] = a.ShownTo(by, secrets)
 	}
 	return list, nil
 }
 
-// mayReadCard reports whether a caller who can list an approval may also read its arguments and notes.
-func mayReadCard(by access.Caller, a Approval) bool {
-	// In a conversation, an operator who is not an admin has a participant's rank.
-	hasRank := a.Kind == Tool || by.IsAdmin() || session.Participant.AtLeast(a.Authority)
-	return a.InWebRoot || by.Can(access.ResultsRead) || by.Can(access.ApprovalsWrite) && hasRank
+// ShownTo returns what a caller who can list the approval may see of it.
+func (a Approval) ShownTo(by access.Caller, secrets *guard.Guard) Approval {
+	a.MayDecide = by.Can(access.ApprovalsWrite) && (a.Kind == Tool || a.rankOf(by).AtLeast(a.Authority))
+	a.ConversationName = secrets.RedactString(a.ConversationName)
+	var err error
+	if !a.InWebRoot && !a.MayDecide && !by.Can(access.ResultsRead) {
+		a.Card, a.Withheld = emptyCard(), true
+	} else if a.Card, err = a.Masked(secrets); err != nil {
+		a.Card, a.Unreadable = emptyCard(), true
+	}
+	return a
 }
 
-// Masked returns the card with a placeholder for each secret.
-func (c Card) Masked(secrets *guard.Guard) (Card, error) {
-	masked := Card{Notes: make([]string, len(c.Notes))}
-	for i, note := range c.Notes {
-		masked.Notes[i] = secrets.RedactString(note)
+// rankOf is session.Store.RankOf, without a query, for an operator who can list the approval and may approve.
+func (a Approval) rankOf(by access.Caller) session.Rank {
+	if by.IsAdmin() {
+		return session.Admin
+	} else if a.InWebRoot && a.OwnerManages {
+		return session.Manager
 	}
-	// Each string and number is masked on its own, so the JSON stays valid and keeps its order and layout.
-	decoder := json.NewDecoder(bytes.NewReader(c.Arguments))
-	decoder.UseNumber()
-	for done := 0; done < len(c.Arguments); done = int(decoder.InputOffset()) {
-		token, err := decoder.Token()
-		if err != nil {
-			return Card{}, err
-		}
-		source := c.Arguments[done:decoder.InputOffset()]
-		text, _ := token.(string)
-		if number, isNumber := token.(json.Number); isNumber {
-			text = number.String()
-		}
-		if clean := secrets.RedactString(text); clean != text {
-			separator := source[:len(source)-len(bytes.TrimLeft(source, " \t\r\n,:"))]
-			encoded, _ := json.Marshal(clean) // A string always encodes.
-			source = append(bytes.Clone(separator), encoded...)
-		}
-		masked.Arguments = append(masked.Arguments, source...)
-	}
-	return masked, nil
+	return session.Participant
 }

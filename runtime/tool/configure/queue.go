@@ -9,17 +9,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
-
-// Topic is notified when a request is queued or ends.
-const Topic = "configure"
 
 const (
 	maxSummaries = 32
@@ -133,10 +130,16 @@ func (q *Queue) process(ctx context.Context, r *request) {
 	q.pending, q.summaries[slices.IndexFunc(q.summaries, func(s Summary) bool { return s.RequestID == r.RequestID })] = nil, r.Summary
 	q.mu.Unlock()
 	q.notify(uncancelled)
+	// A fault means that the chat has been erased.
+	if err := q.config.Sessions.Report(uncancelled, r.run.ID, r.sentence()); err != nil && fault.Code(err) == "" {
+		q.config.Log.Warn("could not tell the chat how its configuration request went", "connection", r.ConnectionID, "error", err)
+	}
 }
 
 // notify makes open pages reload the summaries. A failure only delays that, so it is ignored.
-func (q *Queue) notify(ctx context.Context) { _ = postgres.Notify(ctx, q.config.DB, Topic, "") }
+func (q *Queue) notify(ctx context.Context) {
+	_ = event.Publish(ctx, q.config.DB, event.Event{Kind: event.Configuration})
+}
 
 // awaitTurn waits until the request's run has succeeded and its connection is idle, and returns Queued.
 // If the request must not be applied, it returns the final status and reason.
@@ -189,44 +192,4 @@ func (q *Queue) apply(ctx context.Context, r *request) {
 	default:
 		r.Status, r.Reason, r.Saved, r.ConnectorStatus = Applied, Saved, true, saved.ConnectorStatus
 	}
-}
-
-// Status is the state of a request.
-type Status string
-
-// The statuses.
-const (
-	Queued    Status = "QUEUED"
-	Applied   Status = "APPLIED"
-	Failed    Status = "FAILED"
-	Cancelled Status = "CANCELLED"
-)
-
-// Reason explains a status. It is a fixed code, so that no text from a connector reaches the agent through it.
-type Reason string
-
-// The reasons.
-const (
-	AwaitingSuccessfulRun Reason = "AWAITING_SUCCESSFUL_RUN"
-	Saved                 Reason = "SAVED"
-	StaleRevision         Reason = "STALE_REVISION"
-	OriginNotSuccessful   Reason = "ORIGIN_NOT_SUCCESSFUL"
-	OriginNotEligible     Reason = "ORIGIN_NOT_ELIGIBLE"
-	ApplyFailed           Reason = "APPLY_FAILED"
-	HostStopping          Reason = "HOST_STOPPING"
-)
-
-// Summary describes a request and its outcome. It is kept only in memory.
-type Summary struct {
-	RequestID       string    `json:"request_id"`
-	ConnectionID    string    `json:"connection_id"`
-	Status          Status    `json:"status"`
-	Reason          Reason    `json:"reason"`
-	Saved           bool      `json:"saved"`
-	ConnectorStatus abi.State `json:"connector_status,omitempty"`
-}
-
-// Summaries are this process's latest requests, oldest first.
-type Summaries struct {
-	Requests []Summary `json:"requests"`
 }

@@ -32,6 +32,8 @@ func notApproved(a approval.Approval) error {
 		return fault.New(fault.Forbidden, "approval_denied", "a person denied this call; do not try it again unless they ask")
 	case approval.Withdrawn:
 		return fault.New(fault.Forbidden, "approval_denied", "a person took the approval back; do not try it again unless they ask")
+	case approval.Stopped:
+		return fault.New(fault.Forbidden, "approval_denied", "the call was stopped before anyone decided it")
 	}
 	return fault.New(fault.Forbidden, "approval_denied", "nobody approved this call in time")
 }
@@ -196,7 +198,11 @@ func indentedJSON(value any) (json.RawMessage, error) {
 // promptText puts the agent's text in an indented Markdown block, which unlike a fenced one no content can end.
 func promptText(a approval.Approval, card approval.Card) string {
 	who := map[session.Rank]string{session.Manager: " by a manager", session.Admin: " by an admin"}[a.Authority]
-	block := strings.Join(slices.Concat([]string{a.Tool}, card.Notes, []string{string(card.Arguments)}), "\n")
+	arguments := card.ArgumentsText()
+	if a.Queued {
+		arguments = string(card.Arguments) // A business system tells "true" from true, and "1" from 1.
+	}
+	block := strings.TrimRight(strings.Join(slices.Concat([]string{a.Tool}, card.Notes, []string{arguments}), "\n"), "\n")
 	return fmt.Sprintf("**Approval needed%s:**\n\n    %s", who, strings.NewReplacer("\n", "\n    ", "\r", " ").Replace(block))
 }
 
