@@ -133,22 +133,15 @@ func identifyOperator(r *request) (err error) {
 			return err
 		}
 	}
-	r.caller, err = r.credential()()
-	return err
-}
-
-// credential returns a function that checks the request's token or cookie. A stream calls it again after the handler has returned.
-func (r *request) credential() func() (access.Caller, error) {
-	ctx, operators, token, cookie := r.ctx, r.server.operators, r.bearer(), r.Cookies(cookieName)
-	return func() (access.Caller, error) {
-		switch {
-		case token != "":
-			return operators.ByToken(ctx, token)
-		case cookie != "":
-			return operators.ByCookie(ctx, cookie)
-		}
-		return access.Caller{}, access.ErrUnauthorized
+	switch token, cookie := r.bearer(), r.Cookies(cookieName); {
+	case token != "":
+		r.caller, err = r.server.operators.ByToken(r.ctx, token)
+	case cookie != "":
+		r.caller, err = r.server.operators.ByCookie(r.ctx, cookie)
+	default:
+		err = access.ErrUnauthorized
 	}
+	return err
 }
 
 // sameOrigin refuses a change that another site's page asked a browser to make.

@@ -81,7 +81,7 @@ func apiRoutes(h *host.Host) []httpRoute {
 		mcpAPI{h.Business, h.Gate, h.Agent}.routes(),
 		sessionAPI{h.Sessions, h.Agent}.routes(),
 		approvalAPI{h.Gate, h.Approvals}.routes(),
-		eventAPI{h.Agent, h.DB}.routes(),
+		eventAPI{h.Events}.routes(),
 		engineAPI{h.Agent, h.Connections}.routes(),
 		agentAPI{h.Agent, h.Configure, h.Sessions}.routes(),
 		chatAPI{h.Agent, h.Controls}.routes(),

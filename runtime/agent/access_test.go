@@ -1,17 +1,14 @@
 package agent_test
 
 import (
-	"context"
-	"errors"
-	"slices"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
+	"github.com/bulkhead-host/bulkhead/runtime/agent/feed"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
-	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/session/sessiontest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -20,7 +17,7 @@ import (
 func withoutHost(t *testing.T) (*sessiontest.Fixture, *agent.Agent) {
 	f := sessiontest.New(t)
 	return f, agent.New(agent.Config{
-		DB: f.DB, Vault: f.Vault, Settings: settings.NewStore(f.DB, f.Vault), Sessions: f.Store, Approvals: approval.NewStore(f.DB, f.Vault, f.Catalog),
+		DB: f.DB, Vault: f.Vault, Settings: settings.NewStore(f.DB, f.Vault), Sessions: f.Store,
 		Engine: agent.External, Inbox: messages.NewInbox(f.DB, f.Catalog, f.Log), Outbox: messages.NewOutbox(f.DB, f.Registry, f.Catalog, f.Log),
 	})
 }
@@ -36,7 +33,7 @@ func TestACallerCannotActOnAnothersSession(t *testing.T) {
 		queued := testenv.Must(a.Post(ctx, eda, id, agent.Question{Text: "hello"}))(t)
 		for _, by := range outsiders {
 			_, post := a.Post(ctx, by, id, agent.Question{Text: "hello"})
-			_, watch := a.Watch(ctx, by, id)
+			_, watch := feed.New(feed.Config{Sessions: f.Store}).Open(ctx, by, id, "")
 			_, send := a.SendDraft(ctx, by, draft.ID, "")
 			_, stop := a.Stop(ctx, by, draft.ChatID)
 			for _, err := range []error{post, watch, send, stop, a.DiscardDraft(ctx, by, draft.ID), a.Cancel(ctx, by, queued)} {
@@ -58,27 +55,5 @@ func TestACallerCannotActOnAnothersSession(t *testing.T) {
 		f.WantFault(err, "forbidden")
 		_, err = a.Reply(ctx, by, messages.SendRequest{Connection: "bot", Send: messages.Send{ConversationID: "a", Text: "hello"}})
 		f.WantFault(err, "forbidden")
-	}
-}
-
-func TestAFeedShowsOnlyTheCallersOwnSessions(t *testing.T) {
-	f, a := withoutHost(t)
-	ada := sessiontest.Limited(f.Operator("ada", access.Admin), "bot")
-	feed := testenv.Must(a.Watch(t.Context(), ada, ""))(t)
-	defer feed.Close()
-	f.Enqueue(f.Root(f.Operator("eda", access.Editor)).ID, "another's root")
-	f.Enqueue(f.Session(f.Connection("other"), "a").ID, "out of scope")
-	f.Enqueue(f.Session(f.Connection("bot"), "a").ID, "in scope")
-
-	// Notices arrive in order, so the first event shows that the two before it were withheld.
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Timeout)
-	defer cancel()
-	var inputs []string
-	feed.Run(ctx, func(_ string, data any) error {
-		inputs = append(inputs, data.(*session.Run).Input)
-		return errors.New("one event is enough")
-	})
-	if !slices.Equal(inputs, []string{"in scope"}) {
-		t.Errorf("the feed showed %q", inputs)
 	}
 }

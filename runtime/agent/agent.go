@@ -28,7 +28,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
-	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/control"
@@ -51,7 +50,6 @@ type Config struct {
 	Vault       *vault.Vault
 	Settings    *settings.Store
 	Sessions    *session.Store
-	Approvals   *approval.Store
 	Gate        *gate.Gate
 	Business    *business.Hub
 	Guide       *control.Guide

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/agent/attention"
+	"github.com/bulkhead-host/bulkhead/runtime/agent/feed"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
@@ -58,6 +59,7 @@ type Host struct {
 	Gate      *gate.Gate
 	Agent     *agent.Agent
 	Attention *attention.Finder
+	Events    *feed.Hub
 	Configure *configure.Queue
 
 	Controls    *control.Controls

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/agent/attention"
+	"github.com/bulkhead-host/bulkhead/runtime/agent/feed"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
@@ -54,7 +55,7 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 	}
 	return w.startParts(ctx,
 		w.keeper.Run, h.Logs.Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
-		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run, h.Business.Run, h.Audit.Run)
+		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run, h.Business.Run, h.Audit.Run, h.Events.Run)
 }
 
 func (w *wiring) wireStorage(ctx context.Context) (err error) {
@@ -153,11 +154,12 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 		chat.Tools(chat.Config{DB: w.DB, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network}),
 		w.Business.Tools(), w.Configure.Tools(), w.Controls.Tools())
 	w.Agent = agent.New(agent.Config{
-		DB: w.DB, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Approvals: w.Approvals, Gate: w.Gate, Business: w.Business, Guide: w.Guide,
+		DB: w.DB, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Gate: w.Gate, Business: w.Business, Guide: w.Guide,
 		Folders: w.Folders, Registry: w.Connectors, Catalog: w.Catalog, Connections: w.Connections, Inbox: w.Inbox, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
 		Engine: c.Engine, Model: c.model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
 	})
 	w.Attention = &attention.Finder{DB: w.DB, Catalog: w.Catalog, Inbox: w.Inbox, Sessions: w.Sessions, Business: w.Business}
+	w.Events = feed.New(feed.Config{DB: w.DB, Vault: w.vault, Operators: w.Operators, Catalog: w.Catalog, Sessions: w.Sessions, Approvals: w.Approvals, Log: w.Log})
 	w.Catalog.AlsoGuard(w.Agent.ModelKey)
 	return nil
 }

@@ -103,6 +103,7 @@ func (r Retention) expiries() []expiry {
 		{table: "spent_refresh_tokens", what: "Spent refresh tokens", timeColumn: "spent_at", days: 30,
 			keep: existsSQL(`agent_sessions WHERE id = old.agent_session AND expires_at > now() AND NOT revoked`)},
 		{table: "sender_pace", what: "Senders' rate counts", timeColumn: "last_at", days: 1, keep: "false"},
+		{table: "events", what: "Events for streams", timeColumn: "at", days: 1, keep: "false"},
 		{table: "restarts", what: "Past restarts", timeColumn: "deadline", days: 7, keep: "false"},
 		// An upload that a crash cut off has neither data nor a size.
 		{table: "files", what: "Unfinished uploads", timeColumn: "created_at", days: 1, keep: `data IS NOT NULL OR size IS NOT NULL`, heavy: true},

@@ -44,7 +44,12 @@ type Reader struct {
 // Reader returns the caller as a reader. It knows the secrets that are saved now, so it should not be kept.
 func (s *Store) Reader(ctx context.Context, by access.Caller) (Reader, error) {
 	secrets, err := s.catalog.Guard(ctx)
-	return Reader{by, OperatorPerson(by), secrets}, err
+	return ReaderWith(by, secrets), err
+}
+
+// ReaderWith is Reader for a caller that has just read the secrets.
+func ReaderWith(by access.Caller, secrets *guard.Guard) Reader {
+	return Reader{by, OperatorPerson(by), secrets}
 }
 
 // MayFollow reports whether an operator may see everything in a person's turns.

@@ -159,9 +159,7 @@ func TestAChatPromptShowsTheCallInOneIndentedBlock(t *testing.T) {
     tool
     one
     **two** **three**
-    {
-      "text": "a < b && c"
-    }`)
+    text: a < b && c`)
 	f.decide(false)
 	waiting()
 }

@@ -110,8 +110,8 @@ func (g *Gate) callOnce(ctx context.Context, agent Agent, name string, arguments
 			return nil, err
 		case decision.Status != approval.Approved && request.Deferred != nil:
 			return request.Deferred.Result(ctx, decision)
-		case decision.Status == approval.Expired && agent.Run != nil:
-			// An approval also expires with its run, which may be seen here before ctx ends.
+		case (decision.Status == approval.Expired || decision.Status == approval.Stopped) && agent.Run != nil:
+			// An approval also ends with its run, which may be seen here before ctx ends.
 			ended := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return session.LockRun(ctx, tx, agent.Run.ID) })
 			return nil, cmp.Or(ended, notApproved(decision))
 		case decision.Status != approval.Approved:
