@@ -69,6 +69,7 @@ func TestReplicasRetentionAndErasing(t *testing.T) {
 	b.Check("host-upkeep")
 	b.Fill("Days to keep messages", "30")
 	b.ClickIn("#retention", "Save")
+	b.ClickIn("dialog", "Save and delete")
 	other.WaitFor("/admin/api/retention", "messages_days", "30").Is("logs_days", "14")
 
 	b.Open("/conversations/shop?id=orders")

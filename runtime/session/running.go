@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
@@ -24,6 +25,16 @@ func (s *Store) RunningOn(ctx context.Context, replica string, claimedBy time.Ti
 		SELECT r.id, chat, started_at FROM runs r JOIN sessions s ON s.id = r.session
 		WHERE status = 'running' AND (replica = $1 OR replica IS NULL AND started_at <= $2) ORDER BY started_at, seq`, replica, claimedBy)
 	return turns, err
+}
+
+// RetryHeldInFolder makes the held runs of every chat that has this one's workspace due at once.
+func RetryHeldInFolder(ctx context.Context, tx *sqlx.Tx, chat Chat) error {
+	var ids []string
+	err := tx.SelectContext(ctx, &ids, `SELECT id FROM chats WHERE id = $1 OR workdir = $2 AND workdir <> '' ORDER BY id`, chat.ChatID, chat.Workdir)
+	for i := 0; err == nil && i < len(ids); i++ {
+		err = retryHeld(ctx, tx, ids[i])
+	}
+	return err
 }
 
 // NamedChat is a chat with the name of its conversation, in which saved secrets are not masked yet.

@@ -86,7 +86,7 @@ func (f *Folders) Upgrade(ctx context.Context) error {
 		}
 		// A workspace that cannot be opened shows no instructions to expect.
 		if root, err := f.openBelow(top, dir, false); err == nil {
-			if text, _, _ := readNote(root, InstructionsFile); !blank(text) {
+			if text, _, _ := readNote(root, InstructionsFile, maxNote); !blank(text) {
 				with = append(with, row.ChatID)
 			}
 			root.Close()

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -23,6 +24,8 @@ const (
 	MemoryFile       = "MEMORY.md"
 	// maxNote is how many bytes of each note, as UTF-8, go into the prompt.
 	maxNote = 32 << 10
+	// maxShown is how much of a note a person is shown, so that one that has outgrown maxNote can be shortened.
+	maxShown = 128 << 10
 )
 
 var noteFiles = []string{InstructionsFile, MemoryFile}
@@ -31,10 +34,15 @@ var noteFiles = []string{InstructionsFile, MemoryFile}
 type Notes struct {
 	Instructions string `json:"instructions"`
 	Memory       string `json:"memory"`
-	// Revision is a hash of both texts, so it also changes when a shell edits a file.
+	// Folder is the workspace that has them. An edit may leave it out.
+	Folder string `json:"folder,omitempty"`
+	// Revision is a hash of the folder and both texts, so it also changes when a shell edits a file.
 	Revision string `json:"revision"`
-	// Cut is true if a file is longer than maxNote, and was truncated.
-	Cut bool `json:"cut,omitempty"`
+	// TooLong names the files that are longer than maxNote.
+	TooLong []string `json:"too_long,omitempty"`
+	// CutFiles names those that are longer than maxShown, of which this has only the start. Cut is true if there is one.
+	CutFiles []string `json:"cut_files,omitempty"`
+	Cut      bool     `json:"cut,omitempty"`
 }
 
 func tooLong(name string) *fault.Error {
@@ -44,16 +52,21 @@ func tooLong(name string) *fault.Error {
 func checkNote(name, text string) error {
 	if len(text) > maxNote {
 		return tooLong(name)
-	} else if strings.ContainsRune(text, 0) {
+	}
+	return checkText(name, text)
+}
+
+func checkText(name, text string) error {
+	if strings.ContainsRune(text, 0) {
 		return fault.New(fault.Invalid, "unsupported", "%s must be text, with no NUL character", name)
 	}
 	return nil
 }
 
 // readNote returns the start of a note, and whether there is more. A note that does not exist is empty.
-func readNote(root *os.Root, name string) (note string, cut bool, err error) {
+func readNote(root *os.Root, name string, limit int) (note string, cut bool, err error) {
 	// UTF-16 takes up to twice the bytes.
-	text, err := ReadText(root, name, 0, 2*maxNote)
+	text, err := ReadText(root, name, 0, 2*int64(limit))
 	if fault.Code(err) == codeNoFile {
 		if info, err := root.Lstat(name); err == nil && info.Mode()&os.ModeSymlink != 0 {
 			return "", false, fault.New(fault.Invalid, "invalid_path", "%s is a link to a file that does not exist; restore that file, or remove the link", name)
@@ -61,22 +74,40 @@ func readNote(root *os.Root, name string) (note string, cut bool, err error) {
 		return "", false, nil
 	}
 	// The second argument drops a character that the cut has split.
-	note = strings.ToValidUTF8(text.Content[:min(len(text.Content), maxNote)], "")
-	return note, text.Next != 0 || len(text.Content) > maxNote, fault.Locate(err, "")
+	note = strings.ToValidUTF8(text.Content[:min(len(text.Content), limit)], "")
+	return note, text.Next != 0 || len(text.Content) > limit, fault.Locate(err, "")
+}
+
+// folderOf returns the path of a chat's workspace.
+func (f *Folders) folderOf(chat session.Chat) string {
+	return cmp.Or(chat.Workdir, f.Default(chat.Owner))
+}
+
+// checkFolder refuses a text that was written for another workspace. opened may be empty.
+func (f *Folders) checkFolder(chat session.Chat, opened string) error {
+	if opened == "" || opened == f.folderOf(chat) {
+		return nil
+	}
+	return fault.New(fault.Conflict, "folder_changed", "not saved: this text was written for %.200q, and the chat has been given another folder since", opened)
 }
 
 // ReadNotes returns a workspace's notes for a person to read and edit, with saved secrets masked.
-func ReadNotes(root *os.Root, secrets *guard.Guard) (notes Notes, err error) {
+func (f *Folders) ReadNotes(chat session.Chat, root *os.Root, secrets *guard.Guard) (Notes, error) {
+	notes := Notes{Folder: f.folderOf(chat)}
 	for i, into := range []*string{&notes.Instructions, &notes.Memory} {
-		text, cut, err := readNote(root, noteFiles[i])
+		text, cut, err := readNote(root, noteFiles[i], maxShown)
 		if err != nil {
 			return Notes{}, err
 		}
+		if len(text) > maxNote {
+			notes.TooLong = append(notes.TooLong, noteFiles[i])
+		}
 		if *into = secrets.RedactString(text); cut {
-			*into, notes.Cut = strings.ToValidUTF8(string(secrets.RedactStart([]byte(text), maxNote, true)), ""), true
+			*into = strings.ToValidUTF8(string(secrets.RedactStart([]byte(text), maxShown, true)), "")
+			notes.CutFiles, notes.Cut = append(notes.CutFiles, noteFiles[i]), true
 		}
 	}
-	notes.Revision = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q", notes.Instructions, notes.Memory)))
+	notes.Revision = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q%q%q", notes.Folder, notes.Instructions, notes.Memory)))
 	return notes, nil
 }
 
@@ -95,30 +126,31 @@ func (f *Folders) Notes(ctx context.Context, tx *sqlx.Tx, owner session.Owner, w
 }
 
 func notesForTurn(root *os.Root) (notes Notes, err error) {
-	if notes.Instructions, notes.Cut, err = readNote(root, InstructionsFile); err != nil {
+	if notes.Instructions, notes.Cut, err = readNote(root, InstructionsFile, maxNote); err != nil {
 		return Notes{}, err
 	} else if notes.Cut {
 		return Notes{}, tooLong(InstructionsFile)
 	}
-	if notes.Memory, notes.Cut, err = readNote(root, MemoryFile); err != nil {
+	if notes.Memory, notes.Cut, err = readNote(root, MemoryFile, maxNote); err != nil {
 		return Notes{}, err
 	} else if notes.Cut {
-		notes.Memory += fmt.Sprintf("\n\n[%s goes on beyond %d KiB. Read the rest with read_file before you rely on it or rewrite it.]", MemoryFile, maxNote>>10)
+		notes.Memory += fmt.Sprintf("\n\n[Cut here: %s goes on beyond %d KiB. Read the rest with read_file before you rely on it or rewrite it.]", MemoryFile, maxNote>>10)
 	}
 	return notes, nil
 }
 
-// SaveNotes writes the notes that the edit changes. It fails if either file has changed since the edit's revision.
+// SaveNotes writes the notes that the edit changes. It fails if the folder or either file has changed since the edit's revision.
 // The caller must serialize calls for one workspace.
 func (f *Folders) SaveNotes(ctx context.Context, tx *sqlx.Tx, chat session.Chat, root *os.Root, edit Notes, secrets *guard.Guard) (Notes, error) {
-	before, err := ReadNotes(root, secrets)
+	if err := f.checkFolder(chat, edit.Folder); err != nil {
+		return Notes{}, err
+	}
+	before, err := f.ReadNotes(chat, root, secrets)
 	switch {
 	case err != nil:
 		return Notes{}, err
 	case before.Revision != edit.Revision:
 		return Notes{}, settings.ErrStale
-	case before.Cut:
-		return Notes{}, fault.New(fault.TooLarge, "too_large", "instructions and memory may each have %d KiB; a longer file must be shortened in the workspace, or replaced", maxNote>>10)
 	}
 	changed := map[string]string{}
 	if edit.Instructions != before.Instructions {
@@ -130,10 +162,10 @@ func (f *Folders) SaveNotes(ctx context.Context, tx *sqlx.Tx, chat session.Chat,
 	// Both are checked before either is written, so that a refusal saves nothing.
 	var bytes int64
 	for name, text := range changed {
-		if err := checkNote(name, text); err != nil {
+		if err := before.checkEdit(name, text); err != nil {
 			return Notes{}, err
 		}
-		if stored, _, _ := readNote(root, name); secrets.RedactString(stored) != stored && strings.Contains(text, guard.Placeholder) {
+		if stored, _, _ := readNote(root, name, maxShown); secrets.RedactString(stored) != stored && strings.Contains(text, guard.Placeholder) {
 			return Notes{}, fault.New(fault.Conflict, "conflict",
 				"%s holds a saved secret, which is shown as %s; saving would write that over it. Delete the mark to drop the secret, or edit the file in the workspace", name, guard.Placeholder)
 		}
@@ -152,7 +184,19 @@ func (f *Folders) SaveNotes(ctx context.Context, tx *sqlx.Tx, chat session.Chat,
 			return Notes{}, err
 		}
 	}
-	return ReadNotes(root, secrets)
+	return f.ReadNotes(chat, root, secrets)
+}
+
+// checkEdit lets a note that is too long already stay so, since it may take several edits to shorten it.
+func (n Notes) checkEdit(name, text string) error {
+	switch {
+	case slices.Contains(n.CutFiles, name):
+		return fault.New(fault.TooLarge, "too_large",
+			"%s is longer than the %d KiB that are shown, so saving it would lose its end; shorten it in the workspace, or replace it", name, maxShown>>10)
+	case slices.Contains(n.TooLong, name) && len(text) <= maxShown:
+		return checkText(name, text)
+	}
+	return checkNote(name, text)
 }
 
 // Diagnosis says what is wrong with a chat's notes.
@@ -184,7 +228,7 @@ func (f *Folders) Diagnose(ctx context.Context, owner session.Owner, workdir str
 func brokenNotes(root *os.Root) []string {
 	names := []string{}
 	for _, name := range noteFiles {
-		if _, cut, err := readNote(root, name); cut || err != nil {
+		if _, cut, err := readNote(root, name, maxNote); cut || err != nil {
 			names = append(names, name)
 		}
 	}
@@ -195,6 +239,8 @@ func brokenNotes(root *os.Root) []string {
 type Replacement struct {
 	File string `json:"file"`
 	Text string `json:"text"`
+	// Folder, if given, is the workspace that the text was written for.
+	Folder string `json:"folder,omitempty"`
 }
 
 // Replaced names the file that keeps a replaced note's bytes.
@@ -205,7 +251,9 @@ type Replaced struct {
 // ReplaceNote gives a broken note a new text, and keeps the old file under another name. It works in a full workspace
 // too, since no turn could run there to make room. The caller must serialize calls for one workspace.
 func (f *Folders) ReplaceNote(ctx context.Context, tx *sqlx.Tx, chat session.Chat, root *os.Root, r Replacement) (Replaced, error) {
-	if !slices.Contains(brokenNotes(root), r.File) {
+	if err := f.checkFolder(chat, r.Folder); err != nil {
+		return Replaced{}, err
+	} else if !slices.Contains(brokenNotes(root), r.File) {
 		return Replaced{}, fault.New(fault.Conflict, "conflict", "%.80q is not a note that needs replacing; someone may have mended it, so read the notes again", r.File).At("file")
 	} else if err := checkNote(r.File, r.Text); err != nil {
 		return Replaced{}, fault.Locate(err, "text")

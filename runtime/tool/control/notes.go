@@ -31,12 +31,12 @@ func (c *Controls) Notes(ctx context.Context, by access.Caller, id string) (work
 	if err != nil {
 		return workspace.Notes{}, err
 	}
-	_, root, err := c.openWorkspace(ctx, by, id)
+	chat, root, err := c.openWorkspace(ctx, by, id)
 	if err != nil {
 		return workspace.Notes{}, err
 	}
 	defer root.Close()
-	return workspace.ReadNotes(root, secrets)
+	return c.config.Folders.ReadNotes(chat, root, secrets)
 }
 
 // changeNotes audits a change to a chat's notes, and makes it while no other is made to that folder.
@@ -53,8 +53,9 @@ func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string,
 			return err
 		} else if err := change(tx, chat, root); err != nil {
 			return err
+		} else if err := session.RetryHeldInFolder(ctx, tx, chat); err != nil {
+			return err
 		}
-		// This refreshes open pages. A turn that a broken note has held starts at its next try.
 		return event.Publish(ctx, tx, event.Event{Kind: event.Chat, Subject: id, Chat: id})
 	})
 }
@@ -94,6 +95,8 @@ func (c *Controls) GoOnWithoutInstructions(ctx context.Context, by access.Caller
 	}
 	return c.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := workspace.ForgetInstructions(ctx, tx, chat); err != nil {
+			return err
+		} else if err := session.RetryHeldInFolder(ctx, tx, chat); err != nil {
 			return err
 		}
 		return errors.Join(audit.Record(ctx, tx, by, "chat.go_on_without_instructions", id, nil), event.Publish(ctx, tx, event.Event{Kind: event.Chat, Subject: id, Chat: id}))

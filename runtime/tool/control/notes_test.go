@@ -109,6 +109,6 @@ func TestASavedSecretIsMaskedInNotesAndNeverOverwrittenByItsMask(t *testing.T) {
 	r.Get(notesOf(r.chat)).Is("instructions", "Be brief.")
 	saveNotes(r.Client, r.chat, "Be brief.", "No token.").Is("memory", "No token.")
 
-	write(t, strings.Repeat("x", 32<<10-len(secret)+1)+secret, dir, "MEMORY.md")
+	write(t, strings.Repeat("x", 128<<10-len(secret)+1)+secret, dir, "MEMORY.md")
 	viewer.Get(notesOf(r.chat)).Is("cut", "true").Lacks(secret[:len(secret)-1])
 }

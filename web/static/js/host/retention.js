@@ -2,10 +2,14 @@
 
 import { api } from "../api.js";
 import { el, fill, find } from "../dom.js";
+import { confirmThen } from "../forms.js";
 import { reconciler } from "../list.js";
 import { follow } from "../live.js";
 import { recordForm } from "../record.js";
 import { badge, errorNotice, facts, sentence, time } from "../widgets.js";
+
+// Only the end of a sweep sends an event, so one that runs and a folder that remains are polled.
+const pollMilliseconds = 3000;
 
 /** @param {API.Reply<"GET /admin/api/retention/sweep">} cleanup */
 function sweepState({ last, running, remaining_folders: folders }) {
@@ -22,7 +26,47 @@ function sweepState({ last, running, remaining_folders: folders }) {
       "The folder of a chat that was erased on ", time(erased), ` is still on the disk. ${sentence(error ?? "")} The host tries again every minute.`)));
 }
 
+function followSweeps() {
+  const show = reconciler(find("#retention .state"), sweepState);
+  let unsettled = false;
+  const refresh = follow(["settings"], async () => {
+    try {
+      const cleanup = await api("GET /admin/api/retention/sweep");
+      unsettled = cleanup.running || cleanup.remaining_folders.length > 0;
+      show([cleanup]);
+      fill(find("#retention .failure"));
+    } catch (error) {
+      fill(find("#retention .failure"), errorNotice(error));
+    }
+  });
+  setInterval(() => unsettled && !document.hidden && refresh(), pollMilliseconds);
+}
+
+/** @param {API.Reply<"POST /admin/api/retention/preview">["losses"][number]} loss */
+function lossLine({ what, days, count, at_least: atLeast }) {
+  const number = count === 0 && !atLeast ? "none yet" : `${atLeast ? "at least " : ""}${count.toLocaleString()}`;
+  return el("span", {}, `${what} older than ${days === 1 ? "1 day" : `${days} days`}: ${number}`, el("br"));
+}
+
+/**
+ * Asks before a save that keeps anything for less time.
+ * @param {API.Body<"PUT /admin/api/retention">} body
+ */
+async function save(body) {
+  const { revision: _, ...days } = body;
+  const { losses } = await api("POST /admin/api/retention/preview", { body: days });
+  const question = {
+    title: "Keep data for less time?",
+    text: [...losses.map(lossLine), el("br"), "These are permanently deleted now, and more as they reach that age. Only a backup can bring them back."],
+    verb: "Save and delete",
+    danger: true,
+  };
+  if (losses.length > 0 && !await confirmThen(question, async () => {})) return undefined;
+  return api("PUT /admin/api/retention", { body });
+}
+
 export function editRetention() {
+  followSweeps();
   recordForm(find("#retention"), {
     properties: {
       messages_days: { type: "integer", title: "Days to keep messages", description: "Received and sent. At least 7, so that a duplicate is still recognized." },
@@ -33,7 +77,6 @@ export function editRetention() {
     },
     topics: ["settings"],
     read: () => api("GET /admin/api/retention"),
-    /** @param {API.Body<"PUT /admin/api/retention">} body */
-    write: (body) => api("PUT /admin/api/retention", { body }),
+    write: save,
   });
 }

@@ -141,12 +141,13 @@ function pauseNotice(chat) {
 
 /**
  * @param {string} id the chat's
+ * @param {string} folder the workspace that has the file
  * @param {string} file
  */
-function replaceNote(id, file) {
+function replaceNote(id, folder, file) {
   fill(find("#replace-title"), `Replace ${file}`);
   return showDialog(find("#replace"), async ({ text }) => {
-    const { kept_as: kept } = await api("POST /api/v1/chats/{id}/notes/replace", { id, body: { file, text } });
+    const { kept_as: kept } = await api("POST /api/v1/chats/{id}/notes/replace", { id, body: { file, text, folder } });
     toast(`Replaced. The old file is kept as ${kept}.`);
   });
 }
@@ -157,15 +158,15 @@ async function goOnWithout(id) {
   toast("Messages here are answered without instructions.");
 }
 
-/** @param {Pick<API.Chat, "chat_id" | "connection" | "problem" | "broken_notes" | "missing_instructions">} chat */
-function problemNotice({ chat_id: id, connection, problem, broken_notes: broken, missing_instructions: missing }) {
+/** @param {Pick<API.Chat, "chat_id" | "connection" | "problem" | "broken_notes" | "missing_instructions"> & {folder: string}} chat */
+function problemNotice({ chat_id: id, connection, folder, problem, broken_notes: broken, missing_instructions: missing }) {
   const effect = connection ? "Messages here wait, unanswered, until this is mended: " : "The agent gets no instructions or memory here until this is mended: ";
   return el("div", { className: `notice ${problem ? "bad" : "warning"} actions` },
     problem
       ? el("span", {}, el("strong", {}, effect), sentence(problem))
-      : el("span", {}, "MEMORY.md is too long, so the agent is given only its start."),
+      : el("span", {}, "MEMORY.md is too long, so the agent is given only its start, marked as cut."),
     missing && permissions.has("sessions:write") && button("Go on without instructions", () => goOnWithout(id), "small apart"),
-    ...broken.map((file) => permissions.has("sessions:write") && button(`Replace ${file}`, () => replaceNote(id, file), "small apart")));
+    ...broken.map((file) => permissions.has("sessions:write") && button(`Replace ${file}`, () => replaceNote(id, folder, file), "small apart")));
 }
 
 // No event is sent when someone mends a file on the host's disk, so a chat with a problem is also polled.
@@ -186,7 +187,7 @@ function followStates(id, onMended) {
       const [chat, saved] = await Promise.all([api("GET /api/v1/chats/{id}", { id }), api("GET /admin/api/vpn-profiles")]);
       showPaused(chat.connection ? [{ chat_id: chat.chat_id, paused: chat.paused, flag: chat.flag }] : []);
       const { problem, broken_notes: broken, missing_instructions: missing } = chat;
-      showProblem(problem || broken.length > 0 ? [{ chat_id: id, connection: chat.connection, problem, broken_notes: broken, missing_instructions: missing }] : []);
+      showProblem(problem || broken.length > 0 ? [{ chat_id: id, connection: chat.connection, folder: chat.workspace.workspace, problem, broken_notes: broken, missing_instructions: missing }] : []);
       if (hasProblem && !problem) onMended();
       hasProblem = Boolean(problem);
       for (const show of states) show([chat]);
@@ -200,11 +201,46 @@ function followStates(id, onMended) {
   return refresh;
 }
 
+/** @param {{file: string, cut: boolean}} note one that is too long */
+function lengthNotice({ file, cut }) {
+  return el("p", { className: "notice warning" }, `${file} is longer than 32 KiB. `, cut
+    ? "Only its first 128 KiB are shown, so it cannot be changed here. Shorten it in the workspace, or replace it."
+    : "All of it is shown, so you can shorten it here.");
+}
+
+/** @param {string} id the chat's */
+function editNotes(id) {
+  const showLengths = reconciler(find("#cut"), lengthNotice);
+  const form = recordForm(find("#notes"), {
+    properties: {
+      instructions: { title: "Instructions", description: "INSTRUCTIONS.md: how the agent should behave here.", control: textArea(8) },
+      memory: { title: "Memory", description: "MEMORY.md: what the agent should remember. The agent can also edit this, if it may write files.", control: textArea(8) },
+    },
+    topics: ["chats", "runs"],
+    identity: ({ folder }) => folder,
+    movesOn: true,
+    replaced: "this chat has been given another folder, with its own instructions and memory. What you typed is for the earlier folder; copy it if you want to keep it",
+    read: () => api("GET /api/v1/chats/{id}/notes", { id }),
+    /**
+     * @param {API.Body<"PUT /api/v1/chats/{id}/notes">} edit
+     * @returns {Promise<API.Reply<"PUT /api/v1/chats/{id}/notes">>}
+     */
+    write(edit, current) {
+      // A text area changes line endings, so a note that was not edited is sent as it was read.
+      const [instructions, memory] = form.fields.map(({ edited }) => edited);
+      return api("PUT /api/v1/chats/{id}/notes", { id, body: { ...current, ...instructions && { instructions: edit.instructions }, ...memory && { memory: edit.memory } } });
+    },
+    onShow: ({ too_long: long = [], cut_files: cut = [] }) => showLengths(long.map((file) => ({ file, cut: cut.includes(file) }))),
+  });
+  return form.refresh;
+}
+
 /**
  * @param {string} id the chat's
  * @returns {() => unknown} reads the notes again
  */
 function setUpForms(id) {
+  const refreshNotes = editNotes(id);
   for (const [card, properties] of Object.entries(cards)) {
     recordForm(find(`#${card}`), {
       properties,
@@ -213,27 +249,22 @@ function setUpForms(id) {
       topics: ["chats"],
       read: () => api("GET /api/v1/chats/{id}", { id }),
       /** @param {API.Body<"PUT /api/v1/chats/{id}">} body */
-      write: (body) => api("PUT /api/v1/chats/{id}", { id, body }),
+      async write(body) {
+        const chat = await api("PUT /api/v1/chats/{id}", { id, body });
+        // By the time that the save is shown, the notes are those of the new folder.
+        if (card === "workspace") await refreshNotes();
+        return chat;
+      },
+      onSaved: () => toast(card === "reach" ? "Saved." : "Saved. It applies from the next message."),
     });
   }
-  const notes = recordForm(find("#notes"), {
-    properties: {
-      instructions: { title: "Instructions", description: "INSTRUCTIONS.md: how the agent should behave here.", control: textArea(8) },
-      memory: { title: "Memory", description: "MEMORY.md: what the agent should remember. The agent can also edit this, if it may write files.", control: textArea(8) },
-    },
-    topics: ["chats", "runs"],
-    read: () => api("GET /api/v1/chats/{id}/notes", { id }),
-    /** @param {API.Body<"PUT /api/v1/chats/{id}/notes">} body */
-    write: (body) => api("PUT /api/v1/chats/{id}/notes", { id, body }),
-    onShow: ({ cut }) => { find("#cut").hidden = !cut; },
-  });
   onPress(find("#browse"), async () => {
     /** @type {HTMLInputElement} */
     const input = find("[name=workdir]");
     if (input.matches(":disabled")) return;
     input.value = await chooseFolder(id, input.value.trim()) ?? input.value;
   });
-  return notes.refresh;
+  return refreshNotes;
 }
 
 loadPage(async () => {

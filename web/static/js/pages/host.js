@@ -5,7 +5,8 @@ import { el, fill, find, permissions } from "../dom.js";
 import { secretDocument, textArea, titledChoice } from "../fields.js";
 import { confirmThen, showDialog } from "../forms.js";
 import { reconciler, row, showList } from "../list.js";
-import { addFields, recordForm, valuesOf } from "../record.js";
+import { isStale, recordForm } from "../record.js";
+import { mayDiscard } from "../unsaved.js";
 import { badge, button, errorText, facts, onPress, sentence, time, toast } from "../widgets.js";
 import { readCatalog } from "../connection/catalog.js";
 import { editDrive } from "../host/drive.js";
@@ -29,13 +30,16 @@ function editGuide() {
   const form = recordForm(find("#guide"), {
     properties: { content: { title: "Text", description: "In Markdown. A change applies to every conversation from its next message.", control: textArea(16) } },
     topics: ["settings"],
+    what: "this file of the guide",
+    identity: ({ file }) => file,
+    replaced: "another file was chosen",
     async read() {
       const { files } = await api("GET /admin/api/guide");
       picker.setOptions(Object.fromEntries(files.map(({ file }) => [file, file])));
       return files.find(({ file }) => file === name) ?? { file: name, origin: "new" };
     },
     /** @param {Omit<API.Body<"PUT /admin/api/guide">, "file">} edit */
-    write: (edit) => api("PUT /admin/api/guide", { body: { ...edit, file: name } }),
+    write: (edit, { file }) => api("PUT /admin/api/guide", { body: { ...edit, file } }),
     onShow(file) {
       latest = file;
       picker.write(name);
@@ -46,9 +50,8 @@ function editGuide() {
 
   /** @param {string} file */
   async function open(file) {
-    const question = { title: `Discard your changes to ${name}?`, text: ["They have not been saved."], verb: "Discard", danger: true };
     picker.write(name);
-    if (form.fields[0].edited && !await confirmThen(question, async () => {})) return;
+    if (!await mayDiscard([form])) return;
     name = file;
     await form.reload();
   }
@@ -71,40 +74,44 @@ function editGuide() {
 
 /** The API never returns a profile's text or keys, so the dialog always starts without them. */
 function editProfiles() {
-  const fields = addFields(find("#profile"), {
-    name: { type: "string", default: "", title: "Name", description: "Start with a letter, then use letters, digits, _ . or -." },
-    profile: {
-      writeOnly: true, title: "WireGuard profile", control: secretDocument("the profile"),
-      description: "The .conf file, with [Interface] and [Peer]. A new one replaces the saved keys too.",
+  const form = recordForm(find("#profile form"), {
+    properties: {
+      name: { type: "string", default: "", title: "Name", description: "Start with a letter, then use letters, digits, _ . or -." },
+      profile: {
+        writeOnly: true, title: "WireGuard profile", control: secretDocument("the profile"),
+        description: "The .conf file, with [Interface] and [Peer]. A new one replaces the saved keys too.",
+      },
+      private_key: { type: "string", writeOnly: true, title: "Private key", description: "Only if the profile lacks it." },
+      preshared_key: { type: "string", writeOnly: true, title: "Preshared key", description: "Only if the profile needs one and lacks it." },
     },
-    private_key: { type: "string", title: "Private key", description: "Only if the profile lacks it." },
-    preshared_key: { type: "string", title: "Preshared key", description: "Only if the profile needs one and lacks it." },
+    startsEmpty: true,
+    what: "this VPN profile",
+    /** @param {Partial<Profile>} [shown] has no revision while the profile is new */
+    async read(shown = {}) {
+      if (!shown.revision) return shown;
+      const saved = (await api("GET /admin/api/vpn-profiles")).profiles.find(({ name }) => name === shown.name);
+      if (!saved) throw new Fault({ message: "not saved: someone has deleted this profile" });
+      return saved;
+    },
+    values: ({ name, revision }) => ({ name, profile: Boolean(revision) }),
+    /** @param {API.Body<"PUT /admin/api/vpn-profiles/{name}"> & {name: string}} edit */
+    async write({ name, ...body }) {
+      if (!/^[a-z]/i.test(name)) throw new Fault({ field: "name", message: "the name must start with a letter" });
+      const saved = await api("PUT /admin/api/vpn-profiles/{name}", { name, body }).catch((/** @type {unknown} */ error) => {
+        throw isStale(error) && !body.revision ? new Fault({ field: "name", message: "there is already a profile with this name; choose another" }) : error;
+      });
+      const missing = saved.missing_secrets;
+      toast(missing.length > 0 ? `Saved, but it still lacks: ${missing.join(", ")}.` : "Saved.", missing.length > 0 ? "warning" : "good");
+      return saved;
+    },
+    onSaved() {},
   });
-  const [nameField, textField, ...keyFields] = fields;
-  for (const { control } of keyFields) Object.assign(control.input, { type: "password", autocomplete: "new-password" });
 
   /** @param {Profile} [saved] */
-  async function edit(saved) {
-    let revision = saved?.revision;
-    const asked = showDialog(find("#profile"), async () => {
-      const { name, ...secrets } = valuesOf(fields);
-      if (!/^[a-z]/i.test(String(name))) throw new Fault({ field: "name", message: "the name must start with a letter" });
-      try {
-        const { missing_secrets: missing } = await api("PUT /admin/api/vpn-profiles/{name}", { name: String(name), body: { ...secrets, revision } });
-        toast(missing.length > 0 ? `Saved, but it still lacks: ${missing.join(", ")}.` : "Saved.", missing.length > 0 ? "warning" : "good");
-      } catch (error) {
-        if (!(error instanceof Fault && error.code === "stale_revision")) throw error;
-        if (!saved) throw new Fault({ field: "name", message: "there is already a profile with this name; choose another" });
-        revision = (await api("GET /admin/api/vpn-profiles")).profiles.find((profile) => profile.name === name)?.revision;
-        throw new Fault({ message: "not saved: someone else changed this profile while you were editing. What you typed is still here; save again to replace theirs." });
-      }
-    });
+  function edit(saved) {
     fill(find("#profile-title"), saved ? `Change ${saved.name}` : "New VPN profile");
-    nameField.load(saved?.name);
-    nameField.element.hidden = Boolean(saved);
-    textField.load(Boolean(saved));
-    await asked;
-    for (const field of fields) field.load(undefined);
+    form.fields[0].element.hidden = Boolean(saved);
+    return form.showIn(find("#profile"), saved ?? {});
   }
 
   /** @param {Profile} profile */
@@ -177,7 +184,7 @@ function editUpdates() {
   // The update runs in another process, which sends no events, so poll it.
   setInterval(() => running && form.refresh(), pollMilliseconds);
 
-  const update = { title: "Update now?", text: ["The host downloads the release, verifies its signature and restarts. If the new version fails to start, this one is restored."], verb: "Update" };
+  const update = { title: "Update now?", text: ["The host downloads the release, verifies its signature and restarts once running work has finished. If the new version fails to start, this one is restored."], verb: "Update" };
   onPress(find("#update-now"), () => confirmThen(update, async () => {
     await api("POST /admin/api/update");
     await form.refresh();
