@@ -70,6 +70,7 @@ func TestReplicasRetentionAndErasing(t *testing.T) {
 	b.Fill("Days to keep messages", "30")
 	b.ClickIn("#retention", "Save")
 	b.ClickIn("dialog", "Save and delete")
+	b.See("#toasts", "Saved")
 	other.WaitFor("/admin/api/retention", "messages_days", "30").Is("logs_days", "14")
 
 	b.Open("/conversations/shop?id=orders")

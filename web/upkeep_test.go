@@ -44,13 +44,13 @@ func TestHostShowsWhatHoldsARestart(t *testing.T) {
 	t.Parallel()
 	var restarted atomic.Bool
 	h, b := signedIn(t, hosttest.ExternalEngine, func(c *host.Config) { c.Restart = func() { restarted.Store(true) } })
-	h.OpenBot("desk", nil).Send(object{"conversation_id": "77", "conversation_name": "Night shift", "sender_id": "uma", "text": "hello"})
+	h.OpenBot("desk", nil).Send(object{"conversation_id": "77", "private": true, "sender_name": "Uma Roy", "sender_id": "uma", "text": "hello"})
 	h.Claim()
 	b.Open("/host")
 	restart := func() {
 		b.ClickIn("#restart", "Restart")
 		b.ClickIn("dialog", "Restart")
-		b.See("#restart", "is waiting to restart", "A turn in Night shift on desk, since", "answered meanwhile")
+		b.See("#restart", "is waiting to restart", "A turn in Uma Roy on desk, since", "answered meanwhile")
 	}
 	restart()
 	b.Check("host-restart-held")

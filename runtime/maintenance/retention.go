@@ -80,7 +80,7 @@ func (s *Service) Retention(ctx context.Context) (RevisedRetention, error) {
 func (r Retention) check() error {
 	for field, days := range map[string]uint16{"messages_days": r.Messages, "audit_days": r.Audit} {
 		if days != 0 && days < minDedupeDays {
-			return fault.Request(field, "%q must be at least %d, so that a duplicate is still recognized, or 0 to keep for ever", field, minDedupeDays)
+			return fault.Request(field, "keep these for at least %d days, so that a duplicate is still recognized, or enter 0 to keep them for ever", minDedupeDays)
 		}
 	}
 	return nil
