@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -20,7 +21,7 @@ import (
 )
 
 var (
-	messages = flag.Int("messages", 1200, "how many messages, half in and half out")
+	messages = flag.Int("messages", 1200, "how many messages, half in and half out; a tenth as many more, up to 3,000, are questions to the agent")
 	rounds   = flag.Int("rounds", 1, "how often each fault happens")
 	seed     = flag.Uint64("seed", 1, "seed of the faults")
 	timed    = flag.Bool("timed", false, "fail if a takeover is slower than promised")
@@ -56,6 +57,7 @@ type deployment struct {
 	cluster  *postgrestest.Cluster
 	db       *postgres.DB
 	platform *platform
+	agent    *agent
 	random   *rand.Rand
 
 	mu       sync.Mutex
@@ -77,14 +79,21 @@ func deploy(t *testing.T, setupSQL string) *deployment {
 	first := d.replicas[0]
 	first.Post("/admin/api/connectors", unlimitedTelegram()).Want(201)
 	for bot := range bots {
-		first.Connect(fmt.Sprint("bot", bot), object{
-			"plugin": "unpaced", "config": object{"api_base": d.platform.url, "allowed_user_ids": []string{"*"}},
-			"secrets": object{"token": token(bot)}, "allow_private": []string{hosttest.Address(d.platform.url)},
-		})
+		first.Connect(fmt.Sprint("bot", bot), d.botConnection(bot, false))
 	}
-	first.Connect("hooks", hosttest.WebhookConnection(""))
+	hooks := hosttest.WebhookConnection("")
+	hooks["agent"] = false
+	first.Connect("hooks", hooks)
+	d.startAgent(first)
 	d.platform.locked(func() { d.platform.faulty = true })
 	return d
+}
+
+func (d *deployment) botConnection(bot int, agent bool) object {
+	return object{
+		"plugin": "unpaced", "config": object{"api_base": d.platform.url, "allowed_user_ids": []string{"*"}}, "agent": agent, "auto_reply": agent,
+		"secrets": object{"token": token(bot)}, "allow_private": []string{hosttest.Address(d.platform.url)},
+	}
 }
 
 func (d *deployment) replica(i int) *replica {
@@ -172,8 +181,8 @@ func (d *deployment) awaitTakeover(r *replica, after string, limit time.Duration
 	}
 }
 
-func (d *deployment) replace(signal syscall.Signal, what string, limit time.Duration) {
-	i, r := d.pickReplica()
+func (d *deployment) replace(i int, signal syscall.Signal, what string, limit time.Duration) {
+	r := d.replica(i)
 	r.signal(signal)
 	d.awaitTakeover(r, what, limit)
 	r.wait()
@@ -184,10 +193,11 @@ func (d *deployment) replace(signal syscall.Signal, what string, limit time.Dura
 }
 
 // freeze suspends a replica until its leases are taken over. It then resumes the replica with renewals blocked,
-// so that the replica handles its pending work before it learns that it has lost them.
+// so that the replica handles its pending work before it learns that it has lost them. That includes the answer of a turn that has acted.
 func (d *deployment) freeze() {
-	_, r := d.pickReplica()
+	_, r, release := d.strandTurn("acts")
 	r.signal(syscall.SIGSTOP)
+	release()
 	d.awaitTakeover(r, "a freeze", 15*time.Second)
 	tx := d.db.MustBegin()
 	defer tx.Rollback() //nolint:errcheck // It holds only a lock.
@@ -200,16 +210,25 @@ func (d *deployment) freeze() {
 func (d *deployment) faults() []func() {
 	return []func(){
 		d.freeze,
-		func() { d.replace(syscall.SIGKILL, "kill -9", 15*time.Second) },
-		func() { d.replace(syscall.SIGTERM, "a clean stop", 2*time.Second) },
+		func() {
+			i, r, release := d.strandTurn("reads")
+			r.signal(syscall.SIGKILL)
+			release()
+			d.replace(i, syscall.SIGKILL, "kill -9", 15*time.Second)
+		},
+		func() {
+			i, _ := d.pickReplica()
+			d.replace(i, syscall.SIGTERM, "a clean stop", 2*time.Second)
+		},
 		func() {
 			d.cluster.Stop()
 			d.cluster.Start()
 		},
 		func() {
-			_, r := d.pickReplica()
+			_, r, release := d.strandTurn("reads")
 			r.proxy.Lock()
 			defer r.proxy.Unlock()
+			release()
 			d.awaitTakeover(r, "a hang of the database's connections", 15*time.Second)
 		},
 	}
@@ -224,6 +243,7 @@ func (d *deployment) run(total int, faults []func()) map[string][]string {
 	defer cancel()
 	d.pickReplica()
 	sending.Go(func() { d.sendMessages(ctx, total, duration) })
+	sending.Go(func() { d.askQuestions(ctx, min(total/10, 3000), duration*9/10) })
 	for _, fault := range faults {
 		fault()
 	}
@@ -231,19 +251,20 @@ func (d *deployment) run(total int, faults []func()) map[string][]string {
 	d.platform.locked(func() { d.platform.faulty = false })
 	for settled := false; !settled && ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 		d.platform.locked(func() { settled = len(d.platform.confirmed) == d.platform.updates })
-		settled = settled && d.condition(`NOT EXISTS (SELECT FROM outbox WHERE status = 'queued')`)()
+		settled = settled && d.condition(agentIdleSQL+` AND NOT EXISTS (SELECT FROM outbox WHERE status = 'queued')`)()
 	}
 	if ctx.Err() != nil {
 		d.t.Error("the messages did not all get through in time")
 	}
 
 	h := d.history
+	h.chats = d.chats()
 	d.platform.locked(func() {
 		h.acknowledged, h.delivered = slices.Concat(h.acknowledged, d.platform.confirmed), slices.Clone(d.platform.delivered)
 	})
 	var entries []struct{ Text, Status string }
 	for _, err := range []error{
-		d.db.Select(&h.stored, `SELECT text FROM inbox ORDER BY id`), d.db.Select(&entries, `SELECT text, status FROM outbox`), d.db.Get(&h.stale, `SELECT count(*) FROM stale_writes`),
+		d.db.Select(&h.stored, `SELECT text FROM inbox ORDER BY id`), d.db.Select(&entries, `SELECT text, status FROM outbox WHERE connection <> 'agent'`), d.db.Get(&h.stale, `SELECT count(*) FROM stale_writes`),
 	} {
 		testenv.Check(d.t, err)
 	}
@@ -269,13 +290,23 @@ func TestNothingIsLostOrDoubledThroughFaults(t *testing.T) {
 	}
 }
 
-func TestWithoutFencingAndDeduplicationTheCheckerFails(t *testing.T) {
+func TestWithoutItsSafeguardsTheCheckerFails(t *testing.T) {
 	// With a constant epoch, an earlier holder of a lease passes the check for the current one.
+	// A turn that has acted stays repeatable, and the turns of one chat are dropped with no word.
 	d := deploy(t, `
 		ALTER TABLE inbox DROP CONSTRAINT inbox_connection_key_dedupe_key;
 		CREATE FUNCTION one_epoch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.epoch = 1; RETURN NEW; END $$;
-		CREATE TRIGGER one_epoch BEFORE UPDATE OF epoch ON leases FOR EACH ROW EXECUTE FUNCTION one_epoch()`)
-	if broken := d.run(600, []func(){d.freeze}); broken["stored twice"] == nil || broken["committed without the lease"] == nil {
-		t.Errorf("the checker found only %.500s", fmt.Sprint(broken))
+		CREATE TRIGGER one_epoch BEFORE UPDATE OF epoch ON leases FOR EACH ROW EXECUTE FUNCTION one_epoch();
+		CREATE FUNCTION careless() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			NEW.repeatable = true;
+			IF NEW.message IN (SELECT id FROM inbox WHERE conversation_id = '1001') THEN NEW.status = 'cancelled'; END IF;
+			RETURN NEW;
+		END $$;
+		CREATE TRIGGER careless BEFORE INSERT OR UPDATE ON runs FOR EACH ROW EXECUTE FUNCTION careless()`)
+	broken := d.run(600, []func(){d.freeze})
+	for _, rule := range []string{"stored twice", "committed without the lease", "acted twice", "neither answer nor notice"} {
+		if broken[rule] == nil {
+			t.Errorf("the checker missed %q, and found %q", rule, slices.Sorted(maps.Keys(broken)))
+		}
 	}
 }

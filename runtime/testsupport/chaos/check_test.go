@@ -16,6 +16,46 @@ type history struct {
 	outbox map[string][]string
 	// stale counts the writes of state by a replica while another held the lease.
 	stale int
+	chats []chat
+}
+
+// chat is one of the agent's conversations.
+type chat struct {
+	asked []question
+	// replies is the chat's part of the outbox, and heard what reached the platform. Both are in order.
+	replies []reply
+	heard   []string
+	// acts counts the reminders that were set.
+	acts int
+}
+
+// reply is an answer, which names its question, or a notice from the host, which names none.
+type reply struct {
+	Text, Status string
+	Notice       bool
+}
+
+func answerTo(text string) string { return "answer to " + text }
+
+// check pairs questions with replies by their order, and so relies on none of the host's own records of a turn.
+func (c chat) check(require func(holds bool, rule, text string)) {
+	first := c.asked[0].text
+	require(len(c.replies) >= len(c.asked), "neither answer nor notice", first)
+	require(len(c.replies) <= len(c.asked), "more than one answer or notice", first)
+	require(c.acts <= 1, "acted twice", first)
+	if len(c.replies) == len(c.asked) {
+		for i, q := range c.asked {
+			r := c.replies[i]
+			require(r.Notice || r.Text == answerTo(q.text), "answered out of turn", q.text)
+			require(!r.Notice || q.acts, "not run again, though it had changed nothing", q.text)
+			require(r.Notice || !q.acts || c.acts > 0, "answered without its act", q.text)
+		}
+	}
+	statuses := map[string]int{}
+	for _, r := range c.replies {
+		statuses[r.Status]++
+	}
+	require(statuses["queued"] == 0 && statuses["sent"] <= len(c.heard) && len(c.heard) <= statuses["sent"]+statuses["unknown"], "heard other than recorded", first)
 }
 
 func count(texts []string) map[string]int {
@@ -57,13 +97,30 @@ func (h history) check() map[string][]string {
 			last[stream] = number
 		}
 	}
+	for _, c := range h.chats {
+		c.check(require)
+	}
 	require(h.stale == 0, "committed without the lease", fmt.Sprint(h.stale, " times"))
 	return broken
 }
 
 func TestTheCheckerSeesEachKindOfBreach(t *testing.T) {
 	sent := func(statuses ...string) map[string][]string { return map[string][]string{"a 1": statuses} }
+	reads, acts := question{"q 1", false}, question{"q 2", true}
+	answer := func(q question) reply { return reply{Text: answerTo(q.text), Status: "unknown"} }
+	notice := reply{Status: "unknown", Notice: true}
+	asked := func(q question, acts int, replies ...reply) history {
+		return history{chats: []chat{{asked: []question{q}, replies: replies, acts: acts}}}
+	}
 	for rule, h := range map[string]history{
+		"neither answer nor notice":                    asked(reads, 0),
+		"more than one answer or notice":               asked(acts, 1, notice, answer(acts)),
+		"answered out of turn":                         asked(reads, 0, answer(acts)),
+		"acted twice":                                  asked(acts, 2, answer(acts)),
+		"answered without its act":                     asked(acts, 0, answer(acts)),
+		"not run again, though it had changed nothing": asked(reads, 0, notice),
+		"heard other than recorded":                    asked(reads, 0, reply{Text: answerTo(reads.text), Status: "sent"}),
+
 		"lost":                        {acknowledged: []string{"a 1", "a 2"}, stored: []string{"a 2"}},
 		"stored twice":                {stored: []string{"a 1", "a 1"}},
 		"out of order":                {stored: []string{"a 2", "b 1", "a 1"}},

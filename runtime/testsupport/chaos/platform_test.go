@@ -28,10 +28,12 @@ type platform struct {
 	updates int
 	// confirmed and delivered hold texts, in order.
 	confirmed, delivered []string
+	// heard has the texts that reached the agent's chats, by chat. They are not in delivered.
+	heard map[string][]string
 }
 
 func startPlatform(t *testing.T, seed uint64) *platform {
-	p := &platform{random: rand.New(rand.NewPCG(seed, 1)), pending: map[string][]object{}, pushed: make(chan struct{})}
+	p := &platform{random: rand.New(rand.NewPCG(seed, 1)), pending: map[string][]object{}, heard: map[string][]string{}, pushed: make(chan struct{})}
 	server := httptest.NewServer(p)
 	t.Cleanup(server.Close)
 	p.url = server.URL
@@ -59,6 +61,7 @@ func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var request struct {
 		Offset, Timeout int
 		Text            string
+		Chat            json.Number `json:"chat_id"`
 	}
 	_ = json.NewDecoder(r.Body).Decode(&request)
 	token, method := strings.TrimPrefix(path.Dir(r.URL.Path), "/bot"), path.Base(r.URL.Path)
@@ -80,7 +83,13 @@ func (p *platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "getUpdates":
 		result = p.poll(r, token, request.Offset, request.Timeout > 0)
 	case "sendMessage":
-		p.locked(func() { p.delivered = append(p.delivered, request.Text) })
+		p.locked(func() {
+			if chat, _ := request.Chat.Int64(); chat >= firstChat {
+				p.heard[request.Chat.String()] = append(p.heard[request.Chat.String()], request.Text)
+			} else {
+				p.delivered = append(p.delivered, request.Text)
+			}
+		})
 		result = object{"message_id": 1}
 	}
 	switch roll {
