@@ -28,7 +28,7 @@ func (api connectionAPI) routes() []httpRoute {
 				}
 				return api.connections.Discover(r.ctx, r.caller, p)
 			}),
-		jsonRoute("GET /admin/api/connections/:id", needs(access.ConnectionsRead), "Read a connection", withName(api.connections.Get)),
+		jsonRoute("GET /admin/api/connections/:id", needs(access.ConnectionsRead), "Read a connection", api.readConnection),
 		jsonRoute("PUT /admin/api/connections/:id", needs(access.ConnectionsWrite), "Save a connection and apply it", api.saveConnection).withBody(catalog.Edit{}),
 		jsonRoute("DELETE /admin/api/connections/:id?revision", needs(access.ConnectionsWrite), "Delete a connection", func(r *request) (supervisor.Deleted, error) {
 			return api.connections.Delete(r.ctx, r.caller, r.param("id"), r.query("revision"))
@@ -42,6 +42,19 @@ func (api connectionAPI) routes() []httpRoute {
 		jsonRoute("POST /admin/api/catalog/preview", needs(access.ConnectionsWrite), "See what importing a file would change", api.previewImport).withBody(catalog.File{}),
 		jsonRoute("POST /admin/api/catalog?revision&confirm", needs(access.ConnectionsWrite), "Save all of a file's connections, or none", api.importCatalog).withBody(catalog.File{}),
 	}
+}
+
+// editableConnection is a connection with all that an editor needs to know.
+type editableConnection struct {
+	supervisor.Revised
+	catalog.EditState
+}
+
+func (api connectionAPI) readConnection(r *request) (c editableConnection, err error) {
+	if c.Revised, err = api.connections.Get(r.ctx, r.caller, r.param("id")); err == nil {
+		c.EditState, err = api.catalog.EditState(r.ctx, r.caller, r.param("id"))
+	}
+	return c, err
 }
 
 func (api connectionAPI) saveConnection(r *request) (saved supervisor.Saved, err error) {

@@ -41,7 +41,9 @@ func unsealSettings(m *abi.Manifest, config, saved map[string]any, stored secret
 	for _, name := range slices.Sorted(maps.Keys(config)) {
 		switch sealed, isSealed := stored[sealedSetting+name]; {
 		case !isSealed || !grant.IsHidden(config[name]):
-		case config[name] == saved[name] && sealed.value != "" && (!moved || !grant.IsMaskedLink(config[name]) || grant.IsAddress(m, name)):
+		case sealed.unreadable != nil:
+			return nil, sealed.unreadable
+		case config[name] == saved[name] && (!moved || !grant.IsMaskedLink(config[name]) || grant.IsAddress(m, name)):
 			whole[name], unsealed = sealed.value, append(unsealed, name)
 		case grant.IsAddress(m, name) || grant.IsMaskedLink(config[name]):
 			return nil, grant.MaskedAddress(name)

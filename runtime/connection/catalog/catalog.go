@@ -101,12 +101,16 @@ func (c *Catalog) Revision(ctx context.Context) (revision string, err error) {
 	return revision, err
 }
 
+func noConnection(id string) error {
+	return fault.New(fault.NotFound, "not_found", "there is no connection %.80q", id)
+}
+
 // Get returns any connection, for the host's own use. A request uses Catalog.Get.
 func Get(ctx context.Context, q sqlx.QueryerContext, id string) (*Connection, error) {
 	connection := new(Connection)
 	err := sqlx.GetContext(ctx, q, connection, selectConnections+`WHERE id = $1`, postgres.Text(id))
 	if errors.Is(err, sql.ErrNoRows) {
-		return nil, fault.New(fault.NotFound, "not_found", "there is no connection %.80q", id)
+		return nil, noConnection(id)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading a connection: %w", err)
 	}

@@ -61,6 +61,8 @@ type OperatorSettings struct {
 // Edit is a request to create or change one connection.
 type Edit struct {
 	Revision string `json:"revision"`
+	// SaveID is any name for this save. It comes back as EditState.LastSave.
+	SaveID string `json:"save_id,omitempty"`
 	Settings
 	OperatorSettings
 	// Restart restarts the connector even if none of its settings changed.
@@ -120,7 +122,7 @@ func (e *Edit) checkShape(id string) (map[string]any, error) {
 			return nil, fault.Request("config", `"config" must be an object`)
 		}
 	}
-	return config, CheckID("id", id)
+	return config, cmp.Or(CheckID("id", id), CheckSaveID(e.SaveID))
 }
 
 // checkSize lets an edit exceed maxEdit only by one setting that the schema marks as a document.

@@ -54,9 +54,15 @@ func (c *Catalog) settingsUnder(ctx context.Context, tx *sqlx.Tx, connection *Co
 	if err != nil {
 		return grant.Settings{}, nil, err
 	}
-	stored, err := c.readSecrets(ctx, tx, connection.Key, nil)
+	stored, err := c.readSecrets(ctx, tx, connection.Key)
 	if err != nil {
 		return grant.Settings{}, nil, err
+	}
+	// Only a save replaces a generated secret that is unreadable, so that the damage does not go unnoticed.
+	for _, name := range m.Generated {
+		if err := stored[name].unreadable; err != nil {
+			return grant.Settings{}, nil, err
+		}
 	}
 	if config, err = unsealSettings(m, config, config, stored); err != nil {
 		return grant.Settings{}, nil, err
@@ -88,7 +94,10 @@ func (c *Catalog) review(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]r
 		if err == nil {
 			err = grant.Check(m, settings, connection.Enabled)
 		}
-		if fault.Code(err) != "" {
+		// A damaged secret fails under any version, and must not keep the other connections from this one.
+		if fault.Code(err) == codeUnreadable {
+			continue
+		} else if fault.Code(err) != "" {
 			uses[i].Code, uses[i].Cause = fault.Code(err), err.Error()
 		} else if err != nil {
 			return nil, err

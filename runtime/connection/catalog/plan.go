@@ -22,7 +22,8 @@ type Plan struct {
 	Before, After *Connection
 	Manifest      *abi.Manifest
 	// by is the caller whose scope was checked, and whom the audit log names.
-	by access.Caller
+	by     access.Caller
+	saveID string
 	// Config is After's, decoded. Like savedConfig, which is Before's, it has its addresses masked.
 	Config      map[string]any
 	savedConfig map[string]any
@@ -64,7 +65,7 @@ func (c *Catalog) Plan(ctx context.Context, tx *sqlx.Tx, by access.Caller, id st
 	} else if err != nil {
 		return nil, err
 	}
-	p := &Plan{Manifest: version.Manifest, by: by, entered: slices.Sorted(maps.Keys(edit.Secrets))}
+	p := &Plan{Manifest: version.Manifest, by: by, saveID: edit.SaveID, entered: slices.Sorted(maps.Keys(edit.Secrets))}
 	if err := edit.checkSize(p.Manifest, config); err != nil {
 		return nil, err
 	}
@@ -91,7 +92,7 @@ func (c *Catalog) Plan(ctx context.Context, tx *sqlx.Tx, by access.Caller, id st
 	if err := checkSenders(p.Before, p.After); err != nil && !edit.imported {
 		return nil, err
 	}
-	if p.stored, err = c.readSecrets(ctx, tx, p.After.Key, edit.Secrets); err != nil {
+	if p.stored, err = c.readSecrets(ctx, tx, p.After.Key); err != nil {
 		return nil, err
 	}
 	if err := p.setSettings(config, edit.Secrets); err != nil {

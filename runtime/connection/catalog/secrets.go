@@ -20,6 +20,10 @@ type secret struct {
 	value     string
 	origins   []string
 	generated bool
+	// revision is empty for a value that is not stored yet.
+	revision string
+	// unreadable says why a stored secret could not be decrypted. Its value is then empty.
+	unreadable error
 }
 
 type secrets map[string]secret
@@ -45,21 +49,37 @@ type sealedSecret struct {
 	Sealed     []byte         `db:"sealed"`
 	Origins    pq.StringArray `db:"origins"`
 	Generated  bool           `db:"generated"`
+	Revision   string         `db:"revision"`
 }
 
-const selectSecrets = `SELECT id, field, sealed, origins, generated FROM connection_secrets JOIN connections ON key = connection_key`
+const selectSecrets = `SELECT id, field, sealed, origins, generated, revision FROM connection_secrets JOIN connections ON key = connection_key`
+
+// pathOf returns the field of an edit that gives a stored secret its value.
+func pathOf(stored string) string {
+	if setting, isSetting := strings.CutPrefix(stored, sealedSetting); isSetting {
+		return "config." + setting
+	}
+	return "secrets." + stored
+}
+
+// codeUnreadable is the code of a fault about a stored secret that cannot be decrypted.
+const codeUnreadable = "secret_unreadable"
 
 func (c *Catalog) unseal(row sealedSecret) (string, error) {
 	value, err := c.vault.Unseal(row.Sealed, binding(row.Connection, row.Field, row.Origins)...)
-	if err != nil {
-		return "", invalid("secrets."+row.Field, "%q: %v", row.Field, err)
+	if err == nil {
+		return string(value), nil
 	}
-	return string(value), nil
+	remedy := "enter it again"
+	if row.Generated {
+		remedy = "save the connection, which generates another"
+	}
+	return "", fault.New(fault.Invalid, codeUnreadable, "the saved %q of the connection %s cannot be decrypted, since it is damaged or was sealed with another master key; %s",
+		strings.TrimPrefix(row.Field, sealedSetting), row.Connection, remedy).At(pathOf(row.Field))
 }
 
-// readSecrets decrypts a connection's secrets. One that cannot be decrypted is an error, unless it is being replaced.
-// A sealed setting that cannot is left empty, and unsealSettings asks for it again.
-func (c *Catalog) readSecrets(ctx context.Context, q sqlx.QueryerContext, key int64, replaced map[string]*string) (secrets, error) {
+// readSecrets decrypts a connection's secrets. One that cannot be decrypted fails only where its value is needed.
+func (c *Catalog) readSecrets(ctx context.Context, q sqlx.QueryerContext, key int64) (secrets, error) {
 	var rows []sealedSecret
 	if err := sqlx.SelectContext(ctx, q, &rows, selectSecrets+` WHERE key = $1`, key); err != nil {
 		return nil, err
@@ -67,10 +87,7 @@ func (c *Catalog) readSecrets(ctx context.Context, q sqlx.QueryerContext, key in
 	stored := secrets{}
 	for _, row := range rows {
 		value, err := c.unseal(row)
-		if err != nil && replaced[row.Field] == nil && !strings.HasPrefix(row.Field, sealedSetting) {
-			return nil, err
-		}
-		stored[row.Field] = secret{value: value, origins: row.Origins, generated: row.Generated}
+		stored[row.Field] = secret{value: value, origins: row.Origins, generated: row.Generated, revision: row.Revision, unreadable: err}
 	}
 	return stored, nil
 }
@@ -97,6 +114,8 @@ func mergeSecrets(m *abi.Manifest, config map[string]any, stored secrets, given 
 			return nil, invalid("secrets."+name, `%q holds only white space; enter it, or send "" to clear it`, name)
 		case value != nil:
 			merged[name] = secret{value: trim(*value), origins: origins[name]}
+		case kept.unreadable != nil:
+			return nil, kept.unreadable
 		case has && kept.unboundOrigin(origins[name]) != "":
 			return nil, fault.New(fault.Invalid, "secret_rebind_required", "the secret %q was not saved for %s; enter it again to send it there",
 				name, kept.unboundOrigin(origins[name])).At("secrets." + name)
@@ -106,7 +125,7 @@ func mergeSecrets(m *abi.Manifest, config map[string]any, stored secrets, given 
 	}
 	for _, name := range m.Generated {
 		kept, has := stored[name]
-		if !has || !kept.generated || kept.unboundOrigin(origins[name]) != "" {
+		if !has || !kept.generated || kept.unreadable != nil || kept.unboundOrigin(origins[name]) != "" {
 			kept = secret{value: grant.Generate(), origins: origins[name], generated: true}
 		}
 		merged[name] = kept
@@ -126,8 +145,9 @@ func (s secret) unboundOrigin(origins []string) string {
 
 func (c *Catalog) writeSecret(ctx context.Context, tx *sqlx.Tx, connection *Connection, name string, s secret) error {
 	_, err := tx.ExecContext(ctx, `
-		INSERT INTO connection_secrets (connection_key, field, sealed, origins, generated) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (connection_key, field) DO UPDATE SET sealed = $3, origins = $4, generated = $5`,
-		connection.Key, name, c.vault.Seal([]byte(s.value), binding(connection.ID, name, s.origins)...), pq.Array(append([]string{}, s.origins...)), s.generated)
+		INSERT INTO connection_secrets (connection_key, field, sealed, origins, generated, revision)
+		VALUES ($1, $2, $3, $4, $5, coalesce(nullif($6, '')::uuid, gen_random_uuid()))
+		ON CONFLICT (connection_key, field) DO UPDATE SET sealed = $3, origins = $4, generated = $5, revision = excluded.revision`,
+		connection.Key, name, c.vault.Seal([]byte(s.value), binding(connection.ID, name, s.origins)...), pq.Array(append([]string{}, s.origins...)), s.generated, s.revision)
 	return err
 }

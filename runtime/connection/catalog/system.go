@@ -80,7 +80,8 @@ func (p *Plan) addressChange() difference {
 	addresses := func(masked map[string]any, sealed secrets) map[string]string {
 		whole := maps.Clone(masked)
 		for name := range masked {
-			if value := sealed[sealedSetting+name].value; value != "" {
+			// If the saved address is unreadable, only the masks can be compared. A repair then keeps the conversations.
+			if value := sealed[sealedSetting+name].value; value != "" && p.stored[sealedSetting+name].unreadable == nil {
 				whole[name] = value
 			}
 		}
