@@ -9,8 +9,10 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
@@ -32,11 +34,26 @@ func withoutKey(s model.Settings) ModelSettings {
 	return ModelSettings{s.Provider, s.BaseURL, s.Model, s.MaxTokens, s.ContextTokens}
 }
 
-// ModelView is the model as an operator sees it.
+// storedModel is the model as it is saved. Its own settings have the defaults filled in, which an earlier version needs.
+type storedModel struct {
+	ModelSettings
+	// Entered lacks what the operator left blank. It is nil if an earlier version saved the model.
+	Entered     *ModelSettings `json:"entered,omitempty"`
+	KeyRevision string         `json:"key_revision,omitempty"`
+	LastSave    string         `json:"last_save,omitempty"`
+}
+
+// Audited returns what the audit log keeps.
+func (m storedModel) Audited() any { return m.ModelSettings }
+
+// ModelView is the model as an operator sees it. A setting that follows its default is left out.
 type ModelView struct {
 	ModelSettings
 	Revision      string `json:"revision"`
 	KeyConfigured bool   `json:"key_configured"`
+	// KeyRevision changes when a key is entered. LastSave is the SaveID of the last edit.
+	KeyRevision string `json:"key_revision"`
+	LastSave    string `json:"last_save"`
 	// Source is panel, environment, or empty if no model is set.
 	Source string `json:"source"`
 	Engine Engine `json:"engine"`
@@ -59,7 +76,15 @@ func (a *Agent) currentModel(ctx context.Context, q sqlx.QueryerContext) (model.
 	if view.Source != "" {
 		view.Engine = Model
 	}
-	view.ModelSettings, view.KeyConfigured, view.Engine = withoutKey(active), active.Key != "" || active.KeyErr != nil, cmp.Or(a.config.Engine, view.Engine)
+	view.ModelSettings, view.KeyConfigured, view.Engine = withoutKey(active.WithoutDefaults()), active.Key != "" || active.KeyErr != nil, cmp.Or(a.config.Engine, view.Engine)
+	view.KeyRevision, view.LastSave = cmp.Or(stored.Value.KeyRevision, stored.Revision), stored.Value.LastSave
+	if entered := stored.Value.Entered; entered != nil {
+		view.ModelSettings = *entered
+		// A default may have changed since the save. If it then clashes with another setting, the saved values hold.
+		if current, err := entered.withKey(stored.Secret).Normalize(); err == nil {
+			active.BaseURL, active.MaxTokens, active.ContextTokens = current.BaseURL, current.MaxTokens, current.ContextTokens
+		}
+	}
 	return active, view, err
 }
 
@@ -72,6 +97,8 @@ func (a *Agent) Model(ctx context.Context) (ModelView, error) {
 // ModelEdit is a request to save or test a model. A key that is left out is kept, and an empty one is cleared.
 type ModelEdit struct {
 	Revision string `json:"revision"`
+	// SaveID is any name for this save.
+	SaveID string `json:"save_id,omitempty"`
 	ModelSettings
 	Key *string `json:"key,omitempty"`
 }
@@ -88,9 +115,22 @@ func (e ModelEdit) apply(saved model.Settings) (model.Settings, error) {
 	return edited, err
 }
 
+// stored returns what to save for the edit, given its normalized settings and the model before it.
+func (e ModelEdit) stored(edited model.Settings, before ModelView) storedModel {
+	entered := ModelSettings{edited.Provider, edited.WithoutDefaults().BaseURL, edited.Model, e.MaxTokens, e.ContextTokens}
+	stored := storedModel{ModelSettings: withoutKey(edited), Entered: &entered, KeyRevision: before.KeyRevision, LastSave: e.SaveID}
+	if e.Key != nil {
+		stored.KeyRevision = postgres.NewRevision()
+	}
+	return stored
+}
+
 // SaveModel stores the model, which answers from the next message on.
 func (a *Agent) SaveModel(ctx context.Context, by access.Caller, edit ModelEdit) (ModelView, error) {
-	if _, err := a.model.Save(ctx, by, "", edit.Revision, func(tx *sqlx.Tx, r *settings.Record[ModelSettings]) error {
+	if err := catalog.CheckSaveID(edit.SaveID); err != nil {
+		return ModelView{}, err
+	}
+	if _, err := a.model.Save(ctx, by, "", edit.Revision, func(tx *sqlx.Tx, r *settings.Record[storedModel]) error {
 		before, view, err := a.currentModel(ctx, tx)
 		if err != nil {
 			return err
@@ -99,7 +139,7 @@ func (a *Agent) SaveModel(ctx context.Context, by access.Caller, edit ModelEdit)
 		if err == nil && edited.Key != before.Key {
 			err = a.config.Catalog.KeepMasking(ctx, tx, before.Key)
 		}
-		if r.Value, r.Secret, r.Unreadable = withoutKey(edited), edited.Key, nil; err != nil || view.Engine != None {
+		if r.Value, r.Secret, r.Unreadable = edit.stored(edited, view), edited.Key, nil; err != nil || view.Engine != None {
 			return err
 		}
 		// This save turns the engine on. Skip the messages that were received while it was off.

@@ -77,6 +77,20 @@ func (s Settings) Normalize() (Settings, error) {
 	return s, nil
 }
 
+// WithoutDefaults returns normalized settings with each value left out that Normalize would fill in.
+func (s Settings) WithoutDefaults() Settings {
+	if address, _ := baseURL(s.Provider, ""); s.BaseURL == address {
+		s.BaseURL = ""
+	}
+	if s.MaxTokens == min(defaultMaxTokens, s.ContextTokens/4) {
+		s.MaxTokens = 0
+	}
+	if s.ContextTokens == defaultContextTokens {
+		s.ContextTokens = 0
+	}
+	return s
+}
+
 var (
 	versioned       = regexp.MustCompile(`/v\d[a-z0-9]*(/|$)`)
 	anthropicSuffix = regexp.MustCompile(`(/+v1(/messages)?)+$`)
@@ -90,11 +104,11 @@ func baseURL(provider Provider, pasted string) (string, error) {
 	u, err := url.Parse(cmp.Or(pasted, "https://api.openai.com"))
 	switch {
 	case len(pasted) > maxSettingBytes:
-		return "", fault.Request("base_url", "The base URL must be at most %d bytes.", maxSettingBytes)
+		return "", fault.Request("base_url", "The address must be at most %d bytes.", maxSettingBytes)
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return "", fault.Request("base_url", "The base URL must start with https:// or http:// and name a host, such as http://localhost:11434.")
+		return "", fault.Request("base_url", "The address must start with https:// or http:// and name a host, such as http://localhost:11434.")
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return "", fault.Request("base_url", "The base URL cannot hold a user, a password, a query or a fragment. The key has its own field.")
+		return "", fault.Request("base_url", "The address cannot hold a user, a password, a query or a fragment. The key has its own field.")
 	}
 	path := strings.TrimRight(u.EscapedPath(), "/")
 	base, isEndpoint := strings.CutSuffix(path, chatPath)
