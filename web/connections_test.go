@@ -25,12 +25,12 @@ func TestALostSaveKeepsWhatWasTyped(t *testing.T) {
 	b.Fill("Allowed usernames", "mine")
 	h.Save("shop", object{"plugin": "webhook", "config": object{"allowed_usernames": []string{"theirs"}, "allowed_user_ids": []string{"7"}}}).Want(200)
 	b.Click("Save")
-	b.See("#settings [role=alert]", "Not saved: someone else changed", `Allowed usernames (to ["theirs"])`, "Allowed user IDs")
+	b.See("#settings [role=alert]", "Not saved: someone else changed", "Allowed usernames", "Saved now\ntheirs", "Allowed user IDs")
 	equal(t, "what was typed", b.Value("Allowed usernames"), "mine")
 	equal(t, "what was left alone", b.Value("Allowed user IDs"), "7")
 	h.Get(shop).Has("theirs").Lacks("mine")
 	b.Check("connection-conflict")
-	b.Click("Save")
+	b.Click("Save mine")
 	h.WaitFor(shop, "config", `{"allowed_user_ids":["7"],"allowed_usernames":["mine"]}`)
 
 	// The secret was left blank all along, and still verifies. Admit saves nothing else that is being typed.
@@ -51,11 +51,8 @@ func TestALostSaveKeepsWhatWasTyped(t *testing.T) {
 	b.See("#toasts", "cannot be admitted alone")
 	h.Get(shop).Lacks(`"*"`)
 
-	// A secret cannot be compared, so any other save counts as a conflict when a secret is edited.
+	// The connector needs its secret, unless the connection is disabled.
 	b.Click("Clear the saved secret")
-	h.Save("other", object{"plugin": "webhook", "enabled": false}).Want(200)
-	b.Click("Save")
-	b.See("#settings [role=alert]", "perhaps with a new secret")
 	b.ExpectRefusal(422)
 	b.Click("Save")
 	b.SeeError("Signing secret", "is required")

@@ -31,10 +31,9 @@ func TestAStalePageLeavesAnOperatorsSuccessorAlone(t *testing.T) {
 	b.ClickIn(bobsRow, "Change")
 	b.See("#edit", "lifts a lockout", "API tokens")
 	b.Check("operator-reset")
-	successor := replaceBob()
 	b.Fill("New password", "for the earlier bob")
+	successor := replaceBob()
 	for range 2 {
-		b.ExpectRefusal(409)
 		b.Click("Save")
 		b.See("#edit", "given their name to another")
 	}

@@ -18,17 +18,24 @@ const random = (/** @type {number} */ size) => crypto.getRandomValues(new Uint8A
 /** Browsers provide crypto.subtle only on HTTPS and on loopback. */
 const canSign = Boolean(crypto.subtle);
 
+/** Marks a connection that this page made, until anyone saves it again. */
+const saveID = "first-message-test";
+
 /**
- * Saves a connection under an unused name, so that no secret in use is replaced.
+ * Saves the test's connection. One that an earlier visit made gets a new secret, since its own cannot be read back.
+ * Any other keeps its name and its secret.
  * @returns {Promise<TestHook>}
  */
 async function create() {
   const { revision, connections } = await api("GET /admin/api/connections", { q: baseName });
+  const saved = await Promise.all(connections.map(({ id }) => api("GET /admin/api/connections/{id}", { id })));
   const existing = new Set(connections.map(({ id }) => id.toLowerCase()));
   let id = baseName;
   for (let number = 2; existing.has(id); number++) id = `${baseName}-${number}`;
+  const earlier = saved.find((connection) => connection.last_save === saveID);
+  id = earlier?.id ?? id;
   const secret = `whsec_${base64(random(32))}`;
-  const body = { revision, plugin: "webhook", enabled: true, config: { allowed_user_ids: [message.sender_id] }, secrets: { secret } };
+  const body = { revision, save_id: saveID, plugin: "webhook", enabled: true, config: { allowed_user_ids: [message.sender_id] }, secrets: { secret } };
   await api("PUT /admin/api/connections/{id}", { id, body });
   return { id, secret, address: (await api("GET /admin/api/connections/{id}", { id })).hook_url };
 }
@@ -104,7 +111,7 @@ async function runTest(fromTerminal) {
     if (!hook) {
       showHint("Building and starting the connector. The first time can take a minute.");
       hook = await create();
-      fill(find("#command div"), el("p", { className: "hint" }, "The command contains the secret, which is not shown again after you leave this page."), copyable(command(hook)));
+      fill(find("#command div"), el("p", { className: "hint" }, "The command contains the secret, which is not shown again after you leave this page. It replaces any earlier command."), copyable(command(hook)));
     }
     await waitUntilRunning(hook);
     find("#command").hidden = false;

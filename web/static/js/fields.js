@@ -51,15 +51,6 @@ export class Field {
       this.#maskHint);
   }
 
-  /**
-   * Returns a connection's value for this setting. For a secret, that is only whether one is stored.
-   * @param {API.Connection} connection
-   */
-  valueIn(connection) {
-    if (this.place === "secrets") return connection.configured_secrets.includes(this.key) || undefined;
-    return new Map(Object.entries(this.place === "config" ? connection.config : connection)).get(this.key);
-  }
-
   /** @param {unknown} saved */
   load(saved) {
     this.saved = saved;
@@ -111,7 +102,7 @@ export class Field {
   }
 
   get holdsSecret() {
-    return this.place === "secrets" && this.saved === true;
+    return this.place === "secrets" && Boolean(this.saved);
   }
 
   /** Returns what to save. An unedited setting is sent back unchanged, so that it does not restart the connection. */

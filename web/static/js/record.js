@@ -34,7 +34,7 @@ export const newSaveID = () => crypto.getRandomValues(new Uint32Array(4)).join("
  * @property {string[]} [topics] the change events after which the record is read again
  * @property {boolean} [sharedRevision] is true if the revision also covers fields that this form does not have
  * @property {boolean} [offAtOnce] saves an edit that only turns off or clears fields with no review of changes to other fields
- * @property {boolean} [startsEmpty] is true if the form has no record until show or showIn gives it one
+ * @property {boolean} [startsEmpty] is true if the form has no record until show, showIn or reload gives it one
  * @property {string} [what] names the record in a warning; the default is the form's heading
  * @property {string} [conflictHeading]
  */
@@ -47,7 +47,7 @@ export class Editor {
   #known = new Map();
   /** @type {string | undefined} */
   #knownRevision;
-  /** @type {{id: string, revision?: string, values: Map<Field, unknown>}[]} Saves that got no answer, and may have been stored. */
+  /** @type {{id: string, revision?: string, values: Map<Field, unknown>, states: Map<Field, string>}[]} Saves that got no answer, and may have been stored. */
   #unanswered = [];
   /** Counts the records that were opened, so that a late reply about an earlier one is dropped. */
   #opened = 0;
@@ -202,8 +202,7 @@ export class Editor {
         this.#tell(error instanceof Question ? error.element : errorNotice(error));
       }
     };
-    if (this.saved) await this.#enqueue(read);
-    else if (!this.#options.startsEmpty) await this.#whileLocked(read);
+    await (this.saved || this.#options.startsEmpty ? this.#enqueue(read) : this.#whileLocked(read));
   }
 
   /** Brings the form up to date. It returns nothing if another record was opened meanwhile. */
@@ -249,12 +248,12 @@ export class Editor {
   }
 
   /**
-   * Reports whether the record is as one of this form's unanswered saves left it.
+   * Returns the unanswered save of this form that left the record as it is, if there is one.
    * @param {Saved} record
    */
-  #isOwn(record) {
+  #ownSave(record) {
     const { lastSave } = this.#options;
-    return this.#unanswered.some(({ id, revision, values }) => (lastSave
+    return this.#unanswered.find(({ id, revision, values }) => (lastSave
       ? lastSave(record) === id
       : record.revision !== revision && [...values].every(([field, sent]) => field.equal(sent, this.#valueIn(record, field)))));
   }
@@ -262,10 +261,13 @@ export class Editor {
   /** @param {Saved} record */
   #merge(record) {
     this.#options.beforeShow?.(record);
+    const own = this.#ownSave(record);
     for (const field of this.fields) {
       const value = this.#valueIn(record, field);
       const known = this.#known.get(field.name);
-      if (!known || (field.edited && this.#differs(field, known, record) && field.holds(value))) {
+      // Without the save's id, it is not certain that a secret has arrived, so that stays to be saved again.
+      const wasStored = own?.states.get(field) === field.state && Boolean(this.#options.lastSave);
+      if (!known || wasStored || (field.edited && this.#differs(field, known, record) && field.holds(value))) {
         field.load(value);
         this.#known.set(field.name, record);
       } else if (!field.edited && JSON.stringify(value) !== JSON.stringify(field.saved)) {
@@ -273,9 +275,8 @@ export class Editor {
       }
     }
     this.saved = record;
-    const isOwn = this.#isOwn(record);
-    if (isOwn) this.#unanswered = [];
-    if (isOwn || !this.unsaved) this.#markKnown(record);
+    if (own) this.#unanswered = [];
+    if (own || !this.unsaved) this.#markKnown(record);
     this.#options.onShow?.(record);
     this.#markUnsaved();
   }
@@ -349,7 +350,7 @@ export class Editor {
         .map((field) => [field, field.edited ? field.control.read() : field.saved]));
       const record = await this.#options.write(current, id).catch((/** @type {unknown} */ error) => {
         if (error instanceof Fault && error.code === "unreachable" && opened === this.#opened) {
-          this.#unanswered.push({ id, revision: current.revision, values });
+          this.#unanswered.push({ id, revision: current.revision, values, states });
           for (const field of edited) field.touch();
         }
         throw error;

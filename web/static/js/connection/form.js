@@ -138,6 +138,19 @@ function principals() {
   };
 }
 
+/**
+ * Returns a connection's values by the names of their fields. For a secret, that is only whether one is stored.
+ * @param {API.Connection} connection
+ * @returns {Record<string, unknown>}
+ */
+export function settingsOf(connection) {
+  return Object.fromEntries([
+    ...Object.entries(connection),
+    ...Object.entries(connection.config).map(([key, value]) => [`config.${key}`, value]),
+    ...connection.configured_secrets.map((key) => [`secrets.${key}`, true]),
+  ]);
+}
+
 export class SettingsForm {
   /** @type {Field[]} */
   fields = [];
@@ -155,38 +168,54 @@ export class SettingsForm {
   #accountNote = el("p", { className: "notice", role: "status" }, "If this signs in to another account, as with another bot's token, the connection starts other conversations.");
   /** @type {API.Connection | undefined} */
   #saved;
+  #container;
 
   /**
    * @param {HTMLElement} container
    * @param {API.Plugin} plugin
    */
   constructor(container, plugin) {
+    this.#container = container;
     this.plugin = plugin;
-    fill(container, ...groupsOf(plugin).map(({ title, folded, settings }) => {
-      const fields = settings.map((setting) => new Field(setting));
+    container.addEventListener("input", () => this.#applyConditions());
+    this.#build();
+  }
+
+  /**
+   * Gives the form the fields of the connector's current version. What was typed stays, unless its setting has gone.
+   * @param {API.Plugin} plugin
+   */
+  setPlugin(plugin) {
+    const isSame = JSON.stringify(groupsOf(plugin)) === JSON.stringify(groupsOf(this.plugin));
+    this.plugin = plugin;
+    if (!isSame) this.#build();
+  }
+
+  #build() {
+    const container = this.#container;
+    const earlier = this.fields.splice(0);
+    const focused = document.activeElement;
+    fill(container, ...groupsOf(this.plugin).map(({ title, folded, settings }) => {
+      const fields = settings.map((setting) => earlier.find(({ place, key, edited }) => edited && place === setting.place && key === setting.key) ?? new Field(setting));
       this.fields.push(...fields);
       const heading = title && el(folded ? "summary" : "h3", { className: "sentence" }, title);
-      return el(folded ? "details" : "div", { className: "group" }, heading, ...fields.map((field) => field.element));
+      const elements = [heading, ...fields.map((field) => field.element)];
+      return folded ? el("details", { className: "group", open: fields.some((field) => field.edited) }, ...elements) : el("div", { className: "group" }, ...elements);
     }));
+    if (focused instanceof HTMLElement && container.contains(focused)) focused.focus();
     this.fields.findLast((field) => this.#signsIn(field) && !field.element.closest("details"))?.element.after(this.#conversations.element);
     if (!container.contains(this.#conversations.element)) container.append(this.#conversations.element);
     this.#conversations.element.after(this.#accountNote);
     this.field("routes")?.element.append(this.#exposureWarning);
     if (!permissions.has("system:write")) this.field("sender_links")?.control.input.setAttribute("disabled", "");
-    container.addEventListener("input", () => this.#applyConditions());
     this.#applyConditions();
   }
 
   /**
-   * Shows a saved connection.
+   * Shows the fields that apply, once they hold a saved connection.
    * @param {API.Connection} connection
-   * @param {{keepEdits?: boolean}} [options]
    */
-  load(connection, { keepEdits = false } = {}) {
-    for (const field of this.fields) {
-      if (!keepEdits || !field.edited) field.load(field.valueIn(connection));
-    }
-    if (!keepEdits) this.#conversations.load(undefined);
+  showFor(connection) {
     this.#saved = connection;
     this.#applyConditions();
   }
@@ -212,6 +241,7 @@ export class SettingsForm {
       field.element.hidden = !applies && !field.holdsSecret;
     }
     const mayMove = Boolean(this.#saved && this.plugin.channel) && this.fields.some((field) => this.#signsIn(field) && field.edited);
+    if (!mayMove) this.#conversations.load(undefined);
     this.#conversations.element.hidden = !mayMove || Boolean(this.#saved?.names_account);
     this.#accountNote.hidden = !mayMove || !this.#saved?.names_account;
     const admitted = ["allowed_user_ids", "allowed_usernames", "allowed_conversation_ids"].flatMap((key) => this.#current(key));

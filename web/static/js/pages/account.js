@@ -2,6 +2,7 @@ import { api } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { confirmThen, onSubmit } from "../forms.js";
 import { row, showList } from "../list.js";
+import { warnOnLeaving } from "../unsaved.js";
 import { button, copyable, onPress, time, toast } from "../widgets.js";
 
 /** @typedef {API.Reply<"GET /admin/api/links">["links"][number]} Link */
@@ -10,6 +11,14 @@ const pollMilliseconds = 1000;
 
 /** @type {HTMLFormElement} */
 const form = find("#change-password");
+
+// A browser may fill in the current password by itself, so only a new one counts.
+warnOnLeaving({
+  what: "your password",
+  get unsaved() {
+    return Boolean(new FormData(form).get("password"));
+  },
+});
 
 onSubmit(form, async ({ current, password }) => {
   await api("POST /admin/api/me/password", { body: { current, password } });

@@ -3,13 +3,14 @@
 import { api, Fault, url } from "../api.js";
 import { el, fill, find, parameter, permissions } from "../dom.js";
 import { onSubmit } from "../forms.js";
+import { follow } from "../live.js";
+import { mayDiscard } from "../unsaved.js";
 import { badge, button, errorText, loadPage, toast } from "../widgets.js";
 import { readCatalog } from "../connection/catalog.js";
 import { showChecks, showLoginSettings } from "../setup/check-step.js";
-import { editClient, readClientSetup } from "../setup/client-step.js";
-import { mayDiscard } from "../setup/form.js";
-import { covers, readClients, readRoutes, routeState } from "../setup/records.js";
-import { editRoute, readRouteSetup } from "../setup/route-steps.js";
+import { editClient } from "../setup/client-step.js";
+import { covers, readClients, routeState } from "../setup/records.js";
+import { editRoute, readRoute } from "../setup/route-steps.js";
 
 // Without a client, the page edits only a route, such as one that only chats use.
 const id = parameter("client");
@@ -18,14 +19,20 @@ const steps = id ? ["1", "2", "3", "4"] : ["2", "3"];
 const chooser = find("#route");
 
 /**
+ * Returns the page's address with one parameter changed.
  * @param {string} name
  * @param {string} value
  */
-function setURLParameter(name, value) {
+function addressWith(name, value) {
   const query = new URLSearchParams(location.search);
   query.set(name, value);
-  history.replaceState(null, "", `?${query}`);
+  return `?${query}`;
 }
+
+const stepInAddress = () => steps.find((step) => step === parameter("step")) ?? steps[0];
+
+/** @param {unknown} error */
+const report = (error) => toast(errorText(error), "bad");
 
 /**
  * @param {API.RouteSetup} route
@@ -41,9 +48,11 @@ function showRouteNotes(route, clients, connections) {
   ];
   /** @type {(title: string, ...text: import("../dom.js").Child[]) => HTMLElement} */
   const warning = (title, ...text) => el("p", { className: "notice warning" }, el("strong", {}, `${title}.`), " ", ...text);
+  const own = clients.find((client) => client.app_id === id);
   fill(find("#route-state"), routeState(route), badge(route.permission === "read" ? "Read-only" : "Read and write"));
   fill(find("#route-notes"),
     !permissions.has("routes:write") && warning("Permission denied", "You can view these settings, but saving them needs the permission routes:write."),
+    own && !covers(own.allowed_routes, key) && warning("Workspace not allowed yet", "The client cannot use it until it is ticked in step 1, and the client is saved."),
     !route.enabled && warning("Workspace disabled", "Every call is refused until it is enabled in its ", advanced(), "."),
     route.permission === "read" && warning("Workspace read-only", "No write can run, whatever is ticked here. That is set in its ", advanced(), "."),
     otherUsers.length > 0 && el("p", { className: "notice" },
@@ -52,36 +61,38 @@ function showRouteNotes(route, clients, connections) {
 }
 
 class Panel {
-  #step = steps.find((step) => step === parameter("step")) ?? steps[0];
-  #routes;
+  #step = stepInAddress();
+  /** The key of a route that was made in step 1, and that the next step opens. */
+  #made = "";
+  /** Counts the choices of a route, so that a slow read cannot undo a later choice. */
+  #switches = 0;
+  /** @type {API.Client[]} */
+  #clients = [];
+  /** @type {API.Connection[]} */
+  #connections = [];
+  /** What the route's notes and step 4 were last made from. A change event that alters none of it leaves them alone. */
+  #drawn = { route: 0, notes: "", checks: "", chooser: "" };
 
-  /**
-   * @param {API.Route[]} routes
-   * @param {API.Client[]} clients
-   * @param {Awaited<ReturnType<typeof readCatalog>>} catalog
-   */
-  constructor(routes, clients, { connections, plugins }) {
-    const offersTools = new Set(plugins.filter((plugin) => plugin.tools).map((plugin) => plugin.id));
-    this.#routes = routes;
-    this.client = editClient(routes, () => this.listRoutes().catch((error) => toast(errorText(error), "bad")));
-    this.route = editRoute(connections.filter(({ plugin }) => offersTools.has(plugin)), (route) => {
-      showRouteNotes(route, clients, connections);
-      fill(find("#generated"));
-      Object.assign(find("#connection-name"), { placeholder: route.route_key });
-      setURLParameter("workspace", route.route_key);
-      this.goTo();
-    }, (step) => this.goTo(step));
+  constructor() {
+    this.client = editClient(id, {
+      // A refresh on the way to a new route must not open another.
+      onShow: () => this.#step !== "1" && this.#made || this.listRoutes().catch(report),
+      onCreated: (key) => { this.#made = key; },
+    });
+    this.route = editRoute(() => this.#draw(), (step) => this.goTo(step));
+    follow(["setup", "catalog", "status"], () => this.#readOthers().catch(report));
 
     for (const step of ["1", "2", "3", "4"]) {
       Object.assign(find(`[data-go="${step}"]`), { onclick: () => this.goTo(step), hidden: !steps.includes(step) });
     }
-    for (const next of document.querySelectorAll("[data-next]")) {
-      next.addEventListener("click", () => {
-        this.goTo(steps[steps.indexOf(this.#step) + 1]);
+    for (const mover of document.querySelectorAll("[data-move]")) {
+      mover.addEventListener("click", () => {
+        this.goTo(steps[steps.indexOf(this.#step) + Number(mover.getAttribute("data-move"))]);
         find(".steps [aria-current]").focus();
       });
     }
-    chooser.onchange = () => this.#switchTo(chooser.value).catch((error) => toast(errorText(error), "bad"));
+    addEventListener("popstate", () => this.goTo(stepInAddress()));
+    chooser.onchange = () => this.#switchTo(chooser.value).catch(report);
     onSubmit(find("#generate"), async ({ name }) => {
       const settings = await api("GET /admin/api/clients/{app_id}/connection-settings", { app_id: id, workspace: this.#key, name });
       showLoginSettings(find("#generated"), settings);
@@ -93,61 +104,123 @@ class Panel {
     return this.route.saved?.route_key ?? "";
   }
 
-  /** @param {string} [step] defaults to the current step */
-  goTo(step = this.#step) {
-    this.#step = step;
-    setURLParameter("step", step);
-    for (const each of steps) find(`[data-go="${each}"]`).ariaCurrent = each === step ? "step" : null;
-    for (const part of document.querySelectorAll("[data-step]")) part.toggleAttribute("hidden", !part.getAttribute("data-step")?.includes(step));
-    find("#route-form [data-next]").hidden = step === steps.at(-1);
-    find("#chooser .scope-bar").hidden = !this.#key;
-    if (!this.#key) find("#chosen").hidden = true;
-    else if (step === "4") showChecks({ client: id, routeKey: this.#key, unsaved: this.client.unsaved || this.route.unsaved }, (to) => this.goTo(to));
+  async #readOthers() {
+    const [clients, { connections, plugins }] = await Promise.all([readClients(), readCatalog()]);
+    const offersTools = new Set(plugins.filter((plugin) => plugin.tools).map((plugin) => plugin.id));
+    [this.#clients, this.#connections] = [clients, connections];
+    this.route.sources.offer(connections.filter(({ plugin }) => offersTools.has(plugin)));
+    this.#draw();
   }
 
-  /** Lists the routes that the saved client may use, and opens one. */
-  async listRoutes() {
-    const allowed = this.client.saved?.allowed_routes ?? [parameter("workspace")];
+  /**
+   * Each step is an entry in the browser's history, so that Back returns to the one before.
+   * @param {string} step
+   */
+  goTo(step) {
+    if (step !== stepInAddress()) history.pushState(null, "", addressWith("step", step));
+    this.#step = step;
+    this.#drawn.checks = "";
+    this.#draw();
+    if (step !== "1" && this.#made) this.#openMade().catch(report);
+  }
+
+  #draw() {
+    const [step, route] = [this.#step, this.route.saved];
+    for (const each of steps) find(`[data-go="${each}"]`).ariaCurrent = each === step ? "step" : null;
+    for (const part of document.querySelectorAll("[data-step]")) part.toggleAttribute("hidden", !part.getAttribute("data-step")?.includes(step));
+    find('#route-form [data-move="-1"]').hidden = step === steps[0];
+    find('#route-form [data-move="1"]').hidden = step === steps.at(-1);
+    find("#chooser .scope-bar").hidden = !route;
+    if (!route || this.#made) find("#chosen").hidden = true;
+    if (!route) return;
+
+    if (parameter("workspace") !== route.route_key) history.replaceState(null, "", addressWith("workspace", route.route_key));
+    Object.assign(find("#connection-name"), { placeholder: route.route_key });
+    if (route.identity !== this.#drawn.route) fill(find("#generated"));
+    const connections = this.#connections.filter((other) => covers(other.routes, route.route_key) || route.tool_sources.some(({ provider }) => provider === other.id));
+    const notes = JSON.stringify([route, this.#clients, connections.map((other) => [other.id, other.routes, other.status])]);
+    if (notes !== this.#drawn.notes) showRouteNotes(route, this.#clients, connections);
+    if (step === "4" && notes !== this.#drawn.checks) {
+      showChecks({ client: id, routeKey: route.route_key, unsaved: this.client.unsaved || this.route.unsaved }, (to) => this.goTo(to));
+    }
+    Object.assign(this.#drawn, { route: route.identity, notes, checks: notes });
+  }
+
+  async #openMade() {
+    const key = this.#made;
+    try {
+      await this.client.refresh();
+      if (covers(this.client.ticked(), key)) await this.listRoutes(key);
+    } finally {
+      this.#made = "";
+      this.#draw();
+    }
+  }
+
+  /**
+   * Lists the routes that the client may use, or will once it is saved, and opens one.
+   * @param {string} [wanted]
+   */
+  async listRoutes(wanted = this.#key || parameter("workspace")) {
+    const { allowed_routes: allowed = [], routes = [] } = this.client.saved ?? {};
     // A route that was just removed from the client stays listed while it has unsaved changes.
-    const offered = this.#routes.filter(({ route_key }) => covers(allowed, route_key) || (route_key === this.#key && this.route.unsaved));
-    const chosen = offered.find(({ route_key }) => route_key === (this.#key || parameter("workspace"))) ?? offered.at(0);
-    fill(chooser, ...offered.map(({ route_key, name }) => new Option(`${name} (${route_key})`, route_key)));
-    chooser.value = chosen?.route_key ?? "";
+    const offered = routes.filter(({ route_key }) => covers([...allowed, ...this.client.ticked()], route_key) || (route_key === this.#key && this.route.unsaved));
+    const chosen = offered.find(({ route_key }) => route_key === wanted) ?? offered.at(0);
+    this.#offer(offered);
     if (!chosen) {
-      this.route.saved = undefined;
+      this.route.show(undefined);
+      this.#drawn.notes = "";
       fill(find("#route-notes"), el("div", { className: "empty" },
         el("h2", {}, "No workspace yet"), el("p", {}, "Choose a workspace for this client in step 1, and save the client."), button("Go to step 1", () => this.goTo("1"), "")));
-      this.goTo();
+      this.#draw();
     } else if (chosen.route_key !== this.#key) {
       await this.#switchTo(chosen.route_key);
     }
   }
 
+  /**
+   * Opens the one route that a page without a client edits.
+   * @param {string} key
+   */
+  async openAlone(key) {
+    await this.#switchTo(key);
+    if (this.route.saved) this.#offer([this.route.saved]);
+  }
+
+  /** @param {API.Route[]} routes */
+  #offer(routes) {
+    const options = routes.map(({ route_key, name }) => [`${name} (${route_key})`, route_key]);
+    if (JSON.stringify(options) === this.#drawn.chooser) return;
+    this.#drawn.chooser = JSON.stringify(options);
+    fill(chooser, ...options.map(([text, key]) => new Option(text, key, false, key === this.#key)));
+  }
+
   /** @param {string} key */
   async #switchTo(key) {
+    const turn = ++this.#switches;
     try {
       // Confirm after the read, so that anything typed during it is covered too.
-      const route = await readRouteSetup(key);
-      if (chooser.value === key && await mayDiscard([this.route])) this.route.show(route);
+      const route = await readRoute(key);
+      if (turn !== this.#switches || !await mayDiscard([this.route])) return;
+      this.route.show(route);
+      this.route.refresh();
     } finally {
-      if (chooser.value === key) chooser.value = this.#key;
+      if (turn === this.#switches) chooser.value = this.#key;
     }
   }
 }
 
 loadPage(async () => {
   if (!id && !parameter("workspace")) throw new Fault({ message: "this address does not name a client; choose one under Agent Clients" });
-  const client = id ? await readClientSetup(id) : undefined;
-  const { name } = client ?? await readRouteSetup(parameter("workspace"));
-  const panel = new Panel(...await Promise.all([readRoutes(), readClients(), readCatalog()]));
+  const panel = new Panel();
   const advanced = id ? url`/agent-clients/${id}` : url`/routes/${parameter("workspace")}`;
-  fill(find("#about"), el("bdi", {}, name), " · ", el("a", { href: advanced }, "Advanced settings"));
-  if (client) {
-    panel.client.show(client);
+  if (id) {
+    await panel.client.reload();
   } else {
     Object.assign(find("#close"), { href: advanced });
-    await panel.listRoutes();
+    await panel.openAlone(parameter("workspace"));
   }
-  panel.goTo();
+  fill(find("#about"), el("bdi", {}, (panel.client.saved ?? panel.route.saved)?.name), " · ", el("a", { href: advanced }, "Advanced settings"));
+  panel.goTo(stepInAddress());
   find("#panel").hidden = false;
 });

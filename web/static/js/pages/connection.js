@@ -1,15 +1,95 @@
 import { api, Fault, url } from "../api.js";
 import { el, fill, find, lastPathSegment, permissions, setTitle } from "../dom.js";
-import { confirmThen, onSubmit } from "../forms.js";
+import { withLabels } from "../forms.js";
 import { reconciler, row, showList } from "../list.js";
-import { follow, pause } from "../live.js";
+import { follow } from "../live.js";
+import { Editor } from "../record.js";
 import { badge, button, copyable, errorText, loadPage, onPress, sentence, time, toast } from "../widgets.js";
 import { describeCapabilities, readPlugins, statusBadge } from "../connection/catalog.js";
-import { Editor } from "../connection/editor.js";
-import { SettingsForm } from "../connection/form.js";
+import { SettingsForm, settingsOf } from "../connection/form.js";
 
 const id = lastPathSegment();
 const mayWrite = permissions.has("connections:write");
+/** @type {HTMLFormElement} */
+const settings = find("#settings");
+
+/** @typedef {Awaited<ReturnType<typeof readWithConnector>>} Saved */
+
+const readConnection = () => api("GET /admin/api/connections/{id}", { id });
+
+/**
+ * Stands in for a connector that a later release has dropped. Its connections must still open, so that they can be deleted.
+ * @param {string} plugin
+ * @returns {API.Plugin}
+ */
+function missingConnector(plugin) {
+  return {
+    id: plugin, name: "", description: "", version: "(not installed)", schema: {}, secret_fields: [], address_fields: [], tools: false,
+    capabilities: { network: [], secrets: [], inbound: [], features: [] },
+  };
+}
+
+/** The connector is read last, so that it has every setting that the connection was saved with. */
+async function readWithConnector() {
+  const connection = await readConnection();
+  return { ...connection, connector: (await readPlugins()).find((plugin) => plugin.id === connection.plugin) ?? missingConnector(connection.plugin) };
+}
+
+const form = new SettingsForm(find("#fields"), missingConnector(""));
+let savedNotice = "";
+
+const showCapabilities = reconciler(find("#capabilities div"), describeCapabilities);
+const showUnreadable = reconciler(find("#unreadable"), (/** @type {string} */ name) => el("p", { className: "notice bad" },
+  `The saved "${form.field(name)?.title}" cannot be decrypted. Enter it again, and save.`));
+
+/** @type {Editor<Saved>} */
+const editor = new Editor(settings, form.fields, {
+  what: "the connection",
+  topics: ["catalog", "connectors"],
+  startsEmpty: true,
+  sharedRevision: true,
+  read: readWithConnector,
+  values: settingsOf,
+  secretRevisions: (connection) => connection.secret_revisions,
+  lastSave: (connection) => connection.last_save,
+  identity: (connection) => connection.identity,
+  replaced: "this connection was deleted and made again, or given another connector",
+  async write({ revision }, saveID) {
+    const { former_connection: former } = await api("PUT /admin/api/connections/{id}", { id, body: { ...form.read(), revision, save_id: saveID } });
+    savedNotice = former ? `Saved. It starts other conversations; the earlier ones are under ${former}.` : "Saved.";
+    return readWithConnector();
+  },
+  onSaved() {
+    toast(savedNotice);
+    // The status shows whether the connector accepted the settings.
+    find("#status").focus();
+  },
+  beforeShow: ({ connector }) => form.setPlugin(connector),
+  onShow(connection) {
+    const { connector, unreadable } = connection;
+    form.showFor(connection);
+    fill(find("#about"), `${connector.name || connector.id} · ${connector.id} ${connector.version}`);
+    showCapabilities([connector.capabilities]);
+    showUnreadable(unreadable.filter((name) => form.field(name)));
+    Object.assign(find("#conversations"), { href: url`/conversations?connection=${id}`, hidden: !connector.channel });
+  },
+});
+
+/**
+ * Adds an entry to a saved list at once.
+ * @param {string} name the list's field
+ * @param {string} entry
+ */
+function append(name, entry) {
+  const field = form.field(name);
+  if (!field) throw new Fault({ message: "this connector has no such setting" });
+  const withEntry = (/** @type {unknown} */ list) => [...new Set([.../** @type {string[]} */ (list ?? []), entry])];
+  return editor.amend(field, withEntry, async ({ plugin, enabled, config, revision }, list) => {
+    const change = field.place === "config" ? { config: { ...config, [field.key]: list } } : { [field.key]: list };
+    await api("PUT /admin/api/connections/{id}", { id, body: { plugin, enabled, config, revision, ...change } });
+    return readWithConnector();
+  });
+}
 
 /** @param {API.Connection} connection */
 function admissionWarning({ config, routes }) {
@@ -19,22 +99,18 @@ function admissionWarning({ config, routes }) {
   return "";
 }
 
-/**
- * @param {Editor} editor
- * @param {boolean} isChannel
- */
-function followStatus(editor, isChannel) {
+function followStatus() {
   /** @param {string} address */
   const allowPrompt = (address) => el("div", { className: "notice warning" },
     el("p", {}, "Allow ", el("code", {}, address), " only if it is the server that you mean this connection to reach."),
     mayWrite && button("Allow", async () => {
-      await editor.append("allow_private", address);
+      await append("allow_private", address);
       toast(`${address} is allowed.`);
     }));
   const showStatus = reconciler(find("#status"), (/** @type {Pick<API.Connection, "status" | "error" | "detail" | "refused_address">} */ report) =>
     el("div", { className: "stack tight" },
       el("p", { className: "actions" }, statusBadge(report.status), report.detail),
-      report.error && el("p", { className: "notice bad" }, sentence(report.error)),
+      report.error && el("p", { className: "notice bad" }, sentence(withLabels(settings, report.error))),
       report.refused_address && allowPrompt(report.refused_address)));
   const showNotes = reconciler(find("#notes"), (/** @type {string} */ note) => el("p", { className: "notice" }, note));
   const showHook = reconciler(find("#hook"), (/** @type {string} */ address) =>
@@ -42,11 +118,11 @@ function followStatus(editor, isChannel) {
 
   follow(["status", "catalog"], async () => {
     try {
-      const connection = await editor.read();
+      const connection = await readConnection();
       const { status, error, detail, refused_address } = connection;
       showStatus([{ status, error, detail, refused_address }]);
       fill(Object.assign(find("#replica"), { hidden: !connection.replica }), `Runs on the replica ${connection.replica}.`);
-      showNotes(isChannel ? [admissionWarning(connection)].filter(Boolean) : []);
+      showNotes(form.plugin.channel ? [admissionWarning(connection)].filter(Boolean) : []);
       showHook([connection.hook_url].filter(Boolean));
     } catch (error) {
       showStatus([]);
@@ -57,14 +133,13 @@ function followStatus(editor, isChannel) {
 
 /** @typedef {API.Reply<"GET /admin/api/connections/{id}/refused">["senders"][number]} Refused */
 
-/** @param {Editor} editor */
-function followRefused(editor) {
+function followRefused() {
   /** @param {Refused} sender */
   const admit = async (sender) => {
     // In the list of allowed ids, "*" would admit everyone.
     if (sender.sender_id.trim() === "*") throw new Fault({ message: 'a sender whose id is "*" cannot be admitted alone' });
-    await editor.append("config.allowed_user_ids", sender.sender_id);
-    if (!sender.private && (await editor.read()).config.private_chats_only) {
+    await append("config.allowed_user_ids", sender.sender_id);
+    if (!sender.private && (await readConnection()).config.private_chats_only) {
       toast("Admitted, but this connection accepts only private chats, so they must write in private.", "warning");
     } else {
       toast("Admitted. Their next message will be stored.");
@@ -95,42 +170,16 @@ function logLine({ at, level, text }) {
   return el("li", {}, el("div", { className: "actions" }, time(at), mark), el("code", {}, text));
 }
 
-/** @param {Editor} editor */
-function setUpForm(editor) {
-  onSubmit(find("#settings"), async () => {
-    // A save can take seconds and then reloads the form, which would drop whatever was typed meanwhile.
-    const fields = Object.assign(find("#fields"), { disabled: true });
-    const { former_connection: former } = await editor.save().finally(() => { fields.disabled = false; });
-    toast(former ? `Saved. It starts other conversations; the earlier ones are under ${former}.` : "Saved.");
-    // The status shows whether the connector accepted the settings.
-    find("#status").focus();
-  });
-  const question = { title: `Delete ${id}?`, text: ["It stops at once, and its settings and secrets are erased. Its messages are kept."], verb: "Delete", danger: true };
-  onPress(find("#delete"), () => confirmThen(question, async () => {
-    const resume = pause();
-    await editor.remove().catch((error) => {
-      resume();
-      throw error;
-    });
-    location.assign("/connections");
-  }));
+function remove() {
+  const question = { title: `Delete ${id}?`, text: ["It stops at once, and its settings and secrets are erased. Its messages are kept."] };
+  return editor.remove(question, ({ revision }) => api("DELETE /admin/api/connections/{id}", { id, revision }), "/connections");
 }
 
 setTitle(id);
 loadPage(async () => {
-  const [connection, plugins] = await Promise.all([api("GET /admin/api/connections/{id}", { id }), readPlugins()]);
-  // A later release may drop a bundled connector. Its connections must still open, so that they can be deleted.
-  const plugin = plugins.find((candidate) => candidate.id === connection.plugin) ?? {
-    id: connection.plugin, name: "", description: "", version: "(not installed)", schema: {}, secret_fields: [], address_fields: [], tools: false,
-    capabilities: { network: [], secrets: [], inbound: [], features: [] },
-  };
-  const editor = new Editor(new SettingsForm(find("#fields"), plugin), connection);
-  fill(find("#about"), `${plugin.name || plugin.id} · ${plugin.id} ${plugin.version}`);
-  find("#capabilities").append(describeCapabilities(plugin.capabilities));
-  Object.assign(find("#conversations"), { href: url`/conversations?connection=${id}`, hidden: !plugin.channel });
-
-  followStatus(editor, Boolean(plugin.channel));
-  followRefused(editor);
+  await editor.reload();
+  followStatus();
+  followRefused();
   showList(find("#log"), {
     read: (query) => api("GET /admin/api/connections/{id}/log", { ...query, id }),
     entries: ({ lines }) => lines,
@@ -139,6 +188,6 @@ loadPage(async () => {
     limit: 10,
     render: logLine,
   });
-  if (mayWrite) setUpForm(editor);
+  if (mayWrite) onPress(find("#delete"), remove);
   find("#connection").hidden = false;
 });

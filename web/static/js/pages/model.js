@@ -1,13 +1,12 @@
 import { api } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { titledChoice } from "../fields.js";
-import { confirmThen } from "../forms.js";
+import { clearErrors, confirmThen, showError } from "../forms.js";
 import { row, showList } from "../list.js";
 import { recordForm } from "../record.js";
-import { errorNotice, onPress, sentence } from "../widgets.js";
+import { onPress, sentence } from "../widgets.js";
 
 const testResult = find("#test-result");
-let revision = "";
 
 /** @param {API.Reply<"GET /admin/api/model">} view */
 function describe({ engine, source, model, problem }) {
@@ -29,11 +28,13 @@ const form = recordForm(find("#model"), {
   },
   topics: ["settings"],
   read: () => api("GET /admin/api/model"),
-  /** @param {API.Body<"PUT /admin/api/model">} body */
-  write: (body) => api("PUT /admin/api/model", { body }),
+  what: "the model",
+  /** @param {API.Body<"PUT /admin/api/model">} edit */
+  write: (edit, _current, saveID) => api("PUT /admin/api/model", { body: { ...edit, save_id: saveID } }),
+  secretRevisions: (view) => ({ key: view.key_configured ? view.key_revision : undefined }),
+  lastSave: (view) => view.last_save,
   values: (view) => ({ ...view, provider: view.provider || undefined, key: view.key_configured }),
   onShow(view) {
-    ({ revision } = view);
     fill(find("#engine"), describe(view));
     find("#remove").hidden = view.source !== "panel";
   },
@@ -41,29 +42,27 @@ const form = recordForm(find("#model"), {
 
 onPress(find("#test"), async () => {
   fill(testResult, el("p", { className: "notice" }, "Asking the model…"));
+  clearErrors(find("#model"));
   try {
     const { ok, message, detail, milliseconds } = await api("POST /admin/api/model/test", { body: form.edit() });
     fill(testResult, el("div", { className: ok ? "notice good" : "notice bad" },
       el("p", {}, el("strong", {}, ok ? `It answered in ${milliseconds.toLocaleString()} ms: ` : "The test failed. "), el("bdi", {}, message)),
       detail && el("p", {}, el("code", {}, detail))));
   } catch (error) {
-    fill(testResult, errorNotice(error));
+    fill(testResult);
+    showError(find("#model"), error);
   }
 });
 find("#model").addEventListener("input", () => fill(testResult));
 
-// Clear the previous provider's default address, so that the new provider's key is not sent there.
-find("[name=provider]").addEventListener("change", () => {
-  /** @type {HTMLInputElement} */
-  const address = find("[name=base_url]");
-  if (/^https:\/\/api\.(anthropic|openai)\.com(\/|$)/.test(address.value)) address.value = "";
-});
-
 const removal = { title: "Remove the model?", text: ["Its key is erased. The agent stops answering, unless the environment names a model."], verb: "Remove", danger: true };
-onPress(find("#remove"), () => confirmThen(removal, async () => {
-  await api("DELETE /admin/api/model", { revision });
-  await form.reload();
-}));
+onPress(find("#remove"), () => {
+  const revision = form.saved?.revision;
+  return confirmThen(removal, async () => {
+    await api("DELETE /admin/api/model", { revision });
+    await form.reload();
+  });
+});
 
 /** @type {(title: string, description: string) => import("../record.js").Property} */
 const limit = (title, description) => ({ type: "integer", title, description });
@@ -76,6 +75,7 @@ recordForm(find("#limits"), {
     runs_at_once: limit("Runs at once", "On each replica. Further runs wait, and the connections take turns."),
   },
   topics: ["settings"],
+  what: "the limits",
   read: () => api("GET /admin/api/limits"),
   /** @param {API.Body<"PUT /admin/api/limits">} body */
   write: (body) => api("PUT /admin/api/limits", { body }),

@@ -1,9 +1,10 @@
 import { api, Fault, url } from "../api.js";
 import { el, fill, find, parameter, setTitle } from "../dom.js";
 import { onSubmit } from "../forms.js";
+import { isStale, newSaveID } from "../record.js";
+import { leave, warnOnLeaving } from "../unsaved.js";
 import { loadPage } from "../widgets.js";
 import { describeCapabilities, readCatalog, readPlugins } from "../connection/catalog.js";
-import { rewordStale } from "../connection/editor.js";
 import { SettingsForm } from "../connection/form.js";
 
 /** @param {API.Plugin} plugin */
@@ -22,17 +23,28 @@ function showForm(plugin) {
   find("#choices").hidden = true;
   find("#chosen").hidden = false;
 
+  warnOnLeaving({
+    what: "the new connection",
+    get unsaved() {
+      return /** @type {HTMLInputElement} */ (find("#name")).value !== "" || form.fields.some((field) => field.edited);
+    },
+  });
+
+  const saveID = newSaveID();
   onSubmit(find("#settings"), async (values) => {
     const id = values.id.trim();
     const edit = form.read();
     // Check the name here: the PUT would overwrite an existing connection, and a name such as ".." would change the URL's path.
     const { revision, connections } = await readCatalog();
-    if (connections.some((connection) => connection.id === id)) {
+    // This page may have made the connection itself, with a save whose answer was lost.
+    if (connections.some((connection) => connection.id === id) && (await api("GET /admin/api/connections/{id}", { id })).last_save !== saveID) {
       throw new Fault({ field: "id", message: "there is already a connection with this name; choose another" });
     }
     if (!/^[a-z]/i.test(id)) throw new Fault({ field: "id", message: "the name must start with a letter" });
-    await api("PUT /admin/api/connections/{id}", { id, body: { ...edit, revision } }).catch(rewordStale);
-    location.assign(url`/connections/${id}`);
+    await api("PUT /admin/api/connections/{id}", { id, body: { ...edit, revision, save_id: saveID } }).catch((/** @type {unknown} */ error) => {
+      throw isStale(error) ? new Fault({ message: "not saved: someone else saved at the same moment. What you typed is still here; try again." }) : error;
+    });
+    leave(url`/connections/${id}`);
   });
 }
 

@@ -1,7 +1,9 @@
-import { api } from "../api.js";
+import { api, Fault, pagesOf } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
+import { fieldIn } from "../fields.js";
 import { confirmThen, showDialog } from "../forms.js";
 import { row, showList } from "../list.js";
+import { Editor } from "../record.js";
 import { badge, button, onPress, time, toast } from "../widgets.js";
 
 /** @typedef {API.Reply<"GET /admin/api/operators">["operators"][number]} Operator */
@@ -9,28 +11,39 @@ import { badge, button, onPress, time, toast } from "../widgets.js";
 const mayWrite = permissions.has("operators:write");
 const isSelf = (/** @type {Operator} */ operator) => operator.name === document.body.dataset.operator;
 
-/** @type {Map<string, Operator>} */
-let current = new Map();
+/** @param {string} name */
+async function readOperator(name) {
+  for await (const { operators } of pagesOf((query) => api("GET /admin/api/operators", { ...query, q: name }))) {
+    const found = operators.find((operator) => operator.name === name);
+    if (found) return found;
+  }
+  throw new Fault({ message: `someone has removed ${name}` });
+}
+
+/** @type {HTMLFormElement} */
+const form = find("#edit form");
+const [roleField, passwordField] = [fieldIn(form, "role"), fieldIn(form, "password")];
+
+/** @type {Editor<Operator>} */
+const editor = new Editor(form, [roleField, passwordField], {
+  what: "the operator",
+  topics: ["operators"],
+  startsEmpty: true,
+  read: (shown) => readOperator(shown?.name ?? ""),
+  identity: (operator) => operator.created_at,
+  replaced: "someone has removed this operator, and given their name to another",
+  write({ name, revision }) {
+    const body = { revision, role: String(roleField.value()), password: String(passwordField.value() ?? "") };
+    return api("PUT /admin/api/operators/{name}", { name, body });
+  },
+  onShow: ({ name }) => fill(find("#edit-title"), `Change ${name}`),
+});
 
 /** @param {Operator} operator */
 async function edit(operator) {
-  let { revision } = operator;
-  fill(find("#edit-title"), `Change ${operator.name}`);
-  const saved = showDialog(find("#edit"), async ({ role, password }) => {
-    try {
-      await api("PUT /admin/api/operators/{name}", { name: operator.name, body: { revision, role, password } });
-    } finally {
-      // Take the new revision, so that saving again after a reported conflict overwrites the other edit.
-      // Someone else who has been given the name is never overwritten.
-      await list.refresh();
-      const latest = current.get(operator.name);
-      if (latest?.created_at === operator.created_at) revision = latest.revision;
-    }
-  });
-  Object.assign(find("#new-role"), { value: operator.role });
-  if (!(await saved)) return;
-  if (isSelf(operator)) location.reload();
-  else toast("Saved.");
+  const saved = await editor.showIn(find("#edit"), operator);
+  if (saved && isSelf(operator)) location.reload();
+  else await list.refresh();
 }
 
 /** @param {Operator} operator */
@@ -60,10 +73,10 @@ function render(operator) {
 const list = showList(find("#operators"), {
   read: (query) => api("GET /admin/api/operators", query),
   entries: ({ operators }) => operators,
+  topics: ["operators"],
   search: "Search operators",
   pagerLabels: ["Previous", "Next"],
   render,
-  onShow: (operators) => { current = new Map(operators.map((operator) => [operator.name, operator])); },
 });
 
 if (mayWrite) {

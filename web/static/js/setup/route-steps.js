@@ -2,8 +2,11 @@
 
 import { api, Fault } from "../api.js";
 import { el, fill, find } from "../dom.js";
+import { Field, fieldIn } from "../fields.js";
+import { controlAt } from "../forms.js";
+import { Editor } from "../record.js";
 import { statusBadge } from "../connection/catalog.js";
-import { control, labeledCheckbox, lines, Names, RecordEditor } from "./form.js";
+import { control, labeledCheckbox, lines, Names, setupOptions, withNextStep } from "./form.js";
 import { ToolCatalog } from "./tool-catalog.js";
 
 /** @typedef {Omit<API.Body<"PUT /admin/api/routes/{route_key}/agent-setup">, "expected_revision">} RouteValues */
@@ -21,13 +24,11 @@ function field(label, input, hint) {
 const knownKeys = ["provider", "allow", "subject_field", "readonly_tools"];
 
 class SourceFields {
-  /**
-   * @param {string} provider
-   * @param {API.Connection} [connection] is absent if it was created after the page was opened
-   */
-  constructor(provider, connection) {
+  /** @param {string} provider */
+  constructor(provider) {
+    this.status = el("span");
     const area = (/** @type {string} */ key) => new Names(el("textarea", { id: `${key}:${provider}`, className: "document", rows: 2, spellcheck: false }));
-    const { box, label } = labeledCheckbox({}, el("strong", {}, provider), connection && statusBadge(connection.status));
+    const { box, label } = labeledCheckbox({}, el("strong", {}, provider), this.status);
     this.provider = provider;
     this.used = box;
     this.allow = area("allow");
@@ -76,16 +77,28 @@ class SourceFields {
 class Sources {
   /** @type {Map<string, SourceFields>} */
   #fields = new Map();
-  #connections;
+  /** @type {Map<string, API.Connection>} */
+  #connections = new Map();
 
   /** @param {API.Connection[]} connections those that offer tools */
-  constructor(connections) {
+  offer(connections) {
     this.#connections = new Map(connections.map((connection) => [connection.id, connection]));
+    for (const { id, status } of connections) {
+      const fields = this.of(id);
+      fill(fields.status, statusBadge(status));
+      if (!fields.element.isConnected) find("#providers").append(fields.element);
+    }
+    for (const [provider, fields] of this.#fields) {
+      if (this.#connections.has(provider) || fields.used.checked) continue;
+      fields.element.remove();
+      this.#fields.delete(provider);
+    }
+    this.update();
   }
 
   /** @param {string} provider */
   of(provider) {
-    const fields = this.#fields.get(provider) ?? new SourceFields(provider, this.#connections.get(provider));
+    const fields = this.#fields.get(provider) ?? new SourceFields(provider);
     this.#fields.set(provider, fields);
     return fields;
   }
@@ -134,24 +147,41 @@ class Sources {
 }
 
 /** @param {string} key */
-export function readRouteSetup(key) {
-  return api("GET /admin/api/routes/{route_key}/agent-setup", { route_key: key });
+export function readRoute(key) {
+  return api("GET /admin/api/routes/{route_key}", { route_key: key });
 }
 
 export class RouteFields {
   #agent;
   #toolsOn;
 
-  /**
-   * @param {HTMLFormElement} form
-   * @param {API.Connection[]} providers
-   */
-  constructor(form, providers) {
+  /** @param {HTMLFormElement} form */
+  constructor(form) {
     this.#agent = (/** @type {string} */ name) => control(form, `agent_client.${name}`);
     this.#toolsOn = control(form, "agent_direct.enabled");
     this.writes = new Names(control(form, "agent_direct.write_tools"));
     this.approvals = new Names(control(form, "agent_direct.force_approval_tools"));
-    this.sources = new Sources(providers);
+    this.sources = new Sources();
+
+    const sources = new Field({
+      place: "host", key: "tool_sources", schema: { title: "Tool providers" }, required: false, element: find("#sources"),
+      control: {
+        input: find("#sources"),
+        read: () => this.sources.read(),
+        state: () => JSON.stringify(this.sources.read()),
+        write: (saved) => this.sources.write(/** @type {API.Route["tool_sources"]} */ (saved ?? [])),
+      },
+    });
+    const list = (/** @type {string} */ name) => fieldIn(form, `agent_client.${name}`, {
+      read: () => lines(this.#agent(name).value),
+      write: (entries) => { this.#agent(name).value = [entries ?? []].flat().join("\n"); },
+    });
+    const exact = (/** @type {"instructions" | "active_tool_limit"} */ name) => fieldIn(form, `agent_client.${name}`, { read: () => this.read().agent_client?.[name] });
+    this.all = [
+      ...["agent_client.enabled", "agent_client.system_info.name", "agent_client.system_info.summary"].map((name) => fieldIn(form, name)),
+      list("system_info.domains"), list("system_info.boundaries"), fieldIn(form, "agent_direct.enabled"),
+      sources, this.writes.field(form), this.approvals.field(form), exact("instructions"), exact("active_tool_limit"),
+    ];
   }
 
   /** @returns {RouteValues} */
@@ -170,59 +200,51 @@ export class RouteFields {
       agent_direct: { enabled: this.#toolsOn.checked, write_tools: this.writes.get(), force_approval_tools: this.approvals.get() },
     };
   }
-
-  /** @param {RouteValues} values */
-  write({ agent_client: agent, tool_sources, agent_direct: direct }) {
-    const texts = {
-      "system_info.name": agent?.system_info?.name,
-      "system_info.summary": agent?.system_info?.summary,
-      "system_info.domains": agent?.system_info?.domains.join("\n"),
-      "system_info.boundaries": agent?.system_info?.boundaries.join("\n"),
-      instructions: agent?.instructions,
-      active_tool_limit: agent?.active_tool_limit,
-    };
-    for (const [name, text] of Object.entries(texts)) this.#agent(name).value = String(text ?? "");
-    this.#agent("enabled").checked = agent?.enabled ?? false;
-    this.#toolsOn.checked = direct?.enabled ?? false;
-    this.writes.set(direct?.write_tools);
-    this.approvals.set(direct?.force_approval_tools);
-    this.sources.write(tool_sources);
-  }
 }
 
 /**
- * @param {API.Connection[]} providers
- * @param {(route: API.RouteSetup) => void} onShow
+ * Returns a route's values by the names of their fields.
+ * @param {API.Route} route
+ */
+function valuesOf({ agent_client: agent, agent_direct: direct, tool_sources }) {
+  /** @type {(path: string, part: object | null | undefined) => [string, unknown][]} */
+  const under = (path, part) => Object.entries({ enabled: false, ...part }).map(([key, value]) => [`${path}.${key}`, value]);
+  return { tool_sources, ...Object.fromEntries([...under("agent_client", agent), ...under("agent_client.system_info", agent?.system_info), ...under("agent_direct", direct)]) };
+}
+
+/**
+ * @param {(route: API.Route) => void} onShow
  * @param {(step: string) => void} goTo
  */
-export function editRoute(providers, onShow, goTo) {
+export function editRoute(onShow, goTo) {
   /** @type {HTMLFormElement} */
   const form = find("#route-form");
-  const fields = new RouteFields(form, providers);
-  let key = "";
+  const fields = new RouteFields(form);
+  /** @type {number | undefined} */
+  let shown;
 
-  /** @type {RecordEditor<RouteValues, API.RouteSetup>} */
-  const editor = new RecordEditor(form, {
-    what: "the workspace",
-    read: () => fields.read(),
-    write: (values) => fields.write(values),
-    async save(values, saved, original) {
+  /** @type {Editor<API.Route>} */
+  const editor = new Editor(form, fields.all, {
+    ...setupOptions("workspace"),
+    read: (route) => readRoute(route?.route_key ?? ""),
+    values: valuesOf,
+    async write(current) {
+      const values = fields.read();
       // An unedited part is sent back as it was read, even if that is null.
       /** @type {<Name extends keyof RouteValues>(name: Name) => RouteValues[Name]} */
-      const part = (name) => (JSON.stringify(values[name]) === JSON.stringify(original[name]) ? saved : values)[name];
-      const body = { expected_revision: saved.revision, agent_client: part("agent_client"), tool_sources: values.tool_sources, agent_direct: part("agent_direct") };
+      const part = (name) => (fields.all.some((each) => each.edited && each.name.startsWith(name)) ? values : current)[name];
+      const body = { expected_revision: current.revision, agent_client: part("agent_client"), tool_sources: values.tool_sources, agent_direct: part("agent_direct") };
       try {
-        return await api("PUT /admin/api/routes/{route_key}/agent-setup", { route_key: saved.route_key, body });
+        return { ...current, ...await api("PUT /admin/api/routes/{route_key}/agent-setup", { route_key: current.route_key, body }) };
       } catch (error) {
-        const step = error instanceof Fault && form.querySelector(`[name="${CSS.escape(error.field)}"]`)?.closest("[data-step]");
+        const step = error instanceof Fault && controlAt(form, error.field)?.closest("[data-step]");
         if (step instanceof HTMLElement) goTo(step.dataset.step ?? "");
-        throw error;
+        return withNextStep(error);
       }
     },
-    reread: ({ route_key }) => readRouteSetup(route_key),
     onShow(route) {
-      if (route.route_key !== key) catalog.clear();
-      key = route.route_key;
+      if (route.identity !== shown) catalog.clear();
+      shown = route.identity;
       update();
       onShow(route);
     },
@@ -234,5 +256,5 @@ export function editRoute(providers, onShow, goTo) {
     catalog.update();
   };
   form.addEventListener("input", update);
-  return editor;
+  return Object.assign(editor, { sources: fields.sources });
 }
