@@ -198,7 +198,7 @@ func TestASecretIsBoundToItsOrigin(t *testing.T) {
 
 	// The origins are part of the encryption, so editing the row does not move the secret either.
 	f.DB.MustExec(`UPDATE connection_secrets SET origins = ARRAY[replace(origins[1], 'a.example', 'b.example')]`)
-	conntest.WantFault(t, "edited origins", grantUnder(redirecting), "invalid_config")
+	conntest.WantFault(t, "edited origins", grantUnder(redirecting), "secret_unreadable")
 
 	f.Save(t, "a", strings.Replace(withToken, "a.example", "b.example", 1))
 	testenv.Check(t, grantUnder(redirecting))

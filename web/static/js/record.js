@@ -43,6 +43,8 @@ export const newSaveID = () => crypto.getRandomValues(new Uint32Array(4)).join("
 export class Editor {
   /** @type {Saved | undefined} The newest record that the form has shown. */
   saved;
+  /** @type {Promise<void> | undefined} The latest save. */
+  saving;
   /** @type {Map<string, Saved>} For each field's name, the last record whose value the operator knows of. */
   #known = new Map();
   /** @type {string | undefined} */
@@ -145,7 +147,10 @@ export class Editor {
     if (!shown) return;
     await confirmThen({ ...question, verb: "Delete", danger: true }, async () => {
       const resume = pause();
-      await action(shown).catch((/** @type {unknown} */ error) => {
+      await this.#enqueue(async () => {
+        await action(shown);
+        this.saved = undefined;
+      }).catch((/** @type {unknown} */ error) => {
         resume();
         throw isStale(error) ? new Fault({ message: "not deleted: someone has saved a change since the page showed this; reload it, and check what it shows" }) : error;
       });
@@ -341,7 +346,7 @@ export class Editor {
 
   async #save() {
     if (!this.saved) return;
-    await this.#attempt(async (current) => {
+    this.saving = this.#attempt(async (current) => {
       this.#checkForConflict(current);
       const [id, opened] = [newSaveID(), this.#opened];
       const states = new Map(this.fields.map((field) => [field, field.state]));
@@ -369,6 +374,7 @@ export class Editor {
       if (this.#options.onSaved) this.#options.onSaved();
       else toast("Saved.");
     });
+    await this.saving;
   }
 }
 

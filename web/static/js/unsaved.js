@@ -2,7 +2,9 @@
 
 import { confirmThen } from "./forms.js";
 
-/** @typedef {{readonly unsaved: boolean, what: string}} Draft what is typed in a form, and its name in a warning */
+/** @typedef {{readonly unsaved: boolean, what: string, saving?: Promise<unknown>}} Draft what is typed in a form, and its name in a warning */
+
+const saveWaitMilliseconds = 10000;
 
 /** @type {Draft[]} */
 const drafts = [];
@@ -18,6 +20,8 @@ export function warnOnLeaving(draft) {
  * @param {Draft[]} affected
  */
 export async function mayDiscard(affected) {
+  // A save that is on its way may leave nothing to ask about.
+  await Promise.race([Promise.allSettled(affected.map((draft) => draft.saving)), new Promise((resolve) => setTimeout(resolve, saveWaitMilliseconds))]);
   const what = new Intl.ListFormat("en").format(new Set(affected.filter((draft) => draft.unsaved).map((draft) => draft.what)));
   const question = { title: "Discard unsaved changes?", text: [`Your changes to ${what} have not been saved.`], verb: "Discard", danger: true };
   return !what || confirmThen(question, async () => {});
