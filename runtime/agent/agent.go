@@ -74,7 +74,7 @@ type Config struct {
 // Agent is safe for concurrent use.
 type Agent struct {
 	config Config
-	model  settings.Kind[ModelSettings]
+	model  settings.Kind[storedModel]
 	limits settings.Kind[Limits]
 	places places
 }
@@ -82,7 +82,7 @@ type Agent struct {
 // New returns an agent. It answers nothing until Run is called.
 func New(config Config) *Agent {
 	return &Agent{
-		config: config, model: settings.Of[ModelSettings](config.Settings, "model").WithSecret("the model's key"),
+		config: config, model: settings.Of[storedModel](config.Settings, "model").WithSecret("the model's key"),
 		limits: settings.Of[Limits](config.Settings, "limits"),
 		places: places{freed: postgres.NewSignal(), runs: map[string]int64{}},
 	}

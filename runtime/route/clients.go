@@ -26,10 +26,12 @@ type Client struct {
 	AllowedRoutes pq.StringArray `db:"allowed_routes" json:"allowed_routes"`
 	// Revision covers the whole record. From ClientSetup and SaveClientSetup, it covers only agent setup's three settings.
 	Revision string `db:"revision" json:"revision"`
+	// Identity differs from that of any other client that has had the AppID. Agent setup leaves it out.
+	Identity int64 `db:"key" json:"identity,omitempty"`
 }
 
 const (
-	clientColumns      = `app_id, name, enabled, agent_authorize_url, allowed_routes, revision`
+	clientColumns      = `app_id, name, enabled, agent_authorize_url, allowed_routes, revision, key`
 	clientSetupColumns = `app_id, name, enabled, agent_authorize_url, allowed_routes, setup_revision AS revision`
 )
 

@@ -39,7 +39,7 @@ type Setup struct {
 type Route struct {
 	Setup
 	// ID identifies the route for good. Its Key is a name, which a later route may have too.
-	ID int64 `db:"id" json:"-"`
+	ID int64 `db:"id" json:"identity"`
 	// Audience lists the roles that may use the route. If it is empty, every role may.
 	Audience pq.StringArray `db:"audience" json:"audience"`
 }
