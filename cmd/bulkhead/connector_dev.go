@@ -16,6 +16,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 const devPollInterval = 400 * time.Millisecond
@@ -61,12 +62,12 @@ func (c devCommand) Run(ctx context.Context) (err error) {
 			builtStamp = stamp
 			fmt.Println("Building…")
 			if err := d.reload(ctx); err != nil && ctx.Err() == nil {
-				fmt.Printf("%v\nNot reloaded. Waiting for a change.\n", err)
+				fmt.Printf("%v\nNot reloaded. Waiting for a change.\n", fault.Plain(err))
 			}
 		}
 		err := d.readLogs(ctx, true)
 		if err != nil && ctx.Err() == nil && err.Error() != lastError {
-			fmt.Println("The logs cannot be read:", err)
+			fmt.Println("The logs cannot be read:", fault.Plain(err))
 		}
 		lastError = fmt.Sprint(err)
 	}

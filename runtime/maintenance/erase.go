@@ -118,7 +118,7 @@ func (s *Service) removeFolders(ctx context.Context, chats []session.Owner) (fai
 	for _, chat := range chats {
 		cause := ""
 		if err := s.config.Folders.Erase(chat); err != nil {
-			cause, failures = postgres.Text(err.Error()), errors.Join(failures, err)
+			cause, failures = postgres.Text(fault.Plain(err)), errors.Join(failures, err)
 		}
 		_, err := s.config.DB.ExecContext(ctx, `
 			WITH done AS (DELETE FROM erased_chats WHERE chat_id = $1 AND $2 = '' AND erased_at < now() - interval '1 minute' RETURNING chat_id)

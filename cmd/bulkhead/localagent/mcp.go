@@ -198,9 +198,9 @@ func explain(err error, tool, login string) string {
 	case isUnsent:
 		return "Nothing was sent: " + unsent.Error() + "."
 	case tool == business.SearchTools:
-		return "The host gave no result: " + err.Error() + "."
+		return "The host gave no result: " + fault.Plain(err) + "."
 	}
-	return "The host gave no result: " + err.Error() + ". Send the same call again, unchanged, to check whether it happened: a write is not sent twice."
+	return "The host gave no result: " + fault.Plain(err) + ". Send the same call again, unchanged, to check whether it happened: a write is not sent twice."
 }
 
 func textResult(content string, isError bool) *mcp.CallToolResult {

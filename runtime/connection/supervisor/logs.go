@@ -72,12 +72,13 @@ func (l *Logs) Run(ctx context.Context) {
 		if len(batch) == 0 {
 			continue
 		}
-		if err := l.store(context.WithoutCancel(ctx), batch); postgres.Unavailable(err) {
-			continue
-		} else if err != nil {
-			l.log.Error("storing connections' logs", "lines", len(batch), "error", err)
+		err := l.store(context.WithoutCancel(ctx), batch)
+		if err != nil {
+			l.log.Error("storing connections' logs", "error", err)
 		}
-		batch = nil
+		if !postgres.Unavailable(err) {
+			batch = nil
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -198,7 +199,11 @@ func (s *Supervisor) Save(ctx context.Context, by access.Caller, id string, edit
 
 // SaveAndWait is like Save, but waits for the connector's first status until waitCtx ends.
 func (s *Supervisor) SaveAndWait(ctx, waitCtx context.Context, by access.Caller, id string, edit catalog.Edit) (Saved, error) {
-	before, _ := s.Get(ctx, by, id) // A new connection has none, and Save reports any other failure.
+	// A new connection has none, and one that cannot be described may be mended by this save.
+	before, err := s.Get(ctx, by, id)
+	if postgres.Unavailable(err) {
+		return Saved{}, err
+	}
 	edit.Restart = before.Status == abi.Failing
 	connection, revision, err := s.config.Catalog.Save(ctx, by, id, edit)
 	if err != nil {

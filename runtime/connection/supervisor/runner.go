@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
@@ -82,9 +83,12 @@ func (r *runner) openWithRetry(ctx context.Context) (release func()) {
 			return release
 		}
 		markReady()
-		delay, cause := driver.Backoff(failures), err.Error()
+		delay, cause := driver.Backoff(failures), fault.Plain(err)
 		if postgres.Unavailable(err) || errors.Is(err, errSavedAgain) {
 			delay, cause = time.Second, ""
+		}
+		if !errors.Is(err, errSavedAgain) {
+			r.supervisor.config.Log.Warn("a connection could not start", "connection", r.fingerprint.ID, "error", err)
 		}
 		r.waitToRetry(ctx, delay, cause)
 	}

@@ -103,6 +103,7 @@ func (s *Supervisor) Run(ctx context.Context) {
 			s.markDirty(allConnections)
 		case <-s.wake:
 			if err := s.sync(ctx, s.takeDirty()); err != nil {
+				postgres.LogUnexpected(ctx, s.config.Log.Error, "reading the connections", err)
 				retry = time.After(time.Second)
 			} else {
 				s.readyOnce.Do(s.signalWhenReady)

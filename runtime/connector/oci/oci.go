@@ -167,7 +167,7 @@ func (c Client) explain(err error) error {
 		return failed("%s does not use TLS; put http:// before the reference if you trust the network", host)
 	case unreachable:
 		secrets := guard.New(c.Credential.Password, c.Credential.RefreshToken, c.Credential.AccessToken)
-		return failed("%s cannot be reached: %.300s", host, secrets.RedactString(urlErr.Err.Error()))
+		return failed("%s cannot be reached: %.300s", host, secrets.RedactString(fault.Plain(urlErr.Err)))
 	}
 	return failed("%s did not answer as an OCI registry does, or its answer was cut off", host)
 }

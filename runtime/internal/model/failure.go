@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 // Error says why a model gave no answer.
@@ -131,7 +133,7 @@ func (f *failure) diagnose() (string, bool) {
 func (f *failure) detail(key string) string {
 	text := f.text
 	if f.cause != nil {
-		text = f.cause.Error()
+		text = fault.Plain(f.cause)
 	}
 	if f.status != 0 {
 		text = fmt.Sprintf("HTTP %d: %s", f.status, text)

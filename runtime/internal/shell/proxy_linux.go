@@ -16,6 +16,8 @@ import (
 	"sync"
 
 	"golang.org/x/net/netutil"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 const maxRefusals = 5
@@ -86,7 +88,7 @@ func writeError(w http.ResponseWriter, err error) {
 	if _, refused := errors.AsType[refusal](err); refused {
 		status = http.StatusForbidden
 	}
-	http.Error(w, err.Error(), status)
+	http.Error(w, fault.Plain(err), status)
 }
 
 func (p *proxy) dial(ctx context.Context, host, portText string) (conn net.Conn, err error) {
@@ -103,8 +105,8 @@ func (p *proxy) dial(ctx context.Context, host, portText string) (conn net.Conn,
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if ctx.Err() == nil && len(p.refused) < maxRefusals && !slices.Contains(p.refused, err.Error()) {
-		p.refused = append(p.refused, err.Error())
+	if ctx.Err() == nil && len(p.refused) < maxRefusals && !slices.Contains(p.refused, fault.Plain(err)) {
+		p.refused = append(p.refused, fault.Plain(err))
 	}
 	return nil, refusal{err}
 }

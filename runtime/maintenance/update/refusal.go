@@ -3,6 +3,8 @@ package update
 import (
 	"os"
 	"path/filepath"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 // refusalName is the file in which the host answers a SIGHUP that it does not act on.
@@ -13,7 +15,7 @@ func Refuse(dataDir string, cause error) error {
 	if status, err := ReadStatus(dataDir); err != nil || status.State != Running {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dataDir, refusalName), []byte(cause.Error()), 0o600)
+	return os.WriteFile(filepath.Join(dataDir, refusalName), []byte(fault.Plain(cause)), 0o600)
 }
 
 // takeRefusal returns the host's refusal and removes it, or returns "".

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/mod/semver"
+
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 const fetchTimeout = 20 * time.Minute
@@ -58,14 +60,14 @@ func (r *runner) report(message string) {
 func (r *runner) update(ctx context.Context) (State, string) {
 	if err := r.swap(ctx); err != nil {
 		os.Remove(r.candidate())
-		return Refused, fmt.Sprintf("Nothing was changed: %v.", err)
+		return Refused, fault.Sprintf("Nothing was changed: %v.", err)
 	}
 	r.report("Waiting for the host to restart.")
 	cause := r.restart(ctx)
 	if cause == nil {
 		return Updated, fmt.Sprintf("Version %s is running.", r.Status.To)
 	}
-	failure := fmt.Sprintf("The update to %s failed: %v.", r.Status.To, cause)
+	failure := fault.Sprintf("The update to %s failed: %v.", r.Status.To, cause)
 	if err := os.Rename(r.previous(), r.Binary); err != nil {
 		return Failed, fmt.Sprintf("%s The old binary could not be put back: %v.", failure, err)
 	}

@@ -205,21 +205,30 @@ func (c Config) list(ctx context.Context, agent gate.Agent, a listArguments) (ga
 	}
 	found, err := c.Inbox.Conversations(ctx, run.Caller(), "", page.Request{Limit: page.DefaultLimit, Search: a.Query})
 	for _, conversation := range found.Conversations {
-		if connection, err := catalog.Get(ctx, c.DB, conversation.Connection); err == nil {
-			chat := c.describe(ctx, connection, conversation.ConversationID)
-			chat.Name = conversation.Name
-			chats = append(chats, chat)
+		connection, err := catalog.Get(ctx, c.DB, conversation.Connection)
+		if fault.Code(err) != "" {
+			continue // Nothing can be sent to a former connection.
+		} else if err != nil {
+			return gate.Plan{}, err
 		}
+		chat, err := c.describe(ctx, connection, conversation.ConversationID)
+		if err != nil {
+			return gate.Plan{}, err
+		}
+		chat.Name = conversation.Name
+		chats = append(chats, chat)
 	}
 	return gate.Return(map[string]any{"chats": chats, "more": found.Next != ""}), err
 }
 
-func (c Config) describe(ctx context.Context, connection *catalog.Connection, conversation string) listedChat {
+func (c Config) describe(ctx context.Context, connection *catalog.Connection, conversation string) (listedChat, error) {
 	chat := listedChat{destination: destination{connection.ID, conversation}, Actions: []string{}}
-	if version, err := c.Registry.Active(ctx, c.DB, connection.Plugin); err == nil && version.Manifest.Channel != nil {
+	if version, err := c.Registry.Active(ctx, c.DB, connection.Plugin); err != nil && fault.Code(err) == "" {
+		return chat, err
+	} else if err == nil && version.Manifest.Channel != nil {
 		chat.Actions, chat.Files = append(chat.Actions, version.Manifest.Channel.Actions...), version.Manifest.Channel.Files
 	}
-	return chat
+	return chat, nil
 }
 
 func (c Config) ownChat(ctx context.Context, run *session.Run) (listedChat, error) {
@@ -231,7 +240,10 @@ func (c Config) ownChat(ctx context.Context, run *session.Run) (listedChat, erro
 	if err != nil {
 		return listedChat{}, err
 	}
-	chat := c.describe(ctx, connection, current)
+	chat, err := c.describe(ctx, connection, current)
+	if err != nil {
+		return chat, err
+	}
 	history, err := c.Inbox.History(ctx, run.Caller(), run.PinnedConnection(), current, page.Request{Limit: recentMessages})
 	for _, item := range slices.Backward(history.History) {
 		if in, out := item.In, item.Out; in != nil && in.Approval == nil && in.Command == nil {

@@ -204,6 +204,7 @@ func (d *Drive) runPass(chat session.Chat, setup driveSetup, p pairing, answer *
 		pass.Status, pass.Message, pass.Preview = passFailed, err.Error(), nil
 	case err != nil:
 		pass.Status, pass.Message, pass.Preview = passFailed, "The pass was interrupted. The next one continues its work.", nil
+		postgres.LogUnexpected(ctx, d.config.Log.With("chat", chat.ChatID).Warn, "a Drive sync was interrupted", err)
 		return pass, !errors.Is(err, context.Canceled)
 	case result.Preview != nil:
 		pass.Status, pass.Message = passAsks, questions[result.Preview.Reason]

@@ -115,7 +115,7 @@ func (l *Lifecycle) check(ctx context.Context) error {
 	}
 	l.config.Log.Error("not restarting, because the host would not start again; it goes on serving", "error", cause)
 	postgres.LogUnexpected(ctx, l.config.Log.Error, "auditing a refused restart",
-		audit.Record(ctx, l.config.DB, access.Host, "host.restart_refused", "", audit.Detail{"cause": cause.Error()}))
+		audit.Record(ctx, l.config.DB, access.Host, "host.restart_refused", "", audit.Detail{"cause": fault.Plain(cause)}))
 	return fault.New(fault.Conflict, "cannot_restart", "the host would not start again, so it goes on serving: %v", cause)
 }
 

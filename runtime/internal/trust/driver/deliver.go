@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 // Outcome is how the host classifies one attempt at a delivery.
@@ -126,7 +127,7 @@ func (c *call) callOutsideLoop(ctx context.Context, args any) ([]abi.Move, error
 // its error decides if a response came. Otherwise the host decides, from how far the request got.
 func (c *call) classify(err error) Result {
 	abiErr, fromGuest := asABIError(err)
-	result := Result{Outcome: Retry, Reason: c.driver.sanitize(err.Error()), RetryAfter: retryAfter(abiErr), Crashed: isCrash(err)}
+	result := Result{Outcome: Retry, Reason: c.driver.sanitize(fault.Plain(err)), RetryAfter: retryAfter(abiErr), Crashed: isCrash(err)}
 	doubt := c.unanswered || c.sent && (!fromGuest || abiErr.Code == abi.CodeUncertain)
 	switch {
 	case doubt && !c.driver.Channel().RepeatSafe:

@@ -20,7 +20,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -31,6 +30,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
@@ -214,7 +214,7 @@ func (d *Driver) WaitRunning(ctx context.Context) error {
 // log writes a redacted line to the connection's log. Lines over the rate limit are dropped.
 func (d *Driver) log(level slog.Level, format string, args ...any) {
 	if d.logLimiter.Allow() {
-		d.store.Log(level, d.sanitize(fmt.Sprintf(format, args...)))
+		d.store.Log(level, d.sanitize(fault.Sprintf(format, args...)))
 	}
 }
 
@@ -233,7 +233,7 @@ func (d *Driver) traceCall(op abi.Op, start time.Time, reply *abi.Reply, err err
 		outcome = append(outcome, string(effect.Op))
 	}
 	if err != nil {
-		outcome = []string{"failed: " + err.Error()}
+		outcome = []string{"failed: " + fault.Plain(err)}
 	} else if reply.Err != nil {
 		outcome = []string{reply.Err.Code + ": " + reply.Err.Message}
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
@@ -52,7 +53,7 @@ func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
 	if err != nil {
-		return nil, nil, abi.Errorf(abi.CodeUncertain, "the response was cut off: %v", err)
+		return nil, nil, abi.Errorf(abi.CodeUncertain, "the response did not arrive whole: %s", fault.Plain(err))
 	}
 	// The guard cannot find a secret in a body that the transport did not decompress.
 	encoding := response.Header.Values("Content-Encoding")
@@ -186,7 +187,7 @@ func (c *call) roundTrip(request *http.Request) (*http.Response, error) {
 	case err == nil:
 		return response, nil
 	case connected.Load():
-		return nil, abi.Errorf(abi.CodeUncertain, "no response came: %v", err)
+		return nil, abi.Errorf(abi.CodeUncertain, "no response came: %s", fault.Plain(err))
 	}
 	return nil, c.driver.dialFailure(err)
 }
@@ -214,7 +215,7 @@ func (d *Driver) dialFailure(err error) *abi.Error {
 	}
 	refusal, ok := errors.AsType[*egress.RefusedError](err)
 	if !ok {
-		return abi.Errorf(abi.CodeUnreachable, "cannot connect: %v", err)
+		return abi.Errorf(abi.CodeUnreachable, "cannot connect: %s", fault.Plain(err))
 	}
 	if refusal.Allowable {
 		d.status.update(func(r *Report) { r.Refused = d.sanitize(refusal.Address) })

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
 )
 
@@ -48,7 +49,7 @@ func (d *Driver) Run(ctx context.Context, lease Lease) {
 		abiErr, _ := asABIError(err)
 		d.log(slog.LevelError, "%v", err)
 		d.status.update(func(r *Report) {
-			r.State, r.Detail, r.Error = abi.Failing, "", d.sanitize(err.Error())
+			r.State, r.Detail, r.Error = abi.Failing, "", d.sanitize(fault.Plain(err))
 			r.Failures++
 			retryAt = time.Now().Add(max(Backoff(r.Failures), retryAfter(abiErr)))
 			r.RetryAt = retryAt

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 // query serves socket.query. It writes at once, and does not count towards the delivery's writes.
@@ -25,7 +26,7 @@ func (c *call) query(ctx context.Context, args []byte) (struct{}, error) {
 		err = c.attempt.writeFrame(ctx, f)
 	}
 	if _, refused := asABIError(err); err != nil && !refused {
-		err = abi.Errorf(abi.CodeUnreachable, "the query was not sent: %v", err)
+		err = abi.Errorf(abi.CodeUnreachable, "the query was not sent: %s", fault.Plain(err))
 	}
 	return struct{}{}, err
 }

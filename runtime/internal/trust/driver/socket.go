@@ -6,11 +6,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +20,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
@@ -75,7 +78,7 @@ func (a *attempt) serveSocket(ctx context.Context, target abi.Target) {
 		event = abi.SocketEvent{Event: abi.SocketMessage, Data: data, Binary: binary}
 		if err != nil {
 			s.closed.Store(true)
-			cause := abi.Errorf(abi.CodeUnreachable, "the socket closed: %v", err)
+			cause := abi.Errorf(abi.CodeUnreachable, "the socket closed: %s", closeReason(err))
 			event = abi.SocketEvent{Event: abi.SocketClosed, Code: closeCode(err), Error: a.driver.errorForGuest(cause)}
 		} else if tooLarge {
 			cause := abi.Errorf(abi.CodeTooLarge, "a message on the socket is larger than %d KiB", limit>>10)
@@ -256,6 +259,17 @@ func (w webSocketTransport) close(code int) {
 		w.conn.Close(websocket.StatusCode(code), "")
 	}
 	_ = w.conn.CloseNow() // it fails only when already closed
+}
+
+// closeReason says why a socket's read failed, without the WebSocket library's account of its own steps.
+func closeReason(err error) string {
+	if closed, ok := errors.AsType[websocket.CloseError](err); ok {
+		return strings.TrimSpace(fmt.Sprintf("the server sent the code %d %s", closed.Code, closed.Reason))
+	}
+	for strings.HasPrefix(err.Error(), "failed to ") && errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return fault.Plain(err)
 }
 
 // closeCode is the code that the peer closed a WebSocket with, or 0.

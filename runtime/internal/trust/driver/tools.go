@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
@@ -96,7 +97,7 @@ func (d *Driver) ToolsWithEvidence(ctx context.Context) (toolset abi.Toolset, ev
 	_, err = c.run(ctx, struct{}{})
 	switch {
 	case err != nil:
-		err = errors.New(d.sanitize(err.Error()))
+		err = errors.New(d.sanitize(fault.Plain(err)))
 	case c.redacted:
 		err = errors.New("the list of operations holds one of this connection's secrets, and is withheld")
 	case len(toolset.Operations) > maxOperations:
