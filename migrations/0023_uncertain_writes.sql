@@ -30,3 +30,7 @@ UPDATE invocations SET device = logins.device FROM logins WHERE agent_session = 
 
 UPDATE approvals SET asked_by = person || coalesce(' on ' || nullif(device, ''), '') || ' (' || asked_by || ')'
 FROM logins WHERE chat IS NULL AND asked_by = 'agent-session:' || logins.id;
+
+UPDATE approvals a SET outcome = CASE state WHEN 'business_rejected' THEN 'rejected' WHEN 'reconciliation_required' THEN 'uncertain'
+    WHEN 'failed' THEN CASE reason WHEN 'refused' THEN 'refused' ELSE 'failed' END ELSE state END
+FROM invocations i WHERE i.approval = a.id AND used AND state IN ('executed', 'business_rejected', 'failed', 'reconciliation_required');

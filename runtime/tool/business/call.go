@@ -200,6 +200,7 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 var endings = map[approval.Status]struct{ reason, text string }{
 	approval.Denied:    {"approval_denied", "A person denied this call."},
 	approval.Withdrawn: {"approval_withdrawn", "A person took the approval back, and nothing was sent."},
+	approval.Stopped:   {errTurnStopped.Code, "The turn that asked for this call was stopped, and nothing was sent."},
 	approval.Expired:   {"approval_expired", "The approval has expired, and nothing was sent."},
 }
 

@@ -3,14 +3,17 @@ package business
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
@@ -56,6 +59,7 @@ type journalEntry struct {
 	// AgentSession or Run is the agent that made the call.
 	AgentSession int64  `db:"agent_session"`
 	Run          string `db:"run"`
+	Device       string `db:"device"`
 	ClientKey    int64  `db:"client_key"`
 	// Provider and Scope are empty in an entry from before they were recorded. RouteID and ProviderKey are then
 	// upper bounds, which tell a later route or connection of the same name just as well.
@@ -128,7 +132,7 @@ func (h *Hub) unseal(owner, id string, sealed []byte) (plain []byte, readable bo
 func (h *Hub) selectEntry(ctx context.Context, q sqlx.QueryerContext, clauses string, args ...any) (*journalEntry, error) {
 	entry := &journalEntry{}
 	err := sqlx.GetContext(ctx, q, entry, `
-		SELECT seq, owner, id, request_hash, conversation, subject, route, tool, writes, state, reason, approval, sealed, `+abandonedSQL+` AS abandoned,
+		SELECT seq, owner, id, request_hash, conversation, subject, device, route, tool, writes, state, reason, approval, sealed, `+abandonedSQL+` AS abandoned,
 			coalesce(agent_session, 0) AS agent_session, coalesce(run, '') AS run, coalesce(client_key, 0) AS client_key,
 			route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash
 		FROM invocations `+clauses, args...)
@@ -168,11 +172,22 @@ func (h *Hub) saveEntry(ctx context.Context, tx *sqlx.Tx, auth authorization, en
 
 // finish gives a call its final state and result, unless a duplicate has changed its state since it was read.
 func (h *Hub) finish(ctx context.Context, entry *journalEntry, state State, reason, text string) (Result, error) {
+	wasRunning := entry.State == Running
 	result, err := h.finishIn(ctx, h.config.DB, entry, state, reason, text)
-	if err == nil && state == ReconciliationRequired {
-		postgres.LogUnexpected(ctx, h.config.Log.Error, "announcing an uncertain write", entry.announce(ctx, h.config.DB))
+	// The journal comes first and alone, so that nothing else can keep an outcome from being stored.
+	if err == nil && wasRunning && (entry.Approval != "" || state == ReconciliationRequired) {
+		postgres.LogUnexpected(ctx, h.config.Log.Error, "announcing a call's outcome",
+			h.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return entry.announce(ctx, tx) }))
 	}
 	return result, err
+}
+
+// announce tells a call's approval, if it has one, and the open pages what has become of the call.
+func (entry *journalEntry) announce(ctx context.Context, tx *sqlx.Tx) error {
+	if err := approval.RecordOutcome(ctx, tx, entry.Approval, string(outcomeOf(entry.State, entry.Reason))); err != nil {
+		return err
+	}
+	return event.Publish(ctx, tx, event.Event{Kind: event.Call, Subject: strconv.FormatInt(entry.Seq, 10), Route: entry.Route})
 }
 
 func (h *Hub) finishIn(ctx context.Context, q sqlx.QueryerContext, entry *journalEntry, state State, reason, text string) (Result, error) {

@@ -81,7 +81,7 @@ const (
 		ELSE reason END`
 	// approvalEndSQL is empty while a call's approval is open.
 	approvalEndSQL = `coalesce((
-		SELECT CASE WHEN a.status = 'denied' THEN 'approval_denied' WHEN a.withdrawn <> '' THEN 'approval_withdrawn'
+		SELECT CASE WHEN a.status = 'denied' THEN 'approval_denied' WHEN a.withdrawn <> '' THEN 'approval_withdrawn' WHEN a.stopped THEN 'turn_stopped'
 			WHEN a.status IN ('pending', 'approved') AND a.expires_at > now() THEN '' END
 		FROM approvals a WHERE a.id = approval), 'approval_expired')`
 )

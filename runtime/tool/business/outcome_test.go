@@ -46,6 +46,7 @@ func TestEachEndingOfACallHasItsOwnOutcome(t *testing.T) {
 	h.Post("/api/v1/runs/"+turn.ID+"/cancel", nil)
 	h.WaitFor("/admin/api/invocations?q=stopped", "calls.#.outcome", `["stopped"]`)
 	h.Post(approvals+id, object{"allow": true}).Want(409)
+	h.Get("/api/v1/approvals").Is("approvals.#.status", `["stopped","denied","withdrawn","expired","withdrawn"]`, "approvals.2.outcome", "refused")
 	h.Say(root, "what happened?")
 	h.Claim().Call("resume", object{"invocation_id": "1"}).Is("result.outcome", "stopped")
 	wantSent(t, shop, 0)
@@ -70,7 +71,8 @@ func TestOnlyWhatIsSentIsLoggedAndCountedAsAWrite(t *testing.T) {
 	h.Get("/admin/api/invocations").Is("uncertain", "0")
 	h.Get("/admin/api/audit?limit=1000").Is("events.#(detail.arguments.writes==true)#.action", `["tool.call"]`)
 	h.Get("/admin/api/audit?q=tool.refuse").Is("events.#.target", `["addNote","refundOrder"]`, "events.#.detail.route", `["orders","orders"]`,
-		"events.#.detail.user", `["clerk","clerk"]`, "events.#.detail.reason", `["route_read_only","route_read_only"]`)
+		"events.#.detail.user", `["clerk","clerk"]`, "events.#.via.name", `["laptop","laptop"]`,
+		"events.#.detail.reason", `["route_read_only","route_read_only"]`)
 
 	// The person and the device outlive the login and its client.
 	remove(h, client)
@@ -106,6 +108,7 @@ func TestTheLocalAgentsOfSchema8ReadAsPeople(t *testing.T) {
 		}
 	})
 	h.Get("/api/v1/approvals").Is("approvals.#.asked_by", `["two (agent-session:9)","zoe on tablet (agent-session:8)","operator:eda on eda (agent-session:1)"]`)
+	h.Get("/api/v1/approvals").Is("approvals.#.outcome", `["uncertain","uncertain","uncertain"]`)
 	h.Get(uncertainWrites).Is("calls.#.device_label", `["","tablet","eda"]`, "calls.#.evidence.arguments.order", "[9,8,1]")
 	h.WaitFor("/admin/api/audit?q=refundOrder", "events.#.actor_label", `["two","zoe","operator:eda"]`).Is("events.1.via.name", "tablet")
 }

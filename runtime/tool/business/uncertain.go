@@ -6,13 +6,11 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
-	"strconv"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -20,9 +18,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
-
-// Topic is notified when a write becomes uncertain, or is settled.
-const Topic = string(event.Call)
 
 // uncertainSQL matches a write whose outcome is unknown, and that no operator has settled.
 const uncertainSQL = `(state = 'reconciliation_required' OR writes AND ` + abandonedSQL + `)`
@@ -42,11 +37,6 @@ func UncertainSQL(parameter int) string {
 func (h *Hub) CountUncertain(ctx context.Context, by access.Caller) (count int64, err error) {
 	err = h.config.DB.GetContext(ctx, &count, `SELECT count(*) FROM `+UncertainSQL(1)+` uncertain`, by.Scope.Routes)
 	return count, err
-}
-
-// announce tells open pages that a write has become uncertain, or has been settled.
-func (entry *journalEntry) announce(ctx context.Context, tx sqlx.ExecerContext) error {
-	return event.Publish(ctx, tx, event.Event{Kind: event.Call, Subject: strconv.FormatInt(entry.Seq, 10), Route: entry.Route})
 }
 
 // Evidence is what an operator needs to find an uncertain write in the business system. Secrets are masked in it.
@@ -157,6 +147,7 @@ func (h *Hub) Reconcile(ctx context.Context, by access.Caller, seq int64, found 
 			seq, state, h.seal(entry, []byte(text))); err != nil {
 			return err
 		}
+		entry.State = state
 		if err := entry.announce(ctx, tx); err != nil {
 			return err
 		}

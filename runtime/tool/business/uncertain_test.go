@@ -58,6 +58,11 @@ func TestAnUncertainWriteShowsItsRequestOnlyToThoseWhoMaySeeIt(t *testing.T) {
 	vic.Get(uncertainWrites+"&q=words").Is("calls.#", "0")
 	ada.Get("/admin/api/invocations?outcome=unsure").Fault(400, "invalid_request", "uncertain")
 
+	approved := h.Get(uncertainWrites + "&q=refundOrder")
+	h.Get(approvals+approved.Text("calls.0.approval_id")).Is("outcome", "uncertain")
+	h.Post("/admin/api/invocations/"+approved.Text("calls.0.entry")+"/reconcile", object{"took_effect": false}).Want(204)
+	h.Get(approvals+approved.Text("calls.0.approval_id")).Is("outcome", "failed")
+
 	ada.Delete("/api/v1/sessions/" + root).Want(204)
 	h.SQL(`ALTER TABLE invocations ADD CHECK (id <> 'root' OR arguments IS NULL AND answer IS NULL)`)
 }

@@ -171,6 +171,10 @@ func (h *Hub) reviewOperation(ctx context.Context, auth authorization, entry *jo
 
 // withdraw ends a waiting call and its approval together. With wake, a chat's agent that still waits for a decision is told.
 func (h *Hub) withdraw(ctx context.Context, entry *journalEntry, reason *fault.Error, wake bool) (result Result, err error) {
+	asker, err := h.callerOf(ctx, entry)
+	if err != nil {
+		return result, err
+	}
 	err = h.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		// An approval is deleted with its chat, and its call must end all the same.
 		a, err := h.config.Approvals.Get(ctx, tx, entry.Approval)
@@ -182,8 +186,13 @@ func (h *Hub) withdraw(ctx context.Context, entry *journalEntry, reason *fault.E
 			result, err = h.finishIn(ctx, tx, entry, Denied, ended.reason, ended.text)
 			return err
 		}
-		wake = wake && a.Status == approval.Pending && reason != errAuthorGone && reason != errTurnStopped
-		withdrawn, err := approval.Withdraw(ctx, tx, &a, access.Host, reason.Message)
+		wake = wake && a.Status == approval.Pending && reason != errAuthorGone
+		var withdrawn bool
+		if reason == errTurnStopped {
+			_, err = approval.Stop(ctx, tx, a.ID)
+		} else {
+			withdrawn, err = approval.Withdraw(ctx, tx, &a, access.Host, reason.Message)
+		}
 		if err != nil {
 			return err
 		}
@@ -191,8 +200,11 @@ func (h *Hub) withdraw(ctx context.Context, entry *journalEntry, reason *fault.E
 		if result, err = h.finishIn(ctx, tx, entry, Denied, reason.Code, text); err != nil {
 			return err
 		}
+		if err := entry.announce(ctx, tx); err != nil {
+			return err
+		}
 		facts := audit.Detail{"invocation_id": entry.ID, "route": entry.Route, "user": entry.Subject}
-		if err := audit.Refusal(ctx, tx, access.Host, gate.ActionRefuse, entry.Tool, reason, facts); err != nil || !withdrawn || !wake {
+		if err := audit.Refusal(ctx, tx, asker, gate.ActionRefuse, entry.Tool, reason, facts); err != nil || !withdrawn || !wake {
 			return err
 		}
 		// A fault means that the session takes no more runs. The approval ends anyway.
@@ -202,6 +214,20 @@ func (h *Hub) withdraw(ctx context.Context, entry *journalEntry, reason *fault.E
 		return nil
 	})
 	return result, err
+}
+
+// callerOf returns who made a call, as the audit log names them. It is the host if the call's chat is gone.
+func (h *Hub) callerOf(ctx context.Context, entry *journalEntry) (access.Caller, error) {
+	if entry.Run == "" {
+		return access.AgentSession(entry.AgentSession).OnDevice(entry.Subject, entry.Device), nil
+	}
+	run, err := h.config.Sessions.Run(ctx, h.config.DB, entry.Run)
+	if fault.Code(err) != "" {
+		return access.Host, nil
+	} else if err != nil {
+		return access.Caller{}, err
+	}
+	return run.Caller(), nil
 }
 
 // withdrawIfStale takes what a review returned. It ignores a call that has moved on meanwhile.
