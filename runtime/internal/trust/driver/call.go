@@ -33,6 +33,8 @@ type call struct {
 	redacted bool
 	// hasQueryTurn is set from the call's first query.
 	hasQueryTurn bool
+	// unauthorized is set if the last response had the status 401.
+	unauthorized bool
 	writeProgress
 }
 
@@ -44,9 +46,13 @@ var requestBuffers = sync.Pool{New: func() any { return new(requestBuffer) }}
 // an *abi.Error if the guest returned one, and a *sandbox.GuestError if the guest trapped, hit a
 // limit or broke the ABI.
 func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
+	leave, err := c.driver.lanes.enter(ctx, c.op)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	b := requestBuffers.Get().(*requestBuffer)
 	defer requestBuffers.Put(b)
-	var err error
 	if b.args, err = abi.Append(b.args[:0], args); err != nil {
 		return nil, err
 	}

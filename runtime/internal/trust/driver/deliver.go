@@ -32,7 +32,9 @@ type Result struct {
 	Crashed bool
 	// MayHaveArrived is set if the message may have arrived, even when the outcome is Retry.
 	MayHaveArrived bool
-	MessageID      string
+	// Answered is set if the platform answered a write, and Unauthorized if its last answer was HTTP 401.
+	Answered, Unauthorized bool
+	MessageID              string
 	// Moves are for the caller to store with the outcome.
 	Moves []abi.Move
 }
@@ -135,7 +137,7 @@ func (c *call) classify(err error) Result {
 	case !doubt && (abiErr.Permanent || abiErr.Code == abi.CodeDenied || abiErr.Code == abi.CodeUnsupported):
 		result.Outcome = Failed
 	}
-	result.MayHaveArrived = doubt
+	result.MayHaveArrived, result.Answered, result.Unauthorized = doubt, c.sent && !c.unanswered, c.unauthorized
 	c.driver.log(slog.LevelWarn, "%s: %s", c.op, result.Reason)
 	return result
 }

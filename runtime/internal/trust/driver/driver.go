@@ -7,7 +7,8 @@
 // happen, such as the response to a webhook or the next poll. Data that passes to or from the guest
 // has the connection's secrets redacted (redact.go).
 //
-// All calls go through call.go, and all HTTP requests through http.go. Start at an entry point:
+// All calls go through call.go, each kind in its own lane (lanes.go), and all HTTP requests through http.go.
+// Start at an entry point:
 //
 //   - webhook.go receives a webhook, on any replica.
 //   - tools.go invokes a tool, on any replica.
@@ -117,6 +118,7 @@ type Driver struct {
 	transport  *egress.Transport
 	store      Store
 	pool       *sandbox.Pool
+	lanes      lanes
 	limits     abi.Limits
 	onEnvelope func([]byte)
 
@@ -141,6 +143,7 @@ func New(config Config) *Driver {
 		refusalLogLimiter: rate.NewLimiter(rate.Every(time.Minute), 5),
 		status:            status{store: config.Store, changed: make(chan struct{})},
 	}
+	d.lanes = newLanes(time.Duration(d.limits.CallMS) * time.Millisecond)
 	d.pool = config.Module.NewPool(func(line string) { d.log(slog.LevelInfo, "%s", line) })
 	return d
 }

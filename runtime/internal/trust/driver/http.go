@@ -43,7 +43,7 @@ func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head
 		return nil, nil, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusUnauthorized {
+	if c.unauthorized = response.StatusCode == http.StatusUnauthorized; c.unauthorized {
 		c.driver.grant.DropTokens()
 	}
 
