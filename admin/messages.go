@@ -36,8 +36,15 @@ func (api messageAPI) routes() []httpRoute {
 				return api.enqueue(r, send)
 			}).withStatus(http.StatusAccepted),
 		jsonRoute("GET /api/v1/outbox/:id", read, "See how far a queued message has come", withNumber(api.outbox.Get)),
-		jsonRoute("GET /api/v1/outbox?q&after&limit", read, "List the failed and unknown entries that wait for an operator",
-			paged(withInput(api.outbox.NeedsAttention))),
+		jsonRoute("GET /api/v1/outbox?status&connection&q&after&limit", read,
+			"List the entries that have a status or are stuck; by default, the failed and unknown ones that wait for an operator",
+			paged(func(r *request, p page.Request) (messages.Entries, error) {
+				return api.outbox.List(r.ctx, r.caller, messages.Filter{Status: r.query("status"), Connection: r.query("connection")}, p)
+			})),
+		jsonRoute("POST /api/v1/outbox/:id/cancel", write, "Withdraw the unsent parts of a queued entry", withNumber(api.outbox.Cancel)),
+		jsonRoute("POST /api/v1/outbox/:id/try", write, "End a queued entry's wait for its next attempt", withNumber(api.outbox.TryNow)),
+		bodyRoute("POST /api/v1/outbox/cancel", write, "Cancel all queued entries, or those selected", withInput(api.outbox.CancelAll)),
+		bodyRoute("POST /api/v1/outbox/try", write, "Try all queued entries now, or those selected", withInput(api.outbox.TryAllNow)),
 		jsonRoute("POST /api/v1/outbox/:id/retry?retries", write, "Send the unsent parts of a failed or unknown entry", api.retry).withStatus(http.StatusAccepted),
 		jsonRoute("POST /api/v1/outbox/:id/discard", write, "Take a failed or unknown entry off the list",
 			func(r *request) (noContent, error) {

@@ -20,5 +20,7 @@ CREATE TABLE send_failures (
     connection_key bigint PRIMARY KEY,
     generation bigint NOT NULL,
     reason text NOT NULL,
+    -- How much speaks against the destination. A refusal that may concern only its message counts for little.
+    strikes integer NOT NULL,
     since timestamptz NOT NULL DEFAULT now()
 );

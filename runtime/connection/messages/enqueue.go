@@ -175,8 +175,8 @@ func findDuplicate(ctx context.Context, tx *sqlx.Tx, key int64, idempotencyKey s
 }
 
 // checkChannel refuses what the connection cannot send, and returns the request's files.
-func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *catalog.Connection, request SendRequest) ([]abi.File, error) {
-	version, err := o.registry.Active(ctx, tx, connection.Plugin)
+func (o *Outbox) checkChannel(ctx context.Context, q sqlx.QueryerContext, connection *catalog.Connection, request SendRequest) ([]abi.File, error) {
+	version, err := o.registry.Active(ctx, q, connection.Plugin)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +193,7 @@ func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *cata
 	files := []abi.File{}
 	for _, id := range request.Files {
 		var file File
-		if err := tx.GetContext(ctx, &file, `SELECT `+fileColumns+` FROM files WHERE id = $1`, postgres.Text(id)); err != nil {
+		if err := sqlx.GetContext(ctx, q, &file, `SELECT `+fileColumns+` FROM files WHERE id = $1`, postgres.Text(id)); err != nil {
 			return nil, postgres.IfNoRows(err, fault.Request("files", "there is no file %.80q; upload it first", id))
 		}
 		files = append(files, file.descriptor())
@@ -204,5 +204,8 @@ func (o *Outbox) checkChannel(ctx context.Context, tx *sqlx.Tx, connection *cata
 // lockQueue serializes adding to a queue and finishing its first entry. Otherwise each
 // transaction could miss the other's write, and leave the queue with no entry that is due.
 func lockQueue(ctx context.Context, tx *sqlx.Tx, key int64, queue string) error {
-	return postgres.Lock(ctx, tx, "outbox", key, queue)
+	_, err := tx.ExecContext(ctx, `SELECT `+queueLockSQL(key, queue))
+	return err
 }
+
+func queueLockSQL(key int64, queue string) string { return postgres.LockSQL("outbox", key, queue) }

@@ -2,6 +2,7 @@ package messages
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"strconv"
 	"time"
@@ -48,7 +49,7 @@ func NewOutbox(db *postgres.DB, registry *registry.Registry, catalog *catalog.Ca
 type Entry struct {
 	ID     int64  `db:"id" json:"id,string"`
 	Status Status `db:"status" json:"status"`
-	// Reason may quote the connector, so only operators may see it.
+	// Reason says why the entry did not arrive, or why it is stuck. It may quote the connector, so only operators may see it.
 	Reason string `db:"reason" json:"reason"`
 	// Connection is the connection's id, or the pinned name of a former one. ConnectionRef is always pinned.
 	Connection       string        `db:"connection" json:"connection"`
@@ -57,6 +58,7 @@ type Entry struct {
 	FormerCause      catalog.Cause `db:"former_cause" json:"former_cause,omitempty"`
 	ConnectionKey    int64         `db:"connection_key" json:"-"`
 	ConversationID   string        `db:"conversation_id" json:"conversation_id"`
+	ConversationName string        `db:"conversation_name" json:"conversation_name"`
 	Author           string        `db:"author" json:"author"`
 	Text             string        `db:"text" json:"text"`
 	ThreadID         string        `db:"thread_id" json:"thread_id,omitempty"`
@@ -72,6 +74,20 @@ type Entry struct {
 	CreatedAt  time.Time      `db:"created_at" json:"created_at"`
 	// Retries counts the times that an operator has retried the entry.
 	Retries int `db:"retries" json:"retries"`
+	// Tries counts the failed attempts at the first unsent part.
+	Tries int `db:"tries" json:"tries"`
+	// Stuck is set for a queued entry that is not getting through, and Sending while an attempt at it is in flight.
+	Stuck   bool `db:"stuck" json:"stuck"`
+	Sending bool `db:"sending" json:"sending"`
+	// Cancelling is set for a cancelled entry that is still queued, because its attempt in flight may yet arrive.
+	Cancelling bool `db:"cancelling" json:"cancelling"`
+	// NextTryAt is when a queued entry is next tried, or the one that it waits behind. It is nil while the connection is disabled or not running.
+	NextTryAt *time.Time `db:"next_try_at" json:"next_try_at,omitempty"`
+	// CanTryNow is set if that time has not come.
+	CanTryNow bool `db:"can_try_now" json:"can_try_now"`
+	// NeedsAttention is set if the entry waits to be retried or discarded. In a list, RetryRefusal says why a retry would be refused.
+	NeedsAttention bool   `db:"needs_attention" json:"needs_attention"`
+	RetryRefusal   string `db:"-" json:"retry_refusal,omitempty"`
 	// A failed or unknown entry has the number of its parts, and the start of the text of its first unsent one, where they are known.
 	PartCount int    `db:"-" json:"part_count,omitempty"`
 	NextPart  string `db:"-" json:"next_part,omitempty"`
@@ -79,8 +95,8 @@ type Entry struct {
 
 var (
 	entryConnectionSQL = catalog.NameSQL("outbox")
-	entryColumns       = `id, status, reason, ` + connectionColumns("outbox") + `, ` + catalog.CauseSQL("connection_key") + ` AS former_cause, conversation_id, author, text,
-		thread_id, reply_to, action, message_id, files, message_ids, created_at, retries`
+	entryColumns       = `id, status, ` + connectionColumns("outbox") + `, ` + catalog.CauseSQL("connection_key") + ` AS former_cause, conversation_id, author, text,
+		thread_id, reply_to, action, message_id, files, message_ids, created_at, retries, tries, status = 'queued' AND cancelled_by IS NOT NULL AS cancelling`
 )
 
 type entryRow struct {
@@ -93,7 +109,10 @@ type entryRow struct {
 func selectEntries(ctx context.Context, q sqlx.QueryerContext, mask masker, clauses string, args ...any) ([]Entry, error) {
 	var rows []entryRow
 	if err := sqlx.SelectContext(ctx, q, &rows, `
-		SELECT `+entryColumns+`, CASE WHEN status <> 'queued' THEN parts END AS parts FROM outbox `+clauses, args...); err != nil {
+		SELECT `+entryColumns+`, `+ConversationNameSQL("outbox")+` AS conversation_name, `+reasonSQL+` AS reason, `+StuckSQL+` AS stuck,
+			`+sendingSQL+` AS sending, `+nextTrySQL+` AS next_try_at, coalesce(`+nextTrySQL+` > now(), false) AS can_try_now,
+			`+NeedsAttentionSQL+` AS needs_attention, CASE WHEN status <> 'queued' THEN parts END AS parts
+		FROM outbox `+clauses, args...); err != nil {
 		return nil, err
 	}
 	entries := make([]Entry, len(rows))
@@ -108,6 +127,7 @@ func selectEntries(ctx context.Context, q sqlx.QueryerContext, mask masker, clau
 		if err := mask.entry(ctx, &row.Entry); err != nil {
 			return nil, err
 		}
+		mask.text(&row.ConversationName)
 		entries[i] = row.Entry
 	}
 	return entries, nil
@@ -137,8 +157,13 @@ func (o *Outbox) Run(ctx context.Context) {
 	}
 }
 
-// sweep wakes every sender that has work, in case it missed a notice, and ends the entries of deleted connections.
+// sweep does what a crash, a lost notice or a deletion has left undone.
 func (o *Outbox) sweep(ctx context.Context) error {
+	return errors.Join(o.endCancelled(ctx, `NOT `+sendingSQL), o.wakeOrAbandon(ctx), forgetFormerFailures(ctx, o.db))
+}
+
+// wakeOrAbandon wakes every sender that has work, and ends the entries of deleted connections.
+func (o *Outbox) wakeOrAbandon(ctx context.Context) error {
 	var waiting []int64
 	if err := o.db.SelectContext(ctx, &waiting, `SELECT DISTINCT connection_key FROM outbox WHERE due_at IS NOT NULL`); err != nil || len(waiting) == 0 {
 		return err
@@ -164,7 +189,7 @@ func (o *Outbox) sweep(ctx context.Context) error {
 
 func abandonQueues(ctx context.Context, tx *sqlx.Tx, key int64) error {
 	if _, err := tx.ExecContext(ctx, `
-		UPDATE outbox SET status = CASE WHEN in_doubt OR doubted THEN $2 ELSE $3 END, due_at = NULL,
+		UPDATE outbox SET status = CASE WHEN in_doubt OR doubted THEN $2 ELSE $3 END, due_at = NULL, dismissed = cancelled_by IS NOT NULL,
 			reason = 'the connection was deleted, or given another connector or platform account'
 		WHERE connection_key = $1 AND status = 'queued' AND NOT EXISTS (SELECT FROM connections WHERE key = $1)`, key, Unknown, Failed); err != nil {
 		return err

@@ -89,7 +89,8 @@ func TestAPartInFlightAtATakeoverIsUnknownAndNeverResent(t *testing.T) {
 func TestASenderThatLostItsLeaseRecordsAndSendsNothingMore(t *testing.T) {
 	f := setupOutbox(t)
 	id := f.send("room", "a")
-	stale := &sender{Outbox: f.outbox, key: f.connection.Key, epoch: takeLease(t, f.Stores, f.connection.Key)}
+	key := f.connection.Key
+	stale := &sender{Outbox: f.outbox, Destination: Destination{Key: key, Fence: LeaseFence(key, takeLease(t, f.Stores, key))}}
 	takeLease(t, f.Stores, f.connection.Key)
 	before := f.Dump(t, "outbox")
 	d := &delivery{entryRow: entryRow{Entry: f.entry(id)}, Queue: "room", parts: []abi.Part{{Text: "a"}}}
@@ -194,7 +195,7 @@ func TestRequestsWithOneIdempotencyKeyShareOneEntry(t *testing.T) {
 }
 
 func (f *outboxFixture) needsAttention() (ids []int64) {
-	for _, entry := range testenv.Must(f.outbox.NeedsAttention(f.t.Context(), access.Host, firstPage))(f.t).Entries {
+	for _, entry := range testenv.Must(f.outbox.List(f.t.Context(), access.Host, Filter{}, firstPage))(f.t).Entries {
 		ids = append(ids, entry.ID)
 	}
 	return ids

@@ -125,7 +125,9 @@ func (f *outboxFixture) startSender() (stop func()) {
 	conntest.Start(t, f.outbox.Run)
 	// The driver is never told that its lease is lost, so only the database can fence it.
 	conntest.Start(t, func(ctx context.Context) { d.Run(ctx, driver.Lease{Epoch: epoch, Valid: func() bool { return true }}) })
-	return conntest.Start(t, func(ctx context.Context) { f.outbox.Deliver(ctx, d, connection.Key, epoch) })
+	return conntest.Start(t, func(ctx context.Context) {
+		f.outbox.Deliver(ctx, Destination{Key: connection.Key, Generation: connection.Generation, Transport: d, Fence: LeaseFence(connection.Key, epoch)})
+	})
 }
 
 // emptyStore suffices for a connector that receives nothing and keeps no state.

@@ -7,43 +7,17 @@ import (
 	"strconv"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
-	"github.com/bulkhead-host/bulkhead/runtime/page"
 )
-
-// Entries is a page of the outbox, newest first.
-type Entries struct {
-	Entries []Entry `json:"entries"`
-	Next    string  `json:"next"`
-}
-
-// NeedsAttention lists the failed and unknown entries that nobody has retried or discarded.
-func (o *Outbox) NeedsAttention(ctx context.Context, by access.Caller, r page.Request) (list Entries, err error) {
-	mask, err := newMasker(ctx, o.catalog)
-	if err != nil {
-		return list, err
-	}
-	searched := `concat_ws(' ', ` + entryConnectionSQL + `, conversation_id, status, reason)`
-	var ids []int64
-	if ids, list.Next, err = mask.search(ctx, o.db, r, `
-		SELECT id, `+searched+` AS searched FROM outbox
-		WHERE `+NeedsAttentionSQL+` AND id < $1 AND `+searched+` ILIKE $3 AND `+access.InScopeSQL(entryConnectionSQL, 4)+`
-		ORDER BY id DESC LIMIT $2`, by.Scope.Connections); err != nil {
-		return list, err
-	}
-	list.Entries, err = selectEntries(ctx, o.db, mask, `WHERE id = ANY($1) ORDER BY id DESC`, pq.Array(ids))
-	return list, err
-}
 
 var errNotTroubled = fault.New(fault.Conflict, "not_troubled", "this is not a failed or unknown entry, or someone has retried or discarded it")
 
-// Discard removes an entry from the NeedsAttention list. The entry keeps its status.
+// Discard removes an entry from the list of those that need attention. The entry keeps its status.
 func (o *Outbox) Discard(ctx context.Context, by access.Caller, id int64) error {
 	return o.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		var key int64
@@ -70,7 +44,11 @@ func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64, seen *in
 		return Receipt{}, errNotTroubled
 	}
 	return Receipt{ID: id, Status: Queued, ConnectionKey: e.ConnectionKey}, o.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if err := o.checkRetry(ctx, tx, e); err != nil {
+		connection, err := catalog.Hold(ctx, tx, e.ConnectionRef)
+		if err != nil {
+			return err
+		}
+		if err := o.checkRetry(ctx, tx, connection, e); err != nil {
 			return err
 		}
 		var queue string
@@ -83,6 +61,7 @@ func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64, seen *in
 		// If another entry is being sent, this one follows it, since a queue goes by id.
 		if err := tx.GetContext(ctx, &id, `
 			UPDATE outbox SET status = 'queued', tries = 0, retries = retries + 1, doubted = status = 'unknown', in_doubt = false,
+				retried_at = now(), cancelled_by = NULL, sending_since = NULL,
 				due_at = (SELECT now() WHERE NOT EXISTS (SELECT FROM outbox WHERE connection_key = $3 AND queue = $4 AND status = 'queued'))
 			WHERE id = $1 AND retries = $2 AND `+NeedsAttentionSQL+` RETURNING id`, id, e.Retries, e.ConnectionKey, queue); err != nil {
 			return postgres.IfNoRows(err, errNotTroubled)
@@ -92,17 +71,13 @@ func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64, seen *in
 }
 
 // checkRetry refuses an entry that its connection cannot send.
-func (o *Outbox) checkRetry(ctx context.Context, tx *sqlx.Tx, e Entry) error {
-	connection, err := catalog.Hold(ctx, tx, e.ConnectionRef)
-	if err != nil {
-		return err
-	}
+func (o *Outbox) checkRetry(ctx context.Context, q sqlx.QueryerContext, connection *catalog.Connection, e Entry) error {
 	request := SendRequest{Action: e.Action}
 	// The files of parts that were sent are not needed. A missing one of the others fails its part.
 	for i := 0; i < len(e.Files) && len(e.MessageIDs) == 0; i++ {
 		request.Files = append(request.Files, e.Files[i].Handle)
 	}
-	_, err = o.checkChannel(ctx, tx, connection, request)
+	_, err := o.checkChannel(ctx, q, connection, request)
 	return err
 }
 

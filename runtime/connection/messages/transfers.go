@@ -16,6 +16,8 @@ import (
 // what it receives for secrets. These limits bound that for the process. docs/limits.md states them.
 const (
 	maxSendingLarge = 2 * MaxFile
+	// A destination that hangs leaves room for another's largest file.
+	maxLargePerDestination = maxSendingLarge - MaxFile
 	// Small files have room of their own, so that they do not wait behind a slow, large one.
 	maxSendingSmall = 32 * ChunkSize
 
@@ -36,26 +38,37 @@ type fetchLimits struct{ byConnection sync.Map }
 
 var errFetchesBusy = fault.New(fault.Unavailable, "busy", "too many attachments are being downloaded; try again shortly")
 
-// loadForSending waits until there is room for a file, and reads it. The caller calls release once it has been sent.
-func loadForSending(ctx context.Context, db *postgres.DB, id string) (_ *driver.File, release func(), err error) {
+// loadForSending waits until there is room for a file, also in the destination's own share if it is large, and reads it.
+// The caller calls release once it has been sent.
+func loadForSending(ctx context.Context, db *postgres.DB, share *semaphore.Weighted, id string) (_ *driver.File, release func(), err error) {
 	file, err := findFile(ctx, db, id)
 	if err != nil {
 		return nil, nil, err
 	}
 	// Redaction can make a received file a little larger than MaxFile.
-	room, weight := sendingLarge, min(file.Size, MaxFile)
+	rooms, weight := []*semaphore.Weighted{share, sendingLarge}, min(file.Size, MaxFile)
 	if weight < ChunkSize {
-		room = sendingSmall
+		rooms = []*semaphore.Weighted{sendingSmall}
 	}
-	if err := room.Acquire(ctx, weight); err != nil {
-		return nil, nil, err
+	var held []*semaphore.Weighted
+	release = func() {
+		for _, room := range held {
+			room.Release(weight)
+		}
+	}
+	for _, room := range rooms {
+		if err := room.Acquire(ctx, weight); err != nil {
+			release()
+			return nil, nil, err
+		}
+		held = append(held, room)
 	}
 	data, err := file.Bytes(ctx)
 	if err != nil {
-		room.Release(weight)
+		release()
 		return nil, nil, err
 	}
-	return &driver.File{File: file.descriptor(), Data: data}, func() { room.Release(weight) }, nil
+	return &driver.File{File: file.descriptor(), Data: data}, release, nil
 }
 
 // start waits until a connection may download a file. One slow platform cannot take every place.

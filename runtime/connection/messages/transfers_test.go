@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -37,7 +39,7 @@ func TestALargeFileWaitsForRoomAndASmallOneDoesNotWaitBehindIt(t *testing.T) {
 	const held = maxSendingLarge - ChunkSize + 1
 	testenv.Check(t, sendingLarge.Acquire(t.Context(), held))
 	load := func(id string) error {
-		_, release, err := loadForSending(t.Context(), db, id)
+		_, release, err := loadForSending(t.Context(), db, semaphore.NewWeighted(maxLargePerDestination), id)
 		if err == nil {
 			release()
 		}

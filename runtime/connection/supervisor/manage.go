@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
@@ -30,6 +31,8 @@ type View struct {
 	// Error and Detail may quote the connector.
 	Error  string `json:"error"`
 	Detail string `json:"detail"`
+	// SendsFailingSince is set from a failed attempt at a send until one succeeds. A running connection has the status "error" meanwhile.
+	SendsFailingSince *time.Time `json:"sends_failing_since,omitempty"`
 	// Replica is the name of the replica that holds the lease.
 	Replica string `json:"replica"`
 	// RefusedAddress is a host:port that the dialer refused, and that allow_private could allow.
@@ -120,6 +123,10 @@ func (s *Supervisor) views(ctx context.Context, active map[string]registry.Versi
 	if err != nil {
 		return nil, err
 	}
+	failures, err := messages.SendFailures(ctx, s.config.DB, keys)
+	if err != nil {
+		return nil, err
+	}
 	views := []View{}
 	for _, c := range saved {
 		status := statusOf(c.Fingerprint, statuses)
@@ -127,14 +134,16 @@ func (s *Supervisor) views(ctx context.Context, active map[string]registry.Versi
 			Connection: c, SenderPrincipals: c.Principals.V,
 			Status: status.State, Error: status.Error, Detail: status.Detail, Replica: status.Holder, RefusedAddress: status.Refused,
 		}
-		if view.PublicConfig, err = c.PublicConfig(); err != nil {
-			return nil, err
+		if failure, failing := failures[c.Key]; failing && view.Status == abi.Running {
+			view.Status, view.Error, view.SendsFailingSince = abi.Failing, "sends are failing: "+failure.Reason, &failure.Since
+			view.Detail = "It still receives. The Outbox lists what has not been sent. The error ends when a send succeeds, or the connection is saved."
 		}
-		config, err := grant.DecodeObject(c.Config)
-		if err != nil {
-			return nil, err
-		}
-		if version, installed := active[c.Plugin]; installed && grant.ReceivesWebhooks(version.Manifest, config) {
+		view.PublicConfig, err = c.PublicConfig()
+		config, decodeErr := grant.DecodeObject(c.Config)
+		if err != nil || decodeErr != nil {
+			view.PublicConfig = map[string]json.RawMessage{}
+			view.Status, view.Error = abi.Failing, "the stored settings cannot be read; delete the connection and add it again"
+		} else if version, installed := active[c.Plugin]; installed && grant.ReceivesWebhooks(version.Manifest, config) {
 			view.HookURL = s.hookURL(c.ID)
 		}
 		views = append(views, view)

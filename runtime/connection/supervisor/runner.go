@@ -11,6 +11,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
@@ -83,6 +84,7 @@ func (r *runner) openWithRetry(ctx context.Context) (release func()) {
 			return release
 		}
 		markReady()
+		r.logFailure(ctx, "a connection cannot start", err)
 		delay, cause := driver.Backoff(failures), fault.Plain(err)
 		if postgres.Unavailable(err) || errors.Is(err, errSavedAgain) {
 			delay, cause = time.Second, ""
@@ -174,18 +176,34 @@ func (r *runner) runWithLease(ctx context.Context, held *lease.Lease) {
 	defer stopSending()
 	defer context.AfterFunc(loopCtx, stopSending)()
 	if d.Channel() != nil {
-		r.supervisor.config.Outbox.Deliver(sending, d, r.fingerprint.Key, held.Epoch)
+		r.supervisor.config.Outbox.Deliver(sending, messages.Destination{
+			Key: r.fingerprint.Key, Generation: r.fingerprint.Generation, Transport: d, Fence: messages.LeaseFence(r.fingerprint.Key, held.Epoch),
+		})
 	}
 	<-sending.Done()
 }
 
+// logFailure writes an error to the host's log, unless it only means that this runner is outdated.
+func (r *runner) logFailure(ctx context.Context, doing string, err error) {
+	if err != nil && !errors.Is(err, errSavedAgain) && !errors.Is(err, driver.ErrFenced) {
+		postgres.LogUnexpected(ctx, r.supervisor.config.Log.With("connection", r.fingerprint.ID).Error, doing, err)
+	}
+}
+
 // State, Commit, Report and Log implement driver.Store.
 func (r *runner) State(ctx context.Context) (map[string][]byte, error) {
-	return r.supervisor.config.Inbox.State(ctx, r.fingerprint.Key)
+	state, err := r.supervisor.config.Inbox.State(ctx, r.fingerprint.Key)
+	r.logFailure(ctx, "reading a connection's state", err)
+	return state, err
 }
 
 func (r *runner) Commit(ctx context.Context, commit driver.Commit) error {
-	return r.supervisor.config.Inbox.Commit(ctx, r.fingerprint, commit)
+	err := r.supervisor.config.Inbox.Commit(ctx, r.fingerprint, commit)
+	// A webhook's failure is logged with its request. The event loop only tries again.
+	if commit.Epoch != 0 {
+		r.logFailure(ctx, "storing what a connection has received", err)
+	}
+	return err
 }
 
 func (r *runner) Report(report driver.Report) {

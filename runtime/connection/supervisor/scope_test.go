@@ -154,9 +154,11 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	"Outbox.GetMany": func(f *fixture, by access.Caller) (any, error) {
 		return f.outbox.GetMany(f.ctx, by, []string{fmt.Sprint(f.entry)})
 	},
-	"Outbox.NeedsAttention": func(f *fixture, by access.Caller) (any, error) { return f.outbox.NeedsAttention(f.ctx, by, firstPage) },
-	"Outbox.Retry":          func(f *fixture, by access.Caller) (any, error) { return f.outbox.Retry(f.ctx, by, f.entry, nil) },
-	"Outbox.Discard":        func(f *fixture, by access.Caller) (any, error) { return nil, f.outbox.Discard(f.ctx, by, f.entry) },
+	"Outbox.NeedsAttention": func(f *fixture, by access.Caller) (any, error) {
+		return f.outbox.List(f.ctx, by, messages.Filter{}, firstPage)
+	},
+	"Outbox.Retry":   func(f *fixture, by access.Caller) (any, error) { return f.outbox.Retry(f.ctx, by, f.entry, nil) },
+	"Outbox.Discard": func(f *fixture, by access.Caller) (any, error) { return nil, f.outbox.Discard(f.ctx, by, f.entry) },
 
 	"Logs.Read":           func(f *fixture, by access.Caller) (any, error) { return f.logs.Read(f.ctx, by, "theirs", firstPage) },
 	"Supervisor.Get":      func(f *fixture, by access.Caller) (any, error) { return f.supervisor.Get(f.ctx, by, "theirs") },

@@ -1,12 +1,23 @@
-import { api } from "../api.js";
+// The Outbox page: sends that wait, those that need an operator, and earlier ones.
+
+import { api, url } from "../api.js";
 import { el, find, permissions } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
 import { fileLabel, formerBadge, sendBadge } from "../messages.js";
-import { badge, button, sentence, time, toast } from "../widgets.js";
+import { badge, button, onPress, sentence, time, toast } from "../widgets.js";
 import { conversationPath } from "../agent/sessions.js";
 
 const section = find("#undelivered");
+const queuedSection = find("#queued");
+const mayWrite = permissions.has("messages:write");
+const topics = ["outbox", "catalog"];
+// A message becomes stuck by waiting for a minute, which no event announces.
+const refreshMilliseconds = 15000;
+const clock = new Intl.DateTimeFormat(undefined, { weekday: "short", hour: "numeric", minute: "2-digit", second: "2-digit" });
+
+/** The stuck messages that the page shows, which are all that its buttons may act on. */
+let shown = { count: 0, selection: { status: "stuck", q: "", queued_before: "" } };
 
 /**
  * @param {() => Promise<unknown>} action
@@ -15,7 +26,7 @@ const section = find("#undelivered");
  */
 async function confirmAction(action, question, outcome) {
   if (!(await confirmThen(question, action))) return;
-  await list.refresh();
+  await undelivered.refresh();
   // The button that had the focus has gone with its row.
   section.focus();
   toast(outcome);
@@ -48,24 +59,141 @@ function discard(entry) {
   return confirmAction(() => api("POST /api/v1/outbox/{id}/discard", { id: entry.id }), { title: "Discard this message?", text, verb: "Discard", danger: true }, "Discarded.");
 }
 
+/** @param {number} count */
+function messageCount(count) {
+  return count === 1 ? "1 message" : `${count.toLocaleString()} messages`;
+}
+
+/** @param {string} outcome */
+async function reportOnQueue(outcome) {
+  await queued.refresh();
+  // The button that had the focus may have gone with its row.
+  if (document.activeElement === document.body || !document.activeElement?.checkVisibility()) (queuedSection.hidden ? section : queuedSection).focus();
+  toast(outcome);
+}
+
 /** @param {API.OutboxEntry} entry */
-function render(entry) {
-  const { connection, conversation_id: conversation } = entry;
-  return row(
-    el("div", {}, el("a", { href: conversationPath(entry) }, el("bdi", {}, conversation)), el("small", {}, `On ${connection}`), formerBadge(entry)),
+async function cancel(entry) {
+  const sent = entry.message_ids?.length ?? 0;
+  const text = [sent ? `${sent} of its parts ${sent === 1 ? "has" : "have"} arrived. The rest will not be sent.` : "It will not be sent.",
+    entry.sending && " An attempt is under way, though, and may still arrive.", " It stays in the conversation's history."];
+  let result = entry;
+  const withdraw = async () => { result = await api("POST /api/v1/outbox/{id}/cancel", { id: entry.id }); };
+  if (!(await confirmThen({ title: "Cancel this message?", text, verb: "Cancel the message", danger: true }, withdraw))) return;
+  await reportOnQueue(result.status === "cancelled" ? "Cancelled." : sentence(result.reason || "it had been sent already"));
+}
+
+/** @param {API.OutboxEntry} entry */
+async function tryNow(entry) {
+  await api("POST /api/v1/outbox/{id}/try", { id: entry.id });
+  await reportOnQueue("Trying now.");
+}
+
+async function cancelAll() {
+  const { count, selection } = shown;
+  const title = selection.q ? `Cancel the stuck messages that match “${selection.q}”?` : `Cancel ${messageCount(count)}?`;
+  const text = ["Their unsent parts will not be sent, on any page of this list. An attempt that is under way may still arrive. Messages that are queued from now on are kept."];
+  let result = { count: 0, more: false };
+  const withdraw = async () => { result = await api("POST /api/v1/outbox/cancel", { body: selection }); };
+  if (!(await confirmThen({ title, text, verb: "Cancel the messages", danger: true }, withdraw))) return;
+  await reportOnQueue(`Cancelled ${messageCount(result.count)}.${result.more ? " More remain; cancel again for those." : ""}`);
+}
+
+async function tryAll() {
+  const { count, more } = await api("POST /api/v1/outbox/try", { body: shown.selection });
+  await reportOnQueue(count ? `Trying ${messageCount(count)} now.${more ? " More remain; try again for those." : ""}` : "They are being tried already.");
+}
+
+/**
+ * The cells that every list has.
+ * @param {API.OutboxEntry} entry
+ */
+function cells(entry) {
+  const { connection, former_connection: former } = entry;
+  const linked = !former && permissions.has("connections:read");
+  return [
+    el("div", {},
+      el("a", { href: conversationPath(entry) }, el("bdi", {}, entry.conversation_name)),
+      el("small", {}, "On ", linked ? el("a", { href: url`/connections/${connection}` }, connection) : connection),
+      formerBadge(entry)),
     el("div", {},
       entry.action && badge(entry.action),
       el("span", { className: "clamped", dir: "auto" }, entry.text || (entry.files ?? []).map(fileLabel).join(", ")),
       el("small", {}, `${entry.author}, `, time(entry.created_at))),
     el("div", {}, sendBadge(entry), entry.reason && el("small", {}, sentence(entry.reason))),
-    permissions.has("messages:write") && el("div", { className: "actions" },
-      !entry.former_connection && button("Retry", () => retry(entry)), button("Discard", () => discard(entry), "small danger")));
+  ];
 }
 
-const list = showList(section, {
+/** @param {API.OutboxEntry} entry */
+function nextTry({ next_try_at: at, can_try_now: waits, sending, cancelling }) {
+  if (cancelling) return "None";
+  if (sending) return "Under way";
+  if (!at) return "When the connection runs";
+  return waits ? el("time", { dateTime: at, title: at }, clock.format(new Date(at))) : "At its turn";
+}
+
+/** @param {API.OutboxEntry} entry */
+function queuedRow(entry) {
+  return row(...cells(entry), nextTry(entry), mayWrite && !entry.cancelling && el("div", { className: "actions" },
+    entry.can_try_now && button("Try now", () => tryNow(entry)), button("Cancel", () => cancel(entry), "small danger")));
+}
+
+/** @param {API.OutboxEntry} entry */
+function undeliveredRow(entry) {
+  const [to, message, outcome] = cells(entry);
+  if (entry.retry_refusal) outcome.append(el("small", {}, sentence(`it cannot be retried: ${entry.retry_refusal}`)));
+  return row(to, message, outcome, mayWrite && el("div", { className: "actions" },
+    !entry.retry_refusal && button("Retry", () => retry(entry)), button("Discard", () => discard(entry), "small danger")));
+}
+
+/** @param {{limit?: string, after?: string, q?: string}} query */
+async function readQueued(query) {
+  const allClear = find("#all-clear");
+  const reply = await api("GET /api/v1/outbox", { ...query, status: "queued" }).catch((error) => {
+    allClear.hidden = true;
+    throw error;
+  });
+  const { stuck: count = 0, postponed = 0, entries } = reply;
+  shown = { count, selection: { status: "stuck", q: query.q ?? "", queued_before: reply.as_of } };
+  allClear.hidden = count > 0;
+  queuedSection.hidden = entries.length === 0 && !query.q && !query.after;
+  find("#stuck").textContent = count ? `${messageCount(count)} ${count === 1 ? "is" : "are"} stuck.` : "";
+  if (mayWrite) {
+    find("#cancel-all").hidden = count === 0 || entries.length === 0;
+    find("#try-all").hidden = postponed === 0 || entries.length === 0;
+  }
+  return reply;
+}
+
+const queued = showList(queuedSection, {
+  read: readQueued,
+  entries: ({ entries }) => entries,
+  topics: [...topics, "status"],
+  search: "Search waiting messages",
+  render: queuedRow,
+});
+setInterval(() => queuedSection.hidden || queued.refresh(), refreshMilliseconds);
+if (mayWrite) {
+  onPress(find("#try-all"), tryAll);
+  onPress(find("#cancel-all"), cancelAll);
+}
+
+const undelivered = showList(section, {
   read: (query) => api("GET /api/v1/outbox", query),
   entries: ({ entries }) => entries,
-  topics: ["outbox", "catalog"],
-  search: "Search by recipient or reason",
-  render,
+  topics,
+  search: "Search failed and unknown messages",
+  render: undeliveredRow,
 });
+
+/** @type {HTMLSelectElement} */
+const outcomeChoice = find("#outcome");
+const finished = showList(find("#finished"), {
+  read: (query) => api("GET /api/v1/outbox", { ...query, status: outcomeChoice.value }),
+  entries: ({ entries }) => entries,
+  topics,
+  limit: 20,
+  search: "Search earlier sends",
+  render: (entry) => row(...cells(entry)),
+});
+outcomeChoice.onchange = () => finished.rewind();
