@@ -84,21 +84,16 @@ func TestACancelledEntryThatMayHaveArrivedIsUnknown(t *testing.T) {
 	conntest.Equal(t, "needs attention", f.needsAttention(), nil)
 }
 
-func TestACallerActsOnlyOnTheQueuesInItsScope(t *testing.T) {
-	f := setupOutbox(t)
-	id, outsider := f.send("room", "a"), canceller
-	f.DB.MustExec(`UPDATE outbox SET tries = 1, due_at = now() + interval '1 hour'`)
+func TestStuckEntriesAreCountedOnlyInTheCallersScope(t *testing.T) {
+	f, outsider := setupOutbox(t), canceller
+	f.DB.MustExec(queueStuckSQL, f.connection.Key, 3, 2)
 	outsider.Scope.Connections = access.Names{"other"}
-	before := f.Dump(t, "outbox")
-	for _, act := range []func(context.Context, access.Caller, int64) (Entry, error){f.outbox.Cancel, f.outbox.TryNow} {
-		_, err := act(t.Context(), outsider, id)
-		conntest.WantFault(t, "one entry", err, "not_found")
+	counts := func(by access.Caller) []int64 {
+		list := testenv.Must(f.outbox.List(t.Context(), by, Filter{Status: "queued"}, page.Request{Limit: 1}))(t)
+		return []int64{list.Stuck, list.Postponed}
 	}
-	testenv.Must(f.outbox.CancelAll(t.Context(), outsider, Selection{}))(t)
-	testenv.Must(f.outbox.TryAllNow(t.Context(), outsider, Selection{}))(t)
-	list := testenv.Must(f.outbox.List(t.Context(), outsider, Filter{Status: "queued"}, firstPage))(t)
-	conntest.Equal(t, "listed and counted", fmt.Sprint(len(list.Entries), list.Stuck, list.Postponed), "0 0 0")
-	conntest.Equal(t, "the outbox", f.Dump(t, "outbox"), before)
+	conntest.Equal(t, "within the scope", counts(canceller), []int64{3, 2})
+	conntest.Equal(t, "outside it", counts(outsider), []int64{0, 0})
 }
 
 // queueStuckSQL queues $2 entries in $3 conversations, whose first entries wait for a retry.

@@ -45,8 +45,8 @@ type fixture struct {
 	supervisor  *supervisor.Supervisor
 	maintenance *maintenance.Service
 
-	message, entry int64
-	edit           catalog.Edit
+	message, entry, queued int64
+	edit                   catalog.Edit
 }
 
 func fetchAttachment(messages.Message, abi.Attachment) (driver.File, error) {
@@ -90,6 +90,12 @@ func (f *fixture) addRecords(t *testing.T) {
 		return err
 	}))
 	f.DB.MustExec(`UPDATE outbox SET status = 'failed', due_at = NULL`)
+	testenv.Check(t, f.DB.Tx(f.ctx, func(tx *sqlx.Tx) error {
+		receipt, err := f.outbox.EnqueueIn(f.ctx, tx, messages.SendRequest{Connection: "theirs", Send: messages.Send{ConversationID: "hall", Text: marker}})
+		f.queued = receipt.ID
+		return err
+	}))
+	f.DB.MustExec(`UPDATE outbox SET tries = 1, due_at = now() + interval '1 hour' WHERE id = $1`, f.queued)
 	f.DB.MustExec(`INSERT INTO connection_logs (connection_key, at, level, text) VALUES ($1, now(), 'info', $2)`, theirs.Key, marker)
 	f.DB.MustExec(`INSERT INTO chats (id, connection, connection_key, conversation_id, operator, revision)
 		VALUES ('room', 'theirs', $1, 'room', '', '1'), ('web', '', 0, '', 'owner', '1')`, theirs.Key)
@@ -154,8 +160,16 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	"Outbox.GetMany": func(f *fixture, by access.Caller) (any, error) {
 		return f.outbox.GetMany(f.ctx, by, []string{fmt.Sprint(f.entry)})
 	},
-	"Outbox.NeedsAttention": func(f *fixture, by access.Caller) (any, error) {
+	"Outbox.List": func(f *fixture, by access.Caller) (any, error) {
 		return f.outbox.List(f.ctx, by, messages.Filter{}, firstPage)
+	},
+	"Outbox.Cancel": func(f *fixture, by access.Caller) (any, error) { return f.outbox.Cancel(f.ctx, by, f.queued) },
+	"Outbox.TryNow": func(f *fixture, by access.Caller) (any, error) { return f.outbox.TryNow(f.ctx, by, f.queued) },
+	"Outbox.CancelAll": func(f *fixture, by access.Caller) (any, error) {
+		return f.outbox.CancelAll(f.ctx, by, messages.Selection{})
+	},
+	"Outbox.TryAllNow": func(f *fixture, by access.Caller) (any, error) {
+		return f.outbox.TryAllNow(f.ctx, by, messages.Selection{})
 	},
 	"Outbox.Retry":   func(f *fixture, by access.Caller) (any, error) { return f.outbox.Retry(f.ctx, by, f.entry, nil) },
 	"Outbox.Discard": func(f *fixture, by access.Caller) (any, error) { return nil, f.outbox.Discard(f.ctx, by, f.entry) },

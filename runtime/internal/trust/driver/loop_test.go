@@ -110,7 +110,7 @@ func TestAFetchEndsAtItsTimeout(t *testing.T) {
 	server := serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	fetch := op(abi.OpFetch, abi.Fetch{ID: "poll", Request: get("api", "/v1"), TimeoutMS: 100})
 	p := start(t, setup{config: server.config(), scripts: script.Set{"open": effects(fetch)}})
-	if fetched := waitCalls[abi.Fetched](p, abi.OpFetched, 1)[0]; !strings.Contains(fetched.Error.Message, "deadline") {
+	if fetched := waitCalls[abi.Fetched](p, abi.OpFetched, 1)[0]; !strings.Contains(fetched.Error.Message, "timed out") {
 		t.Errorf("%+v", fetched.Error)
 	}
 }
