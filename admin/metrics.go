@@ -73,6 +73,8 @@ func (s stateCollector) Collect(out chan<- prometheus.Metric) {
 	for status, count := range map[string]int64{"running": c.Running, "starting": c.Starting, "error": c.Failing, "disabled": c.Disabled} {
 		emit(prometheus.GaugeValue, "connections", "Connections by status.", float64(count), prometheus.Labels{"status": status})
 	}
+	gauge("connections_sends_failing", "Connections whose sends have failed since the last one that succeeded.", c.SendsFailing)
+	gauge("outbox_stuck", "Queued entries that are not getting through.", c.Stuck)
 	gauge("outbox_queued", "Outbox entries that wait to be sent.", c.Queued)
 	gauge("outbox_oldest_seconds", "Age of the oldest of them.", int64(c.OldestQueued))
 	gauge("outbox_troubled", "Failed and unknown entries that wait for an operator.", c.NeedsAttention)

@@ -12,6 +12,11 @@ groups:
         for: 10m
         annotations:
           summary: A connection is in error. Its page in the panel has the cause.
+      - alert: BulkheadSendsFailing
+        expr: max(bulkhead_connections_sends_failing) > 0
+        for: 5m
+        annotations:
+          summary: A connection's sends are failing. Its page has the cause, and the Outbox lists the messages.
       - alert: BulkheadOutboxStuck
         expr: max(bulkhead_outbox_oldest_seconds) > 900
         annotations:

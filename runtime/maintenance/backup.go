@@ -22,7 +22,7 @@ import (
 // transientTables are left out of backups. They hold running processes and one-time codes, describe
 // this installation, or are filled by migrations.
 var transientTables = []string{
-	"replicas", "leases", "claims", "subscribers", "events", "password_attempts", "setup_links", "link_codes", "authorizations",
+	"replicas", "leases", "send_failures", "claims", "subscribers", "events", "password_attempts", "setup_links", "link_codes", "authorizations",
 	"restore_hold", "workspace_root", "schema_compatibility", "last_sweep", "restarts",
 }
 

@@ -15,9 +15,11 @@ type Counts struct {
 	Running          int64   `db:"running" json:"connections_running"`
 	Starting         int64   `db:"starting" json:"connections_starting"`
 	Failing          int64   `db:"failing" json:"connections_error"`
+	SendsFailing     int64   `db:"sends_failing" json:"connections_sends_failing"`
 	Disabled         int64   `db:"disabled" json:"connections_disabled"`
 	Queued           int64   `db:"queued" json:"outbox_queued"`
 	OldestQueued     float64 `db:"oldest_queued" json:"outbox_oldest_seconds"`
+	Stuck            int64   `db:"stuck" json:"outbox_stuck"`
 	NeedsAttention   int64   `db:"troubled" json:"outbox_troubled"`
 	PendingApprovals int64   `db:"pending_approvals" json:"approvals_pending"`
 	RunsRunning      int64   `db:"runs_running" json:"runs_running"`
@@ -31,17 +33,20 @@ type Counts struct {
 func (s *Service) Counts(ctx context.Context) (c Counts, err error) {
 	err = s.config.DB.GetContext(ctx, &c, `
 		SELECT * FROM (
-			SELECT count(*) FILTER (WHERE state = 'running') AS running, count(*) FILTER (WHERE state = 'starting') AS starting,
-				count(*) FILTER (WHERE state = 'error') AS failing, count(*) FILTER (WHERE state = 'disabled') AS disabled
+			SELECT count(*) FILTER (WHERE state = 'running' AND NOT sends_fail) AS running, count(*) FILTER (WHERE state = 'starting') AS starting,
+				count(*) FILTER (WHERE state = 'error' OR state = 'running' AND sends_fail) AS failing,
+				count(*) FILTER (WHERE enabled AND sends_fail) AS sends_failing, count(*) FILTER (WHERE state = 'disabled') AS disabled
 			FROM (
 				SELECT CASE WHEN NOT enabled THEN 'disabled'
-					WHEN l.generation = c.generation AND reported_epoch = epoch AND holder IN `+lease.LiveReplicasSQL+` THEN state ELSE 'starting' END AS state
+					WHEN l.generation = c.generation AND reported_epoch = epoch AND holder IN `+lease.LiveReplicasSQL+` THEN state ELSE 'starting' END AS state,
+					enabled, (key, c.generation) IN `+messages.SendsFailingSQL+` AS sends_fail
 				FROM connections c LEFT JOIN leases l ON connection_key = key
 			) states
 		) connections, (
 			SELECT count(*) AS queued, coalesce(extract(epoch FROM now() - min(created_at)), 0) AS oldest_queued FROM outbox WHERE status = 'queued'
 		) outbox, (
 			SELECT (SELECT count(*) FROM outbox WHERE `+messages.NeedsAttentionSQL+`) AS troubled,
+				(SELECT count(*) FROM outbox WHERE `+messages.StuckSQL+`) AS stuck,
 				(SELECT count(*) FROM approvals WHERE status = 'pending' AND expires_at > now()) AS pending_approvals,
 				(SELECT count(*) FROM runs WHERE status = 'running') AS runs_running,
 				(SELECT count(*) FROM runs WHERE status = 'queued' AND due_at <= now()) AS runs_due,

@@ -4,11 +4,13 @@ import { el } from "./dom.js";
 import { badge, sentence, time } from "./widgets.js";
 
 /** @type {Record<string, import("./widgets.js").Look>} */
-const statuses = { queued: ["Queued", "warning"], sent: ["Sent", "good"], failed: ["Failed", "bad"], unknown: ["May not have arrived", "warning"] };
+const statuses = {
+  queued: ["Queued", "warning"], sent: ["Sent", "good"], failed: ["Failed", "bad"], unknown: ["May not have arrived", "warning"], cancelled: ["Cancelled", ""],
+};
 
 /** @param {API.OutboxEntry} entry */
-export function sendBadge({ status }) {
-  return badge(...statuses[status]);
+export function sendBadge({ status, stuck }) {
+  return stuck ? badge("Stuck", "bad") : badge(...statuses[status]);
 }
 
 /** @type {Record<string, string>} */

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// maxInstances leaves room for the event loop and webhooks while sends wait in host calls.
-	maxInstances = 16
+	// maxInstances is what the driver's lanes and its event loop use together, so that one kind of call never waits for another's instances.
+	maxInstances = 51
 	// A pool keeps warmInstances for warmIdleTime, and any more for spareIdleTime.
 	warmInstances = 2
 	warmIdleTime  = 2 * time.Minute
