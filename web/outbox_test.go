@@ -48,6 +48,7 @@ func TestStuckRepliesAreShownTriedAndCancelled(t *testing.T) {
 
 	searchIn(b, "#queued", "refund")
 	b.SeeNo("#queued", "Lisbon")
+	b.SeeNo("#queued", "closed today")
 	b.ClickIn("#queued tbody", "Cancel")
 	b.ClickIn("dialog", "Cancel the message")
 	b.See("#toasts", "Cancelled.")
@@ -65,6 +66,7 @@ func TestStuckRepliesAreShownTriedAndCancelled(t *testing.T) {
 	status.Store(200)
 	searchIn(b, "#queued", "Monday")
 	b.See("#queued", "Lisbon")
+	b.SeeNo("#queued", "closed today")
 	b.Click("Try now")
 	b.See("#queued", "1 message is stuck")
 	b.Open("/outbox")

@@ -89,8 +89,14 @@ async function tryNow(entry) {
   await reportOnQueue("Trying now.");
 }
 
+/** Reads the list again first, since it may not have caught up with the search box. */
+async function currentSelection() {
+  await queued.refresh();
+  return shown;
+}
+
 async function cancelAll() {
-  const { count, selection } = shown;
+  const { count, selection } = await currentSelection();
   const title = selection.q ? `Cancel the stuck messages that match “${selection.q}”?` : `Cancel ${messageCount(count)}?`;
   const text = ["Their unsent parts will not be sent, on any page of this list. An attempt that is under way may still arrive. Messages that are queued from now on are kept."];
   let result = { count: 0, more: false };
@@ -100,7 +106,8 @@ async function cancelAll() {
 }
 
 async function tryAll() {
-  const { count, more } = await api("POST /api/v1/outbox/try", { body: shown.selection });
+  const { selection } = await currentSelection();
+  const { count, more } = await api("POST /api/v1/outbox/try", { body: selection });
   await reportOnQueue(count ? `Trying ${messageCount(count)} now.${more ? " More remain; try again for those." : ""}` : "They are being tried already.");
 }
 
