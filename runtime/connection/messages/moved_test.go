@@ -3,11 +3,16 @@ package messages
 import (
 	"fmt"
 	"log/slog"
+	"slices"
 	"testing"
 
+	"pgregory.net/rapid"
+
+	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/conntest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
@@ -49,4 +54,33 @@ func TestAGroupThatMovedUnderSchema8IsOneConversation(t *testing.T) {
 	if len(among) != 2 || among[0].ConversationID != "-3" || among[1].ConversationID != "expired" {
 		t.Errorf("among two: %+v", among)
 	}
+}
+
+func TestMovesLoseNoMessageAndListNoConversationTwice(t *testing.T) {
+	f, runs := setupInbox(t), 0
+	ids := []string{"a", "b", "c", "d"}
+	rapid.Check(t, func(rt *rapid.T) {
+		runs++
+		c := f.connect(rt, fmt.Sprint("c", runs), everyone)
+		var written []string
+		for range rapid.IntRange(1, 8).Draw(rt, "steps") {
+			from, to := rapid.SampledFrom(ids).Draw(rt, "from"), rapid.SampledFrom(ids).Draw(rt, "to")
+			commit := driver.Commit{Messages: []abi.Message{{ConversationID: from, SenderID: "7", Text: fmt.Sprint(len(written))}}}
+			if rapid.Bool().Draw(rt, "moves") {
+				commit.Moves = []abi.Move{{From: from, To: to}}
+			}
+			f.commit(rt, c, commit)
+			written = append(written, commit.Messages[0].Text)
+		}
+		var read []string
+		for _, listed := range testenv.Must(f.inbox.Conversations(t.Context(), access.Host, c.ID, firstPage))(rt).Conversations {
+			history := testenv.Must(f.inbox.History(t.Context(), access.Host, c.ID, listed.ConversationID, firstPage))(rt).History
+			conntest.Equal(rt, "the latest message", listed.LastText, history[0].In.Text)
+			for _, item := range history {
+				read = append(read, item.In.Text)
+			}
+		}
+		slices.Sort(read)
+		conntest.Equal(rt, "the messages of all listed conversations", read, written)
+	})
 }

@@ -166,13 +166,17 @@ func (in *Inbox) listAfter(ctx context.Context, by access.Caller, connection str
 	return list, nil
 }
 
-// Get returns one received message in the caller's scope, with saved secrets masked.
+// Get returns one received message in the caller's scope, with its conversation's present name and saved secrets masked.
 func (in *Inbox) Get(ctx context.Context, by access.Caller, id int64) (Message, error) {
 	mask, err := newMasker(ctx, in.catalog)
 	if err != nil {
 		return Message{}, err
 	}
 	m, err := Get(ctx, in.db, by, id)
+	if err != nil {
+		return m, err
+	}
+	err = postgres.IfNoRows(in.db.GetContext(ctx, &m.ConversationName, `SELECT `+ConversationNameSQL("inbox")+` FROM inbox WHERE id = $1`, id), fault.NoSuch("message"))
 	mask.message(&m)
 	return m, err
 }

@@ -1,5 +1,6 @@
 // Rendering a message in the outbox, and the parts that it shares with a received message.
 
+import { url } from "./api.js";
 import { el } from "./dom.js";
 import { badge, sentence, time } from "./widgets.js";
 
@@ -29,21 +30,67 @@ export function fileLabel({ name, size }) {
   return (name || "File") + (size ? ` (${Math.ceil(size / 1024).toLocaleString()} KiB)` : "");
 }
 
-/** @param {{text: string}} message */
-export function bubble({ text }) {
-  return text && el("p", { className: "bubble", dir: "auto" }, text);
+/**
+ * @param {{name?: string, size?: number}[] | undefined} files
+ * @param {string} path to which a file's index is added
+ * @param {number[]} [missing] the indexes of those that cannot be downloaded
+ */
+export function fileLinks(files = [], path, missing = []) {
+  return files.map((file, index) => (missing.includes(index)
+    ? el("span", { className: "attachment muted" }, el("bdi", {}, fileLabel(file)), " · not on this host")
+    : el("a", { className: "attachment", href: path + index, download: file.name || "file" }, el("bdi", {}, fileLabel(file)))));
 }
 
-/** @param {API.OutboxEntry} entry */
-export function outgoingMessage(entry) {
+/** @param {API.Message} message */
+export function senderName({ sender_name: name, sender_username: username, sender_id: id }) {
+  return name || username || id;
+}
+
+/** @typedef {Pick<API.OutboxEntry, "text" | "formatted">} Text */
+
+/** @param {NonNullable<Text["formatted"]>[number]} span */
+function styled({ text, url: href, code: mono, ...styles }) {
+  const className = Object.entries({ mono, ...styles }).filter(([, on]) => on).map(([style]) => style).join(" ");
+  return href ? el("a", { className, href, title: href, target: "_blank", rel: "noreferrer" }, text) : el("span", { className }, text);
+}
+
+/**
+ * Shows a text as its chat does.
+ * @param {Text} message
+ */
+export function bubble({ text, formatted }) {
+  return text && el("p", { className: "bubble", dir: "auto" }, ...(formatted?.map(styled) ?? [text]));
+}
+
+const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
+
+/**
+ * Says why an entry has not arrived, and what happens next.
+ * @param {API.OutboxEntry} entry
+ */
+function explanation({ status, reason, stuck, cancelling, next_try_at: next, can_try_now: waits, needs_attention: open }) {
+  if (status === "sent") return false;
+  const why = reason ? `${sentence(reason)} ` : "";
+  if (cancelling) return el("p", { className: "hint" }, "It is cancelled, unless the attempt under way arrives.");
+  const nextTry = next && waits && el("span", {}, "Next try at ", el("time", { dateTime: next }, clock.format(new Date(next))), ".");
+  return (why || nextTry) && el("p", { className: stuck || (open && status === "failed") ? "error" : "hint" }, why, nextTry);
+}
+
+/**
+ * @param {API.OutboxEntry} entry
+ * @param {number[]} [missingFiles]
+ */
+export function outgoingMessage(entry, missingFiles) {
+  // Such an entry was discarded, or an earlier version retried it as a new one.
+  const settled = entry.status === "failed" && !entry.needs_attention;
   return el("article", { className: "message outgoing" },
     el("header", {},
       el("strong", {}, entry.author),
       entry.action && badge(entry.action),
       time(entry.created_at),
       entry.thread_id && el("small", {}, `Thread ${entry.thread_id}`),
-      sendBadge(entry)),
+      settled ? badge("Not sent") : sendBadge(entry)),
     bubble(entry),
-    ...(entry.files ?? []).map((file) => el("span", { className: "attachment" }, fileLabel(file))),
-    entry.reason && el("p", { className: entry.status === "failed" ? "error" : "hint" }, sentence(entry.reason)));
+    ...fileLinks(entry.files, url`/api/v1/outbox/${entry.id}/files/`, missingFiles),
+    explanation(entry));
 }

@@ -1,10 +1,11 @@
-// The Overview page: current figures, failing connections, and bar charts of the last 24 hours.
+// The Overview page: what waits for a person, current figures, failing connections, and bar charts of the last 24 hours.
 
 import { api, pagesOf, url } from "../api.js";
 import { showChecklist } from "../checklist.js";
-import { el, fill, find } from "../dom.js";
+import { el, fill, find, permissions } from "../dom.js";
 import { reconciler, row } from "../list.js";
 import { follow } from "../live.js";
+import { kinds, onWaiting } from "../waiting.js";
 import { errorNotice, sentence } from "../widgets.js";
 
 /** @typedef {API.Reply<"GET /admin/api/overview">["hours"][number]} Hour */
@@ -82,15 +83,15 @@ const maxFailing = 10;
  * @returns {Figure[]}
  */
 function figures(now) {
-  const { connections_error: failing, approvals_pending: pending, outbox_troubled: undelivered } = now;
+  const failing = now.connections_error;
   return [
     {
       title: "Connections running", value: now.connections_running, href: "/connections", tone: "",
       note: `${count(now.connections_starting)} starting, ${count(now.connections_disabled)} disabled`,
     },
     { title: "Connections failing", value: failing, href: "/connections", tone: failing ? "bad" : "", note: failing ? "The causes are below" : "None has an error" },
-    { title: "Pending approvals", value: pending, href: "/approvals", tone: pending ? "warning" : "", note: `Runs in progress: ${count(now.runs_running)}` },
-    { title: "Failed or unknown sends", value: undelivered, href: "/outbox", tone: undelivered ? "bad" : "", note: `Queued to be sent: ${count(now.outbox_queued)}` },
+    { title: "Turns in progress", value: now.runs_running, href: "/chat", tone: "", note: `Waiting to start: ${count(now.runs_due)}` },
+    { title: "Queued to be sent", value: now.outbox_queued, href: "/outbox", tone: "", note: "Each conversation keeps its order" },
   ];
 }
 
@@ -105,25 +106,39 @@ async function readFailing(wanted) {
   return failing.slice(0, wanted);
 }
 
-const showFigures = reconciler(find("#figures"), (/** @type {Figure} */ { title, value, note, href, tone }) =>
-  el("a", { className: `card figure ${tone}`, href }, el("span", {}, title), el("strong", {}, count(value)), el("small", {}, note)));
+/** @param {Figure} figure */
+function figureCard({ title, value, note, href, tone }) {
+  return el("a", { className: `card figure ${tone}`, href }, el("span", {}, title), el("strong", {}, count(value)), el("small", {}, note));
+}
+
+const showFigures = reconciler(find("#now"), figureCard);
+const showWaiting = reconciler(find("#needed"), figureCard);
 const showFailing = reconciler(find("#failing [data-rows]"), (/** @type {API.Connection} */ { id, plugin, error }) =>
   row(el("a", { href: url`/connections/${id}` }, id), plugin, sentence(error)));
 const showHeld = reconciler(find("#held"), (/** @type {{held: number, session: string}} */ { held, session }) =>
-  el("p", { className: "notice bad" }, `Conversations that get no answer, because their instructions cannot be read: ${count(held)}. `,
+  el("p", { className: "notice bad" }, `Messages that get no answer, because their conversation's instructions cannot be read: ${count(held)}. `,
     el("a", { href: url`/chat?session=${session}` }, "See why")));
 const showCharts = reconciler(find("#charts"), (/** @type {{chart: Chart, hours: Hour[]}} */ { chart, hours }) => draw(chart, hours));
 const showHours = reconciler(find("#hours [data-rows]"), (/** @type {Hour} */ hour) =>
   row(hourName(hour), count(hour.received), count(hour.sent), count(hour.failed), duration(hour.guest_seconds)));
 
-const refresh = follow(["status", "catalog", "approvals"], async () => {
+onWaiting((totals) => {
+  fill(find("#uncounted"));
+  showWaiting(kinds.filter(({ needs }) => permissions.has(needs))
+    .map(({ key, title, note, href, tone }) => ({ title, note, href, value: totals[key], tone: totals[key] > 0 ? tone : "" })));
+  showHeld([{ held: totals.held_turns, session: totals.held_session }]);
+  find("#held").hidden = totals.held_turns === 0;
+}, (error) => {
+  showWaiting([]);
+  fill(find("#uncounted"), errorNotice(error));
+});
+
+const refresh = follow(["status", "catalog"], async () => {
   const failure = find("#failure");
   try {
     const { hours, ...now } = await api("GET /admin/api/overview");
     const failing = await readFailing(Math.min(now.connections_error, maxFailing));
     showFigures(figures(now));
-    showHeld([{ held: now.runs_held, session: now.held_session }]);
-    find("#held").hidden = now.runs_held === 0;
     showFailing(failing);
     find("#failing").hidden = failing.length === 0;
     find("#more-failing").hidden = now.connections_error <= maxFailing;
