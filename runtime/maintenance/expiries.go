@@ -23,8 +23,8 @@ var (
 	handedOverSQL = existsSQL(`unnest(conversation_ids(old.connection_key, old.conversation_id)) AS known (id) WHERE ` +
 		existsSQL(`chats c WHERE c.connection_key = old.connection_key AND c.connection_key <> 0 AND c.conversation_id = known.id AND (c.paused OR c.flag <> '')`))
 	// laterReplySQL does not count the host's own notices, such as that of a rate limit.
-	laterReplySQL = existsSQL(`outbox reply WHERE reply.connection_key = old.connection_key AND reply.conversation_id = old.conversation_id AND reply.id > old.id
-		AND reply.status = 'sent' AND reply.action = '' AND reply.author <> '` + session.ByHost + `'`)
+	laterReplySQL = existsSQL(`outbox reply WHERE reply.connection_key = old.connection_key AND reply.id > old.id
+		AND reply.conversation_id = ANY(conversation_ids(old.connection_key, old.conversation_id)) AND reply.status = 'sent' AND reply.action = '' AND reply.author <> '` + session.ByHost + `'`)
 	// A message is answered once a reply follows it, or the agent's turn has ended with nothing to send. Talk among a group's members needs no answer.
 	openMessageSQL = `(old.id > (SELECT after FROM agent_cursor)
 		OR strpos(old.details::text, '"addressed":false') = 0 AND NOT ` + laterReplySQL + `
@@ -52,8 +52,8 @@ func hasRunSQL(condition string) string {
 // remains is a condition on such a message.
 func keptSendSQL(remains string) string {
 	return openSendSQL + ` OR ` + handedOverSQL + ` OR old.status = 'sent' AND old.action = '' AND NOT ` + laterReplySQL + ` AND ` + existsSQL(`(
-		SELECT * FROM inbox WHERE connection = old.connection AND connection_key = old.connection_key AND conversation_id = old.conversation_id AND id < old.id
-		OFFSET 0) old WHERE `+remains)
+		SELECT * FROM inbox WHERE connection = old.connection AND connection_key = old.connection_key AND id < old.id
+			AND conversation_id = ANY(conversation_ids(old.connection_key, old.conversation_id)) OFFSET 0) old WHERE `+remains)
 }
 
 // forgetCallSQL empties a journal entry. The row stays, so that its id can never run again.

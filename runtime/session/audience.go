@@ -108,7 +108,9 @@ func (r Reader) Entries(entries []Entry) []Entry {
 // Run returns what the reader may see of a run.
 func (r Reader) Run(run *Run) *Run {
 	if run.Person == r.person {
-		return run
+		shown := *run
+		shown.ConversationName = r.secrets.RedactString(run.ConversationName)
+		return &shown
 	}
 	return r.listedRun(run)
 }
@@ -122,7 +124,7 @@ func (r Reader) listedRun(run *Run) *Run {
 	if run.Output != "" && !MayReadAnswer(r.by, run) {
 		shown.Output, shown.Withheld = "", true
 	}
-	for _, text := range []*string{&shown.Input, &shown.Output, &shown.Error} {
+	for _, text := range []*string{&shown.Input, &shown.Output, &shown.ConversationName, &shown.Error} {
 		*text = r.secrets.RedactString(*text)
 	}
 	return &shown

@@ -105,6 +105,16 @@ func (s *Store) Chat(ctx context.Context, by access.Caller, id string) (chat Cha
 	return chat, postgres.IfNoRows(err, fault.NoSuch("chat"))
 }
 
+// ConversationName returns the name that pages give a chat's conversation, with saved secrets masked. It is empty for a web root.
+func (s *Store) ConversationName(ctx context.Context, o Owner) (name string, err error) {
+	secrets, err := s.catalog.Guard(ctx)
+	if err != nil {
+		return "", err
+	}
+	err = s.db.GetContext(ctx, &name, `SELECT conversation_name($1, $2, $3)`, o.Connection, o.ConnectionKey, o.ConversationID)
+	return secrets.RedactString(name), err
+}
+
 const notOrphanedSQL = `(connection_key = 0 OR connection_key IN (SELECT key FROM connections))`
 
 // WithServices returns the chats that have a VPN or a Drive folder, and whose connection still exists.

@@ -8,6 +8,7 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -79,6 +80,8 @@ type Run struct {
 	RepeatedAs string `db:"repeated_as" json:"repeated_as,omitempty"`
 	// Damaged is set if Input or Output cannot be decrypted.
 	Damaged bool `db:"-" json:"damaged,omitempty"`
+	// ConversationName is set only while there is a draft, to say where it would go.
+	ConversationName string `db:"conversation_name" json:"conversation_name,omitempty"`
 	// Draft is true while Output waits for an operator to send it. Sent holds the ids of the run's outbox entries.
 	Draft        bool           `db:"draft" json:"draft"`
 	Sent         pq.StringArray `db:"outbox_ids" json:"sent"`
@@ -135,7 +138,7 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT r.id, seq, session, `+ownerColumns+`, origin, author, message, r.thread_id, status, error, terms, input, output, draft,
 			outbox_ids, input_tokens, output_tokens, due_at, started_at, ended_at, person, CASE WHEN status = 'queued' THEN held ELSE '' END AS held,
-			`+outcomeSQL+` AS outcome, repeated_as,
+			`+outcomeSQL+` AS outcome, CASE WHEN draft THEN `+messages.ConversationNameSQL("c")+` ELSE '' END AS conversation_name, repeated_as,
 			ARRAY(SELECT message FROM inputs WHERE run = r.id AND run <> '' AND message <> r.message ORDER BY message) AS joined,
 			CASE WHEN status = 'running' THEN progress
 				WHEN status = 'queued' AND held = '' AND retry_at IS NOT NULL THEN 'It waits until the agent is resumed.' ELSE '' END AS progress

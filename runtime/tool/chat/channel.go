@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 
 	"github.com/jmoiron/sqlx"
 
@@ -54,7 +55,12 @@ func (c Config) addressTo(ctx context.Context, run *session.Run, to destination)
 		}
 		// The card has the pinned name, so its approval does not pass to another connection with the id.
 		request.Connection = catalog.Pinned(connection.ID, connection.Key)
-		return request, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", to.Conversation, request.Connection)}}, nil
+		name, err := c.Sessions.ConversationName(ctx, session.Owner{Connection: connection.ID, ConnectionKey: connection.Key, ConversationID: postgres.Text(connection.Fold(to.Conversation))})
+		// The id stays on the card, since anyone can take a name.
+		if name != to.Conversation {
+			name = fmt.Sprintf("%q (%s)", name, to.Conversation)
+		}
+		return request, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", name, request.Connection)}}, err
 	}
 	connection, err := run.Channel(ctx, c.DB)
 	if err != nil {
@@ -67,7 +73,7 @@ func (c Config) addressTo(ctx context.Context, run *session.Run, to destination)
 	if request.Connection, request.ConversationID = run.Connection, run.ConversationID; connection.AutoReply && !run.Aside() {
 		return request, nil, err
 	}
-	return request, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{fmt.Sprintf("To %s on %s", run.ConversationID, run.Connection)}}, err
+	return request, &gate.ApprovalRequest{Kind: approval.Tool, Notes: []string{"To the conversation in which it was asked"}}, err
 }
 
 // requirePermission limits the agent in a web root to its operator's current permissions.

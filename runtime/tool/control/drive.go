@@ -106,7 +106,8 @@ func (d *Drive) Verify(ctx context.Context, chat session.Chat) (DriveStatus, err
 // StoppedSync is a chat whose last pass failed or waits for an answer.
 type StoppedSync struct {
 	session.Owner
-	Status SyncStatus `json:"status"`
+	ConversationName string     `json:"conversation_name"`
+	Status           SyncStatus `json:"status"`
 }
 
 // StoppedSyncs lists the syncs that need a person.
@@ -125,7 +126,11 @@ func (d *Drive) Stopped(ctx context.Context, by access.Caller) (StoppedSyncs, er
 	err := d.config.DB.SelectContext(ctx, &rows, `SELECT chat, last_pass ->> 'status' AS status FROM drive_pairings WHERE stopped ORDER BY chat`)
 	for _, row := range rows {
 		if chat, err := d.config.Sessions.Chat(ctx, by, row.Chat); err == nil {
-			list.Stopped = append(list.Stopped, StoppedSync{chat.Owner, row.Status})
+			name, err := d.config.Sessions.ConversationName(ctx, chat.Owner)
+			if err != nil {
+				return list, err
+			}
+			list.Stopped = append(list.Stopped, StoppedSync{chat.Owner, name, row.Status})
 		} else if fault.Code(err) == "" {
 			return list, err
 		}

@@ -41,10 +41,9 @@ func (c *Controls) View(ctx context.Context, by access.Caller, id string) (v Cha
 		return v, err
 	}
 	v.Flag = secrets.RedactString(session.ShownFlag(by, v.Flag))
-	if err := c.config.DB.GetContext(ctx, &v.ConversationName, `SELECT conversation_name($1, $2, $3)`, v.Connection, v.ConnectionKey, v.ConversationID); err != nil {
+	if v.ConversationName, err = c.config.Sessions.ConversationName(ctx, v.Owner); err != nil {
 		return v, err
 	}
-	v.ConversationName = secrets.RedactString(v.ConversationName)
 	sampleRun := session.Run{Owner: v.Owner, Origin: session.Web, Author: session.OperatorAuthor(by)}
 	if sampleRun.Policy.Rank, err = c.config.Sessions.RankOf(ctx, c.config.DB, v.Chat, sampleRun.Author); err != nil {
 		return v, err

@@ -66,17 +66,36 @@ async function send(method, path, body, headers) {
   const request = body === undefined || body instanceof Blob
     ? { method, headers, body }
     : { method, headers: { ...headers, "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const { content: text } = await exchange(path, request, (response) => response.text());
+  return text ? parseJSON(text) : undefined;
+}
+
+/**
+ * Downloads a file from the host, or throws a Fault.
+ * @param {string} path
+ */
+export function fetchFile(path) {
+  return exchange(path, {}, (response) => response.blob());
+}
+
+/**
+ * Makes a request and reads a successful reply. Anything else becomes a Fault.
+ * @template Content
+ * @param {string} path
+ * @param {RequestInit} request
+ * @param {(response: Response) => Promise<Content>} read
+ */
+async function exchange(path, request, read) {
+  const signedOut = document.getElementById("signed-out");
   let response, text;
   try {
     response = await fetch(path, request);
+    if (signedOut) signedOut.hidden = response.status !== 401;
+    if (response.ok) return { content: await read(response), headers: response.headers };
     text = await response.text();
   } catch {
     throw new Fault({ error: "unreachable", message: "the host did not answer; check that it is running, and try again" });
   }
-  const signedOut = document.getElementById("signed-out");
-  if (signedOut) signedOut.hidden = response.status !== 401;
-  if (response.ok) return text ? parseJSON(text) : undefined;
-
   if (signedOut && response.status === 401) throw new Fault({ error: "unauthorized", message: "you have been signed out" });
   if (response.headers.get("Content-Type")?.startsWith("application/json")) throw new Fault(JSON.parse(text));
   throw new Fault({ error: "unreachable", message: `a proxy in front of the host answered with status ${response.status}` });

@@ -8,6 +8,9 @@ import { badge, sentence } from "../widgets.js";
 // No event is sent when an approval expires, so they are also polled.
 const recheckMilliseconds = 15000;
 
+/** The most approvals that a listener is given. */
+export const maxPending = 100;
+
 /** @typedef {(pending: API.Approval[]) => unknown} Listener */
 
 /** @type {Listener[]} */
@@ -17,7 +20,7 @@ let latest;
 
 const refresh = follow(["approvals"], async () => {
   // On an error, keep the last list: live.js reports an unreachable host, and reloads this when it reconnects.
-  latest = await api("GET /api/v1/approvals", { status: "pending", limit: "100" }).catch(() => latest);
+  latest = await api("GET /api/v1/approvals", { status: "pending", limit: String(maxPending) }).catch(() => latest);
   listeners.forEach(notify);
 });
 setInterval(() => latest?.approvals.length && refresh(), recheckMilliseconds);

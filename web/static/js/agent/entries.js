@@ -125,7 +125,7 @@ export function queuedRun(run) {
 }
 
 /** @param {API.Run} run one whose answer has not been sent */
-export function draftForm({ id, output, conversation_id: conversation }) {
+export function draftForm({ id, output, conversation_name: conversation }) {
   if (!output) return el("div", { className: "ending" }, el("p", {}, badge("Draft", "warning"), " An answer waits for someone who may read and send it."));
   const maySend = permissions.has("messages:write");
   const text = el("textarea", { id: `draft-${id}`, name: "text", value: output, rows: 3, dir: "auto", required: true, disabled: !maySend });
