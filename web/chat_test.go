@@ -75,9 +75,9 @@ func TestAskInChatForAnIRCBotThatAnswersFromTheShop(t *testing.T) {
 	b.SeeNo("main", server.Password)
 	b.Check("approvals")
 	b.Click("Open the chat")
-	b.See("#said", "Running")
+	b.See("#rows", "Waiting for approval")
 	b.ClickIn("#asked", "Approve")
-	b.SeeNo("#said", "Running")
+	b.See(".call", "Queued")
 	b.Click("channel_configure")
 	b.See(".call", "QUEUED")
 

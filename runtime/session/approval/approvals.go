@@ -96,7 +96,7 @@ type Approval struct {
 	Reason string `db:"withdrawn" json:"reason"`
 	// Used is true once the call has run, or begun to.
 	Used bool `db:"used" json:"used"`
-	// Outcome is the state in which a business call ended. It is empty until then, and for other calls.
+	// Outcome says what became of a business call. It is empty until then, and for other calls.
 	Outcome string `db:"outcome" json:"outcome"`
 	// Decider must be set before Decide is called.
 	Decider postgres.JSON[Decider] `db:"decider" json:"-"`

@@ -67,7 +67,7 @@ func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Req
 // shows reports whether a lower-case text is on the page of an approval that has passed ShownTo. So a search finds
 // nothing in a secret, or in a card that is withheld.
 func (a Approval) shows(text string) bool {
-	shown := []string{a.Tool, a.AskedBy, a.DecidedBy, string(a.Status), strings.ReplaceAll(a.Outcome, "_", " "), a.Reason, a.ArgumentsText(), string(a.Arguments)}
+	shown := []string{a.Tool, a.AskedBy, a.DecidedBy, string(a.Status), a.Outcome, a.Reason, a.ArgumentsText(), string(a.Arguments)}
 	if a.Connection != "" {
 		shown = append(shown, a.ConversationName+" on "+a.Connection, a.ConversationID)
 	}

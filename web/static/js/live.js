@@ -93,7 +93,7 @@ export function pause() {
 /**
  * Runs load now, and again whenever one of the topics changes. Runs never overlap,
  * so a slow reply cannot replace a newer one.
- * @param {string[]} topics keys of changeTopics in package admin
+ * @param {string[]} topics kinds of event, as package feed lists them
  * @param {() => Promise<void>} load
  * @returns {() => Promise<void>} a function that runs it again
  */

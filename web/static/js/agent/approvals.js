@@ -1,12 +1,11 @@
 // Pending approvals, how one is shown, and the requests that change one.
 
 import { api } from "../api.js";
-import { el, permissions } from "../dom.js";
+import { el } from "../dom.js";
 import { follow } from "../live.js";
 import { badge, sentence } from "../widgets.js";
-
-// No event is sent when an approval expires, so they are also polled.
-const recheckMilliseconds = 15000;
+import { callLooks } from "./outcomes.js";
+import { conversationPath, ownerName } from "./sessions.js";
 
 /** The most approvals that a listener is given. */
 export const maxPending = 100;
@@ -23,7 +22,6 @@ const refresh = follow(["approvals"], async () => {
   latest = await api("GET /api/v1/approvals", { status: "pending", limit: String(maxPending) }).catch(() => latest);
   listeners.forEach(notify);
 });
-setInterval(() => latest?.approvals.length && refresh(), recheckMilliseconds);
 
 /** @param {Listener} listener */
 function notify(listener) {
@@ -40,34 +38,70 @@ export function onPending(listener) {
 }
 
 /**
- * Shows JSON. Characters that are invisible, or that reorder the text around them, are escaped.
- * @param {unknown} value
+ * Shows a text as it is. Characters that are invisible, or that reorder the text around them, are escaped and marked.
+ * @param {string} text
  */
+export function textBlock(text) {
+  // With a group in the pattern, every second piece is a match.
+  const pieces = text.split(/((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u);
+  const block = el("pre", { className: "code" });
+  for (const [index, piece] of pieces.entries()) block.append(index % 2 ? el("mark", {}, `\\u{${piece.codePointAt(0)?.toString(16)}}`) : piece);
+  return block;
+}
+
+/** @param {unknown} value */
 export function jsonBlock(value) {
-  const escape = (/** @type {string} */ character) => `\\u{${character.codePointAt(0)?.toString(16)}}`;
-  return el("pre", { className: "code" }, JSON.stringify(value ?? {}, null, 2).replace(/\p{Cf}/gu, escape));
+  return textBlock(JSON.stringify(value ?? {}, null, 2));
+}
+
+/**
+ * Shows the arguments or the result of one of the host's own tools: a text as text, and a switch as on or off.
+ * @param {unknown} fields
+ */
+export function fieldsBlock(fields) {
+  const shown = (/** @type {unknown} */ value) => {
+    if (typeof value === "boolean") return value ? "on" : "off";
+    if (value === "") return el("span", { className: "hint" }, "empty");
+    return typeof value === "string" ? textBlock(value) : typeof value === "number" ? String(value) : jsonBlock(value);
+  };
+  return el("dl", { className: "values" }, ...Object.entries(fields ?? {}).flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, shown(value))]));
 }
 
 /** @param {API.Approval} approval */
-export function callDetails({ notes, arguments: values, withheld }) {
+export function callDetails({ id, notes, arguments: values, queued, withheld, unreadable }) {
   if (withheld) return [el("p", { className: "hint" }, "Only those who may decide this call, and admins, can see its arguments.")];
-  return [notes.length > 0 && el("ul", { className: "notes" }, ...notes.map((note) => el("li", {}, note))), jsonBlock(values)];
+  if (unreadable) return [el("p", { className: "notice bad" }, `The approval ${id} is damaged, so its call cannot be shown or approved.`)];
+  // A business system tells "true" from true, so its arguments stay JSON.
+  return [notes.length > 0 && el("ul", { className: "notes" }, ...notes.map((note) => el("li", {}, note))), queued ? jsonBlock(values) : fieldsBlock(values)];
+}
+
+/**
+ * Says who asked, and in which conversation.
+ * @param {API.Approval} approval
+ */
+export function asker(approval) {
+  const place = approval.connection && el("a", { href: conversationPath(approval) }, el("bdi", {}, ownerName({ ...approval, operator: "" })));
+  return [el("bdi", {}, approval.asked_by), place && " in ", place];
 }
 
 /** @type {Record<string, import("../widgets.js").Look>} */
-const looks = { pending: ["Waiting", "warning"], approved: ["Approved", "good"], denied: ["Denied", "bad"], expired: ["Expired", ""], withdrawn: ["Withdrawn", "warning"] };
+const looks = { ...callLooks, pending: callLooks.waiting, approved: ["Approved", "good"] };
 
 /**
- * Says how an approval ended, and who or what ended it.
+ * Says how an approval ended, who or what ended it, and what became of an approved business call.
  * @param {API.Approval} approval
  */
-export function outcome({ status, reason, decided_by: decider }) {
-  return [badge(...looks[status]), reason ? el("small", {}, sentence(reason)) : decider && el("small", {}, "Decided by ", el("bdi", {}, decider))];
+export function outcome({ status, outcome: result, reason, decided_by: decider }) {
+  return [
+    badge(...looks[status]),
+    status === "approved" && result in callLooks && badge(...callLooks[result]),
+    reason ? el("small", {}, sentence(reason)) : decider && el("small", {}, status === "stopped" || status === "expired" ? "It had been approved by " : "Decided by ", el("bdi", {}, decider)),
+  ];
 }
 
 /** @param {API.Approval} approval */
-export function mayTakeBack({ status, used, withheld }) {
-  return status === "approved" && !used && !withheld && permissions.has("approvals:write");
+export function mayTakeBack({ status, used, may_decide: mayDecide }) {
+  return status === "approved" && !used && mayDecide;
 }
 
 /** @param {API.Approval} approval */

@@ -2,9 +2,9 @@
 // its place and its size: a new one goes last, and one that is settled stays, with its outcome over its buttons.
 
 import { api, Fault } from "../api.js";
-import { el, fill, find, permissions } from "../dom.js";
+import { el, fill, find } from "../dom.js";
 import { badge, button, time } from "../widgets.js";
-import { callDetails, decide, mayTakeBack, outcome, takeBack } from "./approvals.js";
+import { asker, callDetails, decide, mayTakeBack, outcome, takeBack } from "./approvals.js";
 
 /** How long a chat stays still after a card is settled. It outlasts a double click. */
 const quietMilliseconds = 1000;
@@ -22,9 +22,9 @@ class Card {
    */
   constructor(approval, extra) {
     this.approval = approval;
-    const mayDecide = permissions.has("approvals:write") && !approval.withheld;
+    const mayDecide = approval.may_decide;
     this.#buttons = el("div", { className: "actions" },
-      mayDecide && button("Approve", async () => this.#show(await decide(approval, true)), "primary"),
+      mayDecide && !approval.unreadable && button("Approve", async () => this.#show(await decide(approval, true)), "primary"),
       mayDecide && button("Deny", async () => this.#show(await decide(approval, false)), "danger"),
       !mayDecide && el("p", { className: "hint" }, approval.kind === "control" ? "An admin can decide this." : "An editor or an admin can decide this."),
       extra);
@@ -32,7 +32,7 @@ class Card {
       el("header", { className: "actions" },
         el("h3", {}, "Allow ", el("code", {}, approval.tool), "?"),
         approval.kind === "control" && badge("Lasting change", "warning")),
-      el("p", { className: "hint" }, "Asked by ", el("bdi", {}, approval.asked_by), " · Expires ", time(approval.expires_at)),
+      el("p", { className: "hint" }, "Asked by ", ...asker(approval), " · Expires ", time(approval.expires_at)),
       ...callDetails(approval),
       this.#buttons,
       this.#outcome);
@@ -49,21 +49,27 @@ class Card {
     return this.pending || (this.approval.status === "approved" && !this.approval.used);
   }
 
+  /** Whether more may come: a business call's outcome follows its approval. */
+  get #unfinished() {
+    const { queued, status, outcome: result } = this.approval;
+    return this.open || (queued && status === "approved" && ["", "uncertain"].includes(result));
+  }
+
   async reload() {
-    if (!this.open) return;
+    if (!this.#unfinished) return;
     try {
       this.#show(await api("GET /api/v1/approvals/{id}", { id: this.approval.id }));
     } catch (error) {
       // An approval is deleted with its chat. After any other failure, the next change reloads the card.
-      if (error instanceof Fault && error.code === "not_found") this.#show({ ...this.approval, status: "expired" });
+      if (error instanceof Fault && error.code === "not_found" && this.open) this.#show({ ...this.approval, status: "withdrawn", reason: "its chat was erased" });
     }
   }
 
   /** @param {API.Approval} approval */
   #show(approval) {
     // Replies can arrive out of order, and an approval only moves forward.
-    const unchanged = approval.status === this.approval.status && approval.used === this.approval.used;
-    if (unchanged || !this.open || approval.status === "pending") return;
+    const unchanged = approval.status === this.approval.status && approval.used === this.approval.used && approval.outcome === this.approval.outcome;
+    if (unchanged || !this.#unfinished || approval.status === "pending" || (this.approval.used && !approval.used)) return;
     const hadFocus = this.element.contains(document.activeElement);
     if (this.pending) this.settledAt = performance.now();
     this.approval = approval;

@@ -1,24 +1,26 @@
 // Rendering the parts of a transcript: messages, tool calls, drafts, and runs that are queued or did not succeed.
 
-import { api, parseJSON, url } from "../api.js";
+import { api, url } from "../api.js";
 import { el, permissions } from "../dom.js";
 import { onSubmit } from "../forms.js";
 import { badge, button, sentence, time, toast } from "../widgets.js";
-import { jsonBlock } from "./approvals.js";
+import { fieldsBlock, jsonBlock, textBlock } from "./approvals.js";
 import { showMarkdown } from "./markdown.js";
+import { fieldsOf, resultLook, unansweredLook } from "./outcomes.js";
 
 /**
  * @typedef {{said: API.Entry, message?: string}} TextPart message is the id of the received message that it came from
- * @typedef {{call: NonNullable<API.Entry["calls"]>[number], entry: string, withheld?: boolean, result?: API.Entry, pending: boolean}} CallPart
+ * @typedef {{call: NonNullable<API.Entry["calls"]>[number], entry: string, withheld?: boolean, result?: API.Entry, status?: API.Run["status"] | "asking"}} CallPart
  */
 
 /**
  * Splits entries into texts and tool calls, and pairs each call with its result.
  * @param {API.Entry[]} entries oldest first
  * @param {(id: string) => API.Run | undefined} runOf
+ * @param {string[]} [asking] the ids of the runs that wait for an approval
  * @returns {(TextPart | CallPart)[][]} for each entry
  */
-export function partsOf(entries, runOf) {
+export function partsOf(entries, runOf, asking = []) {
   /** @type {Map<string, CallPart>} */
   const unanswered = new Map();
   return entries.map((entry) => {
@@ -27,10 +29,11 @@ export function partsOf(entries, runOf) {
       const key = `${entry.run_id} ${entry.call_id}`;
       const part = unanswered.get(key);
       unanswered.delete(key);
-      if (part) Object.assign(part, { result: entry, pending: false });
+      if (part) Object.assign(part, { result: entry, status: undefined });
       return [];
     }
-    const calls = (entry.calls ?? []).map((call) => ({ call, entry: entry.id, withheld: entry.withheld, pending: run?.status === "running" }));
+    const status = run?.status === "running" && asking.includes(run.id) ? /** @type {const} */ ("asking") : run?.status;
+    const calls = (entry.calls ?? []).map((call) => ({ call, entry: entry.id, withheld: entry.withheld, status }));
     for (const part of calls) unanswered.set(`${entry.run_id} ${part.call.id}`, part);
     const message = entry.role === "user" && run?.origin === "channel" ? run.message : undefined;
     // A draft is shown by its run's form, also to those from whom the entry is withheld.
@@ -48,43 +51,58 @@ function withheldHint() {
   return el("p", { className: "hint" }, "This is private to the person whose turn it was. Reading it needs the permission results:read.");
 }
 
+/** The author of the host's own notices. No operator's name has a space. */
+const host = "the host";
+
+/** @type {Record<string, import("../widgets.js").Look>} The outcomes of a text that the chat did not see as it stands here. */
+const textLooks = {
+  draft: ["Not sent", ""],
+  unsent: ["Not sent", ""],
+  sent_later: ["Sent later", ""],
+  undelivered: ["Not delivered", "bad"],
+  uncertain: ["May not have arrived", "warning"],
+  stopped: ["Stopped", "warning"],
+};
+
 /** @param {TextPart} part */
-function textPart({ said: { role, author, text = "", at, withheld, outcome, private: unseen }, message }) {
+function textPart({ said: { role, author, text = "", at, withheld, outcome = "", private: unseen }, message }) {
+  const notice = role !== "user" && author === host;
   const bubble = el("div", { className: "bubble", dir: "auto" });
   if (withheld) bubble.append(withheldHint());
   else if (role === "user") bubble.append(text);
   else showMarkdown(bubble, text);
-  return el("article", { className: role === "user" ? "message outgoing" : "message" },
+  return el("article", { className: role === "user" ? "message outgoing" : notice ? "message from-host" : "message" },
     el("header", {},
-      el("strong", {}, el("bdi", {}, author || "Agent")),
+      el("strong", {}, el("bdi", {}, notice ? "Notice from the host" : author || "Agent")),
       time(at),
-      unseen && badge(outcome ? "Not sent" : "Not shown in the chat"),
+      outcome in textLooks ? badge(...textLooks[outcome]) : unseen && badge("Not shown in the chat"),
+      ["undelivered", "uncertain"].includes(outcome) && permissions.has("messages:read") && el("a", { href: "/outbox" }, "Outbox"),
       message && el("a", { href: url`/trace/${message}` }, "Trace")),
     bubble);
 }
 
-/** @param {string} text what a model or a tool wrote, which is mostly JSON */
-function code(text) {
-  try {
-    return jsonBlock(parseJSON(text));
-  } catch {
-    return el("pre", { className: "code" }, text);
-  }
+/**
+ * @param {string} tool
+ * @param {string} text what a model or a tool wrote, which is mostly JSON
+ */
+function valuesBlock(tool, text) {
+  const fields = fieldsOf(text);
+  if (!fields) return textBlock(text);
+  return tool === "call_tool" && !fields.invocation_id ? jsonBlock(fields) : fieldsBlock(fields);
 }
 
 /** @param {CallPart} part */
-function callPart({ call, withheld, result, pending }) {
-  const unfinished = pending ? badge("Running", "warning") : badge("No result");
-  const finished = result?.is_error ? badge("Failed", "bad") : badge("Done", "good");
-  const details = el("details", { className: "call" }, el("summary", {}, el("code", {}, call.name), " ", result ? finished : unfinished));
+function callPart({ call, withheld, result, status }) {
+  const look = result ? resultLook(call.name, result) : unansweredLook(status);
+  const details = el("details", { className: "call" }, el("summary", {}, el("code", {}, call.name), " ", badge(...look)));
   // A result can be long, so it is rendered only when it is opened.
   details.addEventListener("toggle", () => {
     if (withheld) {
       details.append(withheldHint());
       return;
     }
-    details.append(el("h4", {}, "Arguments"), code(call.arguments));
-    if (result) details.append(el("h4", {}, "Result"), code(result.text ?? ""));
+    details.append(el("h4", {}, "Arguments"), valuesBlock(call.name, call.arguments));
+    if (result) details.append(el("h4", {}, "Result"), valuesBlock(call.name, result.text ?? ""));
   }, { once: true });
   return details;
 }
@@ -100,9 +118,10 @@ export const runLooks = {
 };
 
 /** @param {API.Run} run one that did not succeed */
-export function runOutcome({ status, error, input, started_at: started }) {
+export function runOutcome({ status, error, input, started_at: started, repeated_as: repeated }) {
+  const label = status === "cancelled" && started ? badge("Stopped") : badge(...runLooks[status]);
   return el("div", { className: "ending" },
-    el("p", {}, badge(...runLooks[status]), " ", error && sentence(error), status === "interrupted" && " It will not be retried automatically."),
+    el("p", {}, label, " ", error && sentence(error), status === "interrupted" && (repeated ? " It had changed nothing, so it runs again." : " It does not run again by itself.")),
     !started && el("p", { className: "hint clamped", dir: "auto" }, "Never started: ", input));
 }
 
@@ -121,7 +140,8 @@ export function queuedRun(run) {
       wakeUp && time(run.due_at),
       permissions.has("sessions:write") && button("Cancel", () => cancelRun(run))),
     el("div", { className: "bubble", dir: "auto" }, run.withheld ? withheldHint() : run.input),
-    run.held && el("p", { className: "notice bad" }, sentence(run.held), " The message is answered once that is fixed."));
+    run.held && el("p", { className: "notice bad" }, sentence(run.held), " The message is answered once that is fixed."),
+    run.progress && el("p", { className: "hint" }, sentence(run.progress)));
 }
 
 /** @param {API.Run} run one whose answer has not been sent */

@@ -5,9 +5,9 @@ import { el, permissions } from "../dom.js";
 import { showList } from "../list.js";
 import { badge, button, time } from "../widgets.js";
 
-/** @param {Pick<API.Chat, "connection" | "conversation_id" | "operator">} owner */
-export function ownerName({ connection, conversation_id: conversation, operator }) {
-  return connection ? `${conversation} on ${connection}` : `Web chat of ${operator}`;
+/** @param {Pick<API.Chat, "connection" | "conversation_id" | "operator"> & {conversation_name?: string}} owner */
+export function ownerName({ connection, conversation_id: id, conversation_name: name, operator }) {
+  return connection ? `${name || id} on ${connection}` : `Web chat of ${operator}`;
 }
 
 /** @param {Pick<API.Chat, "connection" | "conversation_id">} place */

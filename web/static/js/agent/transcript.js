@@ -4,7 +4,7 @@ import { api } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { reconciler } from "../list.js";
 import { on } from "../live.js";
-import { onPress } from "../widgets.js";
+import { onPress, sentence } from "../widgets.js";
 import { onPending } from "./approvals.js";
 import { ChatCards } from "./cards.js";
 import { draftForm, partsOf, queuedRun, renderPart, runOutcome } from "./entries.js";
@@ -13,10 +13,10 @@ import { showMarkdown } from "./markdown.js";
 /** @typedef {import("./entries.js").TextPart | import("./entries.js").CallPart | {ended: API.Run} | {draft: API.Run}} Row */
 
 /**
- * Replies and events can arrive out of order. A run only moves forward, so the copy with more progress is the newer.
+ * Replies and events can arrive out of order. A run only moves forward, so the copy at a later stage is the newer.
  * @param {API.Run} run
  */
-function progress({ status, draft: unsent }) {
+function stage({ status, draft: unsent }) {
   return ["queued", "running"].includes(status) ? Number(status === "running") : 3 - Number(unsent);
 }
 
@@ -38,6 +38,8 @@ export class Transcript {
   #earlier = "";
   /** The streaming answer so far. It starts with an ellipsis if the page may have missed its beginning. */
   #writing = "… ";
+  /** Entries and runs that an event has brought since the last read began. The read's copy may be older. */
+  #told = new WeakSet();
   #atEnd = true;
   #changed;
 
@@ -52,11 +54,13 @@ export class Transcript {
     const onSessionEvent = (name, listener) => on(name, (data) => data.session_id === this.#session && listener(data));
     onSessionEvent("entry", (entry) => {
       this.#entries.set(entry.id, entry);
+      this.#told.add(entry);
       if (entry.run_id && entry.run_id === this.#running()?.id) this.#write("");
       this.#show();
     });
     onSessionEvent("run", (run) => {
       this.#updateRun(run);
+      this.#told.add(run);
       this.#show();
     });
     onSessionEvent("text", ({ text, restart }) => this.#write(restart ? text : this.#writing + text));
@@ -97,6 +101,7 @@ export class Transcript {
   async read() {
     const session = this.#session;
     const loaded = [...this.#entries.keys()];
+    this.#told = new WeakSet();
     const [{ entries, next }, { runs }] = await Promise.all([
       api("GET /api/v1/sessions/{id}/entries", { id: session }),
       api("GET /api/v1/sessions/{id}/runs", { id: session, limit: "1000" }),
@@ -107,8 +112,23 @@ export class Transcript {
       for (const id of loaded) this.#entries.delete(id);
       this.#earlier = next;
     }
-    for (const entry of entries) this.#entries.set(entry.id, entry);
-    for (const run of runs) this.#updateRun(run);
+    for (const entry of entries) {
+      if (!this.#told.has(this.#entries.get(entry.id) ?? entry)) this.#entries.set(entry.id, entry);
+    }
+    for (const run of runs) {
+      if (!this.#told.has(this.#runs.get(run.id) ?? run)) this.#updateRun(run);
+    }
+    this.#show();
+  }
+
+  /** Reads again what became of the replies in the outbox. That changes with no event of the session's. */
+  async readDeliveries() {
+    const session = this.#session;
+    const inOutbox = (/** @type {API.Entry} */ { outcome = "" }) => ["sent", "undelivered", "uncertain"].includes(outcome);
+    if (![...this.#entries.values()].some(inOutbox)) return;
+    const { entries } = await api("GET /api/v1/sessions/{id}/entries", { id: session });
+    if (session !== this.#session) return;
+    for (const entry of entries.filter(inOutbox)) this.#entries.set(entry.id, entry);
     this.#show();
   }
 
@@ -128,10 +148,9 @@ export class Transcript {
   /** @param {API.Run} run */
   #updateRun(run) {
     const known = this.#runs.get(run.id);
-    // A queued run also changes when it is held.
-    if (known && progress(known) >= progress(run) && !(known.status === "queued" && run.held)) return;
+    if (known && stage(known) > stage(run)) return;
     this.#runs.set(run.id, run);
-    if (known?.status === "running") this.#write("");
+    if (known?.status === "running" && run.status !== "running") this.#write("");
   }
 
   /** @param {string} text */
@@ -148,8 +167,9 @@ export class Transcript {
   /** @returns {Row[]} the entries, with each run's ending and draft after its last one */
   #rows() {
     const entries = [...this.#entries.values()].sort((a, b) => Number(a.id) - Number(b.id));
+    const asking = this.#pending.filter(({ queued }) => !queued).map(({ run_id: run }) => run);
     /** @type {Row[][]} */
-    const rows = [[], ...partsOf(entries, (id) => this.#runs.get(id))];
+    const rows = [[], ...partsOf(entries, (id) => this.#runs.get(id), asking)];
     for (const run of this.#runs.values()) {
       const { id, ended_at: ended, status } = run;
       if (!ended || (status === "succeeded" && !run.draft)) continue;
@@ -172,6 +192,7 @@ export class Transcript {
     this.#showQueued(runs.filter(({ status }) => status === "queued").sort((a, b) => Date.parse(a.due_at) - Date.parse(b.due_at)));
     find("#earlier").hidden = !this.#earlier;
     find("#working").hidden = !running || asked.length > 0;
+    fill(find("#working"), running?.progress ? sentence(running.progress) : "The agent is working…");
     find("#opening").hidden = this.#session !== "";
     this.#changed(running);
   }

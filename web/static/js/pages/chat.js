@@ -21,6 +21,8 @@ const showOwner = reconciler(find("#owner"), (/** @type {{name: string, href: st
 const showPaused = reconciler(find("#paused"), pausedNotice);
 /** What was typed in each session, and not sent. */
 const unsent = new Map();
+/** @type {Map<string, {body: string, key: string}>} Each session's message that may have arrived. Sent again, it has the same key, and so counts once. */
+const attempts = new Map();
 let current = "";
 /** @type {API.Run | undefined} */
 let running;
@@ -105,9 +107,14 @@ onSubmit(form, async () => {
     navigate(url`/chat?session=${id}`);
   }
   const id = current;
+  const body = { text: typed, to_chat: toChat.checked };
+  let attempt = attempts.get(id);
+  if (attempt?.body !== JSON.stringify(body)) attempt = { body: JSON.stringify(body), key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  attempts.set(id, attempt);
   await waitForStream();
   transcript.toEnd();
-  await api("POST /api/v1/sessions/{id}/messages", { id, body: { text: typed, to_chat: toChat.checked } });
+  await api("POST /api/v1/sessions/{id}/messages", { id, body, headers: { "Idempotency-Key": attempt.key } });
+  attempts.delete(id);
   toChat.checked = false;
   // The operator may have started the next message meanwhile, even in another session.
   if (id !== current) unsent.delete(id);
@@ -131,6 +138,8 @@ follow(["settings"], async () => {
   form.hidden = engine === "none" || !permissions.has("sessions:write");
 });
 
+// After a failure, the next change reads them again.
+follow(["outbox"], () => transcript.readDeliveries().catch(() => {}));
 on("open", reloadTranscript);
 showSessions(find("#sessions"), markCurrent);
 openChosen();
