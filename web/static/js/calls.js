@@ -6,15 +6,9 @@ import { showDialog } from "./forms.js";
 import { row } from "./list.js";
 import { badge, button, facts, time, toast } from "./widgets.js";
 import { jsonBlock } from "./agent/approvals.js";
+import { callLooks } from "./agent/outcomes.js";
 
 /** @typedef {API.Reply<"GET /admin/api/invocations">["calls"][number]} Call */
-
-/** @type {Record<string, import("./widgets.js").Look>} */
-const looks = {
-  waiting: ["Waiting", "warning"], running: ["Running", ""], executed: ["Executed", "good"], rejected: ["Rejected", "warning"],
-  denied: ["Denied", "bad"], withdrawn: ["Withdrawn", "warning"], stopped: ["Stopped", ""], expired: ["Expired", ""],
-  refused: ["Refused", "bad"], failed: ["Failed", "bad"], uncertain: ["Uncertain", "bad"],
-};
 
 const maxGist = 120;
 
@@ -113,7 +107,7 @@ export function callRow(call, section, refresh) {
       evidence?.arguments ? gist(namedValues(evidence.arguments).join(", ")) : "",
       el("small", {}, `${writes ? "Write" : "Read"} on ${route}${deleted(call.route_deleted)} · ${invocation_id}`)),
     el("div", {},
-      badge(...looks[outcome]),
+      badge(...callLooks[outcome]),
       // A read that got no answer has the reason "uncertain", but nothing about it needs checking.
       evidence ? el("small", {}, evidence.cause) : reason && reason !== "uncertain" && el("small", {}, reason.replaceAll("_", " ")),
       outcome === "waiting" && el("small", {}, el("a", { href: "/approvals" }, "Go to approvals")),

@@ -4,7 +4,7 @@ import { el, fill, find, permissions } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
 import { button, onPress, time } from "../widgets.js";
-import { callDetails, mayTakeBack, onPending, outcome, takeBack } from "../agent/approvals.js";
+import { asker, callDetails, mayTakeBack, onPending, outcome, takeBack } from "../agent/approvals.js";
 import { Cards } from "../agent/cards.js";
 
 /** @param {API.Approval} approval */
@@ -19,7 +19,7 @@ function decided(approval) {
   const gists = [namedValues(approval.arguments ?? {}).join(", "), approval.notes[0]];
   return row(
     el("div", {}, el("details", {}, el("summary", {}, approval.tool), ...callDetails(approval)), ...gists.filter(Boolean).map(gist)),
-    el("bdi", {}, approval.asked_by),
+    el("div", {}, ...asker(approval)),
     el("div", {}, ...outcome(approval), mayTakeBack(approval) && button("Take back", () => confirmThen(question, () => takeBack(approval)))),
     time(approval.created_at));
 }
@@ -27,7 +27,7 @@ function decided(approval) {
 const list = showList(find("#decided"), {
   read: (query) => api("GET /api/v1/approvals", { ...query, status: "decided" }),
   entries: ({ approvals }) => approvals,
-  search: "Search by tool or by who asked",
+  search: "Search by call, person or conversation",
   render: decided,
 });
 
@@ -50,7 +50,7 @@ async function readWaiting(query) {
 const waiting = showList(find("#pending"), {
   read: readWaiting,
   entries: ({ entries }) => entries,
-  search: "Search by tool or by who asked",
+  search: "Search by call, person or conversation",
   limit: 100,
   render: ({ element }) => element,
 });
