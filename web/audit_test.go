@@ -6,6 +6,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func TestTheAuditPageAndTheRolesReadInPlainWords(t *testing.T) {
@@ -50,4 +51,44 @@ func TestTheAuditPageAndTheRolesReadInPlainWords(t *testing.T) {
 	b.Click("New token")
 	b.See("#create", "approvals:write", "May approve business calls")
 	b.Check("token-permissions")
+}
+
+func TestScopesAreTickedAsTheHostSays(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	h.OpenShop()
+	h.Operator("eda", "editor")
+	b := browsertest.Start(t, h.URL)
+	b.SignInAt("/configure-connection?workspace=orders", "eda", hosttest.Password)
+	b.Click("Next")
+	b.Click("Read Tool Catalog")
+	ticked := func(selector, want string) {
+		t.Helper()
+		testenv.Eventually(t, "the boxes "+selector+" are "+want, func() bool {
+			return b.Eval(`[...document.querySelectorAll("#providers .ticks input`+selector+`")].map((box) => box.value).join()`) == want
+		})
+	}
+	ticked(":checked:disabled", "orders.note,orders.read,orders.refund")
+	b.Fill("Provider scope allowlist", "orders.read")
+	ticked(":checked:enabled", "orders.read")
+	b.ClickIn("#providers", "orders.note")
+	b.See(operationRow("addNote"), "Can be called")
+	b.See(operationRow("refundOrder"), "Scope not allowed")
+	ticked(":checked", "orders.note,orders.read")
+}
+
+func TestADamagedSecretIsNamedOnItsPage(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	h.StartModel("openai")
+	h.Operator("ann", "admin")
+	h.SQL(`INSERT INTO settings SELECT name, '{}', '', repeat('1', 64) FROM unnest('{vpn/office,update/,drive/}'::text[]) name`)
+	h.SQL(`UPDATE settings SET value = '{"syncs":true}' WHERE name = 'drive/'`)
+	h.SQL(`UPDATE settings SET sealed = ''`)
+	b := browsertest.Start(t, h.URL)
+	b.SignInAt("/model", "ann", hosttest.Password)
+	b.See("#engine", "The model's key is damaged")
+	b.Open("/host")
+	b.See("main", `The VPN profile "office" is damaged`, "The update source's address is damaged", "Drive credential is damaged")
+	b.Check("host-damaged-secrets")
 }

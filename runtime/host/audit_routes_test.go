@@ -12,6 +12,7 @@ import (
 
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
@@ -67,6 +68,7 @@ var recordedAs = map[string]string{
 	"POST /api/v1/outbox/{id}/retry":                      "outbox.retry",
 	"POST /api/v1/outbox/{id}/discard":                    "outbox.discard",
 	"PUT /api/v1/chats/{id}":                              "chat.save",
+	"POST /api/v1/chats/{id}/stop":                        "chat.stop",
 	"PUT /api/v1/chats/{id}/notes":                        "chat.notes",
 	"POST /api/v1/chats/{id}/notes/replace":               "chat.notes",
 	"POST /api/v1/chats/{id}/notes/go-on-without":         "chat.go_on_without_instructions",
@@ -102,6 +104,7 @@ var unrecorded = map[string]string{
 	"POST /admin/api/routes/{route_key}/tool-check":   "it stores nothing",
 	"POST /admin/api/me/link-code":                    "the code does nothing until it is used, which is sender.link",
 	"POST /agent-auth/v1/authorizations":              "a stranger's request grants nothing, and its decision is recorded",
+	"POST /agent-auth/v1/status":                      "it stores nothing",
 	"POST /agent-auth/v1/token":                       "it renews a login that agent.authorize recorded, and a reuse is agent.revoke",
 	"POST /agent-api/v1/conversations":                "it only narrows a login, and each call in it is recorded",
 	"PUT /agent-api/v1/conversations/{id}":            "it only narrows a login, and each call in it is recorded",
@@ -165,8 +168,8 @@ func TestEveryWritingRouteHasARecordOrAReason(t *testing.T) {
 	do(admin, "PUT /admin/api/operators/{name}", object{"revision": bob.Text("revision"), "role": "editor"}, "bob")
 	do(admin, "DELETE /admin/api/operators/{name}", nil, "bob")
 
-	first := do(admin, "POST /admin/api/connectors", quiet(t, "talk", "")).Text("digest")
-	second := do(admin, "POST /admin/api/connectors", quiet(t, "talk", `, "description": "Second"`)).Text("digest")
+	first := do(admin, "POST /admin/api/connectors", emitting(t, "talk", abi.Message{ConversationID: "c1", SenderID: "7", Text: "hi", Private: true})).Text("digest")
+	second := do(admin, "POST /admin/api/connectors", quiet(t, "talk", "")).Text("digest")
 	do(admin, "POST /admin/api/connectors/{id}/activate", object{"digest": first}, "talk")
 	do(admin, "DELETE /admin/api/connectors/{id}/versions/{digest}", nil, "talk", second)
 	do(admin, "PUT /admin/api/signing", object{"revision": revision("/admin/api/signing"), "required": false, "keys": []object{}})
@@ -176,6 +179,12 @@ func TestEveryWritingRouteHasARecordOrAReason(t *testing.T) {
 	chat := h.Post("/api/v1/chats", object{"connection": "bot", "conversation_id": "c1"}).Text("chat_id")
 	do(admin, "PUT /api/v1/chats/{id}", object{"revision": revision("/api/v1/chats/" + chat), "paused": false}, chat)
 	do(admin, "PUT /api/v1/chats/{id}/notes", object{"revision": revision("/api/v1/chats/" + chat + "/notes"), "instructions": "Be brief.", "memory": ""}, chat)
+	for route, body := range map[string]any{"POST /api/v1/runs/{id}/draft": object{}, "DELETE /api/v1/runs/{id}/draft": nil} {
+		h.As("").Post("/hooks/bot", "{}")
+		turn := h.Claim()
+		turn.Finish("a draft")
+		do(admin, route, body, turn.ID)
+	}
 	root := h.OpenRoot()
 	run := h.Say(root, "hello")
 	do(h.Claim().Engine, "POST /api/v1/runs/{id}/tools/{name}", object{}, run, "list_files")

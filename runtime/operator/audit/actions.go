@@ -12,6 +12,7 @@ var titles = map[string]string{
 	"chat.go_on_without_instructions": "Let a conversation go on without its instructions",
 	"chat.notes":                      "Changed a chat's instructions or memory",
 	"chat.save":                       "Changed a chat's controls",
+	"chat.stop":                       "Stopped the agent in a chat",
 	"client.agent_setup":              "Changed a client's agent setup",
 	"client.create":                   "Registered a client",
 	"client.delete":                   "Deleted a client",
