@@ -54,7 +54,7 @@ func TestSetUpAndSignIn(t *testing.T) {
 	b.Check("sign-in")
 	b.Fill("Password", hosttest.Password)
 	b.Click("Sign in")
-	b.See("#events", "operator.change_password")
+	b.See("#events", "Changed their own password")
 
 	// A link cannot send someone who signs in to another site, here a port of this machine.
 	b.Open("/sign-in?next=http://127.0.0.1:1/")

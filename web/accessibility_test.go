@@ -82,7 +82,7 @@ func populate(h *hosttest.Host) map[string]visit {
 		"operators":            at("/operators", "You"),
 		"tokens":               at("/tokens", "Help desk"),
 		"reference":            at("/reference", "/api/v1/outbox"),
-		"audit":                at("/audit", "connection."),
+		"audit":                at("/audit", "a connection"),
 		"account":              at("/account", "Change password"),
 		"problem":              at("/no-such-page", "no page at this address"),
 		"sign-in":              at("/sign-in", "Password"),

@@ -90,7 +90,7 @@ func TestUploadConfigureAndTalkOverIRC(t *testing.T) {
 	b.Check("conversation")
 
 	b.Click("Audit log")
-	b.See("#events", "connector.upload", "connection.save")
+	b.See("#events", "Installed a connector", "Saved a connection")
 	b.SeeNo("#events", server.Password)
 	b.Check("audit")
 }
