@@ -91,6 +91,7 @@ func TestAReadOnlyDatabaseIsLoggedAndFailsBothChecksUntilItTakesWrites(t *testin
 	hosttest.Race(8, func(int) hosttest.Reply {
 		return h.Hook("hooks", "m1", say("c", "ann", "hello")).Fault(503, "unavailable")
 	})
+	hosttest.Race(8, func(int) hosttest.Reply { return h.Get("/api/v1/messages") })
 	h.As("").Get("/readyz").Fault(503, "unavailable", "read-only")
 	if !doctorFails(t, h, "read-only") {
 		t.Error("doctor passes")
@@ -102,5 +103,10 @@ func TestAReadOnlyDatabaseIsLoggedAndFailsBothChecksUntilItTakesWrites(t *testin
 	// The sessions that began meanwhile are still read-only, and none may be used again.
 	for range 8 {
 		h.Hook("hooks", "m1", say("c", "ann", "hello")).Want(200)
+	}
+	for range h.Runtime.DB.Stats().OpenConnections {
+		session := testenv.Must(h.Runtime.DB.Conn(t.Context()))(t)
+		defer session.Close()
+		testenv.Must(session.ExecContext(t.Context(), `DELETE FROM claims WHERE false`))(t)
 	}
 }

@@ -205,7 +205,7 @@ type conn struct {
 	pqConn
 	writes *atomic.Int64
 	check  *writeCheck
-	// readOnly is set once the server has refused a write.
+	// readOnly is set if the session began so, or the server has refused a write.
 	readOnly *atomic.Bool
 }
 

@@ -159,11 +159,14 @@ func newPoolID() PoolID { return 1 + mathrand.N[PoolID](math.MaxInt64) }
 // PoolID returns the id of db's sessions, including those of Dedicated.
 func (db *DB) PoolID() PoolID { return db.poolID }
 
+// tag marks a new session as the pool's and, in the same round trip, notes whether it is read-only.
 func (id PoolID) tag(ctx context.Context, session conn) error {
 	if id == 0 {
 		return nil
 	}
-	_, err := session.ExecContext(ctx, fmt.Sprintf(`SELECT pg_advisory_lock_shared(%d)`, id), nil)
+	readOnly, err := Changed(session.ExecContext(ctx, fmt.Sprintf(
+		`SELECT pg_advisory_lock_shared(%d); SELECT WHERE current_setting('transaction_read_only')::boolean`, id), nil))
+	session.readOnly.Store(readOnly)
 	return err
 }
 

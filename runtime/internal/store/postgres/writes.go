@@ -129,7 +129,6 @@ func (w *writeCheck) check(ctx context.Context, thorough bool) error {
 	if err := tx.GetContext(ctx, &readOnly, `SELECT current_setting('transaction_read_only')::boolean`); err != nil {
 		return err
 	} else if readOnly {
-		w.doubted.Store(true)
 		return unavailable("the database is read-only; use the primary server, with default_transaction_read_only off")
 	}
 	if err := checkTableLocks(ctx, tx); err != nil {
