@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"log/slog"
 	"strconv"
 	"time"
 
@@ -20,12 +21,12 @@ type metrics struct {
 	serve    func(*request) error
 }
 
-func newMetrics(service *maintenance.Service, hub *business.Hub) *metrics {
+func newMetrics(service *maintenance.Service, hub *business.Hub, log *slog.Logger) *metrics {
 	requests := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "bulkhead_http_request_duration_seconds", Help: "Time to answer a request, by route and status.",
 	}, []string{"route", "status"})
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(requests, stateCollector{service, hub}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(requests, stateCollector{service, hub, log}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	handler := adaptor.HTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	return &metrics{requests: requests, serve: func(r *request) error {
 		// The adaptor would read a body of any size.
@@ -44,6 +45,7 @@ func (m *metrics) observe(rt httpRoute, status int, took time.Duration) {
 type stateCollector struct {
 	maintenance *maintenance.Service
 	hub         *business.Hub
+	log         *slog.Logger
 }
 
 func (stateCollector) Describe(chan<- *prometheus.Desc) {}
@@ -68,6 +70,7 @@ func (s stateCollector) Collect(out chan<- prometheus.Metric) {
 		up = 1
 	}
 	if gauge("database_up", "Whether this replica can read its database.", up); err != nil {
+		s.log.Warn("reading the metrics", "error", err)
 		return
 	}
 	for status, count := range map[string]int64{"running": c.Running, "starting": c.Starting, "error": c.Failing, "disabled": c.Disabled} {
