@@ -45,8 +45,8 @@ type fixture struct {
 	supervisor  *supervisor.Supervisor
 	maintenance *maintenance.Service
 
-	message, entry, queued int64
-	edit                   catalog.Edit
+	key, message, entry, queued int64
+	edit                        catalog.Edit
 }
 
 func fetchAttachment(messages.Message, abi.Attachment) (driver.File, error) {
@@ -76,7 +76,7 @@ func setup(t *testing.T) *fixture {
 func (f *fixture) addRecords(t *testing.T) {
 	f.Save(t, "mine", `{"plugin": "chat"}`)
 	theirs := f.Save(t, "theirs", `{"plugin": "chat", "instructions": "`+marker+`", "config": {"allowed_user_ids": ["ann"]}}`)
-	f.edit = f.Edit(t, `{"plugin": "chat"}`)
+	f.key, f.edit = theirs.Key, f.Edit(t, `{"plugin": "chat"}`)
 
 	testenv.Check(t, f.inbox.Commit(f.ctx, theirs.Fingerprint, driver.Commit{Messages: []abi.Message{
 		{ConversationID: "room", SenderID: "ann", Text: marker, Attachments: []abi.Attachment{{Ref: "1"}}},
@@ -95,7 +95,9 @@ func (f *fixture) addRecords(t *testing.T) {
 		f.queued = receipt.ID
 		return err
 	}))
-	f.DB.MustExec(`UPDATE outbox SET tries = 1, due_at = now() + interval '1 hour' WHERE id = $1`, f.queued)
+	file := testenv.Must(f.outbox.AddFile(f.ctx, marker, "", strings.NewReader(marker)))(t)
+	f.DB.MustExec(`UPDATE outbox SET tries = 1, due_at = now() + interval '1 hour', files = $2 WHERE id = $1`,
+		f.queued, fmt.Sprintf(`[{"handle": %q, "name": %q}]`, file.ID, marker))
 	f.DB.MustExec(`INSERT INTO connection_logs (connection_key, at, level, text) VALUES ($1, now(), 'info', $2)`, theirs.Key, marker)
 	f.DB.MustExec(`INSERT INTO chats (id, connection, connection_key, conversation_id, operator, revision)
 		VALUES ('room', 'theirs', $1, 'room', '', '1'), ('web', '', 0, '', 'owner', '1')`, theirs.Key)
@@ -149,6 +151,9 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	"Inbox.Conversations of one": func(f *fixture, by access.Caller) (any, error) {
 		return f.inbox.Conversations(f.ctx, by, "theirs", firstPage)
 	},
+	"Inbox.ConversationsAmong": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.ConversationsAmong(f.ctx, by, "", firstPage, []messages.Place{{ConnectionKey: f.key, ConversationID: "room"}})
+	},
 	"Inbox.History": func(f *fixture, by access.Caller) (any, error) {
 		return f.inbox.History(f.ctx, by, "theirs", "room", firstPage)
 	},
@@ -171,8 +176,12 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	"Outbox.TryAllNow": func(f *fixture, by access.Caller) (any, error) {
 		return f.outbox.TryAllNow(f.ctx, by, messages.Selection{})
 	},
-	"Outbox.Retry":   func(f *fixture, by access.Caller) (any, error) { return f.outbox.Retry(f.ctx, by, f.entry, nil) },
-	"Outbox.Discard": func(f *fixture, by access.Caller) (any, error) { return nil, f.outbox.Discard(f.ctx, by, f.entry) },
+	"Outbox.Preview": func(f *fixture, by access.Caller) (any, error) {
+		return f.outbox.Preview(f.ctx, by, "theirs", messages.Draft{Text: "*" + marker + "*"})
+	},
+	"Outbox.SentFile": func(f *fixture, by access.Caller) (any, error) { return f.outbox.SentFile(f.ctx, by, f.queued, 0) },
+	"Outbox.Retry":    func(f *fixture, by access.Caller) (any, error) { return f.outbox.Retry(f.ctx, by, f.entry, nil) },
+	"Outbox.Discard":  func(f *fixture, by access.Caller) (any, error) { return nil, f.outbox.Discard(f.ctx, by, f.entry) },
 
 	"Logs.Read":           func(f *fixture, by access.Caller) (any, error) { return f.logs.Read(f.ctx, by, "theirs", firstPage) },
 	"Supervisor.Get":      func(f *fixture, by access.Caller) (any, error) { return f.supervisor.Get(f.ctx, by, "theirs") },
