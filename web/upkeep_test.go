@@ -53,6 +53,7 @@ func TestHostShowsWhatHoldsARestart(t *testing.T) {
 		b.See("#restart", "is waiting to restart", "A turn in Uma Roy on desk, since", "answered meanwhile")
 	}
 	restart()
+	equal(t, "Restart is hidden", b.Eval(`String(document.querySelector("#restart-now").hidden)`), "true")
 	b.Check("host-restart-held")
 	b.Click("Cancel restart")
 	b.See("#restart", "did not happen", "ann cancelled it")

@@ -106,6 +106,7 @@ func TestRestartAndUpdate(t *testing.T) {
 	if waitForNotice(t, p, root, "has restarted"); strings.Count(p.output(), "is running at") != 2 || hostPID(data) != p.cmd.Process.Pid {
 		t.Fatal("the process did not execute itself again")
 	}
+	p.Get("/admin/api/restarts").Is("restarts.#.state", `["restarted"]`)
 
 	source := httptest.NewServer(http.FileServer(http.Dir(release)))
 	defer source.Close()
@@ -129,6 +130,17 @@ func TestRestartAndUpdate(t *testing.T) {
 		}
 	}
 	update("theirs", "signature", binary)
+
+	// The turn that asked for this update hangs, and its restart is cancelled.
+	run(t, true, nil, "release", "sign", release, "v1.1.0", "--key", keys+"/ours")
+	turn, _ = ask("update_gateway")
+	waiting := p.WaitFor("/admin/api/restarts", "restarts.0.held_by.0.run_id", turn.ID).Is("restarts.0.cause", "update").Text("restarts.0.id")
+	p.Say(p.OpenRoot(), "meanwhile")
+	p.Claim().Finish("")
+	p.Post("/admin/api/restarts/"+waiting+"/cancel", nil).Want(204)
+	waitForNotice(t, p, root, "an operator cancelled it")
+	p.Get("/admin/api/update-source").Is("last.state", "rolled_back", "version", "v1.0.0")
+	turn.Finish("")
 
 	failing := p.Post("/admin/api/clients", object{"app_id": "fail", "name": "Makes the migration fail"}).Want(201).Text("revision")
 	update("ours", "rolled back", binary)

@@ -40,8 +40,10 @@ const (
 
 // RestartView is a restart of one replica.
 type RestartView struct {
-	ID      string       `db:"id" json:"id"`
-	Replica string       `db:"replica_name" json:"replica"`
+	ID      string `db:"id" json:"id"`
+	Replica string `db:"replica_name" json:"replica"`
+	// Here says that it is the replica that answers this request.
+	Here    bool         `db:"here" json:"here"`
 	Cause   RestartCause `db:"cause" json:"cause"`
 	AskedBy string       `db:"asked_by" json:"asked_by"`
 	AskedAt time.Time    `db:"asked_at" json:"asked_at"`
@@ -108,13 +110,17 @@ func (l *Lifecycle) Restarts(ctx context.Context, by access.Caller) (RestartList
 		Alive bool                  `db:"alive"`
 		Back  bool                  `db:"back"`
 	}
+	replica, err := l.config.Keeper.Replica(ctx)
+	if err != nil {
+		return list, err
+	}
 	if err := l.config.DB.SelectContext(ctx, &rows, `
 		WITH known AS (
 			SELECT id, replica_name, cause, asked_by, asked_at, deadline, state, pausing, work, reason, ended_at, replica IN `+lease.LiveReplicasSQL+` AS alive,
-				EXISTS (SELECT FROM replicas WHERE name = replica_name AND started_at > ended_at) AS back
+				replica = $1 AS here, EXISTS (SELECT FROM replicas WHERE name = replica_name AND started_at > ended_at) AS back
 			FROM restarts)
 		(SELECT * FROM known WHERE state = 'waiting' AND alive ORDER BY asked_at)
-		UNION ALL (SELECT * FROM known WHERE state <> 'waiting' OR NOT alive ORDER BY coalesce(ended_at, asked_at) DESC LIMIT 1)`); err != nil {
+		UNION ALL (SELECT * FROM known WHERE state <> 'waiting' OR NOT alive ORDER BY coalesce(ended_at, asked_at) DESC LIMIT 1)`, replica); err != nil {
 		return list, err
 	}
 	for _, row := range rows {
@@ -123,7 +129,6 @@ func (l *Lifecycle) Restarts(ctx context.Context, by access.Caller) (RestartList
 		} else if row.State == Restarting && row.Back {
 			row.State = Restarted
 		}
-		var err error
 		if row.HeldBy, err = l.describeWork(ctx, by, row.Work.V); err != nil {
 			return list, err
 		}

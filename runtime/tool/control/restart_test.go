@@ -2,6 +2,7 @@ package control_test
 
 import (
 	"fmt"
+	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -103,4 +104,33 @@ func TestARestartIsCancelledFromAnyReplica(t *testing.T) {
 	if <-prepared || restarted.Load() {
 		t.Error("the host restarted")
 	}
+}
+
+func TestABusinessCallHoldsARestart(t *testing.T) {
+	r, restarted := openRestartable(t)
+	shop := r.OpenShop()
+	agent := r.LocalAgent(shop, "clerk", "*")
+	reached, answer := make(chan struct{}, 1), make(chan struct{})
+	shop.Intercept(func(http.ResponseWriter, *http.Request) bool {
+		reached <- struct{}{}
+		select {
+		case <-answer:
+		case <-t.Context().Done():
+		}
+		return false
+	})
+	replies := make(chan hosttest.Reply, 1)
+	go func() {
+		replies <- agent.Post("/agent-api/v1/tool-invocations", object{"invocation_id": "slow", "tool": "listOrders", "arguments": object{}})
+	}()
+	select {
+	case <-reached:
+	case reply := <-replies:
+		t.Fatalf("the call did not reach the shop: %s", reply.Body)
+	}
+	r.Post("/admin/api/restart", nil).Want(202)
+	r.WaitFor(restartsPath, "restarts.0.held_by.#.kind", `["business_call"]`).Is("restarts.0.here", "true")
+	close(answer)
+	(<-replies).Is("state", "executed")
+	testenv.Eventually(t, "the host restarts", restarted.Load)
 }

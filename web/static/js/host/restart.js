@@ -38,7 +38,7 @@ function workItem(id, work) {
   const { kind, since, run_id: run } = work;
   const question = { title: "Stop this turn?", text: ["It ends without an answer, and is not run again. What it has done already stays done."], verb: "Stop", danger: true };
   const stop = () => confirmThen(question, () => api("POST /admin/api/restarts/{id}/turns/{run}/stop", { id, run: run ?? "" }));
-  return el("li", { className: "actions" },
+  return el("div", { className: "actions" },
     el("span", {}, kinds[kind], ...place(work), ", since ", time(since)),
     run && permissions.has("system:write") && permissions.has("sessions:write") && button("Stop turn", stop, "small danger apart"));
 }
@@ -55,7 +55,8 @@ function waiting({ id, replica, cause, asked_by: asker, asked_at: asked, deadlin
       el("strong", {}, `${replica} is waiting to restart. `), origin, time(asked), ". ",
       pausing ? "New turns wait for a moment. " : "Other conversations are answered meanwhile. ",
       "If work remains on ", time(deadline), cause === "request" ? ", the restart is cancelled." : ", it is interrupted."),
-    work.length > 0 && el("ul", { className: "stack tight", ariaLabel: "What holds the restart" }, ...work.map((item) => workItem(id, item))),
+    work.length > 0 && el("strong", {}, "It waits for"),
+    ...work.map((item) => workItem(id, item)),
     permissions.has("system:write") && el("div", { className: "actions" }, button("Cancel restart", cancel)));
 }
 
@@ -78,6 +79,7 @@ export function setUpRestart() {
       const { restarts } = await api("GET /admin/api/restarts");
       unsettled = restarts.some(({ state }) => state === "waiting" || state === "restarting");
       show(restarts);
+      find("#restart-now").hidden = restarts.some(({ state, here }) => here && state === "waiting");
       fill(find("#restart .failure"));
     } catch (error) {
       fill(find("#restart .failure"), errorNotice(error));
