@@ -128,7 +128,7 @@ func conversationsSQL(table string) string {
 		) shown
 		WHERE (cardinality(ids) = 1 OR NOT EXISTS (
 				SELECT FROM conversations later WHERE later.connection = c.connection AND later.conversation_id = ANY(ids) AND later.last_id > c.last_id))
-			AND (concat_ws(' ', connection, array_to_string(ids, ' '), shown.name, coalesce(source, last_text)) ILIKE $3 OR %[6]s)
+			AND ($3 = '%%%%' OR concat_ws(' ', connection, array_to_string(ids, ' '), shown.name, coalesce(source, last_text)) ILIKE $3 OR %[6]s)
 		ORDER BY last_id DESC LIMIT $2`,
 		catalog.CauseSQL("connection_key"), access.InScopeSQL("connection", 5), table, previewLength, previewSource, mayShowSQL("coalesce(source, last_text)", 6))
 }
