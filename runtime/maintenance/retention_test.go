@@ -3,6 +3,7 @@ package maintenance_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -28,11 +29,12 @@ func age(t *testing.T, h *hosttest.Host) {
 // sweep has the host sweep, and waits until it has finished.
 func sweep(t *testing.T, h *hosttest.Host) {
 	db := postgrestest.Connect(t, h.Config.DatabaseURL)
-	db.MustExec(`DELETE FROM last_sweep`)
-	testenv.Check(t, postgres.Notify(t.Context(), db, settings.Topic, "retention/"))
-	testenv.Eventually(t, "the sweep has ended", func() (ended bool) {
-		testenv.Check(t, db.Get(&ended, `
-			SELECT NOT EXISTS (SELECT FROM connection_logs WHERE text = 'an old line') AND NOT EXISTS (SELECT FROM claims WHERE name = 'retention')`))
+	var asked time.Time
+	testenv.Check(t, db.Get(&asked, `SELECT now()`))
+	testenv.Eventually(t, "a new sweep has ended", func() (ended bool) {
+		// An earlier sweep, which may still be running, would make this one not due.
+		db.MustExec(`DELETE FROM last_sweep WHERE began_at < $1`, asked)
+		testenv.Check(t, postgres.Notify(t.Context(), db, settings.Topic, "retention/"), db.Get(&ended, `SELECT EXISTS (SELECT FROM last_sweep WHERE began_at >= $1)`, asked))
 		return ended
 	})
 }
@@ -54,7 +56,7 @@ func TestOnlyLogsExpireUntilAnAdminChooses(t *testing.T) {
 	if !strings.Contains(h.Dump(), "ancient file") {
 		t.Error("the file was deleted")
 	}
-	h.Get("/admin/api/audit").Has("connection.save").Is(`events.#(action=="retention.sweep")#.target`, `["sender_pace","connection_logs"]`)
+	h.Get("/admin/api/audit").Has("connection.save").Is(`events.#(action=="retention.sweep")#.target`, `["events","sender_pace","connection_logs"]`)
 }
 
 func TestOpenItemsNeverExpire(t *testing.T) {
