@@ -67,7 +67,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 		postWebhooks(h)
 		h.Get("/api/v1/messages").Is("messages.#.text", `["from ABI 1","from ABI 1"]`)
 		turn := h.Claim()
-		if turn.Is("history.#.text", `["from ABI 1","A stored answer."]`).Has("A stored override.", "Stored purpose"); !turn.Offers("bash") {
+		if turn.Is("history.#.text", `["from ABI 1","[not sent to the chat] A stored answer."]`).Has("A stored override.", "Stored purpose"); !turn.Offers("bash") {
 			t.Error("the chat's modes were lost")
 		}
 	}
