@@ -249,13 +249,16 @@ func TestSavingAnOperatorAgainKeepsADemotion(t *testing.T) {
 	b.Open("/operators")
 	b.See("#operators", "bob")
 	b.ClickIn("#operators tbody tr:last-child", "Change")
+	h.Put("/admin/api/operators/bob", object{"revision": bob("revision"), "role": "editor"}).Want(200)
+	waitForValue(t, b, "Role", "editor")
+	b.See("#operators", "editor")
 	b.Fill("New password", "a new password for bob")
 	stopListening(b)
 	h.Put("/admin/api/operators/bob", object{"revision": bob("revision"), "role": "viewer"}).Want(200)
 	demoted := bob("revision")
 	for range 2 {
 		b.Click("Save")
-		b.See("#edit .conflict", "Before\nadmin", "Saved now\nviewer")
+		b.See("#edit .conflict", "Before\neditor", "Saved now\nviewer")
 	}
 	b.Check("operator-conflict")
 	equal(t, "the revision before a choice", bob("revision"), demoted)
@@ -345,7 +348,8 @@ func TestBackAndNextInTheFourSteps(t *testing.T) {
 	// The badges and the untouched boxes follow the host.
 	h.Amend("/admin/api/routes/stock", object{"enabled": false}).Want(200)
 	b.See("#route-state", "Disabled")
-	h.Amend(clientSetup, object{"enabled": false}).Want(200)
+	h.Amend("/admin/api/clients/shop", object{"enabled": false, "name": "Corner shop"}).Want(200)
+	b.See("#about", "Corner shop")
 	testenv.Eventually(t, "the client's box is off", func() bool { return b.Eval(`document.querySelector("#client-form [name=enabled]").checked`) == "false" })
 	saveForm(b, "#route-form", "Save workspace")
 	h.Get("/admin/api/routes/stock").Is("enabled", "false", "agent_client.system_info.name", "Shelves")

@@ -17,6 +17,7 @@ const id = parameter("client");
 const steps = id ? ["1", "2", "3", "4"] : ["2", "3"];
 /** @type {HTMLSelectElement} */
 const chooser = find("#route");
+const subject = el("bdi");
 
 /**
  * Returns the page's address with one parameter changed.
@@ -75,8 +76,11 @@ class Panel {
 
   constructor() {
     this.client = editClient(id, {
-      // A refresh on the way to a new route must not open another.
-      onShow: () => this.#step !== "1" && this.#made || this.listRoutes().catch(report),
+      onShow: () => {
+        this.#draw();
+        // A refresh on the way to a new route must not open another.
+        if (this.#step === "1" || !this.#made) this.listRoutes().catch(report);
+      },
       onCreated: (key) => { this.#made = key; },
     });
     this.route = editRoute(() => this.#draw(), (step) => this.goTo(step));
@@ -126,6 +130,7 @@ class Panel {
 
   #draw() {
     const [step, route] = [this.#step, this.route.saved];
+    fill(subject, (this.client.saved ?? route)?.name);
     for (const each of steps) find(`[data-go="${each}"]`).ariaCurrent = each === step ? "step" : null;
     for (const part of document.querySelectorAll("[data-step]")) part.toggleAttribute("hidden", !part.getAttribute("data-step")?.includes(step));
     find('#route-form [data-move="-1"]').hidden = step === steps[0];
@@ -220,7 +225,7 @@ loadPage(async () => {
     Object.assign(find("#close"), { href: advanced });
     await panel.openAlone(parameter("workspace"));
   }
-  fill(find("#about"), el("bdi", {}, (panel.client.saved ?? panel.route.saved)?.name), " · ", el("a", { href: advanced }, "Advanced settings"));
+  fill(find("#about"), subject, " · ", el("a", { href: advanced }, "Advanced settings"));
   panel.goTo(stepInAddress());
   find("#panel").hidden = false;
 });
