@@ -136,7 +136,6 @@ func TestASaveWhoseAnswerWasLostIsNoConflict(t *testing.T) {
 	h.Save("desk", deskWith("Be brief.", secretOfBob)).Want(200)
 	b.Click("Save")
 	b.See(".conflict", "This secret was replaced.")
-	b.Click("Use theirs")
 
 	b.Open("/model")
 	b.Fill("Steps per run", "7")
