@@ -53,6 +53,7 @@ var permissions = map[event.Kind]access.Permission{
 	event.Approval:      access.SessionsRead,
 	event.Configuration: access.ConnectionsRead,
 	event.Setting:       access.SystemRead,
+	event.Operator:      access.OperatorsRead,
 }
 
 // Config holds a Hub's dependencies.
@@ -94,7 +95,7 @@ func New(config Config) *Hub {
 
 // Run relays events until ctx ends.
 func (h *Hub) Run(ctx context.Context) {
-	for _, kind := range append(slices.Collect(maps.Keys(permissions)), event.Operator) {
+	for kind := range permissions {
 		defer h.config.DB.Subscribe(string(kind), func(string) { h.markUnread() })()
 	}
 	defer h.config.DB.Subscribe(textTopic, h.queuePiece)()

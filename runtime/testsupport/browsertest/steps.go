@@ -44,7 +44,7 @@ func await[T any](b *Browser, accept func(T) bool, function string, args ...stri
 // Open goes to a path of the host.
 func (b *Browser) Open(path string) {
 	b.t.Helper()
-	b.do(chromedp.Navigate(b.base + path))
+	b.Visit(b.base + path)
 }
 
 // SignIn signs in by keyboard, and waits for the home page.
@@ -176,6 +176,9 @@ func (b *Browser) tabTo(function string, args ...string) string {
 // Visit goes to a full URL, such as that of another loopback server.
 func (b *Browser) Visit(address string) {
 	b.t.Helper()
+	// A page with unsaved changes, or a save on its way, has the browser ask first, and nobody would answer.
+	// This fails only while the page is leaving by itself.
+	_, _ = run(b, chromedp.Evaluate[bool](`addEventListener("beforeunload", (event) => event.stopImmediatePropagation(), {capture: true}), true`))
 	b.do(chromedp.Navigate(address))
 }
 
