@@ -178,7 +178,7 @@ func (b *Browser) Visit(address string) {
 	b.t.Helper()
 	// A page with unsaved changes, or a save on its way, has the browser ask first, and nobody would answer.
 	// This fails only while the page is leaving by itself.
-	_, _ = run(b, chromedp.Evaluate[bool](`addEventListener("beforeunload", (event) => event.stopImmediatePropagation(), {capture: true}), true`))
+	_, _ = run(b, chromedp.Evaluate[bool](`BeforeUnloadEvent.prototype.preventDefault = () => {}, true`))
 	b.do(chromedp.Navigate(address))
 }
 
