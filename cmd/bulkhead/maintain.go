@@ -90,6 +90,9 @@ func (c rotateKeyCommand) Run(ctx context.Context) error {
 		} else {
 			fmt.Printf("The new key, %s, is in force; %d values were re-encrypted.\n", r.KeyID, r.Values)
 		}
+		for _, value := range r.Damaged {
+			fmt.Printf("The value %s is damaged, and was left as it was.\n", value)
+		}
 		if newKey == "" {
 			fmt.Println("Copy master.key to every replica, and take a backup, which exports it. The old key is master.key.previous.")
 		} else {

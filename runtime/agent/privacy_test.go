@@ -2,9 +2,12 @@ package agent_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
@@ -257,4 +260,16 @@ func TestARemovedOperatorsTurnsDoNotPassToTheNextOfThatName(t *testing.T) {
 	h.Get("/api/v1/runs/"+wakeUp).Is("status", "cancelled")
 	successor.Say(session, "what is planned?")
 	h.Claim().Lacks("only for the first", "remind me")
+}
+
+func TestASecretAtTheCutOfALongMemoryIsMasked(t *testing.T) {
+	t.Parallel()
+	allowed := testenv.Must(filepath.EvalSymlinks(t.TempDir()))(t)
+	h := hosttest.Start(t, hosttest.ExternalEngine, func(c *host.Config) { c.AllowedRoot = allowed })
+	const secret = "sk-0123456789abcdefghijklmnop"
+	bot, folder := h.OpenBot("bot", automatic), filepath.Join(allowed, "shop")
+	h.Put("/admin/api/model", object{"revision": h.Get("/admin/api/model").Text("revision"), "provider": "openai", "base_url": h.URL, "model": "m", "key": secret}).Want(200)
+	testenv.Check(t, os.Mkdir(folder, 0o755), os.WriteFile(filepath.Join(folder, "MEMORY.md"), []byte(strings.Repeat(".", 32<<10-20)+secret), 0o644))
+	h.EditChat(bot.Chat("a"), object{"workdir": folder}).Want(200)
+	turnIn(h, bot, "a", "ann", "hello").Has("[redacted]", "Cut here").Lacks(secret[:20])
 }

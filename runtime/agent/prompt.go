@@ -50,7 +50,7 @@ func (a *Agent) systemPrompt(ctx context.Context, t *turn) (string, error) {
 		return "", err
 	}
 	add("This conversation's "+workspace.InstructionsFile, secrets.RedactString(t.notes.Instructions))
-	add("This conversation's "+workspace.MemoryFile, secrets.RedactString(t.notes.Memory))
+	add("This conversation's "+workspace.MemoryFile, t.notes.MemoryForModel(secrets))
 	add("This turn", t.situation())
 	return strings.Join(parts, "\n\n"), nil
 }

@@ -13,8 +13,8 @@ import (
 type Rotation struct {
 	// KeyID names the key that is in force.
 	KeyID string
-	// Values is how many were re-encrypted. Resumed says that an earlier run had done that already.
-	Values  int
+	maintenance.Resealed
+	// Resumed says that an earlier run had re-encrypted everything already.
 	Resumed bool
 }
 
@@ -77,7 +77,7 @@ func commitRotation(ctx context.Context, db *postgres.DB, config Config, newKey 
 			return r, err
 		}
 	}
-	r.Values, err = maintenance.RotateKey(ctx, db, from, to)
+	r.Resealed, err = maintenance.RotateKey(ctx, db, from, to)
 	// After any other error the commit may have succeeded, and the file be the key's only copy.
 	if newKey == "" && errors.Is(err, maintenance.ErrHostRunning) {
 		err = errors.Join(err, vault.DiscardNext(config.DataDir))

@@ -37,8 +37,15 @@ var sealedColumns = []struct{ table, column, binding string }{
 // ErrHostRunning refuses a rotation before it has changed anything.
 var ErrHostRunning = errors.New("a host is running on this database; stop every replica first, and after a crash wait ten seconds")
 
-// RotateKey re-encrypts every value, and returns their number. It uses one transaction, so an interruption leaves the old key in use.
-func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (values int, err error) {
+// Resealed is what a rotation did.
+type Resealed struct {
+	Values int
+	// Damaged names the values that the old key did not open. They are left as they were.
+	Damaged []string
+}
+
+// RotateKey re-encrypts every value. It uses one transaction, so an interruption leaves the old key in use.
+func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (r Resealed, err error) {
 	err = db.TxWithoutTimeouts(ctx, nil, func(tx *sqlx.Tx) error {
 		if err := from.Replace(ctx, tx, to); err != nil {
 			return err
@@ -54,8 +61,8 @@ func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (val
 				`DECLARE sealed CURSOR FOR SELECT ctid::text AS row_id, %[2]s AS sealed, %[3]s AS binding FROM %[1]s WHERE %[2]s IS NOT NULL`, c.table, c.column, c.binding)); err != nil {
 				return err
 			}
-			for count := -1; count != 0; values += count {
-				if count, err = resealBatch(ctx, tx, c.table, c.column, from, to); err != nil {
+			for more := true; more; {
+				if more, err = r.addBatch(ctx, tx, c.table, c.column, from, to); err != nil {
 					return fmt.Errorf("%s.%s: %w", c.table, c.column, err)
 				}
 			}
@@ -66,30 +73,32 @@ func RotateKey(ctx context.Context, db *postgres.DB, from, to *vault.Vault) (val
 		if err := to.Retire(ctx, tx, from); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, access.Host, "host.rotate_key", "", audit.Detail{"from": from.ID(), "to": to.ID()})
+		return audit.Record(ctx, tx, access.Host, "host.rotate_key", "", audit.Detail{"from": from.ID(), "to": to.ID(), "damaged": len(r.Damaged)})
 	})
-	return values, err
+	return r, err
 }
 
-func resealBatch(ctx context.Context, tx *sqlx.Tx, table, column string, from, to *vault.Vault) (int, error) {
+func (r *Resealed) addBatch(ctx context.Context, tx *sqlx.Tx, table, column string, from, to *vault.Vault) (more bool, err error) {
 	var rows []struct {
 		RowID   string `db:"row_id"`
 		Sealed  []byte
 		Binding pq.StringArray
 	}
 	if err := tx.SelectContext(ctx, &rows, `FETCH 200 FROM sealed`); err != nil || len(rows) == 0 {
-		return 0, err
+		return false, err
 	}
 	var rowIDs pq.StringArray
 	var values pq.ByteaArray
 	for _, row := range rows {
 		plain, err := from.Unseal(row.Sealed, row.Binding...)
 		if err != nil {
-			return 0, fmt.Errorf("%q: %w", row.Binding, err)
+			r.Damaged = append(r.Damaged, fmt.Sprintf("%s.%s of %q", table, column, row.Binding))
+			continue
 		}
 		rowIDs, values = append(rowIDs, row.RowID), append(values, to.Seal(plain, row.Binding...))
 	}
-	_, err := tx.ExecContext(ctx, fmt.Sprintf(
+	r.Values += len(values)
+	_, err = tx.ExecContext(ctx, fmt.Sprintf(
 		`UPDATE %s SET %s = ($2::bytea[])[array_position($1::tid[], ctid)] WHERE ctid = ANY($1::tid[])`, table, column), rowIDs, values)
-	return len(rows), err
+	return true, err
 }

@@ -29,6 +29,20 @@ func stoppedHost(t *testing.T, options ...func(*host.Config)) *hosttest.Host {
 	return h
 }
 
+func TestADamagedValueIsNamedAndStopsNoRotation(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t, hosttest.ExternalEngine)
+	root := h.OpenRoot()
+	damaged, whole := h.Say(root, "first"), h.Say(root, "second")
+	h.SQL(`UPDATE runs SET input = set_byte(input, 20, get_byte(input, 20) # 1) WHERE id = $1`, damaged)
+	h.Stop()
+	if got := rotate(t, h.Config, testKey(8)).Damaged; len(got) != 1 || !strings.Contains(got[0], "runs.input") || !strings.Contains(got[0], root) {
+		t.Errorf("the damaged values are %q", got)
+	}
+	h.Config.MasterKey = testKey(8)
+	h.Restart().Claim().Is("run_id", whole, "input", "second")
+}
+
 // aloneInItsFolder moves an archive away from the key that was exported beside it.
 func aloneInItsFolder(t *testing.T, path string) string {
 	return write(t, filepath.Join(t.TempDir(), "backup"), read(t, path))

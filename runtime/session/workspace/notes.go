@@ -131,12 +131,17 @@ func notesForTurn(root *os.Root) (notes Notes, err error) {
 	} else if notes.Cut {
 		return Notes{}, tooLong(InstructionsFile)
 	}
-	if notes.Memory, notes.Cut, err = readNote(root, MemoryFile, maxNote); err != nil {
-		return Notes{}, err
-	} else if notes.Cut {
-		notes.Memory += fmt.Sprintf("\n\n[Cut here: %s goes on beyond %d KiB. Read the rest with read_file before you rely on it or rewrite it.]", MemoryFile, maxNote>>10)
+	notes.Memory, notes.Cut, err = readNote(root, MemoryFile, maxShown)
+	return notes, err
+}
+
+// MemoryForModel returns the part of a turn's memory that goes into the prompt. It masks before it cuts, so that no start of a secret is left.
+func (n Notes) MemoryForModel(secrets *guard.Guard) string {
+	if len(n.Memory) <= maxNote {
+		return secrets.RedactString(n.Memory)
 	}
-	return notes, nil
+	return strings.ToValidUTF8(string(secrets.RedactStart([]byte(n.Memory), maxNote, n.Cut)), "") +
+		fmt.Sprintf("\n\n[Cut here: %s goes on beyond %d KiB. Read the rest with read_file before you rely on it or rewrite it.]", MemoryFile, maxNote>>10)
 }
 
 // SaveNotes writes the notes that the edit changes. It fails if the folder or either file has changed since the edit's revision.

@@ -25,8 +25,10 @@ const ioTimeout = 35 * time.Second
 // that waits for a frozen process's lock gets it when the server ends that process's session.
 var sessionDefaults = map[string]string{
 	"idle_in_transaction_session_timeout": "15s",
-	"lock_timeout":                        "20s",
-	"statement_timeout":                   "30s",
+	// Compiling a query takes longer than any of the host's takes to run.
+	"jit":               "off",
+	"lock_timeout":      "20s",
+	"statement_timeout": "30s",
 }
 
 // errBadURL does not quote the URL, since any part of a malformed one may be the password.
