@@ -39,8 +39,32 @@ func TestUncertainWritesAreToldApartFoundAndSettled(t *testing.T) {
 
 	h.Operator("vic", "viewer")
 	b.Click("Sign out")
+	b.See("h1", "Sign in")
 	b.SignInAt("/approvals", "vic", hosttest.Password)
 	b.See("#uncertain", "addNote", "failed with status 500")
 	b.SeeNo("#uncertain", "Call first")
 	b.SeeNo("#uncertain", "Reconcile")
+}
+
+func TestTheApprovalsPageTellsHowEachCallEnded(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	clerk := h.LocalAgent(h.OpenShop(), "clerk", "*")
+	approve := func(order string) {
+		clerk.Post("/agent-api/v1/tool-invocations", refundOf(order)).Is("outcome", "waiting")
+		h.Decide(true)
+	}
+	for _, order := range []string{"1002", "1001"} {
+		approve(order)
+		clerk.Post("/agent-api/v1/tool-invocations", refundOf(order)).Want(200)
+	}
+	approve("1003")
+	h.Amend("/admin/api/routes/orders", object{"permission": "read"}).Want(200)
+	b.Open("/approvals")
+	b.See("#decided tbody tr:nth-child(1)", "Refused", "read-only", "clerk on laptop")
+	b.See("#decided tbody tr:nth-child(2)", "Approved", "Rejected")
+	b.See("#decided tbody tr:nth-child(3)", "Approved", "Executed")
+	searchIn(b, "#decided", "rejected")
+	b.SeeNo("#decided", "1002")
+	b.See("#decided", "1001")
 }
