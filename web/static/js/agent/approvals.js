@@ -94,7 +94,7 @@ const looks = { ...callLooks, pending: callLooks.waiting, approved: ["Approved",
 export function outcome({ status, outcome: result, reason, decided_by: decider }) {
   return [
     badge(...looks[status]),
-    status === "approved" && result in callLooks && badge(...callLooks[result]),
+    result !== status && result in callLooks && badge(...callLooks[result]),
     reason ? el("small", {}, sentence(reason)) : decider && el("small", {}, status === "stopped" || status === "expired" ? "It had been approved by " : "Decided by ", el("bdi", {}, decider)),
   ];
 }
