@@ -79,7 +79,7 @@ func TestASlowDownloadArrivesWholeAndAStalledOneIsDropped(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				client := servePipe(t)
 				fmt.Fprintf(client, "GET %s HTTP/1.1\r\nHost: a\r\n\r\n", path)
-				response := testenv.Must(http.ReadResponse(bufio.NewReader(client), nil))(t)
+				response := testenv.Must(http.ReadResponse(bufio.NewReader(client), nil))(t) //nolint:bodyclose // It is closed below.
 				defer response.Body.Close()
 				if got := copyAtPace(io.Discard, response.Body, pause); (got == largeBody) != whole {
 					t.Errorf("%s, with pauses of %v: %d of %d bytes arrived", path, pause, got, largeBody)
@@ -99,7 +99,7 @@ func TestASlowUploadArrivesWholeAndAStalledOneIsDropped(t *testing.T) {
 				fmt.Fprintf(client, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n", largeBody)
 				copyAtPace(client, bytes.NewReader(make([]byte, largeBody)), pause)
 			})
-			response := testenv.Must(http.ReadResponse(bufio.NewReader(client), nil))(t)
+			response := testenv.Must(http.ReadResponse(bufio.NewReader(client), nil))(t) //nolint:bodyclose // It is closed below.
 			defer response.Body.Close()
 			if got := string(testenv.Must(io.ReadAll(response.Body))(t)); got != want {
 				t.Errorf("with pauses of %v the answer is %q, want %q", pause, got, want)

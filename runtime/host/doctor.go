@@ -50,7 +50,7 @@ func Doctor(ctx context.Context, config Config) (findings []Finding) {
 		writes := db.CheckWrites(ctx, true)
 		note("writes", "failed", "no table is locked, and the database's disk has room", writes)
 		if writes != nil {
-			return nil // The other checks could wait for the same lock.
+			return nil //nolint:nilerr // It is among the findings. The other checks could wait for the same lock.
 		}
 		key, err := currentKey(ctx, db, config)
 		note("master key", "failed", "it is the one that the secrets are encrypted with", err)

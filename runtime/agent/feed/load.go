@@ -91,9 +91,10 @@ func isNotFound(err error) bool { return fault.Code(err) == "not_found" }
 var recordKinds = []event.Kind{event.Transcript, event.Run, event.Approval}
 
 func (h *Hub) readRecord(ctx context.Context, e event.Event) (any, error) {
-	if e.Kind == event.Run {
+	switch e.Kind {
+	case event.Run:
 		return h.config.Sessions.Run(ctx, h.config.DB, e.Subject)
-	} else if e.Kind == event.Transcript {
+	case event.Transcript:
 		id, _ := strconv.ParseInt(e.Subject, 10, 64) // No entry has the id 0.
 		return h.config.Sessions.Entry(ctx, id)
 	}

@@ -109,6 +109,14 @@ func (f *fixture) addRecords(t *testing.T) {
 var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	"Catalog.Get":    func(f *fixture, by access.Caller) (any, error) { return f.Catalog.Get(f.ctx, by, "theirs") },
 	"Catalog.Export": func(f *fixture, by access.Caller) (any, error) { return f.Catalog.Export(f.ctx, by) },
+	"Catalog.EditState": func(f *fixture, by access.Caller) (any, error) {
+		// The state holds no text, so its identity stands for the marker.
+		state, err := f.Catalog.EditState(f.ctx, by, "theirs")
+		if state.Identity != "" {
+			return marker, err
+		}
+		return state, err
+	},
 	"Catalog.List": func(f *fixture, by access.Caller) (any, error) {
 		list, _, err := f.Catalog.List(f.ctx, by, firstPage)
 		return list, err

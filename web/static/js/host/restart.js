@@ -62,7 +62,8 @@ function waiting({ id, replica, cause, asked_by: asker, asked_at: asked, deadlin
 
 /** @param {Restart} restart */
 function restartState(restart) {
-  const { replica, state, reason, asked_at: asked, ended_at: ended = asked } = restart;
+  const { replica, state, reason } = restart;
+  const ended = restart.ended_at ?? restart.asked_at;
   if (state === "waiting") return waiting(restart);
   if (state === "cancelled") return el("p", { className: "notice warning" }, `The restart of ${replica} did not happen (`, time(ended), `): ${reason}.`);
   const remark = reason ? `, although ${reason}` : "";
