@@ -47,6 +47,6 @@ func recordRouteChange(ctx context.Context, tx *sqlx.Tx, by access.Caller, actio
 }
 
 func recordClientChange(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, before, after Client) error {
-	before.Revision = after.Revision
+	before.Revision, before.Identity = after.Revision, after.Identity
 	return audit.Record(ctx, tx, by, action, before.AppID, audit.Detail{"changed": audit.Changes(before, after)})
 }
