@@ -5,8 +5,8 @@ import { el, find, permissions } from "../dom.js";
 import { reconciler } from "../list.js";
 import { kinds } from "../waiting.js";
 import { badge, onPress, sentence, toast } from "../widgets.js";
-import { draftForm } from "../agent/entries.js";
 import { pausedNotice, setPaused } from "../agent/sessions.js";
+import { draftForm } from "./draft.js";
 
 /** @typedef {API.Reply<"GET /api/v1/connections/{id}/conversation">} State */
 /** @typedef {{look: import("../widgets.js").Look, text: string, href?: string, link?: string}} Line */
