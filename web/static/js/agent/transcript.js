@@ -5,9 +5,10 @@ import { el, fill, find } from "../dom.js";
 import { reconciler } from "../list.js";
 import { on } from "../live.js";
 import { onPress, sentence } from "../widgets.js";
+import { draftForm } from "../conversation/draft.js";
 import { onPending } from "./approvals.js";
 import { ChatCards } from "./cards.js";
-import { draftForm, partsOf, queuedRun, renderPart, runOutcome } from "./entries.js";
+import { partsOf, queuedRun, renderPart, runOutcome } from "./entries.js";
 import { showMarkdown } from "./markdown.js";
 
 /** @typedef {import("./entries.js").TextPart | import("./entries.js").CallPart | {ended: API.Run} | {draft: API.Run}} Row */

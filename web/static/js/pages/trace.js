@@ -4,8 +4,9 @@ import { reconciler } from "../list.js";
 import { follow } from "../live.js";
 import { formerBadge, outgoingMessage } from "../messages.js";
 import { badge, errorNotice, facts, sentence, time } from "../widgets.js";
-import { draftForm, partsOf, renderPart, runLooks } from "../agent/entries.js";
+import { partsOf, renderPart, runLooks } from "../agent/entries.js";
 import { conversationPath } from "../agent/sessions.js";
+import { draftForm } from "../conversation/draft.js";
 
 /**
  * @param {string} from
