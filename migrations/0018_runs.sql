@@ -26,6 +26,14 @@ CREATE TABLE inputs (
 
 CREATE INDEX inputs_by_run ON inputs (run) WHERE run <> '';
 
+-- Messages that the agent's cursor has passed, and that wait for their connection's turn to be handled.
+CREATE TABLE backlog (
+    message bigint PRIMARY KEY REFERENCES inbox ON DELETE CASCADE,
+    connection_key bigint NOT NULL
+);
+
+CREATE INDEX backlog_by_connection ON backlog (connection_key, message);
+
 -- Messages up to this one were handled before inputs were recorded.
 ALTER TABLE agent_cursor ADD COLUMN inputs_after bigint NOT NULL DEFAULT 0;
 UPDATE agent_cursor SET inputs_after = after;

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
@@ -15,10 +16,14 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-const batchSize = 50
+// One transaction takes up to intakeSize messages into the backlog, and handles up to batchSize of the backlog.
+const (
+	intakeSize = 10_000
+	batchSize  = 25
+)
 
-// followInbox handles each stored message once. The cursor moves in the transaction that queues the message's run,
-// so a crash neither loses nor duplicates a run.
+// followInbox handles each stored message once. A message leaves the backlog in the transaction that queues its
+// run, so a crash neither loses nor duplicates a run.
 func (a *Agent) followInbox(ctx context.Context) {
 	wake, cancel := a.config.DB.WatchAll(messages.InboxTopic, settings.Topic)
 	defer cancel()
@@ -37,13 +42,13 @@ func (a *Agent) followInbox(ctx context.Context) {
 	}
 }
 
-// dispatch handles the next batch of messages and moves the cursor. With no engine, it only moves the cursor.
+// dispatch moves the cursor, and handles the next batch of messages. With no engine, it only moves the cursor.
 func (a *Agent) dispatch(ctx context.Context) (engine Engine, more bool, err error) {
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		var after, newest int64
-		if err := tx.QueryRowContext(ctx, `SELECT after, (SELECT coalesce(max(id), 0) FROM inbox) FROM agent_cursor`).Scan(&after, &newest); err != nil || newest <= after {
+		if err := tx.GetContext(ctx, &more, `SELECT after < (SELECT coalesce(max(id), 0) FROM inbox) OR EXISTS (SELECT FROM backlog) FROM agent_cursor`); err != nil || !more {
 			return err
 		}
+		var after int64
 		var restored sql.NullTime
 		if err := tx.QueryRowContext(ctx, `SELECT after, restored_at FROM agent_cursor FOR UPDATE`).Scan(&after, &restored); err != nil {
 			return err
@@ -52,12 +57,19 @@ func (a *Agent) dispatch(ctx context.Context) (engine Engine, more bool, err err
 		if engine = view.Engine; err != nil {
 			return err
 		} else if engine == None {
+			more = false
 			return skipInbox(ctx, tx)
 		}
-		if newest, more, err = a.handleBatch(ctx, tx, after, restored.Time); err == nil {
-			_, err = tx.ExecContext(ctx, `UPDATE agent_cursor SET after = greatest(after, $1)`, newest)
+		if _, err := tx.ExecContext(ctx, `
+			WITH taken AS (INSERT INTO backlog SELECT id, connection_key FROM inbox WHERE id > $1 ORDER BY id LIMIT $2 FOR KEY SHARE RETURNING message)
+			UPDATE agent_cursor SET after = greatest(after, (SELECT max(message) FROM taken))`, after, intakeSize); err != nil {
+			return err
 		}
-		return err
+		batch, err := nextBatch(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return a.handleBatch(ctx, tx, batch, restored.Time)
 	})
 	return engine, more, err
 }
@@ -68,32 +80,49 @@ func skipInbox(ctx context.Context, tx *sqlx.Tx) error {
 	if err := tx.QueryRowContext(ctx, `SELECT after, (SELECT coalesce(max(id), 0) FROM inbox) FROM agent_cursor FOR UPDATE`).Scan(&after, &newest); err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, `UPDATE agent_cursor SET after = greatest(after, $1)`, newest); err != nil {
+	if _, err := tx.ExecContext(ctx, `WITH skipped AS (DELETE FROM backlog) UPDATE agent_cursor SET after = greatest(after, $1)`, newest); err != nil {
 		return err
 	}
 	return session.RecordAgentOff(ctx, tx, after, newest)
 }
 
-// handleBatch skips messages that were sent before the last restore, since they may have been answered after the backup.
-func (a *Agent) handleBatch(ctx context.Context, tx *sqlx.Tx, after int64, restored time.Time) (last int64, more bool, err error) {
-	batch, err := messages.After(ctx, tx, after, batchSize)
-	if err != nil {
-		return 0, false, err
+// nextBatch takes messages off the backlog, oldest first. Each connection's first comes before any connection's second.
+func nextBatch(ctx context.Context, tx *sqlx.Tx) ([]messages.Message, error) {
+	var ids []int64
+	// The recursion steps from one connection to the next in the index, so a long backlog costs no more than a short one.
+	if err := tx.SelectContext(ctx, &ids, `
+		WITH RECURSIVE waiting AS (
+			SELECT min(connection_key) AS key FROM backlog
+			UNION ALL SELECT (SELECT min(connection_key) FROM backlog WHERE connection_key > key) FROM waiting WHERE key IS NOT NULL
+		)
+		SELECT message FROM waiting, LATERAL (SELECT message FROM backlog WHERE connection_key = key ORDER BY message LIMIT $1) oldest
+		ORDER BY row_number() OVER (PARTITION BY key ORDER BY message), message LIMIT $1`, batchSize); err != nil {
+		return nil, err
 	}
+	batch, err := messages.GetMany(ctx, tx, ids)
+	if err != nil || len(batch) == 0 {
+		return nil, err
+	}
+	// Large messages end a batch early.
+	_, err = tx.ExecContext(ctx, `DELETE FROM backlog WHERE message = ANY($1) AND message <= $2`, pq.Array(ids), batch[len(batch)-1].ID)
+	return batch, err
+}
+
+// handleBatch skips messages that were sent before the last restore, since they may have been answered after the backup.
+func (a *Agent) handleBatch(ctx context.Context, tx *sqlx.Tx, batch []messages.Message, restored time.Time) error {
 	limits, err := a.readLimits(ctx, tx)
 	if err != nil {
-		return 0, false, err
+		return err
 	}
-	last, connections := after, map[string]*catalog.Connection{}
+	connections := map[string]*catalog.Connection{}
 	for _, m := range batch {
 		connection, seen := connections[m.Connection]
 		if !seen {
 			if connection, err = catalog.Get(ctx, tx, m.Connection); err != nil && fault.Code(err) == "" {
-				return 0, false, err
+				return err
 			}
 			connections[m.Connection] = connection
 		}
-		last = m.ID
 		in := &incoming{Agent: a, tx: tx, m: m, connection: connection, limits: limits.Limits, record: session.Input{Message: m.ID}}
 		switch {
 		case connection == nil || connection.Key != m.ConnectionKey || connection.Agent && !connection.Enabled:
@@ -106,8 +135,8 @@ func (a *Agent) handleBatch(ctx context.Context, tx *sqlx.Tx, after int64, resto
 			err = in.handleAlone(ctx)
 		}
 		if err != nil {
-			return 0, false, err
+			return err
 		}
 	}
-	return last, len(batch) > 0, nil
+	return nil
 }

@@ -53,6 +53,24 @@ func TestConnectionsTakeTurns(t *testing.T) {
 	}
 }
 
+func TestAnotherConnectionsMessageIsHandledBeforeABacklog(t *testing.T) {
+	h, busy := external(t, automatic)
+	h.OpenBot("quiet", automatic)
+	busy.Say("a", "ann", "hello")
+	traceOf(h, "hello")
+	h.SQL(`
+		INSERT INTO inbox (connection, connection_key, message_id, conversation_id, sender_id, text, details)
+		SELECT id, key, n, n, n, id, '{"addressed": true}' FROM connections, generate_series(1, 100) n WHERE id = 'bot' OR n = 100 ORDER BY id, n`)
+	busy.Say("a", "ann", "wake the dispatcher")
+	traceOf(h, "wake the dispatcher")
+	var before, all int
+	testenv.Check(t, h.Runtime.DB.QueryRow(`
+		SELECT count(*) FILTER (WHERE seq < (SELECT seq FROM runs JOIN inbox ON inbox.id = message WHERE text = 'quiet')), count(*) FROM runs`).Scan(&before, &all))
+	if before > 30 || all != 103 {
+		t.Errorf("%d of %d runs were queued before the quiet connection's", before, all)
+	}
+}
+
 func TestSlowTurnsLeaveRoomForAnotherConnectionWithinTheLimit(t *testing.T) {
 	h, busy, server := withModel(t, "openai")
 	quiet := h.OpenBot("quiet", automatic)
@@ -154,8 +172,13 @@ func TestRetriesShowAndACustomerIsNotToldOfTheBill(t *testing.T) {
 
 func TestAnAnswerThatCannotBeSentIsNoSuccess(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
-	server.Play(modeltest.Say(strings.Repeat("x", messages.MaxText+1)))
+	server.Play(modeltest.Say(strings.Repeat("x", messages.MaxText+1)), modeltest.Say("Short."))
 	bot.Say("a", "ann", "hello")
 	bot.WaitReply("a", "too long to send")
 	traceOf(h, "hello").Is("run.status", "failed", "entries.1.outcome", "unsent").Has("256 KiB", strings.Repeat("x", messages.MaxText+1))
+	bot.Say("a", "ann", "less, then")
+	bot.WaitReply("a", "Short.")
+	if size := len(server.Requests()[1].Messages[1].Text); size > 2000 {
+		t.Errorf("the model is shown %d bytes of it", size)
+	}
 }

@@ -142,8 +142,10 @@ func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, a
 // not hold up the runs behind it.
 func (a *Agent) giveUp(ctx context.Context, tx *sqlx.Tx, run *session.Run, o outcome) error {
 	failed, err := attempt(ctx, tx, func() error {
-		if err := a.config.Sessions.AppendInput(ctx, tx, run); err != nil {
-			return err
+		if run.Status == session.Queued {
+			if err := a.config.Sessions.AppendInput(ctx, tx, run); err != nil {
+				return err
+			}
 		}
 		return a.end(ctx, tx, run, o)
 	})

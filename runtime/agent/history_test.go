@@ -16,7 +16,7 @@ func sessionOf(h *hosttest.Host, bot *hosttest.Bot, conversation string) string 
 
 // traceOf returns the trace of the message with a text, once the agent has come to it.
 func traceOf(h *hosttest.Host, text string) (trace hosttest.Reply) {
-	path := "/api/v1/messages/" + h.Get("/api/v1/messages").Text(`messages.#(text=="`+text+`").id`) + "/trace"
+	path := "/api/v1/messages/" + h.Get("/api/v1/messages?limit=200").Text(`messages.#(text=="`+text+`").id`) + "/trace"
 	return h.WaitFor(path, `[@this].#(handling!="pending")#|#`, "1")
 }
 
@@ -176,7 +176,32 @@ func TestTraceSaysWhyNoRunStarted(t *testing.T) {
 	traceOf(h, "one").Is("handling", "run", "replies.#.text", `["an answer","and a word from me"]`)
 }
 
-// The rows are as schema 8's version leaves them, before an upgrade or beside this one.
+// asSchema8 makes the rows as that schema's version leaves them, before an upgrade or beside this one.
+const asSchema8 = `
+	DELETE FROM inputs;
+	DELETE FROM entries WHERE outcome = 'stopped';
+	UPDATE entries SET kind = DEFAULT, person = DEFAULT, private = DEFAULT, outcome = DEFAULT, message = DEFAULT;
+	UPDATE sessions SET last_received = NULL, last_sent = NULL;
+	UPDATE runs SET connection_key = DEFAULT, person = DEFAULT`
+
+func TestAnEarlierVersionsHistoryIsMarkedToo(t *testing.T) {
+	h, bot := external(t, nil)
+	h.Post("/api/v1/runs/"+turnIn(h, bot, "a", "ann", "stopped").ID+"/cancel", nil).Want(200)
+	edited := turnIn(h, bot, "a", "ann", "edited")
+	edited.Finish("a draft")
+	h.Post("/api/v1/runs/"+edited.ID+"/draft", object{"text": "an edit"}).Want(202)
+	failed := turnIn(h, bot, "a", "ann", "failed")
+	failed.Finish("Check the billing.")
+	h.SQL(`UPDATE runs SET status = 'failed', error = 'HTTP 402' WHERE id = $1`, failed.ID)
+	killed := turnIn(h, bot, "a", "ann", "killed")
+	h.SQL(asSchema8 + `; UPDATE runs SET lease_until = now()`)
+	h.WaitFor("/api/v1/runs/"+killed.ID, "status", "interrupted")
+
+	const ended = "[This turn ended before you had answered.]"
+	turnIn(h, bot, "a", "ann", "next").Is("history.#.text", `["stopped","[This turn was stopped. Do not go on with its request unless you are asked again.]",`+
+		`"edited","[not sent to the chat] a draft","an edit","failed","`+ended+`","killed","`+ended+`"]`)
+}
+
 func TestAnEarlierVersionsTranscriptAndQueuedRunsGoOn(t *testing.T) {
 	h, bot := external(t, nil)
 	draft := turnIn(h, bot, "a", "ann", "first")
@@ -185,11 +210,7 @@ func TestAnEarlierVersionsTranscriptAndQueuedRunsGoOn(t *testing.T) {
 	bot.Say("a", "ann", "second")
 	bot.Say("a", "ann", "third")
 	traceOf(h, "third")
-	h.SQL(`
-		DELETE FROM inputs;
-		UPDATE entries SET kind = DEFAULT, person = DEFAULT, private = DEFAULT, outcome = DEFAULT, message = DEFAULT;
-		UPDATE sessions SET last_received = NULL, last_sent = NULL;
-		UPDATE runs SET connection_key = DEFAULT, person = DEFAULT`)
+	h.SQL(asSchema8)
 	h.Post("/api/v1/runs/"+draft.ID+"/draft", object{"text": "an edited draft"}).Want(202)
 	turn := h.Claim()
 	turn.Is("input", "second", "history.#.text", `["first","[not sent to the chat] a draft","by hand","third","an edited draft"]`)

@@ -149,7 +149,8 @@ func (in *incoming) recordWhilePaused(ctx context.Context) error {
 
 // queueRun queues a run for the message. If a limit prevents that, it returns a notice for the sender.
 func (in *incoming) queueRun(ctx context.Context) (notice string, err error) {
-	if over, err := overBudget(ctx, in.tx, in.connection.ID, in.limits); err != nil || over {
+	if over, err := in.overBudget(ctx, in.tx, in.connection.ID, in.limits); err != nil || over {
+		in.record.Handling = session.SkippedBudget
 		return budgetNotice, err
 	}
 	current, err := in.openSession(ctx)

@@ -29,7 +29,7 @@ const (
 const (
 	rateLimitNotice   = "You are sending messages faster than I may answer them. Please wait a minute, then send yours again."
 	streakLimitNotice = "We have gone on for a long time without a break, so I am stopping here. Write again after ten quiet minutes."
-	budgetNotice      = "I have used up today's budget on this connection. It starts again at midnight UTC."
+	budgetNotice      = "I cannot answer any more today. Please write again after midnight UTC."
 )
 
 // Limits bound what senders can make the agent do.
@@ -112,9 +112,12 @@ func markLimited(ctx context.Context, tx *sqlx.Tx, m messages.Message, limited b
 const todaySQL = `(now() AT TIME ZONE 'UTC')::date`
 
 // overBudget reports whether a connection has used up the day's tokens. Web roots have no budget.
-func overBudget(ctx context.Context, q sqlx.QueryerContext, connection string, limits Limits) (over bool, err error) {
+func (a *Agent) overBudget(ctx context.Context, q sqlx.QueryerContext, connection string, limits Limits) (over bool, err error) {
 	err = sqlx.GetContext(ctx, q, &over, `
 		SELECT EXISTS (SELECT FROM token_usage WHERE connection = $1 AND connection <> '' AND day = `+todaySQL+` AND input + output >= $2)`, connection, limits.TokensPerDay)
+	if over {
+		a.config.Log.Warn("a connection has used up the day's tokens; raise the limit on the Model page", "connection", connection)
+	}
 	return over, err
 }
 

@@ -87,8 +87,8 @@ func (a *Agent) runTurn(turnCtx context.Context, t *turn, client *model.Client) 
 	case turnCtx.Err() != nil:
 		o = interruption("the host stopped")
 	case isModelErr:
-		// What an operator has to mend, such as a key or a bill, is not for a customer to read.
-		if o = failure(modelErr.Message, modelErr.Message+" "+modelErr.Detail); t.OnPlatform() && !t.Aside() && !modelErr.Transient {
+		// The cause, such as a key or a bill, is not for a customer to read.
+		if o = failure(modelErr.Message, fmt.Sprintf("%s (%s)", modelErr.Message, modelErr.Detail)); t.OnPlatform() && !t.Aside() {
 			o.last.Text = modelNotice
 		}
 		a.config.Log.Warn("the model gave no answer", "connection", t.ConnectionName, "error", o.Error)
@@ -163,7 +163,7 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 	}
 	calls := 0
 	for range limits.Steps {
-		if over, err := overBudget(ctx, a.config.DB, t.Connection, limits.Limits); err != nil || over {
+		if over, err := a.overBudget(ctx, a.config.DB, t.Connection, limits.Limits); err != nil || over {
 			return failure(budgetNotice, "the connection's tokens for today are used up"), err
 		}
 		reply, err := a.ask(ctx, t, client, request, streams)

@@ -122,7 +122,7 @@ func TestASenderIsToldOfALimitOnce(t *testing.T) {
 
 	setLimits(h, object{"tokens_per_connection_per_day": 10})
 	bot.Say("a", "bob", "hello")
-	bot.WaitReply("a", "today's budget")
+	bot.WaitReply("a", "any more today")
 	h.SQL(`UPDATE token_usage SET day = day - 1`)
 	h.SQL(`UPDATE sender_pace SET minute_began = now() - interval '1 minute'`)
 	bot.Say("a", "ann", "hello")

@@ -19,14 +19,17 @@ type places struct {
 	last int64
 }
 
-// share says whose run may start, and whether any may. A connection may have seven times as many places as are free.
-// So however long its turns take, it leaves an eighth of what the others have left it.
+// share says whose run may start, and whether any may. However long its turns take, a connection leaves about an
+// eighth of what the others have left it, and the last place is for one that has none.
 func (p *places) share(limit int) (_ session.Share, free bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	share, left, taken := session.Share{After: p.last}, limit-len(p.runs), map[int64]int{}
 	for _, key := range p.runs {
-		if taken[key]++; taken[key] == 7*left {
+		taken[key]++
+	}
+	for key, count := range taken {
+		if count >= 7*(left-1) {
 			share.Except = append(share.Except, key)
 		}
 	}

@@ -117,6 +117,9 @@ func marked(e session.Entry) string {
 		return mark("not delivered to the chat")
 	case e.Outcome == session.Uncertain:
 		return mark("may not have reached the chat")
+	case e.Outcome == session.Unsent && len(e.Text) > messages.MaxText:
+		// The whole of it would push the conversation out of the model's context.
+		return fmt.Sprintf("[not sent to the chat, since it was too long; this is its start] %.1000s", e.Text)
 	case e.Private && e.Outcome != "":
 		return mark("not sent to the chat")
 	}

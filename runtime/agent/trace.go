@@ -22,7 +22,8 @@ var explanations = map[session.Handling]string{
 	session.HandledByRun:    "It started a run, which retention has removed.",
 	session.HandledByHost:   "It was a command or a decision on an approval, which the host handles without the agent.",
 	session.SkippedPaused:   "The agent was paused in this conversation.",
-	session.SkippedLimited:  "Its sender or its connection had reached a limit. A sender is told of that only once.",
+	session.SkippedLimited:  "Its sender had reached a limit. A sender is told of that only once.",
+	session.SkippedBudget:   "Its connection had used up the day's tokens. The limit is on the Model page.",
 	session.SkippedAgentOff: "The agent was switched off for this connection.",
 	session.SkippedDisabled: "Its connection was disabled or deleted before the agent came to it.",
 	session.SkippedReplayed: "It was sent before the host was restored from a backup, so it may have been answered already.",
@@ -81,9 +82,9 @@ func (a *Agent) Trace(ctx context.Context, by access.Caller, message int64) (t T
 
 // inputOf returns a message's record, or works out why it has none.
 func (a *Agent) inputOf(ctx context.Context, m messages.Message) (session.Input, error) {
-	// The position is read first, so a message that it has passed has its record.
-	var first, last int64
-	if err := a.config.DB.QueryRowContext(ctx, `SELECT inputs_after, after FROM agent_cursor`).Scan(&first, &last); err != nil {
+	// This is read first, so a message that has been handled has its record.
+	var pending, early bool
+	if err := a.config.DB.QueryRowContext(ctx, `SELECT `+session.UnhandledSQL("$1")+`, $1 <= inputs_after FROM agent_cursor`, m.ID).Scan(&pending, &early); err != nil {
 		return session.Input{}, err
 	}
 	inputs, err := session.InputsOf(ctx, a.config.DB, m.ID)
@@ -93,9 +94,9 @@ func (a *Agent) inputOf(ctx context.Context, m messages.Message) (session.Input,
 	input, recorded := inputs[m.ID]
 	switch {
 	case recorded:
-	case m.ID > last:
+	case pending:
 		input.Handling = handlingPending
-	case m.ID <= first:
+	case early:
 		input.Handling = notRecorded
 	case !m.Addressed && hostCommand(m) == nil:
 		input.Handling = notAddressed

@@ -112,7 +112,7 @@ func TestEveryRouteChecksItsPermission(t *testing.T) {
 	slices.Sort(open)
 	equal(t, "routes that need no credential", open,
 		"GET /healthz", "GET /openapi.json", "GET /readyz", "POST /admin/api/login", "POST /admin/api/setup",
-		"POST /agent-auth/v1/authorizations", "POST /agent-auth/v1/revoke", "POST /agent-auth/v1/token", "POST /hooks/{connection}")
+		"POST /agent-auth/v1/authorizations", "POST /agent-auth/v1/revoke", "POST /agent-auth/v1/status", "POST /agent-auth/v1/token", "POST /hooks/{connection}")
 	h.Get("/metrics").Want(200).Has(`route="POST /admin/api/tokens",status="201"`)
 	h.Get("/admin/api/nothing").Fault(404, "not_found")
 }

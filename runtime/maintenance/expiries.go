@@ -26,7 +26,7 @@ var (
 	laterReplySQL = existsSQL(`outbox reply WHERE reply.connection_key = old.connection_key AND reply.id > old.id
 		AND reply.conversation_id = ANY(conversation_ids(old.connection_key, old.conversation_id)) AND reply.status = 'sent' AND reply.action = '' AND reply.author <> '` + session.ByHost + `'`)
 	// A message is answered once a reply follows it, or the agent's turn has ended with nothing to send. Talk among a group's members needs no answer.
-	openMessageSQL = `(old.id > (SELECT after FROM agent_cursor)
+	openMessageSQL = `(` + session.UnhandledSQL("old.id") + `
 		OR strpos(old.details::text, '"addressed":false') = 0 AND NOT ` + laterReplySQL + `
 			AND NOT ` + hasRunSQL(`status = 'succeeded' AND outbox_ids = '{}'`) + `
 		OR ` + hasRunSQL(openRunSQL) + ` OR ` + handedOverSQL + `)`

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 // HoldTopic is notified when a held host is released.
@@ -27,10 +28,10 @@ var ErrHeld = fault.New(fault.Unavailable, "held", "this host was restored from 
 var errNotHeld = errors.New("this host is not held, so there is nothing to show, drop or release")
 
 // unansweredSQL lists the chats whose turns or unread messages closeOpenWorkSQL passes over.
-const unansweredSQL = `ARRAY(
+var unansweredSQL = `ARRAY(
 	SELECT ` + chatLabelSQL + ` FROM runs JOIN sessions s ON s.id = session JOIN chats c ON c.id = chat WHERE ` + pastRunSQL + `
 	UNION SELECT connection || ' ' || conversation_id FROM inbox
-	WHERE id > (SELECT after FROM agent_cursor) AND strpos(details::text, '"addressed":false') = 0 ORDER BY 1)`
+	WHERE ` + session.UnhandledSQL("inbox.id") + ` AND strpos(details::text, '"addressed":false') = 0 ORDER BY 1)`
 
 // beginHold must run before the open work is closed.
 func beginHold(ctx context.Context, tx *sqlx.Tx, backupTakenAt time.Time) error {

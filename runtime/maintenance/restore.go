@@ -44,6 +44,7 @@ const closeOpenWorkSQL = `
 const skipThePastSQL = `
 	UPDATE runs SET status = 'interrupted', error = 'it was due before the restored host was released', ended_at = now()
 	WHERE ` + pastRunSQL + `;
+	DELETE FROM backlog;
 	UPDATE agent_cursor SET after = greatest(after, (SELECT max(id) FROM inbox)), restored_at = now()`
 
 const pastRunSQL = `status IN ('queued', 'running') AND due_at <= now()`

@@ -18,7 +18,7 @@ func (s *Store) History(ctx context.Context, run *Run) ([]Entry, error) {
 	}
 	entries, _, err := s.entriesBefore(ctx, run.SessionID, noCursor, maxHistory, run.Person)
 	var shown []Entry
-	for _, e := range slices.Backward(entries) {
+	for _, e := range slices.Backward(withStopMarks(entries)) {
 		switch own := e.Person == run.Person || !run.OnPlatform(); {
 		case e.Outcome == SentLater, own && e.Kind == KindSent && e.Outcome != Undelivered && e.Outcome != Uncertain:
 			// A later reply has this text, or the person's own step has.
@@ -32,6 +32,18 @@ func (s *Store) History(ctx context.Context, run *Run) ([]Entry, error) {
 		}
 	}
 	return shown, err
+}
+
+// withStopMarks adds the marks that schema 8 did not store, each after its run's last entry. The entries are newest first.
+func withStopMarks(entries []Entry) (marked []Entry) {
+	ended := map[string]bool{}
+	for _, e := range entries {
+		if e.stopMark != nil && !ended[e.RunID] {
+			marked = append(marked, *e.stopMark)
+		}
+		ended[e.RunID], marked = true, append(marked, e)
+	}
+	return marked
 }
 
 // Reader decides what an operator is shown of the entries and runs of a session that they may open.

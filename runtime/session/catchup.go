@@ -68,7 +68,8 @@ func (s *Store) StartAt(ctx context.Context, tx *sqlx.Tx, chat Owner, thread str
 func (s *Store) CatchUp(ctx context.Context, tx *sqlx.Tx, session string, last int64) error {
 	var f follower
 	if err := tx.GetContext(ctx, &f, `
-		SELECT s.id, `+ownerColumns+`, thread_id, whole_thread, last_received, last_sent, active_at,
+		SELECT s.id, `+ownerColumns+`, thread_id, whole_thread, last_received, last_sent,
+			greatest(active_at, (SELECT max(at) FROM (SELECT at FROM entries WHERE session = s.id ORDER BY id DESC LIMIT 20) latest)) AS active_at,
 			coalesce((SELECT kind = '' FROM entries WHERE session = s.id ORDER BY id DESC LIMIT 1), false) AS behind
 		FROM sessions s JOIN chats c ON c.id = s.chat WHERE s.id = $1 AND c.connection_key <> 0
 			AND s.id = (SELECT id FROM sessions WHERE chat = s.chat AND thread_id = s.thread_id ORDER BY selected_at DESC LIMIT 1)
@@ -227,7 +228,8 @@ func (s *Store) AppendInput(ctx context.Context, tx *sqlx.Tx, run *Run) error {
 		if last == 0 {
 			if err := tx.GetContext(ctx, &last, `
 				SELECT least($2, (SELECT min(message) FROM runs WHERE session = $1 AND status = 'queued' AND message <> 0),
-					(SELECT min(id) FROM inbox WHERE id > (SELECT after FROM agent_cursor))) - 1`, run.SessionID, int64(noCursor)); err != nil {
+					(SELECT min(message) FROM backlog WHERE connection_key = $3), (SELECT min(id) FROM inbox WHERE id > (SELECT after FROM agent_cursor))) - 1`,
+				run.SessionID, int64(noCursor), run.ConnectionKey); err != nil {
 				return err
 			}
 		}

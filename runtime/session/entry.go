@@ -97,6 +97,8 @@ type Entry struct {
 	// Withheld is set if the text and the calls' arguments are left out, because the reader may not see them.
 	Withheld        bool `db:"-" json:"withheld,omitempty"`
 	AuthoredMessage `db:"-"`
+	// stopMark is set on the entries of a run that was stopped under schema 8, which stored no such mark.
+	stopMark *Entry
 }
 
 // Entry returns a new entry of the run. Of a run in a conversation, the conversation sees only the sender's own
@@ -107,6 +109,13 @@ func (r *Run) Entry(kind Kind, message model.Message) Entry {
 		SessionID: r.SessionID, RunID: r.ID, Kind: kind, Person: r.Person, Private: r.OnPlatform() && !seenByChat,
 		AuthoredMessage: AuthoredMessage{Message: message},
 	}
+}
+
+// stopMark returns the entry that says that a run was stopped. Whoever is shown the request is shown this too.
+func (r *Run) stopMark() Entry {
+	mark := r.Entry(KindAnswer, model.Message{Role: model.RoleAssistant})
+	mark.Outcome, mark.Private = Stopped, r.InputEntry().Private
+	return mark
 }
 
 // SetOutcome records what became of an answer, and so who may see it.
@@ -142,5 +151,12 @@ func (e *Entry) classify(run *Run) {
 	e.Person, e.Private = run.Person, run.Entry(e.Kind, e.Message).Private
 	if e.Kind == KindAnswer && run.OnPlatform() {
 		e.SetOutcome(run.Outcome)
+	}
+	// A failed run's last words were the host's, unless the model was cut off or an outside engine gave them.
+	if e.Kind == KindAnswer && run.Status != Succeeded && run.Error != "the answer reached max_tokens" && run.Error != "the engine reported a failure" {
+		e.Author = ByHost
+	}
+	if run.Status == Cancelled {
+		e.stopMark = new(run.stopMark())
 	}
 }

@@ -13,14 +13,20 @@ type Handling string
 // The handlings that are recorded.
 const (
 	HandledByRun    Handling = "run"
-	HandledByHost   Handling = "command"    // a chat command, or a decision on an approval
-	SkippedPaused   Handling = "paused"     // the agent was paused in the conversation
-	SkippedLimited  Handling = "limited"    // the sender or the connection had reached a limit
-	SkippedAgentOff Handling = "agent_off"  // the connection's agent was switched off
-	SkippedDisabled Handling = "disabled"   // the connection was disabled or gone
-	SkippedReplayed Handling = "replayed"   // it was sent before a restore
-	SkippedOnError  Handling = "host_error" // the log has the cause
+	HandledByHost   Handling = "command"     // a chat command, or a decision on an approval
+	SkippedPaused   Handling = "paused"      // the agent was paused in the conversation
+	SkippedLimited  Handling = "limited"     // the sender had reached a limit
+	SkippedBudget   Handling = "over_budget" // the connection had used up the day's tokens
+	SkippedAgentOff Handling = "agent_off"   // the connection's agent was switched off
+	SkippedDisabled Handling = "disabled"    // the connection was disabled or gone
+	SkippedReplayed Handling = "replayed"    // it was sent before a restore
+	SkippedOnError  Handling = "host_error"  // the log has the cause
 )
+
+// UnhandledSQL is the condition that the agent has not yet come to the received message with an id.
+func UnhandledSQL(id string) string {
+	return `(` + id + ` > (SELECT after FROM agent_cursor) OR EXISTS (SELECT FROM backlog WHERE message = ` + id + `))`
+}
 
 // Input is a received message's record. A message has none if it was not addressed to the bot, or came while no engine was set.
 type Input struct {

@@ -59,9 +59,7 @@ func (s *Store) cancel(ctx context.Context, tx *sqlx.Tx, run *Run, reason string
 		}
 	}
 	if run.Status == Running || asked && withdrawn {
-		mark := run.Entry(KindAnswer, model.Message{Role: model.RoleAssistant})
-		mark.Outcome, mark.Private = Stopped, run.InputEntry().Private
-		if err := s.Append(ctx, tx, mark); err != nil {
+		if err := s.Append(ctx, tx, run.stopMark()); err != nil {
 			return err
 		}
 	}

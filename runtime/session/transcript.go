@@ -82,9 +82,11 @@ func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]
 			err = json.Unmarshal(plain, &row.AuthoredMessage)
 		}
 		if err != nil {
-			// Its role and call are lost with it, so it becomes the host's note, which has no person's authority.
-			row.Kind, row.Private = KindReply, row.Private || row.Kind == ""
-			row.AuthoredMessage = AuthoredMessage{model.Message{Role: model.RoleAssistant, Text: "(" + s.damaged(fmt.Sprint("the entry ", row.ID)) + ")"}, ByHost}
+			// A step or a result cannot be paired any more, so all but a person's message becomes the host's note.
+			note := model.Message{Role: model.RoleUser, Text: "(" + s.damaged(fmt.Sprint("the entry ", row.ID)) + ")"}
+			if row.AuthoredMessage = (AuthoredMessage{note, "unknown"}); row.Kind != KindMessage {
+				row.Kind, row.Role, row.Author, row.Private = KindReply, model.RoleAssistant, ByHost, row.Private || row.Kind == ""
+			}
 		}
 		entries[i] = row.Entry
 	}
@@ -103,12 +105,34 @@ func (s *Store) classify(ctx context.Context, entries []Entry) error {
 		return nil
 	}
 	found, err := s.selectRuns(ctx, s.db, `WHERE r.id = ANY($1)`, pq.Array(slices.Collect(maps.Keys(runs))))
+	if err == nil {
+		err = s.markReplaced(ctx, found)
+	}
 	for _, run := range found {
 		runs[run.ID] = run
 	}
 	for i, e := range entries {
 		if e.Kind == "" {
 			entries[i].classify(runs[e.RunID])
+		}
+	}
+	return err
+}
+
+// markReplaced gives the outcome Unsent to each run whose last outbox entry has another text than its answer. Schema 8
+// recorded an edited draft, and a message that a tool sent, like an answer that was sent.
+func (s *Store) markReplaced(ctx context.Context, runs []*Run) error {
+	byEntry := map[string]*Run{}
+	for _, run := range runs {
+		if len(run.Sent) > 0 && run.Outcome.queued() {
+			byEntry[run.Sent[len(run.Sent)-1]] = run
+		}
+	}
+	var sent []struct{ ID, Text string }
+	err := s.db.SelectContext(ctx, &sent, `SELECT id, text FROM outbox WHERE id = ANY($1)`, pq.Array(slices.Collect(maps.Keys(byEntry))))
+	for _, entry := range sent {
+		if run := byEntry[entry.ID]; entry.Text != postgres.Text(run.Output) {
+			run.Outcome = Unsent
 		}
 	}
 	return err

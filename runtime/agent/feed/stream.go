@@ -184,7 +184,7 @@ func (s *Stream) Run(ctx context.Context, send func(Message) error) error {
 			return nil
 		case it := <-s.queue:
 			if it.position == (event.Position{}) || !s.start.Covers(it.position) {
-				s.show(it, false, emit)
+				s.show(it, emit)
 			}
 		case <-marked:
 			for _, kind := range s.takeChanged() {
@@ -241,7 +241,7 @@ func (s *Stream) replay(ctx context.Context, emit func(Message)) error {
 		}
 		for _, it := range items {
 			if it.record != nil {
-				s.show(it, true, emit)
+				s.show(it, emit)
 			}
 		}
 	}
@@ -250,7 +250,7 @@ func (s *Stream) replay(ctx context.Context, emit func(Message)) error {
 }
 
 // show sends what the caller may see of an item.
-func (s *Stream) show(it *item, replayed bool, emit func(Message)) {
+func (s *Stream) show(it *item, emit func(Message)) {
 	var m Message
 	switch record := it.record.(type) {
 	case session.Entry:
@@ -264,9 +264,10 @@ func (s *Stream) show(it *item, replayed bool, emit func(Message)) {
 		}
 		m = Message{Name: "text", Data: record.Text}
 	case approval.Approval:
-		// An approval is sent once when it is pending, and once when it has stopped being so.
+		// An approval is sent once while it is pending, and then at each change: it may have been decided before the hub
+		// first read it. An end that no event reports is only for the streams that had the approval.
 		pending := record.Status == approval.Pending
-		if pending == s.pending[record.ID] && (pending || !replayed) {
+		if pending == s.pending[record.ID] && (pending || it.position == event.Position{}) {
 			return
 		}
 		if delete(s.pending, record.ID); pending {

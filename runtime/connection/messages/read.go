@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
@@ -181,9 +182,9 @@ func (in *Inbox) Get(ctx context.Context, by access.Caller, id int64) (Message, 
 	return m, err
 }
 
-// After returns the messages that follow an id, of every connection.
-func After(ctx context.Context, q sqlx.QueryerContext, id int64, limit int) ([]Message, error) {
-	return selectMessages(ctx, q, `WHERE id > $1 ORDER BY id LIMIT $2`, id, limit)
+// GetMany returns the listed messages, oldest first, up to maxPageBytes. It checks no scope, and masks nothing.
+func GetMany(ctx context.Context, q sqlx.QueryerContext, ids []int64) ([]Message, error) {
+	return selectMessages(ctx, q, `WHERE id = ANY($1)`, pq.Array(ids))
 }
 
 // Get returns one received message in the caller's scope, as it is stored. What an operator reads comes from Inbox.Get.

@@ -99,7 +99,7 @@ func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (
 		}
 		message, transient := f.explain()
 		if !transient || retries == maxRetries || f.retryAfter > maxRetryAfter || time.Since(began) > c.Patience {
-			return Reply{}, &Error{Message: message, Detail: f.detail(c.settings.Key), Transient: transient}
+			return Reply{}, &Error{Message: message, Detail: f.detail(c.settings.Key)}
 		} else if stream.Retry != nil {
 			cause, _, _ := strings.Cut(message, " Please")
 			stream.Retry(retries+2, cause)

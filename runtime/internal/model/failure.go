@@ -20,8 +20,6 @@ import (
 type Error struct {
 	Message string // a fixed sentence, with nothing from the server or the settings
 	Detail  string // for operators: what the server said, without the key; it may hold the address
-	// Transient is set if the cause may pass by itself. Any other Message is about something that an operator must mend.
-	Transient bool
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -3,6 +3,7 @@ package model
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -48,7 +49,7 @@ func (c *Client) post(ctx context.Context, url string, header http.Header, paylo
 	timer.Stop()
 	if err != nil {
 		defer cancel(nil)
-		return nil, &failure{cause: errors.Join(context.Cause(ctx), err), unreachable: true}
+		return nil, &failure{cause: cmp.Or(context.Cause(ctx), err), unreachable: true}
 	}
 	stream := &eventStream{body: response.Body, ctx: ctx, cancel: cancel, timer: timer, stall: c.Stall, lastData: time.Now()}
 	stream.lines = bufio.NewReader(stream)

@@ -121,7 +121,7 @@ func (d *deployment) strandTurn(kind string) (_ int, _ *replica, release func())
 }
 
 // agentIdleSQL holds once every stored message has been dispatched, and no turn runs or is due.
-const agentIdleSQL = `(SELECT after FROM agent_cursor) >= (SELECT max(id) FROM inbox)
+const agentIdleSQL = `(SELECT after FROM agent_cursor) >= (SELECT max(id) FROM inbox) AND NOT EXISTS (SELECT FROM backlog)
 	AND NOT EXISTS (SELECT FROM runs WHERE status = 'running' OR status = 'queued' AND origin <> 'background')`
 
 // chats returns what each of the agent's chats asked, and what came of it.

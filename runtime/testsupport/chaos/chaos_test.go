@@ -199,6 +199,7 @@ func (d *deployment) freeze() {
 	r.signal(syscall.SIGSTOP)
 	release()
 	d.awaitTakeover(r, "a freeze", 15*time.Second)
+	testenv.Eventually(d.t, "its turns are interrupted", d.condition(`NOT EXISTS (SELECT FROM runs WHERE status = 'running' AND replica NOT IN (SELECT id FROM replicas))`))
 	tx := d.db.MustBegin()
 	defer tx.Rollback() //nolint:errcheck // It holds only a lock.
 	tx.MustExec(`LOCK TABLE replicas IN SHARE MODE`)
