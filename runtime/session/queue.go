@@ -52,9 +52,10 @@ func (s *Store) Enqueue(ctx context.Context, tx *sqlx.Tx, r RunRequest) (id stri
 	if waiting >= maxWaiting {
 		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", maxWaiting)
 	}
+	// now() is when the transaction began, which may be before an earlier message's did.
 	if err := tx.GetContext(ctx, &id, `
 		INSERT INTO runs (id, session, connection_key, origin, author, message, thread_id, input, due_at, idempotency_key)
-		SELECT $1, s.id, connection_key, $3, $4, $5, thread_id, $6, now() + $7 * interval '1 second', nullif($8, '')
+		SELECT $1, s.id, connection_key, $3, $4, $5, thread_id, $6, statement_timestamp() + $7 * interval '1 second', nullif($8, '')
 		FROM sessions s JOIN chats c ON c.id = s.chat WHERE s.id = $2 RETURNING id`,
 		newID(), r.SessionID, r.Origin, postgres.AsJSON(r.Author), r.Message, s.seal(r.SessionID, []byte(r.Input)), r.After.Seconds(), r.IdempotencyKey); err != nil {
 		return "", postgres.IfNoRows(err, fault.NoSuch("session"))
@@ -82,7 +83,7 @@ const maxInputs = 20
 // join adds a message to the last run in its session's queue, if that is the same sender's. It returns that run's id, or "".
 func (s *Store) join(ctx context.Context, tx *sqlx.Tx, r RunRequest) (string, error) {
 	runs, err := s.selectRuns(ctx, tx, `
-		WHERE session = $1 AND status = 'queued' AND due_at <= now() ORDER BY due_at DESC, seq DESC LIMIT 1 FOR NO KEY UPDATE OF r`, r.SessionID)
+		WHERE session = $1 AND status = 'queued' AND due_at <= statement_timestamp() ORDER BY due_at DESC, seq DESC LIMIT 1 FOR NO KEY UPDATE OF r`, r.SessionID)
 	if err != nil || len(runs) == 0 {
 		return "", err
 	}
@@ -109,7 +110,7 @@ type Share struct {
 func nextRunSQL(operator string) string {
 	return `(
 		SELECT id FROM runs r WHERE status = 'queued' AND connection_key ` + operator + ` $1 AND connection_key <> ALL($2)
-			AND due_at <= now() AND coalesce(retry_at <= now(), true)
+			AND due_at <= statement_timestamp() AND coalesce(retry_at <= now(), true)
 			AND NOT EXISTS (SELECT FROM runs WHERE session = r.session AND status = 'running' OFFSET 0)
 			AND NOT EXISTS (
 				SELECT FROM runs e WHERE session = r.session AND status = 'queued' AND (due_at, seq) < (r.due_at, r.seq) AND (held <> '' OR retry_at IS NULL)

@@ -97,6 +97,17 @@ func TestASessionRunsOneAtATimeAndInOrder(t *testing.T) {
 	f.wantNext("", later)
 }
 
+func TestRunsGoInTheOrderOfTheirQueueingAndNotOfTheirTransactions(t *testing.T) {
+	f, a, _, _ := setup(t)
+	var first string
+	testenv.Check(t, f.Tx(func(tx *sqlx.Tx) error {
+		first = f.Enqueue(a.ID, "first")
+		_, err := f.Store.Enqueue(t.Context(), tx, session.RunRequest{SessionID: a.ID, Origin: session.Channel, Input: "second"})
+		return err
+	}))
+	f.wantNext("", first)
+}
+
 func TestAnUncommittedClaimHoldsOnlyItsOwnSession(t *testing.T) {
 	f, a, b, _ := setup(t)
 	first := f.Enqueue(a.ID, "first")
