@@ -25,11 +25,11 @@ func TestTheAuditPageAndTheRolesReadInPlainWords(t *testing.T) {
 
 	b := browsertest.Start(t, h.URL)
 	b.SignInAt("/audit", "ann", hosttest.Password)
-	b.See("#events", "Changed a route's agent setup", "with the token “nightly job”", "Scopes of orders-api: added orders.read; removed *",
+	b.See("#events", "Changed a route's agent setup", "with the token “nightly job”", "Provider scope allowlist of orders-api: added orders.read; removed *",
 		"Failed to sign in", "Was refused a request", "3 times")
 	b.SeeNo("#events", "{")
 	b.Check("audit-in-words")
-	searchIn(b, "#events", "Read-only marks of orders-api: added refund")
+	searchIn(b, "#events", "Operations marked read-only of orders-api: added refund")
 	b.SeeNo("#events", "Signed in")
 	b.See("#events", "nightly job")
 

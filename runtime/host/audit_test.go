@@ -11,7 +11,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -58,19 +57,19 @@ func TestSavesAreRecordedWithWhatChanged(t *testing.T) {
 		"agent_direct": object{"enabled": false, "write_tools": []string{"addNote"}, "force_approval_tools": []string{"addNote"}},
 	}).Want(200)
 	equal(t, "a route's setup", newest(h, "route.agent_setup"),
-		"Tools in a search: set to 3", "Local agent: turned off", "Instructions: set to "+audit.Summary("a private word"),
-		"Boundaries: added no payroll", "Domains: added retail", "System name: from Orders to Sales", "System summary: from Customers' orders and refunds to Orders",
-		"Tool calls: turned off", "Additional approvals: added addNote", "Allowed writes: removed refundOrder",
-		"Scopes of orders-api: added orders.read; removed *", "The key note of orders-api: set to "+audit.Summary(`"a private word"`),
-		"Read-only marks of orders-api: added addNote", "Subject field of orders-api: set to clerk")
+		"Active tool limit: set to 3", "Local agent enabled: turned off", "Instructions: set to 14 characters",
+		"Boundaries: added no payroll", "Typical domains: added retail", "System name: from Orders to Sales", "Short purpose: from Customers' orders and refunds to Orders",
+		"Tool calls enabled: turned off", "Additional approvals: added addNote", "Allowed write operations: removed refundOrder",
+		"Provider scope allowlist of orders-api: added orders.read; removed *", "The key note of orders-api: set to 16 characters",
+		"Operations marked read-only of orders-api: added addNote", "Subject field of orders-api: set to clerk")
 	h.Amend("/admin/api/routes/orders", object{"name": "Sales", "enabled": false, "permission": "read", "audience": []string{"clerk"}}).Want(200)
-	equal(t, "a route", newest(h, "route.save"), "Audience: added clerk", "Enabled: turned off", "Name: from Orders to Sales", "Permission: from readwrite to read")
+	equal(t, "a route", newest(h, "route.save"), "Audience: added clerk", "Enabled: turned off", "Name: from Orders to Sales", "Permission: from Read and write to Read-only")
 	h.Amend("/admin/api/routes/orders", nil).Want(200)
 	equal(t, "the same again", newest(h, "route.save"), "Nothing changed")
 
 	h.Amend("/admin/api/clients/shop/agent-setup", object{"enabled": false, "agent_authorize_url": "https://other.test/", "allowed_routes": []string{}}).Want(200)
 	equal(t, "a client's setup", newest(h, "client.agent_setup"),
-		"Authorization page: from "+shop.URL+"/authorize to https://other.test/", "Allowed routes: removed orders", "Enabled: turned off")
+		"Authorization page: from "+shop.URL+"/authorize to https://other.test/", "Allowed workspaces: removed orders", "Client enabled: turned off")
 	h.Amend("/admin/api/clients/shop", object{"name": "Store", "enabled": true}).Want(200)
 	equal(t, "a client", newest(h, "client.save"), "Enabled: turned on", "Name: from Shop to Store")
 

@@ -174,7 +174,11 @@ func (s *Store) Update(ctx context.Context, by access.Caller, name string, chang
 			`UPDATE operators SET role = $2, revision = gen_random_uuid() WHERE name = $1 RETURNING `+operatorColumns, name, change.Role); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by, "operator.update", name, audit.Detail{"role": change.Role, "former_role": before.Role, "new_password": hash != ""})
+		changed := audit.Changes(audit.Detail{"role": before.Role}, audit.Detail{"role": change.Role})
+		if hash != "" {
+			changed = append(changed, audit.Change{Field: "password", To: "a new value"})
+		}
+		return audit.Record(ctx, tx, by, "operator.update", name, audit.Detail{"changed": changed})
 	})
 	return updated, err
 }

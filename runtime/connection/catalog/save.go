@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/jmoiron/sqlx"
 
@@ -114,10 +113,7 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, p *Plan) error {
 			return err
 		}
 	}
-	detail := audit.Detail{"plugin": after.Plugin, "secrets_changed": append([]string{}, p.entered...)}
-	if changed := audit.Changes(p.Before.audited(p.savedConfig), after.audited(p.Config)); len(changed) > 0 {
-		detail["changed"] = changed
-	}
+	detail := p.auditDetail()
 	if p.Before != nil && p.Before.Key != after.Key {
 		detail["former_name"] = Pinned(after.ID, p.Before.Key)
 	}
@@ -125,26 +121,6 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, p *Plan) error {
 		return err
 	}
 	return event.Publish(ctx, tx, event.Event{Kind: event.Connection, Subject: after.ID, ConnectionKey: after.Key})
-}
-
-// audited returns the connection as audit.Changes should compare it. Free text is summarized, since someone may have pasted a secret there.
-func (c *Connection) audited(config map[string]any) audit.Detail {
-	if c == nil {
-		return nil
-	}
-	admission, settings := c.Admission.V, map[string]any{}
-	admission.IDs = IDRules{}
-	for name, value := range config {
-		switch settings[name] = value; value.(type) {
-		case string, []any, map[string]any:
-			settings[name] = audit.Summary(fmt.Sprint(value))
-		}
-	}
-	return audit.Detail{
-		"enabled": c.Enabled, "allow_private": c.AllowPrivate, "auto_reply": c.AutoReply, "chat_approvals": c.ChatApprovals, "routes": c.Routes,
-		"sender_links": c.SenderLinks, "admission": admission, "agent": c.Agent, "principals": c.Principals.V, "main_session_id": c.MainSessionID,
-		"instructions": audit.Summary(c.Instructions), "ca": audit.Summary(c.CA), "setting": settings,
-	}
 }
 
 // remove deletes a connection's row, which drops its state, lease and secrets.

@@ -1,6 +1,9 @@
 package audit
 
-import "cmp"
+import (
+	"cmp"
+	"strings"
+)
 
 // titles says each action in words. A test holds that every action in the source has one.
 var titles = map[string]string{
@@ -92,6 +95,14 @@ var titles = map[string]string{
 func title(action string, detail map[string]any) string {
 	if action == "approval.decide" && detail["allow"] == false {
 		return "Denied a call"
+	}
+	if changed, _ := detail["changed"].([]any); action == "chat.notes" && len(changed) > 0 {
+		var notes []string
+		for _, entry := range changed {
+			change, _ := entry.(map[string]any)
+			notes = append(notes, valueWords(change["field"]))
+		}
+		return "Changed a chat's " + strings.Join(notes, " and ")
 	}
 	return cmp.Or(titles[action], action)
 }

@@ -2,10 +2,13 @@ package audit
 
 import (
 	"bytes"
+	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,7 +18,9 @@ import (
 // Change is what a save did to one field. A list of names has Added and Removed, and any other value From and To.
 type Change struct {
 	// Field is a dotted path of JSON keys.
-	Field   string   `json:"field"`
+	Field string `json:"field"`
+	// Label is set where a connector gives the field its name in the form.
+	Label   string   `json:"label,omitempty"`
 	From    any      `json:"from,omitempty"`
 	To      any      `json:"to,omitempty"`
 	Added   []string `json:"added,omitempty"`
@@ -28,12 +33,47 @@ func Changes(before, after any) []Change {
 	return compare([]Change{}, "", asJSON(before), asJSON(after))
 }
 
-// Summary stands for a text that the log must not keep, or that is too long for it. It differs if the text does.
-func Summary(text string) string {
-	if text == "" {
-		return ""
+// A stand-in is what the log shows of a text, then standInMark, then a keyed digest by which Changes sees whether the
+// text differs. Changes drops the mark and the digest. The key stays in this process, so no guess can be tested against one.
+var standInMark, standInKey = rand.Text(), rand.Text()
+
+func standIn(shown, text string) string {
+	digest := hmac.New(sha256.New, []byte(standInKey))
+	digest.Write([]byte(text))
+	return fmt.Sprintf("%s%s%x", shown, standInMark, digest.Sum(nil))
+}
+
+func withoutDigest(value any) any {
+	if text, isText := value.(string); isText {
+		shown, _, _ := strings.Cut(text, standInMark)
+		return shown
 	}
-	return fmt.Sprintf("%d characters (digest %.4x)", utf8.RuneCountInString(text), sha256.Sum256([]byte(text)))
+	return value
+}
+
+// Summary stands, in a field that is given to Changes, for a text that the log must not keep. The log gets its length.
+func Summary(text string) string {
+	switch length := utf8.RuneCountInString(text); length {
+	case 0:
+		return ""
+	case 1:
+		return standIn("1 character", text)
+	default:
+		return standIn(fmt.Sprint(length, " characters"), text)
+	}
+}
+
+// Origin is Summary for a URL or a host:port. The log gets its scheme, host and port, since any other part may be a token.
+func Origin(address string) string {
+	written := strings.TrimSpace(address)
+	if !strings.Contains(written, "://") {
+		written = "//" + written
+	}
+	parsed, err := url.Parse(written)
+	if err != nil || parsed.Host == "" {
+		return Summary(address)
+	}
+	return standIn(strings.TrimPrefix(parsed.Scheme+"://"+parsed.Host, "://"), address)
 }
 
 func asJSON(value any) any {
@@ -71,7 +111,7 @@ func compare(changes []Change, field string, before, after any) []Change {
 	if reflect.DeepEqual(before, after) || isBlank(before) && isBlank(after) {
 		return changes
 	}
-	return append(changes, Change{Field: field, From: before, To: after})
+	return append(changes, Change{Field: field, From: withoutDigest(before), To: withoutDigest(after)})
 }
 
 // isBlank reports whether a value means the same as one that is left out.

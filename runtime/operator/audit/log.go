@@ -6,10 +6,12 @@ import (
 	"log/slog"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -54,28 +56,45 @@ func selectEvents(ctx context.Context, q sqlx.QueryerContext, clauses string, ar
 	return events, err
 }
 
-// List returns a page of events. A search looks in their words.
+// maxSearchWords bounds the work of a search, which reads a record once for each word.
+const maxSearchWords = 100
+
+// searchPatterns returns an ILIKE pattern for each word of a search. Quotation marks part words as
+// spaces do, since the page shows curly ones and keyboards type straight ones.
+func searchPatterns(search string) (pq.StringArray, error) {
+	words := strings.FieldsFunc(search, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Quotation_Mark, r) })
+	if len(words) > maxSearchWords {
+		return nil, fault.Request("q", "a search may have up to %d words; leave some out", maxSearchWords)
+	} else if len(words) == 0 {
+		words = []string{search}
+	}
+	var patterns pq.StringArray
+	for _, word := range words {
+		patterns = append(patterns, page.Request{Search: word}.Pattern())
+	}
+	return patterns, nil
+}
+
+// List returns a page of events. A search keeps those that have each of its words somewhere in their own.
 func (l *Log) List(ctx context.Context, by access.Caller, r page.Request) (list Events, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return list, err
 	}
-	var chats []string
-	if search := strings.ToLower(strings.TrimSpace(r.Search)); search != "" {
-		names, err := l.conversationNames(ctx, by, `name ILIKE $2`, r.Pattern())
-		if err != nil {
+	patterns, err := searchPatterns(r.Search)
+	if err != nil {
+		return list, err
+	}
+	// The names are compared again as they are shown, or a search could spell out a secret in one.
+	names := map[string]string{}
+	if strings.TrimSpace(r.Search) != "" {
+		if names, err = l.conversationNames(ctx, by, `name ILIKE ANY($2)`, patterns); err != nil {
 			return list, err
-		}
-		for chat, name := range names {
-			// The name is compared again as it is shown, or a search could spell out a secret in it.
-			if strings.Contains(strings.ToLower(name), search) {
-				chats = append(chats, chat)
-			}
 		}
 	}
 	list.Events, err = selectEvents(ctx, l.db, `
-		WHERE id < $1 AND (coalesce(search_text, concat_ws(' ', actor, action, target, detail)) ILIKE $3 OR target = ANY($4)) ORDER BY id DESC LIMIT $2`,
-		before, r.Limit+1, r.Pattern(), pq.Array(chats))
+		WHERE id < $1 AND concat_ws(' ', coalesce(search_text, concat_ws(' ', actor, action, target, detail)), $4::jsonb ->> target) ILIKE ALL($3)
+		ORDER BY id DESC LIMIT $2`, before, r.Limit+1, patterns, postgres.AsJSON(names))
 	if err != nil {
 		return list, err
 	}

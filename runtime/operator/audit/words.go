@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -27,7 +26,7 @@ func (e *Event) describe() {
 	if e.ActorKind == "" {
 		e.ActorKind = e.inferKind(detail)
 	}
-	e.Words = Words{What: title(e.Action, detail), Details: detailLines(detail), Who: e.who(), How: e.how(), Subject: e.Target}
+	e.Words = Words{What: title(e.Action, detail), Details: detailLines(e.Action, detail), Who: e.who(), How: e.how(), Subject: e.Target}
 }
 
 // searchText is what a search looks in: the words, and the identifiers that programs search for.
@@ -99,7 +98,7 @@ func (e Event) how() string {
 }
 
 // detailLines returns a line for each fact that has a value, and for each change.
-func detailLines(detail map[string]any) []string {
+func detailLines(action string, detail map[string]any) []string {
 	lines := []string{}
 	for _, key := range slices.Sorted(maps.Keys(detail)) {
 		list, isList := detail[key].([]any)
@@ -108,19 +107,19 @@ func detailLines(detail map[string]any) []string {
 			lines = append(lines, "Nothing changed")
 		case (key == "changed" || key == "changes") && isList:
 			for _, change := range list {
-				lines = append(lines, changeLine(change))
+				lines = append(lines, changeLine(action, change))
 			}
 		case key == "reason" && !strings.Contains(value, " ") && value != "":
 			lines = append(lines, "Reason: "+strings.ReplaceAll(value, "_", " "))
 		case value != "":
-			lines = append(lines, label(key)+": "+value)
+			lines = append(lines, label(action, key)+": "+choiceWords(key, value))
 		}
 	}
 	return lines
 }
 
 // changeLine describes a Change, or a change of a toolset's operation.
-func changeLine(value any) string {
+func changeLine(action string, value any) string {
 	change, _ := value.(map[string]any)
 	if operation := valueWords(change["operation"]); operation != "" {
 		return operation + ": " + valueWords(change["detail"])
@@ -135,7 +134,7 @@ func changeLine(value any) string {
 			parts = append(parts, verb+" "+names)
 		}
 	}
-	from, to := valueWords(change["from"]), valueWords(change["to"])
+	from, to := choiceWords(field, valueWords(change["from"])), choiceWords(field, valueWords(change["to"]))
 	switch {
 	case parts != nil:
 	case change["to"] == true:
@@ -146,10 +145,12 @@ func changeLine(value any) string {
 		parts = []string{"set to " + to}
 	case to == "":
 		parts = []string{"cleared; it was " + from}
+	case from == to:
+		parts = []string{"changed; still " + to}
 	default:
 		parts = []string{"from " + from + " to " + to}
 	}
-	return label(field) + ": " + strings.Join(parts, "; ")
+	return cmp.Or(valueWords(change["label"]), label(action, field)) + ": " + strings.Join(parts, "; ")
 }
 
 // valueWords is empty for a value that says nothing.
@@ -176,35 +177,4 @@ func valueWords(value any) string {
 		return fmt.Sprint(value)
 	}
 	return strings.Join(parts, ", ")
-}
-
-// labels are the panel's names for the fields whose keys do not read well.
-var labels = map[string]string{
-	"agent_authorize_url": "Authorization page", "agent_client.active_tool_limit": "Tools in a search",
-	"agent_client.enabled": "Local agent", "agent_client.instructions": "Instructions", "agent_client.system_info.boundaries": "Boundaries",
-	"agent_client.system_info.domains": "Domains", "agent_client.system_info.name": "System name", "agent_client.system_info.summary": "System summary",
-	"agent_direct": "Tool calls", "agent_direct.enabled": "Tool calls", "agent_direct.force_approval_tools": "Additional approvals",
-	"agent_direct.write_tools": "Allowed writes", "agent_session": "Login", "allow": "Allowed", "allow_private": "Private addresses",
-	"base_url": "Address", "ca": "Certificate authority", "edit": "Set", "invocation_id": "Call",
-	"plugin": "Connector", "principal": "User", "token_id": "Token number",
-}
-
-// sourceLabels are those of a tool source, whose fields are "tool_sources.PROVIDER.KEY".
-var sourceLabels = map[string]string{"allow": "Scopes", "readonly_tools": "Read-only marks", "subject_field": "Subject field"}
-
-func label(field string) string {
-	if known := labels[field]; known != "" {
-		return known
-	}
-	if path, inSource := strings.CutPrefix(field, "tool_sources."); inSource {
-		if dot := strings.LastIndexByte(path, '.'); dot >= 0 {
-			return cmp.Or(sourceLabels[path[dot+1:]], "The key "+path[dot+1:]) + " of " + path[:dot]
-		}
-	}
-	return capitalized(strings.NewReplacer("_", " ", ".", " ").Replace(field))
-}
-
-func capitalized(text string) string {
-	_, size := utf8.DecodeRuneInString(text)
-	return strings.ToUpper(text[:size]) + text[size:]
 }

@@ -59,6 +59,8 @@ type Kind[T any] struct {
 	kind  string
 	// secret is what people call the kind's secret, or empty if it has none.
 	secret string
+	// isAddress says that the secret is a URL.
+	isAddress bool
 }
 
 // Of returns a kind of setting.
@@ -67,6 +69,12 @@ func Of[T any](store *Store, kind string) Kind[T] { return Kind[T]{store: store,
 // WithSecret returns the kind as one whose settings have a secret, such as "the model's key".
 func (k Kind[T]) WithSecret(called string) Kind[T] {
 	k.secret = called
+	return k
+}
+
+// WithSecretAddress is WithSecret for a URL. The audit log keeps its origin.
+func (k Kind[T]) WithSecretAddress(called string) Kind[T] {
+	k.secret, k.isAddress = called, true
 	return k
 }
 
@@ -146,10 +154,12 @@ func (k Kind[T]) Save(ctx context.Context, by access.Caller, name, revision stri
 	return r, err
 }
 
-// changes says how a setting has changed. Of its secret it says only that it did.
+// changes says how a setting has changed. Of its secret it says only that it did, or where an address points.
 func (k Kind[T]) changes(before, after Record[T]) []audit.Change {
 	changes := audit.Changes(before.audited(), after.audited())
 	switch hadOne := before.Secret != "" || before.Unreadable != nil; {
+	case k.isAddress:
+		changes = append(changes, audit.Changes(audit.Detail{k.secret: audit.Origin(before.Secret)}, audit.Detail{k.secret: audit.Origin(after.Secret)})...)
 	case after.Secret != "" && after.Secret != before.Secret:
 		changes = append(changes, audit.Change{Field: k.secret, To: "a new value"})
 	case hadOne && after.Secret == "" && after.Unreadable == nil:
