@@ -6,8 +6,11 @@ package strictjson
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -132,11 +135,20 @@ func dotted(pointer jsontext.Pointer) string {
 
 // expectation says what a value that could not be read must be.
 func expectation(err *json.SemanticError) string {
-	switch number := err.GoType != nil && reflect.Zero(err.GoType).CanInt(); {
-	case errors.Is(err, strconv.ErrRange):
-		return "a number nearer to zero"
-	case number && err.JSONKind == '0' && err.Err == nil:
+	zero := reflect.Zero(cmp.Or(err.GoType, reflect.TypeFor[any]()))
+	isNumber, outOfRange := err.JSONKind == '0', errors.Is(err, strconv.ErrRange)
+	switch {
+	case zero.CanUint() && (outOfRange || bytes.HasPrefix(err.JSONValue, []byte("-"))):
+		return fmt.Sprintf("a whole number from 0 to %d", uint64(math.MaxUint64)>>(64-err.GoType.Bits()))
+	case zero.CanInt() && outOfRange:
+		largest := int64(math.MaxInt64) >> (64 - err.GoType.Bits())
+		return fmt.Sprintf("a whole number of at most %d digits", len(strconv.FormatInt(largest, 10))-1)
+	case outOfRange:
+		return "a number from -1e308 to 1e308"
+	case zero.CanInt() && isNumber && err.Err == nil:
 		return "a whole number in quotes" // Only a field with the option "string" refuses a bare number.
+	case (zero.CanInt() || zero.CanUint()) && isNumber && bytes.ContainsAny(err.JSONValue, "eE"):
+		return "a whole number, written out in digits"
 	}
 	return fault.Expected(err.GoType)
 }

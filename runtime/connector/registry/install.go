@@ -103,7 +103,7 @@ func (r *Registry) decideActive(ctx context.Context, tx *sqlx.Tx, c candidate, v
 	}
 	current, exists := active[v.ID]
 	if !exists {
-		if err := (distinct.Name{What: "connector", Field: "id", Text: v.ID}).FromStored(ctx, tx,
+		if err := (distinct.Name{What: "connector", Field: "id", Text: v.ID, MayReuse: true}).FromStored(ctx, tx,
 			`SELECT connector FROM connector_versions UNION SELECT unnest($1::text[])`, pq.Array(slices.Collect(maps.Keys(r.bundles)))); err != nil {
 			return err
 		}

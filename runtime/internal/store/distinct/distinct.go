@@ -20,6 +20,8 @@ import (
 type Name struct {
 	// What is the kind of thing, such as "route", and Field is where a request has the name.
 	What, Field, Text string
+	// MayReuse says that the request may have meant the existing thing, as an upgrade of a connector does.
+	MayReuse bool
 }
 
 // From returns a fault if the name is not among the others, but one of them is in another letter case.
@@ -28,8 +30,12 @@ func (n Name) From(others []string) error {
 	if twin < 0 || slices.Contains(others, n.Text) {
 		return nil
 	}
+	remedy := "choose another name"
+	if n.MayReuse {
+		remedy = "use that spelling, or " + remedy
+	}
 	return fault.New(fault.Conflict, "already_exists",
-		"%q differs from the %s %q only in upper and lower case; use that spelling, or choose another name", n.Text, n.What, others[twin]).At(n.Field)
+		"%q differs from the %s %q only in upper and lower case; %s", n.Text, n.What, others[twin], remedy).At(n.Field)
 }
 
 // FromStored is From for the names that a query selects. Until tx ends, no other transaction can check a name of this kind.
