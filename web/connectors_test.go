@@ -117,6 +117,7 @@ func TestSignedConnectorsFromARegistry(t *testing.T) {
 	b.See("#pull", "unknown key "+string(public))
 	b.Check("connectors-pull")
 	b.Click("Cancel")
+	b.Click("Discard")
 
 	b.Click("Trust a key")
 	b.Fill("Whose key it is", "Acme "+markup)

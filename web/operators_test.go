@@ -32,12 +32,14 @@ func TestAStalePageLeavesAnOperatorsSuccessorAlone(t *testing.T) {
 	b.See("#edit", "lifts a lockout", "API tokens")
 	b.Check("operator-reset")
 	b.Fill("New password", "for the earlier bob")
+	stopListening(b)
 	successor := replaceBob()
 	for range 2 {
 		b.Click("Save")
 		b.See("#edit", "given their name to another")
 	}
 	b.Click("Cancel")
+	b.Click("Discard")
 	successor.Get("/admin/api/me").Want(200)
 
 	b.ClickIn(bobsRow, "Remove")

@@ -50,6 +50,7 @@ declare namespace API {
     description?: string;
     default?: unknown;
     enum?: unknown[];
+    minimum?: number;
     items?: Schema;
     properties?: Record<string, Schema>;
     additionalProperties?: Schema | boolean;

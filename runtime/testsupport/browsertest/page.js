@@ -1,8 +1,8 @@
 // Runs in the page, to find things as a person would. A function that returns null is retried.
 (() => {
   const all = (selector, within = document) => [...within.querySelectorAll(selector)].filter((element) => element.checkVisibility());
-  // While a dialog is open, nothing else can be used.
-  const usable = (selector) => all(selector, document.querySelector("dialog[open]") ?? document);
+  // While a dialog is open, nothing else can be used. A question about a dialog comes after it in the page.
+  const usable = (selector) => all(selector, [...document.querySelectorAll("dialog[open]")].at(-1) ?? document);
   const named = (elements, name) => elements.find((element) =>
     [...element.childNodes, element.querySelector("h2")?.firstChild].some((part) => part?.textContent.trim() === name));
   const control = (label) => named(usable("label"), label)?.control;

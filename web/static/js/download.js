@@ -16,6 +16,17 @@ function nameIn(header) {
   return encoded ? decodeURIComponent(encoded) : quoted?.replace(/\\(.)/g, "$1") ?? plain;
 }
 
+/**
+ * Returns the name under which the host lets a sender's file be downloaded: its last part, without the characters that
+ * are invisible or change the direction of text. A test holds this to downloadName in admin/files.go.
+ * @param {string} name
+ */
+export function downloadName(name) {
+  const visible = name.replace(/(?!\p{Join_Control})[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, "");
+  const last = visible.split(/[/\\]/).at(-1) ?? "";
+  return /[^.\p{White_Space}](.*[^.\p{White_Space}])?/su.exec(last)?.[0] ?? "file";
+}
+
 /** @param {HTMLAnchorElement} link */
 async function download(link) {
   const { content, headers } = await fetchFile(link.href);

@@ -109,8 +109,18 @@ export class Field {
   value() {
     if (this.place === "secrets") return this.control.read();
     // Leaving out a top-level setting keeps its saved value, so an empty one must be sent explicitly.
-    if (this.place === "host") return this.control.read() ?? this.schema.default;
+    if (this.place === "host") return this.#checked(this.control.read() ?? this.schema.default);
     return this.edited || (this.required && this.saved === undefined) ? this.control.read() : this.saved;
+  }
+
+  /**
+   * Refuses a number below the minimum. The API takes some settings' 0 for a blank, and would not refuse it.
+   * @param {unknown} value
+   */
+  #checked(value) {
+    const { minimum } = this.schema;
+    if (typeof value !== "number" || typeof minimum !== "number" || value >= minimum) return value;
+    throw new Fault({ field: this.name, message: `must be at least ${minimum}, or blank` });
   }
 }
 

@@ -126,12 +126,30 @@ export function submitOnEnter(area) {
 }
 
 /**
- * Opens a dialog with an empty form, and closes it once the action has succeeded.
+ * Returns a draft that is unsaved while a field of the form differs from what it holds at this moment.
+ * @param {HTMLFormElement} form
+ * @returns {import("./unsaved.js").Draft}
+ */
+function draftOf(form) {
+  const controls = /** @type {HTMLInputElement[]} */ ([...form.querySelectorAll(".field :is(input, select, textarea)")]);
+  const state = () => JSON.stringify(controls.map(({ value, checked }) => [value, checked]));
+  const initial = state();
+  return {
+    what: `"${form.querySelector("h2")?.textContent}"`,
+    get unsaved() {
+      return state() !== initial;
+    },
+  };
+}
+
+/**
+ * Opens a dialog with an empty form, and closes it once the action has succeeded. Cancel and Escape ask before they drop edits.
  * @param {HTMLDialogElement} dialog
  * @param {(values: Record<string, string>, form: HTMLFormElement) => Promise<unknown>} action
+ * @param {import("./unsaved.js").Draft} [editor] knows the edits of a form that shows a saved record
  * @returns {Promise<boolean>} true if it was submitted, and false if it was cancelled
  */
-export function showDialog(dialog, action) {
+export function showDialog(dialog, action, editor) {
   /** @type {HTMLFormElement} */
   const form = find("form", dialog);
   form.reset();
@@ -139,15 +157,41 @@ export function showDialog(dialog, action) {
   // The browser fires "close" a frame late. Settle the dialog's previous use here, and ignore its event when that comes.
   dialog.dispatchEvent(new Event("close"));
   dialog.showModal();
-  find("[data-close]", dialog).onclick = () => dialog.close();
+
+  const draft = editor ?? draftOf(form);
+  let asking = false;
+  const cancel = async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    asking = draft.unsaved;
+    if (!asking || await confirmDiscard(draft.what)) dialog.close();
+    asking = false;
+  };
+  find("[data-close]", dialog).onclick = cancel;
+  // A file chooser's "cancel" bubbles up to here too.
+  dialog.oncancel = (event) => event.target === dialog && event.cancelable ? cancel(event) : undefined;
+  // The browser lets a page refuse only the first of several "cancel" events, so the key is taken before it makes one.
+  dialog.onkeydown = (event) => {
+    const clearsSearch = event.target instanceof HTMLInputElement && event.target.type === "search" && event.target.value;
+    if (event.key === "Escape" && !event.isComposing && !clearsSearch) cancel(event);
+  };
   return new Promise((resolve) => {
     dialog.onclose = () => dialog.open || resolve(false);
     onSubmit(form, async (values) => {
       await action(values, form);
+      // A save that was on its way has left nothing to ask about.
+      if (asking) find("#confirm [data-close]").click();
       resolve(true);
       dialog.close();
     });
   });
+}
+
+/**
+ * @param {string} what names the form that has unsaved changes
+ * @returns {Promise<boolean>}
+ */
+export function confirmDiscard(what) {
+  return confirmThen({ title: "Discard unsaved changes?", text: [`Your changes to ${what} have not been saved.`], verb: "Discard", danger: true }, async () => {});
 }
 
 /**

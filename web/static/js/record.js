@@ -3,12 +3,13 @@
 
 import { Fault } from "./api.js";
 import { conflictNotice } from "./conflict.js";
-import { el, find } from "./dom.js";
-import { Field } from "./fields.js";
+import { el } from "./dom.js";
 import { clearErrors, confirmThen, onSubmit, Question, showDialog } from "./forms.js";
 import { follow, pause } from "./live.js";
 import { leave, mayDiscard, warnOnLeaving } from "./unsaved.js";
 import { button, errorNotice, sentence, toast } from "./widgets.js";
+
+/** @import {Field} from "./fields.js" */
 
 const saveAttempts = 3;
 
@@ -107,7 +108,7 @@ export class Editor {
    * @returns {Promise<boolean>} true if it was saved
    */
   async showIn(dialog, record) {
-    const closed = showDialog(dialog, () => this.#save());
+    const closed = showDialog(dialog, () => this.#save(), this);
     this.show(record);
     const opened = this.#opened;
     const saved = await closed;
@@ -196,7 +197,9 @@ export class Editor {
   #tell(notice) {
     this.#notice?.remove();
     this.#notice = notice;
-    if (notice) (this.#form.querySelector(":scope > fieldset") ?? this.#form.firstElementChild)?.before(notice);
+    // A save that has failed for the same reason says so already.
+    if (!notice || this.#form.querySelector("[data-error]")?.textContent === notice.textContent) return;
+    (this.#form.querySelector(":scope > fieldset") ?? this.#form.firstElementChild)?.before(notice);
   }
 
   async #refresh() {
@@ -332,7 +335,10 @@ export class Editor {
   #attempt(write) {
     return this.#enqueue(async () => {
       for (let attempt = 1; attempt <= saveAttempts; attempt++) {
-        const current = await this.#read();
+        const current = await this.#read().catch((/** @type {unknown} */ error) => {
+          this.#tell(undefined); // The caller shows the error.
+          throw error;
+        });
         if (!current) throw new Fault({ message: "not saved: the form was closed, or given another record" });
         try {
           return await write(current);
@@ -376,44 +382,4 @@ export class Editor {
     });
     await this.saving;
   }
-}
-
-/** @typedef {API.Schema & {control?: import("./fields.js").Control}} Property */
-
-/**
- * Adds a field for each property to the form's fieldset.
- * @param {HTMLElement} form
- * @param {Record<string, Property | undefined>} properties
- */
-export function addFields(form, properties) {
-  const fields = Object.entries(properties).map(([key, { control, ...schema } = {}]) => new Field({ place: "host", key, schema, required: false, control }));
-  find("fieldset", form).append(...fields.map((field) => field.element));
-  return fields;
-}
-
-/** @param {Field[]} fields */
-export function valuesOf(fields) {
-  return Object.fromEntries(fields.map((field) => [field.key, field.value()]));
-}
-
-/**
- * Sets up an editor whose fields are the keys of a save's body, beside its revision. The form has an empty fieldset for them.
- * @template {{revision?: string}} Saved
- * @template Edit
- * @param {HTMLFormElement} form
- * @param {Options<Saved> & {
- *   properties: NoInfer<{[Key in keyof Edit]?: Property}>,
- *   write: (edit: Edit, current: NoInfer<Saved>, saveID: string) => Promise<NoInfer<Saved> | undefined>,
- * }} options
- */
-export function recordForm(form, { properties, write, ...options }) {
-  const fields = addFields(form, properties);
-  // The fields hold whatever was typed, and the host validates it.
-  const edit = (/** @type {Saved | undefined} */ record) => /** @type {Edit} */ ({ ...valuesOf(fields), revision: record?.revision });
-  /** @type {Editor<Saved>} */
-  const editor = new Editor(form, fields, { ...options, write: (current, saveID) => write(edit(current), current, saveID) });
-  return Object.assign(editor, {
-    /** Returns what a save would send. */
-    edit: () => edit(editor.saved),
-  });
 }

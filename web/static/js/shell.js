@@ -3,6 +3,7 @@
 import { api, Fault } from "./api.js";
 import { el, fill, find, parameter } from "./dom.js";
 import { handleDownloads } from "./download.js";
+import { leave, mayDiscard } from "./unsaved.js";
 import { kinds, onWaiting } from "./waiting.js";
 import { onPress } from "./widgets.js";
 import { maxPending, onPending } from "./agent/approvals.js";
@@ -14,12 +15,13 @@ menuButton.addEventListener("click", () => {
 });
 
 onPress(find("#sign-out"), async () => {
+  if (!await mayDiscard()) return;
   try {
     await api("POST /admin/api/logout");
   } catch (error) {
     if (!(error instanceof Fault && error.code === "unauthorized")) throw error;
   }
-  location.assign("/sign-in");
+  leave("/sign-in");
 });
 
 /** @type {API.Approval[]} */

@@ -1,6 +1,6 @@
 // Asking before unsaved changes are dropped, as when the operator leaves the page.
 
-import { confirmThen } from "./forms.js";
+import { confirmDiscard } from "./forms.js";
 
 /** @typedef {{readonly unsaved: boolean, what: string, saving?: Promise<unknown>}} Draft what is typed in a form, and its name in a warning */
 
@@ -17,14 +17,13 @@ export function warnOnLeaving(draft) {
 
 /**
  * Asks before changes are dropped, if there are any.
- * @param {Draft[]} affected
+ * @param {Draft[]} [affected] the default is all that the page has
  */
-export async function mayDiscard(affected) {
+export async function mayDiscard(affected = drafts) {
   // A save that is on its way may leave nothing to ask about.
   await Promise.race([Promise.allSettled(affected.map((draft) => draft.saving)), new Promise((resolve) => setTimeout(resolve, saveWaitMilliseconds))]);
   const what = new Intl.ListFormat("en").format(new Set(affected.filter((draft) => draft.unsaved).map((draft) => draft.what)));
-  const question = { title: "Discard unsaved changes?", text: [`Your changes to ${what} have not been saved.`], verb: "Discard", danger: true };
-  return !what || confirmThen(question, async () => {});
+  return !what || confirmDiscard(what);
 }
 
 /**
@@ -42,7 +41,7 @@ document.addEventListener("click", async (event) => {
   const stays = !link || link.target || link.hasAttribute("download") || link.getAttribute("href")?.startsWith("#") || event.ctrlKey || event.metaKey || event.shiftKey;
   if (stays || event.defaultPrevented || !drafts.some((draft) => draft.unsaved)) return;
   event.preventDefault();
-  if (await mayDiscard(drafts)) leave(link.href);
+  if (await mayDiscard()) leave(link.href);
 });
 addEventListener("beforeunload", (event) => {
   if (!leaving && drafts.some((draft) => draft.unsaved)) event.preventDefault();

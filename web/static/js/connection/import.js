@@ -3,7 +3,7 @@
 import { api, Fault } from "../api.js";
 import { el, find } from "../dom.js";
 import { confirmThen, showDialog } from "../forms.js";
-import { addFields } from "../record.js";
+import { addFields } from "../record-form.js";
 import { onPress, toast } from "../widgets.js";
 import { bullets } from "./catalog.js";
 

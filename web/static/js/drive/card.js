@@ -3,7 +3,7 @@
 import { api } from "../api.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { innerList, reconciler } from "../list.js";
-import { recordForm } from "../record.js";
+import { recordForm } from "../record-form.js";
 import { badge, button, onPress, sentence, time, toast } from "../widgets.js";
 import { fileLine, reviewPreview, showTrash } from "./dialogs.js";
 

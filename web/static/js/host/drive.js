@@ -4,7 +4,7 @@ import { api } from "../api.js";
 import { el, find } from "../dom.js";
 import { secretDocument } from "../fields.js";
 import { reconciler } from "../list.js";
-import { recordForm } from "../record.js";
+import { recordForm } from "../record-form.js";
 import { badge, copyable } from "../widgets.js";
 
 /** @param {API.Reply<"GET /admin/api/drive">} drive */
@@ -22,7 +22,7 @@ export function editDrive() {
       enabled: { type: "boolean", title: "Sync with Drive", description: "Without this, no conversation's folder is synced." },
       key: { writeOnly: true, title: "Service account key", description: "The whole JSON file from Google Cloud.", control: secretDocument("the key", { clearable: true }) },
       remote: { type: "string", title: "Another remote", description: "An rclone remote as name:path, or an absolute folder, to use in place of Drive. Its options are masked once saved; to change one, enter the whole remote again. With another remote or account, each conversation asks before it syncs." },
-      interval_minutes: { type: "integer", title: "Minutes between syncs" },
+      interval_minutes: { type: "integer", title: "Minutes between syncs", description: "From 1 to 65,535. Blank means 15." },
     },
     topics: ["settings"],
     read: () => api("GET /admin/api/drive"),

@@ -5,7 +5,7 @@ import { el, fill, find } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { reconciler } from "../list.js";
 import { follow } from "../live.js";
-import { recordForm } from "../record.js";
+import { recordForm } from "../record-form.js";
 import { badge, errorNotice, facts, sentence, time } from "../widgets.js";
 
 // Only the end of a sweep sends an event, so one that runs and a folder that remains are polled.

@@ -18,6 +18,12 @@ const settings = find("#settings");
 const readConnection = () => api("GET /admin/api/connections/{id}", { id });
 
 /**
+ * The form says that the connection is gone, so the page's other parts do not.
+ * @param {unknown} error
+ */
+const isGone = (error) => error instanceof Fault && error.code === "not_found";
+
+/**
  * Stands in for a connector that a later release has dropped. Its connections must still open, so that they can be deleted.
  * @param {string} plugin
  * @returns {API.Plugin}
@@ -126,7 +132,7 @@ function followStatus() {
       showHook([connection.hook_url].filter(Boolean));
     } catch (error) {
       showStatus([]);
-      showNotes([errorText(error)]);
+      showNotes(isGone(error) ? [] : [errorText(error)]);
     }
   });
 }
@@ -154,7 +160,10 @@ function followRefused() {
     mayWrite && el("div", { className: "actions" }, button("Admit", () => admit(sender))));
   const section = find("#refused");
   showList(section, {
-    read: () => api("GET /admin/api/connections/{id}/refused", { id }),
+    read: () => api("GET /admin/api/connections/{id}/refused", { id }).catch((/** @type {unknown} */ error) => {
+      if (!isGone(error)) throw error;
+      return { senders: [] };
+    }),
     entries: ({ senders }) => senders,
     topics: ["refused", "catalog"],
     render,

@@ -6,7 +6,7 @@ import { textArea, titledChoice } from "../fields.js";
 import { showDialog } from "../forms.js";
 import { innerList, reconciler } from "../list.js";
 import { follow } from "../live.js";
-import { recordForm } from "../record.js";
+import { recordForm } from "../record-form.js";
 import { badge, button, errorNotice, facts, loadPage, onPress, sentence, toast } from "../widgets.js";
 import { conversationPath, ownerName, pausedNotice, setPaused } from "../agent/sessions.js";
 import { setUpDrive } from "../drive/card.js";
@@ -103,7 +103,7 @@ async function chooseFolder(chat, start) {
   return await showDialog(find("#folders"), async () => {}) ? current : undefined;
 }
 
-/** @import {Property} from "../record.js" */
+/** @import {Property} from "../record-form.js" */
 
 /** @type {(title: string, description: string) => Property} */
 const toggle = (title, description) => ({ type: "boolean", title, description });

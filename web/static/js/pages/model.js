@@ -3,7 +3,7 @@ import { el, fill, find } from "../dom.js";
 import { titledChoice } from "../fields.js";
 import { clearErrors, confirmThen, showError } from "../forms.js";
 import { row, showList } from "../list.js";
-import { recordForm } from "../record.js";
+import { recordForm } from "../record-form.js";
 import { onPress, sentence } from "../widgets.js";
 
 const testResult = find("#test-result");
@@ -23,8 +23,8 @@ const form = recordForm(find("#model"), {
     base_url: { type: "string", title: "Address", description: "Leave it blank for the provider's own service. For Ollama, it is http://localhost:11434/v1." },
     model: { type: "string", default: "", title: "Model", description: "Its name, as the provider spells it." },
     key: { writeOnly: true, title: "API key", description: "It is stored encrypted, and never shown again. A local server may need none." },
-    context_tokens: { type: "integer", title: "Context size", description: "In tokens, for a request and its answer together. Blank means 128,000." },
-    max_tokens: { type: "integer", title: "Longest answer", description: "In tokens. Blank means 8,192, or a quarter of the context if that is less." },
+    context_tokens: { type: "integer", minimum: 1, title: "Context size", description: "In tokens, for a request and its answer together. Blank means 128,000." },
+    max_tokens: { type: "integer", minimum: 1, title: "Longest answer", description: "In tokens. Blank means 8,192, or a quarter of the context if that is less." },
   },
   topics: ["settings"],
   read: () => api("GET /admin/api/model"),
@@ -64,7 +64,7 @@ onPress(find("#remove"), () => {
   });
 });
 
-/** @type {(title: string, description: string) => import("../record.js").Property} */
+/** @type {(title: string, description: string) => import("../record-form.js").Property} */
 const limit = (title, description) => ({ type: "integer", title, description });
 recordForm(find("#limits"), {
   properties: {
@@ -72,7 +72,7 @@ recordForm(find("#limits"), {
     runs_per_sender_without_pause: limit("Runs per sender without a pause", "The count resets after ten quiet minutes. This stops two bots from answering each other for ever."),
     tokens_per_connection_per_day: limit("Tokens per connection in a day", "The day starts at midnight UTC. The web chat has no such limit."),
     steps_per_run: limit("Steps per run", "How many requests one run may make to the model."),
-    runs_at_once: limit("Runs at once", "On each replica. Further runs wait, and the connections take turns."),
+    runs_at_once: { ...limit("Runs at once", "On each replica. Further runs wait, and the connections take turns."), minimum: 1 },
   },
   topics: ["settings"],
   what: "the limits",
