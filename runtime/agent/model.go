@@ -43,8 +43,10 @@ type storedModel struct {
 	LastSave    string         `json:"last_save,omitempty"`
 }
 
-// Audited returns what the audit log keeps.
-func (m storedModel) Audited() any { return m.ModelSettings }
+// Audited returns the settings as the form shows them.
+func (m storedModel) Audited() any {
+	return cmp.Or(m.Entered, new(withoutKey(m.withKey("").WithoutDefaults())))
+}
 
 // ModelView is the model as an operator sees it. A setting that follows its default is left out.
 type ModelView struct {

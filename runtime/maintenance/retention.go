@@ -99,7 +99,7 @@ func (s *Service) SaveRetention(ctx context.Context, by access.Caller, edit Revi
 				return settings.ErrStale
 			}
 			r.Value = savedRetention{Retention: edit.Retention}
-			return audit.Record(ctx, tx, by, "retention.save", "", audit.Detail{"before": before.Retention, "after": edit.Retention})
+			return audit.Record(ctx, tx, by, "retention.save", "", audit.Detail{"changed": audit.Changes(before.Retention, edit.Retention)})
 		})
 		return err
 	})

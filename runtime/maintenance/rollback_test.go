@@ -33,7 +33,7 @@ func TestTheDefaultRetentionIsStoredAsNobodysChoice(t *testing.T) {
 	edit := object{"revision": settings.Unset, "messages_days": 30, "files_days": 0, "runs_days": 0, "logs_days": 3, "audit_days": 0}
 	h.Put("/admin/api/retention", edit).Want(200)
 	h.Put("/admin/api/retention", edit).Fault(409, "stale_revision")
-	h.Get("/admin/api/audit").Has(`"before":{"messages_days":0,"files_days":0,"runs_days":0,"logs_days":14,`, `"after":{"messages_days":30,`)
+	h.Get("/admin/api/audit").Has(`"changed":[{"field":"logs_days","from":14,"to":3},{"field":"messages_days","from":0,"to":30}]`)
 
 	h.SQL(`UPDATE chats SET vpn = true WHERE id = $1`, bot.Chat("a"))
 	restored, _ := restoreHeld(t, backUp(t, h.Config), func(*host.Config) {})

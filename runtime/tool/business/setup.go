@@ -55,7 +55,7 @@ func (h *Hub) checkNewScopes(ctx context.Context, saved, edited []route.Source) 
 			listed = slices.DeleteFunc(saved[before].Allow, func(scope string) bool { return !slices.Contains(source.Allow, scope) })
 		}
 		for _, scope := range source.Allow {
-			twin := distinct.Name{What: "scope", Field: fmt.Sprintf("tool_sources.%d.allow", i), Text: scope}.From(listed)
+			twin := distinct.Name{What: "scope", Field: fmt.Sprintf("tool_sources.%d.allow", i), Text: scope, MayReuse: true}.From(listed)
 			listed = append(listed, scope)
 			if twin != nil && !h.offersEverySpelling(ctx, source.Provider, scope, listed) {
 				return twin

@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"math"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
@@ -37,8 +38,11 @@ type DriveView struct {
 // DriveEdit holds new settings. If Key is nil the saved key is kept, and if it is empty the key is cleared.
 type DriveEdit struct {
 	Revision string `json:"revision"`
-	DriveSettings
-	Key *string `json:"key,omitempty"`
+	Enabled  bool   `json:"enabled"`
+	Remote   string `json:"remote,omitempty"`
+	// Minutes is nil for the default.
+	Minutes *int    `json:"interval_minutes,omitempty"`
+	Key     *string `json:"key,omitempty"`
 }
 
 // savedDrive is the setting "drive/", whose secret is the key. Its Remote is masked.
@@ -51,9 +55,9 @@ type savedDrive struct {
 	Generation int64 `json:"generation,omitempty"`
 }
 
-// Audited masks a remote that schema 8 stored as plain text.
+// Audited returns the settings as the form shows them. It masks a remote that schema 8 stored as plain text.
 func (s savedDrive) Audited() any {
-	s.Remote = drive.MaskRemote(s.Remote)
+	s.Remote, s.Minutes, s.Generation = drive.MaskRemote(s.Remote), cmp.Or(s.Minutes, defaultSyncMinutes), 0
 	return s
 }
 
@@ -129,6 +133,10 @@ func (d *Drive) Settings(ctx context.Context) (DriveView, error) {
 
 // Save stores the settings. Another remote or account ends every pairing.
 func (d *Drive) Save(ctx context.Context, by access.Caller, e DriveEdit) (DriveView, error) {
+	minutes := *cmp.Or(e.Minutes, new(defaultSyncMinutes))
+	if minutes < 1 || minutes > math.MaxUint16 {
+		return DriveView{}, fault.Request("interval_minutes", `"interval_minutes" must be from 1 to %d; to stop syncing, turn off "enabled"`, math.MaxUint16)
+	}
 	if _, err := d.settings.Save(ctx, by, "", e.Revision, func(tx *sqlx.Tx, r *settings.Record[savedDrive]) error {
 		old, err := d.readSetup(ctx, tx)
 		if err != nil {
@@ -149,7 +157,7 @@ func (d *Drive) Save(ctx context.Context, by access.Caller, e DriveEdit) (DriveV
 		if err := cmp.Or(err, drive.CheckRemote(remote)); err != nil {
 			return err
 		}
-		if r.Value.Syncs, r.Value.Minutes = e.Enabled, e.Minutes; remote != old.config.Remote || remote == "" && account != old.view.Account {
+		if r.Value.Syncs, r.Value.Minutes = e.Enabled, uint16(minutes); remote != old.config.Remote || remote == "" && account != old.view.Account {
 			r.Value.Generation++
 			if _, err := tx.ExecContext(ctx, `DELETE FROM drive_pairings`); err != nil {
 				return err

@@ -81,7 +81,7 @@ type Lifecycle struct {
 func NewLifecycle(config LifecycleConfig) *Lifecycle {
 	config.DrainTimeout = cmp.Or(config.DrainTimeout, 5*time.Minute)
 	return &Lifecycle{
-		config: config, source: settings.Of[UpdateSource](config.Settings, "update").WithSecret("the update source's address"),
+		config: config, source: settings.Of[UpdateSource](config.Settings, "update").WithSecretAddress("the update source's address"),
 		restartSlot: make(chan struct{}, 1), restartRequests: make(chan restartRequest, 1), updateStarted: postgres.NewSignal(),
 	}
 }

@@ -39,7 +39,16 @@ func (c *Controls) Notes(ctx context.Context, by access.Caller, id string) (work
 	return c.config.Folders.ReadNotes(chat, root, secrets)
 }
 
-// changeNotes audits a change to a chat's notes, and makes it while no other is made to that folder.
+// recordNotes must come before the files are written, since a rollback does not restore them.
+func recordNotes(ctx context.Context, tx *sqlx.Tx, by access.Caller, id string, before, after audit.Detail) error {
+	return audit.Record(ctx, tx, by, "chat.notes", id, audit.Detail{"changed": audit.Changes(before, after)})
+}
+
+func auditedNotes(notes workspace.Notes) audit.Detail {
+	return audit.Detail{"instructions": audit.Summary(notes.Instructions), "memory": audit.Summary(notes.Memory)}
+}
+
+// changeNotes makes a change to a chat's notes while no other is made to that folder.
 func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string, change func(*sqlx.Tx, session.Chat, *os.Root) error) error {
 	chat, root, err := c.openWorkspace(ctx, by, id)
 	if err != nil {
@@ -48,8 +57,6 @@ func (c *Controls) changeNotes(ctx context.Context, by access.Caller, id string,
 	defer root.Close()
 	return c.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := postgres.Lock(ctx, tx, "notes", root.Name()); err != nil {
-			return err
-		} else if err := audit.Record(ctx, tx, by, "chat.notes", id, nil); err != nil {
 			return err
 		} else if err := change(tx, chat, root); err != nil {
 			return err
@@ -67,6 +74,11 @@ func (c *Controls) SaveNotes(ctx context.Context, by access.Caller, id string, e
 		return saved, err
 	}
 	err = c.changeNotes(ctx, by, id, func(tx *sqlx.Tx, chat session.Chat, root *os.Root) (err error) {
+		if before, err := c.config.Folders.ReadNotes(chat, root, secrets); err != nil {
+			return err
+		} else if err := recordNotes(ctx, tx, by, id, auditedNotes(before), auditedNotes(edit)); err != nil {
+			return err
+		}
 		saved, err = c.config.Folders.SaveNotes(ctx, tx, chat, root, edit, secrets)
 		return err
 	})
@@ -76,6 +88,13 @@ func (c *Controls) SaveNotes(ctx context.Context, by access.Caller, id string, e
 // ReplaceNote gives a new text to a note that cannot be read whole.
 func (c *Controls) ReplaceNote(ctx context.Context, by access.Caller, id string, r workspace.Replacement) (replaced workspace.Replaced, err error) {
 	err = c.changeNotes(ctx, by, id, func(tx *sqlx.Tx, chat session.Chat, root *os.Root) (err error) {
+		note := "instructions"
+		if r.File == workspace.MemoryFile {
+			note = "memory"
+		}
+		if err := recordNotes(ctx, tx, by, id, audit.Detail{note: "a file that could not be read whole"}, audit.Detail{note: audit.Summary(r.Text)}); err != nil {
+			return err
+		}
 		replaced, err = c.config.Folders.ReplaceNote(ctx, tx, chat, root, r)
 		return err
 	})

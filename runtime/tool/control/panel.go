@@ -123,10 +123,17 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 				return err
 			}
 		}
-		if chat, err = session.ChangeChat(ctx, tx, id, func(chat *session.Chat) error { return c.apply(ctx, tx, chat, e) }); err != nil {
+		var before session.Chat
+		if chat, err = session.ChangeChat(ctx, tx, id, func(chat *session.Chat) error {
+			before = *chat
+			return c.apply(ctx, tx, chat, e)
+		}); err != nil {
 			return err
 		}
-		return audit.Record(ctx, tx, by, "chat.save", id, audit.Detail{"connection": chat.Connection, "conversation_id": chat.ConversationID, "edit": e})
+		after := auditedControls(chat)
+		after["share_workdir"] = e.ShareWorkdir && chat.Workdir != before.Workdir && chat.Workdir != ""
+		return audit.Record(ctx, tx, by, "chat.save", id,
+			audit.Detail{"connection": chat.Connection, "conversation_id": chat.ConversationID, "changed": audit.Changes(auditedControls(before), after)})
 	}); err != nil {
 		return ChatView{}, err
 	}
@@ -140,6 +147,14 @@ func (c *Controls) Edit(ctx context.Context, by access.Caller, id string, e Chat
 	view, err := c.View(ctx, by, id)
 	view.Drive = status
 	return view, err
+}
+
+// auditedControls returns what an edit can change, for audit.Changes to compare.
+func auditedControls(chat session.Chat) audit.Detail {
+	return audit.Detail{
+		"paused": chat.Paused, "managers": chat.Managers, "admin_mode": chat.AdminMode, "bash": chat.Bash, "auto_mode": chat.AutoMode,
+		"workdir": chat.Workdir, "network": chat.Network, "vpn_profile": chat.VPNProfile, "vpn": chat.VPN, "drive_folder": chat.DriveFolder,
+	}
 }
 
 // apply checks only what the edit changes. A form sends all of its fields, and one that has broken must not keep another from being turned off.

@@ -2,6 +2,7 @@
 
 import { url } from "./api.js";
 import { el } from "./dom.js";
+import { downloadName } from "./download.js";
 import { badge, sentence, time } from "./widgets.js";
 
 /** @type {Record<string, import("./widgets.js").Look>} */
@@ -27,7 +28,7 @@ export function formerBadge({ former_connection: former, former_cause: cause = "
 
 /** @param {{name?: string, size?: number}} file */
 export function fileLabel({ name, size }) {
-  return (name || "File") + (size ? ` (${Math.ceil(size / 1024).toLocaleString()} KiB)` : "");
+  return (name ? downloadName(name) : "File") + (size ? ` (${Math.ceil(size / 1024).toLocaleString()} KiB)` : "");
 }
 
 /**
@@ -38,7 +39,7 @@ export function fileLabel({ name, size }) {
 export function fileLinks(files = [], path, missing = []) {
   return files.map((file, index) => (missing.includes(index)
     ? el("span", { className: "attachment muted" }, el("bdi", {}, fileLabel(file)), " · not on this host")
-    : el("a", { className: "attachment", href: path + index, download: file.name || "file" }, el("bdi", {}, fileLabel(file)))));
+    : el("a", { className: "attachment", href: path + index, download: downloadName(file.name ?? "") }, el("bdi", {}, fileLabel(file)))));
 }
 
 /** @param {API.Message} message */

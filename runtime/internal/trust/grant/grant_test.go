@@ -50,7 +50,7 @@ func TestBadSettingsNameTheirField(t *testing.T) {
 		{`{"room": 42}`, complete, "config.room", "put the number in quotes"},
 		{`{"bot_token": "x"}`, complete, "config.bot_token", "put it in secrets"},
 		{`{"Base": "x"}`, complete, "config.Base", `it is spelt "base"`},
-		{`{"uploads": "true"}`, complete, "config.uploads", "boolean"},
+		{`{"uploads": "true"}`, complete, "config.uploads", "true or false"},
 		{`{"uploads": 1e999}`, complete, "config.uploads", "out of range"},
 		{`{"base": "chat.example"}`, complete, "config.base", "starts with https://"},
 		{`{"base": "https://chat.example/` + botToken + `"}`, complete, "config.base", "not kept private"},

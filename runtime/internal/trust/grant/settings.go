@@ -1,21 +1,14 @@
 package grant
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/santhosh-tekuri/jsonschema/v6"
-	"github.com/santhosh-tekuri/jsonschema/v6/kind"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -185,7 +178,7 @@ func checkSchema(m *abi.Manifest, config map[string]any, secrets map[string]stri
 	}
 	var first *fault.Error
 	for _, leaf := range failure.Causes() {
-		if f, ok := errors.AsType[*fault.Error](explain(m, leaf, complete)); ok && (first == nil || f.Field < first.Field) {
+		if f, ok := errors.AsType[*fault.Error](explain(m, config, leaf, complete)); ok && (first == nil || f.Field < first.Field) {
 			first = f
 		}
 	}
@@ -197,50 +190,6 @@ func checkSchema(m *abi.Manifest, config map[string]any, secrets map[string]stri
 		return invalid(first.Field, "%q does not have the form that the connector expects", name)
 	}
 	return first
-}
-
-// explain turns a schema violation into a fault. It returns nil for secrets that may be missing.
-func explain(m *abi.Manifest, failure schemacheck.Cause, complete bool) error {
-	path, secretFields := failure.Path, manifest.SecretFields(m)
-	if required, ok := failure.Reason.(*kind.Required); ok && len(path) == 0 {
-		for _, name := range required.Missing {
-			if !slices.Contains(secretFields, name) {
-				return invalid("config."+name, "%q is required", name)
-			} else if complete {
-				return invalid("secrets."+name, "the secret %q is required; enter it, or disable the connection", name)
-			}
-		}
-		return nil
-	}
-	// The library's messages quote the value.
-	if len(path) > 0 && slices.Contains(secretFields, path[0]) {
-		return invalid("secrets."+path[0], "%q does not have the form that the connector expects; check that all of it was copied", path[0])
-	}
-	reason := failure.Reason.LocalizedString(message.NewPrinter(language.English))
-	if len(path) == 0 {
-		return invalid("config", "the settings do not fit the connector: %s", reason)
-	}
-	description, _ := manifest.Properties(m)[path[0]]["description"].(string)
-	return invalid("config."+path[0], "%q: %.300s", strings.Join(path, "."), cmp.Or(explainTypo(failure.Reason, description), reason))
-}
-
-// explainTypo describes common mistakes in typing and pasting, for which the library's message
-// would not say what to do.
-func explainTypo(failure jsonschema.ErrorKind, description string) string {
-	switch failure := failure.(type) {
-	case *kind.Type:
-		if failure.Got == "number" && slices.Contains(failure.Want, "string") {
-			return "this is text, so put the number in quotes"
-		}
-	case *kind.Pattern:
-		if strings.TrimSpace(failure.Got) != failure.Got {
-			return "remove the space or line break around it"
-		}
-		if description != "" {
-			return fmt.Sprintf("%.80q is not in the right form. %s", failure.Got, description)
-		}
-	}
-	return ""
 }
 
 // checkPositions checks the header and parameter names that come from settings, by the same rules

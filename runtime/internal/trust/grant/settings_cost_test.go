@@ -15,7 +15,7 @@ func TestCheckingSettingsHasABound(t *testing.T) {
 	for ids, want := range map[string]string{
 		"1":                               "<nil>",
 		"1e-9999999":                      "exponent",
-		strings.Repeat("-1,", 999) + "-1": `"ids.0"`,
+		strings.Repeat("-1,", 999) + "-1": `"ids": entry 1 `,
 		strings.Repeat("1,", 1999) + "1":  "send fewer",
 	} {
 		config := testenv.Must(DecodeObject([]byte(`{"ids": [` + ids + `]}`)))(t)

@@ -336,9 +336,9 @@ func (c *checker) applyToArray(n *node, array []any, r *result) {
 		}
 	}
 	if least := *cmp.Or(n.MinContains, new(1)); found < least {
-		r.fail(&containsCount{found, "at least", least})
+		r.fail(&ContainsCount{found, "at least", least})
 	} else if n.MaxContains != nil && found > *n.MaxContains {
-		r.fail(&containsCount{found, "at most", *n.MaxContains})
+		r.fail(&ContainsCount{found, "at most", *n.MaxContains})
 	}
 }
 

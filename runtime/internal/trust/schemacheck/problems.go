@@ -126,33 +126,36 @@ func shorten(text string, limit int) string {
 type Cause struct {
 	Path   []string
 	Reason jsonschema.ErrorKind
+	// InChoice says that the keyword belongs to one of several choices, any of which would do.
+	InChoice bool
 }
 
 // Causes lists the problems, with those of failed choices in their place, up to a limit.
-func (e *Invalid) Causes() []Cause { return appendCauses(nil, e.problems, nil) }
+func (e *Invalid) Causes() []Cause { return appendCauses(nil, e.problems, nil, false) }
 
-func appendCauses(causes []Cause, problems []problem, within []string) []Cause {
+func appendCauses(causes []Cause, problems []problem, within []string, inChoice bool) []Cause {
 	for i := 0; i < len(problems) && len(causes) < maxProblems*maxProblems; i++ {
 		path := slices.Concat(within, problems[i].path.keys())
 		if problems[i].choices == nil {
-			causes = append(causes, Cause{path, problems[i].reason})
+			causes = append(causes, Cause{path, problems[i].reason, inChoice})
 		}
 		for _, choice := range problems[i].choices {
-			causes = appendCauses(causes, choice, path)
+			causes = appendCauses(causes, choice, path, true)
 		}
 	}
 	return causes
 }
 
-// containsCount is the reason for "contains". The library's own lists every item that matched.
-type containsCount struct {
-	found int
-	bound string
-	want  int
+// ContainsCount is the reason for "contains". The library's own lists every item that matched.
+type ContainsCount struct {
+	Found int
+	// Bound is "at least" or "at most".
+	Bound string
+	Want  int
 }
 
-func (*containsCount) KeywordPath() []string { return []string{"contains"} }
+func (*ContainsCount) KeywordPath() []string { return []string{"contains"} }
 
-func (k *containsCount) LocalizedString(p *message.Printer) string {
-	return p.Sprintf("%d items fit 'contains', want %s %d", k.found, k.bound, k.want)
+func (k *ContainsCount) LocalizedString(p *message.Printer) string {
+	return p.Sprintf("%d items fit 'contains', want %s %d", k.Found, k.Bound, k.Want)
 }
