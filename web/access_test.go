@@ -41,6 +41,7 @@ func TestSetUpAndSignIn(t *testing.T) {
 	b.Click("Change password")
 	b.See("#toasts", "has been changed")
 
+	b.ExpectSignOut()
 	b.Click("Sign out")
 	b.See("h1", "Sign in")
 	b.Open("/setup#" + token)
@@ -48,7 +49,6 @@ func TestSetUpAndSignIn(t *testing.T) {
 	b.Open("/audit")
 	b.Fill("Name", "ann")
 	b.Fill("Password", "short no longer")
-	b.ExpectRefusal(401)
 	b.Click("Sign in")
 	b.See("form", "The name or password is wrong")
 	b.Check("sign-in")
@@ -69,7 +69,6 @@ func TestSetUpAndSignIn(t *testing.T) {
 	b.Fill("Name", "late")
 	revision := h.Get("/admin/api/operators").Text("operators.0.revision")
 	h.Put("/admin/api/operators/ann", object{"revision": revision, "role": "admin", "password": "another password"}).Want(200)
-	b.ExpectRefusal(401)
 	b.Click("Create token")
 	b.See("#signed-out", "Sign in again")
 	equal(t, "what was typed", b.Value("Name"), "late")

@@ -43,8 +43,9 @@ type Browser struct {
 	// keyboard is set by UseKeyboard.
 	keyboard bool
 
-	mu       sync.Mutex
-	refusals []string
+	mu        sync.Mutex
+	refusals  []string
+	signedOut bool
 }
 
 // Start opens a tab until the test ends. Call it after starting the host at
@@ -89,12 +90,23 @@ func (b *Browser) ExpectRefusal(status int) {
 	b.refusals = append(b.refusals, fmt.Sprintf("status of %d", status))
 }
 
+// ExpectSignOut allows any number of responses with status 401 from here on. A page reads in the background, so how
+// many of its requests meet the end of its sign-in is a matter of timing.
+func (b *Browser) ExpectSignOut() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.signedOut = true
+}
+
 func (b *Browser) isUnexpectedError(m chromedp.ConsoleMessage) bool {
 	if m.Type != chromedp.ConsoleError && !m.IsException() && m.Source != "security" {
 		return false
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.signedOut && m.Source == "network" && strings.Contains(m.Text, "status of 401") {
+		return false
+	}
 	expected := slices.IndexFunc(b.refusals, func(text string) bool { return m.Source == "network" && strings.Contains(m.Text, text) })
 	if expected >= 0 {
 		b.refusals = slices.Delete(b.refusals, expected, expected+1)

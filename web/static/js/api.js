@@ -78,6 +78,9 @@ export function fetchFile(path) {
   return exchange(path, {}, (response) => response.blob());
 }
 
+/** The number of requests that have begun, and that of the latest one to be answered. */
+const requests = { begun: 0, answered: 0 };
+
 /**
  * Makes a request and reads a successful reply. Anything else becomes a Fault.
  * @template Content
@@ -87,10 +90,13 @@ export function fetchFile(path) {
  */
 async function exchange(path, request, read) {
   const signedOut = document.getElementById("signed-out");
+  const number = ++requests.begun;
   let response, text;
   try {
     response = await fetch(path, request);
-    if (signedOut) signedOut.hidden = response.status !== 401;
+    // A slow answer from before a sign-out must not hide the notice of it.
+    if (signedOut && number > requests.answered) signedOut.hidden = response.status !== 401;
+    requests.answered = Math.max(requests.answered, number);
     if (response.ok) return { content: await read(response), headers: response.headers };
     text = await response.text();
   } catch {
