@@ -94,6 +94,28 @@ export function onPress(element, action) {
   });
 }
 
+// Clicks that are this close in time and place are a double click, also on a touch screen that does not count them.
+const doubleClick = { milliseconds: 500, pixels: 8 };
+
+/** Keeps a double click from pressing two buttons. The first click may remove its row or dialog, and so put another button under the pointer. */
+export function guardDoubleClicks() {
+  /** @type {{click: MouseEvent, pressed: Element | null} | undefined} */
+  let first;
+  addEventListener("click", (click) => {
+    // A key or a script has no place.
+    if (click.detail === 0 || !(click.target instanceof Element)) return;
+    const pressed = click.target.closest("button");
+    const repeats = first && (click.detail > 1 || (click.timeStamp - first.click.timeStamp < doubleClick.milliseconds &&
+      Math.hypot(click.clientX - first.click.clientX, click.clientY - first.click.clientY) < doubleClick.pixels));
+    if (repeats && pressed !== first?.pressed) {
+      click.preventDefault();
+      click.stopImmediatePropagation();
+    } else {
+      first = { click, pressed };
+    }
+  }, { capture: true });
+}
+
 /**
  * Shows a value with a button that copies it.
  * @param {string} value

@@ -111,8 +111,6 @@ const size = (bytes) => `${Math.ceil(bytes / 1024).toLocaleString()} KiB`;
 /** @param {string} id the chat's */
 export async function showTrash(id) {
   const list = listSection(el("p", { className: "empty", hidden: true }, "The trash is empty."));
-  // A restored file's row goes, so the second click of a double click would restore the next one.
-  list.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
   const total = el("p", { className: "hint" });
   const outcome = el("div", { role: "status" });
   let newest = "";
