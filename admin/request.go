@@ -68,7 +68,7 @@ func (r *request) page(defaultLimit int) (page.Request, error) {
 			return p, fault.Request("limit", `"limit" must be a whole number from 1 to %d`, page.MaxLimit)
 		}
 	}
-	return p, nil
+	return p, p.CheckSearch()
 }
 
 // paged adapts the handler of a list.

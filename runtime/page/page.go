@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
@@ -23,11 +22,6 @@ type Request struct {
 	Limit int
 	// Search keeps only the entries that hold this text, in any letter case.
 	Search string
-}
-
-// Pattern returns Search as the right side of an ILIKE.
-func (r Request) Pattern() string {
-	return "%" + strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`).Replace(strings.TrimSpace(r.Search)) + "%"
 }
 
 // Ascending returns the cursor of a list that is ordered by a rising number.

@@ -31,6 +31,8 @@ type Conversation struct {
 	LastID           int64     `db:"last_id" json:"last_id,string"`
 	LastText         string    `db:"last_text" json:"last_text"`
 	LastAt           time.Time `db:"last_at" json:"last_at"`
+	// LastStatus is set if the latest message is an outgoing one.
+	LastStatus Status `db:"last_status" json:"last_status,omitempty"`
 }
 
 // Conversations is a page of conversations, the most recently active first.
@@ -100,7 +102,6 @@ type conversationRow struct {
 	IDs string `db:"ids"`
 	// Source is more of the latest message than LastText has, or NULL if the message is gone.
 	Source sql.NullString `db:"source"`
-	Sent   bool           `db:"sent"`
 }
 
 // conversationsSQL selects the rows that may match a search. A moved conversation has a row for each
@@ -111,7 +112,7 @@ func conversationsSQL(table string) string {
 		SELECT connection, connection || coalesce('~' || key, '') AS connection_ref, key IS NULL AS former, connection_key, %[1]s AS former_cause,
 			ids[1] AS conversation_id, array_to_string(ids, E'\n') AS ids, private, last_id, last_text, last_at, source,
 			shown.name AS conversation_name, CASE WHEN c.name <> '' OR shown.name <> ids[1] THEN shown.name ELSE '' END AS name,
-			EXISTS (SELECT FROM outbox WHERE id = last_id) AS sent
+			coalesce((SELECT status FROM outbox WHERE id = last_id), '') AS last_status
 		FROM (
 			SELECT *, (SELECT key FROM connections WHERE id = connection) AS key FROM %[3]s listed
 			WHERE last_id < $1 AND $4 IN ('', connection) AND %[2]s ORDER BY last_id DESC OFFSET 0
@@ -128,7 +129,7 @@ func conversationsSQL(table string) string {
 		) shown
 		WHERE (cardinality(ids) = 1 OR NOT EXISTS (
 				SELECT FROM conversations later WHERE later.connection = c.connection AND later.conversation_id = ANY(ids) AND later.last_id > c.last_id))
-			AND ($3 = '%%%%' OR concat_ws(' ', connection, array_to_string(ids, ' '), shown.name, coalesce(source, last_text)) ILIKE $3 OR %[6]s)
+			AND ($3 = '' OR concat_ws(' ', connection, array_to_string(ids, ' '), shown.name, coalesce(source, last_text)) ~ $3 OR %[6]s)
 		ORDER BY last_id DESC LIMIT $2`,
 		catalog.CauseSQL("connection_key"), access.InScopeSQL("connection", 5), table, previewLength, previewSource, mayShowSQL("coalesce(source, last_text)", 6))
 }
@@ -137,7 +138,7 @@ func conversationsSQL(table string) string {
 func (in *Inbox) listConversations(ctx context.Context, by access.Caller, connection string, r page.Request, table string, args ...any) (Conversations, error) {
 	list := Conversations{Conversations: []Conversation{}}
 	before, err := r.Descending()
-	if err != nil {
+	if err := cmp.Or(err, r.CheckSearch()); err != nil {
 		return list, err
 	}
 	if connection != "" {
@@ -177,12 +178,12 @@ func (in *Inbox) listConversations(ctx context.Context, by access.Caller, connec
 func (row *conversationRow) show(ctx context.Context, mask masker) error {
 	mask.text(&row.Name, &row.ConversationName)
 	text := cmp.Or(row.Source.String, row.LastText)
-	if cut := !row.Source.Valid || utf8.RuneCountInString(text) == previewSource; cut || !row.Sent {
+	if cut := !row.Source.Valid || utf8.RuneCountInString(text) == previewSource; cut || row.LastStatus == "" {
 		text = mask.preview(text, cut)
 	} else {
 		mask.text(&text)
 	}
-	if row.Sent {
+	if row.LastStatus != "" {
 		spans, err := mask.formatSent(ctx, row.ConnectionKey, text)
 		if err != nil {
 			return err

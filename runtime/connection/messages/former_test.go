@@ -52,7 +52,7 @@ func TestTheMigrationSplitsMergedConversations(t *testing.T) {
 	listed := func() (list []string) {
 		for _, c := range testenv.Must(inbox.Conversations(ctx, access.Host, "", firstPage))(t).Conversations {
 			history := testenv.Must(inbox.History(ctx, access.Host, c.Connection, c.ConversationID, firstPage))(t)
-			list = append(list, fmt.Sprintf("%s %s %q %v %s, %d", c.Connection, c.ConversationID, c.Name, c.Private, c.LastText, len(history.History)))
+			list = append(list, fmt.Sprintf("%s %s %q %v %s, %d", c.Connection, c.ConversationID, c.Name, c.Private, c.LastText, len(history.Items)))
 		}
 		return list
 	}
@@ -107,7 +107,7 @@ func TestHistoryFollowsAnyChangesOfConnectionAndAccount(t *testing.T) {
 			owners[owner] = pinned
 		}
 		for owner, pinned := range owners {
-			history := testenv.Must(inbox.History(ctx, access.Host, pinned, "42", firstPage))(rt).History
+			history := testenv.Must(inbox.History(ctx, access.Host, pinned, "42", firstPage))(rt).Items
 			listed := testenv.Must(inbox.Conversations(ctx, access.Host, pinned, firstPage))(rt).Conversations
 			conntest.Equal(rt, "messages and conversations", []int{len(history), len(listed)}, []int{1, 1})
 			conntest.Equal(rt, "texts", []string{history[0].In.Text, listed[0].LastText}, []string{owner, owner})

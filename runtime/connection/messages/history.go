@@ -31,7 +31,7 @@ type History struct {
 	// ConversationID is the current id. A message from before a move has an earlier one.
 	ConversationID   string        `json:"conversation_id"`
 	ConversationName string        `json:"conversation_name"`
-	History          []HistoryItem `json:"history"`
+	Items            []HistoryItem `json:"history"`
 	Next             string        `json:"next"`
 }
 
@@ -42,7 +42,7 @@ func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conv
 	if err != nil {
 		return History{}, err
 	}
-	list := History{FormerConnection: ref.Former, History: []HistoryItem{}}
+	list := History{FormerConnection: ref.Former, Items: []HistoryItem{}}
 	if ref.Key != 0 || ref.Former {
 		list.ConnectionRef = catalog.Pinned(ref.ID, ref.Key)
 	}
@@ -74,13 +74,13 @@ func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conv
 	}
 	for _, m := range received {
 		mask.message(&m)
-		list.History = append(list.History, HistoryItem{ID: m.ID, In: &m})
+		list.Items = append(list.Items, HistoryItem{ID: m.ID, In: &m})
 	}
 	for _, e := range sent {
-		list.History = append(list.History, HistoryItem{ID: e.ID, Out: &e})
+		list.Items = append(list.Items, HistoryItem{ID: e.ID, Out: &e})
 	}
-	slices.SortFunc(list.History, func(a, b HistoryItem) int { return cmp.Compare(b.ID, a.ID) })
-	return list, in.markMissingFiles(ctx, ref.Key, list.History)
+	slices.SortFunc(list.Items, func(a, b HistoryItem) int { return cmp.Compare(b.ID, a.ID) })
+	return list, in.markMissingFiles(ctx, ref.Key, list.Items)
 }
 
 // jsonTextsSQL joins the strings that a path finds in a json column. The JSON operators refuse an escaped NUL, so it is removed first.
@@ -105,11 +105,11 @@ func (in *Inbox) searchHistory(ctx context.Context, mask masker, ref catalog.Ref
 	const inConversation = `connection = $4 AND conversation_id = named.id AND connection_key = $6 AND m.id < $1`
 	return mask.search(ctx, in.db, r, `
 		SELECT found.* FROM unnest($5::text[]) named (id), LATERAL (
-			(SELECT id, octet_length(text) AS size, CASE WHEN $3 = '%%' THEN '' ELSE `+received+` END AS searched, '' AS markdown
-			FROM inbox m WHERE `+inConversation+` AND ($3 = '%%' OR `+received+` ILIKE $3) ORDER BY id DESC LIMIT $2)
+			(SELECT id, octet_length(text) AS size, CASE WHEN $3 = '' THEN '' ELSE `+received+` END AS searched, '' AS markdown
+			FROM inbox m WHERE `+inConversation+` AND ($3 = '' OR `+received+` ~ $3) ORDER BY id DESC LIMIT $2)
 			UNION ALL
-			(SELECT id, octet_length(text), CASE WHEN $3 = '%%' THEN '' ELSE `+sent+` END, CASE WHEN $7 THEN text ELSE '' END
-			FROM outbox m WHERE `+inConversation+` AND action <> 'typing' AND ($3 = '%%' OR `+sent+` ILIKE $3 OR $7 AND `+mayShowSQL("text", 8)+`)
+			(SELECT id, octet_length(text), CASE WHEN $3 = '' THEN '' ELSE `+sent+` END, CASE WHEN $7 THEN text ELSE '' END
+			FROM outbox m WHERE `+inConversation+` AND action <> 'typing' AND ($3 = '' OR `+sent+` ~ $3 OR $7 AND `+mayShowSQL("text", 8)+`)
 			ORDER BY id DESC LIMIT $2)
 		) found ORDER BY found.id DESC LIMIT $2`, ref.ID, allIDs, ref.Key, formatted, loosePattern(r))
 }

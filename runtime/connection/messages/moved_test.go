@@ -45,7 +45,7 @@ func TestAGroupThatMovedUnderSchema8IsOneConversation(t *testing.T) {
 		for r := (page.Request{Limit: 1}); len(items) == 0 || r.After != ""; {
 			history := testenv.Must(inbox.History(ctx, access.Host, "support", id, r))(t)
 			conntest.Equal(t, "its id and name", history.ConversationID+" "+history.ConversationName, "-3 Crew")
-			items, r.After = append(items, history.History[0].ID), history.Next
+			items, r.After = append(items, history.Items[0].ID), history.Next
 		}
 		conntest.Equal(t, "the history under "+id, items, []int64{7, 6, 5})
 	}

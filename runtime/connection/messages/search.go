@@ -16,26 +16,26 @@ import (
 
 // shows reports whether a masked text holds a search outside its placeholders. A page shows any run of white space as one space.
 func shows(r page.Request, masked string) bool {
-	fold := func(text string) string { return strings.ToLower(strings.Join(strings.Fields(text), " ")) }
+	fold := func(text string) string { return page.Fold(strings.Join(strings.Fields(text), " ")) }
 	search := fold(r.Search)
 	return search == "" || slices.ContainsFunc(strings.Split(masked, guard.Placeholder), func(piece string) bool { return strings.Contains(fold(piece), search) })
 }
 
-// loosePattern is an ILIKE pattern for a text that has the search's letters and digits in order, with anything between them.
+// loosePattern is a regular expression for a text that has the search's letters and digits in order, with anything between them.
 func loosePattern(r page.Request) string {
 	var pattern strings.Builder
 	for _, c := range r.Search {
 		if unicode.IsLetter(c) || unicode.IsDigit(c) {
-			pattern.WriteString("%" + string(c))
+			pattern.WriteString(page.AnyCase(string(c)) + ".*")
 		}
 	}
-	return pattern.String() + "%"
+	return pattern.String()
 }
 
 // mayShowSQL is the condition that a text could match a search once its Markdown is read and its lines are joined. The
 // numbered parameter is loosePattern.
 func mayShowSQL(text string, parameter int) string {
-	return fmt.Sprintf(`(%[1]s ~ '[[*_~\x60\\<\n\t-]|  ' AND %[1]s ILIKE $%[2]d)`, text, parameter)
+	return fmt.Sprintf(`(%[1]s ~ '[[*_~\x60\\<\n\t-]|  ' AND %[1]s ~ $%[2]d)`, text, parameter)
 }
 
 // found reports whether a search that has matched a stored text also matches outside its secrets.

@@ -132,7 +132,7 @@ func (l *Logs) Read(ctx context.Context, by access.Caller, id string, r page.Req
 		return list, err
 	}
 	err = l.db.SelectContext(ctx, &list.Lines, `
-		SELECT id, at, level, text FROM connection_logs WHERE connection_key = $1 AND id < $2 AND concat_ws(' ', level, text) ILIKE $4
+		SELECT id, at, level, text FROM connection_logs WHERE connection_key = $1 AND id < $2 AND concat_ws(' ', level, text) ~ $4
 		ORDER BY id DESC LIMIT $3`, connection.Key, before, r.Limit+1, r.Pattern())
 	list.Lines, list.Next = page.Cut(r, list.Lines, func(line Line) int64 { return line.ID })
 	return list, err
