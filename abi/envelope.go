@@ -64,14 +64,15 @@ func Errorf(code, format string, args ...any) *Error {
 
 // Codes that have a meaning to the other side. A guest may use others.
 const (
-	CodeUnsupported = "unsupported" // the op is not known
-	CodeInvalid     = "invalid"     // the arguments cannot be read
-	CodeDenied      = "denied"      // the manifest or the operator does not allow it
-	CodeUnreachable = "unreachable" // the request provably did not leave
-	CodeUncertain   = "uncertain"   // the request may have taken effect
-	CodeTooLarge    = "too_large"   // the reply or frame does not fit an envelope
-	CodePoisoned    = "poisoned"    // the guest failed three times on this input
-	CodeUnavailable = "unavailable" // the host cannot answer now
+	CodeUnsupported  = "unsupported"  // the op is not known
+	CodeInvalid      = "invalid"      // the arguments cannot be read
+	CodeDenied       = "denied"       // the manifest or the operator does not allow it
+	CodeUnreachable  = "unreachable"  // the request provably did not leave
+	CodeUncertain    = "uncertain"    // the request may have taken effect
+	CodeTooLarge     = "too_large"    // the reply or frame does not fit an envelope
+	CodePoisoned     = "poisoned"     // the guest failed three times on this input
+	CodeUnavailable  = "unavailable"  // the host cannot answer now
+	CodeUnauthorized = "unauthorized" // the platform does not accept the connection's credential
 )
 
 // Bytes is a byte string. A text string is accepted in its place, since many

@@ -114,6 +114,8 @@ type Channel struct {
 	Threads bool `json:"threads,omitempty"`
 	// Verbatim says that the connector passes a text on as it was written, and does not read its Markdown.
 	Verbatim bool `json:"verbatim,omitempty"`
+	// SendNeeds names the settings and secrets without which a connection only receives.
+	SendNeeds []string `json:"send_needs,omitempty"`
 	// LowerCaseIDs says that the platform ignores case in the ids of senders and conversations, and that the
 	// connector emits them in lower case.
 	LowerCaseIDs bool `json:"lower_case_ids,omitempty"`

@@ -45,6 +45,8 @@ func (api messageAPI) routes() []httpRoute {
 		jsonRoute("POST /api/v1/outbox/:id/try", write, "End a queued entry's wait for its next attempt", withNumber(api.outbox.TryNow)),
 		bodyRoute("POST /api/v1/outbox/cancel", write, "Cancel all queued entries, or those selected", withInput(api.outbox.CancelAll)),
 		bodyRoute("POST /api/v1/outbox/try", write, "Try all queued entries now, or those selected", withInput(api.outbox.TryAllNow)),
+		bodyRoute("POST /api/v1/outbox/retry", write, "Retry all failed entries, or those selected, but none that may have arrived", withInput(api.outbox.RetryAll)),
+		bodyRoute("POST /api/v1/outbox/discard", write, "Discard all failed and unknown entries, or those selected", withInput(api.outbox.DiscardAll)),
 		jsonRoute("POST /api/v1/outbox/:id/retry?retries", write, "Send the unsent parts of a failed or unknown entry", api.retry).withStatus(http.StatusAccepted),
 		jsonRoute("POST /api/v1/outbox/:id/discard", write, "Take a failed or unknown entry off the list",
 			func(r *request) (noContent, error) {

@@ -8,7 +8,9 @@ ALTER TABLE outbox DROP CONSTRAINT outbox_status_check,
     -- When the attempt in flight began. A crash leaves it set.
     ADD COLUMN sending_since timestamptz,
     -- When an operator last queued the entry again.
-    ADD COLUMN retried_at timestamptz;
+    ADD COLUMN retried_at timestamptz,
+    -- When the entry last became failed or unknown.
+    ADD COLUMN failed_at timestamptz;
 
 CREATE INDEX outbox_queued ON outbox (id) WHERE status = 'queued';
 CREATE INDEX outbox_heads ON outbox (connection_key, queue) WHERE due_at IS NOT NULL;

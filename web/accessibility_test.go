@@ -55,7 +55,7 @@ func populate(h *hosttest.Host) map[string]visit {
 	bot.Say("ticket-7", "uma", "Where is my kettle?")
 	bot.WaitReply("ticket-7", "Monday")
 	session := h.Get("/api/v1/sessions?q=ticket-7")
-	h.Connect("mute", hosttest.WebhookConnection(""))
+	h.Connect("mute", h.RefusingConnection())
 	h.Post("/api/v1/connections/mute/messages", object{"conversation_id": "orders", "text": "Your parcel is late."}).Want(202)
 
 	return map[string]visit{

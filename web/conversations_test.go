@@ -18,8 +18,8 @@ func TestMarkupShowsAsText(t *testing.T) {
 		equal(t, "elements made from text", b.Eval(`document.querySelectorAll(".injected, main script").length`), "0")
 		b.Check(page)
 	}
-	edit := hosttest.WebhookConnection("")
-	edit["config"] = object{}
+	edit := h.RefusingConnection()
+	delete(edit["config"].(object), "allowed_user_ids")
 	h.Connect("shop", edit)
 	message := object{"conversation_id": "../" + markup, "sender_id": markup, "sender_name": markup, "text": markup + strings.Repeat("w", 300)}
 	h.Hook("shop", "1", message)
@@ -38,7 +38,6 @@ func TestMarkupShowsAsText(t *testing.T) {
 	b.See("h1", markup)
 	equal(t, "the message", b.See(".bubble", markup), message["text"].(string))
 
-	// This connection has no address to reply to.
 	b.Fill("Your reply", markup)
 	b.Click("Send")
 	b.See(".outgoing", markup, "Failed")

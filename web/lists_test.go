@@ -9,7 +9,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
-	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/vpntest"
 )
@@ -17,7 +16,7 @@ import (
 func TestHistoryIsPagedAndSearched(t *testing.T) {
 	t.Parallel()
 	h, b := signedIn(t)
-	h.Connect("shop", hosttest.WebhookConnection(""))
+	h.Connect("shop", h.RefusingConnection())
 	for i := 1; i <= 52; i++ {
 		h.Hook("shop", fmt.Sprint(i), object{"conversation_id": "orders", "sender_id": "7", "text": fmt.Sprintf("Order %d.", i)})
 	}

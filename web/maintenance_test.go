@@ -3,8 +3,6 @@ package web_test
 import (
 	"fmt"
 	"testing"
-
-	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 )
 
 func TestRetryAndDiscardInTheOutbox(t *testing.T) {
@@ -14,8 +12,7 @@ func TestRetryAndDiscardInTheOutbox(t *testing.T) {
 	b.See("#undelivered", "Nothing needs attention")
 	b.Check("outbox-empty")
 
-	// With no address to reply to, each send fails.
-	h.Connect("shop", hosttest.WebhookConnection(""))
+	h.Connect("shop", h.RefusingConnection())
 	for i := range 52 {
 		h.Post("/api/v1/connections/shop/messages", object{"conversation_id": fmt.Sprintf("order-%02d", i), "text": fmt.Sprintf("Parcel %d is on its way.", i)}).Want(202)
 	}

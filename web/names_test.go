@@ -9,7 +9,7 @@ import (
 func TestAConversationHasOneNameOnEveryPage(t *testing.T) {
 	t.Parallel()
 	h, b := signedIn(t, hosttest.ExternalEngine)
-	edit := hosttest.WebhookConnection("")
+	edit := h.RefusingConnection()
 	h.Connect("desk", edit)
 	const id, name = "D4471", "Uma Ng"
 	say := func(messageID, sender string) *hosttest.Turn {
@@ -20,7 +20,6 @@ func TestAConversationHasOneNameOnEveryPage(t *testing.T) {
 	say("1", "U.").Finish("A draft")
 	first := h.Get("/api/v1/messages").Text("messages.0.id")
 	turn := say("2", name)
-	// This connection has no address to reply to, so the send fails.
 	h.Post("/api/v1/connections/desk/messages", object{"conversation_id": id, "text": "Hi"}).Want(202)
 	h.Watch("/api/v1/events")
 	called := turn.Begin("channel_send", object{"text": "One moment"})

@@ -69,7 +69,7 @@ func TestTheOverviewOfABusyDay(t *testing.T) {
 	t.Parallel()
 	h, b := signedIn(t)
 	bot := h.OpenBot("support", object{"agent": false})
-	h.Connect("orders", hosttest.WebhookConnection(""))
+	h.Connect("orders", h.RefusingConnection())
 	h.Save("team-chat", object{"plugin": "irc", "config": object{"server": irctest.Start(t, irctest.Options{}).Addr, "nick": "bot"}}).Want(200)
 	// Each conversation is named after how many hours ago it is to have happened.
 	for age, messages := range []int{4, 6, 7, 5, 6, 4, 3, 2, 1, 1, 0, 0, 1, 0, 1, 2, 3, 5, 6, 8, 6, 5, 3} {
@@ -93,7 +93,7 @@ func TestTheOverviewOfABusyDay(t *testing.T) {
 
 	b.Open("/")
 	b.See("#failing", "team-chat", cause[1:])
-	b.See("#figures", "Connections running\n2", "Connections failing\n1", "Failed or unknown sends\n3")
+	b.See("#figures", "Connections running\n1", "Connections failing\n2", "Failed or unknown sends\n3")
 	b.See("#charts", "79 received", "3 failed or unknown", "Peak: 14")
 	equal(t, "bars of failures", b.Eval(`[...document.querySelectorAll("rect.failed")].map((bar) => bar.getAttribute("height"))`), "49.5,99")
 	b.SeeNo("main", "first five minutes")

@@ -235,6 +235,10 @@ type ToolResult = abi.ToolResult
 //   - Permanent (bool): whether a retry cannot help.
 type Error = abi.Error
 
+// CodeUnauthorized is the code of a connector's [Error] when the platform does not accept the connection's credential.
+// The host then keeps the message queued. It needs no code to see that in an HTTP 401.
+const CodeUnauthorized = abi.CodeUnauthorized
+
 // The codes of an [Error] from the host.
 const (
 	CodeDenied      = abi.CodeDenied      // the manifest or the operator does not allow the request

@@ -41,6 +41,7 @@ func readError(e *jsonapi.Error, method string) {
 	}
 	badToken := slices.Contains(badTokenCodes, body.Error)
 	e.Code, e.Uncertain, e.Permanent = body.Error, slices.Contains(uncertainCodes, body.Error), !slices.Contains(transientCodes, body.Error)
+	e.Unauthorized = badToken
 	if method == connect {
 		// As in Slack's own clients, only an error that is known to be permanent stops the connection.
 		e.Permanent = badToken || slices.Contains(noAccessCodes, e.Code)

@@ -119,6 +119,7 @@ func readError(e *jsonapi.Error) {
 	case 0: // the response is not Telegram's
 	case 401, 404, 421: // 421 is for a token that does not start with a number
 		e.Message = "Telegram does not accept the bot token; copy it again from @BotFather (" + body.Description + ")"
+		e.Unauthorized = true
 	case 409:
 		e.Message = "another program is receiving this bot's messages; stop it, or give each its own bot (" + body.Description + ")"
 		e.RetryAfter, e.Permanent = 10*time.Second, false // without the delay, two pollers would take turns every second

@@ -145,7 +145,7 @@ func render(_ *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 func send(c *sdk.Call, d sdk.Delivery) (string, error) {
 	config := sdk.Settings[settings](c)
 	if config.ReplyURL == "" {
-		return "", sdk.Permanent("this connection has no reply_url, so it only receives")
+		return "", sdk.Permanent("this connection has no Reply URL, so it only receives")
 	}
 	body, err := json.Marshal(reply{
 		ID: d.Key, ConversationID: d.ConversationID, ThreadID: d.ThreadID, ReplyTo: d.ReplyTo,

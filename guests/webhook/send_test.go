@@ -99,7 +99,7 @@ func TestAReplyThatCannotLeave(t *testing.T) {
 	if result := start(t, map[string]any{"reply_url": server.URL}).Send(answer); result.Outcome != connectortest.Retry {
 		t.Errorf("with the server down: %+v", result)
 	}
-	if result := start(t, nil).Send(answer); result.Outcome != connectortest.Failed || !strings.Contains(result.Reason, "reply_url") {
+	if result := start(t, nil).Send(answer); result.Outcome != connectortest.Failed || !strings.Contains(result.Reason, "Reply URL") {
 		t.Errorf("with no reply_url: %+v", result)
 	}
 }

@@ -69,6 +69,8 @@ var recordedAs = map[string]string{
 	"POST /api/v1/outbox/cancel":                          "outbox.cancel_all",
 	"POST /api/v1/outbox/{id}/try":                        "outbox.try",
 	"POST /api/v1/outbox/try":                             "outbox.try_all",
+	"POST /api/v1/outbox/retry":                           "outbox.retry_all",
+	"POST /api/v1/outbox/discard":                         "outbox.discard_all",
 	"POST /api/v1/outbox/{id}/retry":                      "outbox.retry",
 	"POST /api/v1/outbox/{id}/discard":                    "outbox.discard",
 	"PUT /api/v1/chats/{id}":                              "chat.save",

@@ -20,7 +20,7 @@ func TestATokenTypedInAConversationIsMaskedOnceItIsSaved(t *testing.T) {
 	chat.WaitReply("42", "Noted")
 	chat.WaitReply("42", token)
 	chat.Send(object{"conversation_id": "command", "sender_id": "ann", "sender_name": token, "text": "/help " + token})
-	h.Connect("mute", hosttest.WebhookConnection(""))
+	h.Connect("mute", h.RefusingConnection())
 	failed := send(h.Client, "mute", "cut", strings.Repeat("é", 190)+token)
 	h.WaitFor(failed, "status", "failed").Has(token)
 

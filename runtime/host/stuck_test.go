@@ -119,9 +119,13 @@ func TestARevokedTokenShowsOnItsRepliesAndItsConnection(t *testing.T) {
 	revoked, blocked := telegramtest.Failure{Code: 401, Description: "Unauthorized"}, telegramtest.Failure{Code: 403, Description: "Forbidden: bot was blocked by the user"}
 	h.Connect("bot", bot(server, object{}))
 
-	server.Fail("sendMessage", revoked)
-	h.WaitFor(send(h.Client, "bot", "42", "refused"), "status", "failed")
+	held := revoked
+	held.RetryAfter = 600
+	server.Fail("sendMessage", held)
+	refused := send(h.Client, "bot", "42", "refused")
+	h.WaitFor(refused, "tries", "1").Is("status", "queued")
 	h.Get(connection).Is("status", "error").Has("does not accept the bot token")
+	h.Post(refused+"/try", nil).Want(200)
 	h.WaitFor(send(h.Client, "bot", "42", "accepted"), "status", "sent")
 
 	// One refusal may be about its recipient, but not three in a row.

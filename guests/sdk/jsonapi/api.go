@@ -142,6 +142,8 @@ type Error struct {
 	Permanent bool
 	// Uncertain says that the request may have taken effect. It overrides RetryAfter and Permanent.
 	Uncertain bool
+	// Unauthorized says that the platform does not accept the credential, for one that reports this without HTTP 401.
+	Unauthorized bool
 }
 
 // Error returns Message.
@@ -152,7 +154,11 @@ func (e *Error) Unwrap() error {
 	if e.Uncertain {
 		return &sdk.Error{Code: sdk.CodeUncertain, Message: e.Message}
 	}
-	return &sdk.Error{Code: "failed", Message: e.Message, RetryAfterMS: e.RetryAfter.Milliseconds(), Permanent: e.Permanent}
+	code := "failed"
+	if e.Unauthorized {
+		code = sdk.CodeUnauthorized
+	}
+	return &sdk.Error{Code: code, Message: e.Message, RetryAfterMS: e.RetryAfter.Milliseconds(), Permanent: e.Permanent}
 }
 
 // ErrorOf returns the [Error] that err is or wraps. For nil or any other error it

@@ -21,6 +21,8 @@ const (
 	// maxCrashedTries is the limit when the guest crashed on the last attempt.
 	maxTries        = 24
 	maxCrashedTries = 3
+	// maxUnauthorizedTries is the most that refusals of the credential use up. The backoff is at its longest by then.
+	maxUnauthorizedTries = 10
 	// typingLifetime is the age at which a typing notice is not worth sending.
 	typingLifetime = 10 * time.Second
 )
@@ -195,6 +197,10 @@ func (d *delivery) fail(result driver.Result) {
 	}
 	giveUp := d.Tries >= maxTries || result.Crashed && d.Tries >= maxCrashedTries || d.Action == abi.ActionTyping
 	switch {
+	case result.Unauthorized && result.Outcome != driver.Unknown && !result.Crashed && d.Action != abi.ActionTyping:
+		// No later message could arrive either, so this one keeps its place until the credential is mended.
+		d.Tries = min(d.Tries, maxUnauthorizedTries)
+		d.retryIn = max(driver.Backoff(d.Tries), result.RetryAfter)
 	case result.Outcome == driver.Retry && !giveUp:
 		d.retryIn = max(driver.Backoff(d.Tries), result.RetryAfter)
 	case d.InDoubt || d.Doubted:
@@ -249,7 +255,7 @@ func (s *sender) update(ctx context.Context, tx *sqlx.Tx, d *delivery) (found bo
 		WITH updated AS (
 			UPDATE outbox SET status = $2, reason = $3, message_ids = $4, tries = $5, doubted = $11,
 				in_doubt = CASE WHEN $12 AND cancelled_by IS NOT NULL THEN in_doubt ELSE $6 END,
-				sending_since = CASE WHEN $12 THEN now() END,
+				sending_since = CASE WHEN $12 THEN now() END, failed_at = CASE WHEN $2 IN ('failed', 'unknown') THEN clock_timestamp() END,
 				dismissed = $2 IN ('failed', 'unknown') AND cancelled_by IS NOT NULL,
 				parts = CASE WHEN $2 = 'queued' OR $2 <> 'sent' AND prompt = '' AND cancelled_by IS NULL THEN coalesce($7, parts) END,
 				due_at = CASE WHEN $2 = 'queued' THEN clock_timestamp() + $8 * interval '1 second' END

@@ -2,10 +2,12 @@ package messages
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,6 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 )
 
 // Limits on what is queued.
@@ -190,6 +193,9 @@ func (o *Outbox) checkChannel(ctx context.Context, q sqlx.QueryerContext, connec
 	case len(request.Files) > 0 && !channel.Files:
 		return nil, fault.New(fault.Invalid, "unsupported", "%s cannot send files", connection.Plugin).At("files")
 	}
+	if err := checkSendNeeds(version.Manifest, connection); err != nil {
+		return nil, err
+	}
 	files := []abi.File{}
 	for _, id := range request.Files {
 		var file File
@@ -199,6 +205,35 @@ func (o *Outbox) checkChannel(ctx context.Context, q sqlx.QueryerContext, connec
 		files = append(files, file.descriptor())
 	}
 	return files, nil
+}
+
+// CheckSending returns the fault that any message to a connection would get, if there is one.
+func (o *Outbox) CheckSending(ctx context.Context, q sqlx.QueryerContext, name string) error {
+	connection, err := catalog.Hold(ctx, q, name)
+	if err == nil {
+		_, err = o.checkChannel(ctx, q, connection, SendRequest{})
+	}
+	return err
+}
+
+// checkSendNeeds refuses a connection that lacks a setting which its connector needs for sending.
+func checkSendNeeds(m *abi.Manifest, connection *catalog.Connection) error {
+	for _, name := range m.Channel.SendNeeds {
+		var settings map[string]any
+		if err := json.Unmarshal(connection.Config, &settings); err != nil {
+			return err
+		}
+		property := manifest.Properties(m)[name]
+		value, saved := settings[name]
+		if !saved {
+			value = property["default"]
+		}
+		if (value == nil || value == "") && !slices.Contains(connection.ConfiguredSecrets, name) {
+			title, _ := property["title"].(string)
+			return fault.New(fault.Conflict, "receive_only", "the connection %q only receives, since it has no %q; enter that in its settings", connection.ID, cmp.Or(title, name))
+		}
+	}
+	return nil
 }
 
 // lockQueue serializes adding to a queue and finishing its first entry. Otherwise each

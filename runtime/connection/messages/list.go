@@ -2,6 +2,7 @@ package messages
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/lib/pq"
@@ -54,24 +55,31 @@ var searchedSQL = `concat_ws(' ', ` + entryConnectionSQL + `, conversation_id, `
 // find returns the ids of a page of the entries that meet a condition, which takes the caller's scope as $4.
 // size is the SQL for what an entry counts towards the page's limit of bytes.
 func (o *Outbox) find(ctx context.Context, by access.Caller, mask masker, condition, size string, r page.Request) (ids []int64, next string, err error) {
+	if err := r.CheckSearch(); err != nil {
+		return nil, "", err
+	}
 	searched := searchedSQL
-	if r.Pattern() == "%%" {
+	if r.Pattern() == "" {
 		searched = `''`
 	}
 	return mask.search(ctx, o.db, r, `
 		SELECT id, `+size+` AS size, `+searched+` AS searched FROM outbox
-		WHERE `+condition+` AND id < $1 AND `+searched+` ILIKE $3 ORDER BY id DESC LIMIT $2`, by.Scope.Connections)
+		WHERE `+condition+` AND id < $1 AND `+searched+` ~ $3 ORDER BY id DESC LIMIT $2`, by.Scope.Connections)
 }
 
 // Entries is a page of the outbox, newest first.
 type Entries struct {
 	Entries []Entry `json:"entries"`
 	Next    string  `json:"next"`
-	// Stuck counts the stuck entries of a list of queued or stuck ones, on all its pages and whatever the search.
+	// The counts are of the entries that match the search, on all pages. A list of queued or stuck entries counts the Stuck ones.
 	// Postponed counts those of them that wait out a delay, and so can be tried now.
 	Stuck     int64 `db:"stuck" json:"stuck,omitempty"`
 	Postponed int64 `db:"postponed" json:"postponed,omitempty"`
-	// AsOf is when the list was read. As a Selection's QueuedBefore, it spares the entries that came later.
+	// The list of those that need attention counts the Failed and the Unknown. Retryable counts those that RetryAll would take.
+	Failed    int64 `db:"failed" json:"failed,omitempty"`
+	Unknown   int64 `db:"unknown" json:"unknown,omitempty"`
+	Retryable int64 `db:"retryable" json:"retryable,omitempty"`
+	// AsOf is when the list was read. As a selection's QueuedBefore or FailedBefore, it spares the entries that came later.
 	AsOf time.Time `json:"as_of"`
 }
 
@@ -88,10 +96,14 @@ func (o *Outbox) List(ctx context.Context, by access.Caller, f Filter, r page.Re
 	if err := o.db.GetContext(ctx, &list.AsOf, `SELECT now()`); err != nil {
 		return list, err
 	}
-	if f.Status == string(Queued) || f.Status == stuckFilter {
-		if err := o.countStuck(ctx, by, f.Connection, &list); err != nil {
-			return list, err
-		}
+	switch f.Status {
+	case string(Queued), stuckFilter:
+		err = o.countStuck(ctx, by, mask, f.Connection, r.Search, &list)
+	case "":
+		err = o.countUndelivered(ctx, by, mask, f.Connection, r.Search, &list)
+	}
+	if err != nil {
+		return list, err
 	}
 	var ids []int64
 	if ids, list.Next, err = o.find(ctx, by, mask, condition, `octet_length(text)`, r); err != nil {
@@ -103,8 +115,46 @@ func (o *Outbox) List(ctx context.Context, by access.Caller, f Filter, r page.Re
 	return list, o.addRetryRefusals(ctx, list.Entries)
 }
 
-func (o *Outbox) countStuck(ctx context.Context, by access.Caller, connection string, list *Entries) error {
-	condition, err := o.condition(ctx, by, Filter{Status: stuckFilter, Connection: connection}, 1)
+// matching returns the condition for the entries that a filter and a search choose. It takes the caller's scope as $1.
+func (o *Outbox) matching(ctx context.Context, by access.Caller, mask masker, f Filter, search string) (string, error) {
+	if strings.TrimSpace(search) == "" {
+		return o.condition(ctx, by, f, 1)
+	}
+	condition, err := o.condition(ctx, by, f, 4)
+	if err != nil {
+		return "", err
+	}
+	ids, _, err := o.find(ctx, by, mask, condition, `0`, page.Request{Limit: maxSelected, Search: search})
+	return `id = ANY(` + postgres.KeysSQL(ids) + `) AND ` + access.InScopeSQL(entryConnectionSQL, 1), err
+}
+
+func (o *Outbox) countUndelivered(ctx context.Context, by access.Caller, mask masker, connection, search string, list *Entries) error {
+	condition, err := o.matching(ctx, by, mask, Filter{Connection: connection}, search)
+	if err != nil {
+		return err
+	}
+	var groups []struct {
+		Connection      string
+		Failed, Unknown int64
+	}
+	if err := o.db.SelectContext(ctx, &groups, `
+		SELECT `+pinnedSQL+` AS connection, count(*) FILTER (WHERE status = 'failed') AS failed, count(*) FILTER (WHERE status = 'unknown') AS unknown
+		FROM outbox WHERE `+condition+` GROUP BY outbox.connection, connection_key`, by.Scope.Connections); err != nil {
+		return err
+	}
+	for _, group := range groups {
+		list.Failed, list.Unknown = list.Failed+group.Failed, list.Unknown+group.Unknown
+		if err := o.CheckSending(ctx, o.db, group.Connection); err == nil {
+			list.Retryable += group.Failed
+		} else if fault.Code(err) == "" {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *Outbox) countStuck(ctx context.Context, by access.Caller, mask masker, connection, search string, list *Entries) error {
+	condition, err := o.matching(ctx, by, mask, Filter{Status: stuckFilter, Connection: connection}, search)
 	if err != nil {
 		return err
 	}

@@ -189,7 +189,7 @@ func (o *Outbox) wakeOrAbandon(ctx context.Context) error {
 
 func abandonQueues(ctx context.Context, tx *sqlx.Tx, key int64) error {
 	if _, err := tx.ExecContext(ctx, `
-		UPDATE outbox SET status = CASE WHEN in_doubt OR doubted THEN $2 ELSE $3 END, due_at = NULL, dismissed = cancelled_by IS NOT NULL,
+		UPDATE outbox SET status = CASE WHEN in_doubt OR doubted THEN $2 ELSE $3 END, due_at = NULL, dismissed = cancelled_by IS NOT NULL, failed_at = now(),
 			reason = 'the connection was deleted, or given another connector or platform account'
 		WHERE connection_key = $1 AND status = 'queued' AND NOT EXISTS (SELECT FROM connections WHERE key = $1)`, key, Unknown, Failed); err != nil {
 		return err

@@ -37,9 +37,9 @@ type Selection struct {
 	QueuedBefore string `json:"queued_before,omitempty"`
 }
 
-// Affected is the result of acting on a Selection.
+// Affected is the result of acting on a Selection or a FailedSelection.
 type Affected struct {
-	// Count is the number of entries that were cancelled, or of conversations whose wait was ended.
+	// Count is the number of entries that were cancelled, retried or discarded, or of conversations whose wait was ended.
 	Count int `json:"count"`
 	// More is set if the selection was too large for one request, which can be repeated.
 	More bool `json:"more"`
@@ -124,22 +124,14 @@ func (o *Outbox) actOnAll(ctx context.Context, by access.Caller, name string, s 
 	if err != nil {
 		return affected, err
 	}
-	if s.QueuedBefore != "" {
-		before, err := time.Parse(time.RFC3339Nano, s.QueuedBefore)
-		if err != nil || before.Unix() < 0 {
-			return affected, fault.Request("queued_before", `"queued_before" must be a time in RFC 3339 form, such as a list's "as_of"`)
-		}
-		condition += ` AND ` + queuedAtSQL + ` <= ` + pq.QuoteLiteral(before.UTC().Format(time.RFC3339Nano))
-	}
-	mask, err := newMasker(ctx, o.catalog)
+	seen, err := notAfterSQL(queuedAtSQL, "queued_before", s.QueuedBefore)
 	if err != nil {
 		return affected, err
 	}
-	ids, next, err := o.find(ctx, by, mask, condition+` AND `+applies, `0`, page.Request{Limit: maxSelected, Search: postgres.Text(s.Search)})
-	if err != nil {
+	var ids []int64
+	if ids, affected.More, err = o.selected(ctx, by, condition+` AND `+seen+` AND `+applies, s.Search); err != nil {
 		return affected, err
 	}
-	affected.More = next != ""
 	err = o.db.Tx(ctx, func(tx *sqlx.Tx) error {
 		keys, err := act(ctx, tx, by, ids)
 		if affected.Count = len(keys); err != nil || affected.Count == 0 {
@@ -150,6 +142,28 @@ func (o *Outbox) actOnAll(ctx context.Context, by access.Caller, name string, s 
 		return errors.Join(audit.Record(ctx, tx, by, name, s.Connection, detail), event.Publish(ctx, tx, event.ForConnections(event.Outbox, keys...)...))
 	})
 	return affected, err
+}
+
+// notAfterSQL returns the condition that a time is not after the one in a request's field, which may be empty.
+func notAfterSQL(timeSQL, field, value string) (string, error) {
+	if value == "" {
+		return `true`, nil
+	}
+	limit, err := time.Parse(time.RFC3339Nano, value)
+	if err != nil || limit.Unix() < 0 {
+		return "", fault.Request(field, `%q must be a time in RFC 3339 form, such as a list's "as_of"`, field)
+	}
+	return timeSQL + ` <= ` + pq.QuoteLiteral(limit.UTC().Format(time.RFC3339Nano)), nil
+}
+
+// selected returns the ids of as many entries as one request acts on. The condition takes the caller's scope as $4.
+func (o *Outbox) selected(ctx context.Context, by access.Caller, condition, search string) (ids []int64, more bool, err error) {
+	mask, err := newMasker(ctx, o.catalog)
+	if err != nil {
+		return nil, false, err
+	}
+	ids, next, err := o.find(ctx, by, mask, condition, `0`, page.Request{Limit: maxSelected, Search: postgres.Text(search)})
+	return ids, next != "", err
 }
 
 // markCancelled locks the entries oldest first, as a sender does when it ends one and makes the next one due.

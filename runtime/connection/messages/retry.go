@@ -33,6 +33,10 @@ func recordDecision(ctx context.Context, tx *sqlx.Tx, by access.Caller, action s
 	return errors.Join(audit.Record(ctx, tx, by, action, strconv.FormatInt(id, 10), nil), publishEntry(ctx, tx, key, id))
 }
 
+// requeueSQL is what a retry sets, apart from the due time.
+const requeueSQL = `status = 'queued', tries = 0, retries = retries + 1, doubted = status = 'unknown', in_doubt = false,
+	retried_at = now(), cancelled_by = NULL, sending_since = NULL`
+
 // Retry queues a failed or unknown entry again. It goes on at its first unsent part, with the delivery key that the part had.
 // seen, if not nil, is the entry's Retries as the caller saw it, so that a second press is refused even if the first has failed by then.
 func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64, seen *int) (Receipt, error) {
@@ -60,8 +64,7 @@ func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64, seen *in
 		}
 		// If another entry is being sent, this one follows it, since a queue goes by id.
 		if err := tx.GetContext(ctx, &id, `
-			UPDATE outbox SET status = 'queued', tries = 0, retries = retries + 1, doubted = status = 'unknown', in_doubt = false,
-				retried_at = now(), cancelled_by = NULL, sending_since = NULL,
+			UPDATE outbox SET `+requeueSQL+`,
 				due_at = (SELECT now() WHERE NOT EXISTS (SELECT FROM outbox WHERE connection_key = $3 AND queue = $4 AND status = 'queued'))
 			WHERE id = $1 AND retries = $2 AND `+NeedsAttentionSQL+` RETURNING id`, id, e.Retries, e.ConnectionKey, queue); err != nil {
 			return postgres.IfNoRows(err, errNotTroubled)

@@ -184,6 +184,12 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	"Outbox.TryAllNow": func(f *fixture, by access.Caller) (any, error) {
 		return f.outbox.TryAllNow(f.ctx, by, messages.Selection{})
 	},
+	"Outbox.RetryAll": func(f *fixture, by access.Caller) (any, error) {
+		return f.outbox.RetryAll(f.ctx, by, messages.FailedSelection{})
+	},
+	"Outbox.DiscardAll": func(f *fixture, by access.Caller) (any, error) {
+		return f.outbox.DiscardAll(f.ctx, by, messages.FailedSelection{})
+	},
 	"Outbox.Preview": func(f *fixture, by access.Caller) (any, error) {
 		return f.outbox.Preview(f.ctx, by, "theirs", messages.Draft{Text: "*" + marker + "*"})
 	},

@@ -30,6 +30,13 @@ type Bot struct {
 // Refused makes a bot's server refuse any reply that holds it, for good.
 const Refused = "unwelcome"
 
+// RefusingConnection returns a webhook connection whose every send fails.
+func (c *Client) RefusingConnection() Object {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGone) }))
+	c.t.Cleanup(server.Close)
+	return WebhookConnection(server.URL)
+}
+
 // OpenBot connects a bot, with any further keys of the connection.
 func (c *Client) OpenBot(id string, more Object) *Bot {
 	c.t.Helper()

@@ -32,7 +32,8 @@ type Result struct {
 	Crashed bool
 	// MayHaveArrived is set if the message may have arrived, even when the outcome is Retry.
 	MayHaveArrived bool
-	// Answered is set if the platform answered a write, and Unauthorized if its last answer was HTTP 401.
+	// Answered is set if the platform answered a write. Unauthorized is set if its last answer was HTTP 401, or the guest
+	// says that it refused the credential.
 	Answered, Unauthorized bool
 	MessageID              string
 	// Moves are for the caller to store with the outcome.
@@ -137,7 +138,8 @@ func (c *call) classify(err error) Result {
 	case !doubt && (abiErr.Permanent || abiErr.Code == abi.CodeDenied || abiErr.Code == abi.CodeUnsupported):
 		result.Outcome = Failed
 	}
-	result.MayHaveArrived, result.Answered, result.Unauthorized = doubt, c.sent && !c.unanswered, c.unauthorized
+	result.MayHaveArrived, result.Answered = doubt, c.sent && !c.unanswered
+	result.Unauthorized = c.unauthorized || abiErr.Code == abi.CodeUnauthorized
 	c.driver.log(slog.LevelWarn, "%s: %s", c.op, result.Reason)
 	return result
 }

@@ -157,6 +157,9 @@ func (c *checker) channel(channel *abi.Channel) {
 	for i, action := range channel.Actions {
 		c.name(item("channel.actions", i), action)
 	}
+	for i, name := range channel.SendNeeds {
+		c.reference(item("channel.send_needs", i), "property", name, sortedKeys(c.properties))
+	}
 	if rate := channel.Rate; rate != nil {
 		c.rate("channel.rate.conversation", rate.Conversation)
 		c.rate("channel.rate.total", rate.Total)

@@ -18,6 +18,8 @@ const clock = new Intl.DateTimeFormat(undefined, { weekday: "short", hour: "nume
 
 /** The stuck messages that the page shows, which are all that its buttons may act on. */
 let shown = { count: 0, selection: { status: "stuck", q: "", queued_before: "" } };
+/** The same for the messages that wait for a decision. */
+let shownFailed = { failed: 0, unknown: 0, retryable: 0, selection: { q: "", failed_before: "" } };
 
 /**
  * @param {() => Promise<unknown>} action
@@ -64,6 +66,43 @@ function messageCount(count) {
   return count === 1 ? "1 message" : `${count.toLocaleString()} messages`;
 }
 
+/** @param {string} search */
+function matching(search) {
+  return search ? ` matching “${search}”` : "";
+}
+
+async function retryAll() {
+  await undelivered.refresh();
+  const { failed, unknown, retryable, selection } = shownFailed;
+  const text = [el("div", { className: "stack tight" },
+    el("p", {}, "Their unsent parts will be sent, in each conversation's order, from every page of this list."),
+    unknown > 0 && el("p", {}, `Left out: ${messageCount(unknown)} that may have arrived. Check each on the platform, and retry it by itself.`),
+    failed > retryable && el("p", {}, `Left out: ${messageCount(failed - retryable)} whose connection cannot send.`))];
+  const question = { title: `Retry ${messageCount(retryable)}${matching(selection.q)}?`, text, verb: "Retry all" };
+  await confirmOnAll(question, () => api("POST /api/v1/outbox/retry", { body: selection }), "Queued again");
+}
+
+async function discardAll() {
+  await undelivered.refresh();
+  const { failed, unknown, selection } = shownFailed;
+  const text = ["They leave every page of this list, and can no longer be retried. They stay in their conversations' history. Messages that fail from now on are kept."];
+  const question = { title: `Discard ${messageCount(failed + unknown)}${matching(selection.q)}?`, text, verb: "Discard all", danger: true };
+  await confirmOnAll(question, () => api("POST /api/v1/outbox/discard", { body: selection }), "Discarded");
+}
+
+/**
+ * @param {Parameters<typeof confirmThen>[0]} question
+ * @param {() => Promise<{count: number, more: boolean}>} action
+ * @param {string} done
+ */
+async function confirmOnAll(question, action, done) {
+  let result = { count: 0, more: false };
+  if (!(await confirmThen(question, async () => { result = await action(); }))) return;
+  await undelivered.rewind();
+  section.focus();
+  toast(`${done}: ${messageCount(result.count)}.${result.more ? " More remain; do it again for those." : ""}`);
+}
+
 /** @param {string} outcome */
 async function reportOnQueue(outcome) {
   await queued.refresh();
@@ -79,7 +118,7 @@ async function cancel(entry) {
     entry.sending && " An attempt is under way, though, and may still arrive.", " It stays in the conversation's history."];
   let result = entry;
   const withdraw = async () => { result = await api("POST /api/v1/outbox/{id}/cancel", { id: entry.id }); };
-  if (!(await confirmThen({ title: "Cancel this message?", text, verb: "Cancel the message", danger: true }, withdraw))) return;
+  if (!(await confirmThen({ title: "Cancel this message?", text, verb: "Cancel the message", refuse: "Keep it", danger: true }, withdraw))) return;
   await reportOnQueue(result.status === "cancelled" ? "Cancelled." : sentence(result.reason || "it had been sent already"));
 }
 
@@ -97,11 +136,11 @@ async function currentSelection() {
 
 async function cancelAll() {
   const { count, selection } = await currentSelection();
-  const title = selection.q ? `Cancel the stuck messages that match “${selection.q}”?` : `Cancel ${messageCount(count)}?`;
+  const title = `Cancel ${messageCount(count)}${matching(selection.q)}?`;
   const text = ["Their unsent parts will not be sent, on any page of this list. An attempt that is under way may still arrive. Messages that are queued from now on are kept."];
   let result = { count: 0, more: false };
   const withdraw = async () => { result = await api("POST /api/v1/outbox/cancel", { body: selection }); };
-  if (!(await confirmThen({ title, text, verb: "Cancel the messages", danger: true }, withdraw))) return;
+  if (!(await confirmThen({ title, text, verb: "Cancel the messages", refuse: "Keep them", danger: true }, withdraw))) return;
   await reportOnQueue(`Cancelled ${messageCount(result.count)}.${result.more ? " More remain; cancel again for those." : ""}`);
 }
 
@@ -162,9 +201,9 @@ async function readQueued(query) {
   });
   const { stuck: count = 0, postponed = 0, entries } = reply;
   shown = { count, selection: { status: "stuck", q: query.q ?? "", queued_before: reply.as_of } };
-  allClear.hidden = count > 0;
+  allClear.hidden = count > 0 || Boolean(query.q);
   queuedSection.hidden = entries.length === 0 && !query.q && !query.after;
-  find("#stuck").textContent = count ? `${messageCount(count)} ${count === 1 ? "is" : "are"} stuck.` : "";
+  find("#stuck").textContent = count ? `${messageCount(count)}${matching(query.q ?? "")} ${count === 1 ? "is" : "are"} stuck.` : "";
   if (mayWrite) {
     find("#cancel-all").hidden = count === 0 || entries.length === 0;
     find("#try-all").hidden = postponed === 0 || entries.length === 0;
@@ -185,13 +224,29 @@ if (mayWrite) {
   onPress(find("#cancel-all"), cancelAll);
 }
 
+/** @param {{limit?: string, after?: string, q?: string}} query */
+async function readUndelivered(query) {
+  const reply = await api("GET /api/v1/outbox", query);
+  const { failed = 0, unknown = 0, retryable = 0 } = reply;
+  shownFailed = { failed, unknown, retryable, selection: { q: query.q ?? "", failed_before: reply.as_of } };
+  if (mayWrite) {
+    find("#retry-all").hidden = retryable === 0;
+    find("#discard-all").hidden = failed + unknown === 0;
+  }
+  return reply;
+}
+
 const undelivered = showList(section, {
-  read: (query) => api("GET /api/v1/outbox", query),
+  read: readUndelivered,
   entries: ({ entries }) => entries,
   topics,
   search: "Search failed and unknown messages",
   render: undeliveredRow,
 });
+if (mayWrite) {
+  onPress(find("#retry-all"), retryAll);
+  onPress(find("#discard-all"), discardAll);
+}
 
 /** @type {HTMLSelectElement} */
 const outcomeChoice = find("#outcome");
