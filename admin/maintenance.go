@@ -25,8 +25,8 @@ func (api maintenanceAPI) routes() []httpRoute {
 		}),
 
 		bodyRoute("POST /admin/api/retention/preview", needs(access.SystemWrite), "Count what a shorter retention would delete",
-			func(r *request, e maintenance.Retention) (maintenance.Preview, error) {
-				return api.maintenance.PreviewRetention(r.ctx, e)
+			func(r *request, e maintenance.ProposedRetention) (maintenance.Preview, error) {
+				return api.maintenance.PreviewRetention(r.ctx, e.Retention)
 			}),
 		jsonRoute("GET /admin/api/retention/sweep", read, "Read what the last sweep removed, and what failed", noArguments(api.maintenance.Cleanup)),
 		jsonRoute("DELETE /api/v1/connections/:id/history?conversation_id", erase, "Erase a conversation: its messages, files, sessions and default workspace",

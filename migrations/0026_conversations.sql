@@ -13,6 +13,35 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
+-- The name of a private chat's person, once retention has deleted all of their messages.
+ALTER TABLE conversations ADD COLUMN person text NOT NULL DEFAULT '';
+
+-- The name or user name of a received message's sender, or NULL. The JSON operators refuse an escaped NUL.
+-- +goose StatementBegin
+CREATE FUNCTION sender_name(details json) RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    sender json := regexp_replace(details::text, '(\\\\)|\\u0000', '\1', 'g')::json;
+BEGIN
+    RETURN coalesce(nullif(sender ->> 'sender_name', ''), nullif(sender ->> 'sender_username', ''));
+END $$;
+-- +goose StatementEnd
+
+-- +goose StatementBegin
+CREATE FUNCTION keep_person() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE conversations c SET person = coalesce(sender_name(latest.details), '')
+    FROM (SELECT DISTINCT ON (connection_key, conversation_id) connection, connection_key, conversation_id, details FROM deleted
+        ORDER BY connection_key, conversation_id, id DESC) latest
+    WHERE c.connection = coalesce((SELECT id FROM connections WHERE key = latest.connection_key), latest.connection || '~' || latest.connection_key)
+        AND c.conversation_id = latest.conversation_id AND c.private AND c.name = ''
+        AND NOT EXISTS (SELECT FROM inbox i
+            WHERE i.connection = latest.connection AND i.conversation_id = latest.conversation_id AND i.connection_key = latest.connection_key OFFSET 0);
+    RETURN NULL;
+END $$;
+-- +goose StatementEnd
+
+CREATE TRIGGER keep_person AFTER DELETE ON inbox REFERENCING OLD TABLE AS deleted FOR EACH STATEMENT EXECUTE FUNCTION keep_person();
+
 -- The latest name that the platform gave a conversation; else the name of the person in a private chat; else its current id.
 -- +goose StatementBegin
 CREATE FUNCTION conversation_name(of_connection text, of_key bigint, any_id text) RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -20,20 +49,30 @@ DECLARE
     ids text[] := conversation_ids(of_key, any_id);
     listed_as text := coalesce((SELECT id FROM connections WHERE key = of_key), of_connection || '~' || of_key);
     listed record;
-    sender json;
+    sender text;
 BEGIN
-    SELECT name, private, conversation_id INTO listed FROM conversations
+    SELECT name, private, person, conversation_id INTO listed FROM conversations
     WHERE connection = listed_as AND conversation_id = ANY(ids) ORDER BY name <> '' DESC, private DESC, last_id DESC LIMIT 1;
     IF listed.name = '' AND listed.private THEN
-        -- The JSON operators refuse an escaped NUL.
-        SELECT regexp_replace(details::text, '(\\\\)|\\u0000', '\1', 'g')::json INTO sender FROM inbox
+        SELECT sender_name(details) INTO sender FROM inbox
         WHERE connection = of_connection AND conversation_id = listed.conversation_id AND connection_key = of_key ORDER BY id DESC LIMIT 1;
     END IF;
-    RETURN coalesce(nullif(listed.name, ''), nullif(sender ->> 'sender_name', ''), nullif(sender ->> 'sender_username', ''), ids[1]);
+    RETURN coalesce(nullif(listed.name, ''), sender, nullif(listed.person, ''), ids[1]);
 END $$;
 -- +goose StatementEnd
 
 -- What waits for a person is counted on every page, so the cost must not follow the history's size.
 CREATE INDEX chats_handed_off ON chats (id) WHERE flag <> '';
+CREATE INDEX chats_paused ON chats (id) WHERE paused;
 CREATE INDEX runs_drafts ON runs (session) WHERE draft;
 CREATE INDEX runs_held ON runs (due_at) WHERE status = 'queued' AND held <> '';
+
+-- The name of the conversation in which a refused sender last wrote. Schema 8 reads every column of refused_senders, so that table can get no other.
+CREATE TABLE refused_places (
+    connection_key bigint NOT NULL,
+    sender_id text NOT NULL,
+    conversation_id text NOT NULL,
+    name text NOT NULL,
+    PRIMARY KEY (connection_key, sender_id),
+    FOREIGN KEY (connection_key, sender_id) REFERENCES refused_senders ON DELETE CASCADE
+);

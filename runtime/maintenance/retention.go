@@ -32,6 +32,12 @@ type RevisedRetention struct {
 	Retention
 }
 
+// ProposedRetention is a Retention to preview. Its revision is ignored, and is there so that a save's body can be previewed as it is.
+type ProposedRetention struct {
+	Revision string `json:"revision,omitempty"`
+	Retention
+}
+
 // savedRetention is the setting "retention/".
 type savedRetention struct {
 	Retention

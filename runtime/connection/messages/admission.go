@@ -33,14 +33,16 @@ const maxRefused = 100
 
 // Refused is a sender whose messages were not stored.
 type Refused struct {
-	Key            int64     `db:"connection_key" json:"-"`
-	SenderID       string    `db:"sender_id" json:"sender_id"`
-	SenderName     string    `db:"sender_name" json:"sender_name"`
-	SenderUsername string    `db:"sender_username" json:"sender_username"`
-	ConversationID string    `db:"conversation_id" json:"conversation_id"`
-	Private        bool      `db:"private" json:"private"`
-	Count          int64     `db:"count" json:"count"`
-	LastAt         time.Time `db:"last_at" json:"last_at"`
+	Key            int64  `db:"connection_key" json:"-"`
+	SenderID       string `db:"sender_id" json:"sender_id"`
+	SenderName     string `db:"sender_name" json:"sender_name"`
+	SenderUsername string `db:"sender_username" json:"sender_username"`
+	ConversationID string `db:"conversation_id" json:"conversation_id"`
+	// ConversationName is the conversation's id if no name is known.
+	ConversationName string    `db:"conversation_name" json:"conversation_name"`
+	Private          bool      `db:"private" json:"private"`
+	Count            int64     `db:"count" json:"count"`
+	LastAt           time.Time `db:"last_at" json:"last_at"`
 }
 
 // recordRefused counts the messages of refused senders, so that an operator can admit them. It stores no text.
@@ -49,11 +51,11 @@ func recordRefused(ctx context.Context, tx *sqlx.Tx, refused []incoming) error {
 		return nil
 	}
 	var keys []int64
-	var columns [4][]string
+	var columns [5][]string
 	var private []bool
 	for _, m := range refused {
 		keys, private = append(keys, m.connection.Key), append(private, m.Private)
-		for i, text := range []string{m.SenderID, m.SenderName, m.SenderUsername, m.ConversationID} {
+		for i, text := range []string{m.SenderID, m.SenderName, m.SenderUsername, m.ConversationID, m.ConversationName} {
 			columns[i] = append(columns[i], postgres.Text(text))
 		}
 	}
@@ -66,6 +68,14 @@ func recordRefused(ctx context.Context, tx *sqlx.Tx, refused []incoming) error {
 		ON CONFLICT (connection_key, sender_id) DO UPDATE SET sender_name = excluded.sender_name, sender_username = excluded.sender_username,
 			conversation_id = excluded.conversation_id, private = excluded.private, count = r.count + excluded.count, last_at = clock_timestamp()`,
 		pq.Array(keys), pq.Array(columns[0]), pq.Array(columns[1]), pq.Array(columns[2]), pq.Array(columns[3]), pq.Array(private)); err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, `
+		INSERT INTO refused_places SELECT DISTINCT ON (key, id) key, id, conversation, name
+		FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[]) WITH ORDINALITY AS given (key, id, conversation, name, position)
+		ORDER BY key, id, position DESC
+		ON CONFLICT (connection_key, sender_id) DO UPDATE SET conversation_id = excluded.conversation_id, name = excluded.name`,
+		pq.Array(keys), pq.Array(columns[0]), pq.Array(columns[3]), pq.Array(columns[4])); err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, `
@@ -97,12 +107,15 @@ func (in *Inbox) Refused(ctx context.Context, by access.Caller, id string) (Refu
 	if err != nil {
 		return list, err
 	}
-	err = in.db.SelectContext(ctx, &list.Senders, `SELECT * FROM refused_senders WHERE connection_key = $1 ORDER BY last_at DESC`, connection.Key)
+	err = in.db.SelectContext(ctx, &list.Senders, `
+		SELECT r.*, coalesce(nullif(p.name, ''), conversation_name($2, $1, conversation_id)) AS conversation_name
+		FROM refused_senders r LEFT JOIN refused_places p USING (connection_key, sender_id, conversation_id)
+		WHERE connection_key = $1 ORDER BY last_at DESC`, connection.Key, connection.ID)
 	list.Senders = slices.DeleteFunc(list.Senders, func(r Refused) bool {
 		return connection.Admission.V.Admits(abi.Message{SenderID: r.SenderID, SenderUsername: r.SenderUsername, ConversationID: r.ConversationID, Private: r.Private})
 	})
 	for i := range list.Senders {
-		mask.text(&list.Senders[i].SenderName, &list.Senders[i].SenderUsername)
+		mask.text(&list.Senders[i].SenderName, &list.Senders[i].SenderUsername, &list.Senders[i].ConversationName)
 	}
 	return list, err
 }
