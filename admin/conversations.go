@@ -10,7 +10,6 @@ import (
 // conversationAPI serves conversations, and what waits for a person.
 type conversationAPI struct {
 	attention *attention.Finder
-	inbox     *messages.Inbox
 	outbox    *messages.Outbox
 }
 
@@ -23,8 +22,8 @@ func (api conversationAPI) routes() []httpRoute {
 				return api.attention.Conversations(r.ctx, r.caller, attention.Filter{Connection: r.query("connection"), Waiting: r.query("waiting")}, p)
 			})),
 		jsonRoute("GET /api/v1/connections/:id/history?conversation_id&q&after&limit", read, "Read a chat in both directions, newest first",
-			paged(func(r *request, p page.Request) (messages.History, error) {
-				return api.inbox.History(r.ctx, r.caller, r.param("id"), r.query("conversation_id"), p)
+			paged(func(r *request, p page.Request) (attention.History, error) {
+				return api.attention.History(r.ctx, r.caller, r.param("id"), r.query("conversation_id"), p)
 			})),
 		jsonRoute("GET /api/v1/connections/:id/conversation?conversation_id", read, "See what can be sent to a chat, and the agent's turns and drafts there",
 			func(r *request) (attention.State, error) {

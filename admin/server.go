@@ -71,7 +71,7 @@ func apiRoutes(h *host.Host) []httpRoute {
 		connectorAPI{h.Connectors}.routes(),
 		connectionAPI{h.Connections, h.Logs, h.Inbox, h.Catalog}.routes(),
 		messageAPI{h.Inbox, h.Outbox, h.Agent}.routes(),
-		conversationAPI{h.Attention, h.Inbox, h.Outbox}.routes(),
+		conversationAPI{h.Attention, h.Outbox}.routes(),
 		fileAPI{h.Connections, h.Outbox}.routes(),
 		clientAPI{h.Routes, h.Business}.routes(),
 		routeAPI{h.Routes, h.Business}.routes(),

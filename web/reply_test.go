@@ -8,6 +8,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/slack/slacktest"
 	"github.com/bulkhead-host/bulkhead/guests/telegram/telegramtest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // telegramBot connects "bot" to a new server, and returns that with the connection's settings.
@@ -92,8 +93,8 @@ func TestTheReplyBoxShowsWhatTheChatGets(t *testing.T) {
 func TestAFailedExportIsAMessage(t *testing.T) {
 	t.Parallel()
 	h, b := signedIn(t)
+	b.ExpectSignOut()
 	h.SQL(`DELETE FROM operator_sessions`)
-	b.ExpectRefusal(401)
 	b.Click("Export")
 	b.See("#toasts", "Could not download catalog.json", "signed out")
 }
@@ -150,16 +151,15 @@ func TestAFollowUpStaysInItsThreadAndIsSentOnce(t *testing.T) {
 	b.Eval(`document.querySelector("#files").value = ""`)
 	b.Upload("Files to attach", report)
 	b.Click("Send")
-	b.SeeNo("#reply", "The report")
+	testenv.Eventually(t, "the box is empty", func() bool { return b.Value("Your reply") == "" })
 	b.SeeNo("#reply", "did not answer")
-	equal(t, "the box", b.Value("Your reply"), "")
 	h.Get("/api/v1/connections/team/history?conversation_id=C1&q=report.txt").Is("history.#", "1")
 }
 
 func TestAGroupThatBecomesASupergroupStaysOneConversation(t *testing.T) {
 	t.Parallel()
 	h, b := signedIn(t)
-	server, _ := telegramBot(t, h)
+	server, edit := telegramBot(t, h)
 	const group, supergroup = -4001, -1009000000001
 	push := func(chat int64, text string, more object) {
 		message := server.Message(chat, 7, text)
@@ -206,6 +206,12 @@ func TestAGroupThatBecomesASupergroupStaysOneConversation(t *testing.T) {
 	b.ClickIn("dialog", "Erase")
 	b.See("#conversations", "No conversations yet")
 	h.Get("/api/v1/connections/bot/history?conversation_id=-4001").Is("history.#", "0")
+
+	edit["config"].(object)["allowed_user_ids"] = []string{}
+	h.Connect("bot", edit)
+	push(-5, "Let us in", object{"chat": object{"id": -5, "type": "group", "title": "Strangers"}})
+	b.Open("/connections/bot")
+	b.See("#refused", "Strangers", "ID -5")
 }
 
 func TestASearchFindsWhatTheListShows(t *testing.T) {

@@ -40,10 +40,10 @@ func TestAllThatWaitsIsCountedOnEveryPage(t *testing.T) {
 		SELECT 'o', 'i' || n, '', '', id, '', '', 'orders', 'refund', true, 'reconciliation_required' FROM places WHERE name = 'writes';
 		DROP VIEW places`)
 	h.EditChat(desk.Chat("quiet"), object{"paused": true}).Want(200)
-	b.See("#needed", "Handoffs\n1", "Drafts\n112", "Pending approvals\n110", "Held turns\n110", "Stuck sends\n110", "Failed or unknown sends\n110", "Uncertain writes\n110")
+	b.See("#needed", "Handoffs\n1", "Unanswered in a pause\n0", "Drafts\n112", "Pending approvals\n110", "Held turns\n110", "Stuck sends\n110", "Failed or unknown sends\n110", "Uncertain writes\n110")
 	b.See("#menu", "Conversations\n113", "Outbox\n220", "Chat\n110", "Approvals\n220")
 	equal(t, "the links", b.Eval(`[...document.querySelectorAll("#needed a")].map((a) => a.getAttribute("href")).join(" ")`),
-		"/conversations?waiting=handoffs /conversations?waiting=drafts /approvals /conversations?waiting=held_turns /outbox#queued /outbox#undelivered /approvals#uncertain")
+		"/conversations?waiting=handoffs /conversations?waiting=unanswered /conversations?waiting=drafts /approvals /conversations?waiting=held_turns /outbox#queued /outbox#undelivered /approvals#uncertain")
 	b.Open("/")
 	b.See("#waiting", "110 tool calls")
 	b.Check("overview-waiting")
@@ -84,6 +84,7 @@ func TestAConversationShowsTheAgentAtWork(t *testing.T) {
 	h.WaitFor("/api/v1/runs/"+turn.ID, "status", "cancelled")
 	b.SeeNo("main", "Waiting")
 	b.SeeNo(".heading", "Stop")
+	b.See("#history .message:first-child", "Turn stopped", "Stopped by")
 
 	desk.Say("7", "uma", "Anyone?")
 	turn = h.Claim()
@@ -103,6 +104,21 @@ func TestAConversationShowsTheAgentAtWork(t *testing.T) {
 	b.SeeNo(".heading", "Pause")
 	h.Get("/api/v1/chats/"+desk.Chat("7")).Is("paused", "true")
 	b.Click("Resume")
+	b.See(".heading", "Pause")
+
+	b.Click("Pause")
+	b.See("#paused", "only people answer")
+	desk.Say("7", "uma", "Is anybody there?")
+	b.See("#activity", "Unanswered")
+	b.Open("/")
+	b.See("#needed", "Unanswered in a pause\n1")
+	b.Click("Unanswered in a pause")
+	b.See("#conversations tbody", "Unanswered", "Paused", "Is anybody there?")
+	b.Check("conversations-paused")
+	b.Open("/conversations/desk?id=7")
+	b.Click("Resume")
+	b.See("dialog", "has no reply")
+	b.ClickIn("dialog", "Resume")
 	b.See(".heading", "Pause")
 
 	desk.Say("7", "uma", "Thanks.")

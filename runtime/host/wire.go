@@ -158,7 +158,7 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 		Folders: w.Folders, Registry: w.Connectors, Catalog: w.Catalog, Connections: w.Connections, Inbox: w.Inbox, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
 		Engine: c.Engine, Model: c.model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
 	})
-	w.Attention = &attention.Finder{DB: w.DB, Catalog: w.Catalog, Inbox: w.Inbox, Sessions: w.Sessions, Business: w.Business}
+	w.Attention = &attention.Finder{DB: w.DB, Catalog: w.Catalog, Inbox: w.Inbox, Outbox: w.Outbox, Sessions: w.Sessions, Business: w.Business}
 	w.Events = feed.New(feed.Config{DB: w.DB, Vault: w.vault, Operators: w.Operators, Catalog: w.Catalog, Sessions: w.Sessions, Approvals: w.Approvals, Log: w.Log})
 	w.Catalog.AlsoGuard(w.Agent.ModelKey)
 	return nil

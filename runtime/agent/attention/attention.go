@@ -21,6 +21,7 @@ type Finder struct {
 	DB       *postgres.DB
 	Catalog  *catalog.Catalog
 	Inbox    *messages.Inbox
+	Outbox   *messages.Outbox
 	Sessions *session.Store
 	Business *business.Hub
 }
@@ -28,9 +29,11 @@ type Finder struct {
 // Counts say how much waits for a person. A kind that the caller has no permission to read counts 0.
 type Counts struct {
 	// Handoffs are chats in which the agent has asked for a person.
-	Handoffs  int64 `db:"handoffs" json:"handoffs"`
-	Drafts    int64 `db:"drafts" json:"drafts"`
-	Approvals int64 `db:"approvals" json:"approvals"`
+	Handoffs int64 `db:"handoffs" json:"handoffs"`
+	// Unanswered are paused conversations whose latest message for the agent has no reply.
+	Unanswered int64 `db:"unanswered" json:"unanswered"`
+	Drafts     int64 `db:"drafts" json:"drafts"`
+	Approvals  int64 `db:"approvals" json:"approvals"`
 	// HeldTurns cannot start until a person repairs their instructions.
 	HeldTurns  int64 `db:"held_turns" json:"held_turns"`
 	StuckSends int64 `db:"stuck_sends" json:"stuck_sends"`
@@ -40,7 +43,7 @@ type Counts struct {
 }
 
 // kinds are the names of the Counts.
-var kinds = []string{"handoffs", "drafts", "approvals", "held_turns", "stuck_sends", "failed_sends", "uncertain_writes"}
+var kinds = []string{"handoffs", "unanswered", "drafts", "approvals", "held_turns", "stuck_sends", "failed_sends", "uncertain_writes"}
 
 // countsSQL sums up rows of itemsSQL as Counts.
 var countsSQL = func() (columns string) {
@@ -55,6 +58,7 @@ var countsSQL = func() (columns string) {
 var itemsSQL = `(
 	SELECT kind, connection, connection_key, conversation_id FROM (
 		SELECT 'handoffs' AS kind, id AS chat FROM chats WHERE $4 AND flag <> ''
+		UNION ALL SELECT 'unanswered', id FROM chats c WHERE $4 AND paused AND ` + unansweredSQL + `
 		UNION ALL SELECT 'drafts', ` + chatOfRunSQL + ` FROM runs r WHERE $4 AND ` + session.WaitingDraftSQL(7) + `
 		UNION ALL SELECT 'approvals', chat FROM approvals WHERE $4 AND status = 'pending' AND expires_at > now()
 		UNION ALL SELECT 'held_turns', ` + chatOfRunSQL + ` FROM runs r WHERE $4 AND ` + heldSQL + `

@@ -27,6 +27,8 @@ type Filter struct {
 type Conversation struct {
 	messages.Conversation
 	Waiting Counts `json:"waiting"`
+	// Paused is false without sessions:read.
+	Paused bool `json:"paused"`
 }
 
 // Conversations is a page of conversations, the most recently active first.
@@ -69,9 +71,19 @@ func (f *Finder) Conversations(ctx context.Context, by access.Caller, filter Fil
 		places = append(places, c.Place())
 	}
 	counts, err := f.countIn(ctx, by, places)
+	if err != nil {
+		return Conversations{}, err
+	}
+	var paused []messages.Place
+	keys, ids := messages.PlaceArrays(places)
+	err = f.DB.SelectContext(ctx, &paused, `
+		SELECT * FROM unnest($1::bigint[], $2::text[]) listed (connection_key, conversation_id) WHERE $3 AND EXISTS (
+			SELECT FROM chats owner WHERE owner.connection_key = listed.connection_key AND owner.connection_key <> 0
+				AND owner.conversation_id = ANY(conversation_ids(listed.connection_key, listed.conversation_id)) AND paused AND `+answerableSQL+` OFFSET 0)`,
+		keys, ids, by.Can(access.SessionsRead))
 	list := Conversations{Conversations: []Conversation{}, Next: found.Next}
 	for _, c := range found.Conversations {
-		list.Conversations = append(list.Conversations, Conversation{c, counts[c.Place()]})
+		list.Conversations = append(list.Conversations, Conversation{c, counts[c.Place()], slices.Contains(paused, c.Place())})
 	}
 	return list, err
 }
@@ -94,6 +106,8 @@ func (f *Finder) list(ctx context.Context, by access.Caller, filter Filter, r pa
 type State struct {
 	// Enabled is false if the connection is disabled or gone. Nothing can be sent then.
 	Enabled bool `json:"enabled"`
+	// SendRefusal says why any message would be refused. It is empty if one can be sent.
+	SendRefusal string `json:"send_refusal"`
 	// Agent is set if the agent answers on this connection.
 	Agent bool `json:"agent"`
 	// Files and Threads are the connector's, as its manifest has them.
@@ -119,6 +133,11 @@ func (f *Finder) State(ctx context.Context, by access.Caller, connection, conver
 	if saved, err := catalog.Get(ctx, f.DB, ref.ID); err == nil && saved.Key == ref.Key {
 		s.Enabled, s.Agent = saved.Enabled, saved.Agent
 	} else if err != nil && fault.Code(err) == "" {
+		return s, err
+	}
+	if err := f.Outbox.CheckSending(ctx, f.DB, catalog.Pinned(ref.ID, ref.Key)); fault.Code(err) != "" {
+		s.SendRefusal = err.Error()
+	} else if err != nil {
 		return s, err
 	}
 	channel, err := f.Catalog.ChannelOf(ctx, ref.Key)

@@ -47,6 +47,16 @@ export function senderName({ sender_name: name, sender_username: username, sende
   return name || username || id;
 }
 
+/**
+ * Returns the start of a text, on one line.
+ * @param {string} text
+ * @param {number} length in characters
+ */
+export function excerpt(text, length) {
+  const characters = [...text.replace(/\s+/g, " ").trim()];
+  return characters.slice(0, length).join("") + (characters.length > length ? "…" : "");
+}
+
 /** @typedef {Pick<API.OutboxEntry, "text" | "formatted">} Text */
 
 /** @param {NonNullable<Text["formatted"]>[number]} span */

@@ -24,6 +24,10 @@ export const kinds = [
     href: "/conversations?waiting=handoffs", menu: "/conversations", needs: "sessions:read", tone: "bad",
   },
   {
+    key: "unanswered", title: "Unanswered in a pause", one: "Unanswered", note: "The agent is paused, so a person must reply",
+    href: "/conversations?waiting=unanswered", menu: "/conversations", needs: "sessions:read", tone: "bad",
+  },
+  {
     key: "drafts", title: "Drafts", one: "Draft", note: "Answers to send or discard",
     href: "/conversations?waiting=drafts", menu: "/conversations", needs: "sessions:read", tone: "warning",
   },
@@ -49,7 +53,7 @@ export const kinds = [
   },
 ];
 
-const topics = ["chats", "runs", "approvals", "outbox", "calls", "catalog", "status"];
+const topics = ["chats", "sessions", "runs", "approvals", "outbox", "calls", "catalog", "status"];
 // Nothing announces that an approval has expired, or that a send has waited long enough to be stuck.
 const recheckMilliseconds = 15000;
 // A busy host changes these topics many times a second.

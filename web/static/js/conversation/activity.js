@@ -34,6 +34,7 @@ function lines({ turns, drafts, waiting }) {
   const unshown = waiting.drafts - drafts.length;
   return [
     ...turns.flatMap((run) => (run ? [describeTurn(run, waiting.approvals > 0)] : [])),
+    ...(waiting.unanswered > 0 ? [/** @type {Line} */ ({ look: ["Unanswered", "bad"], text: "The latest message has no reply, and the agent will not answer it." })] : []),
     ...elsewhere.map(({ key, one, title, tone, href }) => /** @type {Line} */ ({ look: [one, tone], text: `${title} here: ${waiting[key].toLocaleString()}.`, href, link: "Open" })),
     ...(unshown > 0 ? [/** @type {Line} */ ({ look: ["Draft", "warning"], text: `Drafts that follow those below: ${unshown.toLocaleString()}.` })] : []),
   ];
@@ -79,6 +80,5 @@ export function activity({ connection, conversation, refresh }) {
     const runs = state.drafts.flatMap((run) => run ?? []);
     drafts = Object.fromEntries(runs.map((run) => [run.id, run]));
     showDrafts(runs.map(({ id }) => id));
-    for (const send of find("#drafts").querySelectorAll("button.primary")) send.toggleAttribute("hidden", !state.enabled);
   };
 }

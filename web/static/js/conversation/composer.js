@@ -4,7 +4,7 @@ import { api, Fault } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { onSubmit, submitOnEnter } from "../forms.js";
 import { follow } from "../live.js";
-import { bubble, senderName } from "../messages.js";
+import { bubble, excerpt, senderName } from "../messages.js";
 import { warnOnLeaving } from "../unsaved.js";
 import { errorText } from "../widgets.js";
 
@@ -23,12 +23,6 @@ function threadOf({ thread_id: thread, private: direct, message_id: id }, { thre
   return thread || (threads && !direct ? id : "");
 }
 
-/** @param {string} text */
-function excerpt(text) {
-  const characters = [...text.replace(/\s+/g, " ").trim()];
-  return characters.slice(0, excerptLength).join("") + (characters.length > excerptLength ? "…" : "");
-}
-
 /**
  * Names the threads of a page, each by the first of its messages that the page has.
  * @param {History} page
@@ -41,7 +35,7 @@ function threadsIn(page, state) {
     const thread = received ? threadOf(received, state) : sent?.thread_id;
     const message = received ?? sent;
     if (!thread || message?.conversation_id !== page.conversation_id) continue;
-    threads.set(thread, message.text ? `Thread: ${excerpt(message.text)} (${thread})` : `Thread ${thread}`);
+    threads.set(thread, message.text ? `Thread: ${excerpt(message.text, excerptLength)} (${thread})` : `Thread ${thread}`);
   }
   return threads;
 }
@@ -155,7 +149,7 @@ export function composer({ connection, conversation, onQueued }) {
   });
 
   submitOnEnter(text);
-  warnOnLeaving({ what: "the reply", get unsaved() { return Boolean(shown?.state.enabled) && text.value.trim() !== ""; } });
+  warnOnLeaving({ what: "the reply", get unsaved() { return !text.readOnly && text.value.trim() !== ""; } });
   find("button", answering).addEventListener("click", () => {
     setOriginal();
     text.focus();
@@ -167,8 +161,9 @@ export function composer({ connection, conversation, onQueued }) {
     /**
      * @param {History} page
      * @param {State} state
+     * @param {boolean} open whether a message can be sent
      */
-    update(page, state) {
+    update(page, state, open) {
       const threads = threadsIn(page, state);
       // A reply goes where the last person wrote. After that only the operator moves it, since they may be typing.
       const latest = page.history.find((item) => item.in?.conversation_id === page.conversation_id)?.in;
@@ -181,10 +176,10 @@ export function composer({ connection, conversation, onQueued }) {
       destination.hidden = find("[for=destination]").hidden = threads.size === 0;
       fill(find("#recipient"), page.conversation_name);
       // What the operator has typed stays, so that they can copy it.
-      form.hidden = !state.enabled && text.value === "";
-      text.readOnly = picker.disabled = destination.disabled = !state.enabled;
+      form.hidden = !open && text.value === "";
+      text.readOnly = picker.disabled = destination.disabled = !open;
       find("#attach").hidden = !state.files;
-      find(":scope > .actions", form).hidden = !state.enabled;
+      find(":scope > .actions", form).hidden = !open;
       shown = { page, state };
     },
 

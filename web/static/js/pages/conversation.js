@@ -8,7 +8,7 @@ import { follow } from "../live.js";
 import { bubble, fileLinks, outgoingMessage, senderName } from "../messages.js";
 import { leave } from "../unsaved.js";
 import { onWaiting } from "../waiting.js";
-import { badge, button, errorNotice, onPress, time } from "../widgets.js";
+import { badge, button, errorNotice, onPress, sentence, time } from "../widgets.js";
 import { activity } from "../conversation/activity.js";
 import { composer } from "../conversation/composer.js";
 
@@ -59,9 +59,12 @@ function showPlace() {
   if (former) history.replaceState(null, "", url`/conversations/${pinned}?id=${conversation}`);
   if (!state) return;
   find("#disabled").hidden = former || state.enabled;
-  transcript.classList.toggle("closed", !state.enabled);
+  // The history and the state are read apart, so either may be the first to know that the connection has gone.
+  const open = !former && !state.send_refusal;
+  Object.assign(find("#refusal"), { hidden: open || former || !state.enabled, textContent: sentence(state.send_refusal) });
+  transcript.classList.toggle("closed", !open);
   showActivity(state, former);
-  if (box) box.update(page, state);
+  if (box) box.update(page, state, open);
 }
 
 const refreshState = follow(["chats", "sessions", "runs", "approvals", "outbox", "calls", "catalog", "connectors"], async () => {
@@ -85,11 +88,15 @@ const box = permissions.has("messages:write") && composer({
   },
 });
 
+/** @type {Record<string, import("../widgets.js").Look>} */
+const endings = { cancelled: ["Turn stopped", "warning"], failed: ["Turn failed", "bad"], interrupted: ["Turn interrupted", "warning"] };
+
 /**
  * @param {API.Message} message
  * @param {number[]} [missingFiles]
+ * @param {History["ended_turns"][number]} [ended] its turn, if that gave no answer
  */
-function incoming(message, missingFiles) {
+function incoming(message, missingFiles, ended) {
   return el("article", { className: "message" },
     el("header", {},
       el("strong", { title: `ID ${message.sender_id}` }, el("bdi", {}, senderName(message))),
@@ -99,21 +106,22 @@ function incoming(message, missingFiles) {
       box && button("Reply", () => box.replyTo(message), "small reply"),
       el("a", { href: url`/trace/${message.id}` }, "Trace")),
     bubble(message),
-    ...fileLinks(message.attachments, url`/api/v1/messages/${message.id}/attachments/`, missingFiles));
+    ...fileLinks(message.attachments, url`/api/v1/messages/${message.id}/attachments/`, missingFiles),
+    ended && el("p", { className: "hint" }, badge(...endings[ended.status]), " ", ended.error && sentence(ended.error)));
 }
 
 // Scroll to the end as messages are added, unless the operator has scrolled up to read.
 let atEnd = true;
 const list = showList(find("#history"), {
   read: readHistory,
-  entries({ history }) {
+  entries({ history, ended_turns: turns }) {
     atEnd = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
-    return history.toReversed();
+    return history.toReversed().map((item) => ({ ...item, ended: turns.find(({ message }) => message === item.id) }));
   },
-  topics: ["inbox", "outbox", "catalog", "status"],
+  topics: ["inbox", "outbox", "runs", "catalog", "status"],
   search: "Search this conversation",
   // Each entry has either "in" or "out".
-  render: (entry) => (entry.in ? incoming(entry.in, entry.missing_files) : outgoingMessage(/** @type {API.OutboxEntry} */ (entry.out), entry.missing_files)),
+  render: (entry) => (entry.in ? incoming(entry.in, entry.missing_files, entry.ended) : outgoingMessage(/** @type {API.OutboxEntry} */ (entry.out), entry.missing_files)),
   onShow() {
     if (atEnd) transcript.scrollTop = transcript.scrollHeight;
   },

@@ -12,10 +12,14 @@ function render(chat) {
   const link = el("a", { href: conversationPath(chat) }, el("bdi", {}, chat.conversation_name));
   const badges = kinds.filter(({ key }) => chat.waiting[key] > 0)
     .map(({ key, one, title, tone }) => badge(chat.waiting[key] === 1 ? one : `${title}: ${chat.waiting[key].toLocaleString()}`, tone));
+  if (chat.paused) badges.push(badge("Paused", "warning"));
+  const undelivered = !["", "sent", "queued"].includes(chat.last_status ?? "");
   return row(
     el("div", {}, link, chat.private && el("small", {}, "Private chat"), badges.length > 0 && el("div", {}, ...badges.flatMap((mark) => [mark, " "]))),
     el("div", {}, chat.connection, " ", formerBadge(chat)),
-    chat.last_text && el("span", { className: "clamped", dir: "auto" }, chat.last_text),
+    el("div", {},
+      chat.last_text && el("span", { className: "clamped", dir: "auto" }, chat.last_text),
+      undelivered && badge(chat.last_status === "unknown" ? "May not have arrived" : "Not sent")),
     chat.last_id !== "0" && time(chat.last_at));
 }
 

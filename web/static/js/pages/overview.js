@@ -118,9 +118,21 @@ const showFailing = reconciler(find("#failing [data-rows]"), (/** @type {API.Con
 const showHeld = reconciler(find("#held"), (/** @type {{held: number, session: string}} */ { held, session }) =>
   el("p", { className: "notice bad" }, `Messages that get no answer, because their conversation's instructions cannot be read: ${count(held)}. `,
     el("a", { href: url`/chat?session=${session}` }, "See why")));
+const showSpent = reconciler(find("#spent"), (/** @type {string[]} */ ids) =>
+  el("p", { className: "notice bad" }, "The agent answers nobody until midnight UTC on the connections that have used up today's tokens: ",
+    `${ids.slice(0, maxFailing).join(", ")}${ids.length > maxFailing ? ` and ${count(ids.length - maxFailing)} more` : ""}. `,
+    el("a", { href: "/model" }, "Raise the limit")));
+const showUnready = reconciler(find("#unready"), (/** @type {string} */ cause) => el("p", { className: "notice bad" }, sentence(`the host is not ready: ${cause}`)));
 const showCharts = reconciler(find("#charts"), (/** @type {{chart: Chart, hours: Hour[]}} */ { chart, hours }) => draw(chart, hours));
 const showHours = reconciler(find("#hours [data-rows]"), (/** @type {Hour} */ hour) =>
   row(hourName(hour), count(hour.received), count(hour.sent), count(hour.failed), duration(hour.guest_seconds)));
+
+// This answers while the other requests wait for the database. It is public, so it says nothing about being signed out, as api would assume.
+const checkReady = follow([], async () => {
+  const { message = "" } = await fetch("/readyz").then((response) => response.json()).catch(() => ({}));
+  showUnready(message ? [message] : []);
+  find("#unready").hidden = !message;
+});
 
 onWaiting((totals) => {
   fill(find("#uncounted"));
@@ -133,12 +145,14 @@ onWaiting((totals) => {
   fill(find("#uncounted"), errorNotice(error));
 });
 
-const refresh = follow(["status", "catalog"], async () => {
+const refresh = follow(["status", "catalog", "settings"], async () => {
   const failure = find("#failure");
   try {
-    const { hours, ...now } = await api("GET /admin/api/overview");
+    const [{ hours, ...now }, { over_budget: spent }] = await Promise.all([api("GET /admin/api/overview"), api("GET /admin/api/usage")]);
     const failing = await readFailing(Math.min(now.connections_error, maxFailing));
     showFigures(figures(now));
+    showSpent([spent]);
+    find("#spent").hidden = spent.length === 0;
     showFailing(failing);
     find("#failing").hidden = failing.length === 0;
     find("#more-failing").hidden = now.connections_error <= maxFailing;
@@ -146,10 +160,13 @@ const refresh = follow(["status", "catalog"], async () => {
     showHours(hours.toReversed());
     find("#hours").hidden = false;
     failure.hidden = true;
+    // These requests may have waited for just what was in the way.
+    if (!find("#unready").hidden) checkReady();
   } catch (error) {
     if (failure.hidden) fill(failure, errorNotice(error));
     failure.hidden = false;
   }
+  find("#loading").hidden = true;
 });
-setInterval(() => document.hidden || refresh(), recheckMilliseconds);
+setInterval(() => document.hidden || Promise.all([checkReady(), refresh()]), recheckMilliseconds);
 showChecklist(refresh);
