@@ -64,6 +64,7 @@ func TestClosingADialogOrSigningOutAsksBeforeEditsAreLost(t *testing.T) {
 	b.Fill("Context size", "0")
 	b.ClickIn("#model", "Save")
 	b.SeeError("Context size", "at least 1")
+	b.ExpectSignOut()
 	b.Click("Sign out")
 	b.Click("Discard")
 	b.See("h1", "Sign in")

@@ -21,7 +21,8 @@ func TestAStalePageLeavesAnOperatorsSuccessorAlone(t *testing.T) {
 	h.Operator("ann", "admin")
 	h.Operator("bob", "editor")
 	b.SignInAt("/operators", "ann", hosttest.Password)
-	const bobsRow = "#operators tbody tr:last-child"
+	// While bob is being replaced, the last row is ann's.
+	const bobsRow = "#operators tbody tr:nth-child(2)"
 	b.See(bobsRow, "bob")
 	replaceBob := func() *hosttest.Client {
 		h.Delete("/admin/api/operators/bob").Want(204)

@@ -145,12 +145,22 @@ type DayUsage struct {
 // Usage is the last 30 days, the latest and largest first, in at most 1,000 rows.
 type Usage struct {
 	Days []DayUsage `json:"days"`
+	// OverBudget names the connections that have used up today's tokens.
+	OverBudget []string `json:"over_budget"`
 }
 
 // Usage returns the tokens that each connection has used.
 func (a *Agent) Usage(ctx context.Context) (Usage, error) {
-	usage := Usage{Days: []DayUsage{}}
-	err := a.config.DB.SelectContext(ctx, &usage.Days, `
+	usage := Usage{Days: []DayUsage{}, OverBudget: []string{}}
+	limits, err := a.Limits(ctx)
+	if err != nil {
+		return usage, err
+	}
+	if err := a.config.DB.SelectContext(ctx, &usage.OverBudget, `
+		SELECT id FROM connections JOIN token_usage ON connection = id AND day = `+todaySQL+` WHERE input + output >= $1 ORDER BY id`, limits.TokensPerDay); err != nil {
+		return usage, err
+	}
+	err = a.config.DB.SelectContext(ctx, &usage.Days, `
 		SELECT to_char(day, 'YYYY-MM-DD') AS day, connection, input, output FROM token_usage u WHERE u.day > `+todaySQL+` - 30
 		ORDER BY u.day DESC, input + output DESC LIMIT 1000`)
 	return usage, err

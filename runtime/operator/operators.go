@@ -68,7 +68,7 @@ type List struct {
 // List returns a page of operators.
 func (s *Store) List(ctx context.Context, r page.Request) (list List, err error) {
 	err = s.db.SelectContext(ctx, &list.Operators,
-		`SELECT `+operatorColumns+` FROM operators WHERE name > $1 AND concat_ws(' ', name, role) ILIKE $3 ORDER BY name LIMIT $2`, r.After, r.Limit+1, r.Pattern())
+		`SELECT `+operatorColumns+` FROM operators WHERE name > $1 AND concat_ws(' ', name, role) ~ $3 ORDER BY name LIMIT $2`, r.After, r.Limit+1, r.Pattern())
 	list.Operators, list.Next = page.Cut(r, list.Operators, func(o Operator) string { return o.Name })
 	return list, err
 }

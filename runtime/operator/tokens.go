@@ -152,7 +152,7 @@ func (s *Store) Tokens(ctx context.Context, by access.Caller, r page.Request) (l
 	}
 	err = s.db.SelectContext(ctx, &list.Tokens, `
 		SELECT `+tokenColumns+` FROM operator_tokens WHERE id < $1 AND ($2 OR `+tokenOwner+` = $3)
-			AND concat_ws(' ', name, `+tokenOwner+`, permissions) ILIKE $5 ORDER BY id DESC LIMIT $4`,
+			AND concat_ws(' ', name, `+tokenOwner+`, permissions) ~ $5 ORDER BY id DESC LIMIT $4`,
 		before, by.Can(access.OperatorsRead), by.Name, r.Limit+1, r.Pattern())
 	list.Tokens, list.Next = page.Cut(r, list.Tokens, func(t Token) int64 { return t.ID })
 	return list, err

@@ -77,7 +77,7 @@ type Clients struct {
 // Clients lists the clients whose routes are all in the caller's scope.
 func (s *Store) Clients(ctx context.Context, by access.Caller, r page.Request) (list Clients, err error) {
 	err = s.db.SelectContext(ctx, &list.Clients, `
-		SELECT `+clientColumns+` FROM clients WHERE app_id > $1 AND concat_ws(' ', app_id, name) ILIKE $3
+		SELECT `+clientColumns+` FROM clients WHERE app_id > $1 AND concat_ws(' ', app_id, name) ~ $3
 			AND `+access.AllInScopeSQL("allowed_routes", 4)+` ORDER BY app_id LIMIT $2`, r.After, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list.Clients, list.Next = page.Cut(r, list.Clients, func(c Client) string { return c.AppID })
 	return list, err

@@ -90,7 +90,7 @@ type Routes struct {
 
 // Routes lists the routes in the caller's scope.
 func (s *Store) Routes(ctx context.Context, by access.Caller, r page.Request) (list Routes, err error) {
-	list.Routes, err = selectRoutes(ctx, s.db, `WHERE route_key > $1 AND concat_ws(' ', route_key, name) ILIKE $3
+	list.Routes, err = selectRoutes(ctx, s.db, `WHERE route_key > $1 AND concat_ws(' ', route_key, name) ~ $3
 		AND `+access.InScopeSQL("route_key", 4)+` ORDER BY route_key LIMIT $2`, r.After, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list.Routes, list.Next = page.Cut(r, list.Routes, func(r Route) string { return r.Key })
 	return list, err

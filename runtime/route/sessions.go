@@ -142,7 +142,7 @@ func (s *Store) Sessions(ctx context.Context, by access.Caller, appID string, r 
 		return nil, "", err
 	}
 	list, err = s.selectSessions(ctx, `
-		WHERE $1 IN ('', client) AND id < $2 AND refresh_hash IS NOT NULL AND concat_ws(' ', device_label, principal) ILIKE $4
+		WHERE $1 IN ('', client) AND id < $2 AND refresh_hash IS NOT NULL AND concat_ws(' ', device_label, principal) ~ $4
 			AND `+access.AllInScopeSQL("routes", 5)+` ORDER BY id DESC LIMIT $3`,
 		appID, before, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list, next = page.Cut(r, list, func(a AgentSession) int64 { return a.ID })

@@ -220,7 +220,7 @@ func (s *Store) List(ctx context.Context, by access.Caller, chat string, r page.
 	}
 	list.Sessions, err = s.selectSessions(ctx, s.db, by, `
 		WHERE activity < $1 AND $2 IN ('', chat) AND `+visibleSQL(6)+`
-			AND (concat_ws(' ', s.id, `+catalog.NameSQL("c")+`, conversation_id) ILIKE $4 OR s.id = ANY($5))
+			AND (concat_ws(' ', s.id, `+catalog.NameSQL("c")+`, conversation_id) ~ $4 OR s.id = ANY($5))
 		ORDER BY activity DESC LIMIT $3`, before, chat, r.Limit+1, r.Pattern(), pq.Array(titleMatches), by.OperatorName(), by.Scope.Connections)
 	list.Sessions, list.Next = page.Cut(r, list.Sessions, func(s Session) int64 { return s.Activity })
 	return list, err

@@ -142,7 +142,7 @@ func (c *Catalog) ChannelOf(ctx context.Context, key int64) (abi.Channel, error)
 
 // List returns a page of the connections in the caller's scope, by id.
 func (c *Catalog) List(ctx context.Context, by access.Caller, r page.Request) (list []Connection, next string, err error) {
-	err = c.db.SelectContext(ctx, &list, selectConnections+`WHERE id > $1 AND concat_ws(' ', id, plugin) ILIKE $3
+	err = c.db.SelectContext(ctx, &list, selectConnections+`WHERE id > $1 AND concat_ws(' ', id, plugin) ~ $3
 		AND `+access.InScopeSQL("id", 4)+` ORDER BY id LIMIT $2`, r.After, r.Limit+1, r.Pattern(), by.Scope.Connections)
 	list, next = page.Cut(r, list, func(c Connection) string { return c.ID })
 	return list, next, err

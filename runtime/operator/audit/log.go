@@ -59,7 +59,7 @@ func selectEvents(ctx context.Context, q sqlx.QueryerContext, clauses string, ar
 // maxSearchWords bounds the work of a search, which reads a record once for each word.
 const maxSearchWords = 100
 
-// searchPatterns returns an ILIKE pattern for each word of a search. Quotation marks part words as
+// searchPatterns returns a regular expression for each word of a search. Quotation marks part words as
 // spaces do, since the page shows curly ones and keyboards type straight ones.
 func searchPatterns(search string) (pq.StringArray, error) {
 	words := strings.FieldsFunc(search, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Quotation_Mark, r) })
@@ -88,12 +88,12 @@ func (l *Log) List(ctx context.Context, by access.Caller, r page.Request) (list 
 	// The names are compared again as they are shown, or a search could spell out a secret in one.
 	names := map[string]string{}
 	if strings.TrimSpace(r.Search) != "" {
-		if names, err = l.conversationNames(ctx, by, `name ILIKE ANY($2)`, patterns); err != nil {
+		if names, err = l.conversationNames(ctx, by, `name ~ $2`, strings.Join(patterns, "|")); err != nil {
 			return list, err
 		}
 	}
 	list.Events, err = selectEvents(ctx, l.db, `
-		WHERE id < $1 AND concat_ws(' ', coalesce(search_text, concat_ws(' ', actor, action, target, detail)), $4::jsonb ->> target) ILIKE ALL($3)
+		WHERE id < $1 AND concat_ws(' ', coalesce(search_text, concat_ws(' ', actor, action, target, detail)), $4::jsonb ->> target) ~ ALL($3)
 		ORDER BY id DESC LIMIT $2`, before, r.Limit+1, patterns, postgres.AsJSON(names))
 	if err != nil {
 		return list, err

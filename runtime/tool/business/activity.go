@@ -143,7 +143,7 @@ func (h *Hub) selectCalls(ctx context.Context, by access.Caller, filter CallFilt
 			coalesce((SELECT operator FROM agent_sessions a WHERE a.id = login), '') AS operator
 		FROM shown, LATERAL (
 			SELECT concat_ws(' ', tool, CASE WHEN writes THEN 'Write on' ELSE 'Read on' END, route, id, state, outcome, reason, replace(reason, '_', ' '),
-				subject, device, coalesce(nullif(client, ''), 'Chat agent'), conversation_name) ILIKE $4 AS matches
+				subject, device, coalesce(nullif(client, ''), 'Chat agent'), conversation_name) ~ $4 AS matches
 		) search
 		WHERE $7 IN ('', outcome) AND (matches OR state = 'reconciliation_required') ORDER BY seq DESC LIMIT $3`,
 		before, filter.Client, request.Limit+1, request.Pattern(), by.Scope.Routes, postgres.AsJSON(outcomes), filter.Outcome,

@@ -251,7 +251,7 @@ func (c Config) ownChat(ctx context.Context, run *session.Run) (listedChat, erro
 		return chat, err
 	}
 	history, err := c.Inbox.History(ctx, run.Caller(), run.PinnedConnection(), current, page.Request{Limit: recentMessages})
-	for _, item := range slices.Backward(history.History) {
+	for _, item := range slices.Backward(history.Items) {
 		if in, out := item.In, item.Out; in != nil && in.Approval == nil && in.Command == nil {
 			chat.Recent = append(chat.Recent, listedMessage{[]string{in.MessageID}, cmp.Or(in.SenderName, in.SenderID), fmt.Sprintf("%.200s", in.Text)})
 		} else if out != nil && out.Action == "" && out.Author != session.ByHost {

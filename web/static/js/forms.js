@@ -196,12 +196,13 @@ export function confirmDiscard(what) {
 
 /**
  * Asks for confirmation before an action that is hard to undo.
- * @param {{title: string, text: import("./dom.js").Child[], verb: string, danger?: boolean}} question
+ * @param {{title: string, text: import("./dom.js").Child[], verb: string, danger?: boolean, refuse?: string}} question verb and refuse are the buttons' labels
  * @param {() => Promise<unknown>} action
  */
-export function confirmThen({ title, text, verb, danger = false }, action) {
+export function confirmThen({ title, text, verb, danger = false, refuse = "Cancel" }, action) {
   fill(find("#confirm-title"), title);
   fill(find("#confirm-text"), ...text);
   Object.assign(find("#confirm button:not([data-close])"), { textContent: verb, className: danger ? "danger" : "primary" });
+  fill(find("#confirm [data-close]"), refuse);
   return showDialog(find("#confirm"), action);
 }

@@ -5,7 +5,7 @@ import { el, fill, find, parameter } from "./dom.js";
 import { handleDownloads } from "./download.js";
 import { leave, mayDiscard } from "./unsaved.js";
 import { kinds, onWaiting } from "./waiting.js";
-import { onPress } from "./widgets.js";
+import { guardDoubleClicks, onPress } from "./widgets.js";
 import { maxPending, onPending } from "./agent/approvals.js";
 import { announceStoppedSyncs } from "./drive/notice.js";
 
@@ -54,6 +54,7 @@ onWaiting((totals) => {
     if (count > 0) link.after(el("span", { className: "badge warning" }, count.toLocaleString(), el("span", { className: "unseen" }, " waiting")));
   }
 });
+guardDoubleClicks();
 handleDownloads();
 addEventListener("popstate", announce);
 announceStoppedSyncs();

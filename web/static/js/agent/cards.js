@@ -36,8 +36,6 @@ class Card {
       ...callDetails(approval),
       this.#buttons,
       this.#outcome);
-    // The second click of a double click is never a decision of its own.
-    this.element.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
   }
 
   get pending() {

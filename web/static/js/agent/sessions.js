@@ -2,6 +2,7 @@
 
 import { api, url } from "../api.js";
 import { el, permissions } from "../dom.js";
+import { confirmThen } from "../forms.js";
 import { showList } from "../list.js";
 import { badge, button, time } from "../widgets.js";
 
@@ -24,11 +25,24 @@ export async function setPaused(id, paused) {
   await api("PUT /api/v1/chats/{id}", { id, body: { revision, paused } });
 }
 
+/**
+ * Asks first if that would leave a message unanswered.
+ * @param {string} id a chat's
+ */
+async function resume(id) {
+  const { connection, conversation_id: conversation } = await api("GET /api/v1/chats/{id}", { id });
+  const state = connection && await api("GET /api/v1/connections/{id}/conversation", { id: connection, conversation_id: conversation });
+  if (!state || state.waiting.unanswered === 0) return setPaused(id, false);
+  const text = ["The latest message here has no reply. The agent answers only messages that come after you resume, and this conversation stops showing as waiting. ",
+    "To answer it, reply first."];
+  await confirmThen({ title: "Resume, and leave it unanswered?", text, verb: "Resume" }, () => setPaused(id, false));
+}
+
 /** @param {Pick<API.Chat, "chat_id" | "flag">} chat one that is paused */
 export function pausedNotice({ chat_id: chat, flag }) {
   return el("div", { className: "notice warning actions" },
     el("span", {}, flag ? "The agent asked for a person, and is paused here: " : "The agent is paused here, so only people answer.", el("bdi", {}, flag)),
-    permissions.has("sessions:write") && button("Resume", () => setPaused(chat, false), "small apart"));
+    permissions.has("sessions:write") && button("Resume", () => resume(chat), "small apart"));
 }
 
 /** @param {API.Session} session */

@@ -53,8 +53,7 @@ function lossLine({ what, days, count, at_least: atLeast }) {
  * @param {API.Body<"PUT /admin/api/retention">} body
  */
 async function save(body) {
-  const { revision: _, ...days } = body;
-  const { losses } = await api("POST /admin/api/retention/preview", { body: days });
+  const { losses } = await api("POST /admin/api/retention/preview", { body });
   const question = {
     title: "Keep data for less time?",
     text: [...losses.map(lossLine), el("br"), "These are permanently deleted now, and more as they reach that age. Only a backup can bring them back."],

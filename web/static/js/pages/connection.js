@@ -154,7 +154,8 @@ function followRefused() {
   /** @param {Refused} sender */
   const render = (sender) => row(
     el("div", {}, el("bdi", {}, sender.sender_name || sender.sender_username || sender.sender_id), el("small", {}, "ID ", el("bdi", {}, sender.sender_id))),
-    sender.private ? "In private" : sender.conversation_id,
+    sender.private ? "In private" : el("div", {},
+      el("bdi", {}, sender.conversation_name), sender.conversation_name !== sender.conversation_id && el("small", {}, "ID ", el("bdi", {}, sender.conversation_id))),
     String(sender.count),
     time(sender.last_at),
     mayWrite && el("div", { className: "actions" }, button("Admit", () => admit(sender))));
@@ -168,7 +169,7 @@ function followRefused() {
     topics: ["refused", "catalog"],
     render,
     search: "Search refused senders",
-    words: (sender) => [sender.sender_id, sender.sender_name, sender.sender_username, sender.conversation_id],
+    words: (sender) => [sender.sender_id, sender.sender_name, sender.sender_username, sender.conversation_id, sender.conversation_name],
     onShow: (senders, search) => { section.hidden = senders.length === 0 && !search; },
   });
 }
