@@ -74,7 +74,7 @@ func TestMovesLoseNoMessageAndListNoConversationTwice(t *testing.T) {
 		}
 		var read []string
 		for _, listed := range testenv.Must(f.inbox.Conversations(t.Context(), access.Host, c.ID, firstPage))(rt).Conversations {
-			history := testenv.Must(f.inbox.History(t.Context(), access.Host, c.ID, listed.ConversationID, firstPage))(rt).History
+			history := testenv.Must(f.inbox.History(t.Context(), access.Host, c.ID, listed.ConversationID, firstPage))(rt).Items
 			conntest.Equal(rt, "the latest message", listed.LastText, history[0].In.Text)
 			for _, item := range history {
 				read = append(read, item.In.Text)
