@@ -5,7 +5,23 @@ ALTER TABLE invocations
     ADD COLUMN device text NOT NULL DEFAULT '',
     -- Sealed, and kept only while a write is uncertain: what was asked, and what the business system answered.
     ADD COLUMN arguments bytea,
-    ADD COLUMN answer bytea;
+    ADD COLUMN answer bytea,
+    -- Its chat was erased, so it keeps no answer, not even one that arrives later.
+    ADD COLUMN erased boolean NOT NULL DEFAULT false;
+
+UPDATE invocations SET reason = 'no_result' WHERE state = 'failed' AND reason = 'uncertain';
+
+-- The login that has taken over this one's calls and conversations. It is the latest, if there were several in a row.
+ALTER TABLE agent_sessions ADD COLUMN replaced_by bigint;
+CREATE INDEX agent_sessions_replaced ON agent_sessions (replaced_by) WHERE replaced_by IS NOT NULL;
+
+-- Of a tool's result: how the call ended, which tool it was, and a business call's row in the journal.
+ALTER TABLE entries
+    ADD COLUMN call_outcome text NOT NULL DEFAULT '',
+    ADD COLUMN tool text NOT NULL DEFAULT '',
+    ADD COLUMN invocation bigint NOT NULL DEFAULT 0;
+
+CREATE INDEX approvals_unused ON approvals (expires_at) WHERE status = 'approved' AND NOT used;
 
 CREATE INDEX invocations_uncertain ON invocations (seq) WHERE state = 'reconciliation_required';
 

@@ -58,6 +58,12 @@ func TestARunningMCPClientOutlivesItsLogin(t *testing.T) {
 	if calls := shop.Calls(); len(calls) != 2 {
 		t.Errorf("the shop saw %q", calls)
 	}
+	login(t, env, settings, "supervisor")
+	run(t, true, env, "agent", "logout", "supervisor")
+	hostname := testenv.Must(os.Hostname())(t)
+	h.Get("/admin/api/agent-sessions").Is("agent_sessions.#.active", "[false,false]", "agent_sessions.0.device_label", hostname[:min(len(hostname), 60)])
+
+	login(t, env, settings, "supervisor")
 	h.SQL(`UPDATE agent_sessions SET expires_at = now()`)
 	wantText(t, run(t, true, env, "agent", "list", "--json"), `"status": "expired"`, `"hubUrl"`)
 	h.Stop()

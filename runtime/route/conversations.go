@@ -69,8 +69,8 @@ func (s *Store) UseConversation(ctx context.Context, session AgentSession, id st
 	return routes, commonScopes(chosen.Scopes, session.Scopes), postgres.IfNoRows(err, errNoConversation)
 }
 
-// chosenLogin returns the login among the targets that an agent session stands for: itself, or else an earlier one
-// of the same user, client and device. It is empty if there is none.
+// chosenLogin returns the login among the targets that an agent session stands for: itself, one that it has
+// replaced, or else an earlier one of the same user, client and device. It is empty if there is none.
 func (s *Store) chosenLogin(ctx context.Context, session AgentSession, targets []Target) (AgentSession, error) {
 	var earlier pq.Int64Array
 	for _, target := range targets {
@@ -80,7 +80,8 @@ func (s *Store) chosenLogin(ctx context.Context, session AgentSession, targets [
 			earlier = append(earlier, target.Session)
 		}
 	}
-	logins, err := s.selectSessions(ctx, `WHERE id = ANY($1) AND client = $2 AND device_label = $3 ORDER BY id DESC`, earlier, session.Client, session.DeviceLabel)
+	logins, err := s.selectSessions(ctx, `WHERE id = ANY($1) AND client = $2 AND (replaced_by = $4 OR device_label = $3)
+		ORDER BY replaced_by IS DISTINCT FROM $4, id DESC`, earlier, session.Client, session.DeviceLabel, session.ID)
 	for _, login := range logins {
 		if login.Principal.ID == session.Principal.ID && login.Principal.Tenant == session.Principal.Tenant && login.OperatorKey == session.OperatorKey {
 			return login, nil

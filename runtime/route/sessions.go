@@ -85,9 +85,9 @@ func (s *Store) SessionByToken(ctx context.Context, token string) (AgentSession,
 	return s.activeSession(ctx, `access_hash = $1 AND access_expires_at > now()`, access.Hash(token))
 }
 
-// Session returns an agent session, if it is still active.
+// Session returns an agent session, or the one that has replaced it, if that is still active.
 func (s *Store) Session(ctx context.Context, id int64) (AgentSession, error) {
-	return s.activeSession(ctx, `id = $1`, id)
+	return s.activeSession(ctx, `id = (SELECT coalesce(replaced_by, id) FROM agent_sessions WHERE id = $1)`, id)
 }
 
 // LoginStatus is what has become of a login.
@@ -110,17 +110,19 @@ type LoginReport struct {
 // LoginByRefreshToken returns the agent session that has or had the token, and its status. It does not spend the token.
 func (s *Store) LoginByRefreshToken(ctx context.Context, token string) (id int64, report LoginReport, err error) {
 	var row struct {
-		ID                              int64
-		Revoked, Expired, Active, Spent bool
+		ID                                        int64
+		Revoked, Replaced, Expired, Active, Spent bool
 	}
 	err = s.db.GetContext(ctx, &row, `
-		SELECT id, revoked, expires_at <= now() AS expired, `+activeSQL+` AS active, refresh_hash <> $1 AS spent FROM agent_sessions
+		SELECT id, revoked, replaced_by IS NOT NULL AS replaced, expires_at <= now() AS expired, `+activeSQL+` AS active, refresh_hash <> $1 AS spent FROM agent_sessions
 		WHERE refresh_hash = $1 OR id = (SELECT agent_session FROM spent_refresh_tokens WHERE hash = $1)`, access.Hash(token))
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		return 0, LoginReport{LoginRevoked, "the host does not know this login; its client or its operator may have been removed"}, nil
 	case err != nil:
 		return 0, report, err
+	case row.Replaced:
+		report = LoginReport{LoginRevoked, "a later login has replaced it"}
 	case row.Revoked:
 		report = LoginReport{LoginRevoked, "the device was revoked, or logged out"}
 	case row.Expired:
@@ -135,14 +137,15 @@ func (s *Store) LoginByRefreshToken(ctx context.Context, token string) (id int64
 	return row.ID, report, nil
 }
 
-// Sessions returns a page of a client's agent sessions, newest first. It lists only those whose routes are all in the caller's scope.
+// Sessions returns a page of a client's agent sessions, newest first. It lists only those whose routes are all in the
+// caller's scope, and none that was replaced.
 func (s *Store) Sessions(ctx context.Context, by access.Caller, appID string, r page.Request) (list []AgentSession, next string, err error) {
 	before, err := r.Descending()
 	if err != nil {
 		return nil, "", err
 	}
 	list, err = s.selectSessions(ctx, `
-		WHERE $1 IN ('', client) AND id < $2 AND refresh_hash IS NOT NULL AND concat_ws(' ', device_label, principal) ~ $4
+		WHERE $1 IN ('', client) AND id < $2 AND refresh_hash IS NOT NULL AND replaced_by IS NULL AND concat_ws(' ', device_label, principal) ~ $4
 			AND `+access.AllInScopeSQL("routes", 5)+` ORDER BY id DESC LIMIT $3`,
 		appID, before, r.Limit+1, r.Pattern(), by.Scope.Routes)
 	list, next = page.Cut(r, list, func(a AgentSession) int64 { return a.ID })
@@ -162,6 +165,8 @@ type TokenRequest struct {
 	RedirectURI  string `json:"redirect_uri,omitempty"`
 	CodeVerifier string `json:"code_verifier,omitempty"`
 	RefreshToken string `json:"refresh_token,omitempty"`
+	// Replaces, with a code, is the refresh token of the device's earlier login, which then ends.
+	Replaces string `json:"replaces,omitempty"`
 }
 
 // Tokens are an agent session's credentials. Each refresh replaces both.
@@ -190,6 +195,9 @@ func (s *Store) Exchange(ctx context.Context, r TokenRequest) (tokens Tokens, er
 	if redeem == nil {
 		return tokens, fault.New(fault.Malformed, "unsupported_grant_type", `"grant_type" must be "authorization_code" or "refresh_token"`).At("grant_type")
 	}
+	if r.Replaces != "" && r.GrantType != "authorization_code" {
+		return tokens, fault.Request("replaces", `"replaces" goes only with the "grant_type" "authorization_code"`)
+	}
 	var found redemption
 	err = s.change(ctx, func(tx *sqlx.Tx) error {
 		if found, err = redeem(ctx, tx, r); err != nil {
@@ -202,8 +210,10 @@ func (s *Store) Exchange(ctx context.Context, r TokenRequest) (tokens Tokens, er
 		} else if !client.Enabled {
 			return ErrClientDisabled
 		}
-		tokens, err = issueTokens(ctx, tx, found.Session)
-		return err
+		if tokens, err = issueTokens(ctx, tx, found.Session); err != nil || r.Replaces == "" {
+			return err
+		}
+		return replace(ctx, tx, r.Replaces, found.Session)
 	})
 	if err == nil && found.Reused {
 		err = invalidGrant("this was used before, so its agent session has been revoked")
@@ -253,6 +263,37 @@ func issueTokens(ctx context.Context, tx *sqlx.Tx, session int64) (Tokens, error
 	return Tokens{accessToken, refreshToken, "Bearer", int(accessTokenLifetime.Seconds())}, nil
 }
 
+// replace ends the login that has or had the refresh token, if one has. If it was active, and the successor is for the
+// same user and client, its calls and conversations go on under the successor.
+func replace(ctx context.Context, tx *sqlx.Tx, token string, successor int64) error {
+	var earlier struct {
+		ID        int64
+		Continues bool
+		Principal postgres.JSON[catalog.Principal]
+		Device    string
+	}
+	var later struct {
+		Client, Operator string
+		Principal        postgres.JSON[catalog.Principal]
+	}
+	if err := tx.GetContext(ctx, &later, `SELECT client, coalesce(operator, '') AS operator, principal FROM agent_sessions WHERE id = $1`, successor); err != nil {
+		return err
+	}
+	if err := tx.GetContext(ctx, &earlier, `
+		SELECT id, principal, device_label AS device, `+activeSQL+` AND client = $2 AND coalesce(operator, '') = $3 AS continues FROM agent_sessions
+		WHERE (refresh_hash = $1 OR id = (SELECT agent_session FROM spent_refresh_tokens WHERE hash = $1)) AND NOT revoked FOR UPDATE`,
+		access.Hash(token), later.Client, later.Operator); err != nil {
+		return postgres.IfNoRows(err, nil)
+	}
+	user := earlier.Principal.V
+	if earlier.Continues && user.ID == later.Principal.V.ID && user.Tenant == later.Principal.V.Tenant {
+		if _, err := tx.ExecContext(ctx, `UPDATE agent_sessions SET replaced_by = $2 WHERE id = $1 OR replaced_by = $1`, earlier.ID, successor); err != nil {
+			return err
+		}
+	}
+	return revoke(ctx, tx, access.AgentSession(earlier.ID).OnDevice(user.String(), earlier.Device), earlier.ID, "a new login replaced it")
+}
+
 func revoke(ctx context.Context, tx *sqlx.Tx, by access.Caller, session int64, reason string) error {
 	var ended struct {
 		Client, Device string
@@ -273,7 +314,16 @@ func (s *Store) Revoke(ctx context.Context, by access.Caller, session int64) err
 	} else if len(found) == 0 || by.Scope.Routes.Require(found[0].Routes...) != nil {
 		return errUnknownSession
 	}
-	return s.change(ctx, func(tx *sqlx.Tx) error { return revoke(ctx, tx, by, session, "an operator revoked it") })
+	return s.change(ctx, func(tx *sqlx.Tx) error {
+		// On a stale page, an operator must not be left thinking that the device is cut off.
+		var replaced bool
+		if err := tx.GetContext(ctx, &replaced, `SELECT replaced_by IS NOT NULL FROM agent_sessions WHERE id = $1 FOR UPDATE`, session); err != nil {
+			return postgres.IfNoRows(err, errUnknownSession)
+		} else if replaced {
+			return fault.New(fault.Conflict, "login_replaced", "the device has logged in again, and is still logged in; reload the list, and revoke its new login")
+		}
+		return revoke(ctx, tx, by, session, "an operator revoked it")
+	})
 }
 
 // RevokeByToken ends the agent session that has the access or refresh token, if one has.

@@ -39,7 +39,8 @@ func ParseSettings(data []byte) (s route.ConnectionSettings, err error) {
 	return s, errors.New(`"hubUrl" must start with https://, or with http:// for a loopback address, since tokens are sent there`)
 }
 
-// Login calls show with the address at which the user authorizes this machine, waits, and stores the tokens under the name.
+// Login calls show with the address at which the user authorizes this machine, waits, and stores the tokens under the
+// name. The login that had the name ends.
 func (f File) Login(ctx context.Context, name string, settings route.ConnectionSettings, show func(address string)) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -65,17 +66,35 @@ func (f File) Login(ctx context.Context, name string, settings route.ConnectionS
 	if err != nil {
 		return err
 	}
-	var tokens route.Tokens
-	if err := post(ctx, settings.HubURL+"/agent-auth/v1/token", "", route.TokenRequest{
+	return f.exchange(ctx, name, &Login{ConnectionSettings: settings, Device: device}, route.TokenRequest{
 		GrantType: "authorization_code", ClientAppID: settings.ClientAppID, Code: code, RedirectURI: request.RedirectURI, CodeVerifier: verifier,
-	}, &tokens); err != nil {
+	})
+}
+
+// exchange gets a new login's tokens, and stores it in place of the earlier one. It holds the lock throughout, so a
+// running MCP client that finds its token revoked reads the new one.
+func (f File) exchange(ctx context.Context, name string, login *Login, request route.TokenRequest) error {
+	var elsewhere *Login
+	if err := f.edit(ctx, func(logins map[string]*Login) error {
+		// A token goes only to the host that issued it.
+		if earlier := logins[name]; earlier != nil && earlier.HubURL == login.HubURL {
+			request.Replaces = earlier.RefreshToken
+		} else {
+			elsewhere = earlier
+		}
+		var tokens route.Tokens
+		// The host ends the earlier login, so the new one must be saved even if the caller has gone.
+		err := post(context.WithoutCancel(ctx), login.HubURL+"/agent-auth/v1/token", "", request, &tokens)
+		login.setTokens(tokens)
+		logins[name] = login
+		return err
+	}); err != nil || elsewhere == nil {
 		return err
 	}
-	return f.edit(ctx, func(logins map[string]*Login) error {
-		logins[name] = &Login{ConnectionSettings: settings, Device: device}
-		logins[name].setTokens(tokens)
-		return nil
-	})
+	if err := elsewhere.revoke(ctx); err != nil {
+		return fmt.Errorf("you are logged in as %q, but the earlier login at %s could not be ended; ask an operator there to revoke it: %w", name, elsewhere.HubURL, err)
+	}
+	return nil
 }
 
 // deviceLabel returns the label for a login. One that is made again keeps its label, even if the machine has been
@@ -83,7 +102,7 @@ func (f File) Login(ctx context.Context, name string, settings route.ConnectionS
 func (f File) deviceLabel(ctx context.Context, name string) (string, error) {
 	logins, err := f.read(ctx)
 	hostname, _ := os.Hostname() // It is only a label.
-	return cmp.Or(logins[name].Device, fmt.Sprintf("%.50s on %.60s", name, cmp.Or(hostname, "a computer"))), err
+	return cmp.Or(logins[name].Device, fmt.Sprintf("%.60s", cmp.Or(hostname, "a computer"))), err
 }
 
 // awaitCode waits for the browser's redirect. It rejects any request with the wrong state, such as from a page that guessed the port.

@@ -127,8 +127,12 @@ func (f File) Logout(ctx context.Context, name string) error {
 			return errNoLogin(name)
 		}
 		delete(logins, name)
-		return post(ctx, l.HubURL+"/agent-auth/v1/revoke", "", map[string]string{"token": l.RefreshToken}, new(any))
+		return l.revoke(ctx)
 	})
+}
+
+func (l *Login) revoke(ctx context.Context) error {
+	return post(ctx, l.HubURL+"/agent-auth/v1/revoke", "", map[string]string{"token": l.RefreshToken}, new(any))
 }
 
 func noRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
