@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"runtime/debug"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
@@ -40,7 +43,7 @@ func (api mcpAPI) mcp(r *request) error {
 	if r.agent.Run == nil {
 		ctx = r.offerHangUpWatch(ctx)
 	}
-	server, err := api.mcpServer(ctx, r)
+	server, err := api.mcpServer(ctx, r, body)
 	if err != nil {
 		return err
 	}
@@ -59,14 +62,17 @@ func (api mcpAPI) mcp(r *request) error {
 	return r.Status(response.status).Send(response.Bytes())
 }
 
-func (api mcpAPI) mcpServer(ctx context.Context, r *request) (*mcp.Server, error) {
+func (api mcpAPI) mcpServer(ctx context.Context, r *request, body []byte) (*mcp.Server, error) {
 	callingAgent, explain := r.agent, r.server.toFault
 	options := &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		// The tools and instructions are this agent's, and the protocol's default would let a cache share them.
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
 	}
-	if callingAgent.Run == nil {
+	var message struct{ Method string }
+	_ = json.Unmarshal(body, &message) // The SDK reports a malformed one.
+	// A call needs no instructions. If its agent is refused, the gate must be the one to say so, since it audits that.
+	if callingAgent.Run == nil && message.Method != "tools/call" {
 		systems, err := api.hub.Systems(ctx, callingAgent)
 		if err != nil {
 			return nil, err
@@ -101,7 +107,14 @@ func (api mcpAPI) callTool(ctx context.Context, callingAgent gate.Agent, name st
 	if callingAgent.Run != nil {
 		return api.agent.CallTool(ctx, callingAgent.Run, name, arguments)
 	}
-	return api.gate.Call(ctx, callingAgent, name, arguments)
+	result, err := api.gate.Call(ctx, callingAgent, name, arguments)
+	// What happens once a request has left is a result, and never a fault.
+	if refusal, isFault := errors.AsType[*fault.Error](err); isFault && (name == business.CallTool || name == business.Resume) {
+		told := *refusal
+		told.Message = "Nothing was sent: " + strings.TrimPrefix(refusal.Message, "nothing was sent: ")
+		return nil, &told
+	}
+	return result, err
 }
 
 type bufferedResponse struct {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +37,13 @@ type httpRoute struct {
 }
 
 func (rt httpRoute) methods() []string { return strings.Split(rt.method, ",") }
+
+// changesRules reports whether the route may change who can make or approve a business call.
+func (rt httpRoute) changesRules() bool {
+	return rt.method != http.MethodGet && slices.Contains([]access.Permission{
+		access.ClientsWrite, access.RoutesWrite, access.ConnectionsWrite, access.OperatorsWrite,
+	}, access.Permission(rt.auth.needs))
+}
 
 // rawRoute declares a route whose handler writes its own response. The pattern is
 // a method, a path and any query parameters: "GET /things/:id?after&limit".
@@ -155,7 +163,9 @@ func (s *Server) handler(rt httpRoute) fiber.Handler {
 		}
 		if err == nil {
 			c.Status(rt.status)
-			err = rt.handle(r)
+			if err = rt.handle(r); err == nil && rt.changesRules() {
+				s.business.ReviewRules(r.ctx)
+			}
 		}
 		if r.throttleRefusal && fault.Code(err) != "" && !s.anonymous.charge(r.clientAddress()) {
 			err = errThrottled

@@ -10,6 +10,7 @@ package approval
 import (
 	"context"
 	"crypto/rand"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -96,7 +97,7 @@ type Approval struct {
 	Reason string `db:"withdrawn" json:"reason"`
 	// Used is true once the call has run, or begun to.
 	Used bool `db:"used" json:"used"`
-	// Outcome says what became of a business call. It is empty until then, and for other calls.
+	// Outcome says what became of the call, as a transcript does. It is empty until then.
 	Outcome string `db:"outcome" json:"outcome"`
 	// Decider must be set before Decide is called.
 	Decider postgres.JSON[Decider] `db:"decider" json:"-"`
@@ -237,10 +238,24 @@ func Decide(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, all
 		return postgres.IfNoRows(err, ErrDecided)
 	}
 	a.DecidedBy = by.Name
-	if err := audit.Record(ctx, tx, by, "approval.decide", a.Tool, audit.Detail{"approval": a.ID, "allow": allow}); err != nil {
+	if err := a.audit(ctx, tx, by, "approval.decide", audit.Detail{"allow": allow}); err != nil {
 		return err
 	}
 	return event.Publish(ctx, tx, a.Event())
+}
+
+// audit records an act on the approval. For a business call, the journal has the route, the user and the id.
+func (a Approval) audit(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, detail audit.Detail) error {
+	detail["approval"] = a.ID
+	if a.Queued {
+		var call struct{ ID, Route, Subject string }
+		if err := tx.GetContext(ctx, &call, `SELECT id, route, subject FROM invocations WHERE state = 'awaiting_approval' AND approval = $1`, a.ID); err == nil {
+			detail["invocation_id"], detail["route"], detail["user"] = call.ID, call.Route, call.Subject
+		} else if !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+	}
+	return audit.Record(ctx, tx, by, action, a.Tool, detail)
 }
 
 // Consume spends an approval. It reports false unless the approval is approved, unspent and unexpired.
@@ -258,7 +273,7 @@ func Withdraw(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, r
 		return false, err
 	}
 	a.Status, a.Reason = Withdrawn, reason
-	if err := audit.Record(ctx, tx, by, "approval.withdraw", a.Tool, audit.Detail{"approval": a.ID, "reason": reason}); err != nil {
+	if err := a.audit(ctx, tx, by, "approval.withdraw", audit.Detail{"reason": reason}); err != nil {
 		return false, err
 	}
 	return true, event.Publish(ctx, tx, a.Event())
@@ -267,6 +282,50 @@ func Withdraw(ctx context.Context, tx *sqlx.Tx, a *Approval, by access.Caller, r
 // Stop ends an open approval whose call has been stopped. It reports false if the approval is not open.
 func Stop(ctx context.Context, tx *sqlx.Tx, id string) (stopped bool, err error) {
 	return update(ctx, tx, id, `status = 'expired', stopped = true`, `NOT used AND `+currentStatus+` IN ('pending', 'approved')`)
+}
+
+// StopQueued ends the waiting and the approved business calls of a session, or of the whole chat if sessionID is
+// empty, and returns how many there were. If asker is not nil, it ends only that person's.
+func StopQueued(ctx context.Context, tx *sqlx.Tx, sessions *session.Store, chat, sessionID string, asker *session.Author) (count int, err error) {
+	var open []Approval
+	if err := tx.SelectContext(ctx, &open, `
+		SELECT id, run FROM approvals WHERE chat = $1 AND $2 IN ('', session) AND queued AND NOT used AND `+currentStatus+` IN ('pending', 'approved') ORDER BY seq`,
+		chat, sessionID); err != nil {
+		return 0, err
+	}
+	for _, a := range open {
+		if asker != nil {
+			if run, err := sessions.Run(ctx, tx, a.RunID); err != nil && fault.Code(err) == "" {
+				return 0, err
+			} else if err != nil || run.Author.Operator != asker.Operator || run.Author.SenderID != asker.SenderID || run.Author.Verified && !asker.Verified {
+				continue
+			}
+		}
+		if stopped, err := Stop(ctx, tx, a.ID); err != nil {
+			return 0, err
+		} else if stopped {
+			count++
+		}
+	}
+	return count, nil
+}
+
+// Settle gives a later outcome to a run's calls of a tool that had only queued or started its work. Their approvals get it too.
+func Settle(ctx context.Context, db *postgres.DB, run, tool string, outcome session.CallOutcome) error {
+	return db.Tx(ctx, func(tx *sqlx.Tx) error {
+		var ids []string
+		if err := tx.SelectContext(ctx, &ids, `
+			SELECT id FROM approvals WHERE chat = (SELECT s.chat FROM runs r JOIN sessions s ON s.id = r.session WHERE r.id = $1)
+				AND run = $1 AND tool = $2 AND outcome IN `+session.UnsettledSQL, run, tool); err != nil {
+			return err
+		}
+		for _, id := range ids {
+			if err := RecordOutcome(ctx, tx, id, string(outcome)); err != nil {
+				return err
+			}
+		}
+		return session.SettleCalls(ctx, tx, run, tool, outcome)
+	})
 }
 
 // RecordOutcome notes how the call of an approval ended. All who can list the approval are shown it.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -72,6 +73,24 @@ func (c Card) ArgumentsText() string {
 			lines = append(lines, fmt.Sprintf("%s:\n| %s", name, strings.ReplaceAll(text, "\n", "\n| ")))
 		} else {
 			lines = append(lines, fmt.Sprintf("%s: %s", name, text))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// SearchText returns the notes, and each of the arguments' names and values, for a search.
+func (c Card) SearchText() string {
+	lines := slices.Clone(c.Notes)
+	decoder := json.NewDecoder(bytes.NewReader(c.Arguments))
+	decoder.UseNumber()
+	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+		switch token.(type) {
+		case json.Delim:
+		case nil:
+			lines = append(lines, "null")
+		default:
+			// A row of the page has a colon after each name.
+			lines = append(lines, fmt.Sprint(token, ":"))
 		}
 	}
 	return strings.Join(lines, "\n")

@@ -1,11 +1,7 @@
 package approval
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
@@ -41,7 +37,7 @@ func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Req
 	}
 	// Cards are sealed, so a search reads them, a batch at a time, until the page is full.
 	batch := r.Limit + 1
-	search := strings.ToLower(strings.TrimSpace(r.Search))
+	search := strings.TrimSpace(r.Search)
 	if search != "" {
 		batch = max(batch, page.DefaultLimit)
 	}
@@ -54,7 +50,7 @@ func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Req
 			return List{}, err
 		}
 		for _, a := range read {
-			if before = a.Seq; search == "" || a.shows(search) {
+			if before = a.Seq; search == "" || r.WordsIn(a.searchText()) {
 				list.Approvals = append(list.Approvals, a)
 			}
 		}
@@ -64,36 +60,27 @@ func (s *Store) List(ctx context.Context, by access.Caller, f Filter, r page.Req
 	return list, nil
 }
 
-// shows reports whether a lower-case text is on the page of an approval that has passed ShownTo. So a search finds
-// nothing in a secret, or in a card that is withheld.
-func (a Approval) shows(text string) bool {
-	shown := []string{a.Tool, a.AskedBy, a.DecidedBy, string(a.Status), a.Outcome, a.Reason, a.ArgumentsText(), string(a.Arguments)}
-	if a.Connection != "" {
-		shown = append(shown, a.ConversationName+" on "+a.Connection, a.ConversationID)
-	}
-	var arguments any
-	decoder := json.NewDecoder(bytes.NewReader(a.Arguments))
-	if decoder.UseNumber(); decoder.Decode(&arguments) == nil {
-		shown = append(shown, namedValues("", arguments)...)
-	}
-	return slices.ContainsFunc(slices.Concat(shown, a.Notes), func(field string) bool { return strings.Contains(strings.ToLower(field), text) })
-}
-
-// namedValues lists the values inside a JSON value as a row of the page does, such as "id: 1002".
-func namedValues(name string, value any) (named []string) {
-	switch value := value.(type) {
-	case map[string]any:
-		for key, item := range value {
-			named = append(named, namedValues(key, item)...)
-		}
-	case []any:
-		for _, item := range value {
-			named = append(named, namedValues(name, item)...)
-		}
+// searchText returns what the page shows of an approval that has passed ShownTo. So a search finds nothing in a
+// secret, or in a card that is withheld.
+func (a Approval) searchText() string {
+	shown := []string{a.Tool, "Asked by", a.AskedBy, string(a.Status), strings.ReplaceAll(a.Outcome, "_", " "), a.Reason, a.SearchText()}
+	switch {
+	case a.DecidedBy == "":
+	case a.Status == Stopped || a.Status == Expired:
+		shown = append(shown, "It had been approved by", a.DecidedBy)
 	default:
-		named = append(named, fmt.Sprintf("%s: %v", name, value))
+		shown = append(shown, "Decided by", a.DecidedBy)
 	}
-	return named
+	if a.Status == Approved && !a.Used {
+		shown = append(shown, "Not run yet")
+	}
+	if a.Connection != "" {
+		shown = append(shown, "in", a.ConversationName, "on", a.Connection, a.ConversationID)
+	}
+	if !a.Queued {
+		shown = append(shown, a.ArgumentsText())
+	}
+	return strings.Join(shown, "\n")
 }
 
 // Shown returns an approval as the caller may see it.
@@ -109,6 +96,16 @@ var visibleSQL = `(chat IS NULL AND '*' = ANY($3) OR ` + session.ChatVisibleSQL(
 // CountPending counts the pending approvals that the caller may see.
 func CountPending(ctx context.Context, q sqlx.QueryerContext, by access.Caller) (count int64, err error) {
 	err = sqlx.GetContext(ctx, q, &count, `SELECT count(*) FROM approvals WHERE status = 'pending' AND `+currentStatus+` = 'pending' AND `+visibleSQL,
+		by.OperatorName(), by.Scope.Connections, by.Scope.Routes)
+	return count, err
+}
+
+// UnusedSQL matches an approved business call that has not run, and still could.
+const UnusedSQL = `(status = 'approved' AND NOT used AND queued AND expires_at > now())`
+
+// CountUnused counts the approved business calls that the caller may see, and that have not run.
+func CountUnused(ctx context.Context, q sqlx.QueryerContext, by access.Caller) (count int64, err error) {
+	err = sqlx.GetContext(ctx, q, &count, `SELECT count(*) FROM approvals WHERE `+UnusedSQL+` AND `+visibleSQL,
 		by.OperatorName(), by.Scope.Connections, by.Scope.Routes)
 	return count, err
 }
@@ -133,7 +130,7 @@ func (s *Store) selectShown(ctx context.Context, by access.Caller, clauses strin
 // ShownTo returns what a caller who can list the approval may see of it.
 func (a Approval) ShownTo(by access.Caller, secrets *guard.Guard) Approval {
 	a.MayDecide = by.Can(access.ApprovalsWrite) && (a.Kind == Tool || a.rankOf(by).AtLeast(a.Authority))
-	a.ConversationName = secrets.RedactString(a.ConversationName)
+	a.ConversationName, a.AskedBy = secrets.RedactString(a.ConversationName), secrets.RedactString(a.AskedBy)
 	var err error
 	if !a.InWebRoot && !a.MayDecide && !by.Can(access.ResultsRead) {
 		a.Card, a.Withheld = emptyCard(), true

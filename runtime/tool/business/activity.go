@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/lib/pq"
@@ -64,8 +63,8 @@ type CallFilter struct {
 type callRow struct {
 	Call
 	Owner string `db:"owner"`
-	// Matches is true if the search finds the call without its sealed parts.
-	Matches bool `db:"matches"`
+	// Text is what a page shows of the call, without its conversation's name and its sealed parts.
+	Text string `db:"text"`
 	// Person is whose turn made the call. Operator is who authorized the local agent that did, on the host's own page.
 	Person   session.Person `db:"person"`
 	Operator string         `db:"operator"`
@@ -91,16 +90,16 @@ func (h *Hub) Calls(ctx context.Context, by access.Caller, filter CallFilter, re
 			return list, err
 		}
 		for _, row := range rows {
-			name := secrets.RedactString(row.ConversationName)
 			// A search must not reveal a secret that is masked in the name.
-			row.Matches = row.Matches && (name == row.ConversationName || containsFolded(name, request.Search))
-			before, row.ConversationName = row.Entry, name
+			before, row.ConversationName = row.Entry, secrets.RedactString(row.ConversationName)
+			shown := row.Text + " " + row.ConversationName
 			if row.State == ReconciliationRequired {
 				if row.Evidence, err = h.evidenceOf(ctx, by, row, secrets); err != nil {
 					return list, err
 				}
+				shown += " " + row.Evidence.text()
 			}
-			if row.Matches || row.Evidence != nil && containsFolded(row.Evidence.text(), request.Search) {
+			if request.WordsIn(shown) {
 				list.Calls = append(list.Calls, row.Call)
 			}
 		}
@@ -109,10 +108,6 @@ func (h *Hub) Calls(ctx context.Context, by access.Caller, filter CallFilter, re
 	list.Calls, list.Next = page.Cut(request, list.Calls, func(c Call) int64 { return c.Entry })
 	list.Uncertain, err = h.CountUncertain(ctx, by)
 	return list, err
-}
-
-func containsFolded(text, search string) bool {
-	return strings.Contains(strings.ToLower(text), strings.ToLower(strings.TrimSpace(search)))
 }
 
 // selectCalls returns up to a page and one of the calls that match the search or are uncertain.
@@ -139,19 +134,19 @@ func (h *Hub) selectCalls(ctx context.Context, by access.Caller, filter CallFilt
 			) turn ON true
 		)
 		SELECT seq, owner, id, client, coalesce(login::text, '') AS agent_session, device, run, subject, route, tool, writes, approval, created_at,
-			state, reason, client_deleted, route_deleted, outcome, session, person, conversation_name, matches,
+			state, reason, client_deleted, route_deleted, outcome, session, person, conversation_name, text,
 			coalesce((SELECT operator FROM agent_sessions a WHERE a.id = login), '') AS operator
 		FROM shown, LATERAL (
 			SELECT concat_ws(' ', tool, CASE WHEN writes THEN 'Write on' ELSE 'Read on' END, route, id, state, outcome, reason, replace(reason, '_', ' '),
-				subject, device, coalesce(nullif(client, ''), 'Chat agent'), conversation_name) ~ $4 AS matches
+				subject, device, coalesce(nullif(client, ''), 'Chat agent')) AS text
 		) search
-		WHERE $7 IN ('', outcome) AND (matches OR state = 'reconciliation_required') ORDER BY seq DESC LIMIT $3`,
-		before, filter.Client, request.Limit+1, request.Pattern(), by.Scope.Routes, postgres.AsJSON(outcomes), filter.Outcome,
+		WHERE $7 IN ('', outcome) AND (text || ' ' || conversation_name ~ ALL($4) OR state = 'reconciliation_required') ORDER BY seq DESC LIMIT $3`,
+		before, filter.Client, request.Limit+1, pq.StringArray(request.WordPatterns()), by.Scope.Routes, postgres.AsJSON(outcomes), filter.Outcome,
 		by.Can(access.SessionsRead), by.OperatorName(), by.Scope.Connections)
 	return rows, err
 }
 
-// Usage counts an agent session's calls that are still in the journal. A write counts only if it was sent.
+// Usage counts the calls of an agent session, and of those that it replaced, that are still in the journal. A write counts only if it was sent.
 type Usage struct {
 	Session    int64      `db:"agent_session" json:"-"`
 	Calls      int64      `db:"calls" json:"calls"`
@@ -183,8 +178,9 @@ func (h *Hub) Devices(ctx context.Context, by access.Caller, client string, requ
 	}
 	var usages []Usage
 	err = h.config.DB.SelectContext(ctx, &usages, `
-		SELECT agent_session, count(*) AS calls, count(*) FILTER (WHERE writes AND `+sentSQL+`) AS writes, max(created_at) AS last_call_at
-		FROM invocations WHERE agent_session = ANY($1) GROUP BY agent_session`, pq.Array(ids))
+		SELECT coalesce(replaced_by, login.id) AS agent_session, count(*) AS calls, count(*) FILTER (WHERE writes AND `+sentSQL+`) AS writes,
+			max(i.created_at) AS last_call_at
+		FROM agent_sessions login JOIN invocations i ON i.agent_session = login.id WHERE login.id = ANY($1) OR replaced_by = ANY($1) GROUP BY 1`, pq.Array(ids))
 	for _, usage := range usages {
 		list.Devices[indexes[usage.Session]].Usage = usage
 	}

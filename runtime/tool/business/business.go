@@ -66,10 +66,14 @@ const (
 // Tools returns the four tools through which every operation is found and called.
 func (h *Hub) Tools() []gate.Tool {
 	tool := func(name, description string) gate.Tool {
-		return gate.Tool{
+		t := gate.Tool{
 			Name: name, Description: description, Local: true, ReadOnly: name == ListSystems || name == SearchTools,
 			Offered: func(run *session.Run) bool { return run.Policy.Business },
 		}
+		if !t.ReadOnly {
+			t.Ending = endingOf
+		}
+		return t
 	}
 	return []gate.Tool{
 		gate.Define(tool(ListSystems, "List the business systems that you can use here, with what each is for and what it is not."),

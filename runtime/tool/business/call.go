@@ -167,6 +167,9 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 	h.inFlight.Add(1)
 	defer h.inFlight.Add(-1)
 	ctx = context.WithoutCancel(ctx)
+	if auth.Run != nil && entry.Writes {
+		defer h.reportIfStopped(ctx, auth.Run.ID, entry)
+	}
 	encoded, err := json.Marshal(arguments)
 	var invoked driver.Invoked
 	if err == nil {
@@ -186,6 +189,8 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 	case invoked.Outcome == driver.Uncertain && entry.Writes:
 		entry.answer = invoked.Answer
 		return h.finish(ctx, entry, ReconciliationRequired, "", invoked.Text+" "+uncertainWriteText)
+	case invoked.Outcome == driver.Uncertain:
+		return h.finish(ctx, entry, Failed, "no_result", invoked.Text)
 	case entry.Writes:
 		// The audit log has the write already, so it must say that none left.
 		facts := auth.facts(entry.Route)
@@ -194,6 +199,29 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 		postgres.LogUnexpected(ctx, h.config.Log.Error, "recording that a write was not sent", err)
 	}
 	return h.finish(ctx, entry, Failed, string(invoked.Outcome), invoked.Text)
+}
+
+// lateEndings say how a write ended, to a chat that has stopped its turn. A whole group may read them.
+var lateEndings = map[State]string{
+	Executed:               "had already been sent when the turn was stopped, and it **went through**.",
+	BusinessRejected:       "had already been sent when the turn was stopped. The business system rejected it.",
+	ReconciliationRequired: "had already been sent when the turn was stopped, and it **may have gone through**. Please check before you ask again.",
+}
+
+// reportIfStopped tells a chat how a write ended if its turn was stopped meanwhile, since no model will.
+func (h *Hub) reportIfStopped(ctx context.Context, runID string, entry *journalEntry) {
+	ending, wasSent := lateEndings[entry.State]
+	if !wasSent {
+		return
+	}
+	run, err := h.config.Sessions.Run(ctx, h.config.DB, runID)
+	if err == nil && run.Status == session.Cancelled {
+		err = h.config.Sessions.Report(ctx, runID, fmt.Sprintf("The call `%s` %s", strings.ReplaceAll(entry.Tool, "`", "'"), ending))
+	}
+	// A fault means that the chat has been erased.
+	if fault.Code(err) == "" {
+		postgres.LogUnexpected(ctx, h.config.Log.Error, "telling a chat of a write that it stopped too late", err)
+	}
 }
 
 // endings has the reason and the text of a call whose approval has ended unused.
@@ -222,7 +250,16 @@ func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, provider 
 				return entry.result(), nil
 			}
 			ended := cmp.Or(endings[a.Status], endings[approval.Expired])
-			return h.finish(ctx, entry, Denied, ended.reason, ended.text)
+			var result Result
+			err := h.config.DB.Tx(ctx, func(tx *sqlx.Tx) (err error) {
+				if result, err = h.finishIn(ctx, tx, entry, Denied, ended.reason, ended.text); err != nil {
+					return err
+				}
+				facts := auth.facts(entry.Route)
+				facts["arguments"] = entry.reference(false)
+				return audit.Record(ctx, tx, auth.Caller(), gate.ActionReplay, entry.Tool, facts)
+			})
+			return result, err
 		},
 	}}
 }

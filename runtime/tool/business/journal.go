@@ -36,6 +36,9 @@ type Result struct {
 	Withheld string `json:"withheld,omitempty"`
 	// Note is set if a write without an id was taken for a retry of an earlier call.
 	Note string `json:"note,omitempty"`
+
+	// entry is the call's row in the journal.
+	entry int64
 }
 
 // journalEntry is a row of the table invocations.
@@ -89,7 +92,7 @@ func (entry *journalEntry) result() Result {
 	} else if text == "" && entry.State == ReconciliationRequired {
 		text = uncertainWriteText
 	}
-	result := Result{ID: entry.ID, State: entry.State, Outcome: outcomeOf(entry.State, entry.Reason), Text: text, Reason: entry.Reason, Approval: entry.Approval}
+	result := Result{ID: entry.ID, State: entry.State, Outcome: outcomeOf(entry.State, entry.Reason), Text: text, Reason: entry.Reason, Approval: entry.Approval, entry: entry.Seq}
 	if entry.unreadable {
 		result.withhold(errUnreadable)
 	}
@@ -198,7 +201,8 @@ func (h *Hub) finishIn(ctx context.Context, q sqlx.QueryerContext, entry *journa
 		answer = h.seal(entry, []byte(entry.answer))
 	}
 	err := sqlx.GetContext(ctx, q, new(string), `
-		UPDATE invocations SET state = $4, reason = $5, sealed = $6, answer = $7, ended_at = now(),
+		UPDATE invocations SET state = $4, reason = $5, ended_at = now(),
+			sealed = CASE WHEN NOT erased OR $4 = 'reconciliation_required' THEN $6::bytea END, answer = CASE WHEN NOT erased THEN $7::bytea END,
 			arguments = CASE WHEN $4 = 'reconciliation_required' THEN sealed END
 		WHERE owner = $1 AND id = $2 AND state = $3 RETURNING id`,
 		entry.Owner, entry.ID, previous, state, reason, h.seal(entry, entry.content), answer)

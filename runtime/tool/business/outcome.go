@@ -1,6 +1,13 @@
 package business
 
-import "cmp"
+import (
+	"cmp"
+	"context"
+
+	"github.com/lib/pq"
+
+	"github.com/bulkhead-host/bulkhead/runtime/session"
+)
 
 // State is the state of a call in the journal.
 type State string
@@ -88,3 +95,30 @@ const (
 
 // sentSQL matches a call whose request has left the host, or may have.
 const sentSQL = `(state NOT IN ('awaiting_approval', 'denied', 'failed') OR reason = 'reconciled')`
+
+// endingOf is the gate.Tool.Ending of call_tool and resume.
+func endingOf(result any) session.CallEnding {
+	call, _ := result.(Result)
+	return session.CallEnding{CallOutcome: session.CallOutcome(call.Outcome), Invocation: call.entry}
+}
+
+// Outcomes returns the present outcomes of the journal's rows. A call that is approved, and waits to be resumed, has "not_run_yet".
+func (h *Hub) Outcomes(ctx context.Context, entries []int64) (map[int64]session.CallOutcome, error) {
+	var rows []struct {
+		Seq      int64
+		State    State
+		Reason   string
+		Approved bool
+	}
+	err := h.config.DB.SelectContext(ctx, &rows, `
+		SELECT seq, `+currentStateSQL+` AS state, `+currentReasonSQL+` AS reason,
+			EXISTS (SELECT FROM approvals a WHERE a.id = approval AND a.status = 'approved') AS approved
+		FROM invocations WHERE seq = ANY($1)`, pq.Array(entries))
+	present := make(map[int64]session.CallOutcome, len(rows))
+	for _, row := range rows {
+		if present[row.Seq] = session.CallOutcome(outcomeOf(row.State, row.Reason)); row.State == AwaitingApproval && row.Approved {
+			present[row.Seq] = "not_run_yet"
+		}
+	}
+	return present, err
+}

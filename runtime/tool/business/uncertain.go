@@ -1,7 +1,6 @@
 package business
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -47,7 +46,7 @@ type Evidence struct {
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	// Answer is the start of what the business system sent back, as the connector reported it.
 	Answer string `json:"answer"`
-	// Withheld is true if the caller may not see the answer, nor any arguments that they could not read on an approval's card.
+	// Withheld is true if the caller may not see the answer, and so the arguments only if they may settle or approve the call.
 	Withheld bool `json:"withheld"`
 	// Unreadable is true if a stored part cannot be decrypted. The write can be settled all the same.
 	Unreadable bool `json:"unreadable"`
@@ -59,6 +58,11 @@ func (row callRow) mayFollow(by access.Caller) bool {
 		return row.Session != "" && session.MayFollow(by, row.Person)
 	}
 	return by.Can(access.ResultsRead) || row.Operator != "" && row.Operator == by.OperatorName()
+}
+
+// maySettle reports whether an operator may settle the call, and would be shown its card if it had one.
+func (row callRow) maySettle(by access.Caller) bool {
+	return by.Can(access.ClientsWrite) && by.Can(access.SessionsRead) && (row.Run == "" || row.Session != "")
 }
 
 // evidenceOf returns what the caller may see of an uncertain write.
@@ -88,6 +92,8 @@ func (h *Hub) evidenceOf(ctx context.Context, by access.Caller, row callRow, sec
 	}
 	if !e.Withheld {
 		e.Answer = secrets.RedactString(string(open(stored.Answer)))
+	}
+	if !e.Withheld || row.maySettle(by) {
 		if arguments, err := grant.DecodeObject(open(stored.Arguments)); err == nil {
 			encoded, _ := json.Marshal(maskSecrets(arguments)) // It was decoded from JSON.
 			card, err := approval.Card{Arguments: encoded}.Masked(secrets)
@@ -109,14 +115,7 @@ func (h *Hub) evidenceOf(ctx context.Context, by access.Caller, row callRow, sec
 
 // text returns all that a page shows of the evidence, for a search.
 func (e *Evidence) text() string {
-	var indented bytes.Buffer
-	encoder := json.NewEncoder(&indented)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	arguments, _ := grant.DecodeObject(e.Arguments) // Without arguments there is only the rest to search.
-	_ = encoder.Encode(arguments)
-	// A row's gist has the names and values without their quotes.
-	return strings.Join([]string{e.Cause, e.Answer, indented.String(), strings.ReplaceAll(indented.String(), `"`, "")}, "\n")
+	return strings.Join([]string{e.Cause, e.Answer, approval.Card{Arguments: e.Arguments}.SearchText()}, "\n")
 }
 
 // Reconciliation is what an operator found when checking an uncertain write in the business system.

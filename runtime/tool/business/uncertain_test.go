@@ -43,8 +43,8 @@ func TestAnUncertainWriteShowsItsRequestOnlyToThoseWhoMaySeeIt(t *testing.T) {
 		"calls.2.conversation_name", "a").
 		Has("local words", "chat words", "root words", "the ledger is locked").Lacks(hosttest.SigningSecret)
 	bob.Get(uncertainWrites).Is("calls.#.evidence.withheld", "[false,true,false,false,false]").Lacks("root words", root)
-	eda.Get(uncertainWrites).Is("calls.#.evidence.withheld", "[false,true,true,true,true]", "calls.3.evidence.arguments.path.id", "1002", "calls.3.evidence.answer", "").
-		Has("own words").Lacks("local words", "chat words", "root words")
+	eda.Get(uncertainWrites).Is("calls.#.evidence.withheld", "[false,true,true,true,true]", "calls.3.evidence.arguments.path.id", "1002", "calls.#(evidence.answer!=\"\")#.invocation_id", `["own"]`).
+		Has("own words", "local words", "chat words").Lacks("root words", hosttest.SigningSecret)
 	vic.Get(uncertainWrites).Is("uncertain", "5").Has("status 500").Lacks(" words", `"1002"`, "ledger")
 	vic.Get("/admin/api/connections/orders-api/log").Want(200).Lacks("ledger")
 	if dump := h.Dump(); strings.Contains(dump, " words") || strings.Contains(dump, "ledger is locked") {

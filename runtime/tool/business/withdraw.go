@@ -259,6 +259,12 @@ func (h *Hub) findWaiting(ctx context.Context, approvalID string) (*journalEntry
 	return h.selectEntry(ctx, h.config.DB, `WHERE state = 'awaiting_approval' AND approval = $1`, approvalID)
 }
 
+// ReviewRules withdraws the approvals that a rule refuses now. A save calls it before it answers, since Run could
+// miss a change that is undone at once. After a failure, which is logged, Run tries again.
+func (h *Hub) ReviewRules(ctx context.Context) {
+	postgres.LogUnexpected(ctx, h.config.Log.Error, "reviewing approvals", h.sweep(ctx, false))
+}
+
 // Run withdraws stale approvals until ctx ends. It looks after each change that could make one stale, and at
 // every poll of the database. Each replica does so, and the first to find one withdraws it.
 func (h *Hub) Run(ctx context.Context) {

@@ -22,7 +22,7 @@ func (c Config) fileTools() []gate.Tool {
 		gate.Define(gate.Tool{Name: "read_file", ReadOnly: true, Description: "Read a text file of this conversation's workspace, 64 KiB at a time."}, c.readFile),
 		gate.Define(gate.Tool{Name: "list_files", ReadOnly: true, Description: "List a folder of this conversation's workspace."}, c.listFiles),
 		gate.Define(gate.Tool{Name: "write_file", Description: "Create or replace a file in this conversation's workspace.", Offered: writes}, c.writeFile),
-		gate.Define(gate.Tool{Name: "bash", Offered: writes, Description: "Run a bash command in a sandbox, in /workspace. Nothing outside /workspace is kept " +
+		gate.Define(gate.Tool{Name: "bash", Offered: writes, Ending: bashEnding, Description: "Run a bash command in a sandbox, in /workspace. Nothing outside /workspace is kept " +
 			"between commands, and no process outlives one. The only network is an HTTP proxy, if this conversation's network is on."}, c.bash),
 	}
 }
@@ -109,11 +109,21 @@ type bashResult struct {
 	Output    string `json:"output"`
 	ExitCode  int    `json:"exit_code"`
 	Truncated bool   `json:"truncated,omitempty"`
-	// Stopped names the limit that ended the command.
+	// Stopped names the limit that ended the command, or is turnEnded.
 	Stopped string   `json:"stopped,omitempty"`
 	Refused []string `json:"refused_requests,omitempty"`
 	// Notice says that space has run out.
 	Notice string `json:"notice,omitempty"`
+}
+
+const turnEnded = "the turn was stopped while the command ran, so it was killed; the output is what it had written by then"
+
+func bashEnding(result any) session.CallEnding {
+	r, _ := result.(bashResult)
+	if r.Stopped == turnEnded {
+		return session.CallEnding{CallOutcome: session.CallCutShort}
+	}
+	return session.CallEnding{CallOutcome: session.ExitOutcome(r.ExitCode, r.Stopped != "")}
 }
 
 func (c Config) bash(ctx context.Context, agent gate.Agent, a bashArguments) (plan gate.Plan, err error) {
@@ -127,6 +137,10 @@ func (c Config) bash(ctx context.Context, agent gate.Agent, a bashArguments) (pl
 	}
 	plan.Do = func(ctx context.Context) (any, error) {
 		r, err := c.Folders.Bash(ctx, run, a.Command, c.Network.Dialer(run.ChatID))
+		// A command that was killed has an exit code, and one that never started has none.
+		if err != nil && ctx.Err() != nil && (r.ExitCode != 0 || r.Output != "") {
+			r.Stopped, err = turnEnded, nil
+		}
 		return bashResult{r.Output, r.ExitCode, r.Truncated, r.Stopped, r.Refused, r.Notice}, err
 	}
 	plan.Approval, err = c.writeApproval(ctx, run)

@@ -55,6 +55,8 @@ const configureSchema = `{"type": "object", "required": ["connection_id", "confi
 		"keep_conversations": {"type": "boolean", "description": "Leave it out unless the user says whether a new secret or address is the same system (true) or another (false). By default, replacing both starts other conversations."},
 		"main_session_id": {"type": "string"}}}}}`
 
+const configureTool = "channel_configure"
+
 // Tools returns the two configuration tools. They are offered only to an admin's own turn in a trusted web root.
 func (q *Queue) Tools() []gate.Tool {
 	return []gate.Tool{
@@ -64,7 +66,7 @@ func (q *Queue) Tools() []gate.Tool {
 				"status: how earlier channel_configure requests went.",
 		}, q.planRead),
 		gate.Define(gate.Tool{
-			Name: "channel_configure", MinRank: session.Admin, Offered: (*session.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
+			Name: configureTool, Ending: gate.Queues, MinRank: session.Admin, Offered: (*session.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
 			Description: "Propose one connection's settings, after discovery. Once approved, they are saved when this turn ends successfully, " +
 				"so finish your answer then, and do not say that the connection is running yet.",
 		}, q.planConfigure),

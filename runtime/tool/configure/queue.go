@@ -16,6 +16,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
 
 const (
@@ -130,6 +131,8 @@ func (q *Queue) process(ctx context.Context, r *request) {
 	q.pending, q.summaries[slices.IndexFunc(q.summaries, func(s Summary) bool { return s.RequestID == r.RequestID })] = nil, r.Summary
 	q.mu.Unlock()
 	q.notify(uncancelled)
+	postgres.LogUnexpected(uncancelled, q.config.Log.Warn, "recording a configuration's outcome on its call",
+		approval.Settle(uncancelled, q.config.DB, r.run.ID, configureTool, r.outcome()))
 	// A fault means that the chat has been erased.
 	if err := q.config.Sessions.Report(uncancelled, r.run.ID, r.sentence()); err != nil && fault.Code(err) == "" {
 		q.config.Log.Warn("could not tell the chat how its configuration request went", "connection", r.ConnectionID, "error", err)

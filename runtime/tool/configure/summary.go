@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
 // Status is the state of a request.
@@ -59,6 +60,16 @@ var afterSaving = map[abi.State]string{
 	abi.Running:  "and it is running",
 	abi.Disabled: "and it is switched off",
 	abi.Failing:  "but it is failing. Its page under Connections has the cause",
+}
+
+func (s Summary) outcome() session.CallOutcome {
+	switch {
+	case !s.Saved:
+		return "not_saved"
+	case s.ConnectorStatus == abi.Failing:
+		return "saved_but_failing"
+	}
+	return "saved"
 }
 
 // sentence tells the chat how a request ended. The model reads it too, so it has no text from a connector.

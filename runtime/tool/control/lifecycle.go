@@ -25,6 +25,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
 
@@ -93,7 +94,7 @@ func (l *Lifecycle) Run(ctx context.Context) {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	watcher.Go(func() { l.watchUpdates(ctx) })
-	l.report(ctx, restartRequesterFile, "Bulkhead has restarted, and is running "+l.config.Version+".")
+	l.report(ctx, restartRequesterFile, session.CallDone, "Bulkhead has restarted, and is running "+l.config.Version+".")
 	for {
 		select {
 		case <-ctx.Done():
@@ -126,11 +127,14 @@ func (l *Lifecycle) saveRequester(name, runID string) error {
 	return os.WriteFile(filepath.Join(l.config.DataDir, name), []byte(runID), 0o600)
 }
 
-// report sends text to the chat of the run in a requester file, if the file exists, and removes the file.
-func (l *Lifecycle) report(ctx context.Context, name, text string) {
+// report sends text to the chat of the run in a requester file, if the file exists, and removes the file. The
+// call that asked gets the outcome.
+func (l *Lifecycle) report(ctx context.Context, name string, outcome session.CallOutcome, text string) {
 	path := filepath.Join(l.config.DataDir, name)
 	runID, err := os.ReadFile(path)
 	if err == nil {
+		tool := map[string]string{restartRequesterFile: "restart_gateway", updateRequesterFile: "update_gateway"}[name]
+		postgres.LogUnexpected(ctx, l.config.Log.Warn, "recording the outcome of "+tool, approval.Settle(ctx, l.config.DB, string(runID), tool, outcome))
 		// A fault means that the conversation has been deleted.
 		if err = l.config.Sessions.Report(ctx, string(runID), text); err == nil || fault.Code(err) != "" {
 			err = os.Remove(path)
@@ -257,7 +261,7 @@ func (l *Lifecycle) watchUpdates(ctx context.Context) {
 		if status, err := update.ReadStatus(l.config.DataDir); err != nil || status.State == update.Running {
 			l.updateStarted.WaitAtMost(ctx, time.Second)
 		} else {
-			l.report(ctx, updateRequesterFile, "The update has ended ("+strings.ReplaceAll(string(status.State), "_", " ")+"). "+status.Message)
+			l.report(ctx, updateRequesterFile, updateOutcome(status), "The update has ended ("+strings.ReplaceAll(string(status.State), "_", " ")+"). "+status.Message)
 			l.updateStarted.Wait(ctx)
 		}
 	}

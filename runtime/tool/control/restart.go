@@ -69,7 +69,7 @@ func (l *Lifecycle) restart(ctx context.Context, request restartRequest) {
 	case ctx.Err() != nil:
 	case err != nil:
 		wait.giveUp(ctx, err)
-		l.report(ctx, restartRequesterFile, "The restart was cancelled, because "+err.Error()+".")
+		l.report(ctx, restartRequesterFile, "not_restarted", "The restart was cancelled, because "+err.Error()+".")
 	default:
 		l.config.Restart()
 		<-ctx.Done()

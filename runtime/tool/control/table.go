@@ -76,7 +76,7 @@ type toolBuilder func(*Controls, control) gate.Tool
 // plannedBy returns the builder of a tool with the given plan function and its row's rank and approval policy.
 func plannedBy[A any](plan func(*Controls, context.Context, *session.Run, A) (gate.Plan, error)) toolBuilder {
 	return func(c *Controls, row control) gate.Tool {
-		tool := gate.Tool{Name: row.name, Description: row.description, MinRank: row.authority, ReadOnly: slices.Contains(readOnly, row.name)}
+		tool := gate.Tool{Name: row.name, Description: row.description, MinRank: row.authority, ReadOnly: slices.Contains(readOnly, row.name), Ending: row.ending}
 		return gate.Define(tool, func(ctx context.Context, agent gate.Agent, arguments A) (gate.Plan, error) {
 			p, err := plan(c, ctx, agent.Run, arguments)
 			notes := []string{row.description}

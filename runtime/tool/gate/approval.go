@@ -23,19 +23,19 @@ import (
 // is approved in the panel, because a person must see everything that they approve.
 const maxPrompt = 3000
 
-var errNoApprover = fault.New(fault.Forbidden, "approval_denied",
+var errNoApprover = unapproved("nobody_to_ask",
 	"this needs a person's approval, and there is nobody to ask: no operator has the panel open, and it cannot be asked in this chat")
 
 func notApproved(a approval.Approval) error {
 	switch a.Status {
 	case approval.Denied:
-		return fault.New(fault.Forbidden, "approval_denied", "a person denied this call; do not try it again unless they ask")
+		return unapproved("denied", "a person denied this call; do not try it again unless they ask")
 	case approval.Withdrawn:
-		return fault.New(fault.Forbidden, "approval_denied", "a person took the approval back; do not try it again unless they ask")
+		return unapproved("withdrawn", "a person took the approval back; do not try it again unless they ask")
 	case approval.Stopped:
-		return fault.New(fault.Forbidden, "approval_denied", "the call was stopped before anyone decided it")
+		return unapproved(session.CallStopped, "the call was stopped before anyone decided it")
 	}
-	return fault.New(fault.Forbidden, "approval_denied", "nobody approved this call in time")
+	return unapproved("expired", "nobody approved this call in time")
 }
 
 // getApproval requests a call's approval, and waits until it is decided or expires.

@@ -9,7 +9,7 @@
 //
 // Start at Gate.Call. tool.go has the types that a tool is defined with, and
 // approval.go says who is asked for an approval. decide.go says who may decide
-// it or take it back, and audit.go what the audit log keeps of a call.
+// it or take it back, audit.go what the audit log keeps of a call, and outcome.go how it ended.
 package gate
 
 import (
@@ -81,24 +81,54 @@ var ErrSuperseded = fault.New(fault.Conflict, "conflict", "the same call is bein
 
 // Call runs a tool, and returns its result as JSON.
 func (g *Gate) Call(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (json.RawMessage, error) {
+	answer, err := g.Answer(ctx, agent, name, arguments)
+	return answer.Result, err
+}
+
+// Answer is Call, and also says how the call ended. A call that has a result returns it even if its run has ended meanwhile.
+func (g *Gate) Answer(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (answer Answer, err error) {
 	if agent.Run != nil {
 		var stop func()
 		ctx, stop = g.config.Sessions.KeepAlive(ctx, agent.Run.ID)
 		defer stop()
 	}
-	result, err := g.callOnce(ctx, agent, name, arguments)
+	var p progress
+	result, err := g.callOnce(ctx, agent, name, arguments, &p)
 	for retries := 0; retries < 2 && errors.Is(err, ErrSuperseded); retries++ {
-		result, err = g.callOnce(ctx, agent, name, arguments)
+		result, err = g.callOnce(ctx, agent, name, arguments, &p)
 	}
 	g.auditRefusal(ctx, agent, name, err)
 	if err != nil && errors.Is(context.Cause(ctx), session.ErrRunEnded) {
-		return nil, session.ErrRunEnded
+		err = session.ErrRunEnded
 	}
-	return g.encodeResult(ctx, agent, result, err)
+	answer.CallEnding = g.tool(name).endingOf(result, err, p.began, ctx.Err() != nil || errors.Is(err, session.ErrRunEnded))
+	ctx = context.WithoutCancel(ctx)
+	if p.approval != "" {
+		postgres.LogUnexpected(ctx, g.config.Log.Error, "recording an approved call's outcome", g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
+			return approval.RecordOutcome(ctx, tx, p.approval, string(answer.CallOutcome))
+		}))
+	}
+	answer.Result, err = g.encodeResult(ctx, agent, result, err)
+	return answer, err
 }
 
-// callOnce takes a call through its steps: plan, get approval, plan again, commit, run.
-func (g *Gate) callOnce(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (any, error) {
+// tool returns the tool with the name, or one that has no name.
+func (g *Gate) tool(name string) Tool {
+	if index := slices.IndexFunc(g.tools, func(t Tool) bool { return t.Name == name }); index >= 0 {
+		return g.tools[index]
+	}
+	return Tool{}
+}
+
+// progress is how far a call has come.
+type progress struct {
+	began bool
+	// approval is the one that the call has spent, unless it is deferred. A deferred call's tool records the outcome.
+	approval string
+}
+
+// callOnce takes a call through its steps: plan, get approval, plan again, commit, run. It notes in p how far it got.
+func (g *Gate) callOnce(ctx context.Context, agent Agent, name string, arguments json.RawMessage, p *progress) (any, error) {
 	plan, err := g.plan(ctx, agent, name, arguments)
 	if err != nil {
 		return nil, err
@@ -127,6 +157,9 @@ func (g *Gate) callOnce(ctx context.Context, agent Agent, name string, arguments
 	}
 	if err := g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return commit(ctx, tx, agent, plan, decision, audited) }); err != nil {
 		return nil, err
+	}
+	if p.began = true; plan.Approval != nil && !decision.Queued {
+		p.approval = decision.ID
 	}
 	return plan.Do(ctx)
 }
@@ -160,11 +193,10 @@ func (g *Gate) planApproved(ctx context.Context, agent Agent, name string, argum
 
 // plan checks that the agent may use the tool now, and asks the tool for its plan.
 func (g *Gate) plan(ctx context.Context, agent Agent, name string, arguments json.RawMessage) (Plan, error) {
-	index := slices.IndexFunc(g.tools, func(t Tool) bool { return t.Name == name })
-	if index < 0 || !g.tools[index].offeredTo(agent) {
+	tool := g.tool(name)
+	if tool.Name == "" || !tool.offeredTo(agent) {
 		return Plan{}, fault.New(fault.Forbidden, "forbidden", "the tool %.80q is not available here; use only the tools that are listed", name)
 	}
-	tool := g.tools[index]
 	if len(arguments) > MaxArguments {
 		return Plan{}, fault.New(fault.TooLarge, "too_large", "the arguments may have %d MiB of JSON, nested %d deep", MaxArguments>>20, strictjson.MaxDepth)
 	}
@@ -205,7 +237,7 @@ func commit(ctx context.Context, tx *sqlx.Tx, agent Agent, plan Plan, decision a
 		case !spent && plan.Approval.Deferred != nil:
 			return ErrSuperseded
 		case !spent:
-			return fault.New(fault.Forbidden, "approval_denied", "the approval expired or was taken back before the call ran")
+			return unapproved("not_approved", "the approval expired or was taken back before the call ran")
 		}
 		detail["approval"], detail["approved_by"] = decision.ID, decision.DecidedBy
 	}

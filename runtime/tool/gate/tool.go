@@ -38,6 +38,8 @@ func (a Agent) Caller() access.Caller {
 func (a Agent) String() string {
 	name := a.Caller().Name
 	switch {
+	case a.Run != nil && a.Run.Author.Operator == "" && a.Run.Author.Name != "" && a.Run.Author.Name != a.Run.Author.SenderID:
+		return fmt.Sprintf("%.80s (%s)", a.Run.Author.Name, name) // A sender chooses their name, so the id stays.
 	case a.Person == "":
 		return name
 	case a.Device == "":
@@ -59,6 +61,9 @@ type Tool struct {
 	Local bool `json:"-"`
 	// ReadOnly says that no call of the tool changes anything. An MCP client then need not ask its user first.
 	ReadOnly bool `json:"-"`
+	// Ending, if set, says what a result means, since a tool that answers has not always done what it was asked to.
+	Ending func(result any) session.CallEnding `json:"-"`
+
 	// plan checks a call and returns what it would do. It must have no effect, since it can run several times for one call.
 	plan func(context.Context, Agent, json.RawMessage) (Plan, error)
 }
