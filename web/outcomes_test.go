@@ -3,7 +3,10 @@ package web_test
 import (
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
+	"path"
 	"strings"
 	"testing"
 
@@ -32,7 +35,8 @@ func TestEachCallOfATranscriptSaysHowItEnded(t *testing.T) {
 	}
 	model.Play(
 		modeltest.Call("set_channel_bash", `{"enabled": true}`), modeltest.Say("Bash is on."),
-		bash("echo \"one\"\necho two # \u202e\nexit 3"), bash("kill -9 $$"), bash("echo denied"), bash("echo stopped"))
+		bash("echo \"one\"\necho two # \u202e\nexit 3"), bash("kill -9 $$"), bash("echo denied"), bash("echo stopped"),
+		bash("echo so far; touch begun; sleep 600"))
 	b.ClickIn("nav", "Chat")
 	tellAgent(b, "Use the shell.")
 	equal(t, "a switch", strings.Join(strings.Fields(b.See(".approval .values", "enabled")), " "), "enabled on")
@@ -48,14 +52,34 @@ func TestEachCallOfATranscriptSaysHowItEnded(t *testing.T) {
 	b.See(".approval:not(.settled)", "echo stopped")
 	b.Click("Stop")
 	b.See(".ending", "Stopped by ann")
+	b.See(".call .badge", "Stopped")
 	equal(t, "the calls' badges", b.Eval(`[...document.querySelectorAll(".call .badge")].map((badge) => badge.textContent)`), "Done,Exit code 3,Killed,Denied,Stopped")
 	b.ClickIn("#rows", "bash")
 	b.See(".call[open] .code", "one\ntwo")
 	b.SeeNo("#asked", "echo")
 	b.Check("chat-outcomes")
 
+	tellAgent(b, "Take your time.")
+	approveCard(b, "sleep 600")
+	testenv.Eventually(t, "the command runs", func() bool {
+		begun := false
+		_ = fs.WalkDir(os.DirFS(h.Config.DataDir), "workspaces", func(name string, _ fs.DirEntry, _ error) error {
+			begun = begun || path.Base(name) == "begun"
+			return nil
+		})
+		return begun
+	})
+	b.Click("Stop")
+	b.See("#rows", "Stopped while running")
+	stored := b.Eval(`fetch("/api/v1/sessions/" + new URLSearchParams(location.search).get("session") + "/entries").then((reply) => reply.text())`)
+	contains(t, "the command that was cut short", gjson.Get(stored, `entries.#(call_outcome=="stopped_while_running").text`).Str, `"output":"so far\n"`)
+	contains(t, "the command that never ran", gjson.Get(stored, `entries.#(call_outcome=="stopped").text`).Str, "it had no effect")
+
 	b.Open("/approvals")
-	b.See("#decided tbody tr:first-child", "echo stopped", "Stopped")
+	b.See("#decided tbody tr:nth-child(1)", "sleep 600", "Stopped while running")
+	b.See("#decided tbody tr:nth-child(2)", "echo stopped", "Stopped")
+	b.See("#decided", "Exit code 3", "Killed", "enabled: on")
+	b.Check("approvals-outcomes")
 	searchIn(b, "#decided", "kill -9")
 	b.SeeNo("#decided", "echo stopped")
 	b.See("#decided", "kill -9")
@@ -76,7 +100,10 @@ func TestAConnectionThatIsApprovedButNotSavedSaysSoInItsChat(t *testing.T) {
 	h.Save("other", hosttest.WebhookConnection("")).Want(http.StatusOK)
 	close(mayEnd)
 	b.See(".from-host", "Notice from the host", "The connection desk was not saved, because someone changed")
+	b.See(".call .badge", "Not saved")
 	b.Check("chat-not-saved")
+	b.Open("/approvals")
+	b.See("#decided", "Approved", "Not saved")
 }
 
 func TestACardNamesItsConversationAndOffersOnlyWhatMayBeDone(t *testing.T) {
@@ -109,6 +136,18 @@ func TestACardNamesItsConversationAndOffersOnlyWhatMayBeDone(t *testing.T) {
 	b.SeeNo(".approval", "Approve")
 	h.Decide(false)
 	asked()
+
+	// An editor is shown what became of a sender's call, also later, but not its content.
+	turn.Finish("")
+	h.OpenShop()
+	bot.Change(object{"routes": []string{"orders"}})
+	bot.Say("c1", "sam", "refund it")
+	h.Claim().Call("call_tool", refundOf("1002")).Want(http.StatusOK)
+	b.Open("/chat?session=" + session)
+	b.See(".call .badge", "Waiting for approval")
+	h.Decide(true)
+	b.See(".call .badge", "Not run yet")
+	b.Check("chat-not-run-yet")
 }
 
 func TestAMessageSentAgainCountsOnceAndItsTurnShowsItsProgress(t *testing.T) {

@@ -5,8 +5,8 @@ import { el, find, permissions } from "./dom.js";
 import { showDialog } from "./forms.js";
 import { row } from "./list.js";
 import { badge, button, facts, time, toast } from "./widgets.js";
-import { jsonBlock } from "./agent/approvals.js";
-import { callLooks } from "./agent/outcomes.js";
+import { hasParts, typedBlock } from "./agent/approvals.js";
+import { outcomeLook } from "./agent/outcomes.js";
 
 /** @typedef {API.Reply<"GET /admin/api/invocations">["calls"][number]} Call */
 
@@ -15,11 +15,13 @@ const maxGist = 120;
 /**
  * Lists a call's values with their names, such as "id: 1002".
  * @param {unknown} value
+ * @param {boolean} [switches] whether true and false read as on and off
  * @returns {string[]}
  */
-export function namedValues(value, name = "") {
-  if (value === null || typeof value !== "object") return [`${name}: ${value}`];
-  return Object.entries(value).flatMap(([key, item]) => namedValues(item, Array.isArray(value) ? name : key));
+export function namedValues(value, switches = false, name = "") {
+  if (hasParts(value)) return Object.entries(value).flatMap(([key, item]) => namedValues(item, switches, Array.isArray(value) ? name : key));
+  if (switches && typeof value === "boolean") return [`${name}: ${value ? "on" : "off"}`];
+  return name ? [`${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`] : [];
 }
 
 /**
@@ -50,10 +52,10 @@ function origin({ client_app_id: client, client_deleted, device_label: device, s
 function evidenceOf({ arguments: values, answer, withheld, unreadable }) {
   const hint = (/** @type {string} */ text) => el("p", { className: "hint" }, text);
   return [
-    values ? jsonBlock(values) : !withheld && !unreadable && hint("Its arguments were not recorded."),
+    values ? typedBlock(values) : !withheld && !unreadable && hint("Its arguments were not recorded."),
     answer && hint("The business system answered:"),
     answer && el("pre", { className: "code" }, answer),
-    withheld && hint(`${values ? "Its answer is" : "Its arguments and answer are"} private to the person who asked. Outside a private chat, the permission results:read shows them.`),
+    withheld && hint(`${values ? "Its answer is" : "Its arguments and answer are"} only for the person who asked and, unless they asked in their own chat in the panel, for those with the permission results:read.`),
     unreadable && hint("A part of its record is damaged, and cannot be shown."),
   ];
 }
@@ -107,9 +109,8 @@ export function callRow(call, section, refresh) {
       evidence?.arguments ? gist(namedValues(evidence.arguments).join(", ")) : "",
       el("small", {}, `${writes ? "Write" : "Read"} on ${route}${deleted(call.route_deleted)} · ${invocation_id}`)),
     el("div", {},
-      badge(...callLooks[outcome]),
-      // A read that got no answer has the reason "uncertain", but nothing about it needs checking.
-      evidence ? el("small", {}, evidence.cause) : reason && reason !== "uncertain" && el("small", {}, reason.replaceAll("_", " ")),
+      badge(...outcomeLook(outcome)),
+      evidence ? el("small", {}, evidence.cause) : reason && el("small", {}, reason.replaceAll("_", " ")),
       outcome === "waiting" && el("small", {}, el("a", { href: "/approvals" }, "Go to approvals")),
       evidence && permissions.has("clients:write") && button("Reconcile", settle)),
     el("div", {}, el("bdi", {}, subject), el("small", {}, ...origin(call))),

@@ -4,7 +4,7 @@ import { api } from "../api.js";
 import { el } from "../dom.js";
 import { follow } from "../live.js";
 import { badge, sentence } from "../widgets.js";
-import { callLooks } from "./outcomes.js";
+import { outcomeLook } from "./outcomes.js";
 import { conversationPath, ownerName } from "./sessions.js";
 
 /** The most approvals that a listener is given. */
@@ -38,20 +38,41 @@ export function onPending(listener) {
 }
 
 /**
- * Shows a text as it is. Characters that are invisible, or that reorder the text around them, are escaped and marked.
+ * Puts a text in an element as it is. Characters that are invisible, or that reorder the text around them, are escaped and marked.
+ * @param {HTMLElement} block
  * @param {string} text
  */
-export function textBlock(text) {
+function withText(block, text) {
   // With a group in the pattern, every second piece is a match.
   const pieces = text.split(/((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u);
-  const block = el("pre", { className: "code" });
   for (const [index, piece] of pieces.entries()) block.append(index % 2 ? el("mark", {}, `\\u{${piece.codePointAt(0)?.toString(16)}}`) : piece);
   return block;
 }
 
-/** @param {unknown} value */
-export function jsonBlock(value) {
-  return textBlock(JSON.stringify(value ?? {}, null, 2));
+/** @param {string} text */
+export function textBlock(text) {
+  return withText(el("pre", { className: "code" }), text);
+}
+
+/**
+ * Reports whether a value has parts. A large integer is an object too, but is written as its digits.
+ * @param {unknown} value
+ * @returns {value is object}
+ */
+export function hasParts(value) {
+  return typeof value === "object" && value !== null && Object.keys(value).length > 0 && !(Object.getPrototypeOf(value) === null && "rawJSON" in value);
+}
+
+/**
+ * Shows a business call's arguments. Its system tells "true" from true, so only a text is in a box.
+ * @param {unknown} value
+ * @returns {HTMLElement}
+ */
+export function typedBlock(value) {
+  if (typeof value === "string") return value ? textBlock(value) : el("span", { className: "hint" }, "empty text");
+  if (!hasParts(value)) return el("span", {}, JSON.stringify(value ?? null));
+  if (Array.isArray(value)) return el("ol", { className: "values" }, ...value.map((item) => el("li", {}, typedBlock(item))));
+  return el("dl", { className: "values" }, ...Object.entries(value).flatMap(([name, item]) => [withText(el("dt", {}), name), el("dd", {}, typedBlock(item))]));
 }
 
 /**
@@ -62,7 +83,7 @@ export function fieldsBlock(fields) {
   const shown = (/** @type {unknown} */ value) => {
     if (typeof value === "boolean") return value ? "on" : "off";
     if (value === "") return el("span", { className: "hint" }, "empty");
-    return typeof value === "string" ? textBlock(value) : typeof value === "number" ? String(value) : jsonBlock(value);
+    return typeof value === "number" ? String(value) : textBlock(typeof value === "string" ? value : JSON.stringify(value, null, 2));
   };
   return el("dl", { className: "values" }, ...Object.entries(fields ?? {}).flatMap(([name, value]) => [el("dt", {}, name), el("dd", {}, shown(value))]));
 }
@@ -71,8 +92,7 @@ export function fieldsBlock(fields) {
 export function callDetails({ id, notes, arguments: values, queued, withheld, unreadable }) {
   if (withheld) return [el("p", { className: "hint" }, "Only those who may decide this call, and admins, can see its arguments.")];
   if (unreadable) return [el("p", { className: "notice bad" }, `The approval ${id} is damaged, so its call cannot be shown or approved.`)];
-  // A business system tells "true" from true, so its arguments stay JSON.
-  return [notes.length > 0 && el("ul", { className: "notes" }, ...notes.map((note) => el("li", {}, note))), queued ? jsonBlock(values) : fieldsBlock(values)];
+  return [notes.length > 0 && el("ul", { className: "notes" }, ...notes.map((note) => el("li", {}, note))), queued ? typedBlock(values) : fieldsBlock(values)];
 }
 
 /**
@@ -84,17 +104,14 @@ export function asker(approval) {
   return [el("bdi", {}, approval.asked_by), place && " in ", place];
 }
 
-/** @type {Record<string, import("../widgets.js").Look>} */
-const looks = { ...callLooks, pending: callLooks.waiting, approved: ["Approved", "good"] };
-
 /**
- * Says how an approval ended, who or what ended it, and what became of an approved business call.
+ * Says how an approval ended, who or what ended it, and what became of an approved call.
  * @param {API.Approval} approval
  */
-export function outcome({ status, outcome: result, reason, decided_by: decider }) {
+export function outcome({ status, used, outcome: result, reason, decided_by: decider }) {
   return [
-    badge(...looks[status]),
-    result !== status && result in callLooks && badge(...callLooks[result]),
+    badge(...outcomeLook(status === "pending" ? "waiting" : status)),
+    status === "approved" && !used ? badge(...outcomeLook("not_run_yet")) : result && result !== status && badge(...outcomeLook(result)),
     reason ? el("small", {}, sentence(reason)) : decider && el("small", {}, status === "stopped" || status === "expired" ? "It had been approved by " : "Decided by ", el("bdi", {}, decider)),
   ];
 }

@@ -47,10 +47,10 @@ class Card {
     return this.pending || (this.approval.status === "approved" && !this.approval.used);
   }
 
-  /** Whether more may come: a business call's outcome follows its approval. */
+  /** Whether more may come: a call's outcome follows its approval. */
   get #unfinished() {
-    const { queued, status, outcome: result } = this.approval;
-    return this.open || (queued && status === "approved" && ["", "uncertain"].includes(result));
+    const { status, outcome: result } = this.approval;
+    return this.open || (status === "approved" && ["", "uncertain", "queued", "started"].includes(result));
   }
 
   async reload() {

@@ -1,11 +1,11 @@
 // Rendering the parts of a transcript: messages, tool calls, and runs that are queued or did not succeed.
 
-import { api, url } from "../api.js";
+import { api, parseJSON, url } from "../api.js";
 import { el, permissions } from "../dom.js";
 import { badge, button, sentence, time } from "../widgets.js";
-import { fieldsBlock, jsonBlock, textBlock } from "./approvals.js";
+import { fieldsBlock, textBlock, typedBlock } from "./approvals.js";
 import { showMarkdown } from "./markdown.js";
-import { fieldsOf, resultLook, unansweredLook } from "./outcomes.js";
+import { resultLook, unansweredLook } from "./outcomes.js";
 
 /**
  * @typedef {{said: API.Entry, message?: string}} TextPart message is the id of the received message that it came from
@@ -81,18 +81,31 @@ function textPart({ said: { role, author, text = "", at, withheld, outcome = "",
 }
 
 /**
+ * Returns the fields of a JSON object, or undefined for any other text.
+ * @param {string} text
+ */
+function fieldsOf(text) {
+  try {
+    const value = parseJSON(text);
+    return value && typeof value === "object" && !Array.isArray(value) ? /** @type {Record<string, unknown>} */ (value) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
  * @param {string} tool
  * @param {string} text what a model or a tool wrote, which is mostly JSON
  */
 function valuesBlock(tool, text) {
   const fields = fieldsOf(text);
   if (!fields) return textBlock(text);
-  return tool === "call_tool" && !fields.invocation_id ? jsonBlock(fields) : fieldsBlock(fields);
+  return tool === "call_tool" && !fields.invocation_id ? typedBlock(fields) : fieldsBlock(fields);
 }
 
 /** @param {CallPart} part */
 function callPart({ call, withheld, result, status }) {
-  const look = result ? resultLook(call.name, result) : unansweredLook(status);
+  const look = result ? resultLook(result) : unansweredLook(status);
   const details = el("details", { className: "call" }, el("summary", {}, el("code", {}, call.name), " ", badge(...look)));
   // A result can be long, so it is rendered only when it is opened.
   details.addEventListener("toggle", () => {

@@ -1,98 +1,33 @@
-// What became of a tool call, as a badge. A tool that answers has not always done what it was asked to.
-
-import { parseJSON } from "../api.js";
+// What became of a tool call, as a badge. The host says that in a few words, joined by "_".
 
 /** @typedef {import("../widgets.js").Look} Look */
 
-/** @type {Record<string, Look>} The outcomes of a business call. */
-export const callLooks = {
-  waiting: ["Waiting", "warning"], running: ["Running", ""], executed: ["Executed", "good"], rejected: ["Rejected", "warning"],
-  denied: ["Denied", "bad"], withdrawn: ["Withdrawn", "warning"], stopped: ["Stopped", ""], expired: ["Expired", ""],
-  refused: ["Refused", "bad"], failed: ["Failed", "bad"], uncertain: ["Uncertain", "bad"],
-};
-
-/** @type {Record<string, string>} The outcome for a result that was stored with only a state. */
-const outcomeOfState = { awaiting_approval: "waiting", business_rejected: "rejected", reconciliation_required: "uncertain" };
-
-/** @type {[string, Look][]} These errors share the code approval_denied, and differ in how their messages start. */
-const unapproved = [
-  ["a person denied", callLooks.denied],
-  ["a person took", callLooks.withdrawn],
-  ["the call was stopped", callLooks.stopped],
-  ["nobody approved", callLooks.expired],
-  ["this needs a person", ["Nobody to ask", "warning"]],
+/** @type {[import("../widgets.js").Tone, RegExp][]} Any other outcome is a warning. */
+const tones = [
+  ["good", /^(done|executed|saved|approved)$/],
+  ["bad", /^(denied|refused|failed|uncertain|killed|not_saved|saved_but_failing|exit_code_.*)$/],
+  ["", /^(running|queued|started|stopped|expired|ended|sent_for_approval)$/],
 ];
 
-/** @type {Record<string, Look>} */
-const errorLooks = {
-  approval_denied: ["Not approved", "warning"],
-  approval_outdated: callLooks.withdrawn,
-  approver_not_allowed: callLooks.withdrawn,
-  forbidden: callLooks.refused,
-  withheld: ["Answer withheld", "warning"],
-};
-
-/** @type {Look} */
-const done = ["Done", "good"];
-/** @type {Look} What follows is a later entry of the transcript. */
-const queued = ["Queued", ""];
-
-/** @typedef {Record<string, unknown>} Result */
-
-/** @param {Result} result */
-function syncLook({ status }) {
-  /** @type {Record<string, Look>} */
-  const looks = { synced: done, needs_confirmation: ["Needs confirmation", "warning"], running: ["Started", ""], busy: ["Not started", "warning"] };
-  return looks[String(status)] ?? callLooks.failed;
-}
-
-/** @type {Record<string, (result: Result) => Look>} */
-const toolLooks = {
-  bash: ({ stopped, exit_code: code }) => {
-    // A shell reports a signal as 128 plus its number.
-    if (stopped || code === 137 || code === 143) return ["Killed", "bad"];
-    return code ? [`Exit code ${code}`, "bad"] : done;
-  },
-  channel_action: () => queued,
-  channel_configure: () => queued,
-  channel_send: () => queued,
-  confirm_channel_drive_sync: syncLook,
-  restart_gateway: () => queued,
-  set_channel_drive_folder: ({ verified }) => (verified ? done : ["Linked, but not readable", "warning"]),
-  set_channel_vpn: ({ state }) => (state === "failed" ? callLooks.failed : state === "connecting" ? ["Started", ""] : done),
-  sync_channel_drive: syncLook,
-  update_gateway: ({ state }) => (state === "running" ? ["Started", ""] : state === "updated" ? done : ["Not updated", "warning"]),
-};
-
 /**
- * Returns the fields of a JSON object, or undefined for any other text.
- * @param {string} text what a model or a tool wrote
- */
-export function fieldsOf(text) {
-  try {
-    const value = parseJSON(text);
-    return value && typeof value === "object" && !Array.isArray(value) ? /** @type {Result} */ (value) : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-/**
- * @param {string} tool
- * @param {API.Entry} entry the call's result
+ * @param {string} outcome
  * @returns {Look}
  */
-export function resultLook(tool, { text = "", is_error: failed, withheld }) {
-  if (withheld) return ["Ended", ""];
-  const result = fieldsOf(text) ?? {};
-  if (failed) {
-    const cause = result.error === "approval_denied" && unapproved.find(([start]) => String(result.message).startsWith(start));
-    return cause ? cause[1] : errorLooks[String(result.error)] ?? callLooks.failed;
-  }
-  if (!result.invocation_id) return Object.hasOwn(toolLooks, tool) ? toolLooks[tool](result) : done;
-  const outcome = String(result.outcome ?? outcomeOfState[String(result.state)] ?? result.state);
-  // The entry does not change with the decision. The call that resumes it has the outcome.
-  return outcome === "waiting" ? ["Sent for approval", ""] : callLooks[outcome] ?? callLooks.failed;
+export function outcomeLook(outcome) {
+  return [outcome.charAt(0).toUpperCase() + outcome.slice(1).replaceAll("_", " "), tones.find(([, pattern]) => pattern.test(outcome))?.[0] ?? "warning"];
+}
+
+/** @param {API.Entry} entry */
+export function awaitsJournal({ call_outcome: outcome = "" }) {
+  return ["waiting", "not_run_yet", "running", "uncertain"].includes(outcome);
+}
+
+/**
+ * @param {API.Entry} entry a call's result
+ * @returns {Look}
+ */
+export function resultLook({ call_outcome: outcome = "ended" }) {
+  return outcomeLook(outcome === "waiting" ? "waiting_for_approval" : outcome);
 }
 
 /**
@@ -101,6 +36,7 @@ export function resultLook(tool, { text = "", is_error: failed, withheld }) {
  */
 export function unansweredLook(status) {
   /** @type {Record<string, Look>} */
-  const looks = { running: ["Running", "warning"], asking: ["Waiting for approval", "warning"], cancelled: callLooks.stopped, interrupted: ["Interrupted", "warning"] };
+  const looks = { running: ["Running", "warning"], asking: outcomeLook("waiting_for_approval"), interrupted: ["Interrupted", "warning"] };
+  // The call of a stopped turn may still be on its way, so nothing is claimed until its result comes.
   return looks[status ?? ""] ?? ["No result", ""];
 }

@@ -10,6 +10,7 @@ import { onPending } from "./approvals.js";
 import { ChatCards } from "./cards.js";
 import { partsOf, queuedRun, renderPart, runOutcome } from "./entries.js";
 import { showMarkdown } from "./markdown.js";
+import { awaitsJournal } from "./outcomes.js";
 
 /** @typedef {import("./entries.js").TextPart | import("./entries.js").CallPart | {ended: API.Run} | {draft: API.Run}} Row */
 
@@ -123,13 +124,24 @@ export class Transcript {
   }
 
   /** Reads again what became of the replies in the outbox. That changes with no event of the session's. */
-  async readDeliveries() {
+  readDeliveries() {
+    return this.#readAgain(({ outcome = "" }) => ["sent", "undelivered", "uncertain"].includes(outcome));
+  }
+
+  /** Likewise, what became of the business calls that waited or were uncertain. */
+  readCalls() {
+    return this.#readAgain(awaitsJournal);
+  }
+
+  /** @param {(entry: API.Entry) => boolean} mayChange */
+  async #readAgain(mayChange) {
     const session = this.#session;
-    const inOutbox = (/** @type {API.Entry} */ { outcome = "" }) => ["sent", "undelivered", "uncertain"].includes(outcome);
-    if (![...this.#entries.values()].some(inOutbox)) return;
+    if (![...this.#entries.values()].some(mayChange)) return;
     const { entries } = await api("GET /api/v1/sessions/{id}/entries", { id: session });
     if (session !== this.#session) return;
-    for (const entry of entries.filter(inOutbox)) this.#entries.set(entry.id, entry);
+    for (const entry of entries) {
+      if (mayChange(this.#entries.get(entry.id) ?? entry)) this.#entries.set(entry.id, entry);
+    }
     this.#show();
   }
 

@@ -16,7 +16,7 @@ function chatLink({ session_id: session, run_id: run }) {
 function decided(approval) {
   // Rows move as decisions are made, so the dialog shows which call was picked.
   const question = { title: `Take back the approval of ${approval.tool}?`, text: callDetails(approval), verb: "Take back", danger: true };
-  const gists = [namedValues(approval.arguments ?? {}).join(", "), approval.notes[0]];
+  const gists = [namedValues(approval.arguments ?? {}, !approval.queued).join(", "), approval.notes[0]];
   return row(
     el("div", {}, el("details", {}, el("summary", {}, approval.tool), ...callDetails(approval)), ...gists.filter(Boolean).map(gist)),
     el("div", {}, ...asker(approval)),

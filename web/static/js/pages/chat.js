@@ -140,6 +140,7 @@ follow(["settings"], async () => {
 
 // After a failure, the next change reads them again.
 follow(["outbox"], () => transcript.readDeliveries().catch(() => {}));
+follow(["approvals", "calls"], () => transcript.readCalls().catch(() => {}));
 on("open", reloadTranscript);
 showSessions(find("#sessions"), markCurrent);
 openChosen();
