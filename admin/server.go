@@ -31,6 +31,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
 const (
@@ -50,6 +51,8 @@ type Server struct {
 	audit     *audit.Log
 	clients   *route.Store
 	sessions  *session.Store
+	// business reviews the open approvals after a change of the rules.
+	business *business.Hub
 
 	app     *fiber.App
 	routes  []httpRoute
@@ -95,7 +98,7 @@ func apiRoutes(h *host.Host) []httpRoute {
 func New(h *host.Host, version string) (*Server, error) {
 	s := &Server{
 		version: version, publicURL: h.PublicURL, trustedProxies: h.TrustedProxies, log: h.Log, draining: h.Draining,
-		operators: h.Operators, audit: h.Audit, clients: h.Routes, sessions: h.Sessions,
+		operators: h.Operators, audit: h.Audit, clients: h.Routes, sessions: h.Sessions, business: h.Business,
 		origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance, h.Business, h.Log), anonymous: newThrottle(5, 100),
 	}
 	s.working, s.cancelRequests = context.WithCancel(context.Background())

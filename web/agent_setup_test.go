@@ -2,6 +2,8 @@ package web_test
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -122,7 +124,7 @@ func TestFromTheFourStepsToAnApprovedWrite(t *testing.T) {
 	equal(t, "calls before the decision", len(system.Calls()), 2)
 
 	b.Open("/agent-clients#activity")
-	b.See("#calls", "awaiting_approval", "Go to approvals")
+	b.See("#calls", "Waiting", "Go to approvals")
 	b.Open("/approvals")
 	b.See("main", "refundOrder", "as supervisor")
 	b.ClickIn("main", "Approve")
@@ -133,7 +135,7 @@ POST /orders/1002/notes as "supervisor", with a valid signature
 POST /orders/1002/refund as "supervisor", with a valid signature`)
 
 	b.Open("/agent-clients#activity")
-	b.See("#devices", "orders on ", "supervisor", "3 calls, 2 writes", "Active")
+	b.See("#devices", fmt.Sprintf("%.60s", testenv.Must(os.Hostname())(t)), "supervisor", "3 calls, 2 writes", "Active")
 	b.Click("Revoke")
 	b.ClickIn("dialog", "Revoke")
 	b.See("#devices", "Ended")

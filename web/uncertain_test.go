@@ -31,7 +31,7 @@ func TestUncertainWritesAreToldApartFoundAndSettled(t *testing.T) {
 	searchIn(b, "#uncertain", "text: leave")
 	b.SeeNo("#uncertain", "Call first")
 	b.Click("Reconcile")
-	b.See("#reconcile", `"text": "Leave at the door"`, "the <b>ledger</b> is locked", "note-17")
+	b.See("#reconcile", "Leave at the door", "the <b>ledger</b> is locked", "note-17")
 	b.Choose("What the business system shows", "The write took effect")
 	b.Check("approvals-reconcile")
 	b.Click("Record")
@@ -65,6 +65,17 @@ func TestTheApprovalsPageTellsHowEachCallEnded(t *testing.T) {
 	b.See("#decided tbody tr:nth-child(1)", "Refused", "read-only", "clerk on laptop")
 	b.See("#decided tbody tr:nth-child(2)", "Approved", "Rejected")
 	b.See("#decided tbody tr:nth-child(3)", "Approved", "Executed")
+	h.Amend("/admin/api/routes/orders", object{"permission": "readwrite"}).Want(200)
+	h.Amend("/admin/api/routes/orders/agent-setup", object{"agent_direct": object{
+		"enabled": true, "write_tools": []string{"addNote"}, "force_approval_tools": []string{"addNote"},
+	}}).Want(200)
+	clerk.Post("/agent-api/v1/tool-invocations", object{
+		"invocation_id": "note", "tool": "addNote", "arguments": object{"path": object{"id": "1003"}, "body": object{"text": "Say \"hi\"\nand go"}},
+	}).Is("outcome", "waiting")
+	b.See(".approval .code", "Say \"hi\"\nand go")
+	b.Check("approvals-business-card")
+	h.Decide(true)
+	b.See("#decided tbody tr:nth-child(1)", "Approved", "Not run yet")
 	searchIn(b, "#decided", "rejected")
 	b.SeeNo("#decided", "1002")
 	b.See("#decided", "1001")

@@ -43,7 +43,7 @@ func TestAllThatWaitsIsCountedOnEveryPage(t *testing.T) {
 	b.See("#needed", "Handoffs\n1", "Unanswered in a pause\n0", "Drafts\n112", "Pending approvals\n110", "Held turns\n110", "Stuck sends\n110", "Failed or unknown sends\n110", "Uncertain writes\n110")
 	b.See("#menu", "Conversations\n113", "Outbox\n220", "Chat\n110", "Approvals\n220")
 	equal(t, "the links", b.Eval(`[...document.querySelectorAll("#needed a")].map((a) => a.getAttribute("href")).join(" ")`),
-		"/conversations?waiting=handoffs /conversations?waiting=unanswered /conversations?waiting=drafts /approvals /conversations?waiting=held_turns /outbox#queued /outbox#undelivered /approvals#uncertain")
+		"/conversations?waiting=handoffs /conversations?waiting=unanswered /conversations?waiting=drafts /approvals /approvals#decided /conversations?waiting=held_turns /outbox#queued /outbox#undelivered /approvals#uncertain")
 	b.Open("/")
 	b.See("#waiting", "110 tool calls")
 	b.Check("overview-waiting")

@@ -9,6 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
 
 // listedSessions is how many sessions /sessions shows.
@@ -91,16 +92,25 @@ func (in *incoming) selectSession(ctx context.Context) (string, error) {
 	return fmt.Sprintf("Continuing the session `%s`.", id), session.FollowFrom(ctx, in.tx, id, in.m.ID, in.wholeThread())
 }
 
-// stop cancels the runs of the thread's session. Sent outside a thread, it cancels the runs of the whole chat.
+// stop cancels the runs of the thread's session, and its sender's business calls that have not run. Sent outside a
+// thread, it does so in the whole chat.
 func (in *incoming) stop(ctx context.Context) (_ string, err error) {
-	sessionID, stopped := "", 0
+	sessionID, stopped, calls := "", 0, 0
 	if in.thread != "" {
 		sessionID, err = session.Current(ctx, in.tx, in.chat.ChatID, in.thread)
 	}
 	if err == nil && (in.thread == "" || sessionID != "") {
 		stopped, err = in.config.Sessions.CancelDue(ctx, in.tx, in.chat.ChatID, sessionID, "stopped from the chat")
+		if err == nil {
+			calls, err = approval.StopQueued(ctx, in.tx, in.config.Sessions, in.chat.ChatID, sessionID, new(session.SenderAuthor(in.m)))
+		}
 	}
-	if stopped == 0 {
+	switch {
+	case calls == 1:
+		return "Stopped. 1 call that was waiting will not be sent.", err
+	case calls > 1:
+		return fmt.Sprintf("Stopped. %d calls that were waiting will not be sent.", calls), err
+	case stopped == 0:
 		return "Nothing is running.", err
 	}
 	return "Stopped.", err

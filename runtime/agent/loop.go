@@ -184,9 +184,12 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 		}
 		request.Messages = append(request.Messages, reply.Message)
 		// Run the calls in order, since one may depend on another's effect.
-		for _, call := range reply.Message.Calls {
+		for i, call := range reply.Message.Calls {
 			result, _, err := a.runTool(ctx, t.Run, call)
 			if err != nil {
+				for _, skipped := range reply.Message.Calls[i+1:] {
+					a.keepStoppedCall(ctx, t.Run, skipped, session.CallEnding{CallOutcome: session.CallStopped})
+				}
 				return o, err
 			}
 			request.Messages = append(request.Messages, result)
@@ -225,8 +228,10 @@ func (a *Agent) appendToRun(ctx context.Context, run *session.Run, kind session.
 // runTool passes a call through the gate, and adds its result to the transcript. toolErr is a failure of the call,
 // which the engine sees and may recover from. err ends the run.
 func (a *Agent) runTool(ctx context.Context, run *session.Run, call model.Call) (result model.Message, toolErr, err error) {
-	encoded, toolErr := a.config.Gate.Call(ctx, gate.Agent{Run: run}, call.Name, json.RawMessage(call.Arguments))
+	answer, toolErr := a.config.Gate.Answer(ctx, gate.Agent{Run: run}, call.Name, json.RawMessage(call.Arguments))
+	encoded := answer.Result
 	if toolErr != nil && (ctx.Err() != nil || errors.Is(toolErr, session.ErrRunEnded)) {
+		a.keepStoppedCall(ctx, run, call, answer.CallEnding)
 		return result, nil, toolErr
 	} else if toolErr != nil {
 		shown, isFault := errors.AsType[*fault.Error](toolErr)
@@ -237,5 +242,24 @@ func (a *Agent) runTool(ctx context.Context, run *session.Run, call model.Call) 
 		encoded, _ = json.Marshal(shown) // Strings always encode.
 	}
 	result = model.Message{Role: model.RoleTool, CallID: call.ID, Text: string(encoded), IsError: toolErr != nil}
-	return result, toolErr, a.appendToRun(ctx, run, session.KindResult, result)
+	return result, toolErr, a.appendResult(ctx, run, result, answer.CallEnding)
+}
+
+func (a *Agent) appendResult(ctx context.Context, run *session.Run, result model.Message, ending session.CallEnding) error {
+	entry := run.Entry(session.KindResult, result)
+	entry.CallEnding = ending
+	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, entry)
+}
+
+// keepStoppedCall gives a result to a call that the end of its turn left without one. It says whether the call had begun.
+func (a *Agent) keepStoppedCall(ctx context.Context, run *session.Run, call model.Call, ending session.CallEnding) {
+	shown := fault.Error{Code: "not_run", Message: "the turn ended before this call ran, so it had no effect"}
+	if ending.CallOutcome != session.CallStopped {
+		shown = fault.Error{Code: "cut_short", Message: "the turn ended while this call ran; whether it took effect is not known"}
+	}
+	encoded, _ := json.Marshal(shown) // Strings always encode.
+	// A fault means that the chat has been erased.
+	if err := a.appendResult(ctx, run, model.Message{Role: model.RoleTool, CallID: call.ID, Text: string(encoded), IsError: true}, ending); fault.Code(err) == "" {
+		postgres.LogUnexpected(context.WithoutCancel(ctx), a.config.Log.Error, "keeping a stopped call", err)
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
 
 // Question is an operator's message to the agent.
@@ -59,14 +60,21 @@ func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID string, qu
 	return run, err
 }
 
-// Cancel stops a run for an operator.
+// Cancel stops a run for an operator. With a running one go its author's business calls in the session that have not run,
+// since it may be the turn that was to resume them.
 func (a *Agent) Cancel(ctx context.Context, by access.Caller, id string) error {
-	if _, err := a.config.Sessions.VisibleRun(ctx, by, id); err != nil {
+	run, err := a.config.Sessions.VisibleRun(ctx, by, id)
+	if err != nil {
 		return err
 	}
 	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if err := a.config.Sessions.Cancel(ctx, tx, id, "stopped by "+by.Name); err != nil {
 			return err
+		}
+		if run.Status == session.Running {
+			if _, err := approval.StopQueued(ctx, tx, a.config.Sessions, run.ChatID, run.SessionID, &run.Author); err != nil {
+				return err
+			}
 		}
 		return audit.Record(ctx, tx, by, "run.cancel", id, nil)
 	})
@@ -74,21 +82,27 @@ func (a *Agent) Cancel(ctx context.Context, by access.Caller, id string) error {
 
 // Stopped is the result of Stop.
 type Stopped struct {
-	// Runs is how many were running or due.
-	Runs int `json:"stopped"`
+	// Total counts the runs that were running or due, and the Calls.
+	Total int `json:"stopped"`
+	// Calls counts the business calls that waited for a decision, or were approved and had not run.
+	Calls int `json:"calls"`
 }
 
-// Stop cancels what is running or waiting in a chat, as /stop does. Wake-ups that are not yet due stay.
+// Stop cancels what is running or waiting in a chat, and everyone's business calls that have not run. Wake-ups that are not yet due stay.
 func (a *Agent) Stop(ctx context.Context, by access.Caller, chatID string) (stopped Stopped, err error) {
 	chat, err := a.config.Sessions.Chat(ctx, by, chatID)
 	if err != nil {
 		return stopped, err
 	}
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-		if stopped.Runs, err = a.config.Sessions.CancelDue(ctx, tx, chatID, "", "stopped by "+by.Name); err != nil || stopped.Runs == 0 {
+		runs, err := a.config.Sessions.CancelDue(ctx, tx, chatID, "", "stopped by "+by.Name)
+		if err == nil {
+			stopped.Calls, err = approval.StopQueued(ctx, tx, a.config.Sessions, chatID, "", nil)
+		}
+		if stopped.Total = runs + stopped.Calls; err != nil || stopped.Total == 0 {
 			return err
 		}
-		return audit.Record(ctx, tx, by, "chat.stop", chatID, audit.Detail{"connection": chat.Connection, "conversation_id": chat.ConversationID, "runs": stopped.Runs})
+		return audit.Record(ctx, tx, by, "chat.stop", chatID, audit.Detail{"connection": chat.Connection, "conversation_id": chat.ConversationID, "runs": runs, "calls": stopped.Calls})
 	})
 	return stopped, err
 }

@@ -127,6 +127,7 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	w.Business = business.NewHub(business.Config{
 		DB: w.DB, Vault: w.vault, Catalog: w.Catalog, Routes: w.Routes, Sessions: w.Sessions, Approvals: w.Approvals, Connections: w.Connections, Keeper: w.keeper, Log: w.Log,
 	})
+	w.Sessions.FollowJournal(w.Business.Outcomes)
 	w.Configure = configure.NewQueue(configure.Config{DB: w.DB, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
 
 	w.Maintenance = maintenance.New(maintenance.Config{DB: w.DB, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})

@@ -84,10 +84,11 @@ func (s *Service) erase(ctx context.Context, deleteRows func(*sqlx.Tx) ([]sessio
 		if chats, err = deleteRows(tx); err != nil || len(chats) == 0 {
 			return err
 		}
-		// An uncertain write still waits to be settled, but without the chat's data.
+		// The journal keeps that each call was made, but not the chat's data. An uncertain write still waits to be settled,
+		// and what is sealed of it is only the host's own account of the cause.
 		if _, err := tx.ExecContext(ctx, `
-			UPDATE invocations SET arguments = NULL, answer = NULL
-			WHERE state = 'reconciliation_required' AND run IS NOT NULL AND NOT EXISTS (SELECT FROM runs WHERE runs.id = run)`); err != nil {
+			UPDATE invocations SET erased = true, arguments = NULL, answer = NULL, sealed = CASE WHEN state = 'reconciliation_required' THEN sealed END
+			WHERE NOT erased AND run IS NOT NULL AND NOT EXISTS (SELECT FROM runs WHERE runs.id = run)`); err != nil {
 			return err
 		}
 		_, err = tx.NamedExecContext(ctx, `

@@ -94,6 +94,8 @@ type Entry struct {
 	// Private is set for what a conversation did not see. Only its Person's turns are shown it.
 	Private bool    `db:"private" json:"private"`
 	Outcome Outcome `db:"outcome" json:"outcome,omitempty"`
+	// CallEnding is set for a result.
+	CallEnding
 	// Withheld is set if the text and the calls' arguments are left out, because the reader may not see them.
 	Withheld        bool `db:"-" json:"withheld,omitempty"`
 	AuthoredMessage `db:"-"`

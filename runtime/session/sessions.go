@@ -44,6 +44,8 @@ type Store struct {
 	log       *slog.Logger
 	// pauses counts the calls of PauseRuns that have not been released.
 	pauses atomic.Int32
+	// journal is set by FollowJournal.
+	journal func(context.Context, []int64) (map[int64]CallOutcome, error)
 }
 
 // NewStore returns a store that seals text with the vault, masks the catalog's secrets, and queues replies in the outbox.

@@ -34,6 +34,8 @@ type Counts struct {
 	Unanswered int64 `db:"unanswered" json:"unanswered"`
 	Drafts     int64 `db:"drafts" json:"drafts"`
 	Approvals  int64 `db:"approvals" json:"approvals"`
+	// ApprovedCalls are business calls that their agent has not resumed.
+	ApprovedCalls int64 `db:"approved_calls" json:"approved_calls"`
 	// HeldTurns cannot start until a person repairs their instructions.
 	HeldTurns  int64 `db:"held_turns" json:"held_turns"`
 	StuckSends int64 `db:"stuck_sends" json:"stuck_sends"`
@@ -43,7 +45,7 @@ type Counts struct {
 }
 
 // kinds are the names of the Counts.
-var kinds = []string{"handoffs", "unanswered", "drafts", "approvals", "held_turns", "stuck_sends", "failed_sends", "uncertain_writes"}
+var kinds = []string{"handoffs", "unanswered", "drafts", "approvals", "approved_calls", "held_turns", "stuck_sends", "failed_sends", "uncertain_writes"}
 
 // countsSQL sums up rows of itemsSQL as Counts.
 var countsSQL = func() (columns string) {
@@ -61,11 +63,12 @@ var itemsSQL = `(
 		UNION ALL SELECT 'unanswered', id FROM chats c WHERE $4 AND paused AND ` + unansweredSQL + `
 		UNION ALL SELECT 'drafts', ` + chatOfRunSQL + ` FROM runs r WHERE $4 AND ` + session.WaitingDraftSQL(7) + `
 		UNION ALL SELECT 'approvals', chat FROM approvals WHERE $4 AND status = 'pending' AND expires_at > now()
+		UNION ALL SELECT 'approved_calls', chat FROM approvals WHERE $4 AND ` + approval.UnusedSQL + `
 		UNION ALL SELECT 'held_turns', ` + chatOfRunSQL + ` FROM runs r WHERE $4 AND ` + heldSQL + `
 		UNION ALL SELECT 'uncertain_writes', (SELECT ` + chatOfRunSQL + ` FROM runs r WHERE r.id = uncertain.run) FROM ` + business.UncertainSQL(3) + ` uncertain WHERE $6
 	) item, LATERAL (
 		SELECT connection, connection_key, conversation_id FROM chats owner WHERE owner.id = item.chat AND ` + session.ChatVisibleSQL("owner.id", 1) + `
-			AND (kind IN ('approvals', 'uncertain_writes') OR ` + answerableSQL + `) OFFSET 0
+			AND (kind IN ('approvals', 'approved_calls', 'uncertain_writes') OR ` + answerableSQL + `) OFFSET 0
 	) place
 	UNION ALL SELECT 'stuck_sends', connection, connection_key, conversation_id FROM outbox WHERE $5 AND ` + messages.StuckSQL + ` AND ` + sendInScopeSQL + `
 	UNION ALL SELECT 'failed_sends', connection, connection_key, conversation_id FROM outbox WHERE $5 AND ` + messages.NeedsAttentionSQL + ` AND ` + sendInScopeSQL + `
@@ -100,6 +103,9 @@ func (f *Finder) Totals(ctx context.Context, by access.Caller) (t Totals, err er
 	// A local agent's approvals and writes belong to no chat.
 	if by.Can(access.SessionsRead) {
 		if t.Approvals, err = approval.CountPending(ctx, f.DB, by); err != nil {
+			return t, err
+		}
+		if t.ApprovedCalls, err = approval.CountUnused(ctx, f.DB, by); err != nil {
 			return t, err
 		}
 	}

@@ -24,8 +24,8 @@ func TestCountingReadsNoHistory(t *testing.T) {
 		INSERT INTO sessions (id, chat) SELECT id, id FROM numbers;
 		INSERT INTO runs (id, session, origin, author, message, thread_id, status, input, draft, held, due_at)
 		SELECT id, id, 'channel', '{}', 0, '', CASE WHEN waits THEN 'queued' ELSE 'succeeded' END, '', waits, 'held once', now() FROM numbers;
-		INSERT INTO approvals (id, kind, queued, authority, chat, session, run, asked_by, tool, card, handle, status, expires_at)
-		SELECT id, 'tool', true, '', id, id, id, '', '', '', id, CASE WHEN waits THEN 'pending' ELSE 'approved' END, now() + interval '1 hour' FROM numbers;
+		INSERT INTO approvals (id, kind, queued, authority, chat, session, run, asked_by, tool, card, handle, status, used, expires_at)
+		SELECT id, 'tool', true, '', id, id, id, '', '', '', id, CASE WHEN waits THEN 'pending' ELSE 'approved' END, n > 2, now() + interval '1 hour' FROM numbers;
 		INSERT INTO outbox (connection, connection_key, conversation_id, queue, author, thread_id, reply_to, text, files, action, message_id, request_hash, delivery_key, status, tries, dismissed)
 		SELECT 'desk', 1, id, id, '', '', '', '', '[]', '', '', '', '', CASE WHEN n = 2 THEN 'queued' WHEN n % 2 = 1 THEN 'failed' ELSE 'sent' END, 1, NOT waits FROM numbers;
 		INSERT INTO invocations (owner, id, request_hash, client, run, conversation, subject, route, tool, writes, state)

@@ -36,6 +36,10 @@ export const kinds = [
     href: "/approvals", menu: "/approvals", needs: "sessions:read", tone: "warning",
   },
   {
+    key: "approved_calls", title: "Approved calls not run", one: "Approved call", note: "Their agent has not resumed them",
+    href: "/approvals#decided", menu: "/approvals", needs: "sessions:read", tone: "warning",
+  },
+  {
     key: "held_turns", title: "Held turns", one: "Held turn", note: "Their instructions cannot be read",
     href: "/conversations?waiting=held_turns", menu: "/chat", needs: "sessions:read", tone: "bad",
   },

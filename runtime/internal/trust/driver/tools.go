@@ -54,9 +54,11 @@ func (d *Driver) Invoke(ctx context.Context, operation abi.Operation, arguments 
 	if c.redacted {
 		result.Text = "The result is withheld, because it holds a credential."
 	}
-	abiErr, _ := asABIError(err)
-	if err != nil && in.sent && operation.Writes && abiErr.Code == abi.CodeUncertain {
-		// More people read the log than may see a write's answer.
+	abiErr, fromGuest := asABIError(err)
+	// The guest's error may quote the answer, and more people read the log than may see that.
+	if fromGuest && in.status != 0 {
+		d.log(slog.LevelWarn, "%.200s: the business system answered with status %d, and the connector reported an error", operation.Name, in.status)
+	} else if in.sent && operation.Writes && abiErr.Code == abi.CodeUncertain {
 		d.log(slog.LevelWarn, "%.200s: %s", operation.Name, uncertainText(in.status))
 	} else if err != nil && abiErr.Code != abi.CodeInvalid {
 		d.log(slog.LevelWarn, "%.200s: %v", operation.Name, err)

@@ -74,7 +74,7 @@ export function activity({ connection, conversation, refresh }) {
     Object.assign(find("#controls"), { href: `/controls?${controls}`, hidden: !chat && !mayControl });
     Object.assign(find("#agent"), { href: url`/chat?session=${chat?.session_id ?? ""}`, hidden: !chat?.session_id });
     find("#pause").hidden = !mayControl || !state.agent || Boolean(chat?.paused);
-    find("#stop").hidden = !permissions.has("sessions:write") || state.turns.length === 0;
+    find("#stop").hidden = !permissions.has("sessions:write") || state.turns.length + state.waiting.approvals + state.waiting.approved_calls === 0;
     showPaused(former ? [] : chats.filter(({ paused }) => paused).map(({ chat_id: id, flag }) => ({ chat_id: id, flag })));
     showLines(lines(state));
     const runs = state.drafts.flatMap((run) => run ?? []);

@@ -49,7 +49,7 @@ const showRun = reconciler(find("#run > div"), describeRun);
 const showSteps = reconciler(find("#steps > div"), renderPart);
 const showReplies = reconciler(find("#replies > div"), (/** @type {API.OutboxEntry | API.Run} */ reply) => ("draft" in reply ? draftForm(reply) : outgoingMessage(reply)));
 
-follow(["inbox", "runs", "sessions", "outbox"], async () => {
+follow(["inbox", "runs", "sessions", "outbox", "approvals", "calls"], async () => {
   try {
     const { message, run, reason, entries, replies } = await api("GET /api/v1/messages/{id}/trace", { id: lastPathSegment() });
     const steps = partsOf(entries, () => run ?? undefined).flat().filter((part) => !("said" in part && part.said.role === "user"));
