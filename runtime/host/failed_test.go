@@ -85,11 +85,11 @@ func TestRetryingAndDiscardingManyAtOnce(t *testing.T) {
 	h.Post(retry, object{"connection": "shop"}).Want(200).Is("count", "201")
 }
 
-func TestAConnectionThatOnlyReceivesRefusesASendAtOnce(t *testing.T) {
+func TestAConnectionThatOnlyReceivesSaysSo(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
 	h.Connect("ear", hosttest.WebhookConnection(""))
-	h.Post("/api/v1/connections/ear/messages", object{"conversation_id": "c", "text": "hi"}).Fault(409, "receive_only", "Reply URL")
-	h.Get("/api/v1/connections/ear/conversation?conversation_id=c").Is("enabled", "true").Has("only receives")
-	h.Get("/api/v1/conversations").Is("conversations.#", "0")
+	h.Get("/api/v1/connections/ear/conversation?conversation_id=c").Is("enabled", "true").Has("only receives", "Reply URL")
+	queued := h.Post("/api/v1/connections/ear/messages", object{"conversation_id": "c", "text": "hi"}).Want(202)
+	h.WaitFor("/api/v1/outbox/"+queued.Text("id"), "status", "failed")
 }

@@ -193,9 +193,6 @@ func (o *Outbox) checkChannel(ctx context.Context, q sqlx.QueryerContext, connec
 	case len(request.Files) > 0 && !channel.Files:
 		return nil, fault.New(fault.Invalid, "unsupported", "%s cannot send files", connection.Plugin).At("files")
 	}
-	if err := checkSendNeeds(version.Manifest, connection); err != nil {
-		return nil, err
-	}
 	files := []abi.File{}
 	for _, id := range request.Files {
 		var file File
@@ -207,17 +204,24 @@ func (o *Outbox) checkChannel(ctx context.Context, q sqlx.QueryerContext, connec
 	return files, nil
 }
 
-// CheckSending returns the fault that any message to a connection would get, if there is one.
+// CheckSending says why no message to a connection can be sent, if that is so. The panel then offers no button.
 func (o *Outbox) CheckSending(ctx context.Context, q sqlx.QueryerContext, name string) error {
 	connection, err := catalog.Hold(ctx, q, name)
-	if err == nil {
-		_, err = o.checkChannel(ctx, q, connection, SendRequest{})
+	if err != nil {
+		return err
+	} else if _, err := o.checkChannel(ctx, q, connection, SendRequest{}); err != nil {
+		return err
 	}
-	return err
+	return o.checkSendNeeds(ctx, q, connection)
 }
 
 // checkSendNeeds refuses a connection that lacks a setting which its connector needs for sending.
-func checkSendNeeds(m *abi.Manifest, connection *catalog.Connection) error {
+func (o *Outbox) checkSendNeeds(ctx context.Context, q sqlx.QueryerContext, connection *catalog.Connection) error {
+	version, err := o.registry.Active(ctx, q, connection.Plugin)
+	if err != nil {
+		return err
+	}
+	m := version.Manifest
 	for _, name := range m.Channel.SendNeeds {
 		var settings map[string]any
 		if err := json.Unmarshal(connection.Config, &settings); err != nil {

@@ -80,8 +80,10 @@ func (o *Outbox) checkRetry(ctx context.Context, q sqlx.QueryerContext, connecti
 	for i := 0; i < len(e.Files) && len(e.MessageIDs) == 0; i++ {
 		request.Files = append(request.Files, e.Files[i].Handle)
 	}
-	_, err := o.checkChannel(ctx, q, connection, request)
-	return err
+	if _, err := o.checkChannel(ctx, q, connection, request); err != nil {
+		return err
+	}
+	return o.checkSendNeeds(ctx, q, connection)
 }
 
 // progressFormat ends the reason of an entry that was sent in part. For one whose parts were not kept, nothing else has their number.
