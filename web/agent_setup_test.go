@@ -169,7 +169,7 @@ func TestTheHostsOwnAuthorizationPage(t *testing.T) {
 	b.Fill("Name", "ann")
 	b.Fill("Password", hosttest.Password)
 	b.Click("Sign in")
-	b.See("#consent", "Shop", "Ann's desk on ", "Orders", "operator:ann")
+	b.See("#consent", "Shop", fmt.Sprintf("Device\n%.60s", testenv.Must(os.Hostname())(t)), "Orders", "operator:ann")
 	b.Click("Deny")
 	b.See("main", "The agent was not authorized")
 	contains(t, "the denied login", outcome().Error(), "denied")

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -180,5 +181,25 @@ func TestAnAnswerThatCannotBeSentIsNoSuccess(t *testing.T) {
 	bot.WaitReply("a", "Short.")
 	if size := len(server.Requests()[1].Messages[1].Text); size > 2000 {
 		t.Errorf("the model is shown %d bytes of it", size)
+	}
+}
+
+// The result is how long one message waits for its answer, after 1,200 conversations have written on another connection.
+func BenchmarkAQuietConnectionBesideABusyOne(b *testing.B) {
+	h := hosttest.Start(b)
+	busy, quiet := h.OpenBot("busy", automatic), h.OpenBot("quiet", automatic)
+	h.StartModel("openai").Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("an answer") })
+	for round := 0; b.Loop(); round++ {
+		b.StopTimer()
+		hosttest.Race(16, func(client int) hosttest.Reply {
+			for i := range 75 {
+				id := fmt.Sprint(round, "-", client, "-", i)
+				busy.Say(id, id, "hello")
+			}
+			return hosttest.Reply{}
+		})
+		b.StartTimer()
+		quiet.Say("a", "ann", "hello")
+		quiet.WaitReply("a", "an answer")
 	}
 }

@@ -97,6 +97,7 @@ class Draft {
     this.#settled = true;
     const typing = [this.#text, document.body].includes(/** @type {HTMLElement} */ (document.activeElement));
     const text = el("textarea", { id: `edit-${this.run.id}`, value: this.#text.value, rows: 3, dir: "auto" });
+    /** @type {HTMLElement} */
     const kept = el("div", { className: "draft kept stack tight" },
       el("p", { className: "notice warning", role: "alert" }, "While you edited the draft for ", el("bdi", {}, this.run.conversation_name), `, ${fate}. Copy your text if you still need it.`),
       el("div", { className: "field" }, el("label", { htmlFor: text.id }, "Your edit"), text),
