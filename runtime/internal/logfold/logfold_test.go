@@ -16,15 +16,26 @@ import (
 	"pgregory.net/rapid"
 )
 
+type lineWriter chan string
+
+func (w lineWriter) Write(line []byte) (int, error) {
+	w <- string(line)
+	return len(line), nil
+}
+
 func TestTheFirstFailureIsWrittenAtOnceAndItsRepeatsAsACount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var out bytes.Buffer
-		handler := New(slog.NewTextHandler(&out, nil))
+		written := make(lineWriter, 200)
+		handler := New(slog.NewTextHandler(written, nil))
 		log := slog.New(handler)
 		go handler.Run(t.Context())
 		want := func(lines int, texts ...string) {
 			t.Helper()
 			synctest.Wait()
+			var out strings.Builder
+			for len(written) > 0 {
+				out.WriteString(<-written)
+			}
 			for _, text := range texts {
 				if !strings.Contains(out.String(), text) {
 					t.Errorf("%q is missing from %s", text, &out)
@@ -33,7 +44,6 @@ func TestTheFirstFailureIsWrittenAtOnceAndItsRepeatsAsACount(t *testing.T) {
 			if strings.Count(out.String(), "\n") != lines {
 				t.Errorf("want %d lines: %s", lines, &out)
 			}
-			out.Reset()
 		}
 		for i := range 100 {
 			log.Warn("storing", "request_id", i, "error", fmt.Errorf("port %d: %w", i, context.DeadlineExceeded))
