@@ -41,7 +41,7 @@ func TestEveryRowRunsAtATinySize(t *testing.T) {
 	for _, group := range groups {
 		rows = append(rows, group.measure(b)...)
 	}
-	page := string(testenv.Must(os.ReadFile("../../docs/performance.md"))(t))
+	page, _, _ := strings.Cut(string(testenv.Must(os.ReadFile("../../docs/performance.md"))(t)), "<!-- end of table -->")
 	if got, want := rowNames(table(rows)), rowNames(page); !slices.Equal(got, want) {
 		t.Errorf("the benchmark has the rows\n%s\nand docs/performance.md has\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
