@@ -23,7 +23,7 @@ import (
 // this installation, or are filled by migrations.
 var transientTables = []string{
 	"replicas", "leases", "send_failures", "claims", "subscribers", "events", "password_attempts", "setup_links", "link_codes", "authorizations",
-	"restore_hold", "workspace_root", "schema_compatibility", "last_sweep", "restarts",
+	"restore_hold", "workspace_root", "schema_compatibility", "last_sweep", "restarts", "configuration_requests",
 }
 
 func keptTables(schema postgres.Schema) []string {

@@ -3,6 +3,7 @@ package configure
 import (
 	"context"
 	"crypto/rand"
+	"database/sql"
 	"errors"
 	"slices"
 	"strings"
@@ -89,9 +90,14 @@ func (q *Queue) add(ctx context.Context, run *session.Run, id string, edit catal
 		return Summary{}, err
 	}
 	r := &request{Summary{RequestID: strings.ToLower(rand.Text()), ConnectionID: id, Status: Queued, Reason: AwaitingSuccessfulRun}, run, edit, release}
+	if err := q.insertRow(ctx, r); err != nil {
+		release()
+		return Summary{}, err
+	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.stopped {
+		q.deleteRow(context.WithoutCancel(ctx), r)
 		release()
 		return Summary{}, fault.New(fault.Unavailable, "unavailable", "the host is stopping")
 	}
@@ -102,7 +108,10 @@ func (q *Queue) add(ctx context.Context, run *session.Run, id string, edit catal
 
 // Run applies requests until ctx ends. It then cancels a request that is still waiting, but completes a save that has started.
 func (q *Queue) Run(ctx context.Context) {
+	// Nobody notifies this topic. The poll that every subscriber gets finds the requests of dead replicas.
+	defer q.config.DB.Subscribe(claimName, func(string) { q.wake.Raise() })()
 	for stopped := false; !stopped; {
+		q.reportLost(ctx)
 		q.wake.Wait(ctx)
 		q.mu.Lock()
 		r := q.pending
@@ -126,16 +135,24 @@ func (q *Queue) process(ctx context.Context, r *request) {
 	if err := audit.Record(uncancelled, q.config.DB, r.run.Caller(), "connection.request", r.ConnectionID, audit.Detail{"status": r.Status, "reason": r.Reason}); err != nil {
 		q.config.Log.Warn("could not record how a configuration request went", "error", err)
 	}
+	told := q.deleteRow(uncancelled, r)
 	q.mu.Lock()
 	r.release()
 	q.pending, q.summaries[slices.IndexFunc(q.summaries, func(s Summary) bool { return s.RequestID == r.RequestID })] = nil, r.Summary
 	q.mu.Unlock()
 	q.notify(uncancelled)
-	postgres.LogUnexpected(uncancelled, q.config.Log.Warn, "recording a configuration's outcome on its call",
-		approval.Settle(uncancelled, q.config.DB, r.run.ID, configureTool, r.outcome()))
+	if !told || r.Saved {
+		q.tell(uncancelled, r.run.ID, r.outcome(), r.sentence())
+	}
+}
+
+// tell gives a run's call its outcome, and its chat a sentence about that.
+func (q *Queue) tell(ctx context.Context, run string, outcome session.CallOutcome, sentence string) {
+	postgres.LogUnexpected(ctx, q.config.Log.Warn, "recording a configuration's outcome on its call",
+		approval.Settle(ctx, q.config.DB, run, configureTool, outcome))
 	// A fault means that the chat has been erased.
-	if err := q.config.Sessions.Report(uncancelled, r.run.ID, r.sentence()); err != nil && fault.Code(err) == "" {
-		q.config.Log.Warn("could not tell the chat how its configuration request went", "connection", r.ConnectionID, "error", err)
+	if err := q.config.Sessions.Report(ctx, run, sentence); err != nil && fault.Code(err) == "" {
+		q.config.Log.Warn("could not tell the chat how its configuration request went", "run", run, "error", err)
 	}
 }
 
@@ -182,6 +199,13 @@ func (q *Queue) apply(ctx context.Context, r *request) {
 		return
 	} else if rank != session.Admin {
 		r.Reason = OriginNotEligible
+		return
+	}
+	if err := q.markSaving(uncancelled, r); errors.Is(err, sql.ErrNoRows) {
+		r.Status, r.Reason = Cancelled, HostStopping
+		return
+	} else if err != nil {
+		q.config.Log.Warn("a configuration from chat could not be saved", "connection", r.ConnectionID, "error", err)
 		return
 	}
 	waitCtx, cancel := context.WithTimeout(ctx, startTimeout)

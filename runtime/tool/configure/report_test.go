@@ -30,3 +30,23 @@ func TestTheChatThatAskedIsToldEachOutcome(t *testing.T) {
 	f.Host = f.Restart()
 	wantNotice("**not saved**, because the host was stopping")
 }
+
+func TestTheChatIsToldOfARequestThatDiedWithItsReplica(t *testing.T) {
+	f := open(t)
+	entries := "/api/v1/sessions/" + f.root + "/entries"
+	const notices, outcome = `entries.#(author=="the host")#|#`, `entries.#(kind=="result").call_outcome`
+	turn := f.queue(nil)
+	f.Replica().Get(entries).Is(notices, "0", outcome, "queued")
+
+	f.SQL(`UPDATE configuration_requests SET replica = 'dead'`)
+	f.Replica().WaitFor(entries, notices, "1").Is(outcome, "not_saved").Has("**not saved**, because the host stopped unexpectedly")
+	// A replica that was only frozen must not save it after all.
+	turn.Finish("")
+	f.outcome("CANCELLED", "HOST_STOPPING")
+	f.Get("/admin/api/connections/made").Fault(404, "not_found")
+
+	f.queue(nil)
+	f.SQL(`UPDATE configuration_requests SET replica = 'dead', saving = true`)
+	f.Replica().WaitFor(entries, outcome, "may_be_saved")
+	f.WaitFor(entries, notices, "2").Has("**may not have been saved**")
+}

@@ -56,14 +56,15 @@ func (l *Lifecycle) queueRestart(ctx context.Context, by access.Caller, runID st
 }
 
 func (l *Lifecycle) restart(ctx context.Context, request restartRequest) {
+	// This comes before the wait, so that the next process reports also if this one is killed.
+	if err := l.saveRequester(restartRequesterFile, request.runID); err != nil {
+		l.config.Log.Warn("the restart cannot be reported to the conversation that asked for it", "error", err)
+	}
 	wait := &restartWait{Lifecycle: l, id: request.id, awaitUpdate: true}
 	defer wait.resume()
 	err := wait.untilIdle(ctx)
 	if err == nil {
 		err = wait.proceed(ctx, "")
-	}
-	if err := l.saveRequester(restartRequesterFile, request.runID); err != nil {
-		l.config.Log.Warn("the restart cannot be reported to the conversation that asked for it", "error", err)
 	}
 	switch {
 	case ctx.Err() != nil:

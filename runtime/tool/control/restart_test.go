@@ -3,6 +3,8 @@ package control_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -133,4 +135,21 @@ func TestABusinessCallHoldsARestart(t *testing.T) {
 	close(answer)
 	(<-replies).Is("state", "executed")
 	testenv.Eventually(t, "the host restarts", restarted.Load)
+}
+
+func TestAHostThatIsKilledWhileItsRestartWaitsReportsAtItsNextStart(t *testing.T) {
+	r, _ := openRestartable(t)
+	hung := r.turnIn("b", "pat")
+	turn := r.turn("ada")
+	r.Approved(turn, "restart_gateway", nil).Want(200)
+	r.bot.Prompt("a")
+	turn.Finish("")
+	r.WaitFor(restartsPath, "restarts.0.held_by.#.run_id", `["`+hung.ID+`"]`)
+	// A kill would leave the data directory as it is now.
+	r.Replica(func(c *host.Config) {
+		asker, err := os.ReadFile(filepath.Join(r.Config.DataDir, "restart-asked-by"))
+		testenv.Check(t, err)
+		write(t, string(asker), c.DataDir, "restart-asked-by")
+	})
+	r.bot.WaitReply("a", "has restarted")
 }
