@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io/fs"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
@@ -179,4 +181,38 @@ func TestAMessageSentAgainCountsOnceAndItsTurnShowsItsProgress(t *testing.T) {
 	runs := b.Eval(`fetch("/api/v1/sessions/" + new URLSearchParams(location.search).get("session") + "/runs").then((reply) => reply.text())`)
 	equal(t, "the runs", gjson.Get(runs, "runs.#").Raw, "1")
 	contains(t, "what the page said meanwhile", b.Eval("[...progress]"), "again")
+}
+
+func TestACallThatSendsAMessageFollowsItsDelivery(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t, hosttest.ExternalEngine)
+	var status atomic.Int32
+	status.Store(500)
+	platform := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "3000")
+		w.WriteHeader(int(status.Load()))
+	}))
+	defer platform.Close()
+	h.Connect("desk", hosttest.WebhookConnection(platform.URL))
+	b.ClickIn("nav", "Chat")
+	tellAgent(b, "Write to Uma.")
+	turn := h.Claim()
+	called := turn.Begin("channel_send", object{"connection_id": "desk", "conversation_id": "uma", "text": "Hello"})
+	approveCard(b, "channel_send")
+	entry := "/api/v1/outbox/" + called().Text("result.id")
+	turn.Finish("I have queued it.")
+	b.See(".call .badge.bad", "Stuck")
+
+	status.Store(400)
+	h.WaitFor(entry, "can_try_now", "true")
+	h.Post(entry+"/try", nil).Want(200)
+	b.See(".call .badge.bad", "Not sent")
+	b.Open("/approvals")
+	b.See("#decided .badge.bad", "Not sent")
+
+	status.Store(200)
+	h.Post(entry+"/retry", nil).Want(202)
+	b.See("#decided .badge.good", "Sent")
+	h.SQL(`DELETE FROM outbox`)
+	h.Get("/api/v1/sessions/"+turn.Text("session_id")+"/entries").Is(`entries.#(kind=="result").call_outcome`, "ended")
 }

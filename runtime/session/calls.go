@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 )
 
 // CallOutcome says in a few words, joined by "_", what became of a tool call. It holds nobody's data, so everyone who
@@ -35,6 +37,17 @@ type CallEnding struct {
 	Tool        string      `db:"tool" json:"-"`
 	// Invocation is a business call's row in the journal, which has the present outcome.
 	Invocation int64 `db:"invocation" json:"-"`
+	// Send is the outbox entry that the call queued, which has the present outcome.
+	Send int64 `db:"send" json:"-"`
+}
+
+// CallOutcomeSQL is the present outcome of a call, given the columns of its stored outcome and of its Send.
+func CallOutcomeSQL(stored, send string) string {
+	return `CASE WHEN ` + send + ` = 0 THEN ` + stored + ` ELSE coalesce((
+		SELECT CASE WHEN outbox.status = 'sent' THEN 'sent' WHEN outbox.status = 'unknown' THEN 'may_not_have_arrived'
+			WHEN outbox.status = 'queued' THEN CASE WHEN ` + messages.StuckSQL + ` THEN 'stuck' ELSE 'queued' END
+			WHEN outbox.message_ids <> '{}' THEN 'sent_in_part' ELSE 'not_sent' END
+		FROM outbox WHERE outbox.id = ` + send + `), 'ended') END`
 }
 
 // ExitOutcome returns the outcome of a shell command, which a limit may have ended.

@@ -46,11 +46,12 @@ func (s *Store) Append(ctx context.Context, q sqlx.ExtContext, entries ...Entry)
 			WITH touched AS (
 				UPDATE sessions SET title = coalesce(title, nullif($4::bytea, '')), activity = nextval('session_activity'), active_at = now() WHERE id = $1 RETURNING id
 			)
-			INSERT INTO entries (session, run, sealed, kind, person, private, outcome, message, call_outcome, tool, invocation, at)
-			SELECT id, $2, $3, $5, $6, $7, $8, $9, $10, $11, $12, coalesce((SELECT received_at FROM inbox WHERE id = $9), (SELECT created_at FROM outbox WHERE id = $9), now())
+			INSERT INTO entries (session, run, sealed, kind, person, private, outcome, message, call_outcome, tool, invocation, send, at)
+			SELECT id, $2, $3, $5, $6, $7, $8, $9, $10, $11, $12, $13,
+				coalesce((SELECT received_at FROM inbox WHERE id = $9), (SELECT created_at FROM outbox WHERE id = $9), now())
 			FROM touched RETURNING id`,
 			e.SessionID, e.RunID, s.seal(e.SessionID, encoded), s.titleFrom(e), e.Kind, e.Person, e.Private, e.Outcome, e.Source,
-			e.CallOutcome, e.Tool, e.Invocation); err != nil {
+			e.CallOutcome, e.Tool, e.Invocation, e.Send); err != nil {
 			return postgres.IfNoRows(err, fault.NoSuch("session"))
 		}
 		if err := publishEntry(ctx, q, e.SessionID, id); err != nil {
@@ -71,7 +72,8 @@ func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]
 		Sealed []byte `db:"sealed"`
 	}
 	if err := s.db.SelectContext(ctx, &rows, `
-		SELECT id, session, run, at, kind, person, private, message, call_outcome, tool, invocation, sealed,
+		SELECT id, session, run, at, kind, person, private, message, tool, invocation, send, sealed,
+			`+CallOutcomeSQL("call_outcome", "entries.send")+` AS call_outcome,
 			CASE WHEN outcome = 'sent' THEN coalesce(`+deliverySQL("entries.message")+`, outcome) ELSE outcome END AS outcome
 		FROM `+rest, args...); err != nil {
 		return nil, err

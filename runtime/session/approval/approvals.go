@@ -185,7 +185,8 @@ func (s *Store) selectApprovals(ctx context.Context, q sqlx.QueryerContext, rest
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT `+scopeColumns+`, seq, kind, queued, authority, run, asked_by, tool, card, handle,
-			`+currentStatus+` AS status, decided_by, decider, created_at, expires_at, withdrawn, used, outcome,
+			`+currentStatus+` AS status, decided_by, decider, created_at, expires_at, withdrawn, used,
+			`+session.CallOutcomeSQL("outcome", "approvals.send")+` AS outcome,
 			coalesce(in_web_root, false) AS in_web_root, coalesce(owner_manages, false) AS owner_manages, coalesce(connection, '') AS connection,
 			coalesce(conversation_id, '') AS conversation_id, coalesce(conversation_name, '') AS conversation_name
 		FROM approvals LEFT JOIN LATERAL (
@@ -320,7 +321,7 @@ func Settle(ctx context.Context, db *postgres.DB, run, tool string, outcome sess
 			return err
 		}
 		for _, id := range ids {
-			if err := RecordOutcome(ctx, tx, id, string(outcome)); err != nil {
+			if err := RecordOutcome(ctx, tx, id, session.CallEnding{CallOutcome: outcome}); err != nil {
 				return err
 			}
 		}
@@ -329,8 +330,8 @@ func Settle(ctx context.Context, db *postgres.DB, run, tool string, outcome sess
 }
 
 // RecordOutcome notes how the call of an approval ended. All who can list the approval are shown it.
-func RecordOutcome(ctx context.Context, tx *sqlx.Tx, id, outcome string) error {
-	_, err := update(ctx, tx, id, `outcome = $2`, `outcome <> $2`, outcome)
+func RecordOutcome(ctx context.Context, tx *sqlx.Tx, id string, ending session.CallEnding) error {
+	_, err := update(ctx, tx, id, `outcome = $2, send = $3`, `outcome <> $2`, ending.CallOutcome, ending.Send)
 	return err
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
+	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/gate"
 )
@@ -187,7 +188,7 @@ func (h *Hub) finish(ctx context.Context, entry *journalEntry, state State, reas
 
 // announce tells a call's approval, if it has one, and the open pages what has become of the call.
 func (entry *journalEntry) announce(ctx context.Context, tx *sqlx.Tx) error {
-	if err := approval.RecordOutcome(ctx, tx, entry.Approval, string(outcomeOf(entry.State, entry.Reason))); err != nil {
+	if err := approval.RecordOutcome(ctx, tx, entry.Approval, session.CallEnding{CallOutcome: session.CallOutcome(outcomeOf(entry.State, entry.Reason))}); err != nil {
 		return err
 	}
 	return event.Publish(ctx, tx, event.Event{Kind: event.Call, Subject: strconv.FormatInt(entry.Seq, 10), Route: entry.Route})

@@ -28,10 +28,16 @@ func (c Config) channelTools() []gate.Tool {
 	return []gate.Tool{
 		gate.Define(gate.Tool{Name: "channel_list", ReadOnly: true, Description: "List the chats that you can reach, with the actions that each supports. " +
 			"In a chat's own session that is only this chat, with the ids of its latest messages."}, c.list),
-		gate.Define(gate.Tool{Name: "channel_send", Ending: gate.Queues, Description: "Send a Markdown message, with files from the workspace if you like. " +
+		gate.Define(gate.Tool{Name: "channel_send", Ending: queued, Description: "Send a Markdown message, with files from the workspace if you like. " +
 			"In a chat's own session it goes to that chat, in place of your final answer."}, c.send),
-		gate.Define(gate.Tool{Name: "channel_action", Ending: gate.Queues, Description: "Edit, delete or react to a message, or take another action that channel_list names."}, c.act),
+		gate.Define(gate.Tool{Name: "channel_action", Ending: queued, Description: "Edit, delete or react to a message, or take another action that channel_list names."}, c.act),
 	}
+}
+
+// queued ends a call whose result is the receipt of an outbox entry.
+func queued(result any) session.CallEnding {
+	receipt, _ := result.(messages.Receipt)
+	return session.CallEnding{CallOutcome: session.CallQueued, Send: receipt.ID}
 }
 
 type destination struct {

@@ -57,6 +57,8 @@ const configureSchema = `{"type": "object", "required": ["connection_id", "confi
 
 const configureTool = "channel_configure"
 
+func queued(any) session.CallEnding { return session.CallEnding{CallOutcome: session.CallQueued} }
+
 // Tools returns the two configuration tools. They are offered only to an admin's own turn in a trusted web root.
 func (q *Queue) Tools() []gate.Tool {
 	return []gate.Tool{
@@ -66,7 +68,7 @@ func (q *Queue) Tools() []gate.Tool {
 				"status: how earlier channel_configure requests went.",
 		}, q.planRead),
 		gate.Define(gate.Tool{
-			Name: configureTool, Ending: gate.Queues, MinRank: session.Admin, Offered: (*session.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
+			Name: configureTool, Ending: queued, MinRank: session.Admin, Offered: (*session.Run).InTrustedRoot, Schema: json.RawMessage(configureSchema),
 			Description: "Propose one connection's settings, after discovery. Once approved, they are saved when this turn ends successfully, " +
 				"so finish your answer then, and do not say that the connection is running yet.",
 		}, q.planConfigure),

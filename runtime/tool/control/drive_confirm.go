@@ -92,5 +92,5 @@ func (d *Drive) Confirm(ctx context.Context, by access.Caller, chatID string, an
 	if err := audit.Record(ctx, d.config.DB, by, "drive.confirm", chatID, detail); err != nil {
 		return SyncResult{}, err
 	}
-	return d.sync(ctx, chat, &answer)
+	return d.sync(ctx, chat, &answer, toolCall{})
 }

@@ -20,7 +20,9 @@ func (c *Controls) driveStatus(_ context.Context, run *session.Run, _ noArgument
 }
 
 func (c *Controls) syncDrive(_ context.Context, run *session.Run, _ noArguments) (gate.Plan, error) {
-	return c.planReport(run, func(ctx context.Context, chat session.Chat) (any, error) { return c.config.Drive.Sync(ctx, chat) })
+	return c.planReport(run, func(ctx context.Context, chat session.Chat) (any, error) {
+		return c.config.Drive.sync(ctx, chat, nil, toolCall{run.ID, "sync_channel_drive"})
+	})
 }
 
 type driveLink struct {
@@ -77,7 +79,9 @@ func (c *Controls) confirmDrive(ctx context.Context, run *session.Run, answer dr
 	}
 	return gate.Plan{
 		Approval: card(describePreview(chat, preview, answer.Deletions)),
-		Do:       func(ctx context.Context) (any, error) { return c.config.Drive.sync(ctx, chat, &answer) },
+		Do: func(ctx context.Context) (any, error) {
+			return c.config.Drive.sync(ctx, chat, &answer, toolCall{run.ID, "confirm_channel_drive_sync"})
+		},
 	}, nil
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
 
@@ -85,12 +86,26 @@ func (d *Drive) announce(ctx context.Context, chat session.Chat) {
 
 // Sync starts a pass and returns its result. If the pass takes longer than DriveConfig.SyncTimeout, it continues in the background.
 func (d *Drive) Sync(ctx context.Context, chat session.Chat) (SyncResult, error) {
-	return d.sync(ctx, chat, nil)
+	return d.sync(ctx, chat, nil, toolCall{})
 }
 
-func (d *Drive) sync(ctx context.Context, chat session.Chat, answer *drive.Answer) (SyncResult, error) {
+// toolCall is the call that asked for a pass, if one did.
+type toolCall struct{ run, tool string }
+
+func (d *Drive) sync(ctx context.Context, chat session.Chat, answer *drive.Answer, call toolCall) (SyncResult, error) {
 	unfinished := SyncResult{Status: passRunning, Folder: chat.DriveFolder, Message: "The pass goes on; get_channel_drive_folder tells how it ends.", At: time.Now()}
-	done, err := d.start(ctx, chat, answer)
+	done, returned := make(chan SyncResult), make(chan struct{})
+	defer close(returned)
+	err := d.start(ctx, chat, answer, func(ctx context.Context, pass SyncResult) {
+		select {
+		case done <- pass:
+		case <-returned:
+			if call.run != "" {
+				postgres.LogUnexpected(ctx, d.config.Log.Warn, "recording a Drive sync's outcome on its call",
+					approval.Settle(ctx, d.config.DB, call.run, call.tool, pass.outcome()))
+			}
+		}
+	})
 	switch {
 	case errors.Is(err, lease.ErrClaimed) && answer != nil:
 		return SyncResult{}, drive.ErrBusy
@@ -112,17 +127,18 @@ func (d *Drive) sync(ctx context.Context, chat session.Chat, answer *drive.Answe
 	return unfinished, nil
 }
 
-func (d *Drive) start(ctx context.Context, chat session.Chat, answer *drive.Answer) (_ <-chan SyncResult, err error) {
+// start begins a pass in the background, which calls ended with its result.
+func (d *Drive) start(ctx context.Context, chat session.Chat, answer *drive.Answer, ended func(context.Context, SyncResult)) error {
 	if chat.DriveFolder == "" {
-		return nil, fault.New(fault.Conflict, "drive_not_ready", "No Drive folder is linked; an admin links one with set_channel_drive_folder.")
+		return fault.New(fault.Conflict, "drive_not_ready", "No Drive folder is linked; an admin links one with set_channel_drive_folder.")
 	}
 	setup, err := d.readySetup(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	release, err := d.config.Keeper.Claim(ctx, syncClaim(chat))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// The lock on the chat makes a change of its folders come wholly before this row, or delete it.
 	var p pairing
@@ -133,9 +149,8 @@ func (d *Drive) start(ctx context.Context, chat session.Chat, answer *drive.Answ
 	defer d.mu.Unlock()
 	if err := cmp.Or(postgres.IfNoRows(err, errPairingEnded), d.passCtx.Err()); err != nil {
 		release()
-		return nil, err
+		return err
 	}
-	done := make(chan SyncResult, 1)
 	began := time.Now()
 	d.running[chat.ChatID] = began
 	d.passes.Go(func() {
@@ -153,9 +168,9 @@ func (d *Drive) start(ctx context.Context, chat session.Chat, answer *drive.Answ
 			delete(d.running, chat.ChatID)
 		}
 		d.mu.Unlock()
-		done <- pass
+		ended(uncancelled, pass)
 	})
-	return done, nil
+	return nil
 }
 
 // work lists the passes that are running on this replica.

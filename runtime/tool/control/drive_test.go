@@ -61,6 +61,9 @@ func TestDriveSyncsWithItsRemote(t *testing.T) {
 	}
 	settled()
 	turn.Call("get_channel_drive_folder", nil).Is("result.last_sync.status", "synced", "result.last_sync.files", "2")
+	// Each pass outlasted its call, which gets the outcome afterwards.
+	entries := "/api/v1/sessions/" + turn.Text("session_id") + "/entries"
+	r.WaitFor(entries, `entries.#(call_outcome=="started")#|#`, "0").Is(`entries.#(call_outcome=="needs_confirmation")#|#`, "1")
 	r.Approved(turn, "clear_channel_drive_folder", nil).Is("result.folder", "")
 	turn.Call("sync_channel_drive", nil).Fault(409, "drive_not_ready", "No Drive folder")
 	for _, side := range []string{workspace, filepath.Join(remote, folder)} {

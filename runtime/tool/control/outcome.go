@@ -13,12 +13,16 @@ var syncOutcomes = map[SyncStatus]session.CallOutcome{
 	passSynced: session.CallDone, passAsks: "needs_confirmation", passRunning: session.CallStarted, passBusy: "not_started",
 }
 
+func (pass SyncResult) outcome() session.CallOutcome {
+	return cmp.Or(syncOutcomes[pass.Status], session.CallFailed)
+}
+
 // ending says what a control's result means.
 func (row control) ending(result any) session.CallEnding {
 	outcome := session.CallDone
 	switch result := result.(type) {
 	case SyncResult:
-		outcome = cmp.Or(syncOutcomes[result.Status], session.CallFailed)
+		outcome = result.outcome()
 	case DriveStatus:
 		if row.name == "set_channel_drive_folder" && !result.Verified {
 			outcome = "linked_but_not_readable"

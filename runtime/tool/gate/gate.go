@@ -105,7 +105,7 @@ func (g *Gate) Answer(ctx context.Context, agent Agent, name string, arguments j
 	ctx = context.WithoutCancel(ctx)
 	if p.approval != "" {
 		postgres.LogUnexpected(ctx, g.config.Log.Error, "recording an approved call's outcome", g.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
-			return approval.RecordOutcome(ctx, tx, p.approval, string(answer.CallOutcome))
+			return approval.RecordOutcome(ctx, tx, p.approval, answer.CallEnding)
 		}))
 	}
 	answer.Result, err = g.encodeResult(ctx, agent, result, err)

@@ -16,9 +16,6 @@ type Answer struct {
 	session.CallEnding
 }
 
-// Queues is the Ending of a tool that only queues its work.
-func Queues(any) session.CallEnding { return session.CallEnding{CallOutcome: session.CallQueued} }
-
 // unapprovedError is the fault of a call that got no approval. All have one code, and the outcome tells them apart.
 type unapprovedError struct {
 	error

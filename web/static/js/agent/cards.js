@@ -5,6 +5,7 @@ import { api, Fault } from "../api.js";
 import { el, fill, find } from "../dom.js";
 import { badge, button, time } from "../widgets.js";
 import { asker, callDetails, decide, mayTakeBack, outcome, takeBack } from "./approvals.js";
+import { awaitsOutbox } from "./outcomes.js";
 
 /** How long a chat stays still after a card is settled. It outlasts a double click. */
 const quietMilliseconds = 1000;
@@ -50,7 +51,7 @@ class Card {
   /** Whether more may come: a call's outcome follows its approval. */
   get #unfinished() {
     const { status, outcome: result } = this.approval;
-    return this.open || (status === "approved" && ["", "uncertain", "queued", "started"].includes(result));
+    return this.open || (status === "approved" && (["", "uncertain", "started"].includes(result) || awaitsOutbox(result)));
   }
 
   async reload() {

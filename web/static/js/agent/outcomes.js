@@ -4,8 +4,8 @@
 
 /** @type {[import("../widgets.js").Tone, RegExp][]} Any other outcome is a warning. */
 const tones = [
-  ["good", /^(done|executed|saved|approved)$/],
-  ["bad", /^(denied|refused|failed|uncertain|killed|not_saved|saved_but_failing|exit_code_.*)$/],
+  ["good", /^(done|sent|executed|saved|approved)$/],
+  ["bad", /^(denied|refused|failed|uncertain|killed|stuck|not_sent|not_saved|saved_but_failing|exit_code_.*)$/],
   ["", /^(running|queued|started|stopped|expired|ended|sent_for_approval)$/],
 ];
 
@@ -15,6 +15,11 @@ const tones = [
  */
 export function outcomeLook(outcome) {
   return [outcome.charAt(0).toUpperCase() + outcome.slice(1).replaceAll("_", " "), tones.find(([, pattern]) => pattern.test(outcome))?.[0] ?? "warning"];
+}
+
+/** @param {string} [outcome] of a call that queued a message. Only one that was sent stays so. */
+export function awaitsOutbox(outcome = "") {
+  return ["queued", "stuck", "not_sent", "sent_in_part", "may_not_have_arrived"].includes(outcome);
 }
 
 /** @param {API.Entry} entry */

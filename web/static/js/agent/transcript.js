@@ -10,7 +10,7 @@ import { onPending } from "./approvals.js";
 import { ChatCards } from "./cards.js";
 import { partsOf, queuedRun, renderPart, runOutcome } from "./entries.js";
 import { showMarkdown } from "./markdown.js";
-import { awaitsJournal } from "./outcomes.js";
+import { awaitsJournal, awaitsOutbox } from "./outcomes.js";
 
 /** @typedef {import("./entries.js").TextPart | import("./entries.js").CallPart | {ended: API.Run} | {draft: API.Run}} Row */
 
@@ -125,7 +125,7 @@ export class Transcript {
 
   /** Reads again what became of the replies in the outbox. That changes with no event of the session's. */
   readDeliveries() {
-    return this.#readAgain(({ outcome = "" }) => ["sent", "undelivered", "uncertain"].includes(outcome));
+    return this.#readAgain(({ outcome = "", call_outcome: call }) => ["sent", "undelivered", "uncertain"].includes(outcome) || awaitsOutbox(call));
   }
 
   /** Likewise, what became of the business calls that waited or were uncertain. */

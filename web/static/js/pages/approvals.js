@@ -3,9 +3,11 @@ import { callRow, gist, namedValues } from "../calls.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
+import { follow } from "../live.js";
 import { button, onPress, time } from "../widgets.js";
 import { asker, callDetails, mayTakeBack, onPending, outcome, takeBack } from "../agent/approvals.js";
 import { Cards } from "../agent/cards.js";
+import { awaitsOutbox } from "../agent/outcomes.js";
 
 /** @param {API.Approval} approval */
 function chatLink({ session_id: session, run_id: run }) {
@@ -24,8 +26,14 @@ function decided(approval) {
     time(approval.created_at));
 }
 
+let sendsShown = false;
+
 const list = showList(find("#decided"), {
-  read: (query) => api("GET /api/v1/approvals", { ...query, status: "decided" }),
+  read: async (query) => {
+    const reply = await api("GET /api/v1/approvals", { ...query, status: "decided" });
+    sendsShown = reply.approvals.some((approval) => awaitsOutbox(approval.outcome));
+    return reply;
+  },
   entries: ({ approvals }) => approvals,
   search: "Search by call, person or conversation",
   render: decided,
@@ -80,4 +88,9 @@ if (permissions.has("clients:read")) {
   });
 }
 
-onPending(() => Promise.all([waiting.refresh(), list.refresh()]));
+const refresh = () => Promise.all([waiting.refresh(), list.refresh()]);
+onPending(refresh);
+// The outcome of a call that sent a message changes with no event of its approval's.
+follow(["outbox"], async () => {
+  if (sendsShown || cards.all.some(({ approval }) => awaitsOutbox(approval.outcome))) await refresh();
+});
