@@ -28,8 +28,7 @@ lint:
     set -euo pipefail
     unformatted=$(git ls-files -z '*.go' | xargs -0 gofmt -l)
     [ -z "$unformatted" ] || { echo "not formatted: $unformatted"; exit 1; }
-    go vet -tags sdk ./...
-    # Vet is given files, since the guests' tests run on the host and do not build as Wasm.
+    # golangci-lint vets all else. Here vet is given files, since the guests' tests run on the host and do not build as Wasm.
     guests=$(for manifest in guests/*/connector.json; do echo "./${manifest%/*}"; done)
     files='{{{{if and .Module .Module.Main}}{{{{.Dir}} {{{{join .GoFiles " "}}{{{{end}}'
     GOOS=wasip1 GOARCH=wasm go list -deps -f "$files" $guests | while read -r dir names; do
@@ -38,7 +37,7 @@ lint:
     # Cached findings name their files by absolute path. Read from another checkout, they lose their nolint comments.
     export GOLANGCI_LINT_CACHE={{quote(cache_directory() / "bulkhead-lint" / sha256(justfile_directory()))}}
     golangci-lint run --build-tags sdk ./...
-    (cd cmd/bench && go vet ./... && golangci-lint run ./...)
+    (cd cmd/bench && golangci-lint run ./...)
     npm run --silent --prefix .ci lint
     npm run --silent --prefix .ci types
 

@@ -74,7 +74,12 @@ var startShared = sync.OnceValue(func() (err error) {
 		return err
 	}
 	defer db.Close()
-	return db.Migrate(ctx)
+	if err := db.Migrate(ctx); err != nil {
+		return err
+	}
+	// Most tests install a module, and compressing it is slow.
+	_, err = db.ExecContext(ctx, "ALTER TABLE connector_versions ALTER COLUMN module SET STORAGE EXTERNAL")
+	return err
 })
 
 func sharedURL(database string) string {
