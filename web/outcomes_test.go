@@ -214,5 +214,6 @@ func TestACallThatSendsAMessageFollowsItsDelivery(t *testing.T) {
 	h.Post(entry+"/retry", nil).Want(202)
 	b.See("#decided .badge.good", "Sent")
 	h.SQL(`DELETE FROM outbox`)
-	h.Get("/api/v1/sessions/"+turn.Text("session_id")+"/entries").Is(`entries.#(kind=="result").call_outcome`, "ended")
+	b.Open("/chat?session=" + turn.Text("session_id"))
+	b.See(".call .badge", "Ended")
 }
