@@ -11,13 +11,14 @@ func TestAllThatWaitsIsCountedOnEveryPage(t *testing.T) {
 	h, b := signedIn(t, hosttest.ExternalEngine)
 	desk := h.OpenBot("desk", nil)
 	b.Open("/")
-	b.See("#needed", "Handoffs\n0", "Drafts\n0")
+	b.See("#figures", "Nothing is waiting.")
 
 	desk.Send(object{"conversation_id": "7", "sender_id": "7", "sender_name": "Uma", "private": true, "text": "A person, please."})
 	turn := h.Claim()
 	turn.Call("handoff", object{"reason": "She asked."}).Want(200)
 	turn.Finish("Someone will be with you.")
 	b.See("#needed", "Handoffs\n1", "Drafts\n1")
+	b.SeeNo("#figures", "Nothing is waiting.")
 
 	// Each kind gets more than a page holds, in a conversation of its own.
 	for _, name := range []string{"drafts", "held", "asks", "stuck", "failed", "writes", "quiet"} {
@@ -40,10 +41,10 @@ func TestAllThatWaitsIsCountedOnEveryPage(t *testing.T) {
 		SELECT 'o', 'i' || n, '', '', id, '', '', 'orders', 'refund', true, 'reconciliation_required' FROM places WHERE name = 'writes';
 		DROP VIEW places`)
 	h.EditChat(desk.Chat("quiet"), object{"paused": true}).Want(200)
-	b.See("#needed", "Handoffs\n1", "Unanswered in a pause\n0", "Drafts\n112", "Pending approvals\n110", "Held turns\n110", "Stuck sends\n110", "Failed or unknown sends\n110", "Uncertain writes\n110")
+	b.See("#needed", "Handoffs\n1", "Drafts\n112", "Pending approvals\n110", "Held turns\n110", "Stuck sends\n110", "Failed or unknown sends\n110", "Uncertain writes\n110")
 	b.See("#menu", "Conversations\n113", "Outbox\n220", "Chat\n110", "Approvals\n220")
 	equal(t, "the links", b.Eval(`[...document.querySelectorAll("#needed a")].map((a) => a.getAttribute("href")).join(" ")`),
-		"/conversations?waiting=handoffs /conversations?waiting=unanswered /conversations?waiting=drafts /approvals /approvals#decided /conversations?waiting=held_turns /outbox#queued /outbox#undelivered /approvals#uncertain")
+		"/conversations?waiting=handoffs /conversations?waiting=drafts /approvals /conversations?waiting=held_turns /outbox#queued /outbox#undelivered /approvals#uncertain")
 	b.Open("/")
 	b.See("#waiting", "110 tool calls")
 	b.Check("overview-waiting")

@@ -102,7 +102,7 @@ type RefusedError struct {
 
 func (e *RefusedError) Error() string {
 	if e.Allowable {
-		return fmt.Sprintf("%s %s; an operator can allow it in the connection's allow_private", e.Address, e.reason)
+		return fmt.Sprintf("%s %s; an operator can list it under the connection's Private addresses", e.Address, e.reason)
 	}
 	return e.Address + " " + e.reason
 }

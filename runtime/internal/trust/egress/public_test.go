@@ -26,7 +26,7 @@ func TestDialPublicRefusesWhatIsNotPublicWhateverIsAllowed(t *testing.T) {
 		}
 		for _, host := range []string{"inside.test", address} {
 			_, err := dialer.DialPublic(t.Context(), host, 80)
-			if errors.Is(err, dialled) != reachable || strings.Contains(err.Error(), "allow_private") {
+			if errors.Is(err, dialled) != reachable || strings.Contains(err.Error(), "an operator can") {
 				t.Errorf("%s at %s: %v", host, address, err)
 			}
 		}

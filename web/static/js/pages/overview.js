@@ -135,9 +135,9 @@ const checkReady = follow([], async () => {
 });
 
 onWaiting((totals) => {
-  fill(find("#uncounted"));
-  showWaiting(kinds.filter(({ needs }) => permissions.has(needs))
-    .map(({ key, title, note, href, tone }) => ({ title, note, href, value: totals[key], tone: totals[key] > 0 ? tone : "" })));
+  const waiting = kinds.filter(({ key, needs }) => permissions.has(needs) && totals[key] > 0);
+  fill(find("#uncounted"), waiting.length === 0 && el("p", { className: "muted" }, "Nothing is waiting."));
+  showWaiting(waiting.map(({ key, title, note, href, tone }) => ({ title, note, href, tone, value: totals[key] })));
   showHeld([{ held: totals.held_turns, session: totals.held_session }]);
   find("#held").hidden = totals.held_turns === 0;
 }, (error) => {
