@@ -30,7 +30,11 @@ func (o *Outbox) Discard(ctx context.Context, by access.Caller, id int64) error 
 }
 
 func recordDecision(ctx context.Context, tx *sqlx.Tx, by access.Caller, action string, key, id int64) error {
-	return errors.Join(audit.Record(ctx, tx, by, action, strconv.FormatInt(id, 10), nil), publishEntry(ctx, tx, key, id))
+	var connection string
+	if err := tx.GetContext(ctx, &connection, `SELECT `+catalog.NameSQL("outbox")+` FROM outbox WHERE id = $1`, id); err != nil {
+		return err
+	}
+	return errors.Join(audit.Record(ctx, tx, by, action, strconv.FormatInt(id, 10), audit.Detail{"connection": connection}), publishEntry(ctx, tx, key, id))
 }
 
 // requeueSQL is what a retry sets, apart from the due time.

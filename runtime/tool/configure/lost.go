@@ -6,6 +6,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
@@ -41,12 +42,18 @@ func (q *Queue) reportLost(ctx context.Context) {
 	}
 	postgres.LogUnexpected(ctx, q.config.Log.Warn, "looking for lost configuration requests", q.config.DB.SelectContext(ctx, &lost,
 		`DELETE FROM configuration_requests WHERE replica NOT IN `+lease.LiveReplicasSQL+` RETURNING run, connection, saving`))
+	ctx = context.WithoutCancel(ctx)
 	for _, r := range lost {
 		q.config.Log.Warn("a configuration request was lost with its replica", "connection", r.Connection, "may_be_saved", r.Saving)
-		outcome, text := session.CallOutcome("not_saved"), "was **not saved**, because the host stopped unexpectedly. Ask for it again"
-		if r.Saving {
-			outcome, text = "may_be_saved", "**may not have been saved**, because the host stopped unexpectedly. Its page under Connections shows its settings"
+		by := access.Host
+		if run, err := q.config.Sessions.Run(ctx, q.config.DB, r.Run); err == nil {
+			by = run.Caller()
 		}
-		q.tell(context.WithoutCancel(ctx), r.Run, outcome, fmt.Sprintf("The connection `%s` %s.", r.Connection, text))
+		status, outcome, text := Cancelled, session.CallOutcome("not_saved"), "was **not saved**, because the host stopped unexpectedly. Ask for it again"
+		if r.Saving {
+			status, outcome, text = "UNKNOWN", "may_be_saved", "**may not have been saved**, because the host stopped unexpectedly. Its page under Connections shows its settings"
+		}
+		q.record(ctx, by, r.Connection, status, "HOST_DIED")
+		q.tell(ctx, r.Run, outcome, fmt.Sprintf("The connection `%s` %s.", r.Connection, text))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
@@ -132,9 +133,7 @@ func (q *Queue) process(ctx context.Context, r *request) {
 		q.apply(ctx, r)
 	}
 	q.config.Log.Info("a configuration request was settled", "connection", r.ConnectionID, "status", r.Status, "reason", r.Reason)
-	if err := audit.Record(uncancelled, q.config.DB, r.run.Caller(), "connection.request", r.ConnectionID, audit.Detail{"status": r.Status, "reason": r.Reason}); err != nil {
-		q.config.Log.Warn("could not record how a configuration request went", "error", err)
-	}
+	q.record(uncancelled, r.run.Caller(), r.ConnectionID, r.Status, r.Reason)
 	told := q.deleteRow(uncancelled, r)
 	q.mu.Lock()
 	r.release()
@@ -143,6 +142,12 @@ func (q *Queue) process(ctx context.Context, r *request) {
 	q.notify(uncancelled)
 	if !told || r.Saved {
 		q.tell(uncancelled, r.run.ID, r.outcome(), r.sentence())
+	}
+}
+
+func (q *Queue) record(ctx context.Context, by access.Caller, connection string, status Status, reason Reason) {
+	if err := audit.Record(ctx, q.config.DB, by, "connection.request", connection, audit.Detail{"status": status, "reason": reason}); err != nil {
+		q.config.Log.Warn("could not record how a configuration request went", "error", err)
 	}
 }
 

@@ -40,6 +40,7 @@ func TestTheChatIsToldOfARequestThatDiedWithItsReplica(t *testing.T) {
 
 	f.SQL(`UPDATE configuration_requests SET replica = 'dead'`)
 	f.Replica().WaitFor(entries, notices, "1").Is(outcome, "not_saved").Has("**not saved**, because the host stopped unexpectedly")
+	f.Get("/admin/api/audit").Is(`events.#(action=="connection.request").detail.reason`, "HOST_DIED")
 	// A replica that was only frozen must not save it after all.
 	turn.Finish("")
 	f.outcome("CANCELLED", "HOST_STOPPING")
