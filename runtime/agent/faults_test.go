@@ -8,6 +8,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
@@ -202,4 +203,47 @@ func BenchmarkAQuietConnectionBesideABusyOne(b *testing.B) {
 		quiet.Say("a", "ann", "hello")
 		quiet.WaitReply("a", "an answer")
 	}
+}
+
+func TestACallThatAwaitedItsApprovalAtAKillIsKnownNotToHaveRun(t *testing.T) {
+	for used, outcomes := range map[bool]string{false: `["stopped","stopped"]`, true: `[]`} {
+		t.Run(fmt.Sprint("used=", used), func(t *testing.T) {
+			h, _, server := withModel(t, "openai")
+			h.Watch("/api/v1/events")
+			server.Play(modeltest.Calls(modeltest.Call("set_channel_bash", `{"enabled": true}`), modeltest.Call("list_files", "{}")))
+			root := h.OpenRoot()
+			run, entries := h.Say(root, "use the shell"), "/api/v1/sessions/"+root+"/entries"
+			const results = `entries.#(kind=="result")#.call_outcome`
+			h.Pending()
+			h.Post("/api/v1/runs/"+run+"/cancel", nil)
+			h.WaitFor(entries, results, `["stopped","stopped"]`)
+			h.Stop()
+			// A kill would have left this.
+			db := postgrestest.Connect(t, h.Config.DatabaseURL)
+			db.MustExec(`DELETE FROM entries WHERE kind IN ('result', 'answer')`)
+			db.MustExec(`UPDATE runs SET status = 'running', replica = 'dead', ended_at = NULL`)
+			db.MustExec(`UPDATE approvals SET stopped = false, status = 'approved', used = $1`, used)
+			h = h.Restart()
+			h.WaitFor("/api/v1/runs/"+run, "status", "interrupted")
+			h.Get(entries).Is(results, outcomes)
+		})
+	}
+}
+
+func TestAWebChatsModelIsShownWhatBecameOfItsSend(t *testing.T) {
+	h, _, server := withModel(t, "openai")
+	h.Connect("desk", h.RefusingConnection())
+	h.Watch("/api/v1/events")
+	server.Play(modeltest.Call("channel_send", `{"connection_id": "desk", "conversation_id": "uma", "text": "Hello"}`), modeltest.Say("Queued."), modeltest.Say("No."))
+	root := h.OpenRoot()
+	run := h.Say(root, "write to Uma")
+	h.Decide(true)
+	h.WaitFor("/api/v1/runs/"+run, "status", "succeeded")
+	id := h.WaitFor("/api/v1/outbox", "entries.0.status", "failed").Text("entries.0.id")
+	h.WaitFor("/api/v1/runs/"+h.Say(root, "did it arrive?"), "status", "succeeded")
+	requests := server.Requests()
+	wantText(t, "the prompt", fmt.Sprint(requests[len(requests)-1].Messages), true, `"status":"not_sent"`)
+
+	h.Post("/api/v1/outbox/"+id+"/discard", nil).Want(204)
+	h.Get("/admin/api/audit").Is("events.0.action", "outbox.discard", "events.0.detail.connection", "desk")
 }

@@ -3,9 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
@@ -167,32 +165,4 @@ func attempt(ctx context.Context, tx *sqlx.Tx, fn func() error) (failed, err err
 	}
 	_, err = tx.ExecContext(ctx, `ROLLBACK TO SAVEPOINT attempt`)
 	return failed, err
-}
-
-// endAbandoned ends the running runs that nobody is executing.
-func (a *Agent) endAbandoned(ctx context.Context) error {
-	replica, err := a.config.Keeper.Replica(ctx)
-	if err != nil {
-		return err
-	}
-	ids, err := a.config.Sessions.Abandoned(ctx, replica)
-	// A turn of this replica's own goes on even if the database was away for longer than the replica's term.
-	for _, id := range slices.DeleteFunc(ids, a.places.has) {
-		err = errors.Join(err, a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return a.endIfAbandoned(ctx, tx, id, replica) }))
-	}
-	return err
-}
-
-func (a *Agent) endIfAbandoned(ctx context.Context, tx *sqlx.Tx, id, replica string) error {
-	if err := session.LockAbandoned(ctx, tx, id, replica); errors.Is(err, session.ErrRunEnded) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	run, err := a.config.Sessions.Run(ctx, tx, id)
-	if err != nil {
-		return err
-	}
-	a.config.Log.Warn("a run was interrupted", "run", id, "connection", run.ConnectionName)
-	return a.giveUp(ctx, tx, run, interruption("its host or engine went away"))
 }

@@ -251,15 +251,20 @@ func (a *Agent) appendResult(ctx context.Context, run *session.Run, result model
 	return a.config.Sessions.Append(context.WithoutCancel(ctx), a.config.DB, entry)
 }
 
-// keepStoppedCall gives a result to a call that the end of its turn left without one. It says whether the call had begun.
-func (a *Agent) keepStoppedCall(ctx context.Context, run *session.Run, call model.Call, ending session.CallEnding) {
+// stoppedResult says whether a call had begun when its turn ended.
+func stoppedResult(call model.Call, outcome session.CallOutcome) model.Message {
 	shown := fault.Error{Code: "not_run", Message: "the turn ended before this call ran, so it had no effect"}
-	if ending.CallOutcome != session.CallStopped {
+	if outcome != session.CallStopped {
 		shown = fault.Error{Code: "cut_short", Message: "the turn ended while this call ran; whether it took effect is not known"}
 	}
 	encoded, _ := json.Marshal(shown) // Strings always encode.
+	return model.Message{Role: model.RoleTool, CallID: call.ID, Text: string(encoded), IsError: true}
+}
+
+// keepStoppedCall gives a result to a call that the end of its turn left without one.
+func (a *Agent) keepStoppedCall(ctx context.Context, run *session.Run, call model.Call, ending session.CallEnding) {
 	// A fault means that the chat has been erased.
-	if err := a.appendResult(ctx, run, model.Message{Role: model.RoleTool, CallID: call.ID, Text: string(encoded), IsError: true}, ending); fault.Code(err) == "" {
+	if err := a.appendResult(ctx, run, stoppedResult(call, ending.CallOutcome), ending); fault.Code(err) == "" {
 		postgres.LogUnexpected(context.WithoutCancel(ctx), a.config.Log.Error, "keeping a stopped call", err)
 	}
 }

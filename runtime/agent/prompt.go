@@ -107,6 +107,9 @@ func marked(e session.Entry) string {
 	mark := func(note string) string { return strings.TrimSpace("[" + note + "] " + e.Text) }
 	const stopped = "[This turn was stopped. Do not go on with its request unless you are asked again.]"
 	switch {
+	case e.Send != 0 && !e.IsError:
+		// The stored result is the receipt, which only ever says "queued".
+		return fmt.Sprintf(`{"id":"%d","status":%q}`, e.Send, e.CallOutcome)
 	case e.Outcome == session.Stopped && e.Text == "":
 		return stopped
 	case e.Outcome == session.Stopped:

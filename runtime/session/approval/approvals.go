@@ -311,30 +311,6 @@ func StopQueued(ctx context.Context, tx *sqlx.Tx, sessions *session.Store, chat,
 	return count, nil
 }
 
-// Settle gives a later outcome to a run's calls of a tool that had only queued or started its work. Their approvals get it too.
-func Settle(ctx context.Context, db *postgres.DB, run, tool string, outcome session.CallOutcome) error {
-	return db.Tx(ctx, func(tx *sqlx.Tx) error {
-		var ids []string
-		if err := tx.SelectContext(ctx, &ids, `
-			SELECT id FROM approvals WHERE chat = (SELECT s.chat FROM runs r JOIN sessions s ON s.id = r.session WHERE r.id = $1)
-				AND run = $1 AND tool = $2 AND outcome IN `+session.UnsettledSQL, run, tool); err != nil {
-			return err
-		}
-		for _, id := range ids {
-			if err := RecordOutcome(ctx, tx, id, session.CallEnding{CallOutcome: outcome}); err != nil {
-				return err
-			}
-		}
-		return session.SettleCalls(ctx, tx, run, tool, outcome)
-	})
-}
-
-// RecordOutcome notes how the call of an approval ended. All who can list the approval are shown it.
-func RecordOutcome(ctx context.Context, tx *sqlx.Tx, id string, ending session.CallEnding) error {
-	_, err := update(ctx, tx, id, `outcome = $2, send = $3`, `outcome <> $2`, ending.CallOutcome, ending.Send)
-	return err
-}
-
 // update changes an approval if it meets an SQL condition, and publishes that. The parameters start at $2.
 func update(ctx context.Context, q sqlx.ExtContext, id, set, condition string, args ...any) (changed bool, err error) {
 	var a Approval
