@@ -62,9 +62,10 @@ func (a *Agent) endIfAbandoned(ctx context.Context, id, replica string) error {
 func (a *Agent) closeUnapprovedCalls(ctx context.Context, tx *sqlx.Tx, run *session.Run, entries []session.Entry) error {
 	var open []model.Call
 	for _, e := range entries {
-		if e.Kind == session.KindStep {
+		switch e.Kind {
+		case session.KindStep:
 			open = e.Calls
-		} else if e.Kind == session.KindResult {
+		case session.KindResult:
 			open = slices.DeleteFunc(open, func(call model.Call) bool { return call.ID == e.CallID })
 		}
 	}
