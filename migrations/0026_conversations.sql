@@ -51,8 +51,10 @@ DECLARE
     listed record;
     sender text;
 BEGIN
-    SELECT name, private, person, conversation_id INTO listed FROM conversations
-    WHERE connection = listed_as AND conversation_id = ANY(ids) ORDER BY name <> '' DESC, private DESC, last_id DESC LIMIT 1;
+    -- One lookup for each id. With = ANY, the planner may read all of the connection's conversations.
+    SELECT name, private, person, conversation_id INTO listed FROM unnest(ids) known,
+        LATERAL (SELECT * FROM conversations WHERE connection = listed_as AND conversation_id = known OFFSET 0) c
+    ORDER BY name <> '' DESC, private DESC, last_id DESC LIMIT 1;
     IF listed.name = '' AND listed.private THEN
         SELECT sender_name(details) INTO sender FROM inbox
         WHERE connection = of_connection AND conversation_id = listed.conversation_id AND connection_key = of_key ORDER BY id DESC LIMIT 1;

@@ -9,6 +9,11 @@ import (
 // in its place, which it would do again for every batch.
 func existsSQL(from string) string { return `EXISTS (SELECT FROM ` + from + ` OFFSET 0)` }
 
+// inConversationSQL selects the rows that are in the conversation of the row "old".
+func inConversationSQL(from string) string {
+	return messages.UnderEachIDSQL(`conversation_ids(old.connection_key, old.conversation_id)`, from)
+}
+
 // These conditions find the open items, which never expire. Each calls its row "old", and needs an index for every lookup.
 // JSON columns are searched as text, since PostgreSQL's JSON operators refuse an escaped NUL.
 var (
@@ -20,11 +25,10 @@ var (
 	openCallSQL    = `(state = 'reconciliation_required' OR state = 'running' AND writes OR ` + waitingCallSQL + `)`
 
 	// handedOverSQL matches a message of a conversation that waits for a person, under any id that it has had.
-	handedOverSQL = existsSQL(`unnest(conversation_ids(old.connection_key, old.conversation_id)) AS known (id) WHERE ` +
-		existsSQL(`chats c WHERE c.connection_key = old.connection_key AND c.connection_key <> 0 AND c.conversation_id = known.id AND (c.paused OR c.flag <> '')`))
+	handedOverSQL = existsSQL(inConversationSQL(`chats WHERE connection_key = old.connection_key AND connection_key <> 0`) + ` c WHERE c.paused OR c.flag <> ''`)
 	// laterReplySQL does not count the host's own notices, such as that of a rate limit.
-	laterReplySQL = existsSQL(`outbox reply WHERE reply.connection_key = old.connection_key AND reply.id > old.id
-		AND reply.conversation_id = ANY(conversation_ids(old.connection_key, old.conversation_id)) AND reply.status = 'sent' AND reply.action = '' AND reply.author <> '` + session.ByHost + `'`)
+	laterReplySQL = existsSQL(inConversationSQL(`outbox WHERE connection_key = old.connection_key AND id > old.id
+		AND status = 'sent' AND action = '' AND author <> '`+session.ByHost+`'`) + ` reply`)
 	// A message is answered once a reply follows it, or the agent's turn has ended with nothing to send. Talk among a group's members needs no answer.
 	openMessageSQL = `(` + session.UnhandledSQL("old.id") + `
 		OR strpos(old.details::text, '"addressed":false') = 0 AND NOT ` + laterReplySQL + `
@@ -51,9 +55,8 @@ func hasRunSQL(condition string) string {
 // keptSendSQL also matches the reply that shows its conversation's remaining messages to be answered.
 // remains is a condition on such a message.
 func keptSendSQL(remains string) string {
-	return openSendSQL + ` OR ` + handedOverSQL + ` OR old.status = 'sent' AND old.action = '' AND NOT ` + laterReplySQL + ` AND ` + existsSQL(`(
-		SELECT * FROM inbox WHERE connection = old.connection AND connection_key = old.connection_key AND id < old.id
-			AND conversation_id = ANY(conversation_ids(old.connection_key, old.conversation_id)) OFFSET 0) old WHERE `+remains)
+	return openSendSQL + ` OR ` + handedOverSQL + ` OR old.status = 'sent' AND old.action = '' AND NOT ` + laterReplySQL + ` AND ` +
+		existsSQL(inConversationSQL(`inbox WHERE connection = old.connection AND connection_key = old.connection_key AND id < old.id`)+` old WHERE `+remains)
 }
 
 // forgetCallSQL empties a journal entry. The row stays, so that its id can never run again.

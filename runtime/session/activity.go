@@ -56,8 +56,8 @@ func (s *Store) ActivityIn(ctx context.Context, by access.Caller, place messages
 		return a, err
 	}
 	if err := s.db.SelectContext(ctx, &a.Chats, `
-		SELECT id, paused, flag, coalesce((SELECT id FROM sessions WHERE chat = c.id ORDER BY activity DESC LIMIT 1), '') AS session_id FROM chats c
-		WHERE connection_key = $1 AND connection_key <> 0 AND conversation_id = ANY(conversation_ids($1, $2)) AND `+visibleSQL(3)+`
+		SELECT id, paused, flag, coalesce((SELECT id FROM sessions WHERE chat = c.id ORDER BY activity DESC LIMIT 1), '') AS session_id
+		FROM `+messages.UnderEachIDSQL(`conversation_ids($1, $2)`, `chats WHERE connection_key = $1 AND connection_key <> 0`)+` c WHERE `+visibleSQL(3)+`
 		ORDER BY conversation_id <> $2, id`, place.ConnectionKey, first, by.OperatorName(), by.Scope.Connections); err != nil {
 		return a, err
 	}

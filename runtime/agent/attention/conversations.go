@@ -76,10 +76,10 @@ func (f *Finder) Conversations(ctx context.Context, by access.Caller, filter Fil
 	}
 	var paused []messages.Place
 	keys, ids := messages.PlaceArrays(places)
+	chats := messages.UnderEachIDSQL(`conversation_ids(listed.connection_key, listed.conversation_id)`, `chats WHERE connection_key = listed.connection_key AND connection_key <> 0`)
 	err = f.DB.SelectContext(ctx, &paused, `
 		SELECT * FROM unnest($1::bigint[], $2::text[]) listed (connection_key, conversation_id) WHERE $3 AND EXISTS (
-			SELECT FROM chats owner WHERE owner.connection_key = listed.connection_key AND owner.connection_key <> 0
-				AND owner.conversation_id = ANY(conversation_ids(listed.connection_key, listed.conversation_id)) AND paused AND `+answerableSQL+` OFFSET 0)`,
+			SELECT FROM `+chats+` owner WHERE paused AND `+answerableSQL+` OFFSET 0)`,
 		keys, ids, by.Can(access.SessionsRead))
 	list := Conversations{Conversations: []Conversation{}, Next: found.Next}
 	for _, c := range found.Conversations {

@@ -34,8 +34,8 @@ var unansweredSQL = `EXISTS (
 			ORDER BY id DESC LIMIT 1) latest
 	) asked LEFT JOIN LATERAL ` + turnOfSQL("asked.id") + ` turn ON true
 	WHERE asked.id IS NOT NULL AND turn.status IS DISTINCT FROM 'succeeded' AND NOT EXISTS (
-		SELECT FROM outbox reply WHERE reply.connection = c.connection AND reply.connection_key = c.connection_key AND reply.id > asked.id
-			AND reply.conversation_id = ANY(conversation_ids(c.connection_key, c.conversation_id)) AND reply.status IN ('queued', 'sent') AND reply.action = ''
+		SELECT FROM ` + messages.UnderEachIDSQL(`conversation_ids(c.connection_key, c.conversation_id)`, `outbox WHERE connection = c.connection AND id > asked.id`) + ` reply
+		WHERE reply.connection_key = c.connection_key AND reply.status IN ('queued', 'sent') AND reply.action = ''
 			AND reply.author <> '` + session.ByHost + `' AND (reply.author <> '` + session.ByAgent + `' OR turn.id IS NULL) OFFSET 0))`
 
 // EndedTurn is a turn that failed, or was stopped or interrupted.

@@ -91,9 +91,7 @@ func (in *Inbox) ConversationsAmong(ctx context.Context, by access.Caller, conne
 			coalesce(last_id, 0) AS last_id, coalesce(last_text, '') AS last_text, coalesce(last_at, 'epoch') AS last_at
 		FROM unnest($7::bigint[], $8::text[]) wanted (key, id)
 		JOIN (SELECT key, id AS connection FROM connections UNION ALL SELECT key, id || '~' || key FROM former_connections) owner USING (key)
-		LEFT JOIN LATERAL (
-			SELECT * FROM conversations WHERE connection = owner.connection AND conversation_id = ANY(conversation_ids(wanted.key, wanted.id)) OFFSET 0
-		) listed ON true)`, keys, ids)
+		LEFT JOIN LATERAL `+UnderEachIDSQL(`conversation_ids(wanted.key, wanted.id)`, `conversations WHERE connection = owner.connection`)+` listed ON true)`, keys, ids)
 }
 
 type conversationRow struct {
@@ -127,11 +125,11 @@ func conversationsSQL(table string) string {
 					(SELECT left(text, %[5]d) FROM inbox WHERE id = last_id), (SELECT left(text, %[5]d) FROM outbox WHERE id = last_id)) END AS source
 			OFFSET 0
 		) shown
-		WHERE (cardinality(ids) = 1 OR NOT EXISTS (
-				SELECT FROM conversations later WHERE later.connection = c.connection AND later.conversation_id = ANY(ids) AND later.last_id > c.last_id))
+		WHERE (cardinality(ids) = 1 OR NOT EXISTS (SELECT FROM %[7]s later WHERE later.last_id > c.last_id))
 			AND ($3 = '' OR concat_ws(' ', connection, array_to_string(ids, ' '), shown.name, coalesce(source, last_text)) ~ $3 OR %[6]s)
 		ORDER BY last_id DESC LIMIT $2`,
-		catalog.CauseSQL("connection_key"), access.InScopeSQL("connection", 5), table, previewLength, previewSource, mayShowSQL("coalesce(source, last_text)", 6))
+		catalog.CauseSQL("connection_key"), access.InScopeSQL("connection", 5), table, previewLength, previewSource, mayShowSQL("coalesce(source, last_text)", 6),
+		UnderEachIDSQL(`ids`, `conversations WHERE connection = c.connection`))
 }
 
 // listConversations takes the table conversations, or a query with its columns whose parameters start at $7.

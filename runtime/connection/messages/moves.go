@@ -38,6 +38,12 @@ func recordMoves(ctx context.Context, tx *sqlx.Tx, key int64, moves []abi.Move) 
 	return event.Publish(ctx, tx, event.Event{Kind: event.Inbox, ConnectionKey: key})
 }
 
+// UnderEachIDSQL selects a conversation's rows, given the array of its ids. from is a table with a WHERE clause. Each id is
+// looked up on its own: given = ANY, the planner may read all of the connection's rows, and do so for each row of a list.
+func UnderEachIDSQL(ids, from string) string {
+	return `(SELECT found.* FROM unnest(` + ids + `) each_id, LATERAL (SELECT * FROM ` + from + ` AND conversation_id = each_id OFFSET 0) found)`
+}
+
 // formerIDs returns the earlier ids of a conversation, oldest first.
 func formerIDs(ctx context.Context, q sqlx.QueryerContext, key int64, id string) (ids []string, err error) {
 	err = sqlx.SelectContext(ctx, q, &ids, `SELECT from_id FROM conversation_moves WHERE connection_key = $1 AND to_id = $2 ORDER BY moved_at`, key, id)
