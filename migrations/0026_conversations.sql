@@ -43,8 +43,10 @@ END $$;
 CREATE TRIGGER keep_person AFTER DELETE ON inbox REFERENCING OLD TABLE AS deleted FOR EACH STATEMENT EXECUTE FUNCTION keep_person();
 
 -- The latest name that the platform gave a conversation; else the name of the person in a private chat; else its current id.
+-- Lists call it for each row. Left to choose, PostgreSQL plans the query with the array again at every call.
 -- +goose StatementBegin
-CREATE FUNCTION conversation_name(of_connection text, of_key bigint, any_id text) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE FUNCTION conversation_name(of_connection text, of_key bigint, any_id text) RETURNS text LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     ids text[] := conversation_ids(of_key, any_id);
     listed_as text := coalesce((SELECT id FROM connections WHERE key = of_key), of_connection || '~' || of_key);
