@@ -14,7 +14,14 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
-// The agent has a bot of its own. Each of its chats has an id from firstChat up, and at most one question that acts.
+// The agent has two bots of its own. The busy one may get questions faster than a loaded machine answers them, so the turns
+// that a fault must hit go to the quiet one.
+const (
+	busyBot = bots + iota
+	quietBot
+)
+
+// Each of the agent's chats has an id from firstChat up, and at most one question that acts.
 const firstChat = 1000
 
 // thinking is how long the model takes over an answer, so that faults find turns in progress.
@@ -44,7 +51,8 @@ func (d *deployment) startAgent(r *replica) {
 	limits := r.Get("/admin/api/limits").Want(200).Get("@this").Value().(object)
 	limits["tokens_per_connection_per_day"] = 1_000_000_000
 	r.Put("/admin/api/limits", limits).Want(200)
-	r.Connect("agent", d.botConnection(bots, true))
+	r.Connect("agent-busy", d.botConnection(busyBot, true))
+	r.Connect("agent-quiet", d.botConnection(quietBot, true))
 }
 
 func (a *agent) respond(r modeltest.Request) modeltest.Step {
@@ -77,18 +85,18 @@ func (a *agent) respond(r modeltest.Request) modeltest.Step {
 	return modeltest.Say(answerTo(text))
 }
 
-func (d *deployment) ask(chat int, text string) {
+func (d *deployment) ask(bot, chat int, text string) {
 	d.agent.mu.Lock()
 	defer d.agent.mu.Unlock()
 	d.agent.asked[fmt.Sprint(chat)] = append(d.agent.asked[fmt.Sprint(chat)], question{text, strings.HasSuffix(text, "acts")})
-	d.platform.push(token(bots), chat, text)
+	d.platform.push(token(bot), chat, text)
 }
 
 // askQuestions spreads questions evenly over the duration. Each chat asks three in a row, so that its turns queue up.
 func (d *deployment) askQuestions(ctx context.Context, total int, duration time.Duration) {
 	for n, began := 0, time.Now(); n < total && ctx.Err() == nil; n++ {
 		time.Sleep(time.Until(began.Add(duration * time.Duration(n) / time.Duration(total))))
-		d.ask(firstChat+n/3, fmt.Sprint("asked ", n, " ", []string{"reads", "acts", "talks"}[(n+n/3)%3]))
+		d.ask(busyBot, firstChat+n/3, fmt.Sprint("asked ", n, " ", []string{"reads", "acts", "talks"}[(n+n/3)%3]))
 	}
 }
 
@@ -102,7 +110,7 @@ func (d *deployment) strandTurn(kind string) (_ int, _ *replica, release func())
 	chat, text := 1000*firstChat+n, fmt.Sprint("stranded ", n, " ", kind)
 	d.agent.stalls[text] = stall
 	d.agent.mu.Unlock()
-	d.ask(chat, text)
+	d.ask(quietBot, chat, text)
 	var i int
 	testenv.Eventually(d.t, "the turn waits for the model", func() bool {
 		d.agent.mu.Lock()
@@ -134,7 +142,7 @@ func (d *deployment) chats() (chats []chat) {
 	var interrupted, repeated int
 	testenv.Check(d.t,
 		d.db.Select(&replies, `
-			SELECT conversation_id AS chat, text, status, author = $1 AS notice FROM outbox WHERE connection = 'agent' AND action = '' ORDER BY id`, session.ByHost),
+			SELECT conversation_id AS chat, text, status, author = $1 AS notice FROM outbox WHERE connection LIKE 'agent-%' AND action = '' ORDER BY id`, session.ByHost),
 		d.db.Select(&reminders, `SELECT conversation_id FROM runs JOIN sessions s ON s.id = session JOIN chats c ON c.id = chat WHERE origin = 'background'`),
 		d.db.QueryRow(`SELECT count(*), count(*) FILTER (WHERE repeated_as <> '') FROM runs WHERE status = 'interrupted'`).Scan(&interrupted, &repeated))
 	byChat, acts, questions, notices := map[string][]reply{}, count(reminders), 0, 0

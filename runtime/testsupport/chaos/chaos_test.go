@@ -265,7 +265,7 @@ func (d *deployment) run(total int, faults []func()) map[string][]string {
 	})
 	var entries []struct{ Text, Status string }
 	for _, err := range []error{
-		d.db.Select(&h.stored, `SELECT text FROM inbox ORDER BY id`), d.db.Select(&entries, `SELECT text, status FROM outbox WHERE connection <> 'agent'`), d.db.Get(&h.stale, `SELECT count(*) FROM stale_writes`),
+		d.db.Select(&h.stored, `SELECT text FROM inbox ORDER BY id`), d.db.Select(&entries, `SELECT text, status FROM outbox WHERE connection NOT LIKE 'agent-%'`), d.db.Get(&h.stale, `SELECT count(*) FROM stale_writes`),
 	} {
 		testenv.Check(d.t, err)
 	}
