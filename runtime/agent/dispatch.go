@@ -60,9 +60,7 @@ func (a *Agent) dispatch(ctx context.Context) (engine Engine, more bool, err err
 			more = false
 			return skipInbox(ctx, tx)
 		}
-		if _, err := tx.ExecContext(ctx, `
-			WITH taken AS (INSERT INTO backlog SELECT id, connection_key FROM inbox WHERE id > $1 ORDER BY id LIMIT $2 FOR KEY SHARE RETURNING message)
-			UPDATE agent_cursor SET after = greatest(after, (SELECT max(message) FROM taken))`, after, intakeSize); err != nil {
+		if err := takeIn(ctx, tx, after); err != nil {
 			return err
 		}
 		batch, err := nextBatch(ctx, tx)
@@ -72,6 +70,22 @@ func (a *Agent) dispatch(ctx context.Context) (engine Engine, more bool, err err
 		return a.handleBatch(ctx, tx, batch, restored.Time)
 	})
 	return engine, more, err
+}
+
+// takeIn moves the cursor, and puts the messages that it passes into the backlog. Those of a connection whose agent is
+// switched off are marked at once, so that they take no place in a batch.
+func takeIn(ctx context.Context, tx *sqlx.Tx, after int64) error {
+	_, err := tx.ExecContext(ctx, `
+		WITH taken AS (
+			SELECT id, connection_key, EXISTS (SELECT FROM connections WHERE key = connection_key AND NOT agent) AS agent_off
+			FROM inbox WHERE id > $1 ORDER BY id LIMIT $2 FOR KEY SHARE
+		), waiting AS (
+			INSERT INTO backlog SELECT id, connection_key FROM taken WHERE NOT agent_off
+		), marked AS (
+			INSERT INTO inputs SELECT id, $3 FROM taken WHERE agent_off ON CONFLICT DO NOTHING
+		)
+		UPDATE agent_cursor SET after = greatest(after, (SELECT max(id) FROM taken))`, after, intakeSize, session.SkippedAgentOff)
+	return err
 }
 
 // skipInbox moves the cursor past the messages that came with no engine set. They get no answer, but a transcript takes them in.

@@ -73,6 +73,23 @@ func TestAnotherConnectionsMessageIsHandledBeforeABacklog(t *testing.T) {
 	}
 }
 
+func TestAConnectionWithoutTheAgentTakesNoPlaceInTheBacklog(t *testing.T) {
+	h, bot := external(t, automatic)
+	h.OpenBot("plain", object{"agent": false})
+	h.SQL(`CREATE TABLE waited (LIKE backlog);
+		CREATE FUNCTION note_waiting() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO waited SELECT NEW.*; RETURN NULL; END $$;
+		CREATE TRIGGER note_waiting AFTER INSERT ON backlog FOR EACH ROW EXECUTE FUNCTION note_waiting();
+		INSERT INTO inbox (connection, connection_key, message_id, conversation_id, sender_id, text, details)
+		SELECT id, key, n, n, n, id, '{"addressed": true}' FROM connections, generate_series(1, 100) n WHERE id = 'plain'`)
+	bot.Say("a", "ann", "hello")
+	traceOf(h, "hello")
+	var waited, marked int
+	testenv.Check(t, h.Runtime.DB.QueryRow(`SELECT (SELECT count(*) FROM waited), count(*) FROM inputs WHERE handling = 'agent_off'`).Scan(&waited, &marked))
+	if waited != 1 || marked != 100 {
+		t.Errorf("%d messages were in the backlog, and %d are marked", waited, marked)
+	}
+}
+
 func TestSlowTurnsLeaveRoomForAnotherConnectionWithinTheLimit(t *testing.T) {
 	h, busy, server := withModel(t, "openai")
 	quiet := h.OpenBot("quiet", automatic)
