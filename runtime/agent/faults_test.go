@@ -2,9 +2,11 @@ package agent_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
@@ -88,6 +90,39 @@ func TestAConnectionWithoutTheAgentTakesNoPlaceInTheBacklog(t *testing.T) {
 	if waited != 1 || marked != 100 {
 		t.Errorf("%d messages were in the backlog, and %d are marked", waited, marked)
 	}
+}
+
+func TestATurnThatIsSlowToEndDoesNotHoldUpItsConnection(t *testing.T) {
+	h, bot, server := withModel(t, "openai")
+	locked := make(chan struct{})
+	server.Respond(func(r modeltest.Request) modeltest.Step {
+		select {
+		case <-locked:
+		case <-r.Done:
+		}
+		return modeltest.Say("an answer")
+	})
+	bot.Say("a", "ann", "first")
+	testenv.Eventually(t, "the model is asked", func() bool { return len(server.Requests()) == 1 })
+	tx := h.Runtime.DB.MustBegin()
+	defer tx.Rollback() //nolint:errcheck // It holds only a lock.
+	tx.MustExec(`SET LOCAL idle_in_transaction_session_timeout = 0; SELECT FROM conversations FOR UPDATE`)
+	close(locked)
+	waiting := func() (since []time.Time) {
+		testenv.Check(t, h.Runtime.DB.Select(&since, `
+			SELECT xact_start FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid' AND query LIKE '%INSERT INTO outbox%'`))
+		return since
+	}
+	var first []time.Time
+	testenv.Eventually(t, "the first answer waits for the lock", func() bool { first = waiting(); return len(first) > 0 })
+
+	bot.Say("b", "bob", "second")
+	bot.WaitReply("b", "an answer")
+	if !slices.ContainsFunc(waiting(), first[0].Equal) {
+		t.Error("the second turn ended only after the first had given up")
+	}
+	testenv.Check(t, tx.Rollback())
+	bot.WaitReply("a", "an answer")
 }
 
 func TestSlowTurnsLeaveRoomForAnotherConnectionWithinTheLimit(t *testing.T) {

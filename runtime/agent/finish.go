@@ -64,11 +64,7 @@ func (a *Agent) end(ctx context.Context, tx *sqlx.Tx, run *session.Run, o outcom
 			return err
 		}
 	}
-	if o.usage != (model.Usage{}) {
-		if err := recordUsage(ctx, tx, run, o.usage); err != nil {
-			return err
-		}
-	}
+	usage := o.usage
 	if run.OnPlatform() && len(strings.TrimSpace(o.last.Text)) > messages.MaxText {
 		kept := run.Entry(session.KindStep, model.Message{Role: model.RoleAssistant, Text: o.last.Text})
 		kept.SetOutcome(session.Unsent)
@@ -92,7 +88,11 @@ func (a *Agent) end(ctx context.Context, tx *sqlx.Tx, run *session.Run, o outcom
 			return err
 		}
 	}
-	return a.config.Sessions.End(ctx, tx, run, o.RunResult)
+	if err := a.config.Sessions.End(ctx, tx, run, o.RunResult); err != nil || usage == (model.Usage{}) {
+		return err
+	}
+	// This comes last, since it locks a row that all of the connection's turns write.
+	return recordUsage(ctx, tx, run, usage)
 }
 
 // deliver queues the answer if the connection has auto_reply, and sets its outcome. Otherwise it stays a draft, as does
