@@ -37,7 +37,7 @@ func pages(c *hosttest.Client, session string) string {
 func wantText(t *testing.T, what, all string, want bool, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
-		if strings.Contains(all, text) != want {
+		if testenv.Mentions(all, text) != want {
 			t.Errorf("%s: having %q is %t, in %.6000s", what, text, !want, all)
 		}
 	}

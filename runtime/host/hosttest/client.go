@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // Object is a JSON body.
@@ -107,7 +109,7 @@ func (r Reply) Has(texts ...string) Reply {
 func (r Reply) Lacks(texts ...string) Reply {
 	r.t.Helper()
 	for _, text := range texts {
-		if strings.Contains(r.Body, text) {
+		if testenv.Mentions(r.Body, text) {
 			r.t.Errorf("%s: %q must not be in %.2000s", r.asked, text, r.Body)
 		}
 	}

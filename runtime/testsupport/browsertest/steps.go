@@ -25,7 +25,7 @@ var pageScript string
 func await[T any](b *Browser, accept func(T) bool, function string, args ...string) T {
 	b.t.Helper()
 	encoded, _ := json.Marshal(append([]string{}, args...)) // Strings always encode.
-	call := chromedp.Evaluate[*T](fmt.Sprintf("%s.%s(...%s)", pageScript, function, encoded))
+	call := chromedp.Evaluate[*T](fmt.Sprintf("%s.%s(...%s)", pageScript, function, encoded), chromedp.EvalAwaitPromise)
 	var value *T
 	var err error
 	defer func() {
@@ -136,7 +136,7 @@ func (b *Browser) See(selector string, texts ...string) (seen string) {
 // That is also true of a page that has not loaded its data yet, so call See first.
 func (b *Browser) SeeNo(selector, text string) {
 	b.t.Helper()
-	await(b, func(all string) bool { return !strings.Contains(all, text) }, "text", selector, "no "+text)
+	await(b, func(all string) bool { return !testenv.Mentions(all, text) }, "text", selector, "no "+text)
 }
 
 // SeeError waits until the field with this label has an error with the text beside it.
