@@ -21,7 +21,7 @@ func TestAnOpenConversationNeverWritesToTheNextConnection(t *testing.T) {
 	b.See("#former", "Nothing can be sent")
 	// This is the send of a page that has not heard of the deletion yet.
 	b.ExpectRefusal(409)
-	b.Eval(`(document.querySelector("#text").readOnly = false, document.querySelector("#reply").requestSubmit(), "")`)
+	b.Eval(`((text) => (text.readOnly = false, text.form.requestSubmit(), text.readOnly = true))(document.querySelector("#text"))`)
 	b.See("#reply", "was deleted")
 	b.SeeNo("#history", "Bob")
 	h.Get("/api/v1/connections/support/history?conversation_id=42").Lacks("Elm Street")
