@@ -14,13 +14,7 @@ func refundOf(order string) object {
 
 // checkCardsStayPut drives a page that shows the cards of the refunds "first" and "second". ask makes one more, and returns its approval's id.
 func checkCardsStayPut(t *testing.T, b *browsertest.Browser, other *hosttest.Client, ask func(order string) string) {
-	places := func() string {
-		return b.Eval(`(async () => {
-			for (let frame = 0; frame < 2; frame++) await new Promise(requestAnimationFrame);
-			return [...document.querySelectorAll(".approval")].slice(0, 2).map((card) => card.getBoundingClientRect())
-				.map(({ x, y, height }) => [x, y, height].map(Math.round));
-		})()`)
-	}
+	places := func() string { return strings.Join(b.Boxes(".approval")[:2], " ") }
 	b.See(".approval", "first", "second")
 	approve := b.Point(".approval", "Approve")
 	before := places()
@@ -89,13 +83,11 @@ func TestCardsStayPutInAChat(t *testing.T) {
 	checkCardsStayPut(t, b, h.Client, ask)
 
 	// The notice of an approval elsewhere pushes the whole page down.
-	const top = `new Promise(requestAnimationFrame).then(() => new Promise(requestAnimationFrame))
-		.then(() => Math.round(document.querySelector(".approval:last-child").getBoundingClientRect().top))`
 	b.Point(".approval", "Approve")
-	before := b.Eval(top)
+	before := b.Boxes(".approval:last-child")[0]
 	elsewhere.Post("/agent-api/v1/tool-invocations", refundOf("elsewhere"))
 	b.See("#waiting", "A tool call is waiting")
-	equal(t, "the card after a notice", b.Eval(top), before)
+	equal(t, "the card after a notice", b.Boxes(".approval:last-child")[0], before)
 	b.Check("chat-settled")
 	b.ClickIn(".approval", "Deny")
 	b.SeeNo("#asked", "first")

@@ -24,6 +24,22 @@
     }, { capture: true, once: true, signal: globalThis.clickGuard.signal });
   }
 
+  // Measures what the next frame shows. A page may still scroll in its own resize observers, which run before a newer one.
+  const painted = (measure) => new Promise((resolve) => {
+    const observer = new ResizeObserver(() => {
+      observer.disconnect();
+      resolve(measure());
+    });
+    observer.observe(document.documentElement);
+  });
+
+  // Returns null if the element is covered or out of view.
+  function middle(element) {
+    const [box] = element.getClientRects();
+    const point = box && [box.x + box.width / 2, box.y + box.height / 2];
+    return point && element.contains(document.elementFromPoint(...point)) ? point : null;
+  }
+
   function focusState(found) {
     if (!found) return null;
     const element = found.control ?? found;
@@ -42,12 +58,17 @@
       const element = pressable(name, within);
       if (!element) return null;
       element.scrollIntoView({ block: "center" });
-      const [box] = element.getClientRects();
-      const point = [box.x + box.width / 2, box.y + box.height / 2];
-      if (!element.contains(document.elementFromPoint(...point))) return null;
-      guardClick(element);
+      const point = middle(element);
+      if (point) guardClick(element);
       return point;
     },
+    paintedPoint(name, within) {
+      const element = pressable(name, within);
+      element?.scrollIntoView({ block: "center" });
+      return element && painted(() => middle(element));
+    },
+    boxes: (selector) => painted(() => all(selector).map((element) => element.getBoundingClientRect())
+      .map(({ x, y, height }) => [x, y, height].map(Math.round).join())),
     focus(label) {
       const element = ready(control(label));
       if (!element) return null;
