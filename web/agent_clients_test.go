@@ -33,10 +33,17 @@ func TestActivityAndTheAdvancedPages(t *testing.T) {
 	b.Click("Reconcile")
 	b.Choose("What the business system shows", "The write did not take effect")
 	b.Check("activity-reconcile")
+	// The operator is typing elsewhere by the time that the calls have been read again.
+	b.Eval(`((real, held) => fetch = async (path, ...rest) => (String(path).includes("/invocations?") && await held, real(path, ...rest)))(
+		fetch, new Promise((resolve) => globalThis.release = resolve))`)
 	b.Click("Record")
+	searchIn(b, "#devices", "su")
+	b.Eval("release()")
 	b.See("#calls", "Nothing matches")
+	b.See("body", "Recorded.")
 	h.Get("/admin/api/invocations?q=addNote").Is("calls.0.state", "failed").Is("calls.0.reason", "reconciled")
-	searchIn(b, "#devices", "super")
+	b.Press("per")
+	equal(t, "the search", b.Eval(`document.querySelector("#devices [type=search]").value`), "super")
 	b.SeeNo("#devices", "clerk")
 	b.Click("Connection Setup")
 	searchIn(b, "#clients", "no such")

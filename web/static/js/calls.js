@@ -1,7 +1,7 @@
 // A business call as a row of the journal, and the dialog that settles an uncertain write.
 
 import { api, url } from "./api.js";
-import { el, find, permissions } from "./dom.js";
+import { catchFocus, el, find, permissions } from "./dom.js";
 import { showDialog } from "./forms.js";
 import { row } from "./list.js";
 import { badge, button, facts, time, toast } from "./widgets.js";
@@ -100,7 +100,7 @@ export function callRow(call, section, refresh) {
     const recorded = await reconcile(call);
     await refresh();
     if (!recorded) return;
-    section.focus();
+    catchFocus(section);
     toast("Recorded.");
   };
   const line = row(

@@ -61,3 +61,11 @@ export function parameter(name) {
 
 /** The operator's permissions. They only decide which controls are shown; the API enforces them. */
 export const permissions = new Set(document.body.dataset.permissions?.trim().split(" "));
+
+/**
+ * Gives a place the focus if what had it has gone, as a button does with its row. An operator who has moved on keeps it.
+ * @param {HTMLElement} place
+ */
+export function catchFocus(place) {
+  if (document.activeElement === document.body || !document.activeElement?.checkVisibility()) place.focus();
+}

@@ -1,7 +1,7 @@
 // The Outbox page: sends that wait, those that need an operator, and earlier ones.
 
 import { api, url } from "../api.js";
-import { el, find, permissions } from "../dom.js";
+import { catchFocus, el, find, permissions } from "../dom.js";
 import { confirmThen } from "../forms.js";
 import { row, showList } from "../list.js";
 import { fileLabel, formerBadge, sendBadge } from "../messages.js";
@@ -29,8 +29,7 @@ let shownFailed = { failed: 0, unknown: 0, retryable: 0, selection: { q: "", fai
 async function confirmAction(action, question, outcome) {
   if (!(await confirmThen(question, action))) return;
   await undelivered.refresh();
-  // The button that had the focus has gone with its row.
-  section.focus();
+  catchFocus(section);
   toast(outcome);
 }
 
@@ -99,15 +98,14 @@ async function confirmOnAll(question, action, done) {
   let result = { count: 0, more: false };
   if (!(await confirmThen(question, async () => { result = await action(); }))) return;
   await undelivered.rewind();
-  section.focus();
+  catchFocus(section);
   toast(`${done}: ${messageCount(result.count)}.${result.more ? " More remain; do it again for those." : ""}`);
 }
 
 /** @param {string} outcome */
 async function reportOnQueue(outcome) {
   await queued.refresh();
-  // The button that had the focus may have gone with its row.
-  if (document.activeElement === document.body || !document.activeElement?.checkVisibility()) (queuedSection.hidden ? section : queuedSection).focus();
+  catchFocus(queuedSection.hidden ? section : queuedSection);
   toast(outcome);
 }
 
