@@ -14,7 +14,7 @@ import (
 // Provider is a connection that offers tools, with the settings that it had when it was read.
 // A call through it goes to that address or nowhere, whatever has been saved since.
 type Provider struct {
-	Key int64
+	Key, Generation int64
 	// Origin is the part of the address that may be shown. AddressDigest covers all of it.
 	Origin        string
 	AddressDigest []byte
@@ -35,7 +35,7 @@ func (s *Supervisor) Provider(ctx context.Context, id string) (Provider, error) 
 	}
 	address := r.driver.Load().ToolsAddress()
 	digest := sha256.Sum256([]byte(address))
-	provider := Provider{Key: r.fingerprint.Key, AddressDigest: digest[:], runner: r}
+	provider := Provider{Key: r.fingerprint.Key, Generation: r.fingerprint.Generation, AddressDigest: digest[:], runner: r}
 	if parsed, err := url.Parse(address); err == nil && parsed.Host != "" {
 		provider.Origin = parsed.Scheme + "://" + parsed.Host
 	}

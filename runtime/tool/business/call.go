@@ -146,19 +146,26 @@ func (h *Hub) planOperation(ctx context.Context, auth authorization, entry *jour
 
 // destination is where a call goes, and what is known of the account that it signs in to.
 type destination struct {
-	supervisor.Provider `db:"-"`
+	supervisor.Provider
 	catalog.AccountState
-	Generation int64 `db:"generation"`
 }
 
+// provider returns a connection's address and account as of one save. If another save comes between the two reads, it starts again.
 func (h *Hub) provider(ctx context.Context, id string) (d destination, err error) {
-	if d.Provider, err = h.config.Connections.Provider(ctx, id); fault.Code(err) != "" {
-		return d, errProvider
-	} else if err != nil {
-		return d, err
+	const attempts = 3
+	for range attempts {
+		if d.Provider, err = h.config.Connections.Provider(ctx, id); fault.Code(err) != "" {
+			return d, errProvider
+		} else if err != nil {
+			return d, err
+		}
+		err = h.config.DB.GetContext(ctx, &d.AccountState,
+			`SELECT account, unconfirmed_from, account_from FROM connections WHERE key = $1 AND generation = $2`, d.Key, d.Generation)
+		if !errors.Is(err, sql.ErrNoRows) {
+			return d, err
+		}
 	}
-	err = h.config.DB.GetContext(ctx, &d, `SELECT generation, account, unconfirmed_from, account_from FROM connections WHERE key = $1`, d.Key)
-	return d, postgres.IfNoRows(err, errProvider)
+	return d, errProvider
 }
 
 // invoke calls the operation in the provider's connector, and journals the outcome.
