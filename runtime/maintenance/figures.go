@@ -49,7 +49,7 @@ func (s *Service) Counts(ctx context.Context) (c Counts, err error) {
 				(SELECT count(*) FROM outbox WHERE `+messages.StuckSQL+`) AS stuck,
 				(SELECT count(*) FROM approvals WHERE status = 'pending' AND expires_at > now()) AS pending_approvals,
 				(SELECT count(*) FROM runs WHERE status = 'running') AS runs_running,
-				(SELECT count(*) FROM runs WHERE status = 'queued' AND due_at <= now()) AS runs_due,
+				(SELECT count(*) FROM runs WHERE status = 'queued' AND due_at <= clock_timestamp()) AS runs_due,
 				(SELECT count(*) FROM runs WHERE status = 'queued' AND held <> '') AS runs_held,
 				(SELECT count(*) FROM drive_pairings WHERE stopped) AS drive_stopped,
 				(SELECT count(*) FROM `+lease.LiveReplicasSQL+` r) AS replicas

@@ -29,6 +29,8 @@ const (
 
 	nextTrySQL = `(CASE WHEN outbox.status = 'queued' AND outbox.cancelled_by IS NULL AND ` + stoppedCauseSQL + ` IS NULL
 		THEN (SELECT head.due_at FROM outbox head WHERE ` + isHeadSQL + ` LIMIT 1) END)`
+	// postponedSQL reads the clock, since now() is older than the rows that a statement sees: one that has just become due would seem to wait.
+	postponedSQL = nextTrySQL + ` > clock_timestamp()`
 
 	// reasonSQL is the reason that operators read. A retried entry keeps its earlier one stored, which is not shown.
 	reasonSQL = `(CASE WHEN outbox.status <> 'queued' THEN outbox.reason

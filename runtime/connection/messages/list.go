@@ -159,7 +159,7 @@ func (o *Outbox) countStuck(ctx context.Context, by access.Caller, mask masker, 
 		return err
 	}
 	return o.db.GetContext(ctx, list, `
-		SELECT count(*) AS stuck, count(*) FILTER (WHERE due_at > now() AND connection_key NOT IN (SELECT key FROM `+stoppedConnectionsSQL+` stopped)) AS postponed
+		SELECT count(*) AS stuck, count(*) FILTER (WHERE due_at > clock_timestamp() AND connection_key NOT IN (SELECT key FROM `+stoppedConnectionsSQL+` stopped)) AS postponed
 		FROM outbox WHERE `+condition, by.Scope.Connections)
 }
 

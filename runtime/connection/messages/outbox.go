@@ -110,7 +110,7 @@ func selectEntries(ctx context.Context, q sqlx.QueryerContext, mask masker, clau
 	var rows []entryRow
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT `+entryColumns+`, `+ConversationNameSQL("outbox")+` AS conversation_name, `+reasonSQL+` AS reason, `+StuckSQL+` AS stuck,
-			`+sendingSQL+` AS sending, `+nextTrySQL+` AS next_try_at, coalesce(`+nextTrySQL+` > now(), false) AS can_try_now,
+			`+sendingSQL+` AS sending, `+nextTrySQL+` AS next_try_at, coalesce(`+postponedSQL+`, false) AS can_try_now,
 			`+NeedsAttentionSQL+` AS needs_attention, CASE WHEN status <> 'queued' THEN parts END AS parts
 		FROM outbox `+clauses, args...); err != nil {
 		return nil, err

@@ -92,7 +92,7 @@ func (o *Outbox) TryNow(ctx context.Context, by access.Caller, id int64) (Entry,
 
 // TryAllNow ends the waits of the selected entries.
 func (o *Outbox) TryAllNow(ctx context.Context, by access.Caller, s Selection) (Affected, error) {
-	return o.actOnAll(ctx, by, "outbox.try_all", s, nextTrySQL+` > now()`, endWaits)
+	return o.actOnAll(ctx, by, "outbox.try_all", s, postponedSQL, endWaits)
 }
 
 func notQueued(e Entry) error {
@@ -180,7 +180,7 @@ func markCancelled(ctx context.Context, tx *sqlx.Tx, by access.Caller, ids []int
 func endWaits(ctx context.Context, tx *sqlx.Tx, _ access.Caller, ids []int64) (keys []int64, err error) {
 	if err := tx.SelectContext(ctx, &keys, `
 		UPDATE outbox head SET due_at = now(), tries = greatest(head.tries - 1, 1)
-		WHERE coalesce(head.due_at > now(), false) AND head.tries > 0 AND head.id = ANY(ARRAY(
+		WHERE coalesce(head.due_at > clock_timestamp(), false) AND head.tries > 0 AND head.id = ANY(ARRAY(
 			SELECT (SELECT head.id FROM outbox head WHERE `+isHeadSQL+` LIMIT 1) FROM outbox
 			WHERE id = ANY($1) AND status = 'queued' AND cancelled_by IS NULL AND connection_key NOT IN (SELECT key FROM `+stoppedConnectionsSQL+` stopped)))
 		RETURNING head.connection_key`, pq.Array(ids)); err != nil {

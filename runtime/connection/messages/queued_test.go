@@ -84,6 +84,18 @@ func TestACancelledEntryThatMayHaveArrivedIsUnknown(t *testing.T) {
 	conntest.Equal(t, "needs attention", f.needsAttention(), nil)
 }
 
+func TestAnEntryThatBecameDueAfterATransactionBeganDoesNotWait(t *testing.T) {
+	f := setupOutbox(t)
+	id := f.send("room", "a")
+	mask := testenv.Must(newMasker(t.Context(), f.outbox.catalog))(t)
+	testenv.Check(t, f.DB.Tx(t.Context(), func(tx *sqlx.Tx) error {
+		f.DB.MustExec(`UPDATE outbox SET tries = 2, due_at = clock_timestamp()`)
+		conntest.Equal(t, "can be tried now", testenv.Must(selectEntries(t.Context(), tx, mask, ``))(t)[0].CanTryNow, false)
+		conntest.Equal(t, "waits ended", len(testenv.Must(endWaits(t.Context(), tx, canceller, []int64{id}))(t)), 0)
+		return nil
+	}))
+}
+
 func TestStuckEntriesAreCountedOnlyInTheCallersScope(t *testing.T) {
 	f, outsider := setupOutbox(t), canceller
 	f.DB.MustExec(queueStuckSQL, f.connection.Key, 3, 2)
