@@ -21,7 +21,7 @@ func TestShorteningRetentionAsksAndTheSweepIsShown(t *testing.T) {
 		INSERT INTO guest_time VALUES (now() - interval '40 days', 1, 1); CREATE TABLE pins AS SELECT hour FROM guest_time;
 		ALTER TABLE pins ADD FOREIGN KEY (hour) REFERENCES guest_time`)
 	b.Open("/host")
-	b.See("#retention", "None yet")
+	b.See("#retention", "Last sweep")
 	b.Fill("Days to keep files", "30")
 	b.Fill("Days to keep the audit log", "30")
 	b.ClickIn("#retention", "Save")

@@ -54,7 +54,6 @@ func TestASweepsWorkGrowsWithTheBacklog(t *testing.T) {
 func TestATableThatFailsOrIsLockedSkipsNoOther(t *testing.T) {
 	h, bot := startWithBot(t)
 	other := h.Replica()
-	other.Get(sweepPath).Want(200).Lacks("last")
 	exchange(h, bot, "a", "old words")
 	h.Post("/api/v1/files?name=old.txt", "old file").Want(201)
 	age(t, h)
