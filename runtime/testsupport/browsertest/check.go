@@ -7,6 +7,8 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 type screen struct {
@@ -45,6 +47,8 @@ func (b *Browser) Check(name string) {
 // Audit is Check, and also fails on any serious or critical finding of axe-core. axe is that library's source.
 func (b *Browser) Audit(name, axe string) {
 	b.t.Helper()
+	// A form's buttons are dimmed while it loads.
+	testenv.Eventually(b.t, name+" has loaded", func() bool { return b.Eval(`document.querySelector('[aria-busy="true"]')`) == "null" })
 	b.Check(name)
 	if _, err := run(b, chromedp.Evaluate[bool](axe+"\n;true")); err != nil {
 		b.t.Fatal(err)
