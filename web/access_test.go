@@ -41,7 +41,7 @@ func TestSetUpAndSignIn(t *testing.T) {
 	b.Click("Change password")
 	b.See("#toasts", "has been changed")
 
-	b.ExpectSignOut()
+	b.ExpectRefusals(401)
 	b.Click("Sign out")
 	b.See("h1", "Sign in")
 	b.Open("/setup#" + token)

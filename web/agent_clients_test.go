@@ -71,6 +71,7 @@ func TestActivityAndTheAdvancedPages(t *testing.T) {
 	b.See("h1", "Web shop")
 	clerk.Get("/agent-api/v1/workspaces").Fault(403, "client_disabled")
 	b.Check("client")
+	b.ExpectRefusals(404)
 	b.Click("Delete client")
 	b.Click("Delete")
 	b.See("#clients", "No clients yet")

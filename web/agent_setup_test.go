@@ -159,7 +159,7 @@ func TestTheHostsOwnAuthorizationPage(t *testing.T) {
 	settings := b.See("#settings code", "Ann's desk")
 	b.Choose("MCP client", "Claude Code")
 	b.See("#snippet", `bulkhead agent mcp 'Ann'\''s desk'`)
-	b.ExpectSignOut()
+	b.ExpectRefusals(401)
 	b.Click("Sign out")
 	b.See("h1", "Sign in")
 

@@ -246,6 +246,7 @@ func TestACatalogOfAThousandOperations(t *testing.T) {
 	b.See(operationRow("setItem491"), "Write not allowed")
 	b.Click("Close")
 	b.Click("Discard")
+	b.ExpectRefusals(404)
 	b.Click("Delete route")
 	b.Click("Delete")
 	b.See("#routes", "No routes yet")

@@ -67,9 +67,7 @@ func TestDeleteOnAnOutdatedPageConflicts(t *testing.T) {
 	// The page hears nothing, as in a laptop that is asleep.
 	b.Eval(`import("/static/js/live.js").then(({pause}) => String(pause()))`)
 	// The page's first reads may still be on their way.
-	for range 4 {
-		b.ExpectRefusal(404)
-	}
+	b.ExpectRefusals(404)
 	h.Delete("/admin/api/connections/desk?revision=" + h.Revision()).Want(200)
 	h.Save("desk", idleWebhook("A colleague's.")).Want(200)
 	b.ExpectRefusal(409)

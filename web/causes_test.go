@@ -16,9 +16,7 @@ func TestTheOverviewSaysWhyNobodyIsAnswered(t *testing.T) {
 	defer locker.Rollback() //nolint:errcheck // It has ended, unless the test has failed.
 	locker.MustExec(`LOCK TABLE invocations, guest_time`)
 	// The page asks again every ten seconds, and on a slow machine its waiting requests time out too.
-	for range 8 {
-		b.ExpectRefusal(503)
-	}
+	b.ExpectRefusals(503)
 	b.Open("/")
 	b.See("#figures", "Waiting for a person\n\nLoading…\n\nNow\n\nLoading…")
 	b.See("#unready", "is locked by PostgreSQL process")

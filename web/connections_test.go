@@ -66,9 +66,7 @@ func TestALostSaveKeepsWhatWasTyped(t *testing.T) {
 	b.Check("connections")
 	b.Click("other")
 	// The first requests for the status, log and refused senders may still be on their way.
-	for range 3 {
-		b.ExpectRefusal(404)
-	}
+	b.ExpectRefusals(404)
 	b.Click("Delete connection")
 	b.Click("Delete")
 	b.See("#connections", "shop")

@@ -23,9 +23,7 @@ func TestClosingADialogOrSigningOutAsksBeforeEditsAreLost(t *testing.T) {
 
 	b.Fill("Instructions", "Too late.")
 	// Each part of the page reads the connection again.
-	for range 12 {
-		b.ExpectRefusal(404)
-	}
+	b.ExpectRefusals(404)
 	h.Delete(deskPath + "?revision=" + h.Revision())
 	const gone = `There is no connection "desk".`
 	b.See("#settings", gone)
@@ -64,7 +62,7 @@ func TestClosingADialogOrSigningOutAsksBeforeEditsAreLost(t *testing.T) {
 	b.Fill("Context size", "0")
 	b.ClickIn("#model", "Save")
 	b.SeeError("Context size", "at least 1")
-	b.ExpectSignOut()
+	b.ExpectRefusals(401)
 	b.Click("Sign out")
 	b.Click("Discard")
 	b.See("h1", "Sign in")

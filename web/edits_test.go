@@ -224,9 +224,7 @@ func TestAReusedNameIsAnotherRecord(t *testing.T) {
 		b.Fill(record.label, "earlier")
 		stopListening(b)
 		// The page's first reads may still be on their way.
-		for range 4 {
-			b.ExpectRefusal(404)
-		}
+		b.ExpectRefusals(404)
 		h.Delete(record.path + "?revision=" + h.Get(record.path).Text("revision"))
 		h.Get(record.path).Want(404)
 		record.create()

@@ -82,6 +82,7 @@ func TestReplicasRetentionAndErasing(t *testing.T) {
 	session := b.Eval(`fetch("/api/v1/sessions", {method: "POST", headers: {"Content-Type": "application/json"}, body: "{}"}).then((r) => r.json()).then((s) => s.id)`)
 	b.Open("/chat?session=" + session)
 	b.See("#sessions", "Web chat of ann")
+	b.ExpectRefusals(404)
 	b.Click("Delete")
 	b.See("dialog", "permanently erased")
 	b.ClickIn("dialog", "Delete")

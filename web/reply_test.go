@@ -93,7 +93,7 @@ func TestTheReplyBoxShowsWhatTheChatGets(t *testing.T) {
 func TestAFailedExportIsAMessage(t *testing.T) {
 	t.Parallel()
 	h, b := signedIn(t)
-	b.ExpectSignOut()
+	b.ExpectRefusals(401)
 	h.SQL(`DELETE FROM operator_sessions`)
 	b.Click("Export")
 	b.See("#toasts", "Could not download catalog.json", "signed out")

@@ -38,7 +38,7 @@ func TestUncertainWritesAreToldApartFoundAndSettled(t *testing.T) {
 	b.See("#uncertain", "Uncertain writes (1)", "Nothing matches")
 
 	h.Operator("vic", "viewer")
-	b.ExpectSignOut()
+	b.ExpectRefusals(401)
 	b.Click("Sign out")
 	b.See("h1", "Sign in")
 	b.SignInAt("/approvals", "vic", hosttest.Password)

@@ -38,9 +38,7 @@ func TestABrokenChatSaysWhyAndCanBeMendedInThePanel(t *testing.T) {
 
 	b.Click("Allow the network")
 	// The notes are refused at every event that makes the page read them again.
-	for range 20 {
-		b.ExpectRefusal(422)
-	}
+	b.ExpectRefusals(422)
 	testenv.Check(t, os.Rename(site, site+"-old"))
 	h.Delete("/admin/api/vpn-profiles/office?revision=" + h.Get("/admin/api/vpn-profiles").Text("profiles.0.revision")).Want(204)
 	b.See("#reach .state", "Failed", "reaches nothing")

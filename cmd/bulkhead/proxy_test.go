@@ -112,7 +112,7 @@ func TestLoginsThroughATLSProxy(t *testing.T) {
 	run(t, true, env, "agent", "logout", "boss")
 	p.Get("/admin/api/agent-sessions").Is("agent_sessions.#.active", "[false]")
 
-	b.ExpectSignOut()
+	b.ExpectRefusals(401)
 	b.Click("Sign out")
 	b.See("main", "Sign in")
 }

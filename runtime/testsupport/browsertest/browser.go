@@ -43,9 +43,9 @@ type Browser struct {
 	// keyboard is set by UseKeyboard.
 	keyboard bool
 
-	mu        sync.Mutex
-	refusals  []string
-	signedOut bool
+	mu sync.Mutex
+	// Each status in refusals is allowed once, and each in repeated any number of times.
+	refusals, repeated []int
 }
 
 // Start opens a tab until the test ends. Call it after starting the host at
@@ -87,15 +87,15 @@ func Start(t testing.TB, base string) *Browser {
 func (b *Browser) ExpectRefusal(status int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.refusals = append(b.refusals, fmt.Sprintf("status of %d", status))
+	b.refusals = append(b.refusals, status)
 }
 
-// ExpectSignOut allows any number of responses with status 401 from here on. A page reads in the background, so how
-// many of its requests meet the end of its sign-in is a matter of timing.
-func (b *Browser) ExpectSignOut() {
+// ExpectRefusals allows any number of responses with this status from here on. A page reads in the background, so how
+// many of its requests meet the end of its sign-in, or of its record, is a matter of timing.
+func (b *Browser) ExpectRefusals(status int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.signedOut = true
+	b.repeated = append(b.repeated, status)
 }
 
 func (b *Browser) isUnexpectedError(m chromedp.ConsoleMessage) bool {
@@ -104,10 +104,13 @@ func (b *Browser) isUnexpectedError(m chromedp.ConsoleMessage) bool {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.signedOut && m.Source == "network" && strings.Contains(m.Text, "status of 401") {
+	has := func(status int) bool {
+		return m.Source == "network" && strings.Contains(m.Text, fmt.Sprint("status of ", status))
+	}
+	if slices.ContainsFunc(b.repeated, has) {
 		return false
 	}
-	expected := slices.IndexFunc(b.refusals, func(text string) bool { return m.Source == "network" && strings.Contains(m.Text, text) })
+	expected := slices.IndexFunc(b.refusals, has)
 	if expected >= 0 {
 		b.refusals = slices.Delete(b.refusals, expected, expected+1)
 	}
