@@ -48,7 +48,7 @@ func (b *Browser) Check(name string) {
 func (b *Browser) Audit(name, axe string) {
 	b.t.Helper()
 	// A form's buttons are dimmed while it loads.
-	testenv.Eventually(b.t, name+" has loaded", func() bool { return b.Eval(`document.querySelector('[aria-busy="true"]')`) == "null" })
+	testenv.Eventually(b.t, name+" has loaded", func() bool { return b.Eval(`document.querySelector('form[aria-busy="true"]')`) == "null" })
 	b.Check(name)
 	if _, err := run(b, chromedp.Evaluate[bool](axe+"\n;true")); err != nil {
 		b.t.Fatal(err)
