@@ -59,6 +59,7 @@ type deployment struct {
 	platform *platform
 	agent    *agent
 	random   *rand.Rand
+	freezes  int
 
 	mu       sync.Mutex
 	replicas []*replica
@@ -197,6 +198,11 @@ func (d *deployment) replace(i int, signal syscall.Signal, what string, limit ti
 func (d *deployment) freeze() {
 	_, r, release := d.strandTurn("acts")
 	r.signal(syscall.SIGSTOP)
+	// Each poll that the replica has open gets a message, which it then tries to commit.
+	d.freezes++
+	for bot := range bots {
+		d.platform.push(token(bot), 100+streams+bot, fmt.Sprint("frozen", bot, " ", d.freezes))
+	}
 	release()
 	d.awaitTakeover(r, "a freeze", 15*time.Second)
 	testenv.Eventually(d.t, "its turns are interrupted", d.condition(`NOT EXISTS (SELECT FROM runs WHERE status = 'running' AND replica NOT IN (SELECT id FROM replicas))`))
@@ -304,7 +310,12 @@ func TestWithoutItsSafeguardsTheCheckerFails(t *testing.T) {
 			RETURN NEW;
 		END $$;
 		CREATE TRIGGER careless BEFORE INSERT OR UPDATE ON runs FOR EACH ROW EXECUTE FUNCTION careless()`)
-	broken := d.run(600, []func(){d.freeze})
+	broken := d.run(600, []func(){func() {
+		// A busy replica may be frozen between its polls, and then has nothing to commit.
+		for d.freezes < 3 && !d.condition(`EXISTS (SELECT FROM stale_writes)`)() {
+			d.freeze()
+		}
+	}})
 	for _, rule := range []string{"stored twice", "committed without the lease", "acted twice", "neither answer nor notice"} {
 		if broken[rule] == nil {
 			t.Errorf("the checker missed %q, and found %q", rule, slices.Sorted(maps.Keys(broken)))
