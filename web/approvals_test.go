@@ -52,6 +52,7 @@ func TestCardsStayPutOnTheApprovalsPage(t *testing.T) {
 	checkCardsStayPut(t, b, h.Client, ask)
 
 	h.Decide(true)
+	b.See("#decided", "third")
 	b.ClickIn("#decided", "Take back")
 	b.See("#confirm", "third")
 	b.Click("Take back")
