@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -167,7 +168,9 @@ func decodeArgs(data []byte, into any) error {
 
 func (c *call) stateGet(ctx context.Context, key abi.StateKey) (abi.StateValue, error) {
 	if c.attempt != nil {
-		return c.attempt.state.get(key), nil
+		value, err := c.attempt.state.get(ctx, key)
+		c.hostFailure = cmp.Or(c.hostFailure, err)
+		return value, err
 	}
 	if key.Volatile {
 		return abi.StateValue{}, nil

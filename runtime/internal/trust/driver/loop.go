@@ -209,19 +209,22 @@ func (a *attempt) callAndCommit(ctx context.Context, op abi.Op, args any) (*chec
 	if err != nil {
 		return nil, err
 	}
-	if !checked.commit.empty() {
-		checked.commit.ID = rand.Text()
-		if err := a.retryStore(ctx, func() error { return a.driver.store.Commit(ctx, checked.commit) }); err != nil {
-			return nil, err
-		}
+	if checked.commit.empty() {
+		a.state.apply(checked.state)
+	} else if err := a.state.applyAfter(checked.state, func() error { return a.commit(ctx, checked.commit) }); err != nil {
+		return nil, err
 	}
-	a.state.apply(checked.state)
 	for _, step := range checked.steps {
 		if err := a.runStep(ctx, step); err != nil {
 			return nil, err
 		}
 	}
 	return checked, nil
+}
+
+func (a *attempt) commit(ctx context.Context, commit Commit) error {
+	commit.ID = rand.Text()
+	return a.retryStore(ctx, func() error { return a.driver.store.Commit(ctx, commit) })
 }
 
 // retryStore retries a store operation until it succeeds or is fenced. The event loop waits

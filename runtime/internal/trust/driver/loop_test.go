@@ -131,6 +131,26 @@ func TestAFailedCommitHoldsTheLane(t *testing.T) {
 	equal(t, "attempts", len(waitCalls[abi.Open](p, abi.OpOpen, 1)), 1)
 }
 
+func TestASendSeesTheStateThatCameWithTheMessageThatItAnswers(t *testing.T) {
+	stored, returned := make(chan struct{}), make(chan struct{})
+	commit := func() error {
+		close(stored)
+		<-returned
+		return nil
+	}
+	p := start(t, setup{commit: commit, scripts: script.Set{
+		"open":   effects(emit("hi"), set(flag, "new")),
+		"action": {Calls: []abi.Call{op(abi.OpStateGet, cursor)}},
+		"send":   {Calls: []abi.Call{op(abi.OpStateGet, flag)}},
+	}})
+	<-stored
+	// A call that reads another key does not wait for the commit.
+	p.Act(t.Context(), abi.Action{})
+	time.AfterFunc(200*time.Millisecond, func() { close(returned) })
+	p.Send(t.Context(), abi.Delivery{}, nil)
+	equal(t, "read", string(decode[abi.StateValue](p.waitAnswers(2)[1].OK).Value), "new")
+}
+
 func TestAFencedCommitEndsTheLaneAndFailsAWebhook(t *testing.T) {
 	p := start(t, setup{commit: func() error { return ErrFenced }, scripts: script.Set{"open": effects(emit("a"), running), "webhook": effects(emit("b"))}})
 	<-p.ended

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
@@ -16,6 +17,9 @@ type state struct {
 	mu      sync.RWMutex
 	entries map[abi.StateKey][]byte
 	size    int64
+	// pending holds the changes of a commit that is under way, and settled is closed when it ends.
+	pending map[abi.StateKey][]byte
+	settled chan struct{}
 }
 
 // load replaces everything with what the store holds.
@@ -28,11 +32,41 @@ func (s *state) load(durable map[string][]byte) {
 	s.apply(changes)
 }
 
-func (s *state) get(key abi.StateKey) abi.StateValue {
+// get waits for a commit that changes the key. Its messages can be read, and answered, before the store has returned.
+func (s *state) get(ctx context.Context, key abi.StateKey) (abi.StateValue, error) {
+	s.mu.RLock()
+	_, changing := s.pending[key]
+	settled := s.settled
+	s.mu.RUnlock()
+	if changing {
+		select {
+		case <-settled:
+		case <-ctx.Done():
+			return abi.StateValue{}, ctx.Err()
+		}
+	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	value, found := s.entries[key]
-	return abi.StateValue{Found: found, Value: value}
+	return abi.StateValue{Found: found, Value: value}, nil
+}
+
+// applyAfter makes the changes if commit succeeds.
+func (s *state) applyAfter(changes map[abi.StateKey][]byte, commit func() error) error {
+	s.mu.Lock()
+	s.pending, s.settled = changes, make(chan struct{})
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pending = nil
+		close(s.settled)
+	}()
+	if err := commit(); err != nil {
+		return err
+	}
+	s.apply(changes)
+	return nil
 }
 
 // check refuses changes that would grow the state past its limit.
