@@ -299,3 +299,22 @@ func TestAWebChatsModelIsShownWhatBecameOfItsSend(t *testing.T) {
 	h.Post("/api/v1/outbox/"+id+"/discard", nil).Want(204)
 	h.Get("/admin/api/audit").Is("events.0.action", "outbox.discard", "events.0.detail.connection", "desk")
 }
+
+func TestATurnThatWasStoppedDuringAToolCallAsksTheModelNoMore(t *testing.T) {
+	h, bot, model := withModel(t, "openai")
+	// The stop comes with no notification, as if that were late.
+	h.SQL(`
+		CREATE FUNCTION stop() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			UPDATE runs SET status = 'cancelled', ended_at = now() WHERE id = NEW.run;
+			RETURN NEW;
+		END $$;
+		CREATE TRIGGER stop AFTER INSERT ON entries FOR EACH ROW WHEN (NEW.kind = 'result') EXECUTE FUNCTION stop()`)
+	model.Play(modeltest.Call("list_files", `{}`), modeltest.Say("the next turn's answer"))
+	bot.Say("a", "ann", "look around")
+	h.WaitFor("/api/v1/sessions/"+sessionOf(h, bot, "a")+"/entries", `entries.#(kind=="result").kind`, "result")
+	bot.Say("a", "ann", "something else")
+	bot.WaitReply("a", "the next turn's answer")
+	if asked := len(model.Requests()); asked != 2 {
+		t.Errorf("the model was asked %d times", asked)
+	}
+}

@@ -194,6 +194,10 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 			}
 			request.Messages = append(request.Messages, result)
 		}
+		// A tool may learn of a stop, and return what it has, before ctx ends.
+		if err := a.config.Sessions.CheckRunning(ctx, t.ID); err != nil {
+			return o, err
+		}
 	}
 	return failure(fmt.Sprintf("I stopped after %d steps without finishing. Tell me if I should go on.", limits.Steps), "the step limit was reached"), nil
 }

@@ -62,6 +62,11 @@ func (s *Store) renew(ctx context.Context, id string) error {
 		UPDATE runs SET lease_until = CASE WHEN replica IS NULL THEN now() + $2 * interval '1 second' END WHERE `+activeRunSQL+` RETURNING id`, id, leaseDuration.Seconds()), ErrRunEnded)
 }
 
+// CheckRunning returns ErrRunEnded if the run is not running.
+func (s *Store) CheckRunning(ctx context.Context, id string) error {
+	return postgres.IfNoRows(s.db.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+activeRunSQL, id), ErrRunEnded)
+}
+
 // LockRun stops anyone else from ending a run until tx ends. It returns ErrRunEnded if the run is not running.
 func LockRun(ctx context.Context, tx *sqlx.Tx, id string) error {
 	return postgres.IfNoRows(tx.GetContext(ctx, &id, `SELECT id FROM runs WHERE `+activeRunSQL+` FOR NO KEY UPDATE`, id), ErrRunEnded)
