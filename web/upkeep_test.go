@@ -15,13 +15,17 @@ import (
 
 func TestShorteningRetentionAsksAndTheSweepIsShown(t *testing.T) {
 	t.Parallel()
-	h, b := signedIn(t)
+	// A first start may sweep at once, since it stores the default retention. A later one does not.
+	first := hosttest.Start(t)
+	first.Stop()
+	first.SQL(`DELETE FROM last_sweep`)
+	h, b := signedIn(t, func(c *host.Config) { *c = first.Config })
 	h.Post("/api/v1/files?name=old.txt", "old").Want(201)
 	h.SQL(`UPDATE files SET created_at = now() - interval '40 days';
 		INSERT INTO guest_time VALUES (now() - interval '40 days', 1, 1); CREATE TABLE pins AS SELECT hour FROM guest_time;
 		ALTER TABLE pins ADD FOREIGN KEY (hour) REFERENCES guest_time`)
 	b.Open("/host")
-	b.See("#retention", "Last sweep")
+	b.See("#retention", "None yet")
 	b.Fill("Days to keep files", "30")
 	b.Fill("Days to keep the audit log", "30")
 	b.ClickIn("#retention", "Save")

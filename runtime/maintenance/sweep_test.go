@@ -51,6 +51,14 @@ func TestASweepsWorkGrowsWithTheBacklog(t *testing.T) {
 	}
 }
 
+func TestNoSweepIsReportedBeforeTheFirst(t *testing.T) {
+	t.Parallel()
+	// A first start may sweep at once, since it stores the default retention. A later one does not.
+	h := hosttest.Start(t).Restart()
+	h.SQL(`DELETE FROM last_sweep`)
+	h.Get(sweepPath).Want(200).Lacks("last")
+}
+
 func TestATableThatFailsOrIsLockedSkipsNoOther(t *testing.T) {
 	h, bot := startWithBot(t)
 	other := h.Replica()
