@@ -18,12 +18,9 @@ package driver
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,7 +28,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/bulkhead-host/bulkhead/abi"
-	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/egress"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
@@ -144,7 +140,7 @@ func New(config Config) *Driver {
 		status:            status{store: config.Store, changed: make(chan struct{})},
 	}
 	d.lanes = newLanes(time.Duration(d.limits.CallMS) * time.Millisecond)
-	d.pool = config.Module.NewPool(func(line string) { d.log(slog.LevelInfo, "%s", line) })
+	d.pool = config.Module.NewPool(d.logOutput)
 	return d
 }
 
@@ -211,42 +207,6 @@ func (d *Driver) WaitRunning(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-	}
-}
-
-// log writes a redacted line to the connection's log. Lines over the rate limit are dropped.
-func (d *Driver) log(level slog.Level, format string, args ...any) {
-	if d.logLimiter.Allow() {
-		d.store.Log(level, d.sanitize(fault.Sprintf(format, args...)))
-	}
-}
-
-// tracing reports whether calls and requests are logged, which is so for development builds. The
-// lines hold no query or body.
-func (d *Driver) tracing() bool {
-	return strings.HasSuffix(d.grant.Manifest.Version, manifest.DevSuffix)
-}
-
-func (d *Driver) traceCall(op abi.Op, start time.Time, reply *abi.Reply, err error) {
-	if !d.tracing() {
-		return
-	}
-	outcome := []string{"ok"}
-	for _, effect := range reply.Effects {
-		outcome = append(outcome, string(effect.Op))
-	}
-	if err != nil {
-		outcome = []string{"failed: " + fault.Plain(err)}
-	} else if reply.Err != nil {
-		outcome = []string{reply.Err.Code + ": " + reply.Err.Message}
-	}
-	d.log(slog.LevelDebug, "call %s (%v): %s", op, time.Since(start).Round(100*time.Microsecond), strings.Join(outcome, ", "))
-}
-
-// traceRequest logs only requests that got a response. Refusals and failed calls have their own lines.
-func (d *Driver) traceRequest(r abi.Request, response *http.Response) {
-	if d.tracing() && response != nil {
-		d.log(slog.LevelDebug, "request %s %s %s: %d", cmp.Or(r.Method, http.MethodGet), r.Endpoint, cmp.Or(r.Path, "/"), response.StatusCode)
 	}
 }
 
