@@ -6,7 +6,15 @@ const (
 	OpStateGet    Op = "state.get"    // StateKey, answered with StateValue
 	OpHTTP        Op = "http"         // Request, answered with Response
 	OpSocketQuery Op = "socket.query" // SocketWrite, during a send or an action
+	OpLog         Op = "log"          // LogEntry
 )
+
+// LogEntry is one entry of the connection's log.
+type LogEntry struct {
+	// Level is "debug", "info", "warn" or "error". The default is "info".
+	Level string `json:"level,omitempty"`
+	Text  string `json:"text"`
+}
 
 // Config is what a guest may know of its connection.
 type Config struct {
@@ -43,6 +51,8 @@ type Target struct {
 // Request is an HTTP request. It has at most one of Body, File and Form.
 type Request struct {
 	Target
+	// URL can take the place of Target. The host matches it to a declared endpoint.
+	URL string `json:"url,omitempty"`
 	// Method defaults to GET.
 	Method  string            `json:"method,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`

@@ -212,6 +212,8 @@ type Proof struct {
 	Ed25519 string `json:"ed25519,omitempty"`
 	// Query can take the place of Header for Equals.
 	Query string `json:"query,omitempty"`
+	// Covers says which bytes of a compressed body a signature covers: "sent", the default, or "unpacked".
+	Covers string `json:"covers,omitempty"`
 	Signature
 }
 

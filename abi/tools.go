@@ -35,8 +35,19 @@ type Operation struct {
 	// identity. In Path, "{name}" stands for some or all of one segment.
 	Method string `json:"method"`
 	Path   string `json:"path"`
+	// ReadOnly marks the request of Method and Path as only reading, though it is no GET or HEAD.
+	ReadOnly bool `json:"read_only,omitempty"`
+	// Requests takes the place of Method, Path and ReadOnly in an operation that makes several.
+	Requests []Step `json:"requests,omitempty"`
 	// Binding is whatever invoke needs. The host passes it back unchanged.
 	Binding Bytes `json:"binding,omitempty"`
+}
+
+// Step is one of the requests that an operation declares. Its keys are those of an Operation.
+type Step struct {
+	Method   string `json:"method"`
+	Path     string `json:"path"`
+	ReadOnly bool   `json:"read_only,omitempty"`
 }
 
 // Skipped is an operation that cannot be offered.

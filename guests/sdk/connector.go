@@ -11,7 +11,7 @@ type Connector struct {
 	// Open starts an attempt. Unless it starts a fetch, opens a socket or
 	// reports a status, the connection is running at once.
 	//
-	// Open, Fetched, Socket and Timer run on one replica, one at a time and in
+	// Open, Fetched, Socket, Stream and Timer run on one replica, one at a time and in
 	// order. An error from any of them ends the attempt, and a permanent one
 	// stops the connection.
 	Open func(*Call, Open) error
@@ -19,6 +19,8 @@ type Connector struct {
 	Fetched func(*Call, Fetched) error
 	// Socket receives the events of the socket that Call.OpenSocket opened.
 	Socket func(*Call, SocketEvent) error
+	// Stream receives the events of a stream that Call.OpenStream opened.
+	Stream func(*Call, StreamEvent) error
 	// Timer receives the id of a timer that Call.SetTimer set, when it is due.
 	Timer func(c *Call, id string) error
 
@@ -87,6 +89,8 @@ func (k *Connector) dispatch(c *Call, request []byte) (result any, err error) {
 		return nil, handle(c, in, k.Fetched)
 	case in.Op == abi.OpSocket && k.Socket != nil:
 		return nil, handle(c, in, k.Socket)
+	case in.Op == abi.OpStream && k.Stream != nil:
+		return nil, handle(c, in, k.Stream)
 	case in.Op == abi.OpTimer && k.Timer != nil:
 		return nil, handle(c, in, func(c *Call, t abi.Timer) error { return k.Timer(c, t.ID) })
 	case in.Op == abi.OpWebhook && k.Webhook != nil:

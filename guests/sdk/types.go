@@ -118,6 +118,7 @@ type Target = abi.Target
 //
 //   - Target (Target): where it goes. This is embedded, so its Endpoint, Host,
 //     Path and Query are fields of the request too.
+//   - URL (string): a whole address, in place of Target. The host matches it to a declared endpoint.
 //   - Method (string): the HTTP method. Empty means GET.
 //   - Headers (map[string]string): the headers. Authorization, Cookie, Host and
 //     the headers of the manifest's credentials are among those that only the host sets.
@@ -187,44 +188,6 @@ const (
 	SocketSkipped = abi.SocketSkipped // one arrived, but the host withheld it: see Withheld
 	SocketClosed  = abi.SocketClosed  // it closed or never opened; the attempt ends after this call
 )
-
-// Toolset is what the Tools handler returns.
-//
-//   - Operations ([]Operation): what an agent can call.
-//   - Skipped ([]Skipped): what cannot be offered, for the operator to see.
-type Toolset = abi.Toolset
-
-// Operation is one thing that a business system can do.
-//
-//   - Name (string): unique in the toolset, and at most [MaxID] bytes.
-//   - Description (string): tells a model what the operation does.
-//   - Schema (string): the JSON Schema (2020-12) of the arguments, as JSON text with no outside $ref.
-//   - Scope (string): the permission that a caller needs, such as "orders.read".
-//   - Writes (bool): whether the operation changes something.
-//   - Approval (bool): whether a person must approve every call.
-//   - Method (string): the HTTP method of the one request that carries the caller's identity.
-//   - Path (string): the path of that request. "{name}" stands for part or all of one segment.
-//   - Binding (Bytes): anything that Invoke needs. The host passes it back unchanged.
-type Operation = abi.Operation
-
-// Skipped is an operation that the connector cannot offer.
-//
-//   - Name (string): the operation's name.
-//   - Reason (string): why, in words for the operator.
-type Skipped = abi.Skipped
-
-// Invocation asks the Invoke handler to call an operation.
-//
-//   - Name (string): the operation's Name.
-//   - Binding (Bytes): the operation's Binding.
-//   - Arguments (string): JSON text, which the host has checked against the operation's Schema.
-type Invocation = abi.Invocation
-
-// ToolResult is what Invoke returns once the business system has answered.
-//
-//   - Text (string): the answer, which the caller sees.
-//   - Rejected (bool): whether the system refused the call.
-type ToolResult = abi.ToolResult
 
 // Error is a failure that the host reports to a connector, or a connector to the
 // host. A *Error is an error, whose text is Message, or else Code. See [ErrorOf].
