@@ -172,3 +172,6 @@ func (r *runner) logFailure(ctx context.Context, doing string, err error) {
 		postgres.LogUnexpected(ctx, r.supervisor.config.Log.With("connection", r.fingerprint.ID).Error, doing, err)
 	}
 }
+
+// crashed is told of each call in which the guest trapped or exceeded a limit. It must not block.
+func (r *runner) crashed(abi.Op, string) {} //nolint:unused // The driver calls it in the next commit.
