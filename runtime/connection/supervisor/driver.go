@@ -22,8 +22,10 @@ func (r *runner) newDriver(ctx context.Context, loaded *registry.Loaded) (*drive
 		return nil, err
 	}
 	r.signsCalls = loaded.Manifest.Tools != nil && slices.Contains(connection.ConfiguredSecrets, loaded.Manifest.Tools.Sign)
-	return driver.New(driver.Config{Grant: granted, Module: loaded.Module, Transport: transport, Store: r}), nil
+	return driver.New(driver.Config{Grant: granted, Module: loaded.Module, Transport: transport, Store: r, OnCrash: r.onCrash}), nil
 }
+
+func (r *runner) onCrash(crash driver.Crash) { r.crashed(crash.Op, crash.Cause) }
 
 // State, Commit, Report and Log implement driver.Store.
 func (r *runner) State(ctx context.Context) (map[string][]byte, error) {

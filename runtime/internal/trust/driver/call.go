@@ -82,6 +82,9 @@ func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
 		return err
 	})
 	c.driver.traceCall(c.op, start, &reply, err)
+	if c.crashed(b.request, err) {
+		c.reportCrash(err)
+	}
 	switch {
 	case c.hostFailure != nil:
 		return nil, c.hostFailure

@@ -106,6 +106,8 @@ type Config struct {
 	Store     Store
 	// OnEnvelope, if set, gets a copy of every envelope that goes to the guest. Any goroutine may call it.
 	OnEnvelope func(envelope []byte)
+	// OnCrash, if set, is told of each crash. Any goroutine may call it, and it must not block.
+	OnCrash func(Crash)
 }
 
 // Driver is one connection with one configuration. It is safe for concurrent use.
@@ -117,6 +119,7 @@ type Driver struct {
 	lanes      lanes
 	limits     abi.Limits
 	onEnvelope func([]byte)
+	onCrash    func(Crash)
 
 	requestLimiter    *rate.Limiter
 	logLimiter        *rate.Limiter
@@ -133,6 +136,7 @@ func New(config Config) *Driver {
 		transport:         config.Transport,
 		store:             config.Store,
 		onEnvelope:        config.OnEnvelope,
+		onCrash:           config.OnCrash,
 		limits:            manifest.Limits(config.Grant.Manifest),
 		requestLimiter:    rate.NewLimiter(requestsPerSecond, burst),
 		logLimiter:        rate.NewLimiter(linesPerSecond, burst),
