@@ -45,8 +45,12 @@ func (rt httpRoute) operation() object {
 	for _, name := range pathParameter.FindAllStringSubmatch(rt.path, -1) {
 		parameters = append(parameters, object{"name": name[1], "in": "path", "required": true, "schema": object{"type": "string"}})
 	}
-	for _, name := range rt.query {
-		parameters = append(parameters, object{"name": name, "in": "query", "schema": object{"type": "string"}})
+	for _, p := range rt.query {
+		schema := object{"type": "string"}
+		if p.boolean {
+			schema = object{"type": "boolean", "default": p.byDefault}
+		}
+		parameters = append(parameters, object{"name": p.name, "in": "query", "schema": schema})
 	}
 	operation := object{
 		"summary": rt.summary, "x-permission": rt.auth.needs, "parameters": parameters,

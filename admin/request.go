@@ -23,6 +23,7 @@ type request struct {
 	*fiber.Ctx
 	ctx    context.Context
 	server *Server
+	route  *httpRoute
 	// caller is set for an operator or a client's backend, and agent for a local agent or an outside engine.
 	caller access.Caller
 	agent  gate.Agent

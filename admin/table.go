@@ -26,7 +26,7 @@ type httpRoute struct {
 	auth         auth
 	// summary is empty for a route that /openapi.json leaves out, such as a page.
 	summary string
-	query   []string
+	query   []queryParameter
 	// in and out are the types of the bodies, or nil. []byte stands for raw bytes.
 	in, out reflect.Type
 	status  int
@@ -46,13 +46,11 @@ func (rt httpRoute) changesRules() bool {
 }
 
 // rawRoute declares a route whose handler writes its own response. The pattern is
-// a method, a path and any query parameters: "GET /things/:id?after&limit".
+// a method, a path and any query parameters: "GET /things/:id?after&limit". See parseQuery.
 func rawRoute(pattern string, a auth, summary string, handle func(*request) error) httpRoute {
 	method, target, _ := strings.Cut(pattern, " ")
 	path, query, _ := strings.Cut(target, "?")
-	rt := httpRoute{method: method, path: path, auth: a, summary: summary, status: http.StatusOK, handle: handle}
-	rt.query = strings.FieldsFunc(query, func(r rune) bool { return r == '&' })
-	return rt
+	return httpRoute{method: method, path: path, query: parseQuery(query), auth: a, summary: summary, status: http.StatusOK, handle: handle}
 }
 
 // noContent is the reply of a route that answers 204.
@@ -148,11 +146,11 @@ func deletionAtRevision(method func(ctx context.Context, by access.Caller, name,
 	}
 }
 
-// handler checks the Host header, admits the request and its caller, runs the route, and records the request.
+// handler checks the Host header, admits the request and its caller, checks the query, runs the route, and records the request.
 func (s *Server) handler(rt httpRoute) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		began := time.Now()
-		r := &request{Ctx: c, ctx: s.working, server: s, socket: c.Context().Conn().(*socket)}
+		r := &request{Ctx: c, ctx: s.working, server: s, route: &rt, socket: c.Context().Conn().(*socket)}
 		var err error
 		// Webhooks and health probes may use any Host header, since they are signed or reveal nothing.
 		if !rt.anyHost {
@@ -160,6 +158,9 @@ func (s *Server) handler(rt httpRoute) fiber.Handler {
 		}
 		if err == nil {
 			err = s.admission.admit(r, rt)
+		}
+		if err == nil {
+			err = rt.checkQuery(r)
 		}
 		if err == nil {
 			c.Status(rt.status)
