@@ -40,6 +40,7 @@ type agentLoginCommand struct {
 	File string `arg:"" help:"The connection settings, or - for standard input."`
 	Name string `help:"Name for the login, such as for a second account. The default is its connectionName."`
 	logins
+	printer
 }
 
 func (c agentLoginCommand) Run(ctx context.Context) error {
@@ -53,17 +54,24 @@ func (c agentLoginCommand) Run(ctx context.Context) error {
 	}
 	name := cmp.Or(c.Name, settings.ConnectionName, settings.Route)
 	if err := c.Logins.Login(ctx, name, settings, func(address string) {
-		fmt.Printf("Open this address in a browser on this machine, and authorize the agent:\n\n  %s\n\n", printable(address))
+		c.event("authorize", fields{"url": address}, func() {
+			fmt.Printf("Open this address in a browser on this machine, and authorize the agent:\n\n  %s\n\n", printable(address))
+		})
 	}); err != nil {
 		return err
 	}
-	fmt.Printf("Logged in as %q. Add this to your MCP client's configuration:\n\n", name)
-	return printJSON(map[string]any{"mcpServers": map[string]any{"bulkhead": map[string]any{"command": "bulkhead", "args": []string{"agent", "mcp", name}}}})
+	config := fields{"mcpServers": fields{"bulkhead": fields{"command": "bulkhead", "args": []string{"agent", "mcp", name}}}}
+	c.event("logged_in", fields{"name": name, "mcp_config": config}, func() {
+		fmt.Printf("Logged in as %q. Add this to your MCP client's configuration:\n\n", name)
+		err = printJSON(config)
+	})
+	return err
 }
 
 type agentMCPCommand struct {
 	Names []string `arg:"" name:"name" help:"Names of logins."`
 	logins
+	printer
 }
 
 func (c agentMCPCommand) Run(ctx context.Context) error {
@@ -74,8 +82,8 @@ func (c agentMCPCommand) Run(ctx context.Context) error {
 }
 
 type agentListCommand struct {
-	JSON bool `help:"Print JSON."`
 	logins
+	printer
 }
 
 func (c agentListCommand) Run(ctx context.Context) error {
@@ -102,6 +110,12 @@ func (c agentListCommand) Run(ctx context.Context) error {
 type agentLogoutCommand struct {
 	Name string `arg:"" help:"Name of a login."`
 	logins
+	printer
 }
 
-func (c agentLogoutCommand) Run(ctx context.Context) error { return c.Logins.Logout(ctx, c.Name) }
+func (c agentLogoutCommand) Run(ctx context.Context) error {
+	if err := c.Logins.Logout(ctx, c.Name); err != nil {
+		return err
+	}
+	return c.print(fields{"name": c.Name}, func() {})
+}

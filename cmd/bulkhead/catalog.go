@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 type catalogCommands struct {
@@ -23,7 +24,10 @@ func (catalogCommands) Help() string {
 	return examples("bulkhead catalog export > catalog.json", "bulkhead catalog import catalog.json")
 }
 
-type catalogExportCommand struct{ client }
+type catalogExportCommand struct {
+	client
+	printer
+}
 
 func (c catalogExportCommand) Run(ctx context.Context) error {
 	var file json.RawMessage
@@ -40,6 +44,7 @@ type catalogImportCommand struct {
 	Confirm  string `xor:"answer" placeholder:"CODE" help:"Apply the changes that an earlier run showed with this code, and no others."`
 	Yes      bool   `xor:"answer" help:"Overwrite saved connections without asking, whoever has changed them."`
 	client
+	printer
 }
 
 func (c catalogImportCommand) Run(ctx context.Context) error {
@@ -54,21 +59,22 @@ func (c catalogImportCommand) Run(ctx context.Context) error {
 	if c.Revision != "" && c.Revision != preview.Revision {
 		return catalog.ErrStale
 	}
-	printPreview(preview)
-	if c.DryRun {
-		fmt.Println("To apply exactly this, run again with --confirm", preview.Code)
-		return nil
+	if !c.JSON {
+		printPreview(preview)
 	}
-	if preview.NeedsConfirmation && c.Confirm == "" && !c.Yes && (c.File == "-" || !agreed(ctx, "Import these changes?")) {
-		return fmt.Errorf("nothing was imported; to apply exactly these changes, run again with --confirm %s", preview.Code)
+	if c.DryRun {
+		return c.print(preview, func() { fmt.Println("To apply exactly this, run again with --confirm", preview.Code) })
+	}
+	if preview.NeedsConfirmation && c.Confirm == "" && !c.Yes && (c.File == "-" || c.JSON || !agreed(ctx, "Import these changes?")) {
+		err := fault.New(fault.Conflict, "confirmation_required", "nothing was imported; to apply exactly these changes, run again with --confirm %s", preview.Code)
+		return c.fail(err, preview, func() {})
 	}
 	var saved catalog.Imported
 	query := url.Values{"revision": {preview.Revision}, "confirm": {cmp.Or(c.Confirm, preview.Code)}}
 	if err := c.call(ctx, http.MethodPost, "/admin/api/catalog?"+query.Encode(), data, &saved); err != nil {
 		return err
 	}
-	fmt.Println("Connections saved:", len(saved.Changes))
-	return nil
+	return c.print(saved, func() { fmt.Println("Connections saved:", len(saved.Changes)) })
 }
 
 func printPreview(preview catalog.ImportPreview) {

@@ -19,6 +19,14 @@ type client struct {
 	URL string `env:"BULKHEAD_URL" default:"http://127.0.0.1:8080" help:"The host. Its token is read from BULKHEAD_TOKEN."`
 }
 
+// keepMethod follows no redirect that would turn a write into a GET, whose success would be taken for the write's.
+func keepMethod(next *http.Request, earlier []*http.Request) error {
+	if next.Method != earlier[0].Method || len(earlier) >= 10 {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
 // call sends a request, and decodes the JSON reply.
 func (c client) call(ctx context.Context, method, path string, body []byte, reply any) error {
 	token := strings.TrimSpace(os.Getenv("BULKHEAD_TOKEN"))
@@ -30,17 +38,19 @@ func (c client) call(ctx context.Context, method, path string, body []byte, repl
 		return fmt.Errorf("BULKHEAD_URL: %w", err)
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{CheckRedirect: keepMethod}).Do(request)
 	if err != nil {
-		return fmt.Errorf("%w; check that the host runs, and that BULKHEAD_URL names it", err)
+		return fault.New(fault.Unavailable, "unreachable", "%v; check that the host runs, and that BULKHEAD_URL names it", err)
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	if err != nil {
 		return fmt.Errorf("reading the answer of %s: %w", c.URL, err)
 	}
-	if response.StatusCode == http.StatusNoContent {
+	if response.StatusCode == http.StatusNoContent && reply == nil {
 		return nil
+	} else if location, err := response.Location(); err == nil && response.StatusCode/100 == 3 {
+		return fmt.Errorf("nothing was done, because %s redirects to %s://%s; set BULKHEAD_URL to the host's own address", c.URL, location.Scheme, location.Host)
 	} else if response.StatusCode/100 == 2 {
 		if json.Unmarshal(data, reply) != nil {
 			return fmt.Errorf("%s did not answer as a Bulkhead host of this version does; check BULKHEAD_URL", c.URL)

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,6 +33,7 @@ type newCommand struct {
 	Dir  string        `arg:"" type:"path" help:"A new or empty folder."`
 	Kind scaffold.Kind `enum:"channel,tools" default:"channel" help:"A channel carries messages; tools call a business system."`
 	ID   string        `help:"The connector's id. The default is the folder's name."`
+	printer
 }
 
 func (newCommand) Help() string {
@@ -43,15 +45,17 @@ func (c newCommand) Run() error {
 	if err := scaffold.Write(c.Dir, id, c.Kind); err != nil {
 		return err
 	}
-	fmt.Printf("Wrote the connector %s to %s. Next, in that folder:\n\n", id, c.Dir)
-	fmt.Printf("  go test\n  bulkhead connector build .\n  bulkhead connector upload %s.wasm\n", id)
-	return nil
+	return c.print(fields{"id": id, "kind": c.Kind, "dir": c.Dir}, func() {
+		fmt.Printf("Wrote the connector %s to %s. Next, in that folder:\n\n", id, c.Dir)
+		fmt.Printf("  go test\n  bulkhead connector build .\n  bulkhead connector upload %s.wasm\n", id)
+	})
 }
 
 // output has the flags of the commands that write a packed module.
 type output struct {
 	Output string `short:"o" type:"path" placeholder:"FILE" help:"File to write. The default is the connector's id with .wasm."`
 	ID     string `help:"Use this id instead of the manifest's."`
+	printer
 }
 
 func (o output) write(wasm []byte, m *abi.Manifest) error {
@@ -64,9 +68,13 @@ func (o output) write(wasm []byte, m *abi.Manifest) error {
 	if err := os.WriteFile(file, packed, 0o644); err != nil {
 		return err
 	}
-	fmt.Printf("Wrote %s %s to %s\n", m.ID, m.Version, file)
-	return nil
+	return o.print(fields{"id": m.ID, "version": m.Version, "digest": moduleDigest(packed), "file": file}, func() {
+		fmt.Printf("Wrote %s %s to %s\n", m.ID, m.Version, file)
+	})
 }
+
+// moduleDigest returns the name by which a host knows a module's bytes.
+func moduleDigest(wasm []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(wasm)) }
 
 type buildCommand struct {
 	Dir string `arg:"" type:"path" default:"." help:"Folder with the source and connector.json."`

@@ -18,6 +18,7 @@ import (
 
 type connectorKeygenCommand struct {
 	Name string `arg:"" default:"signing" help:"The files are NAME.key and NAME.pub."`
+	printer
 }
 
 func (connectorKeygenCommand) Help() string { return examples("bulkhead connector keygen acme") }
@@ -34,8 +35,9 @@ func (c connectorKeygenCommand) Run() error {
 	if err := os.WriteFile(name+".pub", []byte(public+"\n"), 0o644); err != nil {
 		return err
 	}
-	fmt.Printf("Wrote %[1]s.key, which you keep secret, and %[1]s.pub, which operators add to their trusted keys:\n\n  %s\n", name, public)
-	return nil
+	return c.print(fields{"public_key": public, "key_file": name + ".key", "public_file": name + ".pub"}, func() {
+		fmt.Printf("Wrote %[1]s.key, which you keep secret, and %[1]s.pub, which operators add to their trusted keys:\n\n  %s\n", name, public)
+	})
 }
 
 func readSigningKey(file string) (ed25519.PrivateKey, error) {
@@ -54,6 +56,7 @@ type connectorSignCommand struct {
 	File   string `arg:"" type:"existingfile" help:"A packed module."`
 	Key    string `required:"" type:"existingfile" placeholder:"FILE" help:"The private key."`
 	Output string `short:"o" type:"path" placeholder:"FILE" help:"File to write. The default is the module itself."`
+	printer
 }
 
 func (connectorSignCommand) Help() string {
@@ -80,8 +83,7 @@ func (c connectorSignCommand) Run() error {
 	if err := os.WriteFile(file, wasm, 0o644); err != nil {
 		return err
 	}
-	fmt.Printf("Signed %s with %s\n", file, signer)
-	return nil
+	return c.print(fields{"file": file, "digest": moduleDigest(wasm), "signer": signer}, func() { fmt.Printf("Signed %s with %s\n", file, signer) })
 }
 
 const (
@@ -106,7 +108,7 @@ func registryClient(ctx context.Context, text string) (c oci.Client, err error) 
 	}
 	if err != nil {
 		// The error is not printed, since it may quote a stored credential.
-		fmt.Fprintln(os.Stderr, "Docker's logins cannot be read, so no credentials are sent.")
+		progress("Docker's logins cannot be read, so no credentials are sent.")
 	}
 	return c, nil
 }
@@ -114,6 +116,7 @@ func registryClient(ctx context.Context, text string) (c oci.Client, err error) 
 type pushCommand struct {
 	File      string `arg:"" type:"existingfile" help:"A packed module."`
 	Reference string `arg:"" help:"Registry, repository and tag. The default tag is the connector's version."`
+	printer
 }
 
 func (pushCommand) Help() string {
@@ -132,15 +135,16 @@ func (c pushCommand) Run(ctx context.Context) error {
 		return err
 	}
 	pinned, err := registry.Push(ctx, wasm)
-	if err == nil {
-		fmt.Println("Pushed", pinned)
+	if err != nil {
+		return err
 	}
-	return err
+	return c.print(fields{"reference": fmt.Sprint(pinned)}, func() { fmt.Println("Pushed", pinned) })
 }
 
 type pullCommand struct {
 	Reference string `arg:"" help:"Registry, repository, and a tag or digest."`
 	Output    string `short:"o" type:"path" placeholder:"FILE" help:"File to write. The default is the connector's id with .wasm."`
+	printer
 }
 
 func (pullCommand) Help() string {
@@ -167,6 +171,8 @@ func (c pullCommand) Run(ctx context.Context) error {
 	if err := os.WriteFile(file, wasm, 0o644); err != nil {
 		return err
 	}
-	fmt.Printf("Pulled %s\nWrote %s %s to %s, signed by %s\n", pinned, m.ID, m.Version, file, cmp.Or(signer, "nobody"))
-	return nil
+	pulled := fields{"reference": fmt.Sprint(pinned), "id": m.ID, "version": m.Version, "digest": moduleDigest(wasm), "signer": signer, "file": file}
+	return c.print(pulled, func() {
+		fmt.Printf("Pulled %s\nWrote %s %s to %s, signed by %s\n", pinned, m.ID, m.Version, file, cmp.Or(signer, "nobody"))
+	})
 }

@@ -3,13 +3,13 @@
 //
 // Start with the commands type. Each command is a struct whose tags declare its
 // flags and whose Run method does the work. A command that embeds storage opens the
-// database itself, and one that embeds client calls a running host's API. serve.go
-// starts the host; the agent commands run on a user's machine, in localagent.
+// database itself, and one that embeds client calls a running host's API. Each embeds printer,
+// and returns an error unless it did all that was asked. serve.go starts the host;
+// the agent commands run on a user's machine, in localagent.
 package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -32,19 +32,19 @@ import (
 var version string
 
 type commands struct {
-	Serve      serveCommand                 `cmd:"" help:"Run the host."`
-	Connector  connectorCommands            `cmd:"" help:"Build, inspect and install connectors."`
-	Catalog    catalogCommands              `cmd:"" help:"Export and import connections."`
-	Agent      agentCommands                `cmd:"" help:"Connect an agent on this machine to business systems."`
-	Release    releaseCommands              `cmd:"" help:"Sign releases for hosts that update themselves."`
-	Operator   operatorCommands             `cmd:"" help:"List and add operators, and reset a lost password."`
-	Backup     backupCommand                `cmd:"" help:"Write a sealed backup of the database and the workspaces."`
-	Restore    restoreCommand               `cmd:"" help:"Restore a backup into an empty database."`
-	Hold       holdCommands                 `cmd:"" help:"See what a restore brought back, and release the host."`
-	RotateKey  rotateKeyCommand             `cmd:"" help:"Re-encrypt all secrets with a new master key."`
-	Doctor     doctorCommand                `cmd:"" help:"Check the database, the key, the clock, external programs and the public URL."`
-	Completion kongplete.InstallCompletions `cmd:"" help:"Print the line that enables tab completion, for your shell's profile."`
-	Version    versionCommand               `cmd:"" help:"Print the version."`
+	Serve      serveCommand      `cmd:"" help:"Run the host."`
+	Connector  connectorCommands `cmd:"" help:"Build, inspect and install connectors."`
+	Catalog    catalogCommands   `cmd:"" help:"Export and import connections."`
+	Agent      agentCommands     `cmd:"" help:"Connect an agent on this machine to business systems."`
+	Release    releaseCommands   `cmd:"" help:"Sign releases for hosts that update themselves."`
+	Operator   operatorCommands  `cmd:"" help:"List and add operators, and reset a lost password."`
+	Backup     backupCommand     `cmd:"" help:"Write a sealed backup of the database and the workspaces."`
+	Restore    restoreCommand    `cmd:"" help:"Restore a backup into an empty database."`
+	Hold       holdCommands      `cmd:"" help:"See what a restore brought back, and release the host."`
+	RotateKey  rotateKeyCommand  `cmd:"" help:"Re-encrypt all secrets with a new master key."`
+	Doctor     doctorCommand     `cmd:"" help:"Check the database, the key, the clock, external programs and the public URL."`
+	Completion completionCommand `cmd:"" help:"Print the line that enables tab completion, for your shell's profile."`
+	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
 func main() {
@@ -69,17 +69,23 @@ func main() {
 		args[0] = "version"
 	}
 	command, err := parser.Parse(args)
+	if err != nil && asksForJSON(args) {
+		printFailure(err, "usage")
+		parser.Stdout = os.Stderr // The usage is not JSON.
+	}
 	parser.FatalIfErrorf(err)
 	if err := command.Run(); err != nil {
+		if asksForJSON(args) {
+			printFailure(err, "failed")
+		}
 		parser.Fatalf("%s", fault.Plain(err))
 	}
 }
 
-type versionCommand struct{}
+type versionCommand struct{ printer }
 
-func (versionCommand) Run() error {
-	_, err := fmt.Println("bulkhead", currentVersion())
-	return err
+func (c versionCommand) Run() error {
+	return c.print(fields{"version": currentVersion()}, func() { fmt.Println("bulkhead", currentVersion()) })
 }
 
 func currentVersion() string {
@@ -120,11 +126,4 @@ func printable(text string) string {
 		}
 		return r
 	}, text)
-}
-
-func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

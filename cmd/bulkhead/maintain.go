@@ -17,6 +17,7 @@ type backupCommand struct {
 	WorkspaceRoot     string `env:"BULKHEAD_WORKSPACE_ROOT" type:"path" placeholder:"DIR" help:"Folder of the workspaces. The default is the one that the host last started with."`
 	WithoutWorkspaces bool   `help:"Leave out the workspaces, with their instructions and memory."`
 	storage
+	printer
 }
 
 func (backupCommand) Help() string {
@@ -24,14 +25,14 @@ func (backupCommand) Help() string {
 }
 
 func (c backupCommand) Run(ctx context.Context) error {
-	fmt.Fprintln(os.Stderr, "Reading the database and the workspaces…")
+	progress("Reading the database and the workspaces…")
 	config := c.config()
 	config.WorkspaceRoot = c.WorkspaceRoot
 	notes, err := host.Backup(ctx, config, c.File, host.BackupOptions{WithKey: c.WithKey, KeyFile: c.KeyFile, WithoutWorkspaces: c.WithoutWorkspaces})
-	if err == nil {
-		printNotes("Wrote "+c.File, notes)
+	if err != nil {
+		return err
 	}
-	return err
+	return c.print(fields{"file": c.File, "notes": notes}, func() { printNotes("Wrote "+c.File, notes) })
 }
 
 // printNotes cleans each line, since a note may name a file that an agent made.
@@ -48,6 +49,7 @@ type restoreCommand struct {
 	Move          bool     `help:"The original host has stopped for good, so let its open work carry on here, with no hold. Only for a backup of a stopped host."`
 	WorkspaceRoot string   `env:"BULKHEAD_WORKSPACE_ROOT" type:"path" placeholder:"DIR" help:"Folder for the workspaces. The default is in the data directory."`
 	storage
+	printer
 }
 
 func (restoreCommand) Help() string {
@@ -57,14 +59,16 @@ func (restoreCommand) Help() string {
 }
 
 func (c restoreCommand) Run(ctx context.Context) error {
-	fmt.Fprintln(os.Stderr, "Checking the archive, and then loading it…")
+	progress("Checking the archive, and then loading it…")
 	config := c.config()
 	config.WorkspaceRoot = c.WorkspaceRoot
 	restored, err := host.Restore(ctx, config, c.File, host.RestoreOptions{Keys: c.Key, Move: c.Move})
 	if err != nil {
 		return err
 	}
-	if !restored.Moved {
+	if c.JSON {
+		return printJSON(fields{"held": !restored.Moved, "notes": orEmpty(restored.Notes), "review": restored.Review})
+	} else if !restored.Moved {
 		printNotes("Restored the backup. Sends that were queued are now unknown, open writes need reconciliation, and local agents must log in again.", append(restored.Notes, ""))
 		return c.printHold(restored.Review)
 	}
@@ -74,7 +78,10 @@ func (c restoreCommand) Run(ctx context.Context) error {
 	return err
 }
 
-type rotateKeyCommand struct{ storage }
+type rotateKeyCommand struct {
+	storage
+	printer
+}
 
 func (rotateKeyCommand) Help() string {
 	return "Stop every replica first. If it is interrupted, run it again: that finishes it, and starts no other rotation. A key file is replaced with a generated key; " +
@@ -83,29 +90,41 @@ func (rotateKeyCommand) Help() string {
 
 func (c rotateKeyCommand) Run(ctx context.Context) error {
 	newKey := os.Getenv("BULKHEAD_NEW_MASTER_KEY")
-	fmt.Fprintln(os.Stderr, "Re-encrypting all secrets…")
-	return host.RotateKey(ctx, c.config(), newKey, func(r host.Rotation) {
-		if r.Resumed {
-			fmt.Printf("An earlier run had re-encrypted everything, and this one finished its work. The new key, %s, is in force.\n", r.KeyID)
-		} else {
-			fmt.Printf("The new key, %s, is in force; %d values were re-encrypted.\n", r.KeyID, r.Values)
+	progress("Re-encrypting all secrets…")
+	var rotation fields
+	err := host.RotateKey(ctx, c.config(), newKey, func(r host.Rotation) {
+		rotation = fields{"key_id": r.KeyID, "values": r.Values, "damaged": orEmpty(r.Damaged), "resumed": r.Resumed}
+		if !c.JSON {
+			printRotation(r, newKey == "")
 		}
-		for _, value := range r.Damaged {
-			fmt.Printf("The value %s is damaged, and was left as it was.\n", value)
-		}
-		if newKey == "" {
-			fmt.Println("Copy master.key to every replica, and take a backup, which exports it. The old key is master.key.previous.")
-		} else {
-			fmt.Println("Set BULKHEAD_MASTER_KEY to it on every replica.")
-		}
-		fmt.Println("Earlier backups need the earlier keys. Each is kept in the database, and in the folder retired-keys of the data directory.")
 	})
+	if err != nil {
+		return err
+	}
+	return c.print(rotation, func() {})
+}
+
+func printRotation(r host.Rotation, keyFile bool) {
+	if r.Resumed {
+		fmt.Printf("An earlier run had re-encrypted everything, and this one finished its work. The new key, %s, is in force.\n", r.KeyID)
+	} else {
+		fmt.Printf("The new key, %s, is in force; %d values were re-encrypted.\n", r.KeyID, r.Values)
+	}
+	for _, value := range r.Damaged {
+		fmt.Printf("The value %s is damaged, and was left as it was.\n", value)
+	}
+	if keyFile {
+		fmt.Println("Copy master.key to every replica, and take a backup, which exports it. The old key is master.key.previous.")
+	} else {
+		fmt.Println("Set BULKHEAD_MASTER_KEY to it on every replica.")
+	}
+	fmt.Println("Earlier backups need the earlier keys. Each is kept in the database, and in the folder retired-keys of the data directory.")
 }
 
 type doctorCommand struct {
 	storage
 	PublicURL string `env:"BULKHEAD_PUBLIC_URL" placeholder:"URL" help:"Address at which people and platforms should reach the host."`
-	JSON      bool   `help:"Print JSON."`
+	printer
 }
 
 func (doctorCommand) Help() string {
@@ -124,7 +143,7 @@ func (c doctorCommand) Run(ctx context.Context) (err error) {
 		}
 	}
 	if slices.ContainsFunc(findings, func(f host.Finding) bool { return f.Status == "failed" }) {
-		return errors.New("a check failed")
+		return &partialError{error: errors.New("a check failed"), printed: true}
 	}
 	return err
 }

@@ -26,7 +26,7 @@ func (holdCommands) Help() string {
 
 type holdShowCommand struct {
 	storage
-	JSON bool `help:"Print JSON."`
+	printer
 }
 
 func (c holdShowCommand) Run(ctx context.Context) error {
@@ -44,6 +44,7 @@ type holdDropCommand struct {
 	Names []string `arg:"" optional:"" help:"The items' names, from the list's first column."`
 	All   bool     `help:"Drop every item of the kind."`
 	storage
+	printer
 }
 
 func (c holdDropCommand) Run(ctx context.Context) error {
@@ -53,6 +54,8 @@ func (c holdDropCommand) Run(ctx context.Context) error {
 	review, err := host.DropRestored(ctx, c.config(), c.Kind, c.Names)
 	if err != nil {
 		return err
+	} else if c.JSON {
+		return printJSON(review)
 	}
 	return c.printHold(review)
 }
@@ -60,14 +63,16 @@ func (c holdDropCommand) Run(ctx context.Context) error {
 type holdReleaseCommand struct {
 	Code string `arg:"" help:"The code at the end of what bulkhead hold show prints."`
 	storage
+	printer
 }
 
 func (c holdReleaseCommand) Run(ctx context.Context) error {
-	err := host.Release(ctx, c.config(), c.Code)
-	if err == nil {
-		fmt.Println("The host is released. Each replica that is running starts its work by itself.")
+	if err := host.Release(ctx, c.config(), c.Code); err != nil {
+		return err
 	}
-	return err
+	return c.print(fields{"held": false}, func() {
+		fmt.Println("The host is released. Each replica that is running starts its work by itself.")
+	})
 }
 
 func printReview(review maintenance.Review) error {

@@ -20,6 +20,7 @@ func (releaseCommands) Help() string {
 
 type releaseKeygenCommand struct {
 	File string `arg:"" type:"path" help:"New file for the private key."`
+	printer
 }
 
 func (c releaseKeygenCommand) Run() error {
@@ -27,14 +28,14 @@ func (c releaseKeygenCommand) Run() error {
 	if err := writeKey(c.File, []byte(private+"\n")); err != nil {
 		return err
 	}
-	fmt.Println("The public key, for the panel's Host page:", public)
-	return nil
+	return c.print(fields{"public_key": public, "key_file": c.File}, func() { fmt.Println("The public key, for the panel's Host page:", public) })
 }
 
 type releaseSignCommand struct {
 	Dir     string `arg:"" type:"existingdir" help:"Folder with files named bulkhead-OS-ARCH."`
 	Version string `arg:"" help:"The version that the binaries report, such as v1.2.0."`
 	Key     string `required:"" type:"existingfile" placeholder:"FILE" help:"The private key."`
+	printer
 }
 
 func (c releaseSignCommand) Run() error {
@@ -58,6 +59,7 @@ func (c releaseSignCommand) Run() error {
 	if _, err := update.Sign(c.Dir, c.Version, string(key), binaries); err != nil {
 		return err
 	}
-	fmt.Printf("Signed %s for %d platforms: %s and %s are in %s\n", c.Version, len(binaries), update.ManifestName, update.SignatureName, c.Dir)
-	return nil
+	return c.print(fields{"version": c.Version, "dir": c.Dir, "binaries": binaries}, func() {
+		fmt.Printf("Signed %s for %d platforms: %s and %s are in %s\n", c.Version, len(binaries), update.ManifestName, update.SignatureName, c.Dir)
+	})
 }

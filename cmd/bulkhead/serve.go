@@ -46,6 +46,7 @@ type serveCommand struct {
 	Drain         *time.Duration `env:"BULKHEAD_DRAIN" placeholder:"TIME" help:"How long to keep answering during shutdown, after /readyz starts to fail. The default is 3s with a PostgreSQL server, and 0 without."`
 	LogFormat     string         `env:"BULKHEAD_LOG_FORMAT" enum:"text,json" default:"text" help:"text or json."`
 	LogLevel      string         `env:"BULKHEAD_LOG_LEVEL" enum:"debug,info,warn,error" default:"info" help:"debug also logs every request."`
+	printer
 }
 
 func (serveCommand) Help() string {
@@ -141,17 +142,18 @@ func (c serveCommand) announce(ctx context.Context, h *host.Host) error {
 	if err != nil {
 		return err
 	}
-	advice := ""
+	advice, details := "", fields{"url": h.PublicURL, "needs_operator": empty}
 	switch {
 	case token != "":
 		// The token is in the fragment, which browsers do not send, so no proxy can log it.
 		advice = fmt.Sprintf("Create the first operator with this one-time link, which replaces any earlier one:\n\n  %s/setup#%s\n\n", h.PublicURL, token)
+		details["setup_url"] = h.PublicURL + "/setup#" + token
 	case empty && c.DatabaseURL != "":
 		advice = "There is no operator yet. To create the first, run this with the host's DATABASE_URL:\n\n  bulkhead operator add NAME\n\n"
 	case empty:
 		advice = fmt.Sprintf("There is no operator yet. To create the first, run:\n\n  bulkhead operator add NAME --data %q\n\n", c.Data)
 	}
-	fmt.Printf("Bulkhead is running at %s\n%s", h.PublicURL, advice)
+	c.event("running", details, func() { fmt.Printf("Bulkhead is running at %s\n%s", h.PublicURL, advice) })
 	return nil
 }
 
