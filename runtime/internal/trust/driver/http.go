@@ -34,6 +34,9 @@ func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head
 	if c.driver.carriesSecret(r) {
 		return nil, nil, abi.Errorf(abi.CodeDenied, "the request holds one of this connection's secrets")
 	}
+	if r, err = c.driver.grant.Resolve(r); err != nil {
+		return nil, nil, err
+	}
 	if r.Save && c.op != abi.OpAttachment {
 		return nil, nil, abi.Errorf(abi.CodeDenied, "a response can be saved only during attachment")
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -60,11 +61,28 @@ func (p *resolvedTarget) guestHeader(given map[string]string) (http.Header, erro
 		case !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value):
 			return nil, denied("the header %.80q holds a character that headers cannot", name)
 		case reserved || manifest.ForbiddenHeader(name):
-			return nil, denied(`only the host may set the header %q; a secret gets into a header by an entry in the manifest's "credentials"`, name)
+			return nil, denied("only the host may set the header %q%s", name, p.headerHint(name))
 		}
 		header.Set(name, value)
 	}
 	return header, nil
+}
+
+// headerHint says what to do in place of setting a header that only the host may set.
+func (e *endpoint) headerHint(name string) string {
+	switch {
+	case manifest.CredentialHeader(name):
+		return credentialHint(e.name, name)
+	case strings.HasSuffix(strings.ToLower(name), "range"):
+		return "; ask for the whole body, since the host cannot find a secret in a part of one"
+	case strings.EqualFold(name, "Upgrade"):
+		return `; for a WebSocket, declare an endpoint with "socket": "websocket" in the manifest, and open it with socket.open (in Go, Call.OpenSocket)`
+	}
+	return "; leave it out"
+}
+
+func credentialHint(endpoint, header string) string {
+	return fmt.Sprintf(`; a secret gets into a header by an entry in the manifest's "credentials", such as {"secret": "token", "endpoint": %q, "header": %q}`, endpoint, header)
 }
 
 // addCredentials builds the request with every credential that applies to it. Signatures are added

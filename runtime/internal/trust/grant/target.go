@@ -17,6 +17,8 @@ import (
 
 const maxTarget = 16 << 10
 
+var errLongTarget = denied("a path and query may have %d KiB together", maxTarget>>10)
+
 // resolvedTarget is a guest's target that has passed the manifest's checks.
 type resolvedTarget struct {
 	*endpoint
@@ -39,7 +41,7 @@ func (g *Grant) resolveTarget(target abi.Target) (*resolvedTarget, error) {
 		return nil, denied("the manifest declares no endpoint %.80q for these settings%s", target.Endpoint, g.endpointHint(target.Endpoint))
 	}
 	if len(target.Path)+len(target.Query) > maxTarget {
-		return nil, denied("a path and query may have %d KiB together", maxTarget>>10)
+		return nil, errLongTarget
 	}
 	p := &resolvedTarget{endpoint: e, path: escapeInvalid(target.Path), query: escapeInvalid(target.Query)}
 	var err error
