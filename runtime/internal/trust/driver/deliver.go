@@ -140,6 +140,8 @@ func (c *call) classify(err error) Result {
 	}
 	result.MayHaveArrived, result.Answered = doubt, c.sent && !c.unanswered
 	result.Unauthorized = c.unauthorized || abiErr.Code == abi.CodeUnauthorized
-	c.driver.log(slog.LevelWarn, "%s: %s", c.op, result.Reason)
+	if !result.Crashed { // a crash has its own entry
+		c.driver.log(slog.LevelWarn, "%s: %s", c.op, result.Reason)
+	}
 	return result
 }

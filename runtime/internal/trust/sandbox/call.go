@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime"
@@ -55,20 +56,27 @@ func (in *instance) begin(ctx context.Context, host HostFunc) {
 func (in *instance) finish(err error) error {
 	in.stdout.flush()
 	in.stderr.flush()
-	var guestErr *GuestError
-	switch {
-	case in.call.aborted != nil:
-		err = in.call.aborted
-	case err != nil && !errors.As(err, &guestErr):
-		var stack string
-		stack, err = describeTrap(err)
-		in.printStack(stack)
+	if err != nil || in.call.aborted != nil {
+		err = in.explain(err)
 	}
+	in.releaseHeld()
 	if len(in.held) > 0 {
 		in.call.stopClocks()
 	}
 	in.pool.module.engine.executed.Add(int64(in.call.executed))
 	in.call = call{} // an idle instance keeps no reference to its last caller
+	return err
+}
+
+// explain returns the error of a call that failed. If the guest is at fault, the error has its report.
+func (in *instance) explain(fromWazero error) error {
+	err := cmp.Or(in.call.aborted, fromWazero)
+	if _, known := errors.AsType[*GuestError](err); !known && in.call.aborted == nil {
+		err = describeTrap(err)
+	}
+	if crash, ok := errors.AsType[*GuestError](err); ok {
+		return &GuestError{cause: crash.cause, Report: in.crashReport(fromWazero)}
+	}
 	return err
 }
 

@@ -29,47 +29,49 @@ func invalid(format string, args ...any) error {
 	return &InvalidError{fmt.Sprintf(format, args...)}
 }
 
-// GuestError reports a call that trapped, hit a limit, or had its reply refused. The sandbox adds
-// no text of the guest's to it. A trap's stack trace goes to the pool's output.
+// GuestError reports a call that trapped, hit a limit, or had its reply refused. The sandbox puts
+// no text of the guest's into the error's own.
 type GuestError struct {
 	cause error
+	// Report is what the guest printed as it crashed, and its stack, in lines without control characters.
+	// It may be empty, and may quote anything that the guest has seen.
+	Report string
 }
 
 func (e *GuestError) Error() string { return e.cause.Error() }
 func (e *GuestError) Unwrap() error { return e.cause }
 
 func guestError(format string, args ...any) error {
-	return &GuestError{fmt.Errorf(format, args...)}
+	return &GuestError{cause: fmt.Errorf(format, args...)}
 }
 
 func tooLarge(what string, size int64, limit int) error {
 	return guestError("%s of %d bytes is %w of %s", what, size, ErrTooLarge, formatBytes(int64(limit)))
 }
 
-// describeTrap puts an error from wazero into plain words, and splits off the guest's stack.
-func describeTrap(err error) (stack string, trap error) {
+// describeTrap puts an error from wazero into plain words.
+func describeTrap(err error) error {
 	var exit *sys.ExitError
 	if errors.As(err, &exit) {
-		return "", guestError("the connector exited with code %d", exit.ExitCode())
+		return guestError("the connector exited with code %d", exit.ExitCode())
 	}
-	_, stack, _ = strings.Cut(err.Error(), "\n")
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
 	switch cause, _, _ := strings.Cut(err.Error(), "\n"); cause {
 	case "stack overflow":
-		return stack, errStack
+		return errStack
 	case "unreachable":
-		return stack, guestError("the connector crashed: it panicked or reached unreachable code")
+		return guestError("the connector crashed: it panicked or reached unreachable code")
 	default:
-		return stack, guestError("the connector crashed: %s", printable(cause, 200))
+		return guestError("the connector crashed: %s", printable(cause, 200))
 	}
 }
 
 // printable reduces text that a module may control to one short line without control characters.
 func printable(text string, runes int) string {
 	text, _, _ = strings.Cut(text, "\n")
-	return cleanLine(fmt.Sprintf("%.*s", runes, text))
+	return CleanLine(fmt.Sprintf("%.*s", runes, text))
 }
 
 func formatBytes(n int64) string {

@@ -57,14 +57,14 @@ func TestGoGuest(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})
-	t.Run("logs the whole trace of a panic, and recovers", func(t *testing.T) {
+	t.Run("reports the whole trace of a panic, and recovers", func(t *testing.T) {
 		var log transcript
 		p := m.NewPool(log.add)
 		_, err := ask(t.Context(), p, "panic on purpose", nil)
 		wantError[*GuestError](t, err, "the connector crashed")
-		got := log.String()
-		if !strings.HasPrefix(got, "panic: on purpose") || !strings.Contains(got, "main.call(") || strings.Contains(got, outputCut) {
-			t.Errorf("the log is:\n%s", got)
+		got := reportOf(err)
+		if !strings.HasPrefix(got, "panic: on purpose") || !strings.Contains(got, "main.call(") || strings.Contains(got, stackHeading) || len(log.lines) > 0 {
+			t.Errorf("the report is:\n%s\nand the log:\n%s", got, log.String())
 		}
 		wantReply(t, p, "json 1", nil, "1")
 	})

@@ -87,6 +87,7 @@ func callHost(ctx context.Context, guest api.Module, stack []uint64) {
 		in.abort(tooLarge("the connector's host call", int64(len(request)), in.limits.Envelope))
 	}
 	request = bytes.Clone(request)
+	in.releaseHeld()
 
 	in.pause()
 	hostCtx, cancel := context.WithDeadline(c.ctx, c.deadline)

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -73,7 +74,7 @@ func (in *instance) start(ctx context.Context, deadline time.Time) error {
 			_ = guest.Close(in.ctx) // it has no file that could fail to close
 		}
 		if guestErr := (*GuestError)(nil); errors.As(err, &guestErr) {
-			return guestError("the module failed to start: %w", guestErr.cause)
+			return &GuestError{cause: fmt.Errorf("the module failed to start: %w", guestErr.cause), Report: guestErr.Report}
 		}
 		return err
 	}

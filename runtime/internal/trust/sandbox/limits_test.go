@@ -148,20 +148,20 @@ func TestOutputIsBoundedPerCall(t *testing.T) {
 		p := load(t, e, m.Bytes(), generous).NewPool(log.add)
 		wantReply(t, p, "", nil, "")
 		wantReply(t, p, "", nil, "")
-		if got := log.String(); len(log.lines) > 2*(maxOutputLines+1) || len(got) > 3*maxLineBytes || strings.Count(got, outputCut) != 2 {
+		if got := log.String(); len(log.lines) > 2*(MaxOutputLines+1) || len(got) > 3*maxLineBytes || strings.Count(got, OutputCut) != 2 {
 			t.Errorf("%s: two calls logged %d bytes in %d lines", name, len(got), len(log.lines))
 		}
 	}
 }
 
-func TestATrapLogsItsStack(t *testing.T) {
+func TestATrapReportsItsStack(t *testing.T) {
 	t.Parallel()
 	var log transcript
 	p := load(t, newEngine(t, Config{}), withHelper(0, w.Unreachable).Bytes(), generous).NewPool(log.add)
 	_, err := ask(t.Context(), p, "", nil)
 	wantError[*GuestError](t, err, "unreachable")
-	if !strings.HasPrefix(log.String(), stackHeading+"\n\t.helper(i32)\n\t.bh_call(") || strings.Contains(err.Error(), "helper") {
-		t.Errorf("the error is %q, and the log %q", err, log.String())
+	if !strings.HasPrefix(reportOf(err), stackHeading+"\n\t.helper(i32)\n\t.bh_call(") || strings.Contains(err.Error(), "helper") || len(log.lines) > 0 {
+		t.Errorf("the error is %q, the report %q and the log %q", err, reportOf(err), log.String())
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/meter"
@@ -130,7 +131,9 @@ func (m *Module) testStart(ctx context.Context) error {
 		return nil
 	case !errors.As(err, &guestErr):
 		return err
-	case len(printed) == 0 || printed[0] == stackHeading:
+	case guestErr.Report != "" && !strings.HasPrefix(guestErr.Report, stackHeading):
+		return invalid("%v; it printed %q", guestErr, printable(guestErr.Report, 400))
+	case len(printed) == 0:
 		return invalid("%v", guestErr)
 	default:
 		return invalid("%v; it printed %q", guestErr, printable(printed[0], 200))
