@@ -1,7 +1,7 @@
 package abi
 
-// Calls into the guest. The first four make up the connection's event loop: they run on one replica, one at a
-// time, in order.
+// Calls into the guest. The first four and OpStream make up the connection's event loop: they run on one replica,
+// one at a time, in order.
 const (
 	OpOpen    Op = "open"    // Open
 	OpFetched Op = "fetched" // Fetched

@@ -36,6 +36,8 @@ type call struct {
 	hasQueryTurn bool
 	// unauthorized is set if the last response had the status 401.
 	unauthorized bool
+	// endless is set if time ran out on a response that was still arriving.
+	endless bool
 	writeProgress
 }
 
@@ -81,6 +83,9 @@ func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
 		effects, err = c.checkEffects(reply.Effects)
 		return err
 	})
+	if c.endless && isCrash(err) {
+		err = fmt.Errorf("%w; %s", err, useAStream)
+	}
 	c.driver.traceCall(c.op, start, &reply, err)
 	if c.crashed(b.request, err) {
 		c.reportCrash(err)

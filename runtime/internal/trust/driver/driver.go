@@ -12,7 +12,7 @@
 //
 //   - webhook.go receives a webhook, on any replica.
 //   - tools.go invokes a tool, on any replica.
-//   - loop.go is the event loop for polls, sockets and timers. It needs the connection's lease.
+//   - loop.go is the event loop for polls, sockets, streams and timers. It needs the connection's lease.
 //   - deliver.go sends messages and actions. It needs the lease too.
 package driver
 

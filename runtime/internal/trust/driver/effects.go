@@ -12,13 +12,14 @@ import (
 var loopEffects = []abi.Op{
 	abi.OpEmit, abi.OpStateSet, abi.OpStateDelete, abi.OpMoved, abi.OpAccount, abi.OpFetch,
 	abi.OpSocketOpen, abi.OpSocketWrite, abi.OpSocketClose, abi.OpTimerSet, abi.OpTimerClear, abi.OpStatus,
+	abi.OpStreamOpen, abi.OpStreamClose,
 }
 
 var deliveryEffects = []abi.Op{abi.OpSocketWrite, abi.OpMoved}
 
 // allowedEffects lists the effects that each guest call may return. A call that is not listed may return none.
 var allowedEffects = map[abi.Op][]abi.Op{
-	abi.OpOpen: loopEffects, abi.OpFetched: loopEffects, abi.OpSocket: loopEffects, abi.OpTimer: loopEffects,
+	abi.OpOpen: loopEffects, abi.OpFetched: loopEffects, abi.OpSocket: loopEffects, abi.OpStream: loopEffects, abi.OpTimer: loopEffects,
 	abi.OpWebhook: {abi.OpEmit, abi.OpRespond, abi.OpMoved},
 	abi.OpRender:  deliveryEffects, abi.OpSend: deliveryEffects, abi.OpAction: deliveryEffects, abi.OpAttachment: deliveryEffects,
 }
@@ -30,7 +31,7 @@ type checkedEffects struct {
 	state    map[abi.StateKey][]byte
 	response abi.Response
 	// steps run after the commit. Each is an abi.Fetch, abi.Target (open a socket), frame,
-	// abi.SocketClose, abi.Timer, clearTimer or abi.Status.
+	// abi.SocketClose, abi.StreamOpen, abi.StreamClose, abi.Timer, clearTimer or abi.Status.
 	steps []any
 }
 
@@ -89,6 +90,10 @@ func (c *call) addEffect(checked *checkedEffects, effect abi.Call) error {
 		return addStep[abi.Target](checked, effect)
 	case abi.OpSocketClose:
 		return addStep[abi.SocketClose](checked, effect)
+	case abi.OpStreamOpen:
+		return addStep[abi.StreamOpen](checked, effect)
+	case abi.OpStreamClose:
+		return addStep[abi.StreamClose](checked, effect)
 	case abi.OpTimerSet:
 		return addStep[abi.Timer](checked, effect)
 	case abi.OpTimerClear:
@@ -169,7 +174,13 @@ func (checked *checkedEffects) setAccount(account abi.Account) error {
 
 // checkSteps checks the steps against the attempt's limits, so that a bad one is refused before the commit.
 func (a *attempt) checkSteps(steps []any) error {
-	fetches, dialed, timers := a.fetches, a.dialed, map[string]bool{}
+	if len(steps) == 0 {
+		return nil
+	}
+	fetches, dialed, timers, streams := a.fetches, a.dialed, map[string]bool{}, map[string]bool{}
+	for id := range a.streams {
+		streams[id] = true
+	}
 	for id := range a.timers {
 		timers[id] = true
 	}
@@ -184,6 +195,13 @@ func (a *attempt) checkSteps(steps []any) error {
 				return errors.New("an attempt has one socket")
 			}
 			dialed = true
+		case abi.StreamOpen:
+			if err := checkStreamOpen(step, streams); err != nil {
+				return err
+			}
+			streams[step.ID] = true
+		case abi.StreamClose:
+			delete(streams, step.ID)
 		case abi.Timer:
 			if timers[step.ID] = true; len(timers) > maxTimers || len(step.ID) > abi.MaxID {
 				return fmt.Errorf("more than %d timers, or an id longer than %d bytes", maxTimers, abi.MaxID)

@@ -80,7 +80,7 @@ func milliseconds(ms int64, ceiling time.Duration) time.Duration {
 const maxCrashesPerInput = 3
 
 // attempt is one run of the event loop, from the guest's open call to the first failure. Its
-// socket, fetches, timers and volatile state end with it.
+// socket, streams, fetches, timers and volatile state end with it.
 type attempt struct {
 	driver *Driver
 	lease  Lease
@@ -91,17 +91,21 @@ type attempt struct {
 	queryTurn chan struct{}
 
 	// The remaining fields belong to the event loop's goroutine.
-	events     chan any // abi.Fetched or abi.SocketEvent
+	events     chan any // abi.Fetched, abi.SocketEvent or streamEvent
 	background sync.WaitGroup
 	fetches    int
 	dialed     bool
+	streams    map[string]*stream
 	timers     map[string]time.Time
 }
 
 // runAttempt loads the state, calls the guest's open, and then handles one event at a time. It
 // returns the error that ended the attempt.
 func (d *Driver) runAttempt(ctx context.Context, lease Lease, number int) error {
-	a := &attempt{driver: d, lease: lease, events: make(chan any), queryTurn: make(chan struct{}, 1), timers: map[string]time.Time{}}
+	a := &attempt{
+		driver: d, lease: lease, events: make(chan any), queryTurn: make(chan struct{}, 1),
+		streams: map[string]*stream{}, timers: map[string]time.Time{},
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer a.background.Wait()
 	defer cancel()
@@ -121,7 +125,7 @@ func (d *Driver) runAttempt(ctx context.Context, lease Lease, number int) error 
 	if err != nil && !isUnsupported(err) {
 		return err
 	}
-	if a.fetches == 0 && !a.dialed && (checked == nil || !checked.reportsStatus()) {
+	if a.fetches == 0 && !a.dialed && len(a.streams) == 0 && (checked == nil || !checked.reportsStatus()) {
 		a.reportStatus(abi.Status{Status: abi.Running})
 	}
 	for {
@@ -131,7 +135,7 @@ func (d *Driver) runAttempt(ctx context.Context, lease Lease, number int) error 
 	}
 }
 
-// handleNextEvent waits for a timer, a finished fetch or a socket event, and passes it to the guest.
+// handleNextEvent waits for a timer, a finished fetch or an event of a socket or stream, and passes it to the guest.
 func (a *attempt) handleNextEvent(ctx context.Context) error {
 	var due <-chan time.Time
 	timer, at := a.earliestTimer()
@@ -146,8 +150,11 @@ func (a *attempt) handleNextEvent(ctx context.Context) error {
 		_, err := a.callAndCommit(ctx, abi.OpTimer, abi.Timer{ID: timer})
 		return err
 	case event := <-a.events:
-		if fetched, ok := event.(abi.Fetched); ok {
-			return a.handleFetched(ctx, fetched)
+		switch event := event.(type) {
+		case abi.Fetched:
+			return a.handleFetched(ctx, event)
+		case streamEvent:
+			return a.handleStreamEvent(ctx, event)
 		}
 		return a.handleSocketEvent(ctx, event.(abi.SocketEvent))
 	}
@@ -258,6 +265,10 @@ func (a *attempt) runStep(ctx context.Context, step any) error {
 			s.close(step.Code)
 		}
 		return errors.New("the connector closed its socket")
+	case abi.StreamOpen:
+		a.openStream(ctx, step)
+	case abi.StreamClose:
+		a.closeStream(step.ID)
 	case abi.Timer:
 		a.timers[step.ID] = time.Now().Add(max(milliseconds(step.AfterMS, 365*24*time.Hour), shortestTimer))
 	case clearTimer:

@@ -107,8 +107,10 @@ func (d *Driver) errorForGuest(err error) *abi.Error {
 
 // sanitize makes text safe to log or show. It redacts before it truncates, since the guard would
 // not find half a secret.
-func (d *Driver) sanitize(text string) string {
-	return truncate(d.grant.Echoes.RedactString(d.grant.Guard.RedactString(text)), maxLogLine)
+func (d *Driver) sanitize(text string) string { return truncate(d.redactText(text), maxLogLine) }
+
+func (d *Driver) redactText(text string) string {
+	return d.grant.Echoes.RedactString(d.grant.Guard.RedactString(text))
 }
 
 func truncate(text string, size int) string {

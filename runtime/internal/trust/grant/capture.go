@@ -29,10 +29,15 @@ func (g *Grant) CaptureFrom(target abi.Target, data []byte) []byte {
 	if len(g.Manifest.Captures) == 0 {
 		return data
 	}
+	return g.captureJSON(data, g.capturesFor(target))
+}
+
+// CapturesFrom reports whether the manifest captures any value from the target.
+func (g *Grant) CapturesFrom(target abi.Target) bool { return len(g.capturesFor(target)) > 0 }
+
+func (g *Grant) capturesFor(target abi.Target) []abi.Capture {
 	segments, _ := splitPath(escapeInvalid(target.Path)) // an invalid path was refused before anything was received
-	return g.captureJSON(data, g.captures(func(c abi.Capture) bool {
-		return c.Endpoint == target.Endpoint && hasPathPrefix(segments, c.Request)
-	}))
+	return g.captures(func(c abi.Capture) bool { return c.Endpoint == target.Endpoint && hasPathPrefix(segments, c.Request) })
 }
 
 // CaptureWebhook is CaptureFrom for a webhook's body.
