@@ -63,6 +63,8 @@ type Request struct {
 	Form []FormField `json:"form,omitempty"`
 	// Save keeps a 2xx response's body in the host; only during attachment.
 	Save bool `json:"save,omitempty"`
+	// TimeoutMS limits the wait for a host call's whole response. The call's own limit applies too.
+	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 }
 
 // FormField is one part of a multipart body: a value, or a file's handle.

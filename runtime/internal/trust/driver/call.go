@@ -38,6 +38,8 @@ type call struct {
 	unauthorized bool
 	// endless is set if time ran out on a response that was still arriving.
 	endless bool
+	// logged counts the guest's own log entries.
+	logged logBudget
 	writeProgress
 }
 
@@ -86,6 +88,7 @@ func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
 	if c.endless && isCrash(err) {
 		err = fmt.Errorf("%w; %s", err, useAStream)
 	}
+	c.driver.logCrash(c.op, err)
 	c.driver.traceCall(c.op, start, &reply, err)
 	if c.crashed(b.request, err) {
 		c.reportCrash(err)
@@ -153,6 +156,8 @@ func (c *call) dispatch(ctx context.Context, request []byte) (any, error) {
 			return nil, err
 		}
 		return c.stateGet(ctx, key)
+	case abi.OpLog:
+		return c.logged.write(c.driver, in.Args)
 	case abi.OpSocketQuery:
 		return c.query(ctx, in.Args)
 	case abi.OpHTTP:

@@ -124,6 +124,7 @@ type Driver struct {
 	requestLimiter    *rate.Limiter
 	logLimiter        *rate.Limiter
 	refusalLogLimiter *rate.Limiter
+	repeats           repeats
 	// attempt is the event loop's current attempt, or nil if this replica runs none.
 	attempt atomic.Pointer[attempt]
 	status  status

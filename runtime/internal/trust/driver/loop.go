@@ -196,14 +196,13 @@ func (a *attempt) handleSocketEvent(ctx context.Context, event abi.SocketEvent) 
 // retryOrSkip keeps one bad input from blocking the connection. If the guest keeps crashing on the
 // input, the guest gets a notice in its place.
 func (a *attempt) retryOrSkip(ctx context.Context, op abi.Op, input any, notice func(*abi.Error) any) error {
-	var err error
 	for range maxCrashesPerInput {
-		if _, err = a.callAndCommit(ctx, op, input); !isCrash(err) {
+		if _, err := a.callAndCommit(ctx, op, input); !isCrash(err) {
 			return err
 		}
 	}
-	a.driver.log(slog.LevelError, "the connector failed %d times on one input, and is told to skip it: %v", maxCrashesPerInput, err)
-	_, err = a.callAndCommit(ctx, op, notice(abi.Errorf(abi.CodePoisoned, "the connector failed %d times on this input", maxCrashesPerInput)))
+	a.driver.log(slog.LevelWarn, "the connector failed %d times on one input, and is told to skip it", maxCrashesPerInput)
+	_, err := a.callAndCommit(ctx, op, notice(abi.Errorf(abi.CodePoisoned, "the connector failed %d times on this input", maxCrashesPerInput)))
 	return err
 }
 

@@ -103,16 +103,20 @@ func (a *attempt) readStream(ctx context.Context, s *stream) abi.StreamEvent {
 
 // requestStream sends a stream's request, under the rules for any other. It also returns the request's target.
 func (a *attempt) requestStream(ctx context.Context, open abi.StreamOpen) (abi.Target, *http.Response, error) {
-	r := open.Request
-	if a.driver.carriesSecret(r) {
-		return r.Target, nil, abi.Errorf(abi.CodeDenied, "the request holds one of this connection's secrets")
+	switch {
+	case a.driver.carriesSecret(open.Request):
+		return abi.Target{}, nil, abi.Errorf(abi.CodeDenied, "the request holds one of this connection's secrets")
+	case open.Request.Save:
+		return abi.Target{}, nil, abi.Errorf(abi.CodeDenied, "a stream cannot be saved")
 	}
-	if r.Save {
-		return r.Target, nil, abi.Errorf(abi.CodeDenied, "a stream cannot be saved")
+	r, err := a.driver.grant.Resolve(open.Request)
+	if err != nil {
+		return abi.Target{}, nil, err
 	}
 	if _, set := headerOf(r, "Accept"); !set && open.Format == abi.StreamEvents {
-		r.Headers = map[string]string{"Accept": eventStreamType}
-		maps.Copy(r.Headers, open.Request.Headers)
+		headers := map[string]string{"Accept": eventStreamType}
+		maps.Copy(headers, r.Headers)
+		r.Headers = headers
 	}
 	_, response, err := (&call{driver: a.driver, op: abi.OpStreamOpen, attempt: a}).authorizeAndSend(ctx, r)
 	if err == nil && response.StatusCode == http.StatusUnauthorized {
