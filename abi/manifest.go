@@ -22,6 +22,8 @@ type Manifest struct {
 	Channel     *Channel            `json:"channel,omitempty"`
 	Tools       *Tools              `json:"tools,omitempty"`
 	Limits      *Limits             `json:"limits,omitempty"`
+	// LastingState has the key prefixes of the state entries that a rollback and a reset leave as they are.
+	LastingState []string `json:"lasting_state,omitempty"`
 }
 
 // When makes an entry apply only if each named config field has the given value.
@@ -216,6 +218,12 @@ type Proof struct {
 	Covers string `json:"covers,omitempty"`
 	Signature
 }
+
+// The values of Proof.Covers.
+const (
+	CoversSent     = "sent"     // the body as it arrived, compressed or not
+	CoversUnpacked = "unpacked" // the body before the sender compressed it
+)
 
 // Encoding says how bytes are written as text.
 type Encoding string

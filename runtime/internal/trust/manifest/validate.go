@@ -64,6 +64,7 @@ func validate(m *abi.Manifest) error {
 	c.channel(m.Channel)
 	c.tools(m.Tools)
 	c.limits()
+	c.lastingState()
 	return c.err
 }
 
@@ -81,6 +82,14 @@ func (c *checker) generated() {
 	}
 	c.secrets = append(c.secrets, c.m.Generated...)
 	slices.Sort(c.secrets)
+}
+
+func (c *checker) lastingState() {
+	const maxPrefixes = 32
+	c.require(len(c.m.LastingState) <= maxPrefixes, "lasting_state", "may have at most %d prefixes", maxPrefixes)
+	for i, prefix := range c.m.LastingState {
+		c.require(prefix != "" && len(prefix) <= abi.MaxID, item("lasting_state", i), "must be the start of a state key, of 1 to %d bytes", abi.MaxID)
+	}
 }
 
 func has(sorted []string, name string) bool {

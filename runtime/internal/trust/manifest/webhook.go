@@ -50,6 +50,8 @@ func (c *checker) proof(path string, proof abi.Proof, method string) {
 		c.setting(at(path, "ed25519"), proof.Ed25519, "string")
 	}
 	c.require(proof.Query == "", at(path, "query"), `applies only to "equals"; a signature comes in a header`)
+	c.require(proof.Covers == "" || proof.Covers == abi.CoversSent || proof.Covers == abi.CoversUnpacked,
+		at(path, "covers"), "must be %q, for a compressed body as it arrives, or %q", abi.CoversSent, abi.CoversUnpacked)
 	c.signature(path, proof.Signature)
 	c.require(method == http.MethodGet || strings.Contains(proof.Signed, "{body}"),
 		at(path, "signed"), "must hold {body}, or anyone who saw one request could send any other")
@@ -65,7 +67,7 @@ func (c *checker) token(path string, proof abi.Proof) {
 	} else {
 		c.parameter(at(path, "query"), proof.Query)
 	}
-	c.require(proof.Signature == abi.Signature{Header: proof.Header, Prefix: proof.Prefix},
+	c.require(proof.Covers == "" && proof.Signature == abi.Signature{Header: proof.Header, Prefix: proof.Prefix},
 		path, `compares a token, so besides "equals" it may have only when, header, query and prefix`)
 }
 
