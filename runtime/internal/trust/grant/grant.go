@@ -51,6 +51,11 @@ func New(m *abi.Manifest, settings Settings, hookURL string) (*Grant, error) {
 	if err := Check(m, settings, true); err != nil {
 		return nil, err
 	}
+	return resolve(m, settings, hookURL)
+}
+
+// resolve is New for settings that have been checked.
+func resolve(m *abi.Manifest, settings Settings, hookURL string) (*Grant, error) {
 	g := &Grant{
 		Manifest:  m,
 		Guard:     guard.New(slices.Collect(maps.Values(settings.Secrets))...),
