@@ -188,9 +188,12 @@ func (zeros) Read(into []byte) (int, error) {
 	return len(into), nil
 }
 
+// UnreadableNote starts the note of a backup that lacks files.
+const UnreadableNote = "Left out, because they could not be read"
+
 func (p *packer) notes() []string {
 	return slices.Concat(
-		Note("Left out, because they could not be read", p.unreadable),
+		Note(UnreadableNote, p.unreadable),
 		Note("These changed while they were copied, so their copies may be torn", p.changed),
 		Note("Of these work folders outside the workspace root, it holds only the instructions and memory", p.outside))
 }
