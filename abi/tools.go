@@ -10,7 +10,7 @@ const (
 type Tools struct {
 	// Endpoint names the endpoint that the operations call.
 	Endpoint string `json:"endpoint"`
-	// Sign names the secret with which the host signs each operation's request.
+	// Sign names the secret with which the host signs every request of invoke.
 	Sign string `json:"sign,omitempty"`
 }
 
@@ -28,11 +28,12 @@ type Operation struct {
 	// Schema is JSON text: the JSON Schema (2020-12) of the arguments, with no outside reference.
 	Schema string `json:"schema"`
 	Scope  string `json:"scope"`
-	Writes bool   `json:"writes,omitempty"`
+	// Writes is implied by any request that is no GET or HEAD, and is not marked ReadOnly.
+	Writes bool `json:"writes,omitempty"`
 	// Approval says that a person must approve every call.
 	Approval bool `json:"approval,omitempty"`
-	// Method and Path are the one request that invoke may make with the caller's
-	// identity. In Path, "{name}" stands for some or all of one segment.
+	// Method and Path declare the operation's request. Besides what is declared, invoke may
+	// only make a GET or HEAD. In Path, "{name}" stands for some or all of one segment.
 	Method string `json:"method"`
 	Path   string `json:"path"`
 	// ReadOnly marks the request of Method and Path as only reading, though it is no GET or HEAD.

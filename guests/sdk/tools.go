@@ -14,12 +14,13 @@ type Toolset = abi.Toolset
 //   - Description (string): tells a model what the operation does.
 //   - Schema (string): the JSON Schema (2020-12) of the arguments, as JSON text with no outside $ref.
 //   - Scope (string): the permission that a caller needs, such as "orders.read".
-//   - Writes (bool): whether the operation changes something.
+//   - Writes (bool): whether the operation changes something. Any request but a GET or HEAD implies it, unless it is marked ReadOnly.
 //   - Approval (bool): whether a person must approve every call.
-//   - Method (string): the HTTP method of the one request that carries the caller's identity.
+//   - Method (string): the HTTP method of the operation's request. Any request that is not declared must be a GET or HEAD.
 //   - Path (string): the path of that request. "{name}" stands for part or all of one segment.
 //   - ReadOnly (bool): marks that request as only reading, though it is no GET or HEAD.
 //   - Requests ([]Step): takes the place of Method, Path and ReadOnly in an operation that makes several requests.
+//     They may be made in any order, a read any number of times, and a write once for each time that it is listed.
 //   - Binding (Bytes): anything that Invoke needs. The host passes it back unchanged.
 type Operation = abi.Operation
 

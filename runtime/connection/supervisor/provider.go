@@ -43,9 +43,9 @@ func (s *Supervisor) Provider(ctx context.Context, id string) (Provider, error) 
 }
 
 // Invoke calls one of the operations that Tools returned, at most once. An error means that no request was sent.
-func (p Provider) Invoke(ctx context.Context, operation abi.Operation, arguments string, identity grant.Identity) (driver.Invoked, error) {
+func (p Provider) Invoke(ctx context.Context, operation abi.Operation, arguments string, identity grant.Identity, record driver.Recorder) (driver.Invoked, error) {
 	if p.runner.ctx.Err() != nil {
 		return driver.Invoked{}, errNotReady
 	}
-	return p.runner.driver.Load().Invoke(ctx, operation, arguments, identity), nil
+	return p.runner.driver.Load().InvokeRecorded(ctx, operation, arguments, identity, record), nil
 }

@@ -7,6 +7,7 @@ package toolset
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/abi"
@@ -38,7 +39,7 @@ type Change struct {
 	Detail string `json:"detail"`
 }
 
-// Compare lists the differences between two lists of operations.
+// Compare lists the differences between two lists of normalized operations.
 func Compare(before, after []abi.Operation) (changes []Change) {
 	old, now := byName(before), byName(after)
 	for _, operation := range after {
@@ -62,7 +63,7 @@ func addition(operation abi.Operation) Change {
 	if operation.Writes {
 		kind = "write"
 	}
-	return Change{operation.Name, Added, !operation.Writes, fmt.Sprintf("It is a new %s, %s %s, in the scope %q.", kind, operation.Method, operation.Path, operation.Scope)}
+	return Change{operation.Name, Added, !operation.Writes, fmt.Sprintf("It is a new %s, %s, in the scope %q.", kind, Requests(operation), operation.Scope)}
 }
 
 func compareOperation(was, is abi.Operation) (changes []Change) {
@@ -82,8 +83,8 @@ func compareOperation(was, is abi.Operation) (changes []Change) {
 	if was.Scope != is.Scope {
 		add(Scope, true, "Its scope was %q, and is %q.", was.Scope, is.Scope)
 	}
-	if was.Method != is.Method || was.Path != is.Path {
-		add(Request, true, "It was %s %s, and is %s %s.", was.Method, was.Path, is.Method, is.Path)
+	if !sameRequests(was, is) {
+		add(Request, true, "It was %s, and is %s.", Requests(was), Requests(is))
 	}
 	if places := schemacheck.Widens(was.Schema, is.Schema); len(places) > 0 {
 		add(Arguments, true, "It may accept more arguments: %s.", strings.Join(places, "; "))
@@ -94,6 +95,26 @@ func compareOperation(was, is abi.Operation) (changes []Change) {
 		add(Description, false, "Its description changed.")
 	}
 	return changes
+}
+
+// sameRequests ignores the read-only mark of an operation's only request, since Writes says all that it does.
+func sameRequests(was, is abi.Operation) bool {
+	before, after := was.Steps(), is.Steps()
+	if len(before) == 1 && len(after) == 1 {
+		before[0].ReadOnly = after[0].ReadOnly
+	}
+	return slices.Equal(before, after)
+}
+
+// Requests lists an operation's requests in one line, for a person.
+func Requests(operation abi.Operation) string {
+	var names []string
+	for _, step := range operation.Steps() {
+		// Of a single request, it is the operation that is called a read or a write.
+		step.ReadOnly = step.ReadOnly && len(operation.Requests) > 1
+		names = append(names, step.String())
+	}
+	return strings.Join(names, " + ")
 }
 
 func byName(operations []abi.Operation) map[string]*abi.Operation {

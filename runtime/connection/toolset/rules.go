@@ -64,7 +64,7 @@ func (c *content) offer(offered abi.Toolset) {
 		if now[operation.Name] != nil {
 			continue
 		}
-		if retired += len(operation.Name) + len(operation.Scope) + len(operation.Method) + len(operation.Path) + len(operation.Schema); retired <= maxRetired {
+		if retired += len(operation.Name) + len(operation.Scope) + len(Requests(operation)) + len(operation.Schema); retired <= maxRetired {
 			accepted = append(accepted, operation)
 		}
 	}
@@ -101,7 +101,7 @@ func revert(operation, was abi.Operation, changes []Change) abi.Operation {
 		case Scope:
 			operation.Scope = was.Scope
 		case Request:
-			operation.Method, operation.Path = was.Method, was.Path
+			operation.Method, operation.Path, operation.ReadOnly, operation.Requests = was.Method, was.Path, was.ReadOnly, was.Requests
 		case Arguments:
 			operation.Schema = was.Schema
 		}
@@ -150,7 +150,7 @@ func (c *content) set(version int64, revision string) *Set {
 	for _, operation := range c.Offered.Operations {
 		// Of two scopes or two requests neither is the stricter, so the operation is withheld.
 		rules := accepted[operation.Name]
-		if rules == nil || rules.Scope != operation.Scope || rules.Method != operation.Method || rules.Path != operation.Path {
+		if rules == nil || rules.Scope != operation.Scope || !sameRequests(*rules, operation) {
 			s.Skipped = append(s.Skipped, abi.Skipped{Name: operation.Name, Reason: "it is new or has changed, and an operator has not accepted that yet"})
 			continue
 		}
@@ -158,7 +158,9 @@ func (c *content) set(version int64, revision string) *Set {
 			s.AcceptedSchemas[operation.Name] = rules.Schema
 		}
 		operation.Approval, operation.Writes = rules.Approval, rules.Writes
-		s.Operations = append(s.Operations, operation)
+		// What is stored may be from a host that took an unmarked POST for a read. The next reading settles it: if the
+		// connector marks the request by then, it is the read that was accepted, and otherwise a write from then on.
+		s.Operations = append(s.Operations, operation.Normalized())
 	}
 	for _, skipped := range s.Skipped {
 		s.Withheld[skipped.Name] = skipped.Reason

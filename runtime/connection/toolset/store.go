@@ -119,7 +119,7 @@ func (s Store) Save(ctx context.Context, connection catalog.Fingerprint, reading
 		if err != nil && !errors.Is(err, sql.ErrNoRows) {
 			return nil, err
 		}
-		offered, err := vet(ctx, reading.Offered, stored.Offered.Operations)
+		offered, err := vet(ctx, reading.Offered.Normalized(), stored.Offered.Operations)
 		if err != nil {
 			return nil, err
 		}

@@ -21,6 +21,8 @@ type subjectUse struct {
 	// otherSpelling has the operations that lack the field but have it in another style, such as clerkId for clerk_id.
 	// The host would not fill that in, so an agent could name any user.
 	otherSpelling map[string]string
+	// paths are where the operations' paths have the field.
+	paths []string
 }
 
 // subjectUseOf keeps its result by the toolset's revision, since finding it reads every schema.
@@ -33,7 +35,7 @@ func (h *Hub) subjectUseOf(tools *toolset.Set, field string) *subjectUse {
 }
 
 func findSubject(operations []abi.Operation, field string) *subjectUse {
-	use, all := &subjectUse{otherSpelling: map[string]string{}}, map[string]bool{}
+	use, all := &subjectUse{otherSpelling: map[string]string{}, paths: grant.SubjectPaths(operations, field)}, map[string]bool{}
 	for _, operation := range operations {
 		names := argumentNames(operation)
 		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, field) }) {
@@ -56,8 +58,10 @@ var pathVariable = regexp.MustCompile(`\{([^{}]*)\}`)
 
 // argumentNames returns the names in which the host could put the subject: the path's variables, the arguments, and their own fields.
 func argumentNames(operation abi.Operation) (names []string) {
-	for _, variable := range pathVariable.FindAllStringSubmatch(operation.Path, -1) {
-		names = append(names, variable[1])
+	for _, step := range operation.Steps() {
+		for _, variable := range pathVariable.FindAllStringSubmatch(step.Path, -1) {
+			names = append(names, variable[1])
+		}
 	}
 	root, _ := grant.DecodeObject([]byte(operation.Schema)) // The toolset has only schemas that compile.
 	fieldsOf := func(schema any) (fields []any) {

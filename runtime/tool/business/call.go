@@ -182,8 +182,8 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 	if err == nil {
 		operation := *op.Operation
 		operation.Writes = entry.Writes
-		identity := grant.Identity{Subject: auth.principal.ID, Tenant: auth.principal.Tenant, Invocation: entry.ID, SubjectField: op.source.SubjectField}
-		invoked, err = provider.Invoke(ctx, operation, string(encoded), identity)
+		identity := grant.Identity{Subject: auth.principal.ID, Tenant: auth.principal.Tenant, Invocation: entry.ID, SubjectField: op.source.SubjectField, SubjectPaths: op.subject.paths}
+		invoked, err = provider.Invoke(ctx, operation, string(encoded), identity, nil)
 	}
 	if err != nil {
 		invoked = driver.Invoked{Outcome: driver.Unsent, Text: "The provider is not running, so nothing was sent."}
@@ -241,7 +241,14 @@ var endings = map[approval.Status]struct{ reason, text string }{
 
 // approvalRequest asks for a deferred approval: the call returns awaiting_approval, and the agent resumes it later.
 func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, provider destination, op routeOperation) *gate.ApprovalRequest {
-	notes := []string{fmt.Sprintf("%s %s on %s, as %s", op.Method, op.Path, op.route.Name, auth.principal)}
+	steps := op.Steps()
+	notes := []string{fmt.Sprintf("%s %s on %s, as %s", steps[0].Method, steps[0].Path, op.route.Name, auth.principal)}
+	if len(steps) > 1 {
+		notes = []string{fmt.Sprintf("%d requests on %s, as %s:", len(steps), op.route.Name, auth.principal)}
+		for _, step := range steps {
+			notes = append(notes, step.String())
+		}
+	}
 	if summary, _, _ := strings.Cut(op.Description, "\n"); summary != "" {
 		notes = append(notes, fmt.Sprintf("%.200s", summary))
 	}

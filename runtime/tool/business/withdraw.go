@@ -45,8 +45,12 @@ var (
 // digest covers everything of an operation that decides what is sent, and the summary that its card shows.
 func (op routeOperation) digest() []byte {
 	summary, _, _ := strings.Cut(op.Description, "\n")
-	digest := sha256.Sum256(fmt.Appendf(nil, "%q%q%q%q%q%q%q%q%t",
-		op.Name, summary, op.Method, op.Path, op.Scope, op.Schema, op.Binding, op.source.SubjectField, op.Writes))
+	covered := fmt.Appendf(nil, "%q%q%q%q%q%q%q%q%t",
+		op.Name, summary, op.Method, op.Path, op.Scope, op.Schema, op.Binding, op.source.SubjectField, op.Writes)
+	for _, step := range op.Requests {
+		covered = fmt.Appendf(covered, "%q%q%t", step.Method, step.Path, step.ReadOnly)
+	}
+	digest := sha256.Sum256(covered)
 	return digest[:]
 }
 

@@ -196,6 +196,7 @@ func applyCapability(capability *tree.Node, operation *sdk.Operation) error {
 		approval.Get("prompt") != nil && approval.Get("required") == nil
 	if readonly := capability.Get("execution").Get("readonly"); readonly != nil {
 		operation.Writes = !readonly.True()
+		operation.ReadOnly = readonly.True() && operation.Method != "GET" && operation.Method != "HEAD"
 	}
 	return nil
 }

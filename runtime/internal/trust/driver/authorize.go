@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -12,50 +13,94 @@ import (
 
 // authorizeAndSend has the grant check a request and add its credentials, and then sends it.
 func (c *call) authorizeAndSend(ctx context.Context, r abi.Request) (request *http.Request, response *http.Response, err error) {
-	r, identity, err := c.identify(r)
-	if err == nil {
-		r, err = c.withBody(r)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	if request, err = c.driver.grant.Request(ctx, r, identity, c.driver.transport); err != nil {
-		return nil, nil, c.driver.dialFailure(err)
-	}
-	if identity != nil {
-		response, err = c.sendOperation(request)
-	} else {
-		response, err = c.sendFollowingRedirects(request)
+	switch {
+	case c.invocation != nil:
+		request, response, err = c.sendForCaller(ctx, r)
+	case c.op == abi.OpTools && !isReadMethod(r.Method):
+		err = abi.Errorf(abi.CodeDenied, "during tools, a request must be a GET or HEAD")
+	default:
+		if request, err = c.authorize(ctx, r, nil); err == nil {
+			response, err = c.sendFollowingRedirects(request)
+		}
 	}
 	c.driver.traceRequest(r, response)
 	return request, response, err
 }
 
-// identify returns the caller's identity if r is the operation's own request, which it can be once
-// in a call. Any other request in a tools or invoke call must be a read, and carries no identity.
-func (c *call) identify(r abi.Request) (abi.Request, *grant.Identity, error) {
-	if in := c.invocation; in != nil && !in.requested && c.driver.grant.IsOperation(r, in.operation, in.identity) {
-		in.requested = true
-		r, err := in.identity.Apply(r)
-		return r, &in.identity, err
+func (c *call) authorize(ctx context.Context, r abi.Request, identity *grant.Identity) (*http.Request, error) {
+	r, err := c.withBody(r)
+	if err != nil {
+		return nil, err
 	}
-	if in := c.invocation; in != nil && !in.requested && c.driver.grant.IsOperation(r, in.operation, grant.Identity{}) {
-		// This is the operation's path with another subject in it. Allowing it as an ordinary read
-		// would expose that subject's data.
-		return r, nil, abi.Errorf(abi.CodeDenied, "the path names another subject than the caller")
+	request, err := c.driver.grant.Request(ctx, r, identity, c.driver.transport)
+	if err != nil {
+		return nil, c.driver.dialFailure(err)
 	}
-	method := strings.ToUpper(r.Method)
-	if (c.op == abi.OpTools || c.op == abi.OpInvoke) && method != "" && method != http.MethodGet && method != http.MethodHead {
-		return r, nil, abi.Errorf(abi.CodeDenied, "during %s, any request but the operation's own must be a GET or HEAD", c.op)
-	}
-	return r, nil, nil
+	return request, nil
 }
 
-// sendOperation sends the operation's own request, and keeps the transport from retrying one that
-// writes. It follows no redirect, since a redirect would drop the identity.
-func (c *call) sendOperation(request *http.Request) (*http.Response, error) {
-	retryable := isRead(request) || request.Method == http.MethodOptions
-	if c.invocation.operation.Writes && retryable {
+func isReadMethod(method string) bool {
+	return method == "" || strings.EqualFold(method, http.MethodGet) || strings.EqualFold(method, http.MethodHead)
+}
+
+// sendForCaller sends a request of a tool call. Every one has the caller's identity, whether or not it is declared.
+func (c *call) sendForCaller(ctx context.Context, r abi.Request) (request *http.Request, response *http.Response, err error) {
+	in, g := c.invocation, c.driver.grant
+	step, writes, err := in.match(g, r)
+	if err == nil && step == nil {
+		r, err = g.ConfineRead(r, &in.identity)
+	}
+	if err == nil {
+		r, err = in.identity.Apply(r)
+	}
+	if err == nil {
+		request, err = c.authorize(ctx, r, &in.identity)
+	}
+	switch {
+	case err != nil:
+	case step != nil:
+		// A declared request follows no redirect: the operator has accepted this path, and no other.
+		response, err = c.sendRecorded(request, r.Path, step, writes)
+	default:
+		response, err = c.followRedirects(request, func(hop *http.Request) (_ *http.Response, err error) {
+			path := r.Path
+			if hop != request {
+				if path, err = g.IdentifyRedirect(hop, &in.identity); err != nil {
+					return nil, err
+				}
+				if err := in.checkUndeclared(g, abi.Request{Method: hop.Method, Target: abi.Target{Path: path}}); err != nil {
+					return nil, err
+				}
+			}
+			return c.sendRecorded(hop, path, nil, false)
+		})
+	}
+	if !mayHaveLeft(err) {
+		in.stop(err, writes)
+	}
+	return request, response, err
+}
+
+func mayHaveLeft(err error) bool {
+	abiErr, _ := asABIError(err)
+	return err == nil || abiErr.Code == abi.CodeUncertain
+}
+
+// sendRecorded records one request of a tool call, sends it, and notes what became of it. step is nil if it is not declared.
+func (c *call) sendRecorded(request *http.Request, path string, step *declaredStep, writes bool) (*http.Response, error) {
+	in := c.invocation
+	if len(in.sent) == maxCallRequests {
+		return nil, errTooMany
+	}
+	entry := SentRequest{Method: request.Method, Writes: writes, Path: truncate(c.driver.sanitize(cmp.Or(path, "/")), maxRecordedPath)}
+	if step != nil {
+		entry.Declared = truncate(cmp.Or(step.Path, "/"), maxRecordedPath)
+	}
+	sent := append(in.sent, entry) //nolint:gocritic // in.sent grows only if the request leaves
+	if in.record != nil && in.record(request.Context(), sent) != nil {
+		return nil, errNotRecorded
+	}
+	if writes && (isRead(request) || request.Method == http.MethodOptions) {
 		// http.Transport retries these methods by itself, unless it cannot rewind the body.
 		request.GetBody = nil
 		if request.ContentLength == 0 {
@@ -63,18 +108,48 @@ func (c *call) sendOperation(request *http.Request) (*http.Response, error) {
 		}
 	}
 	response, err := c.roundTrip(request)
-	abiErr, _ := asABIError(err)
-	c.invocation.sent = err == nil || abiErr.Code == abi.CodeUncertain
+	if !mayHaveLeft(err) {
+		return nil, err
+	}
+	in.sent, in.stopped = sent, nil
+	if step != nil {
+		step.used = true
+	}
+	if writes {
+		in.stoppedWrite = nil
+	}
 	if err == nil {
-		c.invocation.status = response.StatusCode
+		index := len(sent) - 1
+		in.sent[index].Status = response.StatusCode
+		response.Body = &measuredBody{ReadCloser: response.Body, room: c.driver.maxInput(), overflow: func() { in.sent[index].tooLarge = true }}
 	}
 	return response, err
 }
 
-// sendFollowingRedirects sends a request. Only a GET or HEAD follows redirects.
+// measuredBody calls overflow once more has been read than a guest can be given.
+type measuredBody struct {
+	io.ReadCloser
+	room     int64
+	overflow func()
+}
+
+func (b *measuredBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.room -= int64(n); b.room < 0 {
+		b.overflow()
+	}
+	return n, err
+}
+
+// sendFollowingRedirects sends a request that is no part of a tool call.
 func (c *call) sendFollowingRedirects(request *http.Request) (*http.Response, error) {
+	return c.followRedirects(request, c.roundTrip)
+}
+
+// followRedirects passes a request to send, and then each that it is redirected to. Only a GET or HEAD follows redirects.
+func (c *call) followRedirects(request *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
 	for range maxRedirects + 1 {
-		response, err := c.roundTrip(request)
+		response, err := send(request)
 		if err != nil {
 			return nil, err
 		}

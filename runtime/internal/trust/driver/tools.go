@@ -1,10 +1,12 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -20,74 +22,80 @@ type InvokeOutcome string
 const (
 	Executed  InvokeOutcome = "executed"
 	Rejected  InvokeOutcome = "rejected"  // the business system refused
-	Refused   InvokeOutcome = "refused"   // the guest refused the arguments, and sent nothing
-	Unsent    InvokeOutcome = "unsent"    // the request was certainly not sent
-	Uncertain InvokeOutcome = "uncertain" // the request was sent, and no clear response came
+	Refused   InvokeOutcome = "refused"   // the guest refused the arguments, and sent no write
+	Unsent    InvokeOutcome = "unsent"    // the request was certainly not sent; of an operation that writes, no write was
+	Uncertain InvokeOutcome = "uncertain" // a request was sent, and the call has no clear result
 )
 
 // Invoked is the result of Invoke. Its text is safe to show to the caller.
 type Invoked struct {
 	Outcome InvokeOutcome
 	Text    string
-	// Answer is the guest's report of an uncertain write. It may quote the business system, and is not for the caller.
-	Answer string
+	// Answer is the guest's report of a call that is uncertain or unsent. It may quote the business system, and is not for the caller.
+	Answer   string
+	Requests []SentRequest
 }
 
-// invocation tracks the operation's own request, the only one in a tool call that carries the caller's identity.
-type invocation struct {
-	operation abi.Operation
-	identity  grant.Identity
-	// requested is set once the guest has asked for the request, and sent once it may have arrived.
-	requested, sent bool
-	// status is the response's HTTP status, or 0 if none came.
-	status int
-}
-
-// Invoke has the guest call an operation. The guest builds the operation's request and passes it
-// back in a host call (see doHTTP), which it may do only once. The outcome depends first on what
-// the host saw happen to that request, and only then on what the guest says.
+// Invoke has the guest call an operation, whose Writes it takes as given. The guest builds each request and passes it
+// back in a host call. invocation.go holds those to what the operation declares, and invocation_outcome.go judges the call.
 func (d *Driver) Invoke(ctx context.Context, operation abi.Operation, arguments string, identity grant.Identity) Invoked {
+	return d.InvokeRecorded(ctx, operation, arguments, identity, nil)
+}
+
+// InvokeRecorded is like Invoke, and has each request recorded before it leaves.
+func (d *Driver) InvokeRecorded(ctx context.Context, operation abi.Operation, arguments string, identity grant.Identity, record Recorder) Invoked {
+	if d.grant.Manifest.Tools == nil {
+		return Invoked{Outcome: Unsent, Text: "The connector offers no tools, so nothing was sent."}
+	}
 	var result abi.ToolResult
-	in := &invocation{operation: operation, identity: identity}
+	in := newInvocation(operation, identity, record)
 	c := &call{driver: d, op: abi.OpInvoke, result: &result, invocation: in}
 	_, err := c.run(ctx, abi.Invocation{Name: operation.Name, Binding: operation.Binding, Arguments: arguments})
 	if c.redacted {
 		result.Text = "The result is withheld, because it holds a credential."
 	}
+	invoked := in.outcome(result, err)
+	invoked.Requests = in.sent
+	switch invoked.Outcome {
+	case Refused:
+		invoked.Text = d.sanitize(invoked.Text)
+	case Uncertain, Unsent:
+		invoked.Answer = d.sanitize(in.report(result, err))
+	}
+	d.logInvoke(in, invoked, err)
+	return invoked
+}
+
+// report returns what the guest said of a call that failed, or else why the host stopped its request.
+func (in *invocation) report(result abi.ToolResult, err error) string {
+	if abiErr, fromGuest := asABIError(err); fromGuest {
+		return abiErr.Message
+	} else if err != nil {
+		return fault.Plain(err)
+	} else if stopped := cmp.Or(in.stoppedWrite, in.stopped); stopped != nil {
+		return fault.Plain(stopped.err)
+	}
+	return result.Text
+}
+
+func (d *Driver) logInvoke(in *invocation, invoked Invoked, err error) {
 	abiErr, fromGuest := asABIError(err)
-	// The guest's error may quote the answer, and more people read the log than may see that.
-	if fromGuest && in.status != 0 {
-		d.log(slog.LevelWarn, "%.200s: the business system answered with status %d, and the connector reported an error", operation.Name, in.status)
-	} else if in.sent && operation.Writes && abiErr.Code == abi.CodeUncertain {
-		d.log(slog.LevelWarn, "%.200s: %s", operation.Name, uncertainText(in.status))
-	} else if err != nil && abiErr.Code != abi.CodeInvalid {
-		d.log(slog.LevelWarn, "%.200s: %v", operation.Name, err)
-	}
-	switch answered := in.status != 0 && in.status < 500; {
-	case !in.sent && abiErr.Code == abi.CodeInvalid:
-		return Invoked{Outcome: Refused, Text: d.sanitize(abiErr.Message)}
-	case !in.sent && (err != nil || in.requested || operation.Writes):
-		return Invoked{Outcome: Unsent, Text: "The request was not sent to the business system; the connection's log has the cause."}
-	case in.sent && (!answered || abiErr.Code == abi.CodeUncertain):
-		return Invoked{Outcome: Uncertain, Text: uncertainText(in.status), Answer: d.sanitize(abiErr.Message)}
-	case err != nil && in.status < 300:
-		return Invoked{Outcome: Executed, Text: fmt.Sprintf("The business system answered %d, but the answer could not be read; it may be too large.", in.status)}
+	// The guest's error may quote an answer, and more people read the log than may see that.
+	mayQuote := fromGuest && slices.ContainsFunc(in.sent, func(s SentRequest) bool { return s.Status != 0 || s.Writes })
+	switch name := in.operation.Name; {
+	case invoked.Outcome == Refused:
+	case mayQuote && in.stopped == nil && in.sent[len(in.sent)-1].Status != 0:
+		d.log(slog.LevelWarn, "%.200s: the business system answered with status %d, and the connector reported an error", name, in.sent[len(in.sent)-1].Status)
+	case mayQuote:
+		d.log(slog.LevelWarn, "%.200s: %s", name, in.cause(&abiErr))
 	case err != nil:
-		return Invoked{Outcome: Rejected, Text: fmt.Sprintf("The business system answered %d.", in.status)}
-	case result.Rejected:
-		return Invoked{Outcome: Rejected, Text: result.Text}
+		d.log(slog.LevelWarn, "%.200s: %v", name, err)
+	case invoked.Outcome == Unsent && len(in.sent) == 0 && in.stopped == nil:
+		d.log(slog.LevelWarn, "%.200s: the connector returned a result, and made no request", name)
 	}
-	return Invoked{Outcome: Executed, Text: result.Text}
 }
 
-func uncertainText(status int) string {
-	if status >= 500 {
-		return fmt.Sprintf("The business system failed with status %d.", status)
-	}
-	return "The request left, and no whole answer came from the business system."
-}
-
-// Tools asks the guest for its operations. The error may quote the guest, so only operators may see it.
+// Tools asks the guest for its operations, and returns them normalized. The error may quote the guest, so only operators may see it.
 func (d *Driver) Tools(ctx context.Context) (abi.Toolset, error) {
 	toolset, _, err := d.ToolsWithEvidence(ctx)
 	return toolset, err
@@ -95,7 +103,7 @@ func (d *Driver) Tools(ctx context.Context) (abi.Toolset, error) {
 
 // ToolsWithEvidence is like Tools, and also returns evidence for ToolsUnchanged, which may be empty.
 func (d *Driver) ToolsWithEvidence(ctx context.Context) (toolset abi.Toolset, evidence []byte, err error) {
-	c := &call{driver: d, op: abi.OpTools, result: &toolset, reads: &toolReads{}}
+	c := &call{driver: d, op: abi.OpTools, result: &toolset, reads: &toolReads{Rules: toolRules}}
 	_, err = c.run(ctx, struct{}{})
 	switch {
 	case err != nil:
@@ -112,7 +120,7 @@ func (d *Driver) ToolsWithEvidence(ctx context.Context) (toolset abi.Toolset, ev
 	if c.storedState == nil && !c.reads.Incomplete {
 		evidence, err = abi.Marshal(c.reads)
 	}
-	return toolset, evidence, err
+	return toolset.Normalized(), evidence, err
 }
 
 // ToolsAddress returns the address under which Invoke sends its requests. Its path and query may hold a secret.

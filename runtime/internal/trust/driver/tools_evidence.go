@@ -15,8 +15,12 @@ import (
 // maxToolReads is the most requests that are recorded, and repeated, for one list of tools.
 const maxToolReads = 64
 
+// toolRules rises when the host reads the same answer in a new way. Evidence from before then proves nothing.
+const toolRules = 1
+
 // toolReads records what a guest read to list its tools. While each request has the same answer, so has the guest.
 type toolReads struct {
+	Rules int        `json:"rules"`
 	Reads []toolRead `json:"reads"`
 	// Incomplete is set if the guest may have learnt something that the record lacks.
 	Incomplete bool `json:"-"`
@@ -47,7 +51,7 @@ func (t *toolReads) add(request abi.Request, response *abi.Response) {
 // they were. The evidence must be from the same settings and module. On any failure it reports false, and Tools says why.
 func (d *Driver) ToolsUnchanged(ctx context.Context, evidence []byte) bool {
 	var recorded toolReads
-	if abi.Unmarshal(evidence, &recorded) != nil {
+	if abi.Unmarshal(evidence, &recorded) != nil || recorded.Rules != toolRules {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(d.limits.CallMS)*time.Millisecond)

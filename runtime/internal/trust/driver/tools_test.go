@@ -21,7 +21,7 @@ func invoke(t *testing.T, server *platform, method, path string, s script.Script
 	return p, p.Invoke(t.Context(), abi.Operation{Method: method, Path: path, Writes: true}, "{}", clerk)
 }
 
-func TestOnlyOneMatchingRequestGetsTheIdentity(t *testing.T) {
+func TestOnlyTheDeclaredWriteLeavesAndOnlyOnce(t *testing.T) {
 	server, own := serve(t, nil), post("api", "/v1/ann/items/7", `{"clerk":"bob","n":1}`)
 	own.Query = "Clerk=bob&x=1"
 	p, result := invoke(t, server, "POST", "/v1/{clerk}/items/{id}", script.Script{Calls: requests(
@@ -34,7 +34,7 @@ func TestOnlyOneMatchingRequestGetsTheIdentity(t *testing.T) {
 	}
 	seen := server.received()
 	equal(t, "requests", len(seen), 2)
-	equal(t, "a read states an identity", strings.Contains(fmt.Sprint(seen[0].Header), "Bulkhead-"), false)
+	equal(t, "the subject of a read", seen[0].Header.Get("X-Bulkhead-Subject"), "ann")
 	r, mac := seen[1], hmac.New(sha256.New, []byte(token))
 	equal(t, "imposed", r.Header.Get("X-Bulkhead-Subject")+" "+r.URL.RawQuery+" "+r.body, `ann Clerk=ann&x=1 {"clerk":"ann","n":1}`)
 	fmt.Fprintf(mac, "%s\nPOST\n/v1/ann/items/7\nClerk=ann&x=1\n%x\nann\nshop\ni1", r.Header.Get("X-Bulkhead-Timestamp"), sha256.Sum256([]byte(r.body)))
@@ -74,7 +74,7 @@ func TestInvokeOutcomes(t *testing.T) {
 		{call("broken"), Uncertain, "502"},
 		{call("cut"), Uncertain, "no whole answer"},
 		{script.Script{Calls: call("cut").Calls}, Uncertain, "no whole answer"},
-		{script.Script{Calls: call("fine").Calls, Panic: true}, Executed, "answered 200"},
+		{script.Script{Calls: call("fine").Calls, Panic: true}, Uncertain, "answered 200"},
 		{script.Script{}, Unsent, "not sent"},
 		{effects(emit("hi")), Unsent, "not sent"},
 		{script.Script{Reply: abi.Reply{Err: abi.Errorf(abi.CodeInvalid, "n is odd")}}, Refused, "n is odd"},

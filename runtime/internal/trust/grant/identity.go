@@ -20,6 +20,8 @@ type Identity struct {
 	Invocation      string
 	// SubjectField, if set, names a parameter or body field that must hold the subject.
 	SubjectField string
+	// SubjectPaths are where the provider's paths have that field; see the function SubjectPaths.
+	SubjectPaths []string
 }
 
 // identitySignature is described for business systems in docs/agent-setup.md.
@@ -42,33 +44,48 @@ func (identity *Identity) setHeaders(header http.Header) {
 
 var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
 
-// IsOperation reports whether a request is the one that the operation describes, made for this subject.
-func (g *Grant) IsOperation(r abi.Request, operation abi.Operation, identity Identity) bool {
+// Fits reports whether a request is the declared one, made for this subject. literal is the length of the
+// declared path without its placeholders, by which the closest of several is chosen.
+func (g *Grant) Fits(r abi.Request, step abi.Step, identity *Identity) (literal int, fits bool) {
 	segments, err := splitPath(escapeInvalid(r.Path))
-	templates := strings.Split(operation.Path, "/")[1:]
-	if err != nil || g.Manifest.Tools == nil || r.Endpoint != g.Manifest.Tools.Endpoint ||
-		method(r) != operation.Method || len(segments) != len(templates) {
-		return false
+	templates := strings.Split(step.Path, "/")[1:]
+	if err != nil || g.Manifest.Tools == nil || r.Endpoint != g.Manifest.Tools.Endpoint || method(r) != step.Method || len(segments) != len(templates) {
+		return 0, false
 	}
 	for i, template := range templates {
-		literals, names := placeholder.Split(template, -1), placeholder.FindAllString(template, -1)
-		pattern := "^"
-		for j, literal := range literals {
-			if decoded, err := url.PathUnescape(literal); err == nil {
-				literal = decoded
-			}
-			pattern += regexp.QuoteMeta(literal)
-			if j < len(names) && identity.isSubjectField(strings.Trim(names[j], "{}")) {
-				pattern += regexp.QuoteMeta(identity.Subject)
-			} else if j < len(names) {
-				pattern += ".+"
-			}
-		}
-		if matched, _ := regexp.MatchString(pattern+"$", segments[i]); !matched {
-			return false
+		if matched, _ := regexp.MatchString(identity.segmentPattern(template), segments[i]); !matched {
+			return 0, false
 		}
 	}
-	return true
+	return len(placeholder.ReplaceAllString(step.Path, "")), true
+}
+
+// segmentPattern returns the regular expression for one decoded segment of a declared path.
+func (identity *Identity) segmentPattern(template string) string {
+	names, pattern := placeholder.FindAllString(template, -1), "^"
+	for i, literal := range placeholder.Split(template, -1) {
+		pattern += quote(unescapeLiteral(literal))
+		if i < len(names) && identity.isSubjectPlaceholder(names[i]) {
+			pattern += quote(identity.Subject)
+		} else if i < len(names) {
+			pattern += ".+"
+		}
+	}
+	return pattern + "$"
+}
+
+// quote returns a regular expression for the text, which compiles even if the text is not UTF-8.
+func quote(text string) string { return regexp.QuoteMeta(strings.ToValidUTF8(text, "\uFFFD")) }
+
+func unescapeLiteral(literal string) string {
+	if decoded, err := url.PathUnescape(literal); err == nil {
+		return decoded
+	}
+	return literal
+}
+
+func (identity *Identity) isSubjectPlaceholder(name string) bool {
+	return identity.isSubjectField(strings.Trim(name, "{}"))
 }
 
 // isSubjectField also accepts the spellings that a lenient server would read as the field: another
@@ -112,9 +129,14 @@ func (identity *Identity) Apply(r abi.Request) (abi.Request, error) {
 func (identity *Identity) applyToPairs(encoded string) string {
 	pairs := strings.Split(encoded, "&")
 	for i, pair := range pairs {
-		key, _, _ := strings.Cut(pair, "=")
-		if name, _ := url.QueryUnescape(key); identity.isSubjectField(name) {
-			pairs[i] = key + "=" + url.QueryEscape(identity.Subject)
+		// Some servers also end a pair at ";".
+		pieces := strings.Split(pair, ";")
+		for j, piece := range pieces {
+			key, _, _ := strings.Cut(piece, "=")
+			if name, _ := url.QueryUnescape(key); identity.isSubjectField(name) {
+				pairs[i] = strings.Join(append(pieces[:j], key+"="+url.QueryEscape(identity.Subject)), ";")
+				break
+			}
 		}
 	}
 	return strings.Join(pairs, "&")
