@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
@@ -21,7 +22,7 @@ type metrics struct {
 	serve    func(*request) error
 }
 
-func newMetrics(service *maintenance.Service, hub *business.Hub, log *slog.Logger) *metrics {
+func newMetrics(service *maintenance.Service, hub *business.Hub, _ *supervisor.Supervisor, log *slog.Logger) *metrics {
 	requests := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "bulkhead_http_request_duration_seconds", Help: "Time to answer a request, by route and status.",
 	}, []string{"route", "status"})

@@ -99,7 +99,7 @@ func New(h *host.Host, version string) (*Server, error) {
 	s := &Server{
 		version: version, publicURL: h.PublicURL, trustedProxies: h.TrustedProxies, log: h.Log, draining: h.Draining,
 		operators: h.Operators, audit: h.Audit, clients: h.Routes, sessions: h.Sessions, business: h.Business,
-		origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance, h.Business, h.Log), anonymous: newThrottle(5, 100),
+		origins: http.NewCrossOriginProtection(), metrics: newMetrics(h.Maintenance, h.Business, h.Connections, h.Log), anonymous: newThrottle(5, 100),
 	}
 	s.working, s.cancelRequests = context.WithCancel(context.Background())
 	s.stopping, s.stop = context.WithCancel(s.working)
