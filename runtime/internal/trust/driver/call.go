@@ -85,14 +85,13 @@ func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
 		effects, err = c.checkEffects(reply.Effects)
 		return err
 	})
+	took := time.Since(start)
 	if c.endless && isCrash(err) {
 		err = fmt.Errorf("%w; %s", err, useAStream)
 	}
 	c.driver.logCrash(c.op, err)
-	c.driver.traceCall(c.op, start, &reply, err)
-	if c.crashed(b.request, err) {
-		c.reportCrash(err)
-	}
+	c.traceCall(args, took, &reply, err)
+	c.report(b.request, took, err)
 	switch {
 	case c.hostFailure != nil:
 		return nil, c.hostFailure

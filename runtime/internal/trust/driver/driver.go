@@ -106,8 +106,12 @@ type Config struct {
 	Store     Store
 	// OnEnvelope, if set, gets a copy of every envelope that goes to the guest. Any goroutine may call it.
 	OnEnvelope func(envelope []byte)
-	// OnCrash, if set, is told of each crash. Any goroutine may call it, and it must not block.
+	// OnCall, if set, is told of each call into the guest, and OnCrash of each crash. Any goroutine may call
+	// them, and they must not block.
+	OnCall  func(op abi.Op, took time.Duration)
 	OnCrash func(Crash)
+	// Tracer may be nil.
+	Tracer Tracer
 }
 
 // Driver is one connection with one configuration. It is safe for concurrent use.
@@ -119,7 +123,9 @@ type Driver struct {
 	lanes      lanes
 	limits     abi.Limits
 	onEnvelope func([]byte)
+	onCall     func(abi.Op, time.Duration)
 	onCrash    func(Crash)
+	tracer     Tracer
 
 	requestLimiter    *rate.Limiter
 	logLimiter        *rate.Limiter
@@ -138,6 +144,8 @@ func New(config Config) *Driver {
 		store:             config.Store,
 		onEnvelope:        config.OnEnvelope,
 		onCrash:           config.OnCrash,
+		onCall:            config.OnCall,
+		tracer:            config.Tracer,
 		limits:            manifest.Limits(config.Grant.Manifest),
 		requestLimiter:    rate.NewLimiter(requestsPerSecond, burst),
 		logLimiter:        rate.NewLimiter(linesPerSecond, burst),

@@ -8,53 +8,58 @@ import (
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 )
 
 // redactCBOR redacts the connection's secrets in a CBOR value. Call arguments, replies and the
 // results of host calls all pass through it. It redacts rather than refuses, so that one message
 // with a secret in it cannot stall a poll.
 func (c *call) redactCBOR(data []byte) []byte {
-	guard := c.driver.grant.Guard
+	clean, redacted := RedactCBOR(c.driver.grant.Guard, data)
+	c.redacted = c.redacted || redacted
+	return clean
+}
+
+// RedactCBOR returns a CBOR value without the guard's secrets, and reports whether it held any.
+func RedactCBOR(secrets *guard.Guard, data []byte) (_ []byte, redacted bool) {
 	// A CBOR length byte can equal "%" or "\", and would then be read as an escape that hides what
 	// follows. Decoding can be skipped only if the data has neither byte.
-	if guard.SurelyClean(data) {
-		return data
+	if secrets.SurelyClean(data) {
+		return data, false
 	}
 	var value any
 	if err := abi.Unmarshal(data, &value); err != nil {
-		if guard.Contains(data) {
-			c.redacted = true
-			return notCBOR
+		if secrets.Contains(data) {
+			return notCBOR, true
 		}
-		return data
+		return data, false
 	}
-	value, changed := c.driver.redactValue(value)
+	value, changed := redactValue(secrets, value)
 	if !changed {
-		return data
+		return data, false
 	}
-	c.redacted = true
 	clean, err := abi.Marshal(value)
 	if err != nil {
-		return notCBOR
+		return notCBOR, true
 	}
-	return clean
+	return clean, true
 }
 
 // notCBOR replaces a value that could not be redacted. No decoder accepts it.
 var notCBOR = []byte{0xff}
 
-func (d *Driver) redactValue(value any) (_ any, changed bool) {
+func redactValue(secrets *guard.Guard, value any) (_ any, changed bool) {
 	inner := func(item any) any {
-		clean, found := d.redactValue(item)
+		clean, found := redactValue(secrets, item)
 		changed = changed || found
 		return clean
 	}
 	switch value := value.(type) {
 	case string:
-		clean := d.grant.Guard.RedactString(value)
+		clean := secrets.RedactString(value)
 		return clean, clean != value
 	case []byte:
-		clean := d.grant.Guard.Redact(value)
+		clean := secrets.Redact(value)
 		return clean, !bytes.Equal(clean, value)
 	case []any:
 		for i, item := range value {

@@ -77,8 +77,9 @@ func (g *Guard) ContainsJSON(value any) bool {
 }
 
 // SurelyClean reports whether data has no form of a secret, and no "%" or "\" that could start an escape.
+// A guard with fingerprints is never sure.
 func (g *Guard) SurelyClean(data []byte) bool {
-	return bytes.IndexByte(data, '%') < 0 && bytes.IndexByte(data, '\\') < 0 && len(findForms(*g.secrets.Load(), data)) == 0
+	return len(g.former) == 0 && bytes.IndexByte(data, '%') < 0 && bytes.IndexByte(data, '\\') < 0 && len(findForms(*g.secrets.Load(), data)) == 0
 }
 
 // ContainsFold is like Contains, but ignores letter case. It is for short text such as a header's name.
