@@ -74,6 +74,7 @@ func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
 		if err := abi.Borrow(c.redactCBOR(data), &reply); err != nil {
 			return fmt.Errorf("the reply is not an envelope: %w", err)
 		}
+		recordReply(ctx, &reply)
 		if reply.Err != nil {
 			return nil //nolint:nilerr // returning an error does not break the ABI, so the instance is kept
 		}
@@ -165,6 +166,7 @@ func (c *call) dispatch(ctx context.Context, request []byte) (any, error) {
 			return nil, err
 		}
 		response, _, err := c.doHTTP(ctx, r)
+		c.driver.recordRequest(ctx, r, response, err)
 		c.reads.add(r, response)
 		return response, err
 	}
