@@ -4,24 +4,43 @@ import (
 	"errors"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
 )
 
-// maxCrashEntry has room for a message and about 50 of Go's frames.
+// maxCrashEntry has room for a message and about 60 of Go's frames.
 const maxCrashEntry = 8 << 10
 
 // log writes a redacted line of the host's to the connection's log. Lines over the rate limit are dropped, and a line
 // that keeps coming is folded. A line about a crash is dropped too, since logCrash has written the crash's one entry.
 func (d *Driver) log(level slog.Level, format string, args ...any) {
+	aboutCrash := slices.ContainsFunc(args, func(arg any) bool {
+		err, _ := arg.(error)
+		return isCrash(err)
+	})
+	if aboutCrash {
+		return
+	}
 	line := d.sanitize(fault.Sprintf(format, args...))
+	if level > slog.LevelDebug {
+		note, due := d.repeats.line(line, time.Now())
+		if !due {
+			return
+		}
+		line += note
+	}
 	if d.logLimiter.Allow() {
 		d.store.Log(level, line)
 	}
 }
+
+// goFrame matches the two lines of a frame in Go's stack trace. Its function and its place are worth keeping.
+var goFrame = regexp.MustCompile(`(?m)^(.+?)(?:\([^()\n]*\))?\n\t(.+\.(?:go|s):\d+).*$`)
 
 // logCrash writes one entry for a call that crashed, with the guest's message and stack. It ignores other errors.
 // What else the guest has logged does not count against it.
@@ -31,9 +50,9 @@ func (d *Driver) logCrash(op abi.Op, err error) {
 		return
 	}
 	heading := d.sanitize(fault.Sprintf("%s: %v", op, err))
-	report := truncate(d.grant.Echoes.RedactString(d.grant.Guard.RedactString(crash.Report)), maxCrashEntry)
-	if d.logLimiter.Allow() {
-		d.store.Log(slog.LevelError, indented(heading+"\n"+report))
+	report := truncate(goFrame.ReplaceAllString(d.redactText(crash.Report), "$1  $2"), maxCrashEntry)
+	if note, due := d.repeats.crash(heading+report, time.Now()); due {
+		d.store.Log(slog.LevelError, indented(heading+note+"\n"+report))
 	}
 }
 
@@ -53,14 +72,18 @@ var levels = map[string]slog.Level{"debug": slog.LevelDebug, "": slog.LevelInfo,
 
 // logOutput takes a line that the guest has printed.
 func (d *Driver) logOutput(line string) {
-	if !d.logLimiter.Allow() {
-		return
-	}
 	level := slog.LevelInfo
 	if match := printedLevel.FindStringSubmatch(line); match != nil {
 		level = levels[strings.ToLower(match[1])]
 	}
-	d.store.Log(level, d.sanitize(line))
+	d.logGuest(level, line)
+}
+
+// logGuest writes a text of the guest's, unless it is over the rate limit or folded.
+func (d *Driver) logGuest(level slog.Level, text string) {
+	if note, due := d.repeats.output(text, time.Now()); due && d.logLimiter.Allow() {
+		d.store.Log(level, truncate(indented(d.sanitize(text)), maxLogLine)+note)
+	}
 }
 
 // logBudget counts the entries that the guest has written in one call.
@@ -86,8 +109,6 @@ func (used *logBudget) write(d *Driver, args []byte) (struct{}, error) {
 		level, entry.Text = slog.LevelInfo, sandbox.OutputCut
 	}
 	used.bytes, used.entries = used.bytes+min(len(entry.Text), maxLogLine), used.entries+1
-	if d.logLimiter.Allow() {
-		d.store.Log(level, truncate(indented(d.sanitize(entry.Text)), maxLogLine))
-	}
+	d.logGuest(level, entry.Text)
 	return struct{}{}, nil
 }

@@ -27,9 +27,10 @@ const (
 
 // repeats keeps a failure that is retried from filling a connection's log. The zero value is ready for use.
 type repeats struct {
-	mu      sync.Mutex
-	seen    map[[sha256.Size]byte]*repeat
-	crashes *rate.Limiter
+	mu        sync.Mutex
+	seen      map[[sha256.Size]byte]*repeat
+	crashes   *rate.Limiter
+	lastCrash time.Time
 }
 
 type repeat struct {
@@ -45,15 +46,29 @@ func (r *repeats) line(text string, now time.Time) (note string, due bool) {
 	return r.count(text, freeLines, now)
 }
 
-// Addresses, goroutine ids and indexes differ between two crashes of one cause. A line's number follows a colon, and is kept.
-var varying = regexp.MustCompile(`0x[0-9a-f]+|[^:\d]\d+`)
+// Addresses, goroutine ids and indexes differ between two crashes of one cause. The number of a source line does not.
+var varying = regexp.MustCompile(`(\.[a-z]+:\d+)|0x[0-9a-f]+|\d+`)
+
+// output is line for what the guest logs. That is folded only while the guest keeps crashing, since it then says the
+// same on each try. Otherwise the connector's author decides what is worth logging.
+func (r *repeats) output(text string, now time.Time) (note string, due bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now.Sub(r.lastCrash) > forgetAfter {
+		return "", true
+	}
+	return r.count(timestamp.ReplaceAllString(text[:min(len(text), maxLogLine)], ""), freeLines, now)
+}
+
+// timestamp matches the times that packages log and slog print.
+var timestamp = regexp.MustCompile(`\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?`)
 
 // crash is line for the entry of a crash.
 func (r *repeats) crash(text string, now time.Time) (note string, due bool) {
-	text = varying.ReplaceAllString(text, "")
+	text = varying.ReplaceAllString(text, "$1")
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.crashes == nil {
+	if r.lastCrash = now; r.crashes == nil {
 		r.crashes = rate.NewLimiter(1, crashBurst)
 	}
 	if r.crashes.TokensAt(now) < 1 {

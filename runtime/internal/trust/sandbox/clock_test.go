@@ -12,7 +12,7 @@ import (
 // processor while it holds its slot, as a busy machine does.
 func starved(t *testing.T, limits Limits, rest w.Code) *Pool {
 	store := func(address, value int32) w.Code { return w.Seq(w.Const(address, value), w.Op(0x36, 2, 0)) }
-	line := w.Seq(w.Const(2, 200, 1, 16), w.Call(0), w.Drop)
+	line := w.Seq(w.Const(1, 200, 1, 16), w.Call(0), w.Drop)
 	module := w.Connector(w.Seq(store(200, 300), store(204, 2), store(300, 'a'|'\n'<<8), line, line, line, line, rest), fdWrite)
 	return load(t, newEngine(t, Config{}), module.Bytes(), limits).NewPool(func(string) { time.Sleep(100 * time.Millisecond) })
 }

@@ -84,7 +84,8 @@ func callHost(ctx context.Context, guest api.Module, stack []uint64) {
 		in.abort(guestError("the connector passed bulkhead.call a request outside its memory"))
 	}
 	if len(request) > in.limits.Envelope {
-		in.abort(tooLarge("the connector's host call", int64(len(request)), in.limits.Envelope))
+		err := tooLarge("the connector's host call", int64(len(request)), in.limits.Envelope)
+		in.abort(guestError("%w; send less, or raise limits.envelope_kib in the manifest", err))
 	}
 	request = bytes.Clone(request)
 	in.releaseHeld()

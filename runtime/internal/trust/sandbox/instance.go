@@ -67,7 +67,7 @@ func (in *instance) start(ctx context.Context, deadline time.Time) error {
 	}
 
 	in.begin(ctx, nil)
-	in.call.starting = true
+	in.call.starting, in.call.printed.cut = true, in.pool.started.Swap(true)
 	guest, err := in.instantiate()
 	if err = in.finish(err); err != nil {
 		if guest != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -33,6 +34,8 @@ type HostFunc func(ctx context.Context, request []byte) (reply []byte)
 type Pool struct {
 	module *Module
 	output func(line string)
+	// started is set once an instance has started. What the later ones print as they start is dropped.
+	started atomic.Bool
 	// slots and longSlots bound this pool's share of the engine's slots.
 	slots, longSlots semaphore
 	// Calls wait for an instance in order on queue, and changed wakes the first of them.

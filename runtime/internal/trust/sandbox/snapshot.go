@@ -106,7 +106,7 @@ func (s *snapshot) restore(in *instance, guest api.Module) {
 		reseed(in.memory.mapping[address:])
 	}
 	for _, line := range s.printed {
-		in.pool.output(line)
+		in.print(line)
 	}
 }
 
