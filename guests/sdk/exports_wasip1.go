@@ -16,6 +16,12 @@ func hostRead(into unsafe.Pointer)
 // The host holds addresses of these, so they must stay reachable.
 var request, reply []byte
 
+// handling is false while the module is initialized. After that, Go code runs only during a call.
+var handling bool
+
+// serveCall handles an encoded request. linked_http_wasip1.go wraps it.
+var serveCall = func(request []byte) []byte { return registered.serve(request, exchange) }
+
 // init does the work that would slow down each instance's first call. The host takes a snapshot afterwards, and
 // starts instances from that.
 func init() {
@@ -61,7 +67,8 @@ func alloc(length uint32) unsafe.Pointer {
 
 //go:wasmexport bh_call
 func call(_ unsafe.Pointer, length uint32) uint64 {
-	reply = registered.serve(request[:length], exchange)
+	handling = true
+	reply = serveCall(request[:length])
 	return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(reply))))<<32 | uint64(len(reply))
 }
 

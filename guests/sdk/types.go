@@ -127,6 +127,7 @@ type Target = abi.Target
 //   - Form ([]FormField): fields to send as multipart/form-data.
 //   - Save (bool): keeps the body of a 2xx response in the host, as the response's
 //     File. Only the Attachment handler may set it. See [Call.Download].
+//   - TimeoutMS (int64): how long [Call.HTTP] waits for the whole response. The call's own limit applies too.
 type Request = abi.Request
 
 // FormField is one field of a multipart body. It has a Value or a File.

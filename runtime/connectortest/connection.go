@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
+	"log/slog"
 	"maps"
 	"net"
 	"slices"
@@ -82,7 +84,11 @@ func (m *Module) Start(t testing.TB, settings Settings) *Connection {
 	t.Cleanup(func() {
 		c.stop()
 		if t.Failed() {
-			t.Logf("the connection's log:\n%s", strings.Join(c.Log(), "\n"))
+			var log strings.Builder
+			for _, entry := range c.LogEntries() {
+				fmt.Fprintf(&log, "\n%-5s %s", entry.Level, entry.Text)
+			}
+			t.Logf("the connection's log:%s", &log)
 		}
 	})
 	return c
@@ -183,8 +189,22 @@ func (c *Connection) Account() string {
 	return c.store.account
 }
 
-// Log returns the connection's log so far.
-func (c *Connection) Log() []string { return snapshot(c.store, &c.store.log) }
+// LogEntry is an entry of a connection's log. That of a crash has several lines.
+type LogEntry struct {
+	Level slog.Level
+	Text  string
+}
+
+// LogEntries returns the connection's log so far.
+func (c *Connection) LogEntries() []LogEntry { return snapshot(c.store, &c.store.log) }
+
+// Log returns the texts of LogEntries.
+func (c *Connection) Log() (texts []string) {
+	for _, entry := range c.LogEntries() {
+		texts = append(texts, entry.Text)
+	}
+	return texts
+}
 
 // State returns the durable state, for Settings.State.
 func (c *Connection) State() map[string][]byte {

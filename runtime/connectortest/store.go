@@ -23,7 +23,7 @@ type memoryStore struct {
 	messages []abi.Message
 	moves    []abi.Move
 	account  string
-	log      []string
+	log      []LogEntry
 	status   Status
 	// failing makes commits fail, and failures counts them.
 	failing  bool
@@ -76,6 +76,6 @@ func (m *memoryStore) Report(report driver.Report) {
 	m.change(func() { m.status = Status{State: report.State, Detail: report.Detail, Error: report.Error} })
 }
 
-func (m *memoryStore) Log(_ slog.Level, line string) {
-	m.change(func() { m.log = append(m.log, line) })
+func (m *memoryStore) Log(level slog.Level, line string) {
+	m.change(func() { m.log = append(m.log, LogEntry{level, line}) })
 }

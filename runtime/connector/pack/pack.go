@@ -1,9 +1,9 @@
 // Package pack builds connector modules and describes what they ask for. A packed module is one
 // WebAssembly file with its manifest, and optionally a signature, in custom sections.
 //
-// Start at Build, which compiles Go source and attaches the manifest. signature.go signs and
-// verifies modules, and bundled.go builds the connectors that ship with the host. describe.go and
-// widens.go put a manifest, and what a new version adds to it, into sentences for an operator.
+// Start at Build, which compiles Go source and attaches the manifest. link.go gives the source net/http
+// and slog. signature.go signs and verifies modules, and bundled.go builds the connectors that ship with the host.
+// describe.go and widens.go put a manifest, and what a new version adds to it, into sentences for an operator.
 // Nothing here runs a module's code.
 package pack
 
@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 
@@ -95,21 +94,4 @@ func Build(ctx context.Context, dir string) ([]byte, error) {
 		return nil, err
 	}
 	return Pack(wasm, m)
-}
-
-func compile(ctx context.Context, dir string, env ...string) ([]byte, error) {
-	tempDir, err := os.MkdirTemp("", "bulkhead-build-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(tempDir)
-	output := filepath.Join(tempDir, "connector.wasm")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-buildmode=c-shared", "-o", output, ".")
-	build.Dir, build.Env = dir, slices.Concat(os.Environ(), []string{"GOOS=wasip1", "GOARCH=wasm"}, env)
-	if log, err := build.CombinedOutput(); errors.Is(err, exec.ErrNotFound) {
-		return nil, errors.New("building a connector needs Go on the PATH; install it from https://go.dev/dl")
-	} else if err != nil {
-		return nil, fmt.Errorf("go build: %w\n%s", err, log)
-	}
-	return os.ReadFile(output)
 }

@@ -51,6 +51,9 @@ func TestBundledConnectorsBuildFromTheEmbeddedSource(t *testing.T) {
 		if m := testenv.Must(Inspect(wasm))(t); m.ID != id {
 			t.Errorf("the folder %s holds %s", id, m.ID)
 		}
+		if linked := linkedParts(wasm); linked != "" {
+			t.Errorf("%s links %s", id, linked)
+		}
 	}
 	if left := testenv.Must(os.ReadDir(cache))(t); len(left) != len(bundles) {
 		t.Errorf("the cache holds %v", left)

@@ -6,9 +6,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -40,6 +40,11 @@ func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head
 	if r.Save && c.op != abi.OpAttachment {
 		return nil, nil, abi.Errorf(abi.CodeDenied, "a response can be saved only during attachment")
 	}
+	if r.TimeoutMS > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, milliseconds(r.TimeoutMS, time.Hour))
+		defer cancel()
+	}
 	request, response, err := c.authorizeAndSend(ctx, r)
 	if err != nil {
 		return nil, nil, err
@@ -55,11 +60,9 @@ func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, limit+1))
 	if err != nil {
-		return nil, nil, abi.Errorf(abi.CodeUncertain, "the response did not arrive whole: %s", fault.Plain(err))
+		return nil, nil, c.unfinishedBody(ctx, response, body, err)
 	}
-	// The guard cannot find a secret in a body that the transport did not decompress.
-	encoding := response.Header.Values("Content-Encoding")
-	if len(body) > 0 && len(encoding) > 0 && !slices.Equal(encoding, []string{"identity"}) {
+	if len(body) > 0 && isEncoded(response) {
 		return nil, nil, abi.Errorf(abi.CodeUncertain, "the response has a content encoding that was not asked for")
 	}
 	tooLarge := int64(len(body)) > limit
@@ -70,16 +73,16 @@ func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head
 		body = c.driver.grant.Echoes.Redact(body)
 	}
 	if tooLarge {
-		return nil, c.driver.redactedHead(body), abi.Errorf(abi.CodeTooLarge, "the response is larger than %d KiB", limit>>10)
+		remedy := ""
+		if !save && c.op != abi.OpFetch {
+			remedy = "; ask for less, or raise limits.envelope_kib in the manifest"
+		}
+		return nil, c.driver.redactedHead(body), abi.Errorf(abi.CodeTooLarge, "the response is larger than %d KiB%s", limit>>10, remedy)
 	}
 	if !isRead(request) {
 		c.unanswered = response.StatusCode == http.StatusGatewayTimeout
 	}
-	hidden := []string{"set-cookie"}
-	if response.StatusCode/100 == 3 {
-		hidden = append(hidden, "location")
-	}
-	result := &abi.Response{Status: response.StatusCode, Headers: c.driver.headerMap(response.Header, hidden...), Body: body}
+	result := &abi.Response{Status: response.StatusCode, Headers: c.driver.responseHeaders(response), Body: body}
 	if save {
 		result.Body, result.File = nil, c.saveFile(body, result.Headers["content-type"])
 	}
