@@ -5,6 +5,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
@@ -12,6 +13,8 @@ import (
 type connectorAPI struct {
 	registry *registry.Registry
 }
+
+func newConnectorAPI(h *host.Host) connectorAPI { return connectorAPI{h.Connectors} }
 
 func (api connectorAPI) routes() []httpRoute {
 	read, write := needs(access.ConnectorsRead), needs(access.ConnectorsWrite)
