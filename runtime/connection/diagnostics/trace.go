@@ -78,7 +78,7 @@ type TraceState struct {
 	SecondsLeft int        `db:"seconds_left" json:"seconds_left"`
 }
 
-const stateColumns = `ends_at, ceil(extract(epoch FROM ends_at - now()))::int AS seconds_left`
+const stateColumns = `ends_at, coalesce(ceil(extract(epoch FROM ends_at - now()))::int, 0) AS seconds_left`
 
 // hold returns a connection in the caller's scope, and keeps it from being deleted until q's transaction ends.
 func hold(ctx context.Context, q sqlx.QueryerContext, by access.Caller, id string) (*catalog.Connection, error) {
@@ -173,8 +173,9 @@ func (s *Service) ReadTrace(ctx context.Context, by access.Caller, id string, r 
 	if err != nil {
 		return t, err
 	}
-	err = s.config.DB.GetContext(ctx, &t.TraceState, `SELECT `+stateColumns+` FROM connection_traces WHERE connection_key = $1 AND ends_at > now()`, connection.Key)
-	if err = postgres.IfNoRows(err, nil); err != nil {
+	if err := s.config.DB.GetContext(ctx, &t.TraceState, `
+		SELECT `+stateColumns+` FROM (SELECT max(ends_at) AS ends_at FROM connection_traces WHERE connection_key = $1 AND ends_at > now()) running`,
+		connection.Key); err != nil {
 		return t, err
 	}
 	// A search must not find what its caller is not shown.
