@@ -8,8 +8,8 @@ import (
 
 // Connector is a set of handlers, all optional.
 type Connector struct {
-	// Open starts an attempt. Unless it starts a fetch, opens a socket or
-	// reports a status, the connection is running at once.
+	// Open starts an attempt. Unless it starts a fetch, opens a socket or a
+	// stream, or reports a status, the connection is running at once.
 	//
 	// Open, Fetched, Socket, Stream and Timer run on one replica, one at a time and in
 	// order. An error from any of them ends the attempt, and a permanent one

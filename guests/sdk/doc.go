@@ -23,15 +23,22 @@
 // Each handler call is one transaction: its effects happen only if it returns
 // nil. The host runs several instances of the module and may drop one between
 // any two calls, so variables are only a cache. Keep what must last in [State].
-// Goroutines and Go's own timers do not run between calls. Whatever a connector
-// prints goes to its connection's log.
+// Goroutines and Go's own timers do not run between calls.
+//
+// # The standard library
+//
+// In a handler, net/http sends through the host, which matches each URL to an
+// endpoint and replaces a placeholder token with the real one. So a vendor's SDK
+// works. log/slog, and whatever a connector prints, goes to its connection's log.
+// time.LoadLocation knows every zone. `bulkhead connector build` and package
+// connectortest link these; a plain `go build` does not.
 //
 // # Attempts
 //
 // An attempt is one run of a connection. It starts with the Open handler, and
-// ends when its socket closes or when Open, Fetched, Socket or Timer returns an
-// error. The host then drops the attempt's socket, fetches, timers and volatile
-// state, and calls Open again after a backoff.
+// ends when its socket closes or when Open, Fetched, Socket, Stream or Timer
+// returns an error. The host then drops the attempt's socket, streams, fetches,
+// timers and volatile state, and calls Open again after a backoff.
 //
 // # Errors
 //

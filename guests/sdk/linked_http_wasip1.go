@@ -67,14 +67,34 @@ func sendToHost(transport *http.Transport, r *http.Request) (*http.Response, err
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	var in abi.Response
-	if err = askFromLibrary(abi.OpHTTP, out, &in); err != nil && hasDeadline && !time.Now().Before(deadline) {
+	in, err := sendOnce(out)
+	if err != nil && hasDeadline && !time.Now().Before(deadline) {
 		<-ctx.Done()
 		return nil, deadlineError{err}
 	} else if err != nil {
 		return nil, err
 	}
 	return libraryResponse(r, in), nil
+}
+
+// sendOnce keeps a library from retrying a write that may have arrived, unless the server is told to drop a duplicate.
+// The host repeats such a write only where that is safe.
+func sendOnce(out urlRequest) (in abi.Response, err error) {
+	isRead := out.Method == "" || out.Method == http.MethodGet || out.Method == http.MethodHead
+	if isRead || out.Headers["Idempotency-Key"] != "" || out.Headers["X-Idempotency-Key"] != "" {
+		err = askFromLibrary(abi.OpHTTP, out, &in)
+		return in, err
+	}
+	// A retry's body may differ in a nonce or a boundary.
+	write := out.Method + " " + out.URL + " " + strconv.Itoa(len(out.Body))
+	if slices.Contains(thisCall.unanswered, write) {
+		return in, abi.Errorf(abi.CodeUncertain, "this write got no answer and may have arrived, so it is not sent again")
+	}
+	err = askFromLibrary(abi.OpHTTP, out, &in)
+	if failure, ok := errors.AsType[*abi.Error](err); ok && failure.Code == abi.CodeUncertain || in.Status == http.StatusGatewayTimeout {
+		thisCall.unanswered = append(thisCall.unanswered, write)
+	}
+	return in, err
 }
 
 func checkSendable(transport *http.Transport, r *http.Request) error {
@@ -150,6 +170,8 @@ type callRecord struct {
 	// started it. The runtime reads these words as an empty set of labels.
 	_        [8]uintptr
 	failures []*abi.Error
+	// unanswered has the writes that may have arrived.
+	unanswered []string
 }
 
 var thisCall *callRecord

@@ -2,8 +2,8 @@ package sdk
 
 import "github.com/bulkhead-host/bulkhead/abi"
 
-// State is the connection's durable or volatile key-value store. Only Open, Fetched, Socket and Timer may write to
-// it. Any handler may read durable state; Webhook, Attachment, Tools and Invoke cannot see volatile state. A value
+// State is the connection's durable or volatile key-value store. Only Open, Fetched, Socket, Stream and Timer may
+// write to it. Any handler may read durable state; Webhook, Attachment, Tools and Invoke cannot see volatile state. A value
 // is encoded by its json tags. [Entry] gives a key a type.
 type State struct {
 	call     *Call

@@ -44,8 +44,9 @@ var built struct {
 	modules map[string]*Module
 }
 
-// Build compiles the Go connector in dir, with the connector.json in that folder. Compiling takes
-// seconds, so the result is cached until the test binary exits.
+// Build compiles the Go connector in dir, with the connector.json in that folder, as
+// `bulkhead connector build` does. Compiling takes seconds, so the result is cached until the test
+// binary exits.
 func Build(t testing.TB, dir string) *Module {
 	t.Helper()
 	dir, err := filepath.Abs(dir)

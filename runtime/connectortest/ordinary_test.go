@@ -41,6 +41,13 @@ func startOrdinary(t *testing.T) *Connection {
 	mux.Handle("/api/moved", http.RedirectHandler("/api/echo/new", http.StatusTemporaryRedirect))
 	mux.HandleFunc("/api/slow", func(w http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	mux.HandleFunc("/api/cut", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	var tries atomic.Int32
+	mux.HandleFunc("/api/flaky", func(w http.ResponseWriter, _ *http.Request) {
+		if tries.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		fmt.Fprint(w, "try ", tries.Load())
+	})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, _, basic := r.BasicAuth(); basic || strings.Contains(fmt.Sprint(r.URL, r.Header), "placeholder") {
 			t.Errorf("a placeholder arrived: %s %v", r.URL, r.Header)
@@ -74,6 +81,7 @@ func TestNetHTTPWorksInAHandler(t *testing.T) {
 		{"post /api/moved", "307 Temporary Redirect (the host did not follow it"},
 		{"deadline /api/slow", "true true true"},
 		{"timeout /api/slow", "true"},
+		{"retry key-1", "try 2"},
 		{"code /other", abi.CodeDenied},
 	} {
 		if got := c.try(test[0]); got.Outcome != Sent || !strings.HasPrefix(got.MessageIDs[0], test[1]) {
@@ -96,6 +104,7 @@ func TestAFailureOfNetHTTPSaysWhyAndIsClassified(t *testing.T) {
 		{"flatten /other", Failed, "vendor: Post"},
 		{"ignore /other", Retry, "something else"},
 		{"post /api/cut", Unknown, "no response came"},
+		{"retry", Unknown, "may have arrived, so it is not sent again"},
 		{"cancelled /api/unwanted", Retry, "context canceled"},
 		{"early", Failed, "only while a handler runs, and not in init"},
 		// Go's network for WebAssembly is in the module's own memory, so these reach nothing.

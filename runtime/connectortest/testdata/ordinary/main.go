@@ -160,6 +160,14 @@ var cases = map[string]func(argument string) (string, error){
 		_, err := post(http.DefaultClient, path)
 		return "", errors.New("vendor: " + err.Error())
 	},
+	"retry": func(key string) (string, error) {
+		request, _ := http.NewRequest(http.MethodPost, base+"/api/flaky", nil)
+		request.Header["Idempotency-Key"] = strings.Fields(key)
+		if body, err := read(http.DefaultClient.Do(request)); err == nil {
+			return body, nil
+		}
+		return read(http.DefaultClient.Do(request))
+	},
 	"ignore": func(path string) (string, error) {
 		_, _ = post(http.DefaultClient, path)
 		return "", errors.New("something else")
