@@ -19,7 +19,7 @@ type connectionAPI struct {
 }
 
 func (api connectionAPI) routes() []httpRoute {
-	return []httpRoute{
+	own := []httpRoute{
 		jsonRoute("GET /admin/api/connections?q&after&limit", needs(access.ConnectionsRead), "Discover connectors and connections",
 			func(r *request) (supervisor.Discovery, error) {
 				p, err := r.page(page.MaxLimit)
@@ -42,6 +42,7 @@ func (api connectionAPI) routes() []httpRoute {
 		jsonRoute("POST /admin/api/catalog/preview", needs(access.ConnectionsWrite), "See what importing a file would change", api.previewImport).withBody(catalog.File{}),
 		jsonRoute("POST /admin/api/catalog?revision&confirm", needs(access.ConnectionsWrite), "Save all of a file's connections, or none", api.importCatalog).withBody(catalog.File{}),
 	}
+	return append(own, diagnosticsAPI{api.connections.Diagnostics()}.routes()...)
 }
 
 // editableConnection is a connection with all that an editor needs to know.

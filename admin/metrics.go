@@ -22,12 +22,13 @@ type metrics struct {
 	serve    func(*request) error
 }
 
-func newMetrics(service *maintenance.Service, hub *business.Hub, _ *supervisor.Supervisor, log *slog.Logger) *metrics {
+func newMetrics(service *maintenance.Service, hub *business.Hub, connections *supervisor.Supervisor, log *slog.Logger) *metrics {
 	requests := prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "bulkhead_http_request_duration_seconds", Help: "Time to answer a request, by route and status.",
 	}, []string{"route", "status"})
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(requests, stateCollector{service, hub, log}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(connectorCollector{connections.Diagnostics()})
 	handler := adaptor.HTTPHandler(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	return &metrics{requests: requests, serve: func(r *request) error {
 		// The adaptor would read a body of any size.

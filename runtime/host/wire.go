@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/agent/attention"
 	"github.com/bulkhead-host/bulkhead/runtime/agent/feed"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/diagnostics"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
@@ -43,6 +44,8 @@ type wiring struct {
 	settings *settings.Store
 	dialer   *egress.Dialer
 	engine   *sandbox.Engine
+	// replica is this replica's name.
+	replica string
 }
 
 // wire makes every part, and then starts them from the bottom up.
@@ -54,7 +57,7 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 		}
 	}
 	return w.startParts(ctx,
-		w.keeper.Run, h.Logs.Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
+		w.keeper.Run, h.Logs.Run, h.Connections.Diagnostics().Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
 		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run, h.Business.Run, h.Audit.Run, h.Events.Run)
 }
 
@@ -76,6 +79,7 @@ func (w *wiring) wireStorage(ctx context.Context) (err error) {
 	}
 	machine, _ := os.Hostname() // The name is only a label, so it may be empty.
 	self := lease.Identity{Name: fmt.Sprintf("%s:%d", machine, w.config.Listener.Port()), Version: w.config.Version}
+	w.replica = self.Name
 	w.keeper, err = lease.NewKeeper(ctx, w.DB, w.Log, self, w.config.DatabaseURL == "")
 	return err
 }
@@ -104,6 +108,7 @@ func (w *wiring) wireConnections(ctx context.Context) error {
 	w.Connections = supervisor.New(supervisor.Config{
 		DB: w.DB, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,
 		Inbox: w.Inbox, Outbox: w.Outbox, Logs: w.Logs, Log: w.Log, PublicURL: w.PublicURL, PluginPath: w.config.pluginPath(),
+		Diagnostics: diagnostics.New(diagnostics.Config{DB: w.DB, Vault: w.vault, Catalog: w.Catalog, Log: w.Log, Replica: w.replica}),
 	})
 	return nil
 }

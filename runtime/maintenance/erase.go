@@ -55,6 +55,12 @@ func (s *Service) EraseConversation(ctx context.Context, by access.Caller, conne
 				OR id IN (SELECT file ->> 'handle' FROM sent, json_array_elements(sent.files) AS file)`, ref.ID, ids, ref.Key, ref.Name()); err != nil {
 			return nil, err
 		}
+		// The host cannot tell which conversation a crashed input or a traced path belongs to, so all of the connection's go.
+		if _, err := tx.ExecContext(ctx, `
+			WITH inputs AS (DELETE FROM crashed_inputs WHERE connection_key = $1)
+			UPDATE trace_lines SET path = '' WHERE connection_key = $1 AND path <> ''`, ref.Key); err != nil {
+			return nil, err
+		}
 		if chats, err = session.EraseChats(ctx, tx, `connection = $1 AND connection_key = $3 AND connection_key <> 0 AND conversation_id = ANY($2)`, ref.ID, ids, ref.Key); err != nil {
 			return nil, err
 		}
@@ -89,6 +95,10 @@ func (s *Service) erase(ctx context.Context, deleteRows func(*sqlx.Tx) ([]sessio
 		if _, err := tx.ExecContext(ctx, `
 			UPDATE invocations SET erased = true, arguments = NULL, answer = NULL, sealed = CASE WHEN state = 'reconciliation_required' THEN sealed END
 			WHERE NOT erased AND run IS NOT NULL AND NOT EXISTS (SELECT FROM runs WHERE runs.id = run)`); err != nil {
+			return err
+		}
+		// Any tool call that a connector crashed on may have been this chat's.
+		if _, err := tx.ExecContext(ctx, `DELETE FROM crashed_inputs WHERE op = 'invoke'`); err != nil {
 			return err
 		}
 		_, err = tx.NamedExecContext(ctx, `

@@ -1,6 +1,7 @@
 package maintenance
 
 import (
+	"github.com/bulkhead-host/bulkhead/runtime/connection/diagnostics"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
@@ -107,6 +108,8 @@ func (r Retention) expiries() []expiry {
 			keep: existsSQL(`agent_sessions WHERE id = old.agent_session AND expires_at > now() AND NOT revoked`)},
 		{table: "sender_pace", what: "Senders' rate counts", timeColumn: "last_at", days: 1, keep: "false"},
 		{table: "events", what: "Events for streams", timeColumn: "at", days: 1, keep: "false"},
+		{table: "trace_lines", what: "Lines of call traces", timeColumn: "at", days: 1, keep: "false"},
+		{table: "crashed_inputs", what: "Inputs that connectors crashed on", timeColumn: "at", days: diagnostics.KeptDays, keep: "false", heavy: true},
 		{table: "restarts", what: "Past restarts", timeColumn: "deadline", days: 7, keep: "false"},
 		// An upload that a crash cut off has neither data nor a size.
 		{table: "files", what: "Unfinished uploads", timeColumn: "created_at", days: 1, keep: `data IS NOT NULL OR size IS NOT NULL`, heavy: true},

@@ -31,6 +31,7 @@ var sealedColumns = []struct{ table, column, binding string }{
 	{"invocations", "sealed", `ARRAY['invocation', owner, id]`},
 	{"invocations", "arguments", `ARRAY['invocation', owner, id]`},
 	{"invocations", "answer", `ARRAY['invocation', owner, id]`},
+	{"crashed_inputs", "sealed", `ARRAY['crash', connection_key::text, op]`},
 	{"retired_keys", "sealed", `ARRAY['` + vault.RetiredContext + `', id]`},
 }
 

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/diagnostics"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
@@ -22,10 +23,18 @@ func (r *runner) newDriver(ctx context.Context, loaded *registry.Loaded) (*drive
 		return nil, err
 	}
 	r.signsCalls = loaded.Manifest.Tools != nil && slices.Contains(connection.ConfiguredSecrets, loaded.Manifest.Tools.Sign)
-	return driver.New(driver.Config{Grant: granted, Module: loaded.Module, Transport: transport, Store: r, OnCrash: r.onCrash}), nil
+	recorder := r.supervisor.config.Diagnostics.Recorder(r.fingerprint.Key, loaded.Manifest, loaded.Digest)
+	onCrash := func(crash driver.Crash) {
+		recorder.Crashed(crash)
+		r.crashed(crash.Op, crash.Cause)
+	}
+	return driver.New(driver.Config{
+		Grant: granted, Module: loaded.Module, Transport: transport, Store: r, OnCall: recorder.Called, OnCrash: onCrash, Tracer: recorder,
+	}), nil
 }
 
-func (r *runner) onCrash(crash driver.Crash) { r.crashed(crash.Op, crash.Cause) }
+// Diagnostics returns the service to which the drivers report.
+func (s *Supervisor) Diagnostics() *diagnostics.Service { return s.config.Diagnostics }
 
 // State, Commit, Report and Log implement driver.Store.
 func (r *runner) State(ctx context.Context) (map[string][]byte, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/conntest"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/diagnostics"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -65,6 +66,7 @@ func setup(t *testing.T) *fixture {
 	f.supervisor = supervisor.New(supervisor.Config{
 		DB: s.DB, Catalog: s.Catalog, Registry: s.Registry, Keeper: keeper, Inbox: f.inbox, Outbox: f.outbox, Logs: f.logs, Log: s.Log,
 		Dialer: testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t), PluginPath: paths.Plugins,
+		Diagnostics: diagnostics.New(diagnostics.Config{DB: s.DB, Vault: s.Vault, Catalog: s.Catalog, Log: s.Log}),
 	})
 	conntest.Start(t, keeper.Run)
 	conntest.Start(t, f.inbox.Run)

@@ -23,6 +23,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/diagnostics"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
@@ -46,6 +47,8 @@ type Config struct {
 	Outbox   *messages.Outbox
 	Logs     *Logs
 	Log      *slog.Logger
+	// Diagnostics takes each driver's traces, crashes and figures.
+	Diagnostics *diagnostics.Service
 	// PublicURL has no trailing slash.
 	PublicURL  string
 	PluginPath string
