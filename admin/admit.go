@@ -13,10 +13,13 @@ import (
 const (
 	// maxWaitingSockets counts the sockets that are idle, sending headers or closing.
 	maxWaitingSockets = 4096
+	// Among them, one that holds fasthttp's buffers counts as several.
+	silentSocket, bufferedSocket = 1, 4
 	// requestMemory is for strangers, and as much again for known callers.
 	requestMemory = 128 << 20
-	// requestCost is what a request counts for, besides its body.
-	requestCost = 64 << 10
+	// requestCost is what a request counts for, besides its body and the copies of its headers. Most of it is the read buffer.
+	requestCost  = 88 << 10
+	headerCopies = 4
 )
 
 var errBusy = fault.New(fault.Unavailable, "busy", "the host has too many such requests in flight, or this one was the slowest to arrive; try again shortly")
@@ -80,7 +83,7 @@ func (a *admission) admit(r *request, rt httpRoute) error {
 
 // hold counts the request in a group, and no longer counts its socket as waiting.
 func (r *request) hold(s *share, group string) bool {
-	if !s.take(group, requestCost) {
+	if !s.take(group, requestCost+headerCopies*len(r.Request().Header.RawHeaders())) {
 		return false
 	}
 	r.share = s

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 )
 
@@ -23,28 +23,13 @@ const (
 	writeTimeout = 2 * time.Minute
 )
 
-// socketListener makes a socket of each TCP or TLS connection.
-type socketListener struct {
-	net.Listener
-	admission *admission
-}
-
-func (l socketListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	// fasthttp would stop serving for good, although descriptors come free again.
-	for errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
-		time.Sleep(50 * time.Millisecond)
-		conn, err = l.Listener.Accept()
-	}
-	if err != nil {
-		return nil, err
-	}
+func newSocket(conn net.Conn, admission *admission) *socket {
 	s := &socket{halfCloser: conn.(halfCloser), peer: addressKey(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr())}
-	s.waiting = share{budget: l.admission.sockets, evict: s.evict}
-	s.asStranger = share{budget: l.admission.strangers, evict: s.interrupt}
-	s.asCaller = share{budget: l.admission.callers, evict: s.interrupt}
-	s.rest()
-	return s, nil
+	s.waiting = share{budget: admission.sockets, evict: s.evict}
+	s.asStranger = share{budget: admission.strangers, evict: s.interrupt}
+	s.asCaller = share{budget: admission.callers, evict: s.interrupt}
+	s.rest(silentSocket)
+	return s
 }
 
 // halfCloser is a TCP or TLS connection.
@@ -62,13 +47,30 @@ type socket struct {
 	ended atomic.Bool
 	// Reads fail once interrupted is set. If evicted is set too, the socket closes without lingering.
 	interrupted, evicted atomic.Bool
+
+	// listener, if set, parks the socket while it is silent.
+	listener *socketListener
+	// idle is set between requests, and silent once a read has timed out there.
+	idle, silent atomic.Bool
+	// first holds the byte that ended the parking, until it is read.
+	first []byte
+}
+
+// awaitByte reports whether input arrived in time.
+func (s *socket) awaitByte(timeout time.Duration) bool {
+	_ = s.SetReadDeadline(time.Now().Add(timeout))
+	first := make([]byte, 1)
+	n, _ := s.halfCloser.Read(first)
+	s.first = first[:n]
+	s.idle.Store(false)
+	return n > 0
 }
 
 // rest ends the count of the socket's request, and makes it the newest of the waiting sockets.
-func (s *socket) rest() {
+func (s *socket) rest(weight int) {
 	s.asStranger.release()
 	s.asCaller.release()
-	if s.evicted.Load() || !s.waiting.take(s.peer, 1) {
+	if s.evicted.Load() || !s.waiting.take(s.peer, weight) {
 		s.evict()
 	}
 	s.waiting.startWaiting(s.peer)
@@ -87,11 +89,17 @@ func (s *socket) evict() {
 
 // Read returns data without its error, which the next call gets again.
 func (s *socket) Read(p []byte) (int, error) {
+	if n := copy(p, s.first); n > 0 {
+		s.first = nil
+		return n, nil
+	}
 	n, err := s.halfCloser.Read(p)
 	if n > 0 {
 		return n, nil
 	} else if errors.Is(err, io.EOF) {
 		s.ended.Store(true)
+	} else if errors.Is(err, os.ErrDeadlineExceeded) && s.idle.Load() && !s.interrupted.Load() {
+		s.silent.Store(true)
 	}
 	return 0, err
 }
@@ -111,22 +119,29 @@ func (s *socket) Write(p []byte) (written int, _ error) {
 // Close makes sure that a client sees an early error response. Closing a socket with unread input resets it,
 // and a client that is still sending its oversized body would see only that, and not the 413.
 // Close returns at once. Its goroutine drains the input, and ends within linger.
+//
+// A socket that fasthttp gives up only for its silence stays open, and is parked.
 func (s *socket) Close() error {
-	closeNow := func() error {
-		s.waiting.release()
-		return s.halfCloser.Close()
+	if s.silent.Swap(false) && s.listener != nil {
+		s.listener.park(s, false)
+		return nil
 	}
 	_ = s.halfCloser.SetReadDeadline(time.Time{}) // This undoes an interruption.
-	if s.rest(); s.evicted.Load() || s.CloseWrite() != nil {
-		return closeNow()
+	if s.rest(silentSocket); s.evicted.Load() || s.CloseWrite() != nil {
+		return s.closeNow()
 	}
 	timer := time.AfterFunc(linger, func() { s.halfCloser.Close() })
 	go func() {
 		_, _ = io.Copy(io.Discard, s.halfCloser) // The connection is closed whatever the error.
 		timer.Stop()
-		_ = closeNow()
+		_ = s.closeNow()
 	}()
 	return nil
+}
+
+func (s *socket) closeNow() error {
+	s.waiting.release()
+	return s.halfCloser.Close()
 }
 
 // SetReadDeadline and SetWriteDeadline never fail, because fasthttp panics if they

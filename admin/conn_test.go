@@ -20,7 +20,7 @@ func TestAConnectionThatClosesUnderARequestDoesNotPanic(t *testing.T) {
 	app := fiber.New(fiber.Config{DisableStartupMessage: true, ReadTimeout: time.Minute, WriteTimeout: time.Minute})
 	app.Get("/", func(c *fiber.Ctx) error { return c.Context().Conn().(*socket).halfCloser.Close() })
 	served := make(chan error, 1)
-	go func() { served <- app.Listener(socketListener{listener, testenv.Fixture(newAdmission())}) }()
+	go func() { served <- app.Listener(newSocketListener(listener, testenv.Fixture(newAdmission()))) }()
 	conn, err := net.Dial("tcp", listener.Addr().String())
 	if err != nil {
 		t.Fatal(err)

@@ -5,7 +5,7 @@
 // authentication, its body limit and its part of /openapi.json. The table is
 // made of parts, one to a file, and New gives each part only the stores that it
 // uses. A handler gets a request whose caller is already known (auth.go), and
-// passes that caller to a store. admit.go bounds the requests in flight.
+// passes that caller to a store. admit.go bounds the requests in flight, and listener.go the memory of idle sockets.
 package admin
 
 import (
@@ -36,6 +36,9 @@ import (
 
 const (
 	headerTimeout = 15 * time.Second
+	// maxHeaders leaves room for the cookies of a sign-in proxy. The read buffer must also hold the request's first line.
+	maxHeaders = 64 << 10
+	readBuffer = maxHeaders + 8<<10
 	// drainTimeout is how long requests in flight get to finish when the server stops.
 	drainTimeout = 10 * time.Second
 )
@@ -112,7 +115,7 @@ func New(h *host.Host, version string) (*Server, error) {
 	}
 	s.publicName = strings.ToLower(public.Hostname())
 	s.app = newApp(s.writeError)
-	s.app.Use(setDefaultHeaders, recover.New(recover.Config{EnableStackTrace: true}), s.refuseWhileHeld(h.Held))
+	s.app.Use(setDefaultHeaders, limitHeaders, recover.New(recover.Config{EnableStackTrace: true}), s.refuseWhileHeld(h.Held))
 	s.routes = slices.Concat(apiRoutes(h), s.healthRoutes(h.Ready), pageRoutes())
 	for _, rt := range s.routes {
 		if rt.auth.identify == nil {
@@ -131,12 +134,17 @@ func newApp(writeError fiber.ErrorHandler) *fiber.App {
 		Immutable: true, CaseSensitive: true, DisableStartupMessage: true, ErrorHandler: writeError,
 		// A body is read only once its caller is known, and then within its route's limit.
 		StreamRequestBody: true, BodyLimit: prefetched, DisablePreParseMultipartForm: true,
-		ReadBufferSize: 16 << 10, ReadTimeout: headerTimeout, IdleTimeout: 2 * time.Minute,
+		ReadBufferSize: readBuffer, ReadTimeout: headerTimeout, IdleTimeout: parkAfter,
 	})
 	app.Server().Handler = closeUnlessRead(app.Server().Handler)
 	app.Server().ConnState = func(conn net.Conn, state fasthttp.ConnState) {
-		if state == fasthttp.StateIdle {
-			conn.(*socket).rest()
+		switch s := conn.(*socket); state {
+		case fasthttp.StateActive:
+			s.idle.Store(false)
+			s.rest(bufferedSocket)
+		case fasthttp.StateIdle:
+			s.idle.Store(true)
+			s.rest(silentSocket)
 		}
 	}
 	return app
@@ -145,10 +153,12 @@ func newApp(writeError fiber.ErrorHandler) *fiber.App {
 // Serve answers requests until ctx ends, and then lets those in flight finish.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer s.cancelRequests()
+	listener = newSocketListener(listener, s.admission)
 	served := make(chan error, 1)
-	go func() { served <- s.app.Listener(socketListener{listener, s.admission}) }()
+	go func() { served <- s.app.Listener(listener) }()
 	select {
 	case err := <-served:
+		listener.Close()
 		return err
 	case <-ctx.Done():
 	}
@@ -168,6 +178,16 @@ func setDefaultHeaders(c *fiber.Ctx) error {
 	c.Set("Referrer-Policy", "same-origin")
 	c.Set("Cache-Control", "no-store")
 	c.Set(fiber.HeaderXRequestID, rand.Text()[:16])
+	return c.Next()
+}
+
+var errLargeHeaders = fault.New(http.StatusRequestHeaderFieldsTooLarge, "headers_too_large",
+	"the request's headers are larger than %d KiB, or %d KiB with its address; in a browser, clear this site's cookies", maxHeaders>>10, readBuffer>>10)
+
+func limitHeaders(c *fiber.Ctx) error {
+	if len(c.Request().Header.RawHeaders()) > maxHeaders+len("\r\n") {
+		return errLargeHeaders
+	}
 	return c.Next()
 }
 
@@ -212,6 +232,8 @@ func (s *Server) toFault(err error, where ...any) (status int, _ *fault.Error) {
 	case isFault:
 	case isRouting && (routing.Code == http.StatusNotFound || routing.Code == http.StatusMethodNotAllowed):
 		f = fault.New(fault.NotFound, "not_found", "there is no such route; /openapi.json lists them")
+	case isRouting && routing.Code == http.StatusRequestHeaderFieldsTooLarge:
+		f = errLargeHeaders
 	case isRouting:
 		return routing.Code, fault.Request("", "the request cannot be read: %s", http.StatusText(routing.Code))
 	default:

@@ -177,7 +177,7 @@ func (s *Server) handler(rt httpRoute) fiber.Handler {
 		}
 		if !r.known {
 			// A stranger who does not read the response can be evicted. A caller's request counts until it is written.
-			r.socket.rest()
+			r.socket.rest(bufferedSocket)
 		}
 		if s.draining() {
 			// The host is stopping, and would otherwise close this connection during a later request.

@@ -28,13 +28,6 @@ type pipeEnd struct{ net.Conn }
 func (pipeEnd) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)} }
 func (pipeEnd) CloseWrite() error    { return net.ErrClosed }
 
-type pipeListener struct {
-	net.Listener
-	conn net.Conn
-}
-
-func (l pipeListener) Accept() (net.Conn, error) { return pipeEnd{l.conn}, nil }
-
 // servePipe serves one connection as the host's server does, and returns the client's end.
 func servePipe(t *testing.T) net.Conn {
 	app := newApp(fiber.DefaultErrorHandler)
@@ -52,7 +45,7 @@ func servePipe(t *testing.T) net.Conn {
 	})
 	app.Handler() // This builds the routes.
 	client, server := net.Pipe()
-	conn := testenv.Must(socketListener{pipeListener{conn: server}, testenv.Must(newAdmission())(t)}.Accept())(t)
+	conn := newSocket(pipeEnd{server}, testenv.Must(newAdmission())(t))
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = app.Server().ServeConn(conn) })
 	t.Cleanup(func() {

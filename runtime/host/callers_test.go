@@ -110,7 +110,7 @@ func TestHostileRequestsAreRefusedByTheirHeads(t *testing.T) {
 		"GET /admin/api/me HTTP/1.1\nHost: evil.example" + token:                 403,
 		"GET /sign-in HTTP/1.1\nHost: 127.0.0.1.evil.example":                    403,
 		"GET /readyz HTTP/1.1\nHost: probe.internal":                             200,
-		"GET /healthz HTTP/1.1\nHost: a\nCookie: " + strings.Repeat("a", 20<<10): 431,
+		"GET /healthz HTTP/1.1\nHost: a\nCookie: " + strings.Repeat("a", 80<<10): 431,
 		"POST /admin/api/login HTTP/1.1\nHost: a\nOrigin: https://evil.example":  403,
 		"POST /admin/api/login HTTP/1.1\nHost: a" + huge:                         413,
 		"POST /admin/api/connectors HTTP/1.1\nHost: a" + huge:                    401,
