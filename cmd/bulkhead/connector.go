@@ -89,7 +89,7 @@ func (c buildCommand) Run(ctx context.Context) error {
 		return err
 	}
 	m, err := pack.Inspect(wasm)
-	if err != nil {
+	if err = cmp.Or(err, pack.CheckKind(wasm)); err != nil {
 		return err
 	}
 	return c.write(wasm, m)
@@ -106,12 +106,13 @@ func (packCommand) Help() string {
 }
 
 func (c packCommand) Run() error {
-	m, err := pack.ReadManifest(c.Manifest)
+	wasm, err := os.ReadFile(c.File)
 	if err != nil {
 		return err
 	}
-	wasm, err := os.ReadFile(c.File)
-	if err != nil {
+	m, err := pack.ReadManifest(c.Manifest)
+	// A wrong kind of file comes first, since no repair of the manifest could help.
+	if err = cmp.Or(pack.CheckKind(wasm), err); err != nil {
 		return err
 	}
 	return c.write(wasm, m)

@@ -59,7 +59,7 @@ func FromCBOR(data []byte) (*abi.Manifest, error) {
 	return fromTree(tree)
 }
 
-// FromModule reads the manifest of a module, and looks at nothing else in it.
+// FromModule reads the manifest of a module. If the file is something other than a connector, the error says what.
 func FromModule(wasm []byte) (*abi.Manifest, error) {
 	sections, err := meter.Sections(wasm)
 	if err != nil {
@@ -70,6 +70,10 @@ func FromModule(wasm []byte) (*abi.Manifest, error) {
 		if section.Name == abi.ManifestSection {
 			found = append(found, section.Body)
 		}
+	}
+	// A manifest cannot make a connector of another kind of module.
+	if kind := meter.Classify(sections); kind == meter.ExtismPlugin || len(found) == 0 && kind != meter.Connector {
+		return nil, Refuse("%s", kind.Advice())
 	}
 	switch len(found) {
 	case 0:

@@ -81,7 +81,8 @@ func checkHeader(wasm []byte) error {
 	case len(wasm) < len(header):
 		return errors.New("the module is truncated: it ends inside its header; copy or build it again")
 	case binary.LittleEndian.Uint16(wasm[6:]) == 1:
-		return errors.New("this is a WebAssembly component, not a core module; build for WASI preview 1 (wasip1)")
+		return errors.New("this is a WebAssembly component, and a connector is a core module; " +
+			"build for WASI preview 1 (wasip1), not preview 2. " + WhereToStart)
 	default:
 		return fmt.Errorf("the module has WebAssembly binary version %d; only version 1 is supported", binary.LittleEndian.Uint32(wasm[4:]))
 	}
