@@ -1,7 +1,7 @@
 // Command webhook is the connector that receives signed HTTP requests as messages, and posts replies to a URL.
 // docs/connectors/webhook.md is its manual.
 //
-// The host verifies and adds the signatures, so this code only reads bodies (receive) and writes them (send).
+// The host verifies and adds the signatures, so this code only reads bodies (receive, and body.go) and writes them (send).
 package main
 
 import (
@@ -27,19 +27,6 @@ func init() {
 
 func main() {}
 
-// incoming is a body in the connector's own JSON format.
-type incoming struct {
-	MessageID      id            `json:"message_id"`
-	ConversationID id            `json:"conversation_id"`
-	SenderID       id            `json:"sender_id"`
-	Text           *string       `json:"text"`
-	SenderName     string        `json:"sender_name"`
-	ThreadID       id            `json:"thread_id"`
-	ReplyTo        id            `json:"reply_to"`
-	Private        bool          `json:"private"`
-	Approval       *sdk.Approval `json:"approval"`
-}
-
 // id accepts a JSON string or number, and keeps all digits of a number.
 type id string
 
@@ -50,26 +37,50 @@ func (i *id) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*json.Number)(i))
 }
 
-func receive(c *sdk.Call, r sdk.WebhookRequest) error {
+func receive(c *sdk.Call, request sdk.WebhookRequest) error {
 	config := sdk.Settings[settings](c)
-	if config.Scheme == "standard" && r.Headers["webhook-id"] == "" {
-		c.Respond(sdk.Response{Status: 400, Body: []byte("the request has no Webhook-Id header\n")})
-		return nil
+	if config.Scheme == "standard" && request.Headers["webhook-id"] == "" {
+		return respond(c, reading{as: asNothing, notes: []string{"the request has no Webhook-Id header"}})
 	}
-	body := bytes.TrimPrefix(r.Body, []byte("\uFEFF"))
+	body := request.Body
 	if config.Scheme == "github" {
 		body = unwrapForm(body)
 	}
-	message := parse(body)
-	if message.MessageID == "" {
-		message.MessageID = deliveryID(config.Scheme, r.Headers, body)
+	r := read(body)
+	m := &r.message
+	if m.MessageID == "" {
+		m.MessageID = deliveryID(config.Scheme, request.Headers, bytes.TrimPrefix(body, byteOrderMark))
 	}
-	if max(len(message.MessageID), len(message.ConversationID), len(message.SenderID), len(message.ThreadID), len(message.ReplyTo)) > sdk.MaxID {
-		c.Respond(sdk.Response{Status: 400, Body: []byte("an id is longer than 512 bytes\n")})
-		return nil
+	if max(len(m.MessageID), len(m.ConversationID), len(m.SenderID), len(m.ThreadID), len(m.ReplyTo)) > sdk.MaxID {
+		r.as, r.notes = asNothing, append(r.notes, "an id is longer than 512 bytes")
 	}
-	c.Emit(message)
-	return nil
+	if r.nearMiss {
+		// Few senders look at the body of a 200.
+		println("a body that resembles a message was read as " + r.as + ": " + r.notes[0])
+	}
+	if r.as != asNothing {
+		c.Emit(*m)
+	}
+	return respond(c, r)
+}
+
+// receipt tells the sender how its body was read.
+type receipt struct {
+	ReadAs         string   `json:"read_as"`
+	ConversationID string   `json:"conversation_id,omitempty"`
+	SenderID       string   `json:"sender_id,omitempty"`
+	Private        bool     `json:"private,omitempty"`
+	Notes          []string `json:"notes,omitempty"`
+}
+
+func respond(c *sdk.Call, r reading) error {
+	status, answer := 200, receipt{r.as, r.message.ConversationID, r.message.SenderID, r.message.Private, r.notes}
+	if r.as == asNothing {
+		status, answer = 400, receipt{ReadAs: r.as, Notes: r.notes}
+	}
+	body, err := json.Marshal(answer)
+	c.Respond(sdk.Response{Status: status, Headers: map[string]string{"content-type": "application/json"}, Body: append(body, '\n')})
+	return err
 }
 
 // unwrapForm returns the JSON of an event that GitHub sent as a form, as it does by default.
@@ -80,22 +91,6 @@ func unwrapForm(body []byte) []byte {
 		}
 	}
 	return body
-}
-
-func parse(body []byte) sdk.Message {
-	var in incoming
-	if json.Unmarshal(body, &in) != nil || in.ConversationID == "" || in.SenderID == "" || in.Text == nil && in.Approval == nil {
-		return sdk.Message{ConversationID: "default", SenderID: "webhook", Text: string(body)}
-	}
-	message := sdk.Message{
-		MessageID: string(in.MessageID), ConversationID: string(in.ConversationID), SenderID: string(in.SenderID),
-		SenderName: in.SenderName, ThreadID: string(in.ThreadID), ReplyTo: string(in.ReplyTo),
-		Private: in.Private, Approval: in.Approval,
-	}
-	if in.Text != nil {
-		message.Text = *in.Text
-	}
-	return message
 }
 
 // deliveryID returns the id that the scheme keeps the same across retries.

@@ -143,7 +143,7 @@ func TestBodies(t *testing.T) {
 		"empty":         {body: ""},
 		"list":          {body: `[1,2]`},
 		"no sender":     {body: `{"conversation_id":"c","text":"hi"}`},
-		"wrong type":    {body: `{` + ids + `,"text":7}`},
+		"wrong type":    {body: `{` + ids + `,"text":{"body":"hi"}}`},
 		"NUL":           {body: "a\x00b"},
 		"invalid UTF-8": {body: "caf\xe9 \xff"},
 		"at the limit":  {body: strings.Repeat("a", 1<<20)},
