@@ -33,7 +33,7 @@ type bodyReader struct {
 
 // openBody refuses a body that is known to be too large. Until the body has been read, the request can be evicted.
 func (r *request) openBody(limit int) (*bodyReader, error) {
-	if encoding := r.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+	if encoding := r.Get("Content-Encoding"); encoding != "" && encoding != "identity" && !r.takesEncodings {
 		return nil, fault.Request("", "send the body without a Content-Encoding")
 	}
 	b := &bodyReader{request: r, length: r.Request().Header.ContentLength(), limit: limit}

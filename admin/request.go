@@ -32,6 +32,8 @@ type request struct {
 	socket *socket
 	// share is what the request holds of a budget.
 	share *share
+	// takesEncodings is set by a handler that passes the body's Content-Encoding on with it.
+	takesEncodings bool
 	// throttleRefusal counts the request against its address's rate limit only if it is refused.
 	throttleRefusal bool
 }

@@ -46,7 +46,12 @@ func (api webhookAPI) webhook(r *request) error {
 	target := &url.URL{Path: strings.TrimRight("/"+r.Params("*"), "/"), RawQuery: string(r.Request().URI().QueryString())}
 	hook := &http.Request{Method: r.Method(), URL: target, Header: r.header()}
 	// The body is not read yet: r.body is the function that reads it, once the connection's limit is known.
-	response, err := api.connections.Webhook(r.ctx, r.param("connection"), hook, r.body)
+	// The driver unpacks a compressed one, and counts that memory with r.reserve.
+	r.takesEncodings = true
+	response, err := api.connections.Webhook(r.ctx, r.param("connection"), hook, r.body, r.reserve)
+	if fault.Code(err) == "unsupported_encoding" {
+		r.Set("Accept-Encoding", "gzip")
+	}
 	if code := fault.Code(err); code == "unauthorized" || code == "too_large" || errors.Is(err, supervisor.ErrNoWebhook) {
 		if !api.refused.charge(caller) {
 			return errThrottled

@@ -19,6 +19,7 @@ const (
 	NotFound     Kind = http.StatusNotFound              // the subject does not exist
 	Conflict     Kind = http.StatusConflict              // the stored state does not allow it
 	TooLarge     Kind = http.StatusRequestEntityTooLarge // a size limit
+	Unsupported  Kind = http.StatusUnsupportedMediaType  // a body in an encoding that is not taken
 	Invalid      Kind = http.StatusUnprocessableEntity   // readable, but not acceptable
 	Throttled    Kind = http.StatusTooManyRequests       // too many attempts
 	Upstream     Kind = http.StatusBadGateway            // a connector or its platform failed

@@ -36,7 +36,7 @@ func TestASignedWebhookIsStoredOnce(t *testing.T) {
 	h.As("").Post("/hooks/nobody", "x").Fault(404, "not_found")
 	h.As("").Get("/hooks/hooks").Fault(404, "not_found")
 	h.As("").Post("/hooks/hooks", strings.Repeat("x", 1<<20+1)).Fault(413, "too_large", "1 MiB")
-	h.Signed("m5", "x").With("Content-Encoding", "gzip").Post("/hooks/hooks", "x").Fault(400, "invalid_request", "Content-Encoding")
+	h.Signed("m5", "x").With("Content-Encoding", "gzip").Post("/hooks/hooks", "x").Fault(400, "invalid_encoding", "Content-Encoding")
 
 	disabled := hosttest.WebhookConnection("")
 	disabled["enabled"] = false

@@ -30,9 +30,12 @@ var (
 var ErrNoWebhook = grant.ErrNoWebhook
 
 // Webhook passes a request to a connection's driver. The driver verifies it, calls the guest, and
-// stores the messages through runner.Commit before it responds. readBody reads the body, up to a limit.
-func (s *Supervisor) Webhook(ctx context.Context, id string, request *http.Request, readBody func(limit int) ([]byte, error)) (response abi.Response, err error) {
-	received := verify.Request{Method: request.Method, Path: request.URL.Path, Query: request.URL.RawQuery, Header: request.Header}
+// stores the messages through runner.Commit before it responds. readBody reads the body, up to a limit, and reserve
+// is asked for the memory to unpack it in.
+func (s *Supervisor) Webhook(
+	ctx context.Context, id string, request *http.Request, readBody func(limit int) ([]byte, error), reserve func(bytes int) error,
+) (response abi.Response, err error) {
+	received := verify.Request{Method: request.Method, Path: request.URL.Path, Query: request.URL.RawQuery, Header: request.Header, Reserve: reserve}
 	err = s.withRunner(ctx, id, func(r *runner) (err error) {
 		if received.Body == nil {
 			if received.Body, err = readBody(int(manifest.Limits(r.manifest).WebhookKiB << 10)); err != nil {

@@ -18,7 +18,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
-// Webhook verifies a request, calls the guest, commits the messages that the guest emitted, and
+// Webhook verifies and unpacks a request, calls the guest, commits the messages that the guest emitted, and
 // only then returns the response that acknowledges the request. An error that is not a fault is
 // temporary, and the sender should retry.
 func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, error) {
@@ -33,12 +33,8 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 		return abi.Response{}, err
 	}
 
-	// The panel has the same origin, so a browser may have added an operator's credentials.
-	headers := d.headerMap(r.Header, "cookie", "authorization", "proxy-authorization")
-	// Tokens that the manifest says the body carries are replaced with handles, so the guest never sees them.
-	body := d.grant.Echoes.Redact(d.grant.CaptureWebhook(r.Header.Get("Content-Type"), r.Body))
 	c := &call{driver: d, op: abi.OpWebhook}
-	checked, err := c.run(ctx, abi.WebhookRequest{Method: r.Method, Path: r.Path, Query: d.grant.Echoes.RedactString(r.Query), Headers: headers, Body: body})
+	checked, err := c.run(ctx, d.WebhookForGuest(r))
 	if err != nil {
 		return abi.Response{}, d.hideGuestError(c.op, err)
 	}
@@ -60,6 +56,15 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 	}
 	checked.response.Status = cmp.Or(checked.response.Status, http.StatusOK)
 	return checked.response, nil
+}
+
+// WebhookForGuest returns what the guest may see of a request that has been verified.
+func (d *Driver) WebhookForGuest(r verify.Request) abi.WebhookRequest {
+	// The panel has the same origin, so a browser may have added an operator's credentials.
+	headers := d.headerMap(r.Header, "cookie", "authorization", "proxy-authorization")
+	// Tokens that the manifest says the body carries are replaced with handles, so the guest never sees them.
+	body := d.grant.Echoes.Redact(d.grant.CaptureWebhook(r.Header.Get("Content-Type"), r.Body))
+	return abi.WebhookRequest{Method: r.Method, Path: r.Path, Query: d.grant.Echoes.RedactString(r.Query), Headers: headers, Body: body}
 }
 
 // errGuestFailed replaces the guest's error text, which only the connection's log shows.

@@ -2,12 +2,14 @@ package grant
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/verify"
 )
 
@@ -15,27 +17,64 @@ import (
 // that an outsider cannot tell which connections exist.
 var ErrNoWebhook = fault.New(fault.NotFound, "not_found", "no enabled connection accepts a webhook at this address with this method")
 
-// Verify checks a webhook's signature or token, and then removes it from the request. r.Path is the
-// part after the connection's address. The errors are faults that the sender may see.
+// Verify checks a webhook's signature or token, removes it from the request, and unpacks a compressed body.
+// r.Path is the part after the connection's address. The errors are faults that the sender may see.
 func (g *Grant) Verify(r *verify.Request) error {
 	declared := routes(g.Manifest, g.config)
 	index := slices.IndexFunc(declared, func(route abi.Route) bool { return route.Method == r.Method && route.Path == r.Path })
 	if index < 0 {
 		return ErrNoWebhook
 	}
-	if declared[index].Verify.None {
-		return nil
+	compressed, err := verify.Compressed(*r)
+	if err != nil {
+		return err
 	}
-	proof, ok := activeProof(declared[index].Verify, g.config)
+	if v := declared[index].Verify; v.None && compressed {
+		err = g.unpack(r)
+	} else if !v.None {
+		err = g.checkProof(v, r, compressed)
+	}
+	if compressed {
+		verify.DropEncodingHeaders(r)
+	}
+	return err
+}
+
+func (g *Grant) unpack(r *verify.Request) error {
+	return verify.Unpack(r, int(manifest.Limits(g.Manifest).WebhookKiB<<10))
+}
+
+// checkProof unpacks a compressed body only after verification, unless the signature covers the unpacked bytes.
+func (g *Grant) checkProof(v abi.Verify, r *verify.Request, compressed bool) error {
+	proof, ok := activeProof(v, g.config)
 	_, _, key := verificationKey(proof, g.config, g.secrets)
 	if !ok || key == "" {
-		return fault.New(fault.Unauthorized, "unauthorized", "this connection has no secret to verify the request with")
+		return unauthorized("this connection has no secret to verify the request with")
 	}
-	if err := verify.Verify(proof, key, *r, time.Now()); err != nil {
-		return fault.New(fault.Unauthorized, "unauthorized", "%v", err)
+	unpackFirst, covered := compressed && proof.Covers == abi.CoversUnpacked, "the compressed bytes, as they were sent"
+	if unpackFirst {
+		covered = "the unpacked bytes"
+		if err := verify.Plausible(proof, *r, time.Now()); err != nil {
+			return unauthorized("%v", err)
+		}
+		if err := g.unpack(r); err != nil {
+			return err
+		}
+	}
+	if err := verify.Verify(proof, key, *r, time.Now()); compressed && errors.Is(err, verify.ErrMismatch) {
+		return unauthorized("%v. The body is gzip, and this connection expects the signature to cover %s", err, covered)
+	} else if err != nil {
+		return unauthorized("%v", err)
 	}
 	verify.Strip(proof, r)
+	if compressed && !unpackFirst {
+		return g.unpack(r)
+	}
 	return nil
+}
+
+func unauthorized(format string, args ...any) error {
+	return fault.New(fault.Unauthorized, "unauthorized", format, args...)
 }
 
 // Unverified reports whether the request's route accepts it without verification.

@@ -151,6 +151,7 @@ func TestEachRefusalNamesItsKey(t *testing.T) {
 		{"webhook.routes.0", `"verify"`, `"routes": [{"method": "POST", "verify": "none"}], "verify"`},
 		{"channel.rate.total", `"total": 30`, `"total": -1`},
 		{"tools.endpoint", `"channel"`, `"tools": {}, "channel"`},
+		{"lasting_state.1", `"channel"`, `"lasting_state": ["a", ""], "channel"`},
 		{"limits.memory_mib", `"channel"`, `"limits": {"memory_mib": 513}, "channel"`},
 		{"limits.webhook_kib", `"channel"`, `"limits": {"webhook_kib": 8192}, "channel"`},
 	} {

@@ -2,7 +2,7 @@
 // shared token, or by an HMAC-SHA256 or Ed25519 signature over listed parts of the request. Verify
 // checks an incoming webhook, and Sign signs an outgoing request.
 //
-// It works on the raw bytes of a request. It is given the plain secret for each call and keeps
+// It works on the raw bytes of a request, or on those that Unpack gives. It is given the plain secret for each call and keeps
 // nothing. Its errors never quote a key, a token or a signature.
 package verify
 
@@ -34,18 +34,33 @@ type Request struct {
 	Method, Path, Query string
 	Header              http.Header
 	Body                []byte
+	// Reserve, if set, is called before Unpack takes more memory. Its error ends the unpacking.
+	Reserve func(bytes int) error
 }
+
+// Plausible returns the errors of Verify that need no look at the body: a missing signature, or a wrong timestamp.
+func Plausible(proof abi.Proof, r Request, now time.Time) error {
+	_, _, err := readSignatures(proof, r, now)
+	return err
+}
+
+func readSignatures(proof abi.Proof, r Request, now time.Time) (given []string, timestamp string, err error) {
+	if given = headerEntries(r.Header, proof.Header, proof.Separator, proof.Prefix); len(given) == 0 {
+		return nil, "", fmt.Errorf("the request has no signature in the header %s", proof.Header)
+	}
+	timestamp, err = checkTimestamp(proof.Signature, r, now)
+	return given, timestamp, err
+}
+
+// ErrMismatch is the error for a signature that is there, and wrong.
+var ErrMismatch = errors.New("the signature does not match; check that both sides have the same secret and scheme")
 
 // Verify returns an error unless the request has the token or signature that proof describes.
 func Verify(proof abi.Proof, secret string, r Request, now time.Time) error {
 	if proof.Equals != "" {
 		return verifyToken(proof, secret, r)
 	}
-	given := headerEntries(r.Header, proof.Header, proof.Separator, proof.Prefix)
-	if len(given) == 0 {
-		return fmt.Errorf("the request has no signature in the header %s", proof.Header)
-	}
-	timestamp, err := checkTimestamp(proof.Signature, r, now)
+	given, timestamp, err := readSignatures(proof, r, now)
 	if err != nil {
 		return err
 	}
@@ -58,7 +73,7 @@ func Verify(proof abi.Proof, secret string, r Request, now time.Time) error {
 			return nil
 		}
 	}
-	return errors.New("the signature does not match; check that both sides have the same secret and scheme")
+	return ErrMismatch
 }
 
 func verifyToken(proof abi.Proof, secret string, r Request) error {

@@ -149,7 +149,7 @@ func TestASignatureCoversEveryListedPart(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		parts := rapid.SliceOfN(rapid.String(), 5, 5).Draw(t, "parts")
 		request := func(parts []string, signature string) Request {
-			return Request{parts[0], parts[1], parts[2], http.Header{"Id": {parts[3]}, "Signature": {signature}}, []byte(parts[4])}
+			return Request{Method: parts[0], Path: parts[1], Query: parts[2], Header: http.Header{"Id": {parts[3]}, "Signature": {signature}}, Body: []byte(parts[4])}
 		}
 		now, signed := time.Unix(rapid.Int64Range(0, 1<<40).Draw(t, "time"), 0), request(parts, "")
 		if err := Sign(proof.Signature, "secret", signed, now); err != nil {
