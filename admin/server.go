@@ -74,7 +74,7 @@ func apiRoutes(h *host.Host) []httpRoute {
 	return slices.Concat(
 		webhookAPI{h.Connections, newThrottle(10, 100)}.routes(),
 		operatorAPI{h.Operators, h.Audit}.routes(),
-		connectorAPI{h.Connectors}.routes(),
+		newConnectorAPI(h).routes(),
 		connectionAPI{h.Connections, h.Logs, h.Inbox, h.Catalog}.routes(),
 		messageAPI{h.Inbox, h.Outbox, h.Agent}.routes(),
 		conversationAPI{h.Attention, h.Outbox}.routes(),
