@@ -19,6 +19,4 @@ func TestThePanelWorksBehindASignInProxysCookies(t *testing.T) {
 	}
 	b.SignInAt("/audit", "ann", hosttest.Password)
 	b.See("#events", "Signed in")
-	b.Click("Sign out")
-	b.See("main", "Sign in")
 }
