@@ -6,6 +6,7 @@ import { follow } from "../live.js";
 import { Editor } from "../record.js";
 import { badge, button, copyable, errorText, loadPage, onPress, sentence, time, toast } from "../widgets.js";
 import { describeCapabilities, readPlugins, statusBadge } from "../connection/catalog.js";
+import { followCrashes, followTrace } from "../connection/diagnostics.js";
 import { SettingsForm, settingsOf } from "../connection/form.js";
 
 const id = lastPathSegment();
@@ -198,6 +199,8 @@ loadPage(async () => {
     limit: 10,
     render: logLine,
   });
+  followCrashes(id);
+  followTrace(id);
   if (mayWrite) onPress(find("#delete"), remove);
   find("#connection").hidden = false;
 });
