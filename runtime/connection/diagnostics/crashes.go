@@ -98,7 +98,7 @@ func (s *Service) Envelope(ctx context.Context, by access.Caller, id string, cra
 		return nil, err
 	}
 	envelope, _ = driver.RedactCBOR(secrets, envelope)
-	return envelope, nil
+	return maskCredentials(envelope)
 }
 
 // Input is a call into a guest, for a person to read. Its byte strings are text, so bytes that are not UTF-8 are lost.

@@ -86,7 +86,7 @@ func (s *Service) storeCrashes(ctx context.Context) error {
 	q.mu.Unlock()
 	for i, crash := range batch {
 		if err := s.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return s.insertCrash(ctx, tx, crash) }); err != nil {
-			if !postgres.Unavailable(err) && ctx.Err() == nil {
+			if !worthRetrying(ctx, err) {
 				i++
 			}
 			q.putBack(batch[i:])

@@ -65,7 +65,7 @@ func (s *Service) Run(ctx context.Context) {
 	s.flush(ctx)
 }
 
-// flush stores what waits, also if ctx has ended. What fails is tried again.
+// flush stores what waits, also if ctx has ended. What the database could not take is tried again.
 func (s *Service) flush(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 	defer cancel()
@@ -75,6 +75,11 @@ func (s *Service) flush(ctx context.Context) {
 			s.waiting.Raise()
 		}
 	}
+}
+
+// worthRetrying reports whether a write failed for want of the database or of time, and not for what it holds.
+func worthRetrying(ctx context.Context, err error) bool {
+	return postgres.Unavailable(err) || ctx.Err() != nil
 }
 
 // Recorder takes the reports of one connection's driver, which runs one version of a connector.

@@ -1,6 +1,7 @@
 package diagnostics
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -185,4 +186,44 @@ func BenchmarkRecorder(b *testing.B) {
 			r.Called(abi.OpWebhook, time.Millisecond)
 		}
 	}
+}
+
+func TestCredentialsThatTheHostDoesNotKnowAreMasked(t *testing.T) {
+	t.Parallel()
+	_, s, bot := setup(t)
+	headers := map[string]string{"x-forwarded-access-token": "a", "cf-access-jwt-assertion": "b", "x-auth-key": "c", "x-author": "ada"}
+	for op, args := range map[abi.Op]any{
+		abi.OpWebhook: abi.WebhookRequest{Query: "page=2&access_token=d&Api_Key=e&q=token", Headers: headers},
+		abi.OpFetched: abi.Fetched{Response: &abi.Response{Headers: headers}},
+	} {
+		bot.Crashed(driver.Crash{Op: op, Envelope: testenv.Must(abi.Marshal(abi.Call{Op: op, Args: testenv.Must(abi.Marshal(args))(t)}))(t)})
+	}
+	s.flush(t.Context())
+	shown := map[string]map[string]any{}
+	for _, c := range testenv.Must(s.Crashes(t.Context(), editor, "bot"))(t).Crashes {
+		shown[c.Op] = testenv.Must(s.Input(t.Context(), editor, "bot", c.ID))(t).Args
+	}
+	const want = "map[cf-access-jwt-assertion:[redacted] x-auth-key:[redacted] x-author:ada x-forwarded-access-token:[redacted]]"
+	conntest.Equal(t, "a webhook's headers", fmt.Sprint(shown["webhook"]["headers"]), want)
+	conntest.Equal(t, "its query", shown["webhook"]["query"], "page=2&access_token=[redacted]&Api_Key=[redacted]&q=token")
+	conntest.Equal(t, "a response", fmt.Sprint(shown["fetched"]["response"]), "map[headers:"+want+"]")
+}
+
+func TestWhatCouldNotBeStoredInTimeIsStoredLater(t *testing.T) {
+	t.Parallel()
+	_, s, bot := setup(t)
+	expired, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	for i := range maxCrashes + 1 {
+		bot.Trace(driver.TraceLine{Text: fmt.Sprint(i)})
+		bot.Crashed(crash(abi.OpWebhook, fmt.Sprint(i)))
+		if s.storeLines(expired) == nil || s.storeCrashes(expired) == nil {
+			t.Fatal("a write succeeded after its deadline")
+		}
+	}
+	conntest.Start(t, s.Run)
+	testenv.Eventually(t, "every line and the last crashes are stored", func() bool {
+		return len(testenv.Must(s.ReadTrace(t.Context(), admin, "bot", firstPage))(t).Lines) == maxCrashes+1 &&
+			len(testenv.Must(s.Crashes(t.Context(), admin, "bot"))(t).Crashes) == maxCrashes
+	})
 }

@@ -90,7 +90,7 @@ func (s *Service) storeLines(ctx context.Context) error {
 		return nil
 	}
 	err := s.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return s.insertLines(ctx, tx, batch) })
-	if s.lines.unstored = nil; postgres.Unavailable(err) {
+	if s.lines.unstored = nil; err != nil && worthRetrying(ctx, err) {
 		s.lines.unstored = batch
 	}
 	return err
