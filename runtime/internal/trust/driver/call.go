@@ -87,7 +87,7 @@ func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
 		return err
 	})
 	took := time.Since(start)
-	if c.endless && isCrash(err) {
+	if c.endless && isCrash(err) && took.Milliseconds() >= c.driver.limits.CallMS {
 		err = fmt.Errorf("%w; %s", err, useAStream)
 	}
 	c.driver.logCrash(c.op, err)

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/hex"
@@ -49,7 +50,11 @@ type setup struct {
 	limits abi.Limits
 	lease  func() bool
 	// commit can fail a commit before it is stored.
-	commit func() error
+	commit   func() error
+	captures []abi.Capture
+	tracer   Tracer
+	// module, if set, runs in place of the probe.
+	module *sandbox.Module
 }
 
 // probe is a running connection of testdata/probe, and its store.
@@ -74,7 +79,8 @@ type probe struct {
 func start(t *testing.T, s setup) *probe {
 	t.Helper()
 	m := testenv.Must(pack.ReadManifest("testdata/probe/connector.json"))(t)
-	m.Limits = &s.limits
+	m.Limits, m.Captures = &s.limits, s.captures
+	module := cmp.Or(s.module, probeModule)
 	config := map[string]any{"scripts": hex.EncodeToString(testenv.Must(abi.Marshal(s.scripts))(t))}
 	maps.Copy(config, s.config)
 	granted := testenv.Must(grant.New(m, grant.Settings{Config: config, Secrets: map[string]string{"token": token}}, "https://host.example/hook"))(t)
@@ -86,10 +92,10 @@ func start(t *testing.T, s setup) *probe {
 	}
 	transport := testenv.Must(testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t).Transport(allowed, ""))(t)
 	p := &probe{t: t, commit: s.commit, ended: make(chan struct{}), pieces: map[string][]byte{}, durable: map[string][]byte{}}
-	p.Driver = New(Config{Grant: granted, Module: probeModule, Transport: transport, Store: p})
+	p.Driver = New(Config{Grant: granted, Module: module, Transport: transport, Store: p, Tracer: s.tracer})
 	// The log is redacted, which would hide what the guest really saw.
 	p.pool.Close()
-	p.pool = probeModule.NewPool(p.recordOutput)
+	p.pool = module.NewPool(p.recordOutput)
 	go func() {
 		defer close(p.ended)
 		p.Run(t.Context(), Lease{Epoch: 7, Valid: func() bool { return s.lease == nil || s.lease() }})

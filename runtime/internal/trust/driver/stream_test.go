@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"bytes"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver/testdata/probe/script"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/sandbox"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/wasmtest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -249,4 +252,50 @@ func TestTheLimitsOfStreams(t *testing.T) {
 		}
 		equal(t, "requests and commits", len(server.received())+len(snapshot(p, &p.commits)), 0)
 	}
+}
+
+func TestCapturesApplyToAStream(t *testing.T) {
+	captures := []abi.Capture{{Endpoint: "api", Request: "/v1/s", JSON: "/a/t"}}
+	t.Run("lines", func(t *testing.T) {
+		server, pieces := feed(t, nil)
+		byURL := abi.StreamOpen{Request: abi.Request{URL: server.URL + "/v1/s"}, Format: abi.StreamLines}
+		config := map[string]any{"http": server.URL}
+		p := start(t, setup{config: config, captures: captures, scripts: script.Set{"open 1": effects(op(abi.OpStreamOpen, byURL))}})
+		// In a document of several lines, the pointer would not match.
+		pieces <- `{"a":{"t":"` + core + `"}}` + "\n\n" + `{"a":` + "\n" + `{"t":"` + core + `"}` + "\n}\n"
+		equal(t, "events", streamEvents(p, 4), `opened; message {"a":{"t":"[redacted]"}}; message; closed denied`)
+	})
+	t.Run("events", func(t *testing.T) {
+		server, pieces := feed(t, http.Header{"Content-Type": {eventStreamType}})
+		p := start(t, setup{config: server.config(), captures: captures, scripts: script.Set{"open 1": effects(openStream("s", abi.StreamEvents))}})
+		pieces <- `data: {"a":` + "\n" + `data: {"t":"` + core + `"}}` + "\n\ndata: t=" + core + "\n\n"
+		equal(t, "events", streamEvents(p, 3), `opened; message message {"a": {"t":"[redacted]"}}; message message`)
+	})
+}
+
+// On a busy machine time can run out before the response begins, so both requests are repeated until one gets that far.
+func TestAnEndlessResponseNamesStreamsAsTheRemedy(t *testing.T) {
+	server := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		flush(w, "{}\n")
+		<-r.Context().Done()
+	})
+	t.Run("fetch", func(t *testing.T) {
+		fetch := effects(op(abi.OpFetch, abi.Fetch{Request: get("api", "/v1"), TimeoutMS: 200}))
+		p := start(t, setup{config: server.config(), scripts: script.Set{"open": fetch, "fetched": fetch}})
+		testenv.Eventually(t, "the guest is told", func() bool {
+			all := waitCalls[abi.Fetched](p, abi.OpFetched, 1)
+			return strings.Contains(all[len(all)-1].Error.Message, "opened as a stream")
+		})
+		equal(t, "the log has it", bytes.Count(snapshot(p, &p.shown), []byte("opened as a stream")) > 1, true)
+	})
+	t.Run("http", func(t *testing.T) {
+		engine := testenv.Must(sandbox.NewEngine(sandbox.Config{CacheDir: t.TempDir()}))(t)
+		t.Cleanup(engine.Close)
+		module := testenv.Must(engine.Load(t.Context(), wasmtest.Relaying(), sandbox.Limits{Call: 200 * time.Millisecond}))(t)
+		p := start(t, setup{config: server.config(), module: module, limits: abi.Limits{CallMS: 200}})
+		testenv.Eventually(t, "the call's error says so", func() bool {
+			_, err := (&call{driver: p.Driver, op: abi.OpHTTP}).run(t.Context(), get("api", "/v1"))
+			return isCrash(err) && strings.Contains(err.Error(), "longer than its limit") && strings.Contains(err.Error(), "opened as a stream")
+		})
+	})
 }
