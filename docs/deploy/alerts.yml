@@ -12,6 +12,10 @@ groups:
         for: 10m
         annotations:
           summary: A connection is in error. Its page in the panel has the cause.
+      - alert: BulkheadConnectorCrashing
+        expr: sum by (connector) (increase(bulkhead_connector_crashes_total[15m])) > 0
+        annotations:
+          summary: A connector has crashed. The pages of its connections have the input and the cause.
       - alert: BulkheadSendsFailing
         expr: max(bulkhead_connections_sends_failing) > 0
         for: 5m
