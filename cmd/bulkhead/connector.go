@@ -17,6 +17,7 @@ type connectorCommands struct {
 	New      newCommand             `cmd:"" help:"Start a Go connector, with a passing test."`
 	Build    buildCommand           `cmd:"" help:"Build the Go connector in a folder, and pack it with its connector.json."`
 	Dev      devCommand             `cmd:"" help:"Rebuild and reload a connector on each change, and show its calls."`
+	Call     callCommand            `cmd:"" help:"Run one op of a module, with no host."`
 	Pack     packCommand            `cmd:"" help:"Attach a manifest to a module written in any language."`
 	Inspect  inspectCommand         `cmd:"" help:"Show the permissions that a module requests, and who signed it."`
 	Upload   uploadCommand          `cmd:"" help:"Install a module on a host."`

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/host"
+	"github.com/bulkhead-host/bulkhead/runtime/maintenance"
 )
 
 type backupCommand struct {
@@ -32,7 +35,16 @@ func (c backupCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.print(fields{"file": c.File, "notes": notes}, func() { printNotes("Wrote "+c.File, notes) })
+	return c.report(notes)
+}
+
+// report fails if the archive lacks files that it should hold. The archive is kept all the same.
+func (c backupCommand) report(notes []string) error {
+	result, text := fields{"file": c.File, "notes": notes}, func() { printNotes("Wrote "+c.File, notes) }
+	if slices.ContainsFunc(notes, func(note string) bool { return strings.HasPrefix(note, maintenance.UnreadableNote) }) {
+		return c.fail(fault.New(fault.Conflict, "incomplete", "the backup was written, but lacks files that could not be read"), result, text)
+	}
+	return c.print(result, text)
 }
 
 // printNotes cleans each line, since a note may name a file that an agent made.

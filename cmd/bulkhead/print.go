@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"slices"
@@ -100,12 +101,21 @@ func asksForJSON(args []string) (asks bool) {
 	return asks
 }
 
-func printJSON(value any) error { return encodeJSON(value, "  ") }
+func printJSON(value any) error { return encodeJSON(os.Stdout, value, "  ") }
 
-func printLine(value any) error { return encodeJSON(value, "") }
+func printLine(value any) error { return encodeJSON(os.Stdout, value, "") }
 
-func encodeJSON(value any, indent string) error {
-	encoder := json.NewEncoder(os.Stdout)
+// jsonText returns a value as JSON, for a part of a command's text.
+func jsonText(value any, indent string) string {
+	var text strings.Builder
+	if err := encodeJSON(&text, value, indent); err != nil {
+		return fmt.Sprint(value)
+	}
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+func encodeJSON(w io.Writer, value any, indent string) error {
+	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)

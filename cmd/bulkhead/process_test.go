@@ -40,7 +40,7 @@ func command(program string, env []string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "BULKHEAD_") || strings.HasPrefix(entry, "DATABASE_URL=")
-	}), env)
+	}), []string{"BULKHEAD_CACHE=" + hosttest.CacheDir()}, env)
 	return cmd
 }
 
