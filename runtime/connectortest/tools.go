@@ -2,6 +2,7 @@ package connectortest
 
 import (
 	"crypto/rand"
+	"slices"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
@@ -47,6 +48,20 @@ type Caller struct {
 
 // Tools returns the connector's operations as the host takes them, or the error that an operator would see.
 func (c *Connection) Tools() (abi.Toolset, error) { return c.driver.Tools(c.t.Context()) }
+
+// Operation returns the operation of that name, and fails the test if the connector does not offer it.
+func (c *Connection) Operation(name string) abi.Operation {
+	c.t.Helper()
+	toolset, err := c.Tools()
+	if err != nil {
+		c.t.Fatalf("the connector's operations cannot be read: %v", err)
+	}
+	i := slices.IndexFunc(toolset.Operations, func(operation abi.Operation) bool { return operation.Name == name })
+	if i < 0 {
+		c.t.Fatalf("the connector offers no operation %q; it skipped %+v", name, toolset.Skipped)
+	}
+	return toolset.Operations[i]
+}
 
 // Invoke calls an operation with JSON arguments. Unlike the host, it does not validate them against
 // the operation's schema.

@@ -1,32 +1,59 @@
-// This connector offers an operation of a business system as a tool.
+// This connector offers a read and a write of a business system as tools.
 // connector.json declares what it may reach, and where the host puts its secrets.
 package main
 
 import (
-	"encoding/json"
 	"net/url"
+	"strconv"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
+	"github.com/bulkhead-host/bulkhead/guests/sdk/tool"
 )
 
-func init() { sdk.Register(sdk.Connector{Tools: tools, Invoke: invoke}) }
+const (
+	itemPath  = "/items/{id}"
+	notesPath = "/items/{id}/notes"
+)
+
+var tools = tool.Set{
+	tool.New(sdk.Operation{
+		Name: "searchItems", Description: "Finds items by name.", Scope: "item.read",
+		Method: "GET", Path: "/items",
+	}, searchItems),
+	// Anything but a GET or HEAD is a write. The host sends only the writes that are listed here, and each only once.
+	tool.New(sdk.Operation{
+		Name: "retireItem", Description: "Notes why an item is no longer sold, and takes it off sale.", Scope: "item.write", Approval: true,
+		Requests: []sdk.Step{{Method: "POST", Path: notesPath}, {Method: "PATCH", Path: itemPath}},
+	}, retireItem),
+}
+
+func init() { sdk.Register(sdk.Connector{Tools: tools.List, Invoke: tools.Invoke}) }
 
 func main() {}
 
-func tools(*sdk.Call) (sdk.Toolset, error) {
-	return sdk.Toolset{Operations: []sdk.Operation{{
-		Name: "searchItems", Description: "Finds items by name.", Scope: "item.read", Method: "GET", Path: "/items",
-		Schema: `{"type": "object", "required": ["name"], "properties": {"name": {"type": "string"}}}`,
-	}}}, nil
+// A struct gives an operation's schema, which the host checks before the handler runs.
+type search struct {
+	Name string `json:"name" jsonschema:"A part of the item's name."`
 }
 
-// invoke makes the request, and the host adds the token and the caller's identity.
-func invoke(c *sdk.Call, call sdk.Invocation) (sdk.ToolResult, error) {
-	var arguments struct{ Name string }
-	if err := json.Unmarshal([]byte(call.Arguments), &arguments); err != nil {
-		return sdk.ToolResult{}, sdk.Invalid("the arguments cannot be read: %v", err)
-	}
+// searchItems makes its request, and the host adds the token and the caller's identity.
+func searchItems(c *sdk.Call, arguments search) (sdk.ToolResult, error) {
 	query := url.Values{"name": {arguments.Name}}
-	response, err := c.HTTP(sdk.Request{Target: sdk.Target{Endpoint: "api", Path: "/items", Query: query.Encode()}})
-	return sdk.ToolResult{Text: string(response.Body), Rejected: response.Status >= 300}, err
+	return tool.Answer(c.HTTP(sdk.Request{Target: sdk.Target{Endpoint: "api", Path: "/items", Query: query.Encode()}}))
+}
+
+type retirement struct {
+	ID     int    `json:"id" jsonschema:"The item's id, from searchItems." min:"1"`
+	Reason string `json:"reason" min:"1" max:"500"`
+}
+
+// retireItem stops at the first failure. If the note was stored by then, the host has an operator reconcile the call.
+func retireItem(c *sdk.Call, arguments retirement) (sdk.ToolResult, error) {
+	id := strconv.Itoa(arguments.ID)
+	noted, err := tool.Answer(c.HTTP(jsonapi.Request("POST", "api", tool.Path(notesPath, id), map[string]string{"text": arguments.Reason})))
+	if err != nil || noted.Rejected {
+		return noted, err
+	}
+	return tool.Answer(c.HTTP(jsonapi.Request("PATCH", "api", tool.Path(itemPath, id), map[string]bool{"on_sale": false})))
 }
