@@ -8,6 +8,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
+	"github.com/bulkhead-host/bulkhead/runtime/tool/business"
 )
 
 // The handlings that are not recorded, since they follow from the dispatcher's position.
@@ -42,13 +43,15 @@ type Trace struct {
 	Run     *session.Run    `json:"run,omitempty"`
 	Reason  string          `json:"reason,omitempty"`
 	Entries []session.Entry `json:"entries"`
+	// Calls are the run's latest business calls, newest first. Listing them needs the permission clients:read.
+	Calls []business.Call `json:"calls"`
 	// Replies are the run's, the host's own, and those that people or programs sent before its sender wrote again.
 	Replies []messages.Entry `json:"replies"`
 }
 
 // Trace returns the trace of a message in the caller's scope.
 func (a *Agent) Trace(ctx context.Context, by access.Caller, message int64) (t Trace, err error) {
-	t.Entries = []session.Entry{}
+	t.Entries, t.Calls = []session.Entry{}, []business.Call{}
 	if t.Message, err = a.config.Inbox.Get(ctx, by, message); err != nil {
 		return t, err
 	}
@@ -72,6 +75,9 @@ func (a *Agent) Trace(ctx context.Context, by access.Caller, message int64) (t T
 		}
 		entries, err := a.config.Sessions.EntriesOf(ctx, run)
 		if err != nil {
+			return t, err
+		}
+		if t.Calls, err = a.config.Business.CallsOfRun(ctx, by, run.ID); err != nil {
 			return t, err
 		}
 		t.Handling, t.Run, t.Entries, replies = session.HandledByRun, reader.Run(run), reader.Entries(entries), append(replies, run.Sent...)

@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/page"
 	"github.com/bulkhead-host/bulkhead/runtime/route"
@@ -41,6 +42,10 @@ type Call struct {
 	// These are true if the client or route of the call is gone. Another may have its name.
 	ClientDeleted bool `db:"client_deleted" json:"client_deleted"`
 	RouteDeleted  bool `db:"route_deleted" json:"route_deleted"`
+	// TriedBy is the operator who made the call by hand, or is empty.
+	TriedBy string `db:"tried_by" json:"tried_by"`
+	// Requests have left the host, or may have. Their paths are only for those who may see the call's arguments.
+	Requests []driver.SentRequest `db:"-" json:"requests"`
 	// Evidence is set only for an uncertain write.
 	Evidence *Evidence `db:"-" json:"evidence,omitempty"`
 }
@@ -57,6 +62,8 @@ type Calls struct {
 type CallFilter struct {
 	Client  string
 	Outcome Outcome
+	Run     string
+	Entry   int64
 }
 
 // callRow is a Call with what decides whether a caller sees its evidence.
@@ -68,6 +75,10 @@ type callRow struct {
 	// Person is whose turn made the call. Operator is who authorized the local agent that did, on the host's own page.
 	Person   session.Person `db:"person"`
 	Operator string         `db:"operator"`
+	// TriedByKey tells TriedBy from a later operator of that name.
+	TriedByKey     int64                               `db:"tried_by_key"`
+	StoredRequests postgres.JSON[[]driver.SentRequest] `db:"requests"`
+	SealedPaths    []byte                              `db:"paths"`
 }
 
 // Calls lists the calls on routes in the caller's scope.
@@ -100,6 +111,7 @@ func (h *Hub) Calls(ctx context.Context, by access.Caller, filter CallFilter, re
 				shown += " " + row.Evidence.text()
 			}
 			if request.WordsIn(shown) {
+				row.Requests = h.requestsOf(row, row.mayFollow(by) || row.Evidence != nil && row.maySettle(by), secrets)
 				list.Calls = append(list.Calls, row.Call)
 			}
 		}
@@ -108,6 +120,18 @@ func (h *Hub) Calls(ctx context.Context, by access.Caller, filter CallFilter, re
 	list.Calls, list.Next = page.Cut(request, list.Calls, func(c Call) int64 { return c.Entry })
 	list.Uncertain, err = h.CountUncertain(ctx, by)
 	return list, err
+}
+
+// maxRunCalls is how many calls of one run CallsOfRun returns.
+const maxRunCalls = 200
+
+// CallsOfRun lists a run's latest calls, or none to a caller who may not read the journal.
+func (h *Hub) CallsOfRun(ctx context.Context, by access.Caller, run string) ([]Call, error) {
+	if !by.Can(access.ClientsRead) {
+		return []Call{}, nil
+	}
+	list, err := h.Calls(ctx, by, CallFilter{Run: run}, page.Request{Limit: maxRunCalls})
+	return list.Calls, err
 }
 
 // selectCalls returns up to a page and one of the calls that match the search or are uncertain.
@@ -119,10 +143,12 @@ func (h *Hub) selectCalls(ctx context.Context, by access.Caller, filter CallFilt
 	err = h.config.DB.SelectContext(ctx, &rows, `
 		WITH calls AS (
 			SELECT seq, owner, id, client, agent_session AS login, device, coalesce(run, '') AS run, subject, route, tool, writes, approval, created_at,
+				requests, paths, coalesce(tried_by ->> 'operator', '') AS tried_by, coalesce((tried_by ->> 'operator_key')::bigint, 0) AS tried_by_key,
 				`+currentStateSQL+` AS state, `+currentReasonSQL+` AS reason,
 				client <> '' AND NOT EXISTS (SELECT FROM clients WHERE app_id = client AND key = coalesce(client_key, key)) AS client_deleted,
 				NOT EXISTS `+sameRouteSQL+` AS route_deleted
 			FROM invocations WHERE seq < $1 AND `+narrowed+` AND `+access.InScopeSQL(sameRouteSQL, 5)+`
+				AND ($11 = '' OR run = $11) AND ($12::bigint = 0 OR seq = $12)
 				AND ($2 = '' OR client = $2 AND NOT EXISTS (SELECT FROM clients WHERE app_id = $2 AND key <> client_key))
 		), shown AS (
 			SELECT calls.*, coalesce($6::jsonb ->> (state || ' ' || reason), $6::jsonb ->> state) AS outcome,
@@ -134,15 +160,15 @@ func (h *Hub) selectCalls(ctx context.Context, by access.Caller, filter CallFilt
 			) turn ON true
 		)
 		SELECT seq, owner, id, client, coalesce(login::text, '') AS agent_session, device, run, subject, route, tool, writes, approval, created_at,
-			state, reason, client_deleted, route_deleted, outcome, session, person, conversation_name, text,
+			state, reason, client_deleted, route_deleted, outcome, session, person, conversation_name, text, requests, paths, tried_by, tried_by_key,
 			coalesce((SELECT operator FROM agent_sessions a WHERE a.id = login), '') AS operator
 		FROM shown, LATERAL (
 			SELECT concat_ws(' ', tool, CASE WHEN writes THEN 'Write on' ELSE 'Read on' END, route, id, state, outcome, reason, replace(reason, '_', ' '),
-				subject, device, coalesce(nullif(client, ''), 'Chat agent')) AS text
+				subject, device, coalesce(nullif(client, ''), 'Tried by ' || nullif(tried_by, ''), 'Chat agent')) AS text
 		) search
 		WHERE $7 IN ('', outcome) AND (text || ' ' || conversation_name ~ ALL($4) OR state = 'reconciliation_required') ORDER BY seq DESC LIMIT $3`,
 		before, filter.Client, request.Limit+1, pq.StringArray(request.WordPatterns()), by.Scope.Routes, postgres.AsJSON(outcomes), filter.Outcome,
-		by.Can(access.SessionsRead), by.OperatorName(), by.Scope.Connections)
+		by.Can(access.SessionsRead), by.OperatorName(), by.Scope.Connections, filter.Run, filter.Entry)
 	return rows, err
 }
 

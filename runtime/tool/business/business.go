@@ -10,6 +10,7 @@
 // and a write with an unknown outcome is never retried. repeat.go recognizes a call
 // that is made again, replay.go answers it, and withdraw.go ends an approval whose card is no longer true.
 // activity.go lists the journal for operators, and uncertain.go lets them settle a write whose outcome is unknown.
+// requests.go journals each request of a call, and try.go lets an operator make a call by hand.
 package business
 
 import (

@@ -183,11 +183,21 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 		operation := *op.Operation
 		operation.Writes = entry.Writes
 		identity := grant.Identity{Subject: auth.principal.ID, Tenant: auth.principal.Tenant, Invocation: entry.ID, SubjectField: op.source.SubjectField, SubjectPaths: op.subject.paths}
-		invoked, err = provider.Invoke(ctx, operation, string(encoded), identity, nil)
+		invoked, err = provider.Invoke(ctx, operation, string(encoded), identity, h.recorder(entry))
 	}
 	if err != nil {
 		invoked = driver.Invoked{Outcome: driver.Unsent, Text: "The provider is not running, so nothing was sent."}
 	}
+	entry.requests = append([]driver.SentRequest{}, invoked.Requests...)
+	result, err := h.finishInvoked(ctx, auth, entry, invoked)
+	if auth.Operator != nil {
+		result.Report = invoked.Answer
+	}
+	return result, err
+}
+
+// finishInvoked gives a call the state that follows from its outcome in the connector.
+func (h *Hub) finishInvoked(ctx context.Context, auth authorization, entry *journalEntry, invoked driver.Invoked) (Result, error) {
 	switch {
 	case invoked.Outcome == driver.Executed:
 		return h.finish(ctx, entry, Executed, "", invoked.Text)
@@ -202,7 +212,7 @@ func (h *Hub) invoke(ctx context.Context, auth authorization, entry *journalEntr
 		// The audit log has the write already, so it must say that none left.
 		facts := auth.facts(entry.Route)
 		facts["invocation_id"], facts["reason"] = entry.ID, invoked.Outcome
-		err = audit.Record(ctx, h.config.DB, auth.Caller(), "tool.unsent", entry.Tool, facts)
+		err := audit.Record(ctx, h.config.DB, auth.Caller(), "tool.unsent", entry.Tool, facts)
 		postgres.LogUnexpected(ctx, h.config.Log.Error, "recording that a write was not sent", err)
 	}
 	return h.finish(ctx, entry, Failed, string(invoked.Outcome), invoked.Text)

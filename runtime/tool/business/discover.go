@@ -177,7 +177,11 @@ func (op routeOperation) score(query string, words []string) (score int) {
 	if strings.EqualFold(strings.TrimSpace(query), op.Name) {
 		score = 100 * maxQueryWords
 	}
-	for i, text := range []string{op.Description, op.Scope + " " + op.Path, op.Name} {
+	place := op.Scope + " " + op.Path
+	for _, step := range op.Requests {
+		place += " " + step.Path
+	}
+	for i, text := range []string{op.Description, place, op.Name} {
 		text = strings.ToLower(text)
 		for _, word := range words {
 			if len(word) > 3 {

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/event"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
@@ -37,6 +38,8 @@ type Result struct {
 	Withheld string `json:"withheld,omitempty"`
 	// Note is set if a write without an id was taken for a retry of an earlier call.
 	Note string `json:"note,omitempty"`
+	// Report is the connector's own account of a call that has just failed or become uncertain. Only an operator who called by hand gets it.
+	Report string `json:"report,omitempty"`
 
 	// entry is the call's row in the journal.
 	entry int64
@@ -65,6 +68,8 @@ type journalEntry struct {
 	Run          string `db:"run"`
 	Device       string `db:"device"`
 	ClientKey    int64  `db:"client_key"`
+	// TriedBy is set in their place if an operator made the call by hand.
+	TriedBy postgres.JSON[*session.Author] `db:"tried_by"`
 	// Provider and Scope are empty in an entry from before they were recorded. RouteID and ProviderKey are then
 	// upper bounds, which tell a later route or connection of the same name just as well.
 	RouteID     int64  `db:"route_id"`
@@ -84,6 +89,8 @@ type journalEntry struct {
 	unreadable bool
 	// answer is what the business system sent back to a write that is uncertain. Only operators see it.
 	answer string
+	// requests are set once the connector has run.
+	requests []driver.SentRequest
 }
 
 func (entry *journalEntry) result() Result {
@@ -138,7 +145,7 @@ func (h *Hub) selectEntry(ctx context.Context, q sqlx.QueryerContext, clauses st
 	err := sqlx.GetContext(ctx, q, entry, `
 		SELECT seq, owner, id, request_hash, conversation, subject, device, route, tool, writes, state, reason, approval, sealed, `+abandonedSQL+` AS abandoned,
 			coalesce(agent_session, 0) AS agent_session, coalesce(run, '') AS run, coalesce(client_key, 0) AS client_key,
-			route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash
+			route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash, tried_by
 		FROM invocations `+clauses, args...)
 	content, readable := h.unseal(entry.Owner, entry.ID, entry.Sealed)
 	entry.content, entry.unreadable = content, !readable
@@ -161,16 +168,20 @@ func (h *Hub) saveEntry(ctx context.Context, tx *sqlx.Tx, auth authorization, en
 	if auth.Run != nil {
 		run = auth.Run.ID
 	}
+	var triedBy any
+	if auth.Operator != nil {
+		triedBy = postgres.AsJSON(session.OperatorAuthor(*auth.Operator))
+	}
 	err := tx.GetContext(ctx, &entry.Seq, `
 		INSERT INTO invocations AS i (owner, id, request_hash, client, agent_session, run, conversation, subject, route, tool, writes, state, approval, replica, sealed,
-			client_key, route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash, device)
-		VALUES ($1, $2, $3, $4, nullif($5, 0), nullif($6, ''), $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)
+			client_key, route_id, provider, provider_key, scope, operation_digest, address_digest, provider_generation, value_hash, device, tried_by)
+		VALUES ($1, $2, $3, $4, nullif($5, 0), nullif($6, ''), $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26)
 		ON CONFLICT (owner, id) DO UPDATE SET state = $12, writes = $11, replica = $14, agent_session = nullif($5, 0), started_at = now()
 		WHERE i.state = 'awaiting_approval' AND $12 = 'running' AND i.approval = $13 RETURNING seq`,
 		entry.Owner, entry.ID, entry.Hash, auth.client, auth.AgentSession, run, postgres.Text(entry.Conversation), postgres.Text(auth.principal.ID), entry.Route, postgres.Text(entry.Tool),
 		entry.Writes, entry.State, entry.Approval, replica, h.seal(entry, entry.content),
 		auth.clientKey, entry.RouteID, entry.Provider, entry.ProviderKey, postgres.Text(entry.Scope), entry.OperationDigest, entry.AddressDigest,
-		entry.ProviderGeneration, entry.ValueHash, auth.device)
+		entry.ProviderGeneration, entry.ValueHash, auth.device, triedBy)
 	return postgres.IfNoRows(err, gate.ErrSuperseded)
 }
 
@@ -201,12 +212,18 @@ func (h *Hub) finishIn(ctx context.Context, q sqlx.QueryerContext, entry *journa
 	if entry.answer != "" {
 		answer = h.seal(entry, []byte(entry.answer))
 	}
+	// A call that is given up keeps the requests that its replica recorded.
+	var requests, paths any
+	if entry.requests != nil {
+		requests, paths = h.encodeRequests(entry, entry.requests)
+	}
 	err := sqlx.GetContext(ctx, q, new(string), `
 		UPDATE invocations SET state = $4, reason = $5, ended_at = now(),
 			sealed = CASE WHEN NOT erased OR $4 = 'reconciliation_required' THEN $6::bytea END, answer = CASE WHEN NOT erased THEN $7::bytea END,
-			arguments = CASE WHEN $4 = 'reconciliation_required' THEN sealed END
+			arguments = CASE WHEN $4 = 'reconciliation_required' THEN sealed END,
+			requests = coalesce($8, requests), paths = CASE WHEN NOT erased THEN coalesce($9, paths) END
 		WHERE owner = $1 AND id = $2 AND state = $3 RETURNING id`,
-		entry.Owner, entry.ID, previous, state, reason, h.seal(entry, entry.content), answer)
+		entry.Owner, entry.ID, previous, state, reason, h.seal(entry, entry.content), answer, requests, paths)
 	if previous == Running && !entry.Abandoned {
 		// The agent gets the business system's response even if the update failed. A retry then finds the call abandoned.
 		if err != nil {

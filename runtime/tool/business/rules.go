@@ -63,6 +63,8 @@ var errRole = fault.New(fault.Forbidden, "role_not_allowed", "the operator who a
 func (h *Hub) authorizationOf(ctx context.Context, agent gate.Agent) (authorization, error) {
 	if agent.Run != nil {
 		return h.runAuthorization(ctx, h.config.DB, agent.Run)
+	} else if agent.Operator != nil {
+		return h.operatorAuthorization(ctx, *agent.Operator)
 	}
 	agentSession, err := h.config.Routes.Session(ctx, agent.AgentSession)
 	if err != nil {

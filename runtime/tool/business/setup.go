@@ -90,14 +90,16 @@ type Provider struct {
 
 // Operation is a provider's operation with the route's rules applied.
 type Operation struct {
-	Name             string `json:"name"`
-	Description      string `json:"description"`
-	Method           string `json:"method"`
-	Path             string `json:"path"`
-	Scope            string `json:"scope"`
-	ReadOnly         bool   `json:"readonly"`
-	ApprovalDeclared bool   `json:"approval_declared"`
-	ApprovalRequired bool   `json:"approval_required"`
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	// Method and Path are those of the first of Requests.
+	Method           string     `json:"method"`
+	Path             string     `json:"path"`
+	Requests         []abi.Step `json:"requests"`
+	Scope            string     `json:"scope"`
+	ReadOnly         bool       `json:"readonly"`
+	ApprovalDeclared bool       `json:"approval_declared"`
+	ApprovalRequired bool       `json:"approval_required"`
 	// Refusal is the code with which the route would refuse a call, or empty.
 	Refusal string `json:"refusal"`
 }
@@ -123,7 +125,8 @@ func (h *Hub) ReadCatalog(ctx context.Context, by access.Caller, key string, dra
 			return Catalog{}, p.err
 		}
 		for _, op := range p.operations() {
-			operation := Operation{op.Name, op.Description, op.Method, op.Path, op.Scope, !op.writes(), op.Approval, op.needsApproval(), ""}
+			steps := op.Steps()
+			operation := Operation{op.Name, op.Description, steps[0].Method, steps[0].Path, steps, op.Scope, !op.writes(), op.Approval, op.needsApproval(), ""}
 			if refusal := cmp.Or(op.refusal(unrestricted), op.setupRefusal()); refusal != nil {
 				operation.Refusal = refusal.Code
 			}

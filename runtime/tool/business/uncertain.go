@@ -44,7 +44,7 @@ type Evidence struct {
 	Cause string `json:"cause"`
 	// Arguments is absent if they are withheld or unreadable, or were not recorded.
 	Arguments json.RawMessage `json:"arguments,omitempty"`
-	// Answer is the start of what the business system sent back, as the connector reported it.
+	// Answer is the start of the connector's own report, which may quote the business system.
 	Answer string `json:"answer"`
 	// Withheld is true if the caller may not see the answer, and so the arguments only if they may settle or approve the call.
 	Withheld bool `json:"withheld"`
@@ -57,7 +57,8 @@ func (row callRow) mayFollow(by access.Caller) bool {
 	if row.Run != "" {
 		return row.Session != "" && session.MayFollow(by, row.Person)
 	}
-	return by.Can(access.ResultsRead) || row.Operator != "" && row.Operator == by.OperatorName()
+	tried := row.TriedBy != "" && row.TriedBy == by.OperatorName() && row.TriedByKey == by.Key
+	return tried || by.Can(access.ResultsRead) || row.Operator != "" && row.Operator == by.OperatorName()
 }
 
 // maySettle reports whether an operator may settle the call, and would be shown its card if it had one.

@@ -123,6 +123,13 @@ func (h *Hub) reviewRules(ctx context.Context, entry *journalEntry) (auth author
 
 // askerOf returns the present authorization of the agent that made a call.
 func (h *Hub) askerOf(ctx context.Context, entry *journalEntry) (auth authorization, err error) {
+	if author := entry.TriedBy.V; author != nil {
+		operator, err := h.config.Sessions.AsOperator(ctx, h.config.DB, *author)
+		if err != nil {
+			return auth, err
+		}
+		return h.operatorAuthorization(ctx, operator)
+	}
 	if entry.Run != "" {
 		run, err := h.config.Sessions.Run(ctx, h.config.DB, entry.Run)
 		rank := session.Stranger
@@ -222,7 +229,9 @@ func (h *Hub) withdraw(ctx context.Context, entry *journalEntry, reason *fault.E
 
 // callerOf returns who made a call, as the audit log names them. It is the host if the call's chat is gone.
 func (h *Hub) callerOf(ctx context.Context, entry *journalEntry) (access.Caller, error) {
-	if entry.Run == "" {
+	if author := entry.TriedBy.V; author != nil {
+		return author.Caller(session.Owner{}), nil
+	} else if entry.Run == "" {
 		return access.AgentSession(entry.AgentSession).OnDevice(entry.Subject, entry.Device), nil
 	}
 	run, err := h.config.Sessions.Run(ctx, h.config.DB, entry.Run)

@@ -15,10 +15,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/strictjson"
 )
 
-// Agent is the agent that calls a tool: a run of the host's agent, or a local agent's session.
+// Agent is the agent that calls a tool: a run of the host's agent, a local agent's session, or an operator by hand.
 // It comes from authentication, so no argument of a call can change it.
 type Agent struct {
 	Run *session.Run
+	// Operator is set if no agent is involved. They have the tools of a local agent.
+	Operator *access.Caller
 	// AgentSession is 0 for a run. Conversation is set if a local agent names one in its request's header.
 	AgentSession int64
 	Conversation string
@@ -30,6 +32,8 @@ type Agent struct {
 func (a Agent) Caller() access.Caller {
 	if a.Run != nil {
 		return a.Run.Caller()
+	} else if a.Operator != nil {
+		return *a.Operator
 	}
 	return access.AgentSession(a.AgentSession).OnDevice(a.Person, a.Device)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
@@ -13,6 +14,7 @@ import (
 
 // authorizeAndSend has the grant check a request and add its credentials, and then sends it.
 func (c *call) authorizeAndSend(ctx context.Context, r abi.Request) (request *http.Request, response *http.Response, err error) {
+	start := time.Now()
 	switch {
 	case c.invocation != nil:
 		request, response, err = c.sendForCaller(ctx, r)
@@ -23,7 +25,7 @@ func (c *call) authorizeAndSend(ctx context.Context, r abi.Request) (request *ht
 			response, err = c.sendFollowingRedirects(request)
 		}
 	}
-	c.driver.traceRequest(r, response)
+	c.traceRequest(r, start, response, err)
 	return request, response, err
 }
 
@@ -79,6 +81,13 @@ func (c *call) sendForCaller(ctx context.Context, r abi.Request) (request *http.
 		in.stop(err, writes)
 	}
 	return request, response, err
+}
+
+// noteRefusal tells a tool call of a request that was refused before authorizeAndSend saw it.
+func (c *call) noteRefusal(r abi.Request, err error) {
+	if c.invocation != nil {
+		c.invocation.stop(err, !isReadMethod(r.Method))
+	}
 }
 
 func mayHaveLeft(err error) bool {

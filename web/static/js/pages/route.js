@@ -7,6 +7,7 @@ import { Editor } from "../record.js";
 import { errorNotice, loadPage, onPress } from "../widgets.js";
 import { control, Names, setupOptions, withNextStep } from "../setup/form.js";
 import { covers, readClients, stepsURL } from "../setup/records.js";
+import { showTry } from "../setup/try.js";
 
 const key = lastPathSegment();
 /** @type {HTMLFormElement} */
@@ -58,4 +59,5 @@ loadPage(async () => {
   Object.assign(find("#configure"), { href: stepsURL({ workspace: key }), hidden: false });
   if (permissions.has("routes:write")) onPress(find("#delete"), remove);
   find("#record").hidden = false;
+  if (permissions.has("clients:write")) showTry(key);
 });

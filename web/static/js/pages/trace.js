@@ -1,4 +1,5 @@
 import { api, url } from "../api.js";
+import { callRow } from "../calls.js";
 import { el, fill, find, lastPathSegment } from "../dom.js";
 import { reconciler } from "../list.js";
 import { follow } from "../live.js";
@@ -47,17 +48,21 @@ function describeRun({ message, run, reason }) {
 const showMessage = reconciler(find("#message > div"), describeMessage);
 const showRun = reconciler(find("#run > div"), describeRun);
 const showSteps = reconciler(find("#steps > div"), renderPart);
+const showCalls = reconciler(find("#calls tbody"), (/** @type {import("../calls.js").Call} */ call) => callRow(call, find("#calls"), refresh, true));
 const showReplies = reconciler(find("#replies > div"), (/** @type {API.OutboxEntry | API.Run} */ reply) => ("draft" in reply ? draftForm(reply) : outgoingMessage(reply)));
 
-follow(["inbox", "runs", "sessions", "outbox", "approvals", "calls"], async () => {
+/** @type {() => Promise<void>} */
+const refresh = follow(["inbox", "runs", "sessions", "outbox", "approvals", "calls"], async () => {
   try {
-    const { message, run, reason, entries, replies } = await api("GET /api/v1/messages/{id}/trace", { id: lastPathSegment() });
+    const { message, run, reason, entries, calls, replies } = await api("GET /api/v1/messages/{id}/trace", { id: lastPathSegment() });
     const steps = partsOf(entries, () => run ?? undefined).flat().filter((part) => !("said" in part && part.said.role === "user"));
     const answers = run?.draft ? [...replies, run] : replies;
     Object.assign(find(".back"), { href: conversationPath(message), textContent: "Conversation" });
     showMessage([message]);
     showRun([{ message, run, reason }]);
     showSteps(steps);
+    showCalls(calls.toReversed());
+    find("#calls").hidden = calls.length === 0;
     showReplies(answers);
     find("#steps").hidden = steps.length === 0;
     find("#replies > p").hidden = answers.length > 0;

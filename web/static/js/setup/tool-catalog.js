@@ -15,6 +15,11 @@ import { ageText, heldChanges } from "./toolset.js";
 const pageSize = 25;
 const mayWrite = permissions.has("routes:write");
 
+/** @param {Entry["requests"][number]} request */
+function requestText({ method, path, read_only: marked }) {
+  return `${method} ${path}${marked ? " (marked as only reading)" : ""}`;
+}
+
 /** @param {Verdict} verdict */
 function verdictBadge({ meaning, refusal, approval_required: approval }) {
   return refusal ? badge(meaning) : badge(meaning, approval ? "warning" : "good");
@@ -153,7 +158,7 @@ export class ToolCatalog {
     const words = /** @type {HTMLInputElement} */ (find("[type=search]", this.#section)).value.toLowerCase().split(/\s+/);
     const { value: kind } = /** @type {HTMLSelectElement} */ (find("select", this.#section));
     this.#matches = this.#entries.filter((entry) => {
-      const text = [entry.description, entry.name, entry.method, entry.path, entry.scope, entry.provider].join(" ").toLowerCase();
+      const text = [entry.description, entry.name, ...entry.requests.map(requestText), entry.scope, entry.provider].join(" ").toLowerCase();
       const verdict = this.#verdictOf(entry);
       const reads = (verdict ?? entry).readonly;
       return words.every((word) => text.includes(word)) && ({ reads, writes: !reads, offered: verdict?.refusal === "" }[kind] ?? true);
@@ -176,7 +181,7 @@ export class ToolCatalog {
 
   /** @param {Entry} entry */
   #row(entry) {
-    const { provider, name, description, method, path, scope, approval_declared: declared } = entry;
+    const { provider, name, description, requests, scope, approval_declared: declared } = entry;
     /** @type {(words: string, names: () => import("./form.js").Names, fixed?: boolean) => ReturnType<typeof labeledCheckbox>} */
     const setting = (words, names, fixed = false) => {
       const created = labeledCheckbox({ disabled: fixed || !mayWrite, ariaLabel: `${words}: ${name}` }, words);
@@ -186,10 +191,12 @@ export class ToolCatalog {
     const write = setting("Allow this write", () => this.#fields.writes);
     const approval = setting(declared ? "Approval, as declared" : "Needs approval", () => this.#fields.approvals, declared);
     const mark = setting("Only reads", () => this.#fields.sources.of(provider).readOnly);
+    const address = url`/routes/${this.#draft().route_key}?try=${name}`;
+    const tryLink = el("a", { href: address, target: "_blank", ariaLabel: `Try ${name}, under the saved rules` }, "Try");
     const [kind, state] = [el("span"), el("span")];
     const line = row(
-      el("div", {}, el("span", { className: "clamped", title: description }, description), el("small", {}, `${method} ${path}`)),
-      el("div", {}, el("code", {}, name), el("small", {}, `${scope} · ${provider}`)),
+      el("div", {}, el("span", { className: "clamped", title: description }, description), ...requests.map((request) => el("small", {}, requestText(request)))),
+      el("div", {}, el("code", {}, name), el("small", {}, `${scope} · ${provider}`), tryLink),
       kind, state, el("div", {}, write.label, approval.label, mark.label));
     line.dataset.operation = name;
     this.#updates.set(line, ({ agent_direct: direct, tool_sources: sources }) => {
@@ -201,6 +208,7 @@ export class ToolCatalog {
       write.box.checked = direct?.write_tools?.includes(name) ?? false;
       approval.box.checked = declared || (direct?.force_approval_tools?.includes(name) ?? false);
       mark.box.checked = source?.readonly_tools?.includes(name) ?? false;
+      tryLink.hidden = !permissions.has("clients:write") || verdict?.refusal !== "";
       write.label.hidden = reads;
       mark.label.hidden = reads && !verdict?.marked_readonly && !mark.box.checked;
     });
