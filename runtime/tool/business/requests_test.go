@@ -98,7 +98,7 @@ func TestAnOperatorTriesAnOperationUnderTheUsualRules(t *testing.T) {
 	vic.Get(stockRoute+"/operations").Fault(403, "forbidden", "clients:write")
 	eda.Get(stockRoute+"/operations?q=notes").Is("subject", "operator:eda", "tools.#.name", `["retireItem"]`, "tools.0.input_schema.required", `["id","reason"]`)
 	eda.Post(tries, with(search, object{"invocation_id": ""})).Fault(400, "invalid_request", "invocation_id")
-	eda.Post(tries, with(search, object{"arguments": object{"nam": "bolt"}})).Fault(400, "invalid_arguments")
+	eda.Post(tries, with(search, object{"arguments": object{"nam": "bolt"}})).Fault(422, "invalid_arguments")
 	h.Amend(stockRoute, object{"audience": []string{"admin"}}).Want(200)
 	eda.Post(tries, search).Fault(403, "audience_mismatch")
 	h.Amend(stockRoute, object{"audience": []string{}}).Want(200)

@@ -31,6 +31,8 @@ func (in *invocation) outcomeOfWrites(writes []SentRequest, result abi.ToolResul
 	// The guest's reply is about the last write's answer if it has asked for nothing since.
 	aboutWrite := last.Writes && in.stopped == nil
 	switch {
+	case lastWrite.unanswered() && len(in.sent) == 1 && len(in.steps) == 1:
+		return Invoked{Outcome: Uncertain, Text: uncertainText(lastWrite.Status)}
 	case lastWrite.unanswered():
 		return in.uncertain(uncertainText(lastWrite.Status))
 	case abiErr.Code == abi.CodeUncertain:
@@ -44,7 +46,7 @@ func (in *invocation) outcomeOfWrites(writes []SentRequest, result abi.ToolResul
 		return Invoked{Outcome: Executed, Text: result.Text}
 	case err != nil && complete && aboutWrite && last.tooLarge:
 		return Invoked{Outcome: Executed, Text: tooLargeText(last.Status)}
-	case err == nil && result.Rejected && accepted == 1 && aboutWrite && !last.turnedDown():
+	case err == nil && result.Rejected && complete && accepted == 1 && aboutWrite:
 		// Some systems refuse in the body of a 200.
 		return Invoked{Outcome: Rejected, Text: result.Text}
 	case err != nil || result.Rejected:
@@ -71,7 +73,8 @@ func (in *invocation) outcomeWithoutWrite(result abi.ToolResult, err error) Invo
 }
 
 func (in *invocation) outcomeOfReads(result abi.ToolResult, err error) Invoked {
-	if len(in.sent) == 0 && (err != nil || in.stopped != nil) {
+	declared := slices.ContainsFunc(in.sent, func(s SentRequest) bool { return s.Declared != "" })
+	if len(in.sent) == 0 && err != nil || !declared && in.stopped != nil {
 		return Invoked{Outcome: Unsent, Text: unsentText}
 	}
 	if err != nil {

@@ -106,6 +106,8 @@ func TestOutcomesOfSeveralRequests(t *testing.T) {
 		{"the guest hides that too", commentAndClose, ending(posts("comment/no"), fine), Rejected, 1, "fine"},
 		{"a refusal in a 200", comment, ending(posts("comment/1"), rejected), Rejected, 1, "not ok"},
 		{"the same after a write", commentAndClose, ending(posts("comment/1", "close/1"), rejected), Uncertain, 2, "after a write had been accepted"},
+		{"the same before another", commentAndClose, ending(posts("comment/1"), rejected), Uncertain, 1, "after a write had been accepted"},
+		{"a read is refused, and the guest hides it", lookup, ending(requests(get("api", "/v1/version"), post("api", "/v1/other", "")), fine), Unsent, 1, "not sent"},
 		{"the lookup is rejected", commentAndClose, posts("find/no"), Rejected, 1, "locked"},
 		{"the lookup refuses the arguments", commentAndClose, ending(posts("find/a"), invalid), Refused, 1, "no such label"},
 		{"the lookup fails", commentAndClose, ending(posts("find/broken"), permanent), Unsent, 1, "status 502"},
@@ -236,4 +238,14 @@ func TestAGetThatWritesIsNotRepeatedAsARead(t *testing.T) {
 	call := invokeEach(t, server, []script.Script{requests(get("api", "/v1/ring/1"), get("api", "/v1/ring/1"), get("api", "/v1/ring/a/b"), get("api", "/v1/RING/1/"), head)})
 	call(0, abi.Operation{Method: "GET", Path: "/v1/ring/{id}", Writes: true}, nil)
 	equal(t, "requests", len(server.received()), 1)
+}
+
+func TestToolsAreNormalizedAndReadAgainUnderNewRules(t *testing.T) {
+	listed := abi.Toolset{Operations: []abi.Operation{{Name: "unmarked", Method: "POST"}, {Name: "marked", Method: "POST", ReadOnly: true}}}
+	p := start(t, setup{config: serve(t, nil).config(), scripts: script.Set{"tools": {Reply: abi.Reply{OK: testenv.Must(abi.Marshal(listed))(t)}}}})
+	toolset, evidence, err := p.ToolsWithEvidence(t.Context())
+	testenv.Check(t, err)
+	equal(t, "writes", fmt.Sprint(toolset.Operations[0].Writes, toolset.Operations[1].Writes), "true false")
+	equal(t, "unchanged", p.ToolsUnchanged(t.Context(), evidence), true)
+	equal(t, "unchanged by older evidence", p.ToolsUnchanged(t.Context(), testenv.Must(abi.Marshal(map[string]any{"reads": []any{}}))(t)), false)
 }
