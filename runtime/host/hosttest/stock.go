@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
@@ -26,13 +27,16 @@ var stockModule = sync.OnceValues(func() ([]byte, error) {
 	return pack.Build(context.Background(), filepath.Join(filepath.Dir(file), "../../connector/scaffold/_templates/tools"))
 })
 
+// StockModule returns the tools scaffold as a connector to upload. Its id is "hello".
+func StockModule(t testing.TB) []byte { return testenv.Must(stockModule())(t) }
+
 // OpenStock uploads the tools scaffold, connects it as "stock-api", and makes the route "stock", which allows both of its operations.
 func (c *Client) OpenStock() *Stock {
 	c.t.Helper()
 	s := &Stock{}
 	server := httptest.NewServer(http.HandlerFunc(s.serve))
 	c.t.Cleanup(server.Close)
-	if uploaded := c.Post("/admin/api/connectors", testenv.Must(stockModule())(c.t)); uploaded.Status >= http.StatusMultipleChoices {
+	if uploaded := c.Post("/admin/api/connectors", StockModule(c.t)); uploaded.Status >= http.StatusMultipleChoices {
 		c.t.Fatalf("the scaffold was not installed: %s", uploaded.Body)
 	}
 	c.Connect("stock-api", Object{

@@ -254,7 +254,7 @@ func (h *Hub) approvalRequest(auth authorization, entry *journalEntry, provider 
 	steps := op.Steps()
 	notes := []string{fmt.Sprintf("%s %s on %s, as %s", steps[0].Method, steps[0].Path, op.route.Name, auth.principal)}
 	if len(steps) > 1 {
-		notes = []string{fmt.Sprintf("%d requests on %s, as %s:", len(steps), op.route.Name, auth.principal)}
+		notes = []string{fmt.Sprintf("%d requests on %s, as %s", len(steps), op.route.Name, auth.principal)}
 		for _, step := range steps {
 			notes = append(notes, step.String())
 		}

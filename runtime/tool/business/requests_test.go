@@ -43,7 +43,7 @@ func TestSeveralRequestsAreApprovedOnceAndJournalledEach(t *testing.T) {
 	h.Get(stockRoute+"/tool-catalog").Is("providers.0.operations.1.readonly", "false", "providers.0.operations.1.requests.#.method", `["POST","PATCH"]`)
 
 	ada.Post(tries, retire("whole", 7)).Is("state", "awaiting_approval", "requests", "[]")
-	if notes := h.Decide(true).Get("notes").Raw; !strings.Contains(notes, `"2 requests on Stock, as operator:ada:","POST /items/{id}/notes","PATCH /items/{id}"`) {
+	if notes := h.Decide(true).Get("notes").Raw; !strings.Contains(notes, `"2 requests on Stock, as operator:ada","POST /items/{id}/notes","PATCH /items/{id}"`) {
 		t.Errorf("the card says %s", notes)
 	}
 	ada.Post(tries+"/whole/resume", nil).Is("state", "executed", "requests.#.path", `["/items/7/notes","/items/7"]`, "requests.#.status", "[200,200]")

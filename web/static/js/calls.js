@@ -96,7 +96,7 @@ function reconcile(call) {
         el("label", { htmlFor: choice.id }, "What the business system shows"),
         choice,
         el("p", { className: "hint", id: "took-effect-hint" }, "This permanently marks the call as executed or failed. Nothing is sent to the business system. " +
-          "If only a part took effect, first finish or undo it there, since an agent may repeat the whole of a failed call.")),
+          "If only a part took effect, first finish or undo it there.")),
       el("div", { className: "actions" }, cancel, el("button", { className: "primary" }, "Record"))));
   document.querySelector("#reconcile")?.remove();
   find("main").append(dialog);

@@ -46,6 +46,7 @@ function parseArguments(text) {
  */
 function remember(id) {
   const address = new URL(location.href);
+  address.searchParams.delete("try");
   address.searchParams.set("call", id);
   history.replaceState(null, "", address);
 }
@@ -96,6 +97,7 @@ export function showTry(route) {
     const { name, description, input_schema: schema, readonly, approval_required: approval } = operations[choice.selectedIndex];
     id = newID();
     clearErrors(form);
+    fill(result);
     values.value = JSON.stringify(example(schema), null, 2);
     fill(find("#try-about"),
       el("p", {}, badge(readonly ? "Read" : "Write", readonly ? "" : "warning"), " ", approval && badge("Needs approval", "warning"), " ",
@@ -130,7 +132,7 @@ export function showTry(route) {
   find("#try").hidden = false;
   const [named, earlier] = [parameter("try"), parameter("call")];
   if (earlier) fill(result, facts({ "Your earlier call": [earlier] }), el("div", { className: "actions" }, resumeButton(earlier)));
-  if (named) {
+  if (named && !earlier) {
     Object.assign(find("#try-q"), { value: named });
     list(named).catch((error) => showError(search, error));
   }
