@@ -44,7 +44,9 @@ const (
 )
 
 // usesTimeZones reports whether the linker found time.LoadLocation reachable. Go's table of function names is in every module.
-func usesTimeZones(wasm []byte) bool { return bytes.Contains(wasm, []byte("\x00time.LoadLocation\x00")) }
+func usesTimeZones(wasm []byte) bool {
+	return bytes.Contains(wasm, []byte("\x00time.LoadLocation\x00"))
+}
 
 // link sets the tags and the overlay for what the module imports.
 func (b *goBuild) link(ctx context.Context) error {
