@@ -24,7 +24,9 @@ func (o Operation) Steps() []Step {
 
 // Writes reports whether a request of [Operation.Steps] is a write by its method: anything but GET or HEAD is,
 // unless it is marked as only reading.
-func (s Step) Writes() bool { return s.Method != "GET" && s.Method != "HEAD" && !s.ReadOnly }
+func (s Step) Writes() bool {
+	return s.Method != "GET" && s.Method != "HEAD" && !s.ReadOnly //nolint:usestdlibvars // Guests must not link net/http.
+}
 
 // String returns the method and the path, and says if the request is marked as only reading.
 func (s Step) String() string {

@@ -22,7 +22,9 @@ func listing(operations ...abi.Operation) abi.Toolset {
 
 func TestAChangeToTheRequestsWaitsForAnOperator(t *testing.T) {
 	comment, closing := abi.Step{Method: "POST", Path: "/comments"}, abi.Step{Method: "PATCH", Path: "/issue"}
-	with := func(steps ...abi.Step) abi.Toolset { return listing(abi.Operation{Name: "a", Requests: steps}).Normalized() }
+	with := func(steps ...abi.Step) abi.Toolset {
+		return listing(abi.Operation{Name: "a", Requests: steps}).Normalized()
+	}
 	for _, after := range []abi.Toolset{
 		with(comment), with(comment, closing, closing), with(comment, abi.Step{Method: "DELETE", Path: "/issue"}),
 		with(comment, abi.Step{Method: "PATCH", Path: "/issue", ReadOnly: true}),
