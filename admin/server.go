@@ -82,6 +82,7 @@ func apiRoutes(h *host.Host) []httpRoute {
 		clientAPI{h.Routes, h.Business}.routes(),
 		routeAPI{h.Routes, h.Business}.routes(),
 		toolsetAPI{h.Business}.routes(),
+		tryAPI{h.Business, h.Gate}.routes(),
 		authorizeAPI{h.Routes}.routes(),
 		localAgentAPI{h.Business, h.Gate}.routes(),
 		mcpAPI{h.Business, h.Gate, h.Agent}.routes(),
