@@ -78,7 +78,8 @@ func TestTheNtfyExampleReceivesOverItsStream(t *testing.T) {
 	publish := func(text string) {
 		request := testenv.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, server+"/alerts", strings.NewReader(text)))(t)
 		request.Header.Set("Authorization", "Bearer "+ntfyToken)
-		response := testenv.Must(new(http.Transport).RoundTrip(request))(t)
+		response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+		testenv.Check(t, err)
 		if err := response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
 			t.Fatalf("publishing: %s, %v", response.Status, err)
 		}

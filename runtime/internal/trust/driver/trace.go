@@ -139,9 +139,3 @@ func (c *call) traceRequest(r abi.Request, start time.Time, response *http.Respo
 	}
 	d.tracer.Trace(line)
 }
-
-func (d *Driver) traceRequest(r abi.Request, response *http.Response) {
-	if d.isDevBuild() {
-		(&call{driver: d}).traceRequest(r, time.Now(), response, nil)
-	}
-}
