@@ -104,8 +104,8 @@ func (r *reading) readObject(given []member) (private bool) {
 	}
 	r.notes, r.nearMiss = problems.notes, found >= 2
 	return r.nearMiss && slices.ContainsFunc(given, func(m member) bool {
-		value, clear := parseBoolean(m.value)
-		return resembles(m.key, "private") && (value || !clear)
+		yes, clear := parseBoolean(m.value)
+		return (yes || !clear) && resembles(m.key, "private")
 	})
 }
 
@@ -120,10 +120,11 @@ func (r *reading) match(given []member, problems *reading) (values map[string][]
 	}
 	var others []member
 	for _, m := range given {
-		if key := strings.ToLower(m.key); !slices.Contains(keys, key) {
-			others = append(others, m)
-		} else if string(m.value) != "null" {
+		key := strings.ToLower(m.key)
+		if known := slices.Contains(keys, key); known && string(m.value) != "null" {
 			set(key, m.value)
+		} else if !known && len(others) < maxOtherKeys {
+			others = append(others, m)
 		}
 	}
 	// Another system's event may have "conversationId", "senderId" and "text", and must stay text.
@@ -133,7 +134,7 @@ func (r *reading) match(given []member, problems *reading) (values map[string][]
 			missing++
 		}
 	}
-	for _, m := range others[:min(len(others), maxOtherKeys)] {
+	for _, m := range others {
 		at := slices.IndexFunc(keys, func(key string) bool { return values[key] == nil && resembles(m.key, key) })
 		if at < 0 || string(m.value) == "null" {
 			r.note("%.40q is not a key of a message, and is ignored", m.key)

@@ -14,7 +14,7 @@ const space = " \t\r\n"
 
 var byteOrderMark = []byte("\uFEFF")
 
-// repair returns the body as JSON if it is, or if its only mistakes have one meaning. It notes each.
+// repair returns the body as JSON if it is, or if it resembles a message and its mistakes have one meaning. It notes each.
 // Otherwise it returns the body's text as it is.
 func (r *reading) repair(body []byte) (_ []byte, isJSON bool) {
 	if rest, marked := bytes.CutPrefix(body, byteOrderMark); marked {
@@ -29,6 +29,8 @@ func (r *reading) repair(body []byte) (_ []byte, isJSON bool) {
 	}
 	object := bytes.TrimLeft(body, space)
 	if !bytes.HasPrefix(object, []byte("{")) {
+		return body, false
+	} else if resembles, _ := resemblesMessage(object, false); !resembles {
 		return body, false
 	}
 	mended, commas, controls := mend(object)

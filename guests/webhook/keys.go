@@ -29,7 +29,7 @@ func squash(text string) string {
 
 // resembles reports whether a key is one of the format's in another style, or with one typing mistake.
 func resembles(given, key string) bool {
-	if len(given) > 2*len(key) {
+	if len(given) > 2*len(key) || 2*len(given) < len(key) {
 		return false
 	}
 	a, b := squash(given), squash(key)
