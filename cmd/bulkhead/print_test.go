@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -134,6 +136,36 @@ func TestTheCatalogCommandsPrintJSON(t *testing.T) {
 	runJSON(t, false, append(env, "BULKHEAD_TOKEN=wrong"), "catalog", "export").has("error", "unauthorized")
 	h.Stop()
 	runJSON(t, false, env, "catalog", "export").has("error", "unreachable")
+}
+
+func TestALoginPrintsOneLineForEachEvent(t *testing.T) {
+	t.Parallel()
+	h, home := hosttest.Start(t), t.TempDir()
+	h.OpenShop()
+	env := []string{"BULKHEAD_LOGINS=" + filepath.Join(home, "logins.json")}
+	settings := writeFile(t, home, "orders.json", h.Get("/admin/api/clients/shop/connection-settings?workspace=orders").Body)
+	for _, approved := range []bool{false, true} {
+		login := command(binary, env, "agent", "login", settings, "--name", "clerk", "--json")
+		lines := bufio.NewScanner(testenv.Must(login.StdoutPipe())(t))
+		testenv.Check(t, login.Start())
+		t.Cleanup(func() { _ = login.Process.Kill() }) // It has ended, unless the test failed.
+		next := func() printed {
+			lines.Scan()
+			return printed{gjson.Parse(lines.Text()), t}
+		}
+		address := next().has("event", "authorize").Get("url").Str
+		if approved {
+			testenv.Must(http.PostForm(address, url.Values{"account": {"clerk"}, "decision": {"approve"}}))(t).Body.Close()
+			next().has("event", "logged_in", "mcp_config.mcpServers.bulkhead.args", "clerk")
+		} else {
+			testenv.Check(t, login.Process.Signal(syscall.SIGINT))
+			next().has("error", "failed", "message", "interrupted")
+		}
+		if more, err := lines.Scan(), login.Wait(); more || (err == nil) != approved {
+			t.Errorf("it ended with %q and %v", lines.Text(), err)
+		}
+	}
+	runJSON(t, true, env, "agent", "logout", "clerk").has("name", "clerk")
 }
 
 func TestAWriteThatIsRedirectedOrNotAnsweredFails(t *testing.T) {
