@@ -31,14 +31,9 @@ type writeProgress struct {
 // Its errors are *abi.Error. With CodeTooLarge it also returns the redacted start of the body. The
 // response is redacted later, as it is passed to the guest.
 func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head []byte, err error) {
-	if c.driver.carriesSecret(r) {
-		return nil, nil, abi.Errorf(abi.CodeDenied, "the request holds one of this connection's secrets")
-	}
-	if r, err = c.driver.grant.Resolve(r); err != nil {
+	if r, err = c.resolve(r); err != nil {
+		c.noteRefusal(r, err)
 		return nil, nil, err
-	}
-	if r.Save && c.op != abi.OpAttachment {
-		return nil, nil, abi.Errorf(abi.CodeDenied, "a response can be saved only during attachment")
 	}
 	if r.TimeoutMS > 0 {
 		var cancel context.CancelFunc
@@ -87,6 +82,17 @@ func (c *call) doHTTP(ctx context.Context, r abi.Request) (_ *abi.Response, head
 		result.Body, result.File = nil, c.saveFile(body, result.Headers["content-type"])
 	}
 	return result, nil, nil
+}
+
+// resolve makes the checks that come before the grant's, and gives a request that has a URL its target.
+func (c *call) resolve(r abi.Request) (abi.Request, error) {
+	if c.driver.carriesSecret(r) {
+		return r, abi.Errorf(abi.CodeDenied, "the request holds one of this connection's secrets")
+	}
+	if r.Save && c.op != abi.OpAttachment {
+		return r, abi.Errorf(abi.CodeDenied, "a response can be saved only during attachment")
+	}
+	return c.driver.grant.Resolve(r)
 }
 
 // roundTrip sends one request through the egress transport, and records whether it may have arrived.
