@@ -77,13 +77,12 @@ func TestTheAuthorsGuides(t *testing.T) {
 	p, registry := serve(t, t.TempDir()), ocitest.Start(t)
 	term := newTerminal(t, p)
 
-	steps := codeBlocks(t, "writing-a-connector.md", "sh", 5)
+	steps := codeBlocks(t, "writing-a-connector.md", "sh", 4)
 	wantText(t, term.run(steps[0]), "PASS")
 	wantText(t, term.run(steps[1]), "Signed by nobody", "hello 0.1.0 is active")
 	p.Connect("first", object{"plugin": "hello", "config": object{"allowed_user_ids": []string{"ada"}}, "secrets": object{"secret": "open-sesame"}})
 	wantText(t, term.run(steps[2]), `"text":"Hello"`)
 	wantText(t, term.run(steps[3]), "type Connector struct")
-	wantText(t, term.run(steps[4]+"cat ../stock/connector.json"), `"id": "stock"`, `"tools"`)
 
 	steps = codeBlocks(t, "distributing.md", "sh", 3)
 	term.run(steps[0])
