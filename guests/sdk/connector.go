@@ -63,6 +63,9 @@ func (k *Connector) serve(request []byte, host func([]byte) []byte) []byte {
 	effectBuffer = effectBuffer[:0]
 	var reply abi.Reply
 	result, err := k.dispatch(call, request)
+	if err == error((*Error)(nil)) { //nolint:errorlint // the handler has returned an event's Error field, which was nil
+		err = nil
+	}
 	if err == nil && result != nil {
 		reply.OK, err = abi.Marshal(result)
 	}

@@ -29,10 +29,10 @@ func Uncertain(format string, args ...any) error {
 // caller sees.
 func Invalid(format string, args ...any) error { return abi.Errorf(abi.CodeInvalid, format, args...) }
 
-// ErrorOf returns the [Error] that err is or wraps. For nil or any other error it
+// ErrorOf returns the [Error] that err is or wraps. For nil, a nil *Error or any other error it
 // returns the zero Error, so its fields can be tested without a check.
 func ErrorOf(err error) Error {
-	if inner, ok := errors.AsType[*Error](err); ok {
+	if inner, ok := errors.AsType[*Error](err); ok && inner != nil {
 		return *inner
 	}
 	return Error{}
@@ -49,7 +49,7 @@ func Withheld(err error) bool {
 // toWire keeps the code, delay and permanence of a wrapped Error, and the text of the whole chain.
 func toWire(err error) *Error {
 	wire := Error{Code: "failed"}
-	if inner, ok := errors.AsType[*Error](err); ok {
+	if inner, ok := errors.AsType[*Error](err); ok && inner != nil {
 		wire = *inner
 	}
 	wire.Message = err.Error()
