@@ -76,6 +76,7 @@ func TestOutcomesOfSeveralRequests(t *testing.T) {
 	comment := abi.Operation{Method: "POST", Path: "/v1/comment/{id}", Writes: true}
 	lookup := abi.Operation{Method: "POST", Path: "/v1/find/{q}", ReadOnly: true}
 	graph := abi.Operation{Writes: true, Requests: []abi.Step{{Method: "POST", Path: "/v1/graph", ReadOnly: true}, {Method: "POST", Path: "/v1/graph"}}}
+	elsewhere := abi.Request{Method: "POST", URL: "http://127.0.0.1:1/v1/close/1"}
 	tests := []struct {
 		name      string
 		operation abi.Operation
@@ -96,6 +97,7 @@ func TestOutcomesOfSeveralRequests(t *testing.T) {
 		{"the second is rejected", commentAndClose, posts("comment/1", "close/no"), Uncertain, 2, "rejected a request with status 403"},
 		{"the guest hides that", commentAndClose, ending(posts("comment/1", "close/no"), fine), Uncertain, 2, "status 403"},
 		{"the guest hides a refusal", commentAndClose, ending(posts("comment/1", "shut/1"), fine), Uncertain, 1, "does not declare"},
+		{"the guest hides a refused URL", commentAndClose, ending(requests(post("api", "/v1/comment/1", ""), elsewhere), fine), Uncertain, 1, "manifest"},
 		{"a later read is rejected", commentAndClose, posts("comment/1", "find/no"), Uncertain, 2, "status 403"},
 		{"no write follows a doubt", commentAndClose, posts("comment/broken", "close/1"), Uncertain, 1, "status 502"},
 		{"the first answer is too large", commentAndClose, posts("comment/large"), Uncertain, 1, "too large"},
