@@ -68,7 +68,7 @@ func ask(t *testing.T, conn net.Conn, names ...string) {
 	testenv.Must(io.WriteString(conn, requests.String()))(t)
 	answers := bufio.NewReader(conn)
 	for _, name := range names {
-		response := testenv.Must(http.ReadResponse(answers, nil))(t)
+		response := testenv.Must(http.ReadResponse(answers, nil))(t) //nolint:bodyclose // It is closed below.
 		got := testenv.Must(io.ReadAll(response.Body))(t)
 		if response.Body.Close(); string(got) != "GET "+name {
 			t.Errorf("the request %s got %d %q", name, response.StatusCode, got)

@@ -155,7 +155,9 @@ func TestALoginPrintsOneLineForEachEvent(t *testing.T) {
 		}
 		address := next().has("event", "authorize").Get("url").Str
 		if approved {
-			testenv.Must(http.PostForm(address, url.Values{"account": {"clerk"}, "decision": {"approve"}}))(t).Body.Close()
+			response, err := http.PostForm(address, url.Values{"account": {"clerk"}, "decision": {"approve"}})
+			testenv.Check(t, err)
+			response.Body.Close()
 			next().has("event", "logged_in", "mcp_config.mcpServers.bulkhead.args", "clerk")
 		} else {
 			testenv.Check(t, login.Process.Signal(syscall.SIGINT))

@@ -91,9 +91,10 @@ func mend(text []byte) (mended []byte, commas, controls bool) {
 // stringEnd returns the position after the string that starts at a quote, or the end of the text.
 func stringEnd(text []byte, quote int) int {
 	for at := quote + 1; at < len(text); at++ {
-		if text[at] == '\\' {
+		switch text[at] {
+		case '\\':
 			at++
-		} else if text[at] == '"' {
+		case '"':
 			return at + 1
 		}
 	}
