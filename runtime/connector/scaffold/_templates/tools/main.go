@@ -1,5 +1,4 @@
-// This connector offers a read and a write of a business system as tools.
-// connector.json declares what it may reach, and where the host puts its secrets.
+// This connector offers a read and a write as tools. connector.json declares what it may reach, and where its secrets go.
 package main
 
 import (
@@ -11,20 +10,12 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk/tool"
 )
 
-const (
-	itemPath  = "/items/{id}"
-	notesPath = "/items/{id}/notes"
-)
-
 var tools = tool.Set{
-	tool.New(sdk.Operation{
-		Name: "searchItems", Description: "Finds items by name.", Scope: "item.read",
-		Method: "GET", Path: "/items",
-	}, searchItems),
+	tool.New(sdk.Operation{Name: "searchItems", Description: "Finds items by name.", Scope: "item.read", Method: "GET", Path: "/items"}, searchItems),
 	// Anything but a GET or HEAD is a write. The host sends only the writes that are listed here, and each only once.
 	tool.New(sdk.Operation{
 		Name: "retireItem", Description: "Notes why an item is no longer sold, and takes it off sale.", Scope: "item.write", Approval: true,
-		Requests: []sdk.Step{{Method: "POST", Path: notesPath}, {Method: "PATCH", Path: itemPath}},
+		Requests: []sdk.Step{{Method: "POST", Path: "/items/{id}/notes"}, {Method: "PATCH", Path: "/items/{id}"}},
 	}, retireItem),
 }
 
@@ -37,10 +28,9 @@ type search struct {
 	Name string `json:"name" jsonschema:"A part of the item's name."`
 }
 
-// searchItems makes its request, and the host adds the token and the caller's identity.
 func searchItems(c *sdk.Call, arguments search) (sdk.ToolResult, error) {
-	query := url.Values{"name": {arguments.Name}}
-	return tool.Answer(c.HTTP(sdk.Request{Target: sdk.Target{Endpoint: "api", Path: "/items", Query: query.Encode()}}))
+	query := "name=" + url.QueryEscape(arguments.Name)
+	return tool.Answer(c.HTTP(sdk.Request{Target: sdk.Target{Endpoint: "api", Path: "/items", Query: query}})) // The host adds the token.
 }
 
 type retirement struct {
@@ -50,10 +40,10 @@ type retirement struct {
 
 // retireItem stops at the first failure. If the note was stored by then, the host has an operator reconcile the call.
 func retireItem(c *sdk.Call, arguments retirement) (sdk.ToolResult, error) {
-	id := strconv.Itoa(arguments.ID)
-	noted, err := tool.Answer(c.HTTP(jsonapi.Request("POST", "api", tool.Path(notesPath, id), map[string]string{"text": arguments.Reason})))
+	item := "/items/" + strconv.Itoa(arguments.ID)
+	noted, err := tool.Answer(c.HTTP(jsonapi.Request("POST", "api", item+"/notes", map[string]string{"text": arguments.Reason})))
 	if err != nil || noted.Rejected {
 		return noted, err
 	}
-	return tool.Answer(c.HTTP(jsonapi.Request("PATCH", "api", tool.Path(itemPath, id), map[string]bool{"on_sale": false})))
+	return tool.Answer(c.HTTP(jsonapi.Request("PATCH", "api", item, map[string]bool{"on_sale": false})))
 }
