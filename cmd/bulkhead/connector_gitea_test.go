@@ -120,7 +120,8 @@ func (g *gitea) api(t *testing.T, method, path, body string) string {
 	t.Helper()
 	request := testenv.Must(http.NewRequestWithContext(t.Context(), method, g.url+"/api/v1"+path, strings.NewReader(body)))(t)
 	request.Header = http.Header{"Authorization": {"token " + g.token}, "Content-Type": {"application/json"}}
-	response := testenv.Must(new(http.Transport).RoundTrip(request))(t)
+	response, err := new(http.Transport).RoundTrip(request)
+	testenv.Check(t, err)
 	defer response.Body.Close()
 	answer := string(testenv.Must(io.ReadAll(response.Body))(t))
 	if response.StatusCode/100 != 2 {

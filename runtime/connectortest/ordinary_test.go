@@ -160,7 +160,7 @@ func TestSlogsLevelsReachTheLog(t *testing.T) {
 }
 
 func TestACrashIsOneEntry(t *testing.T) {
-	c, ownFrame := startOrdinary(t), regexp.MustCompile(`(?m)^  main\.init\.func\d+  \S+/ordinary/main\.go:\d+$`)
+	c, ownFrame := startOrdinary(t), regexp.MustCompile(`(?m)^  main\.init\.func\d+\(\)  \S+/ordinary/main\.go:\d+$`)
 	for _, test := range [][2]string{
 		{"panic no room", "panic: no room"},
 		{"panic " + vendorToken[:5] + "|" + vendorToken[5:], "panic: [redacted]"},

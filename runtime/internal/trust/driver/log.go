@@ -40,7 +40,7 @@ func (d *Driver) log(level slog.Level, format string, args ...any) {
 }
 
 // goFrame matches the two lines of a frame in Go's stack trace. Its function and its place are worth keeping.
-var goFrame = regexp.MustCompile(`(?m)^(.+?)(?:\([^()\n]*\))?\n\t(.+\.(?:go|s):\d+).*$`)
+var goFrame = regexp.MustCompile(`(?m)^(.+?)(?:(\()[^()\n]*(\)))?\n\t(.+\.(?:go|s):\d+).*$`)
 
 // logCrash writes one entry for a call that crashed, with the guest's message and stack. It ignores other errors.
 // What else the guest has logged does not count against it.
@@ -50,7 +50,7 @@ func (d *Driver) logCrash(op abi.Op, err error) {
 		return
 	}
 	heading := d.sanitize(fault.Sprintf("%s: %v", op, err))
-	report := truncate(goFrame.ReplaceAllString(d.redactText(crash.Report), "$1  $2"), maxCrashEntry)
+	report := truncate(goFrame.ReplaceAllString(d.redactText(crash.Report), "$1$2$3  $4"), maxCrashEntry)
 	if note, due := d.repeats.crash(heading+report, time.Now()); due {
 		d.store.Log(slog.LevelError, indented(heading+note+"\n"+report))
 	}
