@@ -64,8 +64,9 @@ func TestSeveralRequestsAreApprovedOnceAndJournalledEach(t *testing.T) {
 		t.Error("a path is stored in the clear")
 	}
 	turn.Finish("done")
-	h.Delete("/api/v1/connections/bot/history?conversation_id=a")
-	ada.Get(uncertainWrites).Is("calls.0.requests.#", "2").Lacks("/items/8")
+	h.Delete("/api/v1/connections/bot/history?conversation_id=a").Want(204)
+	ada.Get(uncertainWrites).Is("calls.0.requests.#", "2")
+	h.SQL(`DO $$ BEGIN ASSERT (SELECT erased AND paths IS NULL FROM invocations WHERE id = 'half'), 'an erased call keeps its paths'; END $$`)
 }
 
 func TestAHostThatDiesInACallLeavesWhatMayHaveBeenSent(t *testing.T) {
