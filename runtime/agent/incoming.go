@@ -61,7 +61,7 @@ func (in *incoming) handleAlone(ctx context.Context) error {
 // handle runs a chat command, queues a run, or tells the sender that they have reached a limit.
 func (in *incoming) handle(ctx context.Context) error {
 	m := in.m
-	version, err := in.config.Registry.Active(ctx, in.tx, in.connection.Plugin)
+	version, err := in.config.Registry.For(ctx, in.tx, in.connection.Plugin, in.connection.Trial)
 	if err != nil {
 		return err
 	}

@@ -149,7 +149,7 @@ func (a *Agent) showTyping(ctx context.Context, tx *sqlx.Tx, t *turn) error {
 	if t.Origin != session.Channel || !t.connection.AutoReply {
 		return nil
 	}
-	version, err := a.config.Registry.Active(ctx, tx, t.connection.Plugin)
+	version, err := a.config.Registry.For(ctx, tx, t.connection.Plugin, t.connection.Trial)
 	if err == nil && version.Manifest.Channel != nil && slices.Contains(version.Manifest.Channel.Actions, abi.ActionTyping) {
 		_, err = a.config.Sessions.Send(ctx, tx, t.Run, messages.SendRequest{Author: session.ByAgent, Action: abi.ActionTyping})
 	}

@@ -75,6 +75,8 @@ type Timeouts struct {
 	// Turns is how long the model's turns may go on once the host is stopping.
 	Turns               time.Duration
 	Restart, Drive, VPN time.Duration
+	// Steady is how long a release's connections must work before it is kept.
+	Steady time.Duration
 }
 
 func (c *Config) pluginPath() string { return filepath.Join(c.DataDir, "plugins") }

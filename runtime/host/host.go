@@ -19,6 +19,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/agent/feed"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/release"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/logfold"
@@ -51,6 +52,7 @@ type Host struct {
 	Inbox          *messages.Inbox
 	Outbox         *messages.Outbox
 	Catalog        *catalog.Catalog
+	Releases       *release.Releases
 
 	Routes    *route.Store
 	Business  *business.Hub

@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/diagnostics"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/release"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
@@ -57,7 +58,7 @@ func (h *Host) wire(ctx context.Context, config Config) error {
 		}
 	}
 	return w.startParts(ctx,
-		w.keeper.Run, h.Logs.Run, h.Connections.Diagnostics().Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run,
+		w.keeper.Run, h.Logs.Run, h.Connections.Diagnostics().Run, h.Inbox.Run, h.Outbox.Run, h.Connections.Run, h.Releases.Run,
 		h.Maintenance.Run, h.Network.Run, h.Drive.Run, h.Agent.Run, h.Lifecycle.Run, h.Configure.Run, h.Business.Run, h.Audit.Run, h.Events.Run)
 }
 
@@ -109,6 +110,9 @@ func (w *wiring) wireConnections(ctx context.Context) error {
 		DB: w.DB, Catalog: w.Catalog, Registry: w.Connectors, Dialer: w.dialer, Keeper: w.keeper,
 		Inbox: w.Inbox, Outbox: w.Outbox, Logs: w.Logs, Log: w.Log, PublicURL: w.PublicURL, PluginPath: w.config.pluginPath(),
 		Diagnostics: diagnostics.New(diagnostics.Config{DB: w.DB, Vault: w.vault, Catalog: w.Catalog, Log: w.Log, Replica: w.replica}),
+	})
+	w.Releases = release.New(release.Config{
+		DB: w.DB, Registry: w.Connectors, Catalog: w.Catalog, Connections: w.Connections, Log: w.Log, Steady: w.config.Timeouts.Steady,
 	})
 	return nil
 }

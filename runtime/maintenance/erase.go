@@ -46,9 +46,11 @@ func (s *Service) EraseConversation(ctx context.Context, by access.Caller, conne
 			SELECT ARRAY(SELECT id FROM latest UNION SELECT from_id FROM moves JOIN latest ON to_id = id)`, ref.Key, conversation); err != nil {
 			return nil, err
 		}
+		// An earlier copy of the state has a cursor from which the platform would deliver the messages again.
 		if _, err := tx.ExecContext(ctx, `
 			WITH received AS (DELETE FROM inbox WHERE connection = $1 AND connection_key = $3 AND conversation_id = ANY($2) RETURNING id),
 				sent AS (DELETE FROM outbox WHERE connection = $1 AND connection_key = $3 AND conversation_id = ANY($2) RETURNING files),
+				copies AS (DELETE FROM state_copies WHERE connection_key = $3 AND taken_at IS NOT NULL),
 				listed AS (DELETE FROM conversations WHERE connection = $4 AND conversation_id = ANY($2)),
 				refused AS (DELETE FROM refused_senders WHERE connection_key = $3 AND conversation_id = ANY($2))
 			DELETE FROM files WHERE split_part(id, '-', 1) IN (SELECT id::text FROM received)
@@ -93,7 +95,7 @@ func (s *Service) erase(ctx context.Context, deleteRows func(*sqlx.Tx) ([]sessio
 		// The journal keeps that each call was made, but not the chat's data. An uncertain write still waits to be settled,
 		// and what is sealed of it is only the host's own account of the cause.
 		if _, err := tx.ExecContext(ctx, `
-			UPDATE invocations SET erased = true, arguments = NULL, answer = NULL, sealed = CASE WHEN state = 'reconciliation_required' THEN sealed END
+			UPDATE invocations SET erased = true, arguments = NULL, answer = NULL, paths = NULL, sealed = CASE WHEN state = 'reconciliation_required' THEN sealed END
 			WHERE NOT erased AND run IS NOT NULL AND NOT EXISTS (SELECT FROM runs WHERE runs.id = run)`); err != nil {
 			return err
 		}

@@ -61,7 +61,7 @@ func keptSendSQL(remains string) string {
 }
 
 // forgetCallSQL empties a journal entry. The row stays, so that its id can never run again.
-const forgetCallSQL = `sealed = NULL, arguments = NULL, answer = NULL, device = '', subject = '', conversation = '', run = NULL, agent_session = NULL, reason = 'record_expired',
+const forgetCallSQL = `sealed = NULL, arguments = NULL, answer = NULL, paths = NULL, device = '', subject = '', conversation = '', run = NULL, agent_session = NULL, reason = 'record_expired',
 	state = CASE state WHEN 'awaiting_approval' THEN 'denied' WHEN 'running' THEN 'failed' ELSE state END`
 
 // expiry says which rows of a table go: those that are older than days, unless they match keep. In keep, $1 is the cutoff.
@@ -85,6 +85,8 @@ type expiry struct {
 func (r Retention) expiries() []expiry {
 	return []expiry{
 		{table: "files", what: "Files", timeColumn: "created_at", days: r.Files, keep: openFileSQL, heavy: true},
+		// A rollback to this state would receive the messages since then again, and only those that are still stored count as repeats.
+		{table: "state_copies", what: "Copies of state", timeColumn: "taken_at", days: r.Messages, keep: "false", follows: true, heavy: true},
 		{table: "inbox", what: "Received messages", timeColumn: "received_at", days: r.Messages, keep: openMessageSQL},
 		{table: "outbox", what: "Sent messages", timeColumn: "created_at", days: r.Messages,
 			keep: keptSendSQL("true"), keepInPreview: keptSendSQL(`received_at >= $1 OR ` + openMessageSQL)},

@@ -22,6 +22,7 @@ import (
 var sealedColumns = []struct{ table, column, binding string }{
 	{"connection_secrets", "sealed", `ARRAY['connection', (SELECT id FROM connections WHERE key = connection_key), field COLLATE "C"] || origins`},
 	{"former_secrets", "sealed", `ARRAY['` + catalog.FormerContext + `']`},
+	{"restore_points", "sealed", `ARRAY['` + catalog.RestoreContext + `', release::text]`},
 	{"settings", "sealed", `ARRAY['setting', name]`},
 	{"sessions", "title", `ARRAY['session', id]`},
 	{"runs", "input", `ARRAY['session', session]`},
@@ -32,6 +33,7 @@ var sealedColumns = []struct{ table, column, binding string }{
 	{"invocations", "arguments", `ARRAY['invocation', owner, id]`},
 	{"invocations", "answer", `ARRAY['invocation', owner, id]`},
 	{"crashed_inputs", "sealed", `ARRAY['crash', connection_key::text, op]`},
+	{"invocations", "paths", `ARRAY['invocation', owner, id]`},
 	{"retired_keys", "sealed", `ARRAY['` + vault.RetiredContext + `', id]`},
 }
 

@@ -121,13 +121,14 @@ func switchAccount(ctx context.Context, tx *sqlx.Tx, report AccountReport, befor
 	return event.Publish(ctx, tx, event.Event{Kind: event.Connection, Subject: report.ID, ConnectionKey: key})
 }
 
-// moveToKey gives a connection another key, with its settings, entered secrets and log.
+// moveToKey gives a connection another key, with its settings, entered secrets, restore points and log.
 //
 // Generated secrets are left behind: the platform that had them may still send webhooks with them.
 func moveToKey(ctx context.Context, tx *sqlx.Tx, from, to int64) error {
 	// One statement, so that foreign keys are checked only when the row is back. jsonb_populate_record copies every other column.
 	_, err := tx.ExecContext(ctx, `
 		WITH secrets AS (UPDATE connection_secrets SET connection_key = $2 WHERE connection_key = $1 AND NOT generated),
+			points AS (UPDATE restore_points SET connection_key = $2 WHERE connection_key = $1),
 			logs AS (UPDATE connection_logs SET connection_key = $2 WHERE connection_key = $1),
 			removed AS (DELETE FROM connections c WHERE key = $1 RETURNING c)
 		INSERT INTO connections OVERRIDING SYSTEM VALUE

@@ -77,7 +77,8 @@ func (c *Catalog) Upgrade(ctx context.Context) error {
 		return err
 	}
 	for _, connection := range saved {
-		if version, installed := active[connection.Plugin]; installed {
+		// A connection on trial is upgraded when it starts, under the manifest that it runs with.
+		if version, installed := active[connection.Plugin]; installed && connection.Trial == "" {
 			if err := c.upgrade(ctx, connection, version.Manifest); err != nil {
 				return fmt.Errorf("sealing the addresses of the connection %s: %w", connection.ID, err)
 			}
@@ -92,12 +93,12 @@ func (c *Catalog) upgrade(ctx context.Context, connection *Connection, m *abi.Ma
 		return err
 	}
 	return c.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		if _, err := tx.ExecContext(ctx, `SELECT FROM catalog FOR UPDATE`); err != nil {
+		if err := HoldAll(ctx, tx); err != nil {
 			return err
 		}
 		current, err := Get(ctx, tx, connection.ID)
-		if fault.Code(err) != "" || err == nil && current.Plugin != m.ID {
-			return nil //nolint:nilerr // It was deleted or replaced meanwhile.
+		if fault.Code(err) != "" || err == nil && current.Fingerprint != connection.Fingerprint {
+			return nil //nolint:nilerr // It was deleted or restarted meanwhile, perhaps on another version.
 		} else if err != nil {
 			return err
 		}

@@ -4,7 +4,9 @@
 // author saw, and fails if the catalog has changed since, so no save overwrites
 // another. A change commits with its audit record and with a notice on Topic, which
 // the supervisor acts on. Start at Catalog.Save in save.go, which makes
-// a Plan (plan.go) and applies it. describe.go puts a plan into words.
+// a Plan (plan.go) and applies it. describe.go puts a plan into words. move.go plans
+// what a change of the connector's version does to a connection, and restore.go applies
+// that and keeps the way back.
 //
 // A secret is encrypted together with the origins that it was entered for
 // (secrets.go), so neither an edit nor a new version of a connector can send it
@@ -66,6 +68,8 @@ type Connection struct {
 	Admission         postgres.JSON[Admission] `db:"admission" json:"-"`
 	ConfiguredSecrets pq.StringArray           `db:"configured_secrets" json:"configured_secrets"`
 	MainSessionID     string                   `db:"main_session_id" json:"main_session_id"`
+	// Trial is the digest of the version that the connection runs in place of the active one, if any.
+	Trial string `db:"trial" json:"trial,omitempty"`
 	// NamesAccount is set once the connector has named its platform account, which then decides whose conversations it has.
 	NamesAccount bool `db:"names_account" json:"names_account"`
 
@@ -81,7 +85,7 @@ type Connection struct {
 
 const selectConnections = `
 	SELECT key, generation, id, plugin, enabled, auto_reply, chat_approvals, agent, config, admission, allow_private, ca, instructions, routes,
-		main_session_id, sender_links, principals, account <> '' AS names_account,
+		main_session_id, sender_links, principals, trial, account <> '' AS names_account,
 		ARRAY(SELECT field FROM connection_secrets WHERE connection_key = key AND NOT generated
 			AND NOT starts_with(field, '` + sealedSetting + `') ORDER BY field) AS configured_secrets
 	FROM connections `
@@ -125,13 +129,19 @@ func (c *Catalog) Get(ctx context.Context, by access.Caller, id string) (*Connec
 	return Get(ctx, c.db, id)
 }
 
+// ManifestOf returns the manifest of the version that a connection runs.
+func (c *Catalog) ManifestOf(ctx context.Context, q sqlx.QueryerContext, connection *Connection) (*abi.Manifest, error) {
+	version, err := c.registry.For(ctx, q, connection.Plugin, connection.Trial)
+	return version.Manifest, err
+}
+
 // ChannelOf returns what a connection's connector declares of its messages. It is empty if the connection is gone.
 func (c *Catalog) ChannelOf(ctx context.Context, key int64) (abi.Channel, error) {
-	var plugin string
-	if err := c.db.GetContext(ctx, &plugin, `SELECT plugin FROM connections WHERE key = $1`, key); err != nil {
+	var runs struct{ Plugin, Trial string }
+	if err := c.db.GetContext(ctx, &runs, `SELECT plugin, trial FROM connections WHERE key = $1`, key); err != nil {
 		return abi.Channel{}, postgres.IfNoRows(err, nil)
 	}
-	version, err := c.registry.Active(ctx, c.db, plugin)
+	version, err := c.registry.For(ctx, c.db, runs.Plugin, runs.Trial)
 	if err != nil && fault.Code(err) == "" {
 		return abi.Channel{}, err
 	} else if version.Manifest == nil || version.Manifest.Channel == nil {
@@ -160,11 +170,9 @@ type Fingerprint struct {
 
 // Fingerprints returns the fingerprints of the listed connections that exist, or of all if ids is nil.
 func Fingerprints(ctx context.Context, q sqlx.QueryerContext, ids []string) (fingerprints []Fingerprint, err error) {
-	const query = `SELECT key, generation, id, plugin, enabled FROM connections`
-	if ids == nil {
-		err = sqlx.SelectContext(ctx, q, &fingerprints, query)
-	} else {
-		err = sqlx.SelectContext(ctx, q, &fingerprints, query+` WHERE id = ANY($1)`, pq.Array(ids))
+	assignments, err := Assignments(ctx, q, ids)
+	for _, a := range assignments {
+		fingerprints = append(fingerprints, a.Fingerprint)
 	}
 	return fingerprints, err
 }
@@ -174,13 +182,15 @@ type Locked struct {
 	Fingerprint
 	AccountState
 	Admission postgres.JSON[Admission] `db:"admission"`
+	// StateFrom is the first generation that may write state.
+	StateFrom int64 `db:"state_from"`
 }
 
 // Lock returns the listed connections that exist, by key, and blocks their restart or deletion until tx ends.
 func Lock(ctx context.Context, tx *sqlx.Tx, keys []int64) (map[int64]Locked, error) {
 	var rows []Locked
 	err := tx.SelectContext(ctx, &rows, `
-		SELECT key, generation, id, plugin, enabled, admission, account, unconfirmed_from, account_from FROM connections
+		SELECT key, generation, id, plugin, enabled, admission, account, unconfirmed_from, account_from, state_from FROM connections
 		WHERE key = ANY(`+postgres.KeysSQL(keys)+`) ORDER BY key FOR KEY SHARE`)
 	locked := make(map[int64]Locked, len(rows))
 	for _, row := range rows {

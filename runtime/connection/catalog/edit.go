@@ -156,7 +156,7 @@ func (e *Edit) apply(id string, before *Connection, m *abi.Manifest, config map[
 	}
 	if after.Plugin != e.Plugin {
 		after.Key, after.AutoReply, after.ChatApprovals, after.NamesAccount = 0, false, false, false
-		after.SenderLinks, after.Principals.V = false, map[string]Principal{}
+		after.SenderLinks, after.Principals.V, after.Trial = false, map[string]Principal{}, ""
 	}
 	after.Plugin, after.Enabled = e.Plugin, *e.Enabled
 	after.MainSessionID = cmp.Or(postgres.Text(e.MainSessionID), after.MainSessionID)

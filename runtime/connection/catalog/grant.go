@@ -50,56 +50,75 @@ func (c *Catalog) Grant(ctx context.Context, id string, m *abi.Manifest, hookURL
 
 // settingsUnder returns a saved connection's settings under a manifest, and the secrets that had to be generated for it.
 func (c *Catalog) settingsUnder(ctx context.Context, tx *sqlx.Tx, connection *Connection, m *abi.Manifest) (grant.Settings, secrets, error) {
-	config, err := grant.DecodeObject(connection.Config)
+	saved, err := c.valuesOf(ctx, tx, connection)
 	if err != nil {
 		return grant.Settings{}, nil, err
 	}
-	stored, err := c.readSecrets(ctx, tx, connection.Key)
-	if err != nil {
-		return grant.Settings{}, nil, err
+	return saved.under(m)
+}
+
+func (c *Catalog) valuesOf(ctx context.Context, q sqlx.QueryerContext, connection *Connection) (v values, err error) {
+	if v.config, err = grant.DecodeObject(connection.Config); err == nil {
+		v.secrets, err = c.readSecrets(ctx, q, connection.Key)
 	}
+	return v, err
+}
+
+func (v values) under(m *abi.Manifest) (_ grant.Settings, generated secrets, _ error) {
 	// Only a save replaces a generated secret that is unreadable, so that the damage does not go unnoticed.
 	for _, name := range m.Generated {
-		if err := stored[name].unreadable; err != nil {
+		if err := v.secrets[name].unreadable; err != nil {
 			return grant.Settings{}, nil, err
 		}
 	}
-	if config, err = unsealSettings(m, config, config, stored); err != nil {
+	config, err := unsealSettings(m, v.config, v.config, v.secrets)
+	if err != nil {
 		return grant.Settings{}, nil, err
 	}
-	merged, err := mergeSecrets(m, config, stored, nil)
-	generated := maps.Clone(merged)
-	maps.DeleteFunc(generated, func(name string, s secret) bool { return s.value == stored[name].value })
+	merged, err := mergeSecrets(m, config, v.secrets, nil)
+	generated = maps.Clone(merged)
+	maps.DeleteFunc(generated, func(name string, s secret) bool { return s.value == v.secrets[name].value })
 	return grant.Settings{Config: config, Secrets: merged.values()}, generated, err
+}
+
+// rejectedBy returns the fault, if any, that saving a connection with these values would get under a manifest.
+func (v values) rejectedBy(m *abi.Manifest, connection *Connection) (registry.Use, error) {
+	settings, _, err := v.under(m)
+	if err == nil {
+		err = grant.Check(m, settings, connection.Enabled)
+	}
+	switch code := fault.Code(err); code {
+	case "":
+		return registry.Use{Connection: connection.ID}, err
+	case codeUnreadable:
+		// A damaged secret fails under any version, and must not keep the other connections from this one.
+		return registry.Use{Connection: connection.ID}, nil
+	default:
+		return registry.Use{Connection: connection.ID, Code: code, Cause: err.Error()}, nil
+	}
 }
 
 // Reviewer returns the check that the registry runs before it changes a connector.
 // It takes a vault and not a Catalog, because the registry is constructed first.
 func Reviewer(v *vault.Vault) registry.Reviewer { return (&Catalog{vault: v}).review }
 
-// review finds the fault, if any, that saving each of a connector's connections unchanged would get under a manifest.
+// review checks each of a connector's connections against a manifest.
 func (c *Catalog) review(ctx context.Context, tx *sqlx.Tx, m *abi.Manifest) ([]registry.Use, error) {
 	// Block saves until tx ends. Every save locks this row before it reads its connector.
 	if _, err := tx.ExecContext(ctx, `SELECT FROM catalog FOR SHARE`); err != nil {
 		return nil, err
 	}
-	var saved []Connection
-	if err := tx.SelectContext(ctx, &saved, selectConnections+`WHERE plugin = $1 ORDER BY id`, m.ID); err != nil {
+	saved, err := Of(ctx, tx, m.ID)
+	if err != nil {
 		return nil, err
 	}
 	uses := make([]registry.Use, len(saved))
 	for i, connection := range saved {
-		uses[i].Connection = connection.ID
-		settings, _, err := c.settingsUnder(ctx, tx, &connection, m)
+		stored, err := c.valuesOf(ctx, tx, connection)
 		if err == nil {
-			err = grant.Check(m, settings, connection.Enabled)
+			uses[i], err = stored.rejectedBy(m, connection)
 		}
-		// A damaged secret fails under any version, and must not keep the other connections from this one.
-		if fault.Code(err) == codeUnreadable {
-			continue
-		} else if fault.Code(err) != "" {
-			uses[i].Code, uses[i].Cause = fault.Code(err), err.Error()
-		} else if err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}

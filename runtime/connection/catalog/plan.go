@@ -59,17 +59,22 @@ func (c *Catalog) Plan(ctx context.Context, tx *sqlx.Tx, by access.Caller, id st
 	if err != nil {
 		return nil, err
 	}
-	version, err := c.registry.Active(ctx, tx, edit.Plugin)
+	before, err := Get(ctx, tx, id)
+	if err != nil && fault.Code(err) == "" {
+		return nil, err
+	}
+	trial := ""
+	if before != nil && before.Plugin == edit.Plugin {
+		trial = before.Trial
+	}
+	version, err := c.registry.For(ctx, tx, edit.Plugin, trial)
 	if fault.Code(err) != "" {
 		return nil, invalid("plugin", "%v", err)
 	} else if err != nil {
 		return nil, err
 	}
-	p := &Plan{Manifest: version.Manifest, by: by, saveID: edit.SaveID, entered: slices.Sorted(maps.Keys(edit.Secrets))}
+	p := &Plan{Before: before, Manifest: version.Manifest, by: by, saveID: edit.SaveID, entered: slices.Sorted(maps.Keys(edit.Secrets))}
 	if err := edit.checkSize(p.Manifest, config); err != nil {
-		return nil, err
-	}
-	if p.Before, err = Get(ctx, tx, id); err != nil && fault.Code(err) == "" {
 		return nil, err
 	}
 	if p.Before == nil {

@@ -179,7 +179,7 @@ func findDuplicate(ctx context.Context, tx *sqlx.Tx, key int64, idempotencyKey s
 
 // checkChannel refuses what the connection cannot send, and returns the request's files.
 func (o *Outbox) checkChannel(ctx context.Context, q sqlx.QueryerContext, connection *catalog.Connection, request SendRequest) ([]abi.File, error) {
-	version, err := o.registry.Active(ctx, q, connection.Plugin)
+	version, err := o.registry.For(ctx, q, connection.Plugin, connection.Trial)
 	if err != nil {
 		return nil, err
 	}
@@ -217,7 +217,7 @@ func (o *Outbox) CheckSending(ctx context.Context, q sqlx.QueryerContext, name s
 
 // checkSendNeeds refuses a connection that lacks a setting which its connector needs for sending.
 func (o *Outbox) checkSendNeeds(ctx context.Context, q sqlx.QueryerContext, connection *catalog.Connection) error {
-	version, err := o.registry.Active(ctx, q, connection.Plugin)
+	version, err := o.registry.For(ctx, q, connection.Plugin, connection.Trial)
 	if err != nil {
 		return err
 	}

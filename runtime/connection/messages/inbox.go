@@ -5,6 +5,7 @@
 // so a crash causes a redelivery, which the inbox drops as a duplicate. Start at
 // Inbox.Commit in inbox.go; admission.go decides whose messages are stored, and
 // repeats.go what is a duplicate once the platform account may have changed.
+// state.go has the state, with the copies that a rollback restores.
 //
 // The outbox keeps a queue for each conversation. Outbox.EnqueueIn (enqueue.go)
 // adds an entry on any replica. The replica with the connection's lease runs
@@ -29,7 +30,6 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
@@ -189,8 +189,11 @@ func (in *Inbox) store(ctx context.Context, tx *sqlx.Tx, batch []*pendingCommit)
 			continue
 		}
 		connection := connections[c.connection.Key]
-		if err := writeState(ctx, tx, connection.Key, c.State); err != nil {
-			return err
+		// A guest that has not yet heard of a rollback or a reset keeps its messages, but must not undo that.
+		if c.connection.Generation >= connection.StateFrom {
+			if err := writeState(ctx, tx, connection.Key, c.connection.Generation, c.State); err != nil {
+				return err
+			}
 		}
 		if err := recordMoves(ctx, tx, connection.Key, c.Moves); err != nil {
 			return err
@@ -265,25 +268,6 @@ func awaitingAccount(ctx context.Context, tx *sqlx.Tx, connections map[int64]cat
 	return awaiting, err
 }
 
-func writeState(ctx context.Context, tx *sqlx.Tx, key int64, state map[string][]byte) error {
-	if len(state) == 0 {
-		return nil
-	}
-	var deleted, names, values pq.ByteaArray
-	for name, value := range state {
-		if value == nil {
-			deleted = append(deleted, []byte(name))
-		} else {
-			names, values = append(names, []byte(name)), append(values, value)
-		}
-	}
-	_, err := tx.ExecContext(ctx, `
-		WITH deleted AS (DELETE FROM connection_state WHERE connection_key = $1 AND key = ANY($2))
-		INSERT INTO connection_state SELECT $1, * FROM unnest($3::bytea[], $4::bytea[])
-		ON CONFLICT (connection_key, key) DO UPDATE SET value = excluded.value`, key, deleted, names, values)
-	return err
-}
-
 func (in *Inbox) insert(ctx context.Context, tx *sqlx.Tx, admitted []incoming) (err error) {
 	if len(admitted) == 0 {
 		return nil
@@ -350,14 +334,3 @@ var insertSQL = `
 	FROM given JOIN stored USING (id) ORDER BY connection, conversation_id, id DESC
 	ON CONFLICT (connection, conversation_id) DO UPDATE SET name = coalesce(nullif(excluded.name, ''), c.name),
 		private = excluded.private, last_id = excluded.last_id, last_text = excluded.last_text, last_at = now()`
-
-// State returns a connection's durable state.
-func (in *Inbox) State(ctx context.Context, key int64) (map[string][]byte, error) {
-	var rows []struct{ Key, Value []byte }
-	err := in.db.SelectContext(ctx, &rows, `SELECT key, value FROM connection_state WHERE connection_key = $1`, key)
-	state := make(map[string][]byte, len(rows))
-	for _, row := range rows {
-		state[string(row.Key)] = append([]byte{}, row.Value...)
-	}
-	return state, err
-}

@@ -45,7 +45,7 @@ func (s *Supervisor) Webhook(
 		copied := received
 		copied.Header = received.Header.Clone() // Verification removes the signature, which a retry needs.
 		response, err = r.driver.Load().Webhook(ctx, copied)
-		return err
+		return r.retryAfterRollback(ctx, err)
 	})
 	if errors.Is(err, errNotEnabled) {
 		return response, ErrNoWebhook

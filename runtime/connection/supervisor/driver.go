@@ -26,7 +26,7 @@ func (r *runner) newDriver(ctx context.Context, loaded *registry.Loaded) (*drive
 	recorder := r.supervisor.config.Diagnostics.Recorder(r.fingerprint.Key, loaded.Manifest, loaded.Digest)
 	onCrash := func(crash driver.Crash) {
 		recorder.Crashed(crash)
-		r.crashed(crash.Op, crash.Cause)
+		r.crashed(crash)
 	}
 	return driver.New(driver.Config{
 		Grant: granted, Module: loaded.Module, Transport: transport, Store: r, OnCall: recorder.Called, OnCrash: onCrash, Tracer: recorder,

@@ -37,6 +37,9 @@ type View struct {
 	Replica string `json:"replica"`
 	// RefusedAddress is a host:port that the dialer refused, and that allow_private could allow.
 	RefusedAddress string `json:"refused_address"`
+	// Version is that of the connector, as this connection runs it. It is empty, and manifest nil, if none is installed.
+	Version  string `json:"version"`
+	manifest *abi.Manifest
 }
 
 // Plugin is a connector as discovery shows it.
@@ -52,6 +55,19 @@ type Plugin struct {
 	Capabilities  pack.Capabilities `json:"capabilities"`
 	Channel       *abi.Channel      `json:"channel,omitempty"`
 	Tools         bool              `json:"tools"`
+}
+
+// PluginOf describes a manifest. With a connection's config, its capabilities name the addresses that this connection uses.
+func PluginOf(m *abi.Manifest, config map[string]any) Plugin {
+	applying := m
+	if config != nil {
+		applying = grant.Applying(m, config)
+	}
+	return Plugin{
+		ID: m.ID, Name: m.Name, Description: m.Description, Version: m.Version, Schema: manifest.SchemaWithAdmission(m),
+		SecretFields: manifest.SecretFields(m), AddressFields: grant.AddressFields(m),
+		Capabilities: pack.Describe(applying, config), Channel: m.Channel, Tools: m.Tools != nil,
+	}
 }
 
 // Discovery lists the installed connectors, and a page of the connections.
@@ -87,12 +103,7 @@ func (s *Supervisor) Discover(ctx context.Context, by access.Caller, r page.Requ
 		return d, err
 	}
 	for _, id := range slices.Sorted(maps.Keys(active)) {
-		m := active[id].Manifest
-		d.Plugins = append(d.Plugins, Plugin{
-			ID: id, Name: m.Name, Description: m.Description, Version: m.Version, Schema: manifest.SchemaWithAdmission(m),
-			SecretFields: manifest.SecretFields(m), AddressFields: grant.AddressFields(m),
-			Capabilities: active[id].Capabilities, Channel: m.Channel, Tools: m.Tools != nil,
-		})
+		d.Plugins = append(d.Plugins, PluginOf(active[id].Manifest, nil))
 	}
 	if err := s.withholdSecrets(ctx, &d); err != nil {
 		return d, err
@@ -138,12 +149,19 @@ func (s *Supervisor) views(ctx context.Context, active map[string]registry.Versi
 			view.Status, view.Error, view.SendsFailingSince = abi.Failing, "sends are failing: "+failure.Reason, &failure.Since
 			view.Detail = "It still receives. The Outbox lists what has not been sent. The error ends when a send succeeds, or the connection is saved."
 		}
+		version, installed := active[c.Plugin]
+		if c.Trial != "" {
+			if version, err = s.config.Registry.Find(ctx, s.config.DB, c.Plugin, c.Trial); err != nil {
+				return nil, err
+			}
+		}
+		view.Version, view.manifest = version.Version, version.Manifest
 		view.PublicConfig, err = c.PublicConfig()
 		config, decodeErr := grant.DecodeObject(c.Config)
 		if err != nil || decodeErr != nil {
 			view.PublicConfig = map[string]json.RawMessage{}
 			view.Status, view.Error = abi.Failing, "the stored settings cannot be read; delete the connection and add it again"
-		} else if version, installed := active[c.Plugin]; installed && grant.ReceivesWebhooks(version.Manifest, config) {
+		} else if installed && grant.ReceivesWebhooks(version.Manifest, config) {
 			view.HookURL = s.hookURL(c.ID)
 		}
 		views = append(views, view)
@@ -165,6 +183,8 @@ func statusOf(fingerprint catalog.Fingerprint, statuses map[int64]lease.Status) 
 type Revised struct {
 	View
 	Revision string `json:"revision"`
+	// Connector is the version that it runs, with the addresses that it uses. As in discovery, one whose text holds a saved secret is left out.
+	Connector *Plugin `json:"connector,omitempty"`
 }
 
 // Get returns a connection in the caller's scope.
@@ -181,8 +201,16 @@ func (s *Supervisor) Get(ctx context.Context, by access.Caller, id string) (r Re
 		return r, err
 	}
 	views, err := s.views(ctx, active, *connection)
-	if err == nil {
-		r.View = views[0]
+	if err != nil {
+		return r, err
+	}
+	if r.View = views[0]; r.manifest == nil {
+		return r, nil
+	}
+	secrets, err := s.config.Catalog.Guard(ctx)
+	if err == nil && !secrets.ContainsJSON(PluginOf(r.manifest, nil)) {
+		config, _ := grant.DecodeObject(connection.Config) // The status says so if it cannot be read.
+		r.Connector = new(PluginOf(r.manifest, config))
 	}
 	return r, err
 }

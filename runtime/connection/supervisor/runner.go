@@ -22,9 +22,16 @@ import (
 type runner struct {
 	supervisor  *Supervisor
 	fingerprint catalog.Fingerprint
+	// trial is the digest of the version that the connection had on trial when the runner started.
+	trial string
 	// ctx ends when stop is called.
 	ctx  context.Context
 	stop context.CancelFunc
+	// checked is set while a release is being checked on the connection, and halted once the runner has failed that. halt then ends
+	// its use of the lease, and stopLoop its event loop at once.
+	checked, halted atomic.Bool
+	halt            context.CancelFunc
+	stopLoop        atomic.Pointer[context.CancelFunc]
 	// ready is closed after the first attempt to create the driver, and done when the runner has ended.
 	ready, done chan struct{}
 	// digest identifies the loaded version. Supervisor.mu guards it.
@@ -38,9 +45,12 @@ type runner struct {
 }
 
 // start stops the previous runner, if there is one, and starts its successor.
-func (s *Supervisor) start(fingerprint catalog.Fingerprint, previous *runner) *runner {
-	ctx, stop := context.WithCancel(context.Background())
-	r := &runner{supervisor: s, fingerprint: fingerprint, ctx: ctx, stop: stop, ready: make(chan struct{}), done: make(chan struct{})}
+func (s *Supervisor) start(assignment catalog.Assignment, previous *runner) *runner {
+	r := &runner{supervisor: s, fingerprint: assignment.Fingerprint, trial: assignment.Trial, ready: make(chan struct{}), done: make(chan struct{})}
+	r.ctx, r.stop = context.WithCancel(context.Background())
+	var ctx context.Context
+	ctx, r.halt = context.WithCancel(r.ctx)
+	r.checked.Store(assignment.Expected != catalog.Unchecked)
 	waitForPrevious, replaces := func() {}, previous != nil
 	if replaces {
 		previous.stop()
@@ -70,6 +80,8 @@ func (r *runner) run(ctx context.Context, waitForPrevious func(), replaces bool)
 			r.runWithLease(ctx, held)
 		}
 	}
+	// A halted runner keeps its driver until it is replaced.
+	<-r.ctx.Done()
 }
 
 // openWithRetry creates the driver, retrying with backoff. It returns nil if the connection is disabled or ctx ends.
@@ -101,6 +113,7 @@ func (r *runner) waitToRetry(ctx context.Context, delay time.Duration, cause str
 	defer cancel()
 	if cause != "" {
 		r.Log(slog.LevelError, cause)
+		r.failCheck("cannot start: " + cause)
 		if held, err := r.supervisor.config.Keeper.Acquire(ctx, r.fingerprint.Key); err == nil {
 			held.Report(lease.Status{Generation: r.fingerprint.Generation, State: abi.Failing, Error: cause})
 		}
@@ -111,7 +124,7 @@ func (r *runner) waitToRetry(ctx context.Context, delay time.Duration, cause str
 var errSavedAgain = errors.New("the connection was saved again")
 
 func (r *runner) open(ctx context.Context) (release func(), err error) {
-	loaded, err := r.supervisor.config.Registry.Load(ctx, r.fingerprint.Plugin)
+	loaded, err := r.supervisor.config.Registry.Load(ctx, r.fingerprint.Plugin, r.trial)
 	if err != nil {
 		return nil, err
 	}
@@ -152,8 +165,14 @@ func (r *runner) runWithLease(ctx context.Context, held *lease.Lease) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stopLoop()
+	r.stopLoop.Store(&stopLoop)
 	d := r.driver.Load()
-	running.Go(func() { d.Run(loopCtx, driverLease) })
+	running.Go(func() {
+		d.Run(loopCtx, driverLease)
+		if cause := d.LastError(); cause != "" && loopCtx.Err() == nil {
+			r.failCheck("has stopped: " + cause)
+		}
+	})
 
 	sending, stopSending := context.WithCancel(ctx)
 	defer stopSending()
@@ -172,6 +191,3 @@ func (r *runner) logFailure(ctx context.Context, doing string, err error) {
 		postgres.LogUnexpected(ctx, r.supervisor.config.Log.With("connection", r.fingerprint.ID).Error, doing, err)
 	}
 }
-
-// crashed is told of each call in which the guest trapped or exceeded a limit. It must not block.
-func (r *runner) crashed(abi.Op, string) {} //nolint:unused // The driver calls it in the next commit.

@@ -7,10 +7,11 @@
 // Supervisor.Run compares the runners with the catalog after each notice. When a
 // connection's fingerprint or its connector's active version has changed, the runner
 // is replaced; it is never changed in place. manage.go has what operators call,
-// and logs.go keeps each connection's log.
+// logs.go keeps each connection's log, and check.go reports to a release that is being checked.
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -167,13 +168,13 @@ func (s *Supervisor) sync(ctx context.Context, ids []string) error {
 		return err
 	}
 	defer s.syncing.Release(1)
-	fingerprints, err := catalog.Fingerprints(ctx, s.config.DB, ids)
+	assignments, err := catalog.Assignments(ctx, s.config.DB, ids)
 	if err != nil {
 		return err
 	}
-	saved := make(map[string]catalog.Fingerprint, len(fingerprints))
-	for _, fingerprint := range fingerprints {
-		saved[fingerprint.ID] = fingerprint
+	saved := make(map[string]catalog.Assignment, len(assignments))
+	for _, assignment := range assignments {
+		saved[assignment.ID] = assignment
 	}
 	// Read the loaded digests before the active ones, or a version activated in between would look outdated.
 	loaded := s.loadedDigests(saved)
@@ -197,17 +198,20 @@ func (s *Supervisor) sync(ctx context.Context, ids []string) error {
 			delete(s.runners, id)
 		}
 	}
-	for id, fingerprint := range saved {
-		previous := s.runners[id]
-		outdated := loaded[id] != "" && loaded[id] != active[fingerprint.Plugin].Digest
-		if previous == nil || previous.fingerprint != fingerprint || outdated {
-			s.runners[id] = s.start(fingerprint, previous)
+	for id, assignment := range saved {
+		previous, checked := s.runners[id], assignment.Expected != catalog.Unchecked
+		// A release restarts its connections. A bundled version that replaces its predecessor does not.
+		outdated := loaded[id] != "" && loaded[id] != cmp.Or(assignment.Trial, active[assignment.Plugin].Digest)
+		if previous == nil || previous.fingerprint != assignment.Fingerprint || outdated || previous.halted.Load() && !checked {
+			s.runners[id] = s.start(assignment, previous)
+		} else {
+			previous.checked.Store(checked)
 		}
 	}
 	return nil
 }
 
-func (s *Supervisor) loadedDigests(saved map[string]catalog.Fingerprint) map[string]string {
+func (s *Supervisor) loadedDigests(saved map[string]catalog.Assignment) map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	digests := map[string]string{}

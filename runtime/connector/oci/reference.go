@@ -53,3 +53,12 @@ func (r Reference) Address() string {
 	}
 	return net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), port))
 }
+
+// Repository returns the registry and the repository that a valid reference names, without its tag and digest.
+func Repository(reference string) string {
+	parsed, err := ParseReference(reference)
+	if err != nil {
+		return reference
+	}
+	return strings.ToLower(parsed.name.Registry) + "/" + parsed.name.Repository
+}

@@ -162,7 +162,11 @@ func (d describer) inbound() []string {
 			if proof.Equals != "" {
 				how = fmt.Sprintf(" that carry the secret %q", proof.Equals)
 			}
-			sentences = append(sentences, sentence(receives+how+" in "+cmp.Or(proof.Header, proof.Query), when))
+			how += " in " + cmp.Or(proof.Header, proof.Query)
+			if proof.Covers == abi.CoversUnpacked {
+				how += ", which covers a compressed body as it is once unpacked"
+			}
+			sentences = append(sentences, sentence(receives+how, when))
 		}
 	}
 	return sentences

@@ -68,6 +68,14 @@ func Signer(wasm []byte) (PublicKey, error) {
 	return publicKey(key), nil
 }
 
+// Unsigned returns a module without its signature. Two modules for which it is the same have the same code and manifest.
+func Unsigned(wasm []byte) []byte {
+	if unsigned, err := removeSections(wasm, signatureSection); err == nil {
+		return unsigned
+	}
+	return wasm
+}
+
 // PublicKey is an Ed25519 key as one line of text. Equal keys have equal text.
 type PublicKey string
 

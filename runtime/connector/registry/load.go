@@ -35,11 +35,20 @@ type cacheEntry struct {
 	lock *semaphore.Weighted
 	// bundleChecked is set once this process has tried to install its bundled version.
 	bundleChecked bool
-	current       *Loaded
+	// active and tried are the versions that were last loaded as the active one, and for a trial.
+	active, tried *Loaded
 }
 
-// Load returns a connector's active version, compiled.
-func (r *Registry) Load(ctx context.Context, id string) (*Loaded, error) {
+// replace puts a version, or nil, into one of the entry's places.
+func replace(place **Loaded, with *Loaded) {
+	if *place != nil {
+		(*place).Release()
+	}
+	*place = with
+}
+
+// Load returns the version that a connection runs, compiled. See For.
+func (r *Registry) Load(ctx context.Context, id, trial string) (*Loaded, error) {
 	r.mu.Lock()
 	entry := r.cache[id]
 	if entry == nil {
@@ -52,26 +61,30 @@ func (r *Registry) Load(ctx context.Context, id string) (*Loaded, error) {
 	}
 	defer entry.lock.Release(1)
 
-	v, err := r.Active(ctx, r.config.DB, id)
-	if bundle := r.bundles[id]; err == nil && bundle != nil && v.Bundled && !entry.bundleChecked {
+	v, err := r.For(ctx, r.config.DB, id, trial)
+	if bundle := r.bundles[id]; err == nil && bundle != nil && v.Active && v.Bundled && !entry.bundleChecked {
 		v, err = r.installBundle(ctx, bundle, v)
 		entry.bundleChecked = err == nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	if entry.current == nil || entry.current.Digest != v.Digest {
+	place := &entry.active
+	if !v.Active {
+		place = &entry.tried
+	} else if entry.tried != nil && entry.tried.Digest == v.Digest {
+		replace(place, entry.tried)
+		entry.tried = nil
+	}
+	if *place == nil || (*place).Digest != v.Digest {
 		loaded, err := r.compile(ctx, v)
 		if err != nil {
 			return nil, err
 		}
-		if entry.current != nil {
-			entry.current.Release()
-		}
-		entry.current = loaded
+		replace(place, loaded)
 	}
-	entry.current.references.Add(1)
-	return entry.current, nil
+	(*place).references.Add(1)
+	return *place, nil
 }
 
 // installBundle installs this binary's bundled version, and returns the active one.
@@ -96,8 +109,7 @@ func (r *Registry) build(ctx context.Context, bundle *pack.Bundle) (digest strin
 	if err != nil {
 		return "", fmt.Errorf("the connector %s could not be built: %w", id, err)
 	}
-	// A bundled version never replaces one that an operator installed.
-	v, err := r.install(ctx, candidate{wasm: wasm, by: access.Host, bundleSource: bundle.Source, mayReplace: func(active Version) bool { return active.Bundled }})
+	v, err := r.install(ctx, candidate{wasm: wasm, by: access.Host, bundleSource: bundle.Source})
 	if err == nil {
 		r.config.Log.Info("built a bundled connector", "connector", id, "took", time.Since(start).Round(100*time.Millisecond))
 	}
@@ -105,8 +117,8 @@ func (r *Registry) build(ctx context.Context, bundle *pack.Bundle) (digest strin
 }
 
 func (r *Registry) compile(ctx context.Context, v Version) (*Loaded, error) {
-	var wasm []byte
-	if err := r.config.DB.GetContext(ctx, &wasm, `SELECT module FROM connector_versions WHERE digest = $1`, v.Digest); err != nil {
+	wasm, err := r.Module(ctx, v.Digest)
+	if err != nil {
 		return nil, err
 	}
 	module, err := r.config.Engine.Load(ctx, wasm, manifest.SandboxLimits(v.Manifest))
@@ -127,8 +139,6 @@ func (r *Registry) unload(ctx context.Context, id string) {
 		return
 	}
 	defer entry.lock.Release(1)
-	if entry.current != nil {
-		entry.current.Release()
-		entry.current = nil
-	}
+	replace(&entry.active, nil)
+	replace(&entry.tried, nil)
 }

@@ -151,14 +151,14 @@ func (p Policy) verify(wasm []byte, bundled bool) (pack.PublicKey, error) {
 		"the module is signed by the unknown key %s; if its author confirms that key, an admin can trust it on the Connectors page", signer)
 }
 
-// verifyStored verifies a stored module's bytes again, under the current policy.
-func (r *Registry) verifyStored(ctx context.Context, tx *sqlx.Tx, v Version) error {
+// Verify verifies a stored module's bytes again, under the current policy.
+func (r *Registry) Verify(ctx context.Context, tx *sqlx.Tx, v Version) error {
 	policy, err := r.policyIn(ctx, tx)
 	if err != nil {
 		return err
 	}
-	var wasm []byte
-	if err := tx.GetContext(ctx, &wasm, `SELECT module FROM connector_versions WHERE digest = $1`, v.Digest); err != nil {
+	wasm, err := module(ctx, tx, v.Digest)
+	if err != nil {
 		return err
 	}
 	_, err = policy.verify(wasm, v.Bundled)

@@ -6,9 +6,9 @@
 //
 // Every module goes through Registry.install (install.go), whether it was uploaded,
 // pulled, found in the plugin folder or bundled. Its signature is verified under the
-// policy (policy.go), it is compiled, and it is compared with the active version and
-// the saved connections. If it asks for more access, or rejects a connection's
-// settings, it stays inactive until an operator activates it (versions.go).
+// policy (policy.go), it is compiled, and it is asked for its operations (offer.go).
+// A connector's first version is active at once. The package release decides about the
+// later ones, and moves the connections.
 package registry
 
 import (
@@ -19,6 +19,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -61,8 +62,10 @@ type Registry struct {
 
 	// manifests caches decoded manifests by digest, so no entry can go stale.
 	manifests sync.Map
-	mu        sync.Mutex
-	cache     map[string]*cacheEntry
+	// offers does so for what StoredOffer returns.
+	offers sync.Map
+	mu     sync.Mutex
+	cache  map[string]*cacheEntry
 
 	scanning sync.Mutex
 	scanned  map[string]scanResult
@@ -84,10 +87,6 @@ type Version struct {
 	Active       bool              `json:"active"`
 	Bundled      bool              `json:"bundled"`
 	Capabilities pack.Capabilities `json:"capabilities"`
-	// Widens lists the access that an inactive version asks for beyond the active one's.
-	Widens []string `json:"widens,omitempty"`
-	// Rejects lists the saved connections that could not run on this version. List does not fill it in.
-	Rejects []Use `json:"rejects,omitempty"`
 	// Signer is the key that signed the module. TrustedAs is that key's name in the policy, if it has one.
 	Signer    pack.PublicKey `json:"signer,omitempty"`
 	TrustedAs string         `json:"trusted_as,omitempty"`
@@ -100,6 +99,9 @@ type Version struct {
 
 	Manifest *abi.Manifest `json:"-"`
 }
+
+// IsDev reports whether this is a development build.
+func (v Version) IsDev() bool { return strings.HasSuffix(v.Version, pack.DevSuffix) }
 
 func describe(m *abi.Manifest, digest string) Version {
 	return Version{ID: m.ID, Name: m.Name, Description: m.Description, Version: m.Version, Digest: digest, Capabilities: pack.Describe(m, nil), Manifest: m}
@@ -177,15 +179,13 @@ func (r *Registry) Active(ctx context.Context, q sqlx.QueryerContext, id string)
 	return v, err
 }
 
-// Current names the active version where Connector embeds it, since Version has a field called Version.
-type Current = Version
-
-// Connector is an installed connector: its active version, and all of them, newest first.
+// Connector is an installed connector.
 type Connector struct {
-	Current
-	Versions []Version `json:"versions"`
+	Active Version
+	// Versions has all of them, newest first.
+	Versions []Version
 	// Revision changes when a version is stored, removed or activated.
-	Revision string `json:"revision"`
+	Revision string
 }
 
 // revisionOf identifies a connector's stored versions, and which of them is active.
@@ -199,24 +199,19 @@ func revisionOf(versions []Version) string {
 	return hex.EncodeToString(digest.Sum(nil))
 }
 
-// Connectors is the installed connectors, by id.
-type Connectors struct {
-	Connectors []Connector `json:"connectors"`
-}
-
-// List returns every connector.
-func (r *Registry) List(ctx context.Context) (Connectors, error) {
+// List returns every connector, by id.
+func (r *Registry) List(ctx context.Context) ([]Connector, error) {
 	active, err := r.All(ctx)
 	if err != nil {
-		return Connectors{}, err
+		return nil, err
 	}
 	versions, err := r.stored(ctx, r.config.DB, "", false)
 	if err != nil {
-		return Connectors{}, err
+		return nil, err
 	}
 	var built []string
 	if err := r.config.DB.SelectContext(ctx, &built, `SELECT source FROM connector_bundles`); err != nil {
-		return Connectors{}, err
+		return nil, err
 	}
 	for id, bundle := range r.bundles {
 		if !slices.Contains(built, bundle.Source) {
@@ -227,21 +222,19 @@ func (r *Registry) List(ctx context.Context) (Connectors, error) {
 	}
 	policy, err := r.Policy(ctx)
 	if err != nil {
-		return Connectors{}, err
+		return nil, err
 	}
 	byID := map[string][]Version{}
 	for _, v := range versions {
 		policy.setTrust(&v)
 		if current, ok := active[v.ID]; ok && current.Digest == v.Digest {
 			active[v.ID] = v
-		} else if ok {
-			v.Widens = pack.Widens(current.Manifest, v.Manifest)
 		}
 		byID[v.ID] = append(byID[v.ID], v)
 	}
 	list := []Connector{}
 	for _, id := range slices.Sorted(maps.Keys(active)) {
-		list = append(list, Connector{Current: active[id], Versions: byID[id], Revision: revisionOf(byID[id])})
+		list = append(list, Connector{Active: active[id], Versions: byID[id], Revision: revisionOf(byID[id])})
 	}
-	return Connectors{list}, nil
+	return list, nil
 }

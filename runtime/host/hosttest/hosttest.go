@@ -72,7 +72,7 @@ func Start(t testing.TB, options ...func(*host.Config)) *Host {
 	h := &Host{log: &lockedBuffer{}, Config: host.Config{
 		DataDir: t.TempDir(), CacheDir: CacheDir(), AdminToken: AdminToken, Network: egress.LoopbackOnly(),
 		MasterKey: base64.StdEncoding.EncodeToString(bytes.Repeat([]byte{7}, 32)), Version: "test",
-		Timeouts: host.Timeouts{Turns: time.Millisecond}, Programs: &programs,
+		Timeouts: host.Timeouts{Turns: time.Millisecond, Steady: time.Millisecond}, Programs: &programs,
 	}}
 	for _, option := range options {
 		option(&h.Config)

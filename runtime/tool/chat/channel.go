@@ -235,7 +235,7 @@ func (c Config) list(ctx context.Context, agent gate.Agent, a listArguments) (ga
 
 func (c Config) describe(ctx context.Context, connection *catalog.Connection, conversation string) (listedChat, error) {
 	chat := listedChat{destination: destination{connection.ID, conversation}, Actions: []string{}}
-	if version, err := c.Registry.Active(ctx, c.DB, connection.Plugin); err != nil && fault.Code(err) == "" {
+	if version, err := c.Registry.For(ctx, c.DB, connection.Plugin, connection.Trial); err != nil && fault.Code(err) == "" {
 		return chat, err
 	} else if err == nil && version.Manifest.Channel != nil {
 		chat.Actions, chat.Files = append(chat.Actions, version.Manifest.Channel.Actions...), version.Manifest.Channel.Files

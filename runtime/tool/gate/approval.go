@@ -177,7 +177,7 @@ func (g *Gate) chatMayDecide(ctx context.Context, tx *sqlx.Tx, owner session.Own
 	} else if err != nil {
 		return false, err
 	}
-	version, err := g.config.Registry.Active(ctx, tx, connection.Plugin)
+	version, err := g.config.Registry.For(ctx, tx, connection.Plugin, connection.Trial)
 	if err != nil {
 		return false, err
 	}

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
@@ -14,6 +15,8 @@ type Crash struct {
 	Op abi.Op
 	// Cause is redacted. It may quote the guest, so only operators may see it.
 	Cause string
+	// Message is the first line that the guest printed as it crashed, such as a panic's. It is redacted too.
+	Message string
 	// Envelope is the request as the guest got it, with the connection's secrets redacted. It is valid only
 	// until the callback returns.
 	Envelope []byte
@@ -26,7 +29,9 @@ func (c *call) report(envelope []byte, took time.Duration, err error) {
 		d.onCall(c.op, took)
 	}
 	if d.onCrash != nil && c.crashed(envelope, err) {
-		d.onCrash(Crash{Op: c.op, Cause: d.sanitize(fault.Plain(err)), Envelope: envelope})
+		crash, _ := errors.AsType[*sandbox.GuestError](err)
+		message, _, _ := strings.Cut(strings.TrimSpace(d.redactText(crash.Report)), "\n")
+		d.onCrash(Crash{Op: c.op, Cause: d.sanitize(fault.Plain(err)), Message: d.sanitize(message), Envelope: envelope})
 	}
 }
 
