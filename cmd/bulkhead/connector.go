@@ -23,6 +23,9 @@ type connectorCommands struct {
 	Upload   uploadCommand          `cmd:"" help:"Install a module on a host."`
 	List     listConnectorsCommand  `cmd:"" help:"List a host's connectors and their versions."`
 	Activate activateCommand        `cmd:"" help:"Activate a version, to upgrade or to roll back."`
+	Try      tryCommand             `cmd:"" help:"Run one connection on a version that is not active."`
+	Promote  promoteCommand         `cmd:"" help:"Activate the version that is on trial."`
+	Abandon  abandonCommand         `cmd:"" help:"End a trial, and put its connections back on the active version."`
 	Remove   removeConnectorCommand `cmd:"" help:"Remove a connector that is not in use, or an inactive version."`
 	Keygen   connectorKeygenCommand `cmd:"" help:"Make a key pair for signing connectors."`
 	Sign     connectorSignCommand   `cmd:"" help:"Sign a packed module."`

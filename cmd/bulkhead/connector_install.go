@@ -3,71 +3,71 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/release"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
-	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 const connectorsPath = "/admin/api/connectors"
 
 func connectorPath(id string) string { return connectorsPath + "/" + url.PathEscape(id) }
 
-func (c client) listConnectors(ctx context.Context) ([]registry.Connector, error) {
-	var list struct{ Connectors []registry.Connector }
+func (c client) listConnectors(ctx context.Context) ([]release.Connector, error) {
+	var list release.Connectors
 	err := c.call(ctx, http.MethodGet, connectorsPath, nil, &list)
 	return list.Connectors, err
 }
 
-// findVersion looks a connector's version up by its name, or by a prefix of its digest.
-func (c client) findVersion(ctx context.Context, id, name string) (registry.Version, error) {
+func (c client) findConnector(ctx context.Context, id string) (release.Connector, error) {
 	list, err := c.listConnectors(ctx)
-	if err != nil {
-		return registry.Version{}, err
+	if i := slices.IndexFunc(list, func(connector release.Connector) bool { return connector.ID == id }); i >= 0 {
+		return list[i], nil
 	}
-	var found []registry.Version
+	return release.Connector{}, cmp.Or[error](err, fault.New(fault.NotFound, "connector_not_found", "no connector %q is installed; see `bulkhead connector list`", id))
+}
+
+// findVersion looks a version up by its name, or by a prefix of its digest.
+func findVersion(connector release.Connector, name string) (release.Compared, error) {
 	prefix := strings.TrimPrefix(name, "sha256:")
-	for _, connector := range list {
-		for _, v := range connector.Versions {
-			// A version such as "2" must not be mistaken for a digest prefix.
-			byDigest := len(prefix) >= 7 && strings.HasPrefix(strings.TrimPrefix(v.Digest, "sha256:"), prefix)
-			if v.ID == id && (v.Version == name || byDigest) {
-				found = append(found, v)
-			}
-		}
-	}
+	found := slices.DeleteFunc(slices.Clone(connector.Versions), func(v release.Compared) bool {
+		// A version such as "2" must not be mistaken for a digest prefix.
+		byDigest := len(prefix) >= 7 && strings.HasPrefix(strings.TrimPrefix(v.Digest, "sha256:"), prefix)
+		return v.Version != name && !byDigest
+	})
 	if len(found) != 1 {
-		return registry.Version{}, fmt.Errorf("%d versions of %s match %q; give a digest from `bulkhead connector list`", len(found), id, name)
+		return release.Compared{}, fault.New(fault.NotFound, "not_found", "%d versions of %s match %q; give a digest from `bulkhead connector list`", len(found), connector.ID, name)
 	}
 	return found[0], nil
 }
 
-func (c client) activate(ctx context.Context, v registry.Version, force bool) (active registry.Version, err error) {
-	body, err := json.Marshal(registry.Activation{Digest: v.Digest, Force: force})
-	if err == nil {
-		err = c.call(ctx, http.MethodPost, connectorPath(v.ID)+"/activate", body, &active)
-	}
-	return active, err
+func (c client) upload(ctx context.Context, wasm []byte, activate bool) (review release.Review, err error) {
+	err = c.call(ctx, http.MethodPost, connectorsPath+"?activate="+strconv.FormatBool(activate), wasm, &review)
+	return review, err
 }
 
-func (c client) removeVersion(ctx context.Context, v registry.Version) error {
+func (c client) removeVersion(ctx context.Context, v release.Compared) error {
 	return c.call(ctx, http.MethodDelete, connectorPath(v.ID)+"/versions/"+v.Digest, nil, nil)
 }
 
 type uploadCommand struct {
-	File string `arg:"" type:"existingfile" help:"A packed module."`
+	File     string `arg:"" type:"existingfile" help:"A packed module."`
+	Activate bool   `negatable:"" default:"true" help:"Activate it, unless it needs an operator. With --no-activate it is only stored."`
 	client
+	printer
 }
 
 func (uploadCommand) Help() string {
-	return "It becomes active unless it requests more permissions than the active version, or rejects a saved connection.\n\n" +
-		examples("bulkhead connector upload hello.wasm")
+	return "It fails if the version is stored but not active: because it needs an operator, or because it did not work and was rolled back.\n\n" +
+		examples("bulkhead connector upload hello.wasm", "bulkhead connector upload hello.wasm --no-activate")
 }
 
 func (c uploadCommand) Run(ctx context.Context) error {
@@ -75,24 +75,36 @@ func (c uploadCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var v registry.Version
-	if err := c.call(ctx, http.MethodPost, connectorsPath, wasm, &v); err != nil {
+	review, err := c.upload(ctx, wasm, c.Activate)
+	if err != nil {
 		return err
 	}
-	if v.Active {
-		fmt.Printf("%s %s is active (%s)\n", v.ID, v.Version, v.Digest)
-		printCapabilities(v.Capabilities)
-		return nil
+	name, digest := review.ID+" "+review.Version, shortDigest(review.Digest)
+	stored := func() {
+		fmt.Printf("%s is stored, and waits to be activated (%s)\n", name, review.Digest)
+		printOperations(review.Operations)
+		printChanges(review)
+		fmt.Printf("\nTry or activate it on the panel's Connectors page, or with:\n  bulkhead connector try %[1]s %[2]s CONNECTION\n  bulkhead connector activate %[1]s %[2]s\n", review.ID, digest)
 	}
-	fmt.Printf("%s %s is stored, and waits to be activated (%s)\n", v.ID, v.Version, v.Digest)
-	printChanges(v)
-	fmt.Printf("\nAccept it on the panel's Connectors page, or with:\n  bulkhead connector activate %s %s\n", v.ID, shortDigest(v.Digest))
-	return nil
+	switch {
+	case review.Active:
+		return c.print(review, func() {
+			fmt.Printf("%s is active (%s)\n", name, review.Digest)
+			printCapabilities(review.Capabilities)
+			printOperations(review.Operations)
+			printChanges(review)
+		})
+	case !c.Activate:
+		return c.print(review, stored)
+	case review.Release != nil:
+		return c.fail(fault.New(fault.Conflict, "rolled_back", "%s is stored but not active: %s", name, printable(review.Waits)), review, func() {})
+	}
+	return c.fail(fault.New(fault.Conflict, "waits", "%s is not active: %s", name, review.Waits), review, stored)
 }
 
 type listConnectorsCommand struct {
-	JSON bool `help:"Print JSON."`
 	client
+	printer
 }
 
 func (listConnectorsCommand) Help() string {
@@ -103,80 +115,86 @@ func (c listConnectorsCommand) Run(ctx context.Context) error {
 	list, err := c.listConnectors(ctx)
 	if err != nil {
 		return err
-	} else if c.JSON {
-		return printJSON(list)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "CONNECTOR\tVERSION\tDIGEST\tSTATE\tSIGNED BY")
-	for _, connector := range list {
-		for _, v := range connector.Versions {
-			state, signer := "stored", cmp.Or(v.TrustedAs, string(v.Signer), "nobody")
-			if v.Active {
-				state = "active"
-			} else if len(v.Widens) > 0 {
-				state = "asks for more"
+	return c.print(list, func() {
+		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "CONNECTOR\tVERSION\tDIGEST\tSTATE\tSIGNED BY")
+		for _, connector := range list {
+			for _, v := range connector.Versions {
+				signer := cmp.Or(v.TrustedAs, string(v.Signer), "nobody")
+				if v.Bundled {
+					signer = "(bundled)"
+				}
+				fmt.Fprintln(table, strings.Join([]string{v.ID, v.Version, shortDigest(v.Digest), stateOf(v, connector.Release), printable(signer)}, "\t"))
 			}
-			if v.Bundled {
-				signer = "(bundled)"
-			}
-			fmt.Fprintln(table, strings.Join([]string{v.ID, v.Version, shortDigest(v.Digest), state, printable(signer)}, "\t"))
 		}
-	}
-	return table.Flush()
+		table.Flush()
+	})
 }
 
-type activateCommand struct {
-	ID      string `arg:"" help:"The connector."`
-	Version string `arg:"" help:"A version, or the start of its digest."`
-	Force   bool   `help:"Activate even if saved connections will stop until they are saved again."`
-	client
-}
-
-func (activateCommand) Help() string {
-	return examples("bulkhead connector activate hello 1.0.0", "bulkhead connector activate hello 3f9a1c07be52")
-}
-
-func (c activateCommand) Run(ctx context.Context) error {
-	v, err := c.findVersion(ctx, c.ID, c.Version)
-	if err == nil {
-		err = c.call(ctx, http.MethodGet, connectorPath(v.ID)+"/versions/"+v.Digest, nil, &v)
+func stateOf(v release.Compared, latest *release.Release) string {
+	released := latest != nil && latest.Digest == v.Digest
+	switch {
+	case released && latest.State == release.Checking:
+		return "being checked"
+	case v.Active:
+		return "active"
+	case len(v.OnTrial) > 0:
+		return "on trial: " + strings.Join(v.OnTrial, ", ")
+	case released && latest.State == release.RolledBack:
+		return "rolled back"
+	case len(v.Widens) > 0:
+		return "asks for more"
 	}
-	if err != nil {
-		return err
-	}
-	if len(v.Rejects) > 0 && !v.Active && !c.Force {
-		printChanges(v)
-		return fmt.Errorf("%s %s was not activated; fix those connections first, or add --force and fix them afterwards", v.ID, v.Version)
-	}
-	if v, err = c.activate(ctx, v, c.Force); err != nil {
-		return err
-	}
-	fmt.Printf("%s %s is active (%s)\n", v.ID, v.Version, v.Digest)
-	printChanges(v)
-	return nil
+	return "stored"
 }
 
 type removeConnectorCommand struct {
 	ID      string  `arg:"" help:"The connector."`
 	Version *string `arg:"" optional:"" help:"A version, or the start of its digest. Without it, the whole connector is removed."`
 	client
+	printer
 }
 
 func (removeConnectorCommand) Help() string {
 	return examples("bulkhead connector remove hello 0.1.0", "bulkhead connector remove hello")
 }
 
-func (c removeConnectorCommand) Run(ctx context.Context) (err error) {
-	var v registry.Version
+func (c removeConnectorCommand) Run(ctx context.Context) error {
+	connector, err := c.findConnector(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	var v release.Compared
 	if c.Version == nil {
 		err = c.call(ctx, http.MethodDelete, connectorPath(c.ID), nil, nil)
-	} else if v, err = c.findVersion(ctx, c.ID, *c.Version); err == nil {
+	} else if v, err = findVersion(connector, *c.Version); err == nil {
 		err = c.removeVersion(ctx, v)
 	}
-	if err == nil {
-		fmt.Println(strings.TrimSpace("Removed " + c.ID + " " + v.Version))
+	if err != nil {
+		return err
 	}
-	return err
+	return c.print(fields{"id": c.ID, "version": v.Version, "digest": v.Digest}, func() {
+		fmt.Println(strings.TrimSpace("Removed " + c.ID + " " + v.Version))
+	})
+}
+
+func printOperations(operations release.Operations) {
+	var lines []string
+	for _, o := range operations.List {
+		kind := "reads"
+		if o.Writes {
+			kind = "writes"
+		}
+		if o.Approval {
+			kind += ", after an approval"
+		}
+		lines = append(lines, fmt.Sprintf("%s (scope %s) %s: %s", o.Name, o.Scope, kind, o.Requests))
+	}
+	if operations.Unknown != "" {
+		lines = []string{"Not known: " + operations.Unknown}
+	}
+	printList("Operations", lines)
 }
 
 func printCapabilities(c pack.Capabilities) {
@@ -184,16 +202,6 @@ func printCapabilities(c pack.Capabilities) {
 	printList("Secrets", c.Secrets)
 	printList("Webhooks", c.Inbound)
 	printList("Also", c.Features)
-}
-
-// printChanges prints the permissions that a version adds, and the saved connections that it rejects.
-func printChanges(v registry.Version) {
-	printList("It asks for more than the version that it replaces", v.Widens)
-	var rejects []string
-	for _, use := range v.Rejects {
-		rejects = append(rejects, use.Connection+": "+use.Cause)
-	}
-	printList("These connections do not run on it until they are saved again", rejects)
 }
 
 func printList(heading string, lines []string) {
