@@ -17,7 +17,7 @@ declare namespace API {
   type Chat = Reply<"GET /api/v1/chats/{id}">;
   type Client = Reply<"GET /admin/api/clients/{app_id}">;
   type Connection = Reply<"GET /admin/api/connections">["connections"][number];
-  type ConnectorVersion = Reply<"GET /admin/api/connectors/{id}/versions/{digest}">;
+  type ConnectorVersion = Reply<"GET /admin/api/connectors">["connectors"][number]["versions"][number];
   type Entry = Reply<"GET /api/v1/sessions/{id}/entries">["entries"][number];
   type Message = Reply<"GET /api/v1/messages">["messages"][number];
   type OutboxEntry = Reply<"GET /api/v1/outbox/{id}">;

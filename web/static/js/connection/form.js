@@ -70,10 +70,10 @@ function resolve({ $ref, ...schema }, root) {
 }
 
 /**
+ * Returns the settings in a connector's schema, in their order.
  * @param {API.Plugin} plugin
- * @returns {Group[]}
  */
-function groupsOf({ schema: root, channel }) {
+export function ownSettings({ schema: root }) {
   /** @type {Setting[]} */
   const own = Object.entries(root.properties ?? {}).map(([key, property]) => ({
     place: property.writeOnly ? "secrets" : "config",
@@ -82,13 +82,19 @@ function groupsOf({ schema: root, channel }) {
     required: root.required?.includes(key) ?? false,
   }));
   const order = (/** @type {Setting} */ setting) => setting.schema["x-order"] ?? Number.MAX_SAFE_INTEGER;
-  own.sort((a, b) => order(a) - order(b));
+  return own.sort((a, b) => order(a) - order(b));
+}
 
+/**
+ * @param {API.Plugin} plugin
+ * @returns {Group[]}
+ */
+function groupsOf(plugin) {
   /** @type {Setting[]} */
-  const hosts = Object.entries({ ...everyConnection, ...(channel && everyChannel) })
+  const hosts = Object.entries({ ...everyConnection, ...(plugin.channel && everyChannel) })
     .map(([key, schema]) => ({ place: "host", key, schema, required: false, control: key === "principals" ? principals() : undefined }));
 
-  const grouped = Map.groupBy([...own, ...hosts], (setting) => String(setting.schema["x-group"] ?? ""));
+  const grouped = Map.groupBy([...ownSettings(plugin), ...hosts], (setting) => String(setting.schema["x-group"] ?? ""));
   const rank = (/** @type {Group} */ group) => (knownGroups.has(group.name) ? [...knownGroups.keys()].indexOf(group.name) : 0.5);
   return [...grouped]
     .map(([name, settings]) => ({ name, title: name, folded: false, ...knownGroups.get(name), settings }))

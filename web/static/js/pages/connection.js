@@ -5,9 +5,10 @@ import { reconciler, row, showList } from "../list.js";
 import { follow } from "../live.js";
 import { Editor } from "../record.js";
 import { badge, button, copyable, errorText, loadPage, onPress, sentence, time, toast } from "../widgets.js";
-import { describeCapabilities, readPlugins, statusBadge } from "../connection/catalog.js";
+import { describeCapabilities, statusBadge } from "../connection/catalog.js";
 import { followCrashes, followTrace } from "../connection/diagnostics.js";
 import { SettingsForm, settingsOf } from "../connection/form.js";
+import { showState } from "../connection/state.js";
 
 const id = lastPathSegment();
 const mayWrite = permissions.has("connections:write");
@@ -36,10 +37,9 @@ function missingConnector(plugin) {
   };
 }
 
-/** The connector is read last, so that it has every setting that the connection was saved with. */
 async function readWithConnector() {
   const connection = await readConnection();
-  return { ...connection, connector: (await readPlugins()).find((plugin) => plugin.id === connection.plugin) ?? missingConnector(connection.plugin) };
+  return { ...connection, connector: connection.connector ?? missingConnector(connection.plugin) };
 }
 
 const form = new SettingsForm(find("#fields"), missingConnector(""));
@@ -75,7 +75,7 @@ const editor = new Editor(settings, form.fields, {
   onShow(connection) {
     const { connector, unreadable } = connection;
     form.showFor(connection);
-    fill(find("#about"), `${connector.name || connector.id} · ${connector.id} ${connector.version}`);
+    fill(find("#about"), `${connector.name || connector.id} · ${connector.id} ${connector.version} `, connection.trial && el("a", { href: url`/connectors#connector-${connector.id}` }, badge("On trial", "warning")));
     showCapabilities([connector.capabilities]);
     showUnreadable(unreadable.filter((name) => form.field(name)));
     Object.assign(find("#conversations"), { href: url`/conversations?connection=${id}`, hidden: !connector.channel });
@@ -201,6 +201,7 @@ loadPage(async () => {
   });
   followCrashes(id);
   followTrace(id);
+  showState(id);
   if (mayWrite) onPress(find("#delete"), remove);
   find("#connection").hidden = false;
 });

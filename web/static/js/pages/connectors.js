@@ -6,10 +6,12 @@ import { confirmThen, showDialog } from "../forms.js";
 import { innerList, showList } from "../list.js";
 import { follow } from "../live.js";
 import { badge, button, errorNotice, errorText, onPress, sentence, time, toast } from "../widgets.js";
-import { bullets, describeCapabilities } from "../connection/catalog.js";
+import { describeCapabilities } from "../connection/catalog.js";
+import { askToRelease, listed, rejectedConnections } from "../connection/release.js";
 
 /** @typedef {API.Reply<"GET /admin/api/signing">} Policy */
 /** @typedef {Policy["keys"][number]} Key */
+/** @typedef {API.Reply<"GET /admin/api/connectors">["connectors"][number]} Connector */
 
 const admin = permissions.has("system:write");
 
@@ -88,12 +90,6 @@ function showSigning(section) {
   });
 }
 
-/** @param {API.ConnectorVersion} version */
-function rejectedConnections({ rejects }) {
-  return rejects && el("div", {}, "These connections would stop until they are saved again:", el("ul", {}, ...rejects.map(
-    ({ connection, cause }) => el("li", {}, el("a", { href: url`/connections/${connection}` }, connection), `: ${sentence(cause)}`))));
-}
-
 /**
  * Reports a change, and clears the outcome of the last upload, which may be out of date.
  * @param {string} text
@@ -103,19 +99,14 @@ function reportChange(text) {
   toast(text);
 }
 
-/** @param {API.ConnectorVersion} listed */
-async function activate({ id, digest }) {
-  const preview = await api("GET /admin/api/connectors/{id}/versions/{digest}", { id, digest });
-  const { version, widens, rejects } = preview;
-  const text = [
-    widens ? el("div", {}, "It asks for more access than the active version:", bullets(widens)) : "It asks for no more access than the active version. ",
-    rejectedConnections(preview) ?? "Its connections will restart.",
-  ];
-  const force = Boolean(rejects);
-  return confirmThen({ title: `Activate ${id} ${version}?`, text, verb: force ? "Activate anyway" : "Activate", danger: force }, async () => {
-    await api("POST /admin/api/connectors/{id}/activate", { id, body: { digest, force } });
-    reportChange(`${id} ${version} is active.`);
-  });
+/**
+ * @param {Parameters<typeof askToRelease>[0]} verb
+ * @param {API.ConnectorVersion} subject
+ * @param {Connector} connector
+ */
+async function release(verb, subject, connector) {
+  const outcome = await askToRelease(verb, subject, connector.digest);
+  if (outcome) reportChange(`${outcome.id} ${outcome.version} is ${outcome.active ? "active" : "on trial"}.`);
 }
 
 /**
@@ -126,7 +117,7 @@ function remove({ id, version, digest, active, revision, uploaded_by: by }) {
   const subject = active ? id : `${id} ${version}`;
   const text = [
     active ? "All its versions are deleted. " : "You can no longer go back to it. ",
-    by === "plugin_path" && "Delete its file from the plugin folder too, or it will be installed again.",
+    by === "plugin_path" && "Its file stays in the plugin folder, but is not installed again.",
   ];
   return confirmThen({ title: `Remove ${subject}?`, text, verb: "Remove", danger: true }, async () => {
     await (active ? api("DELETE /admin/api/connectors/{id}", { id, revision }) : api("DELETE /admin/api/connectors/{id}/versions/{digest}", { id, digest }));
@@ -141,30 +132,60 @@ function signature({ bundled, signer, trusted_as: name, untrusted }) {
   return badge(signer ? "Unknown key" : "Not signed", untrusted ? "bad" : "");
 }
 
-/** @param {API.ConnectorVersion} version */
-function versionItem(version) {
-  const { active, bundled, digest, widens, signer, trusted_as: name, untrusted, reference, uploaded_by: by, uploaded_at: at } = version;
+/**
+ * @param {API.ConnectorVersion} version
+ * @param {Connector} connector
+ */
+function versionItem(version, connector) {
+  const { active, bundled, digest, widens, doubts, on_trial: onTrial, signer, trusted_as: name, untrusted, reference, uploaded_by: by, uploaded_at: at } = version;
   const changeable = !active && permissions.has("connectors:write");
+  const releaseButton = (/** @type {Parameters<typeof release>[0]} */ verb) => button(verb, () => release(verb, version, connector));
   return el("li", { className: "stack tight" },
     el("div", { className: "actions" },
       el("strong", {}, version.version),
       active && badge("Active", "good"),
+      onTrial && !active && badge("On trial", "warning"),
       signature(version),
       el("small", {}, bundled ? "Comes with Bulkhead" : `Installed by ${by}, `, !bundled && at && time(at)),
       digest.startsWith("sha256:") && el("code", { className: "muted", title: digest }, digest.slice(0, 19)),
       changeable && el("div", { className: "actions apart" },
-        !untrusted && button("Activate", () => activate(version)),
-        !bundled && button("Remove", () => remove(version), "small danger"))),
+        !untrusted && releaseButton(onTrial ? "Promote" : "Activate"),
+        !untrusted && releaseButton("Try"),
+        onTrial && releaseButton("Abandon"),
+        !bundled && !onTrial && button("Remove", () => remove(version), "small danger"))),
+    onTrial && !active && el("small", {}, "Tried by ", ...onTrial.flatMap((name, index) => [index > 0 && ", ", el("a", { href: url`/connections/${name}` }, name)])),
     signer && el("small", {}, "Signed by ", name ?? el("code", {}, signer)),
     reference && el("small", {}, "From ", el("code", {}, reference)),
     untrusted && el("p", { className: "notice bad" },
       "No trusted key has signed this version. ", active ? "It keeps running, but cannot be activated again." : "It cannot be activated."),
-    widens && el("div", { className: "notice warning" }, "This version asks for more access than the active one:", bullets(widens)));
+    // An older version is no surprise in a list of versions.
+    (widens || (doubts && version === connector.versions[0])) && el("div", { className: "notice warning" },
+      listed("This version asks for more access than the active one:", widens), listed("Compared with the active one:", doubts)));
+}
+
+/** @param {Connector} connector */
+function latestRelease({ release: latest }) {
+  if (latest?.state === "checking") return el("p", { className: "notice" }, `${latest.version} is being checked. If a connection fails on it, Bulkhead goes back to ${latest.from_version}.`);
+  return latest?.state === "rolled_back" && el("div", { className: "notice bad" },
+    el("p", {}, `${latest.version} was rolled back to ${latest.from_version}, `, time(latest.started_at), "."), latest.cause && el("code", {}, sentence(latest.cause)));
+}
+
+/** @param {Connector} connector */
+function operationList({ id, operations }) {
+  return operations && el("details", { className: "versions" },
+    el("summary", {}, operations.length === 1 ? "1 operation" : `${operations.length} operations`),
+    innerList(operations, {
+      search: `Search operations of ${id}`,
+      words: ({ name, scope, requests }) => [name, scope, requests],
+      render: ({ name, scope, writes, approval, requests }) => el("li", { className: "actions" },
+        el("strong", {}, name), writes ? badge("Writes", "warning") : badge("Reads"), approval && badge("Needs approval"),
+        el("small", {}, `Scope ${scope}`), el("code", { className: "muted" }, requests)),
+    }));
 }
 
 const maxModule = 32 << 20;
 
-/** @param {API.Reply<"GET /admin/api/connectors">["connectors"][number]} connector */
+/** @param {Connector} connector */
 function card(connector) {
   const { id, name, description, version, capabilities, versions } = connector;
   const removable = permissions.has("connectors:write") && !versions.some((other) => other.bundled);
@@ -174,13 +195,15 @@ function card(connector) {
       el("div", { className: "actions" },
         permissions.has("connections:write") && el("a", { className: "button small", href: url`/new-connection?connector=${id}` }, "New connection"),
         removable && button("Remove connector", () => remove(connector), "small danger"))),
+    latestRelease(connector),
     describeCapabilities(capabilities),
-    el("details", { className: "versions", open: !versions[0].active || versions.some((other) => other.widens || other.untrusted) },
+    operationList(connector),
+    el("details", { className: "versions", open: !versions[0].active || versions.some((other) => other.widens || other.untrusted || other.on_trial) },
       el("summary", {}, versions.length === 1 ? "1 version" : `${versions.length} versions`),
       innerList(versions, {
         search: `Search versions of ${id}`,
         words: (other) => [other.version, other.digest, other.uploaded_by ?? ""],
-        render: versionItem,
+        render: (other) => versionItem(other, connector),
       })));
 }
 
@@ -194,26 +217,32 @@ const list = showList(find("#connectors"), {
   render: card,
 });
 
-/** @param {API.ConnectorVersion} installed */
+/** @param {API.Reply<"POST /admin/api/connectors">} installed */
 async function announce(installed) {
-  const { id, version, active, widens } = installed;
+  const { id, version, active, waits } = installed;
   await list.refresh();
   const link = el("a", { href: `#connector-${id}` }, active ? "Read what it can do" : "Review it");
-  const cause = widens ? ", since it asks for more access than the active version" : "";
   if (active) report("notice good", `${id} ${version} is installed and active. `, link);
-  else report("notice warning", `${id} ${version} is stored but not active${cause}. `, link, rejectedConnections(installed));
+  else if (installed.release) report("notice bad", `${id} ${version} is stored but not active: it did not work, and was rolled back. `, link);
+  else report(waits ? "notice warning" : "notice", `${id} ${version} is stored but not active${waits ? `, since ${waits}` : ""}. `, link, rejectedConnections(installed));
+}
+
+function activation() {
+  /** @type {HTMLInputElement} */
+  const onlyStore = find("#only-store");
+  return String(!onlyStore.checked);
 }
 
 /** @param {File} file */
 async function upload(file) {
   // The host refuses before it has read the body, which a browser may report as a broken connection.
   if (file.size > maxModule) throw new Fault({ message: `a module can be at most ${maxModule >> 20} MiB` });
-  await announce(await api("POST /admin/api/connectors", { body: file }));
+  await announce(await api("POST /admin/api/connectors", { activate: activation(), body: file }));
 }
 
 async function pull() {
   await showDialog(find("#pull"), async ({ reference, username, password }) =>
-    announce(await api("POST /admin/api/connectors/pull", { body: { reference, username, password } })));
+    announce(await api("POST /admin/api/connectors/pull", { activate: activation(), body: { reference, username, password } })));
   /** @type {HTMLFormElement} */
   const form = find("#pull form");
   // Clear the password from the closed dialog.
