@@ -227,7 +227,7 @@ func (s *Store) requireProviders(ctx context.Context, tx *sqlx.Tx, sources []Sou
 		} else if err != nil {
 			return nil, err
 		}
-		if version, err := s.registry.Active(ctx, tx, connection.Plugin); err != nil {
+		if version, err := s.registry.For(ctx, tx, connection.Plugin, connection.Trial); err != nil {
 			return nil, err
 		} else if version.Manifest.Tools == nil {
 			return nil, fault.Request(path, "the connection %q offers no tools", source.Provider)

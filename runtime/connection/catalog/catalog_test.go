@@ -189,7 +189,7 @@ func TestASecretIsBoundToItsOrigin(t *testing.T) {
 	}
 
 	grantUnder := func(text string) error {
-		_, _, err := f.Catalog.Grant(t.Context(), "a", testenv.Must(manifest.FromJSON([]byte(text)))(t), "")
+		_, _, err := f.Catalog.Grant(t.Context(), f.Fingerprint(t, "a"), testenv.Must(manifest.FromJSON([]byte(text)))(t), "")
 		return err
 	}
 	testenv.Check(t, grantUnder(apiManifest))

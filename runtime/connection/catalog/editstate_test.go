@@ -51,12 +51,16 @@ func TestADamagedSecretHoldsUpNoUpgradeAndAGeneratedOneIsReplaced(t *testing.T) 
 
 	m := testenv.Must(manifest.FromJSON([]byte(strings.Replace(generating, `"version": "1"`, `"version": "2"`, 1))))(t)
 	version := testenv.Must(f.Registry.Upload(t.Context(), ada, testenv.Must(pack.Pack(wasmtest.Replying([]byte{0xa0}), m))(t)))(t)
-	conntest.Equal(t, "the new version is active", version.Active, true)
+	active, saved := testenv.Must(f.Registry.Active(t.Context(), f.DB, "api"))(t), testenv.Must(f.Catalog.Get(t.Context(), ada, "a"))(t)
+	move := testenv.Must(f.Catalog.PlanMove(t.Context(), f.DB, saved, active, version, catalog.NewSettings{}))(t)
+	conntest.Equal(t, "what the new version rejects", move.Rejection.Code, "")
 
-	_, _, err := f.Catalog.Grant(t.Context(), "a", m, "")
+	_, _, err := f.Catalog.Grant(t.Context(), f.Fingerprint(t, "a"), m, "")
 	conntest.WantFault(t, "the start", err, "secret_unreadable")
 	f.Save(t, "a", plain)
-	_, _, err = f.Catalog.Grant(t.Context(), "a", m, "")
+	_, _, err = f.Catalog.Grant(t.Context(), saved.Fingerprint, m, "")
+	conntest.Equal(t, "a start from before the save", err, catalog.ErrSavedAgain)
+	_, _, err = f.Catalog.Grant(t.Context(), f.Fingerprint(t, "a"), m, "")
 	testenv.Check(t, err)
 }
 

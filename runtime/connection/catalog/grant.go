@@ -3,7 +3,7 @@ package catalog
 import (
 	"context"
 	"database/sql"
-	"fmt"
+	"errors"
 	"maps"
 
 	"github.com/jmoiron/sqlx"
@@ -15,18 +15,22 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
 )
 
+// ErrSavedAgain is what Grant returns for a fingerprint that is out of date.
+var ErrSavedAgain = errors.New("the connection was saved again")
+
 // Grant returns a saved connection, and the grant that says what it may do under a manifest.
-func (c *Catalog) Grant(ctx context.Context, id string, m *abi.Manifest, hookURL string) (connection *Connection, granted *grant.Grant, err error) {
+func (c *Catalog) Grant(ctx context.Context, wanted Fingerprint, m *abi.Manifest, hookURL string) (connection *Connection, granted *grant.Grant, err error) {
 	tx, err := c.db.BeginTxx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
 	if err != nil {
 		return nil, nil, err
 	}
 	defer tx.Rollback() //nolint:errcheck // After a commit there is nothing to roll back.
-	if connection, err = Get(ctx, tx, id); err != nil {
+	if connection, err = Get(ctx, tx, wanted.ID); err != nil {
 		return nil, nil, err
 	}
-	if connection.Plugin != m.ID {
-		return nil, nil, fmt.Errorf("the connection was changed to a connector other than %s", m.ID)
+	// After a release the manifest may be another version's, and must not rewrite these settings.
+	if connection.Fingerprint != wanted {
+		return nil, nil, ErrSavedAgain
 	}
 	settings, generated, err := c.settingsUnder(ctx, tx, connection, m)
 	if err != nil {

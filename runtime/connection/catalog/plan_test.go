@@ -67,7 +67,7 @@ func TestANewVersionCannotReadASealedAddress(t *testing.T) {
 	f := setup(t)
 	f.Save(t, "a", `{"plugin": "api", "config": {"url": "https://a.example/t0k3n-in-path"}}`)
 	for _, text := range []string{apiManifest, strings.Replace(apiManifest, `{"config": "url"}`, `{"url": "https://a.example"}`, 1)} {
-		_, granted, err := f.Catalog.Grant(t.Context(), "a", testenv.Must(manifest.FromJSON([]byte(text)))(t), "")
+		_, granted, err := f.Catalog.Grant(t.Context(), f.Fingerprint(t, "a"), testenv.Must(manifest.FromJSON([]byte(text)))(t), "")
 		testenv.Check(t, err)
 		public := string(testenv.Must(granted.Public())(t).Config)
 		conntest.Equal(t, public, [2]bool{strings.Contains(public, "t0k3n"), strings.Contains(public, "https://a.example/[redacted]")}, [2]bool{false, true})
@@ -84,7 +84,7 @@ func TestAShortSecretThatIsSavedKeepsWorking(t *testing.T) {
 			f.Vault.Seal([]byte(secret), "connection", "a", "token", "https://a.example"), pq.StringArray{"https://a.example"}, saved.Key)
 		f.Save(t, "a", plain)
 		f.Save(t, "a", strings.Replace(withToken, token, secret, 1))
-		_, granted, err := f.Catalog.Grant(t.Context(), "a", m, "")
+		_, granted, err := f.Catalog.Grant(t.Context(), f.Fingerprint(t, "a"), m, "")
 		testenv.Check(t, err)
 		conntest.Equal(t, "an echo", granted.Echoes.RedactString(`{"key":"`+secret+`"}`), `{"key":"[redacted]"}`)
 		conntest.Equal(t, secret+" is searched for in any text", f.holds(t, secret), guardedEverywhere)

@@ -68,6 +68,9 @@ func (c *Catalog) ApplyMoves(ctx context.Context, tx *sqlx.Tx, by access.Caller,
 	var trials, expected []string
 	var events []event.Event
 	for _, m := range moves {
+		if err := by.Scope.Connections.Require(m.ID); err != nil {
+			return err
+		}
 		if err := c.writeMoved(ctx, tx, by, m); err != nil {
 			return err
 		}

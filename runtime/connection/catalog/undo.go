@@ -104,6 +104,8 @@ func undoOf(before, after values, renamed map[string]string) undo {
 	u := undo{Renamed: maps.Collect(maps.All(renamed)), Changed: map[string]valueChange{}}
 	base := before.clone()
 	base.rename(renamed)
+	// Where nothing moved, a value under the new name was there before, and stays there.
+	maps.DeleteFunc(u.Renamed, func(from, to string) bool { return !before.get(from).isSet() && base.get(to).isSet() })
 	left, arrived := map[string][]string{}, map[string][]string{}
 	for _, name := range differing(base, after) {
 		was, is := base.get(name), after.get(name)

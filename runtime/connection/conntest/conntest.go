@@ -92,6 +92,11 @@ func (s *Stores) Save(t testenv.T, id, edit string) *catalog.Connection {
 	return testenv.Must(saved, err)(t)
 }
 
+// Fingerprint returns a saved connection's fingerprint.
+func (s *Stores) Fingerprint(t testenv.T, id string) catalog.Fingerprint {
+	return testenv.Must(catalog.Get(context.Background(), s.DB, id))(t).Fingerprint
+}
+
 // Dump returns all rows of the tables as text, so that a test can tell whether any changed.
 func (s *Stores) Dump(t testenv.T, tables ...string) (dump string) {
 	t.Helper()

@@ -114,7 +114,7 @@ func setupOutbox(t *testing.T) *outboxFixture {
 // startSender takes the lease and delivers the outbox, as a replica does.
 func (f *outboxFixture) startSender() (stop func()) {
 	t := f.t
-	connection, granted, err := f.Catalog.Grant(t.Context(), "bot", f.manifest, "")
+	connection, granted, err := f.Catalog.Grant(t.Context(), f.Fingerprint(t, "bot"), f.manifest, "")
 	testenv.Check(t, err)
 	dialer := testenv.Must(egress.New(egress.Config{Network: egress.LoopbackOnly()}))(t)
 	d := driver.New(driver.Config{

@@ -23,8 +23,8 @@ func (r *runner) crashed(crash driver.Crash) {
 }
 
 // failCheck halts a runner that is being checked, and records why, as a sentence without its subject.
-// A guest that went on would be told to skip the input
-// that it crashes on, or use up the attempts of a send, and the earlier version could not make up for that.
+// A guest that went on would be told to skip the input that it crashes on, or use up the attempts of a send,
+// and the earlier version could not make up for that.
 func (r *runner) failCheck(cause string) {
 	if !r.checked.Load() || r.halted.Swap(true) {
 		return

@@ -12,11 +12,9 @@ import (
 )
 
 func (r *runner) newDriver(ctx context.Context, loaded *registry.Loaded) (*driver.Driver, error) {
-	connection, granted, err := r.supervisor.config.Catalog.Grant(ctx, r.fingerprint.ID, loaded.Manifest, r.supervisor.hookURL(r.fingerprint.ID))
+	connection, granted, err := r.supervisor.config.Catalog.Grant(ctx, r.fingerprint, loaded.Manifest, r.supervisor.hookURL(r.fingerprint.ID))
 	if err != nil {
 		return nil, err
-	} else if connection.Fingerprint != r.fingerprint {
-		return nil, errSavedAgain
 	}
 	transport, err := r.supervisor.config.Dialer.Transport(connection.AllowPrivate, connection.CA)
 	if err != nil {

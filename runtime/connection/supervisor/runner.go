@@ -96,10 +96,10 @@ func (r *runner) openWithRetry(ctx context.Context) (release func()) {
 		markReady()
 		r.logFailure(ctx, "a connection cannot start", err)
 		delay, cause := driver.Backoff(failures), fault.Plain(err)
-		if postgres.Unavailable(err) || errors.Is(err, errSavedAgain) {
+		if postgres.Unavailable(err) || errors.Is(err, catalog.ErrSavedAgain) {
 			delay, cause = time.Second, ""
 		}
-		if !errors.Is(err, errSavedAgain) {
+		if !errors.Is(err, catalog.ErrSavedAgain) {
 			r.supervisor.config.Log.Warn("a connection could not start", "connection", r.fingerprint.ID, "error", err)
 		}
 		r.waitToRetry(ctx, delay, cause)
@@ -120,8 +120,6 @@ func (r *runner) waitToRetry(ctx context.Context, delay time.Duration, cause str
 	}
 	<-ctx.Done()
 }
-
-var errSavedAgain = errors.New("the connection was saved again")
 
 func (r *runner) open(ctx context.Context) (release func(), err error) {
 	loaded, err := r.supervisor.config.Registry.Load(ctx, r.fingerprint.Plugin, r.trial)
@@ -187,7 +185,7 @@ func (r *runner) runWithLease(ctx context.Context, held *lease.Lease) {
 
 // logFailure writes an error to the host's log, unless it only means that this runner is outdated.
 func (r *runner) logFailure(ctx context.Context, doing string, err error) {
-	if err != nil && !errors.Is(err, errSavedAgain) && !errors.Is(err, driver.ErrFenced) {
+	if err != nil && !errors.Is(err, catalog.ErrSavedAgain) && !errors.Is(err, driver.ErrFenced) {
 		postgres.LogUnexpected(ctx, r.supervisor.config.Log.With("connection", r.fingerprint.ID).Error, doing, err)
 	}
 }

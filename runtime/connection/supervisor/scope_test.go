@@ -48,6 +48,7 @@ type fixture struct {
 
 	key, message, entry, queued int64
 	edit                        catalog.Edit
+	stateRevision               string
 }
 
 func fetchAttachment(messages.Message, abi.Attachment) (driver.File, error) {
@@ -78,7 +79,8 @@ func setup(t *testing.T) *fixture {
 func (f *fixture) addRecords(t *testing.T) {
 	f.Save(t, "mine", `{"plugin": "chat"}`)
 	theirs := f.Save(t, "theirs", `{"plugin": "chat", "instructions": "`+marker+`", "config": {"allowed_user_ids": ["ann"]}}`)
-	f.key, f.edit = theirs.Key, f.Edit(t, `{"plugin": "chat"}`)
+	f.key, f.edit, f.stateRevision = theirs.Key, f.Edit(t, `{"plugin": "chat"}`), theirs.StateRevision()
+	f.DB.MustExec(`INSERT INTO connection_state VALUES ($1, 'note', $2)`, theirs.Key, []byte(marker))
 
 	testenv.Check(t, f.inbox.Commit(f.ctx, theirs.Fingerprint, driver.Commit{Messages: []abi.Message{
 		{ConversationID: "room", SenderID: "ann", Text: marker, Attachments: []abi.Attachment{{Ref: "1"}}},
@@ -147,6 +149,22 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 		return plan, err
 	},
 
+	"Catalog.ApplyMoves": func(f *fixture, by access.Caller) (any, error) {
+		return nil, f.DB.Tx(f.ctx, func(tx *sqlx.Tx) error {
+			connection, err := catalog.Get(f.ctx, tx, "theirs")
+			if err != nil {
+				return err
+			}
+			return f.Catalog.ApplyMoves(f.ctx, tx, by, []*catalog.Move{{Connection: connection}})
+		})
+	},
+
+	"Inbox.ReadState": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.ReadState(f.ctx, by, "theirs", firstPage)
+	},
+	"Inbox.ResetState": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.ResetState(f.ctx, by, "theirs", f.stateRevision)
+	},
 	"messages.Get": func(f *fixture, by access.Caller) (any, error) { return messages.Get(f.ctx, f.DB, by, f.message) },
 	"Inbox.Get":    func(f *fixture, by access.Caller) (any, error) { return f.inbox.Get(f.ctx, by, f.message) },
 	"Inbox.List": func(f *fixture, by access.Caller) (any, error) {
