@@ -140,11 +140,21 @@ func (r *Registry) becomesActive(ctx context.Context, tx *sqlx.Tx, v Version) (b
 			`SELECT connector FROM connector_versions UNION SELECT unnest($1::text[])`, pq.Array(slices.Collect(maps.Keys(r.bundles))))
 	case current.Digest == v.Digest || current.Digest == Unbuilt && v.Bundled:
 		return true, nil
-	case !v.Bundled || !current.Bundled || len(pack.Widens(current.Manifest, v.Manifest)) > 0:
+	case !v.Bundled || !current.Bundled || bundleWidens(current.Manifest, v.Manifest):
 		return false, nil
 	}
 	uses, err := r.config.Review(ctx, tx, v.Manifest)
 	return !slices.ContainsFunc(uses, func(u Use) bool { return u.Code != "" }), err
+}
+
+// bundleWidens leaves out how webhooks are verified. Those rules come with the binary that applies them, and
+// a version that waited for an operator would keep its fixes from everyone who does not look.
+func bundleWidens(accepted, next *abi.Manifest) bool {
+	compared := *next
+	if accepted.Webhook != nil && next.Webhook != nil {
+		compared.Webhook = accepted.Webhook
+	}
+	return len(pack.Widens(accepted, &compared)) > 0
 }
 
 func (r *Registry) store(ctx context.Context, tx *sqlx.Tx, c candidate, v Version, offer Offer) error {

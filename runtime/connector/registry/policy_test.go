@@ -54,12 +54,12 @@ func TestOnlyATrustedSignaturePassesWhenOneIsRequired(t *testing.T) {
 	h.Post(path, manifest).Fault(422, "bad_signature")
 	h.Post(path, module(t, "3", "")).Fault(422, "signature_required")
 	h.Post(path, stranger.signed(t, "3")).Fault(422, "untrusted_signature", string(stranger.public))
-	third := h.Post(path, acme.signed(t, "3")).Want(201).Has(`"active":true`, `"trusted_as":"Acme"`)
-	h.Post(path, acme.signed(t, "4")).Want(201)
+	third := h.Post(path, acme.signed(t, "3")).Want(201).Has(`"active":false`, `"trusted_as":"Acme"`, "It is signed by Acme, and 2 by")
 
 	activate(h.Client, unsigned).Fault(422, "signature_required")
-	activate(h.Client, unknown).Fault(422, "untrusted_signature")
 	activate(h.Client, third).Want(200)
+	activate(h.Client, unknown).Fault(422, "untrusted_signature")
+	h.Post(path, acme.signed(t, "4")).Want(201).Is("active", "true")
 	postgrestest.Connect(t, h.Config.DatabaseURL).MustExec(`UPDATE connector_versions SET module = $1 WHERE digest = $2`, code, third.Text("digest"))
 	activate(h.Client, third).Fault(422, "bad_signature")
 
