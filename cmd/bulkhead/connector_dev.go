@@ -256,7 +256,12 @@ func (d *devSession) readLogs(ctx context.Context, show bool) error {
 		for _, line := range slices.Backward(log.Lines) {
 			if line.ID > newest && show {
 				d.event("log", fields{"connection": connection.ID, "at": line.At, "level": line.Level, "text": line.Text}, func() {
-					fmt.Printf("%s %s %-5s %s\n", line.At.Local().Format(time.TimeOnly), connection.ID, line.Level, printable(line.Text))
+					// A crash has several lines. Indented, they cannot pass for entries of their own.
+					lead := fmt.Sprintf("%s %s %-5s ", line.At.Local().Format(time.TimeOnly), connection.ID, line.Level)
+					for text := range strings.SplitSeq(line.Text, "\n") {
+						fmt.Println(lead + printable(text))
+						lead = "  "
+					}
 				})
 			}
 			newest = max(newest, line.ID)

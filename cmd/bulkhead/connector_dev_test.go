@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
@@ -34,7 +35,7 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 	if err := dev.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer func() {
+	interrupt := sync.OnceFunc(func() {
 		_ = dev.Process.Signal(os.Interrupt) // Wait reports it if the process had already failed.
 		if err := dev.Wait(); err != nil || t.Failed() || testing.Verbose() {
 			t.Logf("it printed:\n%s", fileText(t, screen.Name()))
@@ -42,7 +43,8 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 				t.Error(err)
 			}
 		}
-	}()
+	})
+	defer interrupt()
 	waitForOutput := func(texts ...string) {
 		t.Helper()
 		for _, text := range texts {
@@ -63,7 +65,7 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 	hook("Hello").Want(200)
 	waitForOutput("first debug call webhook", "ok, emit")
 	hook("boom").Want(502)
-	waitForOutput("panic: boom", "main.receive(", "hello/main.go:")
+	waitForOutput("\n  panic: boom\n", "main.receive(", "hello/main.go:")
 	reply()
 	waitForOutput(`write in the manifest's endpoints.api: "paths": ["/messages","/posts"]`)
 
@@ -73,4 +75,9 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 	reply()
 	waitForOutput("request POST api /posts: 200")
 	p.WaitFor("/admin/api/connectors", `connectors.#(id=="hello").versions.#`, "1")
+
+	// The host had no other version, so the last build stays as an ordinary one.
+	interrupt()
+	waitForOutput("hello 0.1.0 is active")
+	p.Get("/admin/api/connectors").Is(`connectors.#(id=="hello").versions.#.version`, `["0.1.0"]`)
 }

@@ -84,7 +84,7 @@ func TestTheAuthorsGuides(t *testing.T) {
 	wantText(t, term.run(steps[2]), `"text":"Hello"`)
 	wantText(t, term.run(steps[3]), "type Connector struct")
 
-	steps = codeBlocks(t, "distributing.md", "sh", 3)
+	steps = codeBlocks(t, "distributing.md", "sh", 4)
 	term.run(steps[0])
 	key := strings.TrimSpace(fileText(t, filepath.Join(term.dir, "../acme.pub")))
 	wantText(t, term.run("ls -l ../acme.key; ! bulkhead connector keygen ../acme"), "-rw-------", "exists already")
@@ -94,15 +94,19 @@ func TestTheAuthorsGuides(t *testing.T) {
 	wantText(t, term.run(login+pushAndPull+"cmp hello.wasm pulled.wasm"), "@sha256:", "signed by "+key)
 	term.run(`printf '{"auths": {"` + registry.Host + `": {"auth": "%s"}}}' "$(printf ` + ocitest.Username + ":" + ocitest.Password +
 		` | base64)" > "$DOCKER_CONFIG/config.json"` + "\n" + pushAndPull)
-	wantText(t, term.run(steps[2]), "hello      0.1.0", "hello 0.1.0 is active")
 
-	wider := strings.NewReplacer("0.1.0", "0.2.0", `["POST"]`, `["POST", "PUT"]`, `["secret"]`, `["secret", "token"]`)
+	term.write("connector.json", strings.Replace(fileText(t, filepath.Join(term.dir, "connector.json")), "0.1.0", "0.2.0", 1))
+	term.run("bulkhead connector pack hello.wasm --manifest connector.json")
+	wantText(t, term.run(steps[2]), "first runs hello 0.2.0 on trial", "hello 0.2.0 is active")
+	wantText(t, term.run(steps[3]), "hello      0.1.0", "hello 0.1.0 is active")
+
+	wider := strings.NewReplacer("0.2.0", "0.3.0", `["POST"]`, `["POST", "PUT"]`, `["secret"]`, `["secret", "token"]`)
 	term.write("connector.json", wider.Replace(fileText(t, filepath.Join(term.dir, "connector.json"))))
-	wantText(t, term.run("bulkhead connector pack hello.wasm --manifest connector.json; bulkhead connector upload hello.wasm"), "waits", "POST, PUT", "first: ")
-	wantText(t, term.run("! bulkhead connector activate hello 0.2.0"), "--force")
-	wantText(t, term.run("bulkhead connector activate hello 0.2.0 --force; bulkhead connector remove hello 0.1.0"), "Removed hello 0.1.0")
+	wantText(t, term.run("bulkhead connector pack hello.wasm --manifest connector.json; ! bulkhead connector upload hello.wasm"), "waits", "POST, PUT", "first: ")
+	wantText(t, term.run("! bulkhead connector activate hello 0.3.0"), "--force")
+	wantText(t, term.run("bulkhead connector activate hello 0.3.0 --force; bulkhead connector remove hello 0.1.0"), "Removed hello 0.1.0")
 	wantText(t, term.run(`! bulkhead connector remove hello; ! bulkhead connector remove hello ""`), "used by first", "0 versions")
-	wantText(t, term.run("bulkhead connector list --json; bulkhead connector inspect pulled.wasm --json"), `"version": "0.2.0"`, `"signer": "`+key)
+	wantText(t, term.run("bulkhead connector list --json; bulkhead connector inspect pulled.wasm --json"), `"version": "0.3.0"`, `"signer": "`+key)
 }
 
 func TestTheConnectorsInC(t *testing.T) {
