@@ -37,19 +37,19 @@ func TestWidens(t *testing.T) {
 		}
 	}
 	for want, change := range map[string]func(*abi.Manifest){
-		"to https://new.example":         api(func(e *abi.Endpoint) { e.Origin = abi.Origin{URL: "https://new.example"} }),
-		"POST, PUT":                      api(func(e *abi.Endpoint) { e.Methods = append(e.Methods, "PUT") }),
-		"/logOut":                        api(func(e *abi.Endpoint) { e.Paths = append(e.Paths, "/logOut") }),
-		`you set as "api_base").`:        api(func(e *abi.Endpoint) { e.Paths = nil }),
-		"Opens a WebSocket":              func(m *abi.Manifest) { m.Endpoints["live"] = abi.Endpoint{Socket: abi.WebSocket} },
-		"only for /sendMessage":          func(m *abi.Manifest) { m.Credentials[2].Request = "/sendMessage" },
-		"No longer so":                   func(m *abi.Manifest) { m.Credentials = m.Credentials[:3] },
-		"without verification":           func(m *abi.Manifest) { m.Webhook.Verify = abi.Verify{None: true} },
-		`secrets are now ["hook_token"]`: func(m *abi.Manifest) { delete(manifest.Properties(m)["token"], "writeOnly") },
-		`default of "api_base"`:          func(m *abi.Manifest) { manifest.Properties(m)["api_base"]["default"] = "https://new.example" },
-		`default of "mode"`:              func(m *abi.Manifest) { manifest.Properties(m)["mode"]["default"] = "webhook" },
-		"as tools":                       func(m *abi.Manifest) { m.Tools = &abi.Tools{Endpoint: "api"} },
-		"128 MiB of memory":              func(m *abi.Manifest) { m.Limits = &abi.Limits{MemoryMiB: 128} },
+		"to https://new.example":       api(func(e *abi.Endpoint) { e.Origin = abi.Origin{URL: "https://new.example"} }),
+		"POST, PUT":                    api(func(e *abi.Endpoint) { e.Methods = append(e.Methods, "PUT") }),
+		"/logOut":                      api(func(e *abi.Endpoint) { e.Paths = append(e.Paths, "/logOut") }),
+		`you set as "api_base").`:      api(func(e *abi.Endpoint) { e.Paths = nil }),
+		"Opens a WebSocket":            func(m *abi.Manifest) { m.Endpoints["live"] = abi.Endpoint{Socket: abi.WebSocket} },
+		"only for /sendMessage":        func(m *abi.Manifest) { m.Credentials[2].Request = "/sendMessage" },
+		"a value of its own here":      func(m *abi.Manifest) { m.Credentials = m.Credentials[:3] },
+		"without verification":         func(m *abi.Manifest) { m.Webhook.Verify = abi.Verify{None: true} },
+		"secrets are now: hook_token.": func(m *abi.Manifest) { delete(manifest.Properties(m)["token"], "writeOnly") },
+		`default of "api_base"`:        func(m *abi.Manifest) { manifest.Properties(m)["api_base"]["default"] = "https://new.example" },
+		`default of "mode"`:            func(m *abi.Manifest) { manifest.Properties(m)["mode"]["default"] = "webhook" },
+		"as tools":                     func(m *abi.Manifest) { m.Tools = &abi.Tools{Endpoint: "api"} },
+		"128 MiB of memory":            func(m *abi.Manifest) { m.Limits = &abi.Limits{MemoryMiB: 128} },
 	} {
 		next := bot(t)
 		change(next)
@@ -77,7 +77,7 @@ func TestACaptureWidensWhenItComesAndWhenItGoes(t *testing.T) {
 	if !strings.Contains(want, `"/ticket" from webhooks`) || !slices.Equal(Widens(bot(t), capturing), []string{want}) {
 		t.Errorf("described as %q, and widens by %q", want, Widens(bot(t), capturing))
 	}
-	if got := Widens(capturing, bot(t)); !slices.Equal(got, []string{"No longer so: " + want}) {
+	if got := Widens(capturing, bot(t)); !slices.Equal(got, []string{"The connector would see a value, since this no longer holds: " + want}) {
 		t.Errorf("dropping it: %q", got)
 	}
 }

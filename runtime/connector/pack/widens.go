@@ -1,10 +1,12 @@
 package pack
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
@@ -25,9 +27,8 @@ func Widens(accepted, next *abi.Manifest) []string {
 		}
 	}
 	for _, c := range accepted.Credentials {
-		// A removed credential counts too, since the guest could then fill its position itself.
 		if _, remains := next.Endpoints[c.Endpoint]; remains && !contains(next.Credentials, c) {
-			changes = append(changes, "No longer so: "+describer{m: accepted}.credential(c))
+			changes = append(changes, "The connector could put a value of its own here, since this no longer holds: "+describer{m: accepted}.credential(c))
 		}
 	}
 	changes = append(changes, captureChanges(accepted, next)...)
@@ -35,7 +36,8 @@ func Widens(accepted, next *abi.Manifest) []string {
 		changes = append(changes, d.inbound()...)
 	}
 	if !slices.Equal(manifest.SecretFields(accepted), manifest.SecretFields(next)) || !slices.Equal(accepted.Generated, next.Generated) {
-		changes = append(changes, fmt.Sprintf("Its secrets are now %q.", slices.Concat(manifest.SecretFields(next), next.Generated)))
+		secrets := strings.Join(slices.Concat(manifest.SecretFields(next), next.Generated), ", ")
+		changes = append(changes, "Its secrets are now: "+cmp.Or(secrets, "none")+".")
 	}
 	for _, field := range securityFields(next) {
 		if now := manifest.Properties(next)[field]["default"]; !reflect.DeepEqual(manifest.Properties(accepted)[field]["default"], now) {
@@ -54,7 +56,6 @@ func Widens(accepted, next *abi.Manifest) []string {
 	return append(changes, raisedLimits(accepted, next)...)
 }
 
-// captureChanges also lists a capture that was removed, since the guest would then see the value.
 func captureChanges(accepted, next *abi.Manifest) (changes []string) {
 	for _, c := range next.Captures {
 		if !contains(accepted.Captures, c) {
@@ -63,7 +64,7 @@ func captureChanges(accepted, next *abi.Manifest) (changes []string) {
 	}
 	for _, c := range accepted.Captures {
 		if !contains(next.Captures, c) {
-			changes = append(changes, "No longer so: "+describer{m: accepted}.capture(c))
+			changes = append(changes, "The connector would see a value, since this no longer holds: "+describer{m: accepted}.capture(c))
 		}
 	}
 	return changes
