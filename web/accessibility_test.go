@@ -89,13 +89,20 @@ func populate(h *hosttest.Host) map[string]visit {
 	}
 }
 
-func TestEveryPageIsAccessible(t *testing.T) {
-	t.Parallel()
+// axeSource returns the script of axe-core.
+func axeSource(t *testing.T) string {
+	t.Helper()
 	axe, err := os.ReadFile("../.ci/node_modules/axe-core/axe.min.js")
 	if errors.Is(err, fs.ErrNotExist) {
 		testenv.Missing(t, "axe-core (npm install --prefix .ci)")
 	}
 	testenv.Check(t, err)
+	return string(axe)
+}
+
+func TestEveryPageIsAccessible(t *testing.T) {
+	t.Parallel()
+	axe := axeSource(t)
 	h := hosttest.Start(t)
 	b := browsertest.Start(t, h.URL)
 	audit := func(name string, v visit) {
@@ -104,7 +111,7 @@ func TestEveryPageIsAccessible(t *testing.T) {
 		}
 		b.Open(v.path)
 		b.See("main", v.words...)
-		b.Audit("every-"+name, string(axe))
+		b.Audit("every-"+name, axe)
 	}
 
 	// These are gone once the host is in use.
@@ -112,7 +119,7 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	withLink := browsertest.Start(t, hosttest.Start(t, func(c *host.Config) { c.AdminToken = "" }).URL)
 	withLink.Open("/setup#token")
 	withLink.See("main", "Password")
-	withLink.Audit("every-setup", string(axe))
+	withLink.Audit("every-setup", axe)
 	h.Post("/admin/api/operators", object{"name": "ann", "role": "admin", "password": hosttest.Password}).Want(201)
 	b.SignIn("ann", hosttest.Password)
 	audit("checklist", at("/", "first five minutes", "0 received"))

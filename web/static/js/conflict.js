@@ -45,7 +45,7 @@ function secretNews({ field, before, theirs, certain }) {
 function describe(difference) {
   const { field, before = field.schema.default, theirs = field.schema.default } = difference;
   const mine = field.edited ? field.control.read() : undefined;
-  const versions = el("div", { className: "versions" },
+  const versions = el("div", { className: "both-texts" },
     version("Before", before, theirs), version("Saved now", theirs, before), field.edited && version("Yours", mine, theirs));
   const isHidden = field.schema.writeOnly || JSON.stringify(before) === JSON.stringify(theirs);
   return el("div", { className: "difference" },
