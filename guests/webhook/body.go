@@ -39,9 +39,14 @@ func (r *reading) note(format string, args ...any) {
 	}
 }
 
+var gzipStart = []byte{0x1f, 0x8b, 0x08}
+
 // read takes a body as a message in the connector's own format if that is clearly what it is, despite small mistakes.
 // Any other body is kept whole, as text, unless that could make a private message public.
 func read(body []byte) reading {
+	if bytes.HasPrefix(body, gzipStart) {
+		return reading{as: asNothing, notes: []string{`nothing was stored: the body is packed with gzip, so send it with "Content-Encoding: gzip"`}}
+	}
 	var r reading
 	document, isJSON := r.repair(body)
 	var private bool

@@ -59,6 +59,7 @@ func TestTheResponseSaysHowABodyWasReadAndWhy(t *testing.T) {
 		{`{'conversation_id':'c','sender_id':'s','text':'hi','private':False}`, asText, "not valid JSON at byte 2"},
 		{`[` + hi + `}]`, asText, "a JSON list"},
 
+		{"\x1f\x8b\x08\x00\x00\x00", asNothing, "Content-Encoding: gzip"},
 		{hi + `,"private":"perhaps"}`, asNothing, `"private" must be true or false`},
 		{hi + `,"private":true,"private":false}`, asNothing, "given twice"},
 		{hi + `,"private":true`, asNothing, "not valid JSON"},
