@@ -32,7 +32,10 @@ func TestDebuggingAConnection(t *testing.T) {
 
 	h.Operator("vi", "viewer")
 	viewer := browsertest.Start(t, h.URL)
-	viewer.SignInAt("/connections/alerts", "vi", hosttest.Password)
+	viewer.SignInAt("/", "vi", hosttest.Password)
+	viewer.See("#crashed", "A connector crashed", "alerts")
+	viewer.Check("overview-crashed")
+	viewer.ClickIn("#crashed", "alerts")
 	viewer.See("#trace", "Tracing until", "call webhook")
 	viewer.See("#crashes", "Show the input")
 	viewer.SeeNo("#connection", "Stop tracing")
@@ -43,6 +46,7 @@ func TestDebuggingAConnection(t *testing.T) {
 	b.Click("Delete input")
 	b.ClickIn("#confirm", "Delete")
 	viewer.SeeNo("#connection", "Crashes")
+	h.Get("/admin/api/overview").Want(200).Is("crashed", "[]")
 
 	// The webhook makes the page read the new end. No event follows when the trace runs out.
 	b.Click("Trace for 5 minutes")

@@ -68,9 +68,15 @@ type Hour struct {
 	GuestSeconds float64 `db:"seconds" json:"guest_seconds"`
 }
 
+// maxCrashed is how many connections an Overview names.
+const maxCrashed = 10
+
 // Overview is the current totals and the last day's activity.
 type Overview struct {
 	Counts
+	// Crashed names the connections that keep an input on which their connector crashed in the last day, the latest first.
+	// Such a connection goes on running, and may have skipped a message.
+	Crashed []string `json:"crashed"`
 	// Hours are the last 24, oldest first.
 	Hours []Hour `json:"hours"`
 }
@@ -81,6 +87,12 @@ func (s *Service) Overview(ctx context.Context, by access.Caller) (o Overview, e
 		return o, err
 	}
 	if o.PendingApprovals, err = approval.CountPending(ctx, s.config.DB, by); err != nil {
+		return o, err
+	}
+	o.Crashed = []string{}
+	if err = s.config.DB.SelectContext(ctx, &o.Crashed, `
+		SELECT c.id FROM crashed_inputs i JOIN connections c ON c.key = connection_key WHERE at > now() - interval '24 hours'
+		GROUP BY c.id ORDER BY max(at) DESC, c.id LIMIT $1`, maxCrashed); err != nil {
 		return o, err
 	}
 	err = s.config.DB.SelectContext(ctx, &o.Hours, `

@@ -122,6 +122,9 @@ const showSpent = reconciler(find("#spent"), (/** @type {string[]} */ ids) =>
   el("p", { className: "notice bad" }, "The agent answers nobody until midnight UTC on the connections that have used up today's tokens: ",
     `${ids.slice(0, maxFailing).join(", ")}${ids.length > maxFailing ? ` and ${count(ids.length - maxFailing)} more` : ""}. `,
     el("a", { href: "/model" }, "Raise the limit")));
+const showCrashed = reconciler(find("#crashed"), (/** @type {string[]} */ ids) =>
+  el("p", { className: "notice bad" }, "A connector crashed in the last 24 hours, and may have skipped a message. See the input and the cause on ",
+    ...ids.flatMap((id, index) => [index > 0 ? ", " : "", el("a", { href: url`/connections/${id}` }, id)]), "."));
 const showUnready = reconciler(find("#unready"), (/** @type {string} */ cause) => el("p", { className: "notice bad" }, sentence(`the host is not ready: ${cause}`)));
 const showCharts = reconciler(find("#charts"), (/** @type {{chart: Chart, hours: Hour[]}} */ { chart, hours }) => draw(chart, hours));
 const showHours = reconciler(find("#hours [data-rows]"), (/** @type {Hour} */ hour) =>
@@ -153,6 +156,8 @@ const refresh = follow(["status", "catalog", "settings"], async () => {
     showFigures(figures(now));
     showSpent([spent]);
     find("#spent").hidden = spent.length === 0;
+    showCrashed([now.crashed]);
+    find("#crashed").hidden = now.crashed.length === 0;
     showFailing(failing);
     find("#failing").hidden = failing.length === 0;
     find("#more-failing").hidden = now.connections_error <= maxFailing;
