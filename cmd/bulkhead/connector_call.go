@@ -55,8 +55,11 @@ func (c callCommand) Run(ctx context.Context) error {
 	if report == nil {
 		return err
 	}
-	if name := report.MissingSecret; name != "" {
+	switch kind, name, _ := strings.Cut(report.Missing, "."); kind {
+	case "secrets":
 		report.Notes = append(report.Notes, fmt.Sprintf("the call ran without the required secret %q; to give it, set %s", name, secretVariable(name)))
+	case "config":
+		report.Notes = append(report.Notes, fmt.Sprintf("the call ran without the required setting %q; to give it, add --config %s=VALUE", name, name))
 	}
 	if address := report.RefusedAddress; address != "" {
 		report.Notes = append(report.Notes, "to let the module reach "+address+", add --allow-private "+address)

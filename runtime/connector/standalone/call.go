@@ -51,7 +51,7 @@ func (m *Module) Call(ctx context.Context, settings Settings, in Input, caller C
 	store := &memory{state: rawEntries(settings.State), log: []Line{}}
 	r := &run{
 		driver:   driver.New(driver.Config{Grant: granted, Module: m.compiled, Transport: transport, Store: store}),
-		volatile: rawEntries(settings.Volatile), report: Report{Op: in.Op, Notes: []string{}, MissingSecret: missing},
+		volatile: rawEntries(settings.Volatile), report: Report{Op: in.Op, Notes: []string{}, Missing: missing},
 	}
 	ctx, r.recording = driver.Record(ctx)
 	err = r.call(ctx, in, caller)

@@ -19,8 +19,9 @@ type Report struct {
 	Log      []Line    `json:"log"`
 	// Notes say where the call differed from a host's.
 	Notes []string `json:"notes"`
-	// MissingSecret names a required secret that was not given, and RefusedAddress a host:port that could have been allowed.
-	MissingSecret  string `json:"-"`
+	// Missing is a required field that was not given, as in "secrets.token" or "config.url".
+	Missing string `json:"-"`
+	// RefusedAddress is a host:port that could have been allowed.
 	RefusedAddress string `json:"-"`
 }
 

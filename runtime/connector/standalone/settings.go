@@ -64,7 +64,8 @@ func (m *Module) SecretNames() []string {
 	return slices.Concat(manifest.SecretFields(m.Manifest), m.Manifest.Generated)
 }
 
-// grant checks the settings as a host would, but lets secrets be missing. It names the first that is required.
+// grant checks the settings as a host would, but lets secrets be missing, and offline also settings.
+// It returns the field of the first that is required.
 func (m *Module) grant(s Settings) (_ *grant.Grant, missing string, _ error) {
 	encoded, err := json.Marshal(orNew(s.Config))
 	if err != nil {
@@ -92,8 +93,15 @@ func (m *Module) grant(s Settings) (_ *grant.Grant, missing string, _ error) {
 		return nil, "", err
 	}
 	err = grant.Check(m.Manifest, settings, true)
-	if refusal, ok := errors.AsType[*fault.Error](err); ok && strings.HasPrefix(refusal.Field, "secrets.") {
-		return granted, strings.TrimPrefix(refusal.Field, "secrets."), nil
+	if refusal, ok := errors.AsType[*fault.Error](err); ok {
+		name, isSetting := strings.CutPrefix(refusal.Field, "config.")
+		_, given := settings.Config[name]
+		switch absent := isSetting && !given; {
+		case strings.HasPrefix(refusal.Field, "secrets."), absent && s.Offline:
+			return granted, refusal.Field, nil
+		case absent:
+			return nil, "", fault.Request(refusal.Field, "%s; give it with --config %s=VALUE", refusal.Message, name)
+		}
 	}
 	return granted, "", err
 }
