@@ -259,7 +259,7 @@ func (d *devSession) readLogs(ctx context.Context, show bool) error {
 					// A crash has several lines. Indented, they cannot pass for entries of their own.
 					lead := fmt.Sprintf("%s %s %-5s ", line.At.Local().Format(time.TimeOnly), connection.ID, line.Level)
 					for text := range strings.SplitSeq(line.Text, "\n") {
-						fmt.Println(lead + printable(text))
+						fmt.Println(lead + printable(strings.TrimPrefix(text, "  ")))
 						lead = "  "
 					}
 				})

@@ -136,7 +136,7 @@ func (c *call) serveHostCall(ctx context.Context, request []byte) []byte {
 		reply.OK = c.redactCBOR(reply.OK)
 	}
 	if err != nil {
-		reply = abi.Reply{Err: c.driver.errorForGuest(err)}
+		reply = abi.Reply{Err: c.errorForGuest(err)}
 	}
 	encoded, _ := abi.Marshal(reply) // it holds only encoded CBOR, strings and numbers
 	return c.driver.observe(encoded)

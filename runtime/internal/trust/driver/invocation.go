@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/grant"
@@ -32,6 +33,13 @@ type SentRequest struct {
 // turnedDown reports whether the status says that the request was not carried out. 302 and 303 point at its result.
 func (s SentRequest) turnedDown() bool {
 	return s.Status/100 == 4 || s.Status == http.StatusMovedPermanently || s.Status == http.StatusTemporaryRedirect || s.Status == http.StatusPermanentRedirect
+}
+
+// notConsidered reports whether a request was turned down for who sent it, or when, or where. Such a status cannot
+// mean that what it asks for holds already.
+func (s SentRequest) notConsidered() bool {
+	return s.Status/100 == 3 || slices.Contains([]int{http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden,
+		http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusTooManyRequests}, s.Status)
 }
 
 func (s SentRequest) unanswered() bool { return s.Status == 0 || s.Status >= 500 }
@@ -136,7 +144,9 @@ func (in *invocation) stop(err error, writes bool) {
 	abiErr, _ := asABIError(err)
 	in.stopped = &stoppedRequest{cause: "The host refused a request that the connector's manifest or the network rules do not allow.", err: err}
 	if slices.Contains(ownRefusals, err) {
-		in.stopped.cause = "The host refused a request: " + abiErr.Message + "."
+		// What follows a semicolon is advice for the connector's author.
+		reason, _, _ := strings.Cut(abiErr.Message, "; ")
+		in.stopped.cause = "The host refused a request: " + reason + "."
 	} else if abiErr.Code != abi.CodeDenied && abiErr.Code != abi.CodeInvalid {
 		in.stopped.cause = "A request could not be sent, since the business system was not reached."
 	}

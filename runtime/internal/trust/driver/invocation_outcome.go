@@ -39,11 +39,13 @@ func (in *invocation) outcomeOfWrites(writes []SentRequest, result abi.ToolResul
 		return in.uncertain(in.cause(err))
 	case accepted == 0 && err != nil:
 		return Invoked{Outcome: Rejected, Text: answeredText(lastWrite.Status)}
-	case accepted == 0 && (result.Rejected || len(in.steps) > 1):
+	case accepted == 0 && result.Rejected:
 		return Invoked{Outcome: Rejected, Text: result.Text}
+	case accepted == 0 && (len(in.steps) > 1 || lastWrite.notConsidered()):
+		return Invoked{Outcome: Rejected, Text: result.Text + in.shortfall(writes)}
 	case accepted == 0:
 		// Only the connector knows whether, say, a 404 to its DELETE is what the caller wanted.
-		return Invoked{Outcome: Executed, Text: result.Text}
+		return Invoked{Outcome: Executed, Text: result.Text + in.shortfall(writes)}
 	case err != nil && complete && aboutWrite && last.tooLarge:
 		return Invoked{Outcome: Executed, Text: tooLargeText(last.Status)}
 	case err == nil && result.Rejected && complete && accepted == 1 && aboutWrite:
@@ -97,6 +99,9 @@ func (in *invocation) outcomeOfReads(result abi.ToolResult, err error) Invoked {
 	}
 	if result.Rejected {
 		return Invoked{Outcome: Rejected, Text: result.Text}
+	}
+	if in.stoppedWrite != nil {
+		result.Text += hostsNote("not every request was made. " + in.stoppedWrite.cause)
 	}
 	return Invoked{Outcome: Executed, Text: result.Text}
 }
@@ -165,8 +170,10 @@ func (in *invocation) shortfall(writes []SentRequest) string {
 	if len(notes) == 0 {
 		return ""
 	}
-	return "\n\n[From the host: not every write was made. " + strings.Join(notes, " ") + "]"
+	return hostsNote("not every write was made. " + strings.Join(notes, " "))
 }
+
+func hostsNote(text string) string { return "\n\n[From the host: " + text + "]" }
 
 // unmade lists the declared writes that did not leave.
 func (in *invocation) unmade() (names []string) {

@@ -22,6 +22,8 @@ func tracker(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path[strings.LastIndex(r.URL.Path, "/")+1:] {
 	case "no":
 		http.Error(w, "locked", http.StatusForbidden)
+	case "gone":
+		http.NotFound(w, r)
 	case "broken":
 		w.WriteHeader(http.StatusBadGateway)
 	case "large":
@@ -106,6 +108,11 @@ func TestOutcomesOfSeveralRequests(t *testing.T) {
 		{"the first is not needed", commentAndClose, posts("comment/no", "close/1"), Executed, 2, "Rejected: POST /v1/comment/{id} (403)."},
 		{"the first is rejected", commentAndClose, posts("comment/no"), Rejected, 1, "locked"},
 		{"the guest hides that too", commentAndClose, ending(posts("comment/no"), fine), Rejected, 1, "fine"},
+		{"the guest hides the rejection of its one write", comment, ending(posts("comment/no"), fine), Rejected, 1, "fine\n\n[From the host: not every write was made. Rejected: POST /v1/comment/{id} (403).]"},
+		{"what it should remove is gone", comment, ending(posts("comment/gone"), fine), Executed, 1, "Rejected: POST /v1/comment/{id} (404)."},
+		{"an error after a rejection", comment, ending(posts("comment/no"), permanent), Rejected, 1, "answered 403"},
+		{"an error after a rejected read", lookup, ending(posts("find/gone"), permanent), Rejected, 1, "answered 404"},
+		{"a read hides a refused write", lookup, ending(posts("find/a", "comment/1"), fine), Executed, 1, "may be undeclared.]"},
 		{"a refusal in a 200", comment, ending(posts("comment/1"), rejected), Rejected, 1, "not ok"},
 		{"the same after a write", commentAndClose, ending(posts("comment/1", "close/1"), rejected), Uncertain, 2, "after a write had been accepted"},
 		{"the same before another", commentAndClose, ending(posts("comment/1"), rejected), Uncertain, 1, "after a write had been accepted"},
@@ -133,6 +140,35 @@ func TestOutcomesOfSeveralRequests(t *testing.T) {
 		}
 		if strings.Contains(got.Text, "private words") || test.script.Reply.Err == permanent.Err && got.Answer != "private words" {
 			t.Errorf("%s: the guest's words belong in the answer alone: %+v", test.name, got)
+		}
+	}
+}
+
+func TestTheLogHasNoPathOrQueryOfACall(t *testing.T) {
+	server := serve(t, cutOff)
+	quoting := func(r abi.Request, text string) script.Script {
+		return script.Script{Calls: requests(r).Calls, Reply: abi.Reply{Err: abi.Errorf("failed", "%s", text)}}
+	}
+	scripts := script.Set{
+		"invoke unanswered": quoting(get("api", "/v1/patient/cut"), `Get "http://clinic.test/v1/patient/cut?q=\"patient\"": no response came`),
+		"invoke undeclared": quoting(post("api", "/v1/patient", ""), "POST https://clinic.test?q=patient was denied"),
+		"invoke unlisted":   quoting(get("api", "/v2/patient"), `open "/v2/`+strings.Repeat("a patient ", 1000)+`"`),
+	}
+	p := start(t, setup{config: server.config(), scripts: scripts})
+	for _, name := range []string{"unanswered", "undeclared", "unlisted"} {
+		got := p.Invoke(t.Context(), abi.Operation{Name: name, Method: "GET", Path: "/v1/{name}/cut"}, "{}", clerk)
+		if !strings.Contains(got.Answer, "patient") {
+			t.Errorf("%s: the report is not whole: %+v", name, got)
+		}
+	}
+	log := strings.Join(snapshot(p, &p.logged), "\n")
+	if strings.Contains(log, "patient") {
+		t.Errorf("the log has an argument:\n%s", log)
+	}
+	for _, want := range []string{`unanswered: Get "http://clinic.test/…": no response came`, "POST https://clinic.test/… was denied",
+		`unlisted: refused: the endpoint "api" does not list the path "/…"`} {
+		if !strings.Contains(log, want) {
+			t.Errorf("the log lacks %q:\n%s", want, log)
 		}
 	}
 }

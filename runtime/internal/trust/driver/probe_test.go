@@ -73,6 +73,7 @@ type probe struct {
 	commits []Commit
 	durable map[string][]byte
 	reports []Report
+	logged  []string
 }
 
 // start runs the probe until the test ends, and then fails the test if the token got out.
@@ -170,7 +171,7 @@ func (p *probe) Report(report Report) {
 func (p *probe) Log(_ slog.Level, line string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.shown = append(p.shown, line...)
+	p.logged, p.shown = append(p.logged, line), append(p.shown, line...)
 }
 
 func snapshot[T any](p *probe, list *[]T) []T {

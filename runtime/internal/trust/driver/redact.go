@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"log/slog"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -99,15 +100,47 @@ func (d *Driver) redactedHead(data []byte) []byte {
 
 // errorForGuest turns any error into one that a guest may see, and logs refusals for the operator.
 func (d *Driver) errorForGuest(err error) *abi.Error {
+	e := d.sanitizeError(err)
+	if e.Code == abi.CodeDenied {
+		d.log(slog.LevelWarn, "refused: %s", e.Message)
+	}
+	return e
+}
+
+// errorForGuest is the driver's, except that the log does not get the path of a tool call's request.
+func (c *call) errorForGuest(err error) *abi.Error {
+	if c.invocation == nil {
+		return c.driver.errorForGuest(err)
+	}
+	e := c.driver.sanitizeError(err)
+	if e.Code == abi.CodeDenied {
+		c.driver.log(slog.LevelWarn, "%.200s: refused: %s", c.invocation.operation.Name, c.driver.withoutPaths(e.Message))
+	}
+	return e
+}
+
+func (d *Driver) sanitizeError(err error) *abi.Error {
 	e, ok := asABIError(err)
 	if !ok {
 		e = abi.Error{Code: abi.CodeUnavailable, Message: "the host cannot answer now"}
 	}
 	e.Message = d.sanitize(e.Message)
-	if e.Code == abi.CodeDenied {
-		d.log(slog.LevelWarn, "refused: %s", e.Message)
-	}
 	return &e
+}
+
+// A text may have been truncated before its closing quote.
+var (
+	quotedPath = regexp.MustCompile(`("(?:https?://[^/?"\s]*)?)[/?](?:[^"\\]|\\.)*("?)`)
+	bareURL    = regexp.MustCompile(`(https?://[^/?"\s]*)[/?][^"\s]*`)
+)
+
+// withoutPaths cuts the paths and queries out of an error of a tool call, for the log. They hold the call's arguments,
+// and more people read the log than may see those. An author's development build keeps them.
+func (d *Driver) withoutPaths(text string) string {
+	if d.isDevBuild() {
+		return text
+	}
+	return bareURL.ReplaceAllString(quotedPath.ReplaceAllString(d.redactText(text), "$1/…$2"), "$1/…")
 }
 
 // sanitize makes text safe to log or show. It redacts before it truncates, since the guard would

@@ -31,7 +31,8 @@ const (
 type Invoked struct {
 	Outcome InvokeOutcome
 	Text    string
-	// Answer is the guest's report of a call that is uncertain or unsent. It may quote the business system, and is not for the caller.
+	// Answer is the guest's report of a call that is uncertain or unsent, or its error after a rejection.
+	// It may quote the business system, and is not for the caller.
 	Answer   string
 	Requests []SentRequest
 }
@@ -56,10 +57,10 @@ func (d *Driver) InvokeRecorded(ctx context.Context, operation abi.Operation, ar
 	}
 	invoked := in.outcome(result, err)
 	invoked.Requests = in.sent
-	switch invoked.Outcome {
-	case Refused:
+	switch outcome := invoked.Outcome; {
+	case outcome == Refused:
 		invoked.Text = d.sanitize(invoked.Text)
-	case Uncertain, Unsent:
+	case outcome == Uncertain, outcome == Unsent, outcome == Rejected && err != nil:
 		invoked.Answer = d.sanitize(in.report(result, err))
 	}
 	d.logInvoke(in, invoked, err)
@@ -88,6 +89,8 @@ func (d *Driver) logInvoke(in *invocation, invoked Invoked, err error) {
 		d.log(slog.LevelWarn, "%.200s: the business system answered with status %d, and the connector reported an error", name, in.sent[len(in.sent)-1].Status)
 	case mayQuote:
 		d.log(slog.LevelWarn, "%.200s: %s", name, in.cause(&abiErr))
+	case fromGuest:
+		d.log(slog.LevelWarn, "%.200s: %s", name, d.withoutPaths(abiErr.Message))
 	case err != nil:
 		d.log(slog.LevelWarn, "%.200s: %v", name, err)
 	case invoked.Outcome == Unsent && len(in.sent) == 0 && in.stopped == nil:

@@ -46,7 +46,7 @@ func rounded(took time.Duration) time.Duration { return took.Round(100 * time.Mi
 func (c *call) traceCall(args any, took time.Duration, reply *abi.Reply, err error) {
 	d := c.driver
 	if d.isDevBuild() {
-		d.logCall(c.op, took, reply, err)
+		d.logCall(c.name(args), took, reply, err)
 	}
 	if !d.tracing() {
 		return
@@ -100,7 +100,7 @@ func countEffects(effects []abi.Call) string {
 	return list.String()
 }
 
-func (d *Driver) logCall(op abi.Op, took time.Duration, reply *abi.Reply, err error) {
+func (d *Driver) logCall(name string, took time.Duration, reply *abi.Reply, err error) {
 	outcome := []string{"ok"}
 	for _, effect := range reply.Effects {
 		outcome = append(outcome, string(effect.Op))
@@ -110,7 +110,7 @@ func (d *Driver) logCall(op abi.Op, took time.Duration, reply *abi.Reply, err er
 	} else if reply.Err != nil {
 		outcome = []string{reply.Err.Code + ": " + reply.Err.Message}
 	}
-	d.log(slog.LevelDebug, "call %s (%v): %s", op, rounded(took), strings.Join(outcome, ", "))
+	d.log(slog.LevelDebug, "call %s (%v): %s", name, rounded(took), strings.Join(outcome, ", "))
 }
 
 // traceRequest describes a request once its response's headers have come, or it has failed.
