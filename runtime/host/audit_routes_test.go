@@ -186,11 +186,13 @@ func TestEveryWritingRouteHasARecordOrAReason(t *testing.T) {
 	do(admin, "DELETE /admin/api/operators/{name}", nil, "bob")
 
 	first := do(admin, "POST /admin/api/connectors", emitting(t, "talk", abi.Message{ConversationID: "c1", SenderID: "7", Text: "hi", Private: true})).Text("digest")
-	second := do(admin, "POST /admin/api/connectors", quiet(t, "talk", "")).Text("digest")
+	second := do(admin, "POST /admin/api/connectors", asVersion(t, "2.0.0", quiet(t, "talk", ""))).Text("digest")
 	do(admin, "POST /admin/api/connectors/{id}/activate", object{"digest": first}, "talk")
-	do(admin, "DELETE /admin/api/connectors/{id}/versions/{digest}", nil, "talk", second)
 	do(admin, "PUT /admin/api/signing", object{"revision": revision("/admin/api/signing"), "required": false, "keys": []object{}})
 	do(admin, "PUT /admin/api/connections/{id}", object{"revision": h.Revision(), "plugin": "talk", "enabled": true, "config": object{"allowed_user_ids": []string{"*"}}}, "bot")
+	do(admin, "POST /admin/api/connectors/{id}/try", object{"digest": second, "connection": "bot"}, "talk")
+	do(admin, "POST /admin/api/connectors/{id}/abandon", object{"digest": second}, "talk")
+	do(admin, "DELETE /admin/api/connectors/{id}/versions/{digest}", nil, "talk", second)
 	do(admin, "POST /admin/api/catalog", object{"version": 2, "connections": object{"spare": object{"plugin": "talk", "enabled": false}}}, "revision="+h.Revision())
 
 	chat := h.Post("/api/v1/chats", object{"connection": "bot", "conversation_id": "c1"}).Text("chat_id")

@@ -30,12 +30,13 @@ var admits = [][2]string{
 	{`^POST /api/v1/runs/claim|^\w+ /admin/api/(operators|audit|folders)`, "A"},
 	{`^\w+ /api/v1/chats/\{id\}/drive-(preview|confirm|trash/empty)`, "A"},
 	{`^GET /api/v1/chats/\{id\}/drive-trash`, "EA"},
-	{`^GET /admin/api/(authorizations|connectors/\{id\}/versions)`, "EA"},
+	{`^GET /admin/api/(authorizations|connectors/\{id\}/versions|routes/\{route_key\}/operations)`, "EA"},
+	{`^GET /admin/api/connections/\{id\}/crashes/`, "VEAN"},
 	{`^GET /api/v1/messages/\{id\}/trace`, "VEA"},
 	{`^GET /api/v1/(messages|conversations|connections|outbox|waiting)`, "VEAN"},
 	{`^POST /api/v1/markdown|^GET /`, "VEA"},
 	{`^\w+ /admin/api/(model|limits|guide|drive|vpn-profiles|update|restart|retention|signing)`, "A"},
-	{`^\w+ /(admin/api/(connectors|connections|catalog|clients|routes|agent-sessions|authorizations|invocations)|api/v1)`, "EA"},
+	{`^\w+ /(admin/api/(connectors|connections|catalog|clients|routes|agent-sessions|authorizations|invocations|tool-invocations)|api/v1)`, "EA"},
 }
 
 func TestEveryRouteWithEveryKindOfCaller(t *testing.T) {

@@ -80,8 +80,9 @@ func TestASecretStaysWithItsOrigin(t *testing.T) {
 	h.Save("c", object{"plugin": "api", "config": object{"base": "https://other.example.com"}}).Fault(422, "secret_rebind_required")
 	h.Connect("c", object{"plugin": "api"})
 
-	moved := h.Post("/admin/api/connectors", quiet(t, "api", strings.Replace(apiManifest, "api.example.com", "other.example.com", 1))).Want(201)
-	h.Post("/admin/api/connectors/api/activate", object{"digest": moved.Has(`"active":false`).Text("digest")}).Want(200)
+	moved := h.Post("/admin/api/connectors", asVersion(t, "2.0.0", quiet(t, "api", strings.Replace(apiManifest, "api.example.com", "other.example.com", 1)))).Want(201)
+	h.Post("/admin/api/connectors/api/activate", object{"digest": moved.Has(`"active":false`).Text("digest")}).Fault(409, "connections_rejected")
+	h.Post("/admin/api/connectors/api/activate", object{"digest": moved.Text("digest"), "force": true}).Want(200)
 	h.WaitFor("/admin/api/connections/c", "status", "error").Has("not saved for https://other.example.com")
 	h.Connect("c", object{"plugin": "api", "secrets": object{"token": "second-token"}})
 }

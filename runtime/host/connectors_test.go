@@ -52,10 +52,10 @@ func TestAVersionThatAsksForMoreWaits(t *testing.T) {
 	first := h.Post("/admin/api/connectors", emitting(t, "mine", says("one"))).Want(201).Has(`"active":true`, "Connects nowhere", "without verification")
 	h.Connect("c", object{"plugin": "mine", "config": object{"allowed_user_ids": []string{"*"}}})
 	latest("one")
-	h.Post("/admin/api/connectors", emitting(t, "mine", says("two"))).Want(201).Has(`"active":true`)
+	h.Post("/admin/api/connectors", asVersion(t, "2.0.0", emitting(t, "mine", says("two")))).Want(201).Has(`"active":true`)
 	latest("two")
 
-	wasm := emitting(t, "mine", says("three"))
+	wasm := asVersion(t, "3.0.0", emitting(t, "mine", says("three")))
 	m := testenv.Must(pack.Inspect(wasm))(t)
 	m.Endpoints = map[string]abi.Endpoint{"new": {Origin: abi.Origin{URL: "https://elsewhere.example"}, Methods: []string{"POST"}}}
 	wider := h.Post("/admin/api/connectors", testenv.Must(pack.Pack(wasm, m))(t)).Want(201).Has(`"active":false`)

@@ -56,7 +56,7 @@ func TestRemovingAConnectorThatHasChangedConflicts(t *testing.T) {
 	h := startWithAPIConnector(t)
 	revision := func() string { return h.Get("/admin/api/connectors").Text(`connectors.#(id=="api").revision`) }
 	shown := revision()
-	h.Post("/admin/api/connectors", quiet(t, "api", strings.Replace(apiManifest, "api.example.com", "other.example.com", 1))).Want(201)
+	h.Post("/admin/api/connectors", asVersion(t, "2.0.0", quiet(t, "api", strings.Replace(apiManifest, "api.example.com", "other.example.com", 1)))).Want(201)
 	h.Delete("/admin/api/connectors/api?revision="+shown).Fault(409, "stale_revision")
 	h.Delete("/admin/api/connectors/api?revision=" + revision()).Want(204)
 }

@@ -55,7 +55,7 @@ func TestEveryRouteTakes64KiBOfHeaders(t *testing.T) {
 		conn := testenv.Must(net.Dial("tcp", hosttest.Address(h.URL)))(t)
 		defer conn.Close()
 		fmt.Fprintf(conn, "GET /healthz?%s HTTP/1.1\r\nHost: a\r\nCookie: %s\r\n\r\n", strings.Repeat("q", 8000), strings.Repeat("a", size-len(others)))
-		response := testenv.Must(http.ReadResponse(bufio.NewReader(conn), nil))(t)
+		response := testenv.Must(http.ReadResponse(bufio.NewReader(conn), nil))(t) //nolint:bodyclose // It is closed below.
 		if response.Body.Close(); response.StatusCode != want {
 			t.Errorf("%d bytes of headers got %d, want %d", size, response.StatusCode, want)
 		}

@@ -30,6 +30,13 @@ func module(t *testing.T, wasm []byte, id, more string) []byte {
 	return testenv.Must(pack.Pack(wasm, testenv.Must(manifest.FromJSON([]byte(text)))(t)))(t)
 }
 
+// asVersion gives a module another version.
+func asVersion(t *testing.T, version string, wasm []byte) []byte {
+	m := testenv.Must(pack.Inspect(wasm))(t)
+	m.Version = version
+	return testenv.Must(pack.Pack(wasm, m))(t)
+}
+
 // quiet is a module that answers every call with success and no effect.
 func quiet(t *testing.T, id, more string) []byte {
 	return module(t, wasmtest.Replying([]byte{0xa0}), id, more)

@@ -196,7 +196,7 @@ func applyCapability(capability *tree.Node, operation *sdk.Operation) error {
 		approval.Get("prompt") != nil && approval.Get("required") == nil
 	if readonly := capability.Get("execution").Get("readonly"); readonly != nil {
 		operation.Writes = !readonly.True()
-		operation.ReadOnly = readonly.True() && operation.Method != "GET" && operation.Method != "HEAD"
+		operation.ReadOnly = readonly.True() && operation.Method != "GET" && operation.Method != "HEAD" //nolint:usestdlibvars // Guests must not link net/http.
 	}
 	return nil
 }
