@@ -72,7 +72,8 @@ func TestReplayingACrash(t *testing.T) {
 	input := writeFile(t, dir, "crash.json", `{"op": "fetched", "args": {"id": "poll", "response": {"status": 200, "body": "bad"}}}`)
 	runJSON(t, false, nil, "connector", "call", module, "--input", input, "--offline").has("error", "connector_crashed", "message", "unreachable", "result.op", "fetched")
 
-	manifest := strings.Replace(emptyManifest, "{", `{"schema": {"type": "object", "required": ["url"], "properties": {"url": {"type": "string"}}},`, 1)
+	manifest := strings.Replace(emptyManifest, "{", `{"schema": {"type": "object", "required": ["url"], "properties": {"url": {"type": "string"}}},
+		"endpoints": {"api": {"origin": {"config": "url"}, "methods": ["GET"]}},`, 1)
 	module = writeFile(t, dir, "needy.wasm", string(hosttest.Pack([]byte(emptyConnector), manifest)))
 	runJSON(t, false, nil, "connector", "call", module, "--input", input, "--offline").has("error", "connector_crashed", "result.notes", "add --config url=VALUE")
 	runJSON(t, false, nil, "connector", "call", module, "--input", input).has("message", "give it with --config url=VALUE")

@@ -88,7 +88,10 @@ func (m *Module) grant(s Settings) (_ *grant.Grant, missing string, _ error) {
 			settings.Secrets[name] = value
 		}
 	}
-	granted, err := grant.Incomplete(m.Manifest, settings, s.HookURL)
+	lenient := *m.Manifest
+	lenient.Schema = maps.Clone(lenient.Schema)
+	delete(lenient.Schema, "required")
+	granted, err := grant.Incomplete(&lenient, settings, s.HookURL)
 	if err != nil {
 		return nil, "", err
 	}
