@@ -43,7 +43,7 @@ func TestWidens(t *testing.T) {
 		`you set as "api_base").`:      api(func(e *abi.Endpoint) { e.Paths = nil }),
 		"Opens a WebSocket":            func(m *abi.Manifest) { m.Endpoints["live"] = abi.Endpoint{Socket: abi.WebSocket} },
 		"only for /sendMessage":        func(m *abi.Manifest) { m.Credentials[2].Request = "/sendMessage" },
-		"a value of its own here":      func(m *abi.Manifest) { m.Credentials = m.Credentials[:3] },
+		"a value of its own where":     func(m *abi.Manifest) { m.Credentials = m.Credentials[:3] },
 		"without verification":         func(m *abi.Manifest) { m.Webhook.Verify = abi.Verify{None: true} },
 		"secrets are now: hook_token.": func(m *abi.Manifest) { delete(manifest.Properties(m)["token"], "writeOnly") },
 		`default of "api_base"`:        func(m *abi.Manifest) { manifest.Properties(m)["api_base"]["default"] = "https://new.example" },
@@ -56,6 +56,12 @@ func TestWidens(t *testing.T) {
 		if got := Widens(bot(t), next); !strings.Contains(strings.Join(got, "\n"), want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+
+	renamed := bot(t)
+	renamed.Credentials[0].Secret = "key"
+	if got := Widens(bot(t), renamed); len(got) != 1 || !strings.HasPrefix(got[0], `The secret "key" goes to`) {
+		t.Errorf("a credential with another secret: %q", got)
 	}
 
 	narrow := bot(t)

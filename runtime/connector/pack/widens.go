@@ -27,8 +27,8 @@ func Widens(accepted, next *abi.Manifest) []string {
 		}
 	}
 	for _, c := range accepted.Credentials {
-		if _, remains := next.Endpoints[c.Endpoint]; remains && !contains(next.Credentials, c) {
-			changes = append(changes, "The connector could put a value of its own here, since this no longer holds: "+describer{m: accepted}.credential(c))
+		if _, remains := next.Endpoints[c.Endpoint]; remains && !fillsPlaceOf(next.Credentials, c) {
+			changes = append(changes, "The connector could send a value of its own where the host puts a secret now. This rule goes away: "+describer{m: accepted}.credential(c))
 		}
 	}
 	changes = append(changes, captureChanges(accepted, next)...)
@@ -54,6 +54,14 @@ func Widens(accepted, next *abi.Manifest) []string {
 		changes = append(changes, toolsSentence)
 	}
 	return append(changes, raisedLimits(accepted, next)...)
+}
+
+// fillsPlaceOf reports whether one of some credentials is the same as another, but for the name of its secret.
+func fillsPlaceOf(credentials []abi.Credential, other abi.Credential) bool {
+	return slices.ContainsFunc(credentials, func(c abi.Credential) bool {
+		c.Secret = other.Secret
+		return reflect.DeepEqual(c, other)
+	})
 }
 
 func captureChanges(accepted, next *abi.Manifest) (changes []string) {
