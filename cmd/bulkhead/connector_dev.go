@@ -9,10 +9,12 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/release"
@@ -62,6 +64,12 @@ func (c devCommand) Run(ctx context.Context) (err error) {
 	}
 	if _, err := c.listConnectors(ctx); err != nil {
 		return err
+	}
+	// Closing the terminal ends the build too. Under nohup the signal stays ignored.
+	if !signal.Ignored(syscall.SIGHUP) {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
 	}
 	var renewing sync.WaitGroup
 	renewing.Go(func() { d.renew(ctx) })

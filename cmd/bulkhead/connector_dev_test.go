@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
@@ -35,8 +36,8 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 	if err := dev.Start(); err != nil {
 		t.Fatal(err)
 	}
-	interrupt := sync.OnceFunc(func() {
-		_ = dev.Process.Signal(os.Interrupt) // Wait reports it if the process had already failed.
+	closeTerminal := sync.OnceFunc(func() {
+		_ = dev.Process.Signal(syscall.SIGHUP) // Wait reports it if the process had already failed.
 		if err := dev.Wait(); err != nil || t.Failed() || testing.Verbose() {
 			t.Logf("it printed:\n%s", fileText(t, screen.Name()))
 			if err != nil {
@@ -44,7 +45,7 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 			}
 		}
 	})
-	defer interrupt()
+	defer closeTerminal()
 	waitForOutput := func(texts ...string) {
 		t.Helper()
 		for _, text := range texts {
@@ -77,7 +78,7 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 	p.WaitFor("/admin/api/connectors", `connectors.#(id=="hello").versions.#`, "1")
 
 	// The host had no other version, so the last build stays as an ordinary one.
-	interrupt()
+	closeTerminal()
 	waitForOutput("hello 0.1.0 is active")
 	p.Get("/admin/api/connectors").Is(`connectors.#(id=="hello").versions.#.version`, `["0.1.0"]`)
 }
