@@ -52,7 +52,7 @@ func TestConnectors(t *testing.T) {
 	b.Click("Activate")
 	b.See("#release", "collector.example")
 	b.Check("connectors-activate")
-	b.Click("Activate")
+	release(t, b, "Activate")
 	b.See("#connector-probe h2", "probe 2.0.0")
 	b.See("#connector-probe .facts", "collector.example")
 
@@ -145,7 +145,7 @@ func TestSignedConnectorsFromARegistry(t *testing.T) {
 	b.See("#release", "pager", "reply_url")
 	b.Check("connectors-rejects")
 	b.Click("Go ahead even if connections stop until they are saved again")
-	b.Click("Activate")
+	release(t, b, "Activate")
 	b.See("#connector-alerts h2", "alerts 2.0.0")
 	b.SeeNo("#outcome", "not active")
 

@@ -66,7 +66,7 @@ func TestStagingTryingAndPromotingAVersion(t *testing.T) {
 	try := func() {
 		b.ClickIn(feedCard, "Try")
 		b.Choose("Connection that tries it", "staging")
-		b.See("#release", "The connection staging restarts on it", "These go away", `The setting "room"`)
+		b.See("#release", "The connection staging restarts on 2.0.0", "These go away", `The setting "room"`)
 		rename()
 		b.Check("release-try")
 		release(t, b, "Try")
@@ -76,7 +76,7 @@ func TestStagingTryingAndPromotingAVersion(t *testing.T) {
 	try()
 	b.Check("release-on-trial")
 	b.ClickIn(feedCard, "Abandon")
-	b.See("#release", "Abandon feed 2.0.0?", "staging gets back the state", "room")
+	b.See("#release", "Abandon feed 2.0.0, and go back to 1.0.0?", "staging restarts on 1.0.0", "staging gets back the state", `"channel" is renamed to "room"`)
 	b.Check("release-abandon")
 	release(t, b, "Abandon")
 	b.SeeNo(feedCard, "On trial")
@@ -84,7 +84,7 @@ func TestStagingTryingAndPromotingAVersion(t *testing.T) {
 
 	try()
 	b.ClickIn(feedCard, "Promote")
-	b.See("#release", "The connection live restarts on it")
+	b.See("#release", "The connection live restarts on 2.0.0")
 	rename()
 	release(t, b, "Promote")
 	b.See(feedCard+" h2", "feed 2.0.0")
@@ -99,6 +99,29 @@ func TestStagingTryingAndPromotingAVersion(t *testing.T) {
 	b.See(feedCard+" h2", "feed 1.0.0")
 	h.Get("/admin/api/connections/live").Is("config.room", "lobby")
 	flows(t, h, feed, "rolled back")
+}
+
+func TestGoingBackWithAConnectionThatCameLater(t *testing.T) {
+	t.Parallel()
+	h, b, _ := withFeed(t)
+	h.Post("/admin/api/connectors", releasetest.Module("2.0.0", "rewrites")).Want(201).Is("active", "true")
+	feed := releasetest.StartFeed(t)
+	h.Connect("later", feed.Connection())
+	flows(t, h, feed, "on the later version")
+	off := feed.Connection()
+	off["enabled"] = false
+	h.Save("off", off).Want(200)
+
+	b.Open("/connectors")
+	b.Click("2 versions")
+	b.ClickIn(feedCard, "Activate")
+	b.See("#release", "later has no restore point", "so they are not checked")
+	b.Click("Reset the state where there is no earlier one")
+	b.Check("release-reset-state")
+	release(t, b, "Activate")
+	b.See("#outcome", "feed 1.0.0 is active", "were not checked", "off")
+	b.Check("release-unchecked")
+	flows(t, h, feed, "back")
 }
 
 func TestNewValuesGoWithARelease(t *testing.T) {
@@ -145,11 +168,11 @@ func TestAStaleReleaseDialogShowsWhatItWouldNowGrant(t *testing.T) {
 	h.Post("/admin/api/connectors?activate=false", releasetest.Module("3.0.0", "provides", "skips-approval", "third")).Want(201)
 	b.See(feedCard, "3.0.0")
 	b.ClickIn(feedCard, "Activate")
-	b.See("#release", "Activate feed 3.0.0?", "It asks for no more access than 2.0.0")
+	b.See("#release", "Activate feed 3.0.0?", "3.0.0 asks for no more access than 2.0.0")
 	h.Post("/admin/api/connectors/feed/activate", object{"digest": first}).Want(200)
 	b.ExpectRefusal(409)
 	b.ClickIn("#release", "Activate")
-	b.See("#release", "It asks for more access than 1.0.0", "It needed approval", "now compared with 1.0.0")
+	b.See("#release", "3.0.0 asks for more access than 1.0.0", "It needed approval", "now compared with 1.0.0")
 	b.Check("release-stale")
 	h.Get("/admin/api/connections/live").Is("version", "1.0.0")
 	release(t, b, "Activate")

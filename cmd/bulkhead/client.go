@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
@@ -33,13 +35,17 @@ func (c client) call(ctx context.Context, method, path string, body []byte, repl
 	if token == "" {
 		return errors.New("set BULKHEAD_TOKEN to a token; the panel's Tokens page makes one")
 	}
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(strings.TrimSpace(c.URL), "/")+path, bytes.NewReader(body))
 	if err != nil {
 		return fmt.Errorf("BULKHEAD_URL: %w", err)
 	}
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := (&http.Client{CheckRedirect: keepMethod}).Do(request)
-	if err != nil {
+	if err != nil && sent.Load() && method != http.MethodGet {
+		return fault.New(fault.Unavailable, "unreachable", "%v; the request was sent and may have taken effect, so look at the host before you repeat it", err)
+	} else if err != nil {
 		return fault.New(fault.Unavailable, "unreachable", "%v; check that the host runs, and that BULKHEAD_URL names it", err)
 	}
 	defer response.Body.Close()

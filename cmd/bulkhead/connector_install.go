@@ -13,7 +13,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/release"
-	"github.com/bulkhead-host/bulkhead/runtime/connector/pack"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
@@ -35,18 +34,36 @@ func (c client) findConnector(ctx context.Context, id string) (release.Connector
 	return release.Connector{}, cmp.Or[error](err, fault.New(fault.NotFound, "connector_not_found", "no connector %q is installed; see `bulkhead connector list`", id))
 }
 
-// findVersion looks a version up by its name, or by a prefix of its digest.
-func findVersion(connector release.Connector, name string) (release.Compared, error) {
+// isNamed reports whether a text is a version's name, or a prefix of its digest.
+func isNamed(v release.Compared, name string) bool {
+	// A version such as "2" must not be mistaken for a digest prefix.
 	prefix := strings.TrimPrefix(name, "sha256:")
-	found := slices.DeleteFunc(slices.Clone(connector.Versions), func(v release.Compared) bool {
-		// A version such as "2" must not be mistaken for a digest prefix.
-		byDigest := len(prefix) >= 7 && strings.HasPrefix(strings.TrimPrefix(v.Digest, "sha256:"), prefix)
-		return v.Version != name && !byDigest
-	})
-	if len(found) != 1 {
-		return release.Compared{}, fault.New(fault.NotFound, "not_found", "%d versions of %s match %q; give a digest from `bulkhead connector list`", len(found), connector.ID, name)
+	return v.Version == name || len(prefix) >= 7 && strings.HasPrefix(strings.TrimPrefix(v.Digest, "sha256:"), prefix)
+}
+
+func versionsNamed(connector release.Connector, name string) []release.Compared {
+	return slices.DeleteFunc(slices.Clone(connector.Versions), func(v release.Compared) bool { return !isNamed(v, name) })
+}
+
+func findVersion(connector release.Connector, name string) (release.Compared, error) {
+	switch found := versionsNamed(connector, name); len(found) {
+	case 0:
+		return release.Compared{}, fault.New(fault.NotFound, "not_found", "%s has no version %q; see `bulkhead connector list`", connector.ID, name)
+	case 1:
+		return found[0], nil
+	default:
+		return release.Compared{}, fault.New(fault.NotFound, "not_found", "%d modules of %s match %q; give a digest from `bulkhead connector list`", len(found), connector.ID, name)
 	}
-	return found[0], nil
+}
+
+// findToRelease is findVersion, but of the copies of one module it takes the only one that is signed.
+func findToRelease(connector release.Connector, name string) (release.Compared, error) {
+	found := versionsNamed(connector, name)
+	mayDiffer := slices.ContainsFunc(found, func(v release.Compared) bool { return v.Version != name || v.Bundled || v.IsDev() })
+	if signed := slices.DeleteFunc(found, func(v release.Compared) bool { return v.Signer == "" }); len(signed) == 1 && !mayDiffer {
+		return signed[0], nil
+	}
+	return findVersion(connector, name)
 }
 
 func (c client) upload(ctx context.Context, wasm []byte, activate bool) (review release.Review, err error) {
@@ -84,6 +101,9 @@ func (c uploadCommand) Run(ctx context.Context) error {
 		fmt.Printf("%s is stored, and waits to be activated (%s)\n", name, review.Digest)
 		printOperations(review.Operations)
 		printChanges(review)
+		if review.OtherTrial != "" {
+			fmt.Printf("\n%[2]s is on trial. End that first, with one of:\n  bulkhead connector promote %[1]s\n  bulkhead connector abandon %[1]s\n", review.ID, review.OtherTrial)
+		}
 		fmt.Printf("\nTry or activate it on the panel's Connectors page, or with:\n  bulkhead connector try %[1]s %[2]s CONNECTION\n  bulkhead connector activate %[1]s %[2]s\n", review.ID, digest)
 	}
 	switch {
@@ -92,7 +112,7 @@ func (c uploadCommand) Run(ctx context.Context) error {
 			fmt.Printf("%s is active (%s)\n", name, review.Digest)
 			printCapabilities(review.Capabilities)
 			printOperations(review.Operations)
-			printChanges(review)
+			printOutcome(review)
 		})
 	case !c.Activate:
 		return c.print(review, stored)
@@ -177,40 +197,6 @@ func (c removeConnectorCommand) Run(ctx context.Context) error {
 	return c.print(fields{"id": c.ID, "version": v.Version, "digest": v.Digest}, func() {
 		fmt.Println(strings.TrimSpace("Removed " + c.ID + " " + v.Version))
 	})
-}
-
-func printOperations(operations release.Operations) {
-	var lines []string
-	for _, o := range operations.List {
-		kind := "reads"
-		if o.Writes {
-			kind = "writes"
-		}
-		if o.Approval {
-			kind += ", after an approval"
-		}
-		lines = append(lines, fmt.Sprintf("%s (scope %s) %s: %s", o.Name, o.Scope, kind, o.Requests))
-	}
-	if operations.Unknown != "" {
-		lines = []string{"Not known: " + operations.Unknown}
-	}
-	printList("Operations", lines)
-}
-
-func printCapabilities(c pack.Capabilities) {
-	printList("Network", c.Network)
-	printList("Secrets", c.Secrets)
-	printList("Webhooks", c.Inbound)
-	printList("Also", c.Features)
-}
-
-func printList(heading string, lines []string) {
-	if len(lines) > 0 {
-		fmt.Printf("\n%s\n", heading)
-	}
-	for _, line := range lines {
-		fmt.Println("  " + printable(line))
-	}
 }
 
 // shortDigest returns a prefix of a digest that is long enough to identify a version.

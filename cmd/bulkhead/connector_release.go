@@ -20,20 +20,29 @@ import (
 
 // releaseFlags are those of the commands that move connections to another version.
 type releaseFlags struct {
-	Rename    map[string]string `placeholder:"OLD=NEW" help:"Move the value of a setting or secret to its new name, in every connection."`
-	Settings  string            `placeholder:"FILE" help:"A JSON file with new settings and secrets, or - for standard input."`
-	From      string            `placeholder:"VERSION" help:"Fail unless the connections are on this version now."`
-	Force     bool              `help:"Go ahead even if connections will stop until they are saved again."`
-	KeepState bool              `help:"On the way back to a version, leave the connections' state as it is."`
-	Check     bool              `negatable:"" default:"true" help:"Roll back unless the connections that work still do."`
-	Timeout   time.Duration     `default:"60s" help:"How long they have for that."`
+	Rename     map[string]string `placeholder:"OLD=NEW" help:"Move the value of a setting or secret to its new name, in every connection."`
+	Settings   string            `placeholder:"FILE" help:"A JSON file with new settings and secrets, or - for standard input."`
+	From       string            `placeholder:"VERSION" help:"Fail unless the connections are on this version now."`
+	Force      bool              `help:"Go ahead even if connections will stop until they are saved again."`
+	ResetState bool              `xor:"state" help:"On the way back to a version, delete the state of the connections that have no copy of an earlier one."`
+	KeepState  bool              `xor:"state" help:"On the way back to a version, leave the connections' state as it is."`
+	Check      bool              `negatable:"" default:"true" help:"Roll back unless the connections that work still do."`
+	Timeout    time.Duration     `default:"60s" help:"How long they have for that."`
 	client
 	printer
 }
 
+func (f releaseFlags) Validate() error {
+	if f.Timeout <= 0 || f.Timeout > release.MaxTimeout*time.Second {
+		return fmt.Errorf("--timeout must be from 1s to %dm", release.MaxTimeout/60)
+	}
+	return nil
+}
+
 // move asks for a release, and waits for its verdict. verb is the last segment of the route.
 func (f releaseFlags) move(ctx context.Context, connector release.Connector, verb string, request release.Request) (review release.Review, err error) {
-	request.Force, request.KeepState, request.NoCheck, request.TimeoutS = f.Force, f.KeepState, !f.Check, int(math.Ceil(f.Timeout.Seconds()))
+	request.Force, request.KeepState, request.ResetState = f.Force, f.KeepState, f.ResetState
+	request.NoCheck, request.TimeoutS = !f.Check, int(math.Ceil(f.Timeout.Seconds()))
 	if f.Settings != "" {
 		text, err := readInput(f.Settings)
 		if err != nil {
@@ -47,9 +56,12 @@ func (f releaseFlags) move(ctx context.Context, connector release.Connector, ver
 	}
 	maps.Copy(request.Settings.Rename, f.Rename)
 	if f.From != "" {
-		from, err := findVersion(connector, f.From)
-		if err != nil {
-			return review, err
+		from := connector.Compared
+		if verb == "abandon" {
+			from, _ = onTrial(connector)
+		}
+		if !isNamed(from, f.From) {
+			return review, fault.New(fault.Conflict, "stale_revision", "nothing was changed, because the connections are on %s (%s), not on %s", from.Version, shortDigest(from.Digest), f.From).At("from")
 		}
 		request.From = from.Digest
 	}
@@ -57,20 +69,46 @@ func (f releaseFlags) move(ctx context.Context, connector release.Connector, ver
 	if err != nil {
 		return review, err
 	}
-	if err = f.call(ctx, http.MethodPost, connectorPath(connector.ID)+"/"+verb, body, &review); fault.Code(err) != "connections_rejected" {
-		return review, err
+	if err = f.call(ctx, http.MethodPost, connectorPath(connector.ID)+"/"+verb, body, &review); err != nil && verb != "abandon" {
+		err = f.explain(ctx, connector.ID, request, err)
 	}
-	path := connectorPath(connector.ID) + "/versions/" + request.Digest + "?connection=" + url.QueryEscape(request.Connection)
-	if verb == "abandon" || f.call(ctx, http.MethodGet, path, nil, &review) != nil {
-		return review, err
+	return review, err
+}
+
+// explain adds the remedy to the refusal of a release, where its review shows one.
+func (f releaseFlags) explain(ctx context.Context, id string, request release.Request, refusal error) error {
+	code := fault.Code(refusal)
+	var review release.Review
+	path := connectorPath(id) + "/versions/" + request.Digest + "?connection=" + url.QueryEscape(request.Connection)
+	if code != "connections_rejected" && code != "rolled_back" || f.call(ctx, http.MethodGet, path, nil, &review) != nil {
+		return refusal
+	} else if code == "connections_rejected" {
+		return f.fail(fmt.Errorf("%w (--rename and --settings give settings; --force goes ahead without)", refusal), review, func() { printChanges(review) })
 	}
-	return review, f.fail(fmt.Errorf("%w (--rename and --settings give settings; --force goes ahead without)", err), review, func() { printChanges(review) })
+	var kept []string
+	for _, back := range review.Returns {
+		if back.State == messages.StateKept {
+			kept = append(kept, back.Connection)
+		}
+	}
+	if len(kept) == 0 || f.ResetState {
+		return refusal
+	}
+	return fmt.Errorf("%w (there is no earlier state for %s; if %s cannot read the present one, add --reset-state)", refusal, strings.Join(kept, ", "), review.Version)
+}
+
+func onTrial(connector release.Connector) (release.Compared, bool) {
+	i := slices.IndexFunc(connector.Versions, func(v release.Compared) bool { return len(v.OnTrial) > 0 })
+	if i < 0 {
+		return release.Compared{}, false
+	}
+	return connector.Versions[i], true
 }
 
 func (f releaseFlags) printActive(review release.Review) error {
 	return f.print(review, func() {
 		fmt.Printf("%s %s is active (%s)\n", review.ID, review.Version, review.Digest)
-		printChanges(review)
+		printOutcome(review)
 	})
 }
 
@@ -90,7 +128,7 @@ func (c activateCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v, err := findVersion(connector, c.Version)
+	v, err := findToRelease(connector, c.Version)
 	if err != nil {
 		return err
 	}
@@ -115,7 +153,7 @@ func (c tryCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v, err := findVersion(connector, c.Version)
+	v, err := findToRelease(connector, c.Version)
 	if err != nil {
 		return err
 	}
@@ -125,7 +163,7 @@ func (c tryCommand) Run(ctx context.Context) error {
 	}
 	return c.print(review, func() {
 		fmt.Printf("%s runs %s %s on trial (%s)\n", c.Connection, review.ID, review.Version, review.Digest)
-		printChanges(review)
+		printOutcome(review)
 		fmt.Printf("\nEnd the trial with one of:\n  bulkhead connector promote %[1]s\n  bulkhead connector abandon %[1]s\n", review.ID)
 	})
 }
@@ -142,12 +180,10 @@ func (c trialEnd) run(ctx context.Context, verb string) error {
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(connector.Versions, func(v release.Compared) bool { return len(v.OnTrial) > 0 })
-	if i < 0 {
+	tried, found := onTrial(connector)
+	if !found {
 		return fault.New(fault.Conflict, "no_trial", "no version of %s is on trial", c.ID)
-	}
-	tried := connector.Versions[i]
-	if named, err := findVersion(connector, c.Version); c.Version != "" && (err != nil || named.Digest != tried.Digest) {
+	} else if c.Version != "" && !isNamed(tried, c.Version) {
 		return fault.New(fault.Conflict, "no_trial", "the version of %s that is on trial is %s", c.ID, tried.Version)
 	}
 	review, err := c.move(ctx, connector, verb, release.Request{Digest: tried.Digest})
@@ -170,30 +206,3 @@ type abandonCommand struct{ trialEnd }
 func (abandonCommand) Help() string { return examples("bulkhead connector abandon hello") }
 
 func (c abandonCommand) Run(ctx context.Context) error { return c.run(ctx, "abandon") }
-
-var stateFates = map[messages.StateFate]string{
-	messages.StateRestored:  "its state as it was on this version",
-	messages.StateUnchanged: "its state, which has not changed since",
-	messages.StateKept:      "its present state",
-}
-
-// printChanges prints how a version differs from the one that it replaces, and what that does to the connections.
-func printChanges(review release.Review) {
-	other := review.ComparedWith.Version
-	printList("It asks for more than "+other, review.Widens)
-	printList("It lacks what "+other+" has", review.Drops)
-	printList("Compared with "+other, review.Doubts)
-	var returns, rejects []string
-	for _, r := range review.Returns {
-		line := r.Connection + ": " + stateFates[r.State]
-		if len(r.Settings) > 0 {
-			line += ", and the earlier " + strings.Join(r.Settings, ", ")
-		}
-		returns = append(returns, line)
-	}
-	printList("Connections that go back to it, and with what", returns)
-	for _, use := range review.Rejects {
-		rejects = append(rejects, use.Connection+": "+use.Cause)
-	}
-	printList("These connections need other settings to run on it", rejects)
-}

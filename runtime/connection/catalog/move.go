@@ -70,9 +70,13 @@ type Move struct {
 	Changed []string
 	// ReturnsTo is the restore point at which the connection left that version, or 0 if this is no way back.
 	ReturnsTo int64
-	// Expected and Trial are for the caller to set. They become the connection's.
-	Expected Expectation
-	Trial    string
+	// On the way back, RenamedBack has the earlier name of each value that keeps its content, and Reverted names the others that change.
+	RenamedBack map[string]string
+	Reverted    []string
+	// The caller sets these. Expected and Trial become the connection's.
+	Expected    Expectation
+	Trial       string
+	ResetsState bool
 
 	to            *abi.Manifest
 	before, after values

@@ -1,8 +1,10 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -39,11 +41,19 @@ func (c *Catalog) goBack(ctx context.Context, q sqlx.QueryerContext, m *Move, fr
 		ORDER BY id DESC`, m.Key, digest); err != nil || len(points) == 0 {
 		return err
 	}
+	earlierName := map[string]string{}
+	for _, name := range m.before.names() {
+		earlierName[name] = name
+	}
 	for _, point := range points {
 		var u undo
 		// A damaged point undoes nothing. The version then rejects the settings, and says which.
 		if plain, err := c.vault.Unseal(point.Sealed, RestoreContext, strconv.FormatInt(point.Release, 10)); err == nil && json.Unmarshal(plain, &u) == nil {
 			u.apply(m.after)
+			back := reversed(u.Renamed)
+			for present, name := range earlierName {
+				earlierName[present] = cmp.Or(back[name], name)
+			}
 		}
 		m.ReturnsTo = point.ID
 	}
@@ -53,6 +63,12 @@ func (c *Catalog) goBack(ctx context.Context, q sqlx.QueryerContext, m *Move, fr
 			m.after.set(name, value{})
 		}
 	}
+	maps.DeleteFunc(earlierName, func(present, name string) bool {
+		return present == name || !m.before.get(present).equal(m.after.get(name))
+	})
+	onlyRenamed := m.before.clone()
+	onlyRenamed.rename(earlierName)
+	m.RenamedBack, m.Reverted = earlierName, differing(onlyRenamed, m.after)
 	return nil
 }
 
@@ -64,7 +80,7 @@ func HoldAll(ctx context.Context, tx *sqlx.Tx) error {
 
 // ApplyMoves writes the settings of planned moves, and restarts their connections. It updates each move's Generation.
 func (c *Catalog) ApplyMoves(ctx context.Context, tx *sqlx.Tx, by access.Caller, moves []*Move) error {
-	var keys, doubted, returning []int64
+	var keys, doubted, otherState []int64
 	var trials, expected []string
 	var events []event.Event
 	for _, m := range moves {
@@ -78,8 +94,8 @@ func (c *Catalog) ApplyMoves(ctx context.Context, tx *sqlx.Tx, by access.Caller,
 		if m.signsInAnew {
 			doubted = append(doubted, m.Key)
 		}
-		if m.ReturnsTo != 0 {
-			returning = append(returning, m.Key)
+		if m.ReturnsTo != 0 || m.ResetsState {
+			otherState = append(otherState, m.Key)
 		}
 		events = append(events, event.Event{Kind: event.Connection, Subject: m.ID, ConnectionKey: m.Key})
 		m.Generation++
@@ -98,7 +114,7 @@ func (c *Catalog) ApplyMoves(ctx context.Context, tx *sqlx.Tx, by access.Caller,
 			unconfirmed_from = CASE WHEN c.key = ANY($4) THEN generation + 1 ELSE unconfirmed_from END,
 			state_from = CASE WHEN c.key = ANY($5) THEN generation + 1 ELSE state_from END
 		FROM unnest($1::bigint[], $2::text[], $3::text[]) AS m (key, trial, expected) WHERE c.key = m.key`,
-		pq.Array(keys), pq.Array(trials), pq.Array(expected), pq.Array(doubted), pq.Array(returning)); err != nil {
+		pq.Array(keys), pq.Array(trials), pq.Array(expected), pq.Array(doubted), pq.Array(otherState)); err != nil {
 		return err
 	}
 	return event.Publish(ctx, tx, events...)

@@ -74,7 +74,8 @@ type StateFate string
 const (
 	StateUnchanged StateFate = "unchanged" // no later version has changed it
 	StateRestored  StateFate = "restored"
-	StateKept      StateFate = "kept" // there is no copy, or it is another platform account's
+	StateKept      StateFate = "kept"  // there is no copy, or it is another platform account's
+	StateDeleted   StateFate = "reset" // it would have been kept, and the operator asked for a reset
 )
 
 // FateOfState says what RestoreState would do.
@@ -95,7 +96,7 @@ func RestoreState(ctx context.Context, tx *sqlx.Tx, key, point int64, lasting []
 	if fate, err := FateOfState(ctx, tx, key, point); err != nil || fate != StateRestored {
 		return err
 	}
-	if _, err := clearState(ctx, tx, key, lasting); err != nil {
+	if _, err := ClearState(ctx, tx, key, lasting); err != nil {
 		return err
 	}
 	_, err := tx.ExecContext(ctx, `
@@ -104,8 +105,8 @@ func RestoreState(ctx context.Context, tx *sqlx.Tx, key, point int64, lasting []
 	return err
 }
 
-// clearState deletes the entries that are not lasting, and counts them.
-func clearState(ctx context.Context, tx *sqlx.Tx, key int64, lasting []string) (deleted int, err error) {
+// ClearState deletes the entries that are not lasting, and counts them. The caller has restarted the connection in tx.
+func ClearState(ctx context.Context, tx *sqlx.Tx, key int64, lasting []string) (deleted int, err error) {
 	prefixes := pq.ByteaArray{}
 	for _, prefix := range lasting {
 		prefixes = append(prefixes, []byte(prefix))
@@ -201,7 +202,7 @@ func (in *Inbox) ResetState(ctx context.Context, by access.Caller, id, revision 
 		if err != nil {
 			return err
 		}
-		if reset.Deleted, err = clearState(ctx, tx, connection.Key, m.LastingState); err != nil {
+		if reset.Deleted, err = ClearState(ctx, tx, connection.Key, m.LastingState); err != nil {
 			return err
 		}
 		return audit.Record(ctx, tx, by, "connection.reset_state", id, audit.Detail{"entries": reset.Deleted})

@@ -72,16 +72,16 @@ func healthOf(ctx context.Context, q sqlx.QueryerContext, connections []catalog.
 }
 
 // expect sets what is expected of each connection that moves, from how it is doing now.
-func expect(ctx context.Context, tx *sqlx.Tx, p plan) error {
+func expect(ctx context.Context, q sqlx.QueryerContext, p plan) error {
 	var connections []catalog.Fingerprint
 	for _, move := range p.moves {
 		connections = append(connections, move.Fingerprint)
 	}
-	h, err := healthOf(ctx, tx, connections)
+	h, err := healthOf(ctx, q, connections)
 	if err != nil {
 		return err
 	}
-	readable, err := toolset.Readable(ctx, tx, slices.Collect(maps.Keys(h.statuses)))
+	readable, err := toolset.Readable(ctx, q, slices.Collect(maps.Keys(h.statuses)))
 	if err != nil {
 		return err
 	}

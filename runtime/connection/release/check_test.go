@@ -30,7 +30,8 @@ func TestABrokenReleaseIsRolledBackAndSaysWhy(t *testing.T) {
 	// A connection that was failing anyway does not hold a release back.
 	f.ask("activate", broken, object{"no_check": true}).Want(200).Is("active", "true")
 	f.WaitFor("/admin/api/connections/a", "status", "error")
-	f.upload("2.0.3", "fails-in-open").Is("active", "true")
+	f.upload("2.0.3", "fails-in-open").Is("active", "true", "moves", `["a"]`, "unchecked", `["a"]`)
+	f.Get("/admin/api/audit?q=connector.activate").Is("events.0.detail.checked", "0")
 	f.upload("2.0.4").Is("active", "true")
 	f.flows()
 }
@@ -108,7 +109,20 @@ func TestOperationsArePartOfWhatAVersionAsksFor(t *testing.T) {
 	f.Get(connectors).Has("It needed approval")
 
 	// The activation accepts what its review has shown, and nothing else.
-	f.ask("activate", looser, nil).Want(200)
+	f.ask("activate", looser, nil).Want(200).Is("held", `["a"]`).Lacks("unchecked")
 	equal(t, "held", held(), `["peek"]`)
 	f.upload("3.0.0").Is("active", "true").Has(`The operation \"refund\".`)
+}
+
+func TestAnActivationSaysWhereItsOperationsStayHeld(t *testing.T) {
+	t.Parallel()
+	f := startWith(t, releasetest.Module("1.0.0", "provides"))
+	f.Post("/admin/api/routes", object{"route_key": "money", "name": "Money", "permission": "readwrite"}).Want(201)
+	f.Amend("/admin/api/routes/money/agent-setup", object{"agent_client": object{"enabled": true}, "tool_sources": []object{{"provider": "a", "allow": []string{"*"}}}}).Want(200)
+	f.Get("/admin/api/routes/money/tool-catalog").Want(200)
+	token := f.Post("/admin/api/tokens", object{"name": "ci", "permissions": []string{"connectors:write"}}).Want(201).Text("token")
+	looser := f.stage("2.0.0", "provides", "skips-approval")
+	f.As(token).Post(feedPath+"/activate", object{"digest": looser.Text("digest")}).Want(200).Is("held", `["a"]`)
+	f.ask("activate", f.first, nil).Want(200).Lacks(`"held"`)
+	f.ask("activate", looser, nil).Want(200).Lacks(`"held"`)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/toolset"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -36,14 +37,14 @@ func Summarize(offer registry.Offer) Operations {
 }
 
 // acceptOperations lets through the held changes that the operator was shown in the review, and has accepted by the release.
-// Any other stays held, as do all if this fails.
-func (r *Releases) acceptOperations(ctx context.Context, by access.Caller, p plan) {
-	if len(p.wider) == 0 || !by.Can(access.ConnectionsWrite) {
-		return
-	}
+// It returns the connections on which any stay held.
+func (r *Releases) acceptOperations(ctx context.Context, by access.Caller, p plan) (held []string) {
 	store := toolset.Store{DB: r.config.DB}
 	for _, move := range p.moves {
-		if head, err := store.Head(ctx, move.Key); err != nil || head.Revision == "" {
+		// The check has read the operations of the connections that it covers. Another is only read if there is something to accept.
+		if p.Manifest.Tools == nil || len(p.wider) == 0 && move.Expected != catalog.MustWork {
+			continue
+		} else if head, err := store.Head(ctx, move.Key); err != nil || head.Revision == "" {
 			continue
 		}
 		tools, err := r.config.Connections.Tools(ctx, move.ID, false)
@@ -55,15 +56,18 @@ func (r *Releases) acceptOperations(ctx context.Context, by access.Caller, p pla
 			unseen := func(other toolset.Change) bool {
 				return other.Operation == change.Operation && !slices.Contains(p.wider, other)
 			}
-			if !slices.ContainsFunc(tools.Held, unseen) {
+			if by.Can(access.ConnectionsWrite) && !slices.ContainsFunc(tools.Held, unseen) {
 				shown = append(shown, change.Operation)
 			}
 		}
-		if len(shown) == 0 {
-			continue
+		if len(shown) > 0 {
+			if err = store.Accept(ctx, by, tools.Connection, toolset.Acceptance{Revision: tools.Revision, Operations: shown}); err != nil {
+				r.config.Log.Warn("the changed operations of a release stay held", "connection", move.ID, "error", err)
+			}
 		}
-		if err := store.Accept(ctx, by, tools.Connection, toolset.Acceptance{Revision: tools.Revision, Operations: shown}); err != nil {
-			r.config.Log.Warn("the changed operations of a release stay held", "connection", move.ID, "error", err)
+		if err != nil || len(shown) < len(tools.Held) {
+			held = append(held, move.ID)
 		}
 	}
+	return held
 }

@@ -7,7 +7,8 @@
 // or rolls it back (check.go). All of that is in the database, so it outlives a replica.
 //
 // review.go says what a release would change, and upload.go lets a new version through by
-// itself if nothing in that needs an operator. dev.go ends the builds of `connector dev`.
+// itself if nothing in that needs an operator. wayback.go decides what becomes of the state
+// on the way back to a version, and dev.go ends the builds of `connector dev`.
 package release
 
 import (

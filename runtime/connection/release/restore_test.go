@@ -1,6 +1,7 @@
 package release_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/release/releasetest"
@@ -25,7 +26,7 @@ func TestSettingsMoveWithTheCodeAndLaterEditsStay(t *testing.T) {
 	f.feed.SetToken(newToken)
 	f.Connect("a", object{"plugin": "feed", "config": object{"url": f.feed.URL, "channel": "lobby", "allowed_user_ids": []string{"ann"}}, "secrets": object{"key": newToken}})
 	f.flows()
-	f.Get(feedPath+"/versions/"+f.first.Text("digest")).Is("returns.0.settings", `["channel","key","room","token"]`, "returns.0.state", "restored").Lacks("rejects")
+	f.Get(feedPath+"/versions/"+f.first.Text("digest")).Is("returns.0.renamed", `{"channel":"room","key":"token"}`, "returns.0.settings", "[]", "returns.0.state", "restored").Lacks("rejects")
 	f.ask("activate", f.first, nil).Want(200)
 	f.connection("a").Is("status", "running", "config.room", "lobby", "config.allowed_user_ids", `["ann"]`, "configured_secrets", `["token"]`)
 	f.flows()
@@ -70,6 +71,33 @@ func TestARollbackRestoresTheStateAndRepeatsAreDropped(t *testing.T) {
 	equal(t, "state", f.state("a"), `[["cursor","4"],["spent by 2","true"]]`)
 	f.ask("activate", second, nil).Want(200).Lacks("returns")
 	f.flows()
+}
+
+func TestAConnectionThatCameLaterGoesBackWithItsStateReset(t *testing.T) {
+	f := start(t)
+	broken := f.stage("1.5.0", "panics-in-open")
+	f.upload("2.0.0", "rewrites").Is("active", "true")
+	f.feed = releasetest.StartFeed(t)
+	f.Connect("b", f.feed.Connection())
+	f.flows()
+	const rewritten = `[["cursor","\"at 1\""],["format","2"],["spent by 2","true"]]`
+	f.Get(feedPath+"/versions/"+f.first.Text("digest")).Is("returns.1.[connection,no_restore_point,state]", `["b",true,"kept"]`)
+	f.ask("activate", f.first, object{"timeout_s": 1}).Fault(409, "rolled_back")
+
+	reset := object{"reset_state": true}
+	f.ask("activate", f.first, object{"reset_state": true, "keep_state": true}).Fault(400, "invalid_request", "not both")
+	token := f.Post("/admin/api/tokens", object{"name": "ci", "permissions": []string{"connectors:write"}}).Want(201).Text("token")
+	f.As(token).Post(feedPath+"/activate", object{"digest": f.first.Text("digest"), "reset_state": true}).Fault(403, "forbidden", "connections:write")
+
+	// A release that is rolled back gives back what it has reset.
+	f.SQL(`INSERT INTO connection_state SELECT key, 'mark', 'only here' FROM connections WHERE id = 'b'`)
+	f.ask("activate", broken, reset).Fault(409, "rolled_back")
+	equal(t, "state", f.state("b"), strings.Replace(rewritten, `["spent`, `["mark","only here"],["spent`, 1))
+
+	f.ask("activate", f.first, reset).Want(200).Is("returns.#.state", `["restored","reset"]`)
+	f.flows()
+	equal(t, "state", f.state("b"), `[["cursor","2"],["spent by 2","true"]]`)
+	f.Get("/admin/api/audit").Has("connection.reset_state")
 }
 
 func TestAnErasedConversationIsNotReceivedAgain(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
-	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -32,9 +31,15 @@ type Review struct {
 	Moves []string `json:"moves"`
 	// Rejects lists those of them that could not run on it.
 	Rejects []registry.Use `json:"rejects,omitempty"`
-	// Returns lists those of them that have run on it before.
+	// Unchecked lists those of them that the check leaves out, since they are disabled, failing or rejected.
+	Unchecked []string `json:"unchecked,omitempty"`
+	// Returns lists those of them that have run on it before, and all of them if it is older.
 	Returns  []Return        `json:"returns,omitempty"`
 	Settings SettingsChanges `json:"settings"`
+	// OtherTrial is the version that is on trial, if that is not this one.
+	OtherTrial string `json:"other_trial,omitempty"`
+	// Held lists the connections on which changed operations are still held after the release.
+	Held []string `json:"held,omitempty"`
 	// Waits says why an upload was not activated, and Release is set if the request has started one.
 	Waits   string   `json:"waits,omitempty"`
 	Release *Release `json:"release,omitempty"`
@@ -44,14 +49,6 @@ type Review struct {
 type Name struct {
 	Version string `json:"version"`
 	Digest  string `json:"digest"`
-}
-
-// Return is what going back to a version does to a connection.
-type Return struct {
-	Connection string `json:"connection"`
-	// Settings names the settings and secrets that change back.
-	Settings []string           `json:"settings"`
-	State    messages.StateFate `json:"state"`
 }
 
 // SettingsChanges names the settings and secrets that differ between two versions, and has the form of the new ones.
@@ -153,6 +150,13 @@ func (r *Releases) plan(ctx context.Context, q sqlx.QueryerContext, by access.Ca
 	if to.Active && p.trial != "" {
 		fromDigest = p.trial
 	}
+	if p.trial != "" && p.trial != to.Digest && !to.Active {
+		tried, err := r.config.Registry.Find(ctx, q, id, p.trial)
+		if err != nil {
+			return p, err
+		}
+		p.OtherTrial = tried.Version
+	}
 	from, err := r.withOffer(ctx, q, id, fromDigest)
 	if err != nil {
 		return p, err
@@ -162,7 +166,18 @@ func (r *Releases) plan(ctx context.Context, q sqlx.QueryerContext, by access.Ca
 	if connections, err = moving(connections, p.active.Digest, from.Digest, request); err != nil {
 		return p, err
 	}
-	return p, r.planMoves(ctx, q, by, &p, connections, request.Settings)
+	if err := r.planMoves(ctx, q, by, &p, connections, request); err != nil {
+		return p, err
+	}
+	if !request.NoCheck {
+		err = expect(ctx, q, p)
+	}
+	for _, move := range p.moves {
+		if move.Expected == catalog.Unchecked {
+			p.Unchecked = append(p.Unchecked, move.ID)
+		}
+	}
+	return p, err
 }
 
 func revisionOf(active registry.Version, connections []*catalog.Connection) string {
@@ -187,7 +202,7 @@ func moving(connections []*catalog.Connection, active, from string, request Requ
 	}), nil
 }
 
-func (r *Releases) planMoves(ctx context.Context, q sqlx.QueryerContext, by access.Caller, p *plan, connections []*catalog.Connection, settings catalog.NewSettings) error {
+func (r *Releases) planMoves(ctx context.Context, q sqlx.QueryerContext, by access.Caller, p *plan, connections []*catalog.Connection, request Request) error {
 	p.Moves = []string{}
 	for _, connection := range connections {
 		p.Moves = append(p.Moves, connection.ID)
@@ -198,23 +213,23 @@ func (r *Releases) planMoves(ctx context.Context, q sqlx.QueryerContext, by acce
 	if p.from.Digest == p.Digest {
 		return nil
 	}
-	if err := settings.Check(p.from.Manifest, p.Manifest, p.Moves); err != nil {
+	if err := request.Settings.Check(p.from.Manifest, p.Manifest, p.Moves); err != nil {
 		return err
 	}
 	for _, connection := range connections {
-		move, err := r.config.Catalog.PlanMove(ctx, q, connection, p.from, p.Stored, settings)
+		move, err := r.config.Catalog.PlanMove(ctx, q, connection, p.from, p.Stored, request.Settings)
 		if err != nil {
 			return err
 		}
 		if p.moves = append(p.moves, move); move.Rejection.Code != "" {
 			p.Rejects = append(p.Rejects, move.Rejection)
 		}
-		if move.ReturnsTo != 0 {
-			fate, err := messages.FateOfState(ctx, q, move.Key, move.ReturnsTo)
+		if move.ReturnsTo != 0 || isOlder(p.Stored, p.from) {
+			back, err := planReturn(ctx, q, move, request)
 			if err != nil {
 				return err
 			}
-			p.Returns = append(p.Returns, Return{move.ID, append([]string{}, move.Changed...), fate})
+			p.Returns = append(p.Returns, back)
 		}
 	}
 	return nil

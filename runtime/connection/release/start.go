@@ -18,7 +18,10 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
-const defaultTimeout, maxTimeout = 60, 600
+// MaxTimeout is the most seconds that a check may be given.
+const MaxTimeout = 600
+
+const defaultTimeout = 60
 
 // Request asks for a release.
 type Request struct {
@@ -34,6 +37,8 @@ type Request struct {
 	Force bool `json:"force,omitempty"`
 	// KeepState leaves the state as it is on the way back to a version.
 	KeepState bool `json:"keep_state,omitempty"`
+	// ResetState deletes the state of the connections that go back with no copy of an earlier one.
+	ResetState bool `json:"reset_state,omitempty"`
 	// NoCheck keeps the release whatever becomes of the connections.
 	NoCheck bool `json:"no_check,omitempty"`
 	// TimeoutS is how long they have to work again.
@@ -84,10 +89,13 @@ func (r *Release) rolledBackText() string {
 var errWaits = errors.New("the version waits")
 
 func (r *Releases) release(ctx context.Context, by access.Caller, id string, kind Kind, request Request) (_ Review, err error) {
-	if request.TimeoutS < 0 || request.TimeoutS > maxTimeout {
-		return Review{}, fault.Request("timeout_s", `"timeout_s" must be from 1 to %d`, maxTimeout)
+	if request.TimeoutS < 0 || request.TimeoutS > MaxTimeout {
+		return Review{}, fault.Request("timeout_s", `"timeout_s" must be from 1 to %d`, MaxTimeout)
 	}
-	if !request.Settings.Empty() {
+	if request.KeepState && request.ResetState {
+		return Review{}, fault.Request("reset_state", "the state can be kept or reset, but not both")
+	}
+	if !request.Settings.Empty() || request.ResetState {
 		if err := by.Require(access.ConnectionsWrite); err != nil {
 			return Review{}, err
 		}
@@ -133,19 +141,16 @@ func (r *Releases) start(ctx context.Context, tx *sqlx.Tx, by access.Caller, id 
 	if err != nil {
 		return p, err
 	}
-	if request.KeepState {
-		for i := range p.Returns {
-			p.Returns[i].State = messages.StateKept
-		}
-	}
 	if request.unattended && !p.Active {
 		if p.Waits = p.whyWait(checking); p.Waits != "" {
 			return p, errWaits
 		}
 	}
-	if request.From != "" && request.From != p.from.Digest || request.Revision != "" && request.Revision != p.Revision {
+	if request.Revision != "" && request.Revision != p.Revision {
 		return p, fault.New(fault.Conflict, "stale_revision",
 			"nothing was changed, because the active version or a connection has changed since this version was reviewed; it is now compared with %s, so review it again", p.from.Version).At("revision")
+	} else if request.From != "" && request.From != p.from.Digest {
+		return p, fault.New(fault.Conflict, "stale_revision", "nothing was changed, because the connections are on %s, which is not the version that was expected", p.from.Version).At("from")
 	}
 	done := kind == Activation && p.Active || kind == Trial && len(p.moves) == 0 && p.trial == p.Digest
 	switch {
@@ -153,7 +158,7 @@ func (r *Releases) start(ctx context.Context, tx *sqlx.Tx, by access.Caller, id 
 		return p, fault.New(fault.Conflict, "already_there", "%s %s is in use already, so these settings were not applied; save the connections to change them", id, p.Version)
 	case done:
 		// A request that is made twice has the verdict of the first.
-		p.Release, p.moves = checking, nil
+		p.Release, p.moves, p.Unchecked = checking, nil, nil
 		return p, nil
 	case checking != nil:
 		return p, errChecking(checking)
@@ -212,13 +217,8 @@ func (r *Releases) begin(ctx context.Context, tx *sqlx.Tx, by access.Caller, kin
 			return nil, err
 		}
 	}
-	if !request.NoCheck {
-		if err := expect(ctx, tx, p); err != nil {
-			return nil, err
-		}
-	}
 	if err := audit.Record(ctx, tx, by, actions[kind], p.ID, audit.Detail{
-		"version": p.Version, "digest": p.Digest, "from": p.from.Version, "rejected": len(p.Rejects), "connections": len(p.moves), "checked": !request.NoCheck,
+		"version": p.Version, "digest": p.Digest, "from": p.from.Version, "rejected": len(p.Rejects), "connections": len(p.moves), "checked": len(p.moves) - len(p.Unchecked),
 	}); err != nil {
 		return nil, err
 	}
@@ -245,23 +245,14 @@ func (r *Releases) begin(ctx context.Context, tx *sqlx.Tx, by access.Caller, kin
 			return nil, err
 		}
 	}
+	if err := resetStates(ctx, tx, by, p); err != nil {
+		return nil, err
+	}
 	release, err := find(ctx, tx, `id = $1`, id)
-	if err == nil && !slices.ContainsFunc(p.moves, func(m *catalog.Move) bool { return m.Expected != catalog.Unchecked }) {
+	if err == nil && len(p.Unchecked) == len(p.moves) {
 		err = keep(ctx, tx, release)
 	}
 	return release, err
-}
-
-func restoreStates(ctx context.Context, tx *sqlx.Tx, moves []*catalog.Move, from, to registry.Version) error {
-	lasting := slices.Concat(from.Manifest.LastingState, to.Manifest.LastingState)
-	for _, move := range moves {
-		if move.ReturnsTo != 0 {
-			if err := messages.RestoreState(ctx, tx, move.Key, move.ReturnsTo, lasting); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // startWait is how long a reply waits for connections that no check has waited for.
@@ -290,7 +281,7 @@ func (r *Releases) finish(ctx context.Context, by access.Caller, p plan) (Review
 		if p.OnTrial = append(p.OnTrial, p.Moves...); p.Active {
 			p.OnTrial = nil
 		}
-		r.acceptOperations(ctx, by, p)
+		p.Held = r.acceptOperations(ctx, by, p)
 	} else {
 		p.Active = p.Release.Kind == Abandonment
 	}

@@ -50,9 +50,11 @@ func (p plan) whyWait(checking *Release) string {
 		}
 	}
 	add(len(p.Widens) > 0, "it asks for more than the active version")
-	add(len(p.Doubts) > 0, "it may not be the active version's successor")
+	for _, doubt := range p.Doubts {
+		add(true, "it"+strings.TrimSuffix(strings.TrimPrefix(doubt, "It"), "."))
+	}
 	add(len(p.Rejects) > 0, "it rejects the settings of a connection")
 	add(p.trial != "", "a trial is under way")
 	add(checking != nil, "another release is being checked")
-	return strings.Join(reasons, ", and ")
+	return strings.Join(reasons, "; ")
 }

@@ -3,6 +3,7 @@ package release_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/release/releasetest"
@@ -57,7 +58,10 @@ func TestADoubtfulSuccessorWaits(t *testing.T) {
 	}
 	waits := func(reply hosttest.Reply, doubt string) {
 		t.Helper()
-		reply.Is("active", "false", "doubts.#", "1").Has(doubt, "may not be the active version's successor")
+		reply.Is("active", "false", "doubts.#", "1").Has(doubt)
+		if want := strings.TrimSuffix(strings.TrimPrefix(doubt, "It"), "."); !strings.Contains(reply.Text("waits"), want) {
+			t.Errorf("it waits since %q, want %q", reply.Text("waits"), want)
+		}
 	}
 	pull("acme/idle", "1.10.0", acme(idle("1.10.0", ""))).Is("active", "true")
 	waits(pull("acme/idle", "1.9.0", acme(idle("1.9.0", ""))), "It is older than 1.10.0")
@@ -96,7 +100,7 @@ func TestAnActivationNamesWhatItWasComparedWith(t *testing.T) {
 	// Another tab rolls back.
 	back := activate(first, "from", second.Text("digest")).Want(200)
 	equal(t, "drops", back.Get("drops").Raw, `["Sends POST requests to https://wide.example."]`)
-	activate(third, "from", third.Text("compared_with.digest")).Fault(409, "stale_revision", "now compared with 1")
+	activate(third, "from", third.Text("compared_with.digest")).Fault(409, "stale_revision", "the connections are on 1,")
 	activate(third, "revision", third.Text("revision")).Fault(409, "stale_revision")
 	third = h.Get(connectors + "/idle/versions/" + third.Text("digest")).Has("widens")
 	h.Connect("added", object{"plugin": "idle"})

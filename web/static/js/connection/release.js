@@ -33,19 +33,30 @@ const stateFates = {
   kept: "keeps its present state, since there is no copy of the earlier one",
 };
 
+/** @param {NonNullable<Review["returns"]>[number]} back */
+function describeReturn({ connection, state, no_restore_point: noPoint, renamed = {}, settings }) {
+  return [
+    noPoint ? `${connection} has no restore point for this version. It keeps its present state, which this version may not be able to read.` : `${connection} ${stateFates[state]}.`,
+    ...Object.entries(renamed).map(([name, earlier]) => `"${name}" is renamed to "${earlier}", with its present value.`),
+    ...(settings.length > 0 ? [`These change back: ${settings.join(", ")}.`] : []),
+  ].join(" ");
+}
+
 /** @param {Review} review */
 function consequences(review) {
-  const { compared_with: { version: other }, widens, drops, doubts, returns, moves } = review;
-  const restarts = moves.length === 1 ? `The connection ${moves[0]} restarts on it.` : `${moves.length} connections restart on it.`;
+  const { version, compared_with: { version: other }, widens, drops, doubts, returns, moves, unchecked = [], rejects = [] } = review;
+  const restarts = moves.length === 1 ? `The connection ${moves[0]} restarts on ${version}.` : `${moves.length} connections restart on ${version}.`;
+  // New settings may yet let a rejected connection be checked.
+  const idle = unchecked.filter((name) => !rejects.some(({ connection }) => connection === name));
   return [
-    listed(`It asks for more access than ${other}:`, widens) ?? el("p", {}, `It asks for no more access than ${other}.`),
+    listed(`${version} asks for more access than ${other}:`, widens) ?? el("p", {}, `${version} asks for no more access than ${other}.`),
     review.operations_unknown && el("p", {}, "Its operations are known only once a connection reads them. Any that widen are then held until you accept them."),
     listed("These go away:", drops),
     listed("Make sure that it is the version that you mean:", doubts),
-    listed("This is a way back:", returns?.map(({ connection, state, settings }) =>
-      `${connection} ${stateFates[state]}.${settings.length > 0 ? ` These change back: ${settings.join(", ")}.` : ""}`)),
+    listed("This is a way back:", returns?.map(describeReturn)),
     rejectedConnections(review),
     moves.length > 0 && el("p", {}, restarts, " If one that works now fails on it, Bulkhead goes back by itself."),
+    idle.length > 0 && listed("These are disabled or failing, so they are not checked:", idle),
   ];
 }
 
@@ -71,7 +82,7 @@ class SettingsInputs {
     this.removedSecrets = removedSecrets;
     if (!permissions.has("connections:write")) return;
     // On the way back, a rename is undone by itself.
-    for (const name of returns.length < moves.length ? [...removed, ...removedSecrets] : []) {
+    for (const name of returns.filter((back) => !back.no_restore_point).length < moves.length ? [...removed, ...removedSecrets] : []) {
       const candidates = added.filter((other) => form.secret_fields.includes(other) === removedSecrets.includes(name));
       const id = `fate-${name}`;
       const select = el("select", { id, name: `settings.rename.${name}` },
@@ -143,13 +154,14 @@ export async function askToRelease(verb, { id, version, digest }, activeDigest) 
     fill(find("#release-settings"), ...inputs.elements,
       review.rejects && checkbox("force", "Go ahead even if connections stop until they are saved again"),
       review.returns?.some(({ state }) => state === "restored") && checkbox("keep_state", "Leave the state as it is"),
+      permissions.has("connections:write") && review.returns?.some(({ state }) => state === "kept") && checkbox("reset_state", "Reset the state where there is no earlier one"),
       review.moves.length > 0 && checkbox("no_check", "Do not go back, even if connections fail"));
   };
   show(verb === "Try" ? await read(chosen()) : review);
   /** @type {Promise<unknown>} */
   let reading = Promise.resolve();
   chooser.onchange = () => { reading = reading.then(() => read(chosen())).then(show, () => {}); };
-  fill(find("#release-title"), `${verb} ${id} ${version}?`);
+  fill(find("#release-title"), verb === "Abandon" ? `Abandon ${id} ${version}, and go back to ${review.version}?` : `${verb} ${id} ${version}?`);
   fill(find("#release button.primary"), verb);
 
   /** @type {Review | undefined} */
@@ -159,7 +171,7 @@ export async function askToRelease(verb, { id, version, digest }, activeDigest) 
     const force = "force" in values;
     const body = {
       digest, connection: chosen() || undefined, from: review.compared_with.digest, revision: review.revision,
-      settings: inputs.read(force), force, keep_state: "keep_state" in values, no_check: "no_check" in values,
+      settings: inputs.read(force), force, keep_state: "keep_state" in values, reset_state: "reset_state" in values, no_check: "no_check" in values,
     };
     find("#release-waiting").hidden = false;
     try {

@@ -106,7 +106,21 @@ function reportChange(text) {
  */
 async function release(verb, subject, connector) {
   const outcome = await askToRelease(verb, subject, connector.digest);
-  if (outcome) reportChange(`${outcome.id} ${outcome.version} is ${outcome.active ? "active" : "on trial"}.`);
+  if (!outcome) return;
+  const done = `${outcome.id} ${outcome.version} is ${outcome.active ? "active" : "on trial"}.`;
+  reportChange(done);
+  if (outcome.unchecked || outcome.held) report("notice warning", done, ...leftOpen(outcome));
+}
+
+/**
+ * Says what a release that went through has left for the operator.
+ * @param {{unchecked?: string[], held?: string[]}} outcome
+ */
+function leftOpen({ unchecked, held }) {
+  return [
+    listed("These connections were not checked, so nothing shows that they work:", unchecked),
+    listed("Changed operations are held on these connections, until they are accepted there:", held),
+  ];
 }
 
 /**
@@ -222,7 +236,7 @@ async function announce(installed) {
   const { id, version, active, waits } = installed;
   await list.refresh();
   const link = el("a", { href: `#connector-${id}` }, active ? "Read what it can do" : "Review it");
-  if (active) report("notice good", `${id} ${version} is installed and active. `, link);
+  if (active) report(installed.unchecked || installed.held ? "notice warning" : "notice good", `${id} ${version} is installed and active. `, link, ...leftOpen(installed));
   else if (installed.release) report("notice bad", `${id} ${version} is stored but not active: it did not work, and was rolled back. `, link);
   else report(waits ? "notice warning" : "notice", `${id} ${version} is stored but not active${waits ? `, since ${waits}` : ""}. `, link, rejectedConnections(installed));
 }
