@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -33,7 +34,11 @@ func TestDevReloadsAndShowsWhatHappens(t *testing.T) {
 	defer screen.Close()
 	dev := command(binary, term.env, "connector", "dev")
 	dev.Dir, dev.Stdout, dev.Stderr = term.dir, screen, screen
-	if err := dev.Start(); err != nil {
+	// Under nohup the command would inherit an ignored hangup. A signal that is handled is not inherited.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	err = dev.Start()
+	if signal.Stop(hangups); err != nil {
 		t.Fatal(err)
 	}
 	closeTerminal := sync.OnceFunc(func() {

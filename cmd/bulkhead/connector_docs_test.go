@@ -105,7 +105,7 @@ func TestTheAuthorsGuides(t *testing.T) {
 	wantText(t, term.run("bulkhead connector pack hello.wasm --manifest connector.json; ! bulkhead connector upload hello.wasm"), "waits", "POST, PUT", "first: ")
 	wantText(t, term.run("! bulkhead connector activate hello 0.3.0"), "--force")
 	wantText(t, term.run("bulkhead connector activate hello 0.3.0 --force; bulkhead connector remove hello 0.1.0"), "Removed hello 0.1.0")
-	wantText(t, term.run(`! bulkhead connector remove hello; ! bulkhead connector remove hello ""`), "used by first", "0 versions")
+	wantText(t, term.run(`! bulkhead connector remove hello; ! bulkhead connector remove hello ""`), "used by first", `has no version ""`)
 	wantText(t, term.run("bulkhead connector list --json; bulkhead connector inspect pulled.wasm --json"), `"version": "0.3.0"`, `"signer": "`+key)
 }
 
