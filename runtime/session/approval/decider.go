@@ -59,14 +59,17 @@ func CheckApprover(ctx context.Context, q sqlx.QueryerContext, sessions *session
 }
 
 func checkOperator(ctx context.Context, q sqlx.QueryerContext, sessions *session.Store, decider Decider) error {
+	// The digest is read first, so that an operator who is deleted meanwhile is not said to have changed the password.
+	digest, err := sessions.PasswordDigest(ctx, q, decider.Person)
+	if err != nil {
+		return err
+	}
 	if operator, err := sessions.AsOperator(ctx, q, decider.Person); err != nil {
 		return err
 	} else if !operator.Can(access.ApprovalsWrite) {
 		return errApproverRank
-	}
-	digest, err := sessions.PasswordDigest(ctx, q, decider.Person)
-	if err == nil && !bytes.Equal(digest, decider.PasswordDigest) {
+	} else if !bytes.Equal(digest, decider.PasswordDigest) {
 		return errApproverPassword
 	}
-	return err
+	return nil
 }
