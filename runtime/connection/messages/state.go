@@ -96,7 +96,7 @@ func RestoreState(ctx context.Context, tx *sqlx.Tx, key, point int64, lasting []
 	if fate, err := FateOfState(ctx, tx, key, point); err != nil || fate != StateRestored {
 		return err
 	}
-	if _, err := ClearState(ctx, tx, key, lasting); err != nil {
+	if _, err := clearState(ctx, tx, key, lasting); err != nil {
 		return err
 	}
 	_, err := tx.ExecContext(ctx, `
@@ -105,8 +105,8 @@ func RestoreState(ctx context.Context, tx *sqlx.Tx, key, point int64, lasting []
 	return err
 }
 
-// ClearState deletes the entries that are not lasting, and counts them. The caller has restarted the connection in tx.
-func ClearState(ctx context.Context, tx *sqlx.Tx, key int64, lasting []string) (deleted int, err error) {
+// clearState deletes the entries that are not lasting, and counts them.
+func clearState(ctx context.Context, tx *sqlx.Tx, key int64, lasting []string) (deleted int, err error) {
 	prefixes := pq.ByteaArray{}
 	for _, prefix := range lasting {
 		prefixes = append(prefixes, []byte(prefix))
@@ -202,10 +202,17 @@ func (in *Inbox) ResetState(ctx context.Context, by access.Caller, id, revision 
 		if err != nil {
 			return err
 		}
-		if reset.Deleted, err = ClearState(ctx, tx, connection.Key, m.LastingState); err != nil {
-			return err
-		}
-		return audit.Record(ctx, tx, by, "connection.reset_state", id, audit.Detail{"entries": reset.Deleted})
+		reset.Deleted, err = DeleteState(ctx, tx, by, connection.Fingerprint, m.LastingState)
+		return err
 	})
 	return reset, err
+}
+
+// DeleteState deletes the entries that are not lasting, counts them, and audits that. The caller has restarted the connection in tx.
+func DeleteState(ctx context.Context, tx *sqlx.Tx, by access.Caller, connection catalog.Fingerprint, lasting []string) (int, error) {
+	deleted, err := clearState(ctx, tx, connection.Key, lasting)
+	if err != nil {
+		return 0, err
+	}
+	return deleted, audit.Record(ctx, tx, by, "connection.reset_state", connection.ID, audit.Detail{"entries": deleted})
 }

@@ -51,7 +51,7 @@ func (p plan) whyWait(checking *Release) string {
 	}
 	add(len(p.Widens) > 0, "it asks for more than the active version")
 	for _, doubt := range p.Doubts {
-		add(true, "it"+strings.TrimSuffix(strings.TrimPrefix(doubt, "It"), "."))
+		reasons = append(reasons, "it"+strings.TrimSuffix(strings.TrimPrefix(doubt, "It"), "."))
 	}
 	add(len(p.Rejects) > 0, "it rejects the settings of a connection")
 	add(p.trial != "", "a trial is under way")

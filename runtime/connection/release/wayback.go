@@ -10,7 +10,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 )
 
 // Return is what going back to a version does to a connection.
@@ -52,15 +51,10 @@ func restoreStates(ctx context.Context, tx *sqlx.Tx, moves []*catalog.Move, from
 func resetStates(ctx context.Context, tx *sqlx.Tx, by access.Caller, p plan) error {
 	lasting := slices.Concat(p.from.Manifest.LastingState, p.Manifest.LastingState)
 	for _, move := range p.moves {
-		if !move.ResetsState {
-			continue
-		}
-		deleted, err := messages.ClearState(ctx, tx, move.Key, lasting)
-		if err != nil {
-			return err
-		}
-		if err := audit.Record(ctx, tx, by, "connection.reset_state", move.ID, audit.Detail{"entries": deleted}); err != nil {
-			return err
+		if move.ResetsState {
+			if _, err := messages.DeleteState(ctx, tx, by, move.Fingerprint, lasting); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
