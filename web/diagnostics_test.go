@@ -35,6 +35,8 @@ func TestDebuggingAConnection(t *testing.T) {
 	viewer.SignInAt("/", "vi", hosttest.Password)
 	viewer.See("#crashed", "A connector crashed", "alerts")
 	viewer.Check("overview-crashed")
+	token := h.Post("/admin/api/tokens", object{"name": "figures", "permissions": []string{"system:read"}}).Want(201).Text("token")
+	h.As(token).Get("/admin/api/overview").Want(200).Is("crashed", "[]")
 	viewer.ClickIn("#crashed", "alerts")
 	viewer.See("#trace", "Tracing until", "call webhook")
 	viewer.See("#crashes", "Show the input")

@@ -81,7 +81,7 @@ type Overview struct {
 	Hours []Hour `json:"hours"`
 }
 
-// Overview returns the figures for the panel's overview. It counts only the approvals that the caller can open.
+// Overview returns the figures for the panel's overview. It counts only the approvals, and names only the connections, that the caller can open.
 func (s *Service) Overview(ctx context.Context, by access.Caller) (o Overview, err error) {
 	if o.Counts, err = s.Counts(ctx); err != nil {
 		return o, err
@@ -91,8 +91,9 @@ func (s *Service) Overview(ctx context.Context, by access.Caller) (o Overview, e
 	}
 	o.Crashed = []string{}
 	if err = s.config.DB.SelectContext(ctx, &o.Crashed, `
-		SELECT c.id FROM crashed_inputs i JOIN connections c ON c.key = connection_key WHERE at > now() - interval '24 hours'
-		GROUP BY c.id ORDER BY max(at) DESC, c.id LIMIT $1`, maxCrashed); err != nil {
+		SELECT c.id FROM crashed_inputs i JOIN connections c ON c.key = connection_key
+		WHERE at > now() - interval '24 hours' AND $3 AND `+access.InScopeSQL("c.id", 2)+`
+		GROUP BY c.id ORDER BY max(at) DESC, c.id LIMIT $1`, maxCrashed, by.Scope.Connections, by.Can(access.ConnectionsRead)); err != nil {
 		return o, err
 	}
 	err = s.config.DB.SelectContext(ctx, &o.Hours, `

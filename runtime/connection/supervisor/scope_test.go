@@ -231,12 +231,14 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 		return f.supervisor.Delete(f.ctx, by, "theirs", f.edit.Revision)
 	},
 
-	// A count cannot hold the marker, so each approval that is counted stands for one.
+	// A count cannot hold the marker, so each approval that is counted, and each crashed connection, stands for one.
 	"Service.Overview": func(f *fixture, by access.Caller) (any, error) {
 		f.DB.MustExec(`INSERT INTO approvals (id, kind, queued, authority, chat, session, run, asked_by, tool, card, handle, expires_at)
 			VALUES ('a', 'tool', true, 'manager', 'room', 'room', '', '', '', '', '', now() + interval '1 day') ON CONFLICT DO NOTHING`)
+		f.DB.MustExec(`INSERT INTO crashed_inputs (connection_key, at, times, op, version, digest, cause, unscreened, size)
+			VALUES ($1, now(), 1, 'webhook', '1', '', '', false, 0)`, f.key)
 		overview, err := f.maintenance.Overview(f.ctx, by)
-		return strings.Repeat(marker, int(overview.PendingApprovals)), err
+		return strings.Repeat(marker, int(overview.PendingApprovals)+len(overview.Crashed)), err
 	},
 	"Service.EraseConversation": func(f *fixture, by access.Caller) (any, error) {
 		return nil, f.maintenance.EraseConversation(f.ctx, by, "theirs", "room")
