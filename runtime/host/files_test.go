@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -104,13 +105,18 @@ func TestAnUploadThatBreaksOffLeavesNothing(t *testing.T) {
 	}
 }
 
+// liveHeap is the lowest of several samples. One sample also counts the garbage that a transfer makes while the collector runs.
 func liveHeap() int {
-	// The second collection empties the pools.
+	// This makes the first sample's collection the second, which empties the pools.
 	runtime.GC()
-	runtime.GC()
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
+	lowest := math.MaxInt
+	for range 8 {
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		lowest = min(lowest, int(stats.HeapAlloc))
+	}
+	return lowest
 }
 
 // readerFunc lets a test act in the middle of a stream.
