@@ -168,6 +168,10 @@ func (h *Hub) reviewOperation(ctx context.Context, auth authorization, entry *jo
 	if err != nil {
 		return err
 	}
+	// The route may have changed since its rules were reviewed. That is then the reason, and not the operation.
+	if _, err := h.recordedOperation(ctx, auth, &r, entry); err != nil {
+		return err
+	}
 	op, err := h.findOperation(ctx, auth, &r, entry.Tool)
 	switch code := fault.Code(err); {
 	case code == "tool_not_found" || code == "ambiguous_tool":
