@@ -145,4 +145,6 @@ type Attachment struct {
 	Name      string `json:"name,omitempty"`
 	MediaType string `json:"media_type,omitempty"`
 	Size      int64  `json:"size,omitempty"`
+	// Quoted says that the file belongs to one of the message's quotes.
+	Quoted bool `json:"quoted,omitempty"`
 }

@@ -131,6 +131,23 @@ type Message struct {
 	Attachments []Attachment `json:"attachments,omitempty"`
 	Command     *Command     `json:"command,omitempty"`
 	Approval    *Approval    `json:"approval,omitempty"`
+
+	// Quotes holds other people's words that the message replies to or passes on.
+	Quotes []Quote `json:"quotes,omitempty"`
+	// ForwardedFrom names the author of Text, if the sender only passed it on.
+	ForwardedFrom string `json:"forwarded_from,omitempty"`
+	// Album is the same for messages that the person sent as one.
+	Album string `json:"album,omitempty"`
+	// Omitted names what the message has and the connector cannot carry, such as "a story".
+	Omitted []string `json:"omitted,omitempty"`
+}
+
+// Quote is a message, or a part of one, that another message replies to or passes on.
+type Quote struct {
+	Text       string `json:"text,omitempty"`
+	SenderName string `json:"sender_name,omitempty"`
+	// Forwarded is false for what the message replies to.
+	Forwarded bool `json:"forwarded,omitempty"`
 }
 
 // Command is a message in the platform's form for commands.

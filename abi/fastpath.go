@@ -369,9 +369,10 @@ func (c *coder) response(v *Response) {
 }
 
 func (c *coder) message(v *Message) {
-	c.fallBackIf(len(v.Attachments) > 0 || v.Command != nil || v.Approval != nil)
+	c.fallBackIf(len(v.Attachments) > 0 || v.Command != nil || v.Approval != nil || len(v.Quotes) > 0 || len(v.Omitted) > 0)
 	start, outer := c.open()
 	c.text("text", &v.Text, required)
+	c.text("album", &v.Album, optional)
 	c.flag("private", &v.Private)
 	number(c, "sent_at", &v.SentAt)
 	c.text("reply_to", &v.ReplyTo, optional)
@@ -380,6 +381,7 @@ func (c *coder) message(v *Message) {
 	c.text("thread_id", &v.ThreadID, optional)
 	c.text("message_id", &v.MessageID, required)
 	c.text("sender_name", &v.SenderName, optional)
+	c.text("forwarded_from", &v.ForwardedFrom, optional)
 	c.text("conversation_id", &v.ConversationID, required)
 	c.text("sender_username", &v.SenderUsername, optional)
 	c.optionalFlag("sender_verified", &v.SenderVerified)

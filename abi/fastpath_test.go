@@ -23,7 +23,7 @@ func fill(t *rapid.T, v reflect.Value) {
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		fill(t, v.Elem())
-	case kind == reflect.Slice && v.Type().Elem().Kind() == reflect.Struct:
+	case kind == reflect.Slice && v.Type().Elem().Kind() != reflect.Uint8:
 		v.Set(reflect.MakeSlice(v.Type(), 2, 2))
 		fill(t, v.Index(0))
 		fill(t, v.Index(1))

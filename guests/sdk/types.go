@@ -25,7 +25,19 @@ import "github.com/bulkhead-host/bulkhead/abi"
 //   - Attachments ([]Attachment): its files, at most 32.
 //   - Command (*Command): set if the message is a command.
 //   - Approval (*Approval): set if the message answers an approval prompt.
+//   - Quotes ([]Quote): other messages that this one replies to or passes on.
+//   - ForwardedFrom (string): the author of Text and the files, if the sender only passed them on.
+//   - Album (string): an id shared by messages that the person sent as one.
+//   - Omitted ([]string): what the message has and the connector cannot carry, such as "a story".
 type Message = abi.Message
+
+// Quote is a message, or a part of one, that a received message replies to or passes on.
+// Take no command, approval or mention from it.
+//
+//   - Text (string): its words.
+//   - SenderName (string): its author's display name, if that is known.
+//   - Forwarded (bool): true if it is passed on, and false if it is replied to.
+type Quote = abi.Quote
 
 // Command is a command in a received message, such as "/session 7". See [TypedCommand].
 //
@@ -47,6 +59,7 @@ type Approval = abi.Approval
 //   - Name (string): the file's name.
 //   - MediaType (string): its type, such as "image/png".
 //   - Size (int64): its size in bytes, or 0 if that is unknown.
+//   - Quoted (bool): whether the file belongs to one of the message's Quotes.
 type Attachment = abi.Attachment
 
 // Outgoing is a message for the Render handler to split into parts.

@@ -121,25 +121,6 @@ func (a *Agent) keepStoppedText(ctx context.Context, t *turn, text string) {
 	}
 }
 
-// ask makes one request to the model, and shows its text and its retries meanwhile. If it fails, the reply has the text so far.
-func (a *Agent) ask(ctx context.Context, t *turn, client *model.Client, request model.Request, streams bool) (model.Reply, error) {
-	text, retried := a.streamText(ctx, t.Run, streams), false
-	defer text.stop()
-	show := func(progress string) {
-		postgres.LogUnexpected(ctx, a.config.Log.Error, "showing a run's progress", a.config.Sessions.SetProgress(ctx, t.Run, progress))
-	}
-	stream := text.Stream
-	stream.Retry = func(attempt int, cause string) {
-		retried = true
-		show(fmt.Sprintf("%s Trying again: attempt %d.", cause, attempt))
-	}
-	reply, err := client.Complete(ctx, request, stream)
-	if retried && err == nil {
-		show("")
-	}
-	return reply, err
-}
-
 // modelLoop calls the model and runs the tools that it asks for, until it answers or a limit is reached. With an error,
 // the outcome has what the model had written of its last message.
 func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o outcome, err error) {

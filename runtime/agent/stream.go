@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -24,6 +25,25 @@ func (a *Agent) mayStream(ctx context.Context, run *session.Run, request model.R
 	}
 	secrets, err := a.config.Catalog.Guard(ctx)
 	return err == nil && !slices.ContainsFunc(request.Messages, func(m model.Message) bool { return secrets.RedactString(m.Text) != m.Text }), err
+}
+
+// ask makes one request to the model, and shows its text and its retries meanwhile. If it fails, the reply has the text so far.
+func (a *Agent) ask(ctx context.Context, t *turn, client *model.Client, request model.Request, streams bool) (model.Reply, error) {
+	text, retried := a.streamText(ctx, t.Run, streams), false
+	defer text.stop()
+	show := func(progress string) {
+		postgres.LogUnexpected(ctx, a.config.Log.Error, "showing a run's progress", a.config.Sessions.SetProgress(ctx, t.Run, progress))
+	}
+	stream := text.Stream
+	stream.Retry = func(attempt int, cause string) {
+		retried = true
+		show(fmt.Sprintf("%s Trying again: attempt %d.", cause, attempt))
+	}
+	reply, err := client.Complete(ctx, request, stream)
+	if retried && err == nil {
+		show("")
+	}
+	return reply, err
 }
 
 // textStream buffers a model's output, and publishes a piece of it every textInterval.

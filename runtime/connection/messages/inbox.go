@@ -132,6 +132,9 @@ func (in *Inbox) collectBatch(first *pendingCommit) []*pendingCommit {
 func (c *pendingCommit) size() (size int) {
 	for _, m := range c.Messages {
 		size += len(m.Text)
+		for _, quote := range m.Quotes {
+			size += len(quote.Text)
+		}
 	}
 	return size
 }

@@ -32,7 +32,13 @@ func (k masker) text(texts ...*string) {
 }
 
 func (k masker) message(m *Message) {
-	k.text(&m.Text, &m.ConversationName, &m.SenderName, &m.SenderUsername)
+	k.text(&m.Text, &m.ConversationName, &m.SenderName, &m.SenderUsername, &m.ForwardedFrom)
+	for i := range m.Quotes {
+		k.text(&m.Quotes[i].Text, &m.Quotes[i].SenderName)
+	}
+	for i := range m.Omitted {
+		k.text(&m.Omitted[i])
+	}
 	if m.Command != nil {
 		k.text(&m.Command.Name, &m.Command.Arguments)
 	}

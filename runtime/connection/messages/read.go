@@ -50,6 +50,10 @@ type Details struct {
 	Attachments      []abi.Attachment `json:"attachments,omitempty"`
 	Command          *abi.Command     `json:"command,omitempty"`
 	Approval         *abi.Approval    `json:"approval,omitempty"`
+	Quotes           []abi.Quote      `json:"quotes,omitempty"`
+	ForwardedFrom    string           `json:"forwarded_from,omitempty"`
+	Album            string           `json:"album,omitempty"`
+	Omitted          []string         `json:"omitted,omitempty"`
 }
 
 func detailsOf(m abi.Message) Details {
@@ -57,6 +61,7 @@ func detailsOf(m abi.Message) Details {
 		ConversationName: m.ConversationName, SenderName: m.SenderName, SenderUsername: m.SenderUsername,
 		SenderVerified: m.SenderVerified == nil || *m.SenderVerified, Addressed: m.Addressed == nil || *m.Addressed,
 		Private: m.Private, ThreadID: m.ThreadID, ReplyTo: m.ReplyTo, Attachments: m.Attachments, Command: m.Command, Approval: m.Approval,
+		Quotes: m.Quotes, ForwardedFrom: m.ForwardedFrom, Album: m.Album, Omitted: m.Omitted,
 	}
 	// A time.Time after the year 9999 cannot be encoded as JSON.
 	if sent := time.UnixMilli(m.SentAt).UTC(); m.SentAt > 0 && sent.Year() <= 9999 {
@@ -68,8 +73,14 @@ func detailsOf(m abi.Message) Details {
 // asText replaces NUL and invalid UTF-8 in what a platform sent. JSON can hold them, but the text columns that
 // these fields go on to cannot. An attachment's ref stays as it is, since only its connector reads it.
 func (d Details) asText() Details {
-	fields := []*string{&d.ConversationName, &d.SenderName, &d.SenderUsername, &d.ThreadID, &d.ReplyTo}
-	d.Attachments = slices.Clone(d.Attachments)
+	fields := []*string{&d.ConversationName, &d.SenderName, &d.SenderUsername, &d.ThreadID, &d.ReplyTo, &d.ForwardedFrom, &d.Album}
+	d.Attachments, d.Quotes, d.Omitted = slices.Clone(d.Attachments), slices.Clone(d.Quotes), slices.Clone(d.Omitted)
+	for i := range d.Quotes {
+		fields = append(fields, &d.Quotes[i].Text, &d.Quotes[i].SenderName)
+	}
+	for i := range d.Omitted {
+		fields = append(fields, &d.Omitted[i])
+	}
 	for i := range d.Attachments {
 		fields = append(fields, &d.Attachments[i].Name, &d.Attachments[i].MediaType)
 	}

@@ -122,7 +122,7 @@ func (checked *checkedEffects) emit(m abi.Message) error {
 	if m.ConversationID == "" || m.SenderID == "" {
 		return errors.New("conversation_id and sender_id are required")
 	}
-	if max(len(m.MessageID), len(m.ConversationID), len(m.SenderID), len(m.ThreadID), len(m.ReplyTo)) > abi.MaxID {
+	if max(len(m.MessageID), len(m.ConversationID), len(m.SenderID), len(m.ThreadID), len(m.ReplyTo), len(m.Album)) > abi.MaxID {
 		return fmt.Errorf("an id is longer than %d bytes", abi.MaxID)
 	}
 	if len(m.Attachments) > maxAttachments {
@@ -138,6 +138,7 @@ func (checked *checkedEffects) emit(m abi.Message) error {
 	if len(m.SenderUsername) > maxName {
 		m.SenderUsername = "" // a truncated name could match an allowlist
 	}
+	limitQuotes(&m)
 	checked.commit.Messages = append(checked.commit.Messages, m)
 	return nil
 }
