@@ -16,6 +16,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/release"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/document"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/shell"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
@@ -45,6 +46,8 @@ type wiring struct {
 	settings *settings.Store
 	dialer   *egress.Dialer
 	engine   *sandbox.Engine
+	// documents turns files into text, for the tools and the agent.
+	documents *document.Reader
 	// replica is this replica's name.
 	replica string
 }
@@ -119,6 +122,7 @@ func (w *wiring) wireConnections(ctx context.Context) error {
 
 func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	c := w.config
+	w.documents = document.NewReader()
 	sh := shell.New(shell.Config{Limits: c.Shell, Helper: c.child(shellChild), Private: []string{c.DataDir, c.WorkspaceRoot}})
 	paths := workspace.Paths{Root: c.WorkspaceRoot, Allowed: c.AllowedRoot, Data: c.DataDir, Plugins: c.pluginPath(), Home: c.OperatorHome}
 	if w.Folders, err = workspace.NewFolders(w.DB, paths, c.Space, sh); err != nil {

@@ -162,8 +162,23 @@ func (o *Outbox) SentFile(ctx context.Context, by access.Caller, id int64, index
 	return file, postgres.IfNoRows(err, fault.New(fault.NotFound, "not_found", "the host has deleted its copy of this file; the chat may still have it"))
 }
 
-// attachmentID is the id of a received file's cached copy.
-func attachmentID(message int64, index int) string { return fmt.Sprintf("%d-%d", message, index) }
+// AttachmentID names a received file to the agent, by its message and its place in that message.
+func AttachmentID(message int64, index int) string { return fmt.Sprintf("%d-%d", message, index) }
+
+// ErrNotCached means that the host has no copy of an attachment.
+var ErrNotCached = fault.New(fault.NotFound, "not_cached", "the host has no copy of this attachment")
+
+// CachedAttachment returns the host's copy of a received file, or ErrNotCached. It never downloads one.
+func (in *Inbox) CachedAttachment(ctx context.Context, by access.Caller, id int64, index int) (File, error) {
+	message, err := Get(ctx, in.db, by, id)
+	if err != nil {
+		return File{}, err
+	} else if index < 0 || index >= len(message.Attachments) {
+		return File{}, fault.NoSuch("attachment")
+	}
+	file, err := findFile(ctx, in.db, AttachmentID(id, index))
+	return file, postgres.IfNoRows(err, ErrNotCached)
+}
 
 // Attachment returns a file of a received message. The first request calls fetch to download it, and caches it.
 func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, index int, fetch func(Message, abi.Attachment) (driver.File, error)) (File, error) {
@@ -173,7 +188,7 @@ func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, ind
 	} else if index < 0 || index >= len(message.Attachments) {
 		return File{}, fault.NoSuch("attachment")
 	}
-	fileID := attachmentID(id, index)
+	fileID := AttachmentID(id, index)
 	if file, err := findFile(ctx, in.db, fileID); !errors.Is(err, sql.ErrNoRows) {
 		return file, err
 	}

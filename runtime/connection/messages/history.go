@@ -122,7 +122,7 @@ func (item HistoryItem) fileIDs() (ids []string) {
 		return ids
 	}
 	for index := range item.In.Attachments {
-		ids = append(ids, attachmentID(item.ID, index))
+		ids = append(ids, AttachmentID(item.ID, index))
 	}
 	return ids
 }

@@ -1,108 +1,31 @@
 package workspace
 
 import (
-	"bytes"
-	"encoding/binary"
+	"errors"
+	"io/fs"
 	"os"
-	"slices"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/document"
 )
 
-// Text is a part of a text file.
-type Text struct {
-	Content string `json:"content"`
-	// Size and Next count the file's bytes. Next is where the following part starts, or 0 at the end.
-	Size int64 `json:"size"`
-	Next int64 `json:"next_offset,omitempty"`
-}
-
-// encoding is a way to store text that a file announces with its first bytes.
-type encoding struct {
-	name, mark string
-	// decode returns the first character and its length in bytes, which is 0 if the bytes are not a character.
-	decode func([]byte) (rune, int)
-}
-
-// encodings ends with the one that needs no mark.
-var encodings = []encoding{
-	{"UTF-16", "\xff\xfe", decodeUTF16(binary.LittleEndian)},
-	{"UTF-16", "\xfe\xff", decodeUTF16(binary.BigEndian)},
-	{"UTF-8", "\xef\xbb\xbf", decodeUTF8},
-	{"UTF-8", "", decodeUTF8},
-}
-
-func decodeUTF8(data []byte) (rune, int) {
-	r, size := utf8.DecodeRune(data)
-	if r == utf8.RuneError && size == 1 {
-		return r, 0
-	}
-	return r, size
-}
-
-func decodeUTF16(order binary.ByteOrder) func([]byte) (rune, int) {
-	return func(data []byte) (rune, int) {
-		if len(data) < 2 {
-			return 0, 0
-		}
-		first := rune(order.Uint16(data))
-		if !utf16.IsSurrogate(first) {
-			return first, 2
-		}
-		if len(data) >= 4 {
-			if r := utf16.DecodeRune(first, rune(order.Uint16(data[2:]))); r != utf8.RuneError {
-				return r, 4
-			}
-		}
-		return 0, 0
-	}
-}
-
-// ReadText returns the whole characters in up to limit bytes of a file, from an offset. The file must be UTF-8, or
-// UTF-16 with a byte order mark. Anything else is refused, since a guess would put wrong letters in names.
-func ReadText(root *os.Root, name string, offset, limit int64) (Text, error) {
-	start, _, err := Read(root, name, 0, utf8.UTFMax)
+// ReadText returns a page of a plain text file.
+func ReadText(root *os.Root, name string, offset, limit int64) (document.Page, error) {
+	file, size, err := Open(root, name)
 	if err != nil {
-		return Text{}, err
+		return document.Page{}, err
 	}
-	format := encodings[slices.IndexFunc(encodings, func(e encoding) bool { return bytes.HasPrefix(start, []byte(e.mark)) })]
-	offset = max(offset, int64(len(format.mark)))
-	data, size, err := Read(root, name, offset, limit+utf8.UTFMax)
-	if err != nil {
-		return Text{}, err
-	}
-	if offset > int64(len(format.mark)) && len(data) > 0 {
-		if _, length := format.decode(data); length == 0 || format.name == "UTF-16" && offset%2 == 1 {
-			return Text{}, fault.Request("offset", "no %s character starts at byte %d of %q; use the next_offset of an earlier read", format.name, offset, name)
-		}
-	}
-	var content []byte
-	var at int64
-	for at < min(int64(len(data)), limit) {
-		r, length := format.decode(data[at:])
-		if length == 0 || r == 0 {
-			return Text{}, notText(name, format, data, offset+at, size)
-		} else if at+int64(length) > limit {
-			break
-		}
-		content, at = utf8.AppendRune(content, r), at+int64(length)
-	}
-	text := Text{Content: string(content), Size: size}
-	if at < int64(len(data)) {
-		text.Next = offset + at
-	}
-	return text, nil
+	defer file.Close()
+	page, err := document.Plain(document.File{Name: name, Size: size, Content: file}, offset, limit)
+	return page, readFault(name, err)
 }
 
-func notText(name string, format encoding, data []byte, at, size int64) error {
-	switch {
-	case format.name == "UTF-16":
-		return fault.New(fault.Invalid, "invalid_encoding", "%q starts as UTF-16, but is not UTF-16 text at byte %d; save it as UTF-8", name, at).At("path")
-	case bytes.IndexByte(data, 0) >= 0:
-		return fault.New(fault.Invalid, "unsupported", "%q is not a text file, or is UTF-16 without a byte order mark; it has %d bytes", name, size).At("path")
+// readFault keeps the host's own paths out of an error from reading a file.
+func readFault(name string, err error) error {
+	if _, failed := errors.AsType[*fs.PathError](err); failed {
+		return fileFault(name, err)
+	} else if problem, ok := errors.AsType[*fault.Error](err); ok && problem.Field == "" {
+		return problem.At("path")
 	}
-	return fault.New(fault.Invalid, "invalid_encoding",
-		"%q is not UTF-8 at byte %d, so it was probably saved as Windows-1252 (ANSI) or another old encoding; save it as UTF-8", name, at).At("path")
+	return err
 }
