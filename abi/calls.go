@@ -13,6 +13,7 @@ const (
 	OpSend       Op = "send"       // Delivery, answered with Sent
 	OpAction     Op = "action"     // Action
 	OpAttachment Op = "attachment" // Attachment, answered with File
+	OpHistory    Op = "history"    // HistoryRequest, answered with History
 )
 
 // Open starts an attempt: one run of a connection, which lasts until an error or until its socket closes.
@@ -147,4 +148,23 @@ type Attachment struct {
 	Size      int64  `json:"size,omitempty"`
 	// Quoted says that the file belongs to one of the message's quotes.
 	Quoted bool `json:"quoted,omitempty"`
+}
+
+// HistoryRequest asks for the messages of a thread that came before one of them.
+type HistoryRequest struct {
+	ConversationID string `json:"conversation_id"`
+	ThreadID       string `json:"thread_id"`
+	// Before is the id of a message in the thread.
+	Before string `json:"before"`
+	// Limit is the most messages to return, from 1 to MaxHistory.
+	Limit int `json:"limit"`
+}
+
+// MaxHistory is the most messages that the host asks of a thread.
+const MaxHistory = 100
+
+// History is the answer to history.
+type History struct {
+	// Messages holds the thread's first message and then the latest ones, oldest first, each as it would be emitted.
+	Messages []Message `json:"messages,omitempty"`
 }

@@ -83,16 +83,7 @@ func (c *Call) Download(target Target) (File, error) {
 }
 
 // Emit stores a received message, unless it is a duplicate or the connection does not admit its sender.
-func (c *Call) Emit(message Message) {
-	undecided := func() bool { return message.Approval == nil && message.Command == nil }
-	if hook := c.connector.Approval; hook != nil && undecided() {
-		message.Approval = hook(message)
-	}
-	if hook := c.connector.Command; hook != nil && undecided() {
-		message.Command = hook(message)
-	}
-	c.effect(abi.OpEmit, message)
-}
+func (c *Call) Emit(message Message) { c.effect(abi.OpEmit, c.connector.interpret(message)) }
 
 // Moved tells the host that a conversation has a new id.
 func (c *Call) Moved(from, to string) { c.effect(abi.OpMoved, abi.Move{From: from, To: to}) }

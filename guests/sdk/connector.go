@@ -37,6 +37,9 @@ type Connector struct {
 	Action func(*Call, Action) error
 	// Attachment fetches the file of a received message. See Call.Download.
 	Attachment func(*Call, Attachment) (File, error)
+	// History returns a thread's first message and the latest ones before a given message, oldest first, each
+	// as it would be emitted. It runs on any replica, has no effects, and may make only GET and HEAD requests.
+	History func(*Call, HistoryRequest) ([]Message, error)
 
 	// Tools lists the operations of a business system.
 	Tools func(*Call) (Toolset, error)
@@ -45,6 +48,7 @@ type Connector struct {
 
 	// Command and Approval let Call.Emit fill in a message that has neither.
 	// Each returns what it finds in the message, or nil. Approval runs first.
+	// They also see the messages of History, and never one with ForwardedFrom.
 	Command  func(Message) *Command
 	Approval func(Message) *Approval
 }
@@ -108,12 +112,30 @@ func (k *Connector) dispatch(c *Call, request []byte) (result any, err error) {
 		return abi.Sent{MessageID: id}, err
 	case in.Op == abi.OpAttachment && k.Attachment != nil:
 		return run(c, in, k.Attachment)
+	case in.Op == abi.OpHistory && k.History != nil:
+		messages, err := run(c, in, k.History)
+		for i, message := range messages {
+			messages[i] = k.interpret(message)
+		}
+		return abi.History{Messages: messages}, err
 	case in.Op == abi.OpTools && k.Tools != nil:
 		return k.Tools(c)
 	case in.Op == abi.OpInvoke && k.Invoke != nil:
 		return run(c, in, k.Invoke)
 	}
 	return nil, abi.Errorf(abi.CodeUnsupported, "this connector does not handle %q", in.Op)
+}
+
+// interpret fills in a message's approval or command. Forwarded words are not the sender's, so they give neither.
+func (k *Connector) interpret(message Message) Message {
+	undecided := func() bool { return message.Approval == nil && message.Command == nil && message.ForwardedFrom == "" }
+	if k.Approval != nil && undecided() {
+		message.Approval = k.Approval(message)
+	}
+	if k.Command != nil && undecided() {
+		message.Command = k.Command(message)
+	}
+	return message
 }
 
 // run decodes the arguments of a call, and passes them to its handler.

@@ -62,6 +62,14 @@ type Approval = abi.Approval
 //   - Quoted (bool): whether the file belongs to one of the message's Quotes.
 type Attachment = abi.Attachment
 
+// HistoryRequest asks the History handler for the earlier messages of a thread.
+//
+//   - ConversationID (string): the conversation, as it was emitted.
+//   - ThreadID (string): the thread, as it was emitted.
+//   - Before (string): the id of a message in the thread. Return neither it nor later ones.
+//   - Limit (int): how many messages the host wants, from 1 to 100. Of more, it keeps the first and the latest.
+type HistoryRequest = abi.HistoryRequest
+
 // Outgoing is a message for the Render handler to split into parts.
 //
 //   - ConversationID (string): the chat to send to.

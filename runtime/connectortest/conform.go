@@ -29,6 +29,20 @@ type Chat struct {
 	Replays bool
 	// Verbatim is true if the connector passes Markdown to the platform unchanged.
 	Verbatim bool
+
+	// The rest is optional, and each hook adds checks. Where the platform has groups, a hook sends to one, and adds no
+	// mention of the bot.
+
+	// Reply sends text from the person, as a reply to the words quoted, which someone else with the name author wrote.
+	Reply func(c *Connection, author, quoted, text string)
+	// Forward has the person pass on, with no comment, a text that someone else with the name author wrote.
+	Forward func(c *Connection, author, text string)
+	// Mention is the markup that mentions the bot in the texts of Reply and Forward.
+	Mention string
+	// Uncarried has the person send a kind of message that the connector cannot carry, with no text.
+	Uncarried func(c *Connection)
+	// Thread has the person start a thread with the first text, and write the others in it.
+	Thread func(c *Connection, texts []string)
 }
 
 // Shown is a message from the bot, as the platform displays it.
@@ -44,7 +58,7 @@ type Shown struct {
 }
 
 // Conform runs the checks that every channel should pass, for the features that
-// its manifest declares. open makes a new chat for each check.
+// its manifest declares and the hooks that the chat has. open makes a new chat for each check.
 func (m *Module) Conform(t *testing.T, open func(t *testing.T) Chat) {
 	channel := m.Manifest.Channel
 	if channel == nil {
@@ -62,6 +76,10 @@ func (m *Module) Conform(t *testing.T, open func(t *testing.T) Chat) {
 		{"actions", true, (*conformance).actions},
 		{"approvals", channel.Approvals, (*conformance).approvals},
 		{"files", channel.Files, (*conformance).files},
+		{"replies", true, (*conformance).replies},
+		{"forwards", true, (*conformance).forwards},
+		{"omissions", true, (*conformance).omissions},
+		{"history", true, (*conformance).history},
 	} {
 		if check.applies {
 			t.Run(check.name, func(t *testing.T) { check.run(m.startConformance(t, open(t))) })

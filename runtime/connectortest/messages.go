@@ -147,3 +147,9 @@ func (c *Connection) Attachment(attachment abi.Attachment) (abi.File, []byte, er
 	file, err := c.driver.Attachment(c.t.Context(), attachment)
 	return file.File, file.Data, err
 }
+
+// History returns the earlier messages of a thread, or nil if the connector does not handle the op. The connector's
+// own error text goes to [Connection.Log].
+func (c *Connection) History(request abi.HistoryRequest) ([]abi.Message, error) {
+	return c.driver.History(c.t.Context(), request)
+}

@@ -17,7 +17,7 @@ const (
 
 var countedOps = []abi.Op{
 	abi.OpOpen, abi.OpFetched, abi.OpSocket, abi.OpStream, abi.OpTimer, abi.OpWebhook,
-	abi.OpRender, abi.OpSend, abi.OpAction, abi.OpAttachment, abi.OpTools, abi.OpInvoke,
+	abi.OpRender, abi.OpSend, abi.OpAction, abi.OpAttachment, abi.OpHistory, abi.OpTools, abi.OpInvoke,
 }
 
 // bounds are the upper bounds of the buckets in which calls are counted. One more bucket takes the rest.

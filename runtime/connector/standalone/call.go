@@ -69,7 +69,7 @@ func (m *Module) checkOp(op abi.Op) error {
 		needs = "webhook"
 	case slices.Contains([]abi.Op{abi.OpTools, abi.OpInvoke}, op) && m.Manifest.Tools == nil:
 		needs = "tools"
-	case slices.Contains([]abi.Op{abi.OpRender, abi.OpSend, abi.OpAction, abi.OpAttachment}, op) && m.Manifest.Channel == nil:
+	case slices.Contains([]abi.Op{abi.OpRender, abi.OpSend, abi.OpAction, abi.OpAttachment, abi.OpHistory}, op) && m.Manifest.Channel == nil:
 		needs = "channel"
 	default:
 		return nil
@@ -102,7 +102,7 @@ func (r *run) call(ctx context.Context, in Input, caller Caller) error {
 
 func (r *run) once(ctx context.Context, op abi.Op, args any) error {
 	// A result of the wrong shape fails here as it would on a host.
-	result := map[abi.Op]any{abi.OpRender: &abi.Rendered{}, abi.OpSend: &abi.Sent{}, abi.OpAttachment: &abi.File{}}[op]
+	result := map[abi.Op]any{abi.OpRender: &abi.Rendered{}, abi.OpSend: &abi.Sent{}, abi.OpAttachment: &abi.File{}, abi.OpHistory: &abi.History{}}[op]
 	outcome, err := r.driver.Once(ctx, op, args, result, r.volatile)
 	r.report.Outcome = string(outcome)
 	return err

@@ -52,6 +52,7 @@ func defaultArgs() map[abi.Op]any {
 		abi.OpSend:       &delivery{Delivery: abi.Delivery{Key: rand.Text(), ConversationID: defaultConversation, Count: 1}},
 		abi.OpAction:     &abi.Action{Key: rand.Text(), ConversationID: defaultConversation},
 		abi.OpAttachment: &abi.Attachment{},
+		abi.OpHistory:    &abi.HistoryRequest{ConversationID: defaultConversation, Limit: abi.MaxHistory},
 		abi.OpTools:      &struct{}{},
 		abi.OpInvoke:     &invocation{Arguments: jsontext.Value("{}")},
 	}

@@ -18,8 +18,8 @@ func (c *call) authorizeAndSend(ctx context.Context, r abi.Request) (request *ht
 	switch {
 	case c.invocation != nil:
 		request, response, err = c.sendForCaller(ctx, r)
-	case c.op == abi.OpTools && !isReadMethod(r.Method):
-		err = abi.Errorf(abi.CodeDenied, "during tools, a request must be a GET or HEAD")
+	case (c.op == abi.OpTools || c.op == abi.OpHistory) && !isReadMethod(r.Method):
+		err = abi.Errorf(abi.CodeDenied, "during %s, a request must be a GET or HEAD", c.op)
 	default:
 		if request, err = c.authorize(ctx, r, nil); err == nil {
 			response, err = c.sendFollowingRedirects(request)

@@ -83,6 +83,11 @@ func (c *call) run(ctx context.Context, args any) (*checkedEffects, error) {
 				return fmt.Errorf("the result of %s: %w", c.op, err)
 			}
 		}
+		if history, ok := c.result.(*abi.History); ok {
+			if err := checkHistory(history); err != nil {
+				return err
+			}
+		}
 		effects, err = c.checkEffects(reply.Effects)
 		return err
 	})

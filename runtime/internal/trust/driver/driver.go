@@ -12,6 +12,7 @@
 //
 //   - webhook.go receives a webhook, on any replica.
 //   - tools.go invokes a tool, on any replica.
+//   - history.go reads a thread's earlier messages, on any replica.
 //   - loop.go is the event loop for polls, sockets, streams and timers. It needs the connection's lease.
 //   - deliver.go sends messages and actions. It needs the lease too.
 package driver

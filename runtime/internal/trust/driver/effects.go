@@ -119,6 +119,15 @@ func addStep[T any](checked *checkedEffects, effect abi.Call) error {
 }
 
 func (checked *checkedEffects) emit(m abi.Message) error {
+	if err := checkMessage(&m); err != nil {
+		return err
+	}
+	checked.commit.Messages = append(checked.commit.Messages, m)
+	return nil
+}
+
+// checkMessage refuses a message that breaks the ABI, and cuts what a person can make too long.
+func checkMessage(m *abi.Message) error {
 	if m.ConversationID == "" || m.SenderID == "" {
 		return errors.New("conversation_id and sender_id are required")
 	}
@@ -138,8 +147,10 @@ func (checked *checkedEffects) emit(m abi.Message) error {
 	if len(m.SenderUsername) > maxName {
 		m.SenderUsername = "" // a truncated name could match an allowlist
 	}
-	limitQuotes(&m)
-	checked.commit.Messages = append(checked.commit.Messages, m)
+	if m.ForwardedFrom != "" {
+		m.Command, m.Approval = nil, nil // the words are not the sender's
+	}
+	limitQuotes(m)
 	return nil
 }
 

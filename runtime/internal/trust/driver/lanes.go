@@ -16,18 +16,20 @@ const (
 	maxToolCalls = 16
 	maxWebhooks  = 16
 	maxDownloads = 2
+	maxHistories = 4
 )
 
 // lanes holds a token for each call that is running, in the channel of its kind.
 type lanes struct {
-	sends, tools, webhooks, downloads chan struct{}
-	maxWait                           time.Duration
+	sends, tools, webhooks, downloads, histories chan struct{}
+	maxWait                                      time.Duration
 }
 
 func newLanes(maxWait time.Duration) lanes {
 	return lanes{
 		sends: make(chan struct{}, MaxSends), tools: make(chan struct{}, maxToolCalls),
-		webhooks: make(chan struct{}, maxWebhooks), downloads: make(chan struct{}, maxDownloads), maxWait: maxWait,
+		webhooks: make(chan struct{}, maxWebhooks), downloads: make(chan struct{}, maxDownloads),
+		histories: make(chan struct{}, maxHistories), maxWait: maxWait,
 	}
 }
 
@@ -43,6 +45,8 @@ func (l lanes) enter(ctx context.Context, op abi.Op) (leave func(), err error) {
 		lane = l.webhooks
 	case abi.OpAttachment:
 		lane = l.downloads
+	case abi.OpHistory:
+		lane = l.histories
 	default:
 		return func() {}, nil // The event loop makes one call at a time.
 	}

@@ -36,7 +36,7 @@ func TestTheEventLoopGoesOnWhileEveryOtherKindOfCallHangs(t *testing.T) {
 		"socket message": effects(emit("a frame"), op(abi.OpFetch, abi.Fetch{ID: "poll", Request: get("api", "/v1/poll")})),
 		"fetched poll":   effects(timer("heartbeat", 0)),
 		"timer":          effects(write(`{"op":1}`)),
-		"send":           hang, "invoke": hang, "attachment": hang, "webhook": hang,
+		"send":           hang, "invoke": hang, "attachment": hang, "webhook": hang, "history": hang,
 	}})
 	p.waitFor(abi.Running)
 	conn := <-conns
@@ -51,7 +51,7 @@ func TestTheEventLoopGoesOnWhileEveryOtherKindOfCallHangs(t *testing.T) {
 	for _, kind := range []struct {
 		op    abi.Op
 		limit int32
-	}{{abi.OpSend, MaxSends}, {abi.OpInvoke, maxToolCalls}, {abi.OpAttachment, maxDownloads}, {abi.OpWebhook, maxWebhooks}} {
+	}{{abi.OpSend, MaxSends}, {abi.OpInvoke, maxToolCalls}, {abi.OpAttachment, maxDownloads}, {abi.OpHistory, maxHistories}, {abi.OpWebhook, maxWebhooks}} {
 		for range kind.limit + 1 {
 			calls.Go(func() {
 				_, _ = (&call{driver: p.Driver, op: kind.op}).run(t.Context(), struct{}{}) // Only its place matters.

@@ -86,7 +86,7 @@ func (d *Driver) recordRequest(ctx context.Context, request abi.Request, respons
 // The outcome is set for a send or an action. The error is safe to show.
 func (d *Driver) Once(ctx context.Context, op abi.Op, args, result any, volatile map[string][]byte) (Outcome, error) {
 	c := &call{driver: d, op: op, result: result}
-	if !slices.Contains([]abi.Op{abi.OpWebhook, abi.OpAttachment, abi.OpTools, abi.OpInvoke}, op) {
+	if !slices.Contains([]abi.Op{abi.OpWebhook, abi.OpAttachment, abi.OpHistory, abi.OpTools, abi.OpInvoke}, op) {
 		var err error
 		if c.attempt, err = d.idleAttempt(ctx, op != abi.OpOpen, volatile); err != nil {
 			return "", err

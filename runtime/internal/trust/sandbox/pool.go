@@ -10,7 +10,7 @@ import (
 
 const (
 	// maxInstances is what the driver's lanes and its event loop use together, so that one kind of call never waits for another's instances.
-	maxInstances = 51
+	maxInstances = 55
 	// A pool keeps warmInstances for warmIdleTime, and any more for spareIdleTime.
 	warmInstances = 2
 	warmIdleTime  = 2 * time.Minute
