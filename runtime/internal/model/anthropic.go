@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net/http"
 	"strings"
 )
 
@@ -53,8 +52,7 @@ type anthropicTool struct {
 
 // askAnthropic makes one request to the Messages API.
 func (c *Client) askAnthropic(ctx context.Context, p prompt, write func(string)) (Reply, error) {
-	header := http.Header{"X-Api-Key": {c.settings.Key}, "Anthropic-Version": {"2023-06-01"}}
-	stream, err := c.post(ctx, c.settings.BaseURL+"/v1/messages", header, c.anthropicRequest(p))
+	stream, err := c.post(ctx, c.settings.service().url(messagesPath), c.settings.service().header(), c.anthropicRequest(p))
 	if err != nil {
 		return Reply{}, err
 	}
@@ -87,7 +85,7 @@ func (c *Client) askAnthropic(ctx context.Context, p prompt, write func(string))
 }
 
 func (c *Client) anthropicRequest(p prompt) anthropicRequest {
-	request := anthropicRequest{Model: c.settings.Model, MaxTokens: c.settings.MaxTokens, Stream: true}
+	request := anthropicRequest{Model: c.settings.Model, MaxTokens: c.settings.WithDefaults().MaxTokens, Stream: true}
 	if p.system != "" {
 		request.System = []anthropicBlock{{Type: "text", Text: p.system}}
 	}

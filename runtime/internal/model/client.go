@@ -52,15 +52,9 @@ var defaultTransport = &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerH
 // redirect. A nil transport connects directly. If the settings are not valid,
 // Complete returns the error.
 func New(s Settings, transport http.RoundTripper) *Client {
-	if transport == nil {
-		transport = defaultTransport
-	}
 	c := &Client{Backoff: 500 * time.Millisecond, Stall: 2 * time.Minute, Patience: 3 * time.Minute}
 	c.settings, c.settingsErr = s.Normalize()
-	c.http = &http.Client{
-		Transport:     transport,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	c.http = newHTTPClient(transport)
 	return c
 }
 
@@ -99,7 +93,7 @@ func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (
 		}
 		message, transient := f.explain()
 		if !transient || retries == maxRetries || f.retryAfter > maxRetryAfter || time.Since(began) > c.Patience {
-			return Reply{}, &Error{Message: message, Detail: f.detail(c.settings.Key)}
+			return Reply{}, &Error{Message: message, Detail: f.detail(c.settings.Secrets())}
 		} else if stream.Retry != nil {
 			cause, _, _ := strings.Cut(message, " Please")
 			stream.Retry(retries+2, cause)
@@ -209,7 +203,7 @@ func (c *Client) prepare(request Request) (pendingRequest, error) {
 		r.full.system = validText(request.System)
 	}
 	fixed := r.full.tokens()
-	r.budget = c.settings.ContextTokens - c.settings.MaxTokens - fixed
+	r.budget = c.settings.WithDefaults().ContextTokens - c.settings.WithDefaults().MaxTokens - fixed
 	if r.budget < minBudget {
 		return pendingRequest{}, &Error{
 			Message: "The agent's instructions and tools leave no room for the conversation in the model's context.",

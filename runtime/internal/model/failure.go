@@ -19,7 +19,9 @@ import (
 // Error says why a model gave no answer.
 type Error struct {
 	Message string // a fixed sentence, with nothing from the server or the settings
-	Detail  string // for operators: what the server said, without the key; it may hold the address
+	Detail  string // for operators: what the server said, without secrets; it may hold the address
+	// Needs is the other one of OpenAI's APIs, if the failure shows that the model needs it.
+	Needs Provider
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -35,6 +37,13 @@ type failure struct {
 }
 
 func (f *failure) Error() string { return "the model request failed" }
+
+func failureOf(response *http.Response, body []byte) *failure {
+	return &failure{
+		status: response.StatusCode, text: errorText(body),
+		retryAfter: retryAfter(response.Header), shouldRetry: response.Header.Get("X-Should-Retry"),
+	}
+}
 
 // errorText extracts the type, code and message from an error body. Servers put
 // them under "error" or at the top level. Any other body is returned whole.
@@ -128,7 +137,7 @@ func (f *failure) diagnose() (string, bool) {
 	return "The model's answer broke off. Please try again.", true
 }
 
-func (f *failure) detail(key string) string {
+func (f *failure) detail(secrets []string) string {
 	text := f.text
 	if f.cause != nil {
 		text = fault.Plain(f.cause)
@@ -136,8 +145,8 @@ func (f *failure) detail(key string) string {
 	if f.status != 0 {
 		text = fmt.Sprintf("HTTP %d: %s", f.status, text)
 	}
-	if key != "" { // redact first, since shortening could leave half of the key
-		text = strings.ReplaceAll(text, key, "[key]")
+	for _, secret := range secrets { // redact first, since shortening could leave half of a secret
+		text = strings.ReplaceAll(text, secret, "[key]")
 	}
 	text = strings.ReplaceAll(validText(text), "\x00", "")
 	return cutMiddle(strings.Join(strings.Fields(text), " "), 1000)

@@ -47,6 +47,10 @@ type Request struct {
 	System   string
 	Messages []Message
 	Tools    []Tool
+	// Refits makes Complete return ErrContextShrank, in place of cutting the request, once it learns that there is less room than Room gave.
+	Refits bool
+	// MayBeEmpty accepts an answer with no text and no calls, which is otherwise tried once more and then an error.
+	MayBeEmpty bool
 }
 
 // Stream receives the answer as it is written. Any function may be nil.
@@ -73,6 +77,7 @@ const (
 type Usage struct {
 	Input  int64 `json:"input"`
 	Output int64 `json:"output"`
+	Cached int64 `json:"cached,omitempty"` // the part of Input that was read from the provider's cache
 }
 
 // Reply is the model's answer. Its text may be empty.
@@ -80,6 +85,7 @@ type Reply struct {
 	Message Message
 	Stop    Stop
 	Usage   Usage
+	Cut     Cut
 }
 
 // reasoning is what Message.Opaque holds.

@@ -94,11 +94,10 @@ func (c *Client) askOpenAI(ctx context.Context, p prompt, write func(string)) (R
 	if err != nil {
 		return Reply{}, err
 	}
-	header := http.Header{"Cache-Control": {"no-cache"}, "Connection": {"keep-alive"}}
-	if c.settings.Key != "" {
-		header.Set("Authorization", "Bearer "+c.settings.Key)
-	}
-	stream, err := c.post(ctx, strings.TrimSuffix(c.settings.BaseURL, chatPath)+chatPath, header, request)
+	header := c.settings.service().header()
+	header.Set("Cache-Control", "no-cache")
+	header.Set("Connection", "keep-alive")
+	stream, err := c.post(ctx, c.settings.service().url(chatPath), header, request)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -133,9 +132,9 @@ func (c *Client) openAIRequest(p prompt) (openAIRequest, error) {
 	}
 	reasons := reasoningFamilies.MatchString(name) || slices.Contains(toolsWithoutReasoning, name) || slices.Contains(toolsOnlyInResponses, name)
 	if reasons || c.useCompletionTokens.Load() {
-		request.MaxCompletionTokens = c.settings.MaxTokens
+		request.MaxCompletionTokens = c.settings.WithDefaults().MaxTokens
 	} else {
-		request.MaxTokens = c.settings.MaxTokens // many compatible servers know only this name
+		request.MaxTokens = c.settings.WithDefaults().MaxTokens // many compatible servers know only this name
 	}
 	switch {
 	case slices.Contains(notChatModels, name):
@@ -262,7 +261,7 @@ func (a *openAIAnswer) add(data []byte, write func(string)) error {
 		return err
 	}
 	if chunk.Usage != nil {
-		a.reply.Usage = Usage(*chunk.Usage)
+		a.reply.Usage = Usage{Input: chunk.Usage.Input, Output: chunk.Usage.Output}
 	}
 	for _, choice := range chunk.Choices {
 		a.size.add(choice.Delta.Content, choice.Delta.Refusal)

@@ -2,8 +2,7 @@ package model
 
 import (
 	"cmp"
-	"net/url"
-	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -13,11 +12,15 @@ import (
 // Provider names an API.
 type Provider string
 
-// The APIs. OpenAI stands for every server that is compatible with it.
+// The APIs. OpenAI is Chat Completions, and stands for every server that is compatible with it.
 const (
-	Anthropic Provider = "anthropic"
-	OpenAI    Provider = "openai"
+	Anthropic       Provider = "anthropic"
+	OpenAI          Provider = "openai"
+	OpenAIResponses Provider = "openai-responses"
 )
+
+// Efforts are the values of Settings.Reasoning, from the least to the most. Few models take all of them.
+var Efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 
 const (
 	defaultMaxTokens     = 8192
@@ -26,8 +29,6 @@ const (
 	maxContextTokens     = 10_000_000
 	minPromptTokens      = 1024
 	maxSettingBytes      = 8192
-
-	chatPath = "/chat/completions"
 )
 
 // Settings say which model to ask.
@@ -35,41 +36,29 @@ type Settings struct {
 	Provider      Provider
 	BaseURL       string // default: the provider's own service
 	Model         string
-	Key           string // optional for OpenAI, as local servers have none
-	KeyErr        error  // why the saved key cannot be read, which fails every request
-	MaxTokens     int    // of one answer; default 8,192, or a quarter of the context if that is less
-	ContextTokens int    // of a request and its answer together; default 128,000
+	Key           string            // optional for OpenAI's APIs, as local servers have none
+	KeyErr        error             // why the saved key cannot be read, which fails every request
+	Headers       map[string]string // sent with every request; the values are secrets
+	Reasoning     string            // one of Efforts; default: the provider's own
+	MaxTokens     int               // of one answer; default 8,192, or a quarter of the context if that is less
+	ContextTokens int               // of a request and its answer together; default: what the server tells, or 128,000
 }
 
-// Normalize trims and checks the settings, and fills in defaults. Its errors are
-// faults that name the field. Normalizing twice changes nothing.
+// Normalize trims and checks the settings, and fills in the address. It leaves a size of zero as it is, since
+// the server may tell it. Its errors are faults that name the field. Normalizing twice changes nothing.
 func (s Settings) Normalize() (Settings, error) {
 	if s.KeyErr != nil {
 		return s, s.KeyErr
 	}
 	s.Provider = Provider(strings.ToLower(strings.TrimSpace(string(s.Provider))))
-	s.Model = strings.TrimSpace(s.Model)
-	s.Key = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(s.Key), "Bearer "))
-	s.ContextTokens = cmp.Or(s.ContextTokens, defaultContextTokens)
-	s.MaxTokens = cmp.Or(s.MaxTokens, min(defaultMaxTokens, s.ContextTokens/4))
-	var err error
-	switch {
-	case s.Provider != Anthropic && s.Provider != OpenAI:
-		err = fault.Request("provider", `The provider must be "anthropic" or "openai". Use "openai" for Ollama, vLLM and other compatible servers.`)
-	case s.Model == "":
-		err = fault.Request("model", "Give the name of the model, as the provider spells it.")
-	case len(s.Model) > maxSettingBytes || strings.ContainsFunc(s.Model, unicode.IsControl):
-		err = fault.Request("model", "The model's name must be one line of at most %d bytes.", maxSettingBytes)
-	case s.Key == "" && s.Provider == Anthropic:
-		err = fault.Request("key", "Anthropic needs an API key.")
-	case len(s.Key) > maxSettingBytes || strings.ContainsFunc(s.Key, func(r rune) bool { return r <= ' ' || r > '~' }):
-		err = fault.Request("key", "The key must be at most %d ASCII characters, with no spaces or line breaks. Copy it again.", maxSettingBytes)
-	case s.ContextTokens < minContextTokens || s.ContextTokens > maxContextTokens:
-		err = fault.Request("context_tokens", "context_tokens must be between %d and %d.", minContextTokens, maxContextTokens)
-	case s.MaxTokens < 1 || s.MaxTokens > s.ContextTokens-minPromptTokens:
-		err = fault.Request("max_tokens", "max_tokens must be between 1 and %d, to leave room in the context for the question.", s.ContextTokens-minPromptTokens)
-	default:
-		s.BaseURL, err = baseURL(s.Provider, strings.TrimSpace(s.BaseURL))
+	s.Model, s.Key = strings.TrimSpace(s.Model), trimKey(s.Key)
+	s.Reasoning = strings.ToLower(strings.TrimSpace(s.Reasoning))
+	err := s.check()
+	if err == nil {
+		s.BaseURL, err = baseURL(endpointOf[s.Provider], s.BaseURL)
+	}
+	if err == nil {
+		s.Headers, err = s.service().checkedHeaders()
 	}
 	if err != nil {
 		return Settings{}, err
@@ -77,9 +66,51 @@ func (s Settings) Normalize() (Settings, error) {
 	return s, nil
 }
 
-// WithoutDefaults returns normalized settings with each value left out that Normalize would fill in.
+func (s Settings) check() error {
+	sizes := s.WithDefaults()
+	switch {
+	case endpointOf[s.Provider] == "":
+		return fault.Request("provider",
+			`The provider must be "anthropic", "openai" or "openai-responses". Use "openai" for Ollama, vLLM and other compatible servers.`)
+	case s.Model != "" && s.Key == "" && s.Provider == Anthropic:
+		return fault.Request("key", "Anthropic needs an API key.")
+	case s.Reasoning != "" && !slices.Contains(Efforts, s.Reasoning):
+		return fault.Request("reasoning", "reasoning must be one of %s, or empty for the provider's default.", strings.Join(Efforts, ", "))
+	case sizes.ContextTokens < minContextTokens || sizes.ContextTokens > maxContextTokens:
+		return fault.Request("context_tokens", "context_tokens must be between %d and %d.", minContextTokens, maxContextTokens)
+	case sizes.MaxTokens < 1 || sizes.MaxTokens > sizes.ContextTokens-minPromptTokens:
+		return fault.Request("max_tokens",
+			"max_tokens must be between 1 and %d, to leave room in the context for the question.", sizes.ContextTokens-minPromptTokens)
+	}
+	return cmp.Or(checkModelName(s.Model), checkKey(s.Key))
+}
+
+func checkModelName(name string) error {
+	if name == "" {
+		return fault.Request("model", "Give the name of the model, as the provider spells it.")
+	} else if len(name) > maxSettingBytes || strings.ContainsFunc(name, unicode.IsControl) {
+		return fault.Request("model", "The model's name must be one line of at most %d bytes.", maxSettingBytes)
+	}
+	return nil
+}
+
+// Secrets returns the key and the headers' values.
+func (s Settings) Secrets() []string { return s.service().secrets() }
+
+func (s Settings) service() service {
+	return service{baseURL: s.BaseURL, key: s.Key, headers: s.Headers, anthropic: s.Provider == Anthropic}
+}
+
+// WithDefaults fills in the sizes that apply if the server tells none.
+func (s Settings) WithDefaults() Settings {
+	s.ContextTokens = cmp.Or(s.ContextTokens, defaultContextTokens)
+	s.MaxTokens = cmp.Or(s.MaxTokens, min(defaultMaxTokens, s.ContextTokens/4))
+	return s
+}
+
+// WithoutDefaults returns normalized settings with each value left out that Normalize or WithDefaults would fill in.
 func (s Settings) WithoutDefaults() Settings {
-	if address, _ := baseURL(s.Provider, ""); s.BaseURL == address {
+	if address, _ := baseURL(endpointOf[s.Provider], ""); s.BaseURL == address {
 		s.BaseURL = ""
 	}
 	if s.MaxTokens == min(defaultMaxTokens, s.ContextTokens/4) {
@@ -89,38 +120,4 @@ func (s Settings) WithoutDefaults() Settings {
 		s.ContextTokens = 0
 	}
 	return s
-}
-
-var (
-	versioned       = regexp.MustCompile(`/v\d[a-z0-9]*(/|$)`)
-	anthropicSuffix = regexp.MustCompile(`(/+v1(/messages)?)+$`)
-)
-
-// baseURL normalizes a pasted address. Its errors never quote the address, since it may contain a key.
-func baseURL(provider Provider, pasted string) (string, error) {
-	if pasted == "" && provider == Anthropic {
-		return "https://api.anthropic.com", nil
-	}
-	u, err := url.Parse(cmp.Or(pasted, "https://api.openai.com"))
-	switch {
-	case len(pasted) > maxSettingBytes:
-		return "", fault.Request("base_url", "The address must be at most %d bytes.", maxSettingBytes)
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return "", fault.Request("base_url", "The address must start with https:// or http:// and name a host, such as http://localhost:11434.")
-	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return "", fault.Request("base_url", "The address cannot hold a user, a password, a query or a fragment. The key has its own field.")
-	}
-	path := strings.TrimRight(u.EscapedPath(), "/")
-	base, isEndpoint := strings.CutSuffix(path, chatPath)
-	switch {
-	case provider == Anthropic && isEndpoint, provider == OpenAI && strings.HasSuffix(path, "/v1/messages"):
-		return "", fault.Request("base_url", "This address belongs to the other API. Change the provider or the address.")
-	case provider == Anthropic:
-		path = anthropicSuffix.ReplaceAllString(path, "")
-	case versioned.MatchString(base):
-		path = base
-	case !isEndpoint: // An endpoint with no version keeps chatPath, or the next Normalize would add /v1.
-		path += "/v1"
-	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host}).String() + path, nil
 }

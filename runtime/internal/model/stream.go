@@ -59,10 +59,7 @@ func (c *Client) post(ctx context.Context, url string, header http.Header, paylo
 	}
 	defer stream.close()
 	body, _ := io.ReadAll(io.LimitReader(stream, maxErrorBytes)) // the status is enough if the body cannot be read
-	return nil, &failure{
-		status: response.StatusCode, text: errorText(body),
-		retryAfter: retryAfter(response.Header), shouldRetry: response.Header.Get("X-Should-Retry"),
-	}
+	return nil, failureOf(response, body)
 }
 
 // retryAfter is the wait that the server asks for, or zero.
