@@ -120,7 +120,7 @@ func (e ModelEdit) apply(saved model.Settings) (model.Settings, error) {
 // stored returns what to save for the edit, given its normalized settings and the model before it.
 func (e ModelEdit) stored(edited model.Settings, before ModelView) storedModel {
 	entered := ModelSettings{edited.Provider, edited.WithoutDefaults().BaseURL, edited.Model, e.MaxTokens, e.ContextTokens}
-	stored := storedModel{ModelSettings: withoutKey(edited), Entered: &entered, KeyRevision: before.KeyRevision, LastSave: e.SaveID}
+	stored := storedModel{ModelSettings: withoutKey(edited.WithDefaults()), Entered: &entered, KeyRevision: before.KeyRevision, LastSave: e.SaveID}
 	if e.Key != nil {
 		stored.KeyRevision = postgres.NewRevision()
 	}

@@ -114,7 +114,7 @@ func (c *Config) complete() (err error) {
 		return errors.New("--engine must be none, model or external")
 	}
 	c.model = model.Settings{Provider: model.Provider(c.ModelProvider), BaseURL: c.ModelURL, Model: c.ModelName, Key: c.ModelKey}
-	if c.model != (model.Settings{}) {
+	if c.ModelProvider+c.ModelURL+c.ModelName+c.ModelKey != "" {
 		if c.model, err = c.model.Normalize(); err != nil {
 			return fmt.Errorf("the BULKHEAD_MODEL variables: %w", err)
 		}
