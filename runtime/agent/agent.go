@@ -73,10 +73,11 @@ type Config struct {
 
 // Agent is safe for concurrent use.
 type Agent struct {
-	config Config
-	model  settings.Kind[storedModel]
-	limits settings.Kind[Limits]
-	places places
+	config  Config
+	model   settings.Kind[storedModel]
+	limits  settings.Kind[Limits]
+	places  places
+	clients clients
 }
 
 // New returns an agent. It answers nothing until Run is called.

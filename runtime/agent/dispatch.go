@@ -53,8 +53,8 @@ func (a *Agent) dispatch(ctx context.Context) (engine Engine, more bool, err err
 		if err := tx.QueryRowContext(ctx, `SELECT after, restored_at FROM agent_cursor FOR UPDATE`).Scan(&after, &restored); err != nil {
 			return err
 		}
-		_, view, err := a.currentModel(ctx, tx)
-		if engine = view.Engine; err != nil {
+		var err error
+		if engine, err = a.engine(ctx, tx); err != nil {
 			return err
 		} else if engine == None {
 			more = false

@@ -125,12 +125,15 @@ func (a *Agent) overBudget(ctx context.Context, q sqlx.QueryerContext, connectio
 // A connection that was deleted during the run is counted under its pinned name, and so costs its successor nothing.
 func recordUsage(ctx context.Context, tx *sqlx.Tx, run *session.Run, usage model.Usage) error {
 	input, output := max(usage.Input, 0), max(usage.Output, 0)
-	if err := session.AddTokens(ctx, tx, run.ID, input, output); err != nil {
+	cached := min(max(usage.Cached, 0), input)
+	if err := session.AddTokens(ctx, tx, run.ID, input, output, cached); err != nil {
 		return err
 	}
 	_, err := tx.ExecContext(ctx, `
-		INSERT INTO token_usage AS u VALUES (coalesce((SELECT id FROM connections WHERE key = $4 FOR KEY SHARE), $1), `+todaySQL+`, $2, $3)
-		ON CONFLICT (connection, day) DO UPDATE SET input = u.input + $2, output = u.output + $3`, run.PinnedConnection(), input, output, run.ConnectionKey)
+		INSERT INTO token_usage AS u (connection, day, input, output, cached)
+		VALUES (coalesce((SELECT id FROM connections WHERE key = $4 FOR KEY SHARE), $1), `+todaySQL+`, $2, $3, $5)
+		ON CONFLICT (connection, day) DO UPDATE SET input = u.input + $2, output = u.output + $3, cached = u.cached + $5`,
+		run.PinnedConnection(), input, output, run.ConnectionKey, cached)
 	return err
 }
 
@@ -140,6 +143,8 @@ type DayUsage struct {
 	Connection string `db:"connection" json:"connection"`
 	Input      int64  `db:"input" json:"input_tokens"`
 	Output     int64  `db:"output" json:"output_tokens"`
+	// Cached is the part of Input that the provider read from its cache.
+	Cached int64 `db:"cached" json:"cached_tokens"`
 }
 
 // Usage is the last 30 days, the latest and largest first, in at most 1,000 rows.
@@ -161,7 +166,7 @@ func (a *Agent) Usage(ctx context.Context) (Usage, error) {
 		return usage, err
 	}
 	err = a.config.DB.SelectContext(ctx, &usage.Days, `
-		SELECT to_char(day, 'YYYY-MM-DD') AS day, connection, input, output FROM token_usage u WHERE u.day > `+todaySQL+` - 30
+		SELECT to_char(day, 'YYYY-MM-DD') AS day, connection, input, output, cached FROM token_usage u WHERE u.day > `+todaySQL+` - 30
 		ORDER BY u.day DESC, input + output DESC LIMIT 1000`)
 	return usage, err
 }

@@ -39,6 +39,7 @@ type storedModel struct {
 	ModelSettings
 	// Entered lacks what the operator left blank. It is nil if an earlier version saved the model.
 	Entered     *ModelSettings `json:"entered,omitempty"`
+	Fallback    string         `json:"fallback,omitempty"`
 	KeyRevision string         `json:"key_revision,omitempty"`
 	LastSave    string         `json:"last_save,omitempty"`
 }
@@ -63,10 +64,30 @@ type ModelView struct {
 	Problem string `json:"problem"`
 }
 
-// currentModel returns the model and the engine in effect. The panel's model overrides the environment's.
+// engine returns what answers messages. Unless the host was told, that is the built-in engine once any model is set.
+func (a *Agent) engine(ctx context.Context, q sqlx.QueryerContext) (Engine, error) {
+	if a.config.Engine != "" || a.config.Model.Model != "" {
+		return cmp.Or(a.config.Engine, Model), nil
+	}
+	if saved, err := a.model.Any(ctx, q); err != nil || !saved {
+		return None, err
+	}
+	return Model, nil
+}
+
+// currentModel returns the default model and the engine in effect.
 func (a *Agent) currentModel(ctx context.Context, q sqlx.QueryerContext) (model.Settings, ModelView, error) {
 	stored, err := a.model.In(ctx, q, "")
-	active, view := a.config.Model, ModelView{Revision: stored.Revision, Engine: None}
+	active, view := a.resolve(stored)
+	if err == nil {
+		view.Engine, err = a.engine(ctx, q)
+	}
+	return active, view, err
+}
+
+// resolve returns the settings in effect for a record. The panel's default model overrides the environment's.
+func (a *Agent) resolve(stored settings.Record[storedModel]) (model.Settings, ModelView) {
+	active, view := a.config.Model, ModelView{Revision: stored.Revision}
 	if stored.Saved() {
 		active, view.Source = stored.Value.withKey(stored.Secret), "panel"
 		if active.KeyErr = stored.Unreadable; active.KeyErr != nil {
@@ -75,10 +96,7 @@ func (a *Agent) currentModel(ctx context.Context, q sqlx.QueryerContext) (model.
 	} else if active.Model != "" {
 		view.Source = "environment"
 	}
-	if view.Source != "" {
-		view.Engine = Model
-	}
-	view.ModelSettings, view.KeyConfigured, view.Engine = withoutKey(active.WithoutDefaults()), active.Key != "" || active.KeyErr != nil, cmp.Or(a.config.Engine, view.Engine)
+	view.ModelSettings, view.KeyConfigured = withoutKey(active.WithoutDefaults()), active.Key != "" || active.KeyErr != nil
 	view.KeyRevision, view.LastSave = cmp.Or(stored.Value.KeyRevision, stored.Revision), stored.Value.LastSave
 	if entered := stored.Value.Entered; entered != nil {
 		view.ModelSettings = *entered
@@ -87,7 +105,7 @@ func (a *Agent) currentModel(ctx context.Context, q sqlx.QueryerContext) (model.
 			active.BaseURL, active.MaxTokens, active.ContextTokens = current.BaseURL, current.MaxTokens, current.ContextTokens
 		}
 	}
-	return active, view, err
+	return active, view
 }
 
 // Model returns the model's settings, without the key.
@@ -205,4 +223,17 @@ func (a *Agent) TestModel(ctx context.Context, edit ModelEdit) (ModelTest, error
 func (a *Agent) ModelKey(ctx context.Context, q sqlx.QueryerContext) (string, error) {
 	current, _, err := a.currentModel(ctx, q)
 	return current.Key, err
+}
+
+// modelRecords returns the models by name. The environment's model has a record that is not saved.
+func (a *Agent) modelRecords(ctx context.Context, q sqlx.QueryerContext) (map[string]settings.Record[storedModel], error) {
+	records := map[string]settings.Record[storedModel]{}
+	if a.config.Model.Model != "" {
+		records[catalog.DefaultModel] = settings.Record[storedModel]{Revision: settings.Unset}
+	}
+	saved, err := a.model.All(ctx, q)
+	for _, record := range saved {
+		records[cmp.Or(record.Name, catalog.DefaultModel)] = record
+	}
+	return records, err
 }

@@ -87,6 +87,7 @@ type Run struct {
 	Sent         pq.StringArray `db:"outbox_ids" json:"sent"`
 	InputTokens  int64          `db:"input_tokens" json:"input_tokens"`
 	OutputTokens int64          `db:"output_tokens" json:"output_tokens"`
+	CachedTokens int64          `db:"cached_tokens" json:"cached_tokens"` // part of InputTokens
 	DueAt        time.Time      `db:"due_at" json:"due_at"`
 	StartedAt    *time.Time     `db:"started_at" json:"started_at"`
 	EndedAt      *time.Time     `db:"ended_at" json:"ended_at"`
@@ -137,7 +138,7 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 	}
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT r.id, seq, session, `+ownerColumns+`, origin, author, message, r.thread_id, status, error, terms, input, output, draft,
-			outbox_ids, input_tokens, output_tokens, due_at, started_at, ended_at, person, CASE WHEN status = 'queued' THEN held ELSE '' END AS held,
+			outbox_ids, input_tokens, output_tokens, cached_tokens, due_at, started_at, ended_at, person, CASE WHEN status = 'queued' THEN held ELSE '' END AS held,
 			`+outcomeSQL+` AS outcome, CASE WHEN draft THEN `+messages.ConversationNameSQL("c")+` ELSE '' END AS conversation_name, repeated_as,
 			ARRAY(SELECT message FROM inputs WHERE run = r.id AND run <> '' AND message <> r.message ORDER BY message) AS joined,
 			CASE WHEN status = 'running' THEN progress
@@ -221,7 +222,9 @@ func (s *Store) Waiting(ctx context.Context, session string) ([]*Run, error) {
 }
 
 // AddTokens adds to the count of tokens that a run has used.
-func AddTokens(ctx context.Context, tx *sqlx.Tx, run string, input, output int64) error {
-	_, err := tx.ExecContext(ctx, `UPDATE runs SET input_tokens = input_tokens + $2, output_tokens = output_tokens + $3 WHERE id = $1`, run, input, output)
+func AddTokens(ctx context.Context, tx *sqlx.Tx, run string, input, output, cached int64) error {
+	_, err := tx.ExecContext(ctx, `
+		UPDATE runs SET input_tokens = input_tokens + $2, output_tokens = output_tokens + $3, cached_tokens = cached_tokens + $4 WHERE id = $1`,
+		run, input, output, cached)
 	return err
 }

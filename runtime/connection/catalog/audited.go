@@ -40,7 +40,7 @@ func (c *Connection) audited(settings map[string]any) audit.Detail {
 	return audit.Detail{
 		"enabled": c.Enabled, "allow_private": c.AllowPrivate, "auto_reply": c.AutoReply, "chat_approvals": c.ChatApprovals, "routes": c.Routes,
 		"sender_links": c.SenderLinks, "admission": admission, "agent": c.Agent, "principals": c.Principals.V, "main_session_id": c.MainSessionID,
-		"instructions": audit.Summary(c.Instructions), "ca": audit.Summary(c.CA), "setting": settings,
+		"instructions": audit.Summary(c.Instructions), "ca": audit.Summary(c.CA), "model": c.Model, "setting": settings,
 	}
 }
 

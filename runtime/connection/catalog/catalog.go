@@ -78,6 +78,8 @@ type Connection struct {
 	Agent        bool           `db:"agent" json:"agent"`
 	Instructions string         `db:"instructions" json:"instructions"`
 	Routes       pq.StringArray `db:"routes" json:"routes"`
+	// Model names the model that answers. It is empty for the default one.
+	Model string `db:"model" json:"model"`
 	// SenderLinks allows a sender to be linked to an operator. Principals is keyed by sender id.
 	SenderLinks bool                                `db:"sender_links" json:"sender_links"`
 	Principals  postgres.JSON[map[string]Principal] `db:"principals" json:"-"`
@@ -85,7 +87,7 @@ type Connection struct {
 
 const selectConnections = `
 	SELECT key, generation, id, plugin, enabled, auto_reply, chat_approvals, agent, config, admission, allow_private, ca, instructions, routes,
-		main_session_id, sender_links, principals, trial, account <> '' AS names_account,
+		model, main_session_id, sender_links, principals, trial, account <> '' AS names_account,
 		ARRAY(SELECT field FROM connection_secrets WHERE connection_key = key AND NOT generated
 			AND NOT starts_with(field, '` + sealedSetting + `') ORDER BY field) AS configured_secrets
 	FROM connections `

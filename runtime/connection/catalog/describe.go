@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -150,6 +151,7 @@ func (d *description) hostSettings(before, after *Connection) {
 	d.changed("chat_approvals", before.ChatApprovals, after.ChatApprovals)
 	d.changed("sender_links", before.SenderLinks, after.SenderLinks)
 	d.changed("instructions", before.Instructions, after.Instructions)
+	d.changed("model", cmp.Or(before.Model, DefaultModel), cmp.Or(after.Model, DefaultModel))
 	d.changed("ca", before.CA, after.CA)
 	d.changed("main_session_id", before.MainSessionID, after.MainSessionID)
 	d.list("allow_private", before.AllowPrivate, after.AllowPrivate)

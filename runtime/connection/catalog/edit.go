@@ -31,6 +31,9 @@ const (
 	maxListed = 256
 )
 
+// DefaultModel is the name of the model that a connection has unless it names another.
+const DefaultModel = "default"
+
 // Settings are the fields of a connection that an operator may set, and an agent may propose.
 type Settings struct {
 	Plugin        string `json:"plugin"`
@@ -53,6 +56,8 @@ type OperatorSettings struct {
 	Agent        *bool     `json:"agent,omitempty"`
 	Instructions *string   `json:"instructions,omitempty"`
 	Routes       *[]string `json:"routes,omitempty"`
+	// Model decides which provider reads the connection's chats. An empty name is the default model.
+	Model *string `json:"model,omitempty"`
 	// These two trust the connector's sender ids, so they are reset when Plugin changes.
 	SenderLinks *bool                 `json:"sender_links,omitempty"`
 	Principals  *map[string]Principal `json:"principals,omitempty"`
@@ -186,6 +191,7 @@ func setIfGiven[T any](field, given *T) {
 func (s OperatorSettings) apply(c *Connection) error {
 	setIfGiven(&c.Agent, s.Agent)
 	setIfGiven(&c.Instructions, s.Instructions)
+	setIfGiven(&c.Model, s.Model)
 	setIfGiven(&c.CA, s.CA)
 	setIfGiven((*[]string)(&c.Routes), s.Routes)
 	setIfGiven((*[]string)(&c.AllowPrivate), s.AllowPrivate)
@@ -203,6 +209,11 @@ func (s OperatorSettings) apply(c *Connection) error {
 	c.Instructions, c.CA = postgres.Text(c.Instructions), postgres.Text(trim(c.CA))
 	if err := egress.CheckCA(c.CA); err != nil {
 		return invalid("ca", `"ca": %v`, err)
+	}
+	if c.Model = trim(c.Model); c.Model == DefaultModel {
+		c.Model = ""
+	} else if c.Model != "" && !idPattern.MatchString(c.Model) {
+		return invalid("model", `"model" has %.80q, which is not the name of a saved model; leave it empty for the default model`, c.Model)
 	}
 	if len(c.Routes) > maxListed {
 		return invalid("routes", `"routes" may have %d entries`, maxListed)

@@ -42,7 +42,7 @@ func (c *Catalog) Export(ctx context.Context, by access.Caller) (File, error) {
 	for _, s := range saved {
 		entry := FileEntry{
 			Settings{Plugin: s.Plugin, Enabled: &s.Enabled, MainSessionID: s.MainSessionID},
-			OperatorSettings{(*[]string)(&s.AllowPrivate), &s.CA, &s.Agent, &s.Instructions, (*[]string)(&s.Routes), &s.SenderLinks, &s.Principals.V},
+			OperatorSettings{(*[]string)(&s.AllowPrivate), &s.CA, &s.Agent, &s.Instructions, (*[]string)(&s.Routes), &s.Model, &s.SenderLinks, &s.Principals.V},
 		}
 		if file.Version > 1 {
 			entry.AutoReply, entry.ChatApprovals = &s.AutoReply, &s.ChatApprovals

@@ -86,15 +86,15 @@ func (c *Catalog) write(ctx context.Context, tx *sqlx.Tx, p *Plan) error {
 	}
 	if err := tx.GetContext(ctx, &after.Key, `
 		INSERT INTO connections (id, generation, plugin, enabled, auto_reply, chat_approvals, agent, config, admission,
-			allow_private, ca, instructions, routes, main_session_id, sender_links, principals, last_save)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+			allow_private, ca, instructions, routes, main_session_id, sender_links, principals, last_save, model)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
 		ON CONFLICT (id) DO UPDATE SET generation = $2, enabled = $4, auto_reply = $5, chat_approvals = $6, agent = $7,
 			config = $8, admission = $9, allow_private = $10, ca = $11, instructions = $12, routes = $13, main_session_id = $14,
-			sender_links = $15, principals = $16, last_save = $17
+			sender_links = $15, principals = $16, last_save = $17, model = $18
 		RETURNING key`,
 		after.ID, after.Generation, after.Plugin, after.Enabled, after.AutoReply, after.ChatApprovals, after.Agent, config,
 		after.Admission, after.AllowPrivate, after.CA, after.Instructions, after.Routes, after.MainSessionID, after.SenderLinks, after.Principals,
-		p.saveID); err != nil {
+		p.saveID, after.Model); err != nil {
 		return err
 	}
 	if p.signsInAnew {

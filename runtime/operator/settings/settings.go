@@ -131,6 +131,12 @@ func (k Kind[T]) All(ctx context.Context, q sqlx.QueryerContext) ([]Record[T], e
 	return k.read(ctx, q, `starts_with(name, $1)`, k.key(""))
 }
 
+// Any reports whether a setting of the kind is saved.
+func (k Kind[T]) Any(ctx context.Context, q sqlx.QueryerContext) (found bool, err error) {
+	err = sqlx.GetContext(ctx, q, &found, `SELECT EXISTS (SELECT FROM settings WHERE starts_with(name, $1))`, k.key(""))
+	return found, err
+}
+
 // CheckNewName refuses a name that a setting of the kind has in another letter case.
 func (k Kind[T]) CheckNewName(ctx context.Context, tx *sqlx.Tx, name distinct.Name) error {
 	return name.FromStored(ctx, tx, `SELECT substr(name, length($1) + 1) FROM settings WHERE starts_with(name, $1)`, k.key(""))
