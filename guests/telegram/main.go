@@ -79,7 +79,7 @@ func webhook(c *sdk.Call, request sdk.WebhookRequest) error {
 		receiveCallback(c, u.Callback)
 		logUnanswered(call(c, "answerCallbackQuery", callbackAnswer{u.Callback.ID}, nil))
 	} else if u.Message != nil {
-		receive(c, bot, u.Message)
+		receive(c, bot, u.Message, request.Body)
 	}
 	return nil
 }

@@ -82,7 +82,7 @@ func store(c *sdk.Call, bot user, updates []json.RawMessage) int64 {
 			receiveCallback(c, u.Callback)
 			queueAnswer(c, u.Callback.ID)
 		case u.Message != nil:
-			receive(c, bot, u.Message)
+			receive(c, bot, u.Message, raw)
 		}
 	}
 	cursorOf(bot).Set(c, batch)

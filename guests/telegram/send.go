@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -170,47 +169,6 @@ func showTyping(c *sdk.Call, action sdk.Action) error {
 }
 
 const maxPhoto = 10_000_000
-
-// attachments returns the message's file, if it has one. An album is several messages.
-func (m *message) attachments() []sdk.Attachment {
-	var largest *media
-	if len(m.Photo) > 0 {
-		largest = &m.Photo[len(m.Photo)-1]
-	}
-	// An animation is also given as a document, so only the first match counts.
-	for _, kind := range []struct {
-		file            *media
-		name, mediaType string
-	}{
-		{m.Document, "document", ""},
-		{largest, "photo.jpg", "image/jpeg"},
-		{m.Voice, "voice.ogg", "audio/ogg"},
-		{m.Audio, "audio", ""},
-		{cmp.Or(m.Video, m.VideoNote, m.Animation), "video.mp4", "video/mp4"},
-		{m.Sticker, "sticker", ""},
-	} {
-		if f := kind.file; f != nil {
-			return []sdk.Attachment{{
-				Ref: f.FileID, Name: cmp.Or(f.Name, kind.name), MediaType: cmp.Or(f.MediaType, kind.mediaType), Size: f.Size,
-			}}
-		}
-	}
-	return nil
-}
-
-func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
-	var file struct {
-		Path string `json:"file_path"`
-	}
-	if err := call(c, "getFile", map[string]string{"file_id": attachment.Ref}, &file); err != nil {
-		return sdk.File{}, err
-	}
-	if file.Path == "" || file.Path[0] == '/' {
-		return sdk.File{}, sdk.Permanent("the Bot API server gives no download for this file; if it is your own, run it without --local")
-	}
-	path := "/" + strings.NewReplacer("%", "%25", "?", "%3F").Replace(file.Path)
-	return c.Download(sdk.Target{Endpoint: "files", Path: path})
-}
 
 // upload sends a picture as a photo, and anything else as a document.
 func upload(c *sdk.Call, to destination, file sdk.File, sent *message) error {
