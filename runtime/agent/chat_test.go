@@ -110,7 +110,7 @@ func TestAChatReachesOnlyItsOwn(t *testing.T) {
 		turn.Call("channel_action", to).Fault(403, "forbidden", "no other")
 	}
 	turn.Call("channel_send", object{"conversation_id": "a", "text": "sent by itself"}).Want(200)
-	turn.Finish("so this is not sent")
+	turn.Finish("sent by itself")
 	bot.WaitReply("a", "sent by itself")
 
 	for _, id := range []string{theirs.Text("session_id"), root, "missing"} {

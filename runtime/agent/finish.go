@@ -96,12 +96,11 @@ func (a *Agent) end(ctx context.Context, tx *sqlx.Tx, run *session.Run, o outcom
 }
 
 // deliver queues the answer if the connection has auto_reply, and sets its outcome. Otherwise it stays a draft, as does
-// the answer to an aside, and one that the outbox refuses.
+// the answer to an aside, and one that the outbox refuses. An answer that the run has already sent with a tool is dropped.
 func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, answer *session.Entry, result *session.RunResult) error {
-	// A run that sent messages with a tool has already answered, so its final text is sent only if it failed.
-	if len(run.Sent) > 0 && result.Status == session.Succeeded {
+	if repeat, err := session.HasSent(ctx, tx, run, result.Output); repeat || err != nil {
 		answer.SetOutcome(session.Unsent)
-		return nil
+		return err
 	}
 	connection, err := run.Channel(ctx, tx)
 	if err == nil && connection.AutoReply && !run.Aside() {

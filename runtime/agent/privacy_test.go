@@ -112,7 +112,7 @@ func TestOtherPeopleAreShownWhatTheChatSaw(t *testing.T) {
 	h, bot := external(t, automatic)
 	turn := turnIn(h, bot, "group", "ann", "one")
 	turn.Call("channel_send", object{"text": "for the group"}).Want(200)
-	turn.Finish("an afterthought")
+	turn.Finish("for the group")
 	bot.WaitReply("group", "for the group")
 
 	bot.Change(object{"auto_reply": false})

@@ -32,7 +32,7 @@ type Outcome string
 const (
 	Sent   Outcome = "sent"   // it was queued in the outbox
 	Draft  Outcome = "draft"  // it waits for an operator
-	Unsent Outcome = "unsent" // it was discarded or replaced, or the run had answered with a tool
+	Unsent Outcome = "unsent" // it was discarded or replaced, or the run had sent the same text with a tool
 	// SentLater is a draft that was sent after other messages. A reply stands for it at the place where the chat saw it.
 	SentLater Outcome = "sent_later"
 	// Undelivered and Uncertain replace Sent while the outbox says so: its send is stuck, failed or was cancelled, or it may have arrived in part.

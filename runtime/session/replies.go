@@ -3,6 +3,8 @@ package session
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/jmoiron/sqlx"
 
@@ -41,6 +43,17 @@ func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, request message
 func RecordSent(ctx context.Context, tx *sqlx.Tx, run string, entry int64) error {
 	_, err := tx.ExecContext(ctx, `UPDATE runs SET outbox_ids = outbox_ids || $2::bigint, draft = false WHERE id = $1`, run, entry)
 	return err
+}
+
+// HasSent reports whether the run has queued a message with this text, apart from white space around it.
+func HasSent(ctx context.Context, q sqlx.QueryerContext, run *Run, text string) (bool, error) {
+	if len(run.Sent) == 0 {
+		return false, nil
+	}
+	var sent []string
+	err := sqlx.SelectContext(ctx, q, &sent, `SELECT text FROM outbox WHERE id = ANY($1)`, run.Sent)
+	text = postgres.Text(strings.TrimSpace(text))
+	return slices.ContainsFunc(sent, func(earlier string) bool { return strings.TrimSpace(earlier) == text }), err
 }
 
 // TakeDraft clears a run's draft. Only the first caller succeeds. It then calls SettleDraft in the same tx.

@@ -29,7 +29,8 @@ func (c Config) channelTools() []gate.Tool {
 		gate.Define(gate.Tool{Name: "channel_list", ReadOnly: true, Description: "List the chats that you can reach, with the actions that each supports. " +
 			"In a chat's own session that is only this chat, with the ids of its latest messages."}, c.list),
 		gate.Define(gate.Tool{Name: "channel_send", Ending: queued, Description: "Send a Markdown message, with files from the workspace if you like. " +
-			"In a chat's own session it goes to that chat, in place of your final answer."}, c.send),
+			"In a chat's own session it goes to that chat, and your final answer follows it, so do not say the same thing twice. " +
+			"Take a queued message as sent."}, c.send),
 		gate.Define(gate.Tool{Name: "channel_action", Ending: queued, Description: "Edit, delete or react to a message, or take another action that channel_list names."}, c.act),
 	}
 }
