@@ -55,7 +55,15 @@ func (serveCommand) Help() string {
 	BULKHEAD_MASTER_KEY    32 bytes in base64, in place of the key file in the data directory
 	BULKHEAD_ADMIN_TOKEN   a token of the built-in admin, "automation"; with it, no link for the first operator is printed
 
-Unless a model is set in the panel, it is read from BULKHEAD_MODEL, BULKHEAD_MODEL_PROVIDER (anthropic or openai), BULKHEAD_MODEL_URL and BULKHEAD_MODEL_KEY.
+So are the default model and the transcription service, unless they are set in the panel:
+
+	BULKHEAD_MODEL                the model's name
+	BULKHEAD_MODEL_PROVIDER       anthropic, openai or openai-responses
+	BULKHEAD_MODEL_URL            its address, unless it is the provider's own
+	BULKHEAD_MODEL_KEY            its API key
+	BULKHEAD_MODEL_REASONING      how much it reasons, such as none, low or high
+	BULKHEAD_MODEL_HEADERS        extra headers, as a JSON object
+	BULKHEAD_TRANSCRIPTION_MODEL  the model that transcribes voice notes; also _URL, _KEY and _HEADERS
 
 ` + examples("bulkhead serve", "bulkhead serve --listen 0.0.0.0:8080 --public-url https://bulkhead.example.com --trusted-proxy 10.0.0.2")
 }
@@ -192,6 +200,9 @@ func (c serveCommand) hostConfig() host.Config {
 	config.Engine = agent.Engine(c.Engine)
 	config.ModelProvider, config.ModelURL = os.Getenv("BULKHEAD_MODEL_PROVIDER"), os.Getenv("BULKHEAD_MODEL_URL")
 	config.ModelName, config.ModelKey = os.Getenv("BULKHEAD_MODEL"), os.Getenv("BULKHEAD_MODEL_KEY")
+	config.ModelReasoning, config.ModelHeaders = os.Getenv("BULKHEAD_MODEL_REASONING"), os.Getenv("BULKHEAD_MODEL_HEADERS")
+	config.TranscriptionURL, config.TranscriptionModel = os.Getenv("BULKHEAD_TRANSCRIPTION_URL"), os.Getenv("BULKHEAD_TRANSCRIPTION_MODEL")
+	config.TranscriptionKey, config.TranscriptionHeaders = os.Getenv("BULKHEAD_TRANSCRIPTION_KEY"), os.Getenv("BULKHEAD_TRANSCRIPTION_HEADERS")
 
 	var level slog.Level
 	_ = level.UnmarshalText([]byte(c.LogLevel)) // The flag's enum has only valid levels.

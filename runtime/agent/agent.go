@@ -16,6 +16,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
@@ -63,8 +64,9 @@ type Config struct {
 	Log         *slog.Logger
 
 	Engine Engine
-	// Model is used unless one is set in the panel.
-	Model model.Settings
+	// Model is the default model, and Transcription the service for voice notes, unless the panel has one.
+	Model         model.Settings
+	Transcription model.Transcription
 	// Transport carries the requests to the model.
 	Transport http.RoundTripper
 	// Grace is how long running turns may continue once the host is stopping.
@@ -73,19 +75,23 @@ type Config struct {
 
 // Agent is safe for concurrent use.
 type Agent struct {
-	config  Config
-	model   settings.Kind[storedModel]
-	limits  settings.Kind[Limits]
-	places  places
-	clients clients
+	config        Config
+	models        settings.Kind[storedModel]
+	transcription settings.Kind[storedTranscription]
+	limits        settings.Kind[Limits]
+	places        places
+	clients       clients
+	secrets       atomic.Pointer[knownSecrets]
 }
 
 // New returns an agent. It answers nothing until Run is called.
 func New(config Config) *Agent {
 	return &Agent{
-		config: config, model: settings.Of[storedModel](config.Settings, "model").WithSecret("the model's key"),
-		limits: settings.Of[Limits](config.Settings, "limits"),
-		places: places{freed: postgres.NewSignal(), runs: map[string]int64{}},
+		config:        config,
+		models:        settings.Of[storedModel](config.Settings, modelKind).WithSecretParts("the model's key", auditedParts),
+		transcription: settings.Of[storedTranscription](config.Settings, transcriptionKind).WithSecretParts("the transcription key", auditedParts),
+		limits:        settings.Of[Limits](config.Settings, "limits"),
+		places:        places{freed: postgres.NewSignal(), runs: map[string]int64{}},
 	}
 }
 

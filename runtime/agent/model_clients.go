@@ -9,7 +9,6 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
-	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 )
 
 // namedClient is the client of a saved model. The default model's name is catalog.DefaultModel.
@@ -57,7 +56,7 @@ func (a *Agent) modelsFor(ctx context.Context, connection *catalog.Connection) (
 }
 
 // clientOf returns the client of one of the records, and drops the clients of models that were changed or removed.
-func (a *Agent) clientOf(records map[string]settings.Record[storedModel], name string) *model.Client {
+func (a *Agent) clientOf(records map[string]modelRecord, name string) *model.Client {
 	record := records[name]
 	active, _ := a.resolve(record)
 	if active.KeyErr != nil {

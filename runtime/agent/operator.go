@@ -46,9 +46,9 @@ func (a *Agent) Post(ctx context.Context, by access.Caller, sessionID string, qu
 	if err != nil {
 		return "", err
 	}
-	if view, err := a.Model(ctx); err != nil {
+	if engine, err := a.engine(ctx, a.config.DB); err != nil {
 		return "", err
-	} else if view.Engine == None {
+	} else if engine == None {
 		return "", fault.New(fault.Conflict, "no_engine", "nothing would answer: set a model on the Model page, or start the host with --engine external")
 	}
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {

@@ -95,6 +95,10 @@ var recordedAs = map[string]string{
 	"DELETE /api/v1/sessions/{id}":                   "session.erase",
 	"PUT /admin/api/model":                           "model.save",
 	"DELETE /admin/api/model":                        "model.delete",
+	"PUT /admin/api/models/{name}":                   "model.save",
+	"DELETE /admin/api/models/{name}":                "model.delete",
+	"PUT /admin/api/transcription":                   "transcription.save",
+	"DELETE /admin/api/transcription":                "transcription.delete",
 	"PUT /admin/api/limits":                          "limits.save",
 	"PUT /admin/api/guide":                           "guide.save",
 	"DELETE /admin/api/guide":                        "guide.delete",
@@ -117,6 +121,8 @@ var unrecorded = map[string]string{
 	"POST /admin/api/retention/preview":               "it stores nothing",
 	"POST /api/v1/connections/{id}/preview":           "it stores and sends nothing",
 	"POST /admin/api/model/test":                      "it stores nothing",
+	"POST /admin/api/models/{name}/test":              "it stores nothing",
+	"POST /admin/api/transcription/test":              "it stores nothing",
 	"POST /admin/api/routes/{route_key}/tool-catalog": "it only reads, and a change that it finds is the host's toolset.change",
 	"POST /admin/api/routes/{route_key}/tool-check":   "it stores nothing",
 	"POST /admin/api/me/link-code":                    "the code does nothing until it is used, which is sender.link",
@@ -239,6 +245,8 @@ func TestEveryWritingRouteHasARecordOrAReason(t *testing.T) {
 		body              object
 	}{
 		{path: "/admin/api/model", body: object{"revision": settings.Unset, "provider": "openai", "base_url": h.URL, "model": "m"}},
+		{path: "/admin/api/models/{name}", name: "fast", body: object{"revision": "", "provider": "openai", "base_url": h.URL, "model": "m"}},
+		{path: "/admin/api/transcription", body: object{"revision": settings.Unset, "base_url": h.URL, "model": "m"}},
 		{path: "/admin/api/guide", query: "file=SKILL.md&", body: object{"file": "SKILL.md", "content": "Be kind."}},
 		{path: "/admin/api/vpn-profiles/{name}", name: "office", body: object{"profile": keylessProfile}},
 		{path: "/admin/api/update-source", body: updateSource(h)},

@@ -45,8 +45,9 @@ type Config struct {
 
 	// Engine is empty to let the presence of a model decide.
 	Engine agent.Engine
-	// The model of the environment, which is used unless the panel has one.
-	ModelProvider, ModelURL, ModelName, ModelKey string
+	// The default model and the transcription service of the environment, each used unless the panel has one. Headers are a JSON object.
+	ModelProvider, ModelURL, ModelName, ModelKey, ModelReasoning, ModelHeaders   string
+	TranscriptionURL, TranscriptionModel, TranscriptionKey, TranscriptionHeaders string
 	// WorkspaceRoot defaults to a folder in DataDir, and AllowedRoot to WorkspaceRoot.
 	WorkspaceRoot, AllowedRoot, OperatorHome string
 	Shell                                    shell.Limits
@@ -65,9 +66,10 @@ type Config struct {
 	Timeouts Timeouts
 	Log      *slog.Logger
 
-	self    string
-	model   model.Settings
-	proxies []netip.Prefix
+	self          string
+	model         model.Settings
+	transcription model.Transcription
+	proxies       []netip.Prefix
 }
 
 // Timeouts are the longer waits of a host. Zero means the default.
@@ -113,11 +115,8 @@ func (c *Config) complete() (err error) {
 	if !slices.Contains([]agent.Engine{"", agent.None, agent.Model, agent.External}, c.Engine) {
 		return errors.New("--engine must be none, model or external")
 	}
-	c.model = model.Settings{Provider: model.Provider(c.ModelProvider), BaseURL: c.ModelURL, Model: c.ModelName, Key: c.ModelKey}
-	if c.ModelProvider+c.ModelURL+c.ModelName+c.ModelKey != "" {
-		if c.model, err = c.model.Normalize(); err != nil {
-			return fmt.Errorf("the BULKHEAD_MODEL variables: %w", err)
-		}
+	if err := c.completeModels(); err != nil {
+		return err
 	}
 	c.proxies = nil
 	for _, entry := range c.TrustedProxies {

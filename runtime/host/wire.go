@@ -103,7 +103,7 @@ func (w *wiring) wireConnections(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	w.Catalog = catalog.New(w.DB, w.vault, w.Connectors, route.CheckConnection, session.CheckConnection)
+	w.Catalog = catalog.New(w.DB, w.vault, w.Connectors, route.CheckConnection, session.CheckConnection, agent.CheckConnection(w.settings))
 	if err := w.Catalog.Upgrade(ctx); err != nil {
 		return err
 	}
@@ -170,10 +170,10 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	w.Agent = agent.New(agent.Config{
 		DB: w.DB, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Gate: w.Gate, Business: w.Business, Guide: w.Guide,
 		Folders: w.Folders, Registry: w.Connectors, Catalog: w.Catalog, Connections: w.Connections, Inbox: w.Inbox, Outbox: w.Outbox, Keeper: w.keeper, Log: w.Log,
-		Engine: c.Engine, Model: c.model, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
+		Engine: c.Engine, Model: c.model, Transcription: c.transcription, Transport: w.dialer.OperatorTransport(), Grace: c.Timeouts.Turns,
 	})
 	w.Attention = &attention.Finder{DB: w.DB, Catalog: w.Catalog, Inbox: w.Inbox, Outbox: w.Outbox, Sessions: w.Sessions, Business: w.Business}
 	w.Events = feed.New(feed.Config{DB: w.DB, Vault: w.vault, Operators: w.Operators, Catalog: w.Catalog, Sessions: w.Sessions, Approvals: w.Approvals, Log: w.Log})
-	w.Catalog.AlsoGuard(w.Agent.ModelKey)
+	w.Catalog.AlsoGuard(w.Agent.Secrets)
 	return nil
 }

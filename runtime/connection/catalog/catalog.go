@@ -16,6 +16,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -45,12 +46,12 @@ type Reference func(ctx context.Context, tx *sqlx.Tx, before, after *Connection)
 
 // Catalog is safe for concurrent use.
 type Catalog struct {
-	db          *postgres.DB
-	vault       *vault.Vault
-	registry    *registry.Registry
-	references  []Reference
-	guard       atomic.Pointer[cachedGuard]
-	otherSecret SecretReader
+	db           *postgres.DB
+	vault        *vault.Vault
+	registry     *registry.Registry
+	references   []Reference
+	guard        atomic.Pointer[cachedGuard]
+	otherSecrets SecretReader
 }
 
 // New returns the catalog.
@@ -158,6 +159,18 @@ func (c *Catalog) List(ctx context.Context, by access.Caller, r page.Request) (l
 		AND `+access.InScopeSQL("id", 4)+` ORDER BY id LIMIT $2`, r.After, r.Limit+1, r.Pattern(), by.Scope.Connections)
 	list, next = page.Cut(r, list, func(c Connection) string { return c.ID })
 	return list, next, err
+}
+
+// ByModel returns the ids of the connections, in order, by the name of their model.
+func ByModel(ctx context.Context, q sqlx.QueryerContext) (map[string][]string, error) {
+	var rows []struct{ ID, Model string }
+	err := sqlx.SelectContext(ctx, q, &rows, `SELECT id, model FROM connections ORDER BY id`)
+	ids := map[string][]string{}
+	for _, row := range rows {
+		name := cmp.Or(row.Model, DefaultModel)
+		ids[name] = append(ids[name], row.ID)
+	}
+	return ids, err
 }
 
 // Fingerprint identifies a connection and the generation of its settings. A running connector restarts when it changes.

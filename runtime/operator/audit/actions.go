@@ -94,6 +94,8 @@ var titles = map[string]string{
 	"tool.unsent":                     "Did not send a call after all",
 	"toolset.accept":                  "Accepted changes of a tool catalog",
 	"toolset.change":                  "Found changes in a tool catalog",
+	"transcription.delete":            "Removed the transcription service",
+	"transcription.save":              "Saved the transcription service",
 	"update.delete":                   "Removed the update source",
 	"update.save":                     "Saved the update source",
 	"vpn.delete":                      "Deleted a VPN profile",

@@ -7,10 +7,13 @@ package settings
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/distinct"
@@ -39,6 +42,13 @@ type Store struct {
 // NewStore returns the settings in db.
 func NewStore(db *postgres.DB, v *vault.Vault) *Store { return &Store{db: db, vault: v} }
 
+// Revisions returns a text that changes whenever a setting of the kinds does.
+func Revisions(ctx context.Context, q sqlx.QueryerContext, kinds ...string) (revisions string, err error) {
+	err = sqlx.GetContext(ctx, q, &revisions, `
+		SELECT coalesce(string_agg(revision, '' ORDER BY name), '') FROM settings WHERE split_part(name, '/', 1) = ANY($1)`, pq.StringArray(kinds))
+	return revisions, err
+}
+
 // Record is a setting as it is stored.
 type Record[T any] struct {
 	Name     string
@@ -61,6 +71,8 @@ type Kind[T any] struct {
 	secret string
 	// isAddress says that the secret is a URL.
 	isAddress bool
+	// split is set if the secret holds several.
+	split func(secret string) (main string, others map[string]string)
 }
 
 // Of returns a kind of setting.
@@ -69,6 +81,13 @@ func Of[T any](store *Store, kind string) Kind[T] { return Kind[T]{store: store,
 // WithSecret returns the kind as one whose settings have a secret, such as "the model's key".
 func (k Kind[T]) WithSecret(called string) Kind[T] {
 	k.secret = called
+	return k
+}
+
+// WithSecretParts is WithSecret for a secret that holds others beside the main one. The audit log
+// says which of them changed, by the names that split gives them.
+func (k Kind[T]) WithSecretParts(called string, split func(secret string) (main string, others map[string]string)) Kind[T] {
+	k.secret, k.split = called, split
 	return k
 }
 
@@ -163,15 +182,32 @@ func (k Kind[T]) Save(ctx context.Context, by access.Caller, name, revision stri
 // changes says how a setting has changed. Of its secret it says only that it did, or where an address points.
 func (k Kind[T]) changes(before, after Record[T]) []audit.Change {
 	changes := audit.Changes(before.audited(), after.audited())
-	switch hadOne := before.Secret != "" || before.Unreadable != nil; {
-	case k.isAddress:
-		changes = append(changes, audit.Changes(audit.Detail{k.secret: audit.Origin(before.Secret)}, audit.Detail{k.secret: audit.Origin(after.Secret)})...)
-	case after.Secret != "" && after.Secret != before.Secret:
-		changes = append(changes, audit.Change{Field: k.secret, To: "a new value"})
-	case hadOne && after.Secret == "" && after.Unreadable == nil:
-		changes = append(changes, audit.Change{Field: k.secret, From: "set"})
+	if k.isAddress {
+		return append(changes, audit.Changes(audit.Detail{k.secret: audit.Origin(before.Secret)}, audit.Detail{k.secret: audit.Origin(after.Secret)})...)
+	}
+	was, is := k.parts(before.Secret), k.parts(after.Secret)
+	names := maps.Clone(was)
+	maps.Copy(names, is)
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		switch hadOne := was[name] != "" || before.Unreadable != nil; {
+		case is[name] != "" && is[name] != was[name]:
+			changes = append(changes, audit.Change{Field: name, To: "a new value"})
+		case hadOne && is[name] == "" && after.Unreadable == nil:
+			changes = append(changes, audit.Change{Field: name, From: "set"})
+		}
 	}
 	return changes
+}
+
+// parts returns what a secret holds, by what people call each part.
+func (k Kind[T]) parts(secret string) map[string]string {
+	if k.split == nil {
+		return map[string]string{k.secret: secret}
+	}
+	main, others := k.split(secret)
+	parts := map[string]string{k.secret: main}
+	maps.Copy(parts, others)
+	return parts
 }
 
 // audited returns what the audit log may keep of the value. A type that must leave something out has the method Audited.
@@ -188,9 +224,14 @@ func (r Record[T]) audited() any {
 	return r.Value
 }
 
+// Lock keeps the kind's settings from being saved or deleted until tx ends.
+func (k Kind[T]) Lock(ctx context.Context, tx *sqlx.Tx) error {
+	return postgres.Lock(ctx, tx, "settings", k.kind)
+}
+
 // Change applies a change to a setting as it is now. Changes within a kind are serialized.
 func (k Kind[T]) Change(ctx context.Context, tx *sqlx.Tx, name string, change func(*Record[T]) error) (r Record[T], err error) {
-	if err = postgres.Lock(ctx, tx, "settings", k.kind); err == nil {
+	if err = k.Lock(ctx, tx); err == nil {
 		r, err = k.In(ctx, tx, name)
 	}
 	if err == nil {
@@ -221,10 +262,26 @@ func (k Kind[T]) Remove(ctx context.Context, tx *sqlx.Tx, name string) error {
 
 // Delete drops a setting that still has the revision, and audits it.
 func (k Kind[T]) Delete(ctx context.Context, by access.Caller, name, revision string) error {
+	return k.DeleteAfter(ctx, by, name, revision, func(*sqlx.Tx, Record[T]) error { return nil })
+}
+
+// DeleteAfter is Delete with a step that comes first in its transaction, and may refuse it.
+func (k Kind[T]) DeleteAfter(ctx context.Context, by access.Caller, name, revision string, first func(*sqlx.Tx, Record[T]) error) error {
 	return k.store.db.Tx(ctx, func(tx *sqlx.Tx) error {
-		err := tx.GetContext(ctx, new(string), `DELETE FROM settings WHERE name = $1 AND revision = $2 RETURNING name`, k.key(name), revision)
+		if err := k.Lock(ctx, tx); err != nil {
+			return err
+		}
+		r, err := k.In(ctx, tx, name)
 		if err != nil {
-			return postgres.IfNoRows(err, ErrStale)
+			return err
+		} else if !r.Saved() || r.Revision != revision {
+			return ErrStale
+		}
+		if err := first(tx, r); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `DELETE FROM settings WHERE name = $1`, k.key(name)); err != nil {
+			return err
 		}
 		return errors.Join(audit.Record(ctx, tx, by, k.kind+".delete", name, nil), event.Publish(ctx, tx, event.Event{Kind: event.Setting, Subject: k.key(name)}))
 	})
