@@ -128,6 +128,8 @@ type Action struct {
 	MessageID      string `json:"message_id,omitempty"`
 	// Text is Markdown.
 	Text string `json:"text,omitempty"`
+	// Part takes the place of Text in an edit, if the connector declares Channel.EditParts. It comes from render, and has no file.
+	Part *Part `json:"part,omitempty"`
 }
 
 // File refers to a file whose content stays in the host.

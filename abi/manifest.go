@@ -112,6 +112,8 @@ type Channel struct {
 	Approvals bool     `json:"approvals,omitempty"`
 	Files     bool     `json:"files,omitempty"`
 	Actions   []string `json:"actions,omitempty"`
+	// EditParts says that an edit may have a rendered part in place of its text. The message then shows what a send of that part would.
+	EditParts bool `json:"edit_parts,omitempty"`
 	// Threads says that a message in a group is answered in a new thread, which has that message's id.
 	Threads bool `json:"threads,omitempty"`
 	// Verbatim says that the connector passes a text on as it was written, and does not read its Markdown.

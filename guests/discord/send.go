@@ -68,6 +68,8 @@ func act(c *sdk.Call, action sdk.Action) error {
 		return call(c, "POST", path+"/typing", nil, nil)
 	case !isID(action.MessageID):
 		return sdk.Permanent("%.80q is not the id of a Discord message", action.MessageID)
+	case action.Name == sdk.ActionEdit && action.Part != nil:
+		return call(c, "PATCH", messagePath, compose(action.Part.Text, ""), nil)
 	case action.Name == sdk.ActionEdit:
 		texts := format(action.Text)
 		if len(texts) != 1 {

@@ -108,6 +108,7 @@ type Delivery = abi.Delivery
 //   - ThreadID (string): the thread to act in, if any.
 //   - MessageID (string): the message to edit, delete or react to.
 //   - Text (string): the Markdown of an edit, or the emoji of a reaction.
+//   - Part (*Part): a part from Render that an edit has in place of Text. It is nil unless the manifest has channel.edit_parts.
 type Action = abi.Action
 
 // The common names of an [Action].

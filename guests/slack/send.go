@@ -60,6 +60,9 @@ func act(c *sdk.Call, action sdk.Action) error {
 	switch action.Name {
 	case sdk.ActionEdit:
 		parts := format(action.Text, "")
+		if action.Part != nil {
+			parts = []sdk.Part{*action.Part}
+		}
 		if len(parts) != 1 {
 			return sdk.Permanent("an edit needs text that fits one message, of about %d bytes", maxText)
 		}

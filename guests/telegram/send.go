@@ -21,6 +21,13 @@ func render(_ *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 	return sdk.AppendFiles(parts, message.Files)
 }
 
+// textOf returns the text that render put into a part.
+func textOf(part sdk.Part) (formatted, error) {
+	text := formatted{HTML: part.Text}
+	err := sdk.Unpack(part.Data, &text)
+	return text, err
+}
+
 // destination is the chat and topic to send to. With Message set, it is a message to change.
 type destination struct {
 	// Chat is a number, or the "@name" of a public chat.
@@ -78,8 +85,8 @@ func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
 		if file := delivery.Part.File; file != nil {
 			return upload(c, to, *file, &sent)
 		}
-		text := formatted{HTML: delivery.Part.Text}
-		if err := sdk.Unpack(delivery.Part.Data, &text); err != nil {
+		text, err := textOf(delivery.Part)
+		if err != nil {
 			return err
 		}
 		return sendText(c, "sendMessage", to, text, &sent)
@@ -129,11 +136,11 @@ func act(c *sdk.Call, action sdk.Action) error {
 	to := destination{Chat: chatID(action.ConversationID), Message: id}
 	switch action.Name {
 	case sdk.ActionEdit:
-		parts := format(action.Text)
-		if len(parts) != 1 {
-			return sdk.Permanent("an edit needs text that fits one message: %d characters and %d styled ranges", maxText, maxEntities)
+		text, err := editedText(action)
+		if err != nil {
+			return err
 		}
-		return ignore(sendText(c, "editMessageText", to, parts[0], nil), "message is not modified")
+		return ignore(sendText(c, "editMessageText", to, text, nil), "message is not modified")
 	case sdk.ActionDelete:
 		return ignore(call(c, "deleteMessage", to, nil), "message to delete not found")
 	case sdk.ActionReact:
@@ -145,6 +152,17 @@ func act(c *sdk.Call, action sdk.Action) error {
 		}{to, []map[string]string{{"type": "emoji", "emoji": emoji}}}, nil)
 	}
 	return sdk.Permanent("Telegram has no action %.80q", action.Name)
+}
+
+func editedText(action sdk.Action) (formatted, error) {
+	if action.Part != nil {
+		return textOf(*action.Part)
+	}
+	texts := format(action.Text)
+	if len(texts) != 1 {
+		return formatted{}, sdk.Permanent("an edit needs text that fits one message: %d characters and %d styled ranges", maxText, maxEntities)
+	}
+	return texts[0], nil
 }
 
 // ignore treats a bad request with these words in its description as success.

@@ -175,7 +175,8 @@ func (r *conformance) restart() {
 }
 
 func (r *conformance) actions() {
-	_, ids := r.reply(abi.Outgoing{Text: "before"})
+	original := abi.Outgoing{ConversationID: r.first.ConversationID, Text: "**before**"}
+	shown, ids := r.reply(original)
 	action := abi.Action{Name: "no.such.action", ConversationID: r.first.ConversationID, MessageID: ids[0]}
 	if result := r.c.Act(action); result.Outcome != Failed {
 		r.Errorf("an unknown action gave %+v", result)
@@ -193,8 +194,26 @@ func (r *conformance) actions() {
 		if edited := r.Next(); edited.Pings || edited.Flaw != nil || visible(edited.Text) != visible(mentionSyntaxes) {
 			r.Errorf("the edit shows as %+v", edited)
 		}
+		if r.c.driver.Channel().EditParts {
+			r.editWithPart(action, original, shown[0])
+		}
 	}
 	r.sayAndReceive("none of that came back")
+}
+
+// editWithPart checks that an edit with a rendered part shows what a send of that part does.
+func (r *conformance) editWithPart(edit abi.Action, message abi.Outgoing, sent Shown) {
+	parts, err := r.c.Render(message)
+	if err != nil {
+		r.Fatal(err)
+	}
+	edit.Text, edit.Part = "", &parts[0]
+	if result := r.c.Act(edit); result.Outcome != Sent {
+		r.Fatalf("an edit with a part gave %+v", result)
+	}
+	if edited := r.Next(); edited.Pings || edited.Flaw != nil || edited.Text != sent.Text {
+		r.Errorf("a part shows as %+v in an edit, and as %+v when it is sent", edited, sent)
+	}
 }
 
 func (r *conformance) approvals() {

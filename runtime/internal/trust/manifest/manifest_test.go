@@ -149,6 +149,7 @@ func TestEachRefusalNamesItsKey(t *testing.T) {
 		{"webhook.verify.signed", proof, `"hmac": "token", "signed": "{path}"`},
 		{"webhook.verify.signed", proof, `"hmac": "token", "signed": "{body}", "timestamp": {"header": "T"}`},
 		{"webhook.routes.0", `"verify"`, `"routes": [{"method": "POST", "verify": "none"}], "verify"`},
+		{"channel.edit_parts", `"edit", "delete"]`, `"delete"], "edit_parts": true`},
 		{"channel.rate.total", `"total": 30`, `"total": -1`},
 		{"tools.endpoint", `"channel"`, `"tools": {}, "channel"`},
 		{"lasting_state.1", `"channel"`, `"lasting_state": ["a", ""], "channel"`},

@@ -166,6 +166,7 @@ func (c *checker) channel(channel *abi.Channel) {
 	for i, action := range channel.Actions {
 		c.name(item("channel.actions", i), action)
 	}
+	c.require(!channel.EditParts || slices.Contains(channel.Actions, abi.ActionEdit), "channel.edit_parts", `needs "edit" in "actions"`)
 	for i, name := range channel.SendNeeds {
 		c.reference(item("channel.send_needs", i), "property", name, sortedKeys(c.properties))
 	}
