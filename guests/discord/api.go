@@ -94,6 +94,7 @@ func recordRateLimit(r sdk.Request, response sdk.Response) {
 type channel struct {
 	ID, Name string
 	Type     int
+	Server   string `json:"guild_id"`
 	Parent   string `json:"parent_id"`
 	Owner    string `json:"owner_id"`
 }

@@ -129,7 +129,7 @@ func TestAHeartbeatOnRequestHasTheLastSequence(t *testing.T) {
 	say(server, strings.Repeat("a", 5<<20))
 	server.Write(`{"op":1}`)
 	testenv.Eventually(t, "the skipped event is counted", func() bool {
-		return slices.ContainsFunc(server.Frames(opHeartbeat), func(f discordtest.Frame) bool { return f.Seq == 2 })
+		return slices.ContainsFunc(server.Frames(opHeartbeat), func(f discordtest.Frame) bool { return f.Seq == 3 })
 	})
 	say(server, "after")
 	expect.Equal(t, c.NextMessage().Text, "after")

@@ -21,7 +21,7 @@ import (
 func init() {
 	sdk.Register(sdk.Connector{
 		Open: open, Socket: socket, Timer: timer, Fetched: fetched,
-		Render: render, Send: send, Action: act, Attachment: download,
+		Render: render, Send: send, Action: act, Attachment: download, History: history,
 	})
 }
 
@@ -41,6 +41,8 @@ type session struct {
 	Bot         user
 	// Resumes counts the attempts since Discord last accepted the session.
 	Resumes int
+	// FollowsServers is false for a stored session whose servers were not recorded when it began.
+	FollowsServers bool
 }
 
 var savedSession = sdk.Entry[session]{Key: "session"}
@@ -217,11 +219,18 @@ func dispatch(c *sdk.Call, f frame) (err error) {
 		if err := json.Unmarshal(f.Data, &ready); err != nil {
 			return fmt.Errorf("the start of the session cannot be read: %w", err)
 		}
-		s = session{ID: ready.ID, Address: ready.Address, Bot: ready.User}
+		s = session{ID: ready.ID, Address: ready.Address, Bot: ready.User, FollowsServers: true}
 		c.Account(s.Bot.ID)
 		registerCommand(c, ready.Application.ID)
 		fallthrough
 	case "RESUMED":
+		if !s.FollowsServers {
+			// What was missed has been replayed by now. Only a new session describes the servers again.
+			fmt.Println("starting a new session, to learn the bot's roles")
+			savedSession.Delete(c)
+			c.CloseSocket(1000)
+			return nil
+		}
 		s.Resumes = 0
 		c.ClearTimer(readyTimer)
 		c.Running("Connected as " + s.Bot.Username + ".")
@@ -229,6 +238,8 @@ func dispatch(c *sdk.Call, f frame) (err error) {
 		err = receive(c, s.Bot, f.Data)
 	case "INTERACTION_CREATE":
 		receiveInteraction(c, f.Data)
+	case "GUILD_CREATE", "GUILD_DELETE", "GUILD_ROLE_CREATE", "GUILD_ROLE_UPDATE", "GUILD_ROLE_DELETE", "CHANNEL_CREATE", "CHANNEL_UPDATE", "CHANNEL_DELETE":
+		followServer(c, s.Bot, f.Type, f.Data)
 	}
 	s.Seq = max(s.Seq, f.Seq)
 	savedSession.Set(c, s)

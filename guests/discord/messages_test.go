@@ -34,6 +34,24 @@ func TestConformance(t *testing.T) {
 				server.Attach(message, name, data)
 				server.Dispatch("MESSAGE_CREATE", message)
 			},
+			Mention: mention,
+			Reply: func(_ *connectortest.Connection, author, quoted, text string) {
+				message := server.Message(general, "7", text)
+				discordtest.Reply(message, othersMessage(server, author, quoted))
+				server.Dispatch("MESSAGE_CREATE", message)
+			},
+			Forward: func(_ *connectortest.Connection, author, text string) {
+				message := server.Message(general, "7", "")
+				discordtest.Forward(message, othersMessage(server, author, text))
+				server.Dispatch("MESSAGE_CREATE", message)
+			},
+			Uncarried: func(*connectortest.Connection) { post(server, general, object{"activity": object{"type": 1}}) },
+			Thread: func(_ *connectortest.Connection, texts []string) {
+				server.StartThread(post(server, general, object{"content": texts[0]}))
+				for _, text := range texts[1:] {
+					post(server, thread, object{"content": text})
+				}
+			},
 		}
 	})
 }

@@ -2,10 +2,11 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
@@ -24,152 +25,132 @@ func (u user) setSender(in *sdk.Message) {
 }
 
 type message struct {
-	ID, Content string
+	content
+	ID          string
 	Type        int
 	Timestamp   time.Time
 	Author      user
-	Mentions    []user
-	Channel     string   `json:"channel_id"`
-	Server      string   `json:"guild_id"`
-	Webhook     string   `json:"webhook_id"`
-	Parent      *message `json:"referenced_message"`
-	Attachments []struct {
-		ID, Filename string
-		MediaType    string `json:"content_type"`
-		Size         int64
+	Channel     string `json:"channel_id"`
+	ChannelType *int   `json:"channel_type"`
+	Server      string `json:"guild_id"`
+	Webhook     string `json:"webhook_id"`
+	Parent      parent `json:"referenced_message"`
+	Reference   struct {
+		Channel string `json:"channel_id"`
+		Message string `json:"message_id"`
+	} `json:"message_reference"`
+	Snapshots []struct{ Message content } `json:"message_snapshots"`
+}
+
+// parent is the message that a reply answers. Discord gives null if it was deleted, and nothing if it did not look.
+type parent struct {
+	message *message
+	deleted bool
+}
+
+func (p *parent) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, &p.message) != nil {
+		p.message = nil // the reply itself can still be read
+	}
+	p.deleted = string(data) == "null"
+	return nil
+}
+
+// lookUpParent asks for a parent that Discord left out. If that fails, the message goes on without it.
+func (m *message) lookUpParent(c *sdk.Call) {
+	if m.Parent != (parent{}) || !isID(m.Reference.Channel) || !isID(m.Reference.Message) {
+		return
+	}
+	r := request("GET", "/channels/"+m.Reference.Channel+"/messages/"+m.Reference.Message, nil)
+	r.TimeoutMS = 2000
+	if err := do(c, r, &m.Parent); err != nil {
+		fmt.Println("could not read the message that another refers to:", err)
 	}
 }
 
-// The types of message that a person wrote.
-const typeDefault, typeReply = 0, 19
+const typeDefault, typeReply, typeCommand, typeThreadStarter, typeMenuCommand = 0, 19, 20, 21, 23
+
+// isNotice reports whether Discord itself wrote the message, about a join, a pin or the like. A type that it
+// has added since may be a person's.
+func (m message) isNotice() bool {
+	switch t := m.Type; t {
+	case typeDefault, typeReply, typeCommand, typeMenuCommand:
+		return false
+	default:
+		return t <= 39 || t == 44 || t == 46 || t == 55
+	}
+}
+
+func (m message) isFromBot() bool { return m.Author.Bot || m.Webhook != "" }
+
+func isEmpty(in sdk.Message) bool {
+	return len(in.Text)+len(in.Attachments)+len(in.Quotes)+len(in.Omitted) == 0
+}
 
 func receive(c *sdk.Call, bot user, data []byte) error {
 	var m message
-	if !jsonapi.DecodeOrSkip(data, &m, "a message") {
-		return nil
-	}
-	if m.Author.Bot || m.Webhook != "" || m.Type != typeDefault && m.Type != typeReply || m.Content == "" && len(m.Attachments) == 0 {
+	if !jsonapi.DecodeOrSkip(data, &m, "a message") || m.isFromBot() || m.isNotice() || m.Author.ID == "" {
 		return nil
 	}
 	ch := channel{ID: m.Channel}
 	if m.Server != "" {
 		var err error
-		// An error ends the attempt, and the resume delivers this event again. A lookup of a hidden or deleted channel
-		// would fail every time, so then the message is emitted without the channel's details.
-		if ch, err = lookUpChannel(c, m.Channel); err != nil && jsonapi.ErrorOf(err).Status != 403 && jsonapi.ErrorOf(err).Status != 404 {
+		ch, err = lookUpChannel(c, m.Channel)
+		// An error ends the attempt, and the resume delivers this event again. That is worth it only for what may be a thread, whose
+		// conversation is not known yet. A lookup of a hidden or deleted channel would fail every time.
+		mayBeThread := m.ChannelType == nil || channel{Type: *m.ChannelType}.isThread()
+		if status := jsonapi.ErrorOf(err).Status; err != nil && mayBeThread && status != 403 && status != 404 {
 			return err
 		}
 	}
+	if m.Type == typeReply {
+		m.lookUpParent(c)
+	}
+	if in := m.convert(c, bot, ch); !isEmpty(in) {
+		c.Emit(in)
+	}
+	return nil
+}
+
+// convert returns a message of a channel as the host takes it.
+func (m message) convert(c *sdk.Call, bot user, ch channel) sdk.Message {
 	in := ch.conversation()
 	m.Author.setSender(&in)
-	in.MessageID, in.Text, in.Private, in.SentAt = m.ID, m.text(), m.Server == "", m.Timestamp.UnixMilli()
-	for _, a := range m.Attachments {
-		in.Attachments = append(in.Attachments, sdk.Attachment{
-			Ref: m.Channel + "/" + m.ID + "/" + a.ID, Name: a.Filename, MediaType: a.MediaType, Size: a.Size,
-		})
+	in.MessageID, in.Private, in.SentAt = m.ID, m.Server == "", m.Timestamp.UnixMilli()
+	r := reader{bot: bot, in: &in, server: sync.OnceValue(func() server { return savedServer(m.Server).Get(c) })}
+	r.read(m)
+	if ch.isThread() && m.ID == ch.ID {
+		in.Text = joinLines(ch.Name, in.Text) // a forum post's title
 	}
-	addressed := in.Private || ch.isThread() && ch.Owner == bot.ID || slices.ContainsFunc(m.Mentions, func(u user) bool { return u.ID == bot.ID })
-	if m.Parent != nil {
-		in.ReplyTo, addressed = m.Parent.ID, addressed || m.Parent.Author.ID == bot.ID
+	switch parent := m.Parent.message; {
+	case parent != nil:
+		in.ReplyTo = parent.ID
+		r.quoteParent(*parent)
+	case m.Type == typeReply && m.Parent.deleted:
+		r.omit("the message that this replies to, which was deleted")
+	case m.Type == typeReply:
+		in.ReplyTo = m.Reference.Message
+		r.omit("the message that this replies to, which Discord did not give")
 	}
-	in.Command = sdk.TypedCommand(sdk.CutName(m.Content, "<@"+bot.ID+">", "<@!"+bot.ID+">"))
-	in.Addressed = new(addressed || in.Command != nil)
-	c.Emit(in)
-	return nil
+	if m.Type > typeMenuCommand {
+		r.omit("anything else that a Discord message of type %d has", m.Type)
+	}
+	if in.Addressed = new(false); !m.isFromBot() {
+		r.address(m, ch)
+	}
+	return in
 }
 
-// text returns the content, with @username in place of each mention.
-func (m message) text() string {
-	var pairs []string
-	for _, u := range m.Mentions {
-		pairs = append(pairs, "<@"+u.ID+">", "@"+u.Username, "<@!"+u.ID+">", "@"+u.Username)
+// address sets the message's command and whether it is for the bot, from the sender's own words only.
+func (r *reader) address(m message, ch channel) {
+	names := []string{"<@" + r.bot.ID + ">", "<@!" + r.bot.ID + ">"}
+	mentioned := slices.ContainsFunc(m.Mentions, func(u user) bool { return u.ID == r.bot.ID })
+	// The markup counts, and not mention_roles, since the sender may lack the right to notify the role.
+	if strings.Contains(m.Content, "<@&") && r.roleMention() != "" {
+		names = append(names, r.roleMention())
+		mentioned = mentioned || slices.Contains(tagOrCode.FindAllString(m.Content, -1), r.roleMention())
 	}
-	return strings.NewReplacer(pairs...).Replace(m.Content)
-}
-
-const (
-	commandName = "bulkhead"
-
-	interactionCommand, interactionButton = 2, 3
-	answerMessage, answerSilently         = 4, 6
-	flagEphemeral                         = 1 << 6
-)
-
-// registerCommand adds or replaces one command, and leaves any others of the application alone.
-func registerCommand(c *sdk.Call, application string) {
-	// A person who installs the app for themselves could otherwise use it in chats where the bot cannot answer.
-	const serverInstall, inServer, inBotChat = 0, 0, 1
-	r := request("POST", "/applications/"+application+"/commands", object{
-		"name": commandName, "description": "Talk to the agent",
-		"integration_types": []int{serverInstall}, "contexts": []int{inServer, inBotChat},
-		"options": []object{{"type": 3, "name": "text", "description": "new, sessions, session ID, stop, or a message", "required": true}},
-	})
-	r.Endpoint = "commands"
-	inBackground(c, "register /"+commandName, r)
-}
-
-type interaction struct {
-	ID   string
-	Type int
-	// Token is a handle, which the host replaces with the real token in the answer's path.
-	Token   string
-	Server  string `json:"guild_id"`
-	Channel channel
-	Member  struct{ User user }
-	User    user
-	Message struct{ ID string }
-	Data    struct {
-		Name    string
-		Button  string `json:"custom_id"`
-		Options []struct{ Value any }
-	}
-}
-
-// receiveInteraction emits anyone's click or command. The host checks who may decide.
-func receiveInteraction(c *sdk.Call, data []byte) {
-	var i interaction
-	if !jsonapi.DecodeOrSkip(data, &i, "an interaction") {
-		return
-	}
-	in, answer := i.Channel.conversation(), object{"type": answerSilently}
-	cmp.Or(i.Member.User, i.User).setSender(&in)
-	in.MessageID, in.Private = "interaction:"+i.ID, i.Server == ""
-	switch approval := sdk.ButtonApproval(i.Data.Button); {
-	case in.ConversationID == "" || in.SenderID == "":
-		return
-	case i.Type == interactionButton && approval != nil:
-		in.ReplyTo, in.Approval = i.Message.ID, approval
-	case i.Type == interactionCommand && i.Data.Name == commandName && len(i.Data.Options) == 1:
-		in.Text = fmt.Sprint(i.Data.Options[0].Value)
-		in.Command = sdk.TypedCommand(in.Text, true)
-		answer = object{"type": answerMessage, "data": object{"content": "Received.", "flags": flagEphemeral}}
-	default:
-		return
-	}
-	c.Emit(in)
-	inBackground(c, "answer an interaction", request("POST", "/interactions/"+i.ID+"/"+url.PathEscape(i.Token)+"/callback", answer))
-}
-
-const maxFetches = 8 // the host runs no more at once
-
-var runningFetches = sdk.Entry[int]{Key: "fetches", Volatile: true}
-
-// inBackground makes a request after the call has committed. Beyond maxFetches it drops the request, since Discord
-// refuses a late answer.
-func inBackground(c *sdk.Call, purpose string, r sdk.Request) {
-	running := runningFetches.Get(c)
-	if running == maxFetches {
-		fmt.Println("too busy to", purpose)
-		return
-	}
-	runningFetches.Set(c, running+1)
-	c.Fetch(purpose, r, 10*time.Second)
-}
-
-func fetched(c *sdk.Call, result sdk.Fetched) error {
-	runningFetches.Set(c, runningFetches.Get(c)-1)
-	if err := api.DecodeFetched(result, nil); err != nil {
-		fmt.Printf("could not %s: %v\n", result.ID, err)
-	}
-	return nil
+	answersBot := m.Parent.message != nil && m.Parent.message.Author.ID == r.bot.ID
+	r.in.Command = sdk.TypedCommand(sdk.CutName(m.Content, names...))
+	r.in.Addressed = new(r.in.Private || ch.isThread() && ch.Owner == r.bot.ID || mentioned || answersBot || r.in.Command != nil)
 }

@@ -89,9 +89,12 @@ func act(c *sdk.Call, action sdk.Action) error {
 func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
 	channel, rest, _ := strings.Cut(attachment.Ref, "/")
 	id, wanted, _ := strings.Cut(rest, "/")
-	var m struct{ Attachments []struct{ ID, URL string } }
+	var m message
 	if err := call(c, "GET", "/channels/"+channel+"/messages/"+id, nil, &m); err != nil {
 		return sdk.File{}, err
+	}
+	for _, snapshot := range m.Snapshots {
+		m.Attachments = append(m.Attachments, snapshot.Message.Attachments...)
 	}
 	for _, a := range m.Attachments {
 		if address, err := url.Parse(a.URL); a.ID == wanted && err == nil {

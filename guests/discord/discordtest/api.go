@@ -17,6 +17,7 @@ var routes = map[string]string{
 	"channel": "GET /api/v10/channels/{channel}",
 	"send":    "POST /api/v10/channels/{channel}/messages",
 	"read":    "GET /api/v10/channels/{channel}/messages/{message}",
+	"list":    "GET /api/v10/channels/{channel}/messages",
 	"edit":    "PATCH /api/v10/channels/{channel}/messages/{message}",
 	"delete":  "DELETE /api/v10/channels/{channel}/messages/{message}",
 	"react":   "PUT /api/v10/channels/{channel}/messages/{message}/reactions/{emoji}/@me",
@@ -48,7 +49,7 @@ func read(r *http.Request) (*Request, Failure) {
 	return request, Failure{}
 }
 
-func (s *Server) apply(kind string, r *Request) (Object, Failure) {
+func (s *Server) apply(kind string, r *Request) (any, Failure) {
 	channel, message := r.PathValue("channel"), r.PathValue("message")
 	switch {
 	case channel != "" && channels[channel] == nil:
@@ -64,6 +65,8 @@ func (s *Server) apply(kind string, r *Request) (Object, Failure) {
 		return channels[channel], Failure{}
 	case "read":
 		return s.messages[message], Failure{}
+	case "list":
+		return s.list(channel, r.URL.Query())
 	case "send", "edit":
 		return s.post(channel, message, r)
 	case "delete":

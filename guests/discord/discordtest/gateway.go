@@ -56,6 +56,9 @@ func (s *Server) Dispatch(kind string, data Object) {
 }
 
 func (s *Server) dispatch(kind string, data Object) {
+	if kind == "MESSAGE_CREATE" {
+		s.remember(data)
+	}
 	encoded, _ := json.Marshal(data) // it holds plain values
 	event := fmt.Appendf(nil, `{"t":%q,"s":%d,"op":0,"d":%s}`, kind, len(s.events)+1, encoded)
 	if s.events = append(s.events, event); s.live {
@@ -118,6 +121,8 @@ func (s *Server) handleFrame(gate string, data []byte) bool {
 		s.dispatch("READY", Object{
 			"session_id": s.session, "resume_gateway_url": "ws" + s.URL[4:] + "/resume/", "user": person(BotID), "application": Object{"id": BotID},
 		})
+		// Only a new session is told of its servers.
+		s.dispatch("GUILD_CREATE", guild)
 	case f.Op == 6 && signsIn && gate == "resume":
 		return s.resume(d.Session, d.Seq)
 	default:
@@ -168,10 +173,8 @@ func (s *Server) Attach(message Object, name string, data []byte) {
 	defer s.Mu.Unlock()
 	id := s.newID()
 	s.files[id] = data
-	signed := func(signature string) []Object {
-		return []Object{{"id": id, "filename": name, "size": len(data), "url": s.URL + "/attachments/" + id + "/name?hm=" + signature + "&"}}
-	}
-	message["attachments"], s.messages[message["id"].(string)]["attachments"] = signed("expired"), signed("fresh")
+	message["attachments"] = []Object{{"id": id, "filename": name, "size": len(data), "url": s.URL + "/attachments/" + id + "/name?hm=expired&"}}
+	s.remember(message)
 }
 
 // Click dispatches a click on a button of a message, by its label.

@@ -27,6 +27,9 @@ const (
 	Confidential = "c0nfidential"
 
 	Direct, Channel, Thread, OtherChannel = "10", "20", "21", "30"
+
+	// The roles of the server "1": the one that Discord manages for the bot, another bot's, and an ordinary one.
+	BotRole, OtherBotRole, Role = "51", "52", "53"
 )
 
 // Object is a JSON object.
@@ -34,13 +37,23 @@ type Object = map[string]any
 
 var channels = map[string]Object{
 	Direct:       {"id": Direct, "type": 1},
-	Channel:      {"id": Channel, "type": 0, "name": "general", "parent_id": "2"},
-	Thread:       {"id": Thread, "type": 11, "name": "a thread", "parent_id": Channel, "owner_id": "7"},
-	OtherChannel: {"id": OtherChannel, "type": 0, "name": "other", "parent_id": "2"},
+	Channel:      {"id": Channel, "type": 0, "guild_id": "1", "name": "general", "parent_id": "2"},
+	Thread:       {"id": Thread, "type": 11, "guild_id": "1", "name": "a thread", "parent_id": Channel, "owner_id": "7"},
+	OtherChannel: {"id": OtherChannel, "type": 0, "guild_id": "1", "name": "other", "parent_id": "2"},
+}
+
+var guild = Object{
+	"id": "1", "name": "Test", "channels": []Object{channels[Channel], channels[OtherChannel]},
+	"roles": []Object{
+		{"id": "1", "name": "@everyone"},
+		{"id": BotRole, "name": "My Bot", "managed": true, "tags": Object{"bot_id": BotID}},
+		{"id": OtherBotRole, "name": "Other Bot", "managed": true, "tags": Object{"bot_id": "8"}},
+		{"id": Role, "name": "staff", "tags": Object{"premium_subscriber": nil}},
+	},
 }
 
 // Server is a running Discord. It is safe for concurrent use. The kinds of request are gateway, channel, send, read,
-// edit, delete, react, typing, command and answer.
+// list, edit, delete, react, typing, command and answer.
 type Server struct {
 	servertest.Platform[*Request, Failure, Shown]
 
@@ -106,7 +119,7 @@ func (s *Server) serve(kind string, w http.ResponseWriter, r *http.Request) {
 	defer s.Mu.Unlock()
 	s.RecordLocked(kind, request)
 	failure := s.NextFailureLocked(kind)
-	var answer Object
+	var answer any
 	if rejection.Status == 0 && (failure.Status == 0 || failure.AfterApplying) {
 		answer, rejection = s.apply(kind, request)
 	}
