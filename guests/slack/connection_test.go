@@ -15,6 +15,8 @@ import (
 
 type failure = slacktest.Failure
 
+const mention = "<@" + slacktest.BotID + ">"
+
 func settings(server *slacktest.Server, mode string) connectortest.Settings {
 	s := connectortest.Settings{Config: server.Config(), Secrets: slacktest.Secrets()}
 	s.Config["mode"] = mode
@@ -83,16 +85,34 @@ func chat(t *testing.T, mode string) connectortest.Chat {
 			message["subtype"], message["files"] = "file_share", []object{server.AddFile(name, "application/octet-stream", data)}
 			deliver(c, slacktest.Event(message))
 		},
+		Mention: mention,
+		Forward: func(c *connectortest.Connection, author, text string) {
+			message := server.Message("C1", "U1", "")
+			message["attachments"] = []object{slacktest.Share(author, strings.ReplaceAll(escape(text), escape(mention), mention))}
+			deliver(c, slacktest.Event(message))
+		},
+		Uncarried: func(c *connectortest.Connection) {
+			message := server.Message("C1", "U1", "")
+			message["files"] = []object{{"id": "F0", "mode": "hidden_by_limit"}}
+			deliver(c, slacktest.Event(message))
+		},
+		Thread: func(c *connectortest.Connection, texts []string) {
+			for _, message := range newThread(server, texts...) {
+				if deliver(c, slacktest.Event(message)); mode == "webhook" {
+					server.Remember(message)
+				}
+			}
+		},
 	}
 }
 
 func TestAMentionIsOneMessage(t *testing.T) {
 	c, server := start(t)
 	message := object{"type": "message", "channel": "C1", "user": "U1", "ts": "1700000000.000100", "text": "<@U0BOT> hi"}
-	mention := maps.Clone(message)
-	mention["type"] = "app_mention"
+	again := maps.Clone(message)
+	again["type"] = "app_mention"
 	server.Push(slacktest.Event(message))
-	server.Push(slacktest.Event(mention))
+	server.Push(slacktest.Event(again))
 	server.WaitAcknowledged()
 	expect.Equal(t, c.Messages(), []abi.Message{{
 		MessageID: "1700000000.000100", ConversationID: "C1", SenderID: "U1", Text: "@mybot hi", Addressed: new(true), SentAt: 1700000000000,

@@ -19,7 +19,7 @@ import (
 func init() {
 	sdk.Register(sdk.Connector{
 		Open: open, Socket: socket, Timer: helloTimeout, Webhook: webhook,
-		Render: render, Send: send, Action: act, Attachment: download,
+		Render: render, Send: send, Action: act, Attachment: download, History: history,
 	})
 }
 

@@ -77,7 +77,9 @@ func TestTheLargestMessageRenders(t *testing.T) {
 
 func TestThreadsAndReplies(t *testing.T) {
 	c, server := start(t)
-	for i, test := range [][4]string{{"C1", "1.1", "2.2", "1.1"}, {"C1", "", "2.2", "2.2"}, {"D1", "", "2.2", ""}, {"C1", "", "click:U1:2.2", ""}} {
+	for i, test := range [][4]string{
+		{"C1", "1.1", "2.2", "1.1"}, {"C1", "", "2.2", "2.2"}, {"D1", "", "2.2", ""}, {"C1", "", "click:U1:2.2", ""}, {"C1", "command:7.8", "", ""},
+	} {
 		c.Send(abi.Outgoing{ConversationID: test[0], ThreadID: test[1], ReplyTo: test[2], Text: "x", Files: []abi.File{c.File("a", "", []byte("a"))}})
 		for _, shown := range server.WaitSent(2 * (i + 1))[2*i:] {
 			expect.Equal(t, []string{shown.Channel, shown.Thread}, []string{test[0], test[3]})
@@ -155,5 +157,9 @@ func TestTheGuidesAppManifestHasEveryScope(t *testing.T) {
 		if use != "/auth.test" && !slices.Contains(app.OAuth.Scopes.Bot, scopes[use]) {
 			t.Errorf("the app manifest has no scope for %s", use)
 		}
+	}
+	// conversations.replies needs the history scope of each kind of conversation, as its events do.
+	for _, scope := range []string{"channels:history", "groups:history", "im:history", "mpim:history"} {
+		expect.Equal(t, slices.Contains(app.OAuth.Scopes.Bot, scope), true)
 	}
 }

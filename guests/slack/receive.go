@@ -17,8 +17,11 @@ type payload struct {
 	Event json.RawMessage
 
 	User, Channel struct{ ID string }
-	Message       message
-	Actions       []struct {
+	Message       struct {
+		TS     string
+		Thread string `json:"thread_ts"`
+	}
+	Actions []struct {
 		ID    string `json:"action_id"`
 		Time  string `json:"action_ts"`
 		Value string
@@ -31,7 +34,9 @@ type payload struct {
 }
 
 type message struct {
-	Type, Subtype, Channel, User, Text, TS string
+	content
+	Type, Subtype, Channel, User, Username, TS string
+	Edited                                     struct{ User string }
 
 	ChannelType string `json:"channel_type"`
 	Thread      string `json:"thread_ts"`
@@ -42,12 +47,15 @@ type message struct {
 	Profile struct {
 		Name string `json:"real_name"`
 	} `json:"user_profile"`
-	Files []struct {
-		ID, Name  string
-		MediaType string `json:"mimetype"`
-		Size      int64
-	}
+	BotProfile struct{ Name string } `json:"bot_profile"`
+	// ClientID is set if a person wrote the message in one of Slack's clients.
+	ClientID string `json:"client_msg_id"`
+	// An edit has the message as it is now, and as it was.
+	Current  *message `json:"message"`
+	Previous *message `json:"previous_message"`
 }
+
+const commandPrefix = "command:"
 
 // receive emits the message in a payload, if there is one.
 func receive(c *sdk.Call, bot identity, raw []byte) {
@@ -60,7 +68,7 @@ func receive(c *sdk.Call, bot identity, raw []byte) {
 		receiveClick(c, p)
 	case p.Command != "" && p.ChannelID != "" && p.UserID != "":
 		in := newMessage(p.ChannelID, p.UserID)
-		in.MessageID, in.Text = "command:"+p.Trigger, plainText(p.Text, bot)
+		in.MessageID, in.Text = commandPrefix+p.Trigger, plainText(p.Text, bot)
 		if in.Command = sdk.TypedCommand(in.Text, true); in.Text != "" {
 			c.Emit(in)
 		}
@@ -72,33 +80,83 @@ func newMessage(channel, user string) sdk.Message {
 }
 
 // userSubtypes are the subtypes of messages that a person wrote. The others are edits, joins and the like.
-var userSubtypes = []string{"", "file_share", "thread_broadcast", "me_message"}
+var userSubtypes = []string{"", "file_share", "thread_broadcast", "me_message", "document_mention"}
+
+func decodeMessage(raw []byte) (m message) {
+	_ = json.Unmarshal(raw, &m) // a field of another type stays empty, and the rest is still read
+	return m
+}
+
+func (m message) isFromPerson(bot identity) bool {
+	return (slices.Contains(userSubtypes, m.Subtype) || m.ClientID != "") && m.Bot == "" && m.User != bot.ID && m.User != ""
+}
+
+func isEmpty(in sdk.Message) bool {
+	return len(in.Text)+len(in.Attachments)+len(in.Quotes)+len(in.Omitted) == 0
+}
 
 func receiveEvent(c *sdk.Call, bot identity, raw []byte) {
-	var m message
-	_ = json.Unmarshal(raw, &m) // other events use these names for other types, and are dropped below
-	if m.Type != "message" && m.Type != "app_mention" || !slices.Contains(userSubtypes, m.Subtype) ||
-		m.Bot != "" || m.User == bot.ID || m.User == "" || m.Channel == "" {
+	switch m := decodeMessage(raw); {
+	case m.Type != "message" && m.Type != "app_mention", m.Channel == "":
+	case m.Subtype == "message_changed":
+		receiveEdit(c, bot, m)
+	case m.Type == "app_mention" && m.Edited.User != "": // the same edit also comes as message_changed
+	case m.isFromPerson(bot):
+		// A mention arrives as both event types. They have the same timestamp, so the host drops one as a duplicate.
+		if in := m.convert(bot, fileCompleter(c)); !isEmpty(in) {
+			c.Emit(in)
+		}
+	}
+}
+
+// editPrefix makes an edit's id from its message's, so that however often a message is edited, the host stores one edit.
+const editPrefix = "edit:"
+
+func timestampOf(id string) string { return strings.TrimPrefix(id, editPrefix) }
+
+// receiveEdit emits an edit only if it turns a message to the bot. Any other would be answered twice.
+func receiveEdit(c *sdk.Call, bot identity, event message) {
+	now, was := event.Current, event.Previous
+	if now == nil || was == nil || !now.isFromPerson(bot) || now.Edited.User != now.User || now.Text == was.Text {
 		return
 	}
-	// A mention arrives as both event types. They have the same timestamp, so the host drops one as a duplicate.
-	in := newMessage(m.Channel, m.User)
-	in.MessageID, in.Text, in.SenderName = m.TS, plainText(m.Text, bot), m.Profile.Name
+	now.Channel, now.ChannelType = event.Channel, event.ChannelType
+	earlier := *now
+	earlier.content = was.content
+	if *earlier.convert(bot, nil).Addressed || !*now.convert(bot, nil).Addressed {
+		return
+	}
+	in := now.convert(bot, fileCompleter(c))
+	// The answer would otherwise start a thread under the edit's id, which Slack does not know.
+	in.MessageID, in.ThreadID = editPrefix+now.TS, cmp.Or(now.Thread, now.TS)
+	c.Emit(in)
+}
+
+// convert returns the message as the host takes it. complete may be nil.
+func (m message) convert(bot identity, complete func(file) file) sdk.Message {
+	in := newMessage(m.Channel, cmp.Or(m.User, m.Bot))
+	in.MessageID, in.SenderName = m.TS, cmp.Or(m.Profile.Name, m.BotProfile.Name, m.Username)
 	in.Private = in.Private || m.ChannelType == "im"
 	if m.Thread != m.TS {
 		in.ThreadID = m.Thread
 	}
 	seconds, _ := strconv.ParseFloat(m.TS, 64) // SentAt stays 0 if this is not a number
 	in.SentAt = int64(seconds * 1000)
-	for _, f := range m.Files {
-		in.Attachments = append(in.Attachments, sdk.Attachment{Ref: f.ID, Name: f.Name, MediaType: f.MediaType, Size: f.Size})
+	r := reader{bot: bot, in: &in, complete: complete}
+	own := r.read(m.content)
+	switch {
+	case m.Bot != "":
+		in.Addressed = new(false)
+		return in
+	case m.Subtype == "document_mention":
+		r.omit("the rest of the canvas in which this was written")
+	case !slices.Contains(userSubtypes, m.Subtype):
+		r.omit("anything else that a message of the kind " + strconv.Quote(m.Subtype) + " has")
 	}
-	mentioned := strings.Contains(m.Text, "<@"+bot.ID+">") || strings.Contains(m.Text, "<@"+bot.ID+"|")
-	in.Command = sdk.TypedCommand(sdk.CutName(in.Text, "@"+bot.Name))
+	mentioned := strings.Contains(own, "<@"+bot.ID+">") || strings.Contains(own, "<@"+bot.ID+"|")
+	in.Command = sdk.TypedCommand(sdk.CutName(plainText(own, bot), "@"+bot.Name))
 	in.Addressed = new(in.Private || mentioned || cmp.Or(m.ThreadOwner, m.Root.User) == bot.ID || in.Command != nil)
-	if in.Text != "" || len(in.Attachments) > 0 {
-		c.Emit(in)
-	}
+	return in
 }
 
 // The action ids of a prompt's buttons, whose value is the handle.
@@ -136,7 +194,7 @@ func plainText(text string, bot identity) string {
 			inner = target[:1] + cmp.Or(label, target[1:])
 		case strings.HasPrefix(target, "!"):
 			inner = cmp.Or(label, "@"+target[1:])
-		case label == "" || strings.HasSuffix(target, label):
+		case label == "" || label == target || strings.HasSuffix(target, "://"+label) || target == "mailto:"+label || target == "tel:"+label:
 			inner = cmp.Or(label, target)
 		default:
 			inner = label + " (" + target + ")"

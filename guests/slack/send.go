@@ -18,8 +18,12 @@ func render(_ *sdk.Call, message sdk.Outgoing) ([]sdk.Part, error) {
 func send(c *sdk.Call, delivery sdk.Delivery) (string, error) {
 	// In Slack a reply is always in a thread. A direct chat would hide the answer there, so it gets none.
 	thread := delivery.ThreadID
-	if thread == "" && isTimestamp(delivery.ReplyTo) && !strings.HasPrefix(delivery.ConversationID, "D") {
-		thread = delivery.ReplyTo
+	if thread == "" && isTimestamp(timestampOf(delivery.ReplyTo)) && !strings.HasPrefix(delivery.ConversationID, "D") {
+		thread = timestampOf(delivery.ReplyTo)
+	}
+	// A slash command leaves no message to start a thread from.
+	if strings.HasPrefix(thread, commandPrefix) {
+		thread = ""
 	}
 	if file := delivery.Part.File; file != nil {
 		return "", upload(c, delivery.ConversationID, thread, *file)
@@ -56,7 +60,7 @@ func compose(channel string, part sdk.Part) (object, error) {
 }
 
 func act(c *sdk.Call, action sdk.Action) error {
-	channel, ts := action.ConversationID, action.MessageID
+	channel, ts := action.ConversationID, timestampOf(action.MessageID)
 	switch action.Name {
 	case sdk.ActionEdit:
 		parts := format(action.Text, "")
@@ -101,10 +105,14 @@ func emojiName(emoji string) string {
 
 // callWithForm runs one of the methods that do not accept JSON.
 func callWithForm(c *sdk.Call, method string, form url.Values, result any) error {
-	return do(c, sdk.Request{
+	return do(c, formRequest(method, form), result)
+}
+
+func formRequest(method string, form url.Values) sdk.Request {
+	return sdk.Request{
 		Target: sdk.Target{Endpoint: "api", Path: "/" + method}, Method: "POST",
 		Headers: map[string]string{"Content-Type": "application/x-www-form-urlencoded"}, Body: []byte(form.Encode()),
-	}, result)
+	}
 }
 
 // fileTarget turns an address from Slack into a target. It keeps the host name, so that the host refuses an
@@ -115,39 +123,6 @@ func fileTarget(endpoint, address string) (sdk.Target, error) {
 		return sdk.Target{}, sdk.Permanent("Slack gives no address for this file")
 	}
 	return sdk.Target{Endpoint: endpoint, Host: u.Hostname(), Path: u.EscapedPath(), Query: u.RawQuery}, nil
-}
-
-const scopeHint = "check that the app has the scope files:read, and was installed again after that"
-
-func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
-	// An event from a shared channel has only the file's id.
-	var info struct {
-		File struct {
-			Name      string
-			MediaType string `json:"mimetype"`
-			Address   string `json:"url_private"`
-			Size      int64
-		}
-	}
-	if err := callWithForm(c, "files.info", url.Values{"file": {attachment.Ref}}, &info); err != nil {
-		return sdk.File{}, err
-	}
-	target, err := fileTarget("files", info.File.Address)
-	if err != nil {
-		return sdk.File{}, err
-	}
-	response, err := c.HTTP(sdk.Request{Target: target, Save: true})
-	switch {
-	case sdk.ErrorOf(err).Code == sdk.CodeDenied:
-		return sdk.File{}, fmt.Errorf("%w; if Slack keeps this file, %s", err, scopeHint)
-	case err != nil:
-		return sdk.File{}, err
-	case response.File == nil:
-		return sdk.File{}, fmt.Errorf("the download was answered with HTTP %d; %s", response.Status, scopeHint)
-	case strings.HasPrefix(response.File.MediaType, "text/html") && response.File.Size != info.File.Size:
-		return sdk.File{}, sdk.Permanent("Slack sent its sign-in page in place of the file; %s", scopeHint)
-	}
-	return sdk.File{Handle: response.File.Handle, Name: info.File.Name, MediaType: info.File.MediaType}, nil
 }
 
 // upload makes three requests, of which only the last shows anything in the chat.

@@ -38,6 +38,15 @@ func (s *Server) Message(channel, user, text string) Object {
 	return Object{"type": "message", "channel": channel, "channel_type": kind, "user": user, "ts": ts, "text": escaped}
 }
 
+// Share returns the attachment with which Slack forwards a message. The text is mrkdwn.
+func Share(author, text string) Object {
+	return Object{
+		"is_share": true, "is_msg_unfurl": true, "author_id": "U9", "author_name": author, "author_subname": author, "channel_id": "C9",
+		"ts": "1600000000.000100", "text": text, "fallback": "[September 13th, 2020] " + author + ": " + text,
+		"from_url": "https://test.example/archives/C9/p1600000000000100",
+	}
+}
+
 // Event wraps an event, with a new event id.
 func Event(event Object) Payload {
 	return Payload{"events_api", Object{"token": Confidential, "type": "event_callback", "event_id": "Ev" + rand.Text(), "event": event}}
@@ -101,6 +110,9 @@ func (s *Server) Push(p Payload) {
 }
 
 func (s *Server) push(p Payload) {
+	if event, ok := p.Body["event"].(Object); ok {
+		s.remember(event)
+	}
 	envelope := Object{"envelope_id": rand.Text(), "type": p.Kind, "payload": p.Body}
 	s.unacknowledged = append(s.unacknowledged, envelope)
 	s.write(envelope)

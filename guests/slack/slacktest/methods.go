@@ -3,6 +3,7 @@ package slacktest
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -19,6 +20,7 @@ var arguments = map[string]string{
 	"chat.update":                  "channel ts text | blocks parse link_names",
 	"chat.delete":                  "channel ts |",
 	"reactions.add":                "channel timestamp name |",
+	"conversations.replies":        "channel ts | cursor latest limit",
 	"files.info":                   "file |",
 	"files.getUploadURLExternal":   "filename length |",
 	"files.completeUploadExternal": "files | channel_id thread_ts",
@@ -43,8 +45,8 @@ func readArguments(method string, r *http.Request) (params Object, errorCode str
 		}
 	case r.ParseForm() == nil:
 		params = Object{}
-		for name := range r.PostForm {
-			params[name] = r.PostForm.Get(name)
+		for name := range r.Form {
+			params[name] = r.Form.Get(name)
 		}
 	}
 	for name := range params {
@@ -97,12 +99,14 @@ func (s *Server) apply(method string, params Object) (answer Object, errorCode s
 		}
 		s.AddSentLocked(shown)
 		answer["ts"] = shown.TS
+	case "conversations.replies":
+		return s.replies(params)
 	case "files.info":
 		f := s.files[text(params, "file")]
 		if f == nil {
 			return answer, "file_not_found"
 		}
-		answer["file"] = Object{"name": f.name, "mimetype": f.mediaType, "size": f.size, "url_private": s.URL + "/files-pri/" + text(params, "file") + "/name"}
+		answer["file"] = s.describe(text(params, "file"))
 	case "files.getUploadURLExternal":
 		size, _ := strconv.Atoi(text(params, "length")) // a wrong one fails the upload
 		s.files["F"+id] = &file{name: text(params, "filename"), size: size}
@@ -117,13 +121,26 @@ func (s *Server) apply(method string, params Object) (answer Object, errorCode s
 	return answer, ""
 }
 
-// AddFile stores a file, and returns it as an entry of a message's files.
-func (s *Server) AddFile(name, mediaType string, data []byte) Object {
+// AddFile stores a file, and returns it as an entry of a message's files. Any fields are added to its description.
+func (s *Server) AddFile(name, mediaType string, data []byte, fields ...Object) Object {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	id, _ := s.next()
-	s.files["F"+id] = &file{name, mediaType, len(data), data}
-	return Object{"id": "F" + id, "name": name, "mimetype": mediaType, "size": len(data)}
+	s.files["F"+id] = &file{name, mediaType, len(data), data, Object{}}
+	for _, more := range fields {
+		maps.Copy(s.files["F"+id].fields, more)
+	}
+	return s.describe("F" + id)
+}
+
+func (s *Server) describe(id string) Object {
+	f, address := s.files[id], s.URL+"/files-pri/"+id
+	described := Object{
+		"id": id, "name": f.name, "mimetype": f.mediaType, "size": f.size, "mode": "hosted", "file_access": "visible",
+		"url_private": address + "/name", "url_private_download": address + "/download/name",
+	}
+	maps.Copy(described, f.fields)
+	return described
 }
 
 // Shown is a message of the bot's, a file, or an edit.

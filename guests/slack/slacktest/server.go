@@ -5,7 +5,7 @@
 //	reply := server.WaitSent(1)[0].Text
 //
 // It rejects a wrong token, an argument that the method does not have, a ticket that is used twice, and invalid
-// blocks.
+// blocks. Like Slack, it serves a PDF only at its url_private_download.
 package slacktest
 
 import (
@@ -39,6 +39,9 @@ type Server struct {
 
 	serial int
 	files  map[string]*file
+	// history has each channel's messages, oldest first.
+	history   map[string][]Object
+	pageLimit int
 
 	tickets        map[string]bool
 	greetings      []Object
@@ -50,6 +53,8 @@ type file struct {
 	name, mediaType string
 	size            int
 	data            []byte
+	// fields are added to the file's description.
+	fields Object
 }
 
 // Failure is a scripted answer to one request.
@@ -63,11 +68,13 @@ type Failure struct {
 
 // Start runs a server until the test ends.
 func Start(t testing.TB) *Server {
-	s := &Server{files: map[string]*file{}, tickets: map[string]bool{}}
+	s := &Server{files: map[string]*file{}, history: map[string][]Object{}, tickets: map[string]bool{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /api/{method}", s.serveMethod)
+	mux.HandleFunc("GET /api/{method}", s.serveMethod)
 	mux.HandleFunc("GET /link/", s.serveSocket)
 	mux.HandleFunc("GET /files-pri/{id}/name", s.serveDownload)
+	mux.HandleFunc("GET /files-pri/{id}/download/name", s.serveDownload)
 	mux.HandleFunc("POST /upload/v1/{id}", s.serveUpload)
 	s.Listen(t, mux)
 	return s
@@ -114,6 +121,9 @@ func (s *Server) serveDownload(w http.ResponseWriter, r *http.Request) {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	f, failure := s.files[r.PathValue("id")], s.NextFailureLocked("download")
+	if f != nil && f.mediaType == "application/pdf" && !strings.Contains(r.URL.Path, "/download/") {
+		failure.Status = http.StatusFound
+	}
 	if f == nil || failure.Status != 0 || bearer(r) != BotToken {
 		w.Header().Set("Location", s.URL+"/signin")
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -121,7 +131,8 @@ func (s *Server) serveDownload(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, "<!DOCTYPE html><title>Sign in</title>")
 		return
 	}
-	w.Header().Set("Content-Type", f.mediaType)
+	// A canvas is served as HTML.
+	w.Header().Set("Content-Type", strings.Replace(f.mediaType, "application/vnd.slack-docs", "text/html", 1))
 	_, _ = w.Write(f.data)
 }
 
