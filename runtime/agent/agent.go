@@ -81,6 +81,7 @@ type Agent struct {
 	limits        settings.Kind[Limits]
 	places        places
 	clients       clients
+	shrinker      *shrinker
 	secrets       atomic.Pointer[knownSecrets]
 }
 
@@ -91,7 +92,7 @@ func New(config Config) *Agent {
 		models:        settings.Of[storedModel](config.Settings, modelKind).WithSecretParts("the model's key", auditedParts),
 		transcription: settings.Of[storedTranscription](config.Settings, transcriptionKind).WithSecretParts("the transcription key", auditedParts),
 		limits:        settings.Of[Limits](config.Settings, "limits"),
-		places:        places{freed: postgres.NewSignal(), runs: map[string]int64{}},
+		places:        places{freed: postgres.NewSignal(), runs: map[string]int64{}}, shrinker: newShrinker(),
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/abi"
@@ -56,22 +56,38 @@ func (a *Agent) Claim(ctx, wait context.Context) (Claim, error) {
 	if err != nil {
 		return Claim{}, err
 	}
-	c := Claim{
-		RunID: t.ID, Token: t.token, SessionID: t.SessionID, Origin: t.Origin, Author: cmp.Or(t.Author.Name, t.Author.SenderID), Input: t.Input,
+	return a.claimOf(ctx, t)
+}
+
+func (a *Agent) claimOf(ctx context.Context, t *turn) (c Claim, err error) {
+	c = Claim{
+		RunID: t.ID, Token: t.token, SessionID: t.SessionID, Origin: t.Origin, Author: cmp.Or(t.Author.Name, t.Author.SenderID),
 		History: []session.Entry{}, Attachments: []abi.Attachment{}, Tools: a.config.Gate.Tools(gate.Agent{Run: t.Run}),
 	}
 	for _, file := range a.Attachments(ctx, t.Run) {
 		c.Attachments = append(c.Attachments, file.Attachment)
 	}
-	history, err := a.config.Sessions.History(ctx, t.Run)
-	if err != nil {
+	// Fetching and transcribing files may take longer than the lease.
+	working, stop := a.config.Sessions.KeepAlive(context.WithoutCancel(ctx), t.ID)
+	defer stop()
+	history, _, err := a.history(working, t, 0)
+	if a.saveNotices(ctx, t); err != nil {
 		return c, err
 	}
-	for _, entry := range slices.DeleteFunc(history, func(e session.Entry) bool { return e.RunID == t.ID }) {
-		entry.Text, entry.Opaque = marked(entry), nil
-		c.History = append(c.History, entry)
+	var inputs []string
+	for _, entry := range history {
+		if entry.Text, entry.Opaque = marked(entry), nil; entry.IsInput() {
+			entry.Text = withEnclosures(defused(entry.Text), entry.Enclosures)
+		}
+		if t.isInput(entry) {
+			inputs = append(inputs, entry.Text)
+		} else if entry.RunID != t.ID {
+			c.History = append(c.History, entry)
+		}
 	}
+	c.Input = strings.Join(inputs, "\n\n")
 	c.System, err = a.systemPrompt(ctx, t)
+	c.System += "\n\n" + turnTag(session.Turn{Began: time.Now(), Rank: t.Policy.Rank}, t.Origin == session.Background)
 	return c, err
 }
 

@@ -161,7 +161,7 @@ func TestAnInterruptedTurnRunsAgainUnlessItHasChangedSomething(t *testing.T) {
 	server.Respond(func(r modeltest.Request) modeltest.Step {
 		switch last := r.Last(); {
 		case restarted.Load() && !strings.Contains(last.Text, "always"):
-			return modeltest.Say("an answer to " + last.Text)
+			return modeltest.Say("an answer to " + turnTag.ReplaceAllString(last.Text, ""))
 		case strings.Contains(last.Text, "only reads"):
 			return modeltest.Call("list_files", "{}")
 		case strings.Contains(last.Text, "changes"):

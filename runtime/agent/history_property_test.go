@@ -24,8 +24,10 @@ type story struct {
 	bot    *hosttest.Bot
 	asked  chan question
 
-	running            *question
-	waiting, drafts    []string
+	running *question
+	// waiting has the last message of each turn that waits, and joined the earlier ones that it answers too.
+	waiting, joined    []string
+	drafts             []string
 	paused, automatic  bool
 	tags, crashes      int
 	seen, sent, unseen []string
@@ -65,12 +67,12 @@ func (s *story) nextQuestion(tag string) {
 
 func (s *story) step() {
 	switch action := s.random.IntN(20); {
-	case action < 6 && len(s.waiting) < 3:
+	case action < 6 && len(s.joined) < 2:
 		tag := s.tag("m")
 		s.bot.Say("a", "ann", tag)
 		traceOf(s.h, tag)
 		if s.seen = append(s.seen, tag); !s.paused {
-			s.waiting = append(s.waiting, tag)
+			s.joined, s.waiting = append(s.joined, s.waiting...), []string{tag}
 		}
 	case action < 11 && s.running != nil:
 		s.answer()
@@ -107,9 +109,15 @@ func (s *story) step() {
 		}
 		s.running = nil
 	}
-	if s.running == nil && len(s.waiting) > 0 {
+	starts := s.running == nil && len(s.waiting) > 0
+	if starts {
 		s.nextQuestion(s.waiting[0])
 		s.waiting, s.acted = s.waiting[1:], false
+	}
+	if len(s.waiting) == 0 {
+		s.joined = nil
+	}
+	if starts {
 		s.check()
 	}
 }
@@ -182,7 +190,9 @@ func (s *story) check() {
 	}
 	only := func(list []string, kinds string) []string {
 		// A message that has a turn of its own ahead need not be there yet.
-		return slices.DeleteFunc(slices.Clone(list), func(tag string) bool { return !strings.Contains(kinds, tag[1:2]) || slices.Contains(s.waiting, tag) })
+		return slices.DeleteFunc(slices.Clone(list), func(tag string) bool {
+			return !strings.Contains(kinds, tag[1:2]) || slices.Contains(s.waiting, tag) || slices.Contains(s.joined, tag)
+		})
 	}
 	want("what people wrote", only(shown, "mhe"), only(s.seen, "mhe"))
 	want("what the chat was sent", only(shown, "ahe"), s.sent)

@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -25,13 +26,15 @@ func byHand(h *hosttest.Host, send object) string {
 	return h.Post("/api/v1/connections/bot/messages", send).Want(202).Text("id")
 }
 
-// wantPrompt checks the latest request's messages. Each line is a role, and a message's text.
+var turnTag = regexp.MustCompile(`<host-turn [^>]*/>\n`)
+
+// wantPrompt checks the latest request's messages. Each line is a role, and a message's text without its turn's tag.
 func wantPrompt(t *testing.T, server *modeltest.Server, want ...string) {
 	t.Helper()
 	requests := server.Requests()
 	var got []string
 	for _, m := range requests[len(requests)-1].Messages {
-		got = append(got, m.Role+" "+m.Text)
+		got = append(got, m.Role+" "+turnTag.ReplaceAllString(m.Text, ""))
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the model was shown\n%q\nwant\n%q", got, want)

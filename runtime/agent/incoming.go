@@ -67,6 +67,11 @@ func (in *incoming) handle(ctx context.Context) error {
 	}
 	in.channel, in.thread = *cmp.Or(version.Manifest.Channel, &abi.Channel{}), m.ThreadID
 	command := hostCommand(m)
+	if command == nil && m.Album != "" {
+		if joined, err := in.joinAlbum(ctx); joined || err != nil {
+			return err
+		}
+	}
 	if command == nil {
 		if addressed, err := in.addressed(ctx); err != nil || !addressed {
 			return err
@@ -155,15 +160,21 @@ func (in *incoming) queueRun(ctx context.Context) (notice string, err error) {
 	}
 	current, err := in.openSession(ctx)
 	if err == nil {
-		in.record.Run, err = in.config.Sessions.Enqueue(ctx, in.tx, session.RunRequest{
-			SessionID: current, Origin: session.Channel, Author: session.SenderAuthor(in.m), Message: in.m.ID, Input: session.InputText(in.m),
-		})
+		in.record.Run, err = in.config.Sessions.Enqueue(ctx, in.tx, in.runRequest(current))
 	}
 	if fault.Code(err) != "" {
 		return rateLimitNotice, nil
 	}
 	in.record.Handling = session.HandledByRun
 	return "", err
+}
+
+func (in *incoming) runRequest(sessionID string) session.RunRequest {
+	request := session.RunRequest{SessionID: sessionID, Origin: session.Channel, Author: session.SenderAuthor(in.m), Message: in.m.ID, Input: session.InputText(in.m)}
+	if in.m.Album != "" {
+		request.After = albumWait
+	}
+	return request
 }
 
 // reply sends a command's result or a limit's notice. These come from the host, so auto_reply does not apply.

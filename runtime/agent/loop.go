@@ -32,7 +32,7 @@ func (a *Agent) runModel(ctx context.Context) {
 	defer interrupt()
 	var turns sync.WaitGroup
 	for ctx.Err() == nil {
-		t, modelSettings, idle, err := a.startModelRun(ctx, turnCtx)
+		t, idle, err := a.startModelRun(ctx, turnCtx)
 		postgres.LogUnexpected(ctx, a.config.Log.Error, "starting a run", err)
 		if t == nil || err != nil {
 			select {
@@ -45,7 +45,7 @@ func (a *Agent) runModel(ctx context.Context) {
 		}
 		turns.Go(func() {
 			defer a.places.release(t.ID)
-			a.runTurn(turnCtx, t, model.New(modelSettings, a.config.Transport))
+			a.runTurn(turnCtx, t)
 		})
 	}
 	defer time.AfterFunc(a.config.Grace, interrupt).Stop()
@@ -53,31 +53,32 @@ func (a *Agent) runModel(ctx context.Context) {
 }
 
 // startModelRun starts the next run for the built-in engine. If it starts none, idle is how long to wait before retrying.
-func (a *Agent) startModelRun(ctx, turnCtx context.Context) (t *turn, modelSettings model.Settings, idle time.Duration, err error) {
-	modelSettings, view, err := a.currentModel(ctx, a.config.DB)
-	if err != nil || view.Engine != Model {
-		return nil, modelSettings, 15 * time.Second, err
+func (a *Agent) startModelRun(ctx, turnCtx context.Context) (t *turn, idle time.Duration, err error) {
+	engine, err := a.engine(ctx, a.config.DB)
+	if err != nil || engine != Model {
+		return nil, 15 * time.Second, err
 	}
 	replica, err := a.config.Keeper.Replica(ctx)
 	if err != nil {
-		return nil, modelSettings, time.Second, nil //nolint:nilerr // The keeper logs the error.
+		return nil, time.Second, nil //nolint:nilerr // The keeper logs the error.
 	}
 	limits, err := a.Limits(ctx)
 	share, free := a.places.share(int(limits.Turns))
 	if err != nil || !free {
-		return nil, modelSettings, time.Second, err
+		return nil, time.Second, err
 	}
 	if t, err = a.startNextRun(turnCtx, replica, share); !errors.Is(err, ErrNoRun) {
-		return t, modelSettings, time.Second, err
+		return t, time.Second, err
 	}
-	return nil, modelSettings, a.config.Sessions.NextDue(ctx, time.Minute), nil
+	return nil, a.config.Sessions.NextDue(ctx, time.Minute), nil
 }
 
 // runTurn runs the model loop, and records the run's end whether the loop succeeded or failed.
-func (a *Agent) runTurn(turnCtx context.Context, t *turn, client *model.Client) {
+func (a *Agent) runTurn(turnCtx context.Context, t *turn) {
 	ctx, stop := a.config.Sessions.KeepAlive(turnCtx, t.ID)
 	defer stop()
-	o, err := a.modelLoop(ctx, t, client)
+	o, err := a.modelLoop(ctx, t)
+	a.saveNotices(turnCtx, t)
 	written := o.last.Text
 	switch modelErr, isModelErr := errors.AsType[*model.Error](err); {
 	case err == nil:
@@ -88,7 +89,7 @@ func (a *Agent) runTurn(turnCtx context.Context, t *turn, client *model.Client) 
 		o = interruption("the host stopped")
 	case isModelErr:
 		// The cause, such as a key or a bill, is not for a customer to read.
-		if o = failure(modelErr.Message, fmt.Sprintf("%s (%s)", modelErr.Message, modelErr.Detail)); t.OnPlatform() && !t.Aside() {
+		if o = failure(modelErr.Message, explained(err)); t.OnPlatform() && !t.Aside() {
 			o.last.Text = modelNotice
 		}
 		a.config.Log.Warn("the model gave no answer", "connection", t.ConnectionName, "error", o.Error)
@@ -123,22 +124,21 @@ func (a *Agent) keepStoppedText(ctx context.Context, t *turn, text string) {
 
 // modelLoop calls the model and runs the tools that it asks for, until it answers or a limit is reached. With an error,
 // the outcome has what the model had written of its last message.
-func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o outcome, err error) {
+func (a *Agent) modelLoop(ctx context.Context, t *turn) (o outcome, err error) {
 	defer func() {
 		// A model's output is untrusted, so a panic while handling it must not crash the host.
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	request, err := a.buildRequest(ctx, t)
+	if t.models, err = a.modelsFor(ctx, t.connection); err != nil {
+		return o, err
+	}
+	p, err := a.newPrompt(ctx, t)
 	if err != nil {
 		return o, err
 	}
 	limits, err := a.Limits(ctx)
-	if err != nil {
-		return o, err
-	}
-	streams, err := a.mayStream(ctx, t.Run, request)
 	if err != nil {
 		return o, err
 	}
@@ -147,7 +147,7 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 		if over, err := a.overBudget(ctx, a.config.DB, t.Connection, limits.Limits); err != nil || over {
 			return failure(budgetNotice, "the connection's tokens for today are used up"), err
 		}
-		reply, err := a.ask(ctx, t, client, request, streams)
+		reply, err := a.step(ctx, t, p)
 		if err != nil {
 			return outcome{last: reply.Message}, err
 		} else if reply.Stop != model.StopTools {
@@ -163,17 +163,17 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 		if err := errors.Join(err, a.appendToRun(ctx, t.Run, session.KindStep, reply.Message)); err != nil {
 			return o, err
 		}
-		request.Messages = append(request.Messages, reply.Message)
+		p.messages = append(p.messages, reply.Message)
 		// Run the calls in order, since one may depend on another's effect.
 		for i, call := range reply.Message.Calls {
-			result, _, err := a.runTool(ctx, t.Run, call)
-			if err != nil {
+			result, toolErr, err := a.runTool(ctx, t.Run, call)
+			if t.spoke = t.spoke || toolErr == nil && (call.Name == "channel_send" || call.Name == "channel_action") && t.OnPlatform(); err != nil {
 				for _, skipped := range reply.Message.Calls[i+1:] {
 					a.keepStoppedCall(ctx, t.Run, skipped, session.CallEnding{CallOutcome: session.CallStopped})
 				}
 				return o, err
 			}
-			request.Messages = append(request.Messages, result)
+			p.messages = append(p.messages, result)
 		}
 		// A tool may learn of a stop, and return what it has, before ctx ends.
 		if err := a.config.Sessions.CheckRunning(ctx, t.ID); err != nil {
@@ -181,16 +181,6 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn, client *model.Client) (o
 		}
 	}
 	return failure(fmt.Sprintf("I stopped after %d steps without finishing. Tell me if I should go on.", limits.Steps), "the step limit was reached"), nil
-}
-
-func (a *Agent) buildRequest(ctx context.Context, t *turn) (request model.Request, err error) {
-	for _, tool := range a.config.Gate.Tools(gate.Agent{Run: t.Run}) {
-		request.Tools = append(request.Tools, model.Tool{Name: tool.Name, Description: tool.Description, Schema: tool.Schema})
-	}
-	if request.System, err = a.systemPrompt(ctx, t); err == nil {
-		request.Messages, err = a.transcript(ctx, t)
-	}
-	return request, err
 }
 
 func outcomeOf(reply model.Reply) outcome {

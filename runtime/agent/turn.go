@@ -27,6 +27,13 @@ type turn struct {
 	notes      workspace.Notes
 	// notesProblem is why the notes could not be read.
 	notesProblem error
+
+	// models holds the model that answers, and then its fallbacks.
+	models []namedClient
+	// spoke is set once a tool has sent something, after which the turn needs no final answer.
+	spoke bool
+	// notices tell operators what the turn had to do without.
+	notices []string
 }
 
 // ErrNoRun means that no run is due.

@@ -28,6 +28,7 @@ var sealedColumns = []struct{ table, column, binding string }{
 	{"runs", "input", `ARRAY['session', session]`},
 	{"runs", "output", `ARRAY['session', session]`},
 	{"entries", "sealed", `ARRAY['session', session]`},
+	{"summaries", "sealed", `ARRAY['session', session]`},
 	{"approvals", "card", `ARRAY['approval', id]`},
 	{"invocations", "sealed", `ARRAY['invocation', owner, id]`},
 	{"invocations", "arguments", `ARRAY['invocation', owner, id]`},

@@ -70,7 +70,7 @@ func (s *Store) ActivityIn(ctx context.Context, by access.Caller, place messages
 		chats = append(chats, chat.ChatID)
 		a.Chats[i].Flag = reader.secrets.RedactString(ShownFlag(by, chat.Flag))
 	}
-	turns, err := s.selectRuns(ctx, s.db, `WHERE c.id = ANY($1) AND (r.status = 'running' OR r.status = 'queued' AND r.due_at <= clock_timestamp())
+	turns, err := s.selectRuns(ctx, s.db, `WHERE c.id = ANY($1) AND (r.status = 'running' OR r.status = 'queued' AND (r.due_at <= clock_timestamp() OR r.origin = 'channel'))
 		ORDER BY r.status <> 'running', r.held = '', r.seq LIMIT $2`, chats, maxShownRuns)
 	if err != nil {
 		return a, err

@@ -2,23 +2,31 @@ package session
 
 import (
 	"context"
+	"maps"
 	"slices"
+
+	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-// History returns the latest entries of a run's session as that run may see them, oldest first: what the chat saw,
-// and all of its own person's turns. In what other people wrote, or had the agent write, saved secrets are masked, and
-// text that did not reach the chat is left out.
-func (s *Store) History(ctx context.Context, run *Run) ([]Entry, error) {
+// History returns the latest entries after an id as a run may see them, oldest first: what the chat saw, and all of its
+// own person's turns. In what other people wrote, or had the agent write, saved secrets are masked, and text that did
+// not reach the chat is left out. crowded says that the entries are close to the most that History returns.
+func (s *Store) History(ctx context.Context, run *Run, after int64) (shown []Entry, crowded bool, err error) {
 	secrets, err := s.catalog.Guard(ctx)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	entries, _, err := s.entriesBefore(ctx, run.SessionID, noCursor, maxHistory, run.Person)
-	var shown []Entry
+	entries, err := s.entriesBetween(ctx, run.SessionID, after, noCursor, maxHistory, run.Person)
+	if err != nil {
+		return nil, false, err
+	}
+	size := 0
 	for _, e := range slices.Backward(withStopMarks(entries)) {
+		size += e.Size
+		e.Enclosures = Masked(e.Enclosures, secrets)
 		switch own := e.Person == run.Person || !run.OnPlatform(); {
 		case e.Outcome == SentLater, own && e.Kind == KindSent && e.Outcome != Undelivered && e.Outcome != Uncertain:
 			// A later reply has this text, or the person's own step has.
@@ -31,7 +39,28 @@ func (s *Store) History(ctx context.Context, run *Run) ([]Entry, error) {
 			shown = append(shown, e)
 		}
 	}
-	return shown, err
+	return shown, len(entries) > maxHistory*3/4 || size > maxHistoryBytes*3/4, s.addTurns(ctx, run, shown)
+}
+
+// addTurns sets Entry.Turn. It comes from the runs as they are stored, so every later turn is shown the same.
+func (s *Store) addTurns(ctx context.Context, run *Run, entries []Entry) error {
+	first := map[string]*Entry{}
+	for i, e := range slices.Backward(entries) {
+		if e.IsInput() && e.RunID != "" {
+			first[e.RunID] = &entries[i]
+		}
+	}
+	var rows []struct {
+		ID string
+		Turn
+	}
+	err := s.db.SelectContext(ctx, &rows, `
+		SELECT id, started_at, CASE WHEN person = $2 THEN coalesce(terms->>'rank', '') ELSE '' END AS rank FROM runs WHERE id = ANY($1) AND started_at IS NOT NULL`,
+		pq.Array(slices.Collect(maps.Keys(first))), run.Person)
+	for _, row := range rows {
+		first[row.ID].Turn = &row.Turn
+	}
+	return err
 }
 
 // withStopMarks adds the marks that schema 8 did not store, each after its run's last entry. The entries are newest first.
@@ -89,7 +118,7 @@ func ShownFlag(by access.Caller, flag string) string {
 
 // Entry returns what the reader may see of an entry. An unsent answer is left to Run, which shows it as the output.
 func (r Reader) Entry(e Entry) Entry {
-	if e.Person == r.person {
+	if e.Enclosures = Masked(e.Enclosures, r.secrets); e.Person == r.person {
 		return e
 	}
 	unseen := e.Private && e.Kind != KindMessage
@@ -136,7 +165,7 @@ func (r Reader) listedRun(run *Run) *Run {
 	if run.Output != "" && !MayReadAnswer(r.by, run) {
 		shown.Output, shown.Withheld = "", true
 	}
-	for _, text := range []*string{&shown.Input, &shown.Output, &shown.ConversationName, &shown.Error} {
+	for _, text := range []*string{&shown.Input, &shown.Output, &shown.ConversationName, &shown.Error, &shown.Notice} {
 		*text = r.secrets.RedactString(*text)
 	}
 	return &shown

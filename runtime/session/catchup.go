@@ -176,12 +176,15 @@ func (f follower) received(ctx context.Context, tx *sqlx.Tx, received []messages
 		}
 		if meant {
 			entries = append(entries, Entry{
-				SessionID: f.ID, RunID: in.Run, Kind: KindMessage, Source: m.ID, Person: SenderAuthor(m).PersonOn(connection),
-				AuthoredMessage: AuthoredMessage{Message: model.Message{Role: model.RoleUser, Text: InputText(m)}, Author: cmp.Or(m.SenderName, m.SenderID)},
+				SessionID: f.ID, RunID: in.Run, Kind: KindMessage, Source: m.ID, Person: SenderAuthor(m).PersonOn(connection), AuthoredMessage: contentOf(m),
 			})
 		}
 	}
 	return entries, nil
+}
+
+func contentOf(m messages.Message) AuthoredMessage {
+	return AuthoredMessage{Message: model.Message{Role: model.RoleUser, Text: InputText(m)}, Author: cmp.Or(m.SenderName, m.SenderID), Enclosures: EnclosuresOf(m)}
 }
 
 // describeSent returns the text of an entry for a message or an action.
@@ -198,23 +201,6 @@ func (f follower) describeSent(ctx context.Context, tx *sqlx.Tx, sent messages.E
 		earlier = fmt.Sprintf(" that began %.80q", earlier)
 	}
 	return strings.TrimSpace(fmt.Sprintf("[%s, on a message%s] %s", sent.Action, earlier, sent.Text)), err
-}
-
-// InputText returns a received message as the agent reads it.
-func InputText(m messages.Message) string {
-	var names []string
-	for _, attachment := range m.Attachments {
-		names = append(names, cmp.Or(attachment.Name, attachment.MediaType))
-	}
-	return WithFiles(m.Text, names)
-}
-
-// WithFiles adds the names of a message's files to its text.
-func WithFiles(text string, names []string) string {
-	for _, name := range names {
-		text += "\n[attached: " + cmp.Or(name, "a file") + "]"
-	}
-	return text
 }
 
 // wakeUpAuthor is the author of a background run's input.
@@ -242,10 +228,47 @@ func (s *Store) AppendInput(ctx context.Context, tx *sqlx.Tx, run *Run) error {
 	if err := tx.GetContext(ctx, &present, `
 		WITH linked AS (UPDATE entries SET run = $1 WHERE message = ANY($2) AND message <> 0 AND session = $3 AND run <> $1 RETURNING id)
 		SELECT EXISTS (SELECT FROM linked) OR EXISTS (SELECT FROM entries WHERE run = $1 AND kind IN ('message', 'wake_up'))`,
-		run.ID, pq.Array(run.Messages()), run.SessionID); err != nil || present || run.Damaged {
+		run.ID, pq.Array(run.Messages()), run.SessionID); err != nil || run.Damaged {
 		return err
 	}
+	if len(run.Joined) > 0 {
+		if added, err := s.appendPassedOver(ctx, tx, run); err != nil || added {
+			return err
+		}
+	}
+	if present {
+		return nil
+	}
 	return s.Append(ctx, tx, run.InputEntry())
+}
+
+// appendPassedOver adds those of a run's messages that its transcript lacks. A session passes over the start of an
+// album if only a later part of it is addressed to the bot.
+func (s *Store) appendPassedOver(ctx context.Context, tx *sqlx.Tx, run *Run) (added bool, err error) {
+	var ids []int64
+	if err := tx.SelectContext(ctx, &ids, `
+		SELECT wanted FROM unnest($1::bigint[]) AS wanted WHERE NOT EXISTS (SELECT FROM entries WHERE message = wanted AND message <> 0 AND session = $2)`,
+		pq.Array(run.Messages()), run.SessionID); err != nil || len(ids) == 0 {
+		return false, err
+	}
+	list, err := messages.GetMany(ctx, tx, ids)
+	for _, m := range list {
+		entry := run.InputEntry()
+		entry.Source, entry.AuthoredMessage = m.ID, contentOf(m)
+		if err := s.Append(ctx, tx, entry); err != nil {
+			return false, err
+		}
+	}
+	return len(list) > 0, err
+}
+
+// LastAnswered returns the id of the latest message before one that has had a run in a session. If there is none, fresh
+// says whether the session is its thread's first, and so was not started in order to forget what came before.
+func (s *Store) LastAnswered(ctx context.Context, run *Run) (message int64, fresh bool, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT
+		coalesce((SELECT message FROM runs WHERE session = $1 AND message <> 0 AND message < $2 ORDER BY seq DESC LIMIT 1), 0),
+		NOT EXISTS (SELECT FROM sessions WHERE chat = $3 AND thread_id = $4 AND id <> $1)`, run.SessionID, run.Message, run.ChatID, run.ThreadID).Scan(&message, &fresh)
+	return message, fresh && message == 0, err
 }
 
 // InputEntry returns the run's input as one entry.

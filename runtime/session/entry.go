@@ -79,6 +79,8 @@ type AuthoredMessage struct {
 	model.Message
 	// Author names who wrote the message. It is empty for the agent's own messages and for tool results.
 	Author string `json:"author,omitempty"`
+	// Enclosures came with a person's message.
+	Enclosures []Enclosure `json:"enclosures,omitempty"`
 }
 
 // Entry is one event of a transcript. Prompts and pages are both derived from entries, in audience.go.
@@ -99,9 +101,23 @@ type Entry struct {
 	// Withheld is set if the text and the calls' arguments are left out, because the reader may not see them.
 	Withheld        bool `db:"-" json:"withheld,omitempty"`
 	AuthoredMessage `db:"-"`
+	// Size is how many bytes are stored.
+	Size int `db:"-" json:"-"`
+	// Turn is set by History on the first input of each run that has started.
+	Turn *Turn `db:"-" json:"-"`
 	// stopMark is set on the entries of a run that was stopped under schema 8, which stored no such mark.
 	stopMark *Entry
 }
+
+// Turn says when a run started, and with which rank.
+type Turn struct {
+	Began time.Time `db:"started_at"`
+	// Rank is empty in another person's turn.
+	Rank Rank `db:"rank"`
+}
+
+// IsInput reports whether the entry is what a turn answers.
+func (e Entry) IsInput() bool { return e.Kind == KindMessage || e.Kind == KindWakeUp }
 
 // Entry returns a new entry of the run. Of a run in a conversation, the conversation sees only the sender's own
 // message and what is sent to it, so the rest is private. An answer stays so until SetOutcome says that it was sent.

@@ -110,6 +110,12 @@ func (s *Store) SetProgress(ctx context.Context, run *Run, text string) error {
 	})
 }
 
+// SetNotice tells operators what a run had to do without, or which other model answered it.
+func (s *Store) SetNotice(ctx context.Context, run *Run, text string) error {
+	_, err := s.db.ExecContext(ctx, `UPDATE runs SET notice = $2 WHERE id = $1`, run.ID, postgres.Text(text))
+	return errors.Join(err, publishRun(ctx, s.db, run.SessionID, run.ID))
+}
+
 // RunResult is how a run ended.
 type RunResult struct {
 	Status Status

@@ -9,7 +9,6 @@ import (
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
-	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
@@ -21,7 +20,7 @@ type RunRequest struct {
 	Author    Author
 	Message   int64
 	Input     string
-	// After delays the run, which makes it a wake-up.
+	// After delays the run. A wake-up has it, and so has a message of an album, which waits for the rest.
 	After time.Duration
 	// IdempotencyKey, if set, makes its author's duplicate request return the first one's run.
 	IdempotencyKey string
@@ -38,24 +37,28 @@ func (s *Store) Enqueue(ctx context.Context, tx *sqlx.Tx, r RunRequest) (id stri
 			return id, err
 		}
 	}
-	var waiting, held int
-	if err := tx.QueryRowContext(ctx, `SELECT count(*), count(*) FILTER (WHERE held <> '') FROM runs WHERE session = $1 AND status = 'queued'`,
-		r.SessionID).Scan(&waiting, &held); err != nil {
+	var waiting int
+	var blocked bool
+	if err := tx.QueryRowContext(ctx, `
+		SELECT count(*), count(*) > 0 AND (bool_or(held <> '' OR origin = 'channel' AND due_at > statement_timestamp())
+			OR EXISTS (SELECT FROM runs WHERE session = $1 AND status = 'running'))
+		FROM runs WHERE session = $1 AND status = 'queued'`, r.SessionID).Scan(&waiting, &blocked); err != nil {
 		return "", err
 	}
-	// A hold may last for hours. What one sender writes meanwhile gets one answer.
-	if held > 0 && r.Message != 0 {
-		if id, err := s.join(ctx, tx, r); id != "" || err != nil {
+	// What one sender writes behind a running turn, a hold or an album gets one answer.
+	if blocked && r.Message != 0 {
+		if id, err := s.joinLast(ctx, tx, r); id != "" || err != nil {
 			return id, err
 		}
 	}
 	if waiting >= maxWaiting {
 		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", maxWaiting)
 	}
-	// now() is when the transaction began, which may be before an earlier message's did.
+	// now() is when the transaction began, which may be before an earlier message's did. A message does not pass an album that waits.
 	if err := tx.GetContext(ctx, &id, `
 		INSERT INTO runs (id, session, connection_key, origin, author, message, thread_id, input, due_at, idempotency_key)
-		SELECT $1, s.id, connection_key, $3, $4, $5, thread_id, $6, statement_timestamp() + $7 * interval '1 second', nullif($8, '')
+		SELECT $1, s.id, connection_key, $3, $4, $5, thread_id, $6, greatest(statement_timestamp() + $7 * interval '1 second',
+			(SELECT max(due_at) FROM runs WHERE session = $2 AND status = 'queued' AND origin = 'channel' AND origin = $3)), nullif($8, '')
 		FROM sessions s JOIN chats c ON c.id = s.chat WHERE s.id = $2 RETURNING id`,
 		newID(), r.SessionID, r.Origin, postgres.AsJSON(r.Author), r.Message, s.seal(r.SessionID, []byte(r.Input)), r.After.Seconds(), r.IdempotencyKey); err != nil {
 		return "", postgres.IfNoRows(err, fault.NoSuch("session"))
@@ -75,27 +78,6 @@ func (s *Store) findDuplicate(ctx context.Context, tx *sqlx.Tx, r RunRequest) (s
 		return "", fault.New(fault.Conflict, "idempotency_conflict", "this Idempotency-Key was used for a different request; use a new key")
 	}
 	return runs[0].ID, nil
-}
-
-// maxInputs is how many messages one run may answer.
-const maxInputs = 20
-
-// join adds a message to the last run in its session's queue, if that is the same sender's. It returns that run's id, or "".
-func (s *Store) join(ctx context.Context, tx *sqlx.Tx, r RunRequest) (string, error) {
-	runs, err := s.selectRuns(ctx, tx, `
-		WHERE session = $1 AND status = 'queued' AND due_at <= statement_timestamp() ORDER BY due_at DESC, seq DESC LIMIT 1 FOR NO KEY UPDATE OF r`, r.SessionID)
-	if err != nil || len(runs) == 0 {
-		return "", err
-	}
-	last := runs[0]
-	input := last.Input + "\n\n" + r.Input
-	if last.Origin != Channel || last.Damaged || !last.Author.Is(r.Author) || len(last.Messages()) >= maxInputs || len(input) > messages.MaxText {
-		return "", nil
-	}
-	if _, err := tx.ExecContext(ctx, `UPDATE runs SET input = $2 WHERE id = $1`, last.ID, s.seal(r.SessionID, []byte(input))); err != nil {
-		return "", err
-	}
-	return last.ID, publishRun(ctx, tx, r.SessionID, last.ID)
 }
 
 // Share says whose run may start next. Web roots count as one connection, with the key 0.

@@ -76,6 +76,8 @@ type Run struct {
 	Held string `db:"held" json:"held,omitempty"`
 	// Progress says why a run is taking long, or is still queued although it is due.
 	Progress string `db:"progress" json:"progress,omitempty"`
+	// Notice tells operators what the run had to do without, and which fallback model answered.
+	Notice string `db:"notice" json:"notice,omitempty"`
 	// RepeatedAs is the id of the run that took the place of this interrupted one.
 	RepeatedAs string `db:"repeated_as" json:"repeated_as,omitempty"`
 	// Damaged is set if Input or Output cannot be decrypted.
@@ -139,7 +141,7 @@ func (s *Store) selectRuns(ctx context.Context, q sqlx.QueryerContext, rest stri
 	if err := sqlx.SelectContext(ctx, q, &rows, `
 		SELECT r.id, seq, session, `+ownerColumns+`, origin, author, message, r.thread_id, status, error, terms, input, output, draft,
 			outbox_ids, input_tokens, output_tokens, cached_tokens, due_at, started_at, ended_at, person, CASE WHEN status = 'queued' THEN held ELSE '' END AS held,
-			`+outcomeSQL+` AS outcome, CASE WHEN draft THEN `+messages.ConversationNameSQL("c")+` ELSE '' END AS conversation_name, repeated_as,
+			`+outcomeSQL+` AS outcome, CASE WHEN draft THEN `+messages.ConversationNameSQL("c")+` ELSE '' END AS conversation_name, repeated_as, notice,
 			ARRAY(SELECT message FROM inputs WHERE run = r.id AND run <> '' AND message <> r.message ORDER BY message) AS joined,
 			CASE WHEN status = 'running' THEN progress
 				WHEN status = 'queued' AND held = '' AND retry_at IS NOT NULL THEN 'It waits until the agent is resumed.' ELSE '' END AS progress

@@ -25,7 +25,7 @@ func (s *Store) Cancel(ctx context.Context, tx *sqlx.Tx, id, reason string) erro
 // are not yet due, or wait for the end of a pause, stay queued.
 func (s *Store) CancelDue(ctx context.Context, tx *sqlx.Tx, chat, session, reason string) (int, error) {
 	return s.cancelMatching(ctx, tx, reason, true,
-		`c.id = $1 AND $2 IN ('', s.id) AND due_at <= statement_timestamp() AND NOT (paused AND origin = 'background' AND status = 'queued')`, chat, session)
+		`c.id = $1 AND $2 IN ('', s.id) AND (due_at <= statement_timestamp() OR origin = 'channel') AND NOT (paused AND origin = 'background' AND status = 'queued')`, chat, session)
 }
 
 // CancelForPause stops a chat's running runs, and leaves its waiting messages to a person. Its wake-ups stay queued.

@@ -87,10 +87,11 @@ func (s *Store) selectEntries(ctx context.Context, rest string, args ...any) ([]
 		if err != nil {
 			// A step or a result cannot be paired any more, so all but a person's message becomes the host's note.
 			note := model.Message{Role: model.RoleUser, Text: "(" + s.damaged(fmt.Sprint("the entry ", row.ID)) + ")"}
-			if row.AuthoredMessage = (AuthoredMessage{note, "unknown"}); row.Kind != KindMessage {
+			if row.AuthoredMessage = (AuthoredMessage{Message: note, Author: "unknown"}); row.Kind != KindMessage {
 				row.Kind, row.Role, row.Author, row.Private = KindReply, model.RoleAssistant, ByHost, row.Private || row.Kind == ""
 			}
 		}
+		row.Size = len(row.Sealed)
 		entries[i] = row.Entry
 	}
 	if err := s.classify(ctx, entries); err != nil {
@@ -144,17 +145,13 @@ func (s *Store) markReplaced(ctx context.Context, runs []*Run) error {
 	return err
 }
 
-// entriesBefore returns the entries before an id, newest first, and whether the limits left out earlier ones. If a
-// person is given, other people's private entries do not use up the limits.
-func (s *Store) entriesBefore(ctx context.Context, session string, before int64, limit int, person Person) (entries []Entry, more bool, err error) {
-	entries, err = s.selectEntries(ctx, `(
+// entriesBetween returns the latest entries between two ids, newest first. If a person is given, other people's
+// private entries do not use up the limits.
+func (s *Store) entriesBetween(ctx context.Context, session string, after, before int64, limit int, person Person) ([]Entry, error) {
+	return s.selectEntries(ctx, `(
 		SELECT *, sum(octet_length(sealed)) OVER (ORDER BY id DESC) - octet_length(sealed) AS later
-		FROM (SELECT * FROM entries WHERE session = $1 AND id < $2 AND (NOT private OR $5 IN ('', person)) ORDER BY id DESC LIMIT $3) picked
-	) entries WHERE later < $4 ORDER BY id DESC`, session, before, limit, maxHistoryBytes, person)
-	if err == nil && len(entries) > 0 {
-		err = s.db.GetContext(ctx, &more, `SELECT EXISTS (SELECT FROM entries WHERE session = $1 AND id < $2)`, session, entries[len(entries)-1].ID)
-	}
-	return entries, more, err
+		FROM (SELECT * FROM entries WHERE session = $1 AND id > $6 AND id < $2 AND (NOT private OR $5 IN ('', person)) ORDER BY id DESC LIMIT $3) picked
+	) entries WHERE later < $4 ORDER BY id DESC`, session, before, limit, maxHistoryBytes, person, after)
 }
 
 // Entry returns an entry, with no access check.
@@ -184,7 +181,11 @@ func (s *Store) Transcript(ctx context.Context, by access.Caller, session string
 	if err != nil {
 		return t, err
 	}
-	entries, more, err := s.entriesBefore(ctx, session, before, r.Limit, "")
+	entries, err := s.entriesBetween(ctx, session, 0, before, r.Limit, "")
+	var more bool
+	if err == nil && len(entries) > 0 {
+		err = s.db.GetContext(ctx, &more, `SELECT EXISTS (SELECT FROM entries WHERE session = $1 AND id < $2)`, session, entries[len(entries)-1].ID)
+	}
 	if t.Entries = reader.Entries(entries); more {
 		t.Next = strconv.FormatInt(entries[len(entries)-1].ID, 10)
 	}

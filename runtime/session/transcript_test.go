@@ -30,7 +30,7 @@ func TestWhatPeopleAndModelsWriteIsSealed(t *testing.T) {
 
 	run = f.Run(run.ID)
 	title := testenv.Must(f.Store.Get(t.Context(), access.Host, a.ID))(t).Title
-	history := testenv.Must(f.Store.History(t.Context(), run))(t)
+	history := historyOf(t, f.Store, run)
 	if title != secret || run.Input != secret || run.Output != secret || len(history) != 1 || history[0].Text != secret {
 		t.Errorf("read back the title %q, the run %+v and the history %+v", title, run, history)
 	}
@@ -41,7 +41,7 @@ func TestSealedTextCannotMoveToAnotherSession(t *testing.T) {
 	f.append(a.ID, model.RoleUser, "private")
 	f.SQL(`UPDATE entries SET session = $1`, b.ID)
 	f.SQL(`UPDATE sessions SET title = (SELECT title FROM sessions WHERE id = $1)`, a.ID)
-	if history := testenv.Must(f.Store.History(t.Context(), &session.Run{SessionID: b.ID}))(t); len(history) != 1 || !strings.Contains(history[0].Text, "is damaged") {
+	if history := historyOf(t, f.Store, &session.Run{SessionID: b.ID}); len(history) != 1 || !strings.Contains(history[0].Text, "is damaged") {
 		t.Errorf("another session read %+v", history)
 	}
 	if s := testenv.Must(f.Store.Get(t.Context(), access.Host, b.ID))(t); !strings.Contains(s.Title, "is damaged") {
@@ -73,4 +73,12 @@ func TestADraftIsTakenOnce(t *testing.T) {
 	if got := f.Run(run.ID); got.Draft || got.Output != "an answer" {
 		t.Errorf("the run is %+v", got)
 	}
+}
+
+func historyOf(t *testing.T, store *session.Store, run *session.Run) []session.Entry {
+	history, _, err := store.History(t.Context(), run, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return history
 }

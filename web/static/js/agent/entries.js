@@ -4,6 +4,7 @@ import { api, parseJSON, url } from "../api.js";
 import { el, permissions } from "../dom.js";
 import { badge, button, sentence, time } from "../widgets.js";
 import { fieldsBlock, textBlock, typedBlock } from "./approvals.js";
+import { withEnclosures } from "./enclosures.js";
 import { showMarkdown } from "./markdown.js";
 import { resultLook, unansweredLook } from "./outcomes.js";
 
@@ -36,7 +37,7 @@ export function partsOf(entries, runOf, asking = []) {
     for (const part of calls) unanswered.set(`${entry.run_id} ${part.call.id}`, part);
     const message = entry.role === "user" && run?.origin === "channel" ? run.message : undefined;
     // A draft is shown by its run's form, also to those from whom the entry is withheld.
-    const shown = entry.withheld ? calls.length === 0 && entry.outcome !== "draft" : entry.text?.trim();
+    const shown = entry.withheld ? calls.length === 0 && entry.outcome !== "draft" : entry.text?.trim() || entry.enclosures?.length;
     return shown ? [{ said: entry, message }, ...calls] : calls;
   });
 }
@@ -64,11 +65,11 @@ const textLooks = {
 };
 
 /** @param {TextPart} part */
-function textPart({ said: { role, author, text = "", at, withheld, outcome = "", private: unseen }, message }) {
+function textPart({ said: { role, author, text = "", at, withheld, outcome = "", private: unseen, enclosures }, message }) {
   const notice = role !== "user" && author === host;
   const bubble = el("div", { className: "bubble", dir: "auto" });
   if (withheld) bubble.append(withheldHint());
-  else if (role === "user") bubble.append(text);
+  else if (role === "user") bubble.append(...withEnclosures(text, enclosures ?? []));
   else showMarkdown(bubble, text);
   return el("article", { className: role === "user" ? "message outgoing" : notice ? "message from-host" : "message" },
     el("header", {},
@@ -135,6 +136,11 @@ export function runOutcome({ status, error, input, started_at: started, repeated
   return el("div", { className: "ending" },
     el("p", {}, label, " ", error && sentence(error), status === "interrupted" && (repeated ? " It had changed nothing, so it runs again." : " It does not run again by itself.")),
     !started && el("p", { className: "hint clamped", dir: "auto" }, "Never started: ", input));
+}
+
+/** @param {API.Run} run one with a notice */
+export function runNotice({ notice = "" }) {
+  return el("div", { className: "ending" }, ...notice.split("\n").map((line) => el("p", { className: "hint" }, line)));
 }
 
 /** @param {API.Run} run */

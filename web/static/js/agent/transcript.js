@@ -8,11 +8,11 @@ import { onPress, sentence } from "../widgets.js";
 import { draftForm } from "../conversation/draft.js";
 import { onPending } from "./approvals.js";
 import { ChatCards } from "./cards.js";
-import { partsOf, queuedRun, renderPart, runOutcome } from "./entries.js";
+import { partsOf, queuedRun, renderPart, runNotice, runOutcome } from "./entries.js";
 import { showMarkdown } from "./markdown.js";
 import { awaitsJournal, awaitsOutbox } from "./outcomes.js";
 
-/** @typedef {import("./entries.js").TextPart | import("./entries.js").CallPart | {ended: API.Run} | {draft: API.Run}} Row */
+/** @typedef {import("./entries.js").TextPart | import("./entries.js").CallPart | {ended: API.Run} | {noted: API.Run} | {draft: API.Run}} Row */
 
 /**
  * Replies and events can arrive out of order. A run only moves forward, so the copy at a later stage is the newer.
@@ -25,6 +25,7 @@ function stage({ status, draft: unsent }) {
 /** @param {Row} row */
 function renderRow(row) {
   if ("ended" in row) return runOutcome(row.ended);
+  if ("noted" in row) return runNotice(row.noted);
   return "draft" in row ? draftForm(row.draft) : renderPart(row);
 }
 
@@ -185,9 +186,10 @@ export class Transcript {
     const rows = [[], ...partsOf(entries, (id) => this.#runs.get(id), asking)];
     for (const run of this.#runs.values()) {
       const { id, ended_at: ended, status } = run;
-      if (!ended || (status === "succeeded" && !run.draft)) continue;
+      if (!ended || (status === "succeeded" && !run.draft && !run.notice)) continue;
       const place = entries.findLastIndex((entry) => entry.run_id === id) + 1 || entries.findLastIndex(({ at }) => new Date(at) <= new Date(ended)) + 1;
       if (status !== "succeeded" && (place > 0 || !this.#earlier)) rows[place].push({ ended: run });
+      if (run.notice && (place > 0 || !this.#earlier)) rows[place].push({ noted: run });
       if (run.draft) rows[place].push({ draft: run });
     }
     return rows.flat();

@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+)
+
+// maxRefits is how often one step is built anew for a context that has turned out smaller.
+const maxRefits = 2
+
+// shortenedNotice follows an answer to a message that the model was not shown whole.
+const shortenedNotice = "\n\n(Your message was too long for me, so I read only its start and its end.)"
+
+// step gets the turn's next message from its model, or else from a fallback, which then keeps the turn.
+func (a *Agent) step(ctx context.Context, t *turn, p *prompt) (model.Reply, error) {
+	for {
+		reply, err := a.askFitted(ctx, t, p, t.models[0].Client)
+		if _, failed := errors.AsType[*model.Error](err); !failed || len(t.models) == 1 {
+			return reply, err
+		}
+		t.tell(fmt.Sprintf("The model %q was asked in place of %q, which failed: %s", t.models[1].Name, t.models[0].Name, explained(err)))
+		t.models, p.unsummarized = t.models[1:], false
+	}
+}
+
+// askFitted fits the prompt to a model's context, and asks it.
+func (a *Agent) askFitted(ctx context.Context, t *turn, p *prompt, client *model.Client) (model.Reply, error) {
+	for refits := 0; ; refits++ {
+		request, leftOut := p.request(ctx, client)
+		if changed, err := a.summarize(ctx, t, p, client, client.Room(ctx, request)); err != nil {
+			return model.Reply{}, err
+		} else if changed {
+			request, leftOut = p.request(ctx, client)
+		}
+		request.Refits, request.MayBeEmpty = refits < maxRefits, t.spoke
+		streams, err := a.mayStream(ctx, t.Run, request)
+		if err != nil {
+			return model.Reply{}, err
+		}
+		reply, err := a.ask(ctx, t, client, request, streams)
+		if errors.Is(err, model.ErrContextShrank) {
+			continue
+		}
+		t.tell(leftOut)
+		t.tell(reply.Cut.String())
+		if err == nil && reply.Cut.Images {
+			err = a.forgetPictures(ctx, p.entries)
+		}
+		if reply.Cut.Message && reply.Stop == model.StopDone {
+			reply.Message.Text += shortenedNotice
+		}
+		return reply, err
+	}
+}
+
+// explained returns a failure as operators are shown it.
+func explained(err error) string {
+	if modelErr, ok := errors.AsType[*model.Error](err); ok && modelErr.Detail != "" {
+		return fmt.Sprintf("%s (%s)", modelErr.Message, modelErr.Detail)
+	} else if ok {
+		return modelErr.Message
+	}
+	return causeFor(err)
+}
+
+// maxNotices keeps a long turn, whose every step may be cut differently, from filling a page.
+const maxNotices = 8
+
+// tell adds a sentence to what operators are told of the turn. saveNotices stores them.
+func (t *turn) tell(notice string) {
+	if notice != "" && len(t.notices) < maxNotices && !slices.Contains(t.notices, notice) {
+		t.notices = append(t.notices, notice)
+	}
+}
+
+func (a *Agent) saveNotices(ctx context.Context, t *turn) {
+	if len(t.notices) == 0 {
+		return
+	}
+	notice := strings.Join(t.notices, "\n")
+	a.config.Log.Info("a turn has a notice", "connection", t.ConnectionName, "notice", notice)
+	postgres.LogUnexpected(ctx, a.config.Log.Error, "keeping a run's notice", a.config.Sessions.SetNotice(ctx, t.Run, notice))
+}
