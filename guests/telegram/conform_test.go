@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/guests/internal/settingstest"
@@ -17,12 +18,32 @@ var (
 	ping  = regexp.MustCompile(`(^|\W)@\w`)
 )
 
+const mention = "@" + telegramtest.Username
+
 func TestConformance(t *testing.T) {
 	connectortest.Build(t, ".").Conform(t, func(t *testing.T) connectortest.Chat {
 		server := telegramtest.Start(t)
 		var last telegramtest.Request
 		read := 0
+		// inGroup returns a message in which Telegram has marked any mention of the bot.
+		inGroup := func(sender int64, text string) object {
+			message := server.Message(-5, sender, text)
+			if at := strings.Index(text, mention); at >= 0 {
+				message["entities"] = []object{{"type": "mention", "offset": at, "length": len(mention)}}
+			}
+			return message
+		}
 		return connectortest.Chat{
+			Mention: mention,
+			Reply: func(_ *connectortest.Connection, author, quoted, text string) {
+				server.PushReply(-5, 7, text, with(inGroup(8, quoted), object{"from": object{"id": 8, "first_name": author}}))
+			},
+			Forward: func(_ *connectortest.Connection, author, text string) {
+				server.Push("message", with(inGroup(7, text), object{"forward_origin": object{"type": "hidden_user", "sender_user_name": author}}))
+			},
+			Uncarried: func(*connectortest.Connection) {
+				server.Push("message", with(inGroup(7, ""), object{"story": object{"id": 1}}))
+			},
 			Settings: settingstest.Pasted(settings(server)), Replays: true,
 			Say: func(_ *connectortest.Connection, text string) { server.PushText(7, 7, text) },
 			Next: func() (shown connectortest.Shown) {

@@ -28,7 +28,7 @@ func main() {}
 var botUser = sdk.Entry[user]{Key: "bot"}
 
 // allowedUpdates goes with every poll and setWebhook. Without it, Telegram would keep a list that another program set.
-var allowedUpdates = []string{"message", "callback_query"}
+var allowedUpdates = []string{"message", "edited_message", "callback_query"}
 
 func open(c *sdk.Call, _ sdk.Open) error {
 	var bot user
@@ -80,6 +80,8 @@ func webhook(c *sdk.Call, request sdk.WebhookRequest) error {
 		logUnanswered(call(c, "answerCallbackQuery", callbackAnswer{u.Callback.ID}, nil))
 	} else if u.Message != nil {
 		receive(c, bot, u.Message, request.Body)
+	} else if u.Edit != nil {
+		receiveEdit(c, bot, u.Edit, request.Body, nil) // a webhook cannot keep state
 	}
 	return nil
 }

@@ -68,6 +68,8 @@ func fetched(c *sdk.Call, event sdk.Fetched) error {
 func store(c *sdk.Call, bot user, updates []json.RawMessage) int64 {
 	var batch cursor
 	stored, resumed := cursorOf(bot).Lookup(c)
+	recent := overheard.Get(c)
+	known := len(recent)
 	for i, raw := range updates {
 		var u update
 		err := json.Unmarshal(raw, &u) // the id is read even if another field has the wrong type
@@ -82,8 +84,15 @@ func store(c *sdk.Call, bot user, updates []json.RawMessage) int64 {
 			receiveCallback(c, u.Callback)
 			queueAnswer(c, u.Callback.ID)
 		case u.Message != nil:
-			receive(c, bot, u.Message, raw)
+			if receive(c, bot, u.Message, raw) {
+				recent = append(recent, u.Message.key())
+			}
+		case u.Edit != nil:
+			receiveEdit(c, bot, u.Edit, raw, recent)
 		}
+	}
+	if len(recent) > known {
+		overheard.Set(c, recent[max(len(recent)-maxOverheard, 0):])
 	}
 	cursorOf(bot).Set(c, batch)
 	return batch.Last

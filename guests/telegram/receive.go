@@ -9,8 +9,8 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 )
 
-// receive emits what a person sent. raw is the whole update.
-func receive(c *sdk.Call, bot user, m *message, raw []byte) {
+// receive emits what a person sent, and reports whether that was not addressed to the bot. raw is the whole update.
+func receive(c *sdk.Call, bot user, m *message, raw []byte) (unaddressed bool) {
 	switch {
 	// Both chats announce a move to a supergroup, in either order.
 	case m.MigrateTo != 0:
@@ -20,8 +20,10 @@ func receive(c *sdk.Call, bot user, m *message, raw []byte) {
 	default:
 		if in, ok := m.incoming(bot, raw); ok {
 			c.Emit(in)
+			return !*in.Addressed
 		}
 	}
+	return false
 }
 
 // incoming converts a message, unless it is a notice such as a join, or has no sender.

@@ -5,6 +5,7 @@ package main
 type update struct {
 	ID       int64     `json:"update_id"`
 	Message  *message  `json:"message"`
+	Edit     *message  `json:"edited_message"`
 	Callback *callback `json:"callback_query"`
 }
 
@@ -18,6 +19,7 @@ type callback struct {
 type message struct {
 	ID           int64     `json:"message_id"`
 	Date         int64     `json:"date"`
+	EditDate     int64     `json:"edit_date"`
 	Chat         chat      `json:"chat"`
 	From         *user     `json:"from"`
 	SenderChat   *chat     `json:"sender_chat"`

@@ -45,8 +45,12 @@ var companionFields = []string{
 func unknownKind(rawUpdate []byte) (name string, isNotice bool) {
 	var u struct {
 		Message map[string]json.RawMessage `json:"message"`
+		Edit    map[string]json.RawMessage `json:"edited_message"`
 	}
 	_ = json.Unmarshal(rawUpdate, &u) // it has been decoded once
+	if u.Message == nil {
+		u.Message = u.Edit
+	}
 	name = "a kind of message that Telegram does not show to bots"
 	for _, field := range slices.Sorted(maps.Keys(u.Message)) {
 		if slices.Contains(noticeFields, field) {
