@@ -21,6 +21,24 @@ func TestConformance(t *testing.T) {
 		room := alice.CreateRoom(bot, nil)
 		bot.Join(room)
 		return connectortest.Chat{
+			Mention: bot.ID,
+			Reply: func(_ *connectortest.Connection, author, quoted, text string) {
+				other := server.Register(t)
+				other.Call("PUT", "/profile/"+other.ID+"/displayname", object{"displayname": author}, nil)
+				alice.Invite(room, other)
+				other.Join(room)
+				parent := object{"m.in_reply_to": object{"event_id": other.Say(room, quoted)}}
+				alice.Send(room, "m.room.message", object{"msgtype": "m.text", "body": text, "m.relates_to": parent})
+			},
+			Uncarried: func(*connectortest.Connection) {
+				alice.Send(room, "m.room.message", object{"msgtype": "org.example.new"})
+			},
+			Thread: func(_ *connectortest.Connection, texts []string) {
+				thread := object{"rel_type": "m.thread", "event_id": alice.Say(room, texts[0])}
+				for _, text := range texts[1:] {
+					alice.Send(room, "m.room.message", object{"msgtype": "m.text", "body": text, "m.relates_to": thread})
+				}
+			},
 			Settings: settingstest.Pasted(settings(server.URL, bot.Token)), Replays: true,
 			Say:   func(_ *connectortest.Connection, text string) { alice.Say(room, text) },
 			Share: func(_ *connectortest.Connection, name string, data []byte) { alice.Share(room, name, data) },

@@ -58,6 +58,8 @@ func TestWithDendrite(t *testing.T) {
 		"invitation to restart": (*fixture).invitationToRestart, "history": (*fixture).history, "gap": (*fixture).gap,
 		"group": (*fixture).group, "encrypted room": (*fixture).encryptedRoom, "long text": (*fixture).longText,
 		"actions": (*fixture).actions, "revoked token": (*fixture).revokedToken,
+		"kinds": (*fixture).kinds, "replies": (*fixture).replies, "borrowed mentions": (*fixture).borrowedMentions,
+		"edits": (*fixture).edits, "long thread": (*fixture).longThread,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &fixture{T: t, server: server, bot: server.Register(t), alice: server.Register(t)}
@@ -150,7 +152,7 @@ func (s *fixture) group() {
 	bob.Join(room)
 	local, _, _ := strings.Cut(s.bot.ID[1:], ":")
 	for _, ignored := range []object{
-		{"msgtype": "m.notice", "body": "another bot"}, {"msgtype": 5}, {"msgtype": "m.file", "url": "https://example.com"},
+		{"msgtype": "m.notice", "body": "another bot"}, {"msgtype": 5},
 		{"msgtype": "m.text", "body": "* edited", "m.relates_to": object{"rel_type": "m.replace", "event_id": "$x"}},
 	} {
 		bob.Send(room, "m.room.message", ignored)
@@ -180,6 +182,8 @@ func (s *fixture) encryptedRoom() {
 	room := s.room(object{"initial_state": []object{{"type": "m.room.encryption", "state_key": "", "content": algorithm}}})
 	s.alice.Send(room, "m.room.encrypted", algorithm)
 	expect.Equal(s.T, s.alice.Next(room, s.bot).Content["body"], cannotRead)
+	m := s.c.NextMessage()
+	expect.Equal(s.T, []any{m.Omitted, *m.Addressed}, []any{[]string{"an encrypted message"}, false})
 	s.restart(func() {})
 	testenv.Eventually(s, "the status says so", func() bool { return strings.Contains(s.c.Status().Detail, "encrypted rooms: "+room) })
 	result := s.c.Send(abi.Outgoing{ConversationID: room, Text: "in the clear"})

@@ -23,6 +23,9 @@ type fault struct {
 	body   string
 }
 
+// noAnswer is the status of a fault that keeps the request waiting.
+const noAnswer = 0
+
 func TestFaultsOnTheWayToDendrite(t *testing.T) {
 	server := matrixtest.Start(t)
 	target, _ := url.Parse(server.URL)
@@ -31,6 +34,10 @@ func TestFaultsOnTheWayToDendrite(t *testing.T) {
 	var next atomic.Pointer[fault]
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if f := next.Load(); f != nil && strings.Contains(r.URL.Path, f.word) && next.CompareAndSwap(f, nil) {
+			if f.status == noAnswer {
+				<-r.Context().Done()
+				return
+			}
 			w.WriteHeader(f.status)
 			_, _ = w.Write([]byte(f.body))
 			return
@@ -45,8 +52,16 @@ func TestFaultsOnTheWayToDendrite(t *testing.T) {
 	room := alice.CreateRoom(bot, nil)
 	c := module.Start(t, s)
 	alice.WaitJoined(room, bot)
-	alice.Say(room, "joined at the second try")
+	first := alice.Say(room, "joined at the second try")
 	c.NextMessage()
+
+	// A reply arrives without its quote if the lookup fails, or gets no answer.
+	for _, status := range []int{500, 401, noAnswer} {
+		next.Store(&fault{"/event/", status, ""})
+		alice.Send(room, "m.room.message", object{"msgtype": "m.text", "body": "?", "m.relates_to": object{"m.in_reply_to": object{"event_id": first}}})
+		m := c.NextMessage()
+		expect.Equal(t, []any{m.Text, m.ReplyTo, len(m.Quotes)}, []any{"?", first, 0})
+	}
 
 	next.Store(&fault{"/send/", 429, `{"errcode": "M_LIMIT_EXCEEDED", "retry_after_ms": 2500}`})
 	result := c.Send(abi.Outgoing{ConversationID: room, Text: "x"})

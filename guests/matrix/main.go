@@ -20,7 +20,7 @@ import (
 func init() {
 	sdk.Register(sdk.Connector{
 		Open: open, Fetched: fetched, Timer: retryJoin,
-		Render: render, Send: send, Action: act, Attachment: download,
+		Render: render, Send: send, Action: act, Attachment: download, History: history,
 	})
 }
 
@@ -41,16 +41,9 @@ func (a account) names() []string {
 }
 
 func open(c *sdk.Call, _ sdk.Open) error {
-	var bot account
-	err := api.Call(c, "GET", "/account/whoami", nil, &bot)
-	if err == nil && bot.ID == "" || jsonapi.ErrorOf(err).Code == "M_UNRECOGNIZED" {
-		return errors.New("the homeserver address does not answer as one; give it without /_matrix or anything after that")
-	} else if err != nil {
+	bot, err := signIn(c)
+	if err != nil {
 		return err
-	}
-	var profile account
-	if api.Call(c, "GET", "/profile/"+url.PathEscape(bot.ID), nil, &profile) == nil {
-		bot.Name = profile.Name
 	}
 	if earlier := savedCursor.Get(c).User; earlier != "" {
 		c.Account(earlier)
@@ -61,6 +54,21 @@ func open(c *sdk.Call, _ sdk.Open) error {
 	joinNext(c)
 	loadCursor(c).advance(c, timelineLimit, 0)
 	return nil
+}
+
+func signIn(c *sdk.Call) (account, error) {
+	var bot account
+	err := api.Call(c, "GET", "/account/whoami", nil, &bot)
+	if err == nil && bot.ID == "" || jsonapi.ErrorOf(err).Code == "M_UNRECOGNIZED" {
+		return bot, errors.New("the homeserver address does not answer as one; give it without /_matrix or anything after that")
+	} else if err != nil {
+		return bot, err
+	}
+	var profile account
+	if api.Call(c, "GET", "/profile/"+url.PathEscape(bot.ID), nil, &profile) == nil {
+		bot.Name = profile.Name
+	}
+	return bot, nil
 }
 
 type object = jsonapi.Object

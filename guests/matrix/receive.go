@@ -1,150 +1,111 @@
 package main
 
 import (
-	"cmp"
-	"encoding/json"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 )
 
-// event has the parts of Matrix's events that the connector reads.
-type event struct {
-	ID       string  `json:"event_id"`
-	Type     string  `json:"type"`
-	Sender   string  `json:"sender"`
-	Time     int64   `json:"origin_server_ts"`
-	StateKey *string `json:"state_key"`
-	Content  content `json:"content"`
-	Unsigned struct {
-		Before content `json:"prev_content"`
-	} `json:"unsigned"`
-}
-
-// UnmarshalJSON keeps the fields that it can read and never fails, since anyone in a room can send content of any
-// shape.
-func (e *event) UnmarshalJSON(data []byte) error {
-	type plain event
-	_ = json.Unmarshal(data, (*plain)(e))
-	return nil
-}
-
-type content struct {
-	Membership string `json:"membership"`
-	Kind       string `json:"msgtype"`
-	Body       string `json:"body"`
-	HTML       string `json:"formatted_body"`
-	URL        string `json:"url"`
-	Filename   string `json:"filename"`
-	Info       struct {
-		MediaType string `json:"mimetype"`
-		Size      int64  `json:"size"`
-	} `json:"info"`
-	Mentions *struct {
-		Users []string `json:"user_ids"`
-	} `json:"m.mentions"`
-	Relation relation `json:"m.relates_to"`
-}
-
-type relation struct {
-	Type     string    `json:"rel_type,omitempty"`
-	Event    string    `json:"event_id,omitempty"`
-	Key      string    `json:"key,omitempty"`
-	Fallback bool      `json:"is_falling_back,omitempty"`
-	Reply    reference `json:"m.in_reply_to,omitzero"`
-}
-
-type reference struct {
-	Event string `json:"event_id"`
-}
-
-var (
-	textKinds = []string{"m.text", "m.emote", "m.location"}
-	fileKinds = []string{"m.file", "m.image", "m.audio", "m.video"}
-)
-
-// receive emits what people wrote. An m.notice comes from another bot, and is ignored.
-func receive(c *sdk.Call, id string, timeline []event) error {
-	bot := botAccount.Get(c)
+// receive emits what people wrote.
+func (r *reader) receive(id string, timeline []event) error {
 	for _, e := range timeline {
-		if e.Sender == bot.ID || e.Sender == "" || e.StateKey != nil {
+		if !e.isFromPerson(r.bot) {
 			continue
 		}
-		if e.Type == "m.room.encrypted" {
-			explainEncryption(c, id)
+		if e.Type == encryptedType {
+			explainEncryption(r.call, id)
 		}
-		kind := e.Content.Kind
-		if e.Type != "m.room.message" || e.Content.Relation.Type == "m.replace" || !slices.Contains(textKinds, kind) && !slices.Contains(fileKinds, kind) {
-			continue
-		}
-		where, err := lookUpRoom(c, id)
+		where, err := lookUpRoom(r.call, id)
 		if err != nil {
 			return err
 		}
-		in := e.message(bot, where.Private)
-		if in.ConversationID, in.ConversationName = id, where.Name; in.Text != "" || len(in.Attachments) > 0 {
-			c.Emit(in)
+		convert := r.message
+		if e.isEdit() {
+			convert = r.edit
+		}
+		in, ok := convert(id, where, e)
+		// The bot could not send an answer to an encrypted room.
+		if e.Type == encryptedType && indexOfRoom(encryptedRooms.Get(r.call), id) >= 0 {
+			in.Addressed = new(false)
+		}
+		if ok {
+			r.call.Emit(in)
 		}
 	}
 	return nil
 }
 
-func (e event) message(bot account, private bool) sdk.Message {
+// isFromPerson reports whether e is a message that the bot may answer. A notice comes from another bot or the server.
+func (e event) isFromPerson(bot account) bool {
+	return e.Sender != bot.ID && e.Sender != "" && slices.Contains(messageTypes, e.Type) && (e.StateKey == nil || e.sharesLiveLocation()) &&
+		e.Content.Kind != "m.notice" && e.Content.Kind != "m.server_notice" && e.Content.Relation.Type != "m.annotation"
+}
+
+// message converts an event, and reports whether it has any content. A deleted one has none.
+func (r *reader) message(id string, where room, e event) (sdk.Message, bool) {
+	s := e.read(r.bot)
 	// Only the whole id names a person: another server can have the same local part.
-	in := sdk.Message{MessageID: e.ID, SenderID: e.Sender, SenderUsername: e.Sender, SentAt: e.Time, Private: private, Text: e.Content.Body}
-	related := e.Content.Relation
-	if related.Type == "m.thread" {
-		in.ThreadID = eventID(related.Event)
+	in := sdk.Message{
+		MessageID: e.ID, ConversationID: id, ConversationName: where.Name, Private: where.Private,
+		SenderID: e.Sender, SenderUsername: e.Sender, SentAt: e.Time, ThreadID: e.thread(), ReplyTo: e.repliesTo(),
+		Text: s.text, Attachments: s.files, Omitted: s.omitted,
 	}
-	if related.Reply.Event != "" {
-		in.Text = withoutQuote(in.Text)
+	if s.empty() {
+		return in, false
 	}
-	if !related.Fallback {
-		in.ReplyTo = eventID(related.Reply.Event)
-	}
-	if slices.Contains(fileKinds, e.Content.Kind) {
-		name := cmp.Or(e.Content.Filename, e.Content.Body)
-		// The body is a caption only if it differs from the file's name.
-		if name == e.Content.Body {
-			in.Text = ""
-		}
-		if mediaPath(e.Content.URL) != "" {
-			in.Attachments = []sdk.Attachment{{Ref: e.Content.URL, Name: name, MediaType: e.Content.Info.MediaType, Size: e.Content.Info.Size}}
-		}
-	}
-	rest, named := sdk.CutName(in.Text, bot.names()...)
-	if e.Content.Kind == "m.text" {
+	parent := r.quote(&in, s.fallback)
+	rest, named := sdk.CutName(s.own, r.bot.names()...)
+	if e.Content.Kind == "m.text" && s.quoted == "" {
 		in.Approval, in.Command = sdk.TypedApproval(rest), sdk.TypedCommand(rest, named)
 	}
-	in.Addressed = new(private || named || e.Content.mentions(bot) || in.Approval != nil || in.Command != nil)
-	return in
+	in.Addressed = new(where.Private || named || parent.Sender == r.bot.ID || e.mentions(r.bot, s, parent) || in.Approval != nil || in.Command != nil)
+	return in, true
 }
 
-// eventID returns id if it has the form of an event id, and otherwise "". A sender can put anything in a relation.
-func eventID(id string) string {
-	if !strings.HasPrefix(id, "$") || len(id) > 255 {
-		return ""
-	}
-	return id
-}
-
-func (c content) mentions(bot account) bool {
-	if c.Mentions != nil {
-		return slices.Contains(c.Mentions.Users, bot.ID)
-	}
+// mentions reports whether the sender's own words mention the bot.
+func (e event) mentions(bot account, s shown, parent event) bool {
+	written := s.linksToBot || bot.isIn(s.own)
 	// Older clients only write the id, or a link to it.
-	return strings.Contains(c.Body+c.HTML, bot.ID) || strings.Contains(c.HTML, url.QueryEscape(bot.ID))
+	if e.Content.Mentions == nil {
+		return written
+	}
+	// Clients also list whoever a quotation or the replied-to message mentions.
+	borrowed := bot.isIn(s.quoted) || parent.Content.lists(bot)
+	return e.Content.lists(bot) && (written || !borrowed)
 }
 
-// withoutQuote removes the copy of the answered message with which older clients start a reply.
-func withoutQuote(body string) string {
-	if !strings.HasPrefix(body, "> <") && !strings.HasPrefix(body, "> * <") {
-		return body
+func (c content) lists(bot account) bool {
+	return c.Mentions != nil && slices.Contains(c.Mentions.Users, bot.ID)
+}
+
+// editPrefix goes before the id of a message that an edit has addressed to the bot.
+const editPrefix = "edit:"
+
+// edit converts an edit. It is addressed only if the message that it changes was not, so that nothing is answered twice.
+func (r *reader) edit(id string, where room, e event) (sdk.Message, bool) {
+	target := eventID(e.Content.Relation.Event)
+	original, found := r.event(id, target)
+	if !found {
+		original = event{Sender: e.Sender, Type: e.Type}
 	}
-	for strings.HasPrefix(body, ">") {
-		_, body, _ = strings.Cut(body, "\n")
+	changed, valid := original.editedBy(&e)
+	in, ok := r.message(id, where, changed)
+	if !valid || !ok || target == "" || in.Command != nil || in.Approval != nil {
+		return in, false
 	}
-	return strings.TrimPrefix(body, "\n")
+	in.SentAt = e.Time
+	if found && *in.Addressed && r.surelyUnaddressed(id, where, original) {
+		in.MessageID = editPrefix + target // the host drops any further one as a duplicate
+		return in, true
+	}
+	in.MessageID, in.Text, in.Addressed = e.ID, "(edited) "+in.Text, new(false)
+	in.ReplyTo, in.Quotes = target, nil
+	in.Attachments = slices.DeleteFunc(in.Attachments, func(a sdk.Attachment) bool { return a.Quoted })
+	return in, true
+}
+
+// surelyUnaddressed is false for a reply whose parent cannot be fetched, since that may be the bot's.
+func (r *reader) surelyUnaddressed(id string, where room, e event) bool {
+	in, ok := r.message(id, where, e)
+	return ok && !*in.Addressed && (in.ReplyTo == "" || len(in.Quotes) > 0)
 }

@@ -27,6 +27,19 @@ func lookUpRoom(c *sdk.Call, id string) (room, error) {
 	if known, ok := rooms[id]; ok {
 		return known, nil
 	}
+	found, err := fetchRoom(c, id)
+	if err != nil {
+		return room{}, err
+	}
+	if rooms == nil || len(rooms) == maxRooms {
+		rooms = map[string]room{}
+	}
+	rooms[id] = found
+	roomCache.Set(c, rooms)
+	return found, nil
+}
+
+func fetchRoom(c *sdk.Call, id string) (room, error) {
 	var found struct {
 		Joined map[string]struct{} `json:"joined"`
 		Name   string              `json:"name"`
@@ -36,12 +49,7 @@ func lookUpRoom(c *sdk.Call, id string) (room, error) {
 		return room{}, err
 	}
 	_ = api.Call(c, "GET", roomPath(id, "state", "m.room.name"), nil, &found) // many rooms have no name
-	if rooms == nil || len(rooms) == maxRooms {
-		rooms = map[string]room{}
-	}
-	rooms[id] = room{Name: fmt.Sprintf("%.100s", found.Name), Private: len(found.Joined) == 2}
-	roomCache.Set(c, rooms)
-	return rooms[id], nil
+	return room{Name: fmt.Sprintf("%.100s", found.Name), Private: len(found.Joined) == 2}, nil
 }
 
 // applyRoomEvents updates what the connector remembers about a room from its events.

@@ -22,7 +22,7 @@ const (
 	syncFetch, narrowFetch, gapFetch, joinFetch = "sync", "narrow", "gap", "join"
 )
 
-var eventTypes = []string{"m.room.message", "m.room.encrypted", "m.room.encryption", "m.room.member", "m.room.name"}
+var eventTypes = append([]string{"m.room.encryption", "m.room.member", "m.room.name"}, messageTypes...)
 
 // cursor is how far the bot has read. It commits with the messages that it covers.
 type cursor struct {
@@ -122,6 +122,7 @@ func syncFinished(c *sdk.Call, result sdk.Fetched) error {
 	for id := range b.Rooms.Leave {
 		removeEncrypted(c, id)
 	}
+	r := newReader(c, botAccount.Get(c), result.Response)
 	for _, id := range slices.Sorted(maps.Keys(b.Rooms.Join)) {
 		room := b.Rooms.Join[id]
 		applyRoomEvents(c, id, slices.Concat(room.State.Events, room.Timeline.Events))
@@ -131,7 +132,7 @@ func syncFinished(c *sdk.Call, result sdk.Fetched) error {
 		case room.Timeline.Limited && !joined:
 			at.Gaps = append(at.Gaps, gap{id, at.Since})
 		default:
-			if err := receive(c, id, recent); err != nil {
+			if err := r.receive(id, recent); err != nil {
 				return err
 			}
 		}
@@ -157,7 +158,7 @@ func fillGap(c *sdk.Call, result sdk.Fetched) error {
 	}
 	applyRoomEvents(c, current.Room, page.Chunk)
 	recent, _ := sinceJoin(page.Chunk, at.User)
-	if err := receive(c, current.Room, recent); err != nil {
+	if err := newReader(c, botAccount.Get(c), result.Response).receive(current.Room, recent); err != nil {
 		return err
 	}
 	if page.End == "" || page.End == current.From {
