@@ -24,7 +24,8 @@ func TestConformance(t *testing.T) {
 		}
 		return connectortest.Chat{
 			Settings: settingstest.Pasted(settings(server, server.Password)), Say: say,
-			Next: func() connectortest.Shown { return read(alice.NextMessage().Text) },
+			Uncarried: func(*connectortest.Connection) { alice.Say("#test", "\x01DCC SEND a.txt 2130706433 5000\x01") },
+			Next:      func() connectortest.Shown { return read(alice.NextMessage().Text) },
 			Decide: func(c *connectortest.Connection, prompt connectortest.Shown, allow bool) {
 				say(c, strings.Split(prompt.Text, `"`)[map[bool]int{true: 1, false: 3}[allow]])
 			},

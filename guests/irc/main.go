@@ -67,7 +67,11 @@ func (s *session) handle(l line) error {
 	case "PING":
 		s.call.Write("PONG :" + l.param(0))
 	case "PRIVMSG":
-		s.receive(l)
+		if !s.addToBatch(l) {
+			s.receive(l)
+		}
+	case "BATCH":
+		s.trackBatch(l)
 	case "NICK":
 		if s.isSelf(l.nick()) {
 			s.Nick = l.param(0)
@@ -199,7 +203,7 @@ func (s *session) negotiate(l line) error {
 
 func (s *session) wants(capability string) bool {
 	switch capability {
-	case "account-tag", "message-tags", "server-time":
+	case "account-tag", "message-tags", "server-time", "echo-message", "batch", multiline:
 		return true
 	}
 	return capability == "sasl" && s.config.Account != ""
@@ -212,6 +216,12 @@ func (s *session) requestCapabilities() error {
 	}
 	if slices.Contains(s.Offered, "account-tag") {
 		hasAccounts.Set(s.call, true)
+	}
+	// Some capabilities are of use only with another.
+	for capability, needs := range map[string]string{"echo-message": "message-tags", "batch": multiline, multiline: "batch"} {
+		if !slices.Contains(s.Offered, needs) {
+			s.Offered = slices.DeleteFunc(s.Offered, func(name string) bool { return name == capability })
+		}
 	}
 	if len(s.Offered) == 0 {
 		s.call.Write("CAP END")

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,14 +13,20 @@ import (
 )
 
 // receive emits a PRIVMSG. A NOTICE is ignored, since the protocol forbids answering one.
-func (s *session) receive(l line) {
+func (s *session) receive(l line, omitted ...string) {
 	nick, target := l.nick(), l.param(0)
 	private := s.isSelf(target)
-	if !s.Welcomed || nick == "" || s.isSelf(nick) || !private && s.channelOf(target) == "" {
+	if !s.Welcomed || nick == "" || !private && s.channelOf(target) == "" {
 		return
 	}
-	text := messageText(nick, l.param(1))
-	if strings.TrimSpace(text) == "" {
+	text, offers := messageText(nick, l.param(1))
+	if omitted = append(offers, omitted...); strings.TrimSpace(text) == "" && len(omitted) == 0 {
+		return
+	}
+	if !private {
+		defer s.remember(l, text)
+	}
+	if s.isSelf(nick) {
 		return
 	}
 	if private {
@@ -29,21 +37,28 @@ func (s *session) receive(l line) {
 	message := sdk.Message{
 		MessageID: l.tags["msgid"], ConversationName: target,
 		SenderID: sender, SenderVerified: new(account != ""), SenderName: nick, SenderUsername: username,
-		Text: text, Private: private,
+		Text: text, Private: private, Omitted: omitted,
 	}
 	if message.MessageID == "" {
 		message.MessageID = rand.Text()
 	}
 	// Any client can set this tag, at any length.
-	if parent := l.tags["+reply"]; len(parent) <= 256 {
+	if parent := cmp.Or(l.tags["+reply"], l.tags["+draft/reply"]); len(parent) <= maxTag {
 		message.ReplyTo = parent
 	}
 	if at, err := time.Parse(time.RFC3339, l.tags["time"]); err == nil {
 		message.SentAt = at.UnixMilli()
 	}
-	rest, named := s.afterNick(text)
-	message.Approval, message.Command = sdk.TypedApproval(rest), sdk.TypedCommand(rest, named)
-	message.Addressed = new(private || s.namesBot(text) || message.Approval != nil || message.Command != nil)
+	parent, found := s.recall(target, message.ReplyTo)
+	if found {
+		message.Quotes = []sdk.Quote{{Text: parent.Text, SenderName: parent.Nick}}
+	}
+	own := ownWords(l.param(1))
+	if isCTCP := strings.HasPrefix(l.param(1), "\x01"); !isCTCP {
+		rest, named := s.afterNick(own)
+		message.Approval, message.Command = sdk.TypedApproval(rest), sdk.TypedCommand(rest, named)
+	}
+	message.Addressed = new(private || parent.FromBot || s.namesBot(own) || message.Approval != nil || message.Command != nil)
 	if account != "" {
 		s.noteSighting(account, nick, private)
 	}
@@ -76,47 +91,44 @@ func (s *session) namesBot(text string) bool {
 	}), s.isSelf)
 }
 
-// messageText returns the text of a PRIVMSG. It keeps a CTCP ACTION (/me), and returns "" for other CTCP messages.
-func messageText(nick, body string) string {
-	if action, ok := strings.CutPrefix(body, "\x01ACTION "); ok {
-		return "* " + nick + " " + plainText(action)
+// messageText returns the text of a PRIVMSG. It keeps a CTCP ACTION (/me), and names a DCC offer. Clients send the
+// other CTCP messages by themselves, so those have no content.
+func messageText(nick, body string) (text string, omitted []string) {
+	request, isCTCP := strings.CutPrefix(body, "\x01")
+	if !isCTCP {
+		return markedText(body), nil
 	}
-	if strings.HasPrefix(body, "\x01") {
-		return ""
+	switch name, arguments, _ := strings.Cut(strings.TrimSuffix(request, "\x01"), " "); strings.ToUpper(name) {
+	case "ACTION":
+		return "* " + nick + " " + markedText(arguments), nil
+	case "DCC":
+		return "", []string{describeOffer(plainText(arguments))}
 	}
-	return plainText(body)
+	return "", nil
 }
 
-// plainText drops style codes, with the colours that follow them.
-func plainText(text string) string {
-	var out strings.Builder
-	for text != "" {
-		b := text[0]
-		text = text[1:]
-		switch {
-		case b == '\x03':
-			text = skipColours(text, "0123456789", 2)
-		case b == '\x04':
-			text = skipColours(text, "0123456789abcdefABCDEF", 6)
-		case b >= ' ' || b == '\t':
-			out.WriteByte(b)
+// describeOffer names a DCC request, which asks for a direct connection. It leaves out the sender's address.
+func describeOffer(arguments string) string {
+	kind, rest, _ := strings.Cut(arguments, " ")
+	if !strings.HasSuffix(strings.ToUpper(kind), "SEND") {
+		return "an offer of a direct connection (DCC)"
+	}
+	name, _, _ := strings.Cut(rest, " ")
+	if quoted, ok := strings.CutPrefix(rest, `"`); ok {
+		name, _, _ = strings.Cut(quoted, `"`)
+	}
+	return fmt.Sprintf("the file %.80q, offered over a direct connection (DCC)", name)
+}
+
+// ownWords returns a message's plain text without the lines that quote someone.
+func ownWords(body string) string {
+	var own strings.Builder
+	for text := range strings.Lines(plainText(body)) {
+		if !strings.HasPrefix(text, "> ") {
+			own.WriteString(text)
 		}
 	}
-	return out.String()
-}
-
-// skipColours skips "foreground" or "foreground,background", each of up to width digits.
-func skipColours(text, digits string, width int) string {
-	count := func(s string) int {
-		s = s[:min(len(s), width)]
-		return len(s) - len(strings.TrimLeft(s, digits))
-	}
-	foreground := count(text)
-	text = text[foreground:]
-	if rest, ok := strings.CutPrefix(text, ","); ok && foreground > 0 && count(rest) > 0 {
-		return rest[count(rest):]
-	}
-	return text
+	return own.String()
 }
 
 // afterNick cuts a leading "nick:" or "nick," that names the bot.

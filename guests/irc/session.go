@@ -34,6 +34,8 @@ type session struct {
 	StatusPrefixes string
 	CanMonitor     bool
 
+	Remembered int // how many lines have been kept for replies to quote
+
 	Whois     holder // the answer that is arriving
 	LookingAt string // the visitor who was asked about last, until lookTimer fires
 

@@ -31,6 +31,8 @@ const (
 	visitPrefix = "visit:"
 	maxVisits   = 500
 	maxHeld     = 200
+	// maxHeldBytes keeps multiline messages from filling the connection's state.
+	maxHeldBytes = 128 << 10
 	// The bot asks about one visitor in each lookInterval, so that strangers cannot make it flood the server.
 	lookTimer    = "look"
 	lookInterval = 2 * time.Second
@@ -43,9 +45,12 @@ func (s *session) receiveFromVisitor(message sdk.Message, mask string) {
 	if index >= 0 && list[index].Mask != mask {
 		list, index = s.endVisit(list, index), -1
 	}
-	held := 0
+	held, size := 0, len(message.Text)
 	for _, v := range list {
 		held += len(v.Held)
+		for _, m := range v.Held {
+			size += len(m.Text)
+		}
 	}
 	switch {
 	case index < 0 && len(list) >= maxVisits:
@@ -54,7 +59,7 @@ func (s *session) receiveFromVisitor(message sdk.Message, mask string) {
 	case index < 0:
 		list = append(list, visit{ID: s.newVisitID(nick), Nick: nick, Mask: mask, Due: true})
 		s.emitIn(list[len(list)-1].ID, message)
-	case list[index].Monitored || held >= maxHeld:
+	case list[index].Monitored || held >= maxHeld || size > maxHeldBytes:
 		s.emitIn(list[index].ID, append(list[index].Held, message)...)
 		list[index].Held = nil
 	default:
