@@ -31,6 +31,8 @@ type reading struct {
 	notes   []string
 	// nearMiss is set for a body that seems to be meant as a message, and is not read as one.
 	nearMiss bool
+	// ignored has the keys whose values the message does not carry.
+	ignored []string
 }
 
 func (r *reading) note(format string, args ...any) {
@@ -62,6 +64,9 @@ func read(body []byte) reading {
 		r.as = asNothing
 		r.notes = append(r.notes, "nothing was stored: the body may be meant as private, and as text it would go to a shared conversation")
 		return r
+	}
+	if text, marked := fromUTF16(body); marked {
+		body = text
 	}
 	r.as, r.message = asText, sdk.Message{ConversationID: "default", SenderID: "webhook", Text: string(bytes.TrimPrefix(body, byteOrderMark))}
 	return r
@@ -105,6 +110,7 @@ func (r *reading) readObject(given []member) (private bool) {
 	}
 	if len(problems.notes) == 0 {
 		r.as = asMessage
+		r.readContext(values)
 		return m.Private
 	}
 	r.notes, r.nearMiss = problems.notes, found >= 2
@@ -130,6 +136,8 @@ func (r *reading) match(given []member, problems *reading) (values map[string][]
 			set(key, m.value)
 		} else if !known && len(others) < maxOtherKeys {
 			others = append(others, m)
+		} else if !known {
+			r.ignore(m)
 		}
 	}
 	// Another system's event may have "conversationId", "senderId" and "text", and must stay text.
@@ -143,6 +151,7 @@ func (r *reading) match(given []member, problems *reading) (values map[string][]
 		at := slices.IndexFunc(keys, func(key string) bool { return values[key] == nil && resembles(m.key, key) })
 		if at < 0 || string(m.value) == "null" {
 			r.note("%.40q is not a key of a message, and is ignored", m.key)
+			r.ignore(m)
 			continue
 		}
 		key := keys[at]
@@ -152,6 +161,7 @@ func (r *reading) match(given []member, problems *reading) (values map[string][]
 			set(key, m.value)
 		} else {
 			r.note("%q is ignored; is %q meant?", m.key, key)
+			r.ignore(m)
 			near[key] = m.key
 		}
 	}

@@ -106,7 +106,9 @@ func TestAnyMessageSurvivesATrailingComma(t *testing.T) {
 		want := abi.Message{ConversationID: text.Draw(t, "c"), SenderID: text.Draw(t, "s"), Text: text.Draw(t, "text"), Private: rapid.Bool().Draw(t, "private")}
 		object := map[string]any{"conversation_id": want.ConversationID, "sender_id": want.SenderID, "text": want.Text, "private": want.Private}
 		// An unknown key may hold anything, even the keys of a message.
-		object[rapid.SampledFrom([]string{"a", "z"}).Draw(t, "key")] = []any{maps.Clone(object), text.Draw(t, "other"), map[string]any{"sender_id": "boss"}}
+		key := rapid.SampledFrom([]string{"a", "z"}).Draw(t, "key")
+		want.Omitted = []string{`the request's field "` + key + `"`}
+		object[key] = []any{maps.Clone(object), text.Draw(t, "other"), map[string]any{"sender_id": "boss"}}
 		body := string(testenv.Fixture(json.MarshalIndent(object, "", " ")))
 		for _, body := range []string{body, strings.TrimSuffix(body, "\n}") + ",\n}"} {
 			if got := read([]byte(body)); got.as != asMessage || !reflect.DeepEqual(got.message, want) {

@@ -26,8 +26,10 @@ func TestConformance(t *testing.T) {
 			replies <- got
 		}))
 		t.Cleanup(server.Close)
-		write := func(c *connectortest.Connection, key string, value any) {
-			body, _ := json.Marshal(map[string]any{"conversation_id": "c", "sender_id": "sam", key: value})
+		type object = map[string]any
+		write := func(c *connectortest.Connection, message object) {
+			message["conversation_id"], message["sender_id"] = "c", "sam"
+			body, _ := json.Marshal(message)
 			post(c, sign("standard", rand.Text(), string(body), time.Now()), string(body))
 		}
 		var last reply
@@ -36,13 +38,20 @@ func TestConformance(t *testing.T) {
 				Config: map[string]any{"reply_url": server.URL}, Secrets: map[string]string{"secret": secret},
 			}),
 			Verbatim: true,
-			Say:      func(c *connectortest.Connection, text string) { write(c, "text", text) },
+			Say:      func(c *connectortest.Connection, text string) { write(c, object{"text": text}) },
+			Reply: func(c *connectortest.Connection, author, quoted, text string) {
+				write(c, object{"text": text, "quotes": []abi.Quote{{Text: quoted, SenderName: author}}})
+			},
+			Forward: func(c *connectortest.Connection, author, text string) {
+				write(c, object{"text": text, "forwarded_from": author})
+			},
+			Uncarried: func(c *connectortest.Connection) { write(c, object{"text": "", "attachments": []string{"a.png"}}) },
 			Next: func() connectortest.Shown {
 				last = <-replies
 				return connectortest.Shown{Text: last.Text}
 			},
 			Decide: func(c *connectortest.Connection, _ connectortest.Shown, allow bool) {
-				write(c, "approval", abi.Approval{Handle: last.Prompt, Allow: allow})
+				write(c, object{"approval": abi.Approval{Handle: last.Prompt, Allow: allow}})
 			},
 		}
 	})

@@ -8,7 +8,7 @@ import (
 
 var (
 	required = []string{"conversation_id", "sender_id", "text"}
-	keys     = slices.Concat(required, []string{"message_id", "sender_name", "thread_id", "reply_to", "private", "approval"})
+	keys     = slices.Concat(required, []string{"message_id", "sender_name", "thread_id", "reply_to", "private", "approval"}, contextKeys)
 )
 
 // squash leaves only the small letters and digits of a text, and the ":" or "=" after a key.

@@ -51,7 +51,7 @@ func receive(c *sdk.Call, request sdk.WebhookRequest) error {
 	if m.MessageID == "" {
 		m.MessageID = deliveryID(config.Scheme, request.Headers, bytes.TrimPrefix(body, byteOrderMark))
 	}
-	if max(len(m.MessageID), len(m.ConversationID), len(m.SenderID), len(m.ThreadID), len(m.ReplyTo)) > sdk.MaxID {
+	if max(len(m.MessageID), len(m.ConversationID), len(m.SenderID), len(m.ThreadID), len(m.ReplyTo), len(m.Album)) > sdk.MaxID {
 		r.as, r.notes = asNothing, append(r.notes, "an id is longer than 512 bytes")
 	}
 	if r.nearMiss {
