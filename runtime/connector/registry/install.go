@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/jmoiron/sqlx"
@@ -147,14 +148,41 @@ func (r *Registry) becomesActive(ctx context.Context, tx *sqlx.Tx, v Version) (b
 	return !slices.ContainsFunc(uses, func(u Use) bool { return u.Code != "" }), err
 }
 
-// bundleWidens leaves out how webhooks are verified. Those rules come with the binary that applies them, and
+// bundleWidens leaves out how webhooks are verified, and new reads. Both come with the host's own binary, and
 // a version that waited for an operator would keep its fixes from everyone who does not look.
 func bundleWidens(accepted, next *abi.Manifest) bool {
 	compared := *next
 	if accepted.Webhook != nil && next.Webhook != nil {
 		compared.Webhook = accepted.Webhook
 	}
+	compared.Endpoints = maps.Clone(next.Endpoints)
+	maps.DeleteFunc(compared.Endpoints, func(name string, _ abi.Endpoint) bool { return isNewRead(accepted, next, name) })
+	compared.Credentials = slices.DeleteFunc(slices.Clone(next.Credentials), func(c abi.Credential) bool { return isNewRead(accepted, next, c.Endpoint) })
 	return len(pack.Widens(accepted, &compared)) > 0
+}
+
+// isNewRead reports whether an endpoint is new, and only reads listed paths of an accepted endpoint's origin, with that one's credentials.
+func isNewRead(accepted, next *abi.Manifest, name string) bool {
+	added := next.Endpoints[name]
+	if _, known := accepted.Endpoints[name]; known || !slices.Equal(added.Methods, []string{"GET"}) || len(added.Paths) == 0 {
+		return false
+	}
+	for other, e := range accepted.Endpoints {
+		if e.Origin == added.Origin && reflect.DeepEqual(e.When, added.When) && reflect.DeepEqual(credentialsOf(accepted, other), credentialsOf(next, name)) {
+			return true
+		}
+	}
+	return false
+}
+
+func credentialsOf(m *abi.Manifest, endpoint string) (credentials []abi.Credential) {
+	for _, c := range m.Credentials {
+		if c.Endpoint == endpoint {
+			c.Endpoint = ""
+			credentials = append(credentials, c)
+		}
+	}
+	return credentials
 }
 
 func (r *Registry) store(ctx context.Context, tx *sqlx.Tx, c candidate, v Version, offer Offer) error {
