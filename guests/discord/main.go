@@ -41,8 +41,6 @@ type session struct {
 	Bot         user
 	// Resumes counts the attempts since Discord last accepted the session.
 	Resumes int
-	// FollowsServers is false for a stored session whose servers were not recorded when it began.
-	FollowsServers bool
 }
 
 var savedSession = sdk.Entry[session]{Key: "session"}
@@ -219,18 +217,11 @@ func dispatch(c *sdk.Call, f frame) (err error) {
 		if err := json.Unmarshal(f.Data, &ready); err != nil {
 			return fmt.Errorf("the start of the session cannot be read: %w", err)
 		}
-		s = session{ID: ready.ID, Address: ready.Address, Bot: ready.User, FollowsServers: true}
+		s = session{ID: ready.ID, Address: ready.Address, Bot: ready.User}
 		c.Account(s.Bot.ID)
 		registerCommand(c, ready.Application.ID)
 		fallthrough
 	case "RESUMED":
-		if !s.FollowsServers {
-			// What was missed has been replayed by now. Only a new session describes the servers again.
-			fmt.Println("starting a new session, to learn the bot's roles")
-			savedSession.Delete(c)
-			c.CloseSocket(1000)
-			return nil
-		}
 		s.Resumes = 0
 		c.ClearTimer(readyTimer)
 		c.Running("Connected as " + s.Bot.Username + ".")

@@ -117,7 +117,7 @@ func (m message) convert(c *sdk.Call, bot user, ch channel) sdk.Message {
 	in := ch.conversation()
 	m.Author.setSender(&in)
 	in.MessageID, in.Private, in.SentAt = m.ID, m.Server == "", m.Timestamp.UnixMilli()
-	r := reader{bot: bot, in: &in, server: sync.OnceValue(func() server { return savedServer(m.Server).Get(c) })}
+	r := reader{bot: bot, in: &in, server: sync.OnceValue(func() server { return m.knownServer(c, bot) })}
 	r.read(m)
 	if ch.isThread() && m.ID == ch.ID {
 		in.Text = joinLines(ch.Name, in.Text) // a forum post's title

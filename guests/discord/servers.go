@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 	"github.com/bulkhead-host/bulkhead/guests/sdk/jsonapi"
 )
@@ -39,6 +42,28 @@ func (s *server) addRole(r role, bot user) {
 	if s.Names["@&"+r.ID] = r.Name; r.Tags.Bot == bot.ID {
 		s.BotRole = r.ID
 	}
+}
+
+// knownServer returns what is known of a message's server. A resumed session may never have described it, and Discord is
+// then asked for its roles if the message names one.
+func (m message) knownServer(c *sdk.Call, bot user) server {
+	s := savedServer(m.Server).Get(c)
+	if s.BotRole != "" || !isID(m.Server) || !strings.Contains(m.Content, "<@&") {
+		return s
+	}
+	var roles []role
+	r := request("GET", "/guilds/"+m.Server+"/roles", nil)
+	r.Endpoint = "servers"
+	if err := do(c, r, &roles); err != nil {
+		fmt.Println("the server's roles could not be read:", err)
+	}
+	if s.Names == nil {
+		s.Names = map[string]string{}
+	}
+	for _, r := range roles {
+		s.addRole(r, bot)
+	}
+	return s
 }
 
 // followServer applies an event about a server, or one of its roles or channels.

@@ -5,11 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/guests/discord/discordtest"
 	"github.com/bulkhead-host/bulkhead/guests/internal/expect"
 	"github.com/bulkhead-host/bulkhead/runtime/connectortest"
-	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 func checkRoles(t *testing.T, c *connectortest.Connection, server *discordtest.Server) {
@@ -39,22 +37,15 @@ func TestOnlyTheBotsOwnRoleAddressesIt(t *testing.T) {
 	expect.Equal(t, len(server.Frames(opIdentify)), 1)
 }
 
-func TestASessionStoredWithoutItsServersIsReplayedAndThenReplaced(t *testing.T) {
+func TestASessionStoredWithoutItsServersAsksForTheRoles(t *testing.T) {
 	c, server := start(t)
 	say(server, "caught up")
 	c.NextMessage()
 	c.Stop()
-	var stored object
-	testenv.Check(t, abi.Unmarshal(c.State()["session"], &stored))
-	delete(stored, "FollowsServers")
 	s := settings(server)
-	s.State = map[string][]byte{"session": testenv.Must(abi.Marshal(stored))(t)}
-	say(server, "while away")
-	c = run(t, s)
-	expect.Equal(t, c.NextMessage().Text, "while away")
-	c.WaitStatus(abi.Running)
-	expect.Equal(t, signIns(t, server, 3), []int{opIdentify, opResume, opIdentify})
-	checkRoles(t, c, server)
+	s.State = map[string][]byte{"session": c.State()["session"]}
+	checkRoles(t, run(t, s), server)
+	expect.Equal(t, signIns(t, server, 2), []int{opIdentify, opResume})
 }
 
 func TestChangesToAServerAreFollowed(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 var routes = map[string]string{
 	"gateway": "GET /api/v10/gateway/bot",
 	"channel": "GET /api/v10/channels/{channel}",
+	"roles":   "GET /api/v10/guilds/1/roles",
 	"send":    "POST /api/v10/channels/{channel}/messages",
 	"read":    "GET /api/v10/channels/{channel}/messages/{message}",
 	"list":    "GET /api/v10/channels/{channel}/messages",
@@ -61,6 +62,8 @@ func (s *Server) apply(kind string, r *Request) (any, Failure) {
 	case "gateway":
 		limit := Object{"total": 1000, "remaining": s.script.SessionsLeft, "reset_after": 3_600_000}
 		return Object{"url": "ws" + s.URL[4:] + "/first/", "session_start_limit": limit}, Failure{}
+	case "roles":
+		return guild["roles"], Failure{}
 	case "channel":
 		return channels[channel], Failure{}
 	case "read":

@@ -52,8 +52,8 @@ var guild = Object{
 	},
 }
 
-// Server is a running Discord. It is safe for concurrent use. The kinds of request are gateway, channel, send, read,
-// list, edit, delete, react, typing, command and answer.
+// Server is a running Discord. It is safe for concurrent use. The kinds of request are gateway, channel, roles, send,
+// read, list, edit, delete, react, typing, command and answer.
 type Server struct {
 	servertest.Platform[*Request, Failure, Shown]
 
