@@ -45,7 +45,7 @@ func (api fileAPI) routes() []httpRoute {
 			if err != nil {
 				return messages.File{}, err
 			}
-			return api.outbox.AddFile(r.ctx, r.query("name"), r.Get("Content-Type"), body)
+			return api.outbox.AddFile(r.ctx, r.caller, r.query("name"), r.Get("Content-Type"), body)
 		}).withBody([]byte{}).withStatus(http.StatusCreated),
 	}
 }

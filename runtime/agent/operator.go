@@ -166,7 +166,7 @@ func (a *Agent) Reply(ctx context.Context, by access.Caller, request messages.Se
 	if err := by.Scope.Connections.Require(request.Connection); err != nil {
 		return receipt, err
 	}
-	request.Author = by.Name
+	request.Author, request.By = by.Name, by
 	err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error {
 		if receipt, err = a.config.Outbox.EnqueueIn(ctx, tx, request); err != nil || receipt.Duplicate || request.Action == abi.ActionTyping {
 			return err

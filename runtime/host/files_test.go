@@ -3,6 +3,7 @@ package host_test
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -48,7 +49,7 @@ func sendFile(t *testing.T, h *hosttest.Host, server *telegramtest.Server, id st
 func storedFiles(t *testing.T, h *hosttest.Host) (rows int) {
 	db := postgrestest.Connect(t, h.Config.DatabaseURL)
 	defer db.Close()
-	testenv.Check(t, db.Get(&rows, `SELECT (SELECT count(*) FROM files) + (SELECT count(*) FROM file_chunks)`))
+	testenv.Check(t, db.Get(&rows, `SELECT (SELECT count(*) FROM files) + (SELECT count(*) FROM sealed_chunks)`))
 	return rows
 }
 
@@ -86,6 +87,43 @@ func TestFilesOfEverySizeAndOfTheReleaseAreSentOpenedAndErased(t *testing.T) {
 	h.Delete("/api/v1/connections/bot/history?conversation_id=100").Want(204)
 	if rows := storedFiles(t, h); rows != 0 {
 		t.Errorf("%d rows of files outlived their conversation", rows)
+	}
+}
+
+func TestAFileIsAttachedOnlyByItsOwnerOrByAReaderOfItsMessage(t *testing.T) {
+	t.Parallel()
+	server, h := telegramtest.Start(t), hosttest.Start(t)
+	h.Connect("bot", bot(server, object{"allowed_user_ids": []string{"100"}}))
+	attach := func(by *hosttest.Client, id string) hosttest.Reply {
+		return by.Post("/api/v1/connections/bot/messages", object{"conversation_id": "200", "files": []string{id}})
+	}
+	server.AddFile("theirs", []byte("private"))
+	message := receiveDocument(h, server, "theirs")
+	h.Get("/api/v1/messages/" + message + "/attachments/0").Want(200)
+	attach(h.Client, message+"-0").Fault(400, "invalid_request", "there is no file")
+
+	ada, bob := h.Operator("ada", "admin"), h.Operator("bob", "admin")
+	writer := func(operator *hosttest.Client) *hosttest.Client {
+		return h.As(operator.Post("/admin/api/tokens", object{"name": "writer", "permissions": []string{"messages:write"}}).Want(201).Text("token"))
+	}
+	id := ada.Post("/api/v1/files?name=a.txt", "ada's").Want(201).Text("id")
+	attach(bob, id).Fault(400, "invalid_request", "there is no file")
+	attach(writer(ada), id).Want(202)
+	attach(writer(bob), id).Fault(400, "invalid_request", "there is no file")
+	attach(bob, id).Want(202)
+}
+
+func TestADamagedFileFailsItsMessageAndHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	server, h := telegramtest.Start(t), hosttest.Start(t)
+	h.Connect("bot", bot(server, object{"allowed_user_ids": []string{"100"}}))
+	id := h.Post("/api/v1/files?name=a.txt", "a").Want(201).Text("id")
+	h.SQL(`UPDATE sealed_chunks SET sealed = sealed || 'x'`)
+	queued := h.Post("/api/v1/connections/bot/messages", object{"conversation_id": "100", "files": []string{id}}).Want(202)
+	h.WaitFor("/api/v1/outbox/"+queued.Text("id"), "status", "failed").Has("damaged")
+	sendFile(t, h, server, h.Post("/api/v1/files?name=a.txt", "b").Want(201).Text("id"), []byte("b"))
+	if sent := len(server.Requests("sendDocument")); sent != 1 {
+		t.Errorf("%d files were sent", sent)
 	}
 }
 
@@ -132,7 +170,6 @@ func TestUploadsAndDownloadsDoNotHoldTheFile(t *testing.T) {
 	const size, allowed = 40 << 20, 16 << 20
 	server, h := telegramtest.Start(t), hosttest.Start(t)
 	h.Connect("bot", bot(server, object{"allowed_user_ids": []string{"100"}}))
-	message := receiveDocument(h, server, "large")
 	before := liveHeap()
 	checkHeap := func(during string) {
 		if held := liveHeap() - before; held > allowed {
@@ -144,14 +181,14 @@ func TestUploadsAndDownloadsDoNotHoldTheFile(t *testing.T) {
 	upload.Header.Set("Authorization", "Bearer "+hosttest.AdminToken)
 	stored, err := http.DefaultClient.Do(upload)
 	testenv.Check(t, err)
-	if stored.Body.Close(); stored.StatusCode != http.StatusCreated {
-		t.Fatal(stored.Status)
-	}
+	var file messages.File
+	testenv.Check(t, json.NewDecoder(stored.Body).Decode(&file), stored.Body.Close())
 
-	// The upload becomes the attachment's cached copy, so that the platform need not hold one.
-	h.SQL(`INSERT INTO files (id, name, media_type, size) SELECT $1, name, media_type, size FROM files`, message+"-0")
-	h.SQL(`UPDATE file_chunks SET file = $1`, message+"-0")
-	download, err := http.DefaultClient.Do(testenv.Must(h.Request(http.MethodGet, "/api/v1/messages/"+message+"/attachments/0", nil))(t))
+	// The upload becomes the file of a message that was sent, so that the platform need not hold it.
+	entry := "/api/v1/outbox/" + h.Post("/api/v1/connections/bot/messages", object{"conversation_id": "100", "text": "a"}).Want(202).Text("id")
+	h.WaitFor(entry, "status", "sent")
+	h.SQL(`UPDATE outbox SET files = json_build_array(json_build_object('handle', $1::text))`, file.ID)
+	download, err := http.DefaultClient.Do(testenv.Must(h.Request(http.MethodGet, entry+"/files/0", nil))(t))
 	testenv.Check(t, err)
 	defer download.Body.Close()
 	checkHeap("a download")

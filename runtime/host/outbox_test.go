@@ -14,6 +14,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -157,14 +158,14 @@ func TestADeletedConnectionsQueueIsNotItsSuccessors(t *testing.T) {
 	equal(t, "stored", strs(h.Get("/api/v1/messages").Get("messages.#.text")), "before", "after")
 }
 
-// Erasing a conversation takes its files, which a message to another may also carry.
+// An older version's erasure takes a conversation's files, even one that a message to another carries.
 func TestAMessageWhoseFileIsGoneFailsAndReleasesTheNext(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
 	h.Connect("bot", bot(telegramtest.Start(t), object{}))
 	file := h.Post("/api/v1/files?name=a.txt", []byte("contents")).Want(201).Text("id")
 	tx := postgrestest.Connect(t, h.Config.DatabaseURL).MustBegin()
-	order := messages.SendRequest{Connection: "bot", Send: messages.Send{ConversationID: "100", Files: []string{file}}}
+	order := messages.SendRequest{By: access.Host, Connection: "bot", Send: messages.Send{ConversationID: "100", Files: []string{file}}}
 	receipt := testenv.Must(h.Runtime.Outbox.EnqueueIn(t.Context(), tx, order))(t)
 	tx.MustExec(`DELETE FROM files`)
 	if err := tx.Commit(); err != nil {

@@ -122,7 +122,7 @@ func (w *wiring) wireConnections(ctx context.Context) error {
 
 func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	c := w.config
-	w.documents = document.NewReader()
+	w.documents = document.NewReader(document.Config{Command: c.child(documentChild), CacheDir: filepath.Join(c.CacheDir, "documents")})
 	sh := shell.New(shell.Config{Limits: c.Shell, Helper: c.child(shellChild), Private: []string{c.DataDir, c.WorkspaceRoot}})
 	paths := workspace.Paths{Root: c.WorkspaceRoot, Allowed: c.AllowedRoot, Data: c.DataDir, Plugins: c.pluginPath(), Home: c.OperatorHome}
 	if w.Folders, err = workspace.NewFolders(w.DB, paths, c.Space, sh); err != nil {
@@ -143,7 +143,7 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 	w.Sessions.FollowJournal(w.Business.Outcomes)
 	w.Configure = configure.NewQueue(configure.Config{DB: w.DB, Catalog: w.Catalog, Connections: w.Connections, Sessions: w.Sessions, Keeper: w.keeper, Log: w.Log})
 
-	w.Maintenance = maintenance.New(maintenance.Config{DB: w.DB, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
+	w.Maintenance = maintenance.New(maintenance.Config{DB: w.DB, Vault: w.vault, Settings: w.settings, Folders: w.Folders, Keeper: w.keeper, Log: w.Log, GuestTime: w.engine.Usage})
 
 	w.Guide = control.NewGuide(w.DB, w.settings)
 	w.Drive = control.NewDrive(control.DriveConfig{
@@ -165,7 +165,10 @@ func (w *wiring) wireAgent(ctx context.Context) (err error) {
 		DB: w.DB, Sessions: w.Sessions, Approvals: w.Approvals, Catalog: w.Catalog, Registry: w.Connectors, Log: w.Log,
 		Review: w.Business.ReviewApproval, HasPrivateResults: w.Business.HasResults,
 	},
-		chat.Tools(chat.Config{DB: w.DB, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network}),
+		chat.Tools(chat.Config{
+			DB: w.DB, Sessions: w.Sessions, Registry: w.Connectors, Inbox: w.Inbox, Outbox: w.Outbox, Folders: w.Folders, Network: w.Network,
+			Connections: w.Connections, Documents: w.documents,
+		}),
 		w.Business.Tools(), w.Configure.Tools(), w.Controls.Tools())
 	w.Agent = agent.New(agent.Config{
 		DB: w.DB, Vault: w.vault, Settings: w.settings, Sessions: w.Sessions, Gate: w.Gate, Business: w.Business, Guide: w.Guide,

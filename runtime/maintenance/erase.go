@@ -48,13 +48,14 @@ func (s *Service) EraseConversation(ctx context.Context, by access.Caller, conne
 		}
 		// An earlier copy of the state has a cursor from which the platform would deliver the messages again.
 		if _, err := tx.ExecContext(ctx, `
-			WITH received AS (DELETE FROM inbox WHERE connection = $1 AND connection_key = $3 AND conversation_id = ANY($2) RETURNING id),
-				sent AS (DELETE FROM outbox WHERE connection = $1 AND connection_key = $3 AND conversation_id = ANY($2) RETURNING files),
+			WITH received AS (DELETE FROM inbox WHERE connection = $1 AND connection_key = $3 AND conversation_id = ANY($2)),
+				sent AS (DELETE FROM outbox WHERE connection = $1 AND connection_key = $3 AND conversation_id = ANY($2)),
 				copies AS (DELETE FROM state_copies WHERE connection_key = $3 AND taken_at IS NOT NULL),
-				listed AS (DELETE FROM conversations WHERE connection = $4 AND conversation_id = ANY($2)),
-				refused AS (DELETE FROM refused_senders WHERE connection_key = $3 AND conversation_id = ANY($2))
-			DELETE FROM files WHERE split_part(id, '-', 1) IN (SELECT id::text FROM received)
-				OR id IN (SELECT file ->> 'handle' FROM sent, json_array_elements(sent.files) AS file)`, ref.ID, ids, ref.Key, ref.Name()); err != nil {
+				listed AS (DELETE FROM conversations WHERE connection = $4 AND conversation_id = ANY($2))
+			DELETE FROM refused_senders WHERE connection_key = $3 AND conversation_id = ANY($2)`, ref.ID, ids, ref.Key, ref.Name()); err != nil {
+			return nil, err
+		}
+		if err := eraseFiles(ctx, tx, ref.Key, ids); err != nil {
 			return nil, err
 		}
 		// The host cannot tell which conversation a crashed input or a traced path belongs to, so all of the connection's go.

@@ -36,15 +36,19 @@ var (
 			AND NOT ` + hasRunSQL(`status = 'succeeded' AND outbox_ids = '{}'`) + `
 		OR ` + hasRunSQL(openRunSQL) + ` OR ` + handedOverSQL + `)`
 
-	openFileSQL = existsSQL(`(SELECT * FROM outbox WHERE strpos(files::text, '"handle"') > 0 AND file_handles(files) @> ARRAY[old.id] OFFSET 0) old
-		WHERE `+openSendSQL+` OR `+handedOverSQL) + `
-		OR ` + existsSQL(`(SELECT * FROM inbox WHERE id = substring(old.id FROM '^([0-9]{1,18})-')::bigint OFFSET 0) old WHERE `+openMessageSQL)
+	openFileSQL    = carriedBySQL("outbox", openSendSQL+` OR `+handedOverSQL) + ` OR ` + carriedBySQL("inbox", openMessageSQL)
 	openSessionSQL = existsSQL(`runs WHERE session = old.id AND (`+openRunSQL+` OR ended_at >= $1
 			OR `+existsSQL(`invocations WHERE run = runs.id AND `+openCallSQL)+`)`) + `
 		OR ` + existsSQL(`chats WHERE id = old.chat AND (paused OR flag <> '')`) + `
 		OR ` + existsSQL(`approvals WHERE session = old.id AND status = 'pending' AND expires_at > now()`) + `
 		OR old.id IN (SELECT main_session_id FROM connections)`
 )
+
+// carriedBySQL matches a file that a message in the table carries, if that message meets the condition.
+func carriedBySQL(table, condition string) string {
+	return existsSQL(`(SELECT found.* FROM file_references r, LATERAL (SELECT * FROM ` + table + ` WHERE id = r.message OFFSET 0) found
+		WHERE r.file = old.id OFFSET 0) old WHERE ` + condition)
+}
 
 // hasRunSQL matches a message with such a run: one that it started, or one that took it along with others.
 func hasRunSQL(condition string) string {
@@ -115,5 +119,8 @@ func (r Retention) expiries() []expiry {
 		{table: "restarts", what: "Past restarts", timeColumn: "deadline", days: 7, keep: "false"},
 		// An upload that a crash cut off has neither data nor a size.
 		{table: "files", what: "Unfinished uploads", timeColumn: "created_at", days: 1, keep: `data IS NOT NULL OR size IS NOT NULL`, heavy: true},
+		// Only its message leads to such a file. An upload stays, since its owner can send it again.
+		{table: "files", what: "Files whose messages are gone", timeColumn: "created_at", days: 1, heavy: true,
+			keep: `origin = 'upload' OR ` + carriedBySQL("inbox", "true") + ` OR ` + carriedBySQL("outbox", "true")},
 	}
 }

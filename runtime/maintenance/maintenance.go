@@ -1,5 +1,5 @@
 // Package maintenance does the jobs that span the whole database: deleting old rows
-// (retention.go, expiries.go, sweep.go), erasing a conversation (erase.go), counting for the overview and
+// (retention.go, expiries.go, sweep.go), erasing a conversation (erase.go, files.go), counting for the overview and
 // the metrics (figures.go), backup.go and restore.go, holding a restored host until someone
 // has seen what came back (hold.go, review.go), and changing the master key (rotate.go).
 //
@@ -19,6 +19,7 @@ import (
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/lease"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/vault"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/settings"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
 )
@@ -26,6 +27,7 @@ import (
 // Config holds a Service's dependencies.
 type Config struct {
 	DB       *postgres.DB
+	Vault    *vault.Vault
 	Settings *settings.Store
 	Folders  *workspace.Folders
 	Keeper   *lease.Keeper
@@ -45,7 +47,7 @@ func New(config Config) *Service {
 	return &Service{config: config, retention: retentionIn(config.Settings)}
 }
 
-// Run records guest time, removes the folders of erased chats and deletes expired rows, until ctx ends. None waits for another.
+// Run records guest time, removes the folders of erased chats, seals plain files and deletes expired rows, until ctx ends. None waits for another.
 func (s *Service) Run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
@@ -58,6 +60,11 @@ func (s *Service) Run(ctx context.Context) {
 	jobs.Go(func() {
 		for again := true; again; again = postgres.Sleep(ctx, time.Minute) {
 			postgres.LogUnexpected(ctx, s.config.Log.Warn, "removing the folders of erased chats", s.finishErasures(ctx))
+		}
+	})
+	jobs.Go(func() {
+		for again := true; again; again = postgres.Sleep(ctx, time.Minute) {
+			postgres.LogUnexpected(ctx, s.config.Log.Warn, "sealing the files of an older version", s.SealPlainFiles(ctx))
 		}
 	})
 	edited := postgres.NewSignal()

@@ -62,7 +62,7 @@ func TestOnlyLogsExpireUntilAnAdminChooses(t *testing.T) {
 func TestOpenItemsNeverExpire(t *testing.T) {
 	h, bot := startWithBot(t)
 	exchange(h, bot, "done", "closed words")
-	h.Post("/api/v1/files?name=loose.txt", "closed file").Want(201)
+	h.Post("/api/v1/files?name=closed+file", "a").Want(201)
 	exchange(h, bot, "live", "the start")
 
 	bot.Say("handed", "ann", "open handoff")
@@ -84,11 +84,12 @@ func TestOpenItemsNeverExpire(t *testing.T) {
 	h.SQL(`UPDATE inbox SET details = replace(details::text, '"addressed":true', '"addressed":false')::json WHERE conversation_id = 'room'`)
 
 	for _, status := range []string{"failed", "unknown", "queued"} {
-		file := h.Post("/api/v1/files?name=a.txt", "open file of "+status).Text("id")
+		file := h.Post("/api/v1/files?name=open+file+of+"+status, "a").Text("id")
 		id := h.Post("/api/v1/connections/quiet/messages", object{"conversation_id": "x", "text": "open send " + status}).Want(202).Text("id")
 		h.WaitFor("/api/v1/outbox/"+id, "status", "sent")
 		h.SQL(`UPDATE outbox SET status = $2, files = json_build_array(json_build_object('handle', $3::text)),
 			due_at = CASE $2 WHEN 'queued' THEN now() + interval '1 hour' END WHERE id = $1`, id, status, file)
+		h.SQL(`INSERT INTO file_references SELECT $2, id, connection_key, conversation_id FROM outbox WHERE id = $1`, id, file)
 	}
 	age(t, h)
 	bot.Say("live", "ann", "the end")

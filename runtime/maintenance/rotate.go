@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -35,6 +36,7 @@ var sealedColumns = []struct{ table, column, binding string }{
 	{"invocations", "answer", `ARRAY['invocation', owner, id]`},
 	{"crashed_inputs", "sealed", `ARRAY['crash', connection_key::text, op]`},
 	{"invocations", "paths", `ARRAY['invocation', owner, id]`},
+	{"files", "sealed_key", `ARRAY['` + messages.FileContext + `', id, size::text]`},
 	{"retired_keys", "sealed", `ARRAY['` + vault.RetiredContext + `', id]`},
 }
 

@@ -23,6 +23,7 @@ const (
 // Send queues a message or an action for a run. A run on a platform can reach only its own conversation and
 // thread, so those replace the request's destination.
 func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, request messages.SendRequest) (messages.Receipt, error) {
+	request.By = run.Caller()
 	if run.OnPlatform() {
 		if _, err := run.Channel(ctx, tx); err != nil {
 			return messages.Receipt{}, err

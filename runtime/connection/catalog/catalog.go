@@ -59,6 +59,9 @@ func New(db *postgres.DB, v *vault.Vault, registry *registry.Registry, reference
 	return &Catalog{db: db, vault: v, registry: registry, references: references}
 }
 
+// Vault returns the master key, under which the connections' files are sealed too.
+func (c *Catalog) Vault() *vault.Vault { return c.vault }
+
 // Connection is a saved connection, without its secrets.
 type Connection struct {
 	Fingerprint

@@ -141,9 +141,9 @@ func (s *sender) sendPart(ctx context.Context, d *delivery) error {
 	part, key := d.parts[index], fmt.Sprintf("%s-%d", d.DeliveryKey, index)
 	var body *driver.File
 	if part.File != nil {
-		file, release, err := loadForSending(ctx, s.db, s.largeFiles, part.File.Handle)
-		if errors.Is(err, sql.ErrNoRows) {
-			d.fail(driver.Result{Outcome: driver.Failed, Reason: "a file of this message is no longer kept"})
+		file, release, err := s.files().loadForSending(ctx, s.largeFiles, part.File.Handle)
+		if reason := whyUnsendable(err); reason != "" {
+			d.fail(driver.Result{Outcome: driver.Failed, Reason: reason})
 			return nil
 		} else if err != nil {
 			return err

@@ -20,6 +20,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/manifest"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
 // Limits on what is queued.
@@ -54,6 +55,8 @@ type SendRequest struct {
 	// Connection is an id, or a pinned name if the request must reach no other connection with that id.
 	Connection string
 	Author     string
+	// By must be allowed to attach the Files.
+	By access.Caller
 	// IdempotencyKey, if set, makes a duplicate request return the first one's entry.
 	IdempotencyKey string
 	Send
@@ -193,15 +196,7 @@ func (o *Outbox) checkChannel(ctx context.Context, q sqlx.QueryerContext, connec
 	case len(request.Files) > 0 && !channel.Files:
 		return nil, fault.New(fault.Invalid, "unsupported", "%s cannot send files", connection.Plugin).At("files")
 	}
-	files := []abi.File{}
-	for _, id := range request.Files {
-		var file File
-		if err := sqlx.GetContext(ctx, q, &file, `SELECT `+fileColumns+` FROM files WHERE id = $1`, postgres.Text(id)); err != nil {
-			return nil, postgres.IfNoRows(err, fault.Request("files", "there is no file %.80q; upload it first", id))
-		}
-		files = append(files, file.descriptor())
-	}
-	return files, nil
+	return attachFiles(ctx, q, request.By, request.Files)
 }
 
 // CheckSending says why no message to a connection can be sent, if that is so. The panel then offers no button.

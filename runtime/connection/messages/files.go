@@ -2,13 +2,12 @@ package messages
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/jmoiron/sqlx"
@@ -20,133 +19,55 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-const (
-	// MaxFile is the most bytes in a file, whether sent or received.
-	MaxFile = driver.MaxFile
-	// ChunkSize is how much of a file is stored or read at a time. A smaller file is kept in its own row.
-	ChunkSize = 1 << 20
-)
+func (o *Outbox) files() fileStore { return fileStore{o.db, o.catalog.Vault()} }
 
-// File is an uploaded file, or the cached copy of a received attachment.
-type File struct {
-	ID        string `db:"id" json:"id"`
-	Name      string `db:"name" json:"name"`
-	MediaType string `db:"media_type" json:"media_type"`
-	Size      int64  `db:"size" json:"size"`
+func (in *Inbox) files() fileStore { return fileStore{in.db, in.catalog.Vault()} }
 
-	db *postgres.DB
-}
+// ownerOf names a caller as a file's owner. An operator's key keeps their files from a successor with the same name.
+func ownerOf(by access.Caller) string { return fmt.Sprintf("%s:%d:%s", by.Kind, by.Key, by.Name) }
 
-func (f File) descriptor() abi.File {
-	return abi.File{Handle: f.ID, Name: f.Name, MediaType: f.MediaType, Size: f.Size}
-}
-
-const fileColumns = `id, name, media_type, coalesce(size, octet_length(data)) AS size`
-
-func findFile(ctx context.Context, db *postgres.DB, id string) (File, error) {
-	file := File{db: db}
-	err := db.GetContext(ctx, &file, `SELECT `+fileColumns+` FROM files WHERE id = $1`, id)
-	return file, err
-}
-
-// Open returns the file's content. The reader holds one chunk, and no database connection between
-// reads. It fails with sql.ErrNoRows if the file is deleted meanwhile.
-func (f File) Open(ctx context.Context) io.Reader { return &fileReader{ctx: ctx, file: f} }
-
-// Bytes reads the whole file. The caller must have checked that it can afford Size.
-func (f File) Bytes(ctx context.Context) ([]byte, error) {
-	data := make([]byte, f.Size)
-	_, err := io.ReadFull(f.Open(ctx), data)
-	return data, err
-}
-
-type fileReader struct {
-	ctx    context.Context
-	file   File
-	offset int64
-	unread []byte
-}
-
-func (r *fileReader) Read(p []byte) (int, error) {
-	if r.offset == r.file.Size {
-		return 0, io.EOF
-	}
-	if len(r.unread) == 0 {
-		// A file in its own row may have any size, if an older version stored it.
-		if err := r.file.db.GetContext(r.ctx, &r.unread, `
-			SELECT substring(data FROM $2::int + 1 FOR $3::int) FROM files WHERE id = $1 AND octet_length(data) > $2::int
-			UNION ALL SELECT data FROM file_chunks WHERE file = $1 AND start = $2::int`, r.file.ID, r.offset, ChunkSize); err != nil {
-			return 0, err
-		}
-	}
-	n := copy(p, r.unread)
-	r.unread, r.offset = r.unread[n:], r.offset+int64(n)
-	return n, nil
-}
-
-// storeFile writes a file, unless one has its id already. It returns the number of bytes that it read.
-func storeFile(ctx context.Context, e sqlx.ExecerContext, file File, content io.Reader) (size int64, err error) {
-	buffer := make([]byte, ChunkSize)
-	chunk, err := readChunk(content, buffer)
-	if err != nil {
-		return 0, err
-	}
-	small := sql.Null[[]byte]{V: chunk, Valid: len(chunk) < ChunkSize}
-	created, err := postgres.Changed(e.ExecContext(ctx,
-		`INSERT INTO files (id, name, media_type, data) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`, file.ID, file.Name, file.MediaType, small))
-	if !created || small.Valid {
-		return int64(len(chunk)), err
-	}
-	for len(chunk) > 0 {
-		if size+int64(len(chunk)) > MaxFile {
-			return 0, fault.New(fault.TooLarge, "too_large", "a file may have %d MiB", MaxFile>>20)
-		}
-		if _, err := e.ExecContext(ctx, `INSERT INTO file_chunks (file, start, data) VALUES ($1, $2, $3)`, file.ID, size, chunk); err != nil {
-			return 0, err
-		}
-		size += int64(len(chunk))
-		if chunk, err = readChunk(content, buffer); err != nil {
-			return 0, err
-		}
-	}
-	_, err = e.ExecContext(ctx, `UPDATE files SET size = $2 WHERE id = $1`, file.ID, size)
-	return size, err
-}
-
-// readChunk fills the buffer, unless the content ends first. io.ReadFull would not tell that from content that broke off.
-func readChunk(content io.Reader, buffer []byte) ([]byte, error) {
-	for filled := 0; filled < len(buffer); {
-		n, err := content.Read(buffer[filled:])
-		if filled += n; errors.Is(err, io.EOF) {
-			return buffer[:filled], nil
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	return buffer, nil
-}
-
-func newFile(db *postgres.DB, id, name, mediaType string) File {
-	return File{db: db, ID: id, Name: postgres.Text(cmp.Or(name, "file")), MediaType: postgres.Text(cmp.Or(mediaType, "application/octet-stream"))}
-}
-
-// AddFile stores a file, so that a message can carry it.
-func (o *Outbox) AddFile(ctx context.Context, name, mediaType string, content io.Reader) (file File, err error) {
+// AddFile stores a file, so that a message of the caller's can carry it.
+func (o *Outbox) AddFile(ctx context.Context, by access.Caller, name, mediaType string, content io.Reader) (file File, err error) {
 	const maxName = 255
 	if name = strings.TrimSpace(name); name == "" || max(len(name), len(mediaType)) > maxName {
 		return File{}, fault.Request("name", `add "?name=" with a file name of up to %d bytes`, maxName)
 	}
+	id, from := rand.Text(), uploaded
+	if by.Via.Agent {
+		from = fromAgent
+	}
 	// A transaction would hold a connection for as long as the sender takes. Nobody learns the id before the file is whole.
-	file = newFile(o.db, rand.Text(), name, mediaType)
-	if file.Size, err = storeFile(ctx, o.db, file, content); err == nil && file.Size == 0 {
+	if err = o.files().add(ctx, File{ID: id, Name: name, MediaType: mediaType}, from, ownerOf(by), content); err == nil {
+		file, err = o.files().find(ctx, id)
+	}
+	if err == nil && file.Size == 0 {
 		err = fault.Request("", "the body is empty; send the file's bytes")
 	}
 	if err != nil {
 		// If this fails too, retention removes what was stored.
-		_, _ = o.db.ExecContext(ctx, `DELETE FROM files WHERE id = $1`, file.ID)
+		_, _ = o.db.ExecContext(ctx, `DELETE FROM files WHERE id = $1`, id)
 		return File{}, err
 	}
 	return file, nil
+}
+
+// attachFiles returns the files for a caller's message, and keeps them from being deleted until q's transaction ends.
+// A caller may attach what they stored, and what they could download from a sent message. A received file's id can be
+// guessed, so nobody may attach one. An older version's upload has no owner, and its id is proof enough.
+func attachFiles(ctx context.Context, q sqlx.QueryerContext, by access.Caller, ids []string) ([]abi.File, error) {
+	files := []abi.File{}
+	for _, id := range ids {
+		var file File
+		if err := sqlx.GetContext(ctx, q, &file, `
+			SELECT `+fileColumns+` FROM files WHERE id = $1 AND `+wholeFileSQL+` AND ($2 OR origin <> 'received' AND (owner IN ('', $3) OR $4 AND EXISTS (
+				SELECT FROM outbox WHERE id IN (SELECT message FROM file_references WHERE file = $1) AND `+access.InScopeSQL(entryConnectionSQL, 5)+`)))
+			FOR KEY SHARE`,
+			postgres.Text(id), by.Kind == access.KindHost, postgres.Text(ownerOf(by)), by.Can(access.MessagesRead), by.Scope.Connections); err != nil {
+			return nil, postgres.IfNoRows(err, fault.Request("files", "there is no file %.80q; upload it first", id))
+		}
+		files = append(files, file.descriptor())
+	}
+	return files, nil
 }
 
 // SentFile returns a file of an entry in the caller's scope.
@@ -157,39 +78,57 @@ func (o *Outbox) SentFile(ctx context.Context, by access.Caller, id int64, index
 	} else if index < 0 || index >= len(entry.Files) {
 		return File{}, fault.NoSuch("file")
 	}
-	file, err := findFile(ctx, o.db, entry.Files[index].Handle)
+	file, err := o.files().find(ctx, entry.Files[index].Handle)
 	file.Name = entry.Files[index].Name // This one is masked.
-	return file, postgres.IfNoRows(err, fault.New(fault.NotFound, "not_found", "the host has deleted its copy of this file; the chat may still have it"))
+	return file, err
 }
 
-// AttachmentID names a received file to the agent, by its message and its place in that message.
+// AttachmentID names a received file by its message and its place in that message. It is also the id of the host's copy.
 func AttachmentID(message int64, index int) string { return fmt.Sprintf("%d-%d", message, index) }
+
+// ParseAttachmentID undoes AttachmentID.
+func ParseAttachmentID(id string) (message int64, index int, ok bool) {
+	first, second, _ := strings.Cut(id, "-")
+	message, messageErr := strconv.ParseInt(first, 10, 64)
+	index, indexErr := strconv.Atoi(second)
+	return message, index, messageErr == nil && indexErr == nil && index >= 0
+}
 
 // ErrNotCached means that the host has no copy of an attachment.
 var ErrNotCached = fault.New(fault.NotFound, "not_cached", "the host has no copy of this attachment")
 
 // CachedAttachment returns the host's copy of a received file, or ErrNotCached. It never downloads one.
 func (in *Inbox) CachedAttachment(ctx context.Context, by access.Caller, id int64, index int) (File, error) {
-	message, err := Get(ctx, in.db, by, id)
-	if err != nil {
+	if _, err := in.messageWith(ctx, by, id, index); err != nil {
 		return File{}, err
-	} else if index < 0 || index >= len(message.Attachments) {
-		return File{}, fault.NoSuch("attachment")
 	}
-	file, err := findFile(ctx, in.db, AttachmentID(id, index))
-	return file, postgres.IfNoRows(err, ErrNotCached)
+	return in.cached(ctx, id, index)
+}
+
+// messageWith returns a message in the caller's scope, if it has an attachment at the index.
+func (in *Inbox) messageWith(ctx context.Context, by access.Caller, id int64, index int) (Message, error) {
+	message, err := Get(ctx, in.db, by, id)
+	if err == nil && (index < 0 || index >= len(message.Attachments)) {
+		return Message{}, fault.NoSuch("attachment")
+	}
+	return message, err
+}
+
+func (in *Inbox) cached(ctx context.Context, id int64, index int) (File, error) {
+	file, err := in.files().find(ctx, AttachmentID(id, index))
+	if errors.Is(err, errFileGone) {
+		err = ErrNotCached
+	}
+	return file, err
 }
 
 // Attachment returns a file of a received message. The first request calls fetch to download it, and caches it.
 func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, index int, fetch func(Message, abi.Attachment) (driver.File, error)) (File, error) {
-	message, err := Get(ctx, in.db, by, id)
+	message, err := in.messageWith(ctx, by, id, index)
 	if err != nil {
 		return File{}, err
-	} else if index < 0 || index >= len(message.Attachments) {
-		return File{}, fault.NoSuch("attachment")
 	}
-	fileID := AttachmentID(id, index)
-	if file, err := findFile(ctx, in.db, fileID); !errors.Is(err, sql.ErrNoRows) {
+	if file, err := in.cached(ctx, id, index); !errors.Is(err, ErrNotCached) {
 		return file, err
 	}
 	release, err := in.fetches.start(ctx, message.ConnectionKey)
@@ -198,7 +137,7 @@ func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, ind
 	}
 	defer release()
 	// Another request may have fetched it during the wait.
-	if file, err := findFile(ctx, in.db, fileID); !errors.Is(err, sql.ErrNoRows) {
+	if file, err := in.cached(ctx, id, index); !errors.Is(err, ErrNotCached) {
 		return file, err
 	}
 	fetched, err := fetch(message, message.Attachments[index])
@@ -210,10 +149,10 @@ func (in *Inbox) Attachment(ctx context.Context, by access.Caller, id int64, ind
 		if err := tx.GetContext(ctx, &id, `SELECT id FROM inbox WHERE id = $1 FOR KEY SHARE`, id); err != nil {
 			return postgres.IfNoRows(err, fault.NoSuch("attachment"))
 		}
-		_, err := storeFile(ctx, tx, newFile(in.db, fileID, fetched.Name, fetched.MediaType), bytes.NewReader(fetched.Data))
-		return err
+		file := File{ID: AttachmentID(id, index), Name: fetched.Name, MediaType: fetched.MediaType}
+		return in.files().in(tx).add(ctx, file, received, fmt.Sprintf("connection:%d", message.ConnectionKey), bytes.NewReader(fetched.Data))
 	}); err != nil {
 		return File{}, err
 	}
-	return findFile(ctx, in.db, fileID)
+	return in.cached(ctx, id, index)
 }

@@ -192,7 +192,7 @@ func (s *slowUploads) Send(_ context.Context, _ abi.Delivery, file *driver.File)
 
 func TestTextDoesNotWaitForUploads(t *testing.T) {
 	f := setupOutbox(t)
-	file := testenv.Must(f.outbox.AddFile(t.Context(), "report.pdf", "", strings.NewReader("data")))(t)
+	file := testenv.Must(f.outbox.AddFile(t.Context(), access.Host, "report.pdf", "", strings.NewReader("data")))(t)
 	var last int64
 	for i := range maxSending {
 		last = f.send(fmt.Sprint(i), "upload")
@@ -213,15 +213,15 @@ func TestTextDoesNotWaitForUploads(t *testing.T) {
 }
 
 func TestOneDestinationLeavesRoomForAnothersLargestFile(t *testing.T) {
-	db := postgrestest.Open(t)
-	file := testenv.Must((&Outbox{db: db}).AddFile(t.Context(), "a", "", bytes.NewReader(make([]byte, ChunkSize))))(t)
+	o := bareOutbox(t)
+	file := testenv.Must(o.AddFile(t.Context(), access.Host, "a", "", bytes.NewReader(make([]byte, ChunkSize))))(t)
 	// The destination's share is taken by uploads that hang.
 	share := semaphore.NewWeighted(maxLargePerDestination)
 	testenv.Check(t, share.Acquire(t.Context(), maxLargePerDestination), sendingLarge.Acquire(t.Context(), maxLargePerDestination))
 	defer sendingLarge.Release(maxLargePerDestination)
 	loaded := make(chan error)
 	go func() {
-		_, release, err := loadForSending(t.Context(), db, share, file.ID)
+		_, release, err := o.files().loadForSending(t.Context(), share, file.ID)
 		if err == nil {
 			release()
 		}

@@ -79,7 +79,7 @@ func (o *Outbox) Retry(ctx context.Context, by access.Caller, id int64, seen *in
 
 // checkRetry refuses an entry that its connection cannot send.
 func (o *Outbox) checkRetry(ctx context.Context, q sqlx.QueryerContext, connection *catalog.Connection, e Entry) error {
-	request := SendRequest{Action: e.Action}
+	request := SendRequest{Action: e.Action, By: access.Host}
 	// The files of parts that were sent are not needed. A missing one of the others fails its part.
 	for i := 0; i < len(e.Files) && len(e.MessageIDs) == 0; i++ {
 		request.Files = append(request.Files, e.Files[i].Handle)

@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 )
 
@@ -40,8 +39,8 @@ var errFetchesBusy = fault.New(fault.Unavailable, "busy", "too many attachments 
 
 // loadForSending waits until there is room for a file, also in the destination's own share if it is large, and reads it.
 // The caller calls release once it has been sent.
-func loadForSending(ctx context.Context, db *postgres.DB, share *semaphore.Weighted, id string) (_ *driver.File, release func(), err error) {
-	file, err := findFile(ctx, db, id)
+func (s fileStore) loadForSending(ctx context.Context, share *semaphore.Weighted, id string) (_ *driver.File, release func(), err error) {
+	file, err := s.find(ctx, id)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,6 +68,17 @@ func loadForSending(ctx context.Context, db *postgres.DB, share *semaphore.Weigh
 		return nil, nil, err
 	}
 	return &driver.File{File: file.descriptor(), Data: data}, release, nil
+}
+
+// whyUnsendable words an error of loadForSending that no later attempt can mend. For any other it returns "".
+func whyUnsendable(err error) string {
+	switch fault.Code(err) {
+	case errFileGone.Code:
+		return "a file of this message is no longer kept"
+	case errFileDamaged.Code:
+		return "the host's copy of a file of this message is damaged; upload it again"
+	}
+	return ""
 }
 
 // start waits until a connection may download a file. One slow platform cannot take every place.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres/postgrestest"
+	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
@@ -30,16 +30,16 @@ func TestDownloadsAreBoundedAndOneConnectionCannotTakeThemAll(t *testing.T) {
 }
 
 func TestALargeFileWaitsForRoomAndASmallOneDoesNotWaitBehindIt(t *testing.T) {
-	db := postgrestest.Open(t)
+	o := bareOutbox(t)
 	add := func(size int) string {
-		return testenv.Must((&Outbox{db: db}).AddFile(t.Context(), "a", "", bytes.NewReader(make([]byte, size))))(t).ID
+		return testenv.Must(o.AddFile(t.Context(), access.Host, "a", "", bytes.NewReader(make([]byte, size))))(t).ID
 	}
 	large, small := add(ChunkSize), add(ChunkSize-1)
 	// Other sends leave one byte too little.
 	const held = maxSendingLarge - ChunkSize + 1
 	testenv.Check(t, sendingLarge.Acquire(t.Context(), held))
 	load := func(id string) error {
-		_, release, err := loadForSending(t.Context(), db, semaphore.NewWeighted(maxLargePerDestination), id)
+		_, release, err := o.files().loadForSending(t.Context(), semaphore.NewWeighted(maxLargePerDestination), id)
 		if err == nil {
 			release()
 		}

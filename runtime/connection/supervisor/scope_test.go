@@ -99,7 +99,7 @@ func (f *fixture) addRecords(t *testing.T) {
 		f.queued = receipt.ID
 		return err
 	}))
-	file := testenv.Must(f.outbox.AddFile(f.ctx, marker, "", strings.NewReader(marker)))(t)
+	file := testenv.Must(f.outbox.AddFile(f.ctx, access.Host, marker, "", strings.NewReader(marker)))(t)
 	f.DB.MustExec(`UPDATE outbox SET tries = 1, due_at = now() + interval '1 hour', files = $2 WHERE id = $1`,
 		f.queued, fmt.Sprintf(`[{"handle": %q, "name": %q}]`, file.ID, marker))
 	f.DB.MustExec(`INSERT INTO connection_logs (connection_key, at, level, text) VALUES ($1, now(), 'info', $2)`, theirs.Key, marker)
@@ -188,6 +188,9 @@ var operations = map[string]func(f *fixture, by access.Caller) (any, error){
 	"Inbox.Refused": func(f *fixture, by access.Caller) (any, error) { return f.inbox.Refused(f.ctx, by, "theirs") },
 	"Inbox.Attachment": func(f *fixture, by access.Caller) (any, error) {
 		return f.inbox.Attachment(f.ctx, by, f.message, 0, fetchAttachment)
+	},
+	"Inbox.CachedAttachment": func(f *fixture, by access.Caller) (any, error) {
+		return f.inbox.CachedAttachment(f.ctx, by, f.message, 0)
 	},
 	"Outbox.Get": func(f *fixture, by access.Caller) (any, error) { return f.outbox.Get(f.ctx, by, f.entry) },
 	"Outbox.GetMany": func(f *fixture, by access.Caller) (any, error) {
@@ -312,8 +315,8 @@ func TestEveryMethodThatTakesACallerHasAScopeTest(t *testing.T) {
 		for method := range storeType.Methods() {
 			name := storeType.Elem().Name() + "." + method.Name
 			takesCaller := slices.Contains(slices.Collect(method.Type.Ins()), reflect.TypeFor[access.Caller]())
-			// Retention is a setting of the whole host, which a permission guards.
-			if takesCaller && operations[name] == nil && name != "Service.SaveRetention" {
+			// Retention is a setting of the whole host, which a permission guards. An upload belongs to no connection yet.
+			if takesCaller && operations[name] == nil && name != "Service.SaveRetention" && name != "Outbox.AddFile" {
 				t.Errorf("%s takes a caller, and is not in operations", name)
 			}
 		}

@@ -1,9 +1,14 @@
 // Package document turns a file into text, a page at a time.
+//
+// Plain text is read in place (plain.go). A PDF (pdf.go) or an Office file (office.go, sheets.go) may
+// come from a stranger, so it is converted in a child process with limits on time and memory
+// (child.go). The result is kept for a while (cache.go), so that later pages cost nothing.
+//
+// Start at Reader.Text in reader.go.
 package document
 
 import (
 	"bytes"
-	"context"
 	"io"
 )
 
@@ -13,6 +18,10 @@ type File struct {
 	Name    string
 	Size    int64
 	Content io.ReaderAt
+	// Version names this content and no other. Without one, a document is converted again for each page.
+	Version string
+	// Encoding, if set, is the encoding of a text file, such as windows-1252.
+	Encoding string
 }
 
 // FromBytes returns a file that is already in memory.
@@ -26,21 +35,9 @@ func (f File) read(offset, limit int64) ([]byte, error) {
 
 // Page is a part of a file's text.
 type Page struct {
-	Content string `json:"content"`
-	// Size and Next count bytes: a text file's own, or those of the text that was taken from a document.
+	// Size and Next count bytes: a Unicode text file's own, or those of the text that another file was converted to.
 	// Next is where the following page starts, or 0 at the end.
-	Size int64 `json:"size"`
-	Next int64 `json:"next_offset,omitempty"`
-}
-
-// Reader reads files. It is safe for concurrent use.
-type Reader struct{}
-
-// NewReader returns a Reader.
-func NewReader() *Reader { return &Reader{} }
-
-// Text returns up to limit bytes of a file from an offset, as text. If the file has none that can be read,
-// the error is a fault that says why.
-func (r *Reader) Text(_ context.Context, file File, offset, limit int64) (Page, error) {
-	return Plain(file, offset, limit)
+	Size    int64  `json:"size"`
+	Next    int64  `json:"next_offset,omitempty"`
+	Content string `json:"content"`
 }

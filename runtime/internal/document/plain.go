@@ -10,15 +10,15 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
-// encoding is a way to store text that a file announces with its first bytes.
-type encoding struct {
+// unicodeFormat is a way to store text that a file announces with its first bytes.
+type unicodeFormat struct {
 	name, mark string
 	// decode returns the first character and its length in bytes, which is 0 if the bytes are not a character.
 	decode func([]byte) (rune, int)
 }
 
-// encodings ends with the one that needs no mark.
-var encodings = []encoding{
+// unicodeFormats ends with the one that needs no mark.
+var unicodeFormats = []unicodeFormat{
 	{"UTF-16", "\xff\xfe", decodeUTF16(binary.LittleEndian)},
 	{"UTF-16", "\xfe\xff", decodeUTF16(binary.BigEndian)},
 	{"UTF-8", "\xef\xbb\xbf", decodeUTF8},
@@ -58,7 +58,10 @@ func Plain(file File, offset, limit int64) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	format := encodings[slices.IndexFunc(encodings, func(e encoding) bool { return bytes.HasPrefix(start, []byte(e.mark)) })]
+	if offset > file.Size {
+		return Page{}, fault.Request("offset", "%q ends at byte %d; use the next_offset of an earlier read", file.Name, file.Size)
+	}
+	format := unicodeFormats[slices.IndexFunc(unicodeFormats, func(e unicodeFormat) bool { return bytes.HasPrefix(start, []byte(e.mark)) })]
 	offset = max(offset, int64(len(format.mark)))
 	data, err := file.read(offset, limit+utf8.UTFMax)
 	if err != nil {
@@ -87,13 +90,13 @@ func Plain(file File, offset, limit int64) (Page, error) {
 	return page, nil
 }
 
-func notText(file File, format encoding, data []byte, at int64) error {
+func notText(file File, format unicodeFormat, data []byte, at int64) error {
 	switch {
 	case format.name == "UTF-16":
-		return fault.New(fault.Invalid, "invalid_encoding", "%q starts as UTF-16, but is not UTF-16 text at byte %d; save it as UTF-8", file.Name, at)
+		return fault.New(fault.Invalid, CodeEncoding, "%q starts as UTF-16, but is not UTF-16 text at byte %d; save it as UTF-8", file.Name, at)
 	case bytes.IndexByte(data, 0) >= 0:
-		return fault.New(fault.Invalid, "unsupported", "%q is not a text file, or is UTF-16 without a byte order mark; it has %d bytes", file.Name, file.Size)
+		return fault.New(fault.Invalid, codeUnsupported, "%q is not a text file, or is UTF-16 without a byte order mark; it has %d bytes", file.Name, file.Size)
 	}
-	return fault.New(fault.Invalid, "invalid_encoding",
+	return fault.New(fault.Invalid, CodeEncoding,
 		"%q is not UTF-8 at byte %d, so it was probably saved as Windows-1252 (ANSI) or another old encoding; save it as UTF-8", file.Name, at)
 }

@@ -92,15 +92,37 @@ func (f *Folders) Write(ctx context.Context, root *os.Root, name, text string) (
 			return err
 		}
 	}
-	if err := f.Reserve(ctx, root, growth(root, name, text)); err != nil {
+	if err := f.Reserve(ctx, root, growth(root, name, int64(len(text)))); err != nil {
 		return err
 	}
 	return f.replace(root, name, text)
 }
 
-// growth returns how many bytes a workspace gains when a file is given the text.
-func growth(root *os.Root, name, text string) int64 {
-	bytes := Footprint(int64(len(text)))
+// CopyIn is Write for a file from outside, of any kind. Such a file may not become a note, since every turn obeys those.
+func (f *Folders) CopyIn(ctx context.Context, root *os.Root, name string, content io.Reader, size int64) (err error) {
+	if name, err = relativePath(name); err != nil {
+		return err
+	} else if err := RefuseNote(name); err != nil {
+		return err
+	} else if err := f.Reserve(ctx, root, growth(root, name, size)); err != nil {
+		return err
+	}
+	return f.replaceFrom(root, name, content)
+}
+
+// RefuseNote refuses a note's name in any folder and letter case, since a link or the file system can make that the note itself.
+func RefuseNote(name string) error {
+	for _, note := range []string{InstructionsFile, MemoryFile} {
+		if strings.EqualFold(path.Base(path.Clean(name)), note) {
+			return invalidPath("a file that someone sent cannot be saved as %s, which every turn follows; choose another name", note)
+		}
+	}
+	return nil
+}
+
+// growth returns how many bytes a workspace gains when a file is given the size.
+func growth(root *os.Root, name string, size int64) int64 {
+	bytes := Footprint(size)
 	if before, err := root.Lstat(name); err == nil {
 		return bytes - footprintOf(before)
 	}
@@ -113,7 +135,11 @@ func growth(root *os.Root, name, text string) int64 {
 	return bytes
 }
 
-func (f *Folders) replace(root *os.Root, name, text string) (err error) {
+func (f *Folders) replace(root *os.Root, name, text string) error {
+	return f.replaceFrom(root, name, strings.NewReader(text))
+}
+
+func (f *Folders) replaceFrom(root *os.Root, name string, content io.Reader) (err error) {
 	dir := "."
 	for part := range strings.SplitSeq(path.Dir(name), "/") {
 		if dir = path.Join(dir, part); root.Mkdir(dir, 0o755) == nil {
@@ -130,7 +156,12 @@ func (f *Folders) replace(root *os.Root, name, text string) (err error) {
 		return fileFault(name, fileErr)
 	}
 	defer root.Remove(temporary) //nolint:errcheck // After the rename it is gone.
-	_, fileErr = file.WriteString(text)
+	_, fileErr = io.Copy(file, content)
+	// A failure of the content's source is not the path's fault.
+	if _, onDisk := errors.AsType[*fs.PathError](fileErr); fileErr != nil && !onDisk {
+		file.Close()
+		return fileErr
+	}
 	if err = errors.Join(err, fileErr, f.Chown(file), file.Sync(), file.Close()); err == nil {
 		err = root.Rename(temporary, name)
 	}

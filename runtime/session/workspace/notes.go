@@ -174,7 +174,7 @@ func (f *Folders) SaveNotes(ctx context.Context, tx *sqlx.Tx, chat session.Chat,
 			return Notes{}, fault.New(fault.Conflict, "conflict",
 				"%s holds a saved secret, which is shown as %s; saving would write that over it. Delete the mark to drop the secret, or edit the file in the workspace", name, guard.Placeholder)
 		}
-		bytes += growth(root, name, text)
+		bytes += growth(root, name, int64(len(text)))
 	}
 	if err := f.Reserve(ctx, root, bytes); err != nil {
 		return Notes{}, err

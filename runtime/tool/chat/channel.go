@@ -158,7 +158,7 @@ func (c Config) storeFiles(ctx context.Context, run *session.Run, names []string
 		if size == 0 || size > messages.MaxFile {
 			return nil, fault.Request("files", "%q is empty, or larger than %d MiB", name, messages.MaxFile>>20)
 		}
-		file, err := c.Outbox.AddFile(ctx, path.Base(name), mime.TypeByExtension(path.Ext(name)), content)
+		file, err := c.Outbox.AddFile(ctx, run.Caller(), path.Base(name), mime.TypeByExtension(path.Ext(name)), content)
 		if err != nil {
 			return nil, err
 		}

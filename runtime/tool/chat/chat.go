@@ -1,6 +1,7 @@
 // Package chat has the agent's everyday tools. channel.go lists chats and sends
-// to them, turns.go schedules wake-ups and hands a conversation to a person, and
-// files.go works on the chat's workspace, with or without the shell.
+// to them, turns.go schedules wake-ups and hands a conversation to a person,
+// files.go works on the chat's workspace, with or without the shell, and
+// attachments.go opens the files that people sent.
 //
 // The run decides what a tool can reach, and no argument widens that. A run in a
 // platform's conversation reaches only that conversation. A run in an operator's
@@ -12,7 +13,9 @@ import (
 	"slices"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/connection/supervisor"
 	"github.com/bulkhead-host/bulkhead/runtime/connector/registry"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/document"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/workspace"
@@ -28,9 +31,12 @@ type Config struct {
 	Outbox   *messages.Outbox
 	Folders  *workspace.Folders
 	Network  *workspace.Network
+	// Connections downloads attachments.
+	Connections *supervisor.Supervisor
+	Documents   *document.Reader
 }
 
 // Tools returns all of the package's tools.
 func Tools(c Config) []gate.Tool {
-	return slices.Concat(c.channelTools(), c.turnTools(), c.fileTools())
+	return slices.Concat(c.channelTools(), c.turnTools(), c.fileTools(), c.attachmentTools())
 }

@@ -2,10 +2,12 @@ package chat
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/document"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/audit"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
@@ -16,10 +18,11 @@ import (
 // maxRead is the most bytes that one read_file returns.
 const maxRead = 64 << 10
 
+func writes(run *session.Run) bool { return workspace.Writes(run.Policy.Modes, run.Policy.Rank) }
+
 func (c Config) fileTools() []gate.Tool {
-	writes := func(run *session.Run) bool { return workspace.Writes(run.Policy.Modes, run.Policy.Rank) }
 	return []gate.Tool{
-		gate.Define(gate.Tool{Name: "read_file", ReadOnly: true, Description: "Read a text file of this conversation's workspace, 64 KiB at a time."}, c.readFile),
+		gate.Define(gate.Tool{Name: "read_file", ReadOnly: true, Description: "Read a text, PDF or Office file of this conversation's workspace, 64 KiB at a time."}, c.readFile),
 		gate.Define(gate.Tool{Name: "list_files", ReadOnly: true, Description: "List a folder of this conversation's workspace."}, c.listFiles),
 		gate.Define(gate.Tool{Name: "write_file", Description: "Create or replace a file in this conversation's workspace.", Offered: writes}, c.writeFile),
 		gate.Define(gate.Tool{Name: "bash", Offered: writes, Ending: bashEnding, Description: "Run a bash command in a sandbox, in /workspace. Nothing outside /workspace is kept " +
@@ -39,8 +42,8 @@ func (c Config) inWorkspace(run *session.Run, do func(context.Context, *os.Root)
 	}}
 }
 
-// writeApproval returns the approval that write_file and bash need, or nil in a mode that needs none.
-// An admin's run has extra access, so it is refused both tools once its author is no longer an admin.
+// writeApproval returns the approval that the writing tools and bash need, or nil in a mode that needs none.
+// An admin's run has extra access, so it is refused them once its author is no longer an admin.
 func (c Config) writeApproval(ctx context.Context, run *session.Run) (request *gate.ApprovalRequest, err error) {
 	rank := run.Policy.Rank
 	if rank == session.Admin {
@@ -54,14 +57,30 @@ func (c Config) writeApproval(ctx context.Context, run *session.Run) (request *g
 	return request, err
 }
 
+// paging holds the arguments that both reading tools take.
+type paging struct {
+	Offset   uint32 `json:"offset,omitempty" jsonschema:"The next_offset of an earlier read."`
+	Encoding string `json:"encoding,omitempty" jsonschema:"Only if a read asked for it."`
+}
+
+// read returns a page of a file. The model is told of the argument that opens a file in an old encoding only when it needs it.
+func (c Config) read(ctx context.Context, file document.File, p paging, limit int64) (document.Page, error) {
+	file.Encoding = p.Encoding
+	page, err := c.Documents.Text(ctx, file, int64(p.Offset), limit)
+	if problem, ok := errors.AsType[*fault.Error](err); ok && problem.Code == document.CodeEncoding && p.Encoding == "" {
+		err = fault.New(problem.Kind, problem.Code, `%s, or read it from the start with "encoding", such as "windows-1252", and check that the letters make sense`, problem.Message)
+	}
+	return page, err
+}
+
 type readArguments struct {
-	Path   string `json:"path"`
-	Offset uint32 `json:"offset,omitempty" jsonschema:"The next_offset of an earlier read."`
+	Path string `json:"path"`
+	paging
 }
 
 func (c Config) readFile(_ context.Context, agent gate.Agent, a readArguments) (gate.Plan, error) {
-	return c.inWorkspace(agent.Run, func(_ context.Context, root *os.Root) (any, error) {
-		return workspace.ReadText(root, a.Path, int64(a.Offset), maxRead)
+	return c.inWorkspace(agent.Run, func(ctx context.Context, root *os.Root) (any, error) {
+		return workspace.ReadDocument(root, a.Path, func(file document.File) (document.Page, error) { return c.read(ctx, file, a.paging, maxRead) })
 	}), nil
 }
 
@@ -84,21 +103,25 @@ func (c Config) writeFile(ctx context.Context, agent gate.Agent, a writeArgument
 		return written, c.Folders.Write(ctx, root, a.Path, a.Content)
 	})
 	plan.Audited = written
-	if plan.Approval, err = c.writeApproval(ctx, agent.Run); err != nil || plan.Approval == nil {
-		return plan, err
+	plan.Approval, err = c.replaceApproval(ctx, agent.Run, a.Path, "it has only the content below, "+workspace.Summarize(a.Content))
+	return plan, err
+}
+
+// replaceApproval is writeApproval, with a card that says what is at the path before and after.
+func (c Config) replaceApproval(ctx context.Context, run *session.Run, path, after string) (*gate.ApprovalRequest, error) {
+	request, err := c.writeApproval(ctx, run)
+	if err != nil || request == nil {
+		return nil, err
 	}
-	root, err := c.Folders.Open(ctx, agent.Run.Owner, agent.Run.Policy.Workdir)
+	root, err := c.Folders.Open(ctx, run.Owner, run.Policy.Workdir)
 	if err != nil {
-		return plan, err
+		return nil, err
 	}
 	defer root.Close()
 	// The card quotes nothing of the old file, which may hold a secret.
-	before, err := workspace.Describe(root, a.Path)
-	plan.Approval.Notes = []string{
-		fmt.Sprintf("Before: %.200q %s.", a.Path, before),
-		fmt.Sprintf("After: it has only the content below, %s.", workspace.Summarize(a.Content)),
-	}
-	return plan, err
+	before, err := workspace.Describe(root, path)
+	request.Notes = []string{fmt.Sprintf("Before: %.200q %s.", path, before), fmt.Sprintf("After: %s.", after)}
+	return request, err
 }
 
 type bashArguments struct {
