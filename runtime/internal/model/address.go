@@ -100,3 +100,9 @@ func (s service) isAzure() bool {
 func isAzureHost(u *url.URL) bool {
 	return slices.ContainsFunc(azureDomains, func(domain string) bool { return strings.HasSuffix(strings.ToLower(u.Hostname()), domain) })
 }
+
+// isOpenAI reports whether the address is OpenAI's own, in any region.
+func (s service) isOpenAI() bool {
+	u, err := url.Parse(s.baseURL)
+	return err == nil && strings.HasSuffix("."+strings.ToLower(u.Hostname()), ".api.openai.com")
+}

@@ -1,38 +1,37 @@
-// Package model asks a language model for its next message, over Anthropic's
-// Messages API or an OpenAI-compatible Chat Completions API.
+// Package model asks a language model for its next message, over Anthropic's Messages API, OpenAI's
+// Responses API, or a Chat Completions API that is compatible with OpenAI's. It also transcribes speech.
 //
-// Start at Client.Complete. It makes the stored transcript valid for either API
-// (repair.go) and cuts it to the context size (fit.go). A provider's file
-// (anthropic.go, openai.go) holds that API's wire types, builds the request and
-// accumulates the answer; stream.go does the HTTP and reads the events for both.
-// When an attempt fails, failure.go classifies the error, and Complete changes
-// the request, retries it or gives up. A stream that breaks midway is retried
-// too, so a caller that shows streamed text must handle Stream.Restart.
+// Start at Client.Complete. For each attempt, pending.go makes the stored transcript valid for every
+// API (repair.go) and cuts it (fit.go) to the context size (room.go), which the server may tell
+// (probe.go). Each API has a file that builds its request (anthropic.go, openai.go, responses.go) and
+// one that reads its answer; stream.go does the HTTP for all. When an attempt fails, failure.go
+// classifies the error, and Complete changes the request (adapt.go), retries it or gives up. A stream
+// that breaks midway is retried too, so a caller that shows streamed text must handle Stream.Restart.
+//
+// While a transcript only grows, each request only appends to the one before. Providers' caches need
+// that, and so do Claude's thinking signatures (thoughts.go). The list of messages is therefore the
+// last field of a request, and whatever must be dropped from it is dropped in large steps.
 package model
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	mathrand "math/rand/v2"
 	"net/http"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 )
 
 const (
 	maxRetries     = 4
-	maxShrinks     = 8
 	maxRetryAfter  = time.Minute // someone is waiting, so a longer Retry-After fails the request
 	maxAttemptTime = 30 * time.Minute
 )
 
-// Client asks one model. It is safe for concurrent use; set its fields first.
+// Client asks one model, and remembers for a while what it learns about the server.
+// It is safe for concurrent use; set its fields first.
 type Client struct {
 	Backoff  time.Duration // the wait before the first retry, doubled for each later one; default 500 ms
 	Stall    time.Duration // how long the server may be silent, or twice that with keep-alives; default 2 minutes, as local models load slowly
@@ -41,9 +40,8 @@ type Client struct {
 	settings    Settings
 	settingsErr error
 	http        *http.Client
-
-	// Set once an OpenAI-compatible server has rejected max_tokens or stream_options.
-	useCompletionTokens, noStreamOptions atomic.Bool
+	memory      memory
+	probing     chan struct{} // holds a value while the server is being asked for its context size
 }
 
 var defaultTransport = &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
@@ -52,48 +50,60 @@ var defaultTransport = &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerH
 // redirect. A nil transport connects directly. If the settings are not valid,
 // Complete returns the error.
 func New(s Settings, transport http.RoundTripper) *Client {
-	c := &Client{Backoff: 500 * time.Millisecond, Stall: 2 * time.Minute, Patience: 3 * time.Minute}
+	c := &Client{
+		Backoff: 500 * time.Millisecond, Stall: 2 * time.Minute, Patience: 3 * time.Minute,
+		http: newHTTPClient(transport), probing: make(chan struct{}, 1),
+	}
 	c.settings, c.settingsErr = s.Normalize()
-	c.http = newHTTPClient(transport)
 	return c
 }
 
-// prompt is the content of one attempt, in a form that is valid for either API.
-type prompt struct {
-	system  string
-	tools   []Tool
-	entries []entry
+// api is what differs between the providers.
+type api struct {
+	request func(Settings, prompt) any
+	read    func(*eventStream, *answer) error
 }
 
-// Complete streams the assistant's next message. It does not change the
-// request. Its error is the context's if that ended, and the reply then has the text so far. Otherwise it is an *Error.
+var apis = map[Provider]api{
+	Anthropic:       {newAnthropicRequest, readAnthropic},
+	OpenAI:          {newOpenAIRequest, readOpenAI},
+	OpenAIResponses: {newResponsesRequest, readResponses},
+}
+
+var errEmpty = errors.New("the answer had no text and no tool call, twice in a row")
+
+// Complete streams the assistant's next message. It does not change the request. Its error is the context's if that
+// ended, and the reply then has the text so far. Otherwise it is ErrContextShrank or an *Error. A reply that comes
+// with an error has the usage of the answers that were discarded.
 func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (Reply, error) {
 	if c.settingsErr != nil {
 		return Reply{}, &Error{Message: "The model is not set up correctly.", Detail: c.settingsErr.Error()}
 	}
-	pending, err := c.prepare(request)
+	pending, err := c.prepare(ctx, request)
 	if err != nil {
 		return Reply{}, err
 	}
 	for retries, began := 0, time.Now(); ; {
-		p := pending.prompt()
-		reply, err := c.attempt(ctx, p, stream)
-		if err == nil {
-			return normalizeReply(reply, p, request.Messages), nil
+		p, err := pending.prompt()
+		if err != nil {
+			return Reply{Usage: pending.usage}, err
 		}
-		if ctx.Err() != nil {
-			return Reply{Message: Message{Text: reply.Message.Text}}, ctx.Err()
+		reply, err := c.attempt(ctx, pending, p, stream)
+		if reply.Usage = pending.usage; err == nil {
+			return reply, nil
+		} else if ctx.Err() != nil {
+			return reply, ctx.Err()
 		}
 		f, ok := errors.AsType[*failure](err)
 		if !ok {
 			f = &failure{cause: err}
 		}
-		if pending.reduce(f, p) || c.learnParameters(f, &pending) {
+		if pending.revise(f, p) {
 			continue
 		}
 		message, transient := f.explain()
 		if !transient || retries == maxRetries || f.retryAfter > maxRetryAfter || time.Since(began) > c.Patience {
-			return Reply{}, &Error{Message: message, Detail: f.detail(c.settings.Secrets())}
+			return Reply{Usage: pending.usage}, c.giveUp(f, p, message)
 		} else if stream.Retry != nil {
 			cause, _, _ := strings.Cut(message, " Please")
 			stream.Retry(retries+2, cause)
@@ -103,186 +113,72 @@ func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (
 		case <-time.After(cmp.Or(f.retryAfter, backoff)):
 			retries++
 		case <-ctx.Done():
-			return Reply{}, ctx.Err()
+			return Reply{Usage: pending.usage}, ctx.Err()
 		}
 	}
 }
 
 // attempt makes one request. If it fails after streaming text, it calls stream.Restart.
-func (c *Client) attempt(ctx context.Context, p prompt, stream Stream) (Reply, error) {
-	limited, cancel := context.WithTimeout(ctx, maxAttemptTime)
+func (c *Client) attempt(ctx context.Context, pending *pendingRequest, p prompt, stream Stream) (Reply, error) {
+	a := &answer{stop: StopDone, text: answerText{show: stream.Text, hold: p.adapted.has(untaggedThinking)}}
+	err := c.ask(ctx, pending, p, a)
+	if err == nil {
+		if c.settings.Provider == OpenAI && a.text.dropUntaggedThinking(stream.Restart) {
+			c.memory.adapt(untaggedThinking)
+		}
+		reply := a.reply(c.settings, p, pending.request.Messages)
+		if err = pending.accept(a, p, reply.Usage); err == nil {
+			a.text.release()
+			return reply, nil
+		}
+	}
+	if ctx.Err() == nil {
+		a.text.withdraw(stream.Restart)
+	}
+	return Reply{Message: Message{Text: a.text.shown()}}, err
+}
+
+func (c *Client) ask(ctx context.Context, pending *pendingRequest, p prompt, a *answer) error {
+	ctx, cancel := context.WithTimeout(ctx, maxAttemptTime)
 	defer cancel()
-	var text strings.Builder
-	write := func(delta string) {
-		text.WriteString(delta)
-		if delta != "" && stream.Text != nil {
-			stream.Text(delta)
-		}
-	}
-	ask := c.askOpenAI
-	if c.settings.Provider == Anthropic {
-		ask = c.askAnthropic
-	}
-	reply, err := ask(limited, p, write)
-	if err != nil && ctx.Err() == nil && text.Len() > 0 && stream.Restart != nil {
-		stream.Restart()
-	}
-	reply.Message.Role, reply.Message.Text = RoleAssistant, text.String()
-	return reply, err
-}
-
-// learnParameters remembers a parameter that the server rejected, and reports
-// whether to resend without it. Each parameter causes one resend at most.
-func (c *Client) learnParameters(f *failure, r *pendingRequest) bool {
-	switch {
-	case c.settings.Provider != OpenAI || !f.rejected() || f.tooLong():
-		return false
-	case f.mentions("max_completion_tokens") && !r.triedCompletionTokens && f.mentions("support", "instead"):
-		r.triedCompletionTokens = true
-		c.useCompletionTokens.Store(true)
-	case f.mentions("stream_options", "include_usage") && !r.triedNoStreamOptions:
-		r.triedNoStreamOptions = true
-		c.noStreamOptions.Store(true)
-	default:
-		return false
-	}
-	return true
-}
-
-// normalizeReply fills in what some servers leave out: usage, the stop reason,
-// and call ids that are unique in the transcript.
-func normalizeReply(reply Reply, p prompt, earlier []Message) Reply {
-	if reply.Usage.Input <= 0 {
-		reply.Usage.Input = int64(p.tokens())
-	}
-	if reply.Usage.Output <= 0 {
-		reply.Usage.Output = int64(messageTokens(reply.Message, unlimited))
-	}
-	if reply.Stop != StopDone {
-		reply.Message.Calls = nil
-	}
-	if len(reply.Message.Calls) == 0 {
-		return reply
-	}
-	reply.Stop = StopTools
-	used := map[string]bool{"": true}
-	for _, m := range earlier {
-		for _, call := range m.Calls {
-			used[call.ID] = true
-		}
-	}
-	for i := range reply.Message.Calls {
-		call := &reply.Message.Calls[i]
-		if used[call.ID] {
-			call.ID = "call_" + rand.Text()
-		}
-		used[call.ID] = true
-		if blank(call.Arguments) {
-			call.Arguments = "{}"
-		}
-	}
-	return reply
-}
-
-// pendingRequest is the state of one Complete call across its attempts.
-type pendingRequest struct {
-	full    prompt
-	budget  int // tokens for the transcript
-	shrinks int
-
-	triedCompletionTokens, triedNoStreamOptions bool
-}
-
-func (c *Client) prepare(request Request) (pendingRequest, error) {
-	tools, err := portableTools(request.Tools)
+	api, service := apis[c.settings.Provider], c.settings.service()
+	body, err := json.Marshal(api.request(c.settings, p))
 	if err != nil {
-		return pendingRequest{}, &Error{Message: "One of the agent's tools cannot be offered to the model.", Detail: err.Error()}
+		return err
 	}
-	r := pendingRequest{full: prompt{tools: tools}}
-	if !blank(request.System) {
-		r.full.system = validText(request.System)
+	header := service.header()
+	if c.settings.Provider == OpenAI {
+		header.Set("Cache-Control", cmp.Or(header.Get("Cache-Control"), "no-cache"))
+		header.Set("Connection", "keep-alive")
 	}
-	fixed := r.full.tokens()
-	r.budget = c.settings.WithDefaults().ContextTokens - c.settings.WithDefaults().MaxTokens - fixed
-	if r.budget < minBudget {
-		return pendingRequest{}, &Error{
-			Message: "The agent's instructions and tools leave no room for the conversation in the model's context.",
-			Detail:  fmt.Sprintf("They take about %d tokens. Raise context_tokens or lower max_tokens.", fixed),
+	events, err := c.post(ctx, service.url(endpointOf[c.settings.Provider]), header, body)
+	if err == nil {
+		defer events.close()
+		if err = pending.checkLoadedContext(ctx, p); err == nil {
+			err = api.read(events, a)
 		}
 	}
-	r.full.entries = repair(request.Messages, c.settings)
-	if len(tools) == 0 {
-		callsToText(r.full.entries)
+	if f, ok := errors.AsType[*failure](err); ok {
+		c.memory.learnSize(f.contextSize(body))
+	} else if err == nil {
+		a.text.flush()
 	}
-	limitImages(r.full.entries, maxImages)
-	return r, nil
+	return err
 }
 
-func (r *pendingRequest) prompt() prompt {
-	p := r.full
-	p.entries = alternateRoles(fit(p.entries, r.budget))
-	return p
-}
-
-// reduce drops what the server rejected (length, images or reasoning), and
-// reports whether the next prompt will differ. Without it, one bad image or
-// stale signature would fail every later turn of a conversation.
-func (r *pendingRequest) reduce(f *failure, sent prompt) bool {
+// giveUp returns the error for a request's last failure.
+func (c *Client) giveUp(f *failure, p prompt, message string) *Error {
+	e := &Error{Message: message, Detail: f.detail(c.settings.Secrets()), Needs: c.neededAPI(f, p)}
 	switch {
+	case e.Needs == OpenAIResponses:
+		e.Message = "The model needs OpenAI's Responses API. An operator needs to change the provider."
+		e.Detail = `Choose the provider "openai-responses". ` + e.Detail
+	case e.Needs == OpenAI:
+		e.Message = "The model needs the Chat Completions API. An operator needs to change the provider."
+		e.Detail = `Choose the provider "openai". ` + e.Detail
 	case f.tooLong():
-		size := entriesTokens(sent.entries, unlimited)
-		if r.shrinks == maxShrinks || min(size, r.budget) <= minBudget {
-			return false
-		}
-		r.shrinks++
-		r.budget = max(min(size, r.budget)/2, minBudget)
-	case f.rejectsImages() && slices.ContainsFunc(sent.entries, entry.hasImages):
-		limitImages(r.full.entries, 0)
-	case f.rejected() && f.mentions("thinking", "reasoning", "extra_content") && slices.ContainsFunc(sent.entries, entry.hasThoughts):
-		for i := range r.full.entries {
-			r.full.entries[i].thoughts = nil
-		}
-	default:
-		return false
+		e.Detail += " " + p.cut.Advice
 	}
-	return true
-}
-
-// portableTools gives each schema the shape that both APIs require. It drops the
-// top-level keywords that they reject, so a tool must check its own arguments.
-func portableTools(tools []Tool) ([]Tool, error) {
-	portable := slices.Clone(tools)
-	names := map[string]bool{}
-	for i, tool := range tools {
-		if tool.Name != portableName(tool.Name) || names[tool.Name] {
-			return nil, fmt.Errorf("the tool name %q is repeated, or is not 1 to 64 letters, digits, _ or -", tool.Name)
-		}
-		names[tool.Name] = true
-		var err error
-		if portable[i].Schema, err = portableSchema(tool.Schema); err != nil {
-			return nil, fmt.Errorf("the schema of %s: %w", tool.Name, err)
-		}
-	}
-	return portable, nil
-}
-
-func portableSchema(raw json.RawMessage) (json.RawMessage, error) {
-	var given map[string]json.RawMessage
-	if len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
-		return nil, errors.New("it is not a JSON object")
-	}
-	schema := map[string]json.RawMessage{"properties": json.RawMessage("{}")}
-	for keyword, value := range given {
-		switch keyword {
-		case "oneOf", "anyOf", "allOf", "enum", "not":
-		case "properties", "required":
-			if string(value) != "null" { // a nil map or slice encodes as null
-				schema[keyword] = value
-			}
-		default:
-			schema[keyword] = value
-		}
-	}
-	schema["type"] = json.RawMessage(`"object"`)
-	return json.Marshal(schema)
+	e.Detail = strings.TrimSpace(e.Detail)
+	return e
 }

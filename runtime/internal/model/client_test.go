@@ -41,8 +41,10 @@ func (f *fixture) connect() {
 	f.client.Backoff = time.Millisecond
 }
 
+var providers = []model.Provider{model.Anthropic, model.OpenAI, model.OpenAIResponses}
+
 func eachProvider(t *testing.T, test func(*testing.T, *fixture)) {
-	for _, provider := range []model.Provider{model.Anthropic, model.OpenAI} {
+	for _, provider := range providers {
 		t.Run(string(provider), func(t *testing.T) { test(t, setup(t, provider)) })
 	}
 }
@@ -186,7 +188,7 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 
 func TestAddressesWorkAsPeoplePasteThem(t *testing.T) {
 	eachProvider(t, func(t *testing.T, f *fixture) {
-		endpoint := map[model.Provider]string{model.Anthropic: "/v1/messages", model.OpenAI: "/v1/chat/completions"}
+		endpoint := map[model.Provider]string{model.Anthropic: "/v1/messages", model.OpenAI: "/v1/chat/completions", model.OpenAIResponses: "/v1/responses"}
 		for _, tail := range []string{"/", "/v1", "/v1/ \n", endpoint[f.settings.Provider]} {
 			f.settings.BaseURL, f.settings.Key = f.URL+tail, " Bearer "+f.Key+"\n"
 			f.connect()

@@ -78,7 +78,7 @@ func TestReadingAStreamIsLinear(t *testing.T) {
 		wantLinear(t, kind.name, 300_000, func(size int) float64 {
 			server := &fakeTransport{body: kind.stream(size, 200)}
 			return allocated(func() {
-				if reply, failure := server.complete(t, kind.provider, "m", model.Request{}); keptBytes(reply) < size {
+				if reply, failure := server.complete(t, kind.provider, "m", model.Request{MayBeEmpty: true}); keptBytes(reply) < size {
 					t.Errorf("%s: %d of %d bytes were read: %s", kind.name, keptBytes(reply), size, failure)
 				}
 			})
@@ -152,7 +152,7 @@ func BenchmarkReadingAStream(b *testing.B) {
 				b.ReportAllocs()
 				b.SetBytes(int64(size))
 				for b.Loop() {
-					if _, err := client.Complete(b.Context(), model.Request{}, model.Stream{}); err != nil {
+					if _, err := client.Complete(b.Context(), model.Request{MayBeEmpty: true}, model.Stream{}); err != nil {
 						b.Fatal(err)
 					}
 				}

@@ -30,6 +30,7 @@ func (e *Error) Error() string { return e.Message }
 type failure struct {
 	status      int    // the HTTP status; zero if there was no response, or the stream had begun
 	text        string // the server's error type, code and message
+	finish      string // a finish reason that is not a known good one
 	cause       error
 	unreachable bool
 	retryAfter  time.Duration
@@ -54,15 +55,25 @@ func errorText(body []byte) string {
 	}
 	var parts []string
 	for _, name := range []string{"type", "code", "message", "error", "detail"} {
-		var part string
-		if json.Unmarshal(fields[name], &part) != nil {
-			part = string(fields[name]) // not a string, or absent
-		}
-		if part != "" {
-			parts = append(parts, part)
-		}
+		parts = append(parts, jsonText(fields[name]))
 	}
-	return cmp.Or(strings.Join(parts, ": "), string(body))
+	if size := fields["n_ctx"]; size != nil { // llama.cpp's message may not have the size
+		parts = append(parts, "n_ctx="+string(size))
+	}
+	// OpenRouter's own message only says that a provider failed. The provider's error is in the metadata.
+	var metadata map[string]json.RawMessage
+	if json.Unmarshal(fields["metadata"], &metadata) == nil {
+		parts = append(parts, jsonText(metadata["provider_name"]), jsonText(metadata["raw"]), jsonText(metadata["reasons"]))
+	}
+	return cmp.Or(strings.Join(slices.DeleteFunc(parts, blank), ": "), string(body))
+}
+
+// jsonText returns a JSON string's value, and any other JSON as it is.
+func jsonText(raw json.RawMessage) (text string) {
+	if json.Unmarshal(raw, &text) != nil {
+		return string(raw)
+	}
+	return text
 }
 
 func (f *failure) mentions(phrases ...string) bool {
@@ -71,18 +82,27 @@ func (f *failure) mentions(phrases ...string) bool {
 }
 
 func (f *failure) rejected() bool {
-	return f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity
+	return f.status == http.StatusBadRequest || f.status == http.StatusUnprocessableEntity || f.status == 0 && f.mentions("invalid_request_error")
 }
 
 func (f *failure) tooLong() bool {
 	return f.status == http.StatusRequestEntityTooLarge || f.status != http.StatusTooManyRequests && f.mentions(
 		"prompt is too long", "input is too long", "context_length", "context length", "context window",
-		"context size", "context limit", "maximum model length", "input token count")
+		"context size", "context limit", "maximum model length", "maximum prompt length", "max_model_len", "input token count")
 }
 
 // rejectsImages covers status 500 too, which local servers return for a model without vision.
 func (f *failure) rejectsImages() bool {
 	return f.status != 0 && f.status != http.StatusTooManyRequests && f.mentions("image", "multimodal", " vision")
+}
+
+func (f *failure) rejectsEffort() bool {
+	return f.rejected() && f.mentions("reasoning_effort", "reasoning.effort", "reasoning effort", "reasoning value", "effort parameter", "effort level",
+		"output_config", "thinking.type", "adaptive thinking", "budget_tokens", "does not support thinking", "is not supported with the '")
+}
+
+func (f *failure) rejectsThoughts() bool {
+	return f.rejected() && !f.rejectsEffort() && f.mentions("thinking", "reasoning", "extra_content", "encrypted", "thought signature")
 }
 
 // explain returns the message for the chat, and whether a retry may help.
@@ -97,6 +117,10 @@ func (f *failure) explain() (message string, transient bool) {
 func (f *failure) diagnose() (string, bool) {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](f.cause)
 	switch {
+	case f.finish != "":
+		return "The model stopped without finishing its answer.", slices.Contains(passingFinishes, f.finish)
+	case errors.Is(f.cause, errEmpty):
+		return "The model gave an empty answer. Please try again.", false
 	case f.status == http.StatusPaymentRequired || f.mentions("insufficient_quota", "billing_error", "credit balance", "usage limits"):
 		return "The model account is out of quota or credit. An operator needs to check its billing.", false
 	case f.status == http.StatusUnauthorized || f.mentions("authentication_error", "invalid_api_key", "api key not valid"):
@@ -105,6 +129,8 @@ func (f *failure) diagnose() (string, bool) {
 		return "The model service denied access. An operator needs to check what the API key may use.", false
 	case f.tooLong():
 		return "The conversation is too long for the model, even when shortened.", false
+	case f.rejected() && f.mentions("support tools", "tool choice", "tool calling"), f.mentions("support tool use", "requires --jinja"):
+		return "The chosen model cannot use tools here. An operator needs to choose another.", false
 	case f.mentions("model_not_found", "invalid model", "not a valid model") || f.status == http.StatusNotFound && f.mentions("model"):
 		return "The model service does not know the chosen model. An operator needs to check its name.", false
 	case f.status >= 300 && f.status < 400:
@@ -115,9 +141,9 @@ func (f *failure) diagnose() (string, bool) {
 		return "The model is getting too many requests. Please try again in a little while.", true
 	case f.status == 529 || f.status == http.StatusServiceUnavailable || f.mentions("overloaded"):
 		return "The model is overloaded. Please try again in a little while.", true
-	case f.rejected() && f.mentions("support tools", "tool choice", "tool calling"):
-		return "The chosen model cannot use tools here. An operator needs to choose another.", false
-	case f.rejected() && f.mentions("max_tokens", "max_completion_tokens"):
+	case f.rejectsEffort():
+		return "The model does not take the chosen reasoning setting. An operator needs to change it.", false
+	case f.rejected() && f.mentions("max_tokens", "max_completion_tokens", "max_output_tokens"):
 		return "The model does not allow answers as long as the settings ask for. An operator needs to lower the limit.", false
 	case f.status == http.StatusRequestTimeout || errors.Is(f.cause, errStalled):
 		return "The model took too long to answer. Please try again.", true
@@ -142,11 +168,12 @@ func (f *failure) detail(secrets []string) string {
 	if f.cause != nil {
 		text = fault.Plain(f.cause)
 	}
+	for _, secret := range secrets { // redact first, since shortening could leave half of a secret
+		quoted := strconv.Quote(secret) // as it is in an error body that is shown whole
+		text = strings.NewReplacer(secret, "[key]", quoted[1:len(quoted)-1], "[key]", strings.ReplaceAll(secret, "/", `\/`), "[key]").Replace(text)
+	}
 	if f.status != 0 {
 		text = fmt.Sprintf("HTTP %d: %s", f.status, text)
-	}
-	for _, secret := range secrets { // redact first, since shortening could leave half of a secret
-		text = strings.ReplaceAll(text, secret, "[key]")
 	}
 	text = strings.ReplaceAll(validText(text), "\x00", "")
 	return cutMiddle(strings.Join(strings.Fields(text), " "), 1000)

@@ -2,14 +2,13 @@ package model
 
 import (
 	"math"
-	"net/http"
 	"slices"
 	"sort"
 	"strings"
 )
 
 // Token counts are estimates that err on the large side: English has about four
-// bytes per token, JSON and Chinese about three.
+// bytes per token, JSON and Chinese about three. Many models take a token for each digit.
 const (
 	bytesPerToken  = 3
 	imageTokens    = 1600
@@ -19,12 +18,29 @@ const (
 	unlimited      = math.MaxInt32
 )
 
-func tokens(text string) int { return (len(text) + bytesPerToken - 1) / bytesPerToken }
+func tokens(text string) int {
+	digits := 0
+	for i := range len(text) {
+		if text[i] >= '0' && text[i] <= '9' {
+			digits++
+		}
+	}
+	return digits + (len(text)-digits+bytesPerToken-1)/bytesPerToken
+}
 
 func (p prompt) tokens() int {
 	total := tokens(p.system) + entriesTokens(p.entries, unlimited)
 	for _, tool := range p.tools {
 		total += overheadTokens + tokens(tool.Name) + tokens(tool.Description) + len(tool.Schema)/bytesPerToken
+	}
+	return total
+}
+
+// textTokens leaves out reasoning, which a server may not count.
+func (p prompt) textTokens() int {
+	total := p.tokens()
+	for _, e := range p.entries {
+		total -= e.reasoning.tokens()
 	}
 	return total
 }
@@ -50,47 +66,74 @@ func entriesTokens(entries []entry, maxPart int) int {
 		for _, result := range e.results {
 			total += messageTokens(result, maxPart)
 		}
-		for _, t := range e.thoughts {
-			total += tokens(t.Text) + tokens(t.Redacted)
-		}
+		total += e.reasoning.tokens()
 	}
 	return total
 }
 
-// fit returns the newest whole turns that fit the budget. A turn
-// begins with a user's message. The last one is kept even if it must be shortened.
-func fit(entries []entry, budget int) []entry {
-	start, size := len(entries), 0
-	for i := range slices.Backward(entries) {
-		size += entriesTokens(entries[i:i+1], unlimited)
-		if entries[i].Role != RoleUser && i > 0 {
-			continue
+// lastTurn returns where the last turn begins. A turn begins with a user's message.
+func lastTurn(entries []entry) int {
+	for i, e := range slices.Backward(entries) {
+		if e.Role == RoleUser {
+			return i
 		}
-		if size > budget && start == len(entries) {
-			return shortenTurn(entries[i:], budget)
-		}
-		if size > budget {
-			break
-		}
-		start = i
 	}
-	return entries[start:]
+	return 0
 }
 
-// shortenTurn cuts the largest parts of one turn to a common length. If even
-// minPartTokens is too long, it drops the oldest steps after the user's message.
-func shortenTurn(turn []entry, budget int) []entry {
+// fit drops the oldest turns until the rest fit the budget. The last one is kept even if it must be shortened.
+// It drops a third of the budget at a time, so the next requests of a growing transcript begin at the same turn.
+func fit(entries []entry, budget int) (kept []entry, cut Cut) {
+	size := entriesTokens(entries, unlimited)
+	if size <= budget {
+		return entries, cut
+	}
+	step, last := budget/3, lastTurn(entries)
+	start, keep := 0, size-(size-budget+step-1)/step*step
+	for ; start < last && (size > keep || entries[start].Role != RoleUser); start++ {
+		size -= entriesTokens(entries[start:start+1], unlimited)
+		if start == 0 || entries[start].Role == RoleUser {
+			cut.Turns++
+		}
+	}
+	if size > budget {
+		kept = shortenTurn(entries[start:], budget, &cut)
+		return kept, cut
+	}
+	return entries[start:], cut
+}
+
+// shortenTurn drops one turn's reasoning, and cuts its largest parts to a common length.
+// If even minPartTokens is too long, it drops the oldest steps after the user's message.
+func shortenTurn(turn []entry, budget int, cut *Cut) []entry {
+	turn = slices.Clone(turn)
+	for i := range turn {
+		turn[i].reasoning.Thoughts = turn[i].reasoning.callSignatures()
+	}
 	next := 1
 	for size := entriesTokens(turn, minPartTokens); size > budget && next < len(turn)-1; next++ {
 		size -= entriesTokens(turn[next:next+1], minPartTokens)
+		cut.Results = true
 	}
-	turn = slices.Concat(turn[:1], turn[next:])
+	turn = slices.Delete(turn, 1, next)
 	maxPart := minPartTokens + sort.Search(budget, func(n int) bool { return entriesTokens(turn, minPartTokens+n+1) > budget })
+	limit := func(m *Message, textCut *bool) {
+		*textCut = *textCut || tokens(m.Text) > maxPart
+		short := shorten(*m, maxPart)
+		cut.Images = cut.Images || len(short.Images) < len(m.Images)
+		cut.Results = cut.Results || !slices.Equal(short.Calls, m.Calls)
+		*m = short
+	}
 	for i := range turn {
 		e := &turn[i]
-		e.Message, e.results = shorten(e.Message, maxPart), slices.Clone(e.results)
+		if e.Role == RoleUser {
+			limit(&e.Message, &cut.Message)
+		} else {
+			limit(&e.Message, &cut.Results)
+		}
+		e.results = slices.Clone(e.results)
 		for j := range e.results {
-			e.results[j] = shorten(e.results[j], maxPart)
+			limit(&e.results[j], &cut.Results)
 		}
 	}
 	return turn
@@ -98,7 +141,9 @@ func shortenTurn(turn []entry, budget int) []entry {
 
 // shorten limits each part of m to maxPart tokens: its text, its images, and each call's arguments.
 func shorten(m Message, maxPart int) Message {
-	m.Text = cutMiddle(m.Text, maxPart*bytesPerToken)
+	for whole, size := m.Text, maxPart*bytesPerToken; tokens(m.Text) > maxPart; size -= size / 8 {
+		m.Text = cutMiddle(whole, size)
+	}
 	if len(m.Images)*imageTokens > maxPart {
 		m.Text, m.Images = paragraphs(m.Text, imageOmitted), nil
 	}
@@ -120,47 +165,4 @@ func cutMiddle(text string, size int) string {
 	}
 	tail := (size - len(gap)) / 3
 	return strings.ToValidUTF8(text[:2*tail], "") + gap + strings.ToValidUTF8(text[len(text)-tail:], "")
-}
-
-// These keep a request within Anthropic's limits, the stricter of the two,
-// once the images are in base64.
-const (
-	maxImages          = 20
-	maxImageBytes      = 5 << 20 / 4 * 3
-	maxTotalImageBytes = 15 << 20
-)
-
-const imageOmitted = "[An image was left out: the model cannot take its type or size, or there was no room for it.]"
-
-// limitImages keeps the newest images that a model accepts, and leaves a note
-// for the others. The type is read from the data, since chats mislabel files.
-func limitImages(entries []entry, count int) {
-	room := maxTotalImageBytes
-	limit := func(m *Message) {
-		var kept []Image
-		for _, image := range slices.Backward(m.Images) {
-			switch mediaType := http.DetectContentType(image.Data); mediaType {
-			case "image/jpeg", "image/png", "image/gif", "image/webp":
-				if count > 0 && len(image.Data) <= min(maxImageBytes, room) {
-					kept = append(kept, Image{MediaType: mediaType, Data: image.Data})
-					count, room = count-1, room-len(image.Data)
-				}
-			}
-		}
-		if len(kept) < len(m.Images) {
-			m.Text = paragraphs(m.Text, imageOmitted)
-		}
-		slices.Reverse(kept)
-		m.Images = kept
-	}
-	for i := range slices.Backward(entries) {
-		for j := range slices.Backward(entries[i].results) {
-			limit(&entries[i].results[j])
-		}
-		limit(&entries[i].Message)
-	}
-}
-
-func (e entry) hasImages() bool {
-	return len(e.Images) > 0 || slices.ContainsFunc(e.results, func(m Message) bool { return len(m.Images) > 0 })
 }

@@ -20,7 +20,7 @@ type Message struct {
 	Calls   []Call          `json:"calls,omitempty"`
 	CallID  string          `json:"call_id,omitempty"`  // the call that a tool message answers
 	IsError bool            `json:"is_error,omitempty"` // that call failed
-	Opaque  json.RawMessage `json:"opaque,omitempty"`   // reasoning, returned only to the model that wrote it
+	Opaque  json.RawMessage `json:"opaque,omitempty"`   // reasoning and the order of blocks, returned only to the model that wrote them
 }
 
 // Image is a picture in a user's message or a tool's result.
@@ -80,44 +80,11 @@ type Usage struct {
 	Cached int64 `json:"cached,omitempty"` // the part of Input that was read from the provider's cache
 }
 
-// Reply is the model's answer. Its text may be empty.
+// Reply is the model's answer. Its text may be empty if it has calls or was cut short, or if the request allowed that.
+// Its usage includes answers that were discarded.
 type Reply struct {
 	Message Message
 	Stop    Stop
 	Usage   Usage
 	Cut     Cut
-}
-
-// reasoning is what Message.Opaque holds.
-type reasoning struct {
-	Provider Provider  `json:"provider"`
-	Model    string    `json:"model"`
-	Thoughts []thought `json:"thoughts"`
-}
-
-// thought is one piece of reasoning that the provider wants back in later requests.
-type thought struct {
-	Text      string `json:"text,omitempty"`
-	Signature string `json:"signature,omitempty"`
-	Redacted  string `json:"redacted,omitempty"`
-	// Place names the field of an OpenAI message that held the thought. Raw is that field's JSON, unless it was text.
-	Place string          `json:"place,omitempty"`
-	Raw   json.RawMessage `json:"raw,omitempty"`
-}
-
-func (s Settings) encodeThoughts(thoughts []thought) json.RawMessage {
-	if len(thoughts) == 0 {
-		return nil
-	}
-	opaque, _ := json.Marshal(reasoning{Provider: s.Provider, Model: s.Model, Thoughts: thoughts}) // Raw came out of valid JSON.
-	return opaque
-}
-
-// decodeThoughts returns the reasoning in opaque if this model wrote it.
-func (s Settings) decodeThoughts(opaque json.RawMessage) []thought {
-	var r reasoning
-	if len(opaque) == 0 || json.Unmarshal(opaque, &r) != nil || r.Provider != s.Provider || r.Model != s.Model {
-		return nil
-	}
-	return r.Thoughts
 }

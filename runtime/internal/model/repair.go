@@ -13,11 +13,13 @@ import (
 // calls. Keeping them in one value stops later steps from separating a call and its result.
 type entry struct {
 	Message
-	thoughts []thought
-	results  []Message
+	reasoning reasoning
+	results   []Message
+	// lostImages is set if the message or one of its results had an image that is not sent.
+	lostImages bool
 }
 
-func (e entry) hasThoughts() bool { return len(e.thoughts) > 0 }
+func (e entry) hasThoughts() bool { return len(e.reasoning.Thoughts) > 0 }
 
 const interrupted = "The call was interrupted. Whether it took effect is not known."
 
@@ -46,7 +48,7 @@ func repair(messages []Message, s Settings) []entry {
 		case m.Role == RoleUser && (m.Text != "" || len(m.Images) > 0):
 			entries = append(entries, entry{Message: Message{Role: RoleUser, Text: m.Text, Images: m.Images}})
 		case m.Role == RoleAssistant && (m.Text != "" || len(m.Calls) > 0):
-			e := entry{Message: Message{Role: RoleAssistant, Text: m.Text}, thoughts: s.decodeThoughts(m.Opaque)}
+			e := entry{Message: Message{Role: RoleAssistant, Text: m.Text}, reasoning: s.decodeReasoning(m.Opaque)}
 			e.results = make([]Message, len(m.Calls))
 			for _, call := range m.Calls {
 				delete(unanswered, call.ID)
@@ -100,7 +102,7 @@ func wrapArguments(key, text string) string {
 }
 
 // callsToText rewrites calls and results as text, for a request that offers no tools.
-// The results stay in their entry until alternateRoles, so that fit does not see them as new turns.
+// The results stay in their entry until frame, so that fit does not see them as new turns.
 func callsToText(entries []entry) {
 	for i := range entries {
 		e := &entries[i]
@@ -115,52 +117,40 @@ func callsToText(entries []entry) {
 			e.results[j] = Message{Role: RoleUser, Text: text, Images: e.results[j].Images}
 		}
 		if len(e.Calls) > 0 {
-			e.Text, e.Calls, e.thoughts = paragraphs(lines...), nil, nil
+			e.Text, e.Calls, e.reasoning = paragraphs(lines...), nil, reasoning{}
 		}
 	}
 }
 
-// alternateRoles joins adjacent entries of the same role, and adds a user
-// message where the assistant's would otherwise be first or last.
-func alternateRoles(entries []entry) []entry {
-	flat := make([]entry, 0, len(entries)+2)
-	user := func(text string) { flat = append(flat, entry{Message: Message{Role: RoleUser, Text: text}}) }
+// frame adds a user message where the assistant's would otherwise be first or last, and reports whether it added
+// the last one. An answer to that message gets it back, so that later requests do not differ from the one it answered.
+func frame(entries []entry) (framed []entry, continued bool) {
+	framed = make([]entry, 0, len(entries)+2)
+	user := func(text string) { framed = append(framed, entry{Message: Message{Role: RoleUser, Text: text}}) }
+	askToContinue := func() bool {
+		last := framed[len(framed)-1]
+		answered := last.Role == RoleAssistant && len(last.Calls) == 0
+		if answered {
+			user("(Continue.)")
+		}
+		return answered
+	}
 	if len(entries) == 0 || entries[0].Role != RoleUser {
 		user("(The conversation begins.)")
 	}
 	for _, e := range entries {
-		flat = append(flat, e)
-		if len(e.Calls) == 0 {
-			for _, asText := range e.results {
-				flat = append(flat, entry{Message: asText})
-			}
+		if e.reasoning.Continued {
+			askToContinue()
+		}
+		asText := e.results[len(e.Calls):]
+		e.results = e.results[:len(e.Calls)]
+		framed = append(framed, e)
+		for _, result := range asText {
+			framed = append(framed, entry{Message: result})
 		}
 	}
-	if last := flat[len(flat)-1]; last.Role == RoleAssistant && len(last.Calls) == 0 {
-		user("(Continue.)")
-	}
-	var joined []entry
-	for len(flat) > 0 {
-		n := 1
-		for n < len(flat) && flat[n].Role == flat[0].Role && len(flat[n-1].Calls) == 0 {
-			n++
-		}
-		joined, flat = append(joined, join(flat[:n])), flat[n:]
-	}
-	return joined
-}
-
-// join merges entries of one role, of which only the last can have calls.
-func join(group []entry) entry {
-	texts := make([]string, 0, len(group))
-	var images []Image
-	for _, e := range group {
-		texts, images = append(texts, e.Text), append(images, e.Images...)
-	}
-	last := group[len(group)-1]
-	last.Text, last.Images = paragraphs(texts...), images
-	last.results = last.results[:len(last.Calls)]
-	return last
+	continued = askToContinue()
+	return framed, continued
 }
 
 func paragraphs(texts ...string) string {

@@ -1,8 +1,11 @@
 package model
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 )
 
 // ErrContextShrank tells a caller that set Request.Refits to ask Room again, and to build a smaller request.
@@ -24,23 +27,77 @@ type Room struct {
 	Budget  int    // what the messages may have; it may be negative
 }
 
-// Room measures a request against the model's context.
-func (c *Client) Room(_ context.Context, request Request) Room {
-	sizes := c.settings.WithDefaults()
-	room := Room{Context: sizes.ContextTokens, Source: FromDefault, Used: Tokens(request.Messages...)}
-	if c.settings.ContextTokens != 0 {
-		room.Source = FromSettings
+// Room measures a request against the model's context. Now and then it asks the server for the size, which takes
+// 3 seconds at most. Budget is in the unit of Tokens, so it grows if the server counts fewer tokens than that does.
+func (c *Client) Room(ctx context.Context, request Request) Room {
+	if c.settingsErr == nil {
+		c.probeIfDue(ctx)
 	}
-	room.Fixed = prompt{system: request.System, tools: request.Tools}.tokens()
-	room.Budget = room.Context - sizes.MaxTokens - room.Fixed
-	return room
+	fixed, _ := fixedPrompt(request) // Complete reports a bad tool.
+	r := pendingRequest{client: c, request: request, fixed: fixed, adapted: c.memory.recall().adapted}
+	w := r.window()
+	return Room{Context: w.context, Source: w.source, Fixed: fixed.tokens(), Used: entriesTokens(r.entries(), unlimited), Budget: w.budget}
 }
 
-// Tokens estimates the size of messages.
+// Tokens estimates the size of messages, with their reasoning.
 func Tokens(messages ...Message) int {
 	total := 0
 	for _, m := range messages {
-		total += messageTokens(m, unlimited)
+		var stored reasoning
+		_ = json.Unmarshal(m.Opaque, &stored) // what cannot be read is not sent
+		total += messageTokens(m, unlimited) + stored.tokens()
 	}
 	return total
+}
+
+// window divides the context between the answer and the messages.
+type window struct {
+	context, answer, budget int
+	source                  string
+	server                  serverKind
+}
+
+// window uses the smallest size that is known, since a setting cannot make the server take more.
+func (c *Client) window(fixed int) window {
+	known, s := c.memory.recall(), c.settings
+	w := window{context: s.ContextTokens, source: FromSettings, server: known.kind}
+	for _, told := range []int{known.context, known.refusedSize} {
+		if told > 0 && (w.context == 0 || told <= w.context) {
+			w.context, w.source = told, FromServer
+		}
+	}
+	if w.context == 0 {
+		w.context, w.source = defaultContextTokens, FromDefault
+	}
+	if w.answer = s.MaxTokens; w.answer == 0 {
+		// In a small context the answer gives up to half of its share to the question.
+		share := min(defaultMaxTokens, w.context/4, cmp.Or(known.answer, unlimited))
+		w.answer = min(share, max(share/2, w.context-fixed-minPromptTokens))
+	} else if w.source == FromServer && w.context != s.ContextTokens {
+		w.answer = min(w.answer, w.context/2)
+	}
+	w.budget = (w.context-w.answer)*100/cmp.Or(known.density, 100) - fixed
+	return w
+}
+
+// howToRaise names the setting of each kind of server.
+var howToRaise = map[serverKind]string{
+	ollama:     "raise OLLAMA_CONTEXT_LENGTH, or the model's num_ctx",
+	vLLM:       "raise vLLM's --max-model-len",
+	llamaCpp:   "raise llama-server's -c",
+	lmStudio:   "load the model in LM Studio with a larger context length",
+	hosted:     "choose a model with a larger one",
+	openRouter: "choose a model with a larger one",
+}
+
+// advice is one sentence with the context size, where it came from and what to raise.
+func (w window) advice() string {
+	switch w.source {
+	case FromSettings:
+		return fmt.Sprintf("The settings give a context of %d tokens; raise context_tokens or lower max_tokens.", w.context)
+	case FromDefault:
+		return fmt.Sprintf("The server does not tell its context size, so %d tokens are assumed; set context_tokens if the model takes more.", w.context)
+	}
+	return fmt.Sprintf("The server gives a context of %d tokens; %s.", w.context,
+		cmp.Or(howToRaise[w.server], "raise it there (OLLAMA_CONTEXT_LENGTH for Ollama, --max-model-len for vLLM, -c for llama.cpp)"))
 }

@@ -30,11 +30,7 @@ var (
 
 // post sends a JSON request and returns the stream that answers it, which the
 // caller must close. Any other response becomes a *failure.
-func (c *Client) post(ctx context.Context, url string, header http.Header, payload any) (*eventStream, error) {
-	encoded, err := json.Marshal(payload)
-	if err != nil {
-		return nil, err
-	}
+func (c *Client) post(ctx context.Context, url string, header http.Header, encoded []byte) (*eventStream, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(encoded))
 	if err != nil {
@@ -174,4 +170,13 @@ func (s *eventStream) close() {
 	s.body.Close()
 	s.timer.Stop()
 	s.cancel(nil)
+}
+
+// unmarshalLeniently leaves a field empty if it has another type, since servers add kinds of event that reuse the names.
+func unmarshalLeniently(data []byte, into any) error {
+	err := json.Unmarshal(data, into)
+	if _, otherType := errors.AsType[*json.UnmarshalTypeError](err); otherType {
+		return nil
+	}
+	return err
 }

@@ -11,8 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 )
 
@@ -24,7 +22,11 @@ type fakeTransport struct {
 	hang      bool // after the body, block until the request is cancelled
 	keepAlive bool // send a comment every ten seconds, for a quarter of an hour
 
+	// pages has the JSON that a GET of each path returns.
+	pages map[string]string
+
 	requests []sentRequest
+	probes   []*http.Request
 }
 
 type sentRequest struct {
@@ -34,6 +36,9 @@ type sentRequest struct {
 }
 
 func (f *fakeTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodGet {
+		return f.probe(r), nil
+	}
 	sent, err := io.ReadAll(r.Body)
 	f.requests = append(f.requests, sentRequest{time.Now(), r.Header, string(sent)})
 	var body io.Reader = strings.NewReader(f.body)
@@ -43,6 +48,15 @@ func (f *fakeTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		body = io.MultiReader(body, hangingReader{r.Context()})
 	}
 	return &http.Response{StatusCode: max(f.status, http.StatusOK), Header: f.header, Body: io.NopCloser(body)}, err
+}
+
+func (f *fakeTransport) probe(r *http.Request) *http.Response {
+	f.probes = append(f.probes, r)
+	page, found := f.pages[r.URL.Path]
+	if !found {
+		return &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody}
+	}
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(page))}
 }
 
 type keepAliveReader struct{}
@@ -96,33 +110,6 @@ func TestRequestsHaveExactlyTheseHeaders(t *testing.T) {
 		server.complete(t, provider, "m", model.Request{})
 		if got := server.requests[0].header; !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: %v", provider, got)
-		}
-	}
-}
-
-func TestOpenAIModelsGetTheParametersTheyAccept(t *testing.T) {
-	for _, c := range []struct {
-		name          string
-		tools         []model.Tool
-		sent, failure string
-	}{
-		{"llama3", tools, `{"max_tokens":8192}`, ""},
-		{"o3-mini", tools, `{"max_completion_tokens":8192}`, ""},
-		{"gpt-5.1", tools, `{"max_completion_tokens":8192}`, ""},
-		{"gpt-6-sol", tools, `{"max_completion_tokens":8192,"reasoning_effort":"none"}`, ""},
-		{"gpt-6-sol", nil, `{"max_completion_tokens":8192}`, ""},
-		{"gpt-6-astra", nil, `{"max_completion_tokens":8192}`, ""},
-		{"gpt-6-astra", tools, "", "cannot use tools"},
-		{"text-davinci-003", nil, "", "rejected the request"},
-	} {
-		server := &fakeTransport{body: saysHi[model.OpenAI]}
-		_, failure := server.complete(t, model.OpenAI, c.name, model.Request{Tools: c.tools})
-		sent := ""
-		for _, request := range server.requests {
-			sent += gjson.Get(request.body, "{max_tokens,max_completion_tokens,reasoning_effort}").Raw
-		}
-		if sent != c.sent || !strings.Contains(failure, c.failure) || (failure == "") != (c.failure == "") {
-			t.Errorf("%s with %d tools: sent %s, failed with %q", c.name, len(c.tools), sent, failure)
 		}
 	}
 }

@@ -82,8 +82,9 @@ func Transcribe(ctx context.Context, t Transcription, transport http.RoundTrippe
 			return "", ctx.Err()
 		}
 		message, transient := f.explain()
-		if f.status == http.StatusRequestEntityTooLarge {
-			message = "The recording is too large for the transcription service."
+		message = strings.Replace(message, "The model", "The transcription model", 1)
+		if f.tooLong() {
+			message = "The recording is too large for the transcription model."
 		}
 		if !transient || attempt == transcriptionAttempts || f.retryAfter > maxRetryAfter || limited.Err() != nil {
 			return "", &Error{Message: message, Detail: f.detail(t.Secrets())}

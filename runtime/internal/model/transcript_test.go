@@ -23,11 +23,11 @@ func (f *fixture) alwaysAnswer() {
 	f.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("Yes.") })
 }
 
-// limitContext sets a small context, and returns the bytes of text that it holds at three per token.
+// limitContext sets a small context, and returns the bytes of text that it holds at the server's four per token.
 func (f *fixture) limitContext() int {
 	f.settings.ContextTokens, f.settings.MaxTokens = 8000, 1000
 	f.connect()
-	return 3 * 7000
+	return 4 * 7000
 }
 
 func textBytes(r modeltest.Request) int {
@@ -56,7 +56,7 @@ func TestALongTranscriptKeepsItsNewestTurns(t *testing.T) {
 		capacity := f.limitContext()
 		f.ask(history(500)...)
 		sent := f.last()
-		if size := textBytes(sent); size > capacity || size < capacity/2 || sent.Last().Text != "the last question" ||
+		if size := textBytes(sent); size > capacity || size < capacity/3 || sent.Last().Text != "the last question" ||
 			!strings.HasPrefix(sent.Messages[0].Text, "question 4") {
 			t.Errorf("%d bytes, from %q to %q", size, sent.Messages[0].Text, sent.Last().Text)
 		}

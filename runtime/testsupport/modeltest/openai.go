@@ -1,9 +1,11 @@
 package modeltest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -20,12 +22,14 @@ type openAIRequest struct {
 	StreamOptions       *struct {
 		IncludeUsage bool `json:"include_usage"`
 	} `json:"stream_options"`
+	Effort   string        `json:"reasoning_effort"`
+	Cache    *cacheControl `json:"cache_control"`
 	Messages []openAIMessage
 	Tools    []struct {
 		Type     string
 		Function struct {
-			Name       string
-			Parameters map[string]json.RawMessage
+			Name, Description string
+			Parameters        map[string]json.RawMessage
 		}
 	}
 }
@@ -35,8 +39,10 @@ type openAIMessage struct {
 	Content parts[struct {
 		Type, Text string
 		ImageURL   struct{ URL string } `json:"image_url"`
+		Thinking   []struct{ Text string }
 	}]
-	ReasoningContent string `json:"reasoning_content"`
+	ReasoningContent *string           `json:"reasoning_content"`
+	Details          []reasoningDetail `json:"reasoning_details"`
 	Reasoning        string
 	CallID           string `json:"tool_call_id"`
 	Calls            []struct {
@@ -57,13 +63,11 @@ var openAICallID = regexp.MustCompile(`^.{1,40}$`)
 func (o openAI) read(s *Server, r *http.Request, body []byte) (Request, error) {
 	var wire openAIRequest
 	err := json.Unmarshal(body, &wire)
-	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-	switch {
-	case r.Method != http.MethodPost || r.URL.Path != "/v1/chat/completions":
-		err = &rejection{status: http.StatusNotFound, message: "Invalid URL"}
-	case key != s.Key:
-		// Some servers echo the key, which a client must not pass on.
-		err = &rejection{status: http.StatusUnauthorized, code: "invalid_api_key", message: "Incorrect API key provided: " + key}
+	switch refused := s.checkOpenAICall(r, "/chat/completions"); {
+	case s.checkOpenAICall(r, "/responses") == nil: // like many compatible servers, it lacks that API
+		err = &rejection{status: http.StatusNotFound, message: "404 page not found", fromQuirk: true}
+	case refused != nil:
+		err = refused
 	case err != nil:
 	case wire.Model != s.Model:
 		err = &rejection{status: http.StatusNotFound, code: "model_not_found", message: "The model `" + wire.Model + "` does not exist."}
@@ -79,17 +83,49 @@ func (o openAI) read(s *Server, r *http.Request, body []byte) (Request, error) {
 		err = quirk("", "Unrecognized request argument supplied: stream_options")
 	case s.quirks.SignedCalls && slices.ContainsFunc(wire.Messages, openAIMessage.unsigned):
 		err = errors.New("a function call lacks its thought_signature")
-	case s.quirks.MaxRequestBytes > 0 && len(body) > s.quirks.MaxRequestBytes:
-		err = quirk("context_length_exceeded", fmt.Sprintf("This model's maximum context length is %d tokens.", s.quirks.MaxRequestBytes/4))
+	case !slices.Contains(openAIEfforts, wire.Effort):
+		err = fmt.Errorf("reasoning_effort: unexpected %q", wire.Effort)
+	case s.quirks.AlwaysReasons && wire.Effort == "none":
+		err = quirk("unsupported_value", "Unsupported value: 'reasoning_effort' does not support 'none' with this model.")
+	case s.quirks.ToolsWithoutReasoning && len(wire.Tools) > 0 && wire.Effort != "none":
+		err = quirk("", "Function tools with reasoning_effort are not supported for "+s.Model+
+			" in /v1/chat/completions. To use function tools, use /v1/responses or set reasoning_effort to 'none'.")
+	default:
+		err = s.checkExtensions(wire)
 	}
 	if err != nil {
 		return Request{}, err
 	}
-	return o.convert(wire, s.quirks)
+	request, err := o.convert(wire, s.quirks)
+	// Claude is cached only on request. OpenAI's own models always are.
+	request.cachesEnd = wire.Cache != nil || !strings.HasPrefix(s.Model, "anthropic/")
+	request.cachesStart = request.cachesEnd
+	return request, err
+}
+
+var openAIEfforts = []string{"", "none", "minimal", "low", "medium", "high", "xhigh", "max"}
+
+// checkOpenAICall checks the address and the key of a call to one of OpenAI's endpoints.
+func (s *Server) checkOpenAICall(r *http.Request, endpoint string) error {
+	key, found := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), r.URL.Path == "/v1"+endpoint
+	if s.quirks.Like == Azure {
+		found = r.URL.Path == "/openai/v1"+endpoint
+		if key = cmp.Or(r.Header.Get("Api-Key"), key); !found { // on a deployment's address, a bearer token is not a key
+			key = r.Header.Get("Api-Key")
+			found = r.URL.Path == "/openai/deployments/"+s.Model+endpoint && r.URL.Query().Has("api-version") && endpoint != "/responses"
+		}
+	}
+	if r.Method != http.MethodPost || !found {
+		return &rejection{status: http.StatusNotFound, message: "Invalid URL"}
+	} else if key != s.Key {
+		// Some servers echo the key, which a client must not pass on.
+		return &rejection{status: http.StatusUnauthorized, code: "invalid_api_key", message: "Incorrect API key provided: " + key}
+	}
+	return nil
 }
 
 func (openAI) convert(wire openAIRequest, quirks Quirks) (Request, error) {
-	request := Request{MaxTokens: max(wire.MaxTokens, wire.MaxCompletionTokens)}
+	request := Request{MaxTokens: max(wire.MaxTokens, wire.MaxCompletionTokens), Effort: wire.Effort, definitions: canonical(wire.Tools)}
 	request.wantsUsage = wire.StreamOptions != nil && wire.StreamOptions.IncludeUsage
 	for _, tool := range wire.Tools {
 		if err := request.addTool(tool.Function.Name, tool.Function.Parameters); err != nil {
@@ -101,7 +137,7 @@ func (openAI) convert(wire openAIRequest, quirks Quirks) (Request, error) {
 	}
 	for i, m := range wire.Messages {
 		message, err := m.convert()
-		if quirks.PlainReasoning {
+		if quirks.plainReasoning() {
 			message.Thinking = m.Reasoning
 		}
 		switch {
@@ -119,7 +155,10 @@ func (openAI) convert(wire openAIRequest, quirks Quirks) (Request, error) {
 }
 
 func (m openAIMessage) convert() (Message, error) {
-	message := Message{Role: m.Role, CallID: m.CallID, Thinking: m.ReasoningContent}
+	message := Message{Role: m.Role, CallID: m.CallID, Thinking: *cmp.Or(m.ReasoningContent, new(""))}
+	for _, detail := range m.Details {
+		message.Thinking += detail.Text
+	}
 	if len(m.Content) == 0 && len(m.Calls) == 0 {
 		return message, errors.New("content must be non-empty")
 	}
@@ -129,6 +168,10 @@ func (m openAIMessage) convert() (Message, error) {
 			return message, errors.New("text must be non-empty")
 		case part.Type == "text":
 			message.addText(part.Text)
+		case part.Type == "thinking" && m.Role == "assistant":
+			for _, piece := range part.Thinking {
+				message.Thinking += piece.Text
+			}
 		case part.Type == "image_url" && m.Role == "user":
 			mediaType, data, _ := strings.Cut(strings.TrimPrefix(part.ImageURL.URL, "data:"), ";base64,")
 			image, err := decodeImage(mediaType, data)
@@ -160,41 +203,44 @@ func (openAI) failure(f *rejection) object {
 	if f.code != "" {
 		body["code"] = f.code
 	}
+	maps.Copy(body, f.more)
 	return object{"error": body}
 }
 
 func (openAI) events(s *Server, r Request, step Step) []event {
+	fingerprint := "fp_scripted"
+	if s.quirks.Like == Ollama {
+		fingerprint = "fp_ollama"
+	}
 	chunk := func(choices ...object) object {
 		return object{
 			"id": fmt.Sprint("chatcmpl-", s.serial), "object": "chat.completion.chunk", "model": s.Model,
-			"choices": append([]object{}, choices...),
+			"choices": append([]object{}, choices...), "system_fingerprint": fingerprint,
 		}
 	}
 	events := []event{{data: chunk(object{"index": 0, "delta": object{"role": "assistant", "content": nil}})}}
 	add := func(delta object) {
 		events = append(events, event{data: chunk(object{"index": 0, "delta": delta, "finish_reason": nil}), content: true})
 	}
-	reasoning := "reasoning_content"
-	if s.quirks.PlainReasoning {
-		reasoning = "reasoning"
-	}
-	for _, piece := range pieces(step.thinking) {
-		add(object{reasoning: piece})
-	}
-	for _, piece := range pieces(step.text) {
-		add(object{"content": piece})
+	for _, delta := range s.textDeltas(step) {
+		add(delta)
 	}
 	for _, call := range callDeltas(s, step.calls) {
 		add(object{"tool_calls": []object{call}})
 	}
-	finish := [...]string{"stop", "tool_calls", "length", "content_filter"}[step.stop]
+	finish := cmp.Or(step.finish, [...]string{"stop", "tool_calls", "length", "content_filter"}[step.stop])
 	if s.quirks.Sloppy && step.stop == stopTools {
 		finish = "stop"
 	}
 	events = append(events, event{data: chunk(object{"index": 0, "delta": object{}, "finish_reason": finish})})
 	if input, output := usage(r, step); r.wantsUsage && !s.quirks.NoUsage {
 		last := chunk()
-		last["usage"] = object{"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output}
+		counts := object{"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output}
+		if last["usage"] = counts; s.quirks.Like == DeepSeek {
+			counts["prompt_cache_hit_tokens"], counts["prompt_cache_miss_tokens"] = r.cached, input-r.cached
+		} else if s.quirks.Like != Ollama {
+			counts["prompt_tokens_details"] = object{"cached_tokens": r.cached}
+		}
 		events = append(events, event{data: last})
 	}
 	return append(events, event{data: "[DONE]"})

@@ -10,18 +10,27 @@ import (
 	"slices"
 )
 
-// Request is an accepted request, the same for either API.
+// Request is an accepted request, the same for every API.
 type Request struct {
 	System    string
 	Tools     []string // the names offered
 	Messages  []Message
 	MaxTokens int
+	Effort    string // the reasoning effort that was asked for; "none" if thinking is disabled
+	// Truncated means that Ollama would have cut the request. Messages still has all of it.
+	Truncated bool
 
 	Done   <-chan struct{} // closed when the client disconnects or the test ends
 	Header http.Header
 	Body   []byte // as sent, so that a test can check that some text is absent
 
-	wantsUsage bool
+	wantsUsage, wantsReasoning bool
+	// tokens is the size of the prompt, and cached how much of it was in the cache.
+	tokens, cached int
+	// definitions is the tools' JSON. cachesStart and cachesEnd say where the cache is written.
+	definitions            string
+	cachesStart, cachesEnd bool
+	signed                 transcript
 }
 
 // Message is a message of the transcript. Each tool result is a separate message.
@@ -33,6 +42,7 @@ type Message struct {
 	CallID   string
 	IsError  bool // OpenAI has no such flag: there it is the prefix "Error: ", which Text omits
 	Thinking string
+	Order    []string // of an assistant's blocks, where the API has one: "thinking", "text" or "call"
 }
 
 // Image is a decoded image.
@@ -80,7 +90,7 @@ func (r *Request) addTool(name string, schema map[string]json.RawMessage) error 
 	return nil
 }
 
-// checkOrder checks a transcript against the rules of both APIs, and against the
+// checkOrder checks a transcript against the rules of all the APIs, and against the
 // strict alternation of roles that the chat templates of local servers require.
 func (r Request) checkOrder(callID *regexp.Regexp) error {
 	if len(r.Messages) == 0 || r.Messages[0].Role != "user" {
@@ -144,7 +154,7 @@ func decodeImage(mediaType, encoded string) (Image, error) {
 	return Image{MediaType: mediaType, Data: data}, nil
 }
 
-// parts is content that either API accepts as a string or as a list of blocks.
+// parts is content that an API accepts as a string or as a list of blocks.
 type parts[T any] []T
 
 func (p *parts[T]) UnmarshalJSON(data []byte) error {

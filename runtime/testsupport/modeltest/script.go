@@ -11,6 +11,8 @@ import (
 type Step struct {
 	text, thinking string
 	calls          []ToolCall
+	parts          []Step // of InOrder
+	finish         string
 	stop           stop
 	ending         ending
 	failure        *rejection
@@ -56,6 +58,23 @@ func Calls(steps ...Step) Step {
 	return joined
 }
 
+// InOrder is like Calls, but keeps the order of the steps and the thinking of each, where the API has an order.
+func InOrder(steps ...Step) Step {
+	joined := Calls(steps...)
+	for _, step := range steps {
+		joined.thinking += step.thinking
+	}
+	joined.parts = steps
+	return joined
+}
+
+func (s Step) ordered() []Step {
+	if s.parts == nil {
+		return []Step{s}
+	}
+	return s.parts
+}
+
 // Fail answers with an error status and an optional message. It asks for any
 // retry to come after a millisecond, so that tests do not wait.
 func Fail(status int, message ...string) Step {
@@ -91,6 +110,11 @@ func Refused(step Step) Step {
 // Thinking puts reasoning before the answer.
 func (s Step) Thinking(text string) Step {
 	return s.with(func(s *Step) { s.thinking = text })
+}
+
+// Finish ends the answer with any finish reason.
+func (s Step) Finish(reason string) Step {
+	return s.with(func(s *Step) { s.finish = reason })
 }
 
 // Code sets the error code of a Fail step, such as "insufficient_quota".

@@ -1,21 +1,22 @@
-// Package modeltest is a model server for tests. It speaks the Anthropic or the
-// OpenAI API on loopback, streams the answers of a script, and rejects what the
-// real service rejects. It shares no code with the client that it checks.
+// Package modeltest is a model server for tests. It speaks Anthropic's Messages API, or
+// OpenAI's Chat Completions or Responses API, on loopback. It streams the answers of a
+// script, and rejects what the real service rejects. It shares no code with the client that it checks.
 //
 // A test calls Start, queues steps with Play (script.go), and reads what arrived
-// from Requests. anthropic.go and openai.go each parse their API into the common
+// from Requests. anthropic.go, openai.go and responses.go each parse their API into the common
 // Request (request.go) and encode a step as events. A rejected request fails the
-// test, unless a quirk caused it or the test called ExpectRejections.
+// test, unless a quirk (quirks.go) caused it or the test called ExpectRejections.
+// Questions about the model (probe.go) and recordings (audio.go) use up no step of that script.
 package modeltest
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
@@ -35,39 +36,35 @@ type Server struct {
 	rejectionsExpected bool
 	quirks             Quirks
 	serial             int
-	thoughts           map[string]string // signature to the thinking that it signs
+	thoughts           map[string]signedThought // by signature
+	phases             map[string]string        // by the id of a Responses message
+	cache              map[string]bool          // hashes of prefixes
+	loaded             bool                     // a request has been accepted since Imitate
+	probes             []string
+	transcripts        []Step
+	recordings         []Recording
 	ended              bool
 }
 
-// dialect is what differs between the two APIs.
+// dialect is what differs between the APIs.
 type dialect interface {
 	read(s *Server, r *http.Request, body []byte) (Request, error)
 	failure(f *rejection) object
 	events(s *Server, r Request, step Step) []event
 }
 
-// Quirks are ways in which real servers differ. The refusals that they cause
-// do not fail the test, since a client has no other way to learn of them.
-type Quirks struct {
-	MaxRequestBytes  int  // a larger request is too long for the context; 0 is no limit
-	NoImages         bool // the model rejects images
-	NoUsage          bool // token counts are left out
-	CompletionTokens bool // OpenAI: max_completion_tokens is required
-	NoStreamOptions  bool // OpenAI: stream_options is unknown
-	SignedCalls      bool // OpenAI: a step's first call carries a signature that must come back, as with Gemini
-	PlainReasoning   bool // OpenAI: thinking is sent and read as reasoning, not reasoning_content, as with vLLM and Ollama
-	Sloppy           bool // OpenAI: calls have no id or index, and finish with "stop"
-}
-
-// Start serves the API of "anthropic" or "openai" until the test ends.
+// Start serves the API of "anthropic", "openai" or "openai-responses" until the test ends.
 func Start(t testing.TB, provider string) *Server {
 	t.Helper()
-	s := &Server{Key: "sk-test-7f3a9c1e5b2d4086", Model: "scripted-1", t: t, thoughts: map[string]string{}}
+	s := &Server{Key: "sk-test-7f3a9c1e5b2d4086", Model: "scripted-1", t: t}
+	s.thoughts, s.phases, s.cache = map[string]signedThought{}, map[string]string{}, map[string]bool{}
 	switch provider {
 	case "anthropic":
 		s.api = anthropic{}
 	case "openai":
 		s.api = openAI{}
+	case "openai-responses":
+		s.api = responses{}
 	default:
 		t.Fatalf("modeltest: unknown provider %q", provider)
 	}
@@ -102,7 +99,7 @@ func (s *Server) Respond(respond func(Request) Step) {
 func (s *Server) Imitate(quirks Quirks) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.quirks = quirks
+	s.quirks, s.loaded = quirks, false
 }
 
 // Requests returns the requests accepted so far, oldest first.
@@ -127,6 +124,13 @@ func (s *Server) Rejections() []string {
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodGet {
+		s.serveProbe(w, r)
+		return
+	} else if strings.HasSuffix(r.URL.Path, "/audio/transcriptions") {
+		s.serveAudio(w, r)
+		return
+	}
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return // the client left
@@ -143,13 +147,14 @@ func (s *Server) accept(r *http.Request, body []byte) (Request, Step) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	request, err := s.api.read(s, r, body)
-	if err == nil && s.quirks.NoImages && request.hasImages() {
-		err = quirk("", "This model does not support image input.")
+	request.Done, request.Header, request.Body, request.tokens = r.Context().Done(), r.Header, body, len(body)/4+1
+	if err == nil {
+		err = s.applyQuirks(&request)
 	}
 	if err != nil {
 		return request, s.reject(err)
 	}
-	request.Done, request.Header, request.Body = r.Context().Done(), r.Header, body
+	s.loaded, request.cached = true, s.useCache(request)
 	s.requests = append(s.requests, request)
 	switch {
 	case len(s.queue) > 0:
@@ -179,99 +184,11 @@ type rejection struct {
 	status        int
 	code, message string
 	fromQuirk     bool
+	more          object // further fields of the error
 }
 
 func (r *rejection) Error() string { return r.message }
 
 func quirk(code, message string) error {
 	return &rejection{status: http.StatusBadRequest, code: code, message: message, fromQuirk: true}
-}
-
-type object = map[string]any
-
-// event is one server-sent event. Data that is a string is sent as it is.
-type event struct {
-	name    string
-	data    any
-	content bool // it carries a piece of the answer
-}
-
-func (s *Server) answer(w http.ResponseWriter, request Request, step Step) {
-	for name, value := range step.header {
-		if value != "" {
-			w.Header().Set(name, value)
-		}
-	}
-	if step.failure != nil {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(step.failure.status)
-		_ = json.NewEncoder(w).Encode(s.api.failure(step.failure))
-		return
-	}
-	s.mu.Lock()
-	s.serial++
-	events := s.api.events(s, request, step)
-	s.mu.Unlock()
-	if step.ending != complete {
-		events = events[:eventsBeforeLastPiece(events)]
-	}
-	w.Header().Set("Content-Type", "text/event-stream; charset=utf-8")
-	for _, e := range events {
-		e.send(w)
-	}
-	switch step.ending {
-	case cut:
-		panic(http.ErrAbortHandler)
-	case stalled:
-		<-request.Done
-	case overloaded:
-		failure := event{data: s.api.failure(&rejection{status: 529, message: "Overloaded"})}
-		if events[0].name != "" {
-			failure.name = "error"
-		}
-		failure.send(w)
-	}
-}
-
-// eventsBeforeLastPiece counts the events that come before the last piece of the answer.
-func eventsBeforeLastPiece(events []event) int {
-	count := 1
-	for i, e := range events {
-		if e.content {
-			count = i
-		}
-	}
-	return count
-}
-
-func (e event) send(w http.ResponseWriter) {
-	if e.name != "" {
-		fmt.Fprintf(w, "event: %s\n", e.name)
-	}
-	data, ok := e.data.(string)
-	if !ok {
-		encoded, _ := json.Marshal(e.data) // only maps, strings and numbers
-		data = string(encoded)
-	}
-	fmt.Fprintf(w, "data: %s\n\n", data)
-	_ = http.NewResponseController(w).Flush()
-}
-
-// pieces splits text into at most three pieces.
-func pieces(text string) []string {
-	var split []string
-	runes := []rune(text)
-	for size := (len(runes) + 2) / 3; len(runes) > 0; runes = runes[min(size, len(runes)):] {
-		split = append(split, string(runes[:min(size, len(runes))]))
-	}
-	return split
-}
-
-// usage counts a token for every four bytes.
-func usage(r Request, step Step) (input, output int) {
-	written := len(step.text) + len(step.thinking)
-	for _, call := range step.calls {
-		written += len(call.Name) + len(call.Arguments)
-	}
-	return len(r.Body)/4 + 1, written/4 + 1
 }

@@ -1,0 +1,75 @@
+package model
+
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// minToldTokens is the smallest context size that is believed of a server.
+const minToldTokens = 256
+
+func plausibleSize(size int) int {
+	if size < minToldTokens {
+		return 0
+	}
+	return min(size, maxContextTokens)
+}
+
+// sizeInError has the ways in which servers name their limit when a request is too long.
+var sizeInError = regexp.MustCompile(strings.Join([]string{
+	`(?:context length|context size|model length|prompt length)(?: is| of)?(?: only)? \(?(\d+)`, // OpenAI, vLLM, llama.cpp, LM Studio, xAI
+	`(?:n_ctx|max_model_len)\W{1,3}(\d+)`,
+	`> (\d+) maximum`, `context limit: \d+ \+ \d+ > (\d+)`, // Anthropic
+	`configured limit of (\d+)`,         // OpenAI
+	`with (\d+) maximum context length`, // Mistral
+	`tokens allowed \(?(\d+)`,           // Gemini
+}, "|"))
+
+// contextSize returns the size that a too-long error names, or zero. Some servers quote the request in an error,
+// so words that are also in the request do not count: a person could otherwise shrink the context of every chat.
+func (f *failure) contextSize(request []byte) int {
+	match := sizeInError.FindStringSubmatch(strings.ToLower(f.text))
+	if match == nil || !f.tooLong() || bytes.Contains(bytes.ToLower(request), []byte(strings.TrimPrefix(match[0], ">"))) {
+		return 0
+	}
+	size, _ := strconv.Atoi(strings.Join(match[1:], ""))
+	return plausibleSize(size)
+}
+
+// Ollama's default context sizes are powers of two.
+const (
+	minOllamaContext     = 2048
+	defaultOllamaContext = 4096
+)
+
+// truncatedTo returns Ollama's context size if its count of the prompt shows that it cut the prompt in silence, or zero.
+func truncatedTo(a *answer, p prompt) int {
+	counted, estimated := int(a.usage.Input), p.textTokens()
+	if counted <= 0 || !a.fromOllama && p.window.server != ollama {
+		return 0
+	}
+	// It cuts an overlong prompt to the whole context or, in later versions, to half of it and a few tokens.
+	cutTo := func(size int) bool {
+		return counted == size || counted == size-1 || counted == size/2+2 || counted == size/2+3
+	}
+	if p.window.source == FromServer {
+		if cutTo(p.window.context) && estimated > p.window.context*2/3 {
+			return p.window.context
+		}
+		return 0
+	}
+	for size := minOllamaContext; size < estimated; size *= 2 {
+		if cutTo(size) {
+			return size
+		}
+	}
+	// It drops whole messages first. No language has so few tokens that it would explain a count this low.
+	for size := defaultOllamaContext; size < estimated && counted < estimated/4 && !p.hasImages() && p.window.source == FromDefault; size *= 2 {
+		if counted <= size {
+			return size
+		}
+	}
+	return 0
+}
