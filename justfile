@@ -18,6 +18,10 @@ race *packages="./...":
 test-sdk:
     go test -tags sdk ./runtime/internal/model
 
+# Have llama.cpp answer through ngircd. It needs llama-server, and a small instruction model as a GGUF file.
+test-llama gguf:
+    go test -tags llama -v -count=1 -timeout 30m ./runtime/agent -run LlamaCpp -args -gguf {{quote(absolute_path(gguf))}}
+
 # Test the benchmark, which is a module of its own so that the root does not depend on Extism.
 test-bench:
     cd cmd/bench && go mod tidy -diff && go test ./...
@@ -36,7 +40,7 @@ lint:
     done
     # Cached findings name their files by absolute path. Read from another checkout, they lose their nolint comments.
     export GOLANGCI_LINT_CACHE={{quote(cache_directory() / "bulkhead-lint" / sha256(justfile_directory()))}}
-    golangci-lint run --build-tags sdk ./...
+    golangci-lint run --build-tags sdk,llama ./...
     (cd cmd/bench && golangci-lint run ./...)
     npm run --silent --prefix .ci lint
     npm run --silent --prefix .ci types

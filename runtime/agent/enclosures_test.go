@@ -6,10 +6,15 @@ import (
 	"image"
 	"image/jpeg"
 	"image/png"
+	"io"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/bulkhead-host/bulkhead/guests/slack/slacktest"
 	"github.com/bulkhead-host/bulkhead/guests/telegram/telegramtest"
 	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
@@ -306,4 +311,62 @@ func TestAThreadsEarlierMessagesComeAsContext(t *testing.T) {
 	c.asked()
 	inTopic(7, mention(c.platform.Message(group, 100, ""), "text", "fresh"))
 	lacks(t, string(c.asked().Body), "forgotten", "remark")
+}
+
+func TestAVoiceNoteIsTranscribedOrNamed(t *testing.T) {
+	c := startTelegram(t)
+	recording := []byte("OggS and some sound")
+	c.platform.PushVoice(100, 100, recording)
+	has(t, c.asked().Last().Text, "you cannot hear this recording, since no transcription is set up")
+	if fetched := len(c.platform.Requests("getFile")); fetched > 0 {
+		t.Error("a recording that nobody can hear was fetched")
+	}
+
+	var heard atomic.Int32
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		file, _, err := r.FormFile("file")
+		if err != nil || !bytes.Equal(testenv.Fixture(io.ReadAll(file)), recording) || heard.Add(1) > 1 {
+			http.Error(w, `{"error": {"message": "no ears today"}}`, http.StatusBadRequest)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"text": "Book the big room."}`)
+	}))
+	t.Cleanup(service.Close)
+	c.Put("/admin/api/transcription", object{"revision": c.Get("/admin/api/transcription").Text("revision"), "base_url": service.URL, "model": "whisper-1"}).Want(200)
+	c.platform.PushVoice(100, 100, recording)
+	has(t, c.asked().Last().Text, "<host-speech", "Book the big room.\n</host-speech>")
+
+	c.platform.PushVoice(100, 100, recording)
+	request := c.asked()
+	has(t, request.Messages[2].Text, "Book the big room.")
+	has(t, request.Last().Text, "its transcription failed")
+	has(t, c.Get("/api/v1/sessions/"+c.Get("/api/v1/sessions").Text("sessions.0.id")+"/runs").Text("runs.0.notice"), "no ears today")
+}
+
+func TestAThreadThatTheBotJoinsLateIsFetched(t *testing.T) {
+	t.Parallel()
+	h, slack := hosttest.Start(t, hosttest.ExternalEngine), slacktest.Start(t)
+	config := slack.Config()
+	config["allowed_user_ids"], config["private_chats_only"] = []string{"U1", "U2"}, false
+	h.Connect("team", object{"plugin": "slack", "config": config, "secrets": slacktest.Secrets(), "allow_private": []string{hosttest.Address(slack.URL)}})
+	root := slack.Message("C1", "U2", "The deploy failed")
+	inThread := func(user, text string) object {
+		message := slack.Message("C1", user, text)
+		message["thread_ts"], message["text"] = root["ts"], text
+		return message
+	}
+	slack.Remember(root)
+	slack.Remember(inThread("U666", "words of a refused sender"))
+	slack.Remember(inThread("U2", "<@"+slacktest.BotID+"> link SECRETCODE"))
+	slack.Push(slacktest.Event(inThread("U2", "It was the disk")))
+	slack.Push(slacktest.Event(inThread("U1", "<@"+slacktest.BotID+"> what now?")))
+	turn := h.Claim()
+	turn.Lacks("refused sender", "SECRETCODE")
+	if has(t, turn.Text("input"), "The deploy failed\n</host-earlier>", "It was the disk\n</host-earlier>", "what now?"); strings.Count(turn.Text("input"), "<host-earlier") != 2 {
+		t.Errorf("the input is %s", turn.Text("input"))
+	}
+	turn.Finish("")
+	slack.Push(slacktest.Event(inThread("U2", "thanks")))
+	h.Claim().Is("input", "thanks").Has("It was the disk")
 }

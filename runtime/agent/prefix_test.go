@@ -69,8 +69,9 @@ func TestEachRequestOnlyAppendsToTheOneBefore(t *testing.T) {
 	}
 }
 
-func setContext(h *hosttest.Host, tokens int) {
-	saved, edit := h.Get("/admin/api/model"), object{"context_tokens": tokens}
+// editModel saves the default model again, with more settings.
+func editModel(h *hosttest.Host, edit object) {
+	saved := h.Get("/admin/api/model")
 	for _, key := range []string{"revision", "provider", "base_url", "model"} {
 		edit[key] = saved.Text(key)
 	}
@@ -84,7 +85,7 @@ func isSummaryRequest(r modeltest.Request) bool {
 func TestASummaryTakesThePlaceOfTheOldestTurns(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
 	setLimits(h, object{"runs_per_sender_per_minute": 1000})
-	setContext(h, 12_000)
+	editModel(h, object{"context_tokens": 12_000})
 	// This model's summary is every code that it was shown.
 	codes := regexp.MustCompile(`code-\d+`)
 	server.Respond(func(r modeltest.Request) modeltest.Step {
@@ -116,7 +117,7 @@ func TestASummaryTakesThePlaceOfTheOldestTurns(t *testing.T) {
 func TestASummaryHoldsOnlyWhatItsPersonMaySee(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
 	setLimits(h, object{"runs_per_sender_per_minute": 1000})
-	setContext(h, 12_000)
+	editModel(h, object{"context_tokens": 12_000})
 	server.Play(modeltest.Call("read_file", `{"path": "anns-diary.txt"}`))
 	server.Respond(func(r modeltest.Request) modeltest.Step {
 		if isSummaryRequest(r) && strings.Contains(r.Last().Text, "anns-diary") {
@@ -139,7 +140,7 @@ func TestASummaryHoldsOnlyWhatItsPersonMaySee(t *testing.T) {
 
 func TestWithoutASummaryTheOldestTurnsAreLeftOutAndOperatorsTold(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
-	setContext(h, 12_000)
+	editModel(h, object{"context_tokens": 12_000})
 	server.Respond(func(r modeltest.Request) modeltest.Step {
 		if isSummaryRequest(r) {
 			return modeltest.Refused(modeltest.Say("no"))
@@ -156,7 +157,7 @@ func TestWithoutASummaryTheOldestTurnsAreLeftOutAndOperatorsTold(t *testing.T) {
 
 func TestASmallContextIsFittedAndTheCutsAreNamed(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
-	setContext(h, 4096)
+	editModel(h, object{"context_tokens": 4096})
 	server.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("ok") })
 	bot.Say("a", "ann", "hello")
 	if told := bot.WaitReply("a", "ok").Get("text").String(); told != "ok" {

@@ -1,0 +1,26 @@
+package agent_test
+
+import (
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+)
+
+func TestAFallbackTakesOverInTheMiddleOfATurn(t *testing.T) {
+	h, bot, first := withModel(t, "anthropic")
+	spare := modeltest.Start(t, "openai")
+	h.Put("/admin/api/models/spare", object{"revision": "", "provider": "openai", "base_url": spare.URL, "model": spare.Model, "key": spare.Key}).Want(200)
+	editModel(h, object{"fallback": "spare"})
+
+	first.Play(modeltest.Call("schedule", `{"prompt": "later", "delay_seconds": 3600}`).Thinking("for myself"), modeltest.Fail(402, "no credit"), modeltest.Say("back again"))
+	spare.Play(modeltest.Call("list_files", "{}"), modeltest.Say("done by the spare"))
+	bot.Say("a", "ann", "remind me")
+	lacks(t, bot.WaitReply("a", "done by the spare").String(), "credit")
+	asked := spare.Requests()[0]
+	has(t, asked.Last().Text, "wake_ups")
+	lacks(t, string(asked.Body), "for myself", first.Key)
+	has(t, traceOf(h, "remind me").Is("run.status", "succeeded").Text("run.notice"), `"spare"`, "no credit")
+
+	bot.Say("a", "ann", "and now?")
+	bot.WaitReply("a", "back again")
+}
