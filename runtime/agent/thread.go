@@ -50,13 +50,13 @@ func (a *Agent) threadBefore(ctx, fetching context.Context, t *turn, m messages.
 	return append(missing, latestOf(overheard, m.ThreadID)...), err
 }
 
-// withListed adds what the platform listed to the stored messages of m's thread. A message that is stored counts as it
-// is stored, and any other has no ID.
-func (a *Agent) withListed(ctx context.Context, m messages.Message, stored []messages.Message, listed []abi.Message) ([]messages.Message, error) {
+// withListed merges what the platform listed with the stored messages of m's thread. A message that is stored counts as
+// it is stored, and any other has no ID.
+func (a *Agent) withListed(ctx context.Context, m messages.Message, stored []messages.Message, listed []abi.Message) (thread []messages.Message, err error) {
+	if len(listed) == 0 {
+		return stored, nil
+	}
 	for _, said := range listed {
-		if slices.ContainsFunc(stored, func(other messages.Message) bool { return other.MessageID == said.MessageID }) {
-			continue
-		}
 		known, err := messages.ReceivedAs(ctx, a.config.DB, m, said.MessageID)
 		if fault.Code(err) != "" {
 			known = messages.Unstored(said)
@@ -65,12 +65,12 @@ func (a *Agent) withListed(ctx context.Context, m messages.Message, stored []mes
 		} else if err != nil {
 			return nil, err
 		}
-		stored = append(stored, known)
+		thread = append(thread, known)
+		stored = slices.DeleteFunc(stored, func(other messages.Message) bool { return other.ID == known.ID })
 	}
-	if len(listed) > 0 {
-		slices.SortStableFunc(stored, func(x, y messages.Message) int { return x.Time().Compare(y.Time()) })
-	}
-	return stored, nil
+	thread = append(thread, stored...)
+	slices.SortStableFunc(thread, func(x, y messages.Message) int { return x.Time().Compare(y.Time()) })
+	return thread, nil
 }
 
 // overheard keeps the messages that were not for the bot, and whose senders the connection admits now. The others are
