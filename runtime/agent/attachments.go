@@ -54,7 +54,7 @@ func (r *fileReader) read(ctx context.Context, enclosures []session.Enclosure) {
 		case family == "audio":
 			file.Note = r.recording(ctx, file)
 		case family == "video":
-			file.Note = "you cannot watch or hear a video"
+			file.Note = strings.TrimSuffix("you cannot watch this video; "+r.recording(ctx, file), "; ")
 		default:
 			file.Note = r.smallText(ctx, file)
 		}

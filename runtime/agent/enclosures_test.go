@@ -370,3 +370,19 @@ func TestAThreadThatTheBotJoinsLateIsFetched(t *testing.T) {
 	slack.Push(slacktest.Event(inThread("U2", "thanks")))
 	h.Claim().Is("input", "thanks").Has("It was the disk")
 }
+
+func TestAnEditIsSeenInTheNextTurn(t *testing.T) {
+	c := startTelegram(t)
+	question, chatter := mention(c.platform.Message(group, 100, ""), "text", "book room 12"), c.platform.Message(group, 100, "lunch?")
+	c.platform.Push("message", question)
+	c.platform.Push("message", chatter)
+	c.asked()
+	mention(question, "text", "book room 21")
+	question["edit_date"], chatter["edit_date"], chatter["text"] = 2_000_000_000, 2_000_000_000, "dinner?"
+	c.platform.Push("edited_message", question)
+	c.platform.Push("edited_message", chatter)
+	c.platform.Push("message", mention(c.platform.Message(group, 100, ""), "text", "which one?"))
+	asked := c.asked().Last().Text
+	has(t, asked, "(edited)", "room 21", "which one?")
+	lacks(t, asked, "dinner")
+}

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -154,7 +155,11 @@ func (f follower) received(ctx context.Context, tx *sqlx.Tx, received []messages
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	inputs, err := InputsOf(ctx, tx, ids...)
+	parents, err := messages.OwnParents(ctx, tx, received)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := InputsOf(ctx, tx, slices.Concat(ids, slices.Collect(maps.Values(parents)))...)
 	if err != nil {
 		return nil, err
 	}
@@ -164,8 +169,10 @@ func (f follower) received(ctx context.Context, tx *sqlx.Tx, received []messages
 	}
 	for _, m := range received {
 		in, handled := inputs[m.ID]
+		// A sender's reply to their own question corrects it. Connectors pass an edit on in that form.
+		corrects := inputs[parents[m.ID]].Handling == HandledByRun
 		// A command that nobody handled may hold a code, so it is left out.
-		meant := m.Command == nil && m.Approval == nil && (m.Addressed || f.WholeThread) && slices.Contains(ids, m.ID)
+		meant := m.Command == nil && m.Approval == nil && (m.Addressed || f.WholeThread || corrects) && slices.Contains(ids, m.ID)
 		switch {
 		case !handled:
 			meant = meant && connection != nil && connection.Agent

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
 
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -45,3 +46,26 @@ func Unstored(m abi.Message) Message {
 
 // Time returns when the message was sent, or when it was received if the platform did not say.
 func (m Message) Time() time.Time { return *cmp.Or(m.SentAt, &m.ReceivedAt) }
+
+// OwnParents maps the id of each unaddressed message that replies to its own sender to the id of the message that it replies to.
+func OwnParents(ctx context.Context, q sqlx.QueryerContext, list []Message) (map[int64]int64, error) {
+	var ids []int64
+	var keys [][]byte
+	for _, m := range list {
+		if !m.Addressed && m.ReplyTo != "" {
+			ids, keys = append(ids, m.ID), append(keys, dedupeKey(m.ConversationID, m.ReplyTo))
+		}
+	}
+	parents := map[int64]int64{}
+	if len(ids) == 0 {
+		return parents, nil
+	}
+	var rows []struct{ Child, Parent int64 }
+	err := sqlx.SelectContext(ctx, q, &rows, `
+		SELECT child.id AS child, parent.id AS parent FROM unnest($1::bigint[], $2::bytea[]) AS given (id, dedupe) JOIN inbox child USING (id)
+		JOIN inbox parent ON (parent.connection_key, parent.dedupe, parent.sender_id) = (child.connection_key, given.dedupe, child.sender_id)`, pq.Array(ids), pq.Array(keys))
+	for _, row := range rows {
+		parents[row.Child] = row.Parent
+	}
+	return parents, err
+}
