@@ -41,7 +41,7 @@ func adaptationFor(f *failure, s Settings, sent prompt) adaptations {
 		{noStreamOptions, chat && f.mentions("stream_options", "include_usage")},
 		{toolsWithoutReasoning, chat && s.Reasoning == "" && len(sent.tools) > 0 && f.mentions("tools with reasoning_effort")},
 		{reasoningRequired, f.rejectsThoughts() && f.mentions("must be passed back", "reasoning_content is missing", "missing `reasoning_content`")},
-		{noReasoningReplay, chat && f.rejectsThoughts() && unknownField && sent.hasThoughts()},
+		{noReasoningReplay, chat && f.rejectsThoughts() && f.mentions("reasoning") && unknownField && sent.hasThoughts()},
 		{shortCallIDs, chat && f.mentions("with a length of 9")},
 		{answerAfterResults, chat && f.mentions("role 'user' after role 'tool'")},
 		{noAutomaticCache, rejected && f.mentions("cache_control")},

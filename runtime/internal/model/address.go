@@ -3,7 +3,6 @@ package model
 import (
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
@@ -29,7 +28,8 @@ var (
 	anthropicSuffix = regexp.MustCompile(`(/+v1(/messages)?)+$`)
 	azureDeployment = regexp.MustCompile(`/openai/deployments/[^/]+$`)
 	azureVersion    = regexp.MustCompile(`^api-version=[\w.-]{1,40}$`)
-	azureDomains    = []string{".azure.com", ".azure.us", ".azure.cn", ".api.cognitive.microsoft.com"}
+	// azureHost leaves out Azure's other names, such as those of virtual machines.
+	azureHost = regexp.MustCompile(`(?i)\.((openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)|api\.cognitive\.microsoft\.com)$`)
 )
 
 // baseURL normalizes an address that was pasted for an endpoint. Its errors never quote the address, since it may contain a key.
@@ -64,7 +64,7 @@ func baseURL(endpoint, pasted string) (string, error) {
 	case deployment, versioned.MatchString(base):
 		path = base
 	case given == endpoint: // An endpoint with no version keeps its path, or the next Normalize would add /v1.
-	case isAzureHost(u) && (base == "" || base == "/openai"):
+	case azureHost.MatchString(u.Hostname()) && (base == "" || base == "/openai"):
 		path, query = "/openai/v1", ""
 	case given != "":
 		return "", otherAPI
@@ -94,11 +94,7 @@ func (s service) url(endpoint string) string {
 // isAzure reports whether the address is Azure OpenAI's. The path /openai/v1 does not show it, since Groq has that too.
 func (s service) isAzure() bool {
 	u, err := url.Parse(s.baseURL)
-	return err == nil && (u.RawQuery != "" || isAzureHost(u) && strings.HasPrefix(u.Path, "/openai"))
-}
-
-func isAzureHost(u *url.URL) bool {
-	return slices.ContainsFunc(azureDomains, func(domain string) bool { return strings.HasSuffix(strings.ToLower(u.Hostname()), domain) })
+	return err == nil && (u.RawQuery != "" || azureHost.MatchString(u.Hostname()) && strings.HasPrefix(u.Path, "/openai"))
 }
 
 // isOpenAI reports whether the address is OpenAI's own, in any region.

@@ -25,12 +25,14 @@ type fixture struct {
 	t        *testing.T
 	settings model.Settings
 	client   *model.Client
+	system   string
+	tools    []model.Tool
 	// shown is what a person watching the stream would be left with.
 	shown string
 }
 
 func setup(t *testing.T, provider model.Provider) *fixture {
-	f := &fixture{Server: modeltest.Start(t, string(provider)), t: t}
+	f := &fixture{Server: modeltest.Start(t, string(provider)), t: t, system: "Be brief.", tools: tools}
 	f.settings = model.Settings{Provider: provider, BaseURL: f.URL, Model: f.Model, Key: f.Key}
 	f.connect()
 	return f
@@ -51,7 +53,7 @@ func eachProvider(t *testing.T, test func(*testing.T, *fixture)) {
 
 func (f *fixture) try(messages ...model.Message) (model.Reply, error) {
 	f.shown = ""
-	return f.client.Complete(f.t.Context(), model.Request{System: "Be brief.", Messages: messages, Tools: tools}, model.Stream{
+	return f.client.Complete(f.t.Context(), model.Request{System: f.system, Messages: messages, Tools: f.tools}, model.Stream{
 		Text:    func(delta string) { f.shown += delta },
 		Restart: func() { f.shown = "" },
 	})

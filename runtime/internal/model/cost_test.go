@@ -42,6 +42,9 @@ var streamKinds = []streamKind{
 	openAIKind("text", `{"content":"%s"}`),
 	openAIKind("reasoning", `{"reasoning_content":"%s"}`),
 	openAIKind("arguments", `{"tool_calls":[{"index":0,"id":"a","function":{"name":"read","arguments":"%s"}}]}`),
+	openAIKind("parts", `{"content":[{"type":"thinking","thinking":[{"text":"%s"}]}]}`),
+	openAIKind("details", `{"reasoning_details":[{"type":"reasoning.text","text":"%s"}]}`),
+	{"responses text", model.OpenAIResponses, "", `data: {"type":"response.output_text.delta","delta":"%s"}` + "\n\n", responsesStop},
 }
 
 func (k streamKind) stream(size, pieceSize int) string {
@@ -129,8 +132,9 @@ func TestAnAnswerIsRefusedWhileItIsRead(t *testing.T) {
 	refused("empty blocks", model.Anthropic, strings.Repeat(anthropicEvent("content_block_start", `"content_block":{}`), 17_000), "went on for too long")
 
 	for provider, call := range map[model.Provider]string{
-		model.Anthropic: anthropicEvent("content_block_start", `"index":%[1]d,"content_block":{"type":"tool_use","id":"c%[1]d","name":"read"}`),
-		model.OpenAI:    openAIEvent(`{"tool_calls":[{"index":%[1]d,"id":"c%[1]d","function":{"name":"read"}}]}`),
+		model.Anthropic:       anthropicEvent("content_block_start", `"index":%[1]d,"content_block":{"type":"tool_use","id":"c%[1]d","name":"read"}`),
+		model.OpenAI:          openAIEvent(`{"tool_calls":[{"index":%[1]d,"id":"c%[1]d","function":{"name":"read"}}]}`),
+		model.OpenAIResponses: `data: {"type":"response.output_item.done","item":{"type":"function_call","call_id":"c%[1]d","name":"read"}}` + "\n\n",
 	} {
 		var calls strings.Builder
 		for i := range 64 {

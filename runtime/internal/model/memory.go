@@ -8,7 +8,7 @@ import (
 const (
 	// learnedLifetime is how long the lesson of an error is kept. After that, one more request may be refused.
 	learnedLifetime = 10 * time.Minute
-	// densityLifetime is long, since a new density moves the point where a long transcript is cut.
+	// densityLifetime is how long a density cannot fall. It is long, since a new one moves the point where a long transcript is cut.
 	densityLifetime = time.Hour
 
 	minDensity        = 75
@@ -31,35 +31,33 @@ type memory struct {
 	mu    sync.Mutex
 	known knowledge
 
-	probedUntil, refusedUntil, adaptedUntil, densityUntil time.Time
+	probedUntil, refusedUntil, densityUntil time.Time
+	adaptedUntil                            map[adaptations]time.Time
 }
 
+// recall leaves out the lessons that have expired. A probe's result and the density hold until newer ones replace them.
 func (m *memory) recall() knowledge {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.expire()
-	return m.known
-}
-
-// expire leaves the server's own information, which holds until a probe replaces it.
-func (m *memory) expire() {
-	now := time.Now()
+	known, now := m.known, time.Now()
 	if now.After(m.refusedUntil) {
-		m.known.refusedSize = 0
+		known.refusedSize = 0
 	}
-	if now.After(m.adaptedUntil) {
-		m.known.adapted = 0
+	for adaptation, until := range m.adaptedUntil {
+		if now.Before(until) {
+			known.adapted |= adaptation
+		}
 	}
-	if now.After(m.densityUntil) {
-		m.known.density = 0
-	}
+	return known
 }
 
 func (m *memory) adapt(adaptation adaptations) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.expire()
-	m.known.adapted, m.adaptedUntil = m.known.adapted|adaptation, time.Now().Add(learnedLifetime)
+	if m.adaptedUntil == nil {
+		m.adaptedUntil = map[adaptations]time.Time{}
+	}
+	m.adaptedUntil[adaptation] = time.Now().Add(learnedLifetime)
 }
 
 // learnSize ignores a size of zero.
@@ -108,7 +106,7 @@ func (m *memory) calibrate(p prompt, counted int) {
 	density = min(max(density, minDensity), 100)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.expire(); density >= m.known.density {
+	if density >= m.known.density || time.Now().After(m.densityUntil) {
 		m.known.density, m.densityUntil = density, time.Now().Add(densityLifetime)
 	}
 }

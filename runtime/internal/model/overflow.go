@@ -2,6 +2,7 @@ package model
 
 import (
 	"bytes"
+	"encoding/json"
 	"regexp"
 	"strconv"
 	"strings"
@@ -20,7 +21,7 @@ func plausibleSize(size int) int {
 // sizeInError has the ways in which servers name their limit when a request is too long.
 var sizeInError = regexp.MustCompile(strings.Join([]string{
 	`(?:context length|context size|model length|prompt length)(?: is| of)?(?: only)? \(?(\d+)`, // OpenAI, vLLM, llama.cpp, LM Studio, xAI
-	`(?:n_ctx|max_model_len)\W{1,3}(\d+)`,
+	`(?:n_ctx|max_model_len)[=: (]{1,3}(\d+)`,
 	`> (\d+) maximum`, `context limit: \d+ \+ \d+ > (\d+)`, // Anthropic
 	`configured limit of (\d+)`,         // OpenAI
 	`with (\d+) maximum context length`, // Mistral
@@ -31,7 +32,10 @@ var sizeInError = regexp.MustCompile(strings.Join([]string{
 // so words that are also in the request do not count: a person could otherwise shrink the context of every chat.
 func (f *failure) contextSize(request []byte) int {
 	match := sizeInError.FindStringSubmatch(strings.ToLower(f.text))
-	if match == nil || !f.tooLong() || bytes.Contains(bytes.ToLower(request), []byte(strings.TrimPrefix(match[0], ">"))) {
+	if match == nil || !f.tooLong() {
+		return 0
+	}
+	if quoted, _ := json.Marshal(match[0]); bytes.Contains(bytes.ToLower(request), bytes.Trim(quoted, `"`)) {
 		return 0
 	}
 	size, _ := strconv.Atoi(strings.Join(match[1:], ""))
@@ -45,28 +49,29 @@ const (
 )
 
 // truncatedTo returns Ollama's context size if its count of the prompt shows that it cut the prompt in silence, or zero.
-func truncatedTo(a *answer, p prompt) int {
+func truncatedTo(a *answer, p prompt, w window) int {
 	counted, estimated := int(a.usage.Input), p.textTokens()
-	if counted <= 0 || !a.fromOllama && p.window.server != ollama {
+	if counted <= 0 || !a.fromOllama && w.server != ollama {
 		return 0
 	}
 	// It cuts an overlong prompt to the whole context or, in later versions, to half of it and a few tokens.
 	cutTo := func(size int) bool {
 		return counted == size || counted == size-1 || counted == size/2+2 || counted == size/2+3
 	}
-	if p.window.source == FromServer {
-		if cutTo(p.window.context) && estimated > p.window.context*2/3 {
-			return p.window.context
+	if w.told > 0 {
+		if cutTo(w.told) && estimated > w.told*2/3 {
+			return w.told
 		}
 		return 0
 	}
-	for size := minOllamaContext; size < estimated; size *= 2 {
+	// A count can be such a number by chance, so it must also be too low.
+	for size := minOllamaContext; size < estimated && counted < estimated/2; size *= 2 {
 		if cutTo(size) {
 			return size
 		}
 	}
 	// It drops whole messages first. No language has so few tokens that it would explain a count this low.
-	for size := defaultOllamaContext; size < estimated && counted < estimated/4 && !p.hasImages() && p.window.source == FromDefault; size *= 2 {
+	for size := defaultOllamaContext; size < estimated && counted < estimated/4 && !p.hasImages() && w.source == FromDefault; size *= 2 {
 		if counted <= size {
 			return size
 		}

@@ -105,7 +105,7 @@ func (r *pendingRequest) prompt() (prompt, error) {
 // is loaded, and shortens a longer request in silence. Such an answer is abandoned before any of it is shown.
 func (r *pendingRequest) checkLoadedContext(ctx context.Context, p prompt) error {
 	r.client.probeIfLoading(ctx)
-	if w := r.window(); w.context < p.window.context && entriesTokens(p.entries, unlimited) > w.budget {
+	if w := r.window(); w.context < p.window.context && max(entriesTokens(p.entries, unlimited), minBudget) > w.budget {
 		return &failure{text: fmt.Sprintf("the request is longer than the model's context length, which is %d tokens", w.context)}
 	}
 	return nil
@@ -114,7 +114,7 @@ func (r *pendingRequest) checkLoadedContext(ctx context.Context, p prompt) error
 // accept counts a complete answer, and returns an error if it must be discarded.
 func (r *pendingRequest) accept(a *answer, p prompt, usage Usage) error {
 	r.usage = Usage{Input: r.usage.Input + usage.Input, Output: r.usage.Output + usage.Output, Cached: r.usage.Cached + usage.Cached}
-	if size := truncatedTo(a, p); size > 0 {
+	if size := truncatedTo(a, p, r.window()); size > 0 {
 		r.client.memory.learnOllama()
 		r.client.memory.learnSize(size)
 		return &failure{text: fmt.Sprintf("the server shortened the request to its context length, which is %d tokens", size)}

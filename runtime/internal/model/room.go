@@ -53,6 +53,7 @@ func Tokens(messages ...Message) int {
 // window divides the context between the answer and the messages.
 type window struct {
 	context, answer, budget int
+	told                    int // the server's size, or zero
 	source                  string
 	server                  serverKind
 }
@@ -62,11 +63,13 @@ func (c *Client) window(fixed int) window {
 	known, s := c.memory.recall(), c.settings
 	w := window{context: s.ContextTokens, source: FromSettings, server: known.kind}
 	for _, told := range []int{known.context, known.refusedSize} {
-		if told > 0 && (w.context == 0 || told <= w.context) {
-			w.context, w.source = told, FromServer
+		if told > 0 {
+			w.told = min(told, cmp.Or(w.told, told))
 		}
 	}
-	if w.context == 0 {
+	if w.told > 0 && (w.context == 0 || w.told <= w.context) {
+		w.context, w.source = w.told, FromServer
+	} else if w.context == 0 {
 		w.context, w.source = defaultContextTokens, FromDefault
 	}
 	if w.answer = s.MaxTokens; w.answer == 0 {

@@ -7,20 +7,15 @@
 package model_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
-	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/anthropics/anthropic-sdk-go"
-	anthropicsse "github.com/anthropics/anthropic-sdk-go/packages/ssestream"
 	"github.com/openai/openai-go/v3"
-	openaisse "github.com/openai/openai-go/v3/packages/ssestream"
+	"github.com/openai/openai-go/v3/responses"
 	"github.com/tidwall/gjson"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
@@ -32,11 +27,25 @@ import (
 // not know and adds the constants that it needs, so encoding it again must give the same JSON.
 func checkRequest(provider model.Provider, body string) error {
 	var params any = &openai.ChatCompletionNewParams{}
-	if provider == model.Anthropic {
+	switch provider {
+	case model.Anthropic:
 		params = &anthropic.MessageNewParams{}
+	case model.OpenAIResponses:
+		params = &responses.ResponseNewParams{}
 	}
 	if err := json.Unmarshal([]byte(body), params); err != nil {
 		return err
+	}
+	if params, ok := params.(*responses.ResponseNewParams); ok {
+		// Three of the SDK's variants have the type "message", and its decoder cannot tell that one with an id is an answer.
+		for i, item := range gjson.Get(body, "input").Array() {
+			if item.Get("type").Str == "message" && item.Get("id").Exists() {
+				params.Input.OfInputItemList[i] = responses.ResponseInputItemUnionParam{OfOutputMessage: &responses.ResponseOutputMessageParam{}}
+				if err := json.Unmarshal([]byte(item.Raw), params.Input.OfInputItemList[i].OfOutputMessage); err != nil {
+					return err
+				}
+			}
+		}
 	}
 	encoded, err := json.Marshal(params)
 	if err != nil {
@@ -103,25 +112,62 @@ func conversation(provider model.Provider, name string) []model.Message {
 	}
 }
 
-func sentBody(t *testing.T, provider model.Provider, name string, request model.Request) string {
+func sentBody(t *testing.T, provider model.Provider, effort string, request model.Request) string {
 	server := &fakeTransport{body: saysHi[provider]}
-	if _, failure := server.complete(t, provider, name, request); failure != "" {
-		t.Fatal(failure)
-	}
+	client := model.New(model.Settings{Provider: provider, Model: "m", Key: "sk-key", Reasoning: effort}, server)
+	testenv.Must(client.Complete(t.Context(), request, model.Stream{}))(t)
 	return server.requests[0].body
 }
 
 func TestTheSDKsParseOurRequests(t *testing.T) {
-	for provider, names := range map[model.Provider][]string{model.Anthropic: {"claude"}, model.OpenAI: {"gpt-4o", "o3", "gpt-6-sol"}} {
-		for _, name := range names {
-			messages := conversation(provider, name)
-			for n := range len(messages) + 1 {
-				for _, request := range []model.Request{{Messages: messages[:n]}, {System: "Be brief.", Messages: messages[:n], Tools: tools}} {
-					body := sentBody(t, provider, name, request)
-					if err := checkRequest(provider, body); err != nil {
-						t.Errorf("%s\n%v", body, err)
-					}
+	for _, provider := range providers {
+		messages := conversation(provider, "m")
+		for n := range len(messages) + 1 {
+			for _, request := range []model.Request{{Messages: messages[:n]}, {Tools: tools}, {System: "Be brief.", Messages: messages[:n], Tools: tools}} {
+				body := sentBody(t, provider, "", request)
+				if err := checkRequest(provider, body); err != nil {
+					t.Errorf("%s\n%v", body, err)
 				}
+			}
+		}
+	}
+}
+
+func TestTheSDKsKnowOurEfforts(t *testing.T) {
+	openAIEfforts := []openai.ReasoningEffort{
+		openai.ReasoningEffortNone, openai.ReasoningEffortMinimal, openai.ReasoningEffortLow, openai.ReasoningEffortMedium,
+		openai.ReasoningEffortHigh, openai.ReasoningEffortXhigh, openai.ReasoningEffortMax,
+	}
+	anthropicEfforts := []anthropic.OutputConfigEffort{
+		"", anthropic.OutputConfigEffortLow, anthropic.OutputConfigEffortLow, anthropic.OutputConfigEffortMedium,
+		anthropic.OutputConfigEffortHigh, anthropic.OutputConfigEffortXhigh, anthropic.OutputConfigEffortMax,
+	}
+	for i, effort := range model.Efforts {
+		for provider, want := range map[model.Provider][2]string{
+			model.Anthropic:       {"output_config.effort", string(anthropicEfforts[i])},
+			model.OpenAI:          {"reasoning_effort", string(openAIEfforts[i])},
+			model.OpenAIResponses: {"reasoning.effort", string(openAIEfforts[i])},
+		} {
+			body := sentBody(t, provider, effort, model.Request{})
+			if err := checkRequest(provider, body); err != nil || gjson.Get(body, want[0]).Str != want[1] {
+				t.Errorf("%s\n%v", body, err)
+			}
+		}
+	}
+}
+
+func TestTheSDKsParseReplayedAnswers(t *testing.T) {
+	read := modeltest.Call("read", "{}")
+	for _, provider := range orderedProviders {
+		for _, quirks := range []modeltest.Quirks{{}, {ThinkingBudget: true, NoAutomaticCache: true}} {
+			f := setup(t, provider)
+			f.Imitate(quirks)
+			f.settings.Reasoning = "high"
+			f.connect()
+			messages := f.step(f.turn(nil, "a"), modeltest.InOrder(modeltest.Say("One.").Thinking("b"), read.Thinking("c"), modeltest.Say("Two."), read))
+			f.turn(f.step(messages, modeltest.Say("No thought.")), "d")
+			if err := checkRequest(provider, string(f.last().Body)); err != nil {
+				t.Errorf("%s\n%v", f.last().Body, err)
 			}
 		}
 	}
@@ -135,106 +181,15 @@ func TestTheSDKsNoticeAWrongRequest(t *testing.T) {
 		model.OpenAI: {
 			`"include_usage"`: `"includeUsage"`, `,"tool_call_id":"a"`: ``, `"model":"m",`: ``, `"role":"tool"`: `"role":"result"`,
 		},
+		model.OpenAIResponses: {
+			`"max_output_tokens"`: `"max_tokens"`, `"call_id":"a",`: ``, `,"strict":false`: ``, `,"detail":"auto"`: ``, `"input_text"`: `"text"`,
+		},
 	} {
-		body := sentBody(t, provider, "m", model.Request{Messages: conversation(provider, "m"), Tools: tools})
+		body := sentBody(t, provider, "", model.Request{Messages: conversation(provider, "m"), Tools: tools})
 		for right, wrong := range mistakes {
 			if checkRequest(provider, strings.Replace(body, right, wrong, 1)) == nil {
 				t.Errorf("%s: %q in place of %q passed", provider, wrong, right)
 			}
 		}
 	}
-}
-
-// recordingTransport keeps the last response's body.
-type recordingTransport struct{ body []byte }
-
-func (r *recordingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	r.body, err = io.ReadAll(response.Body)
-	return r.replay(), err
-}
-
-func (r *recordingTransport) replay() *http.Response {
-	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(r.body))}
-}
-
-func accumulateAnthropic(t *testing.T, recorder *recordingTransport) (reply model.Reply, thoughts string) {
-	response := recorder.replay()
-	defer response.Body.Close()
-	stream := anthropicsse.NewStream[anthropic.MessageStreamEventUnion](anthropicsse.NewDecoder(response), nil)
-	var message anthropic.Message
-	for stream.Next() {
-		testenv.Check(t, message.Accumulate(stream.Current()))
-	}
-	testenv.Check(t, stream.Err())
-	for _, block := range message.Content {
-		reply.Message.Text += block.Text
-		thoughts += block.Thinking + block.Signature
-		if block.Type == "tool_use" {
-			reply.Message.Calls = append(reply.Message.Calls, model.Call{ID: block.ID, Name: block.Name, Arguments: string(block.Input)})
-		}
-	}
-	reply.Usage = model.Usage{Input: message.Usage.InputTokens, Output: message.Usage.OutputTokens}
-	reply.Stop = map[anthropic.StopReason]model.Stop{
-		anthropic.StopReasonEndTurn: model.StopDone, anthropic.StopReasonToolUse: model.StopTools,
-		anthropic.StopReasonMaxTokens: model.StopLength, anthropic.StopReasonRefusal: model.StopRefused,
-	}[message.StopReason]
-	return reply, thoughts
-}
-
-func accumulateOpenAI(t *testing.T, recorder *recordingTransport) (reply model.Reply) {
-	response := recorder.replay()
-	defer response.Body.Close()
-	stream := openaisse.NewStream[openai.ChatCompletionChunk](openaisse.NewDecoder(response), nil)
-	var completion openai.ChatCompletionAccumulator
-	for stream.Next() {
-		if !completion.AddChunk(stream.Current()) {
-			t.Fatalf("the SDK refused %s", stream.Current().RawJSON())
-		}
-	}
-	testenv.Check(t, stream.Err())
-	choice := completion.Choices[0]
-	reply.Message.Text = choice.Message.Content
-	for _, call := range choice.Message.ToolCalls {
-		reply.Message.Calls = append(reply.Message.Calls, model.Call{ID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments})
-	}
-	reply.Usage = model.Usage{Input: completion.Usage.PromptTokens, Output: completion.Usage.CompletionTokens}
-	reply.Stop = map[string]model.Stop{
-		"stop": model.StopDone, "tool_calls": model.StopTools, "length": model.StopLength, "content_filter": model.StopRefused,
-	}[choice.FinishReason]
-	return reply
-}
-
-func TestTheSDKsReadStreamsAsWeDo(t *testing.T) {
-	read := modeltest.Call("read", `{"path":"Grüße \"世界\""}`)
-	eachProvider(t, func(t *testing.T, f *fixture) {
-		recorder := &recordingTransport{}
-		f.client = model.New(f.settings, recorder)
-		for _, step := range []modeltest.Step{
-			modeltest.Say("Grüße,\n\n世界"), read, modeltest.Truncated(modeltest.Say("Half")), modeltest.Refused(modeltest.Say("No")),
-			modeltest.Calls(modeltest.Say("Looking."), read, modeltest.Call("list", "{}"), read).Thinking("Which file?"),
-		} {
-			f.Play(step)
-			got := f.ask(user("hi"))
-			var want model.Reply
-			if f.settings.Provider == model.OpenAI {
-				want = accumulateOpenAI(t, recorder) // OpenAI's own API streams no reasoning here
-			} else {
-				var thoughts string
-				want, thoughts = accumulateAnthropic(t, recorder)
-				first := gjson.GetBytes(got.Message.Opaque, "thoughts.0")
-				if first.Get("text").Str+first.Get("signature").Str != thoughts {
-					t.Errorf("we read %s, and the SDK %q", got.Message.Opaque, thoughts)
-				}
-			}
-			if got.Message.Text != want.Message.Text || !slices.Equal(got.Message.Calls, want.Message.Calls) ||
-				got.Stop != want.Stop || got.Usage != want.Usage {
-				t.Errorf("we read %+v\nand the SDK %+v", got, want)
-			}
-		}
-	})
 }

@@ -31,6 +31,7 @@ type fakeTransport struct {
 
 type sentRequest struct {
 	at     time.Time
+	url    string
 	header http.Header
 	body   string
 }
@@ -40,7 +41,7 @@ func (f *fakeTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return f.probe(r), nil
 	}
 	sent, err := io.ReadAll(r.Body)
-	f.requests = append(f.requests, sentRequest{time.Now(), r.Header, string(sent)})
+	f.requests = append(f.requests, sentRequest{time.Now(), r.URL.String(), r.Header, string(sent)})
 	var body io.Reader = strings.NewReader(f.body)
 	if f.keepAlive {
 		body = io.LimitReader(keepAliveReader{}, 90*3)
@@ -95,14 +96,19 @@ const (
 	anthropicHi = "event: content_block_start\n" +
 		`data: {"type":"content_block_start","index":0,"content_block":{"type":"text","text":"Hi"}}` + "\n\n"
 	anthropicStop = "event: message_stop\n" + `data: {"type":"message_stop"}` + "\n\n"
+	responsesHi   = `data: {"type":"response.output_text.delta","delta":"Hi"}` + "\n\n"
+	responsesStop = `data: {"type":"response.completed","response":{"status":"completed"}}` + "\n\n"
 )
 
-var saysHi = map[model.Provider]string{model.OpenAI: openAIHi + openAIStop + openAIDone, model.Anthropic: anthropicHi + anthropicStop}
+var saysHi = map[model.Provider]string{
+	model.OpenAI: openAIHi + openAIStop + openAIDone, model.Anthropic: anthropicHi + anthropicStop, model.OpenAIResponses: responsesHi + responsesStop,
+}
 
 func TestRequestsHaveExactlyTheseHeaders(t *testing.T) {
 	for provider, want := range map[model.Provider]http.Header{
-		model.Anthropic: {"X-Api-Key": {"sk-key"}, "Anthropic-Version": {"2023-06-01"}},
-		model.OpenAI:    {"Authorization": {"Bearer sk-key"}, "Cache-Control": {"no-cache"}, "Connection": {"keep-alive"}},
+		model.Anthropic:       {"X-Api-Key": {"sk-key"}, "Anthropic-Version": {"2023-06-01"}},
+		model.OpenAI:          {"Authorization": {"Bearer sk-key"}, "Cache-Control": {"no-cache"}, "Connection": {"keep-alive"}},
+		model.OpenAIResponses: {"Authorization": {"Bearer sk-key"}},
 	} {
 		want.Set("Content-Type", "application/json")
 		want.Set("Accept", "text/event-stream")
@@ -129,6 +135,10 @@ func TestStreamsAreReadAsServersFrameThem(t *testing.T) {
 	}
 	check(model.OpenAI, strings.ReplaceAll(saysHi[model.OpenAI], "\n\n", "\n"))
 	check(model.OpenAI, openAIHi+openAIStop)
+	const message = `{"type":"message","content":[{"type":"output_text","text":"Hi"}]}`
+	check(model.OpenAIResponses, `data: {"type":"response.output_item.done","item":`+message+"}\n\n"+responsesStop)
+	check(model.OpenAIResponses, `data: {"type":"response.completed","response":{"error":null,"output":[`+message+"]}}\n\n")
+	check(model.OpenAIResponses, `data: {"type":"future","delta":{}}`+"\n\n"+saysHi[model.OpenAIResponses])
 	check(model.OpenAI, `data: {"error":null,"choices":[{"delta":{"reasoning":{}}}]}`+"\n\n"+openAIHi+openAIDone)
 	check(model.Anthropic, strings.ReplaceAll(saysHi[model.Anthropic], `,"`, ",\ndata: \""))
 	check(model.Anthropic, "event: future\n"+`data: {"type":"future","delta":"text"}`+"\n\n"+saysHi[model.Anthropic])
@@ -144,6 +154,10 @@ func TestAnErrorInAStreamIsReportedByItsCause(t *testing.T) {
 		{model.OpenAI, openAIHi + openAIStop + `data: {"id":"1","error":"Overloaded"}` + "\n\n", "overloaded"},
 		{model.OpenAI, quota + "\n", "out of quota"},
 		{model.OpenAI, openAIHi + "data: {oops\n\n" + openAIDone, "broke off"},
+		{model.OpenAI, openAIHi + `data: {"choices":[{"finish_reason":"error","error":{"code":"insufficient_quota"}}]}` + "\n\n", "out of quota"},
+		{model.OpenAIResponses, responsesHi + `data: {"type":"response.failed","response":` + quota + "}\n\n", "out of quota"},
+		{model.OpenAIResponses, responsesHi + `data: {"type":"error","code":"insufficient_quota"}` + "\n\n", "out of quota"},
+		{model.OpenAIResponses, responsesHi + openAIDone, "broke off"},
 		{model.Anthropic, anthropicHi + "event: error\ndata: " + quota + "\n\n", "out of quota"},
 		{model.Anthropic, anthropicHi + "event: message_delta\ndata: {oops\n\n" + anthropicStop, "broke off"},
 	} {

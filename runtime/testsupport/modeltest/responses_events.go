@@ -108,7 +108,7 @@ func (s *responsesStream) addCall(call ToolCall) {
 	for _, piece := range pieces(call.Arguments) {
 		s.add("response.function_call_arguments.delta", object{"item_id": id, "output_index": len(s.output), "delta": piece})
 	}
-	s.add("response.function_call_arguments.done", object{"item_id": id, "output_index": len(s.output), "name": call.Name, "arguments": call.Arguments})
+	s.add("response.function_call_arguments.done", object{"item_id": id, "output_index": len(s.output), "arguments": call.Arguments})
 	item["status"], item["arguments"] = "completed", call.Arguments
 	s.end(item)
 }
