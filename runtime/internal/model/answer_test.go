@@ -99,6 +99,13 @@ func TestAnUnknownFinishReasonIsAFailureThatNamesIt(t *testing.T) {
 	})
 }
 
+func TestACompletedResponseThatUsedEveryTokenWasCutOff(t *testing.T) {
+	server := &fakeTransport{body: responsesHi + `data: {"type":"response.completed","response":{"usage":{"output_tokens":8192}}}` + "\n\n"}
+	if reply, _ := server.complete(t, model.OpenAIResponses, "m", model.Request{}); reply.Stop != model.StopLength {
+		t.Errorf("%+v", reply)
+	}
+}
+
 func TestFinishReasonsOfCompatibleServers(t *testing.T) {
 	f := setup(t, model.OpenAI)
 	for reason, want := range map[string]model.Stop{

@@ -126,6 +126,10 @@ func (c *Client) attempt(ctx context.Context, pending *pendingRequest, p prompt,
 		if c.settings.Provider == OpenAI && a.text.dropUntaggedThinking(stream.Restart) {
 			c.memory.adapt(untaggedThinking)
 		}
+		// llama.cpp's Responses API calls an answer completed even if it ran into the limit.
+		if c.settings.Provider == OpenAIResponses && a.stop == StopDone && a.usage.Output == int64(max(p.maxTokens, minOutputTokens)) {
+			a.stop = StopLength
+		}
 		reply := a.reply(c.settings, p, pending.request.Messages)
 		if err = pending.accept(a, p, reply.Usage); err == nil {
 			a.text.release()
