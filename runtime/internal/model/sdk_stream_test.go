@@ -161,7 +161,7 @@ func TestTheSDKSendsARecordingAsWeDo(t *testing.T) {
 	ours := testenv.Must(model.Transcribe(t.Context(), settings, nil, "voice.oga", "audio/ogg", []byte(ogg)))(t)
 	sdk := openai.NewAudioTranscriptionService(option.WithBaseURL(server.URL+"/v1/"), option.WithAPIKey(server.Key))
 	theirs := testenv.Must(sdk.New(t.Context(), openai.AudioTranscriptionNewParams{
-		Model: openai.AudioModelWhisper1, ResponseFormat: openai.AudioResponseFormatJSON, File: openai.File(strings.NewReader(ogg), "audio.ogg", "audio/ogg"),
+		Model: settings.Model, ResponseFormat: openai.AudioResponseFormatJSON, File: openai.File(strings.NewReader(ogg), "audio.ogg", "audio/ogg"),
 	}))(t)
 	sent := server.Recordings()
 	if sent[0].Header, sent[1].Header = nil, nil; ours != theirs.Text || !reflect.DeepEqual(sent[0], sent[1]) {
