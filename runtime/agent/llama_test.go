@@ -79,6 +79,6 @@ func TestLlamaCppAnswersThroughNgircd(t *testing.T) {
 	// One message that is far larger than the context, from an operator, with the answer sent to the channel.
 	session := first.Text("runs.0.session_id")
 	h.Post("/api/v1/sessions/"+session+"/messages", object{"text": strings.Repeat("1 2 3 4 5 6 7 8 9 ", 2000) + "Say OK.", "to_chat": true}).Want(202)
-	has(t, ended(session).Text("runs.0.notice"), "shortened", "4096")
+	has(t, ended(session).Text("runs.0.notice"), "the middle of the last message", "4096")
 	alice.WaitFor("too long for me")
 }

@@ -171,7 +171,7 @@ func TestASmallContextIsFittedAndTheCutsAreNamed(t *testing.T) {
 		t.Errorf("a request of %d bytes has the tools %q", len(last.Body), last.Tools)
 	}
 	session := h.Get("/api/v1/sessions").Text("sessions.0.id")
-	has(t, h.Get("/api/v1/sessions/"+session+"/runs").Text("runs.0.notice"), "shortened", "context_tokens")
+	has(t, h.Get("/api/v1/sessions/"+session+"/runs").Text("runs.0.notice"), "the middle of the last message", "context_tokens")
 
 	root := h.OpenRoot()
 	has(t, h.WaitFor("/api/v1/runs/"+h.Say(root, "hello"), "status", "succeeded").Text("notice"), "has no room for", "restart_gateway")

@@ -81,8 +81,9 @@ func (p *prompt) request(ctx context.Context, client *model.Client) (request mod
 		request.Messages = append([]model.Message{{Role: model.RoleUser, Text: summaryTag(p.summary.Text)}}, p.messages...)
 	}
 	room := client.Room(ctx, model.Request{})
-	// The tools and the system prompt leave the conversation a third of the room at least.
-	free := (room.Fixed+room.Budget)*2/3 - model.Tokens(model.Message{Text: p.system})
+	// The tools and the system prompt get two thirds of the context at most. The budget matters only if max_tokens is
+	// large, since it follows the server's counts and would change the tools from one request to the next.
+	free := min(room.Context*2/3, room.Budget*9/10) - model.Tokens(model.Message{Text: p.system})
 	fit := 0
 	for _, tool := range p.tools {
 		if free -= model.Tokens(model.Message{Text: tool.Name + tool.Description + string(tool.Schema)}); free >= 0 {
@@ -98,8 +99,8 @@ func (p *prompt) request(ctx context.Context, client *model.Client) (request mod
 	}
 	request.Tools = slices.Clip(p.tools[:fit])
 	request.System += "\n\nSome of your tools are left out, since the model's context is small. If you need one, say that an operator must raise it."
-	return request, fmt.Sprintf("A context of %d tokens has no room for %d of the agent's %d tools, so these were left out: %s.",
-		room.Context, len(names), len(p.tools), strings.Join(names, ", "))
+	return request, fmt.Sprintf("The model has no room for %d of the agent's %d tools, so these were left out: %s. %s",
+		len(names), len(p.tools), strings.Join(names, ", "), room.Advice)
 }
 
 // testRequest returns a short question with the system prompt and the tools of an admin's web chat, which has the most.

@@ -25,6 +25,7 @@ type Room struct {
 	Fixed   int    // the system prompt and the tools
 	Used    int    // the messages
 	Budget  int    // what the messages may have; it may be negative
+	Advice  string // one sentence with the size, where it came from and what to raise
 }
 
 // Room measures a request against the model's context. Now and then it asks the server for the size, which takes
@@ -36,7 +37,7 @@ func (c *Client) Room(ctx context.Context, request Request) Room {
 	fixed, _ := fixedPrompt(request) // Complete reports a bad tool.
 	r := pendingRequest{client: c, request: request, fixed: fixed, adapted: c.memory.recall().adapted}
 	w := r.window()
-	return Room{Context: w.context, Source: w.source, Fixed: fixed.tokens(), Used: entriesTokens(r.entries(), unlimited), Budget: w.budget}
+	return Room{Context: w.context, Source: w.source, Fixed: fixed.tokens(), Used: entriesTokens(r.entries(), unlimited), Budget: w.budget, Advice: w.advice()}
 }
 
 // Tokens estimates the size of messages, with their reasoning.
