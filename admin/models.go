@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"cmp"
-
 	"github.com/bulkhead-host/bulkhead/runtime/agent"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/catalog"
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
@@ -18,6 +16,10 @@ func (api agentAPI) modelRoutes() []httpRoute {
 		bodyRoute("POST /admin/api/model/test", write, "Ask a model one question with the agent's prompt and tools, and save nothing", api.testModel),
 
 		jsonRoute("GET /admin/api/models", read, "List the models", noArguments(api.agent.Models)),
+		bodyRoute("POST /admin/api/models/test", write, "Test a model that is not saved yet",
+			func(r *request, edit agent.ModelEdit) (agent.ModelTest, error) {
+				return api.agent.TestNewModel(r.ctx, edit)
+			}),
 		jsonRoute("GET /admin/api/models/:name", read, "Read a model", api.readModel),
 		bodyRoute("PUT /admin/api/models/:name", write, "Save a model, or add one with an empty revision", api.saveModel),
 		jsonRoute("DELETE /admin/api/models/:name?revision", write, "Remove a model that nothing uses, and its secrets", api.deleteModel),
@@ -37,7 +39,12 @@ func (api agentAPI) modelRoutes() []httpRoute {
 }
 
 // modelName is the name in the path, or the default model's for a route that has none.
-func modelName(r *request) string { return cmp.Or(r.param("name"), catalog.DefaultModel) }
+func modelName(r *request) string {
+	if len(r.Route().Params) == 0 {
+		return catalog.DefaultModel
+	}
+	return r.name()
+}
 
 func (api agentAPI) readModel(r *request) (agent.ModelView, error) {
 	return api.agent.Model(r.ctx, modelName(r))

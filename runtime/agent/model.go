@@ -151,13 +151,20 @@ func (a *Agent) currentModel(ctx context.Context, q sqlx.QueryerContext) (model.
 	return active, view, err
 }
 
-// Model returns a model's settings, without its secrets. The default model has a view even if it is not set.
-func (a *Agent) Model(ctx context.Context, name string) (ModelView, error) {
+// modelRecord returns a model that exists, or the default model even if it is not set.
+func (a *Agent) modelRecord(ctx context.Context, name string) (modelRecord, error) {
 	record, err := a.models.Get(ctx, recordName(name))
+	if err == nil && name != catalog.DefaultModel && (name == "" || !record.Saved()) {
+		err = fault.New(fault.NotFound, "not_found", "there is no model %.80q", name)
+	}
+	return record, err
+}
+
+// Model returns a model's settings, without its secrets.
+func (a *Agent) Model(ctx context.Context, name string) (ModelView, error) {
+	record, err := a.modelRecord(ctx, name)
 	if err != nil {
 		return ModelView{}, err
-	} else if !record.Saved() && name != catalog.DefaultModel {
-		return ModelView{}, fault.New(fault.NotFound, "not_found", "there is no model %.80q", name)
 	}
 	_, view := a.resolve(record)
 	view.Engine, err = a.engine(ctx, a.config.DB)

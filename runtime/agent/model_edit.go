@@ -115,6 +115,9 @@ func (a *Agent) checkAmongModels(ctx context.Context, tx *sqlx.Tx, before ModelV
 
 // DeleteModel removes a saved model with its secrets. It refuses while anything names the model, since a later one could take the name.
 func (a *Agent) DeleteModel(ctx context.Context, by access.Caller, name, revision string) error {
+	if _, err := a.modelRecord(ctx, name); err != nil {
+		return err
+	}
 	return a.models.DeleteAfter(ctx, by, recordName(name), revision, func(tx *sqlx.Tx, r modelRecord) error {
 		// The environment's model takes the place of the default one.
 		if name != catalog.DefaultModel || a.config.Model.Model == "" {

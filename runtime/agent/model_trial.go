@@ -3,10 +3,23 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/guard"
+)
+
+const (
+	// testTimeout lets a local model load, and read the whole prompt on a CPU.
+	testTimeout = 2 * time.Minute
+	// maxTestAnswer is how many characters of the answer a test shows.
+	maxTestAnswer = 300
+	// maxTestRefits bounds how often a test is made smaller for a server that refuses its size.
+	maxTestRefits = 4
+	// tightBudget is the room for messages, in tokens, below which a test warns. It is about three pages of text.
+	tightBudget = 2000
 )
 
 // TestResult is what a service made of a test.
@@ -18,14 +31,12 @@ type TestResult struct {
 	Milliseconds int64  `json:"milliseconds"`
 }
 
-const testTimeout = time.Minute
-
 func resultOf(answer string, err error, began time.Time) TestResult {
-	result := TestResult{OK: err == nil, Message: strings.TrimSpace(answer), Milliseconds: time.Since(began).Milliseconds()}
+	result := TestResult{OK: err == nil, Message: answer, Milliseconds: time.Since(began).Milliseconds()}
 	if modelErr, ok := errors.AsType[*model.Error](err); ok {
 		result.Message, result.Detail = modelErr.Message, modelErr.Detail
 	} else if err != nil {
-		result.Message = "The model did not answer within a minute."
+		result.Message = "The model did not answer within two minutes."
 	}
 	return result
 }
@@ -33,26 +44,106 @@ func resultOf(answer string, err error, began time.Time) TestResult {
 // ModelTest is the result of TestModel.
 type ModelTest struct {
 	TestResult
+	// Needs is the provider to switch to, if the model refused this one's API.
+	Needs model.Provider `json:"needs"`
+	// ContextSource says where ContextTokens came from: settings, server or default.
+	ContextTokens int    `json:"context_tokens"`
+	ContextSource string `json:"context_source"`
+	// PromptTokens is an estimate of the system prompt and the tools that were sent.
+	PromptTokens int `json:"prompt_tokens"`
+	// Warning says what the context has no room for, and what to raise.
+	Warning string `json:"warning"`
 }
 
-// TestModel asks a model one short question, and saves nothing.
+// TestModel asks an edited model one short question, with the agent's own prompt and tools. It runs no tool, and saves nothing.
 func (a *Agent) TestModel(ctx context.Context, name string, edit ModelEdit) (ModelTest, error) {
-	record, err := a.models.Get(ctx, recordName(name))
+	record, err := a.modelRecord(ctx, name)
 	if err != nil {
 		return ModelTest{}, err
 	}
 	saved, _ := a.resolve(record)
+	return a.testEdit(ctx, saved, edit)
+}
+
+// TestNewModel is TestModel for a model that has no saved settings.
+func (a *Agent) TestNewModel(ctx context.Context, edit ModelEdit) (ModelTest, error) {
+	return a.testEdit(ctx, model.Settings{}, edit)
+}
+
+func (a *Agent) testEdit(ctx context.Context, saved model.Settings, edit ModelEdit) (ModelTest, error) {
 	edited, err := edit.apply(saved)
 	if err != nil {
 		return ModelTest{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, testTimeout)
 	defer cancel()
-	began := time.Now()
-	reply, err := model.New(edited, a.config.Transport).Complete(ctx, model.Request{
-		Messages: []model.Message{{Role: model.RoleUser, Text: "Answer with the one word: ready"}},
-		// The agent always sends tools, and some local models refuse any request that has them.
-		Tools: []model.Tool{{Name: "wait", Description: "Does nothing. Do not call it."}},
-	}, model.Stream{})
-	return ModelTest{resultOf(reply.Message.Text, err, began)}, nil
+	// A new client has learned nothing, so the test shows the server as it is now.
+	client, began := model.New(edited, a.config.Transport), time.Now()
+	for refits := 0; ; refits++ {
+		request, leftOut, err := a.testRequest(ctx, client)
+		if err != nil && ctx.Err() == nil {
+			return ModelTest{}, err
+		}
+		request.Refits = refits < maxTestRefits
+		reply, err := client.Complete(ctx, request, model.Stream{})
+		if errors.Is(err, model.ErrContextShrank) {
+			continue
+		} else if err == nil {
+			err = checkTestReply(reply)
+		}
+		room := client.Room(ctx, request)
+		result := ModelTest{
+			TestResult:    resultOf(testAnswer(reply.Message, credentialsOf(edited)), err, began),
+			ContextTokens: room.Context, ContextSource: room.Source, PromptTokens: room.Fixed, Warning: contextWarning(room, leftOut, reply.Cut),
+		}
+		if modelErr, ok := errors.AsType[*model.Error](err); ok {
+			result.Needs = modelErr.Needs
+		}
+		return result, nil
+	}
+}
+
+// checkTestReply fails a reply that would fail a run.
+func checkTestReply(reply model.Reply) error {
+	switch {
+	case reply.Stop == model.StopRefused:
+		return &model.Error{Message: "The model declined to answer."}
+	case reply.Stop == model.StopLength:
+		return &model.Error{Message: "The answer reached its length limit. Raise max_tokens, or lower the reasoning."}
+	case reply.Stop != model.StopTools && strings.TrimSpace(reply.Message.Text) == "":
+		return &model.Error{Message: "The model's answer was empty."}
+	}
+	return nil
+}
+
+func testAnswer(m model.Message, secrets credentials) string {
+	answer := strings.TrimSpace(m.Text)
+	if answer == "" && len(m.Calls) > 0 {
+		answer = fmt.Sprintf("It asked for the tool %s, which a test does not run.", m.Calls[0].Name)
+	}
+	answer = guard.NewForAnyText(secrets.guarded()...).RedactString(answer)
+	if runes := []rune(answer); len(runes) > maxTestAnswer {
+		return string(runes[:maxTestAnswer]) + "…"
+	}
+	return answer
+}
+
+func contextWarning(room model.Room, leftOut string, cut model.Cut) string {
+	var sentences []string
+	if leftOut != "" {
+		sentences = append(sentences, leftOut)
+	}
+	if room.Budget < tightBudget {
+		sentences = append(sentences, fmt.Sprintf("Only about %d tokens are left for the conversation, so long messages will be cut.", max(room.Budget, 0)))
+	}
+	switch {
+	case cut.String() != "":
+		sentences = append(sentences, cut.String())
+	case len(sentences) == 0:
+	case room.Source == model.FromServer:
+		sentences = append(sentences, "Raise the context size on the model's server.")
+	default:
+		sentences = append(sentences, "Raise context_tokens if the model has more, or lower max_tokens.")
+	}
+	return strings.Join(sentences, " ")
 }

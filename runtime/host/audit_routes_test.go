@@ -121,6 +121,7 @@ var unrecorded = map[string]string{
 	"POST /admin/api/retention/preview":               "it stores nothing",
 	"POST /api/v1/connections/{id}/preview":           "it stores and sends nothing",
 	"POST /admin/api/model/test":                      "it stores nothing",
+	"POST /admin/api/models/test":                     "it stores nothing",
 	"POST /admin/api/models/{name}/test":              "it stores nothing",
 	"POST /admin/api/transcription/test":              "it stores nothing",
 	"POST /admin/api/routes/{route_key}/tool-catalog": "it only reads, and a change that it finds is the host's toolset.change",

@@ -11,6 +11,7 @@ import { labelOf } from "./forms.js";
  * @property {API.Schema} schema
  * @property {boolean} required
  * @property {Control} [control] replaces the control that the schema would give
+ * @property {string} [idPrefix] keeps the ids apart where two forms of a page have the same key
  * @property {HTMLElement} [element] holds the control and its label, if the page's template has them
  */
 
@@ -22,7 +23,7 @@ export class Field {
   #maskHint = el("p", { className: "hint" }, "The part shown as [redacted] is kept secret. Leave this as it is to keep it, or enter all of it again.");
 
   /** @param {Setting} setting */
-  constructor({ place, key, schema, required, control, element }) {
+  constructor({ place, key, schema, required, control, element, idPrefix = "" }) {
     this.place = place;
     this.key = key;
     this.schema = schema;
@@ -32,13 +33,13 @@ export class Field {
     this.name = place === "host" ? key : `${place}.${key}`;
     this.control = control ?? controlFor(schema, place === "host" || schema["x-group"] === "admission");
     /** @type {HTMLElement} */
-    this.element = element ?? this.#render();
+    this.element = element ?? this.#render(`${idPrefix}field-${this.name}`);
     this.load(undefined);
   }
 
-  #render() {
+  /** @param {string} id */
+  #render(id) {
     const { schema, required, control: { input, extra, hint } } = this;
-    const id = `field-${this.name}`;
     Object.assign(input, { id, name: this.name });
     input.setAttribute("aria-describedby", `${id}-hint`);
     const isCheckbox = input.type === "checkbox";

@@ -82,7 +82,7 @@ export function showError(form, error) {
   }
   // A message may start with its field's name, which is redundant beside the field.
   const text = sentence(errorText(worded).replace(/^"[^"]+": /, ""));
-  const message = el("p", { className: "error", id: `error-${name}`, role: "alert" }, text);
+  const message = el("p", { className: "error", id: `error-${control.id || name}`, role: "alert" }, text);
   message.dataset.error = "";
   control.closest(".field")?.append(message);
   control.closest("details")?.setAttribute("open", "");

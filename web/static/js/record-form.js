@@ -12,9 +12,10 @@ import { Editor } from "./record.js";
  * Adds a field for each property to the form's fieldset.
  * @param {HTMLElement} form
  * @param {Record<string, Property | undefined>} properties
+ * @param {string} [idPrefix]
  */
-export function addFields(form, properties) {
-  const fields = Object.entries(properties).map(([key, { control, ...schema } = {}]) => new Field({ place: "host", key, schema, required: false, control }));
+export function addFields(form, properties, idPrefix) {
+  const fields = Object.entries(properties).map(([key, { control, ...schema } = {}]) => new Field({ place: "host", key, schema, required: false, control, idPrefix }));
   find("fieldset", form).append(...fields.map((field) => field.element));
   return fields;
 }
@@ -30,12 +31,13 @@ export function valuesOf(fields) {
  * @template Edit
  * @param {HTMLFormElement} form
  * @param {Options<Saved> & {
+ *   idPrefix?: string,
  *   properties: NoInfer<{[Key in keyof Edit]?: Property}>,
  *   write: (edit: Edit, current: NoInfer<Saved>, saveID: string) => Promise<NoInfer<Saved> | undefined>,
  * }} options
  */
-export function recordForm(form, { properties, write, ...options }) {
-  const fields = addFields(form, properties);
+export function recordForm(form, { idPrefix, properties, write, ...options }) {
+  const fields = addFields(form, properties, idPrefix);
   // The fields hold whatever was typed, and the host validates it.
   const edit = (/** @type {Saved | undefined} */ record) => /** @type {Edit} */ ({ ...valuesOf(fields), revision: record?.revision });
   /** @type {Editor<Saved>} */

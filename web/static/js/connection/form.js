@@ -1,14 +1,16 @@
 // The form of a connection: the settings in its connector's schema, and those that the host adds.
 
-import { Fault } from "../api.js";
+import { api, Fault } from "../api.js";
 import { el, fill, permissions } from "../dom.js";
 import { Field, titledChoice } from "../fields.js";
+import { follow } from "../live.js";
 import { button } from "../widgets.js";
 
 /** @import {Setting} from "../fields.js" */
 /** @typedef {{name: string, title: string, folded: boolean, settings: Setting[]}} Group */
 
 const list = { type: "array", items: { type: "string" }, default: [] };
+const defaultModel = { "": "The default model" };
 
 /** @type {Record<string, API.Schema>} */
 const everyConnection = {
@@ -31,6 +33,7 @@ const everyChannel = {
     type: "boolean", "x-group": "agent", title: "Allow approvals in chat",
     description: "Anyone who is admitted can then approve the agent's privileged tools, so admit only people whom you trust.",
   },
+  model: { "x-group": "agent", title: "Model", description: "The model that answers here. Its provider, and that of its fallback, read this connection's conversations." },
   instructions: {
     type: "string", default: "", contentMediaType: "text/plain", "x-group": "agent", title: "Instructions",
     description: "What the agent should know or do on this connection.",
@@ -92,13 +95,19 @@ export function ownSettings({ schema: root }) {
 function groupsOf(plugin) {
   /** @type {Setting[]} */
   const hosts = Object.entries({ ...everyConnection, ...(plugin.channel && everyChannel) })
-    .map(([key, schema]) => ({ place: "host", key, schema, required: false, control: key === "principals" ? principals() : undefined }));
+    .map(([key, schema]) => ({ place: "host", key, schema, required: false, control: hostControl(key) }));
 
   const grouped = Map.groupBy([...ownSettings(plugin), ...hosts], (setting) => String(setting.schema["x-group"] ?? ""));
   const rank = (/** @type {Group} */ group) => (knownGroups.has(group.name) ? [...knownGroups.keys()].indexOf(group.name) : 0.5);
   return [...grouped]
     .map(([name, settings]) => ({ name, title: name, folded: false, ...knownGroups.get(name), settings }))
     .sort((a, b) => rank(a) - rank(b));
+}
+
+/** @param {string} key */
+function hostControl(key) {
+  if (key === "model") return titledChoice(defaultModel);
+  return key === "principals" ? principals() : undefined;
 }
 
 const columns = ["Sender id", "User id", "Tenant", "Roles"];
@@ -174,6 +183,8 @@ export class SettingsForm {
   #accountNote = el("p", { className: "notice", role: "status" }, "If this signs in to another account, as with another bot's token, the connection starts other conversations.");
   /** @type {API.Connection | undefined} */
   #saved;
+  /** @type {string[]} The names of the models beside the default one. */
+  #models = [];
   #container;
 
   /**
@@ -185,6 +196,12 @@ export class SettingsForm {
     this.plugin = plugin;
     container.addEventListener("input", () => this.#applyConditions());
     this.#build();
+    follow(["settings"], async () => {
+      // live.js already reports an unreachable host.
+      const reply = await api("GET /admin/api/models").catch(() => undefined);
+      this.#models = reply?.models.map(({ name }) => name).filter((name) => name !== "default") ?? this.#models;
+      this.#applyConditions();
+    });
   }
 
   /**
@@ -246,12 +263,21 @@ export class SettingsForm {
       // A secret that no longer applies stays visible until it has been cleared.
       field.element.hidden = !applies && !field.holdsSecret;
     }
+    this.#offerModels();
     const mayMove = Boolean(this.#saved && this.plugin.channel) && this.fields.some((field) => this.#signsIn(field) && field.edited);
     if (!mayMove) this.#conversations.load(undefined);
     this.#conversations.element.hidden = !mayMove || Boolean(this.#saved?.names_account);
     this.#accountNote.hidden = !mayMove || !this.#saved?.names_account;
     const admitted = ["allowed_user_ids", "allowed_usernames", "allowed_conversation_ids"].flatMap((key) => this.#current(key));
     this.#exposureWarning.hidden = !admitted.includes("*") || String(this.field("routes")?.value() ?? "") === "";
+  }
+
+  #offerModels() {
+    const field = this.field("model");
+    if (!field) return;
+    const choice = /** @type {ReturnType<typeof titledChoice>} */ (field.control);
+    choice.setOptions({ ...defaultModel, ...Object.fromEntries(this.#models.map((name) => [name, name])) });
+    field.element.hidden = this.#models.length === 0 && !field.saved && !field.edited;
   }
 
   /** @param {string} key */

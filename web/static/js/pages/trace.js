@@ -40,7 +40,7 @@ function describeRun({ message, run, reason }) {
     Started: [run.started_at && `${elapsed(message.received_at, run.started_at)} after the message was received`],
     Took: [run.started_at && run.ended_at && elapsed(run.started_at, run.ended_at)],
     Authority: [run.terms.rank],
-    Tokens: [`${run.input_tokens.toLocaleString()} in, ${run.output_tokens.toLocaleString()} out`],
+    Tokens: [`${run.input_tokens.toLocaleString()} in${run.cached_tokens ? ` (${run.cached_tokens.toLocaleString()} cached)` : ""}, ${run.output_tokens.toLocaleString()} out`],
     Session: [el("a", { href: url`/chat?session=${run.session_id}` }, "Open the chat")],
   });
 }
