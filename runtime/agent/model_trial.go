@@ -109,7 +109,7 @@ func checkTestReply(reply model.Reply) error {
 	case reply.Stop == model.StopRefused:
 		return &model.Error{Message: "The model declined to answer."}
 	case reply.Stop == model.StopLength:
-		return &model.Error{Message: "The answer reached its length limit. Raise max_tokens, or lower the reasoning."}
+		return &model.Error{Message: "The answer reached its length limit. Allow a longer answer, or lower the reasoning."}
 	case reply.Stop != model.StopTools && strings.TrimSpace(reply.Message.Text) == "":
 		return &model.Error{Message: "The model's answer was empty."}
 	}

@@ -3,6 +3,7 @@ package hosttest
 import (
 	"bufio"
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -27,6 +28,28 @@ func (c *Client) StartModel(provider string) *modeltest.Server {
 		"revision": c.Get("/admin/api/model").Text("revision"), "provider": provider, "base_url": server.URL, "model": server.Model, "key": server.Key,
 	}).Want(http.StatusOK)
 	return server
+}
+
+// AddModel starts a scripted model of "openai", and saves it under a name, with any further keys of the edit.
+func (c *Client) AddModel(name string, more Object) *modeltest.Server {
+	c.t.Helper()
+	server := modeltest.Start(c.t, "openai")
+	server.Key += "-" + name
+	edit := Object{"revision": "", "provider": "openai", "base_url": server.URL, "model": server.Model, "key": server.Key}
+	maps.Copy(edit, more)
+	c.Put("/admin/api/models/"+name, edit).Want(http.StatusOK)
+	return server
+}
+
+// EditModel saves changes to a model on its current revision.
+func (c *Client) EditModel(name string, changes Object) Reply {
+	c.t.Helper()
+	view, edit := c.Get("/admin/api/models/"+name).Want(http.StatusOK), Object{}
+	for _, key := range []string{"revision", "provider", "base_url", "model"} {
+		edit[key] = view.Text(key)
+	}
+	maps.Copy(edit, changes)
+	return c.Put("/admin/api/models/"+name, edit)
 }
 
 // OpenRoot returns the id of a new web root.

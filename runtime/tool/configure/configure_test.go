@@ -232,7 +232,8 @@ func TestAProposalIsReadStrictly(t *testing.T) {
 	turn := f.turn()
 	for more, name := range map[string]string{
 		`"auto_reply": "true"`: "auto_reply", `"chat_approvals": 1`: "chat_approvals", `"auto_reply": null`: "auto_reply", `"colour": 1`: "colour",
-		`"allow_private": []`: "allow_private", `"routes": []`: "routes", `"config": {"level": 1e999}`: "level", `"config": {"level": NaN}`: "level",
+		`"allow_private": []`: "allow_private", `"routes": []`: "routes", `"model": ""`: "model",
+		`"config": {"level": 1e999}`: "level", `"config": {"level": NaN}`: "level",
 		`"config": {"name": "x"}`: "name", `"config": {"token": "x"}`: "token", `"secrets": {"level": "1"}`: "level", `"main_session_id": "none"`: "main_session_id",
 		`"secrets": {"token": "` + strings.Repeat("a", 1<<20) + `"}`: "1 MiB",
 	} {
