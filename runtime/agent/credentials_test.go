@@ -74,7 +74,7 @@ func TestDamagedHeadersMustBeEnteredAgain(t *testing.T) {
 	server := h.AddModel("local", object{"headers": object{"X-Team": "team-4f9c2e7a"}})
 	h.SQL(`UPDATE settings SET sealed = set_bit(sealed, 300, 1 - get_bit(sealed, 300)) WHERE name = 'model/local'`)
 	h.Get("/admin/api/models").Is("models.0.header_names", `["X-Team"]`).Has("is damaged")
-	h.EditModel("local", nil).Fault(409, "secret_unreadable", `the model "local"`).Is("field", "key")
+	h.EditModel("local", nil).Fault(409, "secret_unreadable", "the key of the model", "local").Is("field", "key")
 	h.EditModel("local", object{"key": server.Key}).Fault(409, "secret_unreadable", "X-Team").Is("field", "headers")
 	h.EditModel("local", object{"key": server.Key, "headers": object{"X-Team": "team-4f9c2e7a"}}).Is("problem", "")
 }

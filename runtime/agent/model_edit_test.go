@@ -156,7 +156,7 @@ func TestTheNamesAndRevisionsOfModels(t *testing.T) {
 func TestACatalogFileNamesOnlyModelsThatExist(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)
-	h.Save("bot", withChosenModel("local")).Fault(422, "invalid_config", `no model "local"`).Is("field", "model")
+	h.Save("bot", withChosenModel("local")).Fault(422, "invalid_config", "there is no model", "local").Is("field", "model")
 	h.Save("bot", withChosenModel("gpt 5")).Fault(422, "invalid_config").Is("field", "model")
 	h.AddModel("local", nil)
 	h.Operator("eda", "editor").Save("bot", withChosenModel("local")).Want(200)
@@ -169,7 +169,7 @@ func TestACatalogFileNamesOnlyModelsThatExist(t *testing.T) {
 	h.Get("/admin/api/audit?limit=1").Is(`events.0.detail.changed.#(field=="model").from`, "local")
 	h.Post("/admin/api/catalog/preview", file).Is("changes.0.lines.1", `"model" changes from "default" to "local".`)
 	removeModel(h, "local").Want(204)
-	h.Post("/admin/api/catalog/preview", file).Fault(422, "invalid_config", `no model "local"`).Is("field", "connections.bot.model")
+	h.Post("/admin/api/catalog/preview", file).Fault(422, "invalid_config", "there is no model", "local").Is("field", "connections.bot.model")
 }
 
 func TestANewModelTakesNothingFromTheEnvironment(t *testing.T) {
@@ -196,9 +196,8 @@ func TestANewModelTakesNothingFromTheEnvironment(t *testing.T) {
 
 func TestAModelThatTheFirstReleaseSavedOpensUnchanged(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
-	h.SQL(`UPDATE settings SET revision = md5('other'), value = $1 WHERE name = 'model/'`, string(hosttest.Encode(object{
-		"provider": "openai", "base_url": server.URL + "/v1", "model": server.Model, "max_tokens": 8192, "context_tokens": 128000,
-	})))
+	h.SQL(`UPDATE settings SET revision = md5('other'), value = $1 WHERE name = 'model/'`, fmt.Sprintf(
+		`{"provider": "openai", "base_url": %q, "model": %q, "max_tokens": 8192, "context_tokens": 128000}`, server.URL+"/v1", server.Model))
 	h.Get("/admin/api/model").Is("key_configured", "true", "header_names", "[]", "problem", "").Lacks("_tokens")
 	server.Play(modeltest.Say("an answer"))
 	bot.Say("a", "ann", "hello")

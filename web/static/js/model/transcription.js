@@ -55,7 +55,7 @@ export function showTranscription() {
     }
   });
 
-  onPress(find("#edit-transcription"), async () => await editor.showIn(find("#transcription"), await read()) && refresh());
+  onPress(find("#edit-transcription"), async () => await editor.showIn(find("#transcription"), shown ?? await read()) && refresh());
   onPress(find("#remove-transcription"), () => {
     const revision = shown?.revision;
     const text = ["Its key is erased. The agent can no longer hear voice notes, unless the environment names a service."];

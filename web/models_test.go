@@ -1,0 +1,154 @@
+package web_test
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+)
+
+// addHeader types from the focus on, since the lines of the extra headers share their labels.
+func addHeader(b *browsertest.Browser, name, value string) {
+	b.Click("Add a header")
+	b.Press(name + "\t" + value)
+}
+
+func TestAConnectionGetsAModelOfItsOwnWithAFallback(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	h.StartModel("anthropic")
+	h.OpenBot("desk", nil)
+	local := modeltest.Start(t, "openai")
+
+	// With one model, there is nothing to choose.
+	b.Open("/connections/desk")
+	b.ClickIn("#fields", "Agent")
+	b.See("#fields", "Reply without approval")
+	b.SeeNo("#fields", "The model that answers")
+	b.Open("/model")
+	b.See("#others", "One model is enough")
+	b.SeeNo("#model", "Fallback")
+	b.Check("model-one")
+
+	b.Click("Add a model")
+	b.Fill("Name", "default")
+	b.Choose("Provider", "OpenAI, or a compatible server")
+	b.Fill("Address", local.URL)
+	b.Fill("Model", local.Model)
+	b.Fill("API key", local.Key)
+	b.Choose("Fallback", "The default model")
+	local.Play(modeltest.Say("ready"))
+	b.Click("Test")
+	b.See("#other", "It answered", "Its context is 128,000 tokens")
+	b.Check("model-add")
+	b.Click("Save")
+	b.SeeError("Name", "the name of the default model")
+	b.Fill("Name", "local")
+	b.Click("Save")
+	b.See("#others tbody", "local", local.Model, "default")
+	b.Choose("Fallback", "local")
+	saveForm(b, "#model", "Save")
+	h.Get("/admin/api/models").Is("models.#.fallback", `["local","default"]`)
+
+	b.Open("/connections/desk")
+	b.ClickIn("#fields", "Agent")
+	b.Choose("Model", "local")
+	b.Check("connection-model")
+	b.ClickIn("#settings", "Save")
+	h.WaitFor("/admin/api/connections/desk", "model", "local")
+
+	h.SQL(`INSERT INTO token_usage VALUES ('desk', (now() AT TIME ZONE 'UTC')::date, 52000, 900, 48100)`)
+	b.Open("/model")
+	b.See("#usage", "Cached", "48,100")
+	b.See("#others tbody", "local")
+	b.Check("model-several")
+	b.ClickIn("#others", "Remove")
+	b.ExpectRefusal(409)
+	b.ClickIn("#confirm", "Remove")
+	b.See("#confirm", "answers for the connection desk, and is the fallback of the model default")
+	b.ClickIn("#confirm", "Cancel")
+
+	// An edit keeps the key, and is not saved over someone else's unseen.
+	b.ClickIn("#others", "Edit")
+	b.Fill("Longest answer", "900")
+	h.EditModel("local", object{"reasoning": "low"}).Want(200)
+	b.Click("Save")
+	b.See(".conflict", "Reasoning")
+	b.Click("Save mine")
+	h.WaitFor("/admin/api/models/local", "max_tokens", "900").Is("reasoning", "low", "key_configured", "true", "fallback", "default")
+}
+
+func TestExtraHeadersAndReasoningInThePanel(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	server := h.StartModel("openai")
+	b.Open("/model")
+	b.Click("Advanced")
+	b.Choose("Reasoning", "High")
+	addHeader(b, "X-Team", "team-4f9c2e7a")
+	addHeader(b, "X-Region", "")
+	b.ClickIn("#model", "Save")
+	b.See("#model .error", "Each header needs a value")
+	b.ClickIn("#model .header-line:last-child", "Remove")
+	addHeader(b, "X-Gateway", "gw-81d3b6f0c2")
+	saveForm(b, "#model", "Save")
+	h.Get("/admin/api/model").Is("reasoning", "high", "header_names", `["X-Gateway","X-Team"]`)
+
+	b.Open("/model")
+	equal(t, "the first header", b.Value("Header")+"="+b.Value("Value"), "X-Gateway=")
+	b.Check("model-headers")
+	b.ClickIn("#model .header-line", "Remove")
+	server.Play(modeltest.Say("ready"))
+	b.Click("Test")
+	b.See("#test-result", "It answered")
+	sent := server.Requests()[0].Header
+	equal(t, "the headers that were tested", sent.Get("X-Gateway")+sent.Get("X-Team"), "team-4f9c2e7a")
+
+	b.Fill("Address", "http://127.0.0.1:1")
+	b.Fill("API key", "another-key")
+	b.ExpectRefusal(422)
+	b.ClickIn("#model", "Save")
+	b.See("#model .error", "X-Team was saved for another address")
+	b.Fill("Value", "team-entered-again")
+	saveForm(b, "#model", "Save")
+	h.Get("/admin/api/model").Is("header_names", `["X-Team"]`)
+}
+
+func TestSettingUpVoiceNotes(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer sk-voice-5e1a77c9" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		_, _ = io.WriteString(w, `{"text": ""}`)
+	}))
+	t.Cleanup(service.Close)
+	b.Open("/model")
+	b.See("#voice", "cannot hear voice notes")
+	b.Click("Set up")
+	b.See("#transcription", "Transcription service")
+	b.Fill("Address", service.URL)
+	b.Fill("Model", "whisper-1")
+	b.Click("Test")
+	b.See("#transcription", "The test failed", "API key")
+	b.Fill("API key", "sk-voice-5e1a77c9")
+	b.Click("Test")
+	b.See("#transcription", "It accepted one second of silence")
+	b.Check("model-transcription")
+	b.Click("Save")
+	b.See("#voice", "transcribed by whisper-1 at 127.0.0.1")
+	h.Get("/admin/api/transcription").Is("key_configured", "true")
+
+	b.ClickIn("#voice", "Change")
+	equal(t, "the saved model", b.Value("Model"), "whisper-1")
+	b.SeeNo("#transcription", "It accepted")
+	b.Click("Cancel")
+	b.ClickIn("#voice", "Remove")
+	b.ClickIn("#confirm", "Remove")
+	b.See("#voice", "cannot hear voice notes")
+}
