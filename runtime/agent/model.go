@@ -141,16 +141,6 @@ func (a *Agent) engine(ctx context.Context, q sqlx.QueryerContext) (Engine, erro
 	return Model, nil
 }
 
-// currentModel returns the default model and the engine in effect.
-func (a *Agent) currentModel(ctx context.Context, q sqlx.QueryerContext) (model.Settings, ModelView, error) {
-	stored, err := a.models.In(ctx, q, "")
-	active, view := a.resolve(stored)
-	if err == nil {
-		view.Engine, err = a.engine(ctx, q)
-	}
-	return active, view, err
-}
-
 // modelRecord returns a model that exists, or the default model even if it is not set.
 func (a *Agent) modelRecord(ctx context.Context, name string) (modelRecord, error) {
 	record, err := a.models.Get(ctx, recordName(name))

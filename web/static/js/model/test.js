@@ -33,11 +33,11 @@ export function onTest(form, run, explain) {
       const { ok, message, detail, milliseconds } = result;
       const { notes, warns } = explain?.(result) ?? { notes: [], warns: false };
       const tone = ok && warns ? "warning" : "good";
-      fill(output, el("div", { className: `notice stack tight ${ok ? tone : "bad"}` },
+      fill(output, el("div", { className: `notice ${ok ? tone : "bad"}` },
         el("p", {}, el("strong", {}, ok ? `It answered in ${milliseconds.toLocaleString()} ms: ` : "The test failed. "), el("bdi", {}, message)),
         detail && el("p", {}, el("code", {}, detail)),
         ...notes));
-      output.scrollIntoView({ block: "nearest" });
+      find(":scope > .actions", form).scrollIntoView({ block: "nearest" });
     } catch (error) {
       if (tested !== changes) return;
       fill(output);
