@@ -4,10 +4,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
+	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
 )
 
 // addHeader types from the focus on, since the lines of the extra headers share their labels.
@@ -151,4 +154,36 @@ func TestSettingUpVoiceNotes(t *testing.T) {
 	b.ClickIn("#voice", "Remove")
 	b.ClickIn("#confirm", "Remove")
 	b.See("#voice", "cannot hear voice notes")
+}
+
+func TestATestOffersTheOtherAPIAndWarnsOfASmallContext(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	chat, responses := modeltest.Start(t, "openai"), modeltest.Start(t, "openai-responses")
+	chat.Imitate(modeltest.Quirks{ToolsWithoutReasoning: true, AlwaysReasons: true})
+	responses.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("ready") })
+	both := http.NewServeMux()
+	for path, server := range map[string]*modeltest.Server{"/": chat, "/v1/responses": responses} {
+		both.Handle(path, httputil.NewSingleHostReverseProxy(testenv.Must(url.Parse(server.URL))(t)))
+	}
+	service := httptest.NewServer(both)
+	t.Cleanup(service.Close)
+
+	b.Open("/model")
+	b.Choose("Provider", "OpenAI, or a compatible server")
+	b.Fill("Address", service.URL)
+	b.Fill("Model", chat.Model)
+	b.Fill("API key", chat.Key)
+	b.Click("Test")
+	b.See("#test-result", "The test failed", "Responses API")
+	b.Check("model-other-api")
+	b.Click("Switch, and test again")
+	b.See("#test-result .good", "It answered")
+	saveForm(b, "#model", "Save")
+	h.Get("/admin/api/model").Is("provider", "openai-responses")
+
+	b.Fill("Context size", "4096")
+	b.Click("Test")
+	b.See("#test-result .warning", "It answered", "4,096 tokens, as it is set here", "were left out", `Raise "Context size"`)
+	b.Check("model-small-context")
 }

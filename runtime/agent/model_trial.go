@@ -141,7 +141,7 @@ func contextWarning(room model.Room, leftOut string, cut model.Cut) string {
 		sentences = append(sentences, cut.String())
 	case len(sentences) == 0:
 	case room.Source == model.FromServer:
-		sentences = append(sentences, "Raise the context size on the model's server.")
+		sentences = append(sentences, "Raise the context size on the server: OLLAMA_CONTEXT_LENGTH for Ollama, --max-model-len for vLLM, -c for llama.cpp.")
 	default:
 		sentences = append(sentences, "Raise context_tokens if the model has more, or lower max_tokens.")
 	}
