@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,10 +22,14 @@ func TestATestSendsWhatARunWould(t *testing.T) {
 			server.Play(modeltest.Say("ready"), modeltest.Say("an answer"))
 			result := testModel(h, provider, server, 0).Is("ok", "true", "message", "ready", "warning", "", "needs", "")
 			h.Get("/admin/api/usage").Is("days", "[]")
-			h.WaitFor("/api/v1/runs/"+h.Say(h.OpenRoot(), "hello"), "status", "succeeded")
+			admin := h.Operator("admin", "admin")
+			admin.WaitFor("/api/v1/runs/"+admin.Say(admin.OpenRoot(), "hello"), "status", "succeeded")
 			test, run := server.Requests()[0], server.Requests()[1]
-			if test.System != run.System || strings.Join(test.Tools, " ") != strings.Join(run.Tools, " ") || result.Get("prompt_tokens").Int() < 1000 {
-				t.Errorf("the test had the tools %v, and the run %v; its result was %s", test.Tools, run.Tools, result.Body)
+			if !slices.Equal(test.Tools, run.Tools) {
+				t.Errorf("the test had the tools %v,\nand the run %v", test.Tools, run.Tools)
+			}
+			if test.System != run.System || result.Get("prompt_tokens").Int() < 1000 {
+				t.Errorf("the test had %s tokens with the prompt %q,\nand the run %q", result.Text("prompt_tokens"), test.System, run.System)
 			}
 		})
 	}
