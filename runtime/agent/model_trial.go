@@ -130,20 +130,18 @@ func testAnswer(m model.Message, secrets credentials) string {
 
 func contextWarning(room model.Room, leftOut string, cut model.Cut) string {
 	var sentences []string
-	if leftOut != "" {
-		sentences = append(sentences, leftOut)
-	}
 	if room.Budget < tightBudget {
 		sentences = append(sentences, fmt.Sprintf("Only about %d tokens are left for the conversation, so long messages will be cut.", max(room.Budget, 0)))
 	}
 	switch {
 	case cut.String() != "":
 		sentences = append(sentences, cut.String())
-	case len(sentences) == 0:
+	case len(sentences) == 0 && leftOut == "":
 	case room.Source == model.FromServer:
 		sentences = append(sentences, "Raise the context size on the server: OLLAMA_CONTEXT_LENGTH for Ollama, --max-model-len for vLLM, -c for llama.cpp.")
 	default:
 		sentences = append(sentences, "Raise context_tokens if the model has more, or lower max_tokens.")
 	}
-	return strings.Join(sentences, " ")
+	// The list of tools may be long, so it comes after the advice.
+	return strings.TrimSpace(strings.Join(append(sentences, leftOut), " "))
 }

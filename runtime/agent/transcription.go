@@ -152,7 +152,7 @@ func (a *Agent) TestTranscription(ctx context.Context, edit TranscriptionEdit) (
 	began := time.Now()
 	// Some models invent words for silence, so the transcript says nothing about the service.
 	_, err = model.Transcribe(ctx, edited, a.config.Transport, "silence.wav", "audio/wav", silence())
-	return resultOf("It accepted one second of silence.", err, began), nil
+	return resultOf("One second of silence was accepted.", err, began), nil
 }
 
 // silence returns a WAV file of one second: 16-bit PCM, mono, at 16 kHz.

@@ -35,7 +35,7 @@ var admits = [][2]string{
 	{`^GET /api/v1/messages/\{id\}/trace`, "VEA"},
 	{`^GET /api/v1/(messages|conversations|connections|outbox|waiting)`, "VEAN"},
 	{`^POST /api/v1/markdown|^GET /`, "VEA"},
-	{`^\w+ /admin/api/(model|limits|guide|drive|vpn-profiles|update|restart|retention|signing)`, "A"},
+	{`^\w+ /admin/api/(model|transcription|limits|guide|drive|vpn-profiles|update|restart|retention|signing)`, "A"},
 	{`^\w+ /(admin/api/(connectors|connections|catalog|clients|routes|agent-sessions|authorizations|invocations|tool-invocations)|api/v1)`, "EA"},
 }
 
