@@ -46,7 +46,7 @@ func TestSlidesAreReadInTheirOrder(t *testing.T) {
 
 func spreadsheet(t *testing.T, properties, shared, rows string) []byte {
 	return documenttest.Zip(t, "_rels/.rels", refer("officeDocument", "xl/workbook.xml"),
-		"xl/workbook.xml", `<workbook xmlns:r="`+relationshipsURL+`"><workbookPr `+properties+`/><sheets><sheet name="Sales" sheetId="1" r:id="1.xml"/></sheets></workbook>`,
+		"xl/workbook.xml", `<workbook xmlns:r="`+relationshipsURL+`">`+properties+`<sheets><sheet name="Sales" sheetId="1" r:id="1.xml"/></sheets></workbook>`,
 		"xl/_rels/workbook.xml.rels", refer("worksheet", "1.xml", "sharedStrings", "shared.xml", "styles", "styles.xml"),
 		"xl/shared.xml", `<sst>`+shared+`</sst>`, "xl/1.xml", `<worksheet><sheetData>`+rows+`</sheetData></worksheet>`,
 		"xl/styles.xml", `<styleSheet><numFmts><numFmt numFmtId="164" formatCode="dd\.mm\.yyyy\ hh:mm"/><numFmt numFmtId="165" formatCode="[Red]0.00&quot; days&quot;"/></numFmts>
@@ -60,7 +60,8 @@ func TestASheetIsReadWithItsColumnsAndDates(t *testing.T) {
 		<row><c><f>0.1+0.2</f><v>0.30000000000000004</v></c><c><f>SUM(A1:A3)</f></c><c t="b"><v>1</v></c><c t="e"><v>#DIV/0!</v></c><c><v>12345678901</v></c></row>`)
 	wantText(t, textOf(t, "a.xlsx", file), "[Sheet 1 of 1: Sales]\n\"Müller, Ann\",,a\tb,next\n2024-03-01,2024-03-01 18:00:00,45352,7%,36:00:00\n"+
 		"0.3,=SUM(A1:A3),TRUE,#DIV/0!,12345678901\n\n")
-	wantText(t, textOf(t, "mac.xlsx", spreadsheet(t, `date1904="1"`, "", `<row><c s="1"><v>43890</v></c></row>`)), "[Sheet 1 of 1: Sales]\n2024-03-01\n\n")
+	wantText(t, textOf(t, "generated.xlsx", spreadsheet(t, `<workbookPr date1904="1"/><calcPr fullCalcOnLoad="1"/>`, "",
+		`<row><c s="1"><v>43890</v></c><c><f>A1*2</f><v>0</v></c></row>`)), "[Sheet 1 of 1: Sales]\n2024-03-01,=A1*2\n\n")
 }
 
 func TestAnOfficeFileThatCannotBeReadWholeSaysSo(t *testing.T) {

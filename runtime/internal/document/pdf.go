@@ -104,8 +104,8 @@ func (p pdfPage) open(use func(requests.Page) error) error {
 	return err
 }
 
-// PDFium marks a hyphen at the end of a line with one of the two odd characters, and joins the lines.
-var pdfMarks = strings.NewReplacer("\r\n", "\n", "\x02", "-", "\ufffe", "-")
+// PDFium marks a hyphen at the end of a line with one of the two odd characters, in place of the line break.
+var pdfMarks = strings.NewReplacer("\r\n", "\n", "\x02", "-\n", "\ufffe", "-\n")
 
 func (p pdfPage) text() (text string, err error) {
 	// What was typed into a form is not part of the page until it is flattened, and the page is loaded again.

@@ -21,6 +21,10 @@ type workbook struct {
 	Properties struct {
 		From1904 bool `xml:"date1904,attr"`
 	} `xml:"workbookPr"`
+	Calculation struct {
+		// Pending is set by programs that cannot calculate. Some store 0 for every formula.
+		Pending bool `xml:"fullCalcOnLoad,attr"`
+	} `xml:"calcPr"`
 	Sheets []listed `xml:"sheets>sheet"`
 
 	sharedTexts []richText
@@ -152,7 +156,7 @@ func (b *workbook) show(c cell) (string, error) {
 	switch {
 	case c.Type == "inlineStr":
 		return c.Inline.String(), nil
-	case c.Value == "" && c.Formula != "" && c.Type != "str":
+	case c.Formula != "" && (c.Value == "" && c.Type != "str" || c.Value == "0" && b.Calculation.Pending):
 		return "=" + c.Formula, nil // The program that wrote it did not calculate it.
 	case c.Value == "":
 		return "", nil
