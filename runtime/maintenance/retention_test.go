@@ -48,7 +48,7 @@ func keepAWeek(h *hosttest.Host) {
 func TestOnlyLogsExpireUntilAnAdminChooses(t *testing.T) {
 	h, bot := startWithBot(t)
 	exchange(h, bot, "a", "ancient words")
-	h.Post("/api/v1/files?name=ancient.txt", "ancient file").Want(201)
+	h.Post("/api/v1/files?name=ancient+file", "a").Want(201)
 	age(t, h)
 	sweep(t, h)
 	h.Get("/api/v1/connections/bot/history?conversation_id=a").Has("ancient words")

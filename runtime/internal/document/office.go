@@ -117,7 +117,7 @@ func (l listed) among(parts []relationship) (part string, found bool) {
 
 func (f officeFile) writeDocument(out *bufio.Writer, part string) error {
 	body, err := f.prose(part)
-	out.WriteString(body)
+	fmt.Fprint(out, body)
 	if err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func (f officeFile) writeSlides(out *bufio.Writer, part string) error {
 				fmt.Fprintf(out, "[Speaker's notes]\n%s", text)
 			}
 		}
-		out.WriteByte('\n')
+		fmt.Fprintln(out)
 	}
 	return nil
 }

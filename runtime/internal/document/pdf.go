@@ -71,7 +71,7 @@ func pdfText(out *bufio.Writer, data []byte, j job) error {
 		}
 		fmt.Fprintf(&pending, "[Page %d of %d]\n%s\n\n", index+1, count.PageCount, text)
 		if hasText {
-			out.WriteString(pending.String())
+			fmt.Fprint(out, pending.String())
 			pending.Reset()
 			// What is written survives a later page that never ends.
 			if err := out.Flush(); err != nil {

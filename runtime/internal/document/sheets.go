@@ -73,7 +73,7 @@ func (f officeFile) writeSheets(out *bufio.Writer, part string) error {
 				return err
 			}
 		}
-		out.WriteByte('\n')
+		fmt.Fprintln(out)
 	}
 	return nil
 }
