@@ -333,7 +333,7 @@ func TestAVoiceNoteIsTranscribedOrNamed(t *testing.T) {
 		_, _ = io.WriteString(w, `{"text": "Book the big room."}`)
 	}))
 	t.Cleanup(service.Close)
-	c.Put("/admin/api/transcription", object{"revision": c.Get("/admin/api/transcription").Text("revision"), "base_url": service.URL, "model": "whisper-1"}).Want(200)
+	c.Put("/admin/api/transcription", object{"revision": c.Get("/admin/api/transcription").Text("revision"), "base_url": service.URL, "model": "ears-1"}).Want(200)
 	c.platform.PushVoice(100, 100, recording)
 	has(t, c.asked().Last().Text, "<host-speech", "Book the big room.\n</host-speech>")
 

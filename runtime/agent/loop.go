@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jmoiron/sqlx"
-
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
@@ -159,8 +157,7 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn) (o outcome, err error) {
 			o.usage = reply.Usage
 			return o, nil
 		}
-		err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return recordUsage(ctx, tx, t.Run, reply.Usage) })
-		if err := errors.Join(err, a.appendToRun(ctx, t.Run, session.KindStep, reply.Message)); err != nil {
+		if err := errors.Join(a.countTokens(ctx, t, reply.Usage), a.appendToRun(ctx, t.Run, session.KindStep, reply.Message)); err != nil {
 			return o, err
 		}
 		p.messages = append(p.messages, reply.Message)

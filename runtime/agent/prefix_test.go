@@ -190,5 +190,8 @@ func TestAnEmptyAnswerIsTriedOnceMoreAndThenFails(t *testing.T) {
 	server.Play(modeltest.Call("channel_send", string(arguments)), modeltest.Say(""))
 	bot.Say("a", "ann", "three")
 	session := h.Get("/api/v1/sessions").Text("sessions.0.id")
-	h.WaitFor("/api/v1/sessions/"+session+"/runs", "runs.#.status", `["succeeded","failed","succeeded"]`)
+	runs := h.WaitFor("/api/v1/sessions/"+session+"/runs", "runs.#.status", `["succeeded","failed","succeeded"]`)
+	if runs.Get("runs.1.input_tokens").Int() == 0 {
+		t.Error("the empty answers' tokens were not counted")
+	}
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
@@ -44,6 +46,10 @@ func (a *Agent) askFitted(ctx context.Context, t *turn, p *prompt, client *model
 			return model.Reply{}, err
 		}
 		reply, err := a.ask(ctx, t, client, request, streams)
+		if err != nil {
+			// An answer that was discarded, such as an empty one, is billed too.
+			postgres.LogUnexpected(ctx, a.config.Log.Error, "counting a failed request's tokens", a.countTokens(ctx, t, reply.Usage))
+		}
 		if errors.Is(err, model.ErrContextShrank) {
 			continue
 		}
@@ -57,6 +63,13 @@ func (a *Agent) askFitted(ctx context.Context, t *turn, p *prompt, client *model
 		}
 		return reply, err
 	}
+}
+
+func (a *Agent) countTokens(ctx context.Context, t *turn, usage model.Usage) error {
+	if usage == (model.Usage{}) {
+		return nil
+	}
+	return a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return recordUsage(ctx, tx, t.Run, usage) })
 }
 
 // explained returns a failure as operators are shown it.

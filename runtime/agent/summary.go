@@ -1,13 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -91,10 +90,7 @@ func (a *Agent) writeSummary(ctx context.Context, t *turn, client *model.Client,
 		}
 		request.Messages = []model.Message{{Role: model.RoleUser, Text: part + "\n\nWrite the summary of all the above now."}}
 		reply, err := client.Complete(ctx, request, model.Stream{})
-		if err == nil {
-			err = a.config.DB.Tx(ctx, func(tx *sqlx.Tx) error { return recordUsage(ctx, tx, t.Run, reply.Usage) })
-		}
-		if err != nil {
+		if err := cmp.Or(a.countTokens(ctx, t, reply.Usage), err); err != nil {
 			return "", err
 		} else if summary = strings.TrimSpace(reply.Message.Text); summary == "" || reply.Stop == model.StopRefused {
 			return "", &model.Error{Message: "The model gave no summary."}

@@ -37,6 +37,7 @@ function describeRun({ message, run, reason }) {
   const note = run.error || run.held || run.progress;
   return facts({
     Status: [badge(...runLooks[run.status]), " ", note && sentence(note)],
+    Notice: [run.notice],
     Started: [run.started_at && `${elapsed(message.received_at, run.started_at)} after the message was received`],
     Took: [run.started_at && run.ended_at && elapsed(run.started_at, run.ended_at)],
     Authority: [run.terms.rank],
