@@ -11,7 +11,7 @@ import (
 
 func TestModelsSurviveARotationAndARestore(t *testing.T) {
 	t.Parallel()
-	h := hosttest.Start(t, keyFile)
+	h := hosttest.Start(t, keyFile, hosttest.ExternalEngine)
 	h.StartModel("openai")
 	server := h.AddModel("local", object{"fallback": "default", "headers": object{"X-Team": "team-4f9c2e7a"}})
 	h.OpenBot("bot", object{"model": "local"})
