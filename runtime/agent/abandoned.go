@@ -7,13 +7,14 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 	"github.com/bulkhead-host/bulkhead/runtime/session/approval"
 )
 
-// endAbandoned ends the running runs that nobody is executing.
+// endAbandoned ends the running runs that nobody is executing, and has what any ended run left of an answer removed from its chat.
 func (a *Agent) endAbandoned(ctx context.Context) error {
 	replica, err := a.config.Keeper.Replica(ctx)
 	if err != nil {
@@ -24,7 +25,7 @@ func (a *Agent) endAbandoned(ctx context.Context) error {
 	for _, id := range slices.DeleteFunc(ids, a.places.has) {
 		err = errors.Join(err, a.endIfAbandoned(ctx, id, replica))
 	}
-	return err
+	return errors.Join(err, messages.EndOrphanedPartials(ctx, a.config.DB, session.RunningSQL))
 }
 
 func (a *Agent) endIfAbandoned(ctx context.Context, id, replica string) error {

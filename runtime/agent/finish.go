@@ -73,6 +73,7 @@ func (a *Agent) end(ctx context.Context, tx *sqlx.Tx, run *session.Run, o outcom
 		}
 		o = failure(tooLongNotice, fmt.Sprintf("the answer has more than the %d KiB that a message may have, so it is only in the transcript", messages.MaxText>>10))
 	}
+	var sentAs int64
 	if o.Output = strings.TrimSpace(o.last.Text); o.Output != "" {
 		o.last.Role = model.RoleAssistant
 		entry := run.Entry(session.KindAnswer, o.last)
@@ -85,6 +86,14 @@ func (a *Agent) end(ctx context.Context, tx *sqlx.Tx, run *session.Run, o outcom
 			}
 		}
 		if err := a.config.Sessions.Append(ctx, tx, entry); err != nil {
+			return err
+		} else if !o.fromHost {
+			sentAs = entry.Source
+		}
+	}
+	// What the chat saw of the answer while it was written becomes the answer, or else is removed.
+	if run.OnPlatform() {
+		if err := messages.EndPartial(ctx, tx, run.ID, sentAs); err != nil {
 			return err
 		}
 	}
@@ -118,15 +127,24 @@ func (a *Agent) deliver(ctx context.Context, tx *sqlx.Tx, run *session.Run, answ
 	return err
 }
 
-// sendAnswer queues an answer in the outbox. In a group it is sent as a reply to the message that started the run.
-func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.Receipt, error) {
+// answerRequest returns the request that sends an answer. In a group it is a reply to the message that started the run.
+func answerRequest(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.SendRequest, error) {
 	request := messages.SendRequest{Author: author, Send: messages.Send{Text: text}}
 	if run.Message != 0 && !run.Author.Private {
 		received, err := messages.Get(ctx, tx, run.Caller(), run.Message)
 		if err != nil && fault.Code(err) == "" {
-			return messages.Receipt{}, err
+			return request, err
 		}
 		request.ReplyTo = received.MessageID
+	}
+	return request, nil
+}
+
+// sendAnswer queues an answer in the outbox.
+func (a *Agent) sendAnswer(ctx context.Context, tx *sqlx.Tx, run *session.Run, author, text string) (messages.Receipt, error) {
+	request, err := answerRequest(ctx, tx, run, author, text)
+	if err != nil {
+		return messages.Receipt{}, err
 	}
 	receipt, err := a.config.Sessions.Send(ctx, tx, run, request)
 	if err != nil {

@@ -18,17 +18,22 @@ import (
 const textInterval = 60 * time.Millisecond
 
 // mayStream reports whether a run's text can be shown while it is written. A secret cannot be masked piece by piece,
-// so in a conversation, which other operators can watch, a model that has been shown one is not streamed.
+// so in a conversation, where others watch, a model that has been shown one is not streamed.
 func (a *Agent) mayStream(ctx context.Context, run *session.Run, request model.Request) (bool, error) {
 	if !run.OnPlatform() {
 		return true, nil
 	}
 	secrets, err := a.config.Catalog.Guard(ctx)
-	return err == nil && !slices.ContainsFunc(request.Messages, func(m model.Message) bool { return secrets.RedactString(m.Text) != m.Text }), err
+	if err != nil {
+		return false, err
+	}
+	hasSecret := func(text string) bool { return secrets.RedactString(text) != text }
+	return !hasSecret(request.System) && !slices.ContainsFunc(request.Messages, func(m model.Message) bool { return hasSecret(m.Text) }), nil
 }
 
-// ask makes one request to the model, and shows its text and its retries meanwhile. If it fails, the reply has the text so far.
-func (a *Agent) ask(ctx context.Context, t *turn, client *model.Client, request model.Request, streams bool) (model.Reply, error) {
+// ask makes one request to the model, and shows its retries meanwhile. With streams it also shows its text, to operators and
+// where it can to the run's chat. If it fails, the reply has the text so far.
+func (a *Agent) ask(ctx context.Context, t *turn, client *model.Client, request model.Request, streams bool) (reply model.Reply, err error) {
 	text, retried := a.streamText(ctx, t.Run, streams), false
 	defer text.stop()
 	show := func(progress string) {
@@ -39,7 +44,19 @@ func (a *Agent) ask(ctx context.Context, t *turn, client *model.Client, request 
 		retried = true
 		show(fmt.Sprintf("%s Trying again: attempt %d.", cause, attempt))
 	}
-	reply, err := client.Complete(ctx, request, stream)
+	if streams && t.OnPlatform() && !t.Aside() && t.connection.AutoReply {
+		partial := a.writePartial(ctx, t.Run)
+		defer func() { partial.stop(err == nil && reply.Stop != model.StopTools) }()
+		stream.Text = func(delta string) {
+			text.add(delta)
+			partial.add(delta)
+		}
+		stream.Restart = func() {
+			text.discard()
+			partial.restart()
+		}
+	}
+	reply, err = client.Complete(ctx, request, stream)
 	if retried && err == nil {
 		show("")
 	}

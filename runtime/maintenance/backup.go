@@ -24,7 +24,7 @@ import (
 var transientTables = []string{
 	"replicas", "leases", "send_failures", "claims", "subscribers", "events", "password_attempts", "setup_links", "link_codes", "authorizations",
 	"restore_hold", "workspace_root", "schema_compatibility", "last_sweep", "restarts", "configuration_requests",
-	"connection_traces", "trace_lines", "crashed_inputs",
+	"connection_traces", "trace_lines", "crashed_inputs", "partial_answers",
 }
 
 func keptTables(schema postgres.Schema) []string {

@@ -20,24 +20,38 @@ const (
 	ByHost  = "the host"
 )
 
-// Send queues a message or an action for a run. A run on a platform can reach only its own conversation and
-// thread, so those replace the request's destination.
+// Send queues a message or an action for a run.
 func (s *Store) Send(ctx context.Context, tx *sqlx.Tx, run *Run, request messages.SendRequest) (messages.Receipt, error) {
 	request.By = run.Caller()
-	if run.OnPlatform() {
-		if _, err := run.Channel(ctx, tx); err != nil {
-			return messages.Receipt{}, err
-		}
-		request.Connection, request.ConversationID, request.ThreadID = run.PinnedConnection(), run.ConversationID, run.ThreadID
-		// A message's id holds only under the id that its conversation had then. The run means those of its own message.
-		if request.ReplyTo != "" || request.MessageID != "" {
-			if err := tx.GetContext(ctx, &request.ConversationID, `SELECT coalesce((SELECT conversation_id FROM inbox WHERE id = $1), (conversation_ids($2, $3))[1])`,
-				run.Message, run.ConnectionKey, run.ConversationID); err != nil {
-				return messages.Receipt{}, err
-			}
-		}
+	if err := run.address(ctx, tx, &request); err != nil {
+		return messages.Receipt{}, err
 	}
 	return s.outbox.EnqueueIn(ctx, tx, request)
+}
+
+// StartPartial starts to show the answer that a run is writing, and reports whether its connection can.
+func (s *Store) StartPartial(ctx context.Context, tx *sqlx.Tx, run *Run, request messages.SendRequest) (bool, error) {
+	if err := run.address(ctx, tx, &request); err != nil {
+		return false, err
+	}
+	return s.outbox.StartPartial(ctx, tx, run.ID, request)
+}
+
+// address replaces a request's destination if the run is on a platform, where it can reach only its own conversation and thread.
+func (r *Run) address(ctx context.Context, tx *sqlx.Tx, request *messages.SendRequest) error {
+	if !r.OnPlatform() {
+		return nil
+	}
+	if _, err := r.Channel(ctx, tx); err != nil {
+		return err
+	}
+	request.Connection, request.ConversationID, request.ThreadID = r.PinnedConnection(), r.ConversationID, r.ThreadID
+	if request.ReplyTo == "" && request.MessageID == "" {
+		return nil
+	}
+	// A message's id holds only under the id that its conversation had then. The run means those of its own message.
+	return tx.GetContext(ctx, &request.ConversationID, `SELECT coalesce((SELECT conversation_id FROM inbox WHERE id = $1), (conversation_ids($2, $3))[1])`,
+		r.Message, r.ConnectionKey, r.ConversationID)
 }
 
 // RecordSent adds an outbox entry to what the run has sent, and clears the run's draft.

@@ -46,6 +46,7 @@ type Server struct {
 	nextID   int64
 	offset   int64
 	messages int64
+	shown    []Request
 	webhook  bool
 	files    map[string][]byte
 }
@@ -160,6 +161,7 @@ func (s *Server) run(r Request) (result any, failure Failure) {
 			failure = refusal
 		} else {
 			result = s.apply(&r)
+			s.show(r)
 		}
 	}
 	s.RecordLocked(r.Method, r)
@@ -193,6 +195,8 @@ func (s *Server) refuse(r Request) Failure {
 			return badRequest("message text is empty")
 		case len(utf16.Encode([]rune(text))) > 4096 || len(r.Param("text")) > 32768:
 			return badRequest("message is too long")
+		case s.changesNothing(r):
+			return badRequest("message is not modified: specified new message content and reply markup are exactly the same")
 		}
 	}
 	return Failure{}

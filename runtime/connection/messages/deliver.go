@@ -42,8 +42,13 @@ type delivery struct {
 	Doubted bool `db:"doubted"`
 	// MovedTo is set for an entry that was queued just as its conversation moved.
 	MovedTo string `db:"moved_to"`
+	// HasPartial is set if the chat saw the text while it was written.
+	HasPartial bool `db:"has_partial"`
 
 	parts []abi.Part
+	// partial has the messages that showed it, and takesOver is set while they can become its parts.
+	partial   *partial
+	takesOver bool
 	// The next call of record stores these.
 	newParts  []byte
 	moves     []abi.Move
@@ -57,7 +62,8 @@ func (s *sender) deliverEntry(ctx, inFlight context.Context, h queueHead, limite
 	d := &delivery{}
 	err := s.db.GetContext(ctx, d, `
 		SELECT `+entryColumns+`, queue, delivery_key, prompt, reason, parts, in_doubt, doubted, extract(epoch FROM now() - created_at) AS age,
-			coalesce((SELECT to_id FROM conversation_moves m WHERE m.connection_key = outbox.connection_key AND from_id = conversation_id), '') AS moved_to
+			coalesce((SELECT to_id FROM conversation_moves m WHERE m.connection_key = outbox.connection_key AND from_id = conversation_id), '') AS moved_to,
+			retries = 0 AND EXISTS (SELECT FROM partial_answers WHERE entry = outbox.id) AS has_partial
 		FROM outbox WHERE id = $1 AND status = 'queued' AND due_at IS NOT NULL`, h.ID)
 	if err == nil {
 		// A message's id holds only where the message was written.
@@ -65,6 +71,9 @@ func (s *sender) deliverEntry(ctx, inFlight context.Context, h queueHead, limite
 			d.ConversationID, d.ReplyTo = d.MovedTo, ""
 		}
 		err = s.prepare(ctx, d)
+	}
+	if err == nil && d.HasPartial && d.Status == Queued && d.retryIn == 0 {
+		err = s.loadPartial(ctx, d)
 	}
 	for err == nil && d.Status == Queued && d.retryIn == 0 {
 		if err = errors.Join(limiter.Wait(ctx), s.totalLimiter.Wait(ctx)); err == nil {
@@ -137,6 +146,9 @@ func (d *delivery) resumable() bool {
 // sendPart makes one attempt at the next part. It first commits in_doubt, so that after
 // a crash the next lease holder knows that the part may have arrived.
 func (s *sender) sendPart(ctx context.Context, d *delivery) error {
+	if shown, found := d.nextShown(); found {
+		return s.takeOver(ctx, d, shown)
+	}
 	index, wasInDoubt := len(d.MessageIDs), d.InDoubt
 	part, key := d.parts[index], fmt.Sprintf("%s-%d", d.DeliveryKey, index)
 	var body *driver.File
@@ -170,12 +182,16 @@ func (s *sender) sendPart(ctx context.Context, d *delivery) error {
 		d.fail(result)
 		return nil
 	}
-	d.MessageIDs = append(d.MessageIDs, postgres.Text(result.MessageID))
+	d.partSent(postgres.Text(result.MessageID))
+	return nil
+}
+
+func (d *delivery) partSent(id string) {
+	d.MessageIDs = append(d.MessageIDs, id)
 	d.InDoubt, d.Doubted, d.Tries, d.Reason = false, false, 0, ""
 	if len(d.MessageIDs) == len(d.parts) {
 		d.Status = Sent
 	}
-	return nil
 }
 
 func (d *delivery) followMoves(moves []abi.Move) {
@@ -210,29 +226,36 @@ func (d *delivery) fail(result driver.Result) {
 	}
 }
 
-// record stores the delivery's progress. It retries while the database is unavailable, since the outcome of a sent part is known
-// nowhere else. It returns errCancelled or sql.ErrNoRows if no more of the entry may be sent.
+// record stores the delivery's progress. It returns errCancelled or sql.ErrNoRows if no more of the entry may be sent.
 func (s *sender) record(ctx context.Context, d *delivery) error {
-	for {
-		var found bool
-		err := s.db.Tx(ctx, func(tx *sqlx.Tx) (err error) {
-			found, err = s.update(ctx, tx, d)
+	var found bool
+	err := s.txUntilAvailable(ctx, d.Connection, func(tx *sqlx.Tx) (err error) {
+		if found, err = s.update(ctx, tx, d); !found || err != nil {
 			return err
-		})
-		switch {
-		case postgres.Unavailable(err) && ctx.Err() == nil:
-			s.log.Warn("recording a send, which waits for the database", "connection", d.Connection, "error", err)
-			postgres.Sleep(ctx, 250*time.Millisecond)
-			continue
-		case err != nil:
-			return err
-		case !found:
-			return sql.ErrNoRows
-		case d.Cancelling && d.Status == Queued:
-			return errCancelled
 		}
-		d.newParts, d.moves, d.attempted = nil, nil, nil
-		return nil
+		return recordTakeover(ctx, tx, d)
+	})
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		return sql.ErrNoRows
+	case d.Cancelling && d.Status == Queued:
+		return errCancelled
+	}
+	d.newParts, d.moves, d.attempted = nil, nil, nil
+	return nil
+}
+
+// txUntilAvailable runs a transaction, and repeats it while the database is unavailable, since the outcome of a request is known nowhere else.
+func (s *sender) txUntilAvailable(ctx context.Context, connection string, fn func(*sqlx.Tx) error) error {
+	for {
+		err := s.db.Tx(ctx, fn)
+		if !postgres.Unavailable(err) || ctx.Err() != nil {
+			return err
+		}
+		s.log.Warn("recording a send, which waits for the database", "connection", connection, "error", err)
+		postgres.Sleep(ctx, 250*time.Millisecond)
 	}
 }
 

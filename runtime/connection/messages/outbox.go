@@ -159,7 +159,7 @@ func (o *Outbox) Run(ctx context.Context) {
 
 // sweep does what a crash, a lost notice or a deletion has left undone.
 func (o *Outbox) sweep(ctx context.Context) error {
-	return errors.Join(o.endCancelled(ctx, `NOT `+sendingSQL), o.wakeOrAbandon(ctx), forgetFormerFailures(ctx, o.db))
+	return errors.Join(o.endCancelled(ctx, `NOT `+sendingSQL), o.wakeOrAbandon(ctx), forgetFormerFailures(ctx, o.db), o.sweepPartials(ctx))
 }
 
 // wakeOrAbandon wakes every sender that has work, and ends the entries of deleted connections.

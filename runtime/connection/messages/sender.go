@@ -71,10 +71,13 @@ type sender struct {
 	rate         abi.Rate
 	totalLimiter *rate.Limiter
 	largeFiles   *semaphore.Weighted
+	// partialRequest is held while a request for a partial answer is made and recorded.
+	partialRequest *semaphore.Weighted
+	// busy is by entry id. Only Deliver's goroutine uses it.
+	busy map[int64]queueHead
 
-	// Only Deliver's goroutine uses these. busy is by entry id, and limiters is by queue.
-	busy     map[int64]queueHead
-	limiters map[string]*rate.Limiter
+	limitersMu sync.Mutex
+	limiters   map[string]*rate.Limiter // by queue
 }
 
 // queueHead is the first queued entry of a conversation.
@@ -88,7 +91,10 @@ type queueHead struct {
 // Deliver sends a destination's entries until ctx ends, and then waits for the parts in flight.
 // Each conversation's first entry gets a goroutine, so conversations do not wait for each other.
 func (o *Outbox) Deliver(ctx context.Context, to Destination) {
-	s := &sender{Outbox: o, Destination: to, largeFiles: semaphore.NewWeighted(maxLargePerDestination), busy: map[int64]queueHead{}, limiters: map[string]*rate.Limiter{}}
+	s := &sender{
+		Outbox: o, Destination: to, largeFiles: semaphore.NewWeighted(maxLargePerDestination), partialRequest: semaphore.NewWeighted(1),
+		busy: map[int64]queueHead{}, limiters: map[string]*rate.Limiter{},
+	}
 	s.rate = *cmp.Or(to.Transport.Channel().Rate, &abi.Rate{})
 	s.totalLimiter = s.newLimiter(s.rate.Total)
 	postgres.LogUnexpected(ctx, s.log.Error, "waking the outbox after a save", s.forgetEarlierSettings(ctx))
@@ -104,6 +110,9 @@ func (o *Outbox) Deliver(ctx context.Context, to Destination) {
 	defer abort()
 	var sending sync.WaitGroup
 	done := make(chan int64, maxSending)
+	if slices.Contains(to.Transport.Channel().Actions, abi.ActionEdit) {
+		sending.Go(func() { s.showPartials(ctx, inFlight) })
+	}
 
 	for to.Transport.WaitRunning(ctx) == nil && ctx.Err() == nil {
 		heads, nextDue := s.dueHeads(ctx)
@@ -163,6 +172,8 @@ func (s *sender) conversationLimiter(queue string) *rate.Limiter {
 	if s.rate.Conversation == 0 {
 		return s.newLimiter(0)
 	}
+	s.limitersMu.Lock()
+	defer s.limitersMu.Unlock()
 	if len(s.limiters) > 16*maxSending {
 		maps.DeleteFunc(s.limiters, func(_ string, l *rate.Limiter) bool { return l.Tokens() >= float64(l.Burst()) })
 	}
