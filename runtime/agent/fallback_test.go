@@ -10,7 +10,7 @@ func TestAFallbackTakesOverInTheMiddleOfATurn(t *testing.T) {
 	h, bot, first := withModel(t, "anthropic")
 	spare := modeltest.Start(t, "openai")
 	h.Put("/admin/api/models/spare", object{"revision": "", "provider": "openai", "base_url": spare.URL, "model": spare.Model, "key": spare.Key}).Want(200)
-	editModel(h, object{"fallback": "spare"})
+	h.EditModel("default", object{"fallback": "spare"}).Want(200)
 
 	first.Play(modeltest.Call("schedule", `{"prompt": "later", "delay_seconds": 3600}`).Thinking("for myself"), modeltest.Fail(402, "no credit"), modeltest.Say("back again"))
 	spare.Play(modeltest.Call("list_files", "{}"), modeltest.Say("done by the spare"))

@@ -136,12 +136,8 @@ func contextWarning(room model.Room, leftOut string, cut model.Cut) string {
 	switch {
 	case cut.String() != "":
 		sentences = append(sentences, cut.String())
-	case len(sentences) == 0 && leftOut == "":
-	case room.Source == model.FromServer:
-		sentences = append(sentences, "Raise the context size on the server: OLLAMA_CONTEXT_LENGTH for Ollama, --max-model-len for vLLM, -c for llama.cpp.")
-	default:
-		sentences = append(sentences, "Raise context_tokens if the model has more, or lower max_tokens.")
+	case len(sentences) > 0 && leftOut == "":
+		sentences = append(sentences, room.Advice)
 	}
-	// The list of tools may be long, so it comes after the advice.
 	return strings.TrimSpace(strings.Join(append(sentences, leftOut), " "))
 }

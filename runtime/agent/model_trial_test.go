@@ -74,11 +74,12 @@ func TestATestSaysWhatASmallContextLeavesOut(t *testing.T) {
 		server.Imitate(quirks)
 		server.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("ready") })
 		t.Log(name)
-		testModel(h, "openai", server, 0).Is("ok", "true", "context_tokens", "4096", "context_source", "server").Has("were left out", "OLLAMA_CONTEXT_LENGTH")
+		setting := map[modeltest.Product]string{modeltest.Ollama: "OLLAMA_CONTEXT_LENGTH", modeltest.VLLM: "--max-model-len"}[quirks.Like]
+		testModel(h, "openai", server, 0).Is("ok", "true", "context_tokens", "4096", "context_source", "server").Has("were left out", setting)
 	}
 	server := modeltest.Start(t, "openai")
 	server.Play(modeltest.Say("ready"), modeltest.Say("ready"))
-	testModel(h, "openai", server, 4096).Is("ok", "true", "context_source", "settings").Has("were left out", "Raise context_tokens")
+	testModel(h, "openai", server, 4096).Is("ok", "true", "context_source", "settings").Has("were left out", "raise context_tokens")
 	testModel(h, "openai", server, 0).Is("context_tokens", "128000", "context_source", "default", "warning", "")
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bulkhead-host/bulkhead/runtime/host/hosttest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 )
 
@@ -69,15 +68,6 @@ func TestEachRequestOnlyAppendsToTheOneBefore(t *testing.T) {
 	}
 }
 
-// editModel saves the default model again, with more settings.
-func editModel(h *hosttest.Host, edit object) {
-	saved := h.Get("/admin/api/model")
-	for _, key := range []string{"revision", "provider", "base_url", "model"} {
-		edit[key] = saved.Text(key)
-	}
-	h.Put("/admin/api/model", edit).Want(200)
-}
-
 func isSummaryRequest(r modeltest.Request) bool {
 	return strings.HasPrefix(r.System, "You write a summary")
 }
@@ -85,7 +75,7 @@ func isSummaryRequest(r modeltest.Request) bool {
 func TestASummaryTakesThePlaceOfTheOldestTurns(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
 	setLimits(h, object{"runs_per_sender_per_minute": 1000})
-	editModel(h, object{"context_tokens": 12_000})
+	h.EditModel("default", object{"context_tokens": 12_000}).Want(200)
 	// This model's summary is every code that it was shown.
 	codes := regexp.MustCompile(`code-\d+`)
 	server.Respond(func(r modeltest.Request) modeltest.Step {
@@ -117,7 +107,7 @@ func TestASummaryTakesThePlaceOfTheOldestTurns(t *testing.T) {
 func TestASummaryHoldsOnlyWhatItsPersonMaySee(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
 	setLimits(h, object{"runs_per_sender_per_minute": 1000})
-	editModel(h, object{"context_tokens": 12_000})
+	h.EditModel("default", object{"context_tokens": 12_000}).Want(200)
 	server.Play(modeltest.Call("read_file", `{"path": "anns-diary.txt"}`))
 	server.Respond(func(r modeltest.Request) modeltest.Step {
 		if isSummaryRequest(r) && strings.Contains(r.Last().Text, "anns-diary") {
@@ -140,7 +130,7 @@ func TestASummaryHoldsOnlyWhatItsPersonMaySee(t *testing.T) {
 
 func TestWithoutASummaryTheOldestTurnsAreLeftOutAndOperatorsTold(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
-	editModel(h, object{"context_tokens": 12_000})
+	h.EditModel("default", object{"context_tokens": 12_000}).Want(200)
 	server.Respond(func(r modeltest.Request) modeltest.Step {
 		if isSummaryRequest(r) {
 			return modeltest.Refused(modeltest.Say("no"))
@@ -157,7 +147,7 @@ func TestWithoutASummaryTheOldestTurnsAreLeftOutAndOperatorsTold(t *testing.T) {
 
 func TestASmallContextIsFittedAndTheCutsAreNamed(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
-	editModel(h, object{"context_tokens": 4096})
+	h.EditModel("default", object{"context_tokens": 4096}).Want(200)
 	server.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("ok") })
 	bot.Say("a", "ann", "hello")
 	if told := bot.WaitReply("a", "ok").Get("text").String(); told != "ok" {

@@ -99,8 +99,8 @@ func (p *prompt) request(ctx context.Context, client *model.Client) (request mod
 	}
 	request.Tools = slices.Clip(p.tools[:fit])
 	request.System += "\n\nSome of your tools are left out, since the model's context is small. If you need one, say that an operator must raise it."
-	return request, fmt.Sprintf("The model has no room for %d of the agent's %d tools, so these were left out: %s. %s",
-		len(names), len(p.tools), strings.Join(names, ", "), room.Advice)
+	return request, fmt.Sprintf("The model has no room for %d of the agent's %d tools. %s These were left out: %s.",
+		len(names), len(p.tools), room.Advice, strings.Join(names, ", "))
 }
 
 // testRequest returns a short question with the system prompt and the tools of an admin's web chat, which has the most.

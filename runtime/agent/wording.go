@@ -50,7 +50,7 @@ func enclosureTag(e session.Enclosure) string {
 	if e.Size > 0 {
 		size = strconv.FormatInt(e.Size, 10)
 	}
-	return tag(string(e.Kind), e.Text, "id", fmt.Sprintf("%d-%d", e.Message, e.Index), "name", e.Name, "type", e.MediaType, "bytes", size, "from", e.From, "note", e.Note)
+	return tag(string(e.Kind), e.Text, "id", messages.AttachmentID(e.Message, e.Index), "name", e.Name, "type", e.MediaType, "bytes", size, "from", e.From, "note", e.Note)
 }
 
 // withEnclosures returns a person's words with what came before them above, and their files below.
