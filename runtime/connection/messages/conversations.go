@@ -98,7 +98,7 @@ type conversationRow struct {
 	Conversation
 	// IDs has every id of the conversation, one on a line.
 	IDs string `db:"ids"`
-	// Source is more of the latest message than LastText has, or NULL if the message is gone.
+	// Source is more of the latest message than LastText has, or what stands for one with no text. It is NULL if the message is gone.
 	Source sql.NullString `db:"source"`
 }
 
@@ -121,7 +121,7 @@ func conversationsSQL(table string) string {
 					OR EXISTS (SELECT FROM conversation_moves m WHERE m.connection_key = keyed.connection_key AND to_id = conversation_id)
 				THEN conversation_ids(connection_key, conversation_id) ELSE ARRAY[conversation_id] END AS ids,
 				CASE WHEN name <> '' THEN name ELSE conversation_name(split_part(connection, '~', 1), connection_key, conversation_id) END AS name,
-				CASE WHEN length(last_text) < %[4]d THEN last_text ELSE coalesce(
+				CASE WHEN last_text = '' THEN left(%[8]s, %[5]d) WHEN length(last_text) < %[4]d THEN last_text ELSE coalesce(
 					(SELECT left(text, %[5]d) FROM inbox WHERE id = last_id), (SELECT left(text, %[5]d) FROM outbox WHERE id = last_id)) END AS source
 			OFFSET 0
 		) shown
@@ -129,8 +129,18 @@ func conversationsSQL(table string) string {
 			AND ($3 = '' OR concat_ws(' ', connection, array_to_string(ids, ' '), shown.name, coalesce(source, last_text)) ~ $3 OR %[6]s)
 		ORDER BY last_id DESC LIMIT $2`,
 		catalog.CauseSQL("connection_key"), access.InScopeSQL("connection", 5), table, previewLength, previewSource, mayShowSQL("coalesce(source, last_text)", 6),
-		UnderEachIDSQL(`ids`, `conversations WHERE connection = c.connection`))
+		UnderEachIDSQL(`ids`, `conversations WHERE connection = c.connection`), textlessSQL)
 }
+
+// textlessSQL stands for the latest message of a row of conversations, if that has no text. It says what the message has instead.
+var textlessSQL = `coalesce((
+		SELECT coalesce(
+			CASE WHEN strpos(details::text, '"forwarded":true') > 0 THEN 'Forwarded: ' ELSE 'Quote: ' END || ` + detailTextsSQL("quotes", "[*].text") + `,
+			'File: ' || ` + detailTextsSQL("attachments", "[*].name") + `, CASE WHEN strpos(details::text, '"attachments"') > 0 THEN 'A file' END,
+			'Left out: ' || ` + detailTextsSQL("omitted", "[*]") + `,
+			'Forwarded from ' || ` + detailTextsSQL("forwarded_from", "") + `, 'A quote of ' || ` + detailTextsSQL("quotes", "[*].sender_name") + `)
+		FROM inbox WHERE id = last_id
+	), (SELECT 'File: ' || ` + jsonTextsSQL("files", "$[*].name") + ` FROM outbox WHERE id = last_id), '')`
 
 // listConversations takes the table conversations, or a query with its columns whose parameters start at $7.
 func (in *Inbox) listConversations(ctx context.Context, by access.Caller, connection string, r page.Request, table string, args ...any) (Conversations, error) {
@@ -172,22 +182,16 @@ func (in *Inbox) listConversations(ctx context.Context, by access.Caller, connec
 	return list, nil
 }
 
-// show masks the row, and gives a sent message as its chat shows it.
+// show masks the row, and reads its message's Markdown.
 func (row *conversationRow) show(ctx context.Context, mask masker) error {
 	mask.text(&row.Name, &row.ConversationName)
 	text := cmp.Or(row.Source.String, row.LastText)
-	if cut := !row.Source.Valid || utf8.RuneCountInString(text) == previewSource; cut || row.LastStatus == "" {
+	if cut := !row.Source.Valid || utf8.RuneCountInString(text) == previewSource; cut {
 		text = mask.preview(text, cut)
 	} else {
 		mask.text(&text)
 	}
-	if row.LastStatus != "" {
-		spans, err := mask.formatSent(ctx, row.ConnectionKey, text)
-		if err != nil {
-			return err
-		}
-		text = cmp.Or(joinSpans(spans), text)
-	}
-	row.LastText = fmt.Sprintf("%.*s", previewLength, text)
-	return nil
+	spans, err := mask.formatOn(ctx, row.ConnectionKey, text)
+	row.LastText = fmt.Sprintf("%.*s", previewLength, cmp.Or(joinSpans(spans), text))
+	return err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/operator/access"
 )
 
-// Span is a piece of a sent text as its chat shows it.
+// Span is a piece of a text whose Markdown has been read. A sent text shows so in its chat.
 type Span struct {
 	Text      string `json:"text"`
 	Bold      bool   `json:"bold,omitempty"`
@@ -59,8 +59,8 @@ func (k masker) format(masked string) []Span {
 	return spans
 }
 
-// formatSent is format for a text that was sent on a connection, and nil if its connector passes texts on as they are.
-func (k masker) formatSent(ctx context.Context, key int64, masked string) ([]Span, error) {
+// formatOn is format for a text of a connection's, and nil if its connector passes texts on as they are.
+func (k masker) formatOn(ctx context.Context, key int64, masked string) ([]Span, error) {
 	spans := k.format(masked)
 	if spans == nil {
 		return nil, nil

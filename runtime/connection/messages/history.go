@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/lib/pq"
 
@@ -17,6 +18,10 @@ type HistoryItem struct {
 	ID  int64    `json:"id,string"`
 	In  *Message `json:"in,omitempty"`
 	Out *Entry   `json:"out,omitempty"`
+	// Formatted is a received text with its Markdown read, and FormattedQuotes has the same for each of its quotes. A text
+	// that shows as it was typed has no spans.
+	Formatted       []Span   `json:"formatted,omitempty"`
+	FormattedQuotes [][]Span `json:"formatted_quotes,omitempty"`
 	// MissingFiles has the indexes of the files that cannot be downloaded: a sent one that has expired, or a received
 	// one that the host does not hold while its connection is disabled or gone.
 	MissingFiles []int `json:"missing_files,omitempty"`
@@ -36,7 +41,7 @@ type History struct {
 }
 
 // History returns a page of one conversation, given any id that it has had. A search matches the messages' texts,
-// senders and file names.
+// quotes, senders and file names, and what they say was left out.
 func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conversation string, r page.Request) (History, error) {
 	ref, err := catalog.Find(ctx, in.db, by, connection)
 	if err != nil {
@@ -73,14 +78,45 @@ func (in *Inbox) History(ctx context.Context, by access.Caller, connection, conv
 		return list, err
 	}
 	for _, m := range received {
-		mask.message(&m)
-		list.Items = append(list.Items, HistoryItem{ID: m.ID, In: &m})
+		item, err := mask.received(ctx, m)
+		if err != nil {
+			return list, err
+		}
+		list.Items = append(list.Items, item)
 	}
 	for _, e := range sent {
 		list.Items = append(list.Items, HistoryItem{ID: e.ID, Out: &e})
 	}
 	slices.SortFunc(list.Items, func(a, b HistoryItem) int { return cmp.Compare(b.ID, a.ID) })
 	return list, in.markMissingFiles(ctx, ref.Key, list.Items)
+}
+
+// maxReceivedSpans bounds what a sender can make a page draw for one message. A text that goes over it shows as it was typed.
+const maxReceivedSpans = 2000
+
+// received masks a message, and then formats its texts.
+func (k masker) received(ctx context.Context, m Message) (HistoryItem, error) {
+	k.message(&m)
+	texts, room := []string{m.Text}, maxReceivedSpans
+	for _, quote := range m.Quotes {
+		texts = append(texts, quote.Text)
+	}
+	formatted := make([][]Span, len(texts))
+	for i, text := range texts {
+		spans, err := k.formatOn(ctx, m.ConnectionKey, text)
+		if err != nil {
+			return HistoryItem{}, err
+		}
+		if formatted[i] = []Span{}; len(spans) <= room {
+			formatted[i], room = append(formatted[i], spans...), room-len(spans)
+		}
+	}
+	return HistoryItem{ID: m.ID, In: &m, Formatted: formatted[0], FormattedQuotes: formatted[1:]}, nil
+}
+
+// detailTextsSQL is jsonTextsSQL for a path under one key of a received message's details. It does not parse details that lack the key.
+func detailTextsSQL(key, path string) string {
+	return `CASE WHEN strpos(details::text, '"` + key + `"') > 0 THEN ` + jsonTextsSQL("details", "$."+key+path) + ` END`
 }
 
 // jsonTextsSQL joins the strings that a path finds in a json column. The JSON operators refuse an escaped NUL, so it is removed first.
@@ -100,13 +136,19 @@ func (in *Inbox) searchHistory(ctx context.Context, mask masker, ref catalog.Ref
 		formatted = !channel.Verbatim
 	}
 	received := `concat_ws(E'\n', text, coalesce(` + jsonTextsSQL("details", "$.sender_name") + `, ` + jsonTextsSQL("details", "$.sender_username") + `, sender_id), ` +
-		jsonTextsSQL("details", "$.attachments[*].name") + `)`
+		strings.Join([]string{
+			detailTextsSQL("attachments", "[*].name"), detailTextsSQL("quotes", "[*].text"), detailTextsSQL("quotes", "[*].sender_name"),
+			detailTextsSQL("forwarded_from", ""), detailTextsSQL("omitted", "[*]"),
+		}, ", ") + `)`
+	receivedMarkdown := `concat_ws(E'\n\n', text, ` + detailTextsSQL("quotes", "[*].text") + `)`
 	sent := `concat_ws(E'\n', text, author, ` + jsonTextsSQL("files", "$[*].name") + `)`
 	const inConversation = `connection = $4 AND conversation_id = named.id AND connection_key = $6 AND m.id < $1`
 	return mask.search(ctx, in.db, r, `
 		SELECT found.* FROM unnest($5::text[]) named (id), LATERAL (
-			(SELECT id, octet_length(text) AS size, CASE WHEN $3 = '' THEN '' ELSE `+received+` END AS searched, '' AS markdown
-			FROM inbox m WHERE `+inConversation+` AND ($3 = '' OR `+received+` ~ $3) ORDER BY id DESC LIMIT $2)
+			(SELECT id, octet_length(text) AS size, CASE WHEN $3 = '' THEN '' ELSE `+received+` END AS searched,
+				CASE WHEN $7 THEN `+receivedMarkdown+` ELSE '' END AS markdown
+			FROM inbox m WHERE `+inConversation+` AND ($3 = '' OR `+received+` ~ $3 OR $7 AND `+mayShowSQL(receivedMarkdown, 8)+`)
+			ORDER BY id DESC LIMIT $2)
 			UNION ALL
 			(SELECT id, octet_length(text), CASE WHEN $3 = '' THEN '' ELSE `+sent+` END, CASE WHEN $7 THEN text ELSE '' END
 			FROM outbox m WHERE `+inConversation+` AND action <> 'typing' AND ($3 = '' OR `+sent+` ~ $3 OR $7 AND `+mayShowSQL("text", 8)+`)

@@ -59,7 +59,7 @@ func (k masker) entry(ctx context.Context, e *Entry) (err error) {
 		e.NextPart = ""
 	}
 	e.NextPart = k.preview(e.NextPart, false)
-	e.Formatted, err = k.formatSent(ctx, e.ConnectionKey, e.Text)
+	e.Formatted, err = k.formatOn(ctx, e.ConnectionKey, e.Text)
 	return err
 }
 

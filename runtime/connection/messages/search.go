@@ -56,7 +56,7 @@ type searchResult struct {
 	ID   int64  `db:"id"`
 	Size int64  `db:"size"`
 	Text string `db:"searched"`
-	// Markdown is set for a sent text that is also searched as its chat shows it. Such a row need not have matched as it is stored.
+	// Markdown is set for a text that is also searched with its Markdown read. Such a row need not have matched as it is stored.
 	Markdown string `db:"markdown"`
 }
 

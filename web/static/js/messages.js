@@ -31,15 +31,36 @@ export function fileLabel({ name, size }) {
   return (name ? downloadName(name) : "File") + (size ? ` (${Math.ceil(size / 1024).toLocaleString()} KiB)` : "");
 }
 
+// These types hold no script. The content policy lets a picture load only from this host.
+const pictureTypes = /^image\/(png|jpeg|gif|webp)$/;
+const maxPicture = 10 * 1024 * 1024;
+
+/** @typedef {{name?: string, media_type?: string, size?: number}} Attached */
+
 /**
- * @param {{name?: string, size?: number}[] | undefined} files
+ * @param {Attached} file
+ * @param {string} href
+ */
+function picture({ name = "", media_type: type = "", size = 0 }, href) {
+  if (!pictureTypes.test(type) || size > maxPicture) return false;
+  // A received file is fetched from its platform when it is first asked for, so only those in view are.
+  const image = el("img", { className: "picture", loading: "lazy", alt: `Picture: ${downloadName(name)}`, src: href });
+  image.addEventListener("error", () => image.remove());
+  return image;
+}
+
+/**
+ * Returns a link for each file, which a picture stands above.
+ * @param {Attached[] | undefined} files
  * @param {string} path to which a file's index is added
  * @param {number[]} [missing] the indexes of those that cannot be downloaded
  */
 export function fileLinks(files = [], path, missing = []) {
   return files.map((file, index) => (missing.includes(index)
     ? el("span", { className: "attachment muted" }, el("bdi", {}, fileLabel(file)), " · not on this host")
-    : el("a", { className: "attachment", href: path + index, download: downloadName(file.name ?? "") }, el("bdi", {}, fileLabel(file)))));
+    : el("div", { className: "attached" },
+      picture(file, path + index),
+      el("a", { className: "attachment", href: path + index, download: downloadName(file.name ?? "") }, el("bdi", {}, fileLabel(file))))));
 }
 
 /** @param {API.Message} message */
@@ -59,18 +80,57 @@ export function excerpt(text, length) {
 
 /** @typedef {Pick<API.OutboxEntry, "text" | "formatted">} Text */
 
-/** @param {NonNullable<Text["formatted"]>[number]} span */
-function styled({ text, url: href, code: mono, ...styles }) {
-  const className = Object.entries({ mono, ...styles }).filter(([, on]) => on).map(([style]) => style).join(" ");
+/** @typedef {NonNullable<Text["formatted"]>[number]} Span */
+
+/**
+ * Returns the host that a link leads to, unless its label is its address. A sender may label a link with another address.
+ * @param {Span} span
+ */
+function destination({ text, url: href = "" }) {
+  return text !== href && URL.canParse(href) && el("small", { className: "destination" }, ` (${new URL(href).host})`);
+}
+
+/** @param {Span} span */
+function styled({ text, url: href, code: mono, bold, italic, strike }) {
+  const className = Object.entries({ mono, bold, italic, strike }).filter(([, on]) => on).map(([style]) => style).join(" ");
   return href ? el("a", { className, href, title: href, target: "_blank", rel: "noreferrer" }, text) : el("span", { className }, text);
 }
 
+/** @type {["quote" | "code_block", "blockquote" | "pre"][]} */
+const blockTags = [["quote", "blockquote"], ["code_block", "pre"]];
+
 /**
- * Shows a text as its chat does.
- * @param {Text} message
+ * Puts each run of quoted spans into a block, and each run of code within or between those.
+ * @param {Span[]} spans
+ * @param {boolean} received
+ * @returns {(HTMLElement | false)[]}
  */
-export function bubble({ text, formatted }) {
-  return text && el("p", { className: "bubble", dir: "auto" }, ...(formatted?.map(styled) ?? [text]));
+function blocks(spans, received, level = 0) {
+  if (level === blockTags.length) return spans.flatMap((span, i) => [styled(span), received && span.url !== spans[i + 1]?.url && destination(span)]);
+  const [style, tag] = blockTags[level];
+  /** @type {Span[][]} */
+  const runs = [];
+  for (const [i, span] of spans.entries()) {
+    if (i === 0 || span[style] !== spans[i - 1][style]) runs.push([]);
+    runs[runs.length - 1].push({ ...span });
+  }
+  return runs.flatMap((run, i) => {
+    if (run[0][style]) return el(tag, {}, ...blocks(run, received, level + 1));
+    // A block has its own margins, in place of the line feeds around it.
+    const last = run[run.length - 1];
+    if (i > 0) run[0].text = run[0].text.replace(/^\n{1,2}/, "");
+    if (i < runs.length - 1) last.text = last.text.replace(/\n{1,2}$/, "");
+    return blocks(run, received, level + 1);
+  });
+}
+
+/**
+ * Shows a text with its Markdown read, as a chat shows a sent one.
+ * @param {Text} message
+ * @param {boolean} [received] adds to each link where it leads
+ */
+export function bubble({ text, formatted }, received = false) {
+  return text && el("div", { className: "bubble", dir: "auto" }, ...(formatted?.length ? blocks(formatted, received) : [text]));
 }
 
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });

@@ -5,12 +5,13 @@ import { el, fill, find, lastPathSegment, parameter, permissions, setTitle } fro
 import { confirmThen } from "../forms.js";
 import { showList } from "../list.js";
 import { follow } from "../live.js";
-import { bubble, fileLinks, outgoingMessage, senderName } from "../messages.js";
+import { outgoingMessage, senderName } from "../messages.js";
 import { leave } from "../unsaved.js";
 import { onWaiting } from "../waiting.js";
 import { badge, button, errorNotice, onPress, sentence, time } from "../widgets.js";
 import { activity } from "../conversation/activity.js";
 import { composer } from "../conversation/composer.js";
+import { receivedContent } from "../conversation/received.js";
 
 /** @typedef {API.Reply<"GET /api/v1/connections/{id}/history">} History */
 
@@ -93,20 +94,30 @@ const endings = { cancelled: ["Turn stopped", "warning"], failed: ["Turn failed"
 
 /**
  * @param {API.Message} message
- * @param {number[]} [missingFiles]
+ * @param {History["history"][number]} item
  * @param {History["ended_turns"][number]} [ended] its turn, if that gave no answer
  */
-function incoming(message, missingFiles, ended) {
+function incoming(message, item, ended) {
+  const content = el("div", { className: "received" }, ...receivedContent(message, item));
+  // The sender may not have meant any Markdown, as in 2*3*4.
+  const asTyped = button("As typed", () => {
+    const typed = asTyped.ariaPressed !== "true";
+    asTyped.ariaPressed = String(typed);
+    fill(content, ...receivedContent(message, typed ? { missing_files: item.missing_files } : item));
+  }, "small");
+  asTyped.ariaPressed = "false";
+  const hasMarkdown = [item.formatted, ...item.formatted_quotes ?? []].some((spans) => spans?.length);
   return el("article", { className: "message" },
     el("header", {},
       el("strong", { title: `ID ${message.sender_id}` }, el("bdi", {}, senderName(message))),
       !message.sender_verified && badge("Unverified"),
       time(message.received_at),
       message.thread_id && el("small", {}, `Thread ${message.thread_id}`),
+      message.album && el("small", {}, "Part of an album"),
+      hasMarkdown && asTyped,
       box && button("Reply", () => box.replyTo(message), "small reply"),
       el("a", { href: url`/trace/${message.id}` }, "Trace")),
-    bubble(message),
-    ...fileLinks(message.attachments, url`/api/v1/messages/${message.id}/attachments/`, missingFiles),
+    content,
     ended && el("p", { className: "hint" }, badge(...endings[ended.status]), " ", ended.error && sentence(ended.error)));
 }
 
@@ -121,7 +132,7 @@ const list = showList(find("#history"), {
   topics: ["inbox", "outbox", "runs", "catalog", "status"],
   search: "Search this conversation",
   // Each entry has either "in" or "out".
-  render: (entry) => (entry.in ? incoming(entry.in, entry.missing_files, entry.ended) : outgoingMessage(/** @type {API.OutboxEntry} */ (entry.out), entry.missing_files)),
+  render: (entry) => (entry.in ? incoming(entry.in, entry, entry.ended) : outgoingMessage(/** @type {API.OutboxEntry} */ (entry.out), entry.missing_files)),
   onShow() {
     if (atEnd) transcript.scrollTop = transcript.scrollHeight;
   },

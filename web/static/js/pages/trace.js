@@ -8,6 +8,7 @@ import { badge, errorNotice, facts, sentence, time } from "../widgets.js";
 import { partsOf, renderPart, runLooks } from "../agent/entries.js";
 import { conversationPath } from "../agent/sessions.js";
 import { draftForm } from "../conversation/draft.js";
+import { receivedContent } from "../conversation/received.js";
 
 /**
  * @param {string} from
@@ -21,13 +22,12 @@ function elapsed(from, to) {
 /** @param {API.Message} message */
 function describeMessage(message) {
   return el("div", { className: "stack tight" },
-    message.text && el("p", { className: "bubble", dir: "auto" }, message.text),
+    el("div", { className: "received" }, ...receivedContent(message)),
     facts({
       Received: [time(message.received_at)],
       From: [el("bdi", {}, message.sender_name || message.sender_id), " ", !message.sender_verified && badge("Unverified"), el("small", {}, "ID ", message.sender_id)],
       In: [el("bdi", {}, message.conversation_name || message.conversation_id), ` on ${message.connection} `, formerBadge(message)],
       Thread: [message.thread_id],
-      Files: [String(message.attachments?.length || "")],
     }));
 }
 
