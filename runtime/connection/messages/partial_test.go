@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
@@ -28,6 +29,8 @@ type editableChat struct {
 	channel *abi.Channel
 	// before is called with "send" or an action's name. It may block, and a result that it returns replaces the real one.
 	before atomic.Pointer[func(request string) *driver.Result]
+	// rendered is the latest text that was rendered.
+	rendered atomic.Value
 
 	mu    sync.Mutex
 	texts []string // by id; a deleted message's is empty
@@ -45,7 +48,8 @@ func setupEditable(t *testing.T, channel string) *editableChat {
 func (c *editableChat) Channel() *abi.Channel           { return c.channel }
 func (*editableChat) WaitRunning(context.Context) error { return nil }
 
-func (*editableChat) Render(_ context.Context, message abi.Outgoing) (parts []abi.Part, _ driver.Result) {
+func (c *editableChat) Render(_ context.Context, message abi.Outgoing) (parts []abi.Part, _ driver.Result) {
+	c.rendered.Store(message.Text)
 	for text := range strings.SplitSeq(message.Text, "|") {
 		parts = append(parts, abi.Part{Text: text})
 	}
@@ -171,6 +175,32 @@ func TestAConnectorThatEditsOnlyMarkdownEndsWithTheWholeAnswer(t *testing.T) {
 	}
 }
 
+func TestEditsSkipToTheLatestTextAndKeepToTheRate(t *testing.T) {
+	for channel, least := range map[string]time.Duration{
+		canDelete: firstEditInterval, `{"actions": ["edit"], "rate": {"conversation": 0.3}}`: 3 * time.Second, `{"actions": ["edit"], "rate": {"total": 0.3}}`: 3 * time.Second,
+	} {
+		t.Run(channel, func(t *testing.T) {
+			c, text := setupEditable(t, channel), "one"
+			var requests atomic.Int32
+			c.before.Store(new(func(string) *driver.Result {
+				if requests.Add(1) == 1 {
+					for i := range 20 {
+						c.update(text + strings.Repeat(" more", i+1))
+					}
+				}
+				return nil
+			}))
+			began := time.Now()
+			c.startSender()
+			c.start(text)
+			c.waitSQL(settledSQL)
+			if took := time.Since(began); requests.Load() != 2 || took < least {
+				t.Errorf("%d requests were made in %s", requests.Load(), took)
+			}
+		})
+	}
+}
+
 // hold makes the next edit wait until release is called.
 func (c *editableChat) hold() (held chan struct{}, release func()) {
 	held, released := make(chan struct{}), make(chan struct{})
@@ -196,6 +226,7 @@ func TestTheWholeAnswerWaitsForAnEditInFlight(t *testing.T) {
 	c.update("one two")
 	<-held
 	c.finish("one two three")
+	testenv.Eventually(t, "its delivery begins", func() bool { return c.rendered.Load() == "one two three" })
 	release()
 	c.wantEnd("one two three")
 }
