@@ -186,6 +186,9 @@ func outcomeOf(reply model.Reply) outcome {
 	case model.StopLength:
 		o.Status, o.Error = session.Failed, "the answer reached max_tokens"
 		o.last = model.Message{Text: reply.Message.Text + "\n\n(My answer was cut off at its length limit.)"}
+	case model.StopContext:
+		o.Status, o.Error = session.Failed, "the model's context filled up before the answer ended; lower context_tokens, or give the model a larger context"
+		o.last = model.Message{Text: reply.Message.Text + "\n\n(My answer was cut off, because this conversation has filled my context.)"}
 	case model.StopRefused:
 		o.Status, o.Error = session.Failed, "the model's provider refused the request"
 		o.last, o.fromHost = model.Message{Text: "The model declined to answer this."}, true

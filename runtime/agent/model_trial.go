@@ -110,6 +110,8 @@ func checkTestReply(reply model.Reply) error {
 		return &model.Error{Message: "The model declined to answer."}
 	case reply.Stop == model.StopLength:
 		return &model.Error{Message: "The answer reached its length limit. Allow a longer answer, or lower the reasoning."}
+	case reply.Stop == model.StopContext:
+		return &model.Error{Message: "The model's context filled up before the answer ended. Set the context size to the model's own, or give the model a larger context."}
 	case reply.Stop != model.StopTools && strings.TrimSpace(reply.Message.Text) == "":
 		return &model.Error{Message: "The model's answer was empty."}
 	}

@@ -17,6 +17,7 @@ const (
 	shortCallIDs                                  // Mistral: a call's id is nine letters or digits
 	answerAfterResults                            // Mistral: a user's message cannot follow a tool's result
 	untaggedThinking                              // answers begin with reasoning that has only a closing tag
+	answersDirectly                               // answers begin with no reasoning, whatever the model's name suggests
 	noAutomaticCache                              // cache_control is unknown at the top level
 	noCache                                       // cache_control is unknown everywhere
 	thinkingBudget                                // Anthropic: the model takes a budget of tokens in place of an effort

@@ -53,7 +53,7 @@ func readAnthropic(stream *eventStream, into *answer) error {
 		case err != nil:
 			return err
 		case name == "error":
-			return &failure{text: errorText(data)}
+			return streamFailure(data)
 		case name == "" || name == "ping" || len(data) == 0:
 			continue
 		}

@@ -3,10 +3,10 @@
 //
 // Start at Client.Complete. For each attempt, pending.go makes the stored transcript valid for every
 // API (repair.go) and cuts it (fit.go) to the context size (room.go), which the server may tell
-// (probe.go). Each API has a file that builds its request (anthropic.go, openai.go, responses.go) and
-// one that reads its answer; stream.go does the HTTP for all. When an attempt fails, failure.go
-// classifies the error, and Complete changes the request (adapt.go), retries it or gives up. A stream
-// that breaks midway is retried too, so a caller that shows streamed text must handle Stream.Restart.
+// (probe.go) or show (measure.go). Each API has a file that builds its request (anthropic.go, openai.go,
+// responses.go) and one that reads its answer; stream.go does the HTTP for all. When an attempt fails,
+// failure.go classifies the error, and Complete changes the request (adapt.go), retries it or gives up. A
+// stream that breaks midway is retried too, so a caller that shows streamed text must handle Stream.Restart.
 //
 // While a transcript only grows, each request only appends to the one before. Providers' caches need
 // that, and so do Claude's thinking signatures (thoughts.go). The list of messages is therefore the
@@ -120,24 +120,22 @@ func (c *Client) Complete(ctx context.Context, request Request, stream Stream) (
 
 // attempt makes one request. If it fails after streaming text, it calls stream.Restart.
 func (c *Client) attempt(ctx context.Context, pending *pendingRequest, p prompt, stream Stream) (Reply, error) {
-	a := &answer{stop: StopDone, text: answerText{show: stream.Text, hold: p.adapted.has(untaggedThinking)}}
+	untagged := c.settings.expectsUntaggedThinking(p)
+	a := &answer{stop: StopDone, text: answerText{show: stream.Text, restart: stream.Restart, mayBeReasoning: untagged}}
 	err := c.ask(ctx, pending, p, a)
 	if err == nil {
-		if c.settings.Provider == OpenAI && a.text.dropUntaggedThinking(stream.Restart) {
-			c.memory.adapt(untaggedThinking)
+		if untagged {
+			c.memory.adapt(a.dropUntaggedThinking())
 		}
-		// llama.cpp's Responses API calls an answer completed even if it ran into the limit.
-		if c.settings.Provider == OpenAIResponses && a.stop == StopDone && a.usage.Output == int64(max(p.maxTokens, minOutputTokens)) {
-			a.stop = StopLength
-		}
+		a.correctStop(c.settings.Provider, p)
 		reply := a.reply(c.settings, p, pending.request.Messages)
-		if err = pending.accept(a, p, reply.Usage); err == nil {
+		if err = pending.accept(ctx, a, p, reply.Usage); err == nil {
 			a.text.release()
 			return reply, nil
 		}
 	}
 	if ctx.Err() == nil {
-		a.text.withdraw(stream.Restart)
+		a.text.withdraw()
 	}
 	return Reply{Message: Message{Text: a.text.shown()}}, err
 }
@@ -172,7 +170,7 @@ func (c *Client) ask(ctx context.Context, pending *pendingRequest, p prompt, a *
 
 // giveUp returns the error for a request's last failure.
 func (c *Client) giveUp(f *failure, p prompt, message string) *Error {
-	e := &Error{Message: message, Detail: f.detail(c.settings.Secrets()), Needs: c.neededAPI(f, p)}
+	e := &Error{Message: message, Detail: f.detail(c.settings.service()), Needs: c.neededAPI(f, p)}
 	switch {
 	case e.Needs == OpenAIResponses:
 		e.Message = "The model needs OpenAI's Responses API. An operator needs to change the provider."

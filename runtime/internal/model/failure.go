@@ -28,7 +28,8 @@ func (e *Error) Error() string { return e.Message }
 
 // failure is what went wrong with one attempt.
 type failure struct {
-	status      int    // the HTTP status; zero if there was no response, or the stream had begun
+	status      int // the HTTP status; zero if there was no response, or an error in the stream stands for none
+	inStream    bool
 	text        string // the server's error type, code and message
 	finish      string // a finish reason that is not a known good one
 	cause       error
@@ -40,19 +41,27 @@ type failure struct {
 func (f *failure) Error() string { return "the model request failed" }
 
 func failureOf(response *http.Response, body []byte) *failure {
+	if f := streamFailure(body); response.StatusCode == http.StatusOK && f.status != 0 {
+		return f
+	}
 	return &failure{
 		status: response.StatusCode, text: errorText(body),
 		retryAfter: retryAfter(response.Header), shouldRetry: response.Header.Get("X-Should-Retry"),
 	}
 }
 
-// errorText extracts the type, code and message from an error body. Servers put
-// them under "error" or at the top level. Any other body is returned whole.
-func errorText(body []byte) string {
+// errorFields returns the fields of an error, which servers put under "error" or at the top level.
+func errorFields(body []byte) map[string]json.RawMessage {
 	var fields, nested map[string]json.RawMessage
 	if json.Unmarshal(body, &fields) == nil && json.Unmarshal(fields["error"], &nested) == nil && nested != nil {
-		fields = nested
+		return nested
 	}
+	return fields
+}
+
+// errorText extracts the type, code and message from an error body. Any other body is returned whole.
+func errorText(body []byte) string {
+	fields := errorFields(body)
 	var parts []string
 	for _, name := range []string{"type", "code", "message", "error", "detail"} {
 		parts = append(parts, jsonText(fields[name]))
@@ -163,18 +172,14 @@ func (f *failure) diagnose() (string, bool) {
 	return "The model's answer broke off. Please try again.", true
 }
 
-func (f *failure) detail(secrets []string) string {
+func (f *failure) detail(from service) string {
 	text := f.text
 	if f.cause != nil {
 		text = fault.Plain(f.cause)
 	}
-	for _, secret := range secrets { // redact first, since shortening could leave half of a secret
-		quoted := strconv.Quote(secret) // as it is in an error body that is shown whole
-		text = strings.NewReplacer(secret, "[key]", quoted[1:len(quoted)-1], "[key]", strings.ReplaceAll(secret, "/", `\/`), "[key]").Replace(text)
-	}
-	if f.status != 0 {
+	text = from.redact(strings.ReplaceAll(validText(text), "\x00", "")) // before shortening, which could leave half of a secret
+	if f.status != 0 && !f.inStream {
 		text = fmt.Sprintf("HTTP %d: %s", f.status, text)
 	}
-	text = strings.ReplaceAll(validText(text), "\x00", "")
 	return cutMiddle(strings.Join(strings.Fields(text), " "), 1000)
 }

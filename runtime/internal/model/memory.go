@@ -21,7 +21,9 @@ type knowledge struct {
 	serverInfo
 	// refusedSize is a context size that an error told.
 	refusedSize int
-	adapted     adaptations
+	// passedSize is the length of a prompt that was measured and showed no cut.
+	passedSize int
+	adapted    adaptations
 	// density is how many real tokens 100 estimated ones were, at most. It is zero until that is measured.
 	density int
 }
@@ -31,8 +33,8 @@ type memory struct {
 	mu    sync.Mutex
 	known knowledge
 
-	probedUntil, refusedUntil, densityUntil time.Time
-	adaptedUntil                            map[adaptations]time.Time
+	probedUntil, refusedUntil, passedUntil, densityUntil time.Time
+	adaptedUntil                                         map[adaptations]time.Time
 }
 
 // recall leaves out the lessons that have expired. A probe's result and the density hold until newer ones replace them.
@@ -42,6 +44,9 @@ func (m *memory) recall() knowledge {
 	known, now := m.known, time.Now()
 	if now.After(m.refusedUntil) {
 		known.refusedSize = 0
+	}
+	if now.After(m.passedUntil) {
+		known.passedSize = 0
 	}
 	for adaptation, until := range m.adaptedUntil {
 		if now.Before(until) {
@@ -67,6 +72,12 @@ func (m *memory) learnSize(size int) {
 	if size > 0 {
 		m.known.refusedSize, m.refusedUntil = size, time.Now().Add(learnedLifetime)
 	}
+}
+
+func (m *memory) learnPassed(size int, lifetime time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.known.passedSize, m.passedUntil = size, time.Now().Add(lifetime)
 }
 
 func (m *memory) learnOllama() {

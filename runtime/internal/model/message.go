@@ -69,7 +69,8 @@ type Stop string
 const (
 	StopDone    Stop = "done"
 	StopTools   Stop = "tools"
-	StopLength  Stop = "length"
+	StopLength  Stop = "length"  // the answer reached max_tokens
+	StopContext Stop = "context" // the request and the answer filled the model's context
 	StopRefused Stop = "refused"
 )
 

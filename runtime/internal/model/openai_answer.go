@@ -10,6 +10,7 @@ import (
 
 type openAIChunk struct {
 	Error   any
+	Object  any // "error" if the chunk itself is one, as from older vLLM
 	Choices []struct {
 		Delta        openAIDelta
 		FinishReason string `json:"finish_reason"`
@@ -103,8 +104,8 @@ func readOpenAI(stream *eventStream, into *answer) error {
 func (a *openAIAnswer) add(data []byte) error {
 	var chunk openAIChunk
 	err := json.Unmarshal(data, &chunk)
-	if chunk.Error != nil {
-		return &failure{text: errorText(data)}
+	if chunk.Error != nil || chunk.Object == "error" {
+		return streamFailure(data)
 	}
 	if err != nil {
 		return err
@@ -115,11 +116,11 @@ func (a *openAIAnswer) add(data []byte) error {
 	a.fromOllama = a.fromOllama || chunk.Fingerprint == "fp_ollama"
 	for _, choice := range chunk.Choices {
 		if jsonText(choice.Error) != "" {
-			return &failure{text: errorText(choice.Error)}
+			return streamFailure(choice.Error)
 		}
 		a.size.add(choice.Delta.Content.text, choice.Delta.Refusal)
-		a.text.write(choice.Delta.Content.text + choice.Delta.Refusal)
 		a.addReasoning(choice.Delta)
+		a.text.write(choice.Delta.Content.text + choice.Delta.Refusal)
 		a.details.add(choice.Delta.ReasoningDetails, &a.size)
 		for _, fragment := range choice.Delta.ToolCalls {
 			a.mergeCall(fragment)
@@ -153,6 +154,7 @@ func (a *openAIAnswer) addReasoning(delta openAIDelta) {
 	}
 	a.size.add(text)
 	a.reasoning.WriteString(text)
+	a.text.reasoned = a.text.reasoned || text != "" || len(delta.ReasoningDetails) > 0
 }
 
 // mergeCall merges fragments by index. Some servers give every call the same index or none,

@@ -48,27 +48,36 @@ const (
 	defaultOllamaContext = 4096
 )
 
+// cutTo reports whether a count is what Ollama cuts an overlong prompt to: the whole context or, in later versions, half of it and a few tokens.
+func cutTo(size, counted int) bool {
+	return counted == size || counted == size-1 || counted == size/2+2 || counted == size/2+3
+}
+
+// usualSizeFor returns the power of two that a prompt with this count may have been cut to, or zero.
+func usualSizeFor(counted int) int {
+	for size := minOllamaContext; size <= maxContextTokens; size *= 2 {
+		if cutTo(size, counted) {
+			return size
+		}
+	}
+	return 0
+}
+
 // truncatedTo returns Ollama's context size if its count of the prompt shows that it cut the prompt in silence, or zero.
 func truncatedTo(a *answer, p prompt, w window) int {
 	counted, estimated := int(a.usage.Input), p.textTokens()
 	if counted <= 0 || !a.fromOllama && w.server != ollama {
 		return 0
 	}
-	// It cuts an overlong prompt to the whole context or, in later versions, to half of it and a few tokens.
-	cutTo := func(size int) bool {
-		return counted == size || counted == size-1 || counted == size/2+2 || counted == size/2+3
-	}
 	if w.told > 0 {
-		if cutTo(w.told) && estimated > w.told*2/3 {
+		if cutTo(w.told, counted) && estimated > w.told*2/3 {
 			return w.told
 		}
 		return 0
 	}
 	// A count can be such a number by chance, so it must also be too low.
-	for size := minOllamaContext; size < estimated && counted < estimated/2; size *= 2 {
-		if cutTo(size) {
-			return size
-		}
+	if size := usualSizeFor(counted); size > 0 && size < estimated && counted < estimated/2 {
+		return size
 	}
 	// It drops whole messages first. No language has so few tokens that it would explain a count this low.
 	for size := defaultOllamaContext; size < estimated && counted < estimated/4 && !p.hasImages() && w.source == FromDefault; size *= 2 {

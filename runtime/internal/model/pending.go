@@ -111,11 +111,20 @@ func (r *pendingRequest) checkLoadedContext(ctx context.Context, p prompt) error
 	return nil
 }
 
-// accept counts a complete answer, and returns an error if it must be discarded.
-func (r *pendingRequest) accept(a *answer, p prompt, usage Usage) error {
+func (r *pendingRequest) count(usage Usage) {
 	r.usage = Usage{Input: r.usage.Input + usage.Input, Output: r.usage.Output + usage.Output, Cached: r.usage.Cached + usage.Cached}
-	if size := truncatedTo(a, p, r.window()); size > 0 {
+}
+
+// accept counts a complete answer, and returns an error if it must be discarded.
+func (r *pendingRequest) accept(ctx context.Context, a *answer, p prompt, usage Usage) error {
+	r.count(usage)
+	size := truncatedTo(a, p, r.window())
+	if size > 0 {
 		r.client.memory.learnOllama()
+	} else if r.countLooksCut(a, p) {
+		size = r.measureContext(ctx, p)
+	}
+	if size > 0 {
 		r.client.memory.learnSize(size)
 		return &failure{text: fmt.Sprintf("the server shortened the request to its context length, which is %d tokens", size)}
 	}

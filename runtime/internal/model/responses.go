@@ -100,12 +100,17 @@ func responsesOutput(e entry) []any {
 			items = append(items, b.thought.Raw)
 		case b.Kind == callPart:
 			items = append(items, responsesItem{Type: "function_call", ID: b.ID, CallID: b.call.ID, Name: b.call.Name, Arguments: b.call.Arguments})
-		case b.ID != "":
-			content := []responsesPart{{Type: "output_text", Text: b.text, Annotations: []any{}}}
-			items = append(items, responsesItem{Type: "message", ID: b.ID, Role: RoleAssistant, Status: "completed", Phase: b.Phase, Content: content})
 		default:
-			items = append(items, responsesItem{Type: "message", Role: RoleAssistant, Phase: b.Phase, Content: b.text})
+			items = append(items, responsesMessage(b.part, b.text))
 		}
 	}
 	return items
+}
+
+func responsesMessage(p part, text string) responsesItem {
+	if p.ID == "" {
+		return responsesItem{Type: "message", Role: RoleAssistant, Phase: p.Phase, Content: text}
+	}
+	content := []responsesPart{{Type: "output_text", Text: text, Annotations: []any{}}}
+	return responsesItem{Type: "message", ID: p.ID, Role: RoleAssistant, Status: "completed", Phase: p.Phase, Content: content}
 }

@@ -55,6 +55,7 @@ type responsesAnswer struct {
 	// unfinishedBytes is how much has been counted of items that are not finished.
 	unfinishedBytes int
 	textStreamed    bool
+	phase           string // of the item that began last
 }
 
 func readResponses(stream *eventStream, into *answer) error {
@@ -74,13 +75,17 @@ func readResponses(stream *eventStream, into *answer) error {
 		case "response.output_text.delta", "response.refusal.delta":
 			a.textStreamed = true
 			a.text.write(event.Delta)
+		case "response.output_item.added":
+			// Only the end of the response tells whether commentary is part of its text.
+			a.phase = event.Item.Phase
+			a.text.hold = a.text.hold || a.phase == commentaryPhase
 		case "response.output_item.done":
 			a.addItem(event.Item)
 		case "response.completed", "response.incomplete", "response.failed":
 			return a.end(event)
 		}
 		if event.Type == "error" || event.Error != nil {
-			return &failure{text: errorText(data)}
+			return streamFailure(data)
 		} else if err := a.size.check(); err != nil {
 			return err
 		}
@@ -92,6 +97,7 @@ func (a *responsesAnswer) addItem(item outputItem) {
 	a.count(item)
 	switch item.Type {
 	case "message":
+		a.text.hold = a.text.hold || item.Phase == commentaryPhase
 		for _, content := range item.Content {
 			if content.Type == "refusal" {
 				a.stop = StopRefused
@@ -140,14 +146,15 @@ func (a *responsesAnswer) endText(item outputItem) {
 func (a *responsesAnswer) end(event responsesEvent) error {
 	response := event.Response
 	if event.Type == "response.failed" || jsonText(response.Error) != "" {
-		return &failure{text: cmp.Or(errorText([]byte(jsonText(response.Error))), "the response failed")}
+		return streamFailure([]byte(cmp.Or(jsonText(response.Error), "the response failed")))
 	}
 	if a.items == 0 { // some servers send the items only here
 		for _, item := range response.Output {
 			a.addItem(item)
 		}
 	}
-	a.endText(outputItem{}) // a message that was cut short may not have been finished
+	a.endText(outputItem{Phase: a.phase}) // a message that was cut short may not have been finished
+	a.setCommentaryAside()
 	a.usage = Usage{Input: response.Usage.Input, Output: response.Usage.Output, Cached: response.Usage.Details.Cached}
 	switch {
 	case event.Type == "response.incomplete" || response.Status == "incomplete":

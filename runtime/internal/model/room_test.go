@@ -132,7 +132,7 @@ func TestACountThatOnlyLooksLikeACutIsNotOne(t *testing.T) {
 	const usage = `data: {"system_fingerprint":"fp_ollama","usage":{"prompt_tokens":2048}}` + "\n\n"
 	server := &fakeTransport{body: openAIHi + openAIStop + usage + openAIDone}
 	request := model.Request{Messages: []model.Message{user(strings.Repeat("word ", 2000))}}
-	if reply, failure := server.complete(t, model.OpenAI, "m", request); reply.Message.Text != "Hi" || len(server.requests) != 1 {
+	if reply, failure := server.complete(t, model.OpenAI, "m", request); reply.Message.Text != "Hi" || reply.Cut.Message {
 		t.Errorf("%q after %d requests", failure, len(server.requests))
 	}
 }

@@ -96,22 +96,6 @@ func (s service) checkedHeaders() (checked map[string]string, err error) {
 	return checked, nil
 }
 
-// secrets returns the key and the headers' values, longest first so that masking one cannot leave part of another.
-func (s service) secrets() []string {
-	secrets := []string{s.key}
-	for _, value := range s.headers {
-		secrets = append(secrets, value)
-		// A server that echoes a credential leaves out its scheme.
-		if scheme, token, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") || strings.EqualFold(scheme, "Basic") {
-			secrets = append(secrets, strings.TrimSpace(token))
-		}
-	}
-	slices.Sort(secrets)
-	secrets = slices.DeleteFunc(slices.Compact(secrets), blank)
-	slices.SortStableFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	return secrets
-}
-
 // newHTTPClient returns a client that follows no redirect, so credentials go only to the address that they were saved for.
 func newHTTPClient(transport http.RoundTripper) *http.Client {
 	if transport == nil {

@@ -94,7 +94,7 @@ func checkModelName(name string) error {
 	return nil
 }
 
-// Secrets returns the key and the headers' values.
+// Secrets returns the key, the values of the headers that are not descriptive, and the credentials inside those values.
 func (s Settings) Secrets() []string { return s.service().secrets() }
 
 func (s Settings) service() service {

@@ -21,7 +21,7 @@ func TestExtraHeadersAreSentAndKeptSecret(t *testing.T) {
 		if f.ask(user("hi")); f.last().Header.Get("X-Gateway") != `Bearer to"ken` {
 			t.Error(f.last().Header)
 		}
-		if got := f.failure(); !strings.Contains(got.Detail, "[key] is not for [key]") {
+		if got := f.failure(); !strings.Contains(got.Detail, "[redacted] is not for [redacted]") {
 			t.Errorf("%#v", got)
 		}
 		secrets := testenv.Must(f.settings.Normalize())(t).Secrets()

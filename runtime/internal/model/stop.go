@@ -12,7 +12,8 @@ var finishes = map[string]Stop{
 	"tool_calls": StopDone, "tool_call": StopDone, "tool_use": StopDone, "function_call": StopDone,
 
 	"length": StopLength, "max_tokens": StopLength, "max_output_tokens": StopLength,
-	"model_length": StopLength, "model_context_window_exceeded": StopLength,
+
+	"model_length": StopContext, "model_context_window_exceeded": StopContext,
 
 	"content_filter": StopRefused, "refusal": StopRefused, "safety": StopRefused, "sensitive": StopRefused,
 	"recitation": StopRefused, "prohibited_content": StopRefused,
@@ -31,4 +32,17 @@ func (a *answer) finish(reason string) error {
 		a.stop = stop
 	}
 	return nil
+}
+
+// correctStop uses the counts of tokens where a server's reason does not tell which limit an answer ran into.
+func (a *answer) correctStop(provider Provider, p prompt) {
+	input, output := int(a.usage.Input), int(a.usage.Output)
+	switch {
+	// llama.cpp's Responses API calls an answer completed even if it ran into the limit.
+	case provider == OpenAIResponses && a.stop == StopDone && output == max(p.maxTokens, minOutputTokens):
+		a.stop = StopLength
+	// Local servers say "length" for a full context too.
+	case a.stop == StopLength && output > 0 && output < p.maxTokens && input+output >= p.window.context-1:
+		a.stop = StopContext
+	}
 }

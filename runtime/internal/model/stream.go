@@ -130,7 +130,7 @@ func (s *eventStream) nextData() ([]byte, error) {
 		if err != nil {
 			var body struct{ Error any }
 			if json.Unmarshal(skipped, &body) == nil && body.Error != nil {
-				return nil, &failure{text: errorText(skipped)}
+				return nil, streamFailure(skipped)
 			}
 			return nil, err
 		}

@@ -5,13 +5,16 @@ import "strings"
 // thinkTags enclose the reasoning of a model whose server does not separate it from the answer.
 var thinkTags = [][2]string{{"<think>", "</think>"}, {"<thinking>", "</thinking>"}, {"<thought>", "</thought>"}, {"[THINK]", "[/THINK]"}}
 
-const whitespace = " \t\r\n"
+const whitespace = " \t\r\n\v\f\u00a0\u200b\u3000\ufeff"
 
 // answerText collects an answer's text and shows it as it arrives, without the tagged reasoning that it may begin with.
 // A tag after the first word of the answer is the answer's own text.
 type answerText struct {
-	show func(delta string)
-	hold bool // show nothing before release
+	show    func(delta string)
+	restart func()
+	hold    bool // show nothing before release
+	// mayBeReasoning holds the text back too, unless reasoning comes in another way.
+	mayBeReasoning bool
 
 	text       strings.Builder
 	shownBytes int
@@ -19,7 +22,7 @@ type answerText struct {
 	indent     strings.Builder
 	undecided  string
 	closingTag string // set inside reasoning
-	reasoned   bool
+	reasoned   bool   // reasoning has come in tags, or apart from the text
 
 	blockStart   int
 	newParagraph bool
@@ -47,7 +50,7 @@ func (t *answerText) add(delta string) {
 		t.blockStart = t.text.Len()
 	}
 	t.text.WriteString(delta)
-	if t.newParagraph = false; !t.hold {
+	if t.newParagraph = false; !t.hold && (!t.mayBeReasoning || t.reasoned) {
 		t.release()
 	}
 }
@@ -106,22 +109,16 @@ func (t *answerText) release() {
 }
 
 // withdraw takes back what was shown.
-func (t *answerText) withdraw(restart func()) {
-	if t.shownBytes > 0 && restart != nil {
-		restart()
+func (t *answerText) withdraw() {
+	if t.shownBytes > 0 && t.restart != nil {
+		t.restart()
 	}
 	t.shownBytes = 0
 }
 
-// dropUntaggedThinking handles a chat template that opens <think> in the prompt, so that the answer has only the
-// closing tag, on a line of its own. That cannot be known in advance, so the reasoning may have been shown.
-func (t *answerText) dropUntaggedThinking(restart func()) bool {
-	before, after, found := strings.Cut(t.String()+"\n", "\n</think>\n")
-	if !found || t.reasoned || strings.Contains(before, "<think>") || strings.Count(before, "```")%2 == 1 {
-		return false
-	}
-	t.withdraw(restart)
+// replace changes the text of an answer that has ended.
+func (t *answerText) replace(text string) {
+	t.withdraw()
 	t.text.Reset()
-	t.text.WriteString(strings.TrimLeft(strings.TrimSuffix(after, "\n"), whitespace))
-	return true
+	t.text.WriteString(text)
 }

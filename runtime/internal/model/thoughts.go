@@ -35,7 +35,7 @@ type thought struct {
 	Signature string `json:"signature,omitempty"`
 	Redacted  string `json:"redacted,omitempty"`
 	// Place names the field of an OpenAI message that held the thought. Raw is that field's JSON, unless it was text.
-	// For the Responses API, Raw is the reasoning item.
+	// For the Responses API, Raw is the reasoning item, or a message of commentary.
 	Place string          `json:"place,omitempty"`
 	Raw   json.RawMessage `json:"raw,omitempty"`
 }
