@@ -17,7 +17,7 @@ func (api agentAPI) modelRoutes() []httpRoute {
 
 		jsonRoute("GET /admin/api/models", read, "List the models", noArguments(api.agent.Models)),
 		bodyRoute("POST /admin/api/models/test", write, "Test a model that is not saved yet",
-			func(r *request, edit agent.ModelEdit) (agent.ModelTest, error) {
+			func(r *request, edit agent.ModelTestRequest) (agent.ModelTest, error) {
 				return api.agent.TestNewModel(r.ctx, edit)
 			}),
 		jsonRoute("GET /admin/api/models/:name", read, "Read a model", api.readModel),
@@ -32,7 +32,7 @@ func (api agentAPI) modelRoutes() []httpRoute {
 				return noContent{}, api.agent.DeleteTranscription(r.ctx, r.caller, r.query("revision"))
 			}),
 		bodyRoute("POST /admin/api/transcription/test", write, "Send a transcription service a second of silence, and save nothing",
-			func(r *request, edit agent.TranscriptionEdit) (agent.TestResult, error) {
+			func(r *request, edit agent.TranscriptionTestRequest) (agent.TestResult, error) {
 				return api.agent.TestTranscription(r.ctx, edit)
 			}),
 	}
@@ -58,6 +58,6 @@ func (api agentAPI) deleteModel(r *request) (noContent, error) {
 	return noContent{}, api.agent.DeleteModel(r.ctx, r.caller, modelName(r), r.query("revision"))
 }
 
-func (api agentAPI) testModel(r *request, edit agent.ModelEdit) (agent.ModelTest, error) {
+func (api agentAPI) testModel(r *request, edit agent.ModelTestRequest) (agent.ModelTest, error) {
 	return api.agent.TestModel(r.ctx, modelName(r), edit)
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"testing"
 
+	"github.com/bulkhead-host/bulkhead/runtime/host"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/browsertest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/testenv"
@@ -185,6 +186,75 @@ func TestATestOffersTheOtherAPIAndWarnsOfASmallContext(t *testing.T) {
 
 	b.Fill("Context size", "4096")
 	b.Click("Test")
-	b.See("#test-result .warning", "It answered", "4,096 tokens, as it is set here", "were left out", `Raise "Context size"`)
+	b.See("#test-result .warning", "It answered", "4,096 tokens, as it is set here", "are kept for the answer", "were left out", `raise "Context size"`)
 	b.Check("model-small-context")
+}
+
+func TestAFailingModelShowsOnTheOverviewAndItsPage(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	first, spare := h.StartModel("openai"), h.AddModel("spare", nil)
+	h.EditModel("default", object{"fallback": "spare"}).Want(200)
+	first.Play(modeltest.Fail(401, "key revoked"), modeltest.Fail(401), modeltest.Say("back"))
+	spare.Play(modeltest.Say("from the spare"), modeltest.Fail(402))
+	ask := func(status string) { h.WaitFor("/api/v1/runs/"+h.Say(h.OpenRoot(), "hello"), "status", status) }
+
+	b.Open("/")
+	ask("succeeded")
+	b.See("#model-failures", "The default model failed", "The model spare answers in its place", "key revoked")
+	b.Check("overview-model-failing")
+	b.Click("Open the Model page")
+	b.See("#others tbody", "spare")
+	ask("failed")
+	b.See("#model-failures", "The default model failed", "The model spare failed", "No fallback answers")
+	b.See("#others tbody", "Failing")
+	b.Check("model-failing")
+	ask("succeeded")
+	b.SeeNo("#model-failures", "The default model failed")
+}
+
+func TestATypedSecretDoesNotFollowSomeoneElsesAddress(t *testing.T) {
+	t.Parallel()
+	h, b := signedIn(t)
+	h.StartModel("openai")
+	theirs := modeltest.Start(t, "openai")
+	b.Open("/model")
+	b.See("#engine", "The agent uses")
+	b.Fill("API key", "sk-mine-7c1e90ab")
+	b.Click("Advanced")
+	addHeader(b, "X-Team", "team-4f9c2e7a")
+	h.EditModel("default", object{"base_url": theirs.URL, "key": ""}).Want(200)
+	b.ClickIn("#model", "Save")
+	b.Click("Save mine")
+	b.SeeError("API key", "enter the API key and the headers' values again")
+	equal(t, "the typed secrets", b.Value("API key")+b.Value("Value"), "")
+	h.Get("/admin/api/model").Is("key_configured", "false", "header_names", "[]")
+	b.Fill("API key", theirs.Key)
+	b.Fill("Value", "team-entered-again")
+	saveForm(b, "#model", "Save")
+	h.Get("/admin/api/model").Is("key_configured", "true", "header_names", `["X-Team"]`)
+
+	const path = "/admin/api/transcription"
+	b.Click("Set up")
+	b.See("#transcription", "Transcription service")
+	b.Fill("API key", "sk-mine-7c1e90ab")
+	h.Put(path, object{"revision": h.Get(path).Text("revision"), "base_url": theirs.URL, "model": "whisper-1"}).Want(200)
+	b.Click("Save")
+	b.Click("Save mine")
+	b.SeeError("API key", "enter the API key again")
+	h.Get(path).Is("key_configured", "false")
+}
+
+func TestThePageSaysThatASaveCopiesTheEnvironmentsKey(t *testing.T) {
+	t.Parallel()
+	server := modeltest.Start(t, "openai")
+	_, b := signedIn(t, func(c *host.Config) {
+		c.ModelProvider, c.ModelURL, c.ModelName, c.ModelKey = "openai", server.URL, server.Model, server.Key
+	})
+	b.Open("/model")
+	b.See("#model", "Saving copies the environment's key")
+	b.Fill("Longest answer", "900")
+	saveForm(b, "#model", "Save")
+	b.See("#engine", "a change to BULKHEAD_MODEL_KEY or the other variables has no effect")
+	b.SeeNo("#model", "Saving copies")
 }

@@ -81,6 +81,7 @@ type Agent struct {
 	limits        settings.Kind[Limits]
 	places        places
 	clients       clients
+	failures      failures
 	shrinker      *shrinker
 	secrets       atomic.Pointer[knownSecrets]
 }
@@ -91,6 +92,7 @@ func New(config Config) *Agent {
 		config:        config,
 		models:        settings.Of[storedModel](config.Settings, modelKind).WithSecretParts("the model's key", auditedParts),
 		transcription: settings.Of[storedTranscription](config.Settings, transcriptionKind).WithSecretParts("the transcription key", auditedParts),
+		failures:      failures{Kind: settings.Of[storedFailure](config.Settings, failureKind)},
 		limits:        settings.Of[Limits](config.Settings, "limits"),
 		places:        places{freed: postgres.NewSignal(), runs: map[string]int64{}}, shrinker: newShrinker(),
 	}
@@ -98,6 +100,7 @@ func New(config Config) *Agent {
 
 // Run dispatches messages, runs the built-in engine and interrupts abandoned runs, until ctx ends.
 func (a *Agent) Run(ctx context.Context) {
+	defer a.followFailures()()
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	workers.Go(func() { a.followInbox(ctx) })

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -56,14 +57,39 @@ func (c credentials) headerNames() []string {
 	return append([]string{}, slices.Sorted(maps.Keys(c.headers))...)
 }
 
-// descriptiveHeaders hold ordinary words, such as a product's name. Guarding those would refuse every answer that has them.
-var descriptiveHeaders = []string{"anthropic-beta", "http-referer", "openai-beta", "referer", "user-agent", "x-openrouter-title", "x-title"}
-
 // guarded returns the texts to mask wherever they appear.
 func (c credentials) guarded() []string {
-	headers := maps.Clone(c.headers)
-	maps.DeleteFunc(headers, func(name, _ string) bool { return slices.Contains(descriptiveHeaders, strings.ToLower(name)) })
-	return model.Settings{Key: c.key, Headers: headers}.Secrets()
+	secrets := model.Settings{Key: c.key}.Secrets()
+	for _, name := range c.headerNames() {
+		value := c.headers[name]
+		// Beside the whole value, these are the credentials inside it, such as a bearer token.
+		for _, part := range (model.Settings{Headers: map[string]string{name: value}}).Secrets() {
+			if !isOrdinary(part, part != value || credentialName.MatchString(name)) {
+				secrets = append(secrets, part)
+			}
+		}
+	}
+	return secrets
+}
+
+// maxOrdinary is the length of the longest header value that may count as ordinary text.
+const maxOrdinary = 40
+
+var (
+	// ordinaryWord matches a word, a small number or both, such as "central", "HelpDesk", "2024", "west2" and "1a".
+	ordinaryWord   = regexp.MustCompile(`^([A-Z]?[a-z]{1,15}([A-Z][a-z]{2,14})?|[A-Z]{1,15})?([0-9]{1,4}[a-z]?)?$`)
+	wordSeparator  = regexp.MustCompile(`[^A-Za-z0-9]+`)
+	credentialName = regexp.MustCompile(`(?i)auth|cookie|credential|key|pass|secret|session|signature|token`)
+)
+
+// isOrdinary reports whether people may well write a header's value in a chat, as they do "production" or "eu-central-1".
+// In a credential, several words are taken for a passphrase.
+func isOrdinary(value string, credential bool) bool {
+	words := wordSeparator.Split(value, -1)
+	if len(value) > maxOrdinary || len(words) > 1 && credential {
+		return false
+	}
+	return !slices.ContainsFunc(words, func(word string) bool { return !ordinaryWord.MatchString(word) })
 }
 
 // credentialsState is what is stored in the clear about credentials.
@@ -110,8 +136,8 @@ func (s credentialsState) view(c credentials, revision string) CredentialsView {
 
 // CredentialsEdit changes a key and the extra headers. One that is left out is kept, and an empty one is cleared.
 type CredentialsEdit struct {
-	Key     *string           `json:"key,omitempty"`
-	Headers map[string]string `json:"headers,omitempty"`
+	Key     *string           `json:"key,omitempty" jsonschema:"The API key. A saved one is kept if this is left out, and cleared if it is empty."`
+	Headers map[string]string `json:"headers,omitempty" jsonschema:"Extra headers by name. A saved one is kept if it is left out, and cleared if it is empty."`
 }
 
 // keptHeaders returns the names of the saved headers that the edit does not name, in any letter case.

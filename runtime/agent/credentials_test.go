@@ -68,6 +68,24 @@ func TestTheSecretsOfEveryModelAreMaskedAndStaySo(t *testing.T) {
 	h.Restart().Get("/api/v1/messages").Has("Helpdesk Bot has").Lacks(secrets...)
 }
 
+func TestOrdinaryHeaderValuesLeaveOtherTextAlone(t *testing.T) {
+	h, bot, server := withModel(t, "openai")
+	const passphrase, workspace = "correct-horse-battery", "wrkspc_01JwQvzr7rXLA5AG"
+	h.EditModel("default", object{"headers": object{
+		"X-Env": "production", "X-Region": "eu-central-1", "X-Version": "2024-10-21", "X-Team": "Customer Support", "X-Key": "password",
+		"X-Try": "1", "X-Stage": "dev", "X-Auth": passphrase, "X-Workspace": workspace,
+	}}).Want(200)
+	const text = "Customer Support moved production to eu-central-1 on 2024-10-21, with 1 password"
+	server.Play(modeltest.Fail(401, "device 1 of 12 is not in dev"))
+	bot.Say("a", "ann", text+" "+passphrase+" "+workspace)
+	bot.WaitReply("a", "cannot answer")
+	has(t, server.Requests()[0].Last().Text, text)
+	h.Get("/admin/api/model").Has("device 1 of 12 is not in [redacted]")
+	h.Get("/api/v1/messages").Has(text).Lacks(passphrase, workspace)
+	removeModel(h, "default").Want(204)
+	h.Get("/api/v1/messages").Has(text).Lacks(passphrase, workspace)
+}
+
 func TestDamagedHeadersMustBeEnteredAgain(t *testing.T) {
 	t.Parallel()
 	h := hosttest.Start(t)

@@ -24,11 +24,11 @@ const (
 
 // ModelSettings say which model answers.
 type ModelSettings struct {
-	Provider      model.Provider `json:"provider"`
-	BaseURL       string         `json:"base_url,omitempty"`
-	Model         string         `json:"model"`
-	MaxTokens     int            `json:"max_tokens,omitempty"`
-	ContextTokens int            `json:"context_tokens,omitempty"`
+	Provider      model.Provider `json:"provider" jsonschema:"anthropic, openai (Chat Completions) or openai-responses"`
+	BaseURL       string         `json:"base_url,omitempty" jsonschema:"The address. The default is the provider's own service."`
+	Model         string         `json:"model" jsonschema:"The name, as the provider spells it"`
+	MaxTokens     int            `json:"max_tokens,omitempty" jsonschema:"The longest answer, with its reasoning"`
+	ContextTokens int            `json:"context_tokens,omitempty" jsonschema:"The size of a request and its answer together"`
 }
 
 func (m ModelSettings) with(reasoning string, c credentials) model.Settings {
@@ -104,10 +104,13 @@ type ModelView struct {
 	Revision string `json:"revision"`
 	// Source is panel, environment, or empty if the model is not set.
 	Source string `json:"source"`
-	Engine Engine `json:"engine"`
+	// OverridesEnvironment is true if the model is saved, and the environment names one too.
+	OverridesEnvironment bool     `json:"overrides_environment"`
+	Engine               Engine   `json:"engine"`
+	Failure              *Failure `json:"failure,omitempty"`
 }
 
-// resolve returns a record's settings in effect, and its view without the engine. The panel's default model overrides the environment's.
+// resolve returns a record's settings in effect, and its view without the engine and the failure. The panel's default model overrides the environment's.
 func (a *Agent) resolve(r modelRecord) (active model.Settings, view ModelView) {
 	view = ModelView{Name: cmp.Or(r.Name, catalog.DefaultModel), Revision: r.Revision}
 	switch {
@@ -117,6 +120,7 @@ func (a *Agent) resolve(r modelRecord) (active model.Settings, view ModelView) {
 		}
 		secrets := r.Value.open(r.Secret, r.Unreadable)
 		view.Source, view.ModelSettings, view.ModelOptions = fromPanel, r.Value.entered(), r.Value.ModelOptions
+		view.OverridesEnvironment = r.Name == "" && a.config.Model.Model != ""
 		var err error
 		// A default may have changed since the save. If it then clashes with another setting, the saved values hold.
 		if active, err = view.with(view.Reasoning, secrets).Normalize(); err != nil {
@@ -157,6 +161,15 @@ func (a *Agent) Model(ctx context.Context, name string) (ModelView, error) {
 		return ModelView{}, err
 	}
 	_, view := a.resolve(record)
+	records, err := a.modelRecords(ctx, a.config.DB)
+	if err != nil {
+		return view, err
+	}
+	failing, err := a.failingServices(ctx)
+	if err != nil {
+		return view, err
+	}
+	view.Failure = failing.ofModel(records, name)
 	view.Engine, err = a.engine(ctx, a.config.DB)
 	return view, err
 }
@@ -183,10 +196,14 @@ func (a *Agent) Models(ctx context.Context) (ModelList, error) {
 	if err != nil {
 		return list, err
 	}
+	failing, err := a.failingServices(ctx)
+	if err != nil {
+		return list, err
+	}
 	users, err := catalog.ByModel(ctx, a.config.DB)
 	for _, name := range slices.Sorted(maps.Keys(records)) {
 		_, view := a.resolve(records[name])
-		view.Engine = engine
+		view.Engine, view.Failure = engine, failing.ofModel(records, name)
 		list.Models = append(list.Models, ListedModel{view, len(users[name])})
 	}
 	return list, err

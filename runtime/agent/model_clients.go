@@ -13,7 +13,8 @@ import (
 
 // namedClient is the client of a saved model. The default model's name is catalog.DefaultModel.
 type namedClient struct {
-	Name string
+	Name    string
+	service service
 	*model.Client
 }
 
@@ -36,12 +37,8 @@ func (a *Agent) modelsFor(ctx context.Context, connection *catalog.Connection) (
 		first = cmp.Or(connection.Model, first)
 	}
 	var chain []namedClient
-	// Models may fall back on each other. Each is tried once.
-	for name := first; !slices.ContainsFunc(chain, func(c namedClient) bool { return c.Name == name }); name = records[name].Value.Fallback {
-		if _, exists := records[name]; !exists {
-			break
-		}
-		chain = append(chain, namedClient{name, a.clientOf(records, name)})
+	for _, name := range withFallbacks(records, first) {
+		chain = append(chain, namedClient{name, modelService(name, records[name].Revision), a.clientOf(records, name)})
 	}
 	switch {
 	case len(chain) > 0:
@@ -53,6 +50,17 @@ func (a *Agent) modelsFor(ctx context.Context, connection *catalog.Connection) (
 		Message: "The connection's model does not exist.",
 		Detail:  fmt.Sprintf("add the model %q on the Model page, or choose another in the connection's settings", first),
 	}
+}
+
+// withFallbacks returns a model's name and those of its fallbacks, in order. Models may fall back on each other, and each is listed once.
+func withFallbacks(records map[string]modelRecord, first string) (names []string) {
+	for name := first; !slices.Contains(names, name); name = records[name].Value.Fallback {
+		if _, exists := records[name]; !exists {
+			break
+		}
+		names = append(names, name)
+	}
+	return names
 }
 
 // clientOf returns the client of one of the records, and drops the clients of models that were changed or removed.

@@ -21,11 +21,23 @@ import (
 // maxNamedModels is how many models there may be beside the default one.
 const maxNamedModels = 100
 
-// ModelEdit is a request to save or test a model. An empty Revision adds a named model.
+// ModelEdit is a request to save a model. An empty Revision adds a named model.
 type ModelEdit struct {
 	Revision string `json:"revision"`
 	// SaveID is any name for this save.
 	SaveID string `json:"save_id,omitempty"`
+	ModelChange
+}
+
+// ModelTestRequest is a request to test a model. It takes the body of a save, and ignores the revision and the id.
+type ModelTestRequest struct {
+	Revision string `json:"revision,omitempty" jsonschema:"Ignored"`
+	SaveID   string `json:"save_id,omitempty" jsonschema:"Ignored"`
+	ModelChange
+}
+
+// ModelChange has the settings to save or test.
+type ModelChange struct {
 	ModelSettings
 	// One of these that is left out is kept, and an empty one is cleared.
 	Reasoning *string `json:"reasoning,omitempty"`
@@ -34,7 +46,7 @@ type ModelEdit struct {
 }
 
 // apply returns the edited settings, normalized.
-func (e ModelEdit) apply(saved model.Settings) (model.Settings, error) {
+func (e ModelChange) apply(saved model.Settings) (model.Settings, error) {
 	secrets, err := e.merge(credentialsOf(saved))
 	if err != nil {
 		return saved, err
@@ -79,6 +91,9 @@ func (a *Agent) SaveModel(ctx context.Context, by access.Caller, name string, ed
 		if err := a.retire(ctx, tx, credentialsOf(before), credentialsOf(edited)); err != nil {
 			return err
 		}
+		if err := a.dropFailure(ctx, tx, modelService(name, r.Revision)); err != nil {
+			return err
+		}
 		if engine, err := a.engine(ctx, tx); err != nil || engine != None {
 			return err
 		}
@@ -86,7 +101,7 @@ func (a *Agent) SaveModel(ctx context.Context, by access.Caller, name string, ed
 		return skipInbox(ctx, tx)
 	})
 	if adds && fault.Code(err) == settings.ErrStale.Code {
-		return ModelView{}, fault.New(fault.Conflict, "already_exists", "there is already a model %q; choose another name, or give its revision to change it", name).At("name")
+		return ModelView{}, fault.New(fault.Conflict, "already_exists", "there is already a model %q; choose another name", name).At("name")
 	} else if err != nil {
 		return ModelView{}, err
 	}
@@ -115,8 +130,10 @@ func (a *Agent) checkAmongModels(ctx context.Context, tx *sqlx.Tx, before ModelV
 
 // DeleteModel removes a saved model with its secrets. It refuses while anything names the model, since a later one could take the name.
 func (a *Agent) DeleteModel(ctx context.Context, by access.Caller, name, revision string) error {
-	if _, err := a.modelRecord(ctx, name); err != nil {
+	if record, err := a.modelRecord(ctx, name); err != nil {
 		return err
+	} else if !record.Saved() && revision == record.Revision {
+		return nothingToRemove("default model", "BULKHEAD_MODEL", a.config.Model.Model != "")
 	}
 	return a.models.DeleteAfter(ctx, by, recordName(name), revision, func(tx *sqlx.Tx, r modelRecord) error {
 		// The environment's model takes the place of the default one.
@@ -125,8 +142,19 @@ func (a *Agent) DeleteModel(ctx context.Context, by access.Caller, name, revisio
 				return err
 			}
 		}
+		if err := a.dropFailure(ctx, tx, modelService(name, r.Revision)); err != nil {
+			return err
+		}
 		return a.retire(ctx, tx, decodeCredentials(r.Secret), credentials{})
 	})
+}
+
+// nothingToRemove refuses the removal of a service that is not saved.
+func nothingToRemove(what, variable string, inEnvironment bool) error {
+	if inEnvironment {
+		return fault.New(fault.Conflict, "not_saved", "the %s is set in the host's environment; to remove it, unset %s and restart", what, variable)
+	}
+	return fault.New(fault.Conflict, "not_saved", "no %s is set, so there is nothing to remove", what)
 }
 
 func (a *Agent) checkUnused(ctx context.Context, tx *sqlx.Tx, name string) error {

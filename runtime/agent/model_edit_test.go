@@ -128,7 +128,7 @@ func TestTheNamesAndRevisionsOfModels(t *testing.T) {
 	const local = "/admin/api/models/local"
 	h.StartModel("openai")
 	first := h.Put(local, unsaved(h)).Is("name", "local", "key_configured", "false").Text("revision")
-	h.Put(local, unsaved(h)).Fault(409, "already_exists").Is("field", "name")
+	h.Put(local, unsaved(h)).Fault(409, "already_exists").Is("field", "name").Lacks("revision")
 	for _, twin := range []string{"Local", "DEFAULT"} {
 		h.Put("/admin/api/models/"+twin, unsaved(h)).Fault(409, "already_exists", "upper and lower case")
 	}
@@ -190,8 +190,9 @@ func TestANewModelTakesNothingFromTheEnvironment(t *testing.T) {
 	h.Put("/admin/api/models/other", edit).Is("key_configured", "false", "header_names", "[]", "reasoning", "")
 
 	// The environment's model takes the place of the panel's, so the fallback still has one.
-	h.EditModel("default", nil).Is("source", "panel", "header_names", `["X-Workspace"]`)
+	h.EditModel("default", nil).Is("source", "panel", "header_names", `["X-Workspace"]`, "overrides_environment", "true")
 	removeModel(h, "default").Want(204)
+	removeModel(h, "default").Fault(409, "not_saved", "unset BULKHEAD_MODEL")
 }
 
 func TestAModelThatTheFirstReleaseSavedOpensUnchanged(t *testing.T) {

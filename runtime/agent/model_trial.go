@@ -49,14 +49,16 @@ type ModelTest struct {
 	// ContextSource says where ContextTokens came from: settings, server or default.
 	ContextTokens int    `json:"context_tokens"`
 	ContextSource string `json:"context_source"`
-	// PromptTokens is an estimate of the system prompt and the tools that were sent.
-	PromptTokens int `json:"prompt_tokens"`
+	// These divide the context: the system prompt and the tools that were sent, the answer, and the rest.
+	PromptTokens       int `json:"prompt_tokens"`
+	AnswerTokens       int `json:"answer_tokens"`
+	ConversationTokens int `json:"conversation_tokens"`
 	// Warning says what the context has no room for, and what to raise.
 	Warning string `json:"warning"`
 }
 
 // TestModel asks an edited model one short question, with the agent's own prompt and tools. It runs no tool, and saves nothing.
-func (a *Agent) TestModel(ctx context.Context, name string, edit ModelEdit) (ModelTest, error) {
+func (a *Agent) TestModel(ctx context.Context, name string, edit ModelTestRequest) (ModelTest, error) {
 	record, err := a.modelRecord(ctx, name)
 	if err != nil {
 		return ModelTest{}, err
@@ -66,11 +68,11 @@ func (a *Agent) TestModel(ctx context.Context, name string, edit ModelEdit) (Mod
 }
 
 // TestNewModel is TestModel for a model that has no saved settings.
-func (a *Agent) TestNewModel(ctx context.Context, edit ModelEdit) (ModelTest, error) {
+func (a *Agent) TestNewModel(ctx context.Context, edit ModelTestRequest) (ModelTest, error) {
 	return a.testEdit(ctx, model.Settings{}, edit)
 }
 
-func (a *Agent) testEdit(ctx context.Context, saved model.Settings, edit ModelEdit) (ModelTest, error) {
+func (a *Agent) testEdit(ctx context.Context, saved model.Settings, edit ModelTestRequest) (ModelTest, error) {
 	edited, err := edit.apply(saved)
 	if err != nil {
 		return ModelTest{}, err
@@ -94,8 +96,10 @@ func (a *Agent) testEdit(ctx context.Context, saved model.Settings, edit ModelEd
 		room := client.Room(ctx, request)
 		result := ModelTest{
 			TestResult:    resultOf(testAnswer(reply.Message, credentialsOf(edited)), err, began),
-			ContextTokens: room.Context, ContextSource: room.Source, PromptTokens: room.Fixed, Warning: contextWarning(room, leftOut, reply.Cut),
+			ContextTokens: room.Context, ContextSource: room.Source, AnswerTokens: room.Answer,
 		}
+		result.PromptTokens, result.ConversationTokens = divide(room)
+		result.Warning = contextWarning(room, leftOut, reply.Cut, edited.MaxTokens)
 		if modelErr, ok := errors.AsType[*model.Error](err); ok {
 			result.Needs = modelErr.Needs
 		}
@@ -130,16 +134,27 @@ func testAnswer(m model.Message, secrets credentials) string {
 	return answer
 }
 
-func contextWarning(room model.Room, leftOut string, cut model.Cut) string {
+// divide splits what the answer leaves of the context, in the server's tokens. Fixed and Budget are in estimated ones.
+func divide(room model.Room) (prompt, conversation int) {
+	input := room.Context - room.Answer
+	prompt = room.Fixed * input / max(room.Fixed+room.Budget, 1)
+	return prompt, max(input-prompt, 0)
+}
+
+func contextWarning(room model.Room, leftOut string, cut model.Cut, maxTokens int) string {
 	var sentences []string
-	if room.Budget < tightBudget {
-		sentences = append(sentences, fmt.Sprintf("Only about %d tokens are left for the conversation, so long messages will be cut.", max(room.Budget, 0)))
+	if _, left := divide(room); left < tightBudget {
+		sentences = append(sentences, fmt.Sprintf("Only about %d tokens are left for the conversation, so long messages will be cut.", left))
 	}
 	switch {
 	case cut.String() != "":
 		sentences = append(sentences, cut.String())
 	case len(sentences) > 0 && leftOut == "":
 		sentences = append(sentences, room.Advice)
+	}
+	// A blank max_tokens takes a quarter of the context at most.
+	if (len(sentences) > 0 || leftOut != "") && maxTokens > room.Context/4 {
+		sentences = append(sentences, fmt.Sprintf("The answer is given %d tokens of the context; lower max_tokens, or leave it blank.", room.Answer))
 	}
 	return strings.TrimSpace(strings.Join(append(sentences, leftOut), " "))
 }

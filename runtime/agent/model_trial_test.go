@@ -11,7 +11,7 @@ import (
 
 func testModel(h *hosttest.Host, provider string, server *modeltest.Server, contextTokens int) hosttest.Reply {
 	return h.Post("/admin/api/models/test", object{
-		"revision": "", "provider": provider, "base_url": server.URL, "model": server.Model, "key": server.Key, "context_tokens": contextTokens,
+		"provider": provider, "base_url": server.URL, "model": server.Model, "key": server.Key, "context_tokens": contextTokens,
 	}).Want(200)
 }
 
@@ -82,6 +82,24 @@ func TestATestSaysWhatASmallContextLeavesOut(t *testing.T) {
 	server.Play(modeltest.Say("ready"), modeltest.Say("ready"))
 	testModel(h, "openai", server, 4096).Is("ok", "true", "context_source", "settings").Has("were left out", "raise context_tokens")
 	testModel(h, "openai", server, 0).Is("context_tokens", "128000", "context_source", "default", "warning", "")
+}
+
+func TestATestsFiguresAddUp(t *testing.T) {
+	t.Parallel()
+	h, server := hosttest.Start(t), modeltest.Start(t, "openai")
+	server.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("ready") })
+	for _, maxTokens := range []int{0, 2500} {
+		result := h.Post("/admin/api/models/test", object{
+			"provider": "openai", "base_url": server.URL, "model": server.Model, "key": server.Key, "context_tokens": 4096, "max_tokens": maxTokens,
+		}).Is("ok", "true")
+		if result.Get("prompt_tokens").Int()+result.Get("answer_tokens").Int()+result.Get("conversation_tokens").Int() != 4096 {
+			t.Errorf("the figures do not add up: %s", result.Body)
+		}
+		result.Has("Only about " + result.Text("conversation_tokens") + " tokens")
+		if strings.Contains(result.Body, "2500 tokens of the context; lower max_tokens") != (maxTokens > 0) {
+			t.Errorf("with max_tokens %d, the warning is %q", maxTokens, result.Text("warning"))
+		}
+	}
 }
 
 func TestCachedTokensAreCounted(t *testing.T) {

@@ -23,9 +23,11 @@ const shortenedNotice = "\n\n(Your message was too long for me, so I read only i
 func (a *Agent) step(ctx context.Context, t *turn, p *prompt) (model.Reply, error) {
 	for {
 		reply, err := a.askFitted(ctx, t, p, t.models[0].Client)
+		a.noteOutcome(ctx, t.models[0].service, err)
 		if _, failed := errors.AsType[*model.Error](err); !failed || len(t.models) == 1 {
 			return reply, err
 		}
+		a.config.Log.Warn("a model failed, and its fallback takes over", "connection", t.ConnectionName, "model", t.models[0].Name, "fallback", t.models[1].Name, "error", err)
 		t.tell(fmt.Sprintf("The model %q was asked in place of %q, which failed: %s", t.models[1].Name, t.models[0].Name, explained(err)))
 		t.models, p.unsummarized = t.models[1:], false
 	}

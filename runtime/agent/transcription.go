@@ -41,12 +41,16 @@ type TranscriptionView struct {
 	Revision string `json:"revision"`
 	// Source is panel, environment, or empty if no service is set.
 	Source string `json:"source"`
+	// OverridesEnvironment is true if the service is saved, and the environment names one too.
+	OverridesEnvironment bool     `json:"overrides_environment"`
+	Failure              *Failure `json:"failure,omitempty"`
 }
 
 // resolveTranscription returns the service in effect. The panel's overrides the environment's.
 func (a *Agent) resolveTranscription(r settings.Record[storedTranscription]) (view TranscriptionView, secrets credentials) {
 	if given := a.config.Transcription; r.Saved() {
 		view.Source, view.TranscriptionSettings, secrets = fromPanel, r.Value.TranscriptionSettings, r.Value.open(r.Secret, r.Unreadable)
+		view.OverridesEnvironment = given.Model != ""
 	} else if given.Model != "" {
 		view.Source, view.TranscriptionSettings = fromEnvironment, TranscriptionSettings{given.BaseURL, given.Model}
 		secrets = credentials{key: given.Key, headers: given.Headers}
@@ -64,12 +68,17 @@ func (a *Agent) currentTranscription(ctx context.Context) (TranscriptionView, cr
 // Transcription returns the transcription service's settings, without its secrets.
 func (a *Agent) Transcription(ctx context.Context) (TranscriptionView, error) {
 	view, _, err := a.currentTranscription(ctx)
+	if err != nil || view.Source == "" {
+		return view, err
+	}
+	failing, err := a.failingServices(ctx)
+	view.Failure = failing[transcriptionService(view.Revision)]
 	return view, err
 }
 
 // canTranscribe reports whether a transcription service is set.
 func (a *Agent) canTranscribe(ctx context.Context) (bool, error) {
-	view, err := a.Transcription(ctx)
+	view, _, err := a.currentTranscription(ctx)
 	return view.Source != "", err
 }
 
@@ -85,20 +94,34 @@ func (a *Agent) transcribe(ctx context.Context, name, mediaType string, audio []
 	case view.Problem != "":
 		return "", &model.Error{Message: "Transcription is not set up correctly.", Detail: view.Problem}
 	}
-	return model.Transcribe(ctx, view.with(secrets), a.config.Transport, name, mediaType, audio)
+	words, err := model.Transcribe(ctx, view.with(secrets), a.config.Transport, name, mediaType, audio)
+	a.noteOutcome(ctx, transcriptionService(view.Revision), err)
+	return words, err
 }
 
-// TranscriptionEdit is a request to save or test the transcription service.
+// TranscriptionEdit is a request to save the transcription service.
 type TranscriptionEdit struct {
 	Revision string `json:"revision"`
 	// SaveID is any name for this save.
 	SaveID string `json:"save_id,omitempty"`
+	TranscriptionChange
+}
+
+// TranscriptionTestRequest is a request to test a service. It takes the body of a save, and ignores the revision and the id.
+type TranscriptionTestRequest struct {
+	Revision string `json:"revision,omitempty" jsonschema:"Ignored"`
+	SaveID   string `json:"save_id,omitempty" jsonschema:"Ignored"`
+	TranscriptionChange
+}
+
+// TranscriptionChange has the settings to save or test.
+type TranscriptionChange struct {
 	TranscriptionSettings
 	CredentialsEdit
 }
 
 // apply returns the edited settings, normalized.
-func (e TranscriptionEdit) apply(before TranscriptionView, saved credentials) (model.Transcription, error) {
+func (e TranscriptionChange) apply(before TranscriptionView, saved credentials) (model.Transcription, error) {
 	secrets, err := e.merge(saved)
 	if err != nil {
 		return model.Transcription{}, err
@@ -124,6 +147,9 @@ func (a *Agent) SaveTranscription(ctx context.Context, by access.Caller, edit Tr
 		after := credentials{key: edited.Key, headers: edited.Headers}
 		r.Value = storedTranscription{TranscriptionSettings{edited.BaseURL, edited.Model}, edit.state(after, view.CredentialsView, edit.SaveID)}
 		r.Secret, r.Unreadable = after.encode(), nil
+		if err := a.dropFailure(ctx, tx, transcriptionService(r.Revision)); err != nil {
+			return err
+		}
 		return a.retire(ctx, tx, before, after)
 	})
 	view, _ := a.resolveTranscription(saved)
@@ -132,13 +158,21 @@ func (a *Agent) SaveTranscription(ctx context.Context, by access.Caller, edit Tr
 
 // DeleteTranscription removes the panel's transcription service, with its secrets.
 func (a *Agent) DeleteTranscription(ctx context.Context, by access.Caller, revision string) error {
+	if record, err := a.transcription.Get(ctx, ""); err != nil {
+		return err
+	} else if !record.Saved() && revision == record.Revision {
+		return nothingToRemove("transcription service", "BULKHEAD_TRANSCRIPTION_MODEL", a.config.Transcription.Model != "")
+	}
 	return a.transcription.DeleteAfter(ctx, by, "", revision, func(tx *sqlx.Tx, r settings.Record[storedTranscription]) error {
+		if err := a.dropFailure(ctx, tx, transcriptionService(r.Revision)); err != nil {
+			return err
+		}
 		return a.retire(ctx, tx, decodeCredentials(r.Secret), credentials{})
 	})
 }
 
 // TestTranscription sends a service one second of silence, and saves nothing.
-func (a *Agent) TestTranscription(ctx context.Context, edit TranscriptionEdit) (TestResult, error) {
+func (a *Agent) TestTranscription(ctx context.Context, edit TranscriptionTestRequest) (TestResult, error) {
 	view, secrets, err := a.currentTranscription(ctx)
 	if err != nil {
 		return TestResult{}, err

@@ -76,8 +76,8 @@ func TestThePanelsTranscriptionOverridesTheEnvironments(t *testing.T) {
 		c.TranscriptionURL, c.TranscriptionModel, c.TranscriptionKey = address, "whisper-1", key
 	})
 	h.Get(transcriptionPath).Is("source", "environment", "model", "whisper-1").Lacks(key)
-	h.Post(transcriptionPath+"/test", object{"revision": "", "base_url": address, "model": "whisper-1"}).Is("ok", "true")
-	saved := saveTranscription(h, object{"base_url": h.URL, "model": "other", "key": ""}).Is("source", "panel", "key_configured", "false")
+	h.Post(transcriptionPath+"/test", object{"base_url": address, "model": "whisper-1"}).Is("ok", "true")
+	saved := saveTranscription(h, object{"base_url": h.URL, "model": "other", "key": ""}).Is("source", "panel", "key_configured", "false", "overrides_environment", "true")
 	h.Delete(transcriptionPath + "?revision=" + saved.Text("revision")).Want(204)
-	h.Get(transcriptionPath).Is("source", "environment")
+	h.Delete(transcriptionPath+"?revision="+h.Get(transcriptionPath).Is("source", "environment").Text("revision")).Fault(409, "not_saved", "environment")
 }

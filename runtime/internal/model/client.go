@@ -170,7 +170,7 @@ func (c *Client) ask(ctx context.Context, pending *pendingRequest, p prompt, a *
 
 // giveUp returns the error for a request's last failure.
 func (c *Client) giveUp(f *failure, p prompt, message string) *Error {
-	e := &Error{Message: message, Detail: f.detail(c.settings.service()), Needs: c.neededAPI(f, p)}
+	e := &Error{Message: message, Detail: f.detail(c.settings.service()), Needs: c.neededAPI(f, p), OfService: f.ofService()}
 	switch {
 	case e.Needs == OpenAIResponses:
 		e.Message = "The model needs OpenAI's Responses API. An operator needs to change the provider."

@@ -22,6 +22,8 @@ type Error struct {
 	Detail  string // for operators: what the server said, without secrets; it may hold the address
 	// Needs is the other one of OpenAI's APIs, if the failure shows that the model needs it.
 	Needs Provider
+	// OfService is true if the failure is about the address, the key or the account, so that Detail does not quote the request.
+	OfService bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -170,6 +172,14 @@ func (f *failure) diagnose() (string, bool) {
 		return "The model's answer went on for too long and was stopped.", false
 	}
 	return "The model's answer broke off. Please try again.", true
+}
+
+func (f *failure) ofService() bool {
+	switch f.status {
+	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusNotFound, http.StatusTooManyRequests:
+		return true
+	}
+	return f.unreachable
 }
 
 func (f *failure) detail(from service) string {

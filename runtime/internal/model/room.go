@@ -22,6 +22,7 @@ const (
 type Room struct {
 	Context int    // the size in effect, for a request and its answer together
 	Source  string // where that size came from
+	Answer  int    // the part of the context that is kept for the answer
 	Fixed   int    // the system prompt and the tools
 	Used    int    // the messages
 	Budget  int    // what the messages may have; it may be negative
@@ -37,7 +38,7 @@ func (c *Client) Room(ctx context.Context, request Request) Room {
 	fixed, _ := fixedPrompt(request) // Complete reports a bad tool.
 	r := pendingRequest{client: c, request: request, fixed: fixed, adapted: c.memory.recall().adapted}
 	w := r.window()
-	return Room{Context: w.context, Source: w.source, Fixed: fixed.tokens(), Used: entriesTokens(r.entries(), unlimited), Budget: w.budget, Advice: w.advice()}
+	return Room{Context: w.context, Source: w.source, Answer: w.answer, Fixed: fixed.tokens(), Used: entriesTokens(r.entries(), unlimited), Budget: w.budget, Advice: w.advice()}
 }
 
 // Tokens estimates the size of messages, with their reasoning.

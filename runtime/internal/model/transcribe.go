@@ -87,7 +87,7 @@ func Transcribe(ctx context.Context, t Transcription, transport http.RoundTrippe
 			message = "The recording is too large for the transcription model."
 		}
 		if !transient || attempt == transcriptionAttempts || f.retryAfter > maxRetryAfter || limited.Err() != nil {
-			return "", &Error{Message: message, Detail: f.detail(t.service())}
+			return "", &Error{Message: message, Detail: f.detail(t.service()), OfService: f.ofService()}
 		}
 		select {
 		case <-time.After(cmp.Or(f.retryAfter, time.Duration(attempt)*time.Second)):

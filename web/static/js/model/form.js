@@ -6,6 +6,7 @@ import { titledChoice } from "../fields.js";
 import { withLabels } from "../forms.js";
 import { recordForm } from "../record-form.js";
 import { button } from "../widgets.js";
+import { watchAddress } from "./address.js";
 import { credentialOptions, credentialValues, headersProperty, withCheckedHeaders } from "./headers.js";
 import { onTest } from "./test.js";
 
@@ -28,7 +29,7 @@ const contextSources = {
  * @param {HTMLFormElement} form
  * @param {API.Reply<"POST /admin/api/model/test">} result
  */
-function explain(form, { ok, needs, context_tokens: size, context_source: source, prompt_tokens: prompt, warning }) {
+function explain(form, { ok, needs, context_tokens: size, context_source: source, prompt_tokens: prompt, answer_tokens: answer, conversation_tokens: left, warning }) {
   const switchProvider = () => {
     /** @type {HTMLSelectElement} */
     const provider = find('[name="provider"]', form);
@@ -40,7 +41,8 @@ function explain(form, { ok, needs, context_tokens: size, context_source: source
   const notes = [
     needs && el("p", {}, `It needs the provider "${providers[needs]}". `, button("Switch, and test again", switchProvider)),
     (ok || source !== "default") && el("p", {},
-      `Its context is ${size.toLocaleString()} tokens, ${contextSources[source]}. The agent's prompt and tools take about ${prompt.toLocaleString()}.`),
+      `Its context is ${size.toLocaleString()} tokens, ${contextSources[source]}. The agent's prompt and tools take about ${prompt.toLocaleString()}. `,
+      `Another ${answer.toLocaleString()} are kept for the answer, and ${left.toLocaleString()} are left for the conversation.`),
     warning && el("p", {}, withLabels(form, warning)),
   ];
   return { notes, warns: warning !== "" };
@@ -60,6 +62,7 @@ export function modelForm(form, { write, ...options }) {
 
   /** @param {Edit & {name?: string}} typed */
   function split({ name = "", ...edit }) {
+    checkAddress();
     return { name, edit: withCheckedHeaders(edit) };
   }
 
@@ -73,7 +76,7 @@ export function modelForm(form, { write, ...options }) {
       model: { type: "string", default: "", title: "Model", description: "Its name, as the provider spells it." },
       key: { writeOnly: true, title: "API key", description: "It is stored encrypted, and never shown again. A local server may need none." },
       context_tokens: { type: "integer", minimum: 1, title: "Context size", description: "In tokens, for a request and its answer together. Blank means what the server reports, or else 128,000." },
-      max_tokens: { type: "integer", minimum: 1, title: "Longest answer", description: "In tokens. Blank means 8,192, or a quarter of the context if that is less." },
+      max_tokens: { type: "integer", minimum: 1, title: "Longest answer", description: "In tokens. Blank means 8,192, or a quarter of the context if that is less, and down to half of that if the prompt needs the room." },
       fallback: { title: "Fallback", control: fallback, description: "The model to ask when this one gives no answer. Its provider then reads the conversation too." },
       reasoning: { title: "Reasoning", control: titledChoice(efforts), description: "How much the model thinks before it answers. Few models take every level." },
       headers: headersProperty(),
@@ -94,6 +97,7 @@ export function modelForm(form, { write, ...options }) {
     },
   });
 
+  const checkAddress = watchAddress(form, editor.fields);
   /** @param {string} key */
   const element = (key) => editor.fields.filter((field) => field.key === key)[0].element;
   const advanced = el("details", { className: "group" }, el("summary", {}, "Advanced"), element("reasoning"), element("headers"));

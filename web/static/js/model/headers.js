@@ -52,7 +52,8 @@ function headerLines() {
 export function headersProperty() {
   return {
     writeOnly: true, control: headerLines(), title: "Extra headers",
-    description: "For a gateway or a workspace that needs one, such as anthropic-workspace-id. The values are stored encrypted, and never shown again.",
+    description: "For a gateway or a workspace that needs one, such as anthropic-workspace-id. "
+      + "The values are secrets: they are stored encrypted, never shown again, and masked in every chat, unless they are ordinary words such as eu-central-1.",
   };
 }
 

@@ -3,8 +3,9 @@
 import { api, Fault } from "../api.js";
 import { el, find, permissions } from "../dom.js";
 import { confirmThen } from "../forms.js";
-import { row, showList } from "../list.js";
+import { reconciler, row, showList } from "../list.js";
 import { badge, button, onPress } from "../widgets.js";
+import { failingOf, noticeWithAdvice } from "./failure.js";
 import { modelForm, providers } from "./form.js";
 
 /** @typedef {API.Reply<"GET /admin/api/models">["models"][number]} Listed */
@@ -38,18 +39,22 @@ export function showOtherModels(onNames) {
 
   /** @param {Listed} model */
   const render = (model) => row(
-    el("div", {}, el("strong", {}, model.name), " ", model.problem && badge("Key damaged", "bad")),
+    el("div", {}, el("strong", {}, model.name), " ", model.problem && badge("Key damaged", "bad"), " ", model.failure && badge("Failing", "bad")),
     el("div", {}, el("bdi", {}, model.model), el("small", {}, URL.parse(model.base_url ?? "")?.host ?? providers[model.provider].split(",")[0])),
     model.fallback ?? "None",
     String(model.connections),
     permissions.has("system:write") && el("div", { className: "actions" }, button("Edit", () => edit(model)), button("Remove", () => remove(model))));
 
+  const showFailures = reconciler(find("#model-failures"), noticeWithAdvice);
   const list = showList(find("#others"), {
     async read() {
       const reply = await api("GET /admin/api/models");
       const names = reply.models.map(({ name }) => name);
       editor.setModels(names);
       onNames(names);
+      const failing = failingOf(reply.models.filter(({ engine }) => engine === "model"));
+      showFailures(failing);
+      find("#model-failures").hidden = failing.length === 0;
       return reply;
     },
     entries: ({ models }) => models.filter(({ name }) => name !== "default"),

@@ -6,6 +6,8 @@ import { confirmThen } from "../forms.js";
 import { follow } from "../live.js";
 import { recordForm } from "../record-form.js";
 import { errorText, onPress, sentence } from "../widgets.js";
+import { watchAddress } from "./address.js";
+import { failingOf, noticeWithAdvice } from "./failure.js";
 import { credentialOptions, credentialValues, headersProperty, withCheckedHeaders } from "./headers.js";
 import { onTest } from "./test.js";
 
@@ -14,10 +16,12 @@ import { onTest } from "./test.js";
 const read = () => api("GET /admin/api/transcription");
 
 /** @param {Transcription} view */
-function describe({ source, model, base_url: address = "", problem }) {
+function describe({ source, model, base_url: address = "", problem, overrides_environment: overrides }) {
   if (problem) return el("strong", {}, sentence(problem));
   if (!source) return "No service is set, so the agent cannot hear voice notes.";
-  return `Voice notes are transcribed by ${model} at ${URL.parse(address)?.host ?? address}${source === "environment" ? ", which is set in the host's environment" : ""}.`;
+  const service = `Voice notes are transcribed by ${model} at ${URL.parse(address)?.host ?? address}`;
+  if (overrides) return `${service}. This overrides the environment, so a change to BULKHEAD_TRANSCRIPTION_KEY or the other variables has no effect until you remove it.`;
+  return source === "environment" ? `${service}, which is set in the host's environment.` : `${service}.`;
 }
 
 export function showTranscription() {
@@ -37,10 +41,22 @@ export function showTranscription() {
     startsEmpty: true,
     read,
     /** @param {API.Body<"PUT /admin/api/transcription">} edit */
-    write: (edit, _current, saveID) => api("PUT /admin/api/transcription", { body: { ...withCheckedHeaders(edit), save_id: saveID } }),
+    write: (edit, _current, saveID) => api("PUT /admin/api/transcription", { body: { ...checked(edit), save_id: saveID } }),
     values: (view) => ({ ...view, ...credentialValues(view) }),
+    onShow: (view) => { find("[data-copies]", form).hidden = view.source !== "environment"; },
   });
-  onTest(form, () => api("POST /admin/api/transcription/test", { body: withCheckedHeaders(editor.edit()) }));
+  const checkAddress = watchAddress(form, editor.fields);
+
+  /**
+   * @param {API.Body<"PUT /admin/api/transcription">} edit
+   * @returns {API.Body<"PUT /admin/api/transcription">}
+   */
+  function checked(edit) {
+    checkAddress();
+    return withCheckedHeaders(edit);
+  }
+
+  onTest(form, () => api("POST /admin/api/transcription/test", { body: checked(editor.edit()) }));
 
   /** @type {Transcription | undefined} */
   let shown;
@@ -48,6 +64,8 @@ export function showTranscription() {
     try {
       shown = await read();
       fill(find("#voice [role=status]"), describe(shown));
+      fill(find("#voice-failure"), ...failingOf([shown]).map(noticeWithAdvice));
+      find("#voice-failure").hidden = !shown.failure;
       fill(find("#edit-transcription"), shown.source ? "Change" : "Set up");
       find("#remove-transcription").hidden = shown.source !== "panel";
     } catch (error) {

@@ -9,12 +9,13 @@ import { showOtherModels } from "../model/others.js";
 import { showTranscription } from "../model/transcription.js";
 
 /** @param {Partial<API.Reply<"GET /admin/api/model">>} view */
-function describe({ engine, source, model, problem }) {
+function describe({ engine, source, model, problem, overrides_environment: overrides }) {
   if (problem) return el("strong", {}, sentence(problem));
   if (engine === "external") return "The host was started with --engine external, so another program answers, and no model is used.";
   if (engine === "none" && source) return "The host was started with --engine none, so this model is not used.";
   if (engine === "model" && !source) return el("strong", {}, "No default model is set. The agent fails in the web chat, and on each connection that has not chosen another model.");
   if (!source) return "No model is set. Messages are stored, and the agent answers none of them.";
+  if (overrides) return `The agent uses ${model}. It overrides the environment, so a change to BULKHEAD_MODEL_KEY or the other variables has no effect until you remove it.`;
   return source === "environment" ? `The agent uses ${model}, which is set in the host's environment. A model saved here overrides it.` : `The agent uses ${model}.`;
 }
 
@@ -24,6 +25,7 @@ const form = modelForm(find("#model"), {
   write: (body) => api("PUT /admin/api/model", { body }),
   onShow(view) {
     fill(find("#engine"), describe(view));
+    find("#model [data-copies]").hidden = view.source !== "environment";
     find("#remove").hidden = view.source !== "panel";
   },
 });

@@ -5,6 +5,7 @@ import { showChecklist } from "../checklist.js";
 import { el, fill, find, permissions } from "../dom.js";
 import { reconciler, row } from "../list.js";
 import { follow } from "../live.js";
+import { failingOf, failureNotice } from "../model/failure.js";
 import { kinds, onWaiting } from "../waiting.js";
 import { errorNotice, sentence } from "../widgets.js";
 
@@ -26,7 +27,7 @@ const duration = (seconds) => (seconds < 1 ? `${Math.ceil(seconds * 1000)} ms` :
 /** @type {Chart[]} */
 const charts = [
   { title: "Traffic", series: [{ key: "received", name: "received" }, { key: "sent", name: "sent" }], format: count },
-  { title: "Failures", series: [{ key: "failed", name: "failed or unknown" }], format: count },
+  { title: "Failed sends", series: [{ key: "failed", name: "failed or unknown" }], format: count },
   { title: "Connector time", series: [{ key: "guest_seconds", name: "in connectors" }], format: duration },
 ];
 
@@ -125,6 +126,8 @@ const showSpent = reconciler(find("#spent"), (/** @type {string[]} */ ids) =>
 const showCrashed = reconciler(find("#crashed"), (/** @type {string[]} */ ids) =>
   el("p", { className: "notice bad" }, "A connector crashed in the last 24 hours, and may have skipped a message. See the input and the cause on ",
     ...ids.flatMap((id, index) => [index > 0 ? ", " : "", el("a", { href: url`/connections/${id}` }, id)]), "."));
+const showModelFailures = reconciler(find("#model-failures"), (/** @type {import("../model/failure.js").Failing} */ failing) =>
+  failureNotice(failing, el("a", { href: "/model" }, "Open the Model page")));
 const showUnready = reconciler(find("#unready"), (/** @type {string} */ cause) => el("p", { className: "notice bad" }, sentence(`the host is not ready: ${cause}`)));
 const showCharts = reconciler(find("#charts"), (/** @type {{chart: Chart, hours: Hour[]}} */ { chart, hours }) => draw(chart, hours));
 const showHours = reconciler(find("#hours [data-rows]"), (/** @type {Hour} */ hour) =>
@@ -151,9 +154,14 @@ onWaiting((totals) => {
 const refresh = follow(["status", "catalog", "settings"], async () => {
   const failure = find("#failure");
   try {
-    const [{ hours, ...now }, { over_budget: spent }] = await Promise.all([api("GET /admin/api/overview"), api("GET /admin/api/usage")]);
+    const [{ hours, ...now }, { over_budget: spent }, { models }, transcription] = await Promise.all([
+      api("GET /admin/api/overview"), api("GET /admin/api/usage"), api("GET /admin/api/models"), api("GET /admin/api/transcription"),
+    ]);
     const failing = await readFailing(Math.min(now.connections_error, maxFailing));
     showFigures(figures(now));
+    const failingModels = failingOf([...models.filter(({ engine }) => engine === "model"), transcription]);
+    showModelFailures(failingModels);
+    find("#model-failures").hidden = failingModels.length === 0;
     showSpent([spent]);
     find("#spent").hidden = spent.length === 0;
     showCrashed([now.crashed]);
