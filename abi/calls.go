@@ -150,6 +150,8 @@ type Attachment struct {
 	Size      int64  `json:"size,omitempty"`
 	// Quoted says that the file belongs to one of the message's quotes.
 	Quoted bool `json:"quoted,omitempty"`
+	// Voice says that the file was recorded in the chat, as a voice or video note, and is not just an audio file.
+	Voice bool `json:"voice,omitempty"`
 }
 
 // HistoryRequest asks for the messages of a thread that came before one of them.

@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"bytes"
+	"fmt"
 	"image"
 	"image/color"
 	"image/draw"
@@ -97,4 +98,16 @@ func TestQuotesForwardsAndPicturesAreShown(t *testing.T) {
 	b.Click("Trace")
 	b.See("#message .quoted", "In reply to", "The gate code is **4471**", "photo.jpg")
 	b.Check("trace-quote")
+}
+
+func TestMarksThatAreMeantLiterallyStay(t *testing.T) {
+	t.Parallel()
+	h := hosttest.Start(t)
+	server := connectTelegram(t, h)
+	for i, text := range []string{"1) a\n5) b", `C:\temp\_x\*.csv`, "2*3*4", "see __init__"} {
+		server.PushText(200, 200, text)
+		h.WaitFor("/api/v1/messages", "messages.#", fmt.Sprint(i+1))
+		h.Get("/api/v1/conversations").Is("conversations.0.last_text", text)
+	}
+	h.Get("/api/v1/connections/bot/history?conversation_id=200").Lacks(`"formatted"`)
 }

@@ -137,7 +137,7 @@ func (r *reader) addFiles(holder message, m content, quoted bool) {
 			a.MediaType = cmp.Or(a.MediaType, "audio/ogg")
 		}
 		r.in.Attachments = append(r.in.Attachments, sdk.Attachment{
-			Ref: holder.Channel + "/" + holder.ID + "/" + a.ID, Name: a.Filename, MediaType: a.MediaType, Size: a.Size, Quoted: quoted,
+			Ref: holder.Channel + "/" + holder.ID + "/" + a.ID, Name: a.Filename, MediaType: a.MediaType, Size: a.Size, Quoted: quoted, Voice: m.Flags&flagVoice != 0,
 		})
 	}
 }

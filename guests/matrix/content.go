@@ -124,7 +124,7 @@ func (s *shown) attach(c content, name string) {
 	}
 	switch {
 	case mediaPath(c.URL) != "":
-		s.files = []sdk.Attachment{{Ref: c.URL, Name: name, MediaType: mediaType, Size: c.Info.Size}}
+		s.files = []sdk.Attachment{{Ref: c.URL, Name: name, MediaType: mediaType, Size: c.Info.Size, Voice: c.Voice != nil}}
 	case c.Encrypted != nil:
 		s.omitted = append(s.omitted, fmt.Sprintf("the encrypted file %.80q", name))
 	default:

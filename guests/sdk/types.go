@@ -60,6 +60,7 @@ type Approval = abi.Approval
 //   - MediaType (string): its type, such as "image/png".
 //   - Size (int64): its size in bytes, or 0 if that is unknown.
 //   - Quoted (bool): whether the file belongs to one of the message's Quotes.
+//   - Voice (bool): whether it is a voice or video note, whose speech counts as its author's words.
 type Attachment = abi.Attachment
 
 // HistoryRequest asks the History handler for the earlier messages of a thread.

@@ -83,7 +83,9 @@ func (r *reader) addFiles(files []file, quoted bool) {
 		if isMail {
 			r.quoteMail(f)
 		}
-		r.in.Attachments = append(r.in.Attachments, sdk.Attachment{Ref: f.ID, Name: f.name(), MediaType: f.mediaType(), Size: f.Size, Quoted: quoted || isMail})
+		r.in.Attachments = append(r.in.Attachments, sdk.Attachment{
+			Ref: f.ID, Name: f.name(), MediaType: f.mediaType(), Size: f.Size, Quoted: quoted || isMail, Voice: f.Subtype == "slack_audio" || f.Subtype == "slack_video",
+		})
 	}
 }
 

@@ -31,9 +31,13 @@ func (r *reading) media(m *media) {
 		r.file(m.Document, "document", "")
 	}
 	r.file(m.LivePhoto, "live-photo", "video/mp4")
-	r.file(cmp.Or(m.Voice, m.VoiceNote), "voice", "audio/ogg")
 	r.file(m.Video, "video", "video/mp4")
+	notes := len(r.files)
+	r.file(cmp.Or(m.Voice, m.VoiceNote), "voice", "audio/ogg")
 	r.file(m.VideoNote, "video-note", "video/mp4")
+	for i := notes; i < len(r.files); i++ {
+		r.files[i].Voice = true
+	}
 	if audio := m.Audio; audio != nil {
 		r.file(audio, cmp.Or(joined(" - ", audio.Performer, audio.Title), "audio"), "audio/mpeg")
 	}
@@ -78,6 +82,9 @@ func download(c *sdk.Call, attachment sdk.Attachment) (sdk.File, error) {
 		Path string `json:"file_path"`
 	}
 	if err := call(c, "getFile", map[string]string{"file_id": attachment.Ref}, &file); err != nil {
+		if strings.Contains(err.Error(), "file is too big") {
+			err = &sdk.Error{Code: sdk.CodeTooLarge, Message: err.Error(), Permanent: true}
+		}
 		return sdk.File{}, err
 	}
 	if file.Path == "" || file.Path[0] == '/' {

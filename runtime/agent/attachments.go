@@ -69,7 +69,12 @@ func (r *fileReader) fetch(ctx context.Context, file *session.Enclosure, limit i
 	if file.Size > limit {
 		return nil, errTooLarge
 	}
-	stored, err := r.config.Connections.Attachment(ctx, r.turn.Caller(), file.Message, file.Index)
+	stored, err := twice(ctx, func() (messages.File, error) {
+		return r.config.Connections.Attachment(ctx, r.turn.Caller(), file.Message, file.Index)
+	})
+	if fault.Code(err) == abi.CodeTooLarge {
+		return nil, errTooLarge
+	}
 	var data []byte
 	if err == nil {
 		if file.Size = stored.Size; file.Size > limit {
@@ -117,7 +122,7 @@ func (r *fileReader) recording(ctx context.Context, file *session.Enclosure) (no
 	}
 	data, err := r.fetch(ctx, file, model.MaxAudioBytes)
 	if errors.Is(err, errTooLarge) {
-		return fmt.Sprintf("%s, since it has more than %d MiB", deaf, model.MaxAudioBytes>>20)
+		return deaf + ", since it is too large"
 	} else if err != nil {
 		return deaf + ", since " + unfetchedNote
 	}
@@ -143,7 +148,9 @@ func (r *fileReader) smallText(ctx context.Context, file *session.Enclosure) (no
 		return unfetchedNote
 	}
 	page, err := document.Plain(document.FromBytes(cmp.Or(file.Name, "the file"), data), 0, maxSmallFile)
-	if err != nil || strings.HasPrefix(page.Content, "%PDF-") {
+	if fault.Code(err) == document.CodeEncoding {
+		return "not shown, since it is in an old encoding, probably Windows-1252; read_attachment can take that encoding"
+	} else if err != nil || strings.HasPrefix(page.Content, "%PDF-") {
 		return unreadNote
 	} else if file.Text = page.Content; file.Text == "" {
 		return "it is empty"

@@ -3,12 +3,16 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"reflect"
 	"slices"
 	"time"
 
+	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
@@ -80,16 +84,43 @@ func (a *Agent) enclose(ctx context.Context, t *turn, entries []session.Entry) e
 	return nil
 }
 
-// repliedTo looks up the message that m answers, if its connector gave no quote of it.
-func (a *Agent) repliedTo(ctx context.Context, m messages.Message) ([]session.Enclosure, error) {
-	if m.ReplyTo == "" || slices.ContainsFunc(session.EnclosuresOf(m), func(e session.Enclosure) bool { return e.Kind == session.Quote }) {
+// twice makes a request to a platform, and once more after a pause if the connector failed. That gets past a hiccup or a short rate limit.
+func twice[T any](ctx context.Context, request func() (T, error)) (T, error) {
+	result, err := request()
+	if errors.Is(err, driver.ErrGuestFailed) && postgres.Sleep(ctx, 1500*time.Millisecond) {
+		return request()
+	}
+	return result, err
+}
+
+// repliedTo looks up the message that m answers, if its connector gave no quote of it, and the rest of that message's album.
+func (a *Agent) repliedTo(ctx context.Context, m messages.Message) (list []session.Enclosure, err error) {
+	if m.ReplyTo == "" {
 		return nil, nil
 	}
+	quoted := slices.ContainsFunc(m.Quotes, func(quote abi.Quote) bool { return !quote.Forwarded })
 	parent, err := messages.ReceivedAs(ctx, a.config.DB, m, m.ReplyTo)
 	if err != nil && fault.Code(err) == "" {
 		return nil, err
-	} else if err == nil && parent.Command == nil && parent.Approval == nil { // A command may hold a code.
-		return asEnclosures(session.Quote, parent), nil
+	}
+	// A command may hold a code.
+	stored := err == nil && parent.Command == nil && parent.Approval == nil
+	if stored && !quoted {
+		list = asEnclosures(session.Quote, parent)
+	}
+	if stored && parent.Album != "" {
+		others, err := messages.ReceivedBefore(ctx, a.config.DB, m, 0)
+		if err != nil {
+			return nil, err
+		}
+		for _, other := range others {
+			if other.Album == parent.Album && other.SenderID == parent.SenderID && other.ID != parent.ID {
+				list = append(list, asEnclosures(session.Quote, other)...)
+			}
+		}
+	}
+	if stored || quoted {
+		return list, nil
 	}
 	sent, err := messages.SentText(ctx, a.config.DB, messages.Address{Connection: m.Connection, ConnectionKey: m.ConnectionKey, ConversationID: m.ConversationID}, m.ReplyTo)
 	if sent == "" {
@@ -106,8 +137,9 @@ func asEnclosures(kind session.EnclosureKind, m messages.Message) []session.Encl
 	author := cmp.Or(m.SenderName, m.SenderID)
 	list := []session.Enclosure{{Kind: kind, From: author, Text: session.InputText(m)}}
 	for _, e := range session.EnclosuresOf(m) {
-		// A file can be fetched only for a stored message. The text above names the others.
+		// A file can be fetched only for a stored message.
 		if e.Kind == session.File && m.ID == 0 {
+			list[0].Note = "its files cannot be opened; ask for them to be sent again"
 			continue
 		} else if e.Kind != session.File {
 			e.Note = "passed on by " + author

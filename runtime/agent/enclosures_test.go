@@ -7,6 +7,7 @@ import (
 	"image/jpeg"
 	"image/png"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -325,7 +326,7 @@ func TestAVoiceNoteIsTranscribedOrNamed(t *testing.T) {
 	var heard atomic.Int32
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		file, _, err := r.FormFile("file")
-		if err != nil || !bytes.Equal(testenv.Fixture(io.ReadAll(file)), recording) || heard.Add(1) > 1 {
+		if err != nil || !bytes.Equal(testenv.Fixture(io.ReadAll(file)), recording) || heard.Add(1) > 2 {
 			http.Error(w, `{"error": {"message": "no ears today"}}`, http.StatusBadRequest)
 			return
 		}
@@ -335,7 +336,12 @@ func TestAVoiceNoteIsTranscribedOrNamed(t *testing.T) {
 	t.Cleanup(service.Close)
 	c.Put("/admin/api/transcription", object{"revision": c.Get("/admin/api/transcription").Text("revision"), "base_url": service.URL, "model": "ears-1"}).Want(200)
 	c.platform.PushVoice(100, 100, recording)
-	has(t, c.asked().Last().Text, "<host-speech", "Book the big room.\n</host-speech>")
+	has(t, c.asked().Last().Text, "<host-speech", `speaker="the author"`, "Book the big room.\n</host-speech>")
+
+	c.platform.PushDocument(100, 100, "summarize", "call.ogg", "audio/ogg", recording)
+	attached := c.asked().Last().Text
+	has(t, attached, "<host-speech", "Book the big room.")
+	lacks(t, attached, "speaker")
 
 	c.platform.PushVoice(100, 100, recording)
 	request := c.asked()
@@ -359,11 +365,17 @@ func TestAThreadThatTheBotJoinsLateIsFetched(t *testing.T) {
 	slack.Remember(root)
 	slack.Remember(inThread("U666", "words of a refused sender"))
 	slack.Remember(inThread("U2", "<@"+slacktest.BotID+"> link SECRETCODE"))
-	slack.Push(slacktest.Event(inThread("U2", "It was the disk")))
+	edited := inThread("U2", "It was the network")
+	slack.Push(slacktest.Event(edited))
+	slack.WaitAcknowledged()
+	edited = maps.Clone(edited)
+	edited["text"] = "It was the disk"
+	slack.Remember(edited)
+	slack.Fail("conversations.replies", slacktest.Failure{Error: "internal_error"})
 	slack.Push(slacktest.Event(inThread("U1", "<@"+slacktest.BotID+"> what now?")))
 	turn := h.Claim()
-	turn.Lacks("refused sender", "SECRETCODE")
-	if has(t, turn.Text("input"), "The deploy failed\n</host-earlier>", "It was the disk\n</host-earlier>", "what now?"); strings.Count(turn.Text("input"), "<host-earlier") != 2 {
+	turn.Lacks("refused sender", "SECRETCODE", "It was the network").Has("who may not use you are left out")
+	if has(t, turn.Text("input"), "The deploy failed\n</host-earlier>", "It was the disk\n</host-earlier>", "what now?"); strings.Count(turn.Text("input"), "<host-earlier from") != 2 {
 		t.Errorf("the input is %s", turn.Text("input"))
 	}
 	turn.Finish("")
@@ -385,4 +397,75 @@ func TestAnEditIsSeenInTheNextTurn(t *testing.T) {
 	asked := c.asked().Last().Text
 	has(t, asked, "(edited)", "room 21", "which one?")
 	lacks(t, asked, "dinner")
+}
+
+func TestForwardsThatComeTogetherAreOneRequest(t *testing.T) {
+	c := startTelegram(t)
+	setLimits(c.Host, object{"runs_per_sender_per_minute": 2})
+	for i := range 12 {
+		c.platform.PushForward(100, 100, "Eve", fmt.Sprintf("note %d.", i))
+	}
+	c.platform.PushText(100, 100, "summarize these")
+	has(t, c.asked().Last().Text, "note 0.", "note 11.", "summarize these")
+}
+
+func TestABacklogOfOneSenderTakesTwoTurns(t *testing.T) {
+	h, bot := external(t, automatic)
+	for _, text := range []string{"one", "two", "three", "four"} {
+		bot.Say("a", "ann", text)
+	}
+	h.WaitFor("/api/v1/sessions/"+traceOf(h, "four").Text("run.session_id")+"/runs", "runs.#.input", `["two\n\nthree\n\nfour","one"]`)
+}
+
+func TestAnEditReachesTheTurnThatStillWaits(t *testing.T) {
+	c := startTelegram(t)
+	release := make(chan struct{})
+	c.model.Play(modeltest.Do(func(r modeltest.Request) modeltest.Step {
+		select {
+		case <-release:
+		case <-r.Done:
+		}
+		return modeltest.Say("ok")
+	}))
+	c.platform.PushText(100, 100, "slow")
+	question := c.platform.Message(100, 100, "pay 100")
+	c.platform.Push("message", question)
+	question = maps.Clone(question)
+	question["text"], question["edit_date"] = "pay 10", 2_000_000_000
+	c.platform.Push("edited_message", question)
+	c.WaitFor("/api/v1/messages", "messages.#", "3")
+	traceOf(c.Host, "(edited) pay 10")
+	close(release)
+	c.answered++
+	has(t, c.asked().Last().Text, "pay 100", "(edited) pay 10")
+}
+
+func TestAReplyToAnAlbumHasAllOfIt(t *testing.T) {
+	c := startTelegram(t)
+	album := c.platform.Album(group, 101, "my three", photo(t, 8), photo(t, 16), photo(t, 24))
+	for _, m := range album {
+		c.platform.Push("message", m)
+	}
+	reply := mention(c.platform.Message(group, 100, ""), "text", "compare\n\n\"Bob\": I agree")
+	reply["reply_to_message"] = album[0]
+	c.platform.Push("message", reply)
+	asked := c.asked().Last()
+	if has(t, asked.Text, "compare\n\n  \"Bob\": I agree"); len(asked.Images) != 3 {
+		t.Errorf("the model was shown %d pictures", len(asked.Images))
+	}
+}
+
+func TestAFileThatCannotBeFetchedIsTriedAgainOrNamed(t *testing.T) {
+	c := startTelegram(t)
+	c.platform.Fail("getFile", telegramtest.Failure{Code: 502, Description: "Bad Gateway"})
+	c.platform.PushDocument(100, 100, "look", "p.jpg", "image/jpeg", photo(t, 8))
+	if len(pictures(c.asked())) != 1 {
+		t.Error("one failure lost the picture")
+	}
+	c.platform.Fail("getFile", telegramtest.Failure{Code: 400, Description: "Bad Request: file is too big"})
+	c.platform.PushDocument(100, 100, "look", "q.jpg", "image/jpeg", photo(t, 8))
+	has(t, c.asked().Last().Text, "it is too large")
+
+	c.platform.PushDocument(100, 100, "total?", "old.csv", "text/csv", []byte("s\xfcd,32\r\n"))
+	has(t, c.asked().Last().Text, "probably Windows-1252")
 }

@@ -73,8 +73,10 @@ func (in *incoming) handle(ctx context.Context) error {
 		}
 	}
 	if command == nil {
-		if addressed, err := in.addressed(ctx); err != nil || !addressed {
+		if addressed, err := in.addressed(ctx); err != nil {
 			return err
+		} else if !addressed {
+			return in.joinCorrected(ctx)
 		}
 	}
 	if in.chat, err = session.OpenChat(ctx, in.tx, in.connection, m.ConversationID); err != nil {
@@ -82,6 +84,13 @@ func (in *incoming) handle(ctx context.Context) error {
 	}
 	if command == nil && in.chat.Paused {
 		return in.recordWhilePaused(ctx)
+	}
+	// A message that joins a run costs no run, so it does not count towards its sender's limits.
+	if command == nil && !in.startsThread() {
+		if run, err := in.config.Sessions.JoinLast(ctx, in.tx, in.chat.ChatID, in.thread, in.runRequest("")); run != "" || err != nil {
+			in.record.Handling, in.record.Run = session.HandledByRun, run
+			return err
+		}
 	}
 	notice, err := countMessage(ctx, in.tx, m, in.limits)
 	if err != nil {
@@ -121,7 +130,7 @@ func (in *incoming) addressed(ctx context.Context) (bool, error) {
 // openSession returns the message's session, and starts one if need be. On threaded platforms, a top-level message
 // in a group starts a thread of its own.
 func (in *incoming) openSession(ctx context.Context) (string, error) {
-	startsThread := in.channel.Threads && in.thread == "" && !in.m.Private
+	startsThread := in.startsThread()
 	if startsThread {
 		in.thread = in.m.MessageID
 	}
@@ -135,6 +144,10 @@ func (in *incoming) openSession(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return current, session.FollowFrom(ctx, in.tx, current, in.m.ID-1, true)
+}
+
+func (in *incoming) startsThread() bool {
+	return in.channel.Threads && in.thread == "" && !in.m.Private
 }
 
 // wholeThread reports whether every message in the thread is for the bot, once it has a session.
@@ -171,8 +184,8 @@ func (in *incoming) queueRun(ctx context.Context) (notice string, err error) {
 
 func (in *incoming) runRequest(sessionID string) session.RunRequest {
 	request := session.RunRequest{SessionID: sessionID, Origin: session.Channel, Author: session.SenderAuthor(in.m), Message: in.m.ID, Input: session.InputText(in.m)}
-	if in.m.Album != "" {
-		request.After = albumWait
+	if in.m.Album != "" || in.m.ForwardedFrom != "" {
+		request.After = moreWait
 	}
 	return request
 }

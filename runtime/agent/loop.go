@@ -161,10 +161,16 @@ func (a *Agent) modelLoop(ctx context.Context, t *turn) (o outcome, err error) {
 			return o, err
 		}
 		p.messages = append(p.messages, reply.Message)
+		if t.sinceSend > 0 {
+			t.sinceSend++
+		}
 		// Run the calls in order, since one may depend on another's effect.
 		for i, call := range reply.Message.Calls {
 			result, toolErr, err := a.runTool(ctx, t.Run, call)
-			if t.spoke = t.spoke || toolErr == nil && (call.Name == "channel_send" || call.Name == "channel_action") && t.OnPlatform(); err != nil {
+			if toolErr == nil && (call.Name == "channel_send" || call.Name == "channel_action") && t.OnPlatform() {
+				t.sinceSend = 1
+			}
+			if err != nil {
 				for _, skipped := range reply.Message.Calls[i+1:] {
 					a.keepStoppedCall(ctx, t.Run, skipped, session.CallEnding{CallOutcome: session.CallStopped})
 				}

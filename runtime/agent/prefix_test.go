@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/bulkhead-host/bulkhead/runtime/testsupport/modeltest"
@@ -184,4 +185,45 @@ func TestAnEmptyAnswerIsTriedOnceMoreAndThenFails(t *testing.T) {
 	if runs.Get("runs.1.input_tokens").Int() == 0 {
 		t.Error("the empty answers' tokens were not counted")
 	}
+}
+
+func TestAnEmptyAnswerAfterToolsGetsAReminder(t *testing.T) {
+	h, bot, server := withModel(t, "anthropic")
+	looks := modeltest.Calls(modeltest.Say("It ships on Friday."), modeltest.Call("list_files", "{}"))
+	server.Play(looks, modeltest.Say(""), modeltest.Say("On Friday."))
+	bot.Say("a", "ann", "one")
+	bot.WaitReply("a", "On Friday.")
+	has(t, server.Requests()[2].Last().Text, "nothing that you wrote beside a tool call was sent")
+
+	server.Play(looks, modeltest.Say(""), modeltest.Say(""))
+	bot.Say("a", "ann", "two")
+	bot.WaitReply("a", "cannot answer")
+	traceOf(h, "two").Has("answer was empty")
+
+	server.Play(modeltest.Call("channel_send", `{"text": "Working on it"}`), looks, modeltest.Say(""), modeltest.Say("Done."))
+	bot.Say("a", "ann", "three")
+	bot.WaitReply("a", "Working on it")
+	bot.WaitReply("a", "Done.")
+}
+
+func TestAnEarlierSummaryOutlastsAFailedOrCutOne(t *testing.T) {
+	h, bot, server := withModel(t, "openai")
+	setLimits(h, object{"runs_per_sender_per_minute": 1000})
+	h.EditModel("default", object{"context_tokens": 12_000}).Want(200)
+	var summaries atomic.Int32
+	server.Respond(func(r modeltest.Request) modeltest.Step {
+		if !isSummaryRequest(r) {
+			return modeltest.Say("ok")
+		} else if summaries.Add(1) == 1 {
+			return modeltest.Truncated(modeltest.Say("The first summary"))
+		}
+		return modeltest.Fail(400)
+	})
+	for range 14 {
+		bot.Say("a", "ann", strings.Repeat("filler ", 500))
+		bot.WaitReply("a", "ok")
+	}
+	requests := server.Requests()
+	has(t, requests[len(requests)-1].Messages[0].Text, "The first summary", "cut short")
+	h.Get("/api/v1/sessions/"+h.Get("/api/v1/sessions").Text("sessions.0.id")+"/runs").Has("is incomplete", "that no summary covers were left out")
 }

@@ -25,6 +25,8 @@ type prompt struct {
 	crowded bool
 	// unsummarized is set once a summary has failed, so that the turn does not wait for another.
 	unsummarized bool
+	// borrowed is set while a fallback answers. Its context may be smaller, so its summaries last only for the turn.
+	borrowed bool
 }
 
 func (a *Agent) newPrompt(ctx context.Context, t *turn) (p *prompt, err error) {

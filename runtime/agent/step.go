@@ -19,6 +19,8 @@ const maxRefits = 2
 // shortenedNotice follows an answer to a message that the model was not shown whole.
 const shortenedNotice = "\n\n(Your message was too long for me, so I read only its start and its end.)"
 
+var emptyReminder = tag("turn", "", "note", "Your answer was empty, and nothing that you wrote beside a tool call was sent. Give your final answer now.")
+
 // step gets the turn's next message from its model, or else from a fallback, which then keeps the turn.
 func (a *Agent) step(ctx context.Context, t *turn, p *prompt) (model.Reply, error) {
 	for {
@@ -29,30 +31,40 @@ func (a *Agent) step(ctx context.Context, t *turn, p *prompt) (model.Reply, erro
 		}
 		a.config.Log.Warn("a model failed, and its fallback takes over", "connection", t.ConnectionName, "model", t.models[0].Name, "fallback", t.models[1].Name, "error", err)
 		t.tell(fmt.Sprintf("The model %q was asked in place of %q, which failed: %s", t.models[1].Name, t.models[0].Name, explained(err)))
-		t.models, p.unsummarized = t.models[1:], false
+		t.models, p.unsummarized, p.borrowed = t.models[1:], false, true
 	}
 }
 
 // askFitted fits the prompt to a model's context, and asks it.
 func (a *Agent) askFitted(ctx context.Context, t *turn, p *prompt, client *model.Client) (model.Reply, error) {
-	for refits := 0; ; refits++ {
+	for refits, reminded := 0, false; ; refits++ {
 		request, leftOut := p.request(ctx, client)
 		if changed, err := a.summarize(ctx, t, p, client, client.Room(ctx, request)); err != nil {
 			return model.Reply{}, err
 		} else if changed {
 			request, leftOut = p.request(ctx, client)
 		}
-		request.Refits, request.MayBeEmpty = refits < maxRefits, t.spoke
+		// After tools, the same request would get the same empty answer, so the second try has a reminder.
+		afterTools := p.messages[len(p.messages)-1].Role == model.RoleTool
+		request.Refits, request.MayBeEmpty = refits < maxRefits, afterTools
+		if reminded {
+			request.Messages = append(slices.Clip(request.Messages), model.Message{Role: model.RoleUser, Text: emptyReminder})
+		}
 		streams, err := a.mayStream(ctx, t.Run, request)
 		if err != nil {
 			return model.Reply{}, err
 		}
 		reply, err := a.ask(ctx, t, client, request, streams)
-		if err != nil {
+		empty := err == nil && reply.Stop == model.StopDone && strings.TrimSpace(reply.Message.Text) == ""
+		remind := empty && !reminded && t.sinceSend != 1
+		if empty && reminded && t.sinceSend == 0 {
+			err = &model.Error{Message: "The model's answer was empty.", Detail: "it was asked twice after its tool calls"}
+		}
+		if err != nil || remind {
 			// An answer that was discarded, such as an empty one, is billed too.
 			postgres.LogUnexpected(ctx, a.config.Log.Error, "counting a failed request's tokens", a.countTokens(ctx, t, reply.Usage))
 		}
-		if errors.Is(err, model.ErrContextShrank) {
+		if reminded = reminded || remind; remind || errors.Is(err, model.ErrContextShrank) {
 			continue
 		}
 		t.tell(leftOut)

@@ -34,9 +34,9 @@ func summaryTag(text string) string {
 }
 
 // summarize replaces the oldest turns with a summary, if the request is close to the model's context. It leaves much
-// room, so that many turns then share one prefix. If the model gives no summary, its client drops those turns instead.
+// room, so that many turns then share one prefix. If the model gives no summary, those turns are left out once they do not fit.
 func (a *Agent) summarize(ctx context.Context, t *turn, p *prompt, client *model.Client, room model.Room) (changed bool, err error) {
-	if p.unsummarized || !p.crowded && room.Used <= room.Budget*4/5 {
+	if !p.crowded && room.Used <= room.Budget*4/5 {
 		return false, nil
 	}
 	old := p.oldEntries(t, room.Budget*2/5)
@@ -44,18 +44,34 @@ func (a *Agent) summarize(ctx context.Context, t *turn, p *prompt, client *model
 	if old == 0 || !p.crowded && model.Tokens(p.messages[:old]...) < room.Budget/5 {
 		return false, nil
 	}
-	text, err := a.writeSummary(ctx, t, client, p.summary.Text, p.messages[:old], room.Budget/4)
-	if _, failed := errors.AsType[*model.Error](err); failed {
-		p.unsummarized = true
-		t.tell("The oldest turns could not be summarized: " + explained(err))
-		return false, nil
-	} else if err != nil {
-		return false, err
+	if !p.unsummarized {
+		text, err := a.writeSummary(ctx, t, client, p.summary.Text, p.messages[:old], room.Budget/4)
+		if _, p.unsummarized = errors.AsType[*model.Error](err); p.unsummarized {
+			t.tell("The oldest turns could not be summarized: " + explained(err))
+		} else if err != nil {
+			return false, err
+		} else {
+			return true, a.useSummary(ctx, t, p, text, old)
+		}
 	}
-	p.summary, p.crowded = session.Summary{Text: text, Through: p.entries[old-1].ID}, false
+	if room.Used <= room.Budget {
+		return false, nil
+	}
+	// The model's client would drop the earlier summary first, which holds far more than these turns.
 	p.entries, p.messages = p.entries[old:], p.messages[old:]
-	t.tell(fmt.Sprintf("A summary took the place of the %d oldest entries.", old))
-	return true, a.config.Sessions.SaveSummary(ctx, t.Run, p.summary)
+	t.tell(fmt.Sprintf("The %d oldest entries that no summary covers were left out. %s", old, room.Advice))
+	return true, nil
+}
+
+// useSummary puts a summary in the place of the prompt's first entries.
+func (a *Agent) useSummary(ctx context.Context, t *turn, p *prompt, text string, entries int) error {
+	p.summary, p.crowded = session.Summary{Text: text, Through: p.entries[entries-1].ID}, false
+	p.entries, p.messages = p.entries[entries:], p.messages[entries:]
+	t.tell(fmt.Sprintf("A summary took the place of the %d oldest entries.", entries))
+	if p.borrowed {
+		return nil
+	}
+	return a.config.Sessions.SaveSummary(ctx, t.Run, p.summary)
 }
 
 // oldEntries returns how many entries a summary should cover, so that the rest has about keep tokens. It covers whole
@@ -95,7 +111,10 @@ func (a *Agent) writeSummary(ctx context.Context, t *turn, client *model.Client,
 		} else if summary = strings.TrimSpace(reply.Message.Text); summary == "" || reply.Stop == model.StopRefused {
 			return "", &model.Error{Message: "The model gave no summary."}
 		}
-		summary = shortened(summary, size*bytesPerToken)
+		if reply.Stop != model.StopDone || len(summary) > size*bytesPerToken {
+			t.tell("The summary was too long for its room, and is incomplete.")
+			summary = shortened(summary, size*bytesPerToken) + "\n[This summary was cut short, so it lacks some things.]"
+		}
 	}
 	return summary, nil
 }

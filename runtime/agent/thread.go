@@ -19,8 +19,8 @@ const (
 	threadTime = 15 * time.Second
 )
 
-// threadBefore returns what admitted senders said to each other in m's thread since the bot's last turn there. For
-// its first turn it also asks the platform, since the bot may have joined only now.
+// threadBefore returns what admitted senders said to each other in m's thread since the bot's last turn there. The
+// platform's own list counts where there is one: it lacks what was deleted, and has what came before the bot joined.
 func (a *Agent) threadBefore(ctx, fetching context.Context, t *turn, m messages.Message, entries []session.Entry) ([]session.Enclosure, error) {
 	after, fresh, err := a.config.Sessions.LastAnswered(ctx, t.Run)
 	if err != nil || after == 0 && !fresh {
@@ -33,51 +33,54 @@ func (a *Agent) threadBefore(ctx, fetching context.Context, t *turn, m messages.
 	thread = slices.DeleteFunc(thread, func(other messages.Message) bool {
 		return other.ThreadID != m.ThreadID && other.MessageID != m.ThreadID
 	})
-	var missing []session.Enclosure
-	if fresh {
-		asking, cancel := context.WithTimeout(fetching, threadTime)
-		defer cancel()
-		listed, err := a.config.Connections.ThreadBefore(asking, m, maxEarlier)
-		if err != nil {
-			t.tell("The thread's earlier messages could not be fetched: " + fault.Plain(err) + ".")
-			missing = []session.Enclosure{{Kind: session.Earlier, Note: "the thread may have earlier messages that could not be fetched"}}
+	thread, refused, err := a.overheard(ctx, t, thread, entries)
+	if err != nil || !fresh && len(thread) == 0 {
+		return nil, err
+	}
+	asking, cancel := context.WithTimeout(fetching, threadTime)
+	defer cancel()
+	listed, err := twice(asking, func() ([]abi.Message, error) { return a.config.Connections.ThreadBefore(asking, m, abi.MaxHistory) })
+	var notes []session.Enclosure
+	if err != nil {
+		t.tell("The thread's earlier messages could not be fetched: " + fault.Plain(err) + ".")
+		notes = append(notes, session.Enclosure{Kind: session.Earlier, Note: "the thread may have earlier messages that could not be fetched"})
+	} else if len(listed) > 0 {
+		if thread, err = a.asListed(ctx, m, listed); err != nil {
+			return nil, err
 		}
-		if thread, err = a.withListed(ctx, m, thread, listed); err != nil {
+		thread = slices.DeleteFunc(thread, func(other messages.Message) bool { return !fresh && other.ID <= after })
+		if thread, refused, err = a.overheard(ctx, t, thread, entries); err != nil {
 			return nil, err
 		}
 	}
-	overheard, err := a.overheard(ctx, t, thread, entries)
-	return append(missing, latestOf(overheard, m.ThreadID)...), err
+	if refused {
+		notes = append(notes, session.Enclosure{Kind: session.Earlier, Note: "messages of senders who may not use you are left out"})
+	}
+	return append(notes, latestOf(thread, m.ThreadID)...), nil
 }
 
-// withListed merges what the platform listed with the stored messages of m's thread. A message that is stored counts as
-// it is stored, and any other has no ID.
-func (a *Agent) withListed(ctx context.Context, m messages.Message, stored []messages.Message, listed []abi.Message) (thread []messages.Message, err error) {
-	if len(listed) == 0 {
-		return stored, nil
-	}
+// asListed returns the messages that the platform listed, as they read now. One that is not stored has no ID.
+func (a *Agent) asListed(ctx context.Context, m messages.Message, listed []abi.Message) (thread []messages.Message, err error) {
 	for _, said := range listed {
-		known, err := messages.ReceivedAs(ctx, a.config.DB, m, said.MessageID)
-		if fault.Code(err) != "" {
-			known = messages.Unstored(said)
-			// The sender's admission depends on the conversation, which the connector does not get to choose.
-			known.ConversationID, known.Private = m.ConversationID, m.Private
-		} else if err != nil {
+		now := messages.Unstored(said)
+		// The sender's admission depends on the conversation, which the connector does not get to choose.
+		now.ConversationID, now.Private = m.ConversationID, m.Private
+		if stored, err := messages.ReceivedAs(ctx, a.config.DB, m, said.MessageID); err == nil {
+			stored.Text, stored.Quotes, stored.Omitted = now.Text, now.Quotes, now.Omitted
+			now = stored
+		} else if fault.Code(err) == "" {
 			return nil, err
 		}
-		thread = append(thread, known)
-		stored = slices.DeleteFunc(stored, func(other messages.Message) bool { return other.ID == known.ID })
+		thread = append(thread, now)
 	}
-	thread = append(thread, stored...)
-	slices.SortStableFunc(thread, func(x, y messages.Message) int { return x.Time().Compare(y.Time()) })
 	return thread, nil
 }
 
 // overheard keeps the messages that were not for the bot, and whose senders the connection admits now. The others are
 // in a transcript, or were kept out of it on purpose.
-func (a *Agent) overheard(ctx context.Context, t *turn, thread []messages.Message, entries []session.Entry) (kept []messages.Message, err error) {
+func (a *Agent) overheard(ctx context.Context, t *turn, thread []messages.Message, entries []session.Entry) (kept []messages.Message, refused bool, err error) {
 	if len(thread) == 0 {
-		return nil, nil
+		return nil, false, nil
 	}
 	var ids []int64
 	for _, m := range thread {
@@ -85,7 +88,7 @@ func (a *Agent) overheard(ctx context.Context, t *turn, thread []messages.Messag
 	}
 	inputs, err := session.InputsOf(ctx, a.config.DB, ids...)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	for _, m := range thread {
 		_, handled := inputs[m.ID]
@@ -94,12 +97,12 @@ func (a *Agent) overheard(ctx context.Context, t *turn, thread []messages.Messag
 		}
 		sender := abi.Message{SenderID: m.SenderID, SenderUsername: m.SenderUsername, ConversationID: m.ConversationID, Private: m.Private}
 		if admitted, err := messages.Admits(ctx, a.config.DB, t.connection.Key, t.connection.Admission.V, sender); err != nil {
-			return nil, err
-		} else if admitted {
+			return nil, false, err
+		} else if refused = refused || !admitted; admitted {
 			kept = append(kept, m)
 		}
 	}
-	return kept, nil
+	return kept, refused, nil
 }
 
 // latestOf returns the thread's first message, which says what it is about, and the latest others that fit the limits.

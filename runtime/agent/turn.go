@@ -30,8 +30,9 @@ type turn struct {
 
 	// models holds the model that answers, and then its fallbacks.
 	models []namedClient
-	// spoke is set once a tool has sent something, after which the turn needs no final answer.
-	spoke bool
+	// sinceSend is 1 after a step that sent something to the chat, and grows with each later step. It is 0 before any such step.
+	// Only a turn that has sent something may end with no answer.
+	sinceSend int
 	// notices tell operators what the turn had to do without.
 	notices []string
 }

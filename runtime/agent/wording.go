@@ -17,6 +17,9 @@ import (
 // hostTag matches the start of one of the host's tags, also with spaces or invisible characters in it.
 var hostTag = regexp.MustCompile(`(?i)<([\s\p{Z}\p{Cf}/]*host-(?:turn|quote|forward|earlier|file|speech|summary))`)
 
+// namedLine matches a later line that starts as another person's message does. It is indented, so that it cannot pass for one.
+var namedLine = regexp.MustCompile(`([\n\r\x{2028}\x{2029}])(".*":)`)
+
 // defused returns someone's text with no tag in it that could pass for the host's.
 func defused(text string) string { return hostTag.ReplaceAllString(text, "&lt;$1") }
 
@@ -46,11 +49,14 @@ func enclosureTag(e session.Enclosure) string {
 	if e.Message == 0 {
 		return tag(string(e.Kind), e.Text, "from", e.From, "note", e.Note)
 	}
-	var size string
+	var size, speaker string
+	if e.Kind == session.Speech && e.Voice && e.From == "" {
+		speaker = "the author"
+	}
 	if e.Size > 0 {
 		size = strconv.FormatInt(e.Size, 10)
 	}
-	return tag(string(e.Kind), e.Text, "id", messages.AttachmentID(e.Message, e.Index), "name", e.Name, "type", e.MediaType, "bytes", size, "from", e.From, "note", e.Note)
+	return tag(string(e.Kind), e.Text, "id", messages.AttachmentID(e.Message, e.Index), "name", e.Name, "type", e.MediaType, "bytes", size, "from", e.From, "speaker", speaker, "note", e.Note)
 }
 
 // withEnclosures returns a person's words with what came before them above, and their files below.
@@ -83,7 +89,7 @@ func (t *turn) worded(e session.Entry) string {
 func (t *turn) wordedInput(e session.Entry, mark string) string {
 	text := e.Text
 	if t.OnPlatform() || e.Kind == session.KindWakeUp {
-		text = fmt.Sprintf("%.80q: %s", e.Author, e.Text)
+		text = fmt.Sprintf("%.80q: %s", e.Author, namedLine.ReplaceAllString(e.Text, "$1  $2"))
 	}
 	if text = withEnclosures(mark+defused(text), e.Enclosures); e.Turn != nil {
 		return turnTag(*e.Turn, e.Kind == session.KindWakeUp) + "\n" + text

@@ -40,6 +40,8 @@ type Enclosure struct {
 	Name      string `json:"name,omitempty"`
 	MediaType string `json:"media_type,omitempty"`
 	Size      int64  `json:"size,omitempty"`
+	// Voice is set for a voice or video note. If it has no From, its speech is the sender's own words after all.
+	Voice bool `json:"voice,omitempty"`
 	// PictureBytes is the size of the picture that the model is shown, or 0 if it is shown none.
 	PictureBytes int `json:"picture_bytes,omitempty"`
 }
@@ -65,7 +67,7 @@ func EnclosuresOf(m messages.Message) (list []Enclosure) {
 // FilesOf returns an enclosure for each of a message's files. from is their author, unless they are quoted.
 func FilesOf(m messages.Message, from string) (files []Enclosure) {
 	for i, a := range m.Attachments {
-		file := Enclosure{Kind: File, From: from, Message: m.ID, Index: i, Name: a.Name, MediaType: a.MediaType, Size: a.Size}
+		file := Enclosure{Kind: File, From: from, Message: m.ID, Index: i, Name: a.Name, MediaType: a.MediaType, Size: a.Size, Voice: a.Voice}
 		if a.Quoted {
 			if file.From = someone; len(m.Quotes) == 1 {
 				file.From = cmp.Or(m.Quotes[0].SenderName, someone)

@@ -7,20 +7,24 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 )
 
 // maxInputs is how many messages one run may answer.
 const maxInputs = 20
 
-// waitingMessageSQL matches a queued run that is due, or that only waits for the rest of an album.
-const waitingMessageSQL = `status = 'queued' AND (due_at <= statement_timestamp() OR origin = 'channel')`
-
-// joinLast is Join for the last run in the session's queue. A run further up would let the message pass other people's.
-func (s *Store) joinLast(ctx context.Context, tx *sqlx.Tx, r RunRequest) (string, error) {
+// JoinLast is Join for the last run that waits in a thread's session. A run further up would let the message pass other
+// people's. A run that can start at once is left to do so, unless the message itself waits for more. It returns the run's id, or "".
+func (s *Store) JoinLast(ctx context.Context, tx *sqlx.Tx, chat, thread string, r RunRequest) (string, error) {
 	var last string
 	if err := tx.GetContext(ctx, &last, `
-		SELECT coalesce((SELECT id FROM runs WHERE session = $1 AND `+waitingMessageSQL+` ORDER BY due_at DESC, seq DESC LIMIT 1), '')`, r.SessionID); err != nil {
-		return "", err
+		WITH current AS (SELECT id FROM sessions WHERE chat = $1 AND thread_id = $2 ORDER BY selected_at DESC LIMIT 1), waiting AS (
+			SELECT id, held, due_at, seq FROM runs WHERE session = (TABLE current) AND status = 'queued' AND (due_at <= statement_timestamp() OR origin = 'channel')
+		)
+		SELECT id FROM (SELECT * FROM waiting ORDER BY due_at DESC, seq DESC LIMIT 1) last
+		WHERE $3 OR held <> '' OR due_at > statement_timestamp() OR EXISTS (SELECT FROM waiting WHERE id <> last.id)
+			OR EXISTS (SELECT FROM runs WHERE session = (TABLE current) AND status = 'running')`, chat, thread, r.After > 0); err != nil {
+		return "", postgres.IfNoRows(err, nil)
 	}
 	if joined, err := s.Join(ctx, tx, last, r); !joined || err != nil {
 		return "", err

@@ -20,7 +20,7 @@ type RunRequest struct {
 	Author    Author
 	Message   int64
 	Input     string
-	// After delays the run. A wake-up has it, and so has a message of an album, which waits for the rest.
+	// After delays the run. A wake-up has it, and so has a message that more may follow, as in an album.
 	After time.Duration
 	// IdempotencyKey, if set, makes its author's duplicate request return the first one's run.
 	IdempotencyKey string
@@ -38,18 +38,8 @@ func (s *Store) Enqueue(ctx context.Context, tx *sqlx.Tx, r RunRequest) (id stri
 		}
 	}
 	var waiting int
-	var blocked bool
-	if err := tx.QueryRowContext(ctx, `
-		SELECT count(*), count(*) > 0 AND (bool_or(held <> '' OR origin = 'channel' AND due_at > statement_timestamp())
-			OR EXISTS (SELECT FROM runs WHERE session = $1 AND status = 'running'))
-		FROM runs WHERE session = $1 AND status = 'queued'`, r.SessionID).Scan(&waiting, &blocked); err != nil {
+	if err := tx.GetContext(ctx, &waiting, `SELECT count(*) FROM runs WHERE session = $1 AND status = 'queued'`, r.SessionID); err != nil {
 		return "", err
-	}
-	// What one sender writes behind a running turn, a hold or an album gets one answer.
-	if blocked && r.Message != 0 {
-		if id, err := s.joinLast(ctx, tx, r); id != "" || err != nil {
-			return id, err
-		}
 	}
 	if waiting >= maxWaiting {
 		return "", fault.New(fault.Throttled, "too_many_runs", "%d turns of this session are waiting already; let them run, or stop them", maxWaiting)

@@ -191,7 +191,11 @@ func (row *conversationRow) show(ctx context.Context, mask masker) error {
 	} else {
 		mask.text(&text)
 	}
-	spans, err := mask.formatOn(ctx, row.ConnectionKey, text)
+	format := mask.formatOn
+	if row.LastStatus == "" {
+		format = mask.formatReceived
+	}
+	spans, err := format(ctx, row.ConnectionKey, text)
 	row.LastText = fmt.Sprintf("%.*s", previewLength, cmp.Or(joinSpans(spans), text))
 	return err
 }

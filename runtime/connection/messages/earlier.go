@@ -1,10 +1,8 @@
 package messages
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -43,9 +41,6 @@ func ReceivedAs(ctx context.Context, q sqlx.QueryerContext, m Message, messageID
 func Unstored(m abi.Message) Message {
 	return Message{MessageID: m.MessageID, ConversationID: m.ConversationID, SenderID: m.SenderID, Text: postgres.Text(m.Text), Details: detailsOf(m)}
 }
-
-// Time returns when the message was sent, or when it was received if the platform did not say.
-func (m Message) Time() time.Time { return *cmp.Or(m.SentAt, &m.ReceivedAt) }
 
 // OwnParents maps the id of each unaddressed message that replies to its own sender to the id of the message that it replies to.
 func OwnParents(ctx context.Context, q sqlx.QueryerContext, list []Message) (map[int64]int64, error) {

@@ -2,6 +2,8 @@ package messages
 
 import (
 	"context"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/guests/sdk/markdown"
@@ -74,6 +76,32 @@ func (k masker) formatOn(ctx context.Context, key int64, masked string) ([]Span,
 		verbatim, k.verbatim[key] = channel.Verbatim, channel.Verbatim
 	}
 	if verbatim {
+		return nil, nil
+	}
+	return spans, nil
+}
+
+var (
+	// literalMarks match what people mean as they typed it, as in 2*3*4, __init__ and C:\temp\*.csv.
+	literalMarks = regexp.MustCompile(`[\pL\pN]\*+[\pL\pN]|__\w+__|\\[[:punct:]]`)
+	listNumber   = regexp.MustCompile(`(?m)^[ >]*(\d+)[.)] `)
+)
+
+// formatReceived is formatOn for what a person wrote, which may not be Markdown at all. It returns nil if reading it so
+// would change a number, a name or a path.
+func (k masker) formatReceived(ctx context.Context, key int64, masked string) ([]Span, error) {
+	spans, err := k.formatOn(ctx, key, masked)
+	if spans == nil {
+		return nil, err
+	}
+	shown := joinSpans(spans)
+	numbers := func(text string) (list []string) {
+		for _, match := range listNumber.FindAllStringSubmatch(text, -1) {
+			list = append(list, match[1])
+		}
+		return list
+	}
+	if len(literalMarks.FindAllString(shown, -1)) < len(literalMarks.FindAllString(masked, -1)) || !slices.Equal(numbers(shown), numbers(masked)) {
 		return nil, nil
 	}
 	return spans, nil

@@ -103,7 +103,7 @@ func (k masker) received(ctx context.Context, m Message) (HistoryItem, error) {
 	}
 	formatted := make([][]Span, len(texts))
 	for i, text := range texts {
-		spans, err := k.formatOn(ctx, m.ConnectionKey, text)
+		spans, err := k.formatReceived(ctx, m.ConnectionKey, text)
 		if err != nil {
 			return HistoryItem{}, err
 		}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"log/slog"
 	"maps"
 	"mime"
 	"mime/multipart"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/bulkhead-host/bulkhead/abi"
+	"github.com/bulkhead-host/bulkhead/runtime/fault"
 )
 
 // File is a file's description and contents. The guest sees only the description.
@@ -20,13 +22,18 @@ type File struct {
 	Data []byte
 }
 
+var errFileTooLarge = fault.New(fault.TooLarge, "too_large", "the file is larger than the platform lets a bot download, or than %d MiB; ask for a smaller one", MaxFile>>20)
+
 // Attachment has the guest download a received file. An error that is not a fault is temporary: the
 // host could not run the guest or reach the store.
 func (d *Driver) Attachment(ctx context.Context, attachment abi.Attachment) (File, error) {
 	var described abi.File
 	c := &call{driver: d, op: abi.OpAttachment, result: &described}
 	p, err := c.run(ctx, attachment)
-	if err != nil {
+	if e, fromGuest := asABIError(err); fromGuest && e.Code == abi.CodeTooLarge {
+		d.log(slog.LevelInfo, "%s: %v", c.op, err)
+		return File{}, errFileTooLarge
+	} else if err != nil {
 		return File{}, d.hideGuestError(c.op, err)
 	}
 	file, saved := c.files[described.Handle]

@@ -49,9 +49,9 @@ func TestAHistoryThatFails(t *testing.T) {
 		want   error
 	}{
 		"unsupported": {script.Script{Reply: abi.Reply{Err: &abi.Error{Code: abi.CodeUnsupported}}}, nil},
-		"an error":    {script.Script{Reply: abi.Reply{Err: &abi.Error{Message: "for operators"}}}, errGuestFailed},
-		"an effect":   {effects(emit("hi")), errGuestFailed},
-		"no sender":   {historyOf(abi.Message{ConversationID: "c"}), errGuestFailed},
+		"an error":    {script.Script{Reply: abi.Reply{Err: &abi.Error{Message: "for operators"}}}, ErrGuestFailed},
+		"an effect":   {effects(emit("hi")), ErrGuestFailed},
+		"no sender":   {historyOf(abi.Message{ConversationID: "c"}), ErrGuestFailed},
 	} {
 		p := start(t, setup{scripts: script.Set{"history": c.script}})
 		if messages, err := p.History(t.Context(), abi.HistoryRequest{Limit: 5}); messages != nil || !errors.Is(err, c.want) {

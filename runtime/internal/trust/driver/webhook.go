@@ -41,7 +41,7 @@ func (d *Driver) Webhook(ctx context.Context, r verify.Request) (abi.Response, e
 	// On an address without verification, anyone could join two conversations, or claim to be any sender.
 	if len(checked.commit.Moves) > 0 && d.grant.Unverified(r) {
 		d.log(slog.LevelError, "%s: the effect %s is not allowed on an address without verification", c.op, abi.OpMoved)
-		return abi.Response{}, errGuestFailed
+		return abi.Response{}, ErrGuestFailed
 	}
 	if len(checked.commit.Messages) > 0 && d.grant.Unverified(r) {
 		for i := range checked.commit.Messages {
@@ -67,17 +67,18 @@ func (d *Driver) WebhookForGuest(r verify.Request) abi.WebhookRequest {
 	return abi.WebhookRequest{Method: r.Method, Path: r.Path, Query: d.grant.Echoes.RedactString(r.Query), Headers: headers, Body: body}
 }
 
-// errGuestFailed replaces the guest's error text, which only the connection's log shows.
-var errGuestFailed = fault.New(fault.Upstream, "connector_failed", "the connector could not handle this; the connection's log has the cause")
+// ErrGuestFailed replaces the guest's error text, which only the connection's log shows.
+// ErrGuestFailed stands for any error of a guest, whose own text is only for the log.
+var ErrGuestFailed = fault.New(fault.Upstream, "connector_failed", "the connector could not handle this; the connection's log has the cause")
 
-// hideGuestError logs an error or crash of the guest, and returns errGuestFailed in its place. It
+// hideGuestError logs an error or crash of the guest, and returns ErrGuestFailed in its place. It
 // returns other errors unchanged.
 func (d *Driver) hideGuestError(op abi.Op, err error) error {
 	if _, fromGuest := asABIError(err); !fromGuest && !isCrash(err) {
 		return err
 	}
 	d.log(slog.LevelError, "%s: %v", op, err)
-	return errGuestFailed
+	return ErrGuestFailed
 }
 
 var safeContentTypes = []string{"application/json", "text/plain", "application/x-www-form-urlencoded", "application/xml", "text/xml"}

@@ -9,8 +9,28 @@ import (
 	"github.com/bulkhead-host/bulkhead/runtime/session"
 )
 
-// albumWait is how long a run waits for the next message of an album. A platform does not say which one is the last.
-const albumWait = 1500 * time.Millisecond
+// moreWait is how long a run waits for the next message of an album, or of several forwards. A platform does not say which one is the last.
+const moreWait = 1500 * time.Millisecond
+
+// joinCorrected adds an unaddressed message to the waiting run of the question that it corrects, if there is one.
+func (in *incoming) joinCorrected(ctx context.Context) error {
+	parents, err := messages.OwnParents(ctx, in.tx, []messages.Message{in.m})
+	if err != nil || len(parents) == 0 {
+		return err
+	}
+	inputs, err := session.InputsOf(ctx, in.tx, parents[in.m.ID])
+	if run := inputs[parents[in.m.ID]].Run; err == nil && run != "" {
+		_, err = in.join(ctx, run)
+	}
+	return err
+}
+
+func (in *incoming) join(ctx context.Context, run string) (joined bool, err error) {
+	if joined, err = in.config.Sessions.Join(ctx, in.tx, run, in.runRequest("")); joined {
+		in.record.Handling, in.record.Run = session.HandledByRun, run
+	}
+	return joined, err
+}
 
 // joinAlbum treats the messages of an album as one: all are addressed if any is, and they share a run. It reports
 // whether the message has joined the run of an earlier one, and so needs no more handling.
@@ -43,8 +63,5 @@ func (in *incoming) joinAlbum(ctx context.Context) (joined bool, err error) {
 	if run == "" {
 		return false, nil
 	}
-	if joined, err = in.config.Sessions.Join(ctx, in.tx, run, in.runRequest("")); joined {
-		in.record.Handling, in.record.Run = session.HandledByRun, run
-	}
-	return joined, err
+	return in.join(ctx, run)
 }
