@@ -95,10 +95,10 @@ func responsesOutput(e entry) []any {
 		if !e.hasThoughts() {
 			b.ID = ""
 		}
-		switch {
-		case b.Kind == thoughtPart:
+		switch b.Kind {
+		case thoughtPart:
 			items = append(items, b.thought.Raw)
-		case b.Kind == callPart:
+		case callPart:
 			items = append(items, responsesItem{Type: "function_call", ID: b.ID, CallID: b.call.ID, Name: b.call.Name, Arguments: b.call.Arguments})
 		default:
 			items = append(items, responsesMessage(b.part, b.text))
