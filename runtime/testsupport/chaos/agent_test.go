@@ -55,18 +55,24 @@ func (d *deployment) startAgent(r *replica) {
 	r.Connect("agent-quiet", d.botConnection(quietBot, true))
 }
 
+// respond answers every question since the last answer, as one turn may have several.
 func (a *agent) respond(r modeltest.Request) modeltest.Step {
-	text, called := "", false
+	var open []string
 	for _, m := range r.Messages {
-		if found := questionPattern.FindString(m.Text); m.Role == "user" && found != "" {
-			text = found
+		if m.Role == "assistant" && len(m.Calls) == 0 {
+			open = nil
 		}
-		called = m.Role == "tool"
+		for _, found := range questionPattern.FindAllString(m.Text, -1) {
+			if m.Role == "user" && !slices.Contains(open, found) {
+				open = append(open, found)
+			}
+		}
 	}
+	text, called := strings.Join(open, ", "), r.Last().Role == "tool"
 	switch {
-	case strings.HasSuffix(text, "acts") && !called:
+	case strings.Contains(text, "acts") && !called:
 		return modeltest.Call("schedule", `{"prompt": "later", "delay_seconds": 86400}`)
-	case strings.HasSuffix(text, "reads") && !called:
+	case strings.Contains(text, "reads") && !called:
 		return modeltest.Call("list_files", `{}`)
 	}
 	a.mu.Lock()

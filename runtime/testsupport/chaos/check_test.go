@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -29,7 +30,7 @@ type chat struct {
 	acts int
 }
 
-// reply is an answer, which names its question, or a notice from the host, which names none.
+// reply is an answer, which names its questions, or a notice from the host, which names none.
 type reply struct {
 	Text, Status string
 	Notice       bool
@@ -40,17 +41,35 @@ func answerTo(text string) string { return "answer to " + text }
 // check pairs questions with replies by their order, and so relies on none of the host's own records of a turn.
 func (c chat) check(require func(holds bool, rule, text string)) {
 	first := c.asked[0].text
-	require(len(c.replies) >= len(c.asked), "neither answer nor notice", first)
-	require(len(c.replies) <= len(c.asked), "more than one answer or notice", first)
 	require(c.acts <= 1, "acted twice", first)
-	if len(c.replies) == len(c.asked) {
-		for i, q := range c.asked {
-			r := c.replies[i]
-			require(r.Notice || r.Text == answerTo(q.text), "answered out of turn", q.text)
-			require(!r.Notice || q.acts, "not run again, though it had changed nothing", q.text)
-			require(r.Notice || !q.acts || c.acts > 0, "answered without its act", q.text)
+	open := c.asked
+	for i, r := range c.replies {
+		if len(open) == 0 {
+			require(false, "more than one answer or notice", first)
+			break
 		}
+		count := len(questionPattern.FindAllString(r.Text, -1))
+		if r.Notice {
+			// A notice stands for the questions up to the next answer's.
+			count = slices.IndexFunc(open, func(q question) bool {
+				return i+1 < len(c.replies) && strings.HasPrefix(c.replies[i+1].Text, answerTo(q.text))
+			})
+			if count < 0 {
+				count = len(open)
+			}
+		}
+		turn := open[:min(max(count, 1), len(open))]
+		var texts []string
+		for _, q := range turn {
+			texts = append(texts, q.text)
+		}
+		acts := slices.ContainsFunc(turn, func(q question) bool { return q.acts })
+		require(r.Notice || r.Text == answerTo(strings.Join(texts, ", ")), "answered out of turn", turn[0].text)
+		require(!r.Notice || acts, "not run again, though it had changed nothing", turn[0].text)
+		require(r.Notice || !acts || c.acts > 0, "answered without its act", turn[0].text)
+		open = open[len(turn):]
 	}
+	require(len(open) == 0, "neither answer nor notice", first)
 	statuses := map[string]int{}
 	for _, r := range c.replies {
 		statuses[r.Status]++
