@@ -23,10 +23,11 @@ func (r *pendingRequest) countLooksCut(a *answer, p prompt) bool {
 	s, known := r.client.settings, r.client.memory.recall()
 	refusesLongPrompts := s.service().isOpenAI() || s.service().isAzure() || slices.Contains([]serverKind{openRouter, vLLM, llamaCpp}, known.kind)
 	counted, estimated := int(a.usage.Input), p.tokensWithoutImages()
-	if s.Provider != OpenAI || refusesLongPrompts || counted <= 0 || estimated <= minContextTokens || estimated/2 <= known.passedSize {
+	// A measurement is billed, so it is not made for a count that no context would leave, or for a prompt that fits any usual one.
+	if s.Provider != OpenAI || refusesLongPrompts || counted < minContextTokens/2 || estimated/2 <= known.passedSize {
 		return false
 	}
-	return counted+int(a.usage.Cached) < estimated/2 || counted < estimated*2/3 && usualSizeFor(counted) > 0
+	return counted+int(a.usage.Cached) < estimated/2 && estimated > defaultOllamaContext || counted < estimated*2/3 && usualSizeFor(counted) > 0
 }
 
 func (p prompt) tokensWithoutImages() int {

@@ -64,9 +64,9 @@ func TestALowCountAloneCutsNothing(t *testing.T) {
 	}{
 		"a true count":             {func(body string) int { return len(body) / 5 }, 0},
 		"no count":                 {func(string) int { return 0 }, 0},
-		"a small constant":         {func(string) int { return 10 }, 1},
+		"a small constant":         {func(string) int { return 10 }, 0},
 		"a constant like a size":   {func(string) int { return 4096 }, 2},
-		"uncached tokens":          {uncached(12), 1},
+		"uncached tokens":          {uncached(1200), 1},
 		"uncached and like a size": {uncached(4096), 1},
 	} {
 		server := &countingServer{count: c.count}
