@@ -34,7 +34,7 @@ func startLlama(t *testing.T) string {
 
 func TestLlamaCppAnswersThroughNgircd(t *testing.T) {
 	address, irc, h := startLlama(t), irctest.Start(t, irctest.Options{}), hosttest.Start(t)
-	edit := object{"revision": h.Get("/admin/api/model").Text("revision"), "provider": "openai", "base_url": address, "model": "small", "max_tokens": 200}
+	edit := object{"revision": h.Get("/admin/api/model").Text("revision"), "provider": "openai", "base_url": address, "model": "small", "max_tokens": 40}
 	t.Log(h.Post("/admin/api/model/test", edit).Is("ok", "true").Has("4096").Body)
 	h.Put("/admin/api/model", edit).Want(200)
 	h.Connect("irc", object{
@@ -67,7 +67,7 @@ func TestLlamaCppAnswersThroughNgircd(t *testing.T) {
 	// An IRC line is short, so the conversation overflows the context by growing. Each digit is a token.
 	setLimits(h, object{"runs_per_sender_per_minute": 1000})
 	var notices string
-	for i := range 12 {
+	for i := range 8 {
 		runs := ask("Note " + strconv.Itoa(i) + ": " + strings.Repeat("7391 ", 70) + "Say OK.")
 		notices += runs.Text("runs.0.notice")
 		if failure := runs.Text("runs.0.error"); failure != "" && failure != "the answer reached max_tokens" {

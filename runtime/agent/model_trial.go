@@ -100,6 +100,9 @@ func (a *Agent) testEdit(ctx context.Context, saved model.Settings, edit ModelTe
 		}
 		result.PromptTokens, result.ConversationTokens = divide(room)
 		result.Warning = contextWarning(room, leftOut, reply.Cut, edited.MaxTokens)
+		if err == nil && reply.Stop == model.StopLength {
+			result.Warning = strings.TrimSpace("The answer went on until its length limit, which would fail a run. " + result.Warning)
+		}
 		if modelErr, ok := errors.AsType[*model.Error](err); ok {
 			result.Needs = modelErr.Needs
 		}
@@ -107,12 +110,12 @@ func (a *Agent) testEdit(ctx context.Context, saved model.Settings, edit ModelTe
 	}
 }
 
-// checkTestReply fails a reply that would fail a run.
+// checkTestReply fails a reply that shows no answer, or that the context had no room for.
 func checkTestReply(reply model.Reply) error {
 	switch {
 	case reply.Stop == model.StopRefused:
 		return &model.Error{Message: "The model declined to answer."}
-	case reply.Stop == model.StopLength:
+	case reply.Stop == model.StopLength && strings.TrimSpace(reply.Message.Text) == "":
 		return &model.Error{Message: "The answer reached its length limit. Allow a longer answer, or lower the reasoning."}
 	case reply.Stop == model.StopContext:
 		return &model.Error{Message: "The model's context filled up before the answer ended. Set the context size to the model's own, or give the model a larger context."}

@@ -45,6 +45,7 @@ func TestATestIsGreenOnlyForAnAnswer(t *testing.T) {
 		{modeltest.Say(" \n"), "false", "empty"},
 		{modeltest.Say("<think>ready</think>"), "false", "empty"},
 		{modeltest.Truncated(modeltest.Say("").Thinking("Let me see")), "false", "length limit"},
+		{modeltest.Truncated(modeltest.Say("I am ready and")), "true", "went on until its length limit"},
 		{modeltest.Say("Half").Finish("model_length"), "false", "context filled up"},
 		{modeltest.Refused(modeltest.Say("No.")), "false", "declined"},
 		{modeltest.Call("list_files", "{}"), "true", "list_files, which a test does not run"},

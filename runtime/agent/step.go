@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ const maxRefits = 2
 const shortenedNotice = "\n\n(Your message was too long for me, so I read only its start and its end.)"
 
 var emptyReminder = tag("turn", "", "note", "Your answer was empty, and nothing that you wrote beside a tool call was sent. Give your final answer now.")
+
+// imitatedTag matches the start of an answer by a small model that copies the form of what it reads.
+var imitatedTag = regexp.MustCompile(`^\s*<host-turn [^<>\n]*/>\s*`)
 
 // step gets the turn's next message from its model, or else from a fallback, which then keeps the turn.
 func (a *Agent) step(ctx context.Context, t *turn, p *prompt) (model.Reply, error) {
@@ -55,10 +59,11 @@ func (a *Agent) askFitted(ctx context.Context, t *turn, p *prompt, client *model
 			return model.Reply{}, err
 		}
 		reply, err := a.ask(ctx, t, client, request, streams)
+		reply.Message.Text = imitatedTag.ReplaceAllString(reply.Message.Text, "")
 		empty := err == nil && reply.Stop == model.StopDone && strings.TrimSpace(reply.Message.Text) == ""
 		remind := empty && !reminded && t.sinceSend != 1
 		if empty && reminded && t.sinceSend == 0 {
-			err = &model.Error{Message: "The model's answer was empty.", Detail: "it was asked twice after its tool calls"}
+			err = &model.Error{Message: "The model's answer was empty.", Detail: "it was asked twice"}
 		}
 		if err != nil || remind {
 			// An answer that was discarded, such as an empty one, is billed too.
@@ -72,7 +77,7 @@ func (a *Agent) askFitted(ctx context.Context, t *turn, p *prompt, client *model
 		if err == nil && reply.Cut.Images {
 			err = a.forgetPictures(ctx, p.entries)
 		}
-		if reply.Cut.Message && reply.Stop == model.StopDone {
+		if reply.Cut.Message && err == nil && reply.Stop != model.StopTools {
 			reply.Message.Text += shortenedNotice
 		}
 		return reply, err

@@ -127,8 +127,11 @@ func inParts(list []model.Message, size int) (parts []string) {
 		for _, call := range m.Calls {
 			text += fmt.Sprintf("\n[calls %s with %s]", call.Name, shortened(call.Arguments, maxSummarizedCall))
 		}
+		if m.Role != model.RoleUser {
+			text = defused(text)
+		}
 		if m.Role == model.RoleTool {
-			text = shortened(defused(text), maxSummarizedCall)
+			text = shortened(text, maxSummarizedCall)
 		}
 		text = fmt.Sprintf("## %s\n%s\n\n", m.Role, shortened(text, min(maxSummarizedEntry, size-32)))
 		if part.Len()+len(text) > size {
