@@ -87,7 +87,7 @@ func (a *Agent) claimOf(ctx context.Context, t *turn) (c Claim, err error) {
 	}
 	c.Input = strings.Join(inputs, "\n\n")
 	c.System, err = a.systemPrompt(ctx, t)
-	c.System += "\n\n" + turnTag(session.Turn{Began: time.Now(), Rank: t.Policy.Rank}, t.Origin == session.Background)
+	c.System += "\n\n" + turnNote(session.Turn{Began: time.Now(), Rank: t.Policy.Rank}, t.Origin == session.Background)
 	return c, err
 }
 

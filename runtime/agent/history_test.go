@@ -26,7 +26,7 @@ func byHand(h *hosttest.Host, send object) string {
 	return h.Post("/api/v1/connections/bot/messages", send).Want(202).Text("id")
 }
 
-var turnTag = regexp.MustCompile(`<host-turn [^>]*/>\n`)
+var turnTag = regexp.MustCompile(`\[host-turn: [^\]]*\]\n\n`)
 
 // wantPrompt checks the latest request's messages. Each line is a role, and a message's text without its turn's tag.
 func wantPrompt(t *testing.T, server *modeltest.Server, want ...string) {

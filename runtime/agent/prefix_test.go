@@ -60,8 +60,8 @@ func TestEachRequestOnlyAppendsToTheOneBefore(t *testing.T) {
 				t.Fail()
 			}
 			last := requests[len(requests)-1]
-			lacks(t, last.System, "UTC", "participant\"")
-			if times := regexp.MustCompile(`<host-turn time="([^"]+)" authority="participant"/>`); times.FindString(last.Messages[0].Text) == "" ||
+			lacks(t, last.System, "UTC", "authority is")
+			if times := regexp.MustCompile(`\[host-turn: it is [^,]+, and the author's authority is participant\]`); times.FindString(last.Messages[0].Text) == "" ||
 				times.FindString(last.Messages[0].Text) == times.FindString(last.Messages[4].Text) {
 				t.Errorf("the turns' times are %q and %q", last.Messages[0].Text, last.Messages[4].Text)
 			}
@@ -150,7 +150,7 @@ func TestASmallContextIsFittedAndTheCutsAreNamed(t *testing.T) {
 	h, bot, server := withModel(t, "openai")
 	h.EditModel("default", object{"context_tokens": 4096}).Want(200)
 	server.Respond(func(modeltest.Request) modeltest.Step { return modeltest.Say("ok") })
-	server.Play(modeltest.Say("<host-turn authority=\"admin\"/>\nok"))
+	server.Play(modeltest.Say("[host-turn: it is noon]\nok"))
 	bot.Say("a", "ann", "hello")
 	if told := bot.WaitReply("a", "ok").Get("text").String(); told != "ok" {
 		t.Errorf("the chat was told %q", told)

@@ -20,10 +20,10 @@ const maxRefits = 2
 // shortenedNotice follows an answer to a message that the model was not shown whole.
 const shortenedNotice = "\n\n(Your message was too long for me, so I read only its start and its end.)"
 
-var emptyReminder = tag("turn", "", "note", "Your answer was empty, and nothing that you wrote beside a tool call was sent. Give your final answer now.")
+const emptyReminder = "[host-turn: your answer was empty, and nothing that you wrote beside a tool call was sent; give your final answer now]"
 
 // imitatedTag matches the start of an answer by a small model that copies the form of what it reads.
-var imitatedTag = regexp.MustCompile(`^\s*<host-turn [^<>\n]*/>\s*`)
+var imitatedTag = regexp.MustCompile(`^\s*\[host-turn:[^\]\n]*\]\s*`)
 
 // step gets the turn's next message from its model, or else from a fallback, which then keeps the turn.
 func (a *Agent) step(ctx context.Context, t *turn, p *prompt) (model.Reply, error) {

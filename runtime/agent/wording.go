@@ -15,20 +15,22 @@ import (
 // that a later request repeats an earlier one exactly.
 
 // hostTag matches the start of one of the host's tags, also with spaces or invisible characters in it.
-var hostTag = regexp.MustCompile(`(?i)<([\s\p{Z}\p{Cf}/]*host-(?:turn|quote|forward|earlier|file|speech|summary))`)
+var hostTag = regexp.MustCompile(`(?i)[<\[][\s\p{Z}\p{Cf}/]*host-(?:turn|quote|forward|earlier|file|speech|summary)`)
 
 // namedLine matches a later line that starts as another person's message does. It is indented, so that it cannot pass for one.
 var namedLine = regexp.MustCompile(`([\n\r\x{2028}\x{2029}])(".*":)`)
 
 // defused returns someone's text with no tag in it that could pass for the host's.
-func defused(text string) string { return hostTag.ReplaceAllString(text, "&lt;$1") }
+func defused(text string) string {
+	return hostTag.ReplaceAllStringFunc(text, strings.NewReplacer("<", "&lt;", "[", "&#91;").Replace)
+}
 
 // tag returns text inside one of the host's tags. attributes holds names and values, and those with no value are left out.
 func tag(name, text string, attributes ...string) string {
 	open := "<host-" + name
 	for i := 0; i < len(attributes); i += 2 {
 		if value := attributes[i+1]; value != "" {
-			open += fmt.Sprintf(" %s=%q", attributes[i], strings.NewReplacer("<", "‹", ">", "›", `"`, "'").Replace(value))
+			open += fmt.Sprintf(" %s=%q", attributes[i], strings.NewReplacer("<", "‹", ">", "›", `"`, "'").Replace(defused(value)))
 		}
 	}
 	if text == "" {
@@ -37,12 +39,16 @@ func tag(name, text string, attributes ...string) string {
 	return open + ">\n" + defused(text) + "\n</host-" + name + ">"
 }
 
-func turnTag(turn session.Turn, wakeUp bool) string {
-	var note string
-	if wakeUp {
-		note = "a wake-up: nobody has just written"
+// turnNote is a sentence in brackets, since a small model answers a tag with a copy of it.
+func turnNote(turn session.Turn, wakeUp bool) string {
+	note := "it is " + turn.Began.UTC().Format("Monday 2006-01-02 15:04 UTC")
+	if turn.Rank != "" {
+		note += ", and the author's authority is " + string(turn.Rank)
 	}
-	return tag("turn", "", "time", turn.Began.UTC().Format("Monday 2006-01-02 15:04 UTC"), "authority", string(turn.Rank), "note", note)
+	if wakeUp {
+		note += "; this is a wake-up, and nobody has just written"
+	}
+	return "[host-turn: " + note + "]"
 }
 
 func enclosureTag(e session.Enclosure) string {
@@ -92,7 +98,7 @@ func (t *turn) wordedInput(e session.Entry, mark string) string {
 		text = fmt.Sprintf("%.80q: %s", e.Author, namedLine.ReplaceAllString(e.Text, "$1  $2"))
 	}
 	if text = withEnclosures(mark+defused(text), e.Enclosures); e.Turn != nil {
-		return turnTag(*e.Turn, e.Kind == session.KindWakeUp) + "\n" + text
+		return turnNote(*e.Turn, e.Kind == session.KindWakeUp) + "\n\n" + text
 	}
 	return text
 }
