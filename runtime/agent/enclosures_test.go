@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/bulkhead-host/bulkhead/guests/slack/slacktest"
 	"github.com/bulkhead-host/bulkhead/guests/telegram/telegramtest"
@@ -178,12 +179,19 @@ func TestAnAlbumIsOneTurn(t *testing.T) {
 		}
 	}
 	pushAll := func(album []object) {
-		for _, m := range album {
-			c.platform.Push("message", m)
-		}
+		c.platform.Together(func() {
+			for _, m := range album {
+				c.platform.Push("message", m)
+			}
+		})
 	}
 	pushAll(c.platform.Album(100, 100, "Which is best?", three...))
 	check(c.asked().Last(), "Which is best?")
+	// The turn waited for parts that a later poll might bring.
+	trace := traceOf(c.Host, "Which is best?")
+	if waited := trace.Get("run.started_at").Time().Sub(trace.Get("message.received_at").Time()); waited < time.Second {
+		t.Errorf("the turn started after %s", waited)
+	}
 
 	// In a group only the caption names the bot, and it may be on any picture.
 	album := c.platform.Album(group, 100, "", three...)
@@ -402,11 +410,14 @@ func TestAnEditIsSeenInTheNextTurn(t *testing.T) {
 func TestForwardsThatComeTogetherAreOneRequest(t *testing.T) {
 	c := startTelegram(t)
 	setLimits(c.Host, object{"runs_per_sender_per_minute": 2})
-	for i := range 12 {
-		c.platform.PushForward(100, 100, "Eve", fmt.Sprintf("note %d.", i))
-	}
-	c.platform.PushText(100, 100, "summarize these")
-	has(t, c.asked().Last().Text, "note 0.", "note 11.", "summarize these")
+	c.platform.Together(func() {
+		c.platform.PushText(100, 100, "summarize these")
+		for i := range 12 {
+			c.platform.PushForward(100, 100, "Eve", fmt.Sprintf("note %d.", i))
+		}
+		c.platform.PushText(100, 100, "briefly")
+	})
+	has(t, c.asked().Last().Text, "summarize these", "note 0.", "note 11.", "briefly")
 }
 
 func TestABacklogOfOneSenderTakesTwoTurns(t *testing.T) {

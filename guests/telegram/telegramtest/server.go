@@ -42,6 +42,7 @@ type Server struct {
 	botID    int64
 	spec     *spec
 	pushed   chan struct{}
+	holding  bool // polls get nothing meanwhile
 	pending  []update
 	nextID   int64
 	offset   int64

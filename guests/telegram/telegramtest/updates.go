@@ -30,6 +30,19 @@ func (s *Server) Push(kind string, content Object) int64 {
 	return id
 }
 
+// Together makes one poll get all the updates that push queues.
+func (s *Server) Together(push func()) {
+	s.Mu.Lock()
+	s.holding = true
+	s.Mu.Unlock()
+	push()
+	s.Mu.Lock()
+	defer s.Mu.Unlock()
+	s.holding = false
+	close(s.pushed)
+	s.pushed = make(chan struct{})
+}
+
 // PushText queues a text message, and returns the update's id.
 func (s *Server) PushText(chatID, userID int64, text string) int64 {
 	s.T.Helper()
@@ -83,7 +96,7 @@ func (s *Server) awaitUpdates(ctx context.Context, r Request) []json.RawMessage 
 		batch := []json.RawMessage{}
 		s.Mu.Lock()
 		for _, u := range s.pending {
-			if u.id >= r.number("offset") && int64(len(batch)) < cmp.Or(r.number("limit"), 100) {
+			if !s.holding && u.id >= r.number("offset") && int64(len(batch)) < cmp.Or(r.number("limit"), 100) {
 				batch = append(batch, u.json)
 			}
 		}
