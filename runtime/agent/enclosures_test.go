@@ -236,19 +236,18 @@ func TestASmallTextFileIsShownWithItsMessage(t *testing.T) {
 
 func TestAPictureStaysForLaterQuestions(t *testing.T) {
 	c := startTelegram(t)
-	for i := 1; i <= 23; i++ {
-		c.platform.PushDocument(100, 100, fmt.Sprint("number ", i), "p.jpg", "image/jpeg", photo(t, i))
-		if i == 1 {
-			setLimits(c.Host, object{"runs_per_sender_per_minute": 100})
+	sent := 0
+	for _, turn := range []struct{ adds, shows int }{{10, 10}, {10, 20}, {1, 10}, {2, 12}} {
+		var album [][]byte
+		for range turn.adds {
+			sent++
+			album = append(album, photo(t, sent))
 		}
-		want := i
-		if i > 20 {
-			want = i - 11
-		}
+		c.platform.Together(func() { c.platform.PushAlbum(100, 100, "more", album...) })
 		request := c.asked()
-		if shown := pictures(request); len(shown) != want || !bytes.Equal(shown[want-1].Data, photo(t, i)) {
-			t.Fatalf("turn %d has %d pictures, want %d", i, len(shown), want)
-		} else if i > 20 {
+		if shown := pictures(request); len(shown) != turn.shows || !bytes.Equal(shown[turn.shows-1].Data, photo(t, sent)) {
+			t.Fatalf("after %d pictures the model is shown %d, want %d", sent, len(shown), turn.shows)
+		} else if sent > 20 {
 			has(t, request.Messages[0].Text, "no longer shown")
 		}
 	}
