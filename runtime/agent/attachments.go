@@ -131,7 +131,7 @@ func (r *fileReader) recording(ctx context.Context, file *session.Enclosure) (no
 		r.turn.tell("A recording could not be transcribed: " + explained(err))
 		return deaf + ", since its transcription failed; ask for it in writing"
 	}
-	if file.Kind, file.Text = session.Speech, shortened(strings.TrimSpace(words), maxTranscript); file.Text == "" {
+	if file.Kind, file.Text = session.Speech, model.CutMiddle(strings.TrimSpace(words), maxTranscript); file.Text == "" {
 		return "nobody speaks in this recording"
 	}
 	return ""

@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-host/bulkhead/abi"
 	"github.com/bulkhead-host/bulkhead/runtime/connection/messages"
 	"github.com/bulkhead-host/bulkhead/runtime/fault"
+	"github.com/bulkhead-host/bulkhead/runtime/internal/model"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/store/postgres"
 	"github.com/bulkhead-host/bulkhead/runtime/internal/trust/driver"
 	"github.com/bulkhead-host/bulkhead/runtime/session"
@@ -126,7 +127,7 @@ func (a *Agent) repliedTo(ctx context.Context, m messages.Message) (list []sessi
 	if sent == "" {
 		return []session.Enclosure{{Kind: session.Quote, Note: "this is a reply to a message that cannot be shown"}}, err
 	}
-	return []session.Enclosure{{Kind: session.Quote, From: "you", Text: shortened(sent, maxQuotedBytes)}}, err
+	return []session.Enclosure{{Kind: session.Quote, From: "you", Text: model.CutMiddle(sent, maxQuotedBytes)}}, err
 }
 
 // maxQuotedBytes is how much is shown of a stored message that is quoted or overheard, and of each of its own quotes.
@@ -148,7 +149,7 @@ func asEnclosures(kind session.EnclosureKind, m messages.Message) []session.Encl
 		list = append(list, e)
 	}
 	for i := range list {
-		list[i].Text = shortened(list[i].Text, maxQuotedBytes)
+		list[i].Text = model.CutMiddle(list[i].Text, maxQuotedBytes)
 	}
 	return list
 }

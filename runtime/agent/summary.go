@@ -113,7 +113,7 @@ func (a *Agent) writeSummary(ctx context.Context, t *turn, client *model.Client,
 		}
 		if reply.Stop != model.StopDone || len(summary) > size*bytesPerToken {
 			t.tell("The summary was too long for its room, and is incomplete.")
-			summary = shortened(summary, size*bytesPerToken) + "\n[This summary was cut short, so it lacks some things.]"
+			summary = model.CutMiddle(summary, size*bytesPerToken) + "\n[This summary was cut short, so it lacks some things.]"
 		}
 	}
 	return summary, nil
@@ -125,15 +125,15 @@ func inParts(list []model.Message, size int) (parts []string) {
 	for _, m := range list {
 		text := m.Text
 		for _, call := range m.Calls {
-			text += fmt.Sprintf("\n[calls %s with %s]", call.Name, shortened(call.Arguments, maxSummarizedCall))
+			text += fmt.Sprintf("\n[calls %s with %s]", call.Name, model.CutMiddle(call.Arguments, maxSummarizedCall))
 		}
 		if m.Role != model.RoleUser {
 			text = defused(text)
 		}
 		if m.Role == model.RoleTool {
-			text = shortened(text, maxSummarizedCall)
+			text = model.CutMiddle(text, maxSummarizedCall)
 		}
-		text = fmt.Sprintf("## %s\n%s\n\n", m.Role, shortened(text, min(maxSummarizedEntry, size-32)))
+		text = fmt.Sprintf("## %s\n%s\n\n", m.Role, model.CutMiddle(text, min(maxSummarizedEntry, size-32)))
 		if part.Len()+len(text) > size {
 			parts = append(parts, part.String())
 			part.Reset()
@@ -141,14 +141,4 @@ func inParts(list []model.Message, size int) (parts []string) {
 		part.WriteString(text)
 	}
 	return append(parts, part.String())
-}
-
-// shortened keeps the start and the end of a text, in at most size bytes, and marks the gap.
-func shortened(text string, size int) string {
-	const gap = "\n[... shortened ...]\n"
-	if len(text) <= size {
-		return text
-	}
-	end := (size - len(gap)) / 3
-	return strings.ToValidUTF8(text[:2*end], "") + gap + strings.ToValidUTF8(text[len(text)-end:], "")
 }

@@ -191,5 +191,5 @@ func (f *failure) detail(from service) string {
 	if f.status != 0 && !f.inStream {
 		text = fmt.Sprintf("HTTP %d: %s", f.status, text)
 	}
-	return cutMiddle(strings.Join(strings.Fields(text), " "), 1000)
+	return CutMiddle(strings.Join(strings.Fields(text), " "), 1000)
 }

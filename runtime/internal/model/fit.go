@@ -142,7 +142,7 @@ func shortenTurn(turn []entry, budget int, cut *Cut) []entry {
 // shorten limits each part of m to maxPart tokens: its text, its images, and each call's arguments.
 func shorten(m Message, maxPart int) Message {
 	for whole, size := m.Text, maxPart*bytesPerToken; tokens(m.Text) > maxPart; size -= size / 8 {
-		m.Text = cutMiddle(whole, size)
+		m.Text = CutMiddle(whole, size)
 	}
 	if len(m.Images)*imageTokens > maxPart {
 		m.Text, m.Images = paragraphs(m.Text, imageOmitted), nil
@@ -151,14 +151,14 @@ func shorten(m Message, maxPart int) Message {
 	for i, call := range m.Calls {
 		if tokens(call.Arguments) > maxPart {
 			// Allow one byte per token and not three, since JSON quoting makes the text longer.
-			m.Calls[i].Arguments = wrapArguments("shortened_arguments", cutMiddle(call.Arguments, maxPart))
+			m.Calls[i].Arguments = wrapArguments("shortened_arguments", CutMiddle(call.Arguments, maxPart))
 		}
 	}
 	return m
 }
 
-// cutMiddle keeps the beginning and the end of text, in at most size bytes.
-func cutMiddle(text string, size int) string {
+// CutMiddle keeps the beginning and the end of text, in at most size bytes.
+func CutMiddle(text string, size int) string {
 	const gap = "\n[... shortened to fit ...]\n"
 	if len(text) <= size {
 		return text
