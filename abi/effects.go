@@ -108,6 +108,9 @@ const (
 // MaxID is the most bytes in the id of a message, conversation, sender or thread.
 const MaxID = 512
 
+// MaxAttachments is the most files that a received message may have.
+const MaxAttachments = 32
+
 // Message is a message received from the platform.
 type Message struct {
 	// MessageID is unique within the conversation. A message without one is never a duplicate.

@@ -127,10 +127,10 @@ func (r *reader) embed(e embed) string {
 
 // addFiles adds the files of m, which is the message holder or a copy within it.
 func (r *reader) addFiles(holder message, m content, quoted bool) {
-	const flagVoice, maxAttachments = 1 << 13, 32
+	const flagVoice = 1 << 13
 	for _, a := range m.Attachments {
-		if len(r.in.Attachments) == maxAttachments {
-			r.omit("the files after the first %d", maxAttachments)
+		if len(r.in.Attachments) == sdk.MaxAttachments {
+			r.omit("the files after the first %d", sdk.MaxAttachments)
 			return
 		}
 		if m.Flags&flagVoice != 0 {

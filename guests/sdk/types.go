@@ -240,3 +240,6 @@ type Bytes = abi.Bytes
 
 // MaxID is the most bytes in the id of a message, conversation, sender or thread: 512.
 const MaxID = abi.MaxID
+
+// MaxAttachments is the most files that a received message may have: 32. Name any further ones in its Omitted.
+const MaxAttachments = abi.MaxAttachments

@@ -122,13 +122,13 @@ func TestEveryKindOfFileIsFetched(t *testing.T) {
 func TestAFailedLookupOrTooManyFilesLoseNoMessage(t *testing.T) {
 	c, server := start(t)
 	files := []object{{"id": server.AddFile("connect.png", "image/png", []byte("png"))["id"], "file_access": "check_file_info"}}
-	for range maxAttachments {
+	for range abi.MaxAttachments {
 		files = append(files, server.AddFile("a", "", nil))
 	}
 	server.Fail("files.info", failure{Error: "ratelimited", Status: 429})
 	push(server, object{"files": files})
 	m := c.NextMessage()
-	expect.Equal(t, []any{len(m.Attachments), m.Omitted}, []any{maxAttachments, []string{"the files after the first 32"}})
+	expect.Equal(t, []any{len(m.Attachments), m.Omitted}, []any{abi.MaxAttachments, []string{"the files after the first 32"}})
 	file, _, err := c.Attachment(m.Attachments[0])
 	expect.Equal(t, []any{m.Attachments[0].Name, file.Name, err}, []any{"", "connect.png", nil})
 }

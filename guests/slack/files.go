@@ -61,8 +61,6 @@ func (f file) unavailable() string {
 	return ""
 }
 
-const maxAttachments = 32 // the host accepts no more in a message
-
 func (r *reader) addFiles(files []file, quoted bool) {
 	for _, f := range files {
 		if slices.ContainsFunc(r.in.Attachments, func(a sdk.Attachment) bool { return a.Ref == f.ID }) {
@@ -75,8 +73,8 @@ func (r *reader) addFiles(files []file, quoted bool) {
 			r.omit(what)
 			continue
 		}
-		if len(r.in.Attachments) == maxAttachments {
-			r.omit(fmt.Sprintf("the files after the first %d", maxAttachments))
+		if len(r.in.Attachments) == sdk.MaxAttachments {
+			r.omit(fmt.Sprintf("the files after the first %d", sdk.MaxAttachments))
 			return
 		}
 		isMail := f.Filetype == "email"

@@ -7,9 +7,6 @@ import (
 	"github.com/bulkhead-host/bulkhead/guests/sdk"
 )
 
-// maxAttachments is the host's limit for one message. A rich message can have more.
-const maxAttachments = 32
-
 // extensions complete the name of a file that Telegram gives none. Transcription services go by the extension.
 var extensions = map[string]string{
 	"image/jpeg": ".jpg", "image/webp": ".webp", "audio/ogg": ".ogg", "audio/mpeg": ".mp3", "audio/mp4": ".m4a",
@@ -70,8 +67,8 @@ func (r *reading) file(f *file, name, mediaType string) {
 }
 
 func (r *reading) attach(attachment sdk.Attachment) {
-	if len(r.files) == maxAttachments {
-		r.omit("the files after the first " + decimal(maxAttachments))
+	if len(r.files) == sdk.MaxAttachments {
+		r.omit("the files after the first " + decimal(sdk.MaxAttachments))
 		return
 	}
 	r.files = append(r.files, attachment)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"github.com/bulkhead-host/bulkhead/guests/sdk"
 )
 
 // block is a rich message, one of its blocks, or an item of a list.
@@ -75,7 +77,7 @@ func (r *reading) block(b *block) string {
 		return "---"
 	case "anchor", "paragraph":
 	default:
-		if text == "" && len(r.files) == files && files < maxAttachments {
+		if text == "" && len(r.files) == files && files < sdk.MaxAttachments {
 			r.omit(fmt.Sprintf("a block of the kind %q", b.Type))
 		}
 	}

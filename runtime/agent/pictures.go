@@ -12,8 +12,8 @@ import (
 
 // The most that one request has of pictures, whichever turns they came in.
 const (
-	maxPictures     = 20
-	maxPictureBytes = 15 << 20
+	maxPictures     = model.MaxImages
+	maxPictureBytes = model.MaxTotalImageBytes
 )
 
 const forgottenNote = "this picture is no longer shown"
@@ -23,7 +23,7 @@ type picture struct{ entry, enclosure int }
 
 // shownPictures returns the pictures that a request has. Whenever they pass a limit, the older half goes. One at a time
 // would change the start of every request.
-func (t *turn) shownPictures(entries []session.Entry) (shown []picture) {
+func shownPictures(entries []session.Entry) (shown []picture) {
 	size := func() (total int) {
 		for _, p := range shown {
 			total += entries[p.entry].Enclosures[p.enclosure].PictureBytes
@@ -49,7 +49,7 @@ func (t *turn) shownPictures(entries []session.Entry) (shown []picture) {
 // withPictures returns the entries as messages. A picture stays in later turns, so that the model can be asked about
 // it again, until there are too many or retention deletes its file.
 func (a *Agent) withPictures(ctx context.Context, t *turn, entries []session.Entry) ([]model.Message, error) {
-	shown, list := t.shownPictures(entries), make([]model.Message, len(entries))
+	shown, list := shownPictures(entries), make([]model.Message, len(entries))
 	for i, e := range entries {
 		list[i], e.Enclosures = e.Message, slices.Clone(e.Enclosures)
 		for j, file := range e.Enclosures {

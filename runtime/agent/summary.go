@@ -21,8 +21,6 @@ const (
 	// A summary is made from this much of each tool call and result, and of each other entry.
 	maxSummarizedCall  = 2 << 10
 	maxSummarizedEntry = 16 << 10
-	// bytesPerToken is low, so that a text of a number of tokens surely fits.
-	bytesPerToken = 3
 )
 
 const summaryInstructions = `You write a summary of the older part of a conversation, for the assistant that goes on with it. ` +
@@ -94,7 +92,7 @@ func (a *Agent) writeSummary(ctx context.Context, t *turn, client *model.Client,
 	size = max(size, 100)
 	request := model.Request{System: fmt.Sprintf(summaryInstructions, min(size/3, maxSummaryWords))}
 	room := max(client.Room(ctx, request).Budget-size-100, 200)
-	parts := inParts(old, room*bytesPerToken)
+	parts := inParts(old, room*model.BytesPerToken)
 	if lost := len(parts) - maxSummaryRequests; lost > 0 {
 		parts = parts[lost:]
 		parts[0] = "[Older messages are left out.]\n" + parts[0]
@@ -111,9 +109,9 @@ func (a *Agent) writeSummary(ctx context.Context, t *turn, client *model.Client,
 		} else if summary = strings.TrimSpace(reply.Message.Text); summary == "" || reply.Stop == model.StopRefused {
 			return "", &model.Error{Message: "The model gave no summary."}
 		}
-		if reply.Stop != model.StopDone || len(summary) > size*bytesPerToken {
+		if reply.Stop != model.StopDone || len(summary) > size*model.BytesPerToken {
 			t.tell("The summary was too long for its room, and is incomplete.")
-			summary = model.CutMiddle(summary, size*bytesPerToken) + "\n[This summary was cut short, so it lacks some things.]"
+			summary = model.CutMiddle(summary, size*model.BytesPerToken) + "\n[This summary was cut short, so it lacks some things.]"
 		}
 	}
 	return summary, nil

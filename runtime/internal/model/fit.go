@@ -10,7 +10,7 @@ import (
 // Token counts are estimates that err on the large side: English has about four
 // bytes per token, JSON and Chinese about three. Many models take a token for each digit.
 const (
-	bytesPerToken  = 3
+	BytesPerToken  = 3
 	imageTokens    = 1600
 	overheadTokens = 8 // for each message, call and tool
 	minBudget      = 256
@@ -25,13 +25,13 @@ func tokens(text string) int {
 			digits++
 		}
 	}
-	return digits + (len(text)-digits+bytesPerToken-1)/bytesPerToken
+	return digits + (len(text)-digits+BytesPerToken-1)/BytesPerToken
 }
 
 func (p prompt) tokens() int {
 	total := tokens(p.system) + entriesTokens(p.entries, unlimited)
 	for _, tool := range p.tools {
-		total += overheadTokens + tokens(tool.Name) + tokens(tool.Description) + len(tool.Schema)/bytesPerToken
+		total += overheadTokens + tokens(tool.Name) + tokens(tool.Description) + len(tool.Schema)/BytesPerToken
 	}
 	return total
 }
@@ -141,7 +141,7 @@ func shortenTurn(turn []entry, budget int, cut *Cut) []entry {
 
 // shorten limits each part of m to maxPart tokens: its text, its images, and each call's arguments.
 func shorten(m Message, maxPart int) Message {
-	for whole, size := m.Text, maxPart*bytesPerToken; tokens(m.Text) > maxPart; size -= size / 8 {
+	for whole, size := m.Text, maxPart*BytesPerToken; tokens(m.Text) > maxPart; size -= size / 8 {
 		m.Text = CutMiddle(whole, size)
 	}
 	if len(m.Images)*imageTokens > maxPart {

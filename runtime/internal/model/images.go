@@ -8,9 +8,9 @@ import (
 
 // These keep a request within Anthropic's limits, the strictest, once the images are in base64.
 const (
-	maxImages          = 20
+	MaxImages          = 20
 	maxImageBytes      = 5 << 20 / 4 * 3
-	maxTotalImageBytes = 15 << 20
+	MaxTotalImageBytes = 15 << 20
 )
 
 const imageOmitted = "[An image was left out: the model cannot take its type or size, or there was no room for it.]"
@@ -22,7 +22,7 @@ func imageAdvice(refused bool) string {
 		return "The model refused them; choose one that takes pictures."
 	}
 	return fmt.Sprintf("A request holds up to %d JPEG, PNG, GIF or WebP pictures, of %.2f MiB each and %d MiB together.",
-		maxImages, float64(maxImageBytes)/(1<<20), maxTotalImageBytes>>20)
+		MaxImages, float64(maxImageBytes)/(1<<20), MaxTotalImageBytes>>20)
 }
 
 // limitImages keeps the newest images that a model accepts, and leaves a note for the others. When a limit is passed,
@@ -40,7 +40,7 @@ func limitImages(entries []entry, allowed bool) {
 			at.message.Text, at.entry.lostImages, noted[at.message] = paragraphs(at.message.Text, imageOmitted), true, true
 		}
 	}
-	over := func(divisor int) bool { return len(kept) > maxImages/divisor || size > maxTotalImageBytes/divisor }
+	over := func(divisor int) bool { return len(kept) > MaxImages/divisor || size > MaxTotalImageBytes/divisor }
 	add := func(at place) {
 		given := at.message.Images
 		at.message.Images = nil

@@ -39,15 +39,14 @@ import (
 const (
 	MaxFile = 50 << 20
 
-	maxEffects     = 4096
-	maxFetches     = 8
-	maxTimers      = 32
-	maxName        = 256
-	maxAttachments = 32
-	maxRef         = 4096
-	maxParts       = 4096
-	maxLogLine     = 2000
-	headSize       = 4 << 10
+	maxEffects = 4096
+	maxFetches = 8
+	maxTimers  = 32
+	maxName    = 256
+	maxRef     = 4096
+	maxParts   = 4096
+	maxLogLine = 2000
+	headSize   = 4 << 10
 
 	requestsPerSecond = 1000
 	linesPerSecond    = 20

@@ -134,8 +134,8 @@ func checkMessage(m *abi.Message) error {
 	if max(len(m.MessageID), len(m.ConversationID), len(m.SenderID), len(m.ThreadID), len(m.ReplyTo), len(m.Album)) > abi.MaxID {
 		return fmt.Errorf("an id is longer than %d bytes", abi.MaxID)
 	}
-	if len(m.Attachments) > maxAttachments {
-		return fmt.Errorf("more than %d attachments", maxAttachments)
+	if len(m.Attachments) > abi.MaxAttachments {
+		return fmt.Errorf("more than %d attachments", abi.MaxAttachments)
 	}
 	for i, a := range m.Attachments {
 		if len(a.Ref) > maxRef {
